@@ -1,0 +1,51 @@
+"""Timing and reporting that the benchmarks share."""
+
+import argparse
+import os
+import platform
+import time
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+
+def arguments(description: str | None) -> argparse.Namespace:
+    """Read the options that every benchmark takes."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
+    parser.add_argument("--repeats", type=int, default=3, help="timings to take the best of")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the synthetic workloads")
+    return parser.parse_args()
+
+
+def best_times(jobs: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+    """Time the jobs in turn, so that a drift in the machine's speed affects all alike."""
+    best = dict.fromkeys(jobs, float("inf"))
+    for _ in range(repeats):
+        for name, job in jobs.items():
+            time.sleep(0.2)  # lets the last job's BLAS threads stop spinning
+            start = time.perf_counter()
+            job()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def print_machine(*packages: str) -> None:
+    """Say what the figures were measured on."""
+    names = ", ".join(f"{name} {version(name)}" for name in packages)
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {names}"
+    )
+
+
+def print_header(*titles: str) -> None:
+    """Start a Markdown table."""
+    print()
+    print_row(titles)
+    print_row(["---"] * len(titles))
+
+
+def print_row(cells: Sequence[str]) -> None:
+    """Add a row to a Markdown table."""
+    print(f"| {' | '.join(cells)} |", flush=True)

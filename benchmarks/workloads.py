@@ -1,0 +1,45 @@
+"""The records that the benchmarks time."""
+
+from pathlib import Path
+
+import numpy as np
+
+
+def planted(
+    n_records: int = 20_000_000,
+    shape: tuple[int, int] = (200_000, 50_000),
+    n_groups: int = 40,
+    seed: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw integer records with Zipf marginals and planted groups.
+
+    Each symbol belongs to one group. With a chance that runs from 0.3 to 0.7 over the groups,
+    y comes from the group of x; otherwise it comes from the whole alphabet. Labels are shuffled,
+    so that neither frequency nor group can be read from them.
+    """
+    rng = np.random.default_rng(seed)
+    n_x, n_y = shape
+    x = _zipf(rng, n_x, n_records)
+    y = _zipf(rng, n_y, n_records)
+    group = x % n_groups
+    loyal = rng.random(n_records) < np.linspace(0.3, 0.7, n_groups)[group]
+    y[loyal] = np.minimum(y - y % n_groups + group, n_y - 1)[loyal]
+    return rng.permutation(n_x)[x], rng.permutation(n_y)[y]
+
+
+def _zipf(rng: np.random.Generator, n_symbols: int, size: int) -> np.ndarray:
+    mass = 1 / (np.arange(n_symbols) + 10)
+    return rng.permutation(
+        np.repeat(np.arange(n_symbols), rng.multinomial(size, mass / mass.sum()))
+    )
+
+
+def austen() -> tuple[np.ndarray, np.ndarray]:
+    """Return Austen's pairs of words within three of each other, as Python strings."""
+    pairs = mp.datasets.austen_pairs(window=3)
+    return pairs["word"].values, pairs["context"].values
+
+
+def movielens(data: Path) -> pd.DataFrame:
+    """Read MovieLens ratings from ``movielens/ratings.csv.gz`` under `data`."""
+    return pd.read_csv(data / "movielens/ratings.csv.gz")

@@ -1,0 +1,115 @@
+"""Eight features of one symbol as one machine vector.
+
+Numba leaves a short loop over features scalar. These intrinsics spell it out in LLVM's portable
+vector types. A *panel* is a C-contiguous array of shape (symbols, LANES).
+
+Numba's cache does not notice edits to this file: delete ``__pycache__`` after one.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+_CACHE_LINE = 64
+_INT32 = ir.IntType(32)
+
+
+def zero_panel(n_symbols: int, dtype: np.dtype) -> np.ndarray:
+    """Allocate a panel none of whose rows straddles two cache lines."""
+    size = n_symbols * LANES * dtype.itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(n_symbols, LANES)
+
+
+class _Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype}x{LANES})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _row_pointer(context: Any, builder: Any, array_type: Any, value: Any, row: Any) -> Any:
+    """Point at a row of a panel, or at an element of a flat array."""
+    array = context.make_array(array_type)(context, builder, value)
+    if config.BOUNDSCHECK:
+        cgutils.do_boundscheck(context, builder, row, builder.extract_value(array.shape, 0))
+    if array_type.ndim == 1:
+        return builder.gep(array.data, [row])
+    vector = context.get_value_type(_Vector(array_type.dtype))
+    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
+
+
+@intrinsic
+def zeros(_: Any, panel: Any) -> Any:
+    """Return a vector of zeros with the precision of `panel`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return _Vector(panel.dtype)(panel), emit
+
+
+@intrinsic
+def load(_: Any, panel: Any, row: Any) -> Any:
+    """Return ``panel[row]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, panel, *args), align=4)
+
+    return _Vector(panel.dtype)(panel, types.uintp), emit
+
+
+@intrinsic
+def store(_: Any, panel: Any, row: Any, vector: Any) -> Any:
+    """Set ``panel[row] = vector``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _row_pointer(context, builder, panel, *args[:2]), align=4)
+
+    return types.void(panel, types.uintp, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, panel: Any, row: Any) -> Any:
+    """Start to bring ``panel[row]`` into the nearest cache. A flat array will do too."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_row_pointer(context, builder, panel, *args), cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32]),
+            "llvm.prefetch.p0",
+        )
+        read, keep_close, data_cache = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [address, read, keep_close, data_cache])
+
+    return types.void(panel, types.uintp), emit
+
+
+@intrinsic
+def multiply_add(_: Any, scalar: Any, vector: Any, addend: Any) -> Any:
+    """Return ``scalar * vector + addend``, fused where the processor can."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        scalar, vector, addend = args
+        blank = ir.Constant(vector.type, ir.Undefined)
+        first_lane = ir.Constant(ir.VectorType(_INT32, LANES), None)
+        spread = builder.shuffle_vector(
+            builder.insert_element(blank, scalar, _INT32(0)), blank, first_lane
+        )
+        product = builder.fmul(spread, vector, flags=["contract"])
+        return builder.fadd(product, addend, flags=["contract"])
+
+    return vector(vector.dtype, vector, addend), emit

@@ -1,0 +1,66 @@
+"""The ``.modal`` accessor on Datasets and DataArrays."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import xarray as xr
+
+from .core.messages import listing
+from .data.counting import count
+from .data.joint import Joint
+from .modes.decompose import decompose
+from .modes.result import Modes
+
+
+@xr.register_dataset_accessor("modal")
+class RecordsAccessor:
+    """``ds.modal``: two of a Dataset's variables or coordinates as records.
+
+    Examples
+    --------
+    >>> mp.datasets.penguins().modal.count("species", "island").shape
+    (3, 3)
+    """
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self._dataset = dataset
+
+    def count(self, x: Hashable, y: Hashable, *, weights: Any = None, **options: Any) -> Joint:
+        """Call `modalprob.count` on the variables so named. `weights` may be a name too."""
+        return count(self._get(x), self._get(y), weights=self._weights(weights), **options)
+
+    def decompose(self, x: Hashable, y: Hashable, *, weights: Any = None, **options: Any) -> Modes:
+        """Call `modalprob.decompose` on the variables so named. `weights` may be a name too."""
+        return decompose(self._get(x), self._get(y), weights=self._weights(weights), **options)
+
+    def _weights(self, weights: Any) -> Any:
+        return self._get(weights) if isinstance(weights, str) else weights
+
+    def _get(self, name: Hashable) -> xr.DataArray:
+        try:
+            return self._dataset[name]
+        except KeyError:
+            known = listing(list(self._dataset.variables), 10)
+            raise ValueError(f"The Dataset has no variable {name!r}; it has {known}.") from None
+
+
+@xr.register_dataarray_accessor("modal")
+class TableAccessor:
+    """``table.modal``: a two-dimensional DataArray as a contingency table.
+
+    Examples
+    --------
+    >>> mp.datasets.caith().modal.decompose(n_modes=2).dims
+    ('eye', 'hair')
+    """
+
+    def __init__(self, table: xr.DataArray) -> None:
+        self._table = table
+
+    def to_joint(self, **options: Any) -> Joint:
+        """Call `Joint.from_table` on the table."""
+        return Joint.from_table(self._table, **options)
+
+    def decompose(self, **options: Any) -> Modes:
+        """Call `modalprob.decompose` on the table."""
+        return decompose(self._table, **options)

@@ -1,0 +1,1 @@
+"""Settings, messages and reprs that every other package uses."""

@@ -1,0 +1,63 @@
+"""Warnings, and the wording that errors share."""
+
+import sys
+import warnings
+from collections.abc import Collection
+from itertools import islice
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+
+class ModalprobWarning(UserWarning):
+    """Base class of the library's warnings."""
+
+
+class DataWarning(ModalprobWarning):
+    """The input looks like a mistake, but could be meant."""
+
+
+class ConvergenceWarning(ModalprobWarning):
+    """An iteration stopped before it reached its tolerance."""
+
+
+class DegenerateModesWarning(ModalprobWarning):
+    """The top modes describe a few rare symbols or unconnected groups, not the bulk of the data."""
+
+
+class ApproximationWarning(ModalprobWarning):
+    """An approximation is used where it does not hold."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, pointing at the first caller outside this library."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "modalprob":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def quote(label: Any) -> str:
+    """Show a label as the user would type it."""
+    if isinstance(label, tuple):
+        return f"({', '.join(map(quote, label))})"
+    return repr(str(label)) if isinstance(label, str) else str(label)
+
+
+def listing(labels: Collection[Any], most: int = 5) -> str:
+    """Show the first few labels and say how many more there are."""
+    shown = ", ".join(map(quote, islice(labels, most)))
+    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
+
+
+def plural(number: int | np.integer, noun: str) -> str:
+    """Write '1 record' or '2,000 records'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def byte_size(n_bytes: float) -> str:
+    """Write a size in decimal units."""
+    power = int(np.clip(np.log10(max(n_bytes, 1)) // 3, 0, 5))
+    return f"{n_bytes / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"

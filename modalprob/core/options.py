@@ -1,0 +1,96 @@
+"""Process-wide settings."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from typing import Self
+
+from .arguments import as_integer, as_number
+from .messages import byte_size
+
+
+@dataclass(frozen=True)
+class _Options:
+    threads: int = 0
+    progress: bool = True
+    max_dense_bytes: float = 4e9
+
+
+_current = _Options()
+
+
+class set_options:
+    """Change settings for the rest of the process or, in a ``with`` block, for that block.
+
+    Parameters
+    ----------
+    threads : int, optional
+        Threads for the kernels. The default, 0, means ``OMP_NUM_THREADS`` where that is set, and
+        otherwise every core that the process may use.
+    progress : bool, optional
+        Whether fits that last more than two seconds show a progress bar. They do by default.
+    max_dense_bytes : float, optional
+        The size past which a dense array is refused; 4 GB by default.
+
+    Examples
+    --------
+    >>> with mp.set_options(threads=1, progress=False):
+    ...     modes = mp.decompose(mp.datasets.caith())
+    """
+
+    def __init__(
+        self,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+        max_dense_bytes: float | None = None,
+    ) -> None:
+        global _current
+        self._previous = options = _current
+        if threads is not None:
+            options = replace(options, threads=as_integer("threads", threads, least=0))
+        if progress is not None:
+            options = replace(options, progress=bool(progress))
+        if max_dense_bytes is not None:
+            limit = as_number("max_dense_bytes", max_dense_bytes, positive=True)
+            options = replace(options, max_dense_bytes=limit)
+        _current = options
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        global _current
+        _current = self._previous
+
+
+def n_threads() -> int:
+    """Return the number of threads that a kernel may use."""
+    if _current.threads:
+        return _current.threads
+    # Dask and joblib set this in their workers, to share the cores out.
+    inherited = os.environ.get("OMP_NUM_THREADS", "")
+    if inherited.isdecimal() and int(inherited) > 0:
+        return int(inherited)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shows_progress() -> bool:
+    """Say whether long fits show a progress bar by default."""
+    return _current.progress
+
+
+def fits_dense(*shape: int) -> bool:
+    """Say whether a float64 array of this shape is within the limit."""
+    return 8 * math.prod(shape) <= _current.max_dense_bytes
+
+
+def check_dense(what: str, shape: tuple[int, ...], remedy: str) -> None:
+    """Refuse a float64 array that is past the limit."""
+    if not fits_dense(*shape):
+        raise ValueError(
+            f"{what} needs {' × '.join(f'{n:,}' for n in shape)} numbers, or "
+            f"{byte_size(8 * math.prod(shape))} of memory; the limit is "
+            f"{byte_size(_current.max_dense_bytes)}. {remedy}, or raise the limit with "
+            "mp.set_options(max_dense_bytes=...)."
+        )

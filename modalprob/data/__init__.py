@@ -1,0 +1,1 @@
+"""Labels, records and tables on the way in; files on the way out."""

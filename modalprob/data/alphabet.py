@@ -1,0 +1,134 @@
+"""A variable's name and labels, and the arrays that carry them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import listing
+from .labels import lookup
+
+POOL_LABEL = "(other)"
+
+# Results use these for their own variables and dimensions.
+RESERVED_NAMES = frozenset(
+    {"mode", "chain", "draw", "sigma", "f", "g", "px", "py", "tied", "information"}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Alphabet:
+    """The symbols of one variable, in order.
+
+    `pooled` holds the labels that ``min_count`` merged into `POOL_LABEL`.
+    """
+
+    name: str
+    labels: pd.Index
+    pooled: pd.Index | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def coords(self) -> xr.Coordinates:
+        """The labels as an xarray index."""
+        if isinstance(self.labels, pd.MultiIndex):
+            return xr.Coordinates.from_pandas_multiindex(self.labels, self.name)
+        return xr.Coordinates({self.name: self.labels.rename(self.name)})
+
+    def take(self, positions: np.ndarray) -> Self:
+        """Keep the symbols at `positions`."""
+        return replace(self, labels=self.labels[positions])
+
+    def find(self, labels: pd.Index) -> np.ndarray:
+        """Return the position of each label's symbol, or −1 where it has none."""
+        if isinstance(self.labels, pd.DatetimeIndex):  # as in .sel, text can name a date
+            return np.array(self.labels.get_indexer(labels))
+        positions = lookup(self.labels, labels)
+        if self.pooled is not None:
+            positions[lookup(self.pooled, labels) >= 0] = self.labels.get_loc(POOL_LABEL)
+        return positions
+
+    def require(self, labels: pd.Index, remedy: str = "") -> np.ndarray:
+        """Return the position of each label's symbol, or name those that have none."""
+        positions = self.find(labels)
+        if (positions < 0).any():
+            raise ValueError(
+                f"Unknown labels of {self.name!r}: {listing(labels[positions < 0].unique())}. "
+                f"Its labels are {listing(self.labels, 3)}. {remedy}".rstrip()
+            )
+        return positions
+
+
+def mode_axis(n_modes: int) -> Alphabet:
+    """Return the dimension ``mode``, which counts from 1."""
+    return Alphabet("mode", pd.Index(np.arange(1, n_modes + 1)))
+
+
+def alphabet_pair(
+    names: Sequence[Hashable], labels: Sequence[pd.Index]
+) -> tuple[Alphabet, Alphabet]:
+    """Name two variables so that their dimensions and levels can share a Dataset with results."""
+    dims = [side if name is None else str(name) for name, side in zip(names, "xy", strict=True)]
+    levels = [
+        [f"{dim}_level_{i}" if name is None else str(name) for i, name in enumerate(index.names)]
+        if isinstance(index, pd.MultiIndex)
+        else []
+        for dim, index in zip(dims, labels, strict=True)
+    ]
+    wanted = [*dims, *levels[0], *levels[1]]
+    taken = set(RESERVED_NAMES).union(wanted)
+
+    def settle(name: str, side: str) -> str:
+        if name in RESERVED_NAMES or wanted.count(name) > 1:
+            while name in taken:
+                name = f"{name}_{side}"
+            taken.add(name)
+        return name
+
+    x, y = (
+        Alphabet(
+            settle(dim, side),
+            index.set_names([settle(n, side) for n in level_names]) if level_names else index,
+        )
+        for side, dim, level_names, index in zip("xy", dims, levels, labels, strict=True)
+    )
+    return x, y
+
+
+def axis_of(variable: Any, dims: tuple[str, str]) -> int:
+    """Return 0 or 1 for a variable given by its dimension's name, or else as "x" or "y"."""
+    for names in (dims, ("x", "y")):
+        if isinstance(variable, str) and variable in names:
+            return names.index(variable)
+    raise ValueError(f"The variables are {dims[0]!r} (x) and {dims[1]!r} (y); got {variable!r}.")
+
+
+def labelled(
+    values: Any, axes: Sequence[Alphabet], name: str, long_name: str, units: str = "1"
+) -> xr.DataArray:
+    """Attach dimensions, labels and a description to an array."""
+    variables: dict[Hashable, Any] = {}
+    indexes: dict[Hashable, Any] = {}
+    for axis in axes:
+        variables.update(axis.coords.variables)
+        indexes.update(axis.coords.xindexes)
+    return xr.DataArray(
+        values,
+        dims=[axis.name for axis in axes],
+        coords=xr.Coordinates(variables, indexes),
+        name=name,
+        attrs={"long_name": long_name, "units": units},
+    )
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Return a view through which a frozen result cannot be changed."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

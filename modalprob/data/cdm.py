@@ -1,0 +1,76 @@
+"""The canonical dependence matrix of a table, held in factored form."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.options import n_threads
+from .table import Table, is_small
+
+
+@dataclass(frozen=True, eq=False)
+class Cdm:
+    """B̃ = (P − Px Py) / √(Qx Qy), where Q is a marginal plus `regularize` times its mean.
+
+    It equals ``diag(scales[0]) @ counts @ diag(scales[1]) - outer(*roots)``. Without
+    regularisation the first term is the DTM and the roots are √Px and √Py.
+    """
+
+    table: Table
+    regularize: tuple[float, float] = (0.0, 0.0)
+
+    @cached_property
+    def marginals(self) -> list[np.ndarray]:
+        """Px and Py."""
+        return [margin / self.table.total for margin in self.table.margins]
+
+    @cached_property
+    def metrics(self) -> list[np.ndarray]:
+        """Qx and Qy."""
+        return [smoothed(p, r) for p, r in zip(self.marginals, self.regularize, strict=True)]
+
+    @cached_property
+    def scales(self) -> tuple[np.ndarray, np.ndarray]:
+        """1/√Q in the units of the counts, and 0 for an empty symbol."""
+        x, y = (ratio(self.table.total**-0.5, np.sqrt(q)) for q in self.metrics)
+        return x, y
+
+    @cached_property
+    def roots(self) -> tuple[np.ndarray, np.ndarray]:
+        """P/√Q."""
+        x, y = (ratio(p, np.sqrt(q)) for p, q in zip(self.marginals, self.metrics, strict=True))
+        return x, y
+
+    def uncentred(self) -> np.ndarray:
+        """Return the first term as a dense matrix."""
+        matrix = self.table.to_dense()
+        matrix *= self.scales[0][:, None]
+        matrix *= self.scales[1]
+        return matrix
+
+    def to_dense(self) -> np.ndarray:
+        """Return B̃."""
+        matrix = self.uncentred()
+        matrix -= np.outer(*self.roots)
+        return matrix
+
+    def inertias(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the squared norm of each row and column of B̃. Each set sums to Σσ²."""
+        if is_small(self.table.shape[0] * self.table.shape[1] // 16):
+            squares = self.to_dense() ** 2
+            return squares.sum(axis=1), squares.sum(axis=0)
+        from modalprob_kernels.cdm import inertias
+
+        return inertias(self.table.csr, self.scales, self.roots, n_threads())
+
+
+def smoothed(marginal: np.ndarray, regularize: float) -> np.ndarray:
+    """Add `regularize` times the mean marginal to each symbol that has any mass."""
+    return marginal + (marginal > 0) * (regularize / np.count_nonzero(marginal))
+
+
+def ratio(numerator: np.ndarray | float, denominator: np.ndarray, fill: float = 0.0) -> np.ndarray:
+    """Divide, giving `fill` where the denominator is zero."""
+    out = np.full(np.broadcast_shapes(np.shape(numerator), denominator.shape), fill)
+    return np.divide(numerator, denominator, out=out, where=denominator != 0)

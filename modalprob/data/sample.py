@@ -1,0 +1,46 @@
+"""What a table knows of the records behind it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .table import Table
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Record counts, with None for what cannot be known."""
+
+    n_records: int | None
+    sum_squared_weights: float | None
+    weighted: bool
+    n_missing: int = 0
+    pruned_weight: float = 0.0
+
+    @classmethod
+    def of_records(cls, n_records: int, weights: np.ndarray | None) -> Self:
+        """Describe records that have been counted."""
+        if weights is None:
+            return cls(n_records, float(n_records), False)
+        with np.errstate(over="ignore"):
+            return cls(n_records, float(np.einsum("i,i", weights, weights)), True)
+
+    @classmethod
+    def of_table(cls, table: Table) -> Self:
+        """Take whole numbers for counts of records, and anything else for weights."""
+        values = table.csr.values
+        if table.total < 2**53 and np.array_equal(values, np.floor(values)):
+            return cls.of_records(int(table.total), None)
+        return cls(None, None, True)
+
+    def __add__(self, other: Self) -> Self:
+        n = self.n_records, other.n_records
+        squares = self.sum_squared_weights, other.sum_squared_weights
+        return type(self)(
+            None if n[0] is None or n[1] is None else n[0] + n[1],
+            None if squares[0] is None or squares[1] is None else squares[0] + squares[1],
+            self.weighted or other.weighted,
+            self.n_missing + other.n_missing,
+            self.pruned_weight + other.pruned_weight,
+        )

@@ -1,0 +1,170 @@
+"""An unlabelled sparse table of counts.
+
+Large tables go through the kernels. Small ones use NumPy, which finishes them long before Numba
+would have loaded.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from modalprob_kernels.csr import Csr, offsets
+
+from ..core.options import n_threads
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+KERNEL_THRESHOLD = 65_536
+
+
+def is_small(size: int) -> bool:
+    """Say whether this many records or cells are best left to NumPy."""
+    return size < KERNEL_THRESHOLD
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The positive cells of a table. Its arrays are never changed, so tables may share them."""
+
+    csr: Csr
+    shape: tuple[int, int]
+
+    @classmethod
+    def from_codes(
+        cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int]
+    ) -> Self:
+        """Add up `weights`, or ones, by pairs of codes. A code of −1 leaves its record out."""
+        if min(x.min(initial=0), y.min(initial=0)) < 0 or not (weights is None or weights.all()):
+            keep = (x >= 0) & (y >= 0) & (True if weights is None else weights > 0)
+            x, y, weights = x[keep], y[keep], None if weights is None else weights[keep]
+        if is_small(len(x)):
+            cells, cell_of_record = np.unique(x.astype(np.int64) * shape[1] + y, False, True)
+            rows, columns = np.divmod(cells, shape[1])
+            return cls._from_sorted(rows, columns, np.bincount(cell_of_record, weights), shape)
+        from modalprob_kernels.count import count_pairs
+
+        x, y = np.require(x, np.int32, ["C", "W"]), np.require(y, np.int32, ["C", "W"])
+        weights = None if weights is None else np.require(weights, np.float64, ["C", "W"])
+        return cls(count_pairs(x, y, weights, shape, n_threads()), shape)
+
+    @classmethod
+    def from_dense(cls, counts: np.ndarray) -> Self:
+        """Keep the non-zero cells of a float64 matrix."""
+        shape = counts.shape[0], counts.shape[1]
+        if is_small(counts.size):
+            rows, columns = np.nonzero(counts)
+            return cls._from_sorted(rows, columns, counts[rows, columns], shape)
+        from modalprob_kernels.count import compress
+
+        return cls(compress(counts, n_threads()), shape)
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Self:
+        """Copy a SciPy sparse matrix."""
+        if matrix.format == "csr" and matrix.has_canonical_format and matrix.data.all():
+            indptr, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+            return cls(Csr(indptr, columns, matrix.data.astype(float)), matrix.shape)
+        cells = matrix.tocoo()
+        return cls.from_codes(cells.row, cells.col, cells.data.astype(float), matrix.shape)
+
+    @classmethod
+    def _from_sorted(
+        cls, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
+    ) -> Self:
+        indptr = offsets(np.bincount(rows, minlength=shape[0]))
+        return cls(Csr(indptr, columns.astype(np.uint32), values.astype(float)), shape)
+
+    @property
+    def n_cells(self) -> int:
+        """The number of non-zero cells."""
+        return len(self.csr.values)
+
+    @cached_property
+    def margins(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of the rows and of the columns."""
+        if is_small(self.n_cells):
+            rows, columns, values = self.cells()
+            n_rows, n_columns = self.shape
+            return np.bincount(rows, values, n_rows), np.bincount(columns, values, n_columns)
+        from modalprob_kernels.cdm import margins
+
+        return margins(self.csr, self.shape[1], n_threads())
+
+    @cached_property
+    def total(self) -> float:
+        """The sum of all cells."""
+        with np.errstate(over="ignore"):
+            return float(self.margins[0].sum())
+
+    @property
+    def support(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the rows and of the columns that are not empty."""
+        return np.flatnonzero(self.margins[0]), np.flatnonzero(self.margins[1])
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the row, column and value of each non-zero cell."""
+        rows = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.csr.indptr))
+        return rows, self.csr.columns.view(np.int32), self.csr.values
+
+    def to_dense(self) -> np.ndarray:
+        """Return all cells."""
+        rows, columns, values = self.cells()
+        dense = np.zeros(self.shape)
+        dense[rows, columns] = values
+        return dense
+
+    def to_scipy(self) -> sparse.csr_array:
+        """Return a copy as a SciPy array. Its columns are not sorted."""
+        from scipy import sparse
+
+        indptr, columns, values = self.csr
+        index = np.int32 if self.n_cells <= np.iinfo(np.int32).max else np.int64
+        return sparse.csr_array(
+            (values.copy(), columns.astype(index), indptr.astype(index)), self.shape
+        )
+
+    def transpose(self) -> Table:
+        """Swap rows and columns."""
+        shape = self.shape[1], self.shape[0]
+        if is_small(self.n_cells):
+            rows, columns, values = self.cells()
+            return Table.from_codes(columns, rows, values, shape)
+        from modalprob_kernels.count import transpose
+
+        return Table(transpose(self.csr, self.shape[1], n_threads()), shape)
+
+    def recode(self, row_codes: np.ndarray, column_codes: np.ndarray) -> Table:
+        """Give rows and columns new codes, adding up those that share one and dropping −1."""
+        rows, columns, values = self.cells()
+        shape = int(row_codes.max()) + 1, int(column_codes.max()) + 1
+        return Table.from_codes(row_codes[rows], column_codes[columns], values, shape)
+
+    def without_empty_symbols(self) -> Table:
+        """Close up the empty rows and columns."""
+        rows, columns = self.support
+        if (len(rows), len(columns)) == self.shape:
+            return self
+        csr = self.csr._replace(indptr=np.append(self.csr.indptr[rows], self.n_cells))
+        if len(columns) < self.shape[1]:
+            csr = csr._replace(columns=recoding(columns, self.shape[1]).view("u4")[csr.columns])
+        table = Table(csr, (len(rows), len(columns)))
+        vars(table)["margins"] = self.margins[0][rows], self.margins[1][columns]
+        return table
+
+    def mutual_information(self) -> float:
+        """Return I(X;Y) in nats."""
+        rows, columns, values = self.cells()
+        pointwise = np.log(values / self.margins[0][rows] / (self.margins[1] / self.total)[columns])
+        return max(float(pointwise @ (values / self.total)), 0.0)
+
+
+def recoding(kept: np.ndarray, size: int) -> np.ndarray:
+    """Map the old codes `kept` to 0, 1, …, and every other old code to −1."""
+    codes = np.full(size, -1, np.int32)
+    codes[kept] = np.arange(len(kept))
+    return codes

@@ -1,0 +1,78 @@
+"""Data sets with one row for each record."""
+
+import gzip
+import re
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import as_integer
+from ._tables import FILES
+
+_FIRST_LINES = {
+    "Sense and Sensibility": 0,
+    "Pride and Prejudice": 12_624,
+    "Mansfield Park": 25_654,
+    "Emma": 41_003,
+    "Northanger Abbey": 57_238,
+    "Persuasion": 65_094,
+}
+_WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
+_AUSTEN = "Jane Austen; Project Gutenberg's text, from Julia Silge's R package janeaustenr"
+
+
+def penguins() -> xr.Dataset:
+    """Return the species, island, sex and measurements of 344 penguins. Some values are missing.
+
+    From Gorman, Williams and Fraser (2014), Palmer Station LTER, through the R package
+    palmerpenguins of Horst, Hill and Gorman. CC0.
+    """
+    frame = pd.read_csv(FILES / "penguins.csv")
+    source = "Gorman, Williams and Fraser (2014), Palmer Station LTER; R package palmerpenguins"
+    variables = {name: ("penguin", column.to_numpy(copy=True)) for name, column in frame.items()}
+    return xr.Dataset(variables, attrs={"source": source})
+
+
+def austen() -> xr.Dataset:
+    """Return Jane Austen's six novels as ``word`` and ``novel`` over ``position``.
+
+    Words are in lower case, without punctuation. The text is in the public domain; it was
+    transcribed by Project Gutenberg and collected by Julia Silge in the R package janeaustenr.
+    """
+    with gzip.open(FILES / "austen.txt.gz", "rt", encoding="utf-8") as file:
+        lines = file.readlines()
+    starts = list(_FIRST_LINES.values())
+    novels = [
+        _WORD.findall("".join(lines[start:stop]).lower())
+        for start, stop in zip(starts, [*starts[1:], None], strict=True)
+    ]
+    # One string object for each distinct word, not for each of its uses.
+    codes, vocabulary = pd.factorize(np.concatenate([np.array(n, object) for n in novels]))
+    titles = np.repeat(np.array(list(_FIRST_LINES), object), list(map(len, novels)))
+    return _text_dataset("position", word=vocabulary[codes], novel=titles)
+
+
+def austen_pairs(*, window: int = 3) -> xr.Dataset:
+    """Return each ``word`` of `austen` with each ``context`` word near it, over ``pair``.
+
+    Parameters
+    ----------
+    window : int
+        How many words before and after count as near. No pair spans two novels.
+    """
+    text = austen()
+    words, novels = text["word"].values, text["novel"].values
+    earlier, later = [], []
+    for distance in range(1, as_integer("window", window) + 1):
+        same_novel = novels[:-distance] == novels[distance:]
+        earlier.append(words[:-distance][same_novel])
+        later.append(words[distance:][same_novel])
+    word, context = np.concatenate(earlier + later), np.concatenate(later + earlier)
+    return _text_dataset("pair", word=word, context=context)
+
+
+def _text_dataset(dim: str, **columns: np.ndarray) -> xr.Dataset:
+    # Without fastpath, xarray would make a new string object for every record.
+    variables = {name: xr.Variable((dim,), text, fastpath=True) for name, text in columns.items()}
+    return xr.Dataset(variables, attrs={"source": _AUSTEN})

@@ -1,0 +1,37 @@
+"""Open any saved result."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .data import storage
+from .data.joint import Joint
+from .modes import saving
+
+_READERS: dict[str, Callable[[storage.Groups], Any]] = {
+    "Joint": Joint._from_groups,
+    "Modes": saving.from_groups,
+}
+
+
+def load(path: storage.PathLike) -> Any:
+    """Read a file written by a result's ``save`` method, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    Modes or Joint
+        Whichever was saved, wholly in memory.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut short or damaged, is not modalprob's, or needs a newer release.
+    """
+    kind, groups = storage.read(path)
+    if kind not in _READERS:
+        raise ValueError(f"{path} holds a {kind}, which only a newer modalprob reads: upgrade it.")
+    with storage.reporting_damage(path):
+        return _READERS[kind](groups)

@@ -1,0 +1,1 @@
+"""The modal decomposition of a joint, and its result."""

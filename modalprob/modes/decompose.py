@@ -1,0 +1,187 @@
+"""The main entry point: records or a table to modes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.arguments import NumberOrPair, as_integer, as_pair
+from ..core.messages import listing
+from ..core.options import check_dense
+from ..data.cdm import Cdm
+from ..data.counting import check_pruning, count_records
+from ..data.joint import Joint
+from ..data.pruning import Rare
+from ..data.records import Basis, Missing, read_records
+from ..data.totals import Totals
+from ..solvers.operators import TableOperator
+from ..solvers.signs import canonical_signs, tied_modes
+from ..solvers.solve import Seed, Settings, Solver, solve
+from .degeneracy import warn_if_degenerate
+from .parts import Side
+from .result import Modes
+
+# Without n_modes: every mode if the smaller alphabet is at most this, and otherwise a few.
+_SMALL_ALPHABET = 100
+_A_FEW_MODES = 16
+# Floats that are all whole are taken for codes if they have at most this many levels.
+_MOST_FLOAT_LEVELS = 12
+
+
+def decompose(
+    x: Any,
+    y: Any = None,
+    *,
+    n_modes: int | None = None,
+    regularize: NumberOrPair = 0.0,
+    min_count: NumberOrPair = 0,
+    rare: Rare = "drop",
+    weights: Any = None,
+    missing: Missing = "drop",
+    x_basis: Basis = None,
+    y_basis: Basis = None,
+    totals: Totals = "raise",
+    solver: Solver = "auto",
+    tol: float = 1e-5,
+    max_iter: int = 2000,
+    seed: Seed = 0,
+    progress: bool | None = None,
+) -> Modes:
+    """Find the features that carry the dependence: P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)).
+
+    This is correspondence analysis, with f and g the standard coordinates.
+
+    Parameters
+    ----------
+    x : Joint, table or labels
+        Alone: a `Joint`, or anything that `Joint.from_table` reads. With `y`: a label for each
+        record, as for `count`.
+    y : labels, optional
+        The second label of each record.
+    n_modes : int, optional
+        By default, all modes if either variable has at most 100 symbols, and otherwise 16.
+    regularize : float or (float, float)
+        Adds this multiple of the mean marginal to each marginal in the denominator of the CDM,
+        which shrinks the features of rare symbols. Try 1 on sparse data. σ is then a covariance
+        of shrunken features, not a correlation; see `Modes`.
+    min_count, rare
+        Drop or pool rare symbols first. See `Joint.prune`.
+    weights, missing, x_basis, y_basis
+        For records only. See `count`. Floats that are all whole are taken for labels if they have
+        at most 12 levels; with more, say so with ``x_basis="categorical"``.
+    totals : {"raise", "drop", "keep"}
+        For a table only. See `Joint.from_table`.
+    solver : {"auto", "direct", "krylov", "ace"}
+        ``"direct"`` is LAPACK's SVD of the dense CDM. ``"krylov"`` and ``"ace"`` touch only the
+        non-zero cells. ``"auto"`` takes the first for small tables and the second for large ones.
+    tol : float
+        The iterative solvers stop when each mode's residual is below ``tol`` times its σ. The
+        error of σ is then about the residual squared, over the gap to the nearest other σ.
+    max_iter : int
+        The most power steps to take.
+    seed : int or Generator
+        For the iterative solvers' starting features.
+    progress : bool, optional
+        Whether to show a progress bar once a fit has taken two seconds. See `set_options`.
+
+    Returns
+    -------
+    Modes
+
+    Warns
+    -----
+    ConvergenceWarning
+        If `max_iter` steps do not reach `tol`.
+    DegenerateModesWarning
+        If the top modes sit on a few rare symbols, or on unconnected groups.
+
+    References
+    ----------
+    Huang, Makur, Wornell and Zheng, *On Universal Features for High-Dimensional Learning and
+    Inference*, arXiv:1911.09105, sections II and VI.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith())
+    >>> modes.sigma.values.round(4)
+    array([0.4464, 0.1735, 0.0293])
+    >>> modes.f.sel(mode=1).round(2).to_series().to_dict()
+    {'blue': -0.9, 'light': -0.99, 'medium': 0.08, 'dark': 1.57}
+    """
+    settings = Settings(solver, tol, max_iter, seed, progress)
+    regularize = as_pair("regularize", regularize)
+    n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
+    check_pruning(min_count, rare)
+    if y is not None:
+        _refuse_unused("a table", totals=totals != "raise")
+        records = read_records(
+            x,
+            y,
+            weights=weights,
+            missing=missing,
+            bases=(x_basis, y_basis),
+            most_float_levels=_MOST_FLOAT_LEVELS,
+        )
+        joint = count_records(records, min_count, rare)
+        del records  # the codes take more memory than the solver does
+    else:
+        _refuse_unused(
+            "records (x and y)",
+            weights=weights is not None,
+            missing=missing != "drop",
+            x_basis=x_basis not in (None, "categorical"),
+            y_basis=y_basis not in (None, "categorical"),
+        )
+        joint = x if isinstance(x, Joint) else Joint.from_table(x, totals=totals)
+        joint = joint.prune(min_count, rare=rare)
+    modes = _fit(joint, _settle_n_modes(joint, n_modes), regularize, settings)
+    warn_if_degenerate(modes._sides, modes._sigma, joint)
+    return modes
+
+
+def _refuse_unused(kind: str, **given: bool) -> None:
+    if unused := [f"{name}=" for name, is_given in given.items() if is_given]:
+        raise TypeError(f"{' and '.join(unused)} can only be used with {kind}.")
+
+
+def _settle_n_modes(joint: Joint, n_modes: int | None) -> int:
+    support = joint._table.support
+    for alphabet, present in zip(joint._alphabets, support, strict=True):
+        if len(present) == 1:
+            raise ValueError(
+                f"{alphabet.name!r} has only one symbol with any records, "
+                f"{listing(alphabet.labels[present])}, so nothing can depend on it. It needs two."
+            )
+    n_symbols = min(map(len, support))
+    if n_modes is None:
+        n_modes = n_symbols - 1 if n_symbols <= _SMALL_ALPHABET else _A_FEW_MODES
+    if n_modes >= n_symbols:
+        raise ValueError(
+            f"n_modes can be at most {n_symbols - 1}, one less than the smaller number of symbols "
+            f"with any records ({len(support[0]):,} × {len(support[1]):,}); got {n_modes}."
+        )
+    check_dense("The result", (sum(joint.shape), n_modes), "Ask for fewer modes with n_modes=")
+    return n_modes
+
+
+def _fit(joint: Joint, n_modes: int, regularize: tuple[float, float], settings: Settings) -> Modes:
+    table = joint._table.without_empty_symbols()
+    solver = settings.choose(table.shape, n_modes)
+    is_flipped = solver != "direct" and table.shape[0] < table.shape[1]
+    cdm = Cdm(table.transpose(), regularize[::-1]) if is_flipped else Cdm(table, regularize)
+    (triples, next_sigma, _), report = solve(TableOperator(cdm), n_modes, solver, settings)
+    vectors = (triples.right, triples.left) if is_flipped else (triples.left, triples.right)
+
+    support = joint._table.support
+    labels = [a.labels[present] for a, present in zip(joint._alphabets, support, strict=True)]
+    signs = canonical_signs(vectors, labels)
+    whole = Cdm(joint._table, regularize)
+    sides = []
+    for axis, (alphabet, present) in enumerate(zip(joint._alphabets, support, strict=True)):
+        features = vectors[axis] * signs
+        features /= np.sqrt(whole.metrics[axis][present, None])
+        if len(present) < len(alphabet):
+            features, compact = np.zeros((len(alphabet), n_modes)), features
+            features[present] = compact
+        sides.append(Side(alphabet, features, whole.marginals[axis], regularize[axis]))
+    sigma = np.minimum(triples.sigma, 1)
+    return Modes(sigma, tied_modes(sigma, next_sigma), (sides[0], sides[1]), report, joint)

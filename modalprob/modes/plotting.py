@@ -1,0 +1,171 @@
+"""``modes.plot``: choose what to draw, and hand it to the pictures."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..core.arguments import as_integer, check_choice
+from ..data.alphabet import Alphabet, axis_of, labelled
+from ..plot.biplot import Cloud, biplot
+from ..plot.heatmap import heatmap
+from ..plot.profiles import profiles
+from ..plot.spectrum import percent, spectrum
+from .parts import Side
+from .result import Modes
+
+MapScaling = Literal["symmetric", "row_principal", "column_principal", "contribution"]
+
+# The power of σ by which x's and y's features are multiplied.
+_POWERS = {
+    "symmetric": (1, 1),
+    "row_principal": (1, 0),
+    "column_principal": (0, 1),
+    "contribution": (1, 0),
+}
+
+
+class ModesPlot:
+    """Pictures of modes. Each draws on `ax`, or on a new figure, and returns the axes.
+
+    Modes count from 1. Symbols with no mass are left out.
+    """
+
+    def __init__(self, modes: Modes) -> None:
+        self._modes = modes
+
+    def spectrum(self, *, ax: Axes | None = None) -> Axes:
+        """Draw σ for each mode."""
+        return spectrum(self._modes.sigma, self._modes.inertia_share, ax)
+
+    def biplot(
+        self,
+        *,
+        modes: int | Sequence[int] | None = None,
+        scaling: MapScaling = "symmetric",
+        n_labels: int = 50,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the symbols of both variables on one map.
+
+        Parameters
+        ----------
+        modes : int or (int, int), optional
+            By default the first two. One mode is drawn as two strips.
+        scaling : {"symmetric", "row_principal", "column_principal", "contribution"}
+            Which coordinates x and y get: (σf, σg), (σf, g), (f, σg) or (σf, √Py g). In the last,
+            the square of a y's coordinate is its contribution to that mode.
+        n_labels : int
+            The most labels to write. Those that contribute most come first, as far as they fit.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        check_choice("scaling", scaling, tuple(_POWERS))
+        n_labels = as_integer("n_labels", n_labels, least=0)
+        chosen = self._choose(modes, default=2)
+        if len(chosen) > 2:
+            raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
+        sigma, share = self._modes._sigma[chosen], self._modes.inertia_share.values[chosen]
+        clouds = []
+        for axis, (side, power) in enumerate(
+            zip(self._modes._sides, _POWERS[scaling], strict=True)
+        ):
+            points = self._modes.coordinates(side.alphabet.name)[:, chosen] * sigma**power
+            if scaling == "contribution" and axis == 1:
+                points = points * np.sqrt(side.metric)[:, None]
+            present = side.marginal > 0
+            clouds.append(Cloud(points[present], self._importance(side, chosen)[present]))
+        titles = [
+            f"mode {i + 1} (σ = {s:.3g}"
+            + (")" if np.isnan(p) else f", {percent(p)} of the inertia)")
+            for i, s, p in zip(chosen, sigma, share, strict=True)
+        ]
+        return biplot(clouds, titles, n_labels, ax)
+
+    def features(
+        self,
+        variable: str = "x",
+        *,
+        modes: int | Sequence[int] | None = None,
+        n_labels: int = 30,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the features of one variable over its symbols.
+
+        Parameters
+        ----------
+        variable : str
+            A dimension's name, "x" or "y".
+        modes : int or sequence of int, optional
+            By default the first three.
+        n_labels : int
+            With more symbols than this, only those that contribute most are shown.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        side = self._modes._sides[axis_of(variable, self._modes.dims)]
+        chosen, present = self._choose(modes, default=3), side.marginal > 0
+        features = self._modes.coordinates(variable)[:, chosen][present]
+        importance = self._importance(side, chosen)[present]
+        return profiles(features, importance, as_integer("n_labels", n_labels), ax)
+
+    def table(self, *, mode: int = 1, max_size: int = 60, ax: Axes | None = None) -> Axes:
+        """Draw the table, with rows and columns ordered by a mode, against independence.
+
+        Parameters
+        ----------
+        mode : int
+        max_size : int
+            A variable with more symbols is drawn as at most this many groups of neighbours, of
+            about equal mass. Each group is labelled by its most frequent symbol.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        joint = self._modes._require_joint("This plot")
+        (chosen,) = self._choose(as_integer("mode", mode), default=1)
+        max_size = as_integer("max_size", max_size, least=2)
+        codes, alphabets, titles = zip(
+            *(_order(side, chosen, max_size) for side in self._modes._sides), strict=True
+        )
+        p = joint._table.recode(*codes).to_dense() / joint.total
+        lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
+        return heatmap(labelled(lift, alphabets, "lift", "lift"), titles, ax)
+
+    def _choose(self, modes: int | Sequence[int] | None, default: int) -> list[int]:
+        n_modes = self._modes.n_modes
+        if modes is None:
+            return list(range(min(default, n_modes)))
+        numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
+        if not numbers or max(numbers) > n_modes:
+            raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
+        return [number - 1 for number in numbers]
+
+    def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
+        return side.contributions(chosen) @ self._modes._sigma[chosen] ** 2
+
+
+def _order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:
+    """Return each symbol's row in the picture, the rows' labels, and a title for the axis."""
+    present = np.flatnonzero(side.marginal)
+    order = present[np.argsort(side.features[present, mode], kind="stable")]
+    mass, rows = side.marginal[order], np.arange(len(order))
+    title = f"{side.alphabet.name}, ordered by mode {mode + 1}"
+    if len(order) > max_size:
+        midpoints = np.cumsum(mass) - mass / 2
+        rows = np.unique(np.minimum(midpoints * max_size, max_size - 1).astype(int), False, True)[1]
+        title += f" ({len(order):,} in {rows[-1] + 1} groups)"
+    codes = np.full(len(side.alphabet), -1)
+    codes[order] = rows
+    heaviest_first = np.lexsort((-mass, rows))
+    heads = order[heaviest_first[np.unique(rows, return_index=True)[1]]]
+    return codes, side.alphabet.take(heads), title

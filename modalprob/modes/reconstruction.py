@@ -1,0 +1,60 @@
+"""The joint distribution cut to its first modes."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.messages import ApproximationWarning, plural, quote, warn
+from ..core.options import check_dense
+from ..data.cdm import ratio
+from ..data.encoding import as_index
+from ..data.joint import probability_array
+from .parts import Side
+
+# In multiples of PxPy. Below this, a negative cell is a zero plus rounding error.
+_ROUNDING = 1e-9
+
+
+def reconstruct(
+    sigma: np.ndarray, sides: tuple[Side, Side], chosen: tuple[Any, Any], given_axis: int | None
+) -> xr.DataArray:
+    """Return PxPy + QxQy Σ σᵢ fᵢ gᵢ at the chosen labels, or its ratio to one marginal."""
+    positions = [
+        np.arange(len(side.alphabet))
+        if labels is None
+        else side.alphabet.require(as_index(labels, side.alphabet.name))
+        for side, labels in zip(sides, chosen, strict=True)
+    ]
+    check_dense("The reconstruction", tuple(map(len, positions)), "Choose labels with x= or y=")
+
+    # As a product of two thin factors, the result is the only large array.
+    factors = []
+    for axis, (side, at) in enumerate(zip(sides, positions, strict=True)):
+        marginal = side.marginal[at, None]
+        factor = np.hstack([marginal, side.metric[at, None] * side.features[at, : len(sigma)]])
+        factors.append(ratio(factor, marginal, np.nan) if axis == given_axis else factor)
+    values = (factors[0] * np.append(1, sigma)) @ factors[1].T
+
+    x, y = (side.alphabet.take(at) for side, at in zip(sides, positions, strict=True))
+    rows, columns = np.nonzero(values < 0)
+    lifts = values[rows, columns] / (factors[0][rows, 0] * factors[1][columns, 0])
+    is_rounding = lifts > -_ROUNDING
+    values[rows[is_rounding], columns[is_rounding]] = 0
+    if not is_rounding.all():
+        worst = np.argmin(values[rows, columns])
+        row, column = rows[worst], columns[worst]
+        warn(
+            f"With {plural(len(sigma), 'mode')}, this is not a distribution: it has "
+            f"{plural(np.count_nonzero(~is_rounding), 'negative cell')}, down to "
+            f"{values[row, column]:.3g} at {quote((x.labels[row], y.labels[column]))}. They are "
+            "left as they are, so that the marginals hold.",
+            ApproximationWarning,
+        )
+    result = probability_array(values, (x, y), given_axis)
+    single = [a.name for a, labels in zip((x, y), chosen, strict=True) if _is_one(labels)]
+    return result.squeeze(single) if single else result
+
+
+def _is_one(labels: Any) -> bool:
+    return labels is not None and np.ndim(labels) == 0

@@ -1,0 +1,1 @@
+"""Pictures of xarray objects. Importing any module here loads Matplotlib."""

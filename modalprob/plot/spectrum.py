@@ -1,0 +1,32 @@
+"""The strength of each mode."""
+
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from .text import axes
+
+_MOST_ANNOTATED = 12
+
+
+def spectrum(sigma: xr.DataArray, share: xr.DataArray, ax: Axes | None) -> Axes:
+    """Draw σ by mode; where there is room, write each mode's share of the inertia above it."""
+    ax = axes(ax)
+    modes = sigma["mode"].values
+    bars = ax.bar(modes, sigma.values, width=0.7 if len(modes) <= 60 else 1)
+    if len(modes) <= _MOST_ANNOTATED and share.notnull().all():
+        ax.bar_label(bars, [percent(s) for s in share.values], padding=2, size=9)
+        ax.set_xlabel("mode (above each bar, its share of the inertia)")
+    else:
+        ax.set_xlabel("mode")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    margin = 0.7 if len(modes) > 1 else 0.99  # one bar would otherwise fill the axes
+    ax.set_xlim(1 - margin, len(modes) + margin)
+    ax.set_ylim(0, 1.1 * sigma.values[0] if sigma.values[0] > 1e-12 else 1)
+    ax.set_ylabel(f"σ ({sigma.attrs['long_name']})")
+    return ax
+
+
+def percent(share: float) -> str:
+    """Write a share with about as many digits as matter."""
+    return f"{share:.1%}" if share >= 0.01 or share < 1e-6 else f"{100 * share:.2g}%"

@@ -1,0 +1,105 @@
+"""Users' labels on a figure: as plain text, short, and out of each other's way."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+from matplotlib.patheffects import withStroke
+from matplotlib.text import Annotation
+from matplotlib.transforms import Bbox
+
+# Without these, "$5 to $10" would be typeset as mathematics.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_LONGEST = 24
+# Offsets from the point, in typographic points, in the order in which they are tried.
+_PLACES = [(0, 4), (0, -4), (5, 0), (-5, 0), (4, 4), (-4, 4), (4, -4), (-4, -4)]
+
+
+class Caption(NamedTuple):
+    """A label that belongs at a point."""
+
+    label: Any
+    point: tuple[float, float]
+    color: str
+
+
+def axes(ax: Axes | None, **figure: Any) -> Axes:
+    """Return `ax`, or the axes of a new figure."""
+    return plt.subplots(layout="constrained", **figure)[1] if ax is None else ax
+
+
+def short(label: Any) -> str:
+    """Write a label on one short line."""
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+
+
+def label_ticks(axis: Axis, positions: Iterable[float], labels: Iterable[Any]) -> None:
+    """Put labels on an axis, slanted where they would not fit side by side."""
+    texts = [short(label) for label in labels]
+    is_crowded = isinstance(axis, XAxis) and len(texts) * max(map(len, texts), default=0) > 50
+    slant: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
+    size = "small" if len(texts) > 15 else "medium"
+    axis.set_ticks(list(positions), texts, size=size, **PLAIN, **(slant if is_crowded else {}))
+
+
+def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any]) -> None:
+    """Add a legend above the axes, where it hides nothing."""
+    box = ax.legend(
+        handles,
+        [short(label) for label in labels],
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=min(len(handles), 4),
+        frameon=False,
+        borderaxespad=0,
+    )
+    for text in box.get_texts():
+        text.set(**PLAIN)
+
+
+def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, crowd: bool) -> None:
+    """Write up to `most` captions, in order, each at the first free place round its point.
+
+    One that finds no free place is left out, unless `crowd` is set; then captions also keep off
+    each other's points where they can.
+    """
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    figure.draw_without_rendering()  # settles the layout, so that text can be measured
+    captions, paper = list(captions), ax.get_facecolor()
+    centres = [ax.transData.transform(caption.point) for caption in captions if crowd]
+    taken = [Bbox([centre, centre]).padded(2) for centre in centres]
+    for label, point, color in captions:
+        if len(taken) - len(centres) >= most:
+            break
+        note = ax.annotate(
+            short(label), point, (0, 0), textcoords="offset points", color=color, size=9, **PLAIN
+        )
+        note.set(in_layout=False, path_effects=[withStroke(linewidth=2.5, foreground=paper)])
+        for offset in _PLACES:
+            box = _move(note, offset)
+            is_inside = ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max)
+            if is_inside and not box.count_overlaps(taken):
+                taken.append(box)
+                break
+        else:
+            if crowd:
+                taken.append(_move(note, _PLACES[0]))
+            else:
+                note.remove()
+                continue
+        ax.plot(*point, ".", color=color, ms=4, scalex=False, scaley=False)  # finds it in a crowd
+
+
+def _move(note: Annotation, offset: tuple[int, int]) -> Bbox:
+    note.xyann = offset
+    across, up = np.sign(offset)
+    note.set(ha=("center", "left", "right")[across], va=("center", "bottom", "top")[up])
+    return note.get_window_extent().padded(1)

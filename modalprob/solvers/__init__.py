@@ -1,0 +1,1 @@
+"""The top singular triples of an operator, by three methods that share one interface."""

@@ -1,0 +1,47 @@
+"""Alternating conditional expectations: Algorithm 1 of Huang, Makur, Wornell and Zheng."""
+
+import numpy as np
+
+from .blocks import combine, inner, whiten
+from .operators import Operator
+from .solution import Solution, Task, Triples, following, leading
+
+
+def solve_ace(operator: Operator, task: Task) -> Solution:
+    """Iterate from random features. The error shrinks by (σ_{width+1} / σ_k)² a sweep."""
+    width = block_width(task.n_modes + 1, operator)
+    start = task.rng.standard_normal((operator.shape[1], width))
+    triples, history = iterate(operator, task, start, task.max_iter)
+    k = task.n_modes
+    return Solution(leading(triples, k), following(triples.sigma, k), tuple(history))
+
+
+def block_width(n_features: int, operator: Operator) -> int:
+    """Round up to whole vectors of the kernels, which costs nothing and speeds convergence."""
+    from modalprob_kernels.simd import LANES
+
+    return min(-(-n_features // LANES) * LANES, min(operator.shape) - 1)
+
+
+def iterate(
+    operator: Operator, task: Task, start: np.ndarray, most_sweeps: int
+) -> tuple[Triples, list[float]]:
+    """Sweep at least once, and until converged. Returns the modes, and E[fᵀg] after each sweep."""
+    history: list[float] = []
+    x_constant, y_constant = operator.constants
+    while True:
+        g = whiten(start, y_constant, task.rng)
+        f = whiten(operator.forward(g), x_constant, task.rng)
+        start = operator.backward(f)
+
+        # The SVD of E[f gᵀ] turns the two subspaces into modes.
+        f_axes, sigma, g_axes = np.linalg.svd(inner(start, g))
+        g, start = combine(g, g_axes.T), combine(start, f_axes)
+        misfit = start - g * sigma
+        triples = Triples(sigma, f, g, np.sqrt(np.einsum("ij,ij->j", misfit, misfit)))
+
+        history.append(float(sigma[: task.n_modes].sum()))
+        excess = task.excess(triples)
+        task.count_step(excess)
+        if excess <= 1 or task.exhausted or len(history) >= most_sweeps:
+            return triples._replace(left=combine(f, f_axes)), history

@@ -1,0 +1,136 @@
+"""Thick-restart block Lanczos on ACE's power step.
+
+ACE keeps only its last block of features. Keeping them all, and choosing the best combination,
+converges on flat spectra where ACE crawls. The search runs in float32, which halves the memory
+traffic; the result is then checked, and if need be continued, in float64.
+"""
+
+import numpy as np
+
+from . import ace
+from .blocks import combine, inner, project_out, whiten
+from .operators import Operator
+from .solution import Solution, Task, following, leading
+
+# The search aims below the tolerance, to leave room for its own rounding.
+_MARGIN = 0.7
+# Modes closer than this many allowances may be copies of one σ.
+_CLUSTER = 10
+
+
+def solve_krylov(operator: Operator, task: Task) -> Solution:
+    """Search with a narrow block, and again with a wide one if ties may have hidden modes."""
+    width = ace.block_width(1, operator)
+    solution = _solve(operator, task, width)
+    if _may_lack_copies(solution.triples.sigma, width, task) and not task.exhausted:
+        solution = _solve(operator, task, ace.block_width(task.n_modes + 1, operator))
+    return solution
+
+
+def _solve(operator: Operator, task: Task, width: int) -> Solution:
+    k = task.n_modes
+    start = task.rng.random((operator.shape[1], width), np.float32) - np.float32(0.5)
+    sigma, vectors = _search(operator, task, start)
+    triples, _ = ace.iterate(operator, task, vectors[:, :k].astype(float), most_sweeps=2)
+    if task.excess(triples) > 1 and not task.exhausted:
+        spare = task.rng.standard_normal((len(start), ace.block_width(k + 1, operator) - k))
+        sigma, vectors = _search(operator, task, np.hstack([triples.right, spare]))
+        triples, _ = ace.iterate(operator, task, vectors[:, :k].copy(), task.max_iter)
+    return Solution(leading(triples, k), following(sigma, k))
+
+
+def _may_lack_copies(sigma: np.ndarray, width: int, task: Task) -> bool:
+    """Look for `width` equal σ with a smaller one after them: a block finds no more than that."""
+    closeness = _CLUSTER * task.allowance(sigma)
+    first = np.arange(len(sigma) - width)
+    is_full = sigma[first] - sigma[first + width - 1] <= closeness[first]
+    return bool(np.any(is_full & (sigma[first] - sigma[-1] > closeness[first] / _CLUSTER)))
+
+
+def _search(operator: Operator, task: Task, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return estimates of σ, and the top right vectors, as well as `start`'s precision allows."""
+    k, width = task.n_modes, start.shape[1]
+    space = _Space(operator, k, width, start.dtype)
+    block = whiten(start, space.with_constant, task.rng)
+    excess, work = np.inf, 0.0
+    while True:
+        space.append(block)
+        image = operator.round_trip(block)
+        space.absorb(image)
+        task.count_step(excess)
+        covariance = inner(image, image).astype(float)
+
+        # The small eigenproblem is not worth solving after every step of a cheap operator.
+        work += width * (operator.cost + len(block) * space.size / 8)
+        must_look = space.is_full or task.exhausted
+        if space.size >= k and (must_look or work > 4 * space.size**3):
+            work = 0
+            squares, axes = space.ritz_pairs()
+            sigma = np.sqrt(np.maximum(squares, 0))
+            tips = axes[-block.shape[1] :, :k]
+            misfits = np.sqrt(np.abs(np.sum(tips * (covariance @ tips), axis=0)))
+            rounding = np.finfo(start.dtype).eps * max(sigma[0], np.finfo(start.dtype).eps)
+            excess = np.max(
+                misfits / np.maximum(_MARGIN * task.allowance(sigma) * sigma[:k], rounding)
+            )
+            if excess <= 1 or space.room == 0 or task.exhausted:
+                return sigma, combine(space.basis, axes[:, :k])
+        block = whiten(image[:, : space.room], space.with_constant, task.rng)
+        if space.is_full:
+            space.restart(squares, axes)
+
+
+class _Space:
+    """An orthonormal basis of a Krylov space, and B̃ᵀB̃ in that basis."""
+
+    def __init__(self, operator: Operator, n_modes: int, width: int, dtype: np.dtype) -> None:
+        self._dimension = operator.shape[1] - 1
+        self._width = width
+        self._n_kept = n_modes + max(n_modes // 2, 2 * width)
+        self._capacity = self._n_kept + max(n_modes, 8 * width)
+        if self._capacity + width >= self._dimension:  # then fill the whole space: it is exact
+            self._capacity = self._dimension
+        self._columns = np.empty((operator.shape[1], 1 + self._capacity), dtype, order="F")
+        self._columns[:, :1] = operator.constants[1]
+        self._projection = np.zeros((self._capacity, self._capacity))
+        self.size = 0
+        self._newest = 0  # where the newest block starts
+        self._coupled = 0  # where the columns start that its image has any share of
+
+    @property
+    def basis(self) -> np.ndarray:
+        return self._columns[:, 1 : 1 + self.size]
+
+    @property
+    def with_constant(self) -> np.ndarray:
+        return self._columns[:, : 1 + self.size]
+
+    @property
+    def room(self) -> int:
+        return self._dimension - self.size
+
+    @property
+    def is_full(self) -> bool:
+        return self.size + min(self._width, max(self.room, 1)) > self._capacity
+
+    def append(self, block: np.ndarray) -> None:
+        self._coupled, self._newest = self._newest, self.size
+        self.size += block.shape[1]
+        self.basis[:, self._newest :] = block
+
+    def absorb(self, image: np.ndarray) -> None:
+        """Record the newest block's image, and leave in it only what is outside the space."""
+        coupled, newest = slice(self._coupled, self.size), slice(self._newest, self.size)
+        self._projection[coupled, newest] = project_out(image, self.basis[:, coupled])
+
+    def ritz_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        squares, axes = np.linalg.eigh(self._projection[: self.size, : self.size], UPLO="U")
+        return squares[::-1], axes[:, ::-1]
+
+    def restart(self, squares: np.ndarray, axes: np.ndarray) -> None:
+        """Shrink to the best vectors so far."""
+        kept = self._n_kept
+        self.basis[:, :kept] = combine(self.basis, axes[:, :kept])
+        self._projection[:] = 0
+        self._projection[:kept, :kept] = np.diag(squares[:kept])
+        self.size, self._newest = kept, 0

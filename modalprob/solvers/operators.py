@@ -1,0 +1,99 @@
+"""What a solver needs to know of a CDM, and how a sparse table provides it."""
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from modalprob_kernels.csr import Csr
+
+from ..core.options import n_threads
+from ..data.cdm import Cdm
+
+
+class Operator(Protocol):
+    """B̃, acting on blocks whose columns are feature vectors √P·f.
+
+    `forward` and `backward` are the two conditional expectations, centred.
+    """
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The lengths of x's and of y's feature vectors."""
+
+    @property
+    def cost(self) -> int:
+        """Roughly, the multiplications in one product with a vector."""
+
+    @property
+    def constants(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each side's constant feature, as a unit column. No mode may have a share of it."""
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃ @ block``."""
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ block``."""
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
+
+    def to_dense(self) -> np.ndarray:
+        """Return B̃ as a new array."""
+
+
+class TableOperator:
+    """The CDM of a table that has no empty row or column, never formed unless asked for.
+
+    With c = √Q, the CDM is the scaled table applied after the projection ``I − c rootᵀ``, which
+    subtracts a feature's mean. Centring comes first so that no large constant has to cancel.
+    """
+
+    def __init__(self, cdm: Cdm) -> None:
+        self._cdm = cdm
+        self._ones = [np.sqrt(metric)[:, None] for metric in cdm.metrics]
+        self.shape = cdm.table.shape
+        self.cost = cdm.table.n_cells
+        x, y = (one / np.linalg.norm(one) for one in self._ones)
+        self.constants = x, y
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃ @ block``."""
+        from modalprob_kernels import power
+
+        row_scale, column_scale = self._cdm.scales
+        features = block - self._ones[1] * (self._cdm.roots[1] @ block)
+        features *= column_scale[:, None]
+        return power.forward(self._cdm.table.csr, row_scale, features, n_threads())
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ block``."""
+        from modalprob_kernels import power
+
+        row_scale, column_scale = self._cdm.scales
+        sums = power.backward(self._cdm.table.csr, row_scale, block, self.shape[1], n_threads())
+        sums *= column_scale[:, None]
+        sums -= self._cdm.roots[1][:, None] * (self._ones[1].T @ sums)
+        return sums
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
+        from modalprob_kernels import power
+
+        if block.dtype == np.float64:
+            return self.backward(self.forward(block))
+        table, one, root = self._single_precision
+        sums = power.round_trip(table, block - np.dot(one, root.T @ block), n_threads())
+        sums -= np.dot(root, one.T @ sums)
+        return sums
+
+    def to_dense(self) -> np.ndarray:
+        """Return B̃ as a new array."""
+        return self._cdm.to_dense()
+
+    @cached_property
+    def _single_precision(self) -> tuple[Csr, np.ndarray, np.ndarray]:
+        from modalprob_kernels.cdm import scale_to_float32
+
+        table = scale_to_float32(self._cdm.table.csr, *self._cdm.scales, n_threads())
+        return table, self._ones[1].astype("f4"), self._cdm.roots[1][:, None].astype("f4")

@@ -1,0 +1,35 @@
+"""The sign of each mode, and which modes are tied."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..data.labels import sort_key
+
+# Wide enough that every solver sees the same symbols as equally large.
+_EQUALLY_LARGE = 1e-3
+_TIED = 1e-6
+
+
+def canonical_signs(vectors: Sequence[np.ndarray], labels: Sequence[pd.Index]) -> np.ndarray:
+    """Return the ±1 that makes each mode positive at the symbol that contributes most to it.
+
+    The symbols of x and y compete alike, so swapping the variables changes nothing. Among equals
+    the first label in sorted order wins, and x before y.
+    """
+    sizes = [np.abs(side) for side in vectors]
+    peaks = np.maximum(*(side.max(axis=0) for side in sizes))
+    n_modes = len(peaks)
+    rivals: list[list[tuple]] = [[] for _ in range(n_modes)]
+    for axis, (vector, size, index) in enumerate(zip(vectors, sizes, labels, strict=True)):
+        rows, modes = np.divmod(np.flatnonzero(size >= peaks * (1 - _EQUALLY_LARGE)), n_modes)
+        for label, mode, value in zip(index[rows], modes, vector[rows, modes], strict=True):
+            rivals[mode].append((sort_key(label), axis, value))
+    return np.sign([min(candidates)[-1] for candidates in rivals])
+
+
+def tied_modes(sigma: np.ndarray, next_sigma: float) -> np.ndarray:
+    """Mark the modes whose σ equals a neighbour's: any rotation of such modes fits as well."""
+    ties_next = -np.diff(sigma, append=next_sigma) <= _TIED * sigma[0] + 1e-13
+    return ties_next | np.append(False, ties_next[:-1])

@@ -1,0 +1,92 @@
+"""Choose a solver, run it, and say how it went."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..core.arguments import as_integer, as_number, check_choice
+from ..core.blas import single_threaded_blas
+from ..core.messages import ConvergenceWarning, plural, warn
+from ..core.options import check_dense, fits_dense
+from ..core.progress import Progress
+from .ace import solve_ace
+from .direct import solve_direct
+from .krylov import solve_krylov
+from .operators import Operator
+from .solution import Solution, Task
+
+Solver = Literal["auto", "direct", "ace", "krylov"]
+Seed = int | np.random.Generator
+
+# LAPACK does this many (rows × columns × the smaller of the two) in some tens of milliseconds.
+_QUICK_SVD = 3e7
+# The dense CDM, its reflections, its singular vectors and LAPACK's workspace.
+_DIRECT_COPIES = 5
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a fit went."""
+
+    solver: str
+    residual: float
+    converged: bool
+    n_iter: int
+    history: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's choices of how to solve."""
+
+    solver: Solver
+    tol: float
+    max_iter: int
+    seed: Seed
+    progress: bool | None
+
+    def __post_init__(self) -> None:
+        check_choice("solver", self.solver, ("auto", "direct", "ace", "krylov"))
+        as_number("tol", self.tol, positive=True)
+        as_integer("max_iter", self.max_iter)
+        if not isinstance(self.seed, np.random.Generator):
+            as_integer("seed", self.seed, least=0)
+
+    def choose(self, shape: tuple[int, int], n_modes: int) -> str:
+        """Return the solver for a problem of this size, or refuse the problem."""
+        solver: str = self.solver
+        if solver == "auto":
+            is_quick = shape[0] * shape[1] * min(shape) <= _QUICK_SVD
+            wants_most_modes = 4 * n_modes >= min(shape)
+            fits = fits_dense(_DIRECT_COPIES, *shape)
+            solver = "direct" if fits and (is_quick or wants_most_modes) else "krylov"
+        if solver == "direct":
+            check_dense("The direct solver", (_DIRECT_COPIES, *shape), "Use solver='krylov'")
+        return solver
+
+
+def solve(
+    operator: Operator, n_modes: int, solver: str, settings: Settings
+) -> tuple[Solution, Report]:
+    """Find the top modes. The iterative solvers work on y's side, which should be the smaller."""
+    with Progress(f"modalprob {solver}", settings.tol, settings.progress) as progress:
+        rng = np.random.default_rng(settings.seed)
+        task = Task(n_modes, settings.tol, settings.max_iter, rng, progress)
+        if solver == "direct":
+            solution = solve_direct(operator, task)
+        else:
+            with single_threaded_blas():
+                solution = (solve_ace if solver == "ace" else solve_krylov)(operator, task)
+
+    residual = float(solution.triples.residuals.max())
+    converged = solver == "direct" or task.excess(solution.triples) <= 1
+    if not converged:
+        warn(
+            f"The {solver} solver has not converged after {plural(task.n_iter, 'step')}: its "
+            f"residual is {residual:.1e} with tol={settings.tol:g}, so σ may be too small and the "
+            "features mixed. Raise max_iter or tol"
+            + (", or use solver='krylov', which is faster on close σ." if solver == "ace" else "."),
+            ConvergenceWarning,
+        )
+    return solution, Report(solver, residual, converged, task.n_iter, solution.history)
