@@ -3,6 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+
+import modalprob as mp
 
 
 def planted(

@@ -29,7 +29,7 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(12, 5), layout="constrained"
 left.set_title("Caithness", loc="left")
 right.set_title("Austen", loc="left")
 colours.plot.biplot(ax=left)
-words.plot.biplot(modes=(2, 4), ax=right)
+words.plot.biplot(ax=right)
 picture = Path("quickstart.png").resolve()
 figure.savefig(picture, dpi=110)
 print(f"\nSaved {picture}")
