@@ -5,7 +5,7 @@ P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)). Start with `decompose`. The pub
 """
 
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
-from . import datasets
+from . import datasets, local
 from ._version import __version__
 from .core.messages import (
     ApproximationWarning,
@@ -34,5 +34,6 @@ __all__ = [
     "datasets",
     "decompose",
     "load",
+    "local",
     "set_options",
 ]

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import stats
 
 import modalprob as mp
 
@@ -124,3 +126,29 @@ def run_python(code, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def order_of(gap, start):
+    """The power of t at which gap(t) vanishes, from halving t."""
+    return np.log2(np.linalg.norm(gap(start)) / np.linalg.norm(gap(start / 2)))
+
+
+def weakened(table, t):
+    """P_t = PxPy + t (P − PxPy), with the labels and total of a DataArray."""
+    x, y = table.dims
+    independent = table.sum(y) * table.sum(x) / table.sum()
+    return independent + t * (table - independent)
+
+
+def information_of(p):
+    p = np.asarray(p, float) / np.asarray(p).sum()
+    return stats.entropy(p.ravel(), np.outer(p.sum(axis=1), p.sum(axis=0)).ravel())
+
+
+def assert_described(result):
+    """Arrays say what they are, and no name hides behind an attribute of xarray's."""
+    for array in result.values() if isinstance(result, xr.Dataset) else [result]:
+        assert {"long_name", "units"} <= set(array.attrs), array.name
+        for name in (array.name, *array.dims):
+            assert not hasattr(xr.Dataset, name), name
+            assert not hasattr(xr.DataArray, name), name

@@ -5,9 +5,12 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from .messages import listing
 
 NumberOrPair = float | tuple[float, float]
+Seed = int | np.random.Generator
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
@@ -42,6 +45,13 @@ def as_pair(name: str, value: Any) -> tuple[float, float]:
     if len(value) != 2:
         raise ValueError(f"{name} must be one number or an (x, y) pair; got {value!r}.")
     return as_number(name, value[0]), as_number(name, value[1])
+
+
+def as_generator(seed: Any) -> np.random.Generator:
+    """Require a seed or a generator."""
+    if isinstance(seed, np.random.Generator):
+        return seed
+    return np.random.default_rng(as_integer("seed", seed, least=0))
 
 
 def one_side(x: Any, y: Any) -> tuple[int, Any]:

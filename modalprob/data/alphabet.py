@@ -1,6 +1,6 @@
 """A variable's name and labels, and the arrays that carry them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import listing
-from .labels import lookup
+from .labels import is_missing, lookup
 
 POOL_LABEL = "(other)"
 
@@ -39,15 +39,46 @@ class Alphabet:
         """The labels as an xarray index."""
         if isinstance(self.labels, pd.MultiIndex):
             return xr.Coordinates.from_pandas_multiindex(self.labels, self.name)
-        return xr.Coordinates({self.name: self.labels.rename(self.name)})
+        labels = self.labels
+        if isinstance(labels, pd.CategoricalIndex):  # xarray can neither align nor write those
+            labels = labels.astype(object) if labels.hasnans else labels.categories[labels.codes]
+        return xr.Coordinates({self.name: labels.to_flat_index().rename(self.name)})
+
+    @property
+    def position_of_missing(self) -> int:
+        """The symbol that missing values were counted under, or −1 if they were not."""
+        if self.pooled is not None and is_missing(self.pooled).any():
+            return self.labels.get_loc(POOL_LABEL)
+        return int(next(iter(np.flatnonzero(is_missing(self.labels))), -1))
 
     def take(self, positions: np.ndarray) -> Self:
         """Keep the symbols at `positions`."""
         return replace(self, labels=self.labels[positions])
 
+    def avoiding(self, names: Collection[Hashable], suffix: str) -> Self:
+        """Add `suffix` to the name if a result needs that name for something else."""
+        name = self.name
+        while name in names:
+            name = f"{name}_{suffix}"
+        return self if name == self.name else replace(self, name=name)
+
+    def twin(self) -> Self:
+        """Return the same labels under another name, for the columns of a square matrix."""
+        return replace(self, name=f"{self.name}_2", labels=self.labels.to_flat_index())
+
+    def boxed(self, data: Any) -> Any:
+        """Wrap a tuple that is one of these labels, so that it is not read as several."""
+        if not (isinstance(data, tuple) and any(isinstance(s, tuple) for s in self.labels[:1])):
+            return data
+        box = np.empty((), object)
+        box[()] = data
+        return data if all(isinstance(part, tuple) for part in data) else box
+
     def find(self, labels: pd.Index) -> np.ndarray:
         """Return the position of each label's symbol, or −1 where it has none."""
-        if isinstance(self.labels, pd.DatetimeIndex):  # as in .sel, text can name a date
+        if isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex):  # text can name a date
+            if isinstance(self.labels, pd.PeriodIndex) and labels.inferred_type == "string":
+                return lookup(self.labels.astype(str), labels)
             return np.array(self.labels.get_indexer(labels))
         positions = lookup(self.labels, labels)
         if self.pooled is not None:
@@ -99,6 +130,15 @@ def alphabet_pair(
         for side, dim, level_names, index in zip("xy", dims, levels, labels, strict=True)
     )
     return x, y
+
+
+def free_axis(name: Any, labels: pd.Index, default: str) -> Alphabet:
+    """Name a pandas index so that it can be a dimension beside ``mode``."""
+    name = default if name is None else str(name)
+    if isinstance(labels, pd.MultiIndex):
+        levels = [f"{name}_level_{i}" if n is None else n for i, n in enumerate(labels.names)]
+        labels = labels.set_names([f"{n}_" if n in ("mode", name) else n for n in levels])
+    return Alphabet(f"{name}_{default}" if name in RESERVED_NAMES else name, labels)
 
 
 def axis_of(variable: Any, dims: tuple[str, str]) -> int:

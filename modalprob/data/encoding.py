@@ -8,11 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from ..core.options import n_threads
+from .alphabet import Alphabet
 from .labels import is_missing, sorting_order
 from .table import is_small, recoding
 
 # A flat run of values: an ndarray, a pandas extension array or a MultiIndex.
 Values = Any
+
+MISSING = -1
+UNSEEN = -2
 
 
 class Column(NamedTuple):
@@ -78,6 +82,17 @@ def encode(values: Values, name: str) -> Encoded:
             codes, labels = _encode_by_value(result[1], name)
             return Encoded(codes[result[0]], labels)
     return _encode_by_value(values, name)
+
+
+def positions_in(alphabet: Alphabet, values: Values, remedy: str | None) -> np.ndarray:
+    """Return each value's position in `alphabet`, or `MISSING` or `UNSEEN`.
+
+    Given a `remedy` to suggest, unseen labels are an error.
+    """
+    codes, labels = encode(values, alphabet.name).without_unused_labels()
+    positions = alphabet.find(labels) if remedy is None else alphabet.require(labels, remedy)
+    positions[positions < 0] = UNSEEN
+    return np.append(positions, alphabet.position_of_missing)[codes]
 
 
 def as_index(labels: Any, name: str) -> pd.Index:

@@ -12,6 +12,8 @@ from .encoding import as_index
 from .labels import check_unique
 from .table import Table
 
+# Two columns with more rows than this, and no row labels, are more likely records than a table.
+_LONG = 50
 _NUMERIC = (
     "integer",
     "floating",
@@ -126,8 +128,17 @@ def _frame_values(frame: pd.DataFrame) -> Any:
 
 
 def _warn_of_label_column(frame: pd.DataFrame) -> None:
-    """Catch numeric row labels that were read as a column of counts."""
-    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name or min(frame.shape) < 3:
+    """Catch numeric labels that were read as counts."""
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
+        return
+    if frame.shape[1] == 2 and len(frame) > _LONG and frame.columns.inferred_type == "string":
+        warn(
+            f"The columns {listing(frame.columns)} are read as a table of counts with "
+            f"{len(frame):,} rows. If they are the two labels of each record, pass both columns. "
+            "If they are counts, name the rows with rename_axis() to say so.",
+            DataWarning,
+        )
+    if min(frame.shape) < 3:
         return
     name, first = frame.columns[0], frame.iloc[:, 0]
     steps = np.diff(first.to_numpy(float, na_value=np.nan))

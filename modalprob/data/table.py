@@ -106,6 +106,11 @@ class Table:
         """The positions of the rows and of the columns that are not empty."""
         return np.flatnonzero(self.margins[0]), np.flatnonzero(self.margins[1])
 
+    @property
+    def most_modes(self) -> int:
+        """The number of modes that the table has."""
+        return min(map(len, self.support)) - 1
+
     def cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the row, column and value of each non-zero cell."""
         rows = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.csr.indptr))

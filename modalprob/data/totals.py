@@ -12,7 +12,11 @@ from .table import Table, recoding
 Totals = Literal["raise", "drop", "keep"]
 
 _NOISE = 1e-6  # relative; covers tables that were added up in float32
-_MOST_ROUNDING = 0.01  # the share by which rounded totals may be off, over the whole row
+# The share by which rounded totals may be off, over the whole row. Whole percents are far off, but
+# so might any row be, so the wide margin needs a second sign: a column to match, or 'drop'.
+_NARROW, _WIDE = 0.01, 0.15
+# With fewer units of rounding than this in the whole table, a rough match is mere chance.
+_FEWEST_UNITS = 300
 
 
 def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
@@ -20,8 +24,15 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
     check_choice("totals", totals, ("raise", "drop", "keep"))
     if totals == "keep":
         return matrix
-    found = [_find_totals(matrix.table, axis) for axis in (0, 1)]
+    found = [_find_totals(matrix.table, axis, _WIDE) for axis in (0, 1)]
+    if found != [None, None] and totals == "raise":
+        is_coarse = matrix.table.total < _FEWEST_UNITS * _rounding_unit(matrix.table.csr.values)
+        closely = [_find_totals(matrix.table, axis, _NARROW) for axis in (0, 1)]
+        if None in found or (is_coarse and closely == [None, None]):
+            found = closely
     if found == [None, None]:
+        if totals == "drop":
+            warn("totals='drop' dropped nothing: no row or column sums the others.", DataWarning)
         return matrix
     if totals == "drop":
         kept = [
@@ -52,11 +63,11 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
     return matrix
 
 
-def _find_totals(table: Table, axis: int) -> int | None:
+def _find_totals(table: Table, axis: int, margin: float) -> int | None:
     own, other = table.margins[axis], table.margins[1 - axis]
     position = int(np.argmax(own))
     n_symbols = np.count_nonzero(own)
-    if n_symbols < 3 or abs(2 * own[position] / table.total - 1) > _MOST_ROUNDING:
+    if n_symbols < 3 or abs(2 * own[position] / table.total - 1) > margin:
         return None
     *codes, values = table.cells()
     in_line = codes[axis] == position
@@ -64,14 +75,15 @@ def _find_totals(table: Table, axis: int) -> int | None:
     excess = np.abs(2 * line - other)
     # Published tables round each cell and each total apart. Such errors add up like √n.
     slack = _NOISE * other + _rounding_unit(values) * np.sqrt(n_symbols)
-    matches = (excess <= slack).all() and excess.sum() <= _MOST_ROUNDING * own[position]
+    matches = (excess <= slack).all() and excess.sum() <= margin * own[position]
     return position if matches else None
 
 
 def _rounding_unit(values: np.ndarray) -> float:
     for decimals in range(5):
         if np.allclose(values, values.round(decimals), rtol=1e-9, atol=0):
-            return 10.0**-decimals
+            step = np.gcd.reduce(np.rint(np.minimum(values, 1e14) * 10**decimals).astype(np.int64))
+            return np.gcd(step, 10**6) / 10**decimals  # such as 1, 5, 10 or 0.5
     return 0.0
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arguments import NumberOrPair, as_integer, as_pair
+from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
 from ..core.messages import listing
 from ..core.options import check_dense
 from ..data.cdm import Cdm
@@ -15,7 +15,7 @@ from ..data.records import Basis, Missing, read_records
 from ..data.totals import Totals
 from ..solvers.operators import TableOperator
 from ..solvers.signs import canonical_signs, tied_modes
-from ..solvers.solve import Seed, Settings, Solver, solve
+from ..solvers.solve import Settings, Solver, solve
 from .degeneracy import warn_if_degenerate
 from .parts import Side
 from .result import Modes
@@ -136,6 +136,13 @@ def decompose(
     modes = _fit(joint, _settle_n_modes(joint, n_modes), regularize, settings)
     warn_if_degenerate(modes._sides, modes._sigma, joint)
     return modes
+
+
+def plain_modes(joint: Joint, n_modes: int | None) -> Modes:
+    """Fit up to `n_modes` modes for the library's own use, without remarks on the data."""
+    if n_modes is not None:
+        n_modes = min(n_modes, joint._table.most_modes)
+    return _fit(joint, _settle_n_modes(joint, n_modes), (0.0, 0.0), Settings())
 
 
 def _refuse_unused(kind: str, **given: bool) -> None:

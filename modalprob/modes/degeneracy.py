@@ -13,6 +13,9 @@ _FEW_SYMBOLS = 10
 _SMALL_SHARE = 0.01
 # ... has so many records that its profile is sure.
 _SURE_COUNT = 500
+# It sits on many rare symbols if half of it falls on over 50 symbols with under 5 records each.
+_MANY_SYMBOLS = 50
+_SCANT_COUNT = 5
 
 _REMEDY = (
     "To see the bulk of the data, pass {regularize} to shrink rare symbols, or min_count= to drop "
@@ -23,9 +26,8 @@ _REMEDY = (
 
 def warn_if_degenerate(sides: tuple[Side, Side], sigma: np.ndarray, joint: Joint) -> None:
     """Name the symbols behind unconnected groups, or behind modes that rare symbols carry."""
-    finding = (_unconnected_groups(joint) if sigma[0] > 1 - 1e-6 else None) or _rare_symbols(
-        sides, sigma, joint
-    )
+    finding = _unconnected_groups(joint) if sigma[0] > 1 - 1e-6 else None
+    finding = finding or _rare_symbols(sides, sigma, joint) or _scant_symbols(sides, joint)
     if finding:
         is_plain = not any(side.regularize for side in sides)
         remedy = _REMEDY.format(regularize="regularize=1" if is_plain else "a larger regularize=")
@@ -76,5 +78,20 @@ def _rare_symbols(sides: tuple[Side, Side], sigma: np.ndarray, joint: Joint) -> 
                     f"Mode {mode + 1} sits on a few rare symbols of {side.alphabet.name!r}: "
                     f"{running[len(top) - 1]:.0%} of it is {listing(side.alphabet.labels[top])}, "
                     f"with {100 * mass.sum():.2g}% of the data."
+                )
+    return None
+
+
+def _scant_symbols(sides: tuple[Side, Side], joint: Joint) -> str | None:
+    for side in sides:
+        counts = side.marginal * (joint.n_records or 0)
+        scant = (counts > 0) & (counts < _SCANT_COUNT - 1e-6)
+        if not side.regularize and np.count_nonzero(scant) > _MANY_SYMBOLS:
+            share = side.contributions([0])[scant].sum()
+            if share >= 0.5:
+                return (
+                    f"Mode 1 sits on rare symbols of {side.alphabet.name!r}: {share:.0%} of it is "
+                    f"{np.count_nonzero(scant):,} symbols with under {_SCANT_COUNT} records each, "
+                    "which give a large σ even without any dependence."
                 )
     return None

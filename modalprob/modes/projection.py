@@ -8,12 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
-from ..data.alphabet import Alphabet, labelled, mode_axis
+from ..data.alphabet import Alphabet, free_axis, labelled, mode_axis
 from ..data.cdm import ratio
 from ..data.joint import Joint
 from ..data.matrices import Matrix, read_matrix
 from .parts import Side
-from .transform import check_mode_is_free, free_axis
+from .transform import check_mode_is_free
 
 
 def principal_coordinates(
@@ -31,7 +31,7 @@ def principal_coordinates(
         values = _place(matrix, 1, own, other, total, unseen).reshape(*rest.shape, n_modes)
         result = xr.DataArray(values, rest.coords, (*rest.dims, "mode"))
         return result.assign_coords(mode_axis(n_modes).coords)
-    if isinstance(profiles, dict) or (np.ndim(profiles) == 1 and not _is_cells(profiles)):
+    if isinstance(profiles, dict) or (np.ndim(profiles) == 1 and not _is_cells(profiles, other)):
         is_labelled = isinstance(profiles, dict | pd.Series)
         row = pd.Series(profiles).to_frame().T if is_labelled else np.asanyarray(profiles)[None]
         values = _place(read_matrix(row), 1, own, other, total, unseen)[0]
@@ -49,8 +49,10 @@ def principal_coordinates(
     return labelled(values, [new, mode_axis(n_modes)], "", "")
 
 
-def _is_cells(profiles: Any) -> bool:
-    return isinstance(profiles, pd.Series) and profiles.index.nlevels == 2
+def _is_cells(profiles: Any, known: Side) -> bool:
+    """Tell a whole table in a Series from one profile over labels that are pairs themselves."""
+    has_pairs = isinstance(profiles, pd.Series) and profiles.index.nlevels == 2
+    return has_pairs and known.alphabet.labels.nlevels != 2
 
 
 def _other_dims(profiles: xr.DataArray, dim: str) -> xr.DataArray:
@@ -68,7 +70,9 @@ def _known_axis(matrix: Matrix, known: Alphabet, usual: int) -> int:
     if any(index is None for index in matrix.labels):
         return usual
     found = [known.find(matrix.labels_of(axis)) >= 0 for axis in (0, 1)]
-    return 1 - usual if found[1 - usual].all() and not found[usual].all() else usual
+    covers = [is_known.sum() >= len(known) for is_known in found]
+    is_clear = not found[usual].any() or (covers[1 - usual] and not covers[usual])
+    return 1 - usual if is_clear and found[1 - usual].all() and not found[usual].all() else usual
 
 
 def _place(

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core.messages import ApproximationWarning, plural, quote, warn
 from ..core.options import check_dense
+from ..data.alphabet import Alphabet
 from ..data.cdm import ratio
 from ..data.encoding import as_index
 from ..data.joint import probability_array
@@ -20,12 +22,8 @@ def reconstruct(
     sigma: np.ndarray, sides: tuple[Side, Side], chosen: tuple[Any, Any], given_axis: int | None
 ) -> xr.DataArray:
     """Return PxPy + QxQy Σ σᵢ fᵢ gᵢ at the chosen labels, or its ratio to one marginal."""
-    positions = [
-        np.arange(len(side.alphabet))
-        if labels is None
-        else side.alphabet.require(as_index(labels, side.alphabet.name))
-        for side, labels in zip(sides, chosen, strict=True)
-    ]
+    x_labels, y_labels = (s.alphabet.boxed(c) for s, c in zip(sides, chosen, strict=True))
+    positions = _positions(sides[0].alphabet, x_labels), _positions(sides[1].alphabet, y_labels)
     check_dense("The reconstruction", tuple(map(len, positions)), "Choose labels with x= or y=")
 
     # As a product of two thin factors, the result is the only large array.
@@ -52,8 +50,16 @@ def reconstruct(
             ApproximationWarning,
         )
     result = probability_array(values, (x, y), given_axis)
-    single = [a.name for a, labels in zip((x, y), chosen, strict=True) if _is_one(labels)]
+    single = [a.name for a, labels in ((x, x_labels), (y, y_labels)) if _is_one(labels)]
     return result.squeeze(single) if single else result
+
+
+def _positions(alphabet: Alphabet, labels: Any) -> np.ndarray:
+    if labels is None:
+        return np.arange(len(alphabet))
+    positions = alphabet.require(as_index(labels, alphabet.name))
+    # Several labels may stand for the pool, whose mass must not be counted twice.
+    return positions if alphabet.pooled is None else pd.unique(positions)
 
 
 def _is_one(labels: Any) -> bool:

@@ -8,9 +8,8 @@ import xarray as xr
 
 from ..core.arguments import check_choice
 from ..core.options import check_dense
-from ..data.alphabet import RESERVED_NAMES, Alphabet, mode_axis
-from ..data.encoding import as_column, encode
-from ..data.labels import is_missing
+from ..data.alphabet import Alphabet, free_axis, mode_axis
+from ..data.encoding import MISSING, UNSEEN, as_column, positions_in
 
 Unseen = Literal["raise", "zero", "nan"]
 
@@ -18,32 +17,18 @@ Unseen = Literal["raise", "zero", "nan"]
 def look_up(data: Any, alphabet: Alphabet, features: np.ndarray, unseen: Unseen) -> xr.DataArray:
     """Return the row of `features` for each label in `data`, along a new last dimension."""
     check_choice("unseen", unseen, ("raise", "zero", "nan"))
-    values, shape = as_column(data, alphabet.name)
+    values, shape = as_column(alphabet.boxed(data), alphabet.name)
     n_modes = features.shape[1]
     check_dense("The transformed records", (*shape, n_modes), "Transform them in pieces")
     dims, coords = _frame(data, shape)
 
-    codes, labels = encode(values, alphabet.name).without_unused_labels()
-    if unseen == "raise":
-        alphabet.require(labels, "Pass unseen='zero' or unseen='nan' to allow new ones.")
-    positions = alphabet.find(labels)
-    known = features[positions]
-    known[positions < 0] = 0 if unseen == "zero" else np.nan
-    # A missing value has the code −1, so it finds this last row.
-    own_symbol = features[is_missing(alphabet.labels)][:1]
-    known = np.vstack([known, own_symbol if len(own_symbol) else np.full(n_modes, np.nan)])
-
-    result = xr.DataArray(known[codes].reshape(*shape, n_modes), coords, (*dims, "mode"))
+    remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
+    positions = positions_in(alphabet, values, remedy if unseen == "raise" else None)
+    rows = features[np.maximum(positions, 0)]
+    rows[positions == MISSING] = np.nan
+    rows[positions == UNSEEN] = 0 if unseen == "zero" else np.nan
+    result = xr.DataArray(rows.reshape(*shape, n_modes), coords, (*dims, "mode"))
     return result.assign_coords(mode_axis(n_modes).coords)
-
-
-def free_axis(name: Any, labels: pd.Index, default: str) -> Alphabet:
-    """Name a pandas index so that it can be a dimension beside ``mode``."""
-    name = default if name is None else str(name)
-    if isinstance(labels, pd.MultiIndex):
-        levels = [f"{name}_level_{i}" if n is None else n for i, n in enumerate(labels.names)]
-        labels = labels.set_names([f"{n}_" if n in ("mode", name) else n for n in levels])
-    return Alphabet(f"{name}_{default}" if name in RESERVED_NAMES else name, labels)
 
 
 def check_mode_is_free(data: xr.DataArray) -> None:

@@ -1,6 +1,7 @@
 """Users' labels on a figure: as plain text, short, and out of each other's way."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -18,6 +19,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST = 24
 # Offsets from the point, in typographic points, in the order in which they are tried.
 _PLACES = [(0, 4), (0, -4), (5, 0), (-5, 0), (4, 4), (-4, 4), (4, -4), (-4, -4)]
+_FAR_PLACES = [(far * across, far * up) for far in (1, 3, 5) for across, up in _PLACES]
 
 
 class Caption(NamedTuple):
@@ -37,7 +39,8 @@ def short(label: Any) -> str:
     """Write a label on one short line."""
     text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
     text = " ".join(text.split())
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+    half = _LONGEST // 2  # long labels that are alike tend to differ at one end or the other
+    return text if len(text) <= _LONGEST else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def label_ticks(axis: Axis, positions: Iterable[float], labels: Iterable[Any]) -> None:
@@ -91,11 +94,20 @@ def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, crowd: bool) -
                 break
         else:
             if crowd:
-                taken.append(_move(note, _PLACES[0]))
+                taken.append(_move(note, min(_FAR_PLACES, key=partial(_clutter, note, taken))))
             else:
                 note.remove()
                 continue
         ax.plot(*point, ".", color=color, ms=4, scalex=False, scaley=False)  # finds it in a crowd
+
+
+def _clutter(note: Annotation, taken: list[Bbox], offset: tuple[int, int]) -> float:
+    """Return the area of the note that would be hidden, or outside the axes."""
+    box = _move(note, offset)
+    assert note.axes is not None
+    inside, *hidden = (Bbox.intersection(box, other) for other in (note.axes.bbox, *taken))
+    whole, shown, *covered = (b.width * b.height if b else 0 for b in (box, inside, *hidden))
+    return round(whole - shown + sum(covered))
 
 
 def _move(note: Annotation, offset: tuple[int, int]) -> Bbox:

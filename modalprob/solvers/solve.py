@@ -3,21 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
-from ..core.arguments import as_integer, as_number, check_choice
+from ..core.arguments import Seed, as_generator, as_integer, as_number, check_choice
 from ..core.blas import single_threaded_blas
 from ..core.messages import ConvergenceWarning, plural, warn
 from ..core.options import check_dense, fits_dense
 from ..core.progress import Progress
 from .ace import solve_ace
 from .direct import solve_direct
+from .faint import FAINT_FOR_ITERATION, FAINT_FOR_LAPACK, settle_faint_symbols
 from .krylov import solve_krylov
 from .operators import Operator
 from .solution import Solution, Task
 
 Solver = Literal["auto", "direct", "ace", "krylov"]
-Seed = int | np.random.Generator
 
 # LAPACK does this many (rows × columns × the smaller of the two) in some tens of milliseconds.
 _QUICK_SVD = 3e7
@@ -40,18 +38,17 @@ class Report:
 class Settings:
     """The user's choices of how to solve."""
 
-    solver: Solver
-    tol: float
-    max_iter: int
-    seed: Seed
-    progress: bool | None
+    solver: Solver = "auto"
+    tol: float = 1e-5
+    max_iter: int = 2000
+    seed: Seed = 0
+    progress: bool | None = None
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, ("auto", "direct", "ace", "krylov"))
         as_number("tol", self.tol, positive=True)
         as_integer("max_iter", self.max_iter)
-        if not isinstance(self.seed, np.random.Generator):
-            as_integer("seed", self.seed, least=0)
+        as_generator(self.seed)
 
     def choose(self, shape: tuple[int, int], n_modes: int) -> str:
         """Return the solver for a problem of this size, or refuse the problem."""
@@ -71,13 +68,15 @@ def solve(
 ) -> tuple[Solution, Report]:
     """Find the top modes. The iterative solvers work on y's side, which should be the smaller."""
     with Progress(f"modalprob {solver}", settings.tol, settings.progress) as progress:
-        rng = np.random.default_rng(settings.seed)
+        rng = as_generator(settings.seed)
         task = Task(n_modes, settings.tol, settings.max_iter, rng, progress)
         if solver == "direct":
             solution = solve_direct(operator, task)
         else:
             with single_threaded_blas():
                 solution = (solve_ace if solver == "ace" else solve_krylov)(operator, task)
+        faint = FAINT_FOR_LAPACK if solver == "direct" else FAINT_FOR_ITERATION
+        solution = settle_faint_symbols(operator, task, solution, faint)
 
     residual = float(solution.triples.residuals.max())
     converged = solver == "direct" or task.excess(solution.triples) <= 1

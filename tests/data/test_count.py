@@ -263,3 +263,13 @@ def test_merging_chunks_whose_types_differ():
 def test_merging_never_puts_a_number_into_an_interval():
     bins = mp.count(pd.interval_range(0, 2), ["u", "v"])
     assert (bins + mp.count([1], ["u"])).shape == (3, 2)
+
+
+def test_inputs_that_would_broadcast_by_mistake():
+    x = xr.DataArray([[1, 2, 1], [2, 2, 1]], dims=["time", "lat"])
+    with pytest.raises(ValueError, match="weights has .*none in common"):
+        mp.count(x, x, weights=xr.DataArray([1, 2, 3]))
+    with pytest.warns(mp.DataWarning, match="every 'lat' is paired with every 'latitude'"):
+        assert mp.count(x, x.rename(lat="latitude")).n_records == 18
+    with pytest.raises(TypeError, match="pass the column itself"):
+        mp.count([1, 2], [1, 2], weights="n")

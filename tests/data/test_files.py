@@ -39,7 +39,7 @@ LABELS = {
     "months": pd.period_range("2020", periods=3, freq="M"),
     "intervals": pd.interval_range(0, 3, closed="left"),
     "cut": pd.CategoricalIndex(pd.cut([1, 5, 9], [-np.inf, 2, 6, np.inf])),
-    "cut dates": pd.CategoricalIndex(pd.cut(DAYS, 3)),
+    "cut dates": pd.CategoricalIndex(pd.qcut(DAYS, 3)),
     "categorical": pd.CategoricalIndex(["lo", "hi", None], ["hi", "unused", "lo"], ordered=True),
     "multi": pd.MultiIndex.from_arrays([list("aab"), DAYS, [1, 2, 1]], names=["k", "day", "n"]),
     "mixed": pd.Index([2, "a", True], dtype=object),

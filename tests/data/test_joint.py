@@ -237,3 +237,30 @@ def test_pooling(wrap):
 def test_pooling_does_not_swallow_a_real_label():
     with pytest.raises(ValueError, match="already has the label"):
         mp.count(["(other)", "(other)", "a"], [1, 2, 1], min_count=2, rare="pool")
+
+
+@pytest.mark.parametrize("name", ["caith", "housetasks", "hair_eye", "mental_health", "children"])
+@pytest.mark.parametrize("rounding", ["percents", "tens"])
+def test_totals_are_found_in_coarsely_rounded_tables(name, rounding):
+    frame = getattr(mp.datasets, name)().to_pandas()
+    table = with_totals(frame)
+    table = (
+        (table * 100 / frame.values.sum()).round() if rounding == "percents" else table.round(-1)
+    )
+    with pytest.raises(ValueError, match="hold the table's totals"):
+        from_table(table)
+    assert from_table(table, totals="drop").shape == frame.shape
+
+
+def test_dropping_totals_that_are_not_there_gets_a_warning(caith):
+    with pytest.warns(mp.DataWarning, match="dropped nothing"):
+        assert from_table(caith, totals="drop").shape == (4, 5)
+
+
+def test_two_long_columns_of_integers_get_a_warning():
+    frame = pd.DataFrame(
+        np.random.default_rng(0).integers(1, 30, (99, 2)), columns=["user", "film"]
+    )
+    with pytest.warns(mp.DataWarning, match="two labels of each record"):
+        from_table(frame)
+    assert from_table(frame.rename_axis("row")).shape == (99, 2)

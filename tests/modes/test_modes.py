@@ -243,3 +243,45 @@ class TestDegenerateModes:
         with pytest.warns(mp.DegenerateModesWarning):
             mp.decompose(ratings.userId, ratings.movieId)
         assert mp.decompose(ratings.userId, ratings.movieId, regularize=1).converged
+
+
+def test_one_unknown_label_does_not_transpose_the_profiles():
+    table = mp.datasets.occupational_status().to_pandas().rename_axis(index=None, columns=None)
+    modes, new = mp.decompose(table), table.iloc[:2].assign(other=1)
+    with pytest.raises(ValueError, match="Unknown labels of 'y': 'other'"):
+        modes.project(x=new)
+    assert_close(modes.project(x=new, unseen="ignore"), modes.f[:2])
+
+
+def test_pooled_labels_count_once_and_may_be_missing_values():
+    x = [*"aaaabbbb", "c", "d", None]
+    modes = mp.decompose(x, list("uuuvvvvuuvv"), missing="category", min_count=2, rare="pool")
+    assert_close(modes.reconstruct(x=["c", "d"]).sum(), 3 / 11)
+    assert_close(modes.transform(x=[None, "c"]), modes.f.sel(x=["(other)"] * 2))
+
+
+def test_results_of_categoricals_align_and_can_be_written(tmp_path):
+    x, y = pd.Series(list("aabbcc")), list("uvvvuu")
+    plain, categorical = (
+        mp.decompose(x, y),
+        mp.decompose(x.astype(pd.CategoricalDtype(list("cba"))), y),
+    )
+    assert list(categorical.f.x.values) == list("cba")
+    assert_close(categorical.f - plain.f, 0)
+    categorical.to_dataset().to_netcdf(tmp_path / "modes.nc", engine="h5netcdf")
+
+
+def test_a_tuple_or_a_text_can_name_one_label(caith):
+    table = caith.to_pandas().set_axis(pd.MultiIndex.from_product([["a", "b"], [0, 1]]))
+    modes = mp.decompose(table)
+    assert_close(modes.transform(x=("a", 1)), modes.f[1])
+    assert_close(modes.reconstruct(x=("a", 1)), table.iloc[1] / 5387)
+    assert_close(modes.project(y=table["red"]), modes.g[1])
+    monthly = mp.decompose(table.set_axis(pd.period_range("2020", periods=4, freq="M")))
+    assert_close(monthly.transform(x="2020-02"), monthly.f[1])
+
+
+def test_many_symbols_with_a_record_or_two_get_a_warning():
+    rng = np.random.default_rng(0)
+    with pytest.warns(mp.DegenerateModesWarning, match="under 5 records each"):
+        mp.decompose(rng.integers(0, 5000, 5000), rng.integers(0, 3, 5000))

@@ -70,3 +70,11 @@ def test_modes_that_cannot_be_drawn(modes, chosen):
     with pytest.raises(ValueError, match="mode"):
         modes.plot.biplot(modes=chosen)
     assert not plt.get_fignums()
+
+
+def test_long_labels_that_start_alike_stay_distinct(caith):
+    long = caith.assign_coords(
+        eye=[f"The respondent's eyes were {eye}" for eye in caith.eye.values]
+    )
+    ax = mp.decompose(long).plot.features("eye")
+    assert len({label.get_text() for label in ax.get_xticklabels()}) == 4

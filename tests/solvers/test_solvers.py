@@ -156,3 +156,14 @@ def test_sizes_past_the_limit_are_refused():
         mp.decompose(table, solver="direct")
     with pytest.raises(ValueError, match="80 GB.*fewer modes"):
         mp.decompose(table, n_modes=50_000)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("reach", [8, 14])
+def test_features_are_right_in_the_far_tails_of_a_density(solver, reach):
+    x, y = np.linspace(-reach, reach, 200), np.linspace(-reach, reach, 230)
+    density = np.exp(-(x[:, None] ** 2 - 1.2 * x[:, None] * y + y**2) / 1.28)
+    modes = mp.decompose(density, n_modes=2, solver=solver)
+    for features, grid in ((modes.f.values, x), (modes.g.values, y)):
+        hermite = np.column_stack([grid, (grid**2 - 1) / np.sqrt(2)])
+        assert_close(np.abs(features), np.abs(hermite), atol=1e-3, rtol=1e-3)

@@ -1,0 +1,242 @@
+"""Softmax and Gaussian-mixture classifiers from moments, and what features are worth."""
+
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from ..core.options import check_dense
+from ..data.alphabet import Alphabet, labelled
+from ..data.examples import Examples, read_examples
+from ..data.features import Dims, Features, read_like
+from ..modes.decompose import plain_modes
+from ..modes.result import Modes
+from .moments import Linear, Moments, moments_of
+from .results import as_joint, dataset, entropy, normalised_exp, scalar, verdict
+
+# Past this many rows × classes, checking the closed form would cost far more than finding it.
+_MOST_LOGITS = 1e9
+_CHUNK = 2**18
+
+
+def softmax(
+    features: Any,
+    labels: Any,
+    *,
+    dim: Dims = None,
+    weights: Any = None,
+    missing: Literal["drop", "raise"] = "drop",
+) -> xr.Dataset:
+    """Fit P(y|s) ∝ exp(sᵀw(y) + b(y)) in closed form, from the moments of the features s.
+
+    w(y) = Λ⁺(μ_y − μ) and b(y) = log P(y) − μᵀw(y), so that Σ P(y) w(y) = 0 (Proposition 56).
+
+    Parameters
+    ----------
+    features : DataArray, Dataset, DataFrame, Series or array
+        A row for each record, such as measurements or a network's embedding. Beside a table, a row
+        for each symbol of one of its variables, matched by label.
+    labels : labels, Joint, Modes or table
+        A class for each record; or a table, whose other variable is then the class.
+    dim : str or list of str, optional
+        The dimensions of the records. By default, those that `features` shares with `labels`.
+    weights : array-like, optional
+        A weight for each record.
+    missing : {"drop", "raise"}
+        What to do with a record that misses a feature or its label.
+
+    Returns
+    -------
+    Dataset
+        ``coef`` and ``intercept``; ``h_score``, which is ½ Σ P(y) (μ_y − μ)ᵀΛ⁺(μ_y − μ); and
+        ``h_score_bound``, the most that as many features could score: ½ Σσᵢ² for a table.
+        ``local_cross_entropy`` is H(Y) − ``h_score``, and ``cross_entropy`` is what these weights
+        really reach, which the best weights can only lower. ``relative_gap`` estimates the distance
+        to those by one more step of the fit, and ``applies`` says whether it is at most 10%. Past
+        10⁹ rows × classes, these last three are not computed: they are NaN, NaN and False.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> fit = mp.local.softmax(modes.f, modes.joint)
+    >>> bool(abs(fit.coef - modes.sigma * modes.g).max() < 1e-12), round(fit.h_score.item(), 4)
+    (True, 0.1147)
+    """
+    examples = _read(features, labels, dim, weights, missing)
+    moments = moments_of(examples.rows, examples.table)
+    cross_entropy, gap = _check_softmax(examples, moments)
+    local = entropy(moments.py) - moments.h_score
+    return dataset(
+        *_linear_arrays(moments.softmax(), examples),
+        scalar(moments.h_score, "h_score", "H-score", "nat"),
+        scalar(_h_score_bound(examples, moments, labels), "h_score_bound", "best H-score", "nat"),
+        scalar(local, "local_cross_entropy", "least cross-entropy, by the local form", "nat"),
+        scalar(cross_entropy, "cross_entropy", "cross-entropy of these weights", "nat"),
+        *verdict(gap),
+    ).assign_attrs(n_missing=examples.sample.n_missing)
+
+
+def h_score(
+    features: Any,
+    labels: Any,
+    *,
+    dim: Dims = None,
+    weights: Any = None,
+    missing: Literal["drop", "raise"] = "drop",
+) -> float:
+    """Return the H-score alone: about how many nats a softmax on these features can save.
+
+    The parameters are those of `softmax`. On the records that it is computed from, k features of
+    pure noise score about k (classes − 1) / 2n.
+    """
+    examples = _read(features, labels, dim, weights, missing)
+    return moments_of(examples.rows, examples.table).h_score
+
+
+def gaussian_mixture(
+    features: Any,
+    labels: Any,
+    *,
+    dim: Dims = None,
+    weights: Any = None,
+    missing: Literal["drop", "raise"] = "drop",
+) -> xr.Dataset:
+    """Fit Gaussian classes with one covariance Λ_w, and give the softmax that they imply.
+
+    w(y) = Λ_w⁻¹(μ_y − μ) and b(y) = log P(y) − ½(μ_y + μ)ᵀw(y), exactly. The parameters are those
+    of `softmax`.
+
+    Returns
+    -------
+    Dataset
+        ``coef``, ``intercept``, ``weights``, ``means`` and ``covariance``, by maximum likelihood.
+        ``relative_gap`` is the distance to the weights of `softmax`, which take the total
+        covariance for Λ_w, and ``applies`` says whether it is at most 10%.
+    """
+    examples = _read(features, labels, dim, weights, missing)
+    moments = moments_of(examples.rows, examples.table)
+    exact = moments.gaussian_mixture()
+    axis, classes = examples.features, examples.classes
+    twin = axis.twin()
+    return dataset(
+        *_linear_arrays(exact, examples),
+        labelled(moments.py, [classes], "weights", "probability of the class"),
+        labelled(moments.means, [classes, axis], "means", "mean of the class", "feature"),
+        labelled(moments.within, [axis, twin], "covariance", "covariance in a class", "feature²"),
+        *verdict(moments.gap(moments.softmax().coef, exact.coef)),
+    ).assign_attrs(n_missing=examples.sample.n_missing)
+
+
+def class_probabilities(fit: xr.Dataset, features: Any) -> xr.DataArray:
+    """Return P(y|s) for new rows of features.
+
+    Parameters
+    ----------
+    fit : Dataset
+        From `softmax` or `gaussian_mixture`.
+    features : DataArray, Dataset, DataFrame, Series or array
+        Its columns are matched by label. A row with a missing value gives NaN.
+
+    Returns
+    -------
+    DataArray
+        Over the rows' dimensions and the classes.
+    """
+    if not (isinstance(fit, xr.Dataset) and {"coef", "intercept"} <= set(fit)):
+        raise TypeError("fit must be a result of mp.local.softmax or mp.local.gaussian_mixture.")
+    coef = fit["coef"].transpose(..., *fit["intercept"].dims)
+    axis, classes = (Alphabet(str(dim), coef.get_index(dim)) for dim in coef.dims)
+    new = read_like(features, axis, "features")
+    check_dense("The probabilities", (len(new.values), len(classes)), "Predict in pieces")
+    return by_row(normalised_exp(new.values @ coef.values + fit["intercept"].values), new, classes)
+
+
+def unknown_task(features: Any, joint: Any) -> xr.Dataset:
+    """Say how much features of X capture of an attribute of Y that is not known in advance.
+
+    The attribute's information vector is uniform on the sphere (Proposition 27).
+
+    Parameters
+    ----------
+    features : DataArray, DataFrame, Series or array
+        A row for each symbol of one variable, matched by label. Only their span matters.
+    joint : Joint, Modes or table
+
+    Returns
+    -------
+    Dataset
+        ``captured`` is the mean share, ‖ΞᵀB̃‖² / (|Y| − 1). ``optimum`` is that of as many top
+        modes, Σσᵢ² / (|Y| − 1), and ``efficiency`` is their ratio. All three are exact.
+    """
+    examples = read_examples(features, as_joint(joint, "The unknown task"))
+    moments = moments_of(examples.rows, examples.table)
+    best = _h_score_bound(examples, moments, joint)
+    per_direction = 2 / (np.count_nonzero(moments.py) - 1)
+    return dataset(
+        scalar(moments.h_score * per_direction, "captured", "mean share captured"),
+        scalar(best * per_direction, "optimum", "mean share captured by the top modes"),
+        scalar(moments.h_score / best if best else np.nan, "efficiency", "share of the optimum"),
+    )
+
+
+def by_row(probabilities: np.ndarray, rows: Features, classes: Alphabet) -> xr.DataArray:
+    """Label class probabilities, of shape (rows, classes), like the features that they are for."""
+    frame = rows.frame.drop_vars(classes.name, errors="ignore")  # true classes would be overwritten
+    classes = classes.avoiding({*frame.dims, *frame.coords}, "y")
+    return xr.DataArray(
+        probabilities.reshape(*frame.shape, len(classes)),
+        frame.coords,
+        (*frame.dims, classes.name),
+        "probability",
+        {"long_name": "probability of the class", "units": "1"},
+    ).assign_coords(classes.coords)
+
+
+def _read(features: Any, labels: Any, dim: Dims, weights: Any, missing: str) -> Examples:
+    labels = as_joint(labels, "A classifier") if isinstance(labels, Modes) else labels
+    return read_examples(features, labels, dim=dim, weights=weights, missing=missing)
+
+
+def _linear_arrays(linear: Linear, examples: Examples) -> tuple[xr.DataArray, xr.DataArray]:
+    axes = examples.features, examples.classes
+    return (
+        labelled(linear.coef, axes, "coef", "softmax weight", "1/feature"),
+        labelled(linear.intercept, axes[1:], "intercept", "softmax bias"),
+    )
+
+
+def _h_score_bound(examples: Examples, moments: Moments, source: Any) -> float:
+    n_features = min(moments.whitening.rank, int(np.count_nonzero(moments.py)) - 1)
+    if examples.joint is None or n_features == 0:
+        return n_features / 2  # every σ is at most 1
+    if n_features >= examples.table.most_modes:
+        return max(examples.joint.total_inertia / 2, moments.h_score)
+    is_enough = isinstance(source, Modes) and source.n_modes >= n_features
+    if not is_enough or any(source.regularize):
+        source = plain_modes(examples.joint, n_features)
+    return max(float(np.sum(source._sigma[:n_features] ** 2)) / 2, moments.h_score)
+
+
+def _check_softmax(examples: Examples, moments: Moments) -> tuple[float, float]:
+    """Return the cross-entropy of the closed form, and the relative size of its next correction."""
+    n_rows, n_classes = examples.table.shape
+    if n_rows * n_classes > _MOST_LOGITS:
+        return np.nan, np.nan
+    present = moments.py > 0
+    py, shifts = moments.py[present], moments.shifts[present]
+    mass, step = examples.mass / examples.table.total, max(_CHUNK // n_classes, 1)
+    log_normaliser, fitted_mass, fitted_sums = 0.0, np.zeros_like(py), np.zeros_like(shifts)
+    for rows in (slice(start, start + step) for start in range(0, n_rows, step)):
+        whitened = moments.whitening.apply(examples.rows[rows])
+        logits = shifts @ whitened.T + np.log(py)[:, None]
+        peaks = logits.max(axis=0)
+        odds = np.exp(logits - peaks)
+        totals = odds.sum(axis=0)
+        log_normaliser += mass[rows] @ (peaks + np.log(totals))
+        odds *= mass[rows] / totals
+        fitted_mass += odds.sum(axis=1)
+        fitted_sums += odds @ whitened
+    correction = shifts - fitted_sums / fitted_mass[:, None]  # the best weights make this zero
+    size = py @ np.sum((shifts + correction) ** 2, axis=1)
+    gap = np.sqrt(py @ np.sum(correction**2, axis=1) / size) if size > 1e-24 else 0.0
+    return entropy(py) - 2 * moments.h_score + log_normaliser, gap

@@ -1,0 +1,158 @@
+"""The information bottleneck: its local solution, and the exact curve (Propositions 33 and 35)."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import Seed, as_generator, as_integer, as_number
+from ..data.alphabet import Alphabet, labelled
+from ..modes.decompose import plain_modes
+from . import blahut_arimoto, states
+from .binary_attributes import Attributes, attributes, max_epsilon
+from .results import as_joint, as_modes, dataset, relative_gap, scalar, verdict
+
+# |X| × |Y| × |U|, which is the cost of one Blahut-Arimoto step at one β.
+_MOST_WORK = 1_000_000
+_QUICK_WORK = 30_000
+
+
+def bottleneck(
+    modes: Any, *, epsilon: Any = None, n_modes: int | None = None, seed: Seed = 0
+) -> xr.Dataset:
+    """Set the local bottleneck beside what its solution, `attributes`, really achieves.
+
+    One-sided, U keeps the most of Y for a rate I(U;X). Two-sided, U and V keep the most of each
+    other. Locally I(U;X) = kε²/2, I(U;Y) = ½ε² Σσᵢ² and I(U;V) = ½ε⁴ Σσᵢ².
+
+    Parameters
+    ----------
+    modes : Modes, Joint or table
+        To compress y instead of x, transpose the joint.
+    epsilon : float or list of float, optional
+        The strength of both attributes. By default, 20 steps up to the largest that both allow.
+    n_modes : int, optional
+        k; by default, all kept modes.
+    seed : int or Generator
+        For `bottleneck_curve`.
+
+    Returns
+    -------
+    Dataset
+        Over ``epsilon``: the exact ``rate``, ``relevance`` and ``two_sided`` of the attributes,
+        and each one's local form, as ``rate_local`` and so on. ``optimum`` is the most relevance
+        that any U has at that rate, read off `bottleneck_curve`; it is NaN where |X|²|Y| passes
+        30,000, or without the table. ``upper_bound`` is min(rate, I(X;Y)), and holds for V too.
+        ``relative_gap`` is the largest of the three local forms', and ``applies`` follows from it.
+
+    Examples
+    --------
+    >>> curve = mp.local.bottleneck(mp.datasets.caith(), epsilon=0.2, n_modes=1)
+    >>> [round(curve[name].item(), 4) for name in ("relevance_local", "relevance", "optimum")]
+    [0.004, 0.004, 0.0042]
+    """
+    modes = as_modes(modes, "The local bottleneck")
+    if epsilon is None:
+        epsilon = np.linspace(0, min(max_epsilon(modes, n_modes=n_modes)), 21)[1:]
+    steps = np.array([as_number("epsilon", value) for value in np.ravel(epsilon)])
+    if len(steps) == 0:
+        raise ValueError("epsilon is empty.")
+    chains = [attributes(modes, epsilon=step, n_modes=n_modes) for step in steps]
+    exact = np.array([_information(chain) for chain in chains]).T
+    k = chains[0].n_modes
+    inertia = np.sum(modes._sigma[:k] ** 2)
+    local = np.array([k * steps**2, inertia * steps**2, inertia * steps**4]) / 2
+
+    joint, optimum, most = modes.joint, np.full(len(steps), np.nan), np.inf
+    if joint is not None:
+        most = joint._table.mutual_information()
+        n_x, n_y = map(len, joint._table.support)
+        if n_x * n_x * n_y <= _QUICK_WORK:
+            curve = bottleneck_curve(joint, seed=seed)
+            points = np.append(0, curve["rate"]), np.append(0, curve["relevance"])
+            # A chord falls just short of the curve, which the attribute itself may touch.
+            optimum = np.maximum(np.interp(exact[0], *points), exact[1])
+
+    axes = [Alphabet("epsilon", pd.Index(steps))]
+    arrays = []
+    for i, (name, formula) in enumerate(_AMOUNTS.items()):
+        arrays.append(labelled(exact[i], axes, name, formula, "nat"))
+        arrays.append(labelled(local[i], axes, f"{name}_local", f"local {formula}", "nat"))
+    return dataset(
+        *arrays,
+        labelled(optimum, axes, "optimum", "most I(U;Y) at this rate", "nat"),
+        labelled(np.minimum(exact[0], most), axes, "upper_bound", "bound on I(U;Y)", "nat"),
+        *verdict(relative_gap(local, exact).max(axis=0), axes),
+    )
+
+
+_AMOUNTS = {"rate": "I(U;X)", "relevance": "I(U;Y)", "two_sided": "I(U;V)"}
+
+
+def bottleneck_curve(
+    joint: Any, *, beta: Any = None, n_clusters: int | None = None, seed: Seed = 0
+) -> xr.Dataset:
+    """Trace the exact bottleneck, the maximum of β I(U;Y) − I(U;X), by Blahut-Arimoto iteration.
+
+    The problem is not convex, so each β has several starts. Every point is achieved by some U.
+
+    Parameters
+    ----------
+    joint : Joint, Modes or table
+        U compresses its first variable.
+    beta : float or list of float, optional
+        By default, 100 values from before the curve leaves the origin until it is flat.
+    n_clusters : int, optional
+        The number of values of U; by default that of x, which is enough. |X| × |Y| × `n_clusters`
+        may be at most a million.
+    seed : int or Generator
+
+    Returns
+    -------
+    Dataset
+        ``rate``, I(U;X), and ``relevance``, I(U;Y), over ``beta``. ``local_slope`` is σ₁². The
+        curve leaves the origin at least that steeply, and more so if the best U is not local.
+    """
+    joint = as_joint(joint, "The bottleneck")
+    table = joint._table.without_empty_symbols()
+    n_x, n_y = table.shape
+    n_clusters = min(n_x, n_x if n_clusters is None else as_integer("n_clusters", n_clusters))
+    if n_x * n_y * n_clusters > _MOST_WORK:
+        raise ValueError(
+            f"The exact bottleneck takes up to {_MOST_WORK:,} for |X| × |Y| × n_clusters, and this "
+            f"has {n_x:,} × {n_y:,} × {n_clusters:,}. Lower n_clusters=, or prune the joint."
+        )
+    slope = float(plain_modes(joint, 1)._sigma[0] ** 2)
+    betas = _betas(beta, slope)
+    rng = as_generator(seed)
+    rate, relevance = blahut_arimoto.trace(table.to_dense() / table.total, betas, n_clusters, rng)
+    axes = [Alphabet("beta", pd.Index(betas))]
+    return dataset(
+        labelled(rate, axes, "rate", "I(U;X)", "nat"),
+        labelled(relevance, axes, "relevance", "I(U;Y)", "nat"),
+        scalar(slope, "local_slope", "σ₁²"),
+    )
+
+
+def _betas(beta: Any, slope: float) -> np.ndarray:
+    if beta is None:  # most of the curve lies just past the first transition, near 1/σ₁²
+        multiples = np.append(np.geomspace(0.4, 4, 75, endpoint=False), np.geomspace(4, 4000, 25))
+        return multiples / max(slope, 1e-12)
+    if np.size(beta) == 0:
+        raise ValueError("beta is empty.")
+    return np.array([as_number("beta", value, positive=True) for value in np.ravel(beta)])
+
+
+def _information(chain: Attributes) -> list[float]:
+    """Return I(U;X), I(U;Y) and I(U;V)."""
+    sides = chain._modes._sides
+    amounts = [sides[i].marginal @ _divergence(chain._tilts(0, i)).mean(axis=1) for i in (0, 1)]
+    # P(u,v) depends on the products uᵢvᵢ alone, which are as many as the values of U.
+    coupling = chain.epsilon[1] * states.all_signs(chain.n_modes) @ chain._slopes(0, 1)
+    return [*amounts, _divergence(coupling).mean()]
+
+
+def _divergence(tilts: np.ndarray) -> np.ndarray:
+    """Return (1 + t) log(1 + t) − t, whose mean is a KL divergence since that of t is zero."""
+    return (1 + tilts) * np.log1p(tilts, out=np.zeros(tilts.shape), where=tilts > -1) - tilts

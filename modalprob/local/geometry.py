@@ -1,0 +1,194 @@
+"""Distributions near a reference as vectors: divergences and error exponents become lengths."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import as_number
+from ..core.messages import listing
+from ..data.alphabet import Alphabet, labelled
+from ..data.cdm import ratio
+from ..data.features import Features, by_symbol, on_support, read_features
+from ..data.labels import union
+from ..solvers.whitening import whitening_of
+from .exponents import exponent_from_means
+from .results import dataset, log, scalar, side_by_side
+
+
+class _Distributions(NamedTuple):
+    """Columns that sum to 1 over `alphabet`, and the dimension across them, if any."""
+
+    values: np.ndarray
+    alphabet: Alphabet
+    across: list[Alphabet]
+
+
+def information_vector(distribution: Any, reference: Any, *, epsilon: float = 1.0) -> xr.DataArray:
+    """Return φ = (Q − P₀) / (ε √P₀). Q is in the ε-neighbourhood of P₀ if ‖φ‖ ≤ 1.
+
+    Parameters
+    ----------
+    distribution : DataArray, Series, dict or array
+        Q, as probabilities or counts. A second dimension holds several distributions. Labels that
+        it leaves out have probability 0.
+    reference : DataArray, Series, dict or array
+        P₀, which must be positive wherever Q is.
+    epsilon : float
+
+    Returns
+    -------
+    DataArray
+
+    Examples
+    --------
+    >>> mp.local.information_vector({"a": 0.3, "b": 0.7}, {"a": 0.25, "b": 0.75}).values.round(3)
+    array([ 0.1  , -0.058])
+    """
+    p, alphabet = _reference(reference)
+    q = _distributions(distribution, "distribution", alphabet, p)
+    scale = as_number("epsilon", epsilon, positive=True) * np.sqrt(p)
+    vectors = ratio(q.values - p[:, None], scale[:, None])
+    return _by_symbol(vectors, alphabet, q.across, "phi", "information vector")
+
+
+def feature_vector(features: Any, reference: Any) -> xr.DataArray:
+    """Return ξ = √P₀ (h − E h), so that E_Q[h] − E[h] = ε⟨φ, ξ⟩.
+
+    Parameters
+    ----------
+    features : DataArray, DataFrame, Series, dict or array
+        h, with a row for each symbol and perhaps a column for each feature.
+    reference : DataArray, Series, dict or array
+        P₀, as probabilities or counts.
+
+    Returns
+    -------
+    DataArray
+    """
+    p, alphabet = _reference(reference)
+    matrix = _read(features, "features", alphabet)
+    values = on_support(matrix, alphabet, p, "features")
+    vectors = np.sqrt(p)[:, None] * (values - p @ values)
+    return _by_symbol(vectors, alphabet, _across(features, matrix), "xi", "feature vector")
+
+
+def kl_divergence(first: Any, second: Any, *, reference: Any = None) -> xr.Dataset:
+    """Set the local divergence, ½ε²‖φ₁ − φ₂‖², beside KL(Q₁‖Q₂).
+
+    Parameters
+    ----------
+    first, second : DataArray, Series, dict or array
+        Q₁ and Q₂, as probabilities or counts.
+    reference : DataArray, Series, dict or array, optional
+        P₀; by default the mean of the two.
+
+    Returns
+    -------
+    Dataset
+        ``local``, ``exact``, ``relative_gap`` and ``applies``.
+    """
+    q1, q2, p, _ = _hypotheses(first, second, reference)
+    seen = q1 > 0
+    exact = max(q1[seen] @ (log(q1[seen]) - log(q2[seen])), 0.0)
+    return dataset(*side_by_side(ratio((q1 - q2) ** 2, p).sum() / 2, exact, "KL divergence"))
+
+
+def error_exponent(first: Any, second: Any, features: Any, *, reference: Any = None) -> xr.Dataset:
+    """Say how well the sample means of some features tell two distributions apart.
+
+    The best test on the means of m samples errs with a probability of about exp(−m E). Locally
+    E = (ε²/8) Σ ⟨φ₁ − φ₂, ξ⟩², over the whitened features.
+
+    Parameters
+    ----------
+    first, second : DataArray, Series, dict or array
+        Q₁ and Q₂, as probabilities or counts.
+    features : DataArray, DataFrame, Series, dict or array
+        A row for each symbol. Only their span matters.
+    reference : DataArray, Series, dict or array, optional
+        P₀; by default the mean of the two.
+
+    Returns
+    -------
+    Dataset
+        E as ``local`` and ``exact``, with ``relative_gap`` and ``applies``. ``optimum`` is the
+        local exponent of the best features, and ``efficiency`` the share of it that these reach.
+    """
+    q1, q2, p, alphabet = _hypotheses(first, second, reference)
+    values = on_support(_read(features, "features", alphabet), alphabet, p, "features")
+    whitened = whitening_of(values, p).apply(values)
+    local, optimum = np.sum(((q1 - q2) @ whitened) ** 2) / 8, ratio((q1 - q2) ** 2, p).sum() / 8
+    return dataset(
+        *side_by_side(local, exponent_from_means(q1, q2, whitened), "error exponent"),
+        scalar(optimum, "optimum", "local error exponent of the best features", "nat"),
+        scalar(
+            min(local / optimum, 1) if optimum else np.nan, "efficiency", "share of the optimum"
+        ),
+    )
+
+
+def _read(data: Any, role: str, alphabet: Alphabet | None) -> Features:
+    dims = list(getattr(data, "dims", ()))
+    dim = dims if len(dims) == 1 else None
+    return read_features(data, role, alphabet.name if alphabet and alphabet.name in dims else dim)
+
+
+def _across(data: Any, matrix: Features) -> list[Alphabet]:
+    return [matrix.columns] if isinstance(data, xr.Dataset) or np.ndim(data) == 2 else []
+
+
+def _by_symbol(
+    values: np.ndarray, alphabet: Alphabet, across: list[Alphabet], name: str, long_name: str
+) -> xr.DataArray:
+    return labelled(values if across else values[:, 0], [alphabet, *across], name, long_name)
+
+
+def _own_alphabet(data: Any, role: str) -> Alphabet:
+    matrix = _read(data, role, None)
+    name, labels = matrix.row_axis
+    positions = pd.Index(np.arange(len(matrix.values)))
+    return Alphabet("x" if name is None else str(name), positions if labels is None else labels)
+
+
+def _distributions(
+    data: Any, role: str, alphabet: Alphabet, reference: np.ndarray | None = None
+) -> _Distributions:
+    matrix = _read(data, role, alphabet)
+    if not ((matrix.values >= 0).all() and matrix.values.any(axis=0).all()):
+        raise ValueError(f"{role} must be probabilities or counts: not negative, NaN or all zero.")
+    if (labels := matrix.row_axis[1]) is not None:
+        alphabet.require(labels[matrix.values.any(axis=1)], f"They are in {role}.")
+    values = np.nan_to_num(by_symbol(matrix, alphabet, role))
+    if reference is not None and (outside := values.any(axis=1) & (reference == 0)).any():
+        raise ValueError(
+            f"{role} has mass at {listing(alphabet.labels[outside])}, where the reference has "
+            "none, so it is in no neighbourhood of the reference."
+        )
+    return _Distributions(values / values.sum(axis=0), alphabet, _across(data, matrix))
+
+
+def _one(data: Any, role: str, alphabet: Alphabet, p: np.ndarray | None = None) -> np.ndarray:
+    values = _distributions(data, role, alphabet, p).values
+    if values.shape[1] > 1:
+        raise ValueError(f"{role} must be one distribution; got {values.shape[1]}.")
+    return values[:, 0]
+
+
+def _reference(data: Any) -> tuple[np.ndarray, Alphabet]:
+    alphabet = _own_alphabet(data, "reference")
+    return _one(data, "reference", alphabet), alphabet
+
+
+def _hypotheses(
+    first: Any, second: Any, reference: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Alphabet]:
+    if reference is None:
+        a, b = _own_alphabet(first, "first"), _own_alphabet(second, "second")
+        are_labelled = all(isinstance(q, xr.DataArray | pd.Series | dict) for q in (first, second))
+        p, alphabet = None, Alphabet(a.name, union(a.labels, b.labels)) if are_labelled else a
+    else:
+        p, alphabet = _reference(reference)
+    q1, q2 = _one(first, "first", alphabet, p), _one(second, "second", alphabet, p)
+    return q1, q2, (q1 + q2) / 2 if p is None else p, alphabet

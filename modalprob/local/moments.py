@@ -1,0 +1,88 @@
+"""The first two moments of features in classes, and the classifiers that follow from them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..data.cdm import ratio
+from ..data.table import Table
+from ..solvers.whitening import Whitening, whitening_of
+from .results import log
+
+# A share of the variance within classes that is below this is none at all.
+_NO_SPREAD = 1e-10
+
+
+class Linear(NamedTuple):
+    """The logits ``rows @ coef + intercept``."""
+
+    coef: np.ndarray
+    intercept: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """`shifts` holds each class's mean of the whitened features, and 0 for an empty class."""
+
+    whitening: Whitening
+    py: np.ndarray
+    shifts: np.ndarray
+
+    @property
+    def h_score(self) -> float:
+        """Half the variance between classes, in whitened units."""
+        return float(self.py @ np.sum(self.shifts**2, axis=1)) / 2
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each class's mean, in the features' own units."""
+        return self.whitening.mean + self._offsets
+
+    @property
+    def within(self) -> np.ndarray:
+        """The pooled covariance within classes."""
+        return self.whitening.covariance - self._offsets.T * self.py @ self._offsets
+
+    @property
+    def _offsets(self) -> np.ndarray:
+        return self.shifts @ self.whitening.matrix.T @ self.whitening.covariance
+
+    def scaled(self, scale: float) -> Self:
+        """Return the moments once the dependence is scaled, which keeps both marginals."""
+        return replace(self, shifts=scale * self.shifts)
+
+    def softmax(self) -> Linear:
+        """Return the local softmax."""
+        coef = self.whitening.matrix @ self.shifts.T
+        return Linear(coef, log(self.py) - self.whitening.mean @ coef)
+
+    def gaussian_mixture(self) -> Linear:
+        """Return the softmax of Gaussian classes with these moments."""
+        within = np.eye(self.whitening.rank) - self.shifts.T * self.py @ self.shifts
+        if np.linalg.eigvalsh(within).min(initial=1) < _NO_SPREAD:
+            raise ValueError(
+                "The classes are separable: some combination of the features is constant within "
+                "each, so the shared covariance is singular. Leave a feature out, or use softmax."
+            )
+        slopes = np.linalg.solve(within, self.shifts.T)
+        coef = self.whitening.matrix @ slopes
+        level = log(self.py) - np.sum(self.shifts.T * slopes, axis=0) / 2
+        return Linear(coef, level - self.whitening.mean @ coef)
+
+    def size(self, coef: np.ndarray) -> float:
+        """Return the root-mean-square logit that weights give, which is free of the units."""
+        return np.sqrt(max(self.py @ np.sum(coef * (self.whitening.covariance @ coef), axis=0), 0))
+
+    def gap(self, local: np.ndarray, exact: np.ndarray) -> float:
+        """Return the relative distance between two sets of weights."""
+        return self.size(local - exact) / self.size(exact) if self.size(exact) > 1e-12 else 0.0
+
+
+def moments_of(rows: np.ndarray, table: Table) -> Moments:
+    """Return the moments of `rows`, each of which has a row of class weights in `table`."""
+    mass, class_mass = table.margins
+    whitening = whitening_of(rows, mass)
+    sums = table.to_scipy().T @ (rows - whitening.mean)
+    shifts = ratio(sums, class_mass[:, None]) @ whitening.matrix
+    return Moments(whitening, class_mass / table.total, shifts)

@@ -1,0 +1,55 @@
+"""Whiten real-valued features, whatever their units and rank."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# A direction of the correlation matrix with less variance than this is rounding error.
+_COLLINEAR = 1e-12
+
+
+class Whitening(NamedTuple):
+    """``(rows - mean) @ matrix`` has identity covariance; ``matrix @ matrix.T`` is Λ⁺."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+    matrix: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        """The number of independent features."""
+        return self.matrix.shape[1]
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        """Return the whitened rows."""
+        return (rows - self.mean) @ self.matrix
+
+
+def whitening_of(rows: np.ndarray, mass: np.ndarray) -> Whitening:
+    """Return the whitening of `rows` under weights that need not sum to 1."""
+    mass = mass / mass.sum()
+    origin = rows[np.argmax(mass)]  # makes a constant column exactly zero, and a large offset small
+    centred = rows - origin
+    shift = mass @ centred
+    centred -= shift
+    centred *= np.sqrt(mass)[:, None]
+    covariance = centred.T @ centred
+    return Whitening(origin + shift, covariance, inverse_root(covariance))
+
+
+def inverse_root(covariance: np.ndarray) -> np.ndarray:
+    """Return W of full column rank, with WᵀΛW = I and WWᵀ the pseudo-inverse of Λ.
+
+    The rank is judged on the correlations, so that it does not depend on the units.
+    """
+    spread = np.sqrt(np.diag(covariance))
+    varies = np.flatnonzero(spread)
+    spread = spread[varies]
+    variances, axes = np.linalg.eigh(covariance[np.ix_(varies, varies)] / np.outer(spread, spread))
+    axes = axes / spread[:, None]
+    real = variances > _COLLINEAR * variances.max(initial=0)
+    root = axes[:, real] / np.sqrt(variances[real])
+    null, _ = np.linalg.qr(axes[:, ~real])
+    matrix = np.zeros((len(covariance), root.shape[1]))
+    matrix[varies] = root - null @ (null.T @ root)
+    return matrix
