@@ -4,6 +4,9 @@ P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)). Start with `decompose`. The pub
 ``__all__`` lists, here and in the subpackages that it names.
 """
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
 from . import datasets, local
 from ._version import __version__
@@ -21,6 +24,9 @@ from .loading import load
 from .modes.decompose import decompose
 from .modes.result import Modes
 
+if TYPE_CHECKING:
+    from . import models
+
 __all__ = [
     "ApproximationWarning",
     "ConvergenceWarning",
@@ -35,5 +41,16 @@ __all__ = [
     "decompose",
     "load",
     "local",
+    "models",
     "set_options",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":  # PyMC takes seconds to import
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

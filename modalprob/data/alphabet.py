@@ -98,7 +98,12 @@ class Alphabet:
 
 def mode_axis(n_modes: int) -> Alphabet:
     """Return the dimension ``mode``, which counts from 1."""
-    return Alphabet("mode", pd.Index(np.arange(1, n_modes + 1)))
+    return numbered("mode", n_modes, first=1)
+
+
+def numbered(name: str, length: int, *, first: int = 0) -> Alphabet:
+    """Return a dimension whose labels are consecutive integers."""
+    return Alphabet(name, pd.Index(np.arange(first, first + length)))
 
 
 def alphabet_pair(

@@ -1,19 +1,21 @@
 """Read real-valued features: a row for each record or symbol, and a column for each feature."""
 
+import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ..core.messages import listing, quote
-from .alphabet import Alphabet, free_axis
+from .alphabet import Alphabet, free_axis, numbered
 from .encoding import as_column
 from .labels import check_unique
 from .layout import as_floats, place
 
 Dims = Hashable | Sequence[Hashable] | None
+Rows: TypeAlias = xr.DataArray | pd.Series | np.ndarray
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
 
@@ -26,23 +28,13 @@ class Features(NamedTuple):
     """
 
     values: np.ndarray
-    rows: xr.DataArray | pd.Series | np.ndarray
+    rows: Rows
     axis: Alphabet | None
 
     @property
     def columns(self) -> Alphabet:
         """The features' labels, which are positions if they have none."""
-        return self.axis or Alphabet("feature", pd.Index(np.arange(self.values.shape[1])))
-
-    @property
-    def frame(self) -> xr.DataArray:
-        """The row numbers, with the dimensions and coordinates that a result by row takes."""
-        if isinstance(self.rows, xr.DataArray):
-            return self.rows
-        if isinstance(self.rows, pd.Series):
-            axis = free_axis(self.rows.index.name, self.rows.index, "record")
-            return xr.DataArray(self.rows.to_numpy(), axis.coords, [axis.name])
-        return xr.DataArray(self.rows, dims=["record"] * self.rows.ndim)
+        return self.axis or numbered("feature", self.values.shape[1])
 
     @property
     def row_axis(self) -> tuple[Hashable, pd.Index | None]:
@@ -114,6 +106,23 @@ def read_like(data: Any, fitted: Alphabet, role: str) -> Features:
     return Features(values, rows, fitted)
 
 
+def rows_like(data: Any, shape: tuple[int, ...]) -> Rows:
+    """Return a number for each value of a variable, in a container with its shape and index."""
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    if isinstance(data, xr.DataArray):
+        return xr.DataArray(numbers, data.coords, data.dims)
+    return pd.Series(numbers, data.index) if isinstance(data, pd.Series) else numbers
+
+
+def frame_of(rows: Rows) -> xr.DataArray:
+    """Give row numbers the dimensions and coordinates that a result by row takes."""
+    if isinstance(rows, pd.Series):
+        axis = free_axis(rows.index.name, rows.index, "record")
+        return xr.DataArray(rows.to_numpy(), axis.coords, [axis.name])
+    is_list = isinstance(rows, np.ndarray) and rows.ndim == 1
+    return xr.DataArray(rows, dims=["record"] if is_list else None)
+
+
 def by_symbol(features: Features, alphabet: Alphabet, role: str) -> np.ndarray:
     """Order the rows like `alphabet`, with NaN for the symbols that have none."""
     _, labels = features.row_axis
@@ -178,7 +187,7 @@ def _from_dataarray(data: xr.DataArray, role: str, dim: Dims) -> Features:
     data = data.transpose(..., *across)
     frame = data.drop_vars([name for name, c in data.coords.items() if set(c.dims) & set(across)])
     frame = frame.isel(dict.fromkeys(across, slice(1))).squeeze(across) if data.size else frame
-    rows = xr.DataArray(np.arange(frame.size).reshape(frame.shape), frame.coords, frame.dims)
+    rows = rows_like(frame, frame.shape)
     values = _numbers(data, role).reshape(rows.size, data.size // max(rows.size, 1))
     if not across:
         return Features(values, rows, _lone(data.name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,14 +33,15 @@ class Groups:
     codes: dict[int, np.ndarray]
     alphabets: tuple[Alphabet, Alphabet]
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         """The number of records in each group."""
         return np.bincount(self.group, self.weights, len(self.axis))
 
-    def counts(self, side: int) -> sparse.csr_array:
-        """Count one variable's symbols in each group."""
-        return self.tally(self.codes[side], len(self.alphabets[side]))
+    @cached_property
+    def counts(self) -> dict[int, sparse.csr_array]:
+        """Each variable's symbols, counted in each group."""
+        return {i: self.tally(codes, len(self.alphabets[i])) for i, codes in self.codes.items()}
 
     def tally(self, codes: np.ndarray, n_codes: int) -> sparse.csr_array:
         """Count any code of the records in each group."""

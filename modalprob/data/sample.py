@@ -1,11 +1,14 @@
 """What a table knows of the records behind it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
+from ..core.arguments import as_number, check_choice
 from .table import Table
+
+SampleSize = float | Literal["effective"] | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,23 @@ class Sample:
         if table.total < 2**53 and np.array_equal(values, np.floor(values)):
             return cls.of_records(int(table.total), None)
         return cls(None, None, True)
+
+    def size(self, total: float, n: SampleSize) -> float:
+        """Return the sample size for inference on a table with this total: `n`, or the count."""
+        if n is None and self.weighted:
+            effective = ", or n='effective' for (Σw)²/Σw²" if self.sum_squared_weights else ""
+            raise ValueError(
+                f"Inference needs a sample size, and the sum of weights or probabilities, "
+                f"{total:.6g}, is not one. Pass the number of records as n={effective}."
+            )
+        if not isinstance(n, str):
+            return total if n is None else as_number("n", n, positive=True)
+        check_choice("n", n, ("effective",))
+        if self.sum_squared_weights is None:
+            raise ValueError(
+                "n='effective' needs the records' weights, which a table does not hold."
+            )
+        return total * (total / self.sum_squared_weights)
 
     def __add__(self, other: Self) -> Self:
         n = self.n_records, other.n_records

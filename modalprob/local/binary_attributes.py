@@ -12,14 +12,14 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, as_pair, check_ch
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis
+from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
 from ..data.cdm import ratio
 from ..data.groups import Groups, read_groups
 from ..modes.result import Modes
 from . import states
 from .exponents import exponent_from_means
 from .results import as_modes, dataset, rms_gap, rounded_down, side_by_side, verdict
-from .simulation import check_size, draw_tilted, group_axis, simulated
+from .simulation import check_size, draw_tilted, simulated
 
 Which = Literal["u", "v", "uv"]
 
@@ -227,13 +227,12 @@ class Attributes(Described):
         probability = self._exact_posterior(data, of)
         exact, local = sign_means(probability, self.n_modes), self._local_means(data, of)
         axes = data.axis, mode_axis(self.n_modes)
-        arrays = []
-        for i, name in enumerate(of):
-            arrays.append(labelled(exact[i], axes, name, "posterior mean"))
-            arrays.append(labelled(local[i], axes, f"{name}_local", "local posterior mean"))
-        values = [states.sign_axis(f"{name}_value", self.n_modes) for name in of]
-        arrays.append(labelled(probability, [data.axis, *values], "probability", "posterior"))
-        return dataset(*arrays, *verdict(rms_gap(local, exact)))
+        means = [
+            labelled(local[i], axes, f"{name}_local", "local posterior mean")
+            for i, name in enumerate(of)
+        ]
+        arrays = self._posterior_arrays(data, of, probability)
+        return dataset(*arrays, *means, *verdict(rms_gap(local, exact)))
 
     def simulate(self, n_groups: int, size: int, *, of: Which = "u", seed: Seed = 0) -> xr.Dataset:
         """Draw groups of records (x, y), each group with attributes of its own.
@@ -266,7 +265,7 @@ class Attributes(Described):
             return likelihood
 
         cells = draw_tilted(mass, chance, shape, rng)
-        axes = group_axis(n_groups), mode_axis(self.n_modes)
+        axes = numbered("group", n_groups), mode_axis(self.n_modes)
         hidden = {name: labelled(signs["uv".index(name)], axes, name, "attribute") for name in of}
         return simulated(self._modes._alphabets, [codes[cells] for codes in symbols], hidden)
 
@@ -297,20 +296,30 @@ class Attributes(Described):
         return self.epsilon[1] * (signs * self._slopes(0, 1)) @ signs.T
 
     def _sums(self, data: Groups, axis: int) -> np.ndarray:
-        return data.counts(axis) @ self._features(axis)
+        return data.counts[axis] @ self._features(axis)
 
     def _exact_posterior(self, data: Groups, of: Which) -> np.ndarray:
         states.all_signs(self.n_modes, n_attributes=len(of))
         shape = len(data.axis), 2 ** (len(of) * self.n_modes)
         check_dense("The exact posterior", shape, "Use fewer modes or groups")
         likelihoods = [
-            states.log_likelihoods(data.counts(axis), self._tilts(attribute, axis))
+            states.log_likelihoods(data.counts[axis], self._tilts(attribute, axis))
             for attribute, axis in _evidence(data, of)
         ]
         if of == "uv":
             u, v = likelihoods
             return states.pair_posterior(u, v, self._coupling(), data.sizes)
         return states.posterior_of(likelihoods[0])
+
+    def _posterior_arrays(
+        self, data: Groups, of: Which, probability: np.ndarray
+    ) -> list[xr.DataArray]:
+        means, axes = sign_means(probability, self.n_modes), (data.axis, mode_axis(self.n_modes))
+        values = [states.sign_axis(f"{name}_value", self.n_modes) for name in of]
+        return [
+            *(labelled(means[i], axes, name, "posterior mean") for i, name in enumerate(of)),
+            labelled(probability, [data.axis, *values], "probability", "posterior"),
+        ]
 
     def _local_means(self, data: Groups, of: Which) -> np.ndarray:
         pairs = _evidence(data, of)

@@ -8,7 +8,7 @@ import xarray as xr
 from ..core.options import check_dense
 from ..data.alphabet import Alphabet, labelled
 from ..data.examples import Examples, read_examples
-from ..data.features import Dims, Features, read_like
+from ..data.features import Dims, Rows, frame_of, read_like
 from ..modes.decompose import plain_modes
 from ..modes.result import Modes
 from .moments import Linear, Moments, moments_of
@@ -62,7 +62,7 @@ def softmax(
     >>> bool(abs(fit.coef - modes.sigma * modes.g).max() < 1e-12), round(fit.h_score.item(), 4)
     (True, 0.1147)
     """
-    examples = _read(features, labels, dim, weights, missing)
+    examples = examples_of(features, labels, dim, weights, missing)
     moments = moments_of(examples.rows, examples.table)
     cross_entropy, gap = _check_softmax(examples, moments)
     local = entropy(moments.py) - moments.h_score
@@ -89,7 +89,7 @@ def h_score(
     The parameters are those of `softmax`. On the records that it is computed from, k features of
     pure noise score about k (classes − 1) / 2n.
     """
-    examples = _read(features, labels, dim, weights, missing)
+    examples = examples_of(features, labels, dim, weights, missing)
     return moments_of(examples.rows, examples.table).h_score
 
 
@@ -113,7 +113,7 @@ def gaussian_mixture(
         ``relative_gap`` is the distance to the weights of `softmax`, which take the total
         covariance for Λ_w, and ``applies`` says whether it is at most 10%.
     """
-    examples = _read(features, labels, dim, weights, missing)
+    examples = examples_of(features, labels, dim, weights, missing)
     moments = moments_of(examples.rows, examples.table)
     exact = moments.gaussian_mixture()
     axis, classes = examples.features, examples.classes
@@ -148,7 +148,8 @@ def class_probabilities(fit: xr.Dataset, features: Any) -> xr.DataArray:
     axis, classes = (Alphabet(str(dim), coef.get_index(dim)) for dim in coef.dims)
     new = read_like(features, axis, "features")
     check_dense("The probabilities", (len(new.values), len(classes)), "Predict in pieces")
-    return by_row(normalised_exp(new.values @ coef.values + fit["intercept"].values), new, classes)
+    logits = new.values @ coef.values + fit["intercept"].values
+    return by_row(normalised_exp(logits), new.rows, classes)
 
 
 def unknown_task(features: Any, joint: Any) -> xr.Dataset:
@@ -179,9 +180,9 @@ def unknown_task(features: Any, joint: Any) -> xr.Dataset:
     )
 
 
-def by_row(probabilities: np.ndarray, rows: Features, classes: Alphabet) -> xr.DataArray:
+def by_row(probabilities: np.ndarray, rows: Rows, classes: Alphabet) -> xr.DataArray:
     """Label class probabilities, of shape (rows, classes), like the features that they are for."""
-    frame = rows.frame.drop_vars(classes.name, errors="ignore")  # true classes would be overwritten
+    frame = frame_of(rows).drop_vars(classes.name, errors="ignore")  # the rows' true classes
     classes = classes.avoiding({*frame.dims, *frame.coords}, "y")
     return xr.DataArray(
         probabilities.reshape(*frame.shape, len(classes)),
@@ -192,9 +193,14 @@ def by_row(probabilities: np.ndarray, rows: Features, classes: Alphabet) -> xr.D
     ).assign_coords(classes.coords)
 
 
-def _read(features: Any, labels: Any, dim: Dims, weights: Any, missing: str) -> Examples:
+def examples_of(
+    features: Any, labels: Any, dim: Dims, weights: Any, missing: str, keep_unlabelled: bool = False
+) -> Examples:
+    """Read a classifier's data, in which modes stand for their joint."""
     labels = as_joint(labels, "A classifier") if isinstance(labels, Modes) else labels
-    return read_examples(features, labels, dim=dim, weights=weights, missing=missing)
+    return read_examples(
+        features, labels, dim=dim, weights=weights, missing=missing, keep_unlabelled=keep_unlabelled
+    )
 
 
 def _linear_arrays(linear: Linear, examples: Examples) -> tuple[xr.DataArray, xr.DataArray]:

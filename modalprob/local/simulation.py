@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..core.arguments import as_integer
@@ -48,8 +47,3 @@ def simulated(
         for side, alphabet, at in zip("xy", alphabets, codes, strict=True)
     }
     return xr.Dataset({**records, **hidden})
-
-
-def group_axis(n_groups: int) -> Alphabet:
-    """Return the dimension ``group`` of a simulation."""
-    return Alphabet("group", pd.Index(np.arange(n_groups)))

@@ -13,7 +13,7 @@ from ..core.arguments import Seed, as_generator
 from ..core.display import Described, Description
 from ..core.messages import ApproximationWarning, plural, warn
 from ..core.options import check_dense, fits_dense
-from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis
+from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
 from ..data.cdm import ratio
 from ..data.groups import Groups, read_groups
 from ..modes.decompose import plain_modes
@@ -30,7 +30,7 @@ from .results import (
     rounded_down,
     verdict,
 )
-from .simulation import check_size, draw_tilted, group_axis, simulated
+from .simulation import check_size, draw_tilted, simulated
 
 # Finding every mode takes a dense SVD, which is a few seconds at this size.
 _MOST_MODES = 2_000
@@ -221,7 +221,7 @@ class CommonInformation(Described):
             return draw_tilted(marginal, lambda group, at: chances[at, w[group]], shape, rng)
 
         values = self._w_axis.labels.to_numpy()[w]
-        hidden = {"w": labelled(values, [group_axis(n_groups)], "w", "common variable")}
+        hidden = {"w": labelled(values, [numbered("group", n_groups)], "w", "common variable")}
         return simulated(self._modes._alphabets, [draw(0), draw(1)], hidden)
 
     def _require_w(self) -> None:
@@ -259,13 +259,13 @@ class CommonInformation(Described):
         return self._modes._sides[axis].marginal * np.maximum(1 + self._tilts(axis).T, 0)
 
     def _sums(self, data: Groups) -> np.ndarray:
-        return np.sum([data.counts(axis) @ self._features(axis) for axis in data.codes], axis=0)
+        return np.sum([data.counts[axis] @ self._features(axis) for axis in data.codes], axis=0)
 
     def _evidence(self, data: Groups) -> np.ndarray:
         return np.sqrt(self.value) * both_signs(self._sums(data))
 
     def _exact_posterior(self, data: Groups) -> np.ndarray:
-        parts = (states.log_likelihoods(data.counts(i), self._tilts(i)) for i in data.codes)
+        parts = (states.log_likelihoods(data.counts[i], self._tilts(i)) for i in data.codes)
         return states.posterior_of(sum(parts, log(self._prior)))
 
     def _local_posterior(self, data: Groups) -> np.ndarray:

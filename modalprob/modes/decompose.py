@@ -133,7 +133,7 @@ def decompose(
         )
         joint = x if isinstance(x, Joint) else Joint.from_table(x, totals=totals)
         joint = joint.prune(min_count, rare=rare)
-    modes = _fit(joint, _settle_n_modes(joint, n_modes), regularize, settings)
+    modes = _fit(joint, settle_n_modes(joint, n_modes), regularize, settings)
     warn_if_degenerate(modes._sides, modes._sigma, joint)
     return modes
 
@@ -142,7 +142,7 @@ def plain_modes(joint: Joint, n_modes: int | None) -> Modes:
     """Fit up to `n_modes` modes for the library's own use, without remarks on the data."""
     if n_modes is not None:
         n_modes = min(n_modes, joint._table.most_modes)
-    return _fit(joint, _settle_n_modes(joint, n_modes), (0.0, 0.0), Settings())
+    return _fit(joint, settle_n_modes(joint, n_modes), (0.0, 0.0), Settings())
 
 
 def _refuse_unused(kind: str, **given: bool) -> None:
@@ -150,7 +150,8 @@ def _refuse_unused(kind: str, **given: bool) -> None:
         raise TypeError(f"{' and '.join(unused)} can only be used with {kind}.")
 
 
-def _settle_n_modes(joint: Joint, n_modes: int | None) -> int:
+def settle_n_modes(joint: Joint, n_modes: int | None) -> int:
+    """Choose the number of modes, or check that the table has so many."""
     support = joint._table.support
     for alphabet, present in zip(joint._alphabets, support, strict=True):
         if len(present) == 1:

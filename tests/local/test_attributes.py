@@ -179,8 +179,13 @@ class TestBottleneck:
         )  # fmt: skip
         rate, relevance, _, beta = map(np.array, peer.get_bottleneck())
         curve = mp.local.bottleneck_curve(table, beta=beta / np.log(2))  # embo mixes bits and nats
-        assert_close(curve.rate, rate * np.log(2), atol=2e-3)
-        assert_close(curve.relevance, relevance * np.log(2), atol=2e-4)
+        rate, relevance = rate * np.log(2), relevance * np.log(2)
+        lead = curve.beta * (curve.relevance - relevance) - (curve.rate - rate)
+        assert (lead > -1e-7).all()
+        agree = lead.values < 1e-6  # elsewhere embo has stopped at a worse optimum
+        assert agree.sum() >= 12
+        assert_close(curve.rate[agree], rate[agree], atol=2e-3)
+        assert_close(curve.relevance[agree], relevance[agree], atol=2e-4)
 
     def test_the_curve_starts_at_least_as_steeply_as_the_first_mode_and_ends_at_all(self, modes):
         curve = mp.local.bottleneck_curve(modes)

@@ -1,0 +1,35 @@
+"""PyMC models, each beside its closed form.
+
+An adapter adds variables named ``{name}_…`` to the model whose ``with`` block it is called in, or
+to a new model, and returns a `Part`. `compare` sets the posterior beside the closed form.
+"""
+
+from .binary import AttributesPart, attributes
+from .common import CommonInformationPart, common_information
+from .comparison import Comparison, compare
+from .level_effect import EffectPart, effect
+from .low_rank import AssociationPart, association
+from .mixture import GaussianMixturePart, gaussian_mixture
+from .part import Part
+from .regression import SoftmaxPart, softmax
+from .sweeping import Sweep, sweep
+
+__all__ = [
+    "AssociationPart",
+    "AttributesPart",
+    "CommonInformationPart",
+    "Comparison",
+    "EffectPart",
+    "GaussianMixturePart",
+    "Part",
+    "SoftmaxPart",
+    "Sweep",
+    "association",
+    "attributes",
+    "common_information",
+    "compare",
+    "effect",
+    "gaussian_mixture",
+    "softmax",
+    "sweep",
+]

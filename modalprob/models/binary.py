@@ -1,0 +1,232 @@
+"""Groups of records, each with unknown ±1 attributes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+
+from ..core.messages import listing, plural
+from ..data.alphabet import Alphabet
+from ..data.groups import Groups, read_groups
+from ..local import binary_attributes as local
+from ..local import states
+from ..local.results import dataset, rms_gap
+from . import hidden
+from .builder import Builder, Tensor
+from .classes import divergences
+from .draws import Draws, Quantity
+from .part import Assessment, Part
+from .priors import Priors, Slot
+
+_PAIR = Alphabet("attribute", pd.Index(["u", "v"]))
+
+
+def attributes(
+    modes: Any,
+    *,
+    x: Any = None,
+    y: Any = None,
+    groups: Any = None,
+    dim: Hashable | None = None,
+    n_modes: int | None = None,
+    name: str = "attributes",
+    priors: Priors = None,
+) -> "AttributesPart":
+    """Add a model of groups that each have hidden attributes, of unknown strength ε.
+
+    The features are fixed, and the attributes are summed out, so that NUTS can run. Given x, each
+    group has a U, with P(x|u) = P(x)(1 + ε Σ uᵢ fᵢ(x)). Given y it has a V, and given both, a pair
+    (U, V). See `modalprob.local.Attributes`, whose ``simulate`` draws from these models.
+
+    Parameters
+    ----------
+    modes : Modes, Joint or table
+    x, y, groups, dim
+        Records in groups, as for `modalprob.local.Attributes`.
+    n_modes : int, optional
+        The number of signs in each attribute; by default, one for each kept mode. There may be 12
+        in all.
+    name : str
+        The prefix of the variables.
+    priors : dict, optional
+        For ``epsilon``, which has the dimension ``attribute`` for a pair. By default it is uniform
+        up to `modalprob.local.max_epsilon`. A prior that reaches past that is refused.
+
+    Returns
+    -------
+    AttributesPart
+    """
+    chain = local.attributes(modes, n_modes=n_modes)
+    data = read_groups(chain._modes._alphabets, x, y, groups, dim)
+    of = local.which_attributes(data, None)
+    signs = states.all_signs(chain.n_modes, n_attributes=len(of))
+    if data.sizes.max() < 2:
+        raise ValueError(
+            "Every group has one record, which says nothing of ε. It takes two or more."
+        )
+    symbols, mass, codes = _outcomes(chain, data)
+    counts = hidden.count_outcomes(data, codes, len(mass), len(signs) ** len(of))
+
+    limits = np.array(chain.max_epsilon)[list(data.codes)]
+    slot = Slot((_PAIR,) if of == "uv" else (), partial(_check_epsilon, chain, list(data.codes)))
+    builder = Builder(name, priors, {"epsilon": slot}, hidden.KEYS)
+    estimate = np.minimum(_moment_estimate(chain, data), limits)
+    start = np.clip(estimate, 0.05 * limits, 0.95 * limits).reshape(slot.shape)
+    epsilon = builder.prior(
+        "epsilon", pm.Uniform, lower=0, upper=limits.reshape(slot.shape), start=start
+    )
+
+    tilts = [
+        signs @ chain._features(axis)[at].T for axis, at in zip(data.codes, symbols, strict=True)
+    ]
+    if of == "uv":
+        prior, probabilities = _pair(
+            epsilon, tilts, signs * chain._modes._sigma[: chain.n_modes] @ signs.T
+        )
+    else:
+        prior, probabilities = (
+            pt.as_tensor(np.full(len(signs), 1 / len(signs))),
+            1 + epsilon * tilts[0],
+        )
+    hidden.observe_groups(builder, data, counts, prior, mass * probabilities)
+    facts = {
+        "model": f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}",
+        "records": hidden.describe_groups(data),
+    }
+    return AttributesPart(builder, facts, chain, data, estimate)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AttributesPart(Part):
+    """From `attributes`. Its canonical quantity is ``epsilon``.
+
+    The closed form takes ε from the variance of S and T between groups, and each sign's mean from
+    tanh(ε m S).
+    """
+
+    _chain: local.Attributes
+    _data: Groups
+    _estimate: np.ndarray
+
+    def posterior(self, idata: Any) -> xr.Dataset:
+        """Return the posterior of each fitted group's attributes, with ε averaged over.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+
+        Returns
+        -------
+        Dataset
+            The mean of each sign, as ``u`` or ``v``, and the ``probability`` of each value.
+        """
+        return self._label(self._data, self._probability(Draws(idata, self._builder), self._data))
+
+    def predict(
+        self,
+        idata: Any,
+        *,
+        x: Any = None,
+        y: Any = None,
+        groups: Any = None,
+        dim: Hashable | None = None,
+    ) -> xr.Dataset:
+        """Return `posterior` for new groups, which are given as to `attributes`."""
+        data = read_groups(self._data.alphabets, x, y, groups, dim)
+        local.which_attributes(data, self._of)
+        return self._label(data, self._probability(Draws(idata, self._builder), data))
+
+    @cached_property
+    def _of(self) -> local.Which:
+        return local.which_attributes(self._data, None)
+
+    def _with(self, epsilon: np.ndarray) -> local.Attributes:
+        return replace(self._chain, _epsilon=(epsilon.flat[0], epsilon.flat[-1]))
+
+    def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
+        return hidden.mean_over(
+            lambda epsilon: self._with(epsilon)._exact_posterior(data, self._of), draws["epsilon"]
+        )
+
+    def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset:
+        return dataset(*self._chain._posterior_arrays(data, self._of, probability))
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        axes = [_PAIR] if self._of == "uv" else []
+        return {"epsilon": Quantity(draws["epsilon"], axes, "strength of the attribute")}
+
+    def _closed_form(self) -> dict[str, np.ndarray]:
+        return {"epsilon": self._estimate}
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        exact = local.sign_means(self._probability(draws, self._data), self._chain.n_modes)
+        means = self._with(self._estimate)._local_means(self._data, self._of)
+        p, q = (np.stack([1 + m, 1 - m], axis=-1).clip(1e-16) / 2 for m in (exact, means))
+        divergence = divergences(p, q).sum() / len(self._data.axis)
+        return Assessment("group posteriors", (), rms_gap(means, exact), float(divergence))
+
+    @property
+    def _dependence(self) -> float:
+        return float(self._estimate.max())
+
+    def _gap_at(self, scale: float) -> float:
+        chain = self._with(scale * self._estimate)
+        exact = local.sign_means(chain._exact_posterior(self._data, self._of), chain.n_modes)
+        return rms_gap(chain._local_means(self._data, self._of), exact)
+
+
+def _outcomes(
+    chain: local.Attributes, data: Groups
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """Return the symbols and the mass of each outcome, and the outcome of each record."""
+    modes = chain._modes
+    if len(data.codes) == 1:
+        (axis,) = data.codes
+        support, codes = hidden.symbol_codes(data, modes, axis)
+        return [support], modes._sides[axis].marginal[support], codes
+    table = modes._require_joint("A pair of attributes")._table
+    rows, columns, mass = table.cells()
+    cells = pd.Index(np.ravel_multi_index((rows, columns), table.shape))
+    codes = cells.get_indexer(np.ravel_multi_index((data.codes[0], data.codes[1]), table.shape))
+    if (codes < 0).any():
+        x, y = (data.alphabets[axis].labels[data.codes[axis][codes < 0]] for axis in (0, 1))
+        raise ValueError(
+            f"The records have pairs that the table never has, and so the model cannot produce: "
+            f"{listing(dict.fromkeys(zip(x, y, strict=True)))}. Count them into the table, or "
+            "model x and y apart."
+        )
+    return [rows, columns], mass / table.total, codes
+
+
+def _pair(epsilon: Tensor, tilts: list[np.ndarray], overlap: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return P(u,v), and P(x,y | u,v) / P(x,y), with the pairs (u, v) along the first axis."""
+    size = len(overlap)
+    coupling = 1 + epsilon[0] * epsilon[1] * overlap.ravel()
+    x = 1 + epsilon[0] * np.repeat(tilts[0], size, axis=0)
+    y = 1 + epsilon[1] * np.tile(tilts[1], (size, 1))
+    return coupling / size**2, x * y / coupling[:, None]
+
+
+def _moment_estimate(chain: local.Attributes, data: Groups) -> np.ndarray:
+    """Estimate ε from the mean product of the features of two records in one group."""
+    n_pairs, products = data.sizes @ (data.sizes - 1) * chain.n_modes, []
+    for axis, counts in data.counts.items():
+        features = chain._features(axis)
+        products.append((np.sum((counts @ features) ** 2) - np.sum(counts @ features**2)) / n_pairs)
+    if len(products) == 2:  # V shifts X too, by σ times as much as it shifts Y
+        leak = np.mean(chain._modes._sigma[: chain.n_modes] ** 2)
+        products = list(np.linalg.lstsq([[1, leak], [leak, 1]], products)[0])
+    return np.sqrt(np.maximum(products, 0))
+
+
+def _check_epsilon(chain: local.Attributes, axes: list[int], draws: np.ndarray) -> None:
+    if draws.min() < 0:
+        raise ValueError("The prior for 'epsilon' must not reach below 0.")
+    for axis, most in zip(axes, np.atleast_1d(draws.max(axis=0)), strict=True):
+        local.check_epsilon(most, chain.max_epsilon[axis], chain._modes.dims[axis], chain.n_modes)

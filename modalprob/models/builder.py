@@ -1,0 +1,142 @@
+"""Add one adapter's variables, dimensions and data to a model that may hold others."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import rvs_in_graph
+
+from ..data.alphabet import Alphabet
+from .priors import Priors, Slot, add_prior, check_priors
+
+Tensor: TypeAlias = pt.TensorVariable
+# A labelled dimension, or the name of one that only counts rows.
+Axis = Alphabet | str
+
+
+class Builder:
+    """Checks names and priors before it changes the model, and records what it then adds.
+
+    `keys` lists every variable that may be added, besides those in `slots`.
+    """
+
+    def __init__(
+        self, name: str, priors: Priors, slots: Mapping[str, Slot], keys: Collection[str]
+    ) -> None:
+        if not isinstance(name, str) or not name or "/" in name or "::" in name:
+            raise ValueError(f"name must be text without '/' or '::'; got {name!r}.")
+        if not isinstance(priors, Mapping | None):
+            raise TypeError(f"priors must be a dict by parameter; got {priors!r}.")
+        current = pm.Model.get_context(error_if_none=False)
+        self.model: pm.Model = pm.Model() if current is None else current
+        self.name, self.priors, self._slots = name, dict(priors or {}), slots
+        self._keys = {*keys, *slots, *(f"raw_{key}" for key in slots)}
+        for full in sorted(map(self.full_name, self._keys)):
+            if full in self.model.named_vars or full in self.model.coords:
+                raise ValueError(
+                    f"The model already has {full!r}, so {name!r} is taken. Pass another name=."
+                )
+        check_priors(self.priors, slots)
+        self.variables: dict[str, Tensor] = {}
+        self.initvals: dict[str, np.ndarray] = {}
+        self.arrays: dict[str, np.ndarray] = {}
+        self.dims: dict[str, str] = {}
+
+    def full_name(self, key: str) -> str:
+        """Return the name under which the model knows a variable of ours."""
+        return self.model.name_for(f"{self.name}_{key}")
+
+    def dim(self, axis: Axis, length: int = 0) -> str:
+        """Return the model's dimension for an axis: its own name, if that is free or alike."""
+        own = axis if isinstance(axis, str) else axis.name
+        if own not in self.dims:
+            labels = None if isinstance(axis, str) else _plain(axis.labels)
+            dim = own if labels else self.full_name(own)
+            taken = {*self.model.named_vars, *map(self.full_name, self._keys)}
+            while dim in taken or (dim in self.model.coords and not self._has(dim, labels)):
+                dim = f"{self.name}_{dim}"
+            if dim not in self.model.coords:
+                self.model.add_coord(dim, labels, length=None if labels else length)
+            self.dims[own] = dim
+        return self.dims[own]
+
+    def add(self, key: str, make: Callable[..., Tensor], *axes: Axis, **options: Any) -> Tensor:
+        """Add ``make(name, dims=…, **options)``."""
+        assert key in self._keys, key
+        with self.model:
+            variable = make(
+                f"{self.name}_{key}", dims=tuple(map(self.dim, axes)) or None, **options
+            )
+        self.variables[key] = variable
+        return variable
+
+    def random(self, key: str, make: Any, *axes: Alphabet, start: Any, **options: Any) -> Tensor:
+        """Add a free variable of fixed shape, with its starting value."""
+        variable = self.add(key, make, *axes, shape=tuple(map(len, axes)), **options)
+        self.initvals[variable.name] = np.asarray(start, float)
+        return variable
+
+    def given(self, slot: str, start: Any, *, key: str | None = None) -> Tensor:
+        """Add the user's prior for a parameter."""
+        prior, (axes, _) = self.priors[slot], self._slots[slot]
+        shape = self._slots[slot].shape
+
+        def make(name: str, dims: tuple[str, ...] | None) -> Tensor:
+            return add_prior(self.model, prior, name, dims or (), shape)
+
+        variable = self.add(key or slot, make, *axes)
+        if variable in self.model.free_RVs and _allows(variable, start):
+            self.initvals[variable.name] = np.asarray(start, float)
+        return variable
+
+    def prior(
+        self, slot: str, make: Any, *, start: Any, key: str | None = None, **options: Any
+    ) -> Tensor:
+        """Add the user's prior for a parameter, or else the default one."""
+        if slot in self.priors:
+            return self.given(slot, start, key=key)
+        return self.random(key or slot, make, *self._slots[slot].axes, start=start, **options)
+
+    def derived(self, key: str, tensor: Tensor, *axes: Axis) -> Tensor:
+        """Add a deterministic variable."""
+        return self.add(key, pm.Deterministic, *axes, var=tensor)
+
+    def data(self, key: str, values: np.ndarray, *axes: Axis) -> Tensor:
+        """Add data. Only the axes that count rows may change their length later."""
+        for axis, length in zip(axes, values.shape, strict=True):
+            self.dim(axis, length)
+        shape = [None if isinstance(axis, str) else len(axis) for axis in axes]
+        variable = self.add(key, pm.Data, *axes, value=values, shape=tuple(shape))
+        self.arrays[variable.name] = values
+        return variable
+
+    def observe(self, key: str, make: Any, data: Tensor, *axes: Axis, **options: Any) -> None:
+        """Add an observed variable."""
+        variable = self.add(key, make, *axes, observed=data, **options)
+        self.arrays[variable.name] = self.arrays[data.name]
+
+    def potential(self, key: str, log_likelihood: Tensor) -> None:
+        """Add a likelihood that has no observed variable."""
+        self.add(key, pm.Potential, var=log_likelihood)
+
+    def _has(self, dim: str, labels: tuple[Any, ...] | None) -> bool:
+        return labels is not None and self.model.coords[dim] == labels
+
+
+def _plain(labels: pd.Index) -> tuple[Any, ...]:
+    """Return labels that every sampler and file can hold: numbers as they are, the rest as text."""
+    values = labels.tolist()
+    if {type(value) for value in values} in ({int}, {float}) and not labels.hasnans:
+        return tuple(values)
+    texts = tuple(map(str, values))
+    return texts if len(set(texts)) == len(texts) else tuple(map(repr, values))
+
+
+def _allows(variable: Tensor, value: Any) -> bool:
+    """Say whether a prior has any density at a starting value. One with parents is not tried."""
+    if any(parent is not variable for parent in rvs_in_graph(variable.owner.inputs)):
+        return False
+    return bool(np.isfinite(pm.logp(variable, value).eval(mode="FAST_COMPILE")).all())

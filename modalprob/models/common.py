@@ -1,0 +1,188 @@
+"""Groups of records, each with an unknown value of Wyner's common variable W."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+
+from ..core.messages import plural
+from ..data.alphabet import labelled, mode_axis
+from ..data.groups import Groups, read_groups
+from ..local import wyner
+from ..local.results import dataset, rms_gap, rounded_down
+from . import hidden
+from .builder import Builder
+from .classes import divergences
+from .draws import Draws, Quantity
+from .part import Assessment, Part
+from .priors import Priors, Slot, check_simplex
+
+_KEYS = ("root_nu", "sigma", *hidden.KEYS)
+
+
+def common_information(
+    modes: Any,
+    *,
+    x: Any = None,
+    y: Any = None,
+    groups: Any = None,
+    dim: Hashable | None = None,
+    n_modes: int | None = None,
+    name: str = "common",
+    priors: Priors = None,
+) -> "CommonInformationPart":
+    """Add a model of groups that each have a hidden W, given which x and y are independent.
+
+    The features are fixed, ν and its shares are learned, and W is summed out. See
+    `modalprob.local.CommonInformation`, whose ``simulate`` draws from this model.
+
+    Parameters
+    ----------
+    modes : Modes, Joint or table
+        Its dependence must be weak enough for W to exist.
+    x, y, groups, dim
+        Records in groups, as for `modalprob.local.Attributes`. Either variable may be left out.
+    n_modes : int, optional
+        By default, all of the table's modes whose σ is not 0.
+    name : str
+        The prefix of the variables.
+    priors : dict, optional
+        For ``nu`` and its ``share`` by mode. By default √ν is uniform up to the most that gives a
+        distribution, and the shares are Dirichlet(1). A prior that reaches past that is refused.
+
+    Returns
+    -------
+    CommonInformationPart
+    """
+    common = wyner.common_information(modes, n_modes=n_modes)
+    common._require_w()
+    if common.value == 0:
+        raise ValueError("The variables are independent, so there is no W to model.")
+    common = replace(common, _sigma=common._sigma[common._sigma > 0])
+    data = read_groups(common._modes._alphabets, x, y, groups, dim)
+    supports, codes = zip(
+        *(hidden.symbol_codes(data, common._modes, i) for i in data.codes), strict=True
+    )
+    shape, k = tuple(map(len, supports)), common.n_modes
+    cells = np.asarray(np.ravel_multi_index(codes, shape))
+    counts = hidden.count_outcomes(data, cells, int(np.prod(shape)), 2 * k)
+
+    limit, mode = common.value * common.max_scale, mode_axis(k)
+    slots = {
+        "nu": Slot((), partial(_check_nu, limit)),
+        "share": Slot((mode,), partial(check_simplex, "share")),
+    }
+    builder = Builder(name, priors, slots, _KEYS)
+    start = min(common.value, 0.95 * limit)
+    if "nu" in builder.priors:
+        nu = builder.given("nu", start)
+        root = pt.sqrt(nu)
+    else:
+        root = builder.random("root_nu", pm.Uniform, lower=0, upper=limit**0.5, start=start**0.5)
+        nu = builder.derived("nu", root**2)
+    if k == 1:
+        share = builder.derived("share", pt.ones(1), mode)
+    else:
+        share = builder.prior("share", pm.Dirichlet, a=np.ones(k), start=common._shares)
+    builder.derived("sigma", nu * share, mode)
+
+    probabilities = 1.0
+    for axis, at in zip(data.codes, np.indices(shape).reshape(len(shape), -1), strict=True):
+        symbols = np.flatnonzero(common._modes._sides[axis].marginal)[at]
+        tilts = wyner.both_signs(common._features(axis)[symbols]).T
+        probabilities *= common._modes._sides[axis].marginal[symbols] * (1 + root * tilts)
+    hidden.observe_groups(builder, data, counts, share[np.arange(2 * k) // 2] / 2, probabilities)
+    facts = {
+        "model": f"w, with {plural(k, 'mode')}, for each {data.axis.name}",
+        "records": hidden.describe_groups(data),
+    }
+    return CommonInformationPart(builder, facts, common, data)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CommonInformationPart(Part):
+    """From `common_information`. Its canonical quantities are ``nu`` and ``sigma``.
+
+    The closed form takes both from the modes, and each group's posterior from R in the
+    exponential form.
+    """
+
+    _common: wyner.CommonInformation
+    _data: Groups
+
+    def posterior(self, idata: Any) -> xr.Dataset:
+        """Return the posterior of each fitted group's W, with ν and its shares averaged over.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+
+        Returns
+        -------
+        Dataset
+            ``probability``, over the groups and ``w``.
+        """
+        return self._label(self._data, self._probability(Draws(idata, self._builder), self._data))
+
+    def predict(
+        self,
+        idata: Any,
+        *,
+        x: Any = None,
+        y: Any = None,
+        groups: Any = None,
+        dim: Hashable | None = None,
+    ) -> xr.Dataset:
+        """Return `posterior` for new groups, which are given as to `common_information`."""
+        data = read_groups(self._data.alphabets, x, y, groups, dim)
+        return self._label(data, self._probability(Draws(idata, self._builder), data))
+
+    def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
+        return hidden.mean_over(
+            lambda sigma: replace(self._common, _sigma=sigma)._exact_posterior(data), draws["sigma"]
+        )
+
+    def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset:
+        axes = data.axis, self._common._w_axis
+        return dataset(labelled(probability, axes, "probability", "posterior"))
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        return {
+            "nu": Quantity(draws["nu"], [], "local common information"),
+            "sigma": Quantity(
+                draws["sigma"], [mode_axis(self._common.n_modes)], "modal correlation"
+            ),
+        }
+
+    def _closed_form(self) -> dict[str, np.ndarray]:
+        return {"nu": np.array(self._common.value), "sigma": self._common._sigma}
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        exact, local = (
+            self._probability(draws, self._data),
+            self._common._local_posterior(self._data),
+        )
+        gap = rms_gap(local - self._common._prior, exact - self._common._prior)
+        return Assessment("group posteriors", (), gap, float(divergences(exact, local).mean()))
+
+    @property
+    def _dependence(self) -> float:
+        return float(np.sqrt(self._common.value))
+
+    def _gap_at(self, scale: float) -> float:
+        common = replace(self._common, _sigma=scale**2 * self._common._sigma)
+        exact, local = common._exact_posterior(self._data), common._local_posterior(self._data)
+        return rms_gap(local - common._prior, exact - common._prior)
+
+
+def _check_nu(limit: float, draws: np.ndarray) -> None:
+    if draws.min() < 0 or draws.max() > limit * (1 + 1e-12):
+        raise ValueError(
+            f"The prior for 'nu' runs from {draws.min():.4g} to {draws.max():.4g}, but only a ν "
+            f"from 0 to {rounded_down(limit)} gives a distribution."
+        )

@@ -1,0 +1,213 @@
+"""The closed form beside the posterior."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import as_number, check_choice
+from ..core.display import Described, Description
+from ..core.messages import ConvergenceWarning, warn
+from ..data.alphabet import Alphabet, labelled
+from ..data.cdm import ratio
+from ..local.results import TOLERANCE, dataset, scalar
+from .draws import Draws, Quantity, columns
+from .part import Assessment, Part
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A closed form within this many posterior standard deviations cannot be told from the posterior.
+_INDISTINCT = 2.0
+
+
+def compare(
+    part: Part, idata: Any, *, prob: float = 0.9, tolerance: float = TOLERANCE
+) -> Comparison:
+    """Say how far a part's closed form is from its posterior, and whether it would have served.
+
+    Parameters
+    ----------
+    part : Part
+    idata : InferenceData, DataTree or Dataset
+        Draws from the part's model, on the data that it was built with.
+    prob : float
+        The mass of the equal-tailed intervals.
+    tolerance : float
+        The relative gap up to which the closed form serves.
+
+    Returns
+    -------
+    Comparison
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the chains have not converged. The comparison then gives no verdict.
+    """
+    if not isinstance(part, Part):
+        raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
+    if as_number("prob", prob, positive=True) >= 1:
+        raise ValueError(f"prob must be between 0 and 1; got {prob}.")
+    tolerance = as_number("tolerance", tolerance)
+    draws, closed = Draws(idata, part._builder), part._closed_form()
+    draws.check_data()
+    quantities = part._canonical(draws)
+    table = _tabulate(quantities, closed, draws, prob)
+    troubles = draws.troubles(table["r_hat"].values, table["ess"].values)
+    if troubles:
+        warn(f"The chains have not converged: {'; '.join(troubles)}.", ConvergenceWarning)
+    assessment = part._assess(draws, quantities)
+    return Comparison(part.name, table, assessment, part._dependence, tolerance, tuple(troubles))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Described):
+    """A closed form beside a posterior, from `compare`."""
+
+    _name: str
+    _table: xr.Dataset
+    _assessment: Assessment
+    _dependence: float
+    _tolerance: float
+    _troubles: tuple[str, ...]
+
+    @property
+    def gap(self) -> float:
+        """The root-mean-square distance between the two, over the size of the posterior mean.
+
+        It is taken of the logits that the weights give, so it is free of the features' units; of
+        the groups' posteriors, for hidden attributes; and of the levels' effects, for an effect.
+        """
+        return self._assessment.gap
+
+    @property
+    def predictive_kl(self) -> float:
+        """KL(posterior predictive ‖ closed form), in nats for each record or group."""
+        return self._assessment.predictive_kl
+
+    @property
+    def dependence(self) -> float:
+        """The size of what the closed form takes to be small.
+
+        That is √Σσ² of the features and classes; ε of attributes; √ν of W; and for an effect, its
+        scale over that of the noise.
+        """
+        return self._dependence
+
+    @property
+    def converged(self) -> bool:
+        """Whether R-hat is at most 1.02, each ESS at least 100, and divergences at most 0.5%."""
+        return not self._troubles
+
+    @property
+    def serves(self) -> bool | None:
+        """Whether `gap` is within the tolerance; None if the chains have not converged."""
+        return bool(self.gap <= self._tolerance) if self.converged else None
+
+    @property
+    def verdict(self) -> str:
+        """Whether the closed form serves, and why, in words."""
+        if not self.converged:
+            opening = f"No verdict: the chains have not converged ({'; '.join(self._troubles)})."
+            return " ".join([opening, *self._assessment.caveats])
+        opening = (
+            f"The closed form {'serves' if self.serves else 'does not serve'}: its "
+            f"{self._assessment.subject} are off by {self.gap:.1%} at a dependence of "
+            f"{self.dependence:.2g}, which costs {self.predictive_kl:.2g} nats in prediction."
+        )
+        return " ".join([opening, *self._on_precision(), *self._assessment.caveats])
+
+    def to_dataset(self) -> xr.Dataset:
+        """Return the comparison of each quantity, and the overall figures.
+
+        Returns
+        -------
+        Dataset
+            Over ``quantity``, with its ``parameter`` as a coordinate: ``closed_form``,
+            ``posterior_mean``, ``posterior_sd``, ``lower``, ``upper``, ``z_score``,
+            ``relative_gap``, ``r_hat`` and ``ess``. The last gap is relative to the parameter's
+            root-mean-square posterior mean. Then ``gap``, ``predictive_kl`` and ``dependence``.
+        """
+        overall = dataset(
+            scalar(self.gap, "gap", f"relative gap of the {self._assessment.subject}"),
+            scalar(self.predictive_kl, "predictive_kl", "predictive KL divergence", "nat"),
+            scalar(self.dependence, "dependence", "size of the dependence"),
+        )
+        return self._table.copy(deep=True).assign(overall).assign_attrs(verdict=self.verdict)
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each quantity, with the columns of `to_dataset`."""
+        return self._table.drop_vars("parameter").to_dataframe()
+
+    def plot(self, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Draw each quantity's posterior interval, with its closed form beside it.
+
+        Parameters
+        ----------
+        parameter : str, optional
+            By default, the one that the verdict is about, or else the first. Of more than 30
+            quantities, those with the largest z-scores are shown.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        from ..plot.comparison import intervals
+
+        names = pd.unique(self._table["parameter"].values).tolist()
+        parameter = parameter or next(iter(self._assessment.parameters), names[0])
+        check_choice("parameter", parameter, names)
+        return intervals(self._table.isel(quantity=self._table["parameter"] == parameter), ax)
+
+    def _on_precision(self) -> list[str]:
+        chosen = self._table["parameter"].isin(list(self._assessment.parameters))
+        z = float(np.nanmax(np.abs(self._table["z_score"].values[chosen]), initial=-1))
+        if z < 0:
+            return []
+        if self.serves and z > _INDISTINCT:
+            return [f"The data can still tell the two apart, with z-scores up to {z:.1f}."]
+        if not self.serves and z <= _INDISTINCT:
+            return [f"The data are too few to tell the two apart: no z-score passes {z:.1f}."]
+        return [f"The largest z-score is {z:.1f}."]
+
+    def _describe(self) -> Description:
+        verdict = textwrap.fill(self.verdict, 88, subsequent_indent=" " * len("verdict  "))
+        return Description(self._name, {"verdict": verdict}, self.summary())
+
+
+def _tabulate(
+    quantities: dict[str, Quantity], closed: dict[str, np.ndarray], draws: Draws, prob: float
+) -> xr.Dataset:
+    names, parameters = [], []
+    for key, quantity in quantities.items():
+        cells = [", ".join(map(str, cell)) for cell in product(*(a.labels for a in quantity.axes))]
+        names += [f"{key}[{cell}]" if quantity.axes else key for cell in cells]
+        parameters += [key] * len(cells)
+    values = columns(quantities)
+    local = np.concatenate([closed[key].ravel() for key in quantities])
+    mean, sd = values.mean(axis=0), values.std(axis=0)
+    r_hat, ess = draws.diagnose(values)
+    sizes = np.sqrt(pd.Series(mean**2).groupby(parameters).transform("mean").to_numpy())
+    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    described = {
+        "closed_form": (local, "closed form"),
+        "posterior_mean": (mean, "posterior mean"),
+        "posterior_sd": (sd, "posterior standard deviation"),
+        "lower": (lower, f"lower end of the {prob:.0%} interval"),
+        "upper": (upper, f"upper end of the {prob:.0%} interval"),
+        "z_score": (ratio(local - mean, sd * ~np.isnan(ess), np.nan), "gap in standard deviations"),
+        "relative_gap": (ratio(np.abs(local - mean), sizes, np.nan), "relative gap"),
+        "r_hat": (r_hat, "rank-normalised split R-hat"),
+        "ess": (ess, "bulk effective sample size"),
+    }
+    axes = [Alphabet("quantity", pd.Index(names))]
+    table = dataset(*(labelled(v, axes, name, title) for name, (v, title) in described.items()))
+    return table.assign_coords(parameter=("quantity", parameters)).assign_attrs(prob=prob)

@@ -1,0 +1,80 @@
+"""What the models of groups with a hidden state share."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from ..core.messages import listing, plural
+from ..core.options import check_dense
+from ..data.groups import Groups
+from ..modes.result import Modes
+from .builder import Builder, Tensor
+
+KEYS = ("counts", "observed")
+
+
+def symbol_codes(data: Groups, modes: Modes, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the symbols that the model can produce, and each record's place among them."""
+    side = modes._sides[axis]
+    impossible = np.unique(data.codes[axis][side.marginal[data.codes[axis]] == 0])
+    if len(impossible):
+        raise ValueError(
+            f"The records have labels of {side.alphabet.name!r} that have no mass in the modes: "
+            f"{listing(side.alphabet.labels[impossible])}. Leave those records out."
+        )
+    support = np.flatnonzero(side.marginal)
+    return support, np.searchsorted(support, data.codes[axis])
+
+
+def count_outcomes(data: Groups, codes: np.ndarray, n_outcomes: int, n_states: int) -> np.ndarray:
+    """Count each group's outcomes, or refuse a model that would not fit in memory."""
+    shape = len(data.axis) + n_states, n_outcomes + n_states
+    check_dense("The model", shape, "Use fewer modes, symbols or groups")
+    return data.tally(codes, n_outcomes).toarray().astype(np.int32)
+
+
+def observe_groups(
+    builder: Builder, data: Groups, counts: np.ndarray, prior: Tensor, probabilities: Tensor
+) -> None:
+    """Observe each group's counts as a mixture of multinomials, over (state, outcome)."""
+    observed = builder.data("counts", counts, data.axis, "outcome")
+
+    def make(name: str, **options: object) -> Tensor:
+        parameters = prior, probabilities, observed.sum(axis=-1)
+        signature = "(s),(s,o),()->(o)"
+        return pm.CustomDist(
+            name, *parameters, dist=_draw, logp=_logp, signature=signature, **options
+        )
+
+    builder.observe("observed", make, observed, data.axis, "outcome")
+
+
+def describe_groups(data: Groups) -> str:
+    """Say how much data a model stands on."""
+    return f"{data.sizes.sum():,.0f} in {plural(len(data.axis), 'group')}"
+
+
+def mean_over(posterior: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) -> np.ndarray:
+    """Average a posterior over the draws of its parameters."""
+    return sum(map(posterior, draws[1:]), posterior(draws[0])) / len(draws)
+
+
+def _draw(prior: Tensor, probabilities: Tensor, n: Tensor, size: Tensor) -> Tensor:
+    state = pm.Categorical.dist(_core(prior, 1), shape=n.shape)
+    return pm.Multinomial.dist(n, _core(probabilities, 2)[state])
+
+
+def _logp(counts: Tensor, prior: Tensor, probabilities: Tensor, n: Tensor) -> Tensor:
+    # One matrix product, where pm.Mixture would form groups × states × outcomes.
+    prior, probabilities = _core(prior, 1), _core(probabilities, 2)
+    by_state = counts @ pt.log(pt.maximum(probabilities, 1e-300)).T + pt.log(prior)
+    orderings = pt.gammaln(n + 1.0) - pt.gammaln(counts + 1.0).sum(axis=-1)
+    is_valid = pt.all(probabilities > -1e-12)
+    return pt.switch(is_valid, pt.logsumexp(by_state, axis=-1) + orderings, -np.inf)
+
+
+def _core(parameter: Tensor, ndim: int) -> Tensor:
+    """Drop the leading axes of length 1 that PyMC adds for broadcasting."""
+    return parameter[(0,) * (parameter.ndim - ndim)]

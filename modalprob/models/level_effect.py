@@ -1,0 +1,274 @@
+"""The effect of a categorical predictor with many levels, through its modal features."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+
+from ..core.arguments import Seed, as_generator, check_choice, one_side
+from ..core.messages import plural
+from ..core.options import check_dense
+from ..data.alphabet import Alphabet, mode_axis
+from ..data.encoding import as_column, encode
+from ..data.features import frame_of, read_features, rows_like
+from ..data.layout import Layout
+from ..local.results import rms_gap
+from ..modes.result import Modes
+from .builder import Builder, Tensor
+from .draws import Draws, Quantity
+from .part import Assessment, Part
+from .priors import Priors, Slot
+from .ridge import Ridge, fit_ridge
+
+Unseen = Literal["raise", "zero"]
+
+_KEYS = ("standard_z", "standard_residual", "features", "levels")
+
+
+def effect(
+    modes: Modes,
+    *,
+    x: Any = None,
+    y: Any = None,
+    n_modes: int | None = None,
+    name: str = "effect",
+    residual: bool = False,
+    unseen: Unseen = "raise",
+    response: Any = None,
+    priors: Priors = None,
+) -> "EffectPart":
+    """Add the effect Σ σᵢ zᵢ fᵢ(x) of a categorical predictor, as a term for any regression.
+
+    Levels that are alike in the modes get like effects, so a rare level borrows from the others.
+    The modes may be regularised, and may come from other data than the regression's.
+
+    Parameters
+    ----------
+    modes : Modes
+    x, y : DataArray, Series, array or list
+        Each record's label, of one of the two variables. None may be missing.
+    n_modes : int, optional
+        By default, all kept modes.
+    name : str
+        The prefix of the variables.
+    residual : bool
+        Whether each level also has an exchangeable normal effect of its own.
+    unseen : {"raise", "zero"}
+        Whether a label that the modes lack is an error, or has only its residual.
+    response : array-like, optional
+        Each record's response, on the scale of the linear predictor. It adds no likelihood. Its
+        ridge regression on the features is the closed form, for starting values and `compare`.
+    priors : dict, optional
+        For ``scale``, the root-mean-square size of the modal effect, and ``residual_scale``; both
+        are half-normal with sd 1 by default. Or for ``z`` itself, in place of ``scale``.
+
+    Returns
+    -------
+    EffectPart
+        Its ``value`` is the tensor to add to the linear predictor.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> modes = mp.decompose(mp.datasets.housetasks())
+    >>> with pm.Model():
+    ...     task = mp.models.effect(modes, x=["Laundry", "Repairs", "Laundry"])
+    ...     hours = pm.Normal("hours", pm.Normal("mean") + task.value, observed=[2.5, 1.0, 3.0])
+    """
+    if not isinstance(modes, Modes):
+        raise TypeError(f"modes must come from mp.decompose; got a {type(modes).__name__}.")
+    axis, labels = one_side(x, y)
+    k = modes._some_modes(n_modes, least=1)
+    size = float(np.linalg.norm(modes._sigma[:k]))
+    if size < 1e-12:
+        raise ValueError("Every σ is 0, so the modes do not tell the levels apart.")
+    basis = _Basis(modes._alphabets[axis], modes._sides[axis].features[:, :k] * modes._sigma[:k])
+    codes, levels, features, shape = basis.read(labels, unseen)
+    if (codes < 0).any():
+        raise ValueError(
+            f"{levels.name!r} has {plural(np.count_nonzero(codes < 0), 'missing value')}. Drop "
+            "those records from the regression, or give them a label and pass unseen='zero'."
+        )
+    ridge = None
+    if response is not None:
+        values = _read_response(response, labels)
+        ridge = fit_ridge(features / size, codes, values, residual=residual)
+        ridge = ridge._replace(z=ridge.z / size)
+
+    mode = mode_axis(k)
+    slots = {"scale": Slot(), "z": Slot((mode,))} | ({"residual_scale": Slot()} if residual else {})
+    if priors is not None and "z" in priors:
+        del slots["scale"]
+    builder = Builder(name, priors, slots, _KEYS)
+    start = ridge or Ridge(np.zeros(k), np.zeros(len(levels)), 0.5, 0.5, 1)
+    if "z" in builder.priors:
+        z = builder.given("z", start.z)
+    else:
+        scale = builder.prior("scale", pm.HalfNormal, start=start.scale)
+        standard = builder.random("standard_z", pm.Normal, mode, start=start.z * size / start.scale)
+        z = builder.derived("z", standard * scale / size, mode)
+    by_level = pt.dot(builder.data("features", features, levels, mode), z)
+    if residual:
+        spread = builder.prior("residual_scale", pm.HalfNormal, start=start.residual_scale)
+        own = start.residuals / start.residual_scale
+        by_level += spread * builder.random("standard_residual", pm.Normal, levels, start=own)
+    value = by_level[builder.data("levels", codes.astype(np.int32), "record")]
+    facts = {
+        "model": f"{plural(len(levels), 'level')} of {levels.name} through {plural(k, 'mode')}"
+        + (", with residuals" if residual else ""),
+        "records": f"{len(codes):,}",
+    }
+    value = value if len(shape) == 1 else value.reshape(shape)
+    return EffectPart(builder, facts, value, basis, levels, features, np.bincount(codes), ridge)
+
+
+@dataclass(frozen=True, eq=False)
+class _Basis:
+    """σf for each symbol."""
+
+    alphabet: Alphabet
+    features: np.ndarray
+
+    def read(
+        self, labels: Any, unseen: Unseen
+    ) -> tuple[np.ndarray, Alphabet, np.ndarray, tuple[int, ...]]:
+        """Return each record's level, the levels, their features, and the records' shape."""
+        check_choice("unseen", unseen, ("raise", "zero"))
+        values, shape = as_column(self.alphabet.boxed(labels), self.alphabet.name)
+        if len(values) == 0:
+            raise ValueError(f"There are no labels of {self.alphabet.name!r}.")
+        codes, levels = encode(values, self.alphabet.name).without_unused_labels()
+        if unseen == "raise":
+            self.alphabet.require(levels, "Pass unseen='zero' to give them no modal effect.")
+        positions = self.alphabet.find(levels)
+        features = self.features[positions] * (positions >= 0)[:, None]
+        return codes, Alphabet(self.alphabet.name, levels), features, shape
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectPart(Part):
+    """From `effect`. Its canonical quantities are ``z``, ``scale`` and ``residual_scale``."""
+
+    _value: Tensor
+    _basis: _Basis
+    _levels: Alphabet
+    _features: np.ndarray
+    _sizes: np.ndarray
+    _ridge: Ridge | None
+
+    @property
+    def value(self) -> Tensor:
+        """The effect of each record's level, in the shape of the labels."""
+        return self._value
+
+    def predict(
+        self,
+        idata: Any,
+        labels: Any,
+        *,
+        average: bool = False,
+        unseen: Unseen = "raise",
+        seed: Seed = 0,
+    ) -> xr.DataArray:
+        """Return the effect of some labels, whether or not the regression had them.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+        labels : DataArray, Series, array, list or one label
+            A missing value gives NaN.
+        average : bool
+            Whether to return the mean over the draws, which takes far less memory.
+        unseen : {"raise", "zero"}
+            For labels that neither the modes nor the regression had.
+        seed : int or Generator
+            For the residuals of new levels, which are drawn from their prior.
+
+        Returns
+        -------
+        DataArray
+            Over ``chain``, ``draw`` and the labels' dimensions.
+        """
+        draws = Draws(idata, self._builder)
+        check_choice("unseen", unseen, ("raise", "zero"))
+        codes, levels, features, shape = self._basis.read(labels, "zero")
+        fitted = self._levels.find(levels.labels)
+        if unseen == "raise":
+            remedy = "Pass unseen='zero' to give them no modal effect."
+            self._basis.alphabet.require(levels.labels[fitted < 0], remedy)
+        frame = frame_of(rows_like(labels, shape))
+        if average:
+            effects = self._mean_effects(draws, features, fitted)
+        else:
+            check_dense("The predictions", (len(draws), len(codes)), "Pass average=True")
+            effects = self._effects(draws, features, fitted, as_generator(seed))
+            frame = frame.expand_dims({axis.name: axis.labels for axis in draws.axes})
+        effects = np.concatenate([effects, np.full((*effects.shape[:-1], 1), np.nan)], axis=-1)
+        result = frame.copy(data=effects[..., codes].reshape(frame.shape))
+        return result.rename("effect").assign_attrs(long_name=f"effect of {levels.name}", units="1")
+
+    @property
+    def _has_residual(self) -> bool:
+        return "residual_scale" in self._builder.variables
+
+    def _effects(
+        self, draws: Draws, features: np.ndarray, fitted: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        effects = draws["z"] @ features.T
+        if self._has_residual:
+            residuals = draws["standard_residual"][:, fitted]
+            residuals[:, fitted < 0] = rng.standard_normal((len(draws), int(np.sum(fitted < 0))))
+            effects += draws["residual_scale"][:, None] * residuals
+        return effects
+
+    def _mean_effects(self, draws: Draws, features: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        effects = features @ draws["z"].mean(axis=0)
+        if self._has_residual:
+            residuals = draws["residual_scale"] @ draws["standard_residual"] / len(draws)
+            effects += residuals[fitted] * (fitted >= 0)
+        return effects
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        scales = [key for key in ("scale", "residual_scale") if key in self._builder.variables]
+        z = Quantity(draws["z"], [mode_axis(self._features.shape[1])], "weight of the mode")
+        return {"z": z} | {key: Quantity(draws[key], [], "size of the effect") for key in scales}
+
+    @property
+    def _fit(self) -> Ridge:
+        if self._ridge is None:
+            raise ValueError("An effect has a closed form only if it was built with response=.")
+        return self._ridge
+
+    def _closed_form(self) -> dict[str, np.ndarray]:
+        return {key: np.asarray(value) for key, value in self._fit._asdict().items()}
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        shares = self._sizes / self._sizes.sum()
+        exact = self._mean_effects(draws, self._features, np.arange(len(shares)))
+        local = self._features @ self._fit.z + self._fit.residuals
+        exact, local = (np.sqrt(shares) * (e - shares @ e) for e in (exact, local))
+        divergence = np.sum((exact - local) ** 2) / (2 * self._fit.noise**2)
+        return Assessment("effects", ("z",), rms_gap(local, exact), float(divergence))
+
+    @property
+    def _dependence(self) -> float:
+        return self._fit.scale / self._fit.noise
+
+    def _gap_at(self, scale: float) -> float:
+        raise TypeError("An effect cannot be swept: its likelihood is not its own.")
+
+
+def _read_response(response: Any, labels: Any) -> np.ndarray:
+    dims = list(response.dims) if isinstance(response, xr.DataArray) else None
+    values, rows, _ = read_features(response, "response", dims)
+    inputs = {"labels": labels, "response": rows}
+    columns = {role: as_column(data, role) for role, data in inputs.items()}
+    layout = Layout(inputs, columns)
+    if values.shape[1] > 1 or layout.shape != columns["labels"].shape:
+        raise ValueError("response must have one number for each label.")
+    if np.isnan(values).any() or np.ptp(values) == 0:
+        raise ValueError("response must vary, and have no missing values.")
+    return values[layout.spread("response", columns["response"].values), 0]

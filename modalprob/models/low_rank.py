@@ -1,0 +1,328 @@
+"""Softmax with learned features, which is Goodman's RC(k) association model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+
+from ..core.arguments import as_integer, check_choice
+from ..core.messages import plural
+from ..data.alphabet import mode_axis, numbered
+from ..data.counting import count_records
+from ..data.encoding import as_column, positions_in
+from ..data.features import rows_like
+from ..data.joint import Joint
+from ..data.records import Missing, read_records
+from ..data.sample import SampleSize
+from ..data.table import Table
+from ..local.information import scaled_counts
+from ..local.results import as_joint, normalised_exp, rms_gap
+from ..modes.decompose import plain_modes, settle_n_modes
+from ..modes.result import Modes
+from . import classes
+from .builder import Builder, Tensor
+from .draws import Draws, Quantity, batches
+from .optimum import best_association
+from .part import Assessment, Part
+from .priors import Priors, Slot
+
+Form = Literal["auto", "shrinkage", "anchored"]
+
+_KEYS = ("raw_x", "raw_y", "intercept", "phi", "x_scores", "y_scores", "sigma", *classes.CLASS_KEYS)
+# Each gradient multiplies by a complete basis of each variable.
+_MOST_SYMBOLS = 2_000
+
+
+def association(
+    x: Any,
+    y: Any = None,
+    *,
+    n_modes: int | None = None,
+    name: str = "association",
+    form: Form = "auto",
+    weights: Any = None,
+    n: SampleSize = None,
+    missing: Missing = "drop",
+    priors: Priors = None,
+    per_record: bool = False,
+) -> "AssociationPart":
+    """Add the model P(y|x) ∝ exp(b(y) + Σ φᵢ aᵢ(x) cᵢ(y)), whose scores a and c are learned.
+
+    Locally φ, a and c are σ, f and g.
+
+    Parameters
+    ----------
+    x, y : Joint, Modes or table; or labels for each record
+        Each variable may have up to 2,000 symbols. Those with no records are left out.
+    n_modes : int, optional
+        The rank. By default, as many modes as were given, or else two.
+    name : str
+        The prefix of the variables.
+    form : {"auto", "shrinkage", "anchored"}
+        ``"shrinkage"`` gives each mode a scale, so that modes that are noise fade. ``"anchored"``
+        holds the scores of x near f. It samples faster, but overstates weak modes.
+        ``"auto"`` anchors if every mode is far above the noise and ``scale`` has no prior.
+    weights, missing
+        For records; see `modalprob.count`.
+    n : float or "effective", optional
+        The sample size that weights, or a table that is not of counts, stand for.
+    priors : dict, optional
+        For ``x_factors``, ``y_factors`` and ``level``: the scores and the bias in orthonormal bases
+        that start with the modes, standard normal by default. Under shrinkage also for ``scale``,
+        which is about φ and half-normal with sd 0.3 by default.
+    per_record : bool
+        Whether to observe each record's y, as LOO needs, or the counts for each x.
+
+    Returns
+    -------
+    AssociationPart
+    """
+    check_choice("form", form, ("auto", "shrinkage", "anchored"))
+    whole, codes = _read(x, y, weights, missing)
+    joint = _without_empty_symbols(whole)
+    if max(joint.shape) > _MOST_SYMBOLS:
+        raise ValueError(
+            f"The association model takes up to {_MOST_SYMBOLS:,} symbols of each variable; got "
+            f"{joint.shape}. Prune the joint, or fix the features with softmax(modes.f, joint)."
+        )
+    if n_modes is None:
+        n_modes = x.n_modes if isinstance(x, Modes) else min(2, max(joint._table.most_modes, 1))
+    k = settle_n_modes(joint, as_integer("n_modes", n_modes))
+    are_repeats = n is None and weights is not None and classes.are_counts(codes[2])
+    size = joint.total if are_repeats else joint._sample.size(joint.total, n)
+    table = Table.from_dense(joint._table.to_dense() * (size / joint.total))
+    if per_record:
+        records = classes.repeated(codes[2] * (size / joint.total), *codes[:2])
+        rows, own = map(np.searchsorted, whole._table.support, records)
+
+    modes = plain_modes(joint, min(joint.shape))
+    if form == "auto":
+        is_clear = _is_clear(modes._sigma, k, table) and "scale" not in (priors or {})
+        form = "anchored" if is_clear else "shrinkage"
+    builder, logits = _parameters(name, priors, modes, k, form)
+    if per_record:
+        index = builder.data("rows", rows.astype(np.int32), "record")
+        likelihood = classes.observe_labels(builder, logits[index], own)
+    else:
+        likelihood = classes.observe_counts(builder, logits, table, *joint._alphabets)
+    facts = {
+        "model": f"{joint.dims[1]} given {joint.dims[0]}, {plural(k, 'learned mode')}, {form}",
+        "records": classes.describe_records(size, joint.n_missing),
+        "likelihood": likelihood,
+    }
+    return AssociationPart(builder, facts, modes, table, k, form)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AssociationPart(Part):
+    """From `association`.
+
+    Its canonical quantities are ``phi``, ``x_scores`` and ``y_scores``, the SVD of each draw's
+    logits under the marginals, with the signs of the modes; ``intercept``; and ``sigma``, from the
+    joint that each draw implies.
+    """
+
+    _modes: Modes
+    _table: Table
+    _n_modes: int
+    _form: Form
+
+    def predict(self, idata: Any, x: Any, *, average: bool = False) -> xr.DataArray:
+        """Return P(y|x) for labels of x.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+        x : DataArray, Series, array, list or one label
+            A missing value gives NaN.
+        average : bool
+            Whether to return the mean over the draws, which takes far less memory.
+
+        Returns
+        -------
+        DataArray
+            Over ``chain``, ``draw``, the labels' dimensions and y.
+        """
+        draws, (own, other) = Draws(idata, self._builder), self._modes._alphabets
+        values, shape = as_column(own.boxed(x), own.name)
+        positions = positions_in(own, values, "")
+        is_missing = np.where(positions < 0, np.nan, 0)[:, None]
+        logits = self._logits(draws, positions)
+        new = rows_like(x, shape)
+        return classes.predict_classes(
+            lambda at: logits(at) + is_missing, draws, new, other, average
+        )
+
+    @property
+    def _target_accept(self) -> float:
+        return 0.95 if self._form == "shrinkage" else 0.9
+
+    def _logits(self, draws: Draws, rows: Any = slice(None)) -> classes.Logits:
+        x, y, intercept = draws["raw_x"], draws["raw_y"], draws["intercept"]
+        return lambda at: x[at][:, rows] @ y[at].mT + intercept[at, None]
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        roots = [np.sqrt(side.marginal)[:, None] for side in self._modes._sides]
+        (x, x_mix), (y, y_mix) = (
+            np.linalg.qr(root * draws[key])
+            for root, key in zip(roots, ("raw_x", "raw_y"), strict=True)
+        )
+        x_axes, phi, y_axes = np.linalg.svd(x_mix @ y_mix.mT)
+        vectors = np.concatenate([x @ x_axes, y @ y_axes.mT], axis=1)
+        modal = np.vstack(roots) * np.vstack(self._features)
+        vectors *= _signs(vectors, modal)
+        vectors *= _signs(vectors, vectors.mean(axis=0))  # a weak mode may lie far from f and g
+        x, y = np.split(vectors / np.vstack(roots), [len(roots[0])], axis=1)
+        (own, other), mode = self._modes._alphabets, mode_axis(self._n_modes)
+        return {
+            "phi": Quantity(phi, [mode], "intrinsic association"),
+            "x_scores": Quantity(x, [own, mode], "score"),
+            "y_scores": Quantity(y, [other, mode], "score"),
+            "intercept": Quantity(draws["intercept"], [other], "softmax bias"),
+            "sigma": Quantity(self._implied_sigma(draws), [mode], "modal correlation"),
+        }
+
+    def _implied_sigma(self, draws: Draws) -> np.ndarray:
+        logits, px, found = self._logits(draws), self._modes._sides[0].marginal, []
+        for at in batches(len(draws), len(px) * self._table.shape[1]):
+            conditional = normalised_exp(logits(at))
+            py = np.maximum(px @ conditional, 1e-300)[:, None]
+            cdm = np.sqrt(px)[:, None] * (conditional - py) / np.sqrt(py)
+            found.append(np.linalg.svd(cdm, compute_uv=False)[:, : self._n_modes])
+        return np.concatenate(found)
+
+    @property
+    def _sigma(self) -> np.ndarray:
+        return self._modes._sigma[: self._n_modes]
+
+    @property
+    def _features(self) -> list[np.ndarray]:
+        return [side.features[:, : self._n_modes] for side in self._modes._sides]
+
+    def _closed_form(self) -> dict[str, np.ndarray]:
+        (f, g), bias = self._features, np.log(self._modes._sides[1].marginal)
+        return {
+            "phi": self._sigma,
+            "x_scores": f,
+            "y_scores": g,
+            "intercept": bias,
+            "sigma": self._sigma,
+        }
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        (f, g), (px, py) = self._features, (side.marginal for side in self._modes._sides)
+        mean = np.tensordot(draws["raw_x"], draws["raw_y"], axes=([0, 2], [0, 2])) / len(draws)
+        local = f * self._sigma @ g.T
+        divergence = classes.predictive_kl(self._logits(draws), len(draws), local + np.log(py), px)
+        parameters = "phi", "x_scores", "y_scores"
+        return Assessment("logits", parameters, self._gap(local, mean), divergence, self._caveats())
+
+    def _caveats(self) -> tuple[str, ...]:
+        noise = _noise_floor(self._table)
+        caveats = []
+        if weak := np.flatnonzero(self._sigma < 2 * noise).tolist():
+            effect = (
+                "the prior shrinks it" if self._form == "shrinkage" else "anchoring overstates it"
+            )
+            caveats.append(
+                f"Mode {weak[0] + 1} is under twice the noise floor, {noise:.2g}: {effect}."
+            )
+        gaps = -np.diff(self._modes._sigma[: self._n_modes + 1])
+        if close := np.flatnonzero(gaps < 2 / np.sqrt(self._table.total)).tolist():
+            caveats.append(
+                f"Modes {close[0] + 1} and {close[0] + 2} are nearly tied, so their scores mix."
+            )
+        return tuple(caveats)
+
+    @property
+    def _dependence(self) -> float:
+        return float(np.linalg.norm(self._sigma))
+
+    def _gap_at(self, scale: float) -> float:
+        p = scaled_counts(self._table.to_dense(), scale) / self._table.total
+        f, g = (features * np.sqrt(scale * self._sigma) for features in self._features)
+        return self._gap(f @ g.T, best_association(p, f, g))
+
+    def _gap(self, local: np.ndarray, exact: np.ndarray) -> float:
+        root = np.sqrt(np.outer(*(side.marginal for side in self._modes._sides)))
+        return rms_gap(root * local, root * exact)
+
+
+def _read(x: Any, y: Any, weights: Any, missing: Missing) -> tuple[Joint, tuple[np.ndarray, ...]]:
+    """Return the joint, and the x, y and weight of each record, or of each cell of a table."""
+    if y is None:
+        if weights is not None:
+            raise TypeError("weights= can only be used with records: a table holds its own.")
+        joint = as_joint(x, "The association model")
+        return joint, joint._table.cells()
+    records = read_records(x, y, weights=weights, missing=missing, bases=(None, None))
+    mass = np.ones(len(records.x)) if records.weights is None else records.weights
+    return count_records(records, 0, "drop"), (records.x, records.y, mass)
+
+
+def _noise_floor(table: Table) -> float:
+    return float(np.sqrt(np.subtract(table.shape, 1) / table.total).sum())
+
+
+def _is_clear(sigma: np.ndarray, k: int, table: Table) -> bool:
+    """Say whether the first modes stand so far out that they need no shrinking."""
+    last, following = np.append(sigma, 0)[k - 1 : k + 1]
+    # Noise adds about (|X| + |Y|) / 2nσ to σ. That should be small beside its sd, 1/√n.
+    is_unbiased = (sum(table.shape) - 2) / (2 * np.sqrt(table.total)) < last / 3
+    return bool(is_unbiased and last - following > 2 * _noise_floor(table))
+
+
+def _without_empty_symbols(joint: Joint) -> Joint:
+    x, y = (a.take(at) for a, at in zip(joint._alphabets, joint._table.support, strict=True))
+    return Joint((x, y), joint._table.without_empty_symbols(), joint._sample)
+
+
+def _parameters(
+    name: str, priors: Priors, modes: Modes, k: int, form: Form
+) -> tuple[Builder, Tensor]:
+    """Add the factors and the bias. Returns the logits over (x, y)."""
+    f, g = (_complete_basis(side.features, side.marginal) for side in modes._sides)
+    (x, y), mode, sigma = modes._alphabets, mode_axis(k), modes._sigma[:k]
+    n_x, n_y = f.shape[1], g.shape[1]
+    n_free = n_x - k if form == "anchored" else n_x
+    x_axis, y_axis = numbered(f"{x.name}_basis", n_free), numbered(f"{y.name}_basis", n_y)
+    slots = {
+        "x_factors": Slot((x_axis, mode)),
+        "y_factors": Slot((y_axis, mode)),
+        "level": Slot((y_axis,)),
+    }
+    slots |= {"scale": Slot((mode,))} if form == "shrinkage" else {}
+    builder = Builder(name, priors, slots, _KEYS)
+
+    if form == "shrinkage":
+        scale = builder.prior("scale", pm.HalfNormal, sigma=0.3, start=np.maximum(sigma, 0.01))
+        a = builder.prior("x_factors", pm.Normal, start=np.eye(n_x, k) * np.sqrt(n_x))
+        b = builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * np.sqrt(n_y))
+        x_factors, y_factors = pt.dot(f / np.sqrt(n_x), a), pt.dot(g / np.sqrt(n_y), b) * scale
+    else:
+        x_factors = pt.as_tensor(f[:, :k])
+        if n_free:
+            a = builder.prior("x_factors", pm.Normal, start=np.zeros((n_free, k)))
+            x_factors += pt.dot(f[:, k:] / np.sqrt(n_x), a)
+        y_factors = pt.dot(
+            g / 2, builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * 2 * sigma)
+        )
+    level = builder.prior("level", pm.Normal, start=np.zeros(n_y))
+    builder.derived("raw_x", x_factors, x, mode)
+    builder.derived("raw_y", y_factors, y, mode)
+    intercept = builder.derived("intercept", np.log(modes._sides[1].marginal) + pt.dot(g, level), y)
+    return builder, x_factors @ y_factors.T + intercept
+
+
+def _complete_basis(features: np.ndarray, marginal: np.ndarray) -> np.ndarray:
+    """Extend features to a basis of all centred functions, orthonormal under the marginal."""
+    root = np.sqrt(marginal)[:, None]
+    vectors, _ = np.linalg.qr(np.hstack([root, root * features]), mode="complete")
+    return np.hstack([features, vectors[:, 1 + features.shape[1] :] / root])
+
+
+def _signs(vectors: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    return np.where(np.sum(vectors * reference, axis=1, keepdims=True) < 0, -1, 1)

@@ -1,0 +1,288 @@
+"""Gaussian classes with one covariance, whose labels are observed, latent or partly observed."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from ..core.arguments import Seed, as_generator, as_integer
+from ..core.options import check_dense
+from ..data.alphabet import numbered
+from ..data.cdm import ratio
+from ..data.examples import Examples
+from ..data.features import Dims, read_like
+from ..data.sample import SampleSize
+from ..data.table import Table
+from ..local.classifiers import examples_of
+from ..local.moments import Moments, moments_of
+from ..solvers import clustering
+from ..solvers.whitening import whitening_of
+from . import classes, mixture_likelihood
+from .builder import Builder
+from .draws import Draws, Quantity
+from .mixture_likelihood import Parameters
+from .part import Assessment, Part
+from .priors import Priors, Slot, check_simplex
+
+_KEYS = ("whitened_means", "cholesky", "coef", "intercept", *mixture_likelihood.KEYS)
+_STARTS = 8
+# In standard deviations. Closer classes are not identified without labels, whatever R-hat says.
+_LEAST_SEPARATION = 1.5
+
+
+def gaussian_mixture(
+    features: Any,
+    labels: Any = None,
+    *,
+    n_classes: int | None = None,
+    name: str = "mixture",
+    dim: Dims = None,
+    weights: Any = None,
+    n: SampleSize = None,
+    missing: Literal["drop", "raise"] = "drop",
+    priors: Priors = None,
+    per_record: bool = False,
+    seed: Seed = 0,
+) -> "GaussianMixturePart":
+    """Add the model s | y ~ N(μ_y, Λ), with latent labels summed out.
+
+    Parameters
+    ----------
+    features, dim, missing
+        As for `modalprob.local.softmax`. The features must not be collinear.
+    labels : labels, Joint, Modes or table, optional
+        A record whose label is missing has a latent one. If there are such records, a categorical's
+        unused categories are classes to be found among them.
+    n_classes : int, optional
+        Without `labels`, the number of classes. They are labelled 0, 1, … along ``cluster``, in the
+        order of their first feature.
+    name : str
+        The prefix of the variables.
+    weights, n
+        As for `softmax`.
+    priors : dict, optional
+        For ``weights``, ``means`` and ``covariance``, in the features' own units. By default the
+        weights are Dirichlet(1). In units of the total covariance, the means are normal with sd
+        2.5, and the covariance has LKJ(2) correlations and half-normal deviations.
+    per_record : bool
+        Whether to observe each record, as predictive checks and LOO need. Otherwise the labelled
+        records enter through their counts, means and scatter.
+    seed : int or Generator
+        For the k-means starts of latent classes.
+
+    Returns
+    -------
+    GaussianMixturePart
+    """
+    examples = examples_of(features, labels, dim, weights, missing, keep_unlabelled=True)
+    records = _with_classes(classes.at_sample_size(examples, weights, n), n_classes)
+    examples = records.distinct()
+    moments = _fit(examples, as_generator(seed))
+    if moments.whitening.rank < len(examples.features):
+        raise ValueError(
+            f"The {len(examples.features)} features are constant or collinear, with rank "
+            f"{moments.whitening.rank}, so they have no Gaussian density. Leave some out."
+        )
+    moments.gaussian_mixture()  # refuses classes without any spread
+    observations = mixture_likelihood.each_record(records) if per_record else None
+
+    axis, own = examples.features, examples.classes
+    slots = {
+        "weights": Slot((own,), partial(check_simplex, "weights")),
+        "means": Slot((own, axis)),
+        "covariance": Slot((axis, axis.twin())),
+    }
+    builder = Builder(name, priors, slots, _KEYS)
+    nameless = np.flatnonzero(examples.table.margins[1] == 0)
+    prefix = "raw_" if len(nameless) > 1 else ""
+    parameters = _parameters(builder, moments, slots, prefix)
+    if observations is None:
+        mixture_likelihood.observe_summaries(builder, parameters, examples, moments.whitening.mean)
+    else:
+        mixture_likelihood.observe_records(builder, parameters, examples, observations)
+
+    total, latent = examples.mass.sum(), examples.unlabelled.sum()
+    facts = {
+        "model": f"{len(axis)} features in {len(own)} Gaussian classes of {own.name}",
+        "records": classes.describe_records(total, examples.sample.n_missing)
+        + (f"; {latent:,.0f} without a label" if latent else ""),
+        "likelihood": "each record" if per_record else "summaries, with no observed variable",
+    }
+    return GaussianMixturePart(builder, facts, examples, moments, nameless)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianMixturePart(Part):
+    """From `gaussian_mixture`.
+
+    Its canonical quantities are ``weights``, ``means`` and ``covariance``, and the ``coef`` and
+    ``intercept`` of the softmax that they imply. Classes that no label names are matched, draw by
+    draw, to those of the starting fit; the model then calls its variables ``raw_means`` and
+    ``raw_weights``.
+    """
+
+    _examples: Examples
+    _moments: Moments
+    _nameless: np.ndarray
+
+    def predict(self, idata: Any, features: Any, *, average: bool = False) -> xr.DataArray:
+        """Return the class probabilities of rows of features. See `SoftmaxPart.predict`."""
+        draws = Draws(idata, self._builder)
+        new = read_like(features, self._examples.features, "features")
+        logits = classes.linear_logits(new.values, self._canonical(draws))
+        return classes.predict_classes(logits, draws, new.rows, self._examples.classes, average)
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        if len(self._nameless) > 1:
+            weights, means = self._relabelled(draws["raw_weights"], draws["raw_means"])
+        else:
+            weights, means = draws["weights"], draws["means"]
+        covariance, origin = draws["covariance"], self._moments.whitening.mean
+        offsets = (means - origin).mT
+        coef = np.linalg.solve(covariance, offsets)
+        intercept = np.log(weights) - np.sum(offsets * coef, axis=1) / 2 - origin @ coef
+        linear = classes.in_gauge(coef, intercept, self._moments.py)
+        axis, own = self._examples.features, self._examples.classes
+        return classes.linear_quantities(linear, self._examples) | {
+            "weights": Quantity(weights, [own], "probability of the class"),
+            "means": Quantity(means, [own, axis], "mean of the class"),
+            "covariance": Quantity(covariance, [axis, axis.twin()], "covariance in a class"),
+        }
+
+    def _relabelled(self, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        free, standardise = self._nameless, self._standardise
+        likeness = standardise(self._moments.means[free]) @ standardise(means[:, free]).mT
+        order = np.tile(np.arange(weights.shape[1]), (len(weights), 1))
+        order[:, free] = [free[linear_sum_assignment(one, maximize=True)[1]] for one in likeness]
+        draw = np.arange(len(order))[:, None]
+        return weights[draw, order], means[draw, order]
+
+    def _standardise(self, means: np.ndarray) -> np.ndarray:
+        """Measure from the overall mean, in standard deviations within a class."""
+        root = np.linalg.inv(np.linalg.cholesky(self._moments.within))
+        return (means - self._moments.whitening.mean) @ root.T
+
+    def _closed_form(self) -> dict[str, np.ndarray]:
+        moments = self._moments
+        fitted = {"weights": moments.py, "means": moments.means, "covariance": moments.within}
+        return moments.softmax()._asdict() | fitted
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        assessment = classes.assess_softmax(self._examples, self._moments, quantities)
+        if len(self._nameless) == 0:
+            return assessment
+        means, covariance = quantities["means"].values, quantities["covariance"].values
+        points = np.linalg.solve(np.linalg.cholesky(covariance), means.mT).mT
+        distances = np.linalg.norm(points[:, self._nameless, None] - points[:, None], axis=-1)
+        distances[:, np.arange(len(self._nameless)), self._nameless] = np.inf
+        separation = np.median(distances.min(axis=(1, 2)))
+        if separation >= _LEAST_SEPARATION:
+            return assessment
+        caveat = (
+            f"Latent classes are only {separation:.2g} standard deviations apart, so their means "
+            "are not identified, whatever R-hat says. Weak dependence needs observed labels."
+        )
+        return assessment._replace(caveats=(caveat,))
+
+    @property
+    def _dependence(self) -> float:
+        return float(np.sqrt(2 * self._moments.h_score))
+
+    def _gap_at(self, scale: float) -> float:
+        moments = self._moments.scaled(scale)
+        return moments.gap(moments.softmax().coef, moments.gaussian_mixture().coef)
+
+
+def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
+    n_named = len(examples.classes)
+    if n_named:
+        examples = examples if examples.unlabelled.any() else examples.without_empty_classes()
+        if n_classes not in (None, len(examples.classes)) or len(examples.classes) < 2:
+            raise ValueError(
+                f"The labels name {len(examples.classes)} of the {n_classes or 'two or more'} "
+                "classes. To add classes that no record is labelled with, make the labels a "
+                "categorical with more categories."
+            )
+        return examples
+    if n_classes is None:
+        raise TypeError("Without labels, give the number of classes as n_classes=.")
+    own = numbered("cluster", as_integer("n_classes", n_classes, least=2))
+    table = Table(examples.table.csr, (len(examples.rows), n_classes))
+    return replace(examples, table=table, classes=own.avoiding({examples.features.name}, "y"))
+
+
+def _fit(examples: Examples, rng: np.random.Generator) -> Moments:
+    """Return the moments of the classes, with latent labels shared out by EM."""
+    rows, mass, n_classes = examples.rows, examples.unlabelled, len(examples.classes)
+    if not mass.any():
+        return moments_of(rows, examples.table)
+    if len(rows) <= n_classes:
+        raise ValueError(f"{n_classes} classes need more than {len(rows)} distinct records.")
+    check_dense("The model", (len(rows), n_classes), "Use fewer classes")
+    known, whitening = examples.table.to_dense(), whitening_of(rows, examples.mass)
+    # Whitening would squeeze the very directions that part the clusters, so k-means sees z-scores.
+    scores = ratio(rows - whitening.mean, np.sqrt(np.diag(whitening.covariance)))
+    is_named = known.any(axis=0)
+    anchors = known.T[is_named] @ scores / known.sum(axis=0)[is_named, None]
+    order = np.argsort(~is_named, kind="stable")
+
+    def attempt() -> clustering.Mixture:
+        centres = clustering.spread_centres(scores, mass, n_classes, anchors, rng)
+        if is_named.any():
+            clusters = clustering.squared_distances(scores, centres).argmin(axis=1)
+        else:
+            clusters = clustering.kmeans(scores, mass, centres)
+        start = 0.99 * np.eye(n_classes)[order[clusters]] + 0.01 / n_classes
+        return clustering.fit_mixture(whitening.apply(rows), mass, known, start)
+
+    best = max((attempt() for _ in range(1 if is_named.all() else _STARTS)), key=lambda m: m.score)
+    shares = known + mass[:, None] * best.memberships
+    free = shares[:, ~is_named]
+    shares[:, ~is_named] = free[:, np.argsort(scores[:, 0] @ free / free.sum(axis=0))]
+    return moments_of(rows, Table.from_dense(shares))
+
+
+def _parameters(
+    builder: Builder, moments: Moments, slots: dict[str, Slot], prefix: str
+) -> Parameters:
+    (own, axis), origin = slots["means"].axes, moments.whitening.mean
+    total = np.linalg.cholesky(moments.whitening.covariance)
+    start = 0.999 * moments.py + 0.001 / len(own)
+    weights = builder.prior(
+        "weights", pm.Dirichlet, a=np.ones(len(own)), start=start, key=f"{prefix}weights"
+    )
+    if "means" in builder.priors:
+        means = builder.given("means", moments.means, key=f"{prefix}means")
+    else:
+        start = np.linalg.solve(total, (moments.means - origin).T).T
+        whitened = builder.random("whitened_means", pm.Normal, own, axis, sigma=2.5, start=start)
+        means = builder.derived(f"{prefix}means", origin + pt.dot(whitened, total.T), own, axis)
+    if "covariance" in builder.priors:
+        return Parameters(
+            weights, means, pt.linalg.cholesky(builder.given("covariance", moments.within))
+        )
+
+    start = np.linalg.solve(total, np.linalg.cholesky(moments.within))
+    cholesky = pt.dot(total, _add_cholesky(builder, start))
+    builder.derived("covariance", cholesky @ cholesky.T, *slots["covariance"].axes)
+    return Parameters(weights, means, cholesky)
+
+
+def _add_cholesky(builder: Builder, start: np.ndarray) -> pt.TensorVariable:
+    size = len(start)
+    if size == 1:
+        return builder.random("cholesky", pm.HalfNormal, start=start[0, 0])[None, None]
+    options = {
+        "n": size,
+        "eta": 2,
+        "sd_dist": pm.HalfNormal.dist(shape=size),
+        "compute_corr": False,
+    }
+    packed = builder.add("cholesky", pm.LKJCholeskyCov, **options)
+    builder.initvals[packed.name] = start[np.tril_indices(size)]
+    return pm.expand_packed_triangular(size, packed)

@@ -1,0 +1,52 @@
+"""Closed forms beside posteriors."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from .text import PLAIN, axes, label_ticks, legend
+
+_MOST_ROWS = 30
+
+
+def intervals(table: xr.Dataset, ax: Axes | None) -> Axes:
+    """Draw a row for each quantity of one parameter: its interval, mean and closed form."""
+    parameter = title = str(table["parameter"].values[0])
+    if (n_rows := table.sizes["quantity"]) > _MOST_ROWS:
+        title = f"{parameter}: the {_MOST_ROWS} of {n_rows:,} with the largest z-scores"
+        largest = np.argsort(-np.abs(table["z_score"].values))[:_MOST_ROWS]
+        table, n_rows = table.isel(quantity=np.sort(largest)), _MOST_ROWS
+    ax = axes(ax, figsize=(6.4, 1.4 + 0.25 * n_rows))
+    rows = np.arange(n_rows)
+    bars = ax.hlines(rows, table["lower"], table["upper"], color="C0", lw=2)
+    ax.plot(table["posterior_mean"], rows, "o", color="C0", ms=5)
+    (crosses,) = ax.plot(table["closed_form"], rows, "x", color="C1", ms=7, mew=2)
+    names = [
+        name.removeprefix(f"{parameter}[").removesuffix("]") for name in table["quantity"].values
+    ]
+    label_ticks(ax.yaxis, rows, names)
+    ax.set_ylim(n_rows - 0.4, -0.6)
+    ax.grid(axis="y", color="0.92")
+    ax.set_axisbelow(True)
+    ax.set_xlabel(title, **PLAIN)
+    legend(ax, [bars, crosses], [f"posterior, {table.attrs['prob']:.0%} interval", "closed form"])
+    return ax
+
+
+def gap_curve(table: xr.Dataset, name: str, tolerance: float, ax: Axes | None) -> Axes:
+    """Draw the relative gap against the dependence. Several curves may share the axes."""
+    ax = axes(ax)
+    ax.plot(table["dependence"], table["gap"], "o-", ms=4, label=name, gid="gap")
+    ax.axhline(tolerance, color="0.6", lw=0.8, ls="--")
+    if ((table["gap"] > 0) & (table["dependence"] > 0)).any():
+        ax.set(xscale="log", yscale="log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    ax.yaxis.set(major_formatter=FuncFormatter(lambda gap, _: f"{100 * gap:g}%"))
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    ax.set_xlabel("size of the dependence")
+    ax.set_ylabel(f"gap of the closed form (dashed: {tolerance:.0%})")
+    curves = [line for line in ax.lines if line.get_gid() == "gap"]
+    legend(ax, curves, [curve.get_label() for curve in curves])
+    return ax

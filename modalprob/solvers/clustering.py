@@ -1,0 +1,88 @@
+"""Weighted k-means, and Gaussian mixtures with one covariance by EM, on plain arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_STEPS = 300
+_SETTLED = 1e-8
+# Added to the covariance, as a share of the total, so that clusters of equal points have a density.
+_RIDGE = 1e-9
+
+
+class Mixture(NamedTuple):
+    """Each point's probability of each class, and the mean log-likelihood up to a constant."""
+
+    memberships: np.ndarray
+    score: float
+
+
+def spread_centres(
+    points: np.ndarray,
+    mass: np.ndarray,
+    n_centres: int,
+    given: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Add to the `given` centres by k-means++: a point's chance grows with its squared distance."""
+    centres = list(given) or [points[rng.choice(len(points), p=mass / mass.sum())]]
+    distances = squared_distances(points, np.array(centres)).min(axis=1)
+    while len(centres) < n_centres:
+        odds = mass * distances if (mass * distances).any() else mass
+        centres.append(points[rng.choice(len(points), p=odds / odds.sum())])
+        distances = np.minimum(distances, np.sum((points - centres[-1]) ** 2, axis=1))
+    return np.array(centres)
+
+
+def kmeans(points: np.ndarray, mass: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Run Lloyd's iteration from `centres`, and return each point's cluster."""
+    centres, clusters = centres.copy(), np.full(len(points), -1)
+    for _ in range(_MOST_STEPS):
+        previous, clusters = clusters, squared_distances(points, centres).argmin(axis=1)
+        if np.array_equal(previous, clusters):
+            break
+        sizes = np.bincount(clusters, mass, len(centres))
+        sums = np.transpose([np.bincount(clusters, mass * p, len(centres)) for p in points.T])
+        np.divide(sums, sizes[:, None], out=centres, where=sizes[:, None] > 0)
+    return clusters
+
+
+def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return ‖point − centre‖² over (point, centre)."""
+    distances = np.sum(centres**2, axis=-1) - 2 * points @ centres.T
+    distances += np.sum(points**2, axis=-1, keepdims=True)
+    return np.maximum(distances, 0, out=distances)
+
+
+def fit_mixture(
+    points: np.ndarray, mass: np.ndarray, known: np.ndarray, memberships: np.ndarray
+) -> Mixture:
+    """Improve `memberships` by EM.
+
+    Each point has the weight `mass` in a class that is not known, and the weights `known`, over
+    (point, class), in classes that are. The points should be whitened.
+    """
+    total = mass.sum() + known.sum()
+    second_moment = points.T * ((mass + known.sum(axis=1)) / total) @ points
+    second_moment += _RIDGE * np.eye(points.shape[1])
+    score = -np.inf
+    for _ in range(_MOST_STEPS):
+        shares = (mass[:, None] * memberships + known) / total
+        weights = np.maximum(shares.sum(axis=0), 1e-300)
+        means = shares.T @ points / weights[:, None]
+        covariance = second_moment - means.T * weights @ means
+        slopes = np.linalg.solve(covariance, means.T)
+        logits = points @ slopes + np.log(weights) - np.sum(means.T * slopes, axis=0) / 2
+        peaks = logits.max(axis=1)
+        memberships = np.exp(logits - peaks[:, None])
+        sums = memberships.sum(axis=1)
+        memberships /= sums[:, None]
+
+        fit = (mass @ (peaks + np.log(sums)) + np.sum(known * logits)) / total
+        spread = np.linalg.slogdet(covariance)[1] + np.trace(
+            np.linalg.solve(covariance, second_moment)
+        )
+        previous, score = score, fit - spread / 2
+        if score - previous < _SETTLED:
+            break
+    return Mixture(memberships, float(score))
