@@ -19,7 +19,7 @@ import workloads
 
 N_MODES = 32
 N_SPLITS = 3
-SAMPLING = {"draws": 400, "tune": 400, "chains": 2, "progressbar": False}
+SAMPLING = {"draws": 1000, "tune": 500, "chains": 2, "progressbar": False}
 
 
 def hide(ratings: pd.DataFrame, n_left: int, seed: int) -> tuple[pd.DataFrame, pd.Series]:

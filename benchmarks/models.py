@@ -3,6 +3,10 @@
 The records are drawn from the Caithness table. ESS is the least bulk ESS of the cell probabilities
 P(y|x), which mean the same in every parameterisation. Time is that of tuning and drawing, on one
 core, without compilation.
+
+A full run with a Categorical per record would take hours. Its chains are those of the same priors
+on counts, since the two log-densities differ by a constant. So that model gives the ESS and the
+number of gradients, and a short run on the records gives the time of each.
 """
 
 import logging
@@ -26,9 +30,11 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.times: list[float] = []
+        self.n_gradients = 0
 
-    def __call__(self, **_: Any) -> None:
-        """Note the time of a draw."""
+    def __call__(self, draw: Any, **_: Any) -> None:
+        """Note the time and the work of a draw."""
+        self.n_gradients += draw.stats[0]["n_steps"] if self.times else 0
         self.times.append(time.perf_counter())
 
     @property
@@ -44,16 +50,28 @@ def records(n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def first_attempt(x: np.ndarray, y: np.ndarray, f: np.ndarray | None) -> tuple[np.ndarray, float]:
-    """Sample a Categorical for each record, with plain Normal weights, and factors if no `f`."""
-    watch = Stopwatch()
-    with pm.Model():
-        scores = pm.Normal("scores", shape=(4, 2)) if f is None else f
-        weights, bias = pm.Normal("weights", shape=(2, 5)), pm.Normal("bias", shape=5)
-        pm.Deterministic("logits", pm.math.dot(scores, weights) + bias)
-        pm.Categorical("y", logit_p=pm.math.dot(scores[x], weights) + bias, observed=y)
-        options = {"nuts_sampler": "pymc", "compute_convergence_checks": False}
-        idata = pm.sample(**SAMPLING, **options, random_seed=0, callback=watch)
-    return softmax(idata.posterior["logits"].values, axis=-1), watch.seconds
+    """Sample plain Normal weights, and factors if there is no `f`, on the records."""
+
+    def run(per_record: bool, **options: Any) -> tuple[Any, Stopwatch]:
+        watch = Stopwatch()
+        with pm.Model():
+            scores = pm.Normal("scores", shape=(4, 2)) if f is None else f
+            weights, bias = pm.Normal("weights", shape=(2, 5)), pm.Normal("bias", shape=5)
+            logits = pm.Deterministic("logits", pm.math.dot(scores, weights) + bias)
+            if per_record:
+                pm.Categorical("y", logit_p=pm.math.dot(scores[x], weights) + bias, observed=y)
+            else:
+                counts = mp.count(x, y).counts().values.astype(int)
+                pm.Multinomial(
+                    "y", counts.sum(axis=1), pm.math.softmax(logits, -1), observed=counts
+                )
+            options |= {"nuts_sampler": "pymc", "compute_convergence_checks": False}
+            return pm.sample(**SAMPLING | options, random_seed=0, callback=watch), watch
+
+    idata, whole = run(False)
+    _, short = run(True, draws=1, tune=25, chains=1)
+    seconds = whole.n_gradients * short.seconds / short.n_gradients
+    return softmax(idata.posterior["logits"].values, axis=-1), seconds
 
 
 def adapter(part: Any, rows: Any) -> tuple[np.ndarray, float]:

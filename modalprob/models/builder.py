@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rvs_in_graph
 
 from ..data.alphabet import Alphabet
@@ -139,4 +140,7 @@ def _allows(variable: Tensor, value: Any) -> bool:
     """Say whether a prior has any density at a starting value. One with parents is not tried."""
     if any(parent is not variable for parent in rvs_in_graph(variable.owner.inputs)):
         return False
-    return bool(np.isfinite(pm.logp(variable, value).eval(mode="FAST_COMPILE")).all())
+    try:
+        return bool(np.isfinite(pm.logp(variable, value).eval(mode="FAST_COMPILE")).all())
+    except ParameterValueError:
+        return False

@@ -38,6 +38,7 @@ def effect(
     residual: bool = False,
     unseen: Unseen = "raise",
     response: Any = None,
+    centered: bool | None = None,
     priors: Priors = None,
 ) -> "EffectPart":
     """Add the effect Σ σᵢ zᵢ fᵢ(x) of a categorical predictor, as a term for any regression.
@@ -61,6 +62,10 @@ def effect(
     response : array-like, optional
         Each record's response, on the scale of the linear predictor. It adds no likelihood. Its
         ridge regression on the features is the closed form, for starting values and `compare`.
+    centered : bool, optional
+        Whether to sample z itself, which suits an effect that the data pin down, or z over its
+        scale, which suits a faint one. By default the closed form decides; without `response`, z
+        is centred from 100 records for each mode. Turn it off if draws diverge.
     priors : dict, optional
         For ``scale``, the root-mean-square size of the modal effect, and ``residual_scale``; both
         are half-normal with sd 1 by default. Or for ``z`` itself, in place of ``scale``.
@@ -108,8 +113,14 @@ def effect(
         z = builder.given("z", start.z)
     else:
         scale = builder.prior("scale", pm.HalfNormal, start=start.scale)
-        standard = builder.random("standard_z", pm.Normal, mode, start=start.z * size / start.scale)
-        z = builder.derived("z", standard * scale / size, mode)
+        if centered or (
+            centered is None and _is_well_determined(len(codes), len(levels), k, ridge)
+        ):
+            z = builder.random("z", pm.Normal, mode, sigma=scale / size, start=start.z)
+        else:
+            standard = start.z * size / start.scale
+            standard = builder.random("standard_z", pm.Normal, mode, start=standard)
+            z = builder.derived("z", standard * scale / size, mode)
     by_level = pt.dot(builder.data("features", features, levels, mode), z)
     if residual:
         spread = builder.prior("residual_scale", pm.HalfNormal, start=start.residual_scale)
@@ -259,6 +270,13 @@ class EffectPart(Part):
 
     def _gap_at(self, scale: float) -> float:
         raise TypeError("An effect cannot be swept: its likelihood is not its own.")
+
+
+def _is_well_determined(n_records: int, n_levels: int, k: int, ridge: Ridge | None) -> bool:
+    if ridge is None:
+        return n_records >= 100 * k
+    variance = ridge.noise**2 / n_records + ridge.residual_scale**2 / n_levels
+    return ridge.scale**2 / k > 5 * variance
 
 
 def _read_response(response: Any, labels: Any) -> np.ndarray:

@@ -260,7 +260,9 @@ def _parameters(
         means = builder.given("means", moments.means, key=f"{prefix}means")
     else:
         start = np.linalg.solve(total, (moments.means - origin).T).T
-        whitened = builder.random("whitened_means", pm.Normal, own, axis, sigma=2.5, start=start)
+        whitened = builder.random(
+            "whitened_means", pm.Normal, own, axis, sigma=np.float64(2.5), start=start
+        )
         means = builder.derived(f"{prefix}means", origin + pt.dot(whitened, total.T), own, axis)
     if "covariance" in builder.priors:
         return Parameters(

@@ -55,6 +55,7 @@ def add_prior(
     if callable(prior):
         prior = prior(name, dims=dims or None)
     if _is_unnamed_distribution(prior):
+        _check_shape(prior, shape, exactly=False)
         batch = shape[: len(shape) - prior.owner.op.ndim_supp]
         variable = change_dist_size(prior, batch)
         _check_shape(variable, shape, exactly=True)

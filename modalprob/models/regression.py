@@ -26,7 +26,7 @@ from .priors import Priors, Slot
 from .separation import separated_pairs
 
 _KEYS = ("whitened_coef", "level", "features", *classes.CLASS_KEYS)
-_PRIOR_SD = 2.5
+_PRIOR_SD = np.float64(2.5)  # PyTensor would take a Python 2.5 for a float32
 _MOST_CLASSES = 2_000
 
 
@@ -76,8 +76,8 @@ def softmax(
     records = classes.at_sample_size(examples, weights, n).without_empty_classes()
     if len(records.classes) > _MOST_CLASSES:
         raise ValueError(
-            f"The softmax model takes up to {_MOST_CLASSES:,} classes; {records.classes.name!r} has "
-            f"{len(records.classes):,}. Pool the rare ones, or use mp.local.softmax."
+            f"The softmax model takes up to {_MOST_CLASSES:,} classes; {records.classes.name!r} "
+            f"has {len(records.classes):,}. Pool the rare ones, or use mp.local.softmax."
         )
     examples = records.distinct()
     if per_record is None:

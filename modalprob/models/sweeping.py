@@ -42,7 +42,7 @@ def sweep(part: Part, *, scales: Any = None) -> Sweep:
     >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
     >>> part = mp.models.softmax(modes.f, modes.joint)
     >>> mp.models.sweep(part, scales=[0.25, 1]).to_dataset().gap.values.round(2)
-    array([0.03, 0.21])
+    array([0.05, 0.21])
     """
     if not isinstance(part, Part):
         raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
