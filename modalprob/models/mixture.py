@@ -287,4 +287,4 @@ def _add_cholesky(builder: Builder, start: np.ndarray) -> pt.TensorVariable:
     }
     packed = builder.add("cholesky", pm.LKJCholeskyCov, **options)
     builder.initvals[packed.name] = start[np.tril_indices(size)]
-    return pm.expand_packed_triangular(size, packed)
+    return pm.math.expand_packed_triangular(size, packed)
