@@ -8,7 +8,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
-from . import datasets, local
+from . import bases, datasets, local
 from ._version import __version__
 from .core.messages import (
     ApproximationWarning,
@@ -36,6 +36,7 @@ __all__ = [
     "ModalprobWarning",
     "Modes",
     "__version__",
+    "bases",
     "count",
     "datasets",
     "decompose",

@@ -5,7 +5,9 @@ import modalprob as mp
 
 @pytest.mark.parametrize("name", mp.datasets.__all__)
 def test_every_data_set_credits_its_source(name):
-    assert len(getattr(mp.datasets, name)().attrs["source"]) > 10
+    data = getattr(mp.datasets, name)()
+    for part in data if isinstance(data, tuple) else [data]:
+        assert len(part.attrs["source"]) > 10
 
 
 def test_austen_pairs_stay_within_a_novel():

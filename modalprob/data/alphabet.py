@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,16 +20,29 @@ RESERVED_NAMES = frozenset(
 )
 
 
+class Binning(NamedTuple):
+    """The edges of bins that are closed on the right, and a point in each as its label."""
+
+    edges: np.ndarray
+    labels: np.ndarray
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        """Return each value's bin. The end bins reach to infinity."""
+        return np.searchsorted(self.edges[1:-1], values).astype(np.int32)
+
+
 @dataclass(frozen=True, eq=False)
 class Alphabet:
     """The symbols of one variable, in order.
 
-    `pooled` holds the labels that ``min_count`` merged into `POOL_LABEL`.
+    `pooled` holds the labels that ``min_count`` merged into `POOL_LABEL`. With `bins`, any
+    number stands for the label of its bin.
     """
 
     name: str
     labels: pd.Index
     pooled: pd.Index | None = None
+    bins: Binning | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -76,6 +89,12 @@ class Alphabet:
 
     def find(self, labels: pd.Index) -> np.ndarray:
         """Return the position of each label's symbol, or −1 where it has none."""
+        if self.bins is not None and pd.api.types.is_numeric_dtype(labels):
+            values = labels.to_numpy(float, na_value=np.nan)
+            binned = np.where(
+                np.isfinite(values), self.bins.labels[self.bins.codes(values)], np.nan
+            )
+            return lookup(self.labels, pd.Index(binned))
         if isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex):  # text can name a date
             if isinstance(self.labels, pd.PeriodIndex) and labels.inferred_type == "string":
                 return lookup(self.labels.astype(str), labels)

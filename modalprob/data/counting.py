@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.arguments import NumberOrPair, as_pair, check_choice
+from .bases import Basis
 from .joint import Joint
 from .pruning import Rare
-from .records import Basis, Missing, Records, read_records
+from .records import Missing, Records, read_records
 from .sample import Sample
 from .table import Table
 
@@ -38,8 +39,8 @@ def count(
         The least count, or total weight, of a symbol. See `Joint.prune`.
     rare : {"drop", "pool"}
         What becomes of the symbols below `min_count`.
-    x_basis, y_basis : {"categorical"}, optional
-        Take each value for a label, even if it is a fraction. Otherwise floats must be whole.
+    x_basis, y_basis : {"categorical", "bins"} or modalprob.bases.Bins, optional
+        Take each value for a label, or count it in a bin. Without either, floats must be whole.
 
     Returns
     -------
@@ -68,7 +69,7 @@ def check_pruning(min_count: NumberOrPair, rare: Rare) -> None:
 
 def count_records(records: Records, min_count: NumberOrPair, rare: Rare) -> Joint:
     """Count encoded records, and prune the result."""
-    alphabets, x, y, weights, n_missing = records
+    alphabets, x, y, weights, n_missing, _ = records
     table = Table.from_codes(x, y, weights, (len(alphabets[0]), len(alphabets[1])))
     sample = replace(Sample.of_records(len(x), weights), n_missing=n_missing)
     joint = Joint(alphabets, table, sample).prune(min_count, rare=rare)

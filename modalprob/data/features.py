@@ -12,12 +12,10 @@ from ..core.messages import listing, quote
 from .alphabet import Alphabet, free_axis, numbered
 from .encoding import as_column
 from .labels import check_unique
-from .layout import as_floats, place
+from .layout import NUMBERS, as_floats, place
 
 Dims = Hashable | Sequence[Hashable] | None
 Rows: TypeAlias = xr.DataArray | pd.Series | np.ndarray
-
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean")
 
 
 class Features(NamedTuple):
@@ -152,7 +150,7 @@ def on_support(features: Features, alphabet: Alphabet, mass: np.ndarray, role: s
 
 def _numbers(data: Any, role: str) -> np.ndarray:
     values, shape = as_column(data, role)
-    if len(values) and pd.api.types.infer_dtype(values) not in _NUMBERS:
+    if len(values) and pd.api.types.infer_dtype(values) not in NUMBERS:
         raise TypeError(
             f"{role} must hold numbers; got {listing(values, 3)}. To use labels as features, turn "
             "them into numbers with modes.transform."

@@ -281,13 +281,14 @@ class Joint(Described):
         *my_codes, my_values = self._table.cells()
         *their_codes, their_values = other._table.cells()
         for axis, (mine, theirs) in enumerate(zip(self._alphabets, other._alphabets, strict=True)):
-            labels = union(mine.labels, theirs.labels)
+            known = _in_terms_of(mine, theirs)
+            labels = union(mine.labels, known)
             if len(labels) > len(mine):
                 warn_of_lookalikes(labels, mine.name)
-            alphabets.append(Alphabet(mine.name, labels))
+            alphabets.append(replace(mine, labels=labels))
             moved = (
                 lookup(labels, mine.labels)[my_codes[axis]],
-                lookup(labels, theirs.labels)[their_codes[axis]],
+                lookup(labels, known)[their_codes[axis]],
             )
             codes.append(np.concatenate(moved, dtype=np.int32))
         x, y = alphabets
@@ -318,20 +319,9 @@ class Joint(Described):
     def _check_dense(self, what: str) -> None:
         check_dense(what, self.shape, "Use to_sparse(), or prune rare symbols")
 
-    def _describe_records(self) -> str:
-        parts = ["unknown" if self.n_records is None else f"{self.n_records:,}"]
-        if self.weighted:
-            parts.append(f"total weight {self.total:,.6g}")
-        if self.n_missing:
-            parts.append(f"{self.n_missing:,} dropped for missing values")
-        if pruned := self._sample.pruned_weight:
-            amount = f"weight {pruned:,.6g}" if self.weighted else f"{pruned:,.0f}"
-            parts.append(f"{amount} dropped by min_count")
-        return "; ".join(parts)
-
     def _describe(self) -> Description:
-        facts = describe_alphabets(self._alphabets)
-        facts["records"] = self._describe_records()
+        facts = dict(zip("xy", map(describe_alphabet, self._alphabets), strict=True))
+        facts["records"] = self._sample.describe(self.total)
         facts["cells"] = f"{self.n_cells:,} non-zero"
         table = None
         if math.prod(self.shape) <= _MOST_CELLS_SHOWN:
@@ -355,13 +345,25 @@ def probability_array(
     return labelled(values, alphabets, name, f"{kind} probability")
 
 
-def describe_alphabets(alphabets: tuple[Alphabet, Alphabet]) -> dict[str, str]:
-    """Give the lines of a repr that introduce the two variables."""
-    return {
-        side: f"{a.name}, categorical, {plural(len(a), 'symbol')}: {listing(a.labels, 4)}"
-        + ("" if a.pooled is None else f" ({len(a.pooled):,} pooled)")
-        for side, a in zip("xy", alphabets, strict=True)
-    }
+def describe_alphabet(alphabet: Alphabet) -> str:
+    """Give the line of a repr that introduces a variable."""
+    name, labels, pooled, bins = alphabet.name, alphabet.labels, alphabet.pooled, alphabet.bins
+    if bins is not None:
+        return f"{name}, {plural(len(labels), 'bin')}, from {bins.edges[0]:g} to {bins.edges[-1]:g}"
+    note = "" if pooled is None else f" ({len(pooled):,} pooled)"
+    return f"{name}, categorical, {plural(len(labels), 'symbol')}: {listing(labels, 4)}{note}"
+
+
+def _in_terms_of(mine: Alphabet, theirs: Alphabet) -> pd.Index:
+    """Return their labels; for bins, as we label the same bins."""
+    if mine.bins is None and theirs.bins is None:
+        return theirs.labels
+    if not (mine.bins and theirs.bins and np.array_equal(mine.bins.edges, theirs.bins.edges)):
+        raise ValueError(
+            f"The joints have different bins of {mine.name!r}. Count both with the same "
+            "mp.bases.Bins(edges=...)."
+        )
+    return pd.Index(mine.bins.labels[mine.bins.codes(theirs.labels.to_numpy())])
 
 
 def _check_total(table: Table) -> None:

@@ -60,13 +60,21 @@ def union(first: pd.Index, second: pd.Index) -> pd.Index:
     extra = second[lookup(first, second) < 0]
     if extra.empty:
         return first
-    if isinstance(first, pd.CategoricalIndex):
-        merged = first.astype(object).append(extra.astype(object))
+    merged = appended(first, extra)
+    keeps_order = isinstance(first, pd.CategoricalIndex) or not (
+        _is_sorted(first) and _is_sorted(second)
+    )
+    return merged if keeps_order else merged[sorting_order(merged)]
+
+
+def appended(labels: pd.Index, extra: pd.Index) -> pd.Index:
+    """Add new labels at the end."""
+    if isinstance(labels, pd.CategoricalIndex):
+        merged = labels.astype(object).append(extra.astype(object))
         return pd.CategoricalIndex(merged, categories=merged.dropna().infer_objects())
-    merged = first.append(extra)
-    if not merged.is_unique:  # int64 beside floats or uint64 would have been rounded
-        merged = first.astype(object).append(extra.astype(object))
-    return merged[sorting_order(merged)] if _is_sorted(first) and _is_sorted(second) else merged
+    merged = labels.append(extra)
+    # int64 beside floats or uint64 may have been rounded.
+    return merged if merged.is_unique else labels.astype(object).append(extra.astype(object))
 
 
 def lookup(labels: pd.Index, wanted: pd.Index) -> np.ndarray:

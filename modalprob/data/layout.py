@@ -8,9 +8,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.messages import DataWarning, listing, quote, warn
+from ..core.messages import DataWarning, listing, plural, quote, warn
 from ..core.options import check_dense
 from .encoding import Column, Values
+
+NUMBERS = (
+    "integer",
+    "floating",
+    "mixed-integer-float",
+    "integer-na",
+    "decimal",
+    "boolean",
+    "empty",
+)
 
 
 class Layout:
@@ -126,10 +136,26 @@ def as_floats(values: Values) -> np.ndarray:
     return pd.Series(values).to_numpy(float, na_value=np.nan)
 
 
+def read_quantities(values: Values, title: str) -> np.ndarray:
+    """Require real numbers, each finite or missing."""
+    plain = values.categories if isinstance(values, pd.Categorical) else values
+    if pd.api.types.infer_dtype(plain) not in NUMBERS:
+        raise TypeError(
+            f"{title!r} must hold numbers to be continuous; got {listing(values, 3)}. Turn dates "
+            "into a number first, such as the day of the year."
+        )
+    numbers = as_floats(values)
+    if (n_infinite := np.count_nonzero(np.isinf(numbers))) > 0:
+        raise ValueError(
+            f"{title!r} has {plural(n_infinite, 'infinite value')}, the first at position "
+            f"{np.argmax(np.isinf(numbers))}. Replace them with NaN to drop them."
+        )
+    return numbers
+
+
 def read_weights(column: Column, data: Any) -> np.ndarray:
     """Require finite numbers that are not negative."""
-    kind = pd.api.types.infer_dtype(column.values)
-    if kind not in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
+    if pd.api.types.infer_dtype(column.values) not in NUMBERS:
         raise TypeError(
             f"weights must be numbers, one for each record; got {listing(column.values, 3)}."
         )

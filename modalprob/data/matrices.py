@@ -10,19 +10,11 @@ import xarray as xr
 from ..core.messages import DataWarning, listing, quote, warn
 from .encoding import as_index
 from .labels import check_unique
+from .layout import NUMBERS
 from .table import Table
 
 # Two columns with more rows than this, and no row labels, are more likely records than a table.
 _LONG = 50
-_NUMERIC = (
-    "integer",
-    "floating",
-    "mixed-integer-float",
-    "integer-na",
-    "decimal",
-    "boolean",
-    "empty",
-)
 
 
 class Matrix(NamedTuple):
@@ -112,7 +104,7 @@ def _numbers(data: Any) -> np.ndarray:
 def _frame_values(frame: pd.DataFrame) -> Any:
     dtypes = set(frame.dtypes)
     if any(dtype.kind not in "biuf" for dtype in dtypes):
-        text = [k for k, v in frame.items() if pd.api.types.infer_dtype(v) not in _NUMERIC]
+        text = [k for k, v in frame.items() if pd.api.types.infer_dtype(v) not in NUMBERS]
         if text:
             raise TypeError(
                 f"A table must hold numbers only, but these columns do not: {listing(text)}. If "

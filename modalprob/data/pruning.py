@@ -1,5 +1,6 @@
 """Drop or pool rare symbols."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -41,6 +42,8 @@ def pool(alphabet: Alphabet, counts: np.ndarray, min_count: float) -> tuple[Alph
     is_rare = counts < min_count * _SLACK
     if not is_rare.any():
         return alphabet, np.arange(len(alphabet))
+    if alphabet.bins is not None:
+        raise ValueError(f"The bins of {alphabet.name!r} cannot be pooled. Use fewer bins.")
     labels, pooled = alphabet.labels, alphabet.labels[is_rare]
     if alphabet.pooled is not None:  # pooled before: the old pool joins the new one
         is_pool = np.arange(len(labels)) == labels.get_loc(POOL_LABEL)
@@ -63,4 +66,4 @@ def keep_symbols(alphabet: Alphabet, kept: np.ndarray) -> Alphabet:
     if isinstance(labels, pd.CategoricalIndex):
         labels = labels.remove_unused_categories()
     has_pool = alphabet.pooled is not None and POOL_LABEL in labels
-    return Alphabet(alphabet.name, labels, alphabet.pooled if has_pool else None)
+    return replace(alphabet, labels=labels, pooled=alphabet.pooled if has_pool else None)

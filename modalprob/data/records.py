@@ -1,5 +1,6 @@
 """Paired records: check them and encode them."""
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,36 +9,51 @@ import pandas as pd
 from ..core.arguments import check_choice
 from ..core.messages import plural
 from .alphabet import Alphabet, alphabet_pair
+from .bases import Bins, SideInformation, Smooth, Spline, as_basis
+from .continuous import Curves, Distribution, fit_bins
 from .encoding import Encoded, Values, as_column, encode
 from .labels import warn_of_lookalikes, with_missing_label
-from .layout import Layout, as_floats, name_of, place, read_weights
+from .layout import Layout, name_of, place, read_quantities, read_weights
 
 Missing = Literal["drop", "raise", "category"]
-Basis = Literal["categorical"] | None
+
+# Floats that are all whole are taken for codes if they have at most this many levels.
+MOST_FLOAT_LEVELS = 12
+
+
+class Continuous(NamedTuple):
+    """The curves of a smooth variable, and the mass at each point of its grid."""
+
+    curves: Curves
+    mass: np.ndarray
 
 
 class Records(NamedTuple):
-    """Complete records, as codes into two alphabets."""
+    """Complete records, as codes into two alphabets.
+
+    A variable that is `continuous` has its values in place of codes, and a grid for an alphabet.
+    """
 
     alphabets: tuple[Alphabet, Alphabet]
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
     n_missing: int
+    continuous: tuple[Continuous | None, ...] = (None, None)
+
+
+class _Quantities(NamedTuple):
+    values: np.ndarray
+    basis: Bins | Smooth
 
 
 def read_records(
-    x: Any,
-    y: Any,
-    *,
-    weights: Any,
-    missing: Missing,
-    bases: tuple[Basis, Basis],
-    most_float_levels: int | None = None,
+    x: Any, y: Any, *, weights: Any, missing: Missing, bases: tuple[Any, Any], smooth: bool = False
 ) -> Records:
     """Encode two variables, and deal with missing values.
 
-    Floats that are all whole pass as codes, unless they have more than `most_float_levels` levels.
+    With `smooth`, fractions get splines by default, and many whole floats are ambiguous. Without
+    it, fractions need bins, and whole floats are codes.
     """
     check_choice("missing", missing, ("drop", "raise", "category"))
     inputs = {"x": x, "y": y} if weights is None else {"x": x, "y": y, "weights": weights}
@@ -48,74 +64,117 @@ def read_records(
 
     names = [name_of(x), name_of(y)]
     titles = [side if name is None else str(name) for name, side in zip(names, "xy", strict=True)]
-    variables = []
+    variables: list[Any] = []
+    complete = None
     for side, title, basis in zip("xy", titles, bases, strict=True):
-        check_choice(f"{side}_basis", basis, (None, "categorical"))
-        values = columns[side].values
-        if basis is None and values.dtype.kind == "f":
-            _check_whole(values, title, side)  # before millions of distinct floats are hashed
-        codes, labels = encode(values, title)
-        if basis is None:
-            _check_float_labels(labels, title, side, most_float_levels)
-        if missing == "raise" and codes.min() < 0:
-            raise ValueError(
-                f"{title!r} has {plural(np.count_nonzero(codes < 0), 'missing value')}, the first "
-                f"at {place(inputs[side], columns[side], np.argmax(codes < 0))}. Pass "
-                "missing='drop' to leave those records out, or missing='category' to count them."
-            )
-        if missing == "category" and codes.min() < 0:
-            codes, labels = np.where(codes < 0, len(labels), codes), with_missing_label(labels)
-        variables.append(Encoded(layout.spread(side, codes), labels))
+        variable = _read_variable(
+            columns[side].values, as_basis(f"{side}_basis", basis), title, side, smooth
+        )
+        if (absent := _absent(variable)) is not None:
+            if missing == "raise":
+                raise ValueError(
+                    f"{title!r} has {plural(np.count_nonzero(absent), 'missing value')}, the first "
+                    f"at {place(inputs[side], columns[side], np.argmax(absent))}. Pass "
+                    "missing='drop' to leave them out, or missing='category' to count them."
+                )
+            if missing == "category" and isinstance(variable, Encoded):
+                codes, labels = variable
+                variable = Encoded(np.where(absent, len(labels), codes), with_missing_label(labels))
+            else:
+                present = ~layout.spread(side, absent)
+                complete = present if complete is None else complete & present
+        variables.append(type(variable)(layout.spread(side, variable[0]), variable[1]))
 
-    n_given = len(variables[0].codes)
-    if any(variable.codes.min() < 0 for variable in variables):
-        variables, weights = _drop_incomplete(variables, weights, titles)
+    n_given = len(variables[0][0])
+    if complete is not None:
+        variables = _keep(variables, complete, titles)
+        weights = None if weights is None else weights[complete]
     if weights is not None and not weights.any():
         raise ValueError("Nothing is left to count: every complete record has weight zero.")
-    alphabets = alphabet_pair(names, [variable.labels for variable in variables])
-    for alphabet in alphabets:
+    (x, x_axis, x_curves), (y, y_axis, y_curves) = (
+        _settle(variable, weights, title) for variable, title in zip(variables, titles, strict=True)
+    )
+    named = alphabet_pair(names, [x_axis.labels, y_axis.labels])
+    for alphabet in named:
         warn_of_lookalikes(alphabet.labels, alphabet.name)
-    x_codes, y_codes = (variable.codes for variable in variables)
-    return Records(alphabets, x_codes, y_codes, weights, n_given - len(x_codes))
+    alphabets = replace(named[0], bins=x_axis.bins), replace(named[1], bins=y_axis.bins)
+    return Records(alphabets, x, y, weights, n_given - len(x), (x_curves, y_curves))
 
 
-def _check_whole(values: Values, title: str, side: str) -> None:
-    numbers = as_floats(values)
-    if np.isinf(numbers).any():
-        raise ValueError(f"{title!r} has infinite values. Replace them with NaN to drop them.")
-    fractional = np.floor(numbers) < numbers
-    if fractional.any():
+def _read_variable(
+    values: Values, basis: Any, title: str, side: str, smooth: bool
+) -> Encoded | _Quantities:
+    if not smooth and isinstance(basis, Smooth | SideInformation):
         raise ValueError(
-            f"{title!r} is continuous: it has values such as {numbers[np.argmax(fractional)]:g}. "
-            f"Bin it first, for example with pd.qcut, or pass {side}_basis='categorical' if each "
-            "value is a label."
+            f"Counts need {side}_basis='categorical' or bins. Others are for decompose."
         )
+    if isinstance(basis, Bins | Smooth):
+        return _Quantities(read_quantities(values, title), basis)
+    if basis is not None:
+        return encode(values, title)
+
+    # Floats are looked at first, before millions of distinct ones are hashed.
+    if values.dtype.kind != "f" or (fraction := _first_fraction(values, title)) is None:
+        encoded = encode(values, title)
+        labels = encoded.labels
+        if labels.inferred_type not in ("floating", "mixed-integer-float", "decimal"):
+            return encoded
+        if (fraction := _first_fraction(labels.array, title)) is None:
+            if smooth and len(labels) > MOST_FLOAT_LEVELS:
+                raise ValueError(
+                    f"{title!r} holds {len(labels):,} different whole numbers as floats, so it may "
+                    f"be continuous or a set of codes. Pass {side}_basis='categorical' if they are "
+                    f"codes, and {side}_basis='spline' or 'bins' if they are quantities."
+                )
+            return encoded
+    if smooth:
+        return _Quantities(read_quantities(values, title), Spline())
+    raise ValueError(
+        f"{title!r} is continuous: it has values such as {fraction:g}. Pass {side}_basis='bins' to "
+        f"count it in bins, or {side}_basis='categorical' if each value is a label."
+    )
 
 
-def _check_float_labels(labels: pd.Index, title: str, side: str, most: int | None) -> None:
-    if labels.inferred_type not in ("floating", "mixed-integer-float"):
-        return
-    _check_whole(labels.array, title, side)
-    if most is not None and len(labels) > most:
-        raise ValueError(
-            f"{title!r} holds {len(labels):,} different whole numbers as floats, so it may be "
-            f"continuous or a set of codes. Pass {side}_basis='categorical' if they are codes; "
-            "otherwise bin it first, for example with pd.qcut."
-        )
+def _first_fraction(values: Values, title: str) -> float | None:
+    numbers = read_quantities(values, title)
+    is_fraction = np.floor(numbers) < numbers
+    return numbers[np.argmax(is_fraction)] if is_fraction.any() else None
 
 
-def _drop_incomplete(
-    variables: list[Encoded], weights: np.ndarray | None, titles: list[str]
-) -> tuple[list[Encoded], np.ndarray | None]:
-    complete = (variables[0].codes >= 0) & (variables[1].codes >= 0)
+def _absent(variable: Encoded | _Quantities) -> np.ndarray | None:
+    if isinstance(variable, Encoded):
+        return variable.codes < 0 if variable.codes.min() < 0 else None
+    return np.isnan(variable.values) if np.isnan(variable.values.min()) else None
+
+
+def _keep(variables: list[Any], complete: np.ndarray, titles: list[str]) -> list[Any]:
     if not complete.any():
         raise ValueError(
             f"Nothing is left to count: each of the {plural(len(complete), 'record')} misses "
             f"{titles[0]!r} or {titles[1]!r}."
         )
-    kept = [Encoded(codes[complete], labels) for codes, labels in variables]
+    kept = [type(variable)(variable[0][complete], variable[1]) for variable in variables]
     # A label seen only beside a missing value goes too, as if the data had come clean.
-    kept = [
-        v if isinstance(v.labels, pd.CategoricalIndex) else v.without_unused_labels() for v in kept
+    return [
+        v.without_unused_labels()
+        if isinstance(v, Encoded) and not isinstance(v.labels, pd.CategoricalIndex)
+        else v
+        for v in kept
     ]
-    return kept, None if weights is None else weights[complete]
+
+
+def _settle(
+    variable: Encoded | _Quantities, weights: np.ndarray | None, title: str
+) -> tuple[np.ndarray, Alphabet, Continuous | None]:
+    """Fit a basis to the complete records. Returns their codes or values, and their labels."""
+    if isinstance(variable, Encoded):
+        return variable.codes, Alphabet(title, variable.labels), None
+    values, basis = variable
+    data = Distribution.of(values, weights)
+    if isinstance(basis, Bins):
+        bins = fit_bins(basis, data, title)
+        return bins.codes(values), Alphabet(title, pd.Index(bins.labels), bins=bins), None
+    if len(data.values) == 1:
+        raise ValueError(f"{title!r} is constant, at {values[0]:g}, so nothing can depend on it.")
+    grid, mass = data.grid()
+    return values, Alphabet(title, grid), Continuous(Curves.fit(basis, data), mass)

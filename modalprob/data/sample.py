@@ -54,6 +54,18 @@ class Sample:
             )
         return total * (total / self.sum_squared_weights)
 
+    def describe(self, total: float) -> str:
+        """Give the words for a repr."""
+        parts = ["unknown" if self.n_records is None else f"{self.n_records:,}"]
+        if self.weighted:
+            parts.append(f"total weight {total:,.6g}")
+        if self.n_missing:
+            parts.append(f"{self.n_missing:,} dropped for missing values")
+        if pruned := self.pruned_weight:
+            amount = f"weight {pruned:,.6g}" if self.weighted else f"{pruned:,.0f}"
+            parts.append(f"{amount} dropped by min_count")
+        return "; ".join(parts)
+
     def __add__(self, other: Self) -> Self:
         n = self.n_records, other.n_records
         squares = self.sum_squared_weights, other.sum_squared_weights

@@ -13,7 +13,7 @@ import xarray as xr
 from modalprob_kernels.csr import Csr
 
 from .._version import __version__
-from .alphabet import Alphabet
+from .alphabet import Alphabet, Binning
 from .label_codec import decode_labels, encode_labels
 from .sample import Sample
 from .table import Table
@@ -88,6 +88,9 @@ def alphabet_groups(alphabets: tuple[Alphabet, Alphabet]) -> Groups:
         variables = encode_labels(alphabet.labels, "label", alphabet.name)
         if alphabet.pooled is not None:
             variables |= encode_labels(alphabet.pooled, "pooled", alphabet.name)
+        if alphabet.bins is not None:
+            variables["bin_edges"] = xr.Variable("edge", alphabet.bins.edges)
+            variables["bin_labels"] = xr.Variable("bin", alphabet.bins.labels)
         groups[side] = xr.Dataset(variables, attrs={"name": alphabet.name})
     return groups
 
@@ -99,6 +102,9 @@ def read_alphabets(groups: Groups) -> tuple[Alphabet, Alphabet]:
             group.attrs["name"],
             decode_labels(group, "label"),
             decode_labels(group, "pooled") if "pooled" in group.variables else None,
+            Binning(group["bin_edges"].values, group["bin_labels"].values)
+            if "bin_edges" in group
+            else None,
         )
         for group in (groups["x"], groups["y"])
     )
@@ -108,10 +114,9 @@ def read_alphabets(groups: Groups) -> tuple[Alphabet, Alphabet]:
 def table_group(table: Table, sample: Sample) -> xr.Dataset:
     """Store a table as compressed sparse rows."""
     indptr, columns, values = table.csr
-    facts = asdict(sample) | {"weighted": int(sample.weighted)}
     return xr.Dataset(
         {"row_start": ("row", indptr), "column": ("cell", columns), "weight": ("cell", values)},
-        attrs={name: fact for name, fact in facts.items() if fact is not None},
+        attrs=sample_attrs(sample),
     )
 
 
@@ -129,12 +134,22 @@ def read_table(group: xr.Dataset, shape: tuple[int, int]) -> tuple[Table, Sample
         and (values > 0).all()
     ):
         raise ValueError("the cells do not fit the labels")
+    return Table(Csr(indptr, columns, values), shape), read_sample(group)
+
+
+def sample_attrs(sample: Sample) -> dict[str, float]:
+    """Store what is known of the records."""
+    facts = asdict(sample) | {"weighted": int(sample.weighted)}
+    return {name: fact for name, fact in facts.items() if fact is not None}
+
+
+def read_sample(group: xr.Dataset) -> Sample:
+    """Undo `sample_attrs`."""
     facts = {name: np.asarray(fact).item() for name, fact in group.attrs.items()}
-    sample = Sample(
+    return Sample(
         facts.get("n_records"),
         facts.get("sum_squared_weights"),
         bool(facts["weighted"]),
         facts["n_missing"],
         facts["pruned_weight"],
     )
-    return Table(Csr(indptr, columns, values), shape), sample

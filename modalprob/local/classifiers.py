@@ -218,7 +218,7 @@ def _h_score_bound(examples: Examples, moments: Moments, source: Any) -> float:
     if n_features >= examples.table.most_modes:
         return max(examples.joint.total_inertia / 2, moments.h_score)
     is_enough = isinstance(source, Modes) and source.n_modes >= n_features
-    if not is_enough or any(source.regularize):
+    if not is_enough or any(side.regularize or side.formula for side in source._sides):
         source = plain_modes(examples.joint, n_features)
     return max(float(np.sum(source._sigma[:n_features] ** 2)) / 2, moments.h_score)
 

@@ -86,6 +86,7 @@ def effect(
     if not isinstance(modes, Modes):
         raise TypeError(f"modes must come from mp.decompose; got a {type(modes).__name__}.")
     axis, labels = one_side(x, y)
+    modes._require_symbols("An effect", axis)
     k = modes._some_modes(n_modes, least=1)
     size = float(np.linalg.norm(modes._sigma[:k]))
     if size < 1e-12:

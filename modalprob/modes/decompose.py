@@ -7,15 +7,18 @@ import numpy as np
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
 from ..core.messages import listing
 from ..core.options import check_dense
+from ..data.alphabet import numbered
+from ..data.bases import Basis, SideInformation, as_basis
 from ..data.cdm import Cdm
 from ..data.counting import check_pruning, count_records
 from ..data.joint import Joint
 from ..data.pruning import Rare
-from ..data.records import Basis, Missing, read_records
+from ..data.records import Missing, Records, read_records
 from ..data.totals import Totals
 from ..solvers.operators import TableOperator
 from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import Settings, Solver, solve
+from . import restricted
 from .degeneracy import warn_if_degenerate
 from .parts import Side
 from .result import Modes
@@ -23,8 +26,6 @@ from .result import Modes
 # Without n_modes: every mode if the smaller alphabet is at most this, and otherwise a few.
 _SMALL_ALPHABET = 100
 _A_FEW_MODES = 16
-# Floats that are all whole are taken for codes if they have at most this many levels.
-_MOST_FLOAT_LEVELS = 12
 
 
 def decompose(
@@ -65,9 +66,14 @@ def decompose(
         of shrunken features, not a correlation; see `Modes`.
     min_count, rare
         Drop or pool rare symbols first. See `Joint.prune`.
-    weights, missing, x_basis, y_basis
-        For records only. See `count`. Floats that are all whole are taken for labels if they have
-        at most 12 levels; with more, say so with ``x_basis="categorical"``.
+    weights, missing
+        For records only. See `count`.
+    x_basis, y_basis : {"categorical", "bins", "spline", "linear"} or a basis, optional
+        What the features may be; see `modalprob.bases`. By default, floats get cubic splines and
+        anything else is categorical. Floats that are all whole are taken for labels if they have
+        at most 12 levels; with more, a basis must be given. A table takes side information only.
+        `regularize` and `min_count` leave a smooth variable alone, and `missing` cannot make a
+        category of its NaN.
     totals : {"raise", "drop", "keep"}
         For a table only. See `Joint.from_table`.
     solver : {"auto", "direct", "krylov", "ace"}
@@ -108,19 +114,17 @@ def decompose(
     {'blue': -0.9, 'light': -0.99, 'medium': 0.08, 'dark': 1.57}
     """
     settings = Settings(solver, tol, max_iter, seed, progress)
-    regularize = as_pair("regularize", regularize)
+    amounts = as_pair("regularize", regularize)
     n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
     check_pruning(min_count, rare)
+    bases = as_basis("x_basis", x_basis), as_basis("y_basis", y_basis)
     if y is not None:
         _refuse_unused("a table", totals=totals != "raise")
-        records = read_records(
-            x,
-            y,
-            weights=weights,
-            missing=missing,
-            bases=(x_basis, y_basis),
-            most_float_levels=_MOST_FLOAT_LEVELS,
-        )
+        records = read_records(x, y, weights=weights, missing=missing, bases=bases, smooth=True)
+        if any(records.continuous):
+            _check_symbol_options(records, regularize=regularize, min_count=min_count)
+            records = _without_rare_symbols(records, min_count, rare)
+            return restricted.fit_records(records, bases, n_modes, amounts, settings)
         joint = count_records(records, min_count, rare)
         del records  # the codes take more memory than the solver does
     else:
@@ -128,12 +132,14 @@ def decompose(
             "records (x and y)",
             weights=weights is not None,
             missing=missing != "drop",
-            x_basis=x_basis not in (None, "categorical"),
-            y_basis=y_basis not in (None, "categorical"),
+            x_basis=not isinstance(bases[0], str | SideInformation | None),
+            y_basis=not isinstance(bases[1], str | SideInformation | None),
         )
         joint = x if isinstance(x, Joint) else Joint.from_table(x, totals=totals)
         joint = joint.prune(min_count, rare=rare)
-    modes = _fit(joint, settle_n_modes(joint, n_modes), regularize, settings)
+    if any(isinstance(basis, SideInformation) for basis in bases):
+        return restricted.fit_table(joint, bases, n_modes, amounts, settings)
+    modes = _fit(joint, settle_n_modes(joint, n_modes), amounts, settings)
     warn_if_degenerate(modes._sides, modes._sigma, joint)
     return modes
 
@@ -148,6 +154,41 @@ def plain_modes(joint: Joint, n_modes: int | None) -> Modes:
 def _refuse_unused(kind: str, **given: bool) -> None:
     if unused := [f"{name}=" for name, is_given in given.items() if is_given]:
         raise TypeError(f"{' and '.join(unused)} can only be used with {kind}.")
+
+
+def _check_symbol_options(records: Records, **options: NumberOrPair) -> None:
+    """Refuse an option that was meant for a smooth variable, on which it has no effect."""
+    for name, value in options.items():
+        if isinstance(value, tuple | list) or all(records.continuous):
+            for amount, alphabet, continuous in zip(
+                as_pair(name, value), records.alphabets, records.continuous, strict=True
+            ):
+                if amount and continuous:
+                    raise ValueError(
+                        f"{name}= is for symbols, but {alphabet.name!r} is continuous. To smooth "
+                        "its features, use fewer knots."
+                    )
+
+
+def _without_rare_symbols(records: Records, min_count: NumberOrPair, rare: Rare) -> Records:
+    """Prune the categorical variable that stands beside a continuous one."""
+    axis = int(records.continuous[1] is None)
+    least = as_pair("min_count", min_count)[axis]
+    if not least:
+        return records
+    old, values = records.alphabets[axis], [records.x, records.y]
+    alone = Records(
+        (old, numbered("all", 1)), values[axis], np.zeros_like(values[axis]), records.weights, 0
+    )
+    new = count_records(alone, (least, 0), rare)._alphabets[0]
+    values[axis] = new.find(old.labels)[values[axis]]
+    kept = values[axis] >= 0
+    return records._replace(
+        alphabets=(records.alphabets[0], new) if axis else (new, records.alphabets[1]),
+        x=values[0][kept],
+        y=values[1][kept],
+        weights=None if records.weights is None else records.weights[kept],
+    )
 
 
 def settle_n_modes(joint: Joint, n_modes: int | None) -> int:

@@ -19,8 +19,8 @@ _SCANT_COUNT = 5
 
 _REMEDY = (
     "To see the bulk of the data, pass {regularize} to shrink rare symbols, or min_count= to drop "
-    "or pool them. If a variable is really a quantity, bin it instead of taking each value for a "
-    "label (x_basis='categorical', which is the default for integers)."
+    "or pool them. If a variable is really a quantity, pass x_basis='spline' or y_basis='spline': "
+    "integers are taken for labels."
 )
 
 

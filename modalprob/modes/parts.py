@@ -6,16 +6,55 @@ import numpy as np
 
 from ..data.alphabet import Alphabet
 from ..data.cdm import smoothed
+from ..data.continuous import Curves
+from ..data.joint import describe_alphabet
+from ..data.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """Features as ``(columns - centre) @ coef``, of curves or of labelled side information."""
+
+    basis: Curves | Alphabet
+    coef: np.ndarray
+    centre: np.ndarray
+
+    def apply(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the features of values, or of rows of side information. NaN gives NaN."""
+        if isinstance(self.basis, Alphabet):
+            return (inputs - self.centre) @ self.coef
+        features, present = np.full((len(inputs), self.coef.shape[1]), np.nan), ~np.isnan(inputs)
+        if present.any():
+            features[present] = self.basis.design(inputs[present]) @ self.coef
+        return features
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The features of one variable, over (symbol, mode), and the marginal that they belong to."""
+    """The features of one variable, over (symbol, mode), and the marginal that they belong to.
+
+    A continuous variable's symbols are a grid of its quantiles, and `formula` gives its features.
+    """
 
     alphabet: Alphabet
     features: np.ndarray
     marginal: np.ndarray
     regularize: float
+    formula: Formula | None = None
+
+    @property
+    def curves(self) -> Curves | None:
+        """The basis of a continuous variable."""
+        return (
+            self.formula.basis if self.formula and isinstance(self.formula.basis, Curves) else None
+        )
+
+    def describe(self) -> str:
+        """Give the line of a repr that introduces the variable."""
+        if self.curves is not None:
+            return f"{self.alphabet.name}, {self.curves.describe()}"
+        note = f"; side information, {len(self.formula.basis)} columns" if self.formula else ""
+        return describe_alphabet(self.alphabet) + note
 
     @property
     def metric(self) -> np.ndarray:
@@ -33,3 +72,4 @@ class Whole:
 
     total: float
     inertias: tuple[np.ndarray, np.ndarray]
+    sample: Sample | None

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer, check_choice
 from ..data.alphabet import Alphabet, axis_of, labelled
 from ..plot.biplot import Cloud, biplot
 from ..plot.heatmap import heatmap
-from ..plot.profiles import profiles
+from ..plot.profiles import curves, profiles
 from ..plot.spectrum import percent, spectrum
 from .parts import Side
 from .result import Modes
+from .transform import features_of
 
 MapScaling = Literal["symmetric", "row_principal", "column_principal", "contribution"]
 
@@ -94,7 +96,7 @@ class ModesPlot:
         n_labels: int = 30,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the features of one variable over its symbols.
+        """Draw the features of one variable over its symbols, or as curves if it is continuous.
 
         Parameters
         ----------
@@ -112,6 +114,8 @@ class ModesPlot:
         """
         side = self._modes._sides[axis_of(variable, self._modes.dims)]
         chosen, present = self._choose(modes, default=3), side.marginal > 0
+        if side.curves is not None or side.alphabet.bins is not None:
+            return self._curves(side, chosen, ax)
         features = self._modes.coordinates(variable)[:, chosen][present]
         importance = self._importance(side, chosen)[present]
         return profiles(features, importance, as_integer("n_labels", n_labels), ax)
@@ -140,6 +144,16 @@ class ModesPlot:
         p = joint._table.recode(*codes).to_dense() / joint.total
         lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
         return heatmap(labelled(lift, alphabets, "lift", "lift"), titles, ax)
+
+    def _curves(self, side: Side, chosen: list[int], ax: Axes | None) -> Axes:
+        grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
+        marks = side.alphabet.bins.edges if side.alphabet.bins else grid
+        ends = np.concatenate([grid, marks[np.isfinite(marks)]])
+        if side.curves is not None and side.curves.kind == "periodic":
+            ends, marks = side.curves.knots, grid % side.curves.knots[-1]
+        points = xr.DataArray(np.linspace(ends.min(), ends.max(), 600), dims=name)
+        features = features_of(points.assign_coords({name: points}), side, "nan")[:, chosen]
+        return curves(features, marks[np.isfinite(marks)], ax)
 
     def _choose(self, modes: int | Sequence[int] | None, default: int) -> list[int]:
         n_modes = self._modes.n_modes

@@ -16,11 +16,11 @@ from ..core.messages import plural
 from ..data import storage
 from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, read_only
 from ..data.cdm import Cdm, ratio
-from ..data.joint import Joint, describe_alphabets, marginal_array
+from ..data.joint import Joint, marginal_array
 from ..solvers.solve import Report
 from . import neighbours, projection, reconstruction
 from .parts import Side, Whole
-from .transform import Unseen, look_up
+from .transform import Unseen, features_of
 
 if TYPE_CHECKING:
     from .plotting import ModesPlot
@@ -43,6 +43,9 @@ class Modes(Described):
     features are centred and orthonormal under Q, σᵢ is the covariance of fᵢ and gᵢ, and
     P(x,y) = P(x)P(y) + Q(x)Q(y) Σ σᵢ fᵢ(x) gᵢ(y).
 
+    For a continuous variable, `f` holds the features on a grid of its quantiles, and `px` the mass
+    nearest to each; `transform` gives them at any value. With bins, the grid is the bins' medians.
+
     A method's `variable` is a dimension's name, "x" or "y".
     """
 
@@ -50,7 +53,8 @@ class Modes(Described):
     _tied: np.ndarray
     _sides: tuple[Side, Side]
     _report: Report
-    _source: Joint | Whole
+    _joint: Joint | None
+    _known_whole: Whole | None = None
 
     @property
     def sigma(self) -> xr.DataArray:
@@ -111,8 +115,8 @@ class Modes(Described):
 
     @property
     def joint(self) -> Joint | None:
-        """The joint that was decomposed, or None if the modes were saved without it."""
-        return self._source if isinstance(self._source, Joint) else None
+        """The joint that was decomposed, or None if it was not saved or a basis is smooth."""
+        return self._joint
 
     @property
     def solver(self) -> str:
@@ -196,7 +200,7 @@ class Modes(Described):
         -------
         float
         """
-        self._require_plain("The HGR correlation")
+        self._require_unregularised("The HGR correlation")
         return float(self._sigma[: self._some_modes(n_modes, least=1)].sum())
 
     def transform(
@@ -212,8 +216,9 @@ class Modes(Described):
         Parameters
         ----------
         x, y : DataArray, Series, array, list or one label
-            Labels of one of the variables. A missing value gives NaN, unless it was counted as a
-            category.
+            Labels or values of one of the variables. A missing value gives NaN, unless it was
+            counted as a category. A variable with side information also takes a DataFrame or
+            Dataset of new rows of it. For values outside the fitted range, see `modalprob.bases`.
         scaling : {"standard", "principal"}
             See `coordinates`.
         unseen : {"raise", "zero", "nan"}
@@ -233,7 +238,10 @@ class Modes(Described):
                [ 0.  ]])
         """
         axis, labels = one_side(x, y)
-        result = look_up(labels, self._alphabets[axis], self._scaled(axis, scaling), unseen)
+        check_choice("scaling", scaling, ("standard", "principal"))
+        result = features_of(labels, self._sides[axis], unseen)
+        if scaling == "principal":
+            result *= self._sigma
         return self._named(result, axis, scaling)
 
     def project(
@@ -271,7 +279,10 @@ class Modes(Described):
         """
         check_choice("scaling", scaling, ("standard", "principal"))
         axis, profiles = one_side(x, y)
-        total = self._source.total
+        self._require_symbols("project")
+        if self._sides[axis].formula is not None:
+            raise ValueError("New symbols are placed by their side information: use transform.")
+        total = (self._joint or self._whole).total
         result = projection.principal_coordinates(profiles, axis, self._sides, total, unseen)
         if scaling == "standard":
             result /= np.where(self._sigma > _ZERO_SIGMA, self._sigma, np.nan)
@@ -301,6 +312,7 @@ class Modes(Described):
         ApproximationWarning
             If some cells are negative, as they can be under strong dependence.
         """
+        self._require_symbols("reconstruct")
         sigma = self._sigma[: self._some_modes(n_modes, least=0)]
         given_axis = None if given is None else axis_of(given, self.dims)
         return reconstruction.reconstruct(sigma, self._sides, (x, y), given_axis)
@@ -331,6 +343,7 @@ class Modes(Described):
         ['light', 'medium']
         """
         axis, label = one_side(x, y)
+        self._require_symbols("nearest", axis)
         return neighbours.nearest(label, self._sides[axis], self._sigma, n, metric)
 
     def summary(self, variable: str | None = None) -> pd.DataFrame:
@@ -393,16 +406,33 @@ class Modes(Described):
 
     @cached_property
     def _whole(self) -> Whole:
-        if isinstance(self._source, Whole):
-            return self._source
-        table = self._source._table
-        return Whole(table.total, Cdm(table, self.regularize).inertias())
+        if self._known_whole is not None:
+            return self._known_whole
+        joint = self._require_joint("The inertia")
+        return Whole(joint.total, Cdm(joint._table, self.regularize).inertias(), joint._sample)
 
     @property
     def _alphabets(self) -> tuple[Alphabet, Alphabet]:
         return self._sides[0].alphabet, self._sides[1].alphabet
 
+    def _require_symbols(self, what: str, *axes: int) -> None:
+        for side in (self._sides[axis] for axis in axes or (0, 1)):
+            if side.curves is not None:
+                raise ValueError(
+                    f"{what} needs symbols, but {side.alphabet.name!r} is continuous. Fit again "
+                    "with the basis 'bins'."
+                )
+
     def _require_plain(self, what: str) -> None:
+        self._require_symbols(what)
+        self._require_unregularised(what)
+        if any(side.formula for side in self._sides):
+            raise ValueError(
+                f"{what} needs the plain modes, but these are held to side information. Fit again "
+                "without it: mp.decompose(modes.joint, n_modes=...)."
+            )
+
+    def _require_unregularised(self, what: str) -> None:
         if any(self.regularize):
             raise ValueError(
                 f"{what} needs the plain modes, but these were fitted with "
@@ -412,6 +442,7 @@ class Modes(Described):
 
     def _require_joint(self, what: str) -> Joint:
         if self.joint is None:
+            self._require_symbols(what)
             raise ValueError(
                 f"{what} needs the table, but these modes were saved with joint=False."
             )
@@ -445,9 +476,9 @@ class Modes(Described):
         return labelled(values, [self._alphabets[axis], mode_axis(self.n_modes)], name, long_name)
 
     def _describe(self) -> Description:
-        facts = describe_alphabets(self._alphabets)
-        if self.joint is not None:
-            facts["records"] = self.joint._describe_records()
+        facts = {"x": self._sides[0].describe(), "y": self._sides[1].describe()}
+        if self._whole.sample is not None:
+            facts["records"] = self._whole.sample.describe(self._whole.total)
         if any(self.regularize):
             facts["regularize"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(
                 *self.regularize

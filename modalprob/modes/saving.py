@@ -4,9 +4,12 @@ import numpy as np
 import xarray as xr
 
 from ..data import storage
+from ..data.alphabet import Alphabet
+from ..data.continuous import Curves
 from ..data.joint import Joint
+from ..data.label_codec import decode_labels, encode_labels
 from ..solvers.solve import Report
-from .parts import Side, Whole
+from .parts import Formula, Side, Whole
 from .result import Modes
 
 _NAMES = (("x", "f", "px"), ("y", "g", "py"))
@@ -22,6 +25,10 @@ def to_groups(modes: Modes, *, with_joint: bool) -> storage.Groups:
         groups[key][marginal] = "label", side.marginal
         groups[key]["inertia"] = "label", inertia
         groups[key].attrs["regularize"] = side.regularize
+        if side.formula is not None:
+            groups[key] = _with_formula(groups[key], side.formula)
+    if modes._whole.sample is not None:
+        groups["records"] = xr.Dataset(attrs=storage.sample_attrs(modes._whole.sample))
     root = xr.Dataset(
         {"sigma": modes.sigma, "tied": modes.tied.astype(np.int8)},
         attrs={
@@ -49,6 +56,7 @@ def from_groups(groups: storage.Groups) -> Modes:
             groups[key][features].values,
             groups[key][marginal].values,
             float(groups[key].attrs["regularize"]),
+            _read_formula(groups[key]),
         )
         for (key, features, marginal), alphabet in zip(_NAMES, alphabets, strict=True)
     )
@@ -60,5 +68,32 @@ def from_groups(groups: storage.Groups) -> Modes:
         tuple(root["history"].values.tolist()) if "history" in root else None,
     )
     inertias = groups["x"]["inertia"].values, groups["y"]["inertia"].values
-    source = Whole(float(root.attrs["total"]), inertias) if joint is None else joint
-    return Modes(root["sigma"].values, root["tied"].values.astype(bool), (x, y), report, source)
+    records = groups.get("records", groups.get("joint"))
+    whole = Whole(
+        float(root.attrs["total"]),
+        inertias,
+        None if records is None else storage.read_sample(records),
+    )
+    sigma, tied = root["sigma"].values, root["tied"].values.astype(bool)
+    return Modes(sigma, tied, (x, y), report, joint, whole)
+
+
+def _with_formula(group: xr.Dataset, formula: Formula) -> xr.Dataset:
+    group = group.assign(coef=(("column", "mode"), formula.coef), centre=("column", formula.centre))
+    if isinstance(formula.basis, Curves):
+        return group.assign(knots=("knot", formula.basis.knots)).assign_attrs(
+            basis=formula.basis.kind
+        )
+    group = group.assign(encode_labels(formula.basis.labels, "column", formula.basis.name))
+    return group.assign_attrs(basis="side information", column_name=formula.basis.name)
+
+
+def _read_formula(group: xr.Dataset) -> Formula | None:
+    if "basis" not in group.attrs:
+        return None
+    basis = (
+        Curves(group.attrs["basis"], group["knots"].values)
+        if "knots" in group
+        else Alphabet(group.attrs["column_name"], decode_labels(group, "column"))
+    )
+    return Formula(basis, group["coef"].values, group["centre"].values)

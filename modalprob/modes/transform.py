@@ -3,33 +3,54 @@
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
 from ..core.options import check_dense
 from ..data.alphabet import Alphabet, mode_axis
-from ..data.encoding import MISSING, UNSEEN, as_column, positions_in
-from ..data.features import frame_of, rows_like
+from ..data.encoding import MISSING, UNSEEN, Values, as_column, positions_in
+from ..data.features import frame_of, read_like, rows_like
+from ..data.layout import read_quantities
+from .parts import Side
 
 Unseen = Literal["raise", "zero", "nan"]
 
 
-def look_up(data: Any, alphabet: Alphabet, features: np.ndarray, unseen: Unseen) -> xr.DataArray:
-    """Return the row of `features` for each label in `data`, along a new last dimension."""
+def features_of(data: Any, side: Side, unseen: Unseen) -> xr.DataArray:
+    """Return the features of each label, value or row in `data`, along a new last dimension."""
     check_choice("unseen", unseen, ("raise", "zero", "nan"))
-    values, shape = as_column(alphabet.boxed(data), alphabet.name)
-    n_modes = features.shape[1]
-    check_dense("The transformed records", (*shape, n_modes), "Transform them in pieces")
-    frame = frame_of(rows_like(data, shape))
+    alphabet, formula, n_modes = side.alphabet, side.formula, side.features.shape[1]
+    if formula and isinstance(formula.basis, Alphabet) and _holds_rows(data, formula.basis):
+        new = read_like(data, formula.basis, "The side information")
+        rows, features = new.rows, formula.apply(new.values)
+    else:
+        values, shape = as_column(alphabet.boxed(data), alphabet.name)
+        check_dense("The transformed records", (*shape, n_modes), "Transform them in pieces")
+        rows = rows_like(data, shape)
+        if formula and side.curves is not None:
+            features = formula.apply(read_quantities(values, alphabet.name))
+        else:
+            features = _look_up(values, side, unseen)
+    frame = frame_of(rows)
     check_mode_is_free(frame)
-
-    remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
-    positions = positions_in(alphabet, values, remedy if unseen == "raise" else None)
-    rows = features[np.maximum(positions, 0)]
-    rows[positions == MISSING] = np.nan
-    rows[positions == UNSEEN] = 0 if unseen == "zero" else np.nan
-    result = xr.DataArray(rows.reshape(*shape, n_modes), frame.coords, (*frame.dims, "mode"))
+    result = xr.DataArray(
+        features.reshape(*frame.shape, n_modes), frame.coords, (*frame.dims, "mode")
+    )
     return result.assign_coords(mode_axis(n_modes).coords)
+
+
+def _holds_rows(data: Any, columns: Alphabet) -> bool:
+    return isinstance(data, pd.DataFrame | xr.Dataset) or columns.name in getattr(data, "dims", ())
+
+
+def _look_up(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
+    remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
+    positions = positions_in(side.alphabet, values, remedy if unseen == "raise" else None)
+    features = side.features[np.maximum(positions, 0)]
+    features[positions == MISSING] = np.nan
+    features[positions == UNSEEN] = 0 if unseen == "zero" else np.nan
+    return features
 
 
 def check_mode_is_free(data: xr.DataArray) -> None:

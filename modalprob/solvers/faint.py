@@ -22,7 +22,8 @@ def settle_faint_symbols(
 ) -> Solution:
     """Sweep until E[f | y] = σ g holds at every symbol, and not only in the mean square."""
     k = int(np.count_nonzero(solution.triples.sigma > _WEAKEST_SIGMA))
-    if k == 0 or min(root.min() for root in operator.constants) ** 2 >= faint:
+    # A root of zero belongs to a basis, which has no symbols.
+    if k == 0 or not 0 < min(root.min() for root in operator.constants) ** 2 < faint:
         return solution
     triples = Triples(*(array[..., :k] for array in solution.triples))
     for sweep in range(_MOST_SWEEPS):

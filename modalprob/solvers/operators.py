@@ -9,6 +9,7 @@ from modalprob_kernels.csr import Csr
 
 from ..core.options import n_threads
 from ..data.cdm import Cdm
+from .solution import Triples
 
 
 class Operator(Protocol):
@@ -97,3 +98,43 @@ class TableOperator:
 
         table = scale_to_float32(self._cdm.table.csr, *self._cdm.scales, n_threads())
         return table, self._ones[1].astype("f4"), self._cdm.roots[1][:, None].astype("f4")
+
+
+class MatrixOperator:
+    """A dense matrix between two whitened spaces, such as those of two bases.
+
+    A side that has no constant feature gets a spare coordinate to stand for one.
+    """
+
+    def __init__(
+        self, matrix: np.ndarray, constants: tuple[np.ndarray | None, np.ndarray | None]
+    ) -> None:
+        self._spare = [int(constant is None) for constant in constants]
+        self._matrix = np.pad(matrix, [(spare, 0) for spare in self._spare])
+        self.shape = self._matrix.shape[0], self._matrix.shape[1]
+        self.cost = self._matrix.size
+        x, y = (
+            np.eye(size, 1) if constant is None else constant
+            for constant, size in zip(constants, self.shape, strict=True)
+        )
+        self.constants = x, y
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃ @ block``."""
+        return self._matrix @ block
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ block``."""
+        return self._matrix.T @ block
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
+        return self.backward(self.forward(block)).astype(block.dtype)
+
+    def to_dense(self) -> np.ndarray:
+        """Return B̃ as a new array."""
+        return self._matrix.copy()
+
+    def unpadded(self, triples: Triples) -> tuple[np.ndarray, np.ndarray]:
+        """Return the left and right vectors without the spare coordinates."""
+        return triples.left[self._spare[0] :], triples.right[self._spare[1] :]

@@ -25,7 +25,7 @@ class Whitening(NamedTuple):
         return (rows - self.mean) @ self.matrix
 
 
-def whitening_of(rows: np.ndarray, mass: np.ndarray) -> Whitening:
+def whitening_of(rows: np.ndarray, mass: np.ndarray, *, invariant: bool = False) -> Whitening:
     """Return the whitening of `rows` under weights that need not sum to 1."""
     mass = mass / mass.sum()
     origin = rows[np.argmax(mass)]  # makes a constant column exactly zero, and a large offset small
@@ -34,13 +34,14 @@ def whitening_of(rows: np.ndarray, mass: np.ndarray) -> Whitening:
     centred -= shift
     centred *= np.sqrt(mass)[:, None]
     covariance = centred.T @ centred
-    return Whitening(origin + shift, covariance, inverse_root(covariance))
+    return Whitening(origin + shift, covariance, inverse_root(covariance, invariant=invariant))
 
 
-def inverse_root(covariance: np.ndarray) -> np.ndarray:
+def inverse_root(covariance: np.ndarray, *, invariant: bool = False) -> np.ndarray:
     """Return W of full column rank, with WᵀΛW = I and WWᵀ the pseudo-inverse of Λ.
 
-    The rank is judged on the correlations, so that it does not depend on the units.
+    The rank is judged on the correlations, so that it does not depend on the units. Nor does W
+    if `invariant`: it then comes from the pseudo-inverse of the correlations.
     """
     spread = np.sqrt(np.diag(covariance))
     varies = np.flatnonzero(spread)
@@ -49,7 +50,9 @@ def inverse_root(covariance: np.ndarray) -> np.ndarray:
     axes = axes / spread[:, None]
     real = variances > _COLLINEAR * variances.max(initial=0)
     root = axes[:, real] / np.sqrt(variances[real])
-    null, _ = np.linalg.qr(axes[:, ~real])
+    if not invariant:
+        null, _ = np.linalg.qr(axes[:, ~real])
+        root -= null @ (null.T @ root)
     matrix = np.zeros((len(covariance), root.shape[1]))
-    matrix[varies] = root - null @ (null.T @ root)
+    matrix[varies] = root
     return matrix

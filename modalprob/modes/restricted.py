@@ -1,0 +1,251 @@
+"""Modes whose features are held to a basis: the CCA of the two variables' bases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.messages import DegenerateModesWarning, plural, warn
+from ..core.options import check_dense
+from ..data.alphabet import Alphabet
+from ..data.bases import SideInformation
+from ..data.cdm import ratio, smoothed
+from ..data.continuous import Curves
+from ..data.features import by_symbol, on_support
+from ..data.joint import Joint
+from ..data.labels import appended
+from ..data.records import Records
+from ..data.sample import Sample
+from ..data.table import Table
+from ..solvers.operators import MatrixOperator
+from ..solvers.signs import canonical_signs, tied_modes
+from ..solvers.solve import Settings, solve
+from ..solvers.whitening import inverse_root, whitening_of
+from .parts import Formula, Side, Whole
+from .result import Modes
+
+_CHUNK = 2**18
+_MOST_DEFAULT_MODES = 100
+_FEW_RECORDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Space:
+    """A variable's centred, orthonormal features, as ``columns @ mix`` of its raw columns.
+
+    The raw columns are indicators of its symbols, or its curves; their means are `means`. Without
+    `mix`, every function of the symbols is allowed, and only needs scaling.
+    """
+
+    alphabet: Alphabet
+    marginal: np.ndarray
+    means: np.ndarray
+    regularize: float = 0.0
+    mix: np.ndarray | None = None
+    formula: Formula | None = None
+
+    @property
+    def root(self) -> np.ndarray:
+        return np.sqrt(smoothed(self.marginal, self.regularize))[:, None]
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.marginal)) - 1 if self.mix is None else self.mix.shape[1]
+
+    @property
+    def constant(self) -> np.ndarray | None:
+        root = self.root[self.marginal > 0]
+        return root / np.linalg.norm(root) if self.mix is None else None
+
+    def whiten(self, rows: Any) -> np.ndarray:
+        """Turn moments of the raw columns, which run down `rows`, into those of the features."""
+        if self.mix is not None:
+            return (rows.T @ self.mix).T
+        return rows[self.marginal > 0] / self.root[self.marginal > 0]
+
+    def tabulate(self, vectors: np.ndarray) -> np.ndarray:
+        """Return the features that have these coordinates, at each symbol or grid point."""
+        if self.mix is None:
+            features = np.zeros((len(self.marginal), vectors.shape[1]))
+            features[self.marginal > 0] = vectors
+            return ratio(features, self.root)
+        if self.formula is not None and isinstance(self.formula.basis, Curves):
+            return self.formula.basis.design(self.alphabet.labels.to_numpy()) @ self.mix @ vectors
+        return self.mix @ vectors
+
+    def side(self, vectors: np.ndarray) -> Side:
+        formula = self.formula and replace(self.formula, coef=self.formula.coef @ vectors)
+        return Side(self.alphabet, self.tabulate(vectors), self.marginal, self.regularize, formula)
+
+
+def fit_table(
+    joint: Joint,
+    bases: tuple[Any, Any],
+    n_modes: int | None,
+    regularize: tuple[float, float],
+    settings: Settings,
+) -> Modes:
+    """Decompose a table, one or both of whose variables have side information."""
+    x, y = (
+        _symbol_space(alphabet, margin / joint.total, basis, amount)
+        for alphabet, margin, basis, amount in zip(
+            joint._alphabets, joint._table.margins, bases, regularize, strict=True
+        )
+    )
+    rows, columns, values = joint._table.cells()
+    table = Table.from_codes(rows, columns, values, (len(x.alphabet), len(y.alphabet)))
+    joint = Joint((x.alphabet, y.alphabet), table, joint._sample)
+    whole = Whole(joint.total, (np.empty(0), np.empty(0)), joint._sample)
+    return _solve((x, y), table.to_scipy() / joint.total, n_modes, settings, joint, whole)
+
+
+def fit_records(
+    records: Records,
+    bases: tuple[Any, Any],
+    n_modes: int | None,
+    regularize: tuple[float, float],
+    settings: Settings,
+) -> Modes:
+    """Decompose records, one or both of whose variables are continuous."""
+    from scipy import sparse
+
+    n, values = len(records.x), (records.x, records.y)
+    weights = np.ones(n) if records.weights is None else records.weights
+    total = float(weights.sum())
+
+    def raw(axis: int, at: slice) -> sparse.csr_array:
+        root = np.sqrt(weights[at] / total)
+        if (continuous := records.continuous[axis]) is not None:
+            columns = continuous.curves.design(values[axis][at])
+            columns.data *= np.repeat(root, np.diff(columns.indptr))
+            return columns
+        parts = root, values[axis][at], np.arange(len(root) + 1)
+        return sparse.csr_array(parts, (len(root), len(records.alphabets[axis])))
+
+    moments: list[Any] = [0, 0, 0]
+    for at in (slice(start, start + _CHUNK) for start in range(0, n, _CHUNK)):
+        x, y = raw(0, at), raw(1, at)
+        moments = [old + a.T @ b for old, a, b in zip(moments, (x, y, x), (x, y, y), strict=True)]
+
+    spaces = []
+    for axis, (alphabet, continuous) in enumerate(
+        zip(records.alphabets, records.continuous, strict=True)
+    ):
+        if continuous is None:
+            marginal = np.bincount(values[axis], weights, len(alphabet)) / total
+            spaces.append(_symbol_space(alphabet, marginal, bases[axis], regularize[axis]))
+        else:
+            spaces.append(_curve_space(alphabet, *continuous, moments[axis].toarray()))
+    cross = moments[2]
+    cross.resize(len(spaces[0].means), len(spaces[1].means))
+    sample = replace(Sample.of_records(n, records.weights), n_missing=records.n_missing)
+    whole = Whole(total, (np.empty(0), np.empty(0)), sample)
+    modes = _solve((spaces[0], spaces[1]), cross, n_modes, settings, None, whole)
+    _warn_of_outliers(modes, values, weights / total)
+    return modes
+
+
+def _symbol_space(
+    alphabet: Alphabet, marginal: np.ndarray, basis: Any, regularize: float
+) -> _Space:
+    if not isinstance(basis, SideInformation):
+        return _Space(alphabet, marginal, marginal, regularize)
+    known = basis._read(alphabet.name)
+    if (labels := known.row_axis[1]) is not None:
+        labels = labels[~np.isnan(known.values).any(axis=1)]
+        if len(extra := labels[alphabet.find(labels) < 0]):
+            alphabet = replace(alphabet, labels=appended(alphabet.labels, extra))
+            marginal = np.pad(marginal, (0, len(alphabet) - len(marginal)))
+    rows = on_support(known, alphabet, marginal, "The side information")
+    metric = smoothed(marginal, regularize)
+    whitening = whitening_of(rows, metric, invariant=True)
+    coef = whitening.matrix / np.sqrt(metric.sum())
+    is_known = ~np.isnan(by_symbol(known, alphabet, "The side information")).any(axis=1)
+    mix = (rows - whitening.mean) @ coef * is_known[:, None]
+    return _Space(
+        alphabet, marginal, marginal, regularize, mix, Formula(known.columns, coef, whitening.mean)
+    )
+
+
+def _curve_space(grid: Alphabet, curves: Curves, mass: np.ndarray, second: np.ndarray) -> _Space:
+    means = second.sum(axis=0)  # since the curves sum to 1
+    covariance = second - np.outer(means, means)
+    varies = np.diag(covariance) > 1e-13 * np.diag(second)
+    mix = inverse_root(covariance * np.outer(varies, varies), invariant=True)
+    mix -= means @ mix
+    return _Space(grid, mass, means, 0.0, mix, Formula(curves, mix, np.zeros(len(means))))
+
+
+def _solve(
+    spaces: tuple[_Space, _Space],
+    cross: Any,
+    n_modes: int | None,
+    settings: Settings,
+    joint: Joint | None,
+    whole: Whole,
+) -> Modes:
+    k = _settle_n_modes(spaces, n_modes)
+    x, y = spaces
+    # A restricted side goes first, so that the sparse moments never become dense.
+    matrix = y.whiten(x.whiten(cross).T).T if x.mix is not None else x.whiten(y.whiten(cross.T).T)
+    matrix -= x.whiten(x.means[:, None]) @ y.whiten(y.means[:, None]).T
+    operator = MatrixOperator(matrix, (x.constant, y.constant))
+    solver = "direct" if settings.solver == "auto" else settings.solver
+    (triples, next_sigma, _), report = solve(operator, k, solver, settings)
+    vectors = operator.unpadded(triples)
+
+    signs = canonical_signs(
+        [space.root * space.tabulate(v) for space, v in zip(spaces, vectors, strict=True)],
+        [x.alphabet.labels, y.alphabet.labels],
+    )
+    sigma, sides = (
+        np.minimum(triples.sigma, 1),
+        (x.side(vectors[0] * signs), y.side(vectors[1] * signs)),
+    )
+    whole = replace(whole, inertias=(_inertias(x, matrix), _inertias(y, matrix.T)))
+    return Modes(sigma, tied_modes(sigma, next_sigma), sides, report, joint, whole)
+
+
+def _settle_n_modes(spaces: tuple[_Space, _Space], n_modes: int | None) -> int:
+    for space in spaces:
+        if space.rank == 0:
+            raise ValueError(
+                f"{space.alphabet.name!r} has only one symbol, or a basis that is constant over "
+                "its records, so nothing can depend on it."
+            )
+    most = min(space.rank for space in spaces)
+    if n_modes is not None and n_modes > most:
+        raise ValueError(
+            f"n_modes can be at most {most}, since the two variables have {spaces[0].rank:,} and "
+            f"{spaces[1].rank:,} independent features; got {n_modes}."
+        )
+    check_dense("The fit", (5, max(len(s.alphabet) for s in spaces), most), "Use a smaller basis")
+    return n_modes or min(most, _MOST_DEFAULT_MODES)
+
+
+def _inertias(space: _Space, matrix: np.ndarray) -> np.ndarray:
+    """Share the total inertia among the symbols, or roughly among the grid points."""
+    axes, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
+    thin = axes * sizes
+    shares = np.sum((space.root * space.tabulate(thin)) ** 2, axis=1)
+    return ratio(shares * np.sum(matrix**2), shares.sum(keepdims=True))
+
+
+def _warn_of_outliers(modes: Modes, values: tuple[np.ndarray, ...], mass: np.ndarray) -> None:
+    if len(mass) < 10 * _FEW_RECORDS:
+        return
+    for side, own in zip(modes._sides, values, strict=True):
+        if side.curves is not None and side.formula is not None and modes._sigma[0] > 1e-9:
+            ends = np.argpartition(own, [_FEW_RECORDS, -_FEW_RECORDS])
+            ends = ends[np.r_[:_FEW_RECORDS, -_FEW_RECORDS:0]]
+            shares = mass[ends] * side.formula.apply(own[ends])[:, 0] ** 2
+            if (share := np.sort(shares)[-_FEW_RECORDS:].sum()) > 0.5 and mass[ends].sum() <= 0.2:
+                warn(
+                    f"Mode 1 sits on outliers of {side.alphabet.name!r}: {share:.0%} of it is "
+                    f"{plural(_FEW_RECORDS, 'record')}, such as {own[ends[np.argmax(shares)]]:g}. "
+                    "Use the basis 'bins', or take logarithms or ranks first.",
+                    DegenerateModesWarning,
+                )
+                return
