@@ -101,8 +101,9 @@ def main() -> None:
     embedding = np.random.default_rng(0).standard_normal((n, 64))
     jobs = {
         "decompose, 2 modes": lambda: mp.decompose(x, y, n_modes=2),
-        "local.softmax, 2 features": lambda: mp.local.softmax(f[x], y),
-        "local.softmax, 64 features": lambda: mp.local.softmax(embedding, y),
+        "local.softmax, 2 features": lambda: mp.local.softmax(f[x], y, check=False),
+        "the same, checked by an exact fit": lambda: mp.local.softmax(f[x], y),
+        "local.softmax, 64 features": lambda: mp.local.softmax(embedding, y, check=False),
     }
     harness.print_header(f"closed form, {n:,} records", "seconds")
     for name, seconds in harness.best_times(jobs, options.repeats).items():

@@ -21,6 +21,7 @@ from .core.options import set_options
 from .data.counting import count
 from .data.joint import Joint
 from .loading import load
+from .maps.dependence import dependence, maximal_correlation
 from .modes.decompose import decompose
 from .modes.result import Modes
 
@@ -40,8 +41,10 @@ __all__ = [
     "count",
     "datasets",
     "decompose",
+    "dependence",
     "load",
     "local",
+    "maximal_correlation",
     "models",
     "set_options",
 ]

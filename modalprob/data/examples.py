@@ -84,6 +84,8 @@ def read_examples(
 ) -> Examples:
     """Pair features with a label for each record, or with a table that has a row for each."""
     check_choice("missing", missing, ("drop", "raise"))
+    if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
+        labels = labels.iloc[:, 0]
     if _is_table(features, labels):
         if weights is not None:
             raise TypeError("weights= can only be used with records: a table holds its own.")

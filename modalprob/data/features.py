@@ -79,6 +79,8 @@ def read_features(data: Any, role: str, dim: Dims = None) -> Features:
 def read_like(data: Any, fitted: Alphabet, role: str) -> Features:
     """Read new rows of the `fitted` features, matching the columns by label where they have any."""
     dim = None
+    if isinstance(data, pd.Series | dict) and len(fitted) > 1:  # one row
+        data = pd.DataFrame([data])
     if isinstance(data, xr.Dataset):
         data = data[[name for name in data if name in fitted.labels] or list(data)]
     elif isinstance(data, xr.DataArray) and (fitted.name in data.dims or len(fitted) == 1):

@@ -58,6 +58,19 @@ class Layout:
         return variable.set_dims(self._sizes).values.reshape(-1)
 
 
+def check_alignment(inputs: dict[str, Any]) -> None:
+    """Require equal lengths and indexes, without reading any values."""
+    arrays = {role: data for role, data in inputs.items() if isinstance(data, xr.DataArray)}
+    _broadcast_sizes(arrays)
+    lengths = {
+        role: len(data) for role, data in inputs.items() if role not in arrays and np.ndim(data)
+    }
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{role} has {length}" for role, length in lengths.items())
+        raise ValueError(f"The records must have equal lengths, but {found}.")
+    _check_indexes(arrays or inputs)
+
+
 def _broadcast_sizes(arrays: dict[str, xr.DataArray]) -> dict[Hashable, int]:
     sizes: dict[Hashable, int] = {}
     for role, array in sorted(arrays.items(), key=lambda item: -item[1].ndim):

@@ -12,11 +12,11 @@ from ..data.features import Dims, Rows, frame_of, read_like
 from ..modes.decompose import plain_modes
 from ..modes.result import Modes
 from .moments import Linear, Moments, moments_of
+from .optimum import best_softmax
 from .results import as_joint, dataset, entropy, normalised_exp, scalar, verdict
 
-# Past this many rows × classes, checking the closed form would cost far more than finding it.
-_MOST_LOGITS = 1e9
-_CHUNK = 2**18
+# Past this many rows × classes, the exact fit takes seconds.
+_MOST_LOGITS = 10_000_000
 
 
 def softmax(
@@ -26,6 +26,7 @@ def softmax(
     dim: Dims = None,
     weights: Any = None,
     missing: Literal["drop", "raise"] = "drop",
+    check: bool | None = None,
 ) -> xr.Dataset:
     """Fit P(y|s) ∝ exp(sᵀw(y) + b(y)) in closed form, from the moments of the features s.
 
@@ -44,6 +45,9 @@ def softmax(
         A weight for each record.
     missing : {"drop", "raise"}
         What to do with a record that misses a feature or its label.
+    check : bool, optional
+        Whether to fit the exact weights too, which takes up to 30 more passes over the data. By
+        default that is done for up to ten million rows × classes.
 
     Returns
     -------
@@ -51,9 +55,9 @@ def softmax(
         ``coef`` and ``intercept``; ``h_score``, which is ½ Σ P(y) (μ_y − μ)ᵀΛ⁺(μ_y − μ); and
         ``h_score_bound``, the most that as many features could score: ½ Σσᵢ² for a table.
         ``local_cross_entropy`` is H(Y) − ``h_score``, and ``cross_entropy`` is what these weights
-        really reach, which the best weights can only lower. ``relative_gap`` estimates the distance
-        to those by one more step of the fit, and ``applies`` says whether it is at most 10%. Past
-        10⁹ rows × classes, these last three are not computed: they are NaN, NaN and False.
+        really reach, which the best weights can only lower. ``relative_gap`` is the distance to
+        those, and ``applies`` says whether it is at most 10%. Without `check`, these last three are
+        NaN, NaN and False.
 
     Examples
     --------
@@ -64,7 +68,9 @@ def softmax(
     """
     examples = examples_of(features, labels, dim, weights, missing)
     moments = moments_of(examples.rows, examples.table)
-    cross_entropy, gap = _check_softmax(examples, moments)
+    if check is None:
+        check = len(examples.rows) * len(examples.classes) <= _MOST_LOGITS
+    cross_entropy, gap = _check_softmax(examples, moments) if check else (np.nan, np.nan)
     local = entropy(moments.py) - moments.h_score
     return dataset(
         *_linear_arrays(moments.softmax(), examples),
@@ -86,8 +92,8 @@ def h_score(
 ) -> float:
     """Return the H-score alone: about how many nats a softmax on these features can save.
 
-    The parameters are those of `softmax`. On the records that it is computed from, k features of
-    pure noise score about k (classes − 1) / 2n.
+    The data are given as to `softmax`. On the records that it is computed from, k features of pure
+    noise score about k (classes − 1) / 2n.
     """
     examples = examples_of(features, labels, dim, weights, missing)
     return moments_of(examples.rows, examples.table).h_score
@@ -103,8 +109,8 @@ def gaussian_mixture(
 ) -> xr.Dataset:
     """Fit Gaussian classes with one covariance Λ_w, and give the softmax that they imply.
 
-    w(y) = Λ_w⁻¹(μ_y − μ) and b(y) = log P(y) − ½(μ_y + μ)ᵀw(y), exactly. The parameters are those
-    of `softmax`.
+    w(y) = Λ_w⁻¹(μ_y − μ) and b(y) = log P(y) − ½(μ_y + μ)ᵀw(y), exactly. The data are given as to
+    `softmax`.
 
     Returns
     -------
@@ -224,25 +230,8 @@ def _h_score_bound(examples: Examples, moments: Moments, source: Any) -> float:
 
 
 def _check_softmax(examples: Examples, moments: Moments) -> tuple[float, float]:
-    """Return the cross-entropy of the closed form, and the relative size of its next correction."""
-    n_rows, n_classes = examples.table.shape
-    if n_rows * n_classes > _MOST_LOGITS:
-        return np.nan, np.nan
-    present = moments.py > 0
-    py, shifts = moments.py[present], moments.shifts[present]
-    mass, step = examples.mass / examples.table.total, max(_CHUNK // n_classes, 1)
-    log_normaliser, fitted_mass, fitted_sums = 0.0, np.zeros_like(py), np.zeros_like(shifts)
-    for rows in (slice(start, start + step) for start in range(0, n_rows, step)):
-        whitened = moments.whitening.apply(examples.rows[rows])
-        logits = shifts @ whitened.T + np.log(py)[:, None]
-        peaks = logits.max(axis=0)
-        odds = np.exp(logits - peaks)
-        totals = odds.sum(axis=0)
-        log_normaliser += mass[rows] @ (peaks + np.log(totals))
-        odds *= mass[rows] / totals
-        fitted_mass += odds.sum(axis=1)
-        fitted_sums += odds @ whitened
-    correction = shifts - fitted_sums / fitted_mass[:, None]  # the best weights make this zero
-    size = py @ np.sum((shifts + correction) ** 2, axis=1)
-    gap = np.sqrt(py @ np.sum(correction**2, axis=1) / size) if size > 1e-24 else 0.0
-    return entropy(py) - 2 * moments.h_score + log_normaliser, gap
+    """Return the cross-entropy of the closed form, and its distance from the best weights."""
+    best, cross_entropy = best_softmax(
+        examples.rows, examples.mass, moments, tol=1e-3, most_steps=30
+    )
+    return cross_entropy, moments.gap(moments.softmax().coef, best)

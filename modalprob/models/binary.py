@@ -74,7 +74,11 @@ def attributes(
     counts = hidden.count_outcomes(data, codes, len(mass), len(signs) ** len(of))
 
     limits = np.array(chain.max_epsilon)[list(data.codes)]
-    slot = Slot((_PAIR,) if of == "uv" else (), partial(_check_epsilon, chain, list(data.codes)))
+    slot = Slot(
+        (_PAIR,) if of == "uv" else (),
+        partial(_check_epsilon, chain, list(data.codes)),
+        must_be_proper=True,
+    )
     builder = Builder(name, priors, {"epsilon": slot}, hidden.KEYS)
     estimate = np.minimum(_moment_estimate(chain, data), limits)
     start = np.clip(estimate, 0.05 * limits, 0.95 * limits).reshape(slot.shape)
@@ -94,7 +98,7 @@ def attributes(
             pt.as_tensor(np.full(len(signs), 1 / len(signs))),
             1 + epsilon * tilts[0],
         )
-    hidden.observe_groups(builder, data, counts, prior, mass * probabilities)
+    hidden.observe_groups(builder, data, symbols, counts, prior, mass * probabilities)
     facts = {
         "model": f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}",
         "records": hidden.describe_groups(data),
@@ -169,7 +173,12 @@ class AttributesPart(Part):
         means = self._with(self._estimate)._local_means(self._data, self._of)
         p, q = (np.stack([1 + m, 1 - m], axis=-1).clip(1e-16) / 2 for m in (exact, means))
         divergence = divergences(p, q).sum() / len(self._data.axis)
-        return Assessment("group posteriors", (), rms_gap(means, exact), float(divergence))
+        caveats = tuple(
+            f"The moments put the ε of {name} at 0, so the closed form sees no such attribute."
+            for name, epsilon in zip(self._of, self._estimate, strict=True)
+            if epsilon == 0
+        )
+        return Assessment("group posteriors", (), rms_gap(means, exact), float(divergence), caveats)
 
     @property
     def _dependence(self) -> float:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rvs_in_graph
 
 from ..data.alphabet import Alphabet
-from .priors import Priors, Slot, add_prior, check_priors
+from .priors import Priors, Slot, add_prior, plain_labels, read_priors
 
 Tensor: TypeAlias = pt.TensorVariable
 # A labelled dimension, or the name of one that only counts rows.
@@ -33,14 +32,14 @@ class Builder:
             raise TypeError(f"priors must be a dict by parameter; got {priors!r}.")
         current = pm.Model.get_context(error_if_none=False)
         self.model: pm.Model = pm.Model() if current is None else current
-        self.name, self.priors, self._slots = name, dict(priors or {}), slots
+        self.name, self._slots = name, slots
         self._keys = {*keys, *slots, *(f"raw_{key}" for key in slots)}
         for full in sorted(map(self.full_name, self._keys)):
             if full in self.model.named_vars or full in self.model.coords:
                 raise ValueError(
                     f"The model already has {full!r}, so {name!r} is taken. Pass another name=."
                 )
-        check_priors(self.priors, slots)
+        self.priors = read_priors(priors or {}, slots, self.model)
         self.variables: dict[str, Tensor] = {}
         self.initvals: dict[str, np.ndarray] = {}
         self.arrays: dict[str, np.ndarray] = {}
@@ -54,7 +53,7 @@ class Builder:
         """Return the model's dimension for an axis: its own name, if that is free or alike."""
         own = axis if isinstance(axis, str) else axis.name
         if own not in self.dims:
-            labels = None if isinstance(axis, str) else _plain(axis.labels)
+            labels = None if isinstance(axis, str) else plain_labels(axis.labels)
             dim = own if labels else self.full_name(own)
             taken = {*self.model.named_vars, *map(self.full_name, self._keys)}
             while dim in taken or (dim in self.model.coords and not self._has(dim, labels)):
@@ -82,8 +81,7 @@ class Builder:
 
     def given(self, slot: str, start: Any, *, key: str | None = None) -> Tensor:
         """Add the user's prior for a parameter."""
-        prior, (axes, _) = self.priors[slot], self._slots[slot]
-        shape = self._slots[slot].shape
+        prior, axes, shape = self.priors[slot], self._slots[slot].axes, self._slots[slot].shape
 
         def make(name: str, dims: tuple[str, ...] | None) -> Tensor:
             return add_prior(self.model, prior, name, dims or (), shape)
@@ -125,15 +123,6 @@ class Builder:
 
     def _has(self, dim: str, labels: tuple[Any, ...] | None) -> bool:
         return labels is not None and self.model.coords[dim] == labels
-
-
-def _plain(labels: pd.Index) -> tuple[Any, ...]:
-    """Return labels that every sampler and file can hold: numbers as they are, the rest as text."""
-    values = labels.tolist()
-    if {type(value) for value in values} in ({int}, {float}) and not labels.hasnans:
-        return tuple(values)
-    texts = tuple(map(str, values))
-    return texts if len(set(texts)) == len(texts) else tuple(map(repr, values))
 
 
 def _allows(variable: Tensor, value: Any) -> bool:

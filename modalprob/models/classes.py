@@ -118,7 +118,9 @@ def assess_softmax(
     rows, local, coef = examples.rows, moments.softmax(), quantities["coef"].values
     own = rows @ local.coef + local.intercept
     divergence = predictive_kl(linear_logits(rows, quantities), len(coef), own, examples.mass)
-    return Assessment("weights", ("coef",), moments.gap(local.coef, coef.mean(axis=0)), divergence)
+    gap = moments.gap(local.coef, coef.mean(axis=0))
+    feature_sd = np.repeat(np.sqrt(np.diag(moments.whitening.covariance)), len(moments.py))
+    return Assessment("weights", ("coef",), gap, divergence, feature_sd=feature_sd)
 
 
 def predictive_kl(logits: Logits, n_draws: int, local: np.ndarray, mass: np.ndarray) -> float:

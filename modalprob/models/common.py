@@ -74,7 +74,7 @@ def common_information(
 
     limit, mode = common.value * common.max_scale, mode_axis(k)
     slots = {
-        "nu": Slot((), partial(_check_nu, limit)),
+        "nu": Slot((), partial(_check_nu, limit), must_be_proper=True),
         "share": Slot((mode,), partial(check_simplex, "share")),
     }
     builder = Builder(name, priors, slots, _KEYS)
@@ -91,12 +91,14 @@ def common_information(
         share = builder.prior("share", pm.Dirichlet, a=np.ones(k), start=common._shares)
     builder.derived("sigma", nu * share, mode)
 
+    outcomes = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
     probabilities = 1.0
-    for axis, at in zip(data.codes, np.indices(shape).reshape(len(shape), -1), strict=True):
-        symbols = np.flatnonzero(common._modes._sides[axis].marginal)[at]
+    for axis, symbols in zip(data.codes, outcomes, strict=True):
         tilts = wyner.both_signs(common._features(axis)[symbols]).T
         probabilities *= common._modes._sides[axis].marginal[symbols] * (1 + root * tilts)
-    hidden.observe_groups(builder, data, counts, share[np.arange(2 * k) // 2] / 2, probabilities)
+    hidden.observe_groups(
+        builder, data, outcomes, counts, share[np.arange(2 * k) // 2] / 2, probabilities
+    )
     facts = {
         "model": f"w, with {plural(k, 'mode')}, for each {data.axis.name}",
         "records": hidden.describe_groups(data),

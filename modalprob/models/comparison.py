@@ -165,7 +165,12 @@ class Comparison(Described):
         names = pd.unique(self._table["parameter"].values).tolist()
         parameter = parameter or next(iter(self._assessment.parameters), names[0])
         check_choice("parameter", parameter, names)
-        return intervals(self._table.isel(quantity=self._table["parameter"] == parameter), ax)
+        table, title = self._table.isel(quantity=self._table["parameter"] == parameter), parameter
+        if parameter == "coef" and self._assessment.feature_sd is not None:
+            sizes = table[["closed_form", "posterior_mean", "lower", "upper"]]
+            table = table.assign(sizes * xr.DataArray(self._assessment.feature_sd, dims="quantity"))
+            title = "coef × the feature's standard deviation"
+        return intervals(table, title, ax)
 
     def _on_precision(self) -> list[str]:
         chosen = self._table["parameter"].isin(list(self._assessment.parameters))

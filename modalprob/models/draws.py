@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core.messages import plural
 from ..data.alphabet import Alphabet, labelled
 from .builder import Builder
+from .priors import plain_labels
 
 _WORST_R_HAT = 1.02
 _LEAST_ESS = 100
@@ -59,7 +61,9 @@ class Draws:
     def label(self, name: str, quantity: Quantity) -> xr.DataArray:
         """Split the first axis into chains and draws, and attach the labels."""
         values = quantity.values.reshape(*self.shape, *quantity.values.shape[1:])
-        return labelled(values, [*self.axes, *quantity.axes], name, quantity.long_name)
+        return labelled(
+            values, [*self.axes, *map(_readable, quantity.axes)], name, quantity.long_name
+        )
 
     def check_data(self) -> None:
         """Refuse draws that were sampled on other data than the part was built with."""
@@ -96,6 +100,12 @@ class Draws:
         if n_divergent > _MOST_DIVERGENT * len(self):
             found.append(f"{plural(n_divergent, 'draw')} of {len(self):,} diverged")
         return found
+
+
+def _readable(axis: Alphabet) -> Alphabet:
+    """Turn intervals into text, since ArviZ 1 cannot select by them."""
+    is_intervals = isinstance(axis.labels[0], pd.Interval)
+    return Alphabet(axis.name, pd.Index(plain_labels(axis.labels))) if is_intervals else axis
 
 
 def columns(quantities: dict[str, Quantity]) -> np.ndarray:

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
 from ..core.messages import listing, plural
 from ..core.options import check_dense
+from ..data.alphabet import Alphabet
 from ..data.groups import Groups
 from ..modes.result import Modes
 from .builder import Builder, Tensor
@@ -36,10 +38,23 @@ def count_outcomes(data: Groups, codes: np.ndarray, n_outcomes: int, n_states: i
 
 
 def observe_groups(
-    builder: Builder, data: Groups, counts: np.ndarray, prior: Tensor, probabilities: Tensor
+    builder: Builder,
+    data: Groups,
+    symbols: list[np.ndarray],
+    counts: np.ndarray,
+    prior: Tensor,
+    probabilities: Tensor,
 ) -> None:
-    """Observe each group's counts as a mixture of multinomials, over (state, outcome)."""
-    observed = builder.data("counts", counts, data.axis, "outcome")
+    """Observe each group's counts as a mixture of multinomials, over (state, outcome).
+
+    An outcome is a symbol or a pair; `symbols` gives it for each variable that is observed.
+    """
+    axes = [data.alphabets[axis].take(at) for axis, at in zip(data.codes, symbols, strict=True)]
+    pairs = pd.Index(list(zip(*(axis.labels for axis in axes), strict=True)), tupleize_cols=False)
+    outcome = (axes[0] if len(axes) == 1 else Alphabet("pair", pairs)).avoiding(
+        {data.axis.name}, "x"
+    )
+    observed = builder.data("counts", counts, data.axis, outcome)
 
     def make(name: str, **options: object) -> Tensor:
         parameters = prior, probabilities, observed.sum(axis=-1)
@@ -48,7 +63,7 @@ def observe_groups(
             name, *parameters, dist=_draw, logp=_logp, signature=signature, **options
         )
 
-    builder.observe("observed", make, observed, data.axis, "outcome")
+    builder.observe("observed", make, observed, data.axis, outcome)
 
 
 def describe_groups(data: Groups) -> str:

@@ -1,6 +1,7 @@
 """The effect of a categorical predictor with many levels, through its modal features."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..modes.result import Modes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity
 from .part import Assessment, Part
-from .priors import Priors, Slot
+from .priors import Priors, Slot, check_scale
 from .ridge import Ridge, fit_ridge
 
 Unseen = Literal["raise", "zero"]
@@ -105,7 +106,9 @@ def effect(
         ridge = ridge._replace(z=ridge.z / size)
 
     mode = mode_axis(k)
-    slots = {"scale": Slot(), "z": Slot((mode,))} | ({"residual_scale": Slot()} if residual else {})
+    slots = {"scale": Slot((), partial(check_scale, "scale")), "z": Slot((mode,))} | (
+        {"residual_scale": Slot((), partial(check_scale, "residual_scale"))} if residual else {}
+    )
     if priors is not None and "z" in priors:
         del slots["scale"]
     builder = Builder(name, priors, slots, _KEYS)

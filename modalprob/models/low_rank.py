@@ -25,9 +25,9 @@ from ..modes.result import Modes
 from . import classes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity, batches
-from .optimum import best_association
 from .part import Assessment, Part
 from .priors import Priors, Slot
+from .rc_optimum import best_association
 
 Form = Literal["auto", "shrinkage", "anchored"]
 

@@ -27,7 +27,7 @@ from .builder import Builder
 from .draws import Draws, Quantity
 from .mixture_likelihood import Parameters
 from .part import Assessment, Part
-from .priors import Priors, Slot, check_simplex
+from .priors import Priors, Slot, check_covariance, check_simplex
 
 _KEYS = ("whitened_means", "cholesky", "coef", "intercept", *mixture_likelihood.KEYS)
 _STARTS = 8
@@ -95,7 +95,7 @@ def gaussian_mixture(
     slots = {
         "weights": Slot((own,), partial(check_simplex, "weights")),
         "means": Slot((own, axis)),
-        "covariance": Slot((axis, axis.twin())),
+        "covariance": Slot((axis, axis.twin()), check_covariance),
     }
     builder = Builder(name, priors, slots, _KEYS)
     nameless = np.flatnonzero(examples.table.margins[1] == 0)

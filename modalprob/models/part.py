@@ -29,6 +29,7 @@ class Assessment(NamedTuple):
     gap: float
     predictive_kl: float
     caveats: tuple[str, ...] = ()
+    feature_sd: np.ndarray | None = None  # for each weight, to plot it free of units
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,11 +1,14 @@
 """Users' priors: the forms that they may take, and checks that need no sampling."""
 
 from collections.abc import Callable, Mapping
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from pymc.distributions.shape_utils import change_dist_size
 
 from ..core.messages import listing
@@ -21,6 +24,7 @@ class Slot(NamedTuple):
 
     axes: tuple[Alphabet, ...] = ()
     check: Callable[[np.ndarray], None] | None = None
+    must_be_proper: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -28,10 +32,55 @@ class Slot(NamedTuple):
         return tuple(map(len, self.axes))
 
 
-def check_priors(priors: Mapping[str, Any], slots: Mapping[str, Slot]) -> None:
-    """Try each prior in a scratch model, so that a bad one leaves the user's model as it was."""
+def read_priors(
+    priors: Mapping[str, Any], slots: Mapping[str, Slot], model: pm.Model
+) -> dict[str, Any]:
+    """Put labelled priors in the order of the data, and refuse bad ones."""
     if unknown := [key for key in priors if key not in slots]:
         raise ValueError(f"priors has {listing(unknown)}; this model takes {listing(slots, 9)}.")
+    priors = {key: _by_label(prior, key, slots[key], model) for key, prior in priors.items()}
+    _try_out(priors, slots)
+    return priors
+
+
+def plain_labels(labels: pd.Index) -> tuple[Any, ...]:
+    """Return labels that every sampler and file can hold: numbers as they are, the rest as text."""
+    values = labels.tolist()
+    if {type(value) for value in values} in ({int}, {float}) and not labels.hasnans:
+        return tuple(values)
+    texts = tuple(map(str, values))
+    return texts if len(set(texts)) == len(texts) else tuple(map(repr, values))
+
+
+def _by_label(prior: Any, key: str, slot: Slot, model: pm.Model) -> Any:
+    if isinstance(prior, dict | pd.Series | pd.DataFrame):
+        prior = xr.DataArray(pd.Series(prior) if isinstance(prior, dict) else prior)
+    if isinstance(prior, xr.DataArray):
+        given, prior = [prior.indexes.get(dim) for dim in prior.dims], prior.values.astype(float)
+    else:
+        dims = model.named_vars_to_dims.get(getattr(prior, "name", None), ())
+        given = [model.coords.get(dim) for dim in dims]
+    if not any(labels is not None for labels in given) or len(given) > len(slot.axes):
+        return prior
+
+    wanted = [plain_labels(axis.labels) for axis in slot.axes]
+    given = [None if labels is None else plain_labels(pd.Index(list(labels))) for labels in given]
+    for places in permutations(
+        reversed(range(len(wanted))), len(given)
+    ):  # as in broadcasting, first
+        pairs = list(zip(given, places[::-1], strict=True))
+        if all(labels is None or set(labels) == set(wanted[place]) for labels, place in pairs):
+            for axis, (labels, place) in enumerate(pairs):
+                if labels is not None:
+                    prior = prior.take(pd.Index(labels).get_indexer(wanted[place]), axis=axis)
+            order = [places[::-1].index(i) if i in places else "x" for i in range(len(wanted))]
+            return pt.as_tensor(prior).dimshuffle(order)
+    found, needed = ("; ".join(listing(axis) for axis in axes if axis) for axes in (given, wanted))
+    raise ValueError(f"The prior for {key!r} has the labels {found}, but the data has {needed}.")
+
+
+def _try_out(priors: Mapping[str, Any], slots: Mapping[str, Slot]) -> None:
+    """Add each prior to a scratch model, so that a bad one leaves the user's model as it was."""
     for key, prior in priors.items():
         slot = slots[key]
         coords = {axis.name: np.arange(len(axis)) for axis in slot.axes}
@@ -44,8 +93,13 @@ def check_priors(priors: Mapping[str, Any], slots: Mapping[str, Slot]) -> None:
                     f"{tuple(coords)}, and be a .dist(), a variable, a function of (name, dims) "
                     f"or a number: {error}"
                 ) from error
-        if slot.check is not None:
-            slot.check(_trial_draws(variable, key))
+        if slot.check is None:
+            continue
+        try:
+            slot.check(pm.draw(variable, _TRIAL_DRAWS, random_seed=0, mode="FAST_COMPILE"))
+        except NotImplementedError:  # a flat prior cannot be drawn from
+            if slot.must_be_proper:
+                raise ValueError(f"The prior for {key!r} must be proper: it has limits.") from None
 
 
 def add_prior(
@@ -75,6 +129,25 @@ def check_simplex(key: str, draws: np.ndarray) -> None:
         raise ValueError(f"The prior for {key!r} must give probabilities that sum to 1.")
 
 
+def check_scale(key: str, draws: np.ndarray) -> None:
+    """Refuse a prior whose draws are not positive."""
+    if draws.min() <= 0:
+        raise ValueError(f"The prior for {key!r} must be positive; it reaches {draws.min():.3g}.")
+
+
+def check_covariance(draws: np.ndarray) -> None:
+    """Refuse a prior whose draws are not covariance matrices."""
+    if (
+        not np.allclose(draws, draws.mT)
+        or (np.linalg.slogdet(draws)[0] <= 0).any()
+        or np.linalg.eigvalsh(draws).min() < 0
+    ):
+        raise ValueError(
+            "The prior for 'covariance' must give symmetric, positive definite matrices, such as "
+            "np.eye(n), or L @ L.T with L from pm.LKJCholeskyCov."
+        )
+
+
 def _is_unnamed_distribution(prior: Any) -> bool:
     op = getattr(getattr(prior, "owner", None), "op", None)
     return hasattr(op, "ndim_supp") and prior.name is None
@@ -84,10 +157,3 @@ def _check_shape(tensor: pt.TensorVariable, shape: tuple[int, ...], *, exactly: 
     found = tuple(map(int, tensor.shape.eval(mode="FAST_COMPILE")))
     if (found if exactly else np.broadcast_shapes(found, shape)) != shape:
         raise ValueError(f"its shape is {found}.")
-
-
-def _trial_draws(variable: pt.TensorVariable, key: str) -> np.ndarray:
-    try:
-        return pm.draw(variable, _TRIAL_DRAWS, random_seed=0, mode="FAST_COMPILE")
-    except NotImplementedError:
-        raise ValueError(f"The prior for {key!r} must be proper, since it has limits.") from None

@@ -15,12 +15,11 @@ from ..data.examples import Examples
 from ..data.features import Dims, read_like
 from ..data.sample import SampleSize
 from ..local.classifiers import examples_of
-from ..local.information import scaled_counts
 from ..local.moments import Linear, Moments, moments_of
+from ..local.optimum import best_softmax
 from . import classes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity
-from .optimum import best_softmax
 from .part import Assessment, Part
 from .priors import Priors, Slot
 from .separation import separated_pairs
@@ -157,10 +156,9 @@ class SoftmaxPart(Part):
         return float(np.sqrt(2 * self._moments.h_score))
 
     def _gap_at(self, scale: float) -> float:
-        moments, table = self._moments.scaled(scale), self._examples.table
-        p = scaled_counts(table.to_dense(), scale) / table.total
-        best = best_softmax(moments.whitening.apply(self._examples.rows), p, moments.shifts.T)
-        return moments.gap(moments.softmax().coef, moments.whitening.matrix @ best)
+        moments, examples = self._moments.scaled(scale), self._examples
+        best, _ = best_softmax(examples.rows, examples.mass, moments, tol=1e-8, most_steps=500)
+        return moments.gap(moments.softmax().coef, best)
 
 
 def _parameters(

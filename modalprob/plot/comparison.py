@@ -10,11 +10,11 @@ from .text import PLAIN, axes, label_ticks, legend
 _MOST_ROWS = 30
 
 
-def intervals(table: xr.Dataset, ax: Axes | None) -> Axes:
+def intervals(table: xr.Dataset, title: str, ax: Axes | None) -> Axes:
     """Draw a row for each quantity of one parameter: its interval, mean and closed form."""
-    parameter = title = str(table["parameter"].values[0])
+    parameter = str(table["parameter"].values[0])
     if (n_rows := table.sizes["quantity"]) > _MOST_ROWS:
-        title = f"{parameter}: the {_MOST_ROWS} of {n_rows:,} with the largest z-scores"
+        title = f"{title}: the {_MOST_ROWS} of {n_rows:,} with the largest z-scores"
         largest = np.argsort(-np.abs(table["z_score"].values))[:_MOST_ROWS]
         table, n_rows = table.isel(quantity=np.sort(largest)), _MOST_ROWS
     ax = axes(ax, figsize=(6.4, 1.4 + 0.25 * n_rows))
@@ -25,7 +25,7 @@ def intervals(table: xr.Dataset, ax: Axes | None) -> Axes:
     names = [
         name.removeprefix(f"{parameter}[").removesuffix("]") for name in table["quantity"].values
     ]
-    label_ticks(ax.yaxis, rows, names)
+    label_ticks(ax.yaxis, rows, names, longest=44)
     ax.set_ylim(n_rows - 0.4, -0.6)
     ax.grid(axis="y", color="0.92")
     ax.set_axisbelow(True)

@@ -35,17 +35,19 @@ def axes(ax: Axes | None, **figure: Any) -> Axes:
     return plt.subplots(layout="constrained", **figure)[1] if ax is None else ax
 
 
-def short(label: Any) -> str:
+def short(label: Any, longest: int = _LONGEST) -> str:
     """Write a label on one short line."""
     text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
     text = " ".join(text.split())
-    half = _LONGEST // 2  # long labels that are alike tend to differ at one end or the other
-    return text if len(text) <= _LONGEST else f"{text[: half - 1]}…{text[-half:]}"
+    half = longest // 2  # long labels that are alike tend to differ at one end or the other
+    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def label_ticks(axis: Axis, positions: Iterable[float], labels: Iterable[Any]) -> None:
+def label_ticks(
+    axis: Axis, positions: Iterable[float], labels: Iterable[Any], *, longest: int = _LONGEST
+) -> None:
     """Put labels on an axis, slanted where they would not fit side by side."""
-    texts = [short(label) for label in labels]
+    texts = [short(label, longest) for label in labels]
     is_crowded = isinstance(axis, XAxis) and len(texts) * max(map(len, texts), default=0) > 50
     slant: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
     size = "small" if len(texts) > 15 else "medium"

@@ -59,14 +59,14 @@ def test_the_posterior_is_exponential_in_the_modes_to_second_order(caith):
     assert order_of(gap, 0.04) == pytest.approx(2, abs=0.1)
 
 
-def test_the_estimated_gap_follows_the_true_one(caith, modes):
+def test_the_gap_is_that_to_maximum_likelihood(caith, modes):
     for t, applies in ((1, False), (0.25, True)):
         table, f = weakened(caith, t), modes.f[:, :2]
         fit, exact = mp.local.softmax(f, table), best_softmax(f.values, table)[0]
         py = modes.py.values
         true = np.sqrt(np.sum((fit.coef.values - exact) ** 2 * py) / np.sum(exact**2 * py))
         assert fit.applies == applies
-        assert fit.relative_gap == pytest.approx(true, rel=0.35)
+        assert fit.relative_gap == pytest.approx(true, rel=0.02)
 
 
 def test_modal_features_reach_the_bound_and_others_do_not(caith, modes):
@@ -215,3 +215,11 @@ def test_unknown_task_is_the_mean_over_random_tasks(caith, modes):
     assert_close(result.optimum, (modes.sigma[:2] ** 2).sum() / 4)
     assert_close(mp.local.unknown_task(modes.f[:, :2], modes).efficiency, 1)
     assert_described(result)
+
+
+def test_one_column_of_labels_and_one_row_of_features(penguins):
+    fit = mp.local.softmax(penguins[SIZES], penguins[["sex"]], check=False)
+    assert_close(fit.coef, mp.local.softmax(penguins[SIZES], penguins.sex).coef)
+    assert np.isnan(fit.relative_gap)
+    expected = mp.local.class_probabilities(fit, penguins[:1])
+    assert_close(mp.local.class_probabilities(fit, penguins.iloc[0]), expected)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 import modalprob as mp
 from tests.models.support import as_draws, log_density, some_point, values_at
@@ -79,8 +80,9 @@ def test_every_part(adapters, key):
 def test_labels_of_any_type_come_back_as_they_were(modes, caith, labels):
     part = mp.models.softmax(modes.f, caith.to_pandas().set_axis(labels, axis=1))
     draws = as_draws(part, values_at(part, part.initvals))
-    for result in (part.canonical(draws).coef, part.predict(draws, modes.f)):
-        assert result.indexes["y"].tolist() == labels.tolist()
+    assert part.predict(draws, modes.f).indexes["y"].tolist() == labels.tolist()
+    readable = labels.astype(str) if isinstance(labels, pd.IntervalIndex) else labels
+    assert part.canonical(draws).indexes["y"].tolist() == readable.tolist()
 
 
 def test_every_form_of_prior(modes, caith):
@@ -202,3 +204,35 @@ class TestSweep:
             mp.models.sweep(adapters["effect"]())
         with pytest.raises(ValueError, match="up to 1"):
             mp.models.sweep(adapters["softmax"](), scales=[2])
+
+
+def test_labelled_priors_are_matched_by_label(modes, caith):
+    table = xr.DataArray(np.arange(15.0).reshape(3, 5), (modes.f["mode"], caith.hair))
+    with pm.Model(coords={"colour": caith.hair.values[::-1], "other": list("abcde")}):
+        variable = pm.Data("mine", table[0, ::-1].values, dims="colour")
+        for i, (prior, expected) in enumerate(
+            [
+                (table.T[::-1], table),
+                (table.to_pandas().iloc[::-1, ::-1], table),
+                (table[::-1, 0].to_series(), table[:, :1].values + np.zeros(5)),
+                (variable, table[:1].values + np.zeros((3, 1))),
+            ]
+        ):
+            part = mp.models.softmax(modes.f, caith, name=f"m{i}", priors={"coef": prior})
+            assert_close(part.variables["raw_coef"].eval(mode="FAST_COMPILE"), expected)
+        with pytest.raises(ValueError, match="has the labels 'a', 'b'.*the data has 'fair'"):
+            mp.models.softmax(modes.f, caith, priors={"intercept": pm.Normal("b", dims="other")})
+
+
+def test_impossible_scales_and_covariances_are_refused(adapters):
+    for prior in (1.0, pm.HalfNormal.dist()):
+        with pytest.raises(ValueError, match="positive definite"):
+            adapters["gaussian_mixture"](priors={"covariance": prior})
+    with pytest.raises(ValueError, match="'scale' must be positive"):
+        adapters["effect"](priors={"scale": -1.0})
+    assert adapters["effect"](priors={"scale": pm.HalfFlat.dist()}).initvals
+    assert adapters["gaussian_mixture"](priors={"covariance": np.eye(2)}).initvals
+
+
+def test_counts_by_group_are_labelled_by_their_symbols(adapters):
+    assert adapters["attributes"]().model.coords["eye"] == ("blue", "light", "medium", "dark")

@@ -1,0 +1,170 @@
+"""Count and decompose many small tables, one for each pair of rows of codes."""
+
+import numpy as np
+
+from .jit import kernel
+from .spectra import eigenvalues
+
+
+@kernel
+def decompose_all(
+    x: np.ndarray,
+    y: np.ndarray,
+    y_rows: np.ndarray,
+    weights: np.ndarray,
+    shapes: np.ndarray,
+    sigma: np.ndarray,
+    information: np.ndarray,
+) -> None:
+    """Fill `sigma` for ``x[i]`` against ``y[y_rows[i]]``, and `information` unless it is empty.
+
+    A code of −1 is missing. Modes that a table does not have get NaN.
+    """
+    table, gram, scratch = _workspace(shapes)
+    for i in range(len(x)):
+        n_x, n_y = shapes[i]
+        a, b, cells = x[i], y[y_rows[i]], table[: n_x * n_y]
+        cells[:] = 0
+        for t in range(len(a)):
+            if a[t] >= 0:
+                cells[np.uint32(a[t] * n_y + b[t])] += weights[i, t] if len(weights) else 1.0
+        _margins(cells, n_x, n_y, scratch)
+        if len(information):
+            information[i] = _information(cells, n_x, n_y, scratch)
+        n_modes = _spectrum(cells, n_x, n_y, gram, scratch)
+        for mode in range(sigma.shape[1]):
+            sigma[i, mode] = _root(scratch[2, mode]) if mode < n_modes else np.nan
+
+
+@kernel
+def permute_all(
+    x: np.ndarray,
+    y: np.ndarray,
+    y_rows: np.ndarray,
+    weights: np.ndarray,
+    shapes: np.ndarray,
+    blocks: np.ndarray,
+    orders: np.ndarray,
+    null: np.ndarray,
+) -> None:
+    """Fill `null` with σ₁ after shuffling y in blocks, once for each row of `orders`.
+
+    Each order is a permutation of all places. Its entries below the number of blocks are a
+    permutation of the blocks, so series with blocks of any length share it.
+    """
+    table, gram, scratch = _workspace(shapes)
+    length = x.shape[1]
+    present, shuffled = np.empty(length, np.int64), np.empty(length + 1, y.dtype)
+    for i in range(len(x)):
+        n_x, n_y = shapes[i]
+        a, b, cells, block = x[i], y[y_rows[i]], table[: n_x * n_y], blocks[i]
+        n = 0
+        for t in range(length):
+            present[n] = t
+            n += a[t] >= 0
+        for trial in range(len(orders)):
+            filled = 0
+            for piece in orders[trial]:
+                for t in range(piece * block, min((piece + 1) * block, length)):
+                    shuffled[filled] = b[t]
+                    filled += a[t] >= 0
+            cells[:] = 0
+            for j in range(n):
+                t = present[j]
+                cells[np.uint32(a[t] * n_y + shuffled[j])] += weights[i, t] if len(weights) else 1.0
+            _margins(cells, n_x, n_y, scratch)
+            has_modes = _spectrum(cells, n_x, n_y, gram, scratch) > 0
+            null[i, trial] = _root(scratch[2, 0]) if has_modes else np.nan
+
+
+@kernel
+def persistence(codes: np.ndarray, lag: int, out: np.ndarray) -> None:
+    """Say how much each series resembles itself `lag` places on, from 0 to 1.
+
+    That is the larger of its codes' autocorrelation and, for labels in no order, Cohen's κ.
+    """
+    for i in range(len(codes)):
+        row = codes[i]
+        shares = np.zeros(max(row.max(), 0) + 1)
+        n_pairs, n_equal, steps = 0, 0, 0.0
+        for t in range(len(row)):
+            if row[t] >= 0:
+                shares[row[t]] += 1
+                if t >= lag and row[t - lag] >= 0:
+                    n_pairs += 1
+                    n_equal += row[t] == row[t - lag]
+                    steps += (row[t] - row[t - lag]) ** 2
+        total, chance, mean, square = shares.sum(), 0.0, 0.0, 0.0
+        for level in range(len(shares)):
+            share = shares[level] / total
+            chance, mean, square = (
+                chance + share**2,
+                mean + share * level,
+                square + share * level**2,
+            )
+        out[i] = 0
+        if n_pairs and chance < 1 - 1e-12:
+            correlation = 1 - steps / n_pairs / (2 * (square - mean**2))
+            out[i] = min(max(abs(correlation), (n_equal / n_pairs - chance) / (1 - chance)), 1)
+
+
+@kernel
+def _workspace(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    most = 1
+    for i in range(len(shapes)):
+        most = max(most, shapes[i, 0], shapes[i, 1])
+    return np.empty(most * most), np.empty((most, most)), np.empty((4, most))
+
+
+@kernel
+def _margins(cells: np.ndarray, n_x: int, n_y: int, scratch: np.ndarray) -> None:
+    """Turn counts into probabilities, with their marginals in the first two rows of `scratch`."""
+    scale = 1 / max(cells.sum(), 1e-300)
+    scratch[:2] = 0
+    for row in range(n_x):
+        for column in range(n_y):
+            p = cells[row * n_y + column] = cells[row * n_y + column] * scale
+            scratch[0, row] += p
+            scratch[1, column] += p
+
+
+@kernel
+def _information(cells: np.ndarray, n_x: int, n_y: int, scratch: np.ndarray) -> float:
+    total = 0.0
+    for row in range(n_x):
+        for column in range(n_y):
+            p = cells[row * n_y + column]
+            if p > 0:
+                total += p * np.log(p / (scratch[0, row] * scratch[1, column]))
+    return max(total, 0.0)
+
+
+@kernel
+def _spectrum(cells: np.ndarray, n_x: int, n_y: int, gram: np.ndarray, scratch: np.ndarray) -> int:
+    """Leave the σ² in ``scratch[2]``, from the CDM's smaller Gram matrix; say how many count."""
+    is_tall = n_x >= n_y
+    size, n_lines = (n_y, n_x) if is_tall else (n_x, n_y)
+    inner, outer = (scratch[1], scratch[0]) if is_tall else (scratch[0], scratch[1])
+    step, stride = (1, n_y) if is_tall else (n_y, 1)
+    scales, line, n_inner, n_outer = scratch[2], scratch[3], 0, 0
+    for i in range(size):
+        n_inner += inner[i] > 0
+        scales[i] = 1 / np.sqrt(inner[i]) if inner[i] > 0 else 0
+        gram[i, : i + 1] = 0
+    for k in range(n_lines):
+        if outer[k] > 0:
+            n_outer += 1
+            scale = 1 / np.sqrt(outer[k])
+            for i in range(size):
+                line[i] = (cells[k * stride + i * step] - outer[k] * inner[i]) * scale * scales[i]
+                for j in range(i + 1):
+                    gram[i, j] += line[i] * line[j]
+    n_modes = min(n_inner, n_outer) - 1
+    if n_modes > 0:
+        eigenvalues(gram, size, scratch[2], scratch[3])
+    return n_modes
+
+
+@kernel
+def _root(square: float) -> float:
+    return np.sqrt(min(max(square, 0.0), 1.0))

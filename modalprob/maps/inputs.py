@@ -1,0 +1,211 @@
+"""Read the variables of a dependence map as floats, with the rule by which each is binned."""
+
+import math
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import DataWarning, listing, warn
+from ..data.bases import Bins, as_basis
+from ..data.encoding import as_column, encode
+from ..data.features import Dims
+from ..data.labels import check_unique
+from ..data.layout import NUMBERS, as_floats, check_alignment, name_of
+from ..data.records import MOST_FLOAT_LEVELS
+from .cells import AUTOMATIC, AUTOMATIC_BINS
+
+PAIR_DIMS = "variable", "variable_2"
+_CATEGORICAL, _MOST_BINS = 0, 256
+# Integers with fewer records than this for each level are probably quantities.
+_RECORDS_PER_LEVEL = 10
+
+
+class Variable(NamedTuple):
+    """Values or codes as floats, and the number of bins or the rule for choosing it."""
+
+    values: xr.DataArray
+    bins: xr.DataArray
+    title: str
+
+
+class Inputs(NamedTuple):
+    """Two aligned variables, weights if there are any, and the dimensions to reduce."""
+
+    x: Variable
+    y: Variable
+    weights: list[xr.DataArray]
+    dims: list[Hashable]
+
+
+def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: tuple[Any, Any]) -> Inputs:
+    """Read two variables, each of which has some of the dimensions to reduce."""
+    given = {
+        role: data
+        for role, data in {"x": x, "y": y, "weights": weights}.items()
+        if data is not None
+    }
+    like = next((data for data in given.values() if isinstance(data, xr.DataArray)), None)
+    if like is None:
+        check_alignment(given)
+        dim = dim or "record"
+    arrays = {role: _as_array(data, role, like, dim) for role, data in given.items()}
+    check_alignment(arrays)
+    dims = _dims(dim, {role: arrays[role] for role in "xy"})
+    first, second = (
+        _variable(arrays[side], str(name_of(given[side]) or side), side, basis, dims)
+        for side, basis in zip("xy", bases, strict=True)
+    )
+    return _spread(first, second, arrays.get("weights"), dims)
+
+
+def read_all(data: Any, weights: Any, dim: Dims, basis: Any) -> Inputs:
+    """Read every variable of a Dataset or DataFrame, against every other."""
+    if not isinstance(data, pd.DataFrame | xr.Dataset):
+        raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
+    if isinstance(data, pd.DataFrame):
+        check_unique(data.columns, "The DataFrame")
+    columns = dict(data.items())
+    if isinstance(weights, str):
+        if weights not in columns and weights not in getattr(data, "coords", ()):
+            raise ValueError(f"There is no variable {weights!r} to take the weights from.")
+        weights = columns.pop(weights) if weights in columns else data[weights]
+    if len(columns) < 2:
+        raise ValueError(f"Pairs need two variables; got {listing(columns) or 'none'}.")
+    like = next(iter(columns.values()))
+    check_alignment({"x": like} | ({} if weights is None else {"weights": weights}))
+    if isinstance(data, pd.DataFrame):
+        like, dim = None, dim or "record"
+    arrays = {
+        str(name): _as_array(column, str(name), like, dim) for name, column in columns.items()
+    }
+    dims = _dims(dim, arrays)
+    variables = [_variable(array, name, "x", basis, dims) for name, array in arrays.items()]
+    labels = pd.Index(list(columns), tupleize_cols=False)
+    values = xr.concat(xr.broadcast(*(v.values for v in variables)), PAIR_DIMS[0], coords="minimal")
+    bins = np.array([v.bins for v in variables])
+    first, second = (
+        Variable(
+            values.rename({PAIR_DIMS[0]: name}).assign_coords({name: labels}),
+            xr.DataArray(bins, dims=name),
+            "A variable",
+        )
+        for name in PAIR_DIMS
+    )
+    weights = None if weights is None else _as_array(weights, "weights", like, dim)
+    return _spread(first, second, weights, dims)
+
+
+def _as_array(data: Any, role: str, like: xr.DataArray | None, dim: Dims) -> xr.DataArray:
+    """Give a lone series the dimension that it must run along."""
+    if isinstance(data, xr.DataArray):
+        return data
+    values, shape = as_column(data, role)
+    name = dim if dim is not None or like is None or like.ndim != 1 else like.dims[0]
+    if len(shape) != 1 or not isinstance(name, str):
+        raise TypeError(
+            f"{role} must be a DataArray, or one series along a single dim=; it has shape {shape}."
+        )
+    coords = {name: data.index} if isinstance(data, pd.Series) and like is not None else None
+    if not isinstance(values, np.ndarray):
+        is_real = pd.api.types.is_numeric_dtype(values) and values.dtype.kind == "f"
+        values = as_floats(values) if is_real else np.asarray(pd.Series(list(values), dtype=object))
+    return xr.DataArray(values, coords, [name])
+
+
+def _dims(dim: Dims, arrays: dict[str, xr.DataArray]) -> list[Hashable]:
+    first, *others = arrays.values()
+    if dim is None:
+        dims = [name for name in first.dims if all(name in other.dims for other in others)]
+    else:
+        dims = list(dict.fromkeys(dim)) if isinstance(dim, list | tuple) else [dim]
+    absent = [name for name in dims if not any(name in array.dims for array in arrays.values())]
+    for role, array in arrays.items():
+        if absent or not set(dims) & set(array.dims):
+            raise ValueError(
+                f"{role} has the dimensions {array.dims}, and lacks "
+                f"{listing(absent or dims) or 'any that the others have'} to reduce over."
+            )
+        if any(array.sizes.get(name) == 0 for name in dims):
+            raise ValueError(f"{role} is empty along {listing(dims)}.")
+        if clash := {"mode", *PAIR_DIMS} & {*array.dims, *array.coords} - {*dims, PAIR_DIMS[0]}:
+            raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")
+    return dims
+
+
+def _variable(
+    array: xr.DataArray, title: str, side: str, basis: Any, dims: list[Hashable]
+) -> Variable:
+    basis = as_basis(f"{side}_basis", basis)
+    if not (basis in (None, "categorical") or (isinstance(basis, Bins) and basis.edges is None)):
+        raise ValueError(
+            f"In a map, {side}_basis must be 'categorical', 'bins' or Bins(n_bins=...). For given "
+            "edges, bin the variable with np.digitize first."
+        )
+    if isinstance(basis, Bins) and (basis.n_bins or 0) > _MOST_BINS:
+        raise ValueError(f"A map takes up to {_MOST_BINS} bins; got {basis.n_bins}.")
+    if array.chunks is not None:  # each series must lie in one chunk
+        is_split = any(len(array.chunksizes[name]) > 1 for name in dims if name in array.dims)
+        rest = "auto" if is_split and array.dtype != object else None
+        array = array.chunk({name: -1 if name in dims else rest for name in array.dims})
+    elif array.dtype == object and pd.api.types.infer_dtype(array.values.ravel()) in _REALS:
+        array = array.copy(data=as_floats(array.values.ravel()).reshape(array.shape))
+
+    is_real = isinstance(array.dtype, np.dtype) and array.dtype.kind == "f"
+    if basis == "categorical" or (basis is None and not is_real):
+        codes = _as_codes(array, title)
+        if basis is None and array.chunks is None and array.dtype.kind in "iu":
+            _warn_of_quantities(codes, title, side, dims)
+        return Variable(codes, xr.DataArray(_CATEGORICAL), title)
+    if (
+        array.dtype.kind not in "iufb"
+        and pd.api.types.infer_dtype(array.values.ravel()) not in NUMBERS
+    ):
+        raise TypeError(f"{title!r} must hold numbers to be binned; its type is {array.dtype}.")
+    bins = AUTOMATIC if basis is None else basis.n_bins or AUTOMATIC_BINS
+    is_native = array.dtype in (np.dtype("f4"), np.dtype("f8"))
+    return Variable(array if is_native else array.astype(float), xr.DataArray(bins), title)
+
+
+_REALS = ("floating", "mixed-integer-float", "decimal")
+
+
+def _as_codes(array: xr.DataArray, title: str) -> xr.DataArray:
+    def codes_of(values: Any) -> np.ndarray:
+        flat, shape = as_column(values, title)
+        codes = encode(flat, title).codes.reshape(shape) if len(flat) else np.zeros(shape)
+        return np.where(codes < 0, np.nan, codes)
+
+    if array.chunks is None:
+        return xr.DataArray(codes_of(array), array.coords, array.dims)
+    return xr.apply_ufunc(codes_of, array, dask="parallelized", output_dtypes=[float])
+
+
+def _warn_of_quantities(codes: xr.DataArray, title: str, side: str, dims: list[Hashable]) -> None:
+    length = math.prod([codes.sizes.get(name, 1) for name in dims])
+    n_levels = min(int(codes.max()) + 1, length)
+    if MOST_FLOAT_LEVELS < n_levels <= _MOST_BINS and length < _RECORDS_PER_LEVEL * n_levels:
+        warn(
+            f"{title!r} holds integers, so each of up to {n_levels} values is taken for a label, "
+            f"which inflates σ on {length:,} records. If it is a quantity, pass "
+            f"{side}_basis='bins'; if not, {side}_basis='categorical'.",
+            DataWarning,
+        )
+
+
+def _spread(x: Variable, y: Variable, weights: xr.DataArray | None, dims: list[Hashable]) -> Inputs:
+    """Give every input all the dimensions to reduce."""
+    sizes = {name: (dict(x.values.sizes) | dict(y.values.sizes))[name] for name in dims}
+
+    def whole(array: xr.DataArray) -> xr.DataArray:
+        array = array.expand_dims({name: n for name, n in sizes.items() if name not in array.dims})
+        return array if array.chunks is None else array.chunk(dict.fromkeys(dims, -1))
+
+    if weights is not None and weights.dtype.kind not in "iufb":
+        raise TypeError(f"weights must be numbers; their type is {weights.dtype}.")
+    given = [] if weights is None else [whole(weights.astype(float))]
+    return Inputs(
+        x._replace(values=whole(x.values)), y._replace(values=whole(y.values)), given, dims
+    )
