@@ -34,7 +34,7 @@ class Stopwatch:
 
     def __call__(self, draw: Any, **_: Any) -> None:
         """Note the time and the work of a draw."""
-        self.n_gradients += draw.stats[0]["n_steps"] if self.times else 0
+        self.n_gradients += draw.stats[0]["tree_size"] if self.times else 0
         self.times.append(time.perf_counter())
 
     @property

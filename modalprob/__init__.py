@@ -8,7 +8,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
-from . import bases, datasets, local
+from . import bases, datasets, gaussian, local
 from ._version import __version__
 from .core.messages import (
     ApproximationWarning,
@@ -20,6 +20,8 @@ from .core.messages import (
 from .core.options import set_options
 from .data.counting import count
 from .data.joint import Joint
+from .gaussian.fitting import cca
+from .gaussian.result import CCA
 from .loading import load
 from .maps.dependence import dependence, maximal_correlation
 from .modes.decompose import decompose
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from . import models
 
 __all__ = [
+    "CCA",
     "ApproximationWarning",
     "ConvergenceWarning",
     "DataWarning",
@@ -38,10 +41,12 @@ __all__ = [
     "Modes",
     "__version__",
     "bases",
+    "cca",
     "count",
     "datasets",
     "decompose",
     "dependence",
+    "gaussian",
     "load",
     "local",
     "maximal_correlation",

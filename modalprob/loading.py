@@ -5,9 +5,11 @@ from typing import Any
 
 from .data import storage
 from .data.joint import Joint
+from .gaussian import saving as gaussian_saving
 from .modes import saving
 
 _READERS: dict[str, Callable[[storage.Groups], Any]] = {
+    "CCA": gaussian_saving.from_groups,
     "Joint": Joint._from_groups,
     "Modes": saving.from_groups,
 }
@@ -22,7 +24,7 @@ def load(path: storage.PathLike) -> Any:
 
     Returns
     -------
-    Modes or Joint
+    Modes, Joint or CCA
         Whichever was saved, wholly in memory.
 
     Raises

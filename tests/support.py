@@ -152,3 +152,16 @@ def assert_described(result):
         for name in (array.name, *array.dims):
             assert not hasattr(xr.Dataset, name), name
             assert not hasattr(xr.DataArray, name), name
+
+
+def gaussian_samples(n, p, q, seed=0):
+    """Correlated samples from a distribution that depends on p and q alone."""
+    fixed, rng = np.random.default_rng([p, q]), np.random.default_rng(seed)
+    common = rng.standard_normal((n, 3)) * [1, 0.6, 0.3]
+    x, y = (
+        common @ fixed.standard_normal((3, size))
+        + rng.standard_normal((n, size)) * fixed.uniform(1, 3, size)
+        + fixed.normal(0, 5, size)
+        for size in (p, q)
+    )
+    return x, y

@@ -54,6 +54,14 @@ def as_generator(seed: Any) -> np.random.Generator:
     return np.random.default_rng(as_integer("seed", seed, least=0))
 
 
+def some_modes(n_modes: int | None, n_fitted: int, least: int) -> int:
+    """Read how many of the fitted modes to use; by default, all."""
+    n_modes = n_fitted if n_modes is None else as_integer("n_modes", n_modes, least=least)
+    if n_modes > n_fitted:
+        raise ValueError(f"n_modes can be at most {n_fitted}, as fitted; got {n_modes}.")
+    return n_modes
+
+
 def one_side(x: Any, y: Any) -> tuple[int, Any]:
     """Return the axis and the value of whichever of ``x=`` and ``y=`` was given."""
     if (x is None) == (y is None):

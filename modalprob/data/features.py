@@ -50,14 +50,14 @@ def read_features(data: Any, role: str, dim: Dims = None) -> Features:
     """Read a DataArray, Dataset, DataFrame, Series or array whose rows run along `dim`."""
     if isinstance(data, xr.Dataset):
         for name, variable in data.items():
-            _numbers(variable, f"{role} {name!r}")
+            as_numbers(variable, f"{role} {name!r}")
         data = data.to_dataarray("feature")
     if isinstance(data, xr.DataArray):
         features = _from_dataarray(data, role, dim)
     elif isinstance(data, pd.DataFrame | pd.Series | dict):
         features = _from_pandas(pd.Series(data) if isinstance(data, dict) else data, role)
     else:
-        values = _numbers(data, role)
+        values = as_numbers(data, role)
         if values.ndim not in (1, 2):
             raise ValueError(f"{role} must have one or two dimensions; got shape {values.shape}.")
         features = Features(
@@ -150,7 +150,8 @@ def on_support(features: Features, alphabet: Alphabet, mass: np.ndarray, role: s
     return np.where(lacking[:, None], 0.0, values)
 
 
-def _numbers(data: Any, role: str) -> np.ndarray:
+def as_numbers(data: Any, role: str) -> np.ndarray:
+    """Require numbers, and return them as float64 with NaN for those that are missing."""
     values, shape = as_column(data, role)
     if len(values) and pd.api.types.infer_dtype(values) not in NUMBERS:
         raise TypeError(
@@ -163,10 +164,10 @@ def _numbers(data: Any, role: str) -> np.ndarray:
 def _from_pandas(data: pd.DataFrame | pd.Series, role: str) -> Features:
     rows = pd.Series(np.arange(len(data)), data.index)
     if isinstance(data, pd.Series):
-        return Features(_numbers(data, role)[:, None], rows, _lone(data.name))
+        return Features(as_numbers(data, role)[:, None], rows, _lone(data.name))
     values = np.empty(data.shape, order="F")
     for position, (name, column) in enumerate(data.items()):
-        values[:, position] = _numbers(column, f"Column {quote(name)} of {role}")
+        values[:, position] = as_numbers(column, f"Column {quote(name)} of {role}")
     return Features(values, rows, Alphabet(str(data.columns.name or "feature"), data.columns))
 
 
@@ -188,7 +189,7 @@ def _from_dataarray(data: xr.DataArray, role: str, dim: Dims) -> Features:
     frame = data.drop_vars([name for name, c in data.coords.items() if set(c.dims) & set(across)])
     frame = frame.isel(dict.fromkeys(across, slice(1))).squeeze(across) if data.size else frame
     rows = rows_like(frame, frame.shape)
-    values = _numbers(data, role).reshape(rows.size, data.size // max(rows.size, 1))
+    values = as_numbers(data, role).reshape(rows.size, data.size // max(rows.size, 1))
     if not across:
         return Features(values, rows, _lone(data.name))
     return Features(values, rows, Alphabet(str(across[0]), data.get_index(across[0])))

@@ -16,6 +16,7 @@ from .results import as_joint, as_modes, dataset, relative_gap, scalar, verdict
 # |X| × |Y| × |U|, which is the cost of one Blahut-Arimoto step at one β.
 _MOST_WORK = 1_000_000
 _QUICK_WORK = 30_000
+_AMOUNTS = {"rate": "I(U;X)", "relevance": "I(U;Y)", "two_sided": "I(U;V)"}
 
 
 def bottleneck(
@@ -55,9 +56,7 @@ def bottleneck(
     modes = as_modes(modes, "The local bottleneck")
     if epsilon is None:
         epsilon = np.linspace(0, min(max_epsilon(modes, n_modes=n_modes)), 21)[1:]
-    steps = np.array([as_number("epsilon", value) for value in np.ravel(epsilon)])
-    if len(steps) == 0:
-        raise ValueError("epsilon is empty.")
+    steps = read_epsilons(epsilon)
     chains = [attributes(modes, epsilon=step, n_modes=n_modes) for step in steps]
     exact = np.array([_information(chain) for chain in chains]).T
     k = chains[0].n_modes
@@ -74,6 +73,13 @@ def bottleneck(
             # A chord falls just short of the curve, which the attribute itself may touch.
             optimum = np.maximum(np.interp(exact[0], *points), exact[1])
 
+    return bottleneck_dataset(steps, local, exact, optimum, most)
+
+
+def bottleneck_dataset(
+    steps: np.ndarray, local: np.ndarray, exact: np.ndarray, optimum: np.ndarray, most: float
+) -> xr.Dataset:
+    """Label the three amounts of information, over (amount, ε). `most` is I(X;Y)."""
     axes = [Alphabet("epsilon", pd.Index(steps))]
     arrays = []
     for i, (name, formula) in enumerate(_AMOUNTS.items()):
@@ -87,7 +93,11 @@ def bottleneck(
     )
 
 
-_AMOUNTS = {"rate": "I(U;X)", "relevance": "I(U;Y)", "two_sided": "I(U;V)"}
+def read_epsilons(epsilon: Any) -> np.ndarray:
+    """Read one ε or several."""
+    if np.size(epsilon) == 0:
+        raise ValueError("epsilon is empty.")
+    return np.array([as_number("epsilon", value) for value in np.ravel(epsilon)])
 
 
 def bottleneck_curve(
@@ -124,9 +134,16 @@ def bottleneck_curve(
             f"has {n_x:,} × {n_y:,} × {n_clusters:,}. Lower n_clusters=, or prune the joint."
         )
     slope = float(plain_modes(joint, 1)._sigma[0] ** 2)
-    betas = _betas(beta, slope)
+    betas = read_betas(beta, slope)
     rng = as_generator(seed)
     rate, relevance = blahut_arimoto.trace(table.to_dense() / table.total, betas, n_clusters, rng)
+    return curve_dataset(betas, rate, relevance, slope)
+
+
+def curve_dataset(
+    betas: np.ndarray, rate: np.ndarray, relevance: np.ndarray, slope: float
+) -> xr.Dataset:
+    """Label a bottleneck curve."""
     axes = [Alphabet("beta", pd.Index(betas))]
     return dataset(
         labelled(rate, axes, "rate", "I(U;X)", "nat"),
@@ -135,7 +152,8 @@ def bottleneck_curve(
     )
 
 
-def _betas(beta: Any, slope: float) -> np.ndarray:
+def read_betas(beta: Any, slope: float) -> np.ndarray:
+    """Read one β or several, or choose them for a curve whose local slope is σ₁²."""
     if beta is None:  # most of the curve lies just past the first transition, near 1/σ₁²
         multiples = np.append(np.geomspace(0.4, 4, 75, endpoint=False), np.geomspace(4, 4000, 25))
         return multiples / max(slope, 1e-12)

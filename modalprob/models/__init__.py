@@ -5,6 +5,7 @@ to a new model, and returns a `Part`. `compare` sets the posterior beside the cl
 """
 
 from .binary import AttributesPart, attributes
+from .canonical import CCAPart, cca
 from .common import CommonInformationPart, common_information
 from .comparison import Comparison, compare
 from .level_effect import EffectPart, effect
@@ -17,6 +18,7 @@ from .sweeping import Sweep, sweep
 __all__ = [
     "AssociationPart",
     "AttributesPart",
+    "CCAPart",
     "CommonInformationPart",
     "Comparison",
     "EffectPart",
@@ -26,6 +28,7 @@ __all__ = [
     "Sweep",
     "association",
     "attributes",
+    "cca",
     "common_information",
     "compare",
     "effect",

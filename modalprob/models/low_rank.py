@@ -1,16 +1,16 @@
 """Softmax with learned features, which is Goodman's RC(k) association model."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from ..core.arguments import as_integer, check_choice
+from ..core.arguments import as_integer
 from ..core.messages import plural
-from ..data.alphabet import mode_axis, numbered
+from ..data.alphabet import mode_axis
 from ..data.counting import count_records
 from ..data.encoding import as_column, positions_in
 from ..data.features import rows_like
@@ -25,11 +25,10 @@ from ..modes.result import Modes
 from . import classes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity, batches
+from .factors import Factors, Form, aligned
 from .part import Assessment, Part
 from .priors import Priors, Slot
 from .rc_optimum import best_association
-
-Form = Literal["auto", "shrinkage", "anchored"]
 
 _KEYS = ("raw_x", "raw_y", "intercept", "phi", "x_scores", "y_scores", "sigma", *classes.CLASS_KEYS)
 # Each gradient multiplies by a complete basis of each variable.
@@ -80,7 +79,6 @@ def association(
     -------
     AssociationPart
     """
-    check_choice("form", form, ("auto", "shrinkage", "anchored"))
     whole, codes = _read(x, y, weights, missing)
     joint = _without_empty_symbols(whole)
     if max(joint.shape) > _MOST_SYMBOLS:
@@ -99,21 +97,20 @@ def association(
         rows, own = map(np.searchsorted, whole._table.support, records)
 
     modes = plain_modes(joint, min(joint.shape))
-    if form == "auto":
-        is_clear = _is_clear(modes._sigma, k, table) and "scale" not in (priors or {})
-        form = "anchored" if is_clear else "shrinkage"
-    builder, logits = _parameters(name, priors, modes, k, form)
+    sizes = joint.shape[0] - 1, joint.shape[1] - 1
+    factors = Factors.choose(form, modes._sigma, k, sizes, size, priors)
+    builder, logits = _parameters(name, priors, modes, factors)
     if per_record:
         index = builder.data("rows", rows.astype(np.int32), "record")
         likelihood = classes.observe_labels(builder, logits[index], own)
     else:
         likelihood = classes.observe_counts(builder, logits, table, *joint._alphabets)
     facts = {
-        "model": f"{joint.dims[1]} given {joint.dims[0]}, {plural(k, 'learned mode')}, {form}",
+        "model": f"{joint.dims[1]} given {joint.dims[0]}, {plural(k, 'mode')}, {factors.form}",
         "records": classes.describe_records(size, joint.n_missing),
         "likelihood": likelihood,
     }
-    return AssociationPart(builder, facts, modes, table, k, form)
+    return AssociationPart(builder, facts, modes, table, factors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,8 +124,7 @@ class AssociationPart(Part):
 
     _modes: Modes
     _table: Table
-    _n_modes: int
-    _form: Form
+    _factors: Factors
 
     def predict(self, idata: Any, x: Any, *, average: bool = False) -> xr.DataArray:
         """Return P(y|x) for labels of x.
@@ -158,7 +154,7 @@ class AssociationPart(Part):
 
     @property
     def _target_accept(self) -> float:
-        return 0.95 if self._form == "shrinkage" else 0.9
+        return self._factors.target_accept
 
     def _logits(self, draws: Draws, rows: Any = slice(None)) -> classes.Logits:
         x, y, intercept = draws["raw_x"], draws["raw_y"], draws["intercept"]
@@ -172,11 +168,9 @@ class AssociationPart(Part):
         )
         x_axes, phi, y_axes = np.linalg.svd(x_mix @ y_mix.mT)
         vectors = np.concatenate([x @ x_axes, y @ y_axes.mT], axis=1)
-        modal = np.vstack(roots) * np.vstack(self._features)
-        vectors *= _signs(vectors, modal)
-        vectors *= _signs(vectors, vectors.mean(axis=0))  # a weak mode may lie far from f and g
+        vectors *= aligned(vectors, np.vstack(roots) * np.vstack(self._features))
         x, y = np.split(vectors / np.vstack(roots), [len(roots[0])], axis=1)
-        (own, other), mode = self._modes._alphabets, mode_axis(self._n_modes)
+        (own, other), mode = self._modes._alphabets, mode_axis(self._factors.n_modes)
         return {
             "phi": Quantity(phi, [mode], "intrinsic association"),
             "x_scores": Quantity(x, [own, mode], "score"),
@@ -191,59 +185,40 @@ class AssociationPart(Part):
             conditional = normalised_exp(logits(at))
             py = np.maximum(px @ conditional, 1e-300)[:, None]
             cdm = np.sqrt(px)[:, None] * (conditional - py) / np.sqrt(py)
-            found.append(np.linalg.svd(cdm, compute_uv=False)[:, : self._n_modes])
+            found.append(np.linalg.svd(cdm, compute_uv=False)[:, : self._factors.n_modes])
         return np.concatenate(found)
 
     @property
-    def _sigma(self) -> np.ndarray:
-        return self._modes._sigma[: self._n_modes]
-
-    @property
     def _features(self) -> list[np.ndarray]:
-        return [side.features[:, : self._n_modes] for side in self._modes._sides]
+        return [side.features[:, : self._factors.n_modes] for side in self._modes._sides]
 
     def _closed_form(self) -> dict[str, np.ndarray]:
         (f, g), bias = self._features, np.log(self._modes._sides[1].marginal)
         return {
-            "phi": self._sigma,
+            "phi": self._factors.sigma,
             "x_scores": f,
             "y_scores": g,
             "intercept": bias,
-            "sigma": self._sigma,
+            "sigma": self._factors.sigma,
         }
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
         (f, g), (px, py) = self._features, (side.marginal for side in self._modes._sides)
         mean = np.tensordot(draws["raw_x"], draws["raw_y"], axes=([0, 2], [0, 2])) / len(draws)
-        local = f * self._sigma @ g.T
+        local = f * self._factors.sigma @ g.T
         divergence = classes.predictive_kl(self._logits(draws), len(draws), local + np.log(py), px)
         parameters = "phi", "x_scores", "y_scores"
-        return Assessment("logits", parameters, self._gap(local, mean), divergence, self._caveats())
-
-    def _caveats(self) -> tuple[str, ...]:
-        noise = _noise_floor(self._table)
-        caveats = []
-        if weak := np.flatnonzero(self._sigma < 2 * noise).tolist():
-            effect = (
-                "the prior shrinks it" if self._form == "shrinkage" else "anchoring overstates it"
-            )
-            caveats.append(
-                f"Mode {weak[0] + 1} is under twice the noise floor, {noise:.2g}: {effect}."
-            )
-        gaps = -np.diff(self._modes._sigma[: self._n_modes + 1])
-        if close := np.flatnonzero(gaps < 2 / np.sqrt(self._table.total)).tolist():
-            caveats.append(
-                f"Modes {close[0] + 1} and {close[0] + 2} are nearly tied, so their scores mix."
-            )
-        return tuple(caveats)
+        return Assessment(
+            "logits", parameters, self._gap(local, mean), divergence, self._factors.caveats()
+        )
 
     @property
     def _dependence(self) -> float:
-        return float(np.linalg.norm(self._sigma))
+        return float(np.linalg.norm(self._factors.sigma))
 
     def _gap_at(self, scale: float) -> float:
         p = scaled_counts(self._table.to_dense(), scale) / self._table.total
-        f, g = (features * np.sqrt(scale * self._sigma) for features in self._features)
+        f, g = (features * np.sqrt(scale * self._factors.sigma) for features in self._features)
         return self._gap(f @ g.T, best_association(p, f, g))
 
     def _gap(self, local: np.ndarray, exact: np.ndarray) -> float:
@@ -263,54 +238,21 @@ def _read(x: Any, y: Any, weights: Any, missing: Missing) -> tuple[Joint, tuple[
     return count_records(records, 0, "drop"), (records.x, records.y, mass)
 
 
-def _noise_floor(table: Table) -> float:
-    return float(np.sqrt(np.subtract(table.shape, 1) / table.total).sum())
-
-
-def _is_clear(sigma: np.ndarray, k: int, table: Table) -> bool:
-    """Say whether the first modes stand so far out that they need no shrinking."""
-    last, following = np.append(sigma, 0)[k - 1 : k + 1]
-    # Noise adds about (|X| + |Y|) / 2nσ to σ. That should be small beside its sd, 1/√n.
-    is_unbiased = (sum(table.shape) - 2) / (2 * np.sqrt(table.total)) < last / 3
-    return bool(is_unbiased and last - following > 2 * _noise_floor(table))
-
-
 def _without_empty_symbols(joint: Joint) -> Joint:
     x, y = (a.take(at) for a, at in zip(joint._alphabets, joint._table.support, strict=True))
     return Joint((x, y), joint._table.without_empty_symbols(), joint._sample)
 
 
 def _parameters(
-    name: str, priors: Priors, modes: Modes, k: int, form: Form
+    name: str, priors: Priors, modes: Modes, factors: Factors
 ) -> tuple[Builder, Tensor]:
     """Add the factors and the bias. Returns the logits over (x, y)."""
     f, g = (_complete_basis(side.features, side.marginal) for side in modes._sides)
-    (x, y), mode, sigma = modes._alphabets, mode_axis(k), modes._sigma[:k]
-    n_x, n_y = f.shape[1], g.shape[1]
-    n_free = n_x - k if form == "anchored" else n_x
-    x_axis, y_axis = numbered(f"{x.name}_basis", n_free), numbered(f"{y.name}_basis", n_y)
-    slots = {
-        "x_factors": Slot((x_axis, mode)),
-        "y_factors": Slot((y_axis, mode)),
-        "level": Slot((y_axis,)),
-    }
-    slots |= {"scale": Slot((mode,))} if form == "shrinkage" else {}
-    builder = Builder(name, priors, slots, _KEYS)
-
-    if form == "shrinkage":
-        scale = builder.prior("scale", pm.HalfNormal, sigma=0.3, start=np.maximum(sigma, 0.01))
-        a = builder.prior("x_factors", pm.Normal, start=np.eye(n_x, k) * np.sqrt(n_x))
-        b = builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * np.sqrt(n_y))
-        x_factors, y_factors = pt.dot(f / np.sqrt(n_x), a), pt.dot(g / np.sqrt(n_y), b) * scale
-    else:
-        x_factors = pt.as_tensor(f[:, :k])
-        if n_free:
-            a = builder.prior("x_factors", pm.Normal, start=np.zeros((n_free, k)))
-            x_factors += pt.dot(f[:, k:] / np.sqrt(n_x), a)
-        y_factors = pt.dot(
-            g / 2, builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * 2 * sigma)
-        )
-    level = builder.prior("level", pm.Normal, start=np.zeros(n_y))
+    (x, y), mode, slots = modes._alphabets, mode_axis(factors.n_modes), factors.slots(modes.dims)
+    builder = Builder(name, priors, slots | {"level": Slot(slots["y_factors"].axes[:1])}, _KEYS)
+    a, b = factors.add(builder)
+    x_factors, y_factors = pt.dot(f, a), pt.dot(g, b)
+    level = builder.prior("level", pm.Normal, start=np.zeros(g.shape[1]))
     builder.derived("raw_x", x_factors, x, mode)
     builder.derived("raw_y", y_factors, y, mode)
     intercept = builder.derived("intercept", np.log(modes._sides[1].marginal) + pt.dot(g, level), y)
@@ -322,7 +264,3 @@ def _complete_basis(features: np.ndarray, marginal: np.ndarray) -> np.ndarray:
     root = np.sqrt(marginal)[:, None]
     vectors, _ = np.linalg.qr(np.hstack([root, root * features]), mode="complete")
     return np.hstack([features, vectors[:, 1 + features.shape[1] :] / root])
-
-
-def _signs(vectors: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    return np.where(np.sum(vectors * reference, axis=1, keepdims=True) < 0, -1, 1)

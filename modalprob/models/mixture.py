@@ -25,6 +25,7 @@ from ..solvers.whitening import whitening_of
 from . import classes, mixture_likelihood
 from .builder import Builder
 from .draws import Draws, Quantity
+from .factors import add_cholesky
 from .mixture_likelihood import Parameters
 from .part import Assessment, Part
 from .priors import Priors, Slot, check_covariance, check_simplex
@@ -270,21 +271,6 @@ def _parameters(
         )
 
     start = np.linalg.solve(total, np.linalg.cholesky(moments.within))
-    cholesky = pt.dot(total, _add_cholesky(builder, start))
+    cholesky = pt.dot(total, add_cholesky(builder, "cholesky", start))
     builder.derived("covariance", cholesky @ cholesky.T, *slots["covariance"].axes)
     return Parameters(weights, means, cholesky)
-
-
-def _add_cholesky(builder: Builder, start: np.ndarray) -> pt.TensorVariable:
-    size = len(start)
-    if size == 1:
-        return builder.random("cholesky", pm.HalfNormal, start=start[0, 0])[None, None]
-    options = {
-        "n": size,
-        "eta": 2,
-        "sd_dist": pm.HalfNormal.dist(shape=size),
-        "compute_corr": False,
-    }
-    packed = builder.add("cholesky", pm.LKJCholeskyCov, **options)
-    builder.initvals[packed.name] = start[np.tril_indices(size)]
-    return pm.math.expand_packed_triangular(size, packed)

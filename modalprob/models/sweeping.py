@@ -29,7 +29,7 @@ def sweep(part: Part, *, scales: Any = None) -> Sweep:
     Parameters
     ----------
     part : Part
-        Any but an effect.
+        Any but an effect or a CCA.
     scales : list of float, optional
         Shares of the data's own dependence, above 0 and at most 1. By default, 13 from 1/64 to 1.
 

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arguments import as_integer, check_choice, one_side
+from ..core.arguments import check_choice, one_side, some_modes
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..data import storage
 from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, read_only
 from ..data.cdm import Cdm, ratio
 from ..data.joint import Joint, marginal_array
-from ..solvers.solve import Report
+from ..solvers.solve import Report, history_array
 from . import neighbours, projection, reconstruction
 from .parts import Side, Whole
 from .transform import Unseen, features_of
@@ -141,10 +141,7 @@ class Modes(Described):
     @property
     def history(self) -> xr.DataArray | None:
         """E[fᵀg] after each ``sweep`` of the ACE solver; None for the other solvers."""
-        if self._report.history is None:
-            return None
-        sweeps = Alphabet("sweep", pd.Index(np.arange(1, len(self._report.history) + 1)))
-        return labelled(np.array(self._report.history), [sweeps], "history", "E[fᵀg]")
+        return history_array(self._report)
 
     @property
     def plot(self) -> ModesPlot:
@@ -449,10 +446,7 @@ class Modes(Described):
         return self.joint
 
     def _some_modes(self, n_modes: int | None, least: int) -> int:
-        n_modes = self.n_modes if n_modes is None else as_integer("n_modes", n_modes, least=least)
-        if n_modes > self.n_modes:
-            raise ValueError(f"n_modes can be at most {self.n_modes}, as fitted; got {n_modes}.")
-        return n_modes
+        return some_modes(n_modes, self.n_modes, least)
 
     def _share(self, inertia: np.ndarray) -> np.ndarray:
         return inertia / (self.total_inertia if self.total_inertia > _ZERO_SIGMA**2 else np.nan)
@@ -483,9 +477,7 @@ class Modes(Described):
             facts["regularize"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(
                 *self.regularize
             )
-        steps = f", {plural(self.n_iter, 'step')}" if self.n_iter else ""
-        outcome = "" if self.converged else ", NOT CONVERGED"
-        facts["solver"] = f"{self.solver}{steps}, residual {self.residual:.1e}{outcome}"
+        facts["solver"] = self._report.describe()
         facts["total inertia"] = f"{self.total_inertia:.4g}"
         table = self.summary()
         title = f"{plural(self.n_modes, 'mode')} of {' × '.join(self.dims)}"

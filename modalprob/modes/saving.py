@@ -8,7 +8,7 @@ from ..data.alphabet import Alphabet
 from ..data.continuous import Curves
 from ..data.joint import Joint
 from ..data.label_codec import decode_labels, encode_labels
-from ..solvers.solve import Report
+from ..solvers.solve import Report, history_array
 from .parts import Formula, Side, Whole
 from .result import Modes
 
@@ -29,17 +29,8 @@ def to_groups(modes: Modes, *, with_joint: bool) -> storage.Groups:
             groups[key] = _with_formula(groups[key], side.formula)
     if modes._whole.sample is not None:
         groups["records"] = xr.Dataset(attrs=storage.sample_attrs(modes._whole.sample))
-    root = xr.Dataset(
-        {"sigma": modes.sigma, "tied": modes.tied.astype(np.int8)},
-        attrs={
-            "total": modes._whole.total,
-            "solver": modes.solver,
-            "residual": modes.residual,
-            "converged": int(modes.converged),
-            "n_iter": modes.n_iter,
-        },
-    )
-    groups[storage.ROOT] = root if modes.history is None else root.assign(history=modes.history)
+    root = root_group(modes.sigma, modes.tied, modes._report)
+    groups[storage.ROOT] = root.assign_attrs(total=modes._whole.total)
     if with_joint and modes.joint is not None:
         groups["joint"] = storage.table_group(modes.joint._table, modes.joint._sample)
     return groups
@@ -60,13 +51,6 @@ def from_groups(groups: storage.Groups) -> Modes:
         )
         for (key, features, marginal), alphabet in zip(_NAMES, alphabets, strict=True)
     )
-    report = Report(
-        root.attrs["solver"],
-        float(root.attrs["residual"]),
-        bool(root.attrs["converged"]),
-        int(root.attrs["n_iter"]),
-        tuple(root["history"].values.tolist()) if "history" in root else None,
-    )
     inertias = groups["x"]["inertia"].values, groups["y"]["inertia"].values
     records = groups.get("records", groups.get("joint"))
     whole = Whole(
@@ -75,7 +59,32 @@ def from_groups(groups: storage.Groups) -> Modes:
         None if records is None else storage.read_sample(records),
     )
     sigma, tied = root["sigma"].values, root["tied"].values.astype(bool)
-    return Modes(sigma, tied, (x, y), report, joint, whole)
+    return Modes(sigma, tied, (x, y), read_report(root), joint, whole)
+
+
+def root_group(sigma: xr.DataArray, tied: xr.DataArray, report: Report) -> xr.Dataset:
+    """Store σ, and how the fit went."""
+    root = xr.Dataset(
+        {"sigma": sigma, "tied": tied.astype(np.int8)},
+        attrs={
+            "solver": report.solver,
+            "residual": report.residual,
+            "converged": int(report.converged),
+            "n_iter": report.n_iter,
+        },
+    )
+    return root if report.history is None else root.assign(history=history_array(report))
+
+
+def read_report(root: xr.Dataset) -> Report:
+    """Undo `root_group`."""
+    return Report(
+        root.attrs["solver"],
+        float(root.attrs["residual"]),
+        bool(root.attrs["converged"]),
+        int(root.attrs["n_iter"]),
+        tuple(root["history"].values.tolist()) if "history" in root else None,
+    )
 
 
 def _with_formula(group: xr.Dataset, formula: Formula) -> xr.Dataset:

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+import xarray as xr
+
 from ..core.arguments import Seed, as_generator, as_integer, as_number, check_choice
 from ..core.blas import single_threaded_blas
 from ..core.messages import ConvergenceWarning, plural, warn
 from ..core.options import check_dense, fits_dense
 from ..core.progress import Progress
+from ..data.alphabet import labelled, numbered
 from .ace import solve_ace
 from .direct import solve_direct
 from .faint import FAINT_FOR_ITERATION, FAINT_FOR_LAPACK, settle_faint_symbols
@@ -32,6 +36,20 @@ class Report:
     converged: bool
     n_iter: int
     history: tuple[float, ...] | None
+
+    def describe(self) -> str:
+        """Give the words for a repr."""
+        steps = f", {plural(self.n_iter, 'step')}" if self.n_iter else ""
+        outcome = "" if self.converged else ", NOT CONVERGED"
+        return f"{self.solver}{steps}, residual {self.residual:.1e}{outcome}"
+
+
+def history_array(report: Report) -> xr.DataArray | None:
+    """Label ACE's objective after each sweep."""
+    if report.history is None:
+        return None
+    sweeps = numbered("sweep", len(report.history), first=1)
+    return labelled(np.array(report.history), [sweeps], "history", "E[fᵀg]")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 # A direction of the correlation matrix with less variance than this is rounding error.
-_COLLINEAR = 1e-12
+COLLINEAR = 1e-12
 
 
 class Whitening(NamedTuple):
@@ -48,7 +48,7 @@ def inverse_root(covariance: np.ndarray, *, invariant: bool = False) -> np.ndarr
     spread = spread[varies]
     variances, axes = np.linalg.eigh(covariance[np.ix_(varies, varies)] / np.outer(spread, spread))
     axes = axes / spread[:, None]
-    real = variances > _COLLINEAR * variances.max(initial=0)
+    real = variances > COLLINEAR * variances.max(initial=0)
     root = axes[:, real] / np.sqrt(variances[real])
     if not invariant:
         null, _ = np.linalg.qr(axes[:, ~real])

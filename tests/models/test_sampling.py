@@ -10,7 +10,7 @@ from scipy import special
 
 import modalprob as mp
 from tests.models.support import QUICK
-from tests.support import assert_close, table_with_spectrum, weakened
+from tests.support import assert_close, gaussian_samples, table_with_spectrum, weakened
 
 pytestmark = pytest.mark.sampling
 
@@ -228,3 +228,17 @@ def test_chains_that_have_not_converged_get_a_warning(modes):
         mp.models.softmax(modes.f[:, :2], modes).sample(
             draws=20, tune=5, chains=1, progressbar=False
         )
+
+
+@pytest.mark.parametrize("per_record", [False, True])
+def test_cca_recovers_w(per_record):
+    common = mp.gaussian.common_information(mp.cca(*gaussian_samples(2000, 3, 2)), n_modes=1)
+    data = common.simulate(400 if per_record else 100_000)
+    part = mp.models.cca(data.x, data.y, per_record=per_record)
+    idata, canonical = sample(part, draws=400, tune=400)
+    assert_recovers(canonical.common_information, common.value)
+    assert_recovers(canonical.x_loadings, common.x_loadings.values)
+    assert mp.models.compare(part, idata).serves
+    if per_record:
+        assert effective_parameters(part, idata) == pytest.approx(18, abs=4)
+        assert predictive(part, idata)["cca_observed"].shape[-2:] == (400, 5)

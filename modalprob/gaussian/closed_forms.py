@@ -1,0 +1,265 @@
+"""Information, attributes and the bottleneck of a Gaussian pair (Section IX of the paper)."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import NumberOrPair, as_integer, as_number, as_pair
+from ..data.alphabet import Alphabet, labelled, mode_axis
+from ..data.fields import read_field, read_on_grid
+from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_epsilons
+from ..local.results import dataset, log, scalar, side_by_side
+from ..solvers.whitening import inverse_root
+from .moments import as_matrix, read_square, read_vector
+from .result import CCA
+
+
+def mutual_information(fit: CCA) -> xr.Dataset:
+    """Return I(X;Y) = −½Σ log(1 − σᵢ²), beside the local ½Σσᵢ².
+
+    Parameters
+    ----------
+    fit : CCA
+
+    Returns
+    -------
+    Dataset
+        ``exact`` and ``local``, over all modes whether kept or not, with ``relative_gap`` and
+        ``applies``; and the exact information of each kept mode, as ``by_mode``.
+    """
+    sigma = spectrum_of(fit, "The mutual information")
+    each, axes = _information(sigma), [mode_axis(fit.n_modes)]
+    return dataset(
+        *side_by_side(sigma @ sigma / 2, each.sum(), "mutual information"),
+        labelled(each[: fit.n_modes], axes, "by_mode", "information of the mode", "nat"),
+    )
+
+
+def kl_divergence(first: tuple[Any, Any], second: tuple[Any, Any]) -> xr.Dataset:
+    """Set KL(P‖Q) beside ½(ΔμᵀΛ⁻¹Δμ + ½‖Λ^−½ ΔΛ Λ^−½‖²), where Λ is the covariance of Q.
+
+    Parameters
+    ----------
+    first, second : (mean, covariance)
+        P and Q, as a Series and a DataFrame that match by label, or as arrays. Λ must not be
+        singular.
+
+    Returns
+    -------
+    Dataset
+        ``local``, ``exact``, ``relative_gap`` and ``applies``.
+    """
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in (first, second)):
+        raise TypeError("Give each distribution as (mean, covariance).")
+    grid = read_field(as_matrix(second[1], "second"), "second", None).grid
+    (p_mean, p), (q_mean, q) = (
+        (
+            read_vector(mean, grid, f"The mean of {role}"),
+            read_square(matrix, grid, f"The covariance of {role}"),
+        )
+        for role, (mean, matrix) in (("first", first), ("second", second))
+    )
+    whitener = inverse_root(q)
+    if whitener.shape[1] < len(q):
+        raise ValueError("The covariance of second is singular.")
+    shift = np.sum(((p_mean - q_mean) @ whitener) ** 2)
+    changes = np.linalg.eigvalsh(whitener.T @ (p - q) @ whitener)
+    exact = shift + np.sum(changes - log(1 + changes))
+    return dataset(
+        *side_by_side((shift + changes @ changes / 2) / 2, max(exact, 0) / 2, "KL divergence")
+    )
+
+
+def unknown_task(weights: Any, fit: CCA) -> xr.Dataset:
+    """Say how much linear features of x explain of y in a direction not known in advance.
+
+    The direction is uniformly random in whitened y (Proposition 81).
+
+    Parameters
+    ----------
+    weights : DataArray, DataFrame, Series or array
+        Laid out like ``fit.f``: x's features by the features to score. Only their span matters.
+    fit : CCA
+
+    Returns
+    -------
+    Dataset
+        ``captured`` is the mean share of variance explained, ‖Ξᵀ CCM‖² / rank(y). ``optimum`` is
+        that of as many top modes, and ``efficiency`` is their ratio.
+    """
+    sigma = spectrum_of(fit, "The unknown task")
+    space, cross = fit._pair.spaces[0], fit._pair.cross
+    if not isinstance(weights, xr.DataArray | pd.Series):
+        weights = (
+            weights.T if isinstance(weights, pd.DataFrame) else np.atleast_2d(np.transpose(weights))
+        )
+    rows = read_on_grid(weights, space.grid, "weights").take(slice(None))
+    if not np.isfinite(rows).all():
+        raise ValueError("weights must be finite wherever x has values.")
+    whitened = space.loadings.T @ rows.T
+    basis = whitened @ inverse_root(whitened.T @ whitened, invariant=True)
+    captured, best = np.sum((basis.T @ cross) ** 2), np.sum(sigma[: basis.shape[1]] ** 2)
+    return dataset(
+        scalar(captured / cross.shape[1], "captured", "mean share captured"),
+        scalar(best / cross.shape[1], "optimum", "mean share captured by the top modes"),
+        scalar(min(captured / best, 1) if best else np.nan, "efficiency", "share of the optimum"),
+    )
+
+
+def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -> xr.Dataset:
+    """Describe the attributes U = εₓS + √(1 − εₓ²)·noise of X, and V of Y, exactly.
+
+    Parameters
+    ----------
+    fit : CCA
+    epsilon : float or (float, float)
+        From 0 to 1.
+    n_modes : int, optional
+        By default, all kept modes.
+
+    Returns
+    -------
+    Dataset
+        By mode: the ``correlation`` of U and V, εₓε_yσᵢ; the mean square errors ``u_error_from_s``,
+        ``u_error_from_t``, ``v_error_from_t`` and ``v_error_from_s``; and ``information``,
+        I(Uᵢ;Vᵢ). Sum over ``mode`` for the whole attribute.
+    """
+    sigma = spectrum_of(fit, "An attribute")[: fit._some_modes(n_modes)]
+    x, y = as_pair("epsilon", epsilon)
+    _check_epsilon(max(x, y))
+    axes, ones = [mode_axis(len(sigma))], np.ones(len(sigma))
+    errors = {
+        "u_error_from_s": x * ones,
+        "u_error_from_t": x * sigma,
+        "v_error_from_t": y * ones,
+        "v_error_from_s": y * sigma,
+    }
+    return dataset(
+        labelled(x * y * sigma, axes, "correlation", "correlation of U and V"),
+        *(
+            labelled(1 - slope**2, axes, name, "mean square error")
+            for name, slope in errors.items()
+        ),
+        labelled(_information(x * y * sigma), axes, "information", "I(U;V)", "nat"),
+    )
+
+
+def bottleneck(fit: CCA, *, epsilon: Any = None, n_modes: int | None = None) -> xr.Dataset:
+    """Set the local bottleneck beside what `attributes` really achieves, and the exact optimum.
+
+    Parameters
+    ----------
+    fit : CCA
+    epsilon : float or list of float, optional
+        By default, 0.05 to 0.95 in steps of 0.05.
+    n_modes : int, optional
+        By default, all kept modes.
+
+    Returns
+    -------
+    Dataset
+        As from `modalprob.local.bottleneck`, with ``optimum`` in closed form.
+    """
+    spectrum = spectrum_of(fit, "The bottleneck")
+    sigma = spectrum[: fit._some_modes(n_modes)]
+    steps = read_epsilons(np.arange(1, 20) / 20 if epsilon is None else epsilon)
+    _check_epsilon(steps.max())
+    slopes = np.array(
+        [np.outer(steps, sigma**0), np.outer(steps, sigma), np.outer(steps**2, sigma)]
+    )
+    local, exact = np.sum(slopes**2, axis=2) / 2, _information(slopes).sum(axis=2)
+    optimum = np.array([_most_relevance(spectrum, rate) for rate in exact[0]])
+    return bottleneck_dataset(steps, local, exact, optimum, _information(spectrum).sum())
+
+
+def bottleneck_curve(fit: CCA, *, beta: Any = None) -> xr.Dataset:
+    """Return the exact bottleneck, the maximum of β I(U;Y) − I(U;X). Mode i joins at β = 1/σᵢ².
+
+    Parameters
+    ----------
+    fit : CCA
+    beta : float or list of float, optional
+        By default, 100 values from before the first mode joins.
+
+    Returns
+    -------
+    Dataset
+        ``rate``, I(U;X), and ``relevance``, I(U;Y), over ``beta``; and ``local_slope``, σ₁².
+    """
+    squares = spectrum_of(fit, "The bottleneck") ** 2
+    if squares[0] == 1:
+        raise ValueError("σ₁ is 1, so the bottleneck has no finite optimum at any β above 1.")
+    betas = read_betas(beta, squares[0])
+    gain = np.maximum(betas[:, None] * squares, 1)
+    rate = np.log(1 + (gain - 1) / (1 - squares)).sum(axis=1) / 2
+    return curve_dataset(betas, rate, rate - np.log(gain).sum(axis=1) / 2, squares[0])
+
+
+def mehler(rho: float, *, n_modes: int = 3, values: Any = None) -> xr.Dataset:
+    """Return the nonlinear modes of two standard normals: σᵢ = |ρ|ⁱ and fᵢ = Heᵢ(x) / √i!.
+
+    This is what `modalprob.decompose` estimates from such pairs, up to sign.
+
+    Parameters
+    ----------
+    rho : float
+        The correlation.
+    n_modes : int
+    values : list of float, optional
+        Where to evaluate the features; by default, at 121 points from −3 to 3.
+
+    Returns
+    -------
+    Dataset
+        ``sigma``, ``f`` over (``x``, ``mode``) and ``g`` over (``y``, ``mode``).
+
+    Examples
+    --------
+    >>> mp.gaussian.mehler(0.8).sigma.values.round(3)
+    array([0.8  , 0.64 , 0.512])
+    """
+    if as_number("|rho|", abs(rho)) > 1:
+        raise ValueError(f"rho must be from -1 to 1; got {rho}.")
+    mode = mode_axis(as_integer("n_modes", n_modes))
+    points = np.linspace(-3, 3, 121) if values is None else np.ravel(values).astype(float)
+    hermite = [np.ones(len(points)), points]
+    for i in range(1, n_modes):
+        hermite.append((points * hermite[i] - np.sqrt(i) * hermite[i - 1]) / np.sqrt(i + 1))
+    f, orders = np.transpose(hermite[1:]), mode.labels.to_numpy()
+    x, y = (Alphabet(name, pd.Index(points)) for name in "xy")
+    return dataset(
+        labelled(abs(float(rho)) ** orders, [mode], "sigma", "modal correlation"),
+        labelled(f, [x, mode], "f", "feature of x"),
+        labelled(f * np.copysign(1, rho) ** orders, [y, mode], "g", "feature of y"),
+    )
+
+
+def spectrum_of(fit: CCA, what: str) -> np.ndarray:
+    """Return every σ of a fit that describes a Gaussian."""
+    if not isinstance(fit, CCA):
+        raise TypeError(f"fit must come from mp.cca; got a {type(fit).__name__}.")
+    fit._require_plain(what)
+    if fit._pair.spectrum[0] > 1 + 1e-7:
+        raise ValueError(f"{what} needs a Gaussian, but the known covariance puts σ₁ above 1.")
+    return np.minimum(fit._pair.spectrum, 1)
+
+
+def _information(correlation: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return -np.log1p(-(correlation**2)) / 2
+
+
+def _check_epsilon(epsilon: float) -> None:
+    if epsilon > 1:
+        raise ValueError(f"The largest epsilon that gives a distribution is 1; got {epsilon:g}.")
+
+
+def _most_relevance(sigma: np.ndarray, rate: float) -> float:
+    """Share a rate among the modes by water-filling on their log signal-to-noise ratios."""
+    squares = np.clip(sigma**2, 1e-300, 1 - 1e-15)
+    heights = np.log(squares / (1 - squares)) / 2
+    level = np.max((np.cumsum(heights) - rate) / np.arange(1, len(heights) + 1))
+    rates = np.maximum(heights - level, 0)
+    return float(-np.log1p(squares * np.expm1(-2 * rates)).sum() / 2)

@@ -1,0 +1,93 @@
+"""A signal and a noisy copy of it, whose modes are the principal components."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import as_integer, as_number
+from ..data.features import Dims, frame_of
+from ..data.fields import Field, read_field
+from .fitting import fit
+from .moments import check_missing, complete_samples, some_values
+from .result import CCA, Pair, on_samples
+from .spaces import Space
+
+
+def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None) -> CCA:
+    """Return the modes of X and Y = X + white noise: Λx's eigenvectors, with σᵢ² = λᵢ/(λᵢ + s²).
+
+    Parameters
+    ----------
+    x : DataArray, Dataset, DataFrame or array
+        Samples of the clean signal.
+    noise_variance : float
+        s².
+    dim : str or list of str, optional
+        The dimensions of the samples; by default, the first.
+    n_modes : int, optional
+        As for `modalprob.cca`.
+
+    Returns
+    -------
+    CCA
+        Its ``predict(y=...)`` denoises new samples. Y is described within the signal's span.
+    """
+    noise = as_number("noise_variance", noise_variance, positive=True)
+    field = read_field(x, "x", dim).without_empty_features()
+    mean, axes, variances = _components(field)
+    x_space, y_space = (
+        Space(field.grid, mean, axes * spread, axes / spread)
+        for spread in np.sqrt([variances, variances + noise])
+    )
+    cross = np.diag(np.sqrt(variances / (variances + noise)))
+    n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
+    return fit(Pair((x_space, y_space), cross, None), n_modes)
+
+
+def denoise(
+    y: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None
+) -> xr.DataArray:
+    """Estimate X from samples of Y = X + white noise, by shrinking each component by λ/(λ + s²).
+
+    Λx is taken to be the samples' covariance less the noise, and components below the noise are
+    dropped. With few samples for each feature, some noise passes for signal: give `n_modes`.
+
+    Parameters
+    ----------
+    y : DataArray, Dataset, DataFrame or array
+    noise_variance : float
+        s².
+    dim : str or list of str, optional
+        The dimensions of the samples; by default, the first.
+    n_modes : int, optional
+        The most components to keep.
+
+    Returns
+    -------
+    DataArray
+        Over the samples and the features. A sample with a gap is NaN.
+    """
+    noise = as_number("noise_variance", noise_variance, positive=True)
+    field = read_field(y, "y", dim).without_empty_features()
+    mean, axes, variances = _components(field)
+    kept = slice(None if n_modes is None else as_integer("n_modes", n_modes))
+    axes, gains = axes[:, kept], np.maximum(1 - noise / variances[kept], 0)
+    values = (axes * gains) @ ((field.take(slice(None)) - mean) @ axes).T + mean[:, None]
+    result = on_samples(field.grid, values, frame_of(field.rows), "y").rename("denoised")
+    if isinstance(y, xr.DataArray) and set(y.dims) == set(result.dims):
+        return result.transpose(*y.dims).assign_attrs(
+            {"long_name": "denoised signal", "units": "y"} | y.attrs
+        )
+    return result.assign_attrs(long_name="denoised signal", units="y")
+
+
+def _components(field: Field) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the mean, and the principal axes that have any variance, with those variances."""
+    origin = some_values((field,))
+    rows = complete_samples((field,), slice(None), origin)
+    check_missing(len(rows), len(field.values), "drop")
+    mean = rows.mean(axis=0)
+    _, sizes, axes = np.linalg.svd(rows - mean, full_matrices=False)
+    real = sizes > 1e-12 * sizes[0]
+    return origin + mean, axes[real].T, sizes[real] ** 2 / (len(rows) - 1)

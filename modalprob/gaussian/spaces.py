@@ -1,0 +1,56 @@
+"""Each variable as a linear image of white noise, which needs no p × p matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..data.cdm import ratio
+from ..data.fields import Grid
+from ..solvers.whitening import COLLINEAR, inverse_root
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """x = mean + loadings @ z, where z = whitener.T @ (x − mean) has identity covariance."""
+
+    grid: Grid
+    mean: np.ndarray
+    loadings: np.ndarray
+    whitener: np.ndarray
+
+    @classmethod
+    def of_covariance(cls, grid: Grid, mean: np.ndarray, covariance: np.ndarray) -> Self:
+        """Whiten a covariance."""
+        whitener = inverse_root(covariance, invariant=True)
+        return cls(grid, mean, covariance @ whitener, whitener)
+
+    @classmethod
+    def of_samples(
+        cls, grid: Grid, mean: np.ndarray, centred: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        """Whiten samples by their SVD. Also returns their z, divided by √(n − 1)."""
+        lengths = np.linalg.norm(centred, axis=0)
+        axes, sizes, scores = np.linalg.svd(ratio(centred, lengths).T, full_matrices=False)
+        real = sizes**2 > COLLINEAR * sizes[0] ** 2
+        axes, sizes, spread = (
+            axes[:, real],
+            sizes[real],
+            lengths[:, None] / np.sqrt(len(centred) - 1),
+        )
+        return cls(grid, mean, axes * sizes * spread, ratio(axes / sizes, spread)), scores[real].T
+
+    @property
+    def rank(self) -> int:
+        """The number of independent features."""
+        return self.loadings.shape[1]
+
+    def ridged(self, ridge: float, areas: np.ndarray | None) -> np.ndarray:
+        """Return weights W that span all useful features, with Wᵀ(Λ + ridge / areas)W = I."""
+        if ridge == 0:
+            return self.whitener
+        roots = 1.0 if areas is None else np.sqrt(areas)[:, None]
+        axes, sizes, _ = np.linalg.svd(roots * self.loadings, full_matrices=False)
+        return roots * axes / np.sqrt(sizes**2 + ridge)

@@ -1,0 +1,149 @@
+"""Wyner's common information of a Gaussian pair, and the variable W (Propositions 87 to 90)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import Seed, as_generator, as_integer
+from ..core.display import Described, Description
+from ..core.options import check_dense
+from ..data.layout import check_alignment
+from ..local.results import dataset
+from .closed_forms import spectrum_of
+from .fitting import fit as refit
+from .result import CCA, on_samples
+
+
+def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInformation":
+    """Return ½Σ log((1 + σᵢ)/(1 − σᵢ)): the least information in a W that parts X and Y.
+
+    Parameters
+    ----------
+    fit : CCA
+    n_modes : int, optional
+        Describe the pair cut to this many modes. By default all modes count, kept or not.
+
+    Returns
+    -------
+    CommonInformation
+
+    Examples
+    --------
+    >>> round(mp.gaussian.common_information(mp.cca(*mp.datasets.linnerud())).value, 3)
+    1.363
+    """
+    n_all = len(spectrum_of(fit, "Common information"))
+    k = n_all if n_modes is None else as_integer("n_modes", n_modes)
+    return CommonInformation(fit if k == fit.n_modes else refit(fit._pair, k))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CommonInformation(Described):
+    """The common information of a Gaussian pair, from `common_information`.
+
+    W is standard normal, with a component for each mode. Given W, x and y are independent, and
+    their means move by the loadings.
+    """
+
+    _fit: CCA
+
+    @property
+    def value(self) -> float:
+        """The common information, in nats."""
+        return float(self.by_mode.sum())
+
+    @property
+    def local(self) -> float:
+        """Its local form, Σσᵢ, which is a lower bound."""
+        return float(self._fit._sigma.sum())
+
+    @property
+    def by_mode(self) -> xr.DataArray:
+        """Each mode's part of `value`."""
+        with np.errstate(divide="ignore"):
+            each = np.arctanh(np.minimum(self._fit._sigma, 1))
+        return self._fit._by_mode(each, "by_mode", "common information").assign_attrs(units="nat")
+
+    @property
+    def x_loadings(self) -> xr.DataArray:
+        """Cov(x, W) = Λx F Σ^½, over x's features and ``mode``."""
+        return self._fit._on_grid(0, self._loadings(0), "x_loadings", "covariance with W", "x")
+
+    @property
+    def y_loadings(self) -> xr.DataArray:
+        """Cov(y, W) = Λy G Σ^½, over y's features and ``mode``."""
+        return self._fit._on_grid(1, self._loadings(1), "y_loadings", "covariance with W", "y")
+
+    def posterior(self, *, x: Any = None, y: Any = None) -> xr.Dataset:
+        """Infer each sample's W, exactly. From both variables, its mean is Σ^½(I + Σ)⁻¹(S + T).
+
+        Parameters
+        ----------
+        x, y : samples
+            As for `CCA.transform`. Either may be left out.
+
+        Returns
+        -------
+        Dataset
+            The mean ``w``, over the samples and ``mode``, and its ``variance`` over ``mode``.
+        """
+        given = {side: data for side, data in (("x", x), ("y", y)) if data is not None}
+        if not given:
+            raise TypeError("Give samples of x=, of y=, or of both.")
+        features = {side: self._fit.transform(**{side: data}) for side, data in given.items()}
+        sigma = self._fit._sigma
+        mean, gain = paired_sum(features), 1 + sigma * (len(given) - 1)
+        mean = (mean * (np.sqrt(sigma) / gain)).rename("w")
+        return dataset(
+            mean.assign_attrs(long_name="posterior mean of W", units="1"),
+            self._fit._by_mode((1 - sigma) / gain, "variance", "posterior variance of W"),
+        )
+
+    def simulate(self, size: int, *, seed: Seed = 0) -> xr.Dataset:
+        """Draw W, and then x and y independently given it.
+
+        Parameters
+        ----------
+        size : int
+        seed : int or Generator
+
+        Returns
+        -------
+        Dataset
+            ``x``, ``y`` and ``w`` over ``sample``. Names that x and y both have get a suffix.
+        """
+        fit, rng = self._fit, as_generator(seed)
+        frame = xr.DataArray(np.zeros(as_integer("size", size)), dims="sample")
+        w, arrays = rng.standard_normal((fit.n_modes, size)), {}
+        for axis, (space, grid) in enumerate(
+            zip(fit._pair.spaces, fit._distinct_grids(), strict=True)
+        ):
+            check_dense("The simulation", (size, grid.template.size), "Draw fewer samples")
+            noise, directions = rng.standard_normal((space.rank, size)), fit._whitened(axis)
+            sigma = fit._sigma[:, None]
+            noise += directions @ (
+                np.sqrt(sigma) * w + (np.sqrt(1 - sigma) - 1) * (directions.T @ noise)
+            )
+            values = space.mean[:, None] + space.loadings @ noise
+            arrays["xy"[axis]] = on_samples(grid, values, frame, "xy"[axis])
+        arrays["w"] = xr.DataArray(w.T, fit.sigma.coords, ("sample", "mode"))
+        return dataset(*(array.rename(name) for name, array in arrays.items()))
+
+    def _loadings(self, axis: int) -> np.ndarray:
+        return self._fit._patterns(axis) * np.sqrt(self._fit._sigma)
+
+    def _describe(self) -> Description:
+        table = self._fit.summary()[["sigma"]].assign(nats=self.by_mode.values)
+        facts = {"value": f"{self.value:.4g} nats", "local": f"{self.local:.4g}"}
+        return Description("of a Gaussian pair", facts, table)
+
+
+def paired_sum(features: dict[str, xr.DataArray]) -> xr.DataArray:
+    """Add the features of x and y, which must be of the same samples."""
+    check_alignment(features)
+    first, *others = features.values()
+    if any(set(other.dims) != set(first.dims) for other in others):
+        raise ValueError(f"The samples of x run along {first.dims[:-1]}, but not those of y.")
+    return sum(others, first)

@@ -1,0 +1,321 @@
+"""Bayesian canonical correlation analysis: Gaussian x and y that are independent given W."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from scipy.linalg import block_diag
+
+from ..core.arguments import as_integer
+from ..core.messages import plural
+from ..core.options import check_dense
+from ..data.alphabet import Alphabet, mode_axis, numbered
+from ..data.features import Dims
+from ..gaussian.fitting import fit as fit_pair
+from ..gaussian.fitting import from_covariance
+from ..gaussian.moments import Covariance, Missing, accumulate, complete_samples, read_samples
+from ..gaussian.result import CCA
+from ..gaussian.wyner import paired_sum
+from ..local.results import rms_gap
+from .builder import Builder, Tensor
+from .classes import describe_records
+from .draws import Draws, Quantity
+from .factors import Factors, Form, add_cholesky, aligned
+from .part import Assessment, Part
+from .priors import Priors, Slot
+
+_KEYS = (
+    *("whitened_x_mean", "whitened_y_mean", "x_cholesky", "residual_cholesky", "raw_root"),
+    *("n", "sample_mean", "scatter_root", "samples", "observed"),
+    *("sigma", "common_information", "x_loadings", "y_loadings"),
+)
+# Each variable has a full covariance, whose size is the square of this.
+_MOST_FEATURES = 50
+
+
+def cca(
+    x: Any,
+    y: Any = None,
+    *,
+    n_modes: int = 1,
+    name: str = "cca",
+    dim: Dims = None,
+    form: Form = "auto",
+    missing: Missing = "drop",
+    priors: Priors = None,
+    per_record: bool = False,
+) -> "CCAPart":
+    """Add the model of Gaussian x and y that are independent given a standard normal W.
+
+    W is integrated out, which leaves free covariances of x and y and a cross-covariance of rank k.
+    That is sampled as x, and a regression of y on x of rank k, in the coordinates of the fitted
+    modes. There the means are normal with sd 2.5, and the covariances are LKJ(2) with half-normal
+    deviations.
+
+    Parameters
+    ----------
+    x, y, dim, missing
+        As for `modalprob.cca`. Each may have 50 features, which must not be collinear.
+    n_modes : int
+        k, the number of components of W.
+    name : str
+        The prefix of the variables.
+    form : {"auto", "shrinkage", "anchored"}
+        As for `association`.
+    priors : dict, optional
+        For ``x_mean`` and ``y_mean``, in their own units; and for ``x_factors``, ``y_factors`` and
+        ``scale``, as in `association`.
+    per_record : bool
+        Whether to observe each sample, as predictive checks and LOO need, or their moments.
+
+    Returns
+    -------
+    CCAPart
+    """
+    if isinstance(x, Covariance) != (y is None) or (per_record and y is None):
+        raise TypeError("Give samples of x and y or, without per_record, a Covariance alone.")
+    fields = None if y is None else read_samples(x, y, dim)
+    for grid in x._grids if fields is None else (field.grid for field in fields):
+        if len(grid.used) > _MOST_FEATURES:
+            raise ValueError(
+                f"The model takes up to {_MOST_FEATURES} features of each variable; got "
+                f"{len(grid.used):,}. Reduce them first, for example with mp.gaussian.pca."
+            )
+    moments = x if fields is None else accumulate(fields, missing)
+    pair, n = from_covariance(moments, (None, None)), moments.n_samples
+    if n is None:
+        raise ValueError("Inference needs a sample size. Give the Covariance its n=.")
+    if sum(pair.cross.shape) < len(moments._mean) or pair.spectrum[0] > 1 - 1e-10:
+        raise ValueError(
+            f"The {len(moments._mean)} features of x and y are constant or collinear in these "
+            f"{plural(n, 'sample')}, so they have no Gaussian density. Leave some out."
+        )
+    fit = fit_pair(pair, as_integer("n_modes", n_modes))
+    factors = Factors.choose(form, pair.spectrum, n_modes, pair.cross.shape, n, priors)
+
+    frame = _Frame.of(fit)
+    slots = factors.slots(("x", "y")) | {
+        f"{s}_mean": Slot((a,)) for s, a in zip("xy", frame.axes, strict=True)
+    }
+    builder = Builder(name, priors, slots, _KEYS)
+    mean, root = _parameters(builder, factors, frame, moments._mean)
+    variable = frame.both
+    if fields is not None and per_record:
+        rows = complete_samples(fields, slice(None), np.zeros(len(variable)))
+        data, cholesky = builder.data("samples", rows, "record", variable), frame.loadings @ root
+        builder.observe(
+            "observed", pm.MvNormal, data, "record", variable, mu=mean, cov=cholesky @ cholesky.T
+        )
+    else:
+        _observe_summaries(builder, moments, n, frame, mean, root)
+    for axis in (*frame.axes, mode_axis(n_modes)):
+        builder.dim(axis)
+    facts = {
+        "model": "{} and {} features, {}, {}".format(
+            *pair.cross.shape, plural(n_modes, "mode"), factors.form
+        ),
+        "records": describe_records(n, pair.n_missing),
+        "likelihood": "each record" if per_record else "summaries, with no observed variable",
+    }
+    return CCAPart(builder, facts, fit, frame, factors)
+
+
+class _Frame(NamedTuple):
+    """White coordinates of (x, y), modes first: (x, y) = mean + loadings @ coordinates."""
+
+    axes: tuple[Alphabet, Alphabet]
+    loadings: np.ndarray
+
+    @classmethod
+    def of(cls, fit: CCA) -> "_Frame":
+        complete, blocks, axes = fit_pair(fit._pair, len(fit._pair.spectrum)), [], []
+        for axis, grid in enumerate(fit._distinct_grids()):
+            modes = complete._whitened(axis)
+            rest = np.linalg.qr(modes, mode="complete")[0][:, modes.shape[1] :]
+            blocks.append(fit._pair.spaces[axis].loadings @ np.hstack([modes, rest]))
+            name = str(grid.dims[0]) if len(grid.dims) == 1 else f"{'xy'[axis]}_feature"
+            axes.append(Alphabet(name, grid.labels.to_flat_index()))
+        return cls((axes[0], axes[1]), block_diag(*blocks))
+
+    @property
+    def halves(self) -> tuple[slice, slice]:
+        return slice(len(self.axes[0])), slice(len(self.axes[0]), None)
+
+    @property
+    def both(self) -> Alphabet:
+        return numbered("x_and_y", len(self.loadings))
+
+
+class _Modes(NamedTuple):
+    """Draws of σ, and of each variable's weights and patterns in the frame's coordinates."""
+
+    sigma: np.ndarray
+    weights: list[np.ndarray]
+    patterns: list[np.ndarray]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CCAPart(Part):
+    """From `cca`.
+
+    Its canonical quantities are ``sigma``, Wyner's ``common_information``, and W's ``x_loadings``
+    and ``y_loadings``, from the CCA of each draw's covariance. The closed form is the CCA of the
+    samples, which is the maximum of the likelihood, so a gap comes from too few samples.
+    """
+
+    _fit: CCA
+    _frame: _Frame
+    _factors: Factors
+
+    def predict(
+        self, idata: Any, *, x: Any = None, y: Any = None, average: bool = False
+    ) -> xr.DataArray:
+        """Return the mean of W for samples of x, of y or of both.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+        x, y : samples
+            As for `modalprob.CCA.transform`.
+        average : bool
+            Whether to return the mean over the draws, which takes far less memory.
+
+        Returns
+        -------
+        DataArray
+            Over ``chain``, ``draw``, the samples' dimensions and ``mode``.
+        """
+        given = {axis: data for axis, data in enumerate((x, y)) if data is not None}
+        if not given:
+            raise TypeError("Give samples of x=, of y=, or of both.")
+        draws = Draws(idata, self._builder)
+        modes, mode, terms = self._modes(draws), mode_axis(self._fit.n_modes), {}
+        gain = np.sqrt(modes.sigma) / (1 + modes.sigma * (len(given) - 1))
+        for axis, data in given.items():
+            at, side = self._frame.halves[axis], "xy"[axis]
+            slopes = (
+                np.linalg.solve(self._frame.loadings[at, at].T, modes.weights[axis]) * gain[:, None]
+            )
+            shift = (draws[f"{side}_mean"] - self._fit._pair.spaces[axis].mean)[:, None] @ slopes
+            centred, frame = self._fit._centred(axis, data)
+            if average:
+                slopes, shift = slopes.mean(axis=0), shift.mean(axis=0)
+            else:
+                check_dense(
+                    "The predictions", (len(draws), len(centred), len(mode)), "Pass average=True"
+                )
+                frame = frame.expand_dims({a.name: a.labels for a in draws.axes})
+            frame = frame.expand_dims({"mode": mode.labels}, axis=-1)
+            terms[side] = frame.copy(data=(centred @ slopes - shift).reshape(frame.shape))
+        return paired_sum(terms).rename("w").assign_attrs(long_name="mean of W", units="1")
+
+    @property
+    def _target_accept(self) -> float:
+        return self._factors.target_accept
+
+    def _covariances(self, draws: Draws) -> np.ndarray:
+        return draws["raw_root"] @ draws["raw_root"].mT
+
+    def _modes(self, draws: Draws) -> _Modes:
+        covariance, (x, y), k = self._covariances(draws), self._frame.halves, self._fit.n_modes
+        roots = [np.linalg.cholesky(covariance[:, at, at]) for at in (x, y)]
+        cross = np.linalg.solve(roots[0], np.linalg.solve(roots[1], covariance[:, y, x]).mT)
+        left, sigma, right = np.linalg.svd(cross, full_matrices=False)
+        vectors = left[..., :k], right.mT[..., :k]
+        signs = aligned(
+            np.concatenate(vectors, axis=1), np.vstack([np.eye(v.shape[1], k) for v in vectors])
+        )
+        pairs = [(root, v * signs) for root, v in zip(roots, vectors, strict=True)]
+        return _Modes(
+            sigma[:, :k], [np.linalg.solve(r.mT, v) for r, v in pairs], [r @ v for r, v in pairs]
+        )
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        modes, mode = self._modes(draws), mode_axis(self._fit.n_modes)
+        total = np.arctanh(np.minimum(modes.sigma, 1 - 1e-16)).sum(axis=1)
+        quantities = {
+            "sigma": Quantity(modes.sigma, [mode], "canonical correlation"),
+            "common_information": Quantity(total, [], "common information"),
+        }
+        for side, at, axis, patterns in zip(
+            "xy", self._frame.halves, self._frame.axes, modes.patterns, strict=True
+        ):
+            loadings = self._frame.loadings[at, at] @ patterns * np.sqrt(modes.sigma)[:, None]
+            quantities[f"{side}_loadings"] = Quantity(loadings, [axis, mode], "covariance with W")
+        return quantities
+
+    def _closed_form(self) -> dict[str, np.ndarray]:
+        sigma, k = self._factors.sigma, self._fit.n_modes
+        x, y = (self._frame.loadings[at, at][:, :k] * np.sqrt(sigma) for at in self._frame.halves)
+        total = np.asarray(np.arctanh(sigma).sum())
+        return {"sigma": sigma, "common_information": total, "x_loadings": x, "y_loadings": y}
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        mean, (x, y), k = (
+            self._covariances(draws).mean(axis=0),
+            self._frame.halves,
+            self._fit.n_modes,
+        )
+        closed = np.eye(len(mean))
+        closed[x, y][:k, :k] = closed[y, x][:k, :k] = np.diag(self._factors.sigma)
+        ratio = np.linalg.solve(closed, mean)
+        divergence = max(np.trace(ratio) - len(mean) - np.linalg.slogdet(ratio)[1], 0) / 2
+        parameters, gap = ("sigma", "x_loadings", "y_loadings"), rms_gap(closed[x, y], mean[x, y])
+        return Assessment("cross-covariances", parameters, gap, divergence, self._factors.caveats())
+
+    @property
+    def _dependence(self) -> float:
+        return float(np.linalg.norm(self._factors.sigma))
+
+    def _gap_at(self, scale: float) -> float:
+        raise TypeError("A CCA cannot be swept: its closed form is exact at any dependence.")
+
+
+def _parameters(
+    builder: Builder, factors: Factors, frame: _Frame, origin: np.ndarray
+) -> tuple[Tensor, Tensor]:
+    """Add the means, in their own units, and the joint Cholesky factor in the frame."""
+    means = []
+    for side, at, axis in zip("xy", frame.halves, frame.axes, strict=True):
+        if f"{side}_mean" in builder.priors:
+            means.append(builder.given(f"{side}_mean", origin[at]))
+        else:
+            basis, start = (
+                numbered(f"{builder.name}_{side}_component", len(axis)),
+                np.zeros(len(axis)),
+            )
+            own = builder.random(
+                f"whitened_{side}_mean", pm.Normal, basis, sigma=np.float64(2.5), start=start
+            )
+            means.append(
+                builder.derived(
+                    f"{side}_mean", origin[at] + pt.dot(frame.loadings[at, at], own), axis
+                )
+            )
+    (p, q), (a, b) = factors.sizes, factors.add(builder)
+    x_root = add_cholesky(builder, "x_cholesky", np.eye(p))
+    unexplained = np.sqrt(1 - np.pad(factors.sigma, (0, q - factors.n_modes)) ** 2)
+    residual_root = add_cholesky(builder, "residual_cholesky", np.diag(unexplained))
+    top = pt.concatenate([x_root, np.zeros((p, q))], axis=1)
+    bottom = pt.concatenate([b @ (a.T @ x_root), residual_root], axis=1)
+    root = builder.derived("raw_root", pt.concatenate([top, bottom]), frame.both, frame.both.twin())
+    return pt.concatenate(means), root
+
+
+def _observe_summaries(
+    builder: Builder, moments: Covariance, n: int, frame: _Frame, mean: Tensor, root: Tensor
+) -> None:
+    variable = frame.both
+    size = builder.data("n", np.array(float(n)))
+    offset = pt.sqrt(size) * (builder.data("sample_mean", moments._mean, variable) - mean)
+    scatter_root = np.linalg.cholesky(moments._matrix * (n - 1))
+    deviations = builder.data("scatter_root", scatter_root, variable, variable.twin())
+    white = pt.dot(
+        np.linalg.inv(frame.loadings), pt.concatenate([deviations, offset[:, None]], axis=1)
+    )
+    misfit = pt.sum(pt.linalg.solve_triangular(root, white, lower=True) ** 2)
+    constant = np.linalg.slogdet(frame.loadings)[1] + len(variable) * np.log(2 * np.pi) / 2
+    builder.potential("observed", -size * (pt.log(pt.diagonal(root)).sum() + constant) - misfit / 2)

@@ -1,0 +1,120 @@
+"""A matrix of rank k between two whitened spaces, whose bases start with the fitted modes."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from ..core.arguments import check_choice
+from ..data.alphabet import mode_axis, numbered
+from .builder import Builder, Tensor
+from .priors import Priors, Slot
+
+Form = Literal["auto", "shrinkage", "anchored"]
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """The parameterisation. `spectrum` holds every σ, and `sizes` the dimensions of the spaces."""
+
+    form: str
+    spectrum: np.ndarray
+    n_modes: int
+    sizes: tuple[int, int]
+    n_records: float
+
+    @classmethod
+    def choose(
+        cls,
+        form: Form,
+        spectrum: np.ndarray,
+        k: int,
+        sizes: tuple[int, int],
+        n: float,
+        priors: Priors,
+    ) -> Self:
+        """Anchor, under "auto", if the modes stand so far out that they need no shrinking."""
+        check_choice("form", form, ("auto", "shrinkage", "anchored"))
+        if form == "auto":
+            last, following = np.append(spectrum, 0)[k - 1 : k + 1]
+            # Noise adds about Σ sizes / 2nσ to σ. That should be small beside its sd, 1/√n.
+            is_unbiased = sum(sizes) / (2 * np.sqrt(n)) < last / 3
+            is_clear = is_unbiased and last - following > 2 * _noise_floor(sizes, n)
+            form = "anchored" if is_clear and "scale" not in (priors or {}) else "shrinkage"
+        return cls(form, spectrum, k, sizes, n)
+
+    @property
+    def sigma(self) -> np.ndarray:
+        """The σ of the modelled modes."""
+        return self.spectrum[: self.n_modes]
+
+    @property
+    def target_accept(self) -> float:
+        """Scales and factors trade off along curved ridges, which need shorter steps."""
+        return 0.95 if self.form == "shrinkage" else 0.9
+
+    def slots(self, names: tuple[str, str]) -> dict[str, Slot]:
+        """Return the parameters that take priors, for variables with these names."""
+        mode, is_shrunk = mode_axis(self.n_modes), self.form == "shrinkage"
+        x = numbered(f"{names[0]}_basis", self.sizes[0] - (0 if is_shrunk else self.n_modes))
+        y = numbered(f"{names[1]}_basis", self.sizes[1])
+        slots = {"x_factors": Slot((x, mode)), "y_factors": Slot((y, mode))}
+        return slots | ({"scale": Slot((mode,))} if is_shrunk else {})
+
+    def add(self, builder: Builder) -> tuple[Tensor, Tensor]:
+        """Add A and B, over (basis, mode), for the matrix ABᵀ. It starts at the modes."""
+        (n_x, n_y), k, sigma = self.sizes, self.n_modes, self.sigma
+        x_size, y_size = np.sqrt(self.sizes)
+        if self.form == "shrinkage":
+            scale = builder.prior("scale", pm.HalfNormal, sigma=0.3, start=np.maximum(sigma, 0.01))
+            a = builder.prior("x_factors", pm.Normal, start=np.eye(n_x, k) * x_size)
+            b = builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * y_size)
+            return a / x_size, b * scale / y_size
+        a = pt.as_tensor(np.eye(k))
+        if n_x > k:
+            rest = builder.prior("x_factors", pm.Normal, start=np.zeros((n_x - k, k)))
+            a = pt.concatenate([a, rest / x_size])
+        return a, builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * 2 * sigma) / 2
+
+    def caveats(self) -> tuple[str, ...]:
+        """Name modes that are near the noise, or near each other."""
+        noise, caveats = _noise_floor(self.sizes, self.n_records), []
+        if weak := np.flatnonzero(self.sigma < 2 * noise).tolist():
+            effect = (
+                "the prior shrinks it" if self.form == "shrinkage" else "anchoring overstates it"
+            )
+            caveats.append(
+                f"Mode {weak[0] + 1} is under twice the noise floor, {noise:.2g}: {effect}."
+            )
+        gaps = -np.diff(self.spectrum[: self.n_modes + 1])
+        if close := np.flatnonzero(gaps < 2 / np.sqrt(self.n_records)).tolist():
+            caveats.append(f"Modes {close[0] + 1} and {close[0] + 2} are nearly tied, so they mix.")
+        return tuple(caveats)
+
+
+def aligned(vectors: np.ndarray, modal: np.ndarray) -> np.ndarray:
+    """Return the signs, over (draw, 1, mode), that turn draws of vectors towards the modes."""
+
+    def towards(reference: np.ndarray) -> np.ndarray:
+        return np.where(np.sum(vectors * reference, axis=1, keepdims=True) < 0, -1, 1)
+
+    return towards(np.mean(vectors * towards(modal), axis=0))  # a weak mode may lie far from them
+
+
+def add_cholesky(builder: Builder, key: str, start: np.ndarray) -> Tensor:
+    """Add the lower Cholesky factor of a covariance, with LKJ(2) and half-normal deviations."""
+    size = len(start)
+    if size == 1:
+        return builder.random(key, pm.HalfNormal, start=start[0, 0])[None, None]
+    deviations = pm.HalfNormal.dist(shape=size)
+    packed = builder.add(
+        key, pm.LKJCholeskyCov, n=size, eta=2, sd_dist=deviations, compute_corr=False
+    )
+    builder.initvals[packed.name] = start[np.tril_indices(size)]
+    return pm.math.expand_packed_triangular(size, packed)
+
+
+def _noise_floor(sizes: tuple[int, int], n: float) -> float:
+    return float(np.sqrt(np.divide(sizes, n)).sum())
