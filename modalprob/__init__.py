@@ -8,7 +8,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
-from . import bases, datasets, gaussian, local
+from . import bases, datasets, gaussian, local, uncertainty
 from ._version import __version__
 from .core.messages import (
     ApproximationWarning,
@@ -26,6 +26,9 @@ from .loading import load
 from .maps.dependence import dependence, maximal_correlation
 from .modes.decompose import decompose
 from .modes.result import Modes
+from .modes.streaming import decompose_stream
+from .uncertainty.draws import bootstrap, posterior
+from .uncertainty.rank import rank_test
 
 if TYPE_CHECKING:
     from . import models
@@ -41,17 +44,22 @@ __all__ = [
     "Modes",
     "__version__",
     "bases",
+    "bootstrap",
     "cca",
     "count",
     "datasets",
     "decompose",
+    "decompose_stream",
     "dependence",
     "gaussian",
     "load",
     "local",
     "maximal_correlation",
     "models",
+    "posterior",
+    "rank_test",
     "set_options",
+    "uncertainty",
 ]
 
 

@@ -1,4 +1,4 @@
-"""The eigenvalues of a symmetric matrix so small that a call to LAPACK would cost more."""
+"""The eigenvalues of symmetric matrices so small that a call to LAPACK would cost more."""
 
 import numpy as np
 
@@ -83,3 +83,24 @@ def _diagonalise(diagonal: np.ndarray, links: np.ndarray, size: int) -> None:
                 if i + 1 < last:
                     bulge = sin * links[i + 1]
                     links[i + 1] *= cos
+
+
+@kernel
+def count_above(matrices: np.ndarray, threshold: float, counts: np.ndarray) -> None:
+    """Count each symmetric matrix's eigenvalues above a threshold. The matrices are overwritten.
+
+    By Sylvester's law they are as many as the positive pivots of the matrix less the threshold,
+    which take a tenth of the time of the eigenvalues.
+    """
+    size = matrices.shape[1]
+    for m in range(len(matrices)):
+        a, counts[m] = matrices[m], 0
+        for k in range(size - 1, -1, -1):
+            pivot = a[k, k] - threshold
+            counts[m] += pivot > 0
+            pivot = pivot if pivot != 0 else -_EPS * threshold
+            line = a[k]
+            for i in range(k):
+                row, factor = a[i], line[i] / pivot
+                for j in range(i + 1):
+                    row[j] -= factor * line[j]

@@ -38,6 +38,13 @@ def as_number(name: str, value: Any, *, positive: bool = False) -> float:
     return float(value)
 
 
+def as_probability(name: str, value: Any) -> float:
+    """Require a number strictly between 0 and 1."""
+    if as_number(name, value) in (0, 1) or value > 1:
+        raise ValueError(f"{name} must be between 0 and 1; got {value}.")
+    return float(value)
+
+
 def as_pair(name: str, value: Any) -> tuple[float, float]:
     """Read one number for both variables, or an (x, y) pair."""
     if not isinstance(value, tuple | list):

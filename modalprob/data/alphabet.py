@@ -177,18 +177,18 @@ def labelled(
     values: Any, axes: Sequence[Alphabet], name: str, long_name: str, units: str = "1"
 ) -> xr.DataArray:
     """Attach dimensions, labels and a description to an array."""
+    dims, attrs = [axis.name for axis in axes], {"long_name": long_name, "units": units}
+    return xr.DataArray(values, coordinates(axes), dims, name, attrs)
+
+
+def coordinates(axes: Sequence[Alphabet]) -> xr.Coordinates:
+    """Gather the labels of some dimensions."""
     variables: dict[Hashable, Any] = {}
     indexes: dict[Hashable, Any] = {}
     for axis in axes:
         variables.update(axis.coords.variables)
         indexes.update(axis.coords.xindexes)
-    return xr.DataArray(
-        values,
-        dims=[axis.name for axis in axes],
-        coords=xr.Coordinates(variables, indexes),
-        name=name,
-        attrs={"long_name": long_name, "units": units},
-    )
+    return xr.Coordinates(variables, indexes)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def check_pruning(min_count: NumberOrPair, rare: Rare) -> None:
 
 def count_records(records: Records, min_count: NumberOrPair, rare: Rare) -> Joint:
     """Count encoded records, and prune the result."""
-    alphabets, x, y, weights, n_missing, _ = records
+    alphabets, x, y, weights, n_missing, *_ = records
     table = Table.from_codes(x, y, weights, (len(alphabets[0]), len(alphabets[1])))
     sample = replace(Sample.of_records(len(x), weights), n_missing=n_missing)
     joint = Joint(alphabets, table, sample).prune(min_count, rare=rare)

@@ -22,6 +22,7 @@ from .dtm import probabilities_from_dtm
 from .labels import lookup, union, warn_of_lookalikes
 from .matrices import Matrix, read_matrix
 from .pruning import Rare, frequent_core, keep_symbols, pool
+from .raking import rake, read_marginal
 from .sample import Sample
 from .table import Table, recoding
 from .totals import Totals, without_totals
@@ -262,6 +263,38 @@ class Joint(Described):
             )
         x, y = map(keep_symbols, self._alphabets, kept)
         return Joint((x, y), table, sample)
+
+    def with_marginals(self, *, px: Any = None, py: Any = None) -> Joint:
+        """Scale the rows and columns to marginals known from other data, keeping the odds ratios.
+
+        This is iterative proportional fitting, or raking. Zero cells stay zero.
+
+        Parameters
+        ----------
+        px, py : DataArray, Series, dict or array, optional
+            Probabilities or counts, matched by label. One that is left out stays as it is.
+
+        Returns
+        -------
+        Joint
+            Of weighted records, with the same total.
+
+        Examples
+        --------
+        >>> joint = mp.Joint.from_table(mp.datasets.caith()).with_marginals(px=[1, 1, 1, 1])
+        >>> joint.px.values.round(3)
+        array([0.25, 0.25, 0.25, 0.25])
+        """
+        (x, px), (y, py) = map(
+            read_marginal, (px, py), self._alphabets, self._table.margins, ("px", "py")
+        )
+        table = self._table.resized((len(x), len(y)))
+        factors, counts = rake(table, [x, y], [px, py]), table.csr.values
+        sample = Sample(None, None, True, self.n_missing)
+        if not self.weighted:
+            n_records, squares = round(counts[factors > 0].sum()), float(counts @ factors**2)
+            sample = Sample(n_records, squares, True, self.n_missing)
+        return Joint((x, y), table.with_values(counts * factors), sample)
 
     def __add__(self, other: Joint) -> Joint:
         if not isinstance(other, Joint):

@@ -1,6 +1,8 @@
 """Paired records: check them and encode them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -40,6 +42,7 @@ class Records(NamedTuple):
     weights: np.ndarray | None
     n_missing: int
     continuous: tuple[Continuous | None, ...] = (None, None)
+    extras: Mapping[str, Encoded] = MappingProxyType({})
 
 
 class _Quantities(NamedTuple):
@@ -48,15 +51,24 @@ class _Quantities(NamedTuple):
 
 
 def read_records(
-    x: Any, y: Any, *, weights: Any, missing: Missing, bases: tuple[Any, Any], smooth: bool = False
+    x: Any,
+    y: Any,
+    *,
+    weights: Any,
+    missing: Missing,
+    bases: tuple[Any, Any],
+    smooth: bool = False,
+    extras: Mapping[str, Any] | None = None,
 ) -> Records:
     """Encode two variables, and deal with missing values.
 
     With `smooth`, fractions get splines by default, and many whole floats are ambiguous. Without
-    it, fractions need bins, and whole floats are codes.
+    it, fractions need bins, and whole floats are codes. `extras` are further labels of the records,
+    which must not be missing.
     """
     check_choice("missing", missing, ("drop", "raise", "category"))
     inputs = {"x": x, "y": y} if weights is None else {"x": x, "y": y, "weights": weights}
+    inputs |= extras or {}
     columns = {role: as_column(data, role) for role, data in inputs.items()}
     layout = Layout(inputs, columns)
     if weights is not None:
@@ -98,7 +110,16 @@ def read_records(
     for alphabet in named:
         warn_of_lookalikes(alphabet.labels, alphabet.name)
     alphabets = replace(named[0], bins=x_axis.bins), replace(named[1], bins=y_axis.bins)
-    return Records(alphabets, x, y, weights, n_given - len(x), (x_curves, y_curves))
+    further = {}
+    for role in extras or ():
+        codes, labels = encode(columns[role].values, role)
+        codes = layout.spread(role, codes)[slice(None) if complete is None else complete]
+        if codes.min() < 0:
+            raise ValueError(
+                f"{role} is missing for {plural(np.count_nonzero(codes < 0), 'complete record')}."
+            )
+        further[role] = Encoded(codes, labels)
+    return Records(alphabets, x, y, weights, n_given - len(x), (x_curves, y_curves), further)
 
 
 def _read_variable(

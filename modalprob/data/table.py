@@ -149,6 +149,17 @@ class Table:
         shape = int(row_codes.max()) + 1, int(column_codes.max()) + 1
         return Table.from_codes(row_codes[rows], column_codes[columns], values, shape)
 
+    def with_values(self, values: np.ndarray) -> Table:
+        """Put other values in the non-zero cells, dropping those that become zero."""
+        kept = values > 0
+        indptr = offsets(kept)[self.csr.indptr]
+        return Table(Csr(indptr, self.csr.columns[kept], values[kept].astype(float)), self.shape)
+
+    def resized(self, shape: tuple[int, int]) -> Table:
+        """Add empty rows and columns at the ends."""
+        indptr = np.pad(self.csr.indptr, (0, shape[0] - self.shape[0]), "edge")
+        return Table(self.csr._replace(indptr=indptr), shape)
+
     def without_empty_symbols(self) -> Table:
         """Close up the empty rows and columns."""
         rows, columns = self.support

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arguments import as_number, check_choice
+from ..core.arguments import as_number, as_probability, check_choice
 from ..core.display import Described, Description
 from ..core.messages import ConvergenceWarning, warn
 from ..data.alphabet import Alphabet, labelled
@@ -53,9 +53,7 @@ def compare(
     """
     if not isinstance(part, Part):
         raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
-    if as_number("prob", prob, positive=True) >= 1:
-        raise ValueError(f"prob must be between 0 and 1; got {prob}.")
-    tolerance = as_number("tolerance", tolerance)
+    prob, tolerance = as_probability("prob", prob), as_number("tolerance", tolerance)
     draws, closed = Draws(idata, part._builder), part._closed_form()
     draws.check_data()
     quantities = part._canonical(draws)

@@ -16,11 +16,11 @@ from ..data.pruning import Rare
 from ..data.records import Missing, Records, read_records
 from ..data.totals import Totals
 from ..solvers.operators import TableOperator
-from ..solvers.signs import canonical_signs, tied_modes
+from ..solvers.signs import tied_modes
 from ..solvers.solve import Settings, Solver, solve
-from . import restricted
+from . import quasi, restricted
 from .degeneracy import warn_if_degenerate
-from .parts import Side
+from .parts import sides_of
 from .result import Modes
 
 # Without n_modes: every mode if the smaller alphabet is at most this, and otherwise a few.
@@ -41,6 +41,9 @@ def decompose(
     x_basis: Basis = None,
     y_basis: Basis = None,
     totals: Totals = "raise",
+    px: Any = None,
+    py: Any = None,
+    start: Modes | None = None,
     solver: Solver = "auto",
     tol: float = 1e-5,
     max_iter: int = 2000,
@@ -76,6 +79,12 @@ def decompose(
         category of its NaN.
     totals : {"raise", "drop", "keep"}
         For a table only. See `Joint.from_table`.
+    px, py : DataArray, Series, dict or array, optional
+        Marginals known from unpaired data, to stand in the CDM beside the counted joint. The
+        features are centred under them, σ can pass 1, and the modes keep no joint. See also
+        `Joint.with_marginals`.
+    start : Modes, optional
+        Earlier modes of the same variables, from which the iterative solvers need fewer steps.
     solver : {"auto", "direct", "krylov", "ace"}
         ``"direct"`` is LAPACK's SVD of the dense CDM. ``"krylov"`` and ``"ace"`` touch only the
         non-zero cells. ``"auto"`` takes the first for small tables and the second for large ones.
@@ -118,10 +127,14 @@ def decompose(
     n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
     check_pruning(min_count, rare)
     bases = as_basis("x_basis", x_basis), as_basis("y_basis", y_basis)
+    if start is not None and not isinstance(start, Modes):
+        raise TypeError(f"start must come from mp.decompose; got a {type(start).__name__}.")
+    plain_only = {"px": px is not None, "py": py is not None, "start": start is not None}
     if y is not None:
         _refuse_unused("a table", totals=totals != "raise")
         records = read_records(x, y, weights=weights, missing=missing, bases=bases, smooth=True)
         if any(records.continuous):
+            _refuse_unused("categorical or binned variables", **plain_only)
             _check_symbol_options(records, regularize=regularize, min_count=min_count)
             records = _without_rare_symbols(records, min_count, rare)
             return restricted.fit_records(records, bases, n_modes, amounts, settings)
@@ -138,8 +151,16 @@ def decompose(
         joint = x if isinstance(x, Joint) else Joint.from_table(x, totals=totals)
         joint = joint.prune(min_count, rare=rare)
     if any(isinstance(basis, SideInformation) for basis in bases):
+        _refuse_unused("variables that have no side information", **plain_only)
         return restricted.fit_table(joint, bases, n_modes, amounts, settings)
-    modes = _fit(joint, settle_n_modes(joint, n_modes), amounts, settings)
+    if px is not None or py is not None:
+        _refuse_unused(
+            "the table's own marginals", regularize=any(amounts), start=start is not None
+        )
+        return quasi.fit(joint, (px, py), settle_n_modes(joint, n_modes), settings)
+    if start is not None and start.dims != joint.dims:
+        raise ValueError(f"start has the variables {start.dims}, but the data has {joint.dims}.")
+    modes = fit_joint(joint, settle_n_modes(joint, n_modes), amounts, settings, start=start)
     warn_if_degenerate(modes._sides, modes._sigma, joint)
     return modes
 
@@ -148,7 +169,7 @@ def plain_modes(joint: Joint, n_modes: int | None) -> Modes:
     """Fit up to `n_modes` modes for the library's own use, without remarks on the data."""
     if n_modes is not None:
         n_modes = min(n_modes, joint._table.most_modes)
-    return _fit(joint, settle_n_modes(joint, n_modes), (0.0, 0.0), Settings())
+    return fit_joint(joint, settle_n_modes(joint, n_modes), (0.0, 0.0), Settings())
 
 
 def _refuse_unused(kind: str, **given: bool) -> None:
@@ -212,25 +233,28 @@ def settle_n_modes(joint: Joint, n_modes: int | None) -> int:
     return n_modes
 
 
-def _fit(joint: Joint, n_modes: int, regularize: tuple[float, float], settings: Settings) -> Modes:
+def fit_joint(
+    joint: Joint,
+    n_modes: int,
+    regularize: tuple[float, float],
+    settings: Settings,
+    *,
+    start: Modes | None = None,
+) -> Modes:
+    """Decompose a joint whose arguments have been checked."""
     table = joint._table.without_empty_symbols()
     solver = settings.choose(table.shape, n_modes)
     is_flipped = solver != "direct" and table.shape[0] < table.shape[1]
     cdm = Cdm(table.transpose(), regularize[::-1]) if is_flipped else Cdm(table, regularize)
-    (triples, next_sigma, _), report = solve(TableOperator(cdm), n_modes, solver, settings)
-    vectors = (triples.right, triples.left) if is_flipped else (triples.left, triples.right)
+    guess = None
+    if start is not None and solver != "direct":
+        axis = int(not is_flipped)
+        labels = joint._alphabets[axis].labels[joint._table.support[axis]]
+        at, features = start._alphabets[axis].find(labels), start._sides[axis].features
+        guess = features[at, :n_modes] * (np.sqrt(cdm.metrics[1]) * (at >= 0))[:, None]
+    (triples, next_sigma, _), report = solve(TableOperator(cdm), n_modes, solver, settings, guess)
 
-    support = joint._table.support
-    labels = [a.labels[present] for a, present in zip(joint._alphabets, support, strict=True)]
-    signs = canonical_signs(vectors, labels)
-    whole = Cdm(joint._table, regularize)
-    sides = []
-    for axis, (alphabet, present) in enumerate(zip(joint._alphabets, support, strict=True)):
-        features = vectors[axis] * signs
-        features /= np.sqrt(whole.metrics[axis][present, None])
-        if len(present) < len(alphabet):
-            features, compact = np.zeros((len(alphabet), n_modes)), features
-            features[present] = compact
-        sides.append(Side(alphabet, features, whole.marginals[axis], regularize[axis]))
+    vectors = (triples.right, triples.left) if is_flipped else (triples.left, triples.right)
+    sides = sides_of(vectors, joint._alphabets, Cdm(joint._table).marginals, regularize)
     sigma = np.minimum(triples.sigma, 1)
-    return Modes(sigma, tied_modes(sigma, next_sigma), (sides[0], sides[1]), report, joint)
+    return Modes(sigma, tied_modes(sigma, next_sigma), sides, report, joint)

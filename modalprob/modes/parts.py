@@ -1,5 +1,6 @@
 """The plain arrays that a decomposition is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..data.cdm import smoothed
 from ..data.continuous import Curves
 from ..data.joint import describe_alphabet
 from ..data.sample import Sample
+from ..solvers.signs import canonical_signs
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,3 +75,25 @@ class Whole:
     total: float
     inertias: tuple[np.ndarray, np.ndarray]
     sample: Sample | None
+
+
+def sides_of(
+    vectors: Sequence[np.ndarray],
+    alphabets: Sequence[Alphabet],
+    marginals: Sequence[np.ndarray],
+    regularize: tuple[float, float],
+) -> tuple[Side, Side]:
+    """Turn unit vectors over the symbols that have mass into features with canonical signs."""
+    support = [np.flatnonzero(marginal) for marginal in marginals]
+    signs = canonical_signs(
+        vectors, [a.labels[at] for a, at in zip(alphabets, support, strict=True)]
+    )
+    sides = []
+    for axis, (alphabet, present) in enumerate(zip(alphabets, support, strict=True)):
+        features = vectors[axis] * signs
+        features /= np.sqrt(smoothed(marginals[axis], regularize[axis])[present, None])
+        if len(present) < len(alphabet):
+            features, compact = np.zeros((len(alphabet), len(signs))), features
+            features[present] = compact
+        sides.append(Side(alphabet, features, marginals[axis], regularize[axis]))
+    return sides[0], sides[1]

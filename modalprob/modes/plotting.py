@@ -12,8 +12,9 @@ from ..data.alphabet import Alphabet, axis_of, labelled
 from ..plot.biplot import Cloud, biplot
 from ..plot.heatmap import heatmap
 from ..plot.profiles import curves, profiles
-from ..plot.spectrum import percent, spectrum
+from ..plot.spectrum import add_intervals, percent, spectrum
 from .parts import Side
+from .regions import check_draws, ellipse_arrays, interval_of
 from .result import Modes
 from .transform import features_of
 
@@ -31,15 +32,23 @@ _POWERS = {
 class ModesPlot:
     """Pictures of modes. Each draws on `ax`, or on a new figure, and returns the axes.
 
-    Modes count from 1. Symbols with no mass are left out.
+    Modes count from 1. Symbols with no mass are left out. `draws` come from `posterior` or
+    `bootstrap` of the same data, and `prob` is the mass of each interval or ellipse.
     """
 
     def __init__(self, modes: Modes) -> None:
         self._modes = modes
 
-    def spectrum(self, *, ax: Axes | None = None) -> Axes:
-        """Draw σ for each mode."""
-        return spectrum(self._modes.sigma, self._modes.inertia_share, ax)
+    def spectrum(
+        self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
+    ) -> Axes:
+        """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
+        ax = spectrum(self._modes.sigma, self._modes.inertia_share, ax, annotate=draws is None)
+        if draws is not None:
+            self._check(draws, [])
+            bounds = interval_of(draws["sigma"], prob)[: self._modes.n_modes]
+            add_intervals(ax, bounds, draws.attrs["noise_floor"], prob)
+        return ax
 
     def biplot(
         self,
@@ -47,6 +56,8 @@ class ModesPlot:
         modes: int | Sequence[int] | None = None,
         scaling: MapScaling = "symmetric",
         n_labels: int = 50,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the symbols of both variables on one map.
@@ -60,6 +71,8 @@ class ModesPlot:
             the square of a y's coordinate is its contribution to that mode.
         n_labels : int
             The most labels to write. Those that contribute most come first, as far as they fit.
+        draws, prob
+            For confidence ellipses, or bars on one mode, round up to `n_labels` symbols.
         ax : Axes, optional
 
         Returns
@@ -76,11 +89,23 @@ class ModesPlot:
         for axis, (side, power) in enumerate(
             zip(self._modes._sides, _POWERS[scaling], strict=True)
         ):
-            points = self._modes.coordinates(side.alphabet.name)[:, chosen] * sigma**power
-            if scaling == "contribution" and axis == 1:
-                points = points * np.sqrt(side.metric)[:, None]
             present = side.marginal > 0
-            clouds.append(Cloud(points[present], self._importance(side, chosen)[present]))
+            scale = np.sqrt(side.metric)[:, None] if scaling == "contribution" and axis == 1 else 1
+            points = self._modes.coordinates(side.alphabet.name)[:, chosen] * sigma**power * scale
+            outline = None
+            if draws is not None:
+                drawn = (
+                    self._features_drawn(draws, axis, chosen)
+                    * draws["sigma"][..., chosen] ** power
+                    * scale
+                )
+                drawn = drawn[:, :, present]
+                outline = (
+                    interval_of(drawn, prob).values[:, 0]
+                    if len(chosen) == 1
+                    else np.column_stack(ellipse_arrays(drawn, prob))
+                )
+            clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
         titles = [
             f"mode {i + 1} (σ = {s:.3g}"
             + (")" if np.isnan(p) else f", {percent(p)} of the inertia)")
@@ -94,6 +119,8 @@ class ModesPlot:
         *,
         modes: int | Sequence[int] | None = None,
         n_labels: int = 30,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the features of one variable over its symbols, or as curves if it is continuous.
@@ -106,19 +133,28 @@ class ModesPlot:
             By default the first three.
         n_labels : int
             With more symbols than this, only those that contribute most are shown.
+        draws, prob
+            For a band round each feature.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        side = self._modes._sides[axis_of(variable, self._modes.dims)]
-        chosen, present = self._choose(modes, default=3), side.marginal > 0
-        if side.curves is not None or side.alphabet.bins is not None:
+        axis = axis_of(variable, self._modes.dims)
+        side, n_default = self._modes._sides[axis], 3
+        if draws is not None:
+            self._check(draws, [])
+            n_default = min(draws.sizes["mode"], 3)
+        chosen, present = self._choose(modes, default=n_default), side.marginal > 0
+        if draws is None and (side.curves is not None or side.alphabet.bins is not None):
             return self._curves(side, chosen, ax)
         features = self._modes.coordinates(variable)[:, chosen][present]
+        bands = None
+        if draws is not None:
+            bands = interval_of(self._features_drawn(draws, axis, chosen), prob).values[present]
         importance = self._importance(side, chosen)[present]
-        return profiles(features, importance, as_integer("n_labels", n_labels), ax)
+        return profiles(features, importance, as_integer("n_labels", n_labels), bands, ax)
 
     def table(self, *, mode: int = 1, max_size: int = 60, ax: Axes | None = None) -> Axes:
         """Draw the table, with rows and columns ordered by a mode, against independence.
@@ -144,6 +180,23 @@ class ModesPlot:
         p = joint._table.recode(*codes).to_dense() / joint.total
         lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
         return heatmap(labelled(lift, alphabets, "lift", "lift"), titles, ax)
+
+    def _check(self, draws: xr.Dataset, chosen: list[int]) -> None:
+        check_draws(draws)
+        estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: self._modes.n_modes]
+        if not np.allclose(estimate, self._modes._sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
+            raise ValueError("The draws are not of these modes: their data or regularize differ.")
+        if max(chosen, default=0) >= draws.sizes["mode"]:
+            raise ValueError(f"The draws have only {draws.sizes['mode']} of the modes.")
+
+    def _features_drawn(self, draws: xr.Dataset, axis: int, chosen: list[int]) -> xr.DataArray:
+        self._check(draws, chosen)
+        alphabet = self._modes._alphabets[axis]
+        arrays = [draws[name] for name in "fg" if alphabet.name in draws[name].dims]
+        if not arrays:
+            raise ValueError(f"The draws have no variable {alphabet.name!r}.")
+        at = Alphabet(alphabet.name, arrays[0].get_index(alphabet.name)).require(alphabet.labels)
+        return arrays[0].isel({alphabet.name: at, "mode": chosen})
 
     def _curves(self, side: Side, chosen: list[int], ax: Axes | None) -> Axes:
         grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name

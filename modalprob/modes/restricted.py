@@ -18,7 +18,6 @@ from ..data.joint import Joint
 from ..data.labels import appended
 from ..data.records import Records
 from ..data.sample import Sample
-from ..data.table import Table
 from ..solvers.operators import MatrixOperator
 from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import Settings, solve
@@ -94,8 +93,7 @@ def fit_table(
             joint._alphabets, joint._table.margins, bases, regularize, strict=True
         )
     )
-    rows, columns, values = joint._table.cells()
-    table = Table.from_codes(rows, columns, values, (len(x.alphabet), len(y.alphabet)))
+    table = joint._table.resized((len(x.alphabet), len(y.alphabet)))
     joint = Joint((x.alphabet, y.alphabet), table, joint._sample)
     whole = Whole(joint.total, (np.empty(0), np.empty(0)), joint._sample)
     return _solve((x, y), table.to_scipy() / joint.total, n_modes, settings, joint, whole)

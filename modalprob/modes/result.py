@@ -115,12 +115,12 @@ class Modes(Described):
 
     @property
     def joint(self) -> Joint | None:
-        """The joint that was decomposed, or None if it was not saved or a basis is smooth."""
+        """The joint that was decomposed, or None if the modes have no table of their own."""
         return self._joint
 
     @property
     def solver(self) -> str:
-        """The solver that ran: "direct", "krylov" or "ace"."""
+        """The solver that ran: "direct", "krylov", "ace" or "minibatch"."""
         return self._report.solver
 
     @property
@@ -441,7 +441,8 @@ class Modes(Described):
         if self.joint is None:
             self._require_symbols(what)
             raise ValueError(
-                f"{what} needs the table, but these modes were saved with joint=False."
+                f"{what} needs the table, but these modes have none: they were saved with "
+                "joint=False, or come from a stream or from known marginals."
             )
         return self.joint
 

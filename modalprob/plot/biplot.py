@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
 
 from .text import PLAIN, Caption, annotate, axes, label_ticks, legend
 
@@ -16,10 +17,14 @@ _CROWD = 200
 
 
 class Cloud(NamedTuple):
-    """Points over (symbol, mode), and how much each deserves a label."""
+    """Points over (symbol, mode), and how much each deserves a label.
+
+    An `outline` gives each its interval on one mode, or its half-axes and angle on two.
+    """
 
     points: xr.DataArray
     importance: np.ndarray
+    outline: np.ndarray | None = None
 
 
 def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Axes | None) -> Axes:
@@ -36,6 +41,9 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
         size, alpha = (4, 0.3) if is_crowd else (26, 1)
         x, y = xy.T
         ax.scatter(x, y, s=size, c=color, marker=marker, alpha=alpha, lw=0, rasterized=is_crowd)
+        if cloud.outline is not None:
+            shown = np.argsort(-cloud.importance, kind="stable")[: max(n_labels, 1)]
+            _outline(ax, xy[shown], cloud.outline[shown], color)
         handles.append(ax.scatter([], [], c=color, marker=marker, lw=0))
         captions.append(_captions(cloud, xy, color))
 
@@ -57,6 +65,15 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
     fits_all = sum(len(cloud.points) for cloud in clouds) <= n_labels
     annotate(ax, islice(in_turn, 4 * n_labels), most=n_labels, crowd=fits_all)
     return ax
+
+
+def _outline(ax: Axes, xy: np.ndarray, outline: np.ndarray, color: str) -> None:
+    if outline.shape[1] == 2:
+        ax.hlines(xy[:, 1], *outline.T, color=color, alpha=0.4, lw=3)
+        return
+    for centre, (major, minor, angle) in zip(xy, outline, strict=True):
+        colors = {"edgecolor": (color, 0.6), "facecolor": (color, 0.12)}
+        ax.add_patch(Ellipse(centre, 2 * major, 2 * minor, angle=angle, lw=0.8, **colors))
 
 
 def _captions(cloud: Cloud, xy: np.ndarray, color: str) -> Iterator[Caption]:

@@ -8,7 +8,11 @@ from .text import PLAIN, axes, label_ticks, legend
 
 
 def profiles(
-    features: xr.DataArray, importance: np.ndarray, n_labels: int, ax: Axes | None
+    features: xr.DataArray,
+    importance: np.ndarray,
+    n_labels: int,
+    bands: np.ndarray | None,
+    ax: Axes | None,
 ) -> Axes:
     """Draw each mode's feature over the symbols.
 
@@ -20,9 +24,15 @@ def profiles(
     if is_selection:
         title = f"{dim}: the {n_labels} of {len(features):,} that contribute most"
         chosen = np.argsort(-importance, kind="stable")[:n_labels]
-        features = features[chosen[np.argsort(features.values[chosen, 0])]]
+        chosen = chosen[np.argsort(features.values[chosen, 0])]
+        features, bands = features[chosen], None if bands is None else bands[chosen]
     positions = np.arange(len(features))
     lines = ax.plot(positions, features.values, marker="o", ms=5, lw=0 if is_selection else 1)
+    for line, band in zip(lines, [] if bands is None else bands.swapaxes(0, 1), strict=False):
+        if is_selection:
+            ax.vlines(positions, *band.T, color=line.get_color(), alpha=0.5)
+        else:
+            ax.fill_between(positions, *band.T, color=line.get_color(), alpha=0.2, lw=0)
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     ax.grid(axis="x", color="0.92")
     ax.set_axisbelow(True)

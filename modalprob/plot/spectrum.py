@@ -4,17 +4,19 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .text import axes
+from .text import axes, legend
 
 _MOST_ANNOTATED = 12
 
 
-def spectrum(sigma: xr.DataArray, share: xr.DataArray, ax: Axes | None) -> Axes:
+def spectrum(
+    sigma: xr.DataArray, share: xr.DataArray, ax: Axes | None, *, annotate: bool = True
+) -> Axes:
     """Draw σ by mode; where there is room, write each mode's share of the inertia above it."""
     ax = axes(ax)
     modes = sigma["mode"].values
     bars = ax.bar(modes, sigma.values, width=0.7 if len(modes) <= 60 else 1)
-    if len(modes) <= _MOST_ANNOTATED and share.notnull().all():
+    if annotate and len(modes) <= _MOST_ANNOTATED and share.notnull().all():
         ax.bar_label(bars, [percent(s) for s in share.values], padding=2, size=9)
         ax.set_xlabel("mode (above each bar, its share of the inertia)")
     else:
@@ -25,6 +27,15 @@ def spectrum(sigma: xr.DataArray, share: xr.DataArray, ax: Axes | None) -> Axes:
     ax.set_ylim(0, 1.1 * sigma.values[0] if sigma.values[0] > 1e-12 else 1)
     ax.set_ylabel(f"σ ({sigma.attrs['long_name']})")
     return ax
+
+
+def add_intervals(ax: Axes, bounds: xr.DataArray, floor: float, prob: float) -> None:
+    """Draw intervals, over (mode, bound), and the noise floor on a spectrum."""
+    bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
+    line = ax.axhline(floor, color="C3", ls="--", lw=1)
+    ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))
+    note = ", debiased" if "corrected" in bounds.attrs["long_name"] else ""
+    legend(ax, [bars, line], [f"{prob:.0%} interval{note}", "noise floor"])
 
 
 def percent(share: float) -> str:

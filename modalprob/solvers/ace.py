@@ -10,7 +10,7 @@ from .solution import Solution, Task, Triples, following, leading
 def solve_ace(operator: Operator, task: Task) -> Solution:
     """Iterate from random features. The error shrinks by (σ_{width+1} / σ_k)² a sweep."""
     width = block_width(task.n_modes + 1, operator)
-    start = task.rng.standard_normal((operator.shape[1], width))
+    start = task.start(operator.shape[1], width).astype(float)
     triples, history = iterate(operator, task, start, task.max_iter)
     k = task.n_modes
     return Solution(leading(triples, k), following(triples.sigma, k), tuple(history))

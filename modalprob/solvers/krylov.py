@@ -29,7 +29,7 @@ def solve_krylov(operator: Operator, task: Task) -> Solution:
 
 def _solve(operator: Operator, task: Task, width: int) -> Solution:
     k = task.n_modes
-    start = task.rng.random((operator.shape[1], width), np.float32) - np.float32(0.5)
+    start = task.start(operator.shape[1], width)
     sigma, vectors = _search(operator, task, start)
     triples, _ = ace.iterate(operator, task, vectors[:, :k].astype(float), most_sweeps=2)
     if task.excess(triples) > 1 and not task.exhausted:

@@ -11,6 +11,7 @@ from ..core.progress import Progress
 _ROUNDING = 1e-13
 # A mode weaker than this share of the first is held to the tolerance of one that strong.
 _WEAKEST = 1e-2
+_NOISE = 0.03
 
 
 class Triples(NamedTuple):
@@ -39,7 +40,17 @@ class Task:
     max_iter: int
     rng: np.random.Generator
     progress: Progress
+    guess: np.ndarray | None = None
     n_iter: int = 0
+
+    def start(self, length: int, width: int) -> np.ndarray:
+        """Return a first block of right vectors: random, or near the guess if there is one."""
+        block = self.rng.random((length, width), np.float32) - np.float32(0.5)
+        if self.guess is None:
+            return block
+        # Some noise stays, so that a mode which the guess has no part of is still found.
+        mix = self.rng.standard_normal((self.guess.shape[1], width))
+        return (self.guess @ mix + block * (_NOISE / np.sqrt(length))).astype(np.float32)
 
     @property
     def exhausted(self) -> bool:

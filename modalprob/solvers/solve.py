@@ -82,12 +82,16 @@ class Settings:
 
 
 def solve(
-    operator: Operator, n_modes: int, solver: str, settings: Settings
+    operator: Operator,
+    n_modes: int,
+    solver: str,
+    settings: Settings,
+    guess: np.ndarray | None = None,
 ) -> tuple[Solution, Report]:
     """Find the top modes. The iterative solvers work on y's side, which should be the smaller."""
     with Progress(f"modalprob {solver}", settings.tol, settings.progress) as progress:
         rng = as_generator(settings.seed)
-        task = Task(n_modes, settings.tol, settings.max_iter, rng, progress)
+        task = Task(n_modes, settings.tol, settings.max_iter, rng, progress, guess)
         if solver == "direct":
             solution = solve_direct(operator, task)
         else:

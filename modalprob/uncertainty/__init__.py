@@ -1,0 +1,23 @@
+"""How far modes can be trusted, and how much data they need.
+
+`modalprob.posterior`, `modalprob.bootstrap` and `modalprob.rank_test` are the usual ways in.
+"""
+
+from .bounds import deviation_exponent, mean_square_bound, sample_size, tail_bound
+from .independence import independence_test, noise_floor
+from .regions import ellipses, intervals
+from .scoring import cross_validate, feature_quality, held_out
+
+__all__ = [
+    "cross_validate",
+    "deviation_exponent",
+    "ellipses",
+    "feature_quality",
+    "held_out",
+    "independence_test",
+    "intervals",
+    "mean_square_bound",
+    "noise_floor",
+    "sample_size",
+    "tail_bound",
+]

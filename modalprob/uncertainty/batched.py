@@ -1,0 +1,106 @@
+"""Draw and decompose many dense tables at once, over a first axis."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.cdm import ratio
+
+_BATCH = 2**18
+# Past this many columns, LAPACK on the Gram matrix beats Jacobi's rotations.
+_MOST_FOR_JACOBI = 12
+# Smaller tables are done before Numba has loaded, and larger ones need LAPACK's blocking.
+_FEWEST_FOR_PIVOTS, _MOST_FOR_PIVOTS = 12, 400
+
+
+class Replicates(NamedTuple):
+    """σ over (draw, mode), features over (draw, symbol, mode), and each table's information."""
+
+    sigma: np.ndarray
+    f: np.ndarray
+    g: np.ndarray
+    information: np.ndarray
+
+
+def batch_sizes(n_draws: int, n_cells: int, most: int = 2**30) -> Iterator[int]:
+    """Split the draws into batches of tables that stay in the cache."""
+    step = min(max(_BATCH // n_cells, 1), most)
+    return (min(step, n_draws - start) for start in range(0, n_draws, step))
+
+
+def multinomial(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw counts of `n` records, over (draw, *p.shape)."""
+    flat = p.ravel() / p.sum()
+    if n >= len(flat):
+        return rng.multinomial(n, flat, size).reshape(size, *p.shape).astype(float)
+    from modalprob_kernels.sampling import tally
+
+    cumulative, counts = np.cumsum(flat), np.zeros((size, len(flat)))
+    tally(cumulative / cumulative[-1], rng.random((size, n)), counts)
+    return counts.reshape(size, *p.shape)
+
+
+def count_modes_above(
+    tables: np.ndarray, sigma: float, regularize: tuple[float, float]
+) -> np.ndarray:
+    """Return how many modes of each table are stronger than `sigma`."""
+    cdm = _cdm(*_margins(tables), regularize)[0]
+    gram = cdm.mT @ cdm if cdm.shape[1] >= cdm.shape[2] else cdm @ cdm.mT
+    if not _FEWEST_FOR_PIVOTS <= gram.shape[1] <= _MOST_FOR_PIVOTS:
+        return np.count_nonzero(np.linalg.eigvalsh(gram) > sigma**2, axis=1)
+    from modalprob_kernels.spectra import count_above
+
+    counts = np.empty(len(gram), np.int64)
+    count_above(gram, sigma**2, counts)
+    return counts
+
+
+def decompose_all(tables: np.ndarray, n_modes: int, regularize: tuple[float, float]) -> Replicates:
+    """Return the top modes of each table. A symbol that a table lacks has f = 0 there."""
+    if tables.shape[1] < tables.shape[2]:
+        sigma, g, f, information = decompose_all(tables.mT.copy(), n_modes, regularize[::-1])
+        return Replicates(sigma, f, g, information)
+    p, px, py = _margins(tables)
+    information = np.maximum(_negentropy(p) - _negentropy(px) - _negentropy(py), 0)
+    cdm, x_scale, y_scale = _cdm(p, px, py, regularize)
+    if cdm.shape[2] <= _MOST_FOR_JACOBI:
+        from modalprob_kernels.jacobi import right_singular
+
+        sigma, right = np.empty((len(cdm), n_modes)), np.empty((len(cdm), cdm.shape[2], n_modes))
+        right_singular(cdm, sigma, right)
+    else:
+        squares, axes = np.linalg.eigh(cdm.mT @ cdm)
+        top = slice(None, -n_modes - 1, -1)
+        sigma, right = np.sqrt(np.maximum(squares[:, top], 0)), axes[..., top].copy()
+    is_real = sigma > 1e-7  # below that, the vector may be the constant's
+    f = cdm @ right * ratio(is_real, sigma)[:, None] * x_scale
+    return Replicates(sigma, f, right * is_real[:, None] * y_scale.mT, information)
+
+
+def _margins(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return P, Px and Py, shaped to broadcast. Products with ones are quicker than short sums."""
+    rows = tables.reshape(-1, tables.shape[2]) @ np.ones(tables.shape[2])
+    rows = rows.reshape(len(tables), -1)
+    scale = ratio(1.0, rows @ np.ones(rows.shape[1]))[:, None, None]
+    return tables * scale, rows[..., None] * scale, np.einsum("dxy->dy", tables)[:, None] * scale
+
+
+def _cdm(
+    p: np.ndarray, px: np.ndarray, py: np.ndarray, regularize: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the CDMs, in place of `p`, and 1/√Q of the rows and of the columns."""
+    p -= px * py
+    scales = []
+    for marginal, amount in zip((px, py), regularize, strict=True):
+        if amount:
+            present = marginal > 0
+            marginal = marginal + present * amount / present.sum(axis=(1, 2), keepdims=True)
+        scales.append(ratio(1.0, np.sqrt(marginal)))
+        p *= scales[-1]
+    return p, scales[0], scales[1]
+
+
+def _negentropy(p: np.ndarray) -> np.ndarray:
+    flat = p.reshape(len(p), -1)
+    return np.einsum("di,di->d", flat, np.log(flat + 1e-300))

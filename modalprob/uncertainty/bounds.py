@@ -1,0 +1,235 @@
+"""The paper's guarantees on the sample complexity, beside what simulation says.
+
+They are for the quasi-CDM, with p₀ the least marginal and d = |X| + |Y|. The errors are those of
+"sigma", Σ|σ̂ᵢ − σᵢ|; of "features", the loss μ; and of "information", ½|Σσ̂ᵢ² − Σσᵢ²|.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
+from ..data.alphabet import Alphabet, labelled, mode_axis
+from ..data.cdm import Cdm, ratio
+from ..data.table import Table
+from ..local.results import as_joint, as_modes, dataset, scalar
+from ..modes.decompose import settle_n_modes
+from .batched import batch_sizes, decompose_all, multinomial
+
+Error = Literal["sigma", "features", "information"]
+
+_MOST_SIMULATED_CELLS = 10_000
+_MOST_RECORDS = 1e17
+
+
+class _Tail(NamedTuple):
+    """P(error ≥ δ) ≤ factor × exp(−rate δ² n), for δ up to `max_delta`."""
+
+    factor: float
+    rate: float
+    max_delta: float
+
+
+def tail_bound(
+    joint: Any,
+    *,
+    delta: float,
+    n: float,
+    n_modes: int = 1,
+    of: Error = "sigma",
+    inequality: Literal["vector", "matrix"] | None = None,
+) -> xr.Dataset:
+    """Bound the chance that the error of k modes from n records is δ or more.
+
+    These are Propositions 43, 47, 49 and 50, and Corollary 46. They are very loose.
+
+    Parameters
+    ----------
+    joint : Joint, Modes or table
+        Only its marginals matter.
+    delta, n : float
+    n_modes : int
+    of : {"sigma", "features", "information"}
+        The error: Σ|σ̂ᵢ − σᵢ|, the ``loss`` of `feature_quality`, or ½|Σσ̂ᵢ² − Σσᵢ²|.
+    inequality : {"vector", "matrix"}, optional
+        Which of Bernstein's to use. By default each whose range holds δ.
+
+    Returns
+    -------
+    Dataset
+        The least bound as ``probability``; and over ``inequality``, each ``bound`` (NaN out of its
+        range) and its ``max_delta``.
+    """
+    tails = _tails(_table(joint, n_modes), n_modes, of, delta, inequality)
+    n = as_number("n", n, positive=True)
+    bounds = [
+        min(t.factor * np.exp(-t.rate * delta**2 * n), 1) if delta <= t.max_delta else np.nan
+        for t in tails.values()
+    ]
+    axes = [Alphabet("inequality", pd.Index(list(tails)))]
+    return dataset(
+        scalar(np.nanmin(bounds), "probability", "bound on the chance of an error of δ"),
+        labelled(bounds, axes, "bound", "bound on the chance of an error of δ"),
+        labelled([t.max_delta for t in tails.values()], axes, "max_delta", "largest valid δ"),
+    )
+
+
+def mean_square_bound(
+    joint: Any, *, n: float, n_modes: int = 1, of: Literal["sigma", "features"] = "sigma"
+) -> float:
+    """Bound the mean square error of k modes from n records (Corollaries 44 and 48).
+
+    The parameters are those of `tail_bound`. An n outside the bound's range is an error.
+    """
+    check_choice("of", of, ("sigma", "features"))
+    table, n, k = _table(joint, n_modes), as_number("n", n, positive=True), n_modes
+    least, d = _least_marginal(table), sum(table.shape)
+    if of == "sigma":
+        if n < max(16 * np.log(4 * k * n), 1):
+            raise ValueError(f"The bound holds for n ≥ 16 log(4kn), which n={n:g} is not.")
+        return float((6 * k + 8 * k * np.log(n * k)) / (least**2 * n))
+    if not 0 <= np.log(least * n * d / 64) <= least * n / 4:
+        raise ValueError(
+            f"The bound holds for 0 ≤ log(p₀nd / 64) ≤ p₀n / 4, where the least marginal p₀ is "
+            f"{least:.3g} and d is {d}. It takes more records than n={n:g}."
+        )
+    return float(64 * k**2 * (np.log(least * n * d) - 3) / (least * n))
+
+
+def deviation_exponent(modes: Any, *, relative_error: float) -> xr.DataArray:
+    """Return γ²σ² / 2Var(fg), the exponent with which errors of a share γ in σ die out (Lemma 52).
+
+    The chance that the mean of fᵢgᵢ over n records is that far from σᵢ is about exp(−n × this).
+
+    Parameters
+    ----------
+    modes : Modes, Joint or table
+    relative_error : float
+        γ, which should be small.
+
+    Returns
+    -------
+    DataArray
+        Over ``mode``.
+    """
+    modes, gamma = as_modes(modes, "The exponent"), as_number("relative_error", relative_error)
+    table = modes._require_joint("The exponent")._table
+    f, g = (side.features**2 for side in modes._sides)
+    variance = np.sum(f * (table.to_scipy() @ g), axis=0) / table.total - modes._sigma**2
+    exponent = ratio((gamma * modes._sigma) ** 2 / 2, variance * (variance > 1e-14), np.inf)
+    return labelled(exponent, [mode_axis(modes.n_modes)], "exponent", "error exponent", "nat")
+
+
+def sample_size(
+    joint: Any,
+    *,
+    delta: float,
+    confidence: float = 0.95,
+    n_modes: int = 1,
+    of: Error = "sigma",
+    draws: int = 1000,
+    seed: Seed = 0,
+) -> xr.Dataset:
+    """Say how many records keep the error of k modes below δ.
+
+    Parameters
+    ----------
+    joint : Joint, Modes or table
+        What the truth is taken to be, such as a pilot study.
+    delta, n_modes, of
+        As for `tail_bound`.
+    confidence : float
+    draws : int
+        The tables to simulate at each size that is tried.
+    seed : int or Generator
+
+    Returns
+    -------
+    Dataset
+        ``guaranteed`` is enough for any table with these marginals, if they are known.
+        ``simulated`` is enough for this table and `modalprob.decompose`, to about a tenth; it is
+        NaN past 10,000 cells.
+    """
+    table, rng = _table(joint, n_modes), as_generator(seed)
+    risk = 1 - as_probability("confidence", confidence)
+    if as_integer("draws", draws) * risk < 5:
+        raise ValueError(f"A confidence of {confidence:g} takes at least {5 / risk:.0f} draws.")
+    tails = [t for t in _tails(table, n_modes, of, delta, None).values() if delta <= t.max_delta]
+    guaranteed = np.ceil(min(np.log(t.factor / risk) / (t.rate * delta**2) for t in tails))
+
+    low, high = 1.0, min(guaranteed, _MOST_RECORDS)
+    if table.shape[0] * table.shape[1] > _MOST_SIMULATED_CELLS:
+        high = np.nan
+    while high > 1.03 * low + 1:
+        middle = round(np.sqrt(low * high) + 0.5)
+        is_enough = (
+            np.mean(simulate_errors(table, middle, n_modes, draws, rng)[of] >= delta) <= risk
+        )
+        low, high = (low, middle) if is_enough else (middle, high)
+    return dataset(
+        scalar(guaranteed, "guaranteed", "records that the bound needs"),
+        scalar(float(high), "simulated", "records that simulation needs"),
+    )
+
+
+def simulate_errors(
+    table: Table, n: int, k: int, draws: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Return each error of the plain estimate, for tables of n records."""
+    cdm = Cdm(table)
+    matrix, px, p = cdm.to_dense(), cdm.marginals[0], table.to_dense()
+    truth, parts = np.linalg.svd(matrix, compute_uv=False)[:k], []
+    for count in batch_sizes(draws, p.size):
+        sigma, f, *_ = decompose_all(multinomial(n, p, count, rng), k, (0.0, 0.0))
+        vectors = np.sqrt(px)[:, None] * (f - (px @ f)[:, None])
+        axes, sizes, _ = np.linalg.svd(vectors, full_matrices=False)
+        captured = np.sum((axes.mT @ matrix) ** 2 * (sizes > 1e-9)[..., None], axis=(1, 2))
+        inertia = truth @ truth
+        parts.append(
+            [
+                np.abs(sigma - truth).sum(1),
+                inertia - captured,
+                abs(np.sum(sigma**2, 1) - inertia) / 2,
+            ]
+        )
+    return dict(zip(("sigma", "features", "information"), np.hstack(parts), strict=True))
+
+
+def _table(joint: Any, n_modes: int) -> Table:
+    joint = as_joint(joint, "The bound")
+    settle_n_modes(joint, as_integer("n_modes", n_modes))
+    return joint._table.without_empty_symbols()
+
+
+def _least_marginal(table: Table) -> float:
+    return float(min(margin.min() for margin in table.margins) / table.total)
+
+
+def _tails(
+    table: Table, k: int, of: Error, delta: float, inequality: str | None
+) -> dict[str, _Tail]:
+    check_choice("of", of, ("sigma", "features", "information"))
+    p, d, reach, factor = _least_marginal(table), sum(table.shape), np.sqrt(k / 2), np.exp(0.25)
+    tails = {
+        "sigma": {
+            "vector": _Tail(factor, p**2 / (8 * k), reach / p),
+            "matrix": _Tail(d, p / (4 * k**2), k),
+        },
+        "features": {
+            "vector": _Tail(factor, p**2 / (128 * k), 4 * reach / p),
+            "matrix": _Tail(d, p / (64 * k**2), 4 * k),
+        },
+        "information": {"vector": _Tail(factor, p**4 / (8 * k), reach / p**2)},
+    }[of]
+    check_choice("inequality", inequality, (None, *tails))
+    tails = tails if inequality is None else {inequality: tails[inequality]}
+    if as_number("delta", delta, positive=True) > (
+        most := max(t.max_delta for t in tails.values())
+    ):
+        raise ValueError(
+            f"The bound holds for delta up to {most:.4g}, beyond which Bernstein's inequality is "
+            f"no longer of this form; got {delta:g}."
+        )
+    return tails

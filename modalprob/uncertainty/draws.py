@@ -1,0 +1,302 @@
+"""Draws of the modes, from the Dirichlet posterior and from the bootstrap."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_number, as_pair
+from ..core.messages import ApproximationWarning, listing, warn
+from ..core.options import check_dense
+from ..core.progress import Progress
+from ..data.alphabet import coordinates, mode_axis, numbered
+from ..data.joint import Joint
+from ..data.records import Missing
+from ..data.sample import SampleSize
+from ..local.results import as_joint
+from ..modes.decompose import fit_joint, settle_n_modes
+from ..modes.result import Modes
+from ..solvers.solve import Settings
+from .alignment import align, tied_blocks
+from .batched import Replicates, batch_sizes, decompose_all
+from .independence import floor_of
+from .units import Units, read_units, sample_size_of
+
+# Past this many cells a table is never made dense.
+_MOST_DENSE_CELLS = 40_000
+_FEWEST_RECORDS_PER_CELL = 3
+# Modes after the kept ones that are followed too, since a tie may reach into them.
+_SPARE_MODES = 3
+_DEFAULT_MODES = 2
+
+
+def posterior(
+    joint: Any,
+    *,
+    n_modes: int | None = None,
+    draws: int = 1000,
+    prior: float | None = None,
+    n: SampleSize = None,
+    debias: bool = True,
+    seed: Seed = 0,
+) -> xr.Dataset:
+    """Draw tables from the conjugate Dirichlet posterior, and return their modes.
+
+    Parameters
+    ----------
+    joint : Joint, Modes or table
+    n_modes : int, optional
+        By default, as many modes as were given, or else two.
+    draws : int
+    prior : float, optional
+        The prior count of each cell. By default there is one record for each cell, shared out as
+        PxPy. A prior that holds over a third as many records as the data is refused.
+    n : float or "effective", optional
+        The sample size, which a table of weights or probabilities needs.
+    debias : bool
+        Whether to centre the draws of σ and information on a bias-corrected estimate. Noise
+        inflates both in the data and again in each draw, so plain quantiles lie too high.
+        Correcting also undoes the prior's pull.
+    seed : int or Generator
+
+    Returns
+    -------
+    Dataset
+        ``sigma``, ``f``, ``g`` and ``information`` over ``chain`` (just one) and ``draw``, which
+        ArviZ reads. Features have the signs of `modalprob.decompose`, and tied ones are rotated
+        towards its features. ``attrs`` has the ``noise_floor``, and for each mode its plain
+        ``estimate`` of σ, whether it is ``tied``, and whether its interval is ``reliable``.
+
+    Warns
+    -----
+    ApproximationWarning
+        If a mode is tied with another within the noise, or is under twice the noise floor.
+
+    Examples
+    --------
+    >>> draws = mp.posterior(mp.datasets.caith(), n_modes=2)
+    >>> mp.uncertainty.intervals(draws).sigma.sel(mode=1).values.round(2)
+    array([0.43, 0.46])
+    """
+    if isinstance(joint, Modes):
+        joint._require_plain("The posterior")
+    table = as_joint(joint, "The posterior")
+    size, rng = sample_size_of(table, n), as_generator(seed)
+    n_cells = int(np.prod([len(symbols) for symbols in table._table.support]))
+    strength = n_cells * (1 if prior is None else as_number("prior", prior, positive=True))
+    if size < _FEWEST_RECORDS_PER_CELL * max(strength, n_cells / 3):
+        raise ValueError(
+            f"The table has {size:,.0f} records in {n_cells:,} cells, which is too few: a "
+            f"prior of {strength:,.0f} records, or the empty cells, would swamp them. Use "
+            "mp.bootstrap, or pool rare symbols."
+        )
+    modes, k = _estimate(table, joint, n_modes, draws, (0.0, 0.0))
+    check_dense("The posterior", (8, n_cells), "Use mp.bootstrap")
+    p = table._table.without_empty_symbols().to_dense() / table.total
+    shares = np.outer(p.sum(axis=1), p.sum(axis=0)) if prior is None else 1 / n_cells
+    alpha = size * p + strength * shares
+    found = _of_dense(modes, draws, lambda count: rng.standard_gamma(alpha, (count, *p.shape)))
+    centre = decompose_all(alpha[None], modes.n_modes, (0.0, 0.0))
+    correction = (centre.sigma[0], centre.information[0], 1 + strength / size) if debias else None
+    return _report(
+        found, modes, k, size, floor_of(table, size, (0.0, 0.0), rng), correction, "posterior"
+    )
+
+
+def bootstrap(
+    x: Any,
+    y: Any = None,
+    *,
+    n_modes: int | None = None,
+    draws: int = 1000,
+    regularize: NumberOrPair | None = None,
+    groups: Any = None,
+    strata: Any = None,
+    weights: Any = None,
+    n: SampleSize = None,
+    missing: Missing = "drop",
+    debias: bool = True,
+    seed: Seed = 0,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Resample the records, and return the modes of each resampled table.
+
+    Parameters
+    ----------
+    x, y : Joint, Modes or table; or labels for each record
+        A large sparse table stays sparse, and each fit starts from the table's own modes.
+    n_modes, draws, debias, seed
+        As for `posterior`.
+    regularize : float or (float, float), optional
+        As for `modalprob.decompose`; by default that of the modes given, or else 0.
+    groups : labels, optional
+        Each record's cluster, such as its respondent or school. Whole groups are resampled.
+    strata : labels, optional
+        Each record's stratum. Resampling stays inside strata, and so do the groups' labels.
+    weights : array-like, optional
+        Survey weights, which stay with their records. For counts of repeats, pass a table.
+    n : float or "effective", optional
+        The sample size, which a table of weights or probabilities needs.
+    missing : {"drop", "raise", "category"}
+        For x and y; see `modalprob.count`.
+    progress : bool, optional
+        Whether to show a progress bar once a run has taken two seconds.
+
+    Returns
+    -------
+    Dataset
+        As from `posterior`, and with its warnings. A symbol that a draw lacks has f = 0 there.
+    """
+    units = read_units(x, y, groups=groups, strata=strata, weights=weights, n=n, missing=missing)
+    if isinstance(x, Modes) and any(side.formula for side in x._sides):
+        x._require_plain("The bootstrap")
+    if regularize is None:
+        regularize = x.regularize if isinstance(x, Modes) else 0
+    amounts, rng = as_pair("regularize", regularize), as_generator(seed)
+    modes, k = _estimate(units.joint, x, n_modes, draws, amounts)
+    table = units.joint._table.without_empty_symbols()
+    n_cells = table.shape[0] * table.shape[1]
+    if n_cells <= _MOST_DENSE_CELLS:
+        places = np.ravel_multi_index(table.cells()[:2], table.shape)
+
+        def tables(count: int) -> np.ndarray:
+            dense = np.zeros((count, n_cells))
+            dense[:, places] = units.resample(count, rng)
+            return dense.reshape(count, *table.shape)
+
+        found = _of_dense(modes, draws, tables, len(units.sizes))
+    else:
+        found = _of_sparse(modes, draws, units, rng, progress)
+
+    size = units.n
+    if units.is_grouped:  # groups are worth as many records as would give σ this spread
+        spread = np.median(found.sigma.std(axis=0) / np.maximum(1 - modes._sigma**2, 0.1))
+        size = min(size, 1 / max(spread, 1e-12) ** 2)
+    floor = floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
+    correction = (modes._sigma, table.mutual_information(), 1.0) if debias else None
+    return _report(found, modes, k, size, floor, correction, "bootstrap")
+
+
+def _estimate(
+    joint: Joint, source: Any, n_modes: int | None, draws: int, regularize: tuple[float, float]
+) -> tuple[Modes, int]:
+    """Return the table's own modes, with a few to spare, and the number that were asked for."""
+    most = joint._table.most_modes
+    if n_modes is None:
+        n_modes = source.n_modes if isinstance(source, Modes) else min(_DEFAULT_MODES, max(most, 1))
+    k = settle_n_modes(joint, as_integer("n_modes", n_modes))
+    followed = min(k + _SPARE_MODES, most)
+    shape = as_integer("draws", draws, least=2), sum(joint.shape), followed
+    check_dense("The draws", shape, "Take fewer draws or modes, or prune rare symbols")
+    return fit_joint(joint, followed, regularize, Settings()), k
+
+
+def _empty(modes: Modes, draws: int) -> Replicates:
+    f, g = (np.zeros((draws, *side.features.shape)) for side in modes._sides)
+    return Replicates(np.zeros((draws, modes.n_modes)), f, g, np.zeros(draws))
+
+
+def _of_dense(
+    modes: Modes, draws: int, tables: Callable[[int], np.ndarray], work: int = 0
+) -> Replicates:
+    x, y = (np.flatnonzero(side.marginal) for side in modes._sides)
+    found, start = _empty(modes, draws), 0
+    for count in batch_sizes(draws, max(len(x) * len(y), work // 16)):
+        at = slice(start, start := start + count)
+        batch = decompose_all(tables(count), modes.n_modes, modes.regularize)
+        found.sigma[at], found.f[at, x], found.g[at, y], found.information[at] = batch
+    return found
+
+
+def _of_sparse(
+    modes: Modes, draws: int, units: Units, rng: np.random.Generator, show: bool | None
+) -> Replicates:
+    # The error of σ is about the square of the tolerance, far below its spread.
+    found, settings = _empty(modes, draws), Settings(tol=1e-3, seed=rng, progress=False)
+    with Progress("modalprob bootstrap", None, show) as progress:
+        for i in range(draws):
+            joint = units.with_cells(units.resample(1, rng)[0])
+            if (k := min(modes.n_modes, joint._table.most_modes)) > 0:
+                fit = fit_joint(joint, k, modes.regularize, settings, start=modes)
+                found.sigma[i, :k], found.information[i] = (
+                    fit._sigma,
+                    joint._table.mutual_information(),
+                )
+                found.f[i, :, :k], found.g[i, :, :k] = (side.features for side in fit._sides)
+            progress.step()
+    return found
+
+
+def _report(
+    found: Replicates,
+    modes: Modes,
+    k: int,
+    n: float,
+    floor: float,
+    correction: tuple[np.ndarray, float, float] | None,
+    method: str,
+) -> xr.Dataset:
+    """Align, correct and label. `correction` has the values that the draws scatter about."""
+    blocks = tied_blocks(modes._sigma, found.sigma.std(axis=0), n, any(modes.regularize))
+    f, g = align(found, modes, blocks, k)
+    sigma, information, note = found.sigma, found.information, ""
+    if correction is not None and modes.joint is not None:
+        sigma_centre, information_centre, dilution = correction
+        sigma = _recentred(sigma, sigma_centre, modes._sigma, dilution**0.5).clip(0, 1)
+        estimate = modes.joint._table.mutual_information()
+        information = _recentred(information, information_centre, estimate, dilution**1.5).clip(0)
+        note = ", bias-corrected"
+
+    is_tied = np.array(
+        [block.stop - block.start > 1 for block in blocks for _ in range(block.start, block.stop)]
+    )[:k]
+    is_weak = modes._sigma[:k] < 2 * floor
+    _warn(is_tied, is_weak, floor)
+    lead, mode, (x, y) = (
+        [numbered("chain", 1), numbered("draw", len(f))],
+        mode_axis(k),
+        modes._alphabets,
+    )
+    meaning = "covariance" if any(modes.regularize) else "correlation"
+    described = {
+        "sigma": (sigma[:, :k], [mode], f"modal {meaning}{note}", "1"),
+        "f": (f, [x, mode], f"standard coordinate of {x.name}", "1"),
+        "g": (g, [y, mode], f"standard coordinate of {y.name}", "1"),
+        "information": (information, [], f"mutual information{note}", "nat"),
+    }
+    variables = {
+        name: ([a.name for a in lead + axes], values[None], {"long_name": title, "units": units})
+        for name, (values, axes, title, units) in described.items()
+    }
+    attrs = {
+        "method": method + note,
+        "noise_floor": floor,
+        "estimate": modes._sigma[:k].tolist(),
+        "tied": is_tied.astype(int).tolist(),
+        "reliable": (~is_tied & ~is_weak).astype(int).tolist(),
+        "regularize": list(modes.regularize),
+    }
+    return xr.Dataset(variables, coordinates([*lead, x, y, mode]), attrs)
+
+
+def _recentred(draws: np.ndarray, centre: Any, estimate: Any, stretch: float) -> np.ndarray:
+    """Take the draws' own excess over their centre for the bias of the estimate."""
+    mean = draws.mean(axis=0)
+    return estimate - (mean - centre) + stretch * (draws - mean)
+
+
+def _warn(is_tied: np.ndarray, is_weak: np.ndarray, floor: float) -> None:
+    findings = []
+    if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
+        findings.append(
+            f"mode {listing(tied)}, tied with another within the noise: only the span of tied "
+            "features means anything, and their σ repel each other"
+        )
+    if is_weak.any():
+        findings.append(
+            f"mode {np.argmax(is_weak) + 1} and later, under twice the noise floor of {floor:.3g}: "
+            "such intervals leave out zero even for pure noise, so ask mp.rank_test"
+        )
+    if findings:
+        warn(f"Intervals are not reliable for {'; nor for '.join(findings)}.", ApproximationWarning)

@@ -1,0 +1,126 @@
+"""How many modes are real."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair, as_probability
+from ..core.messages import ApproximationWarning, warn
+from ..core.progress import Progress
+from ..data.alphabet import labelled, mode_axis
+from ..data.cdm import Cdm
+from ..data.sample import SampleSize
+from ..local.results import as_joint, dataset, scalar
+from ..modes.decompose import settle_n_modes
+from .batched import batch_sizes, count_modes_above, multinomial
+from .independence import floor_of, is_sparse
+from .units import sample_size_of
+
+# |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
+_MOST_WORK = 5e9
+_FEWEST_MODES, _MOST_MODES = 3, 32
+# Once this many simulated σ pass the observed one, its p-value is known to about a quarter.
+_ENOUGH = 16
+
+
+def rank_test(
+    joint: Any,
+    *,
+    n_modes: int | None = None,
+    level: float = 0.05,
+    draws: int = 199,
+    regularize: NumberOrPair | None = None,
+    n: SampleSize = None,
+    seed: Seed = 0,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Test the modes in turn, setting σ_{r+1} beside that of tables with only r modes.
+
+    Those tables are drawn from the joint cut to r modes, with its negative cells set to zero. This
+    holds its level on sparse tables and beyond the first mode, where χ² tests do not. The records
+    must be independent.
+
+    Parameters
+    ----------
+    joint : Joint, Modes or table
+        |X| × |Y| × the smaller may be at most 5 × 10⁹. Past that, use
+        `modalprob.uncertainty.cross_validate`.
+    n_modes : int, optional
+        How many modes to test. By default at least three, and on until one fails, up to 32.
+    level : float
+    draws : int
+        The most tables for each mode. The least p-value is 1 / (draws + 1).
+    regularize : float or (float, float), optional
+        For the σ that is tested. By default 1 on a sparse table, where rare symbols would otherwise
+        drown real modes, and 0 on others.
+    n : float or "effective", optional
+        The sample size, which a table of weights or probabilities needs.
+    seed : int or Generator
+    progress : bool, optional
+        Whether to show a progress bar once a run has taken two seconds.
+
+    Returns
+    -------
+    Dataset
+        ``n_significant``; over ``mode``, the ``sigma`` tested and its ``p_value``, which is never
+        below an earlier one; and the ``noise_floor``.
+
+    Examples
+    --------
+    >>> mp.rank_test(mp.datasets.caith()).n_significant.item()
+    2
+    """
+    joint = as_joint(joint, "The rank test")
+    size, rng = sample_size_of(joint, n), as_generator(seed)
+    if (as_integer("draws", draws) + 1) * as_probability("level", level) < 1:
+        raise ValueError(
+            f"At level {level:g}, no mode can pass with fewer than {1 / level - 1:.0f} draws."
+        )
+    settle_n_modes(joint, 1 if n_modes is None else as_integer("n_modes", n_modes))
+    table = joint._table.without_empty_symbols()
+    if table.shape[0] * table.shape[1] * min(table.shape) > _MOST_WORK:
+        raise ValueError(
+            f"A table of {table.shape[0]:,} × {table.shape[1]:,} symbols is too large for the rank "
+            "test. Prune rare symbols, or use mp.uncertainty.cross_validate."
+        )
+    joint._check_dense("The rank test")
+    amounts = as_pair(
+        "regularize", int(is_sparse(table, size)) if regularize is None else regularize
+    )
+    cdm = Cdm(table, amounts)
+    left, sigma, right = np.linalg.svd(cdm.to_dense(), full_matrices=False)
+    left, right = left * np.sqrt(cdm.metrics[0])[:, None], right * np.sqrt(cdm.metrics[1])
+
+    most, p_values = n_modes or min(table.most_modes, _MOST_MODES), [0.0]
+    with Progress("modalprob rank test", None, progress) as bar:
+        for r in range(most):
+            if n_modes is None and r >= _FEWEST_MODES and p_values[-1] > level:
+                break
+            null = np.maximum(np.outer(*cdm.marginals) + left[:, :r] * sigma[:r] @ right[:r], 0)
+            exceeds = np.zeros(0, bool)
+            for count in batch_sizes(draws, null.size, most=2 * _ENOUGH):
+                tables = multinomial(round(size), null, count, rng)
+                is_as_strong = count_modes_above(tables, sigma[r] * (1 - 1e-9), amounts) > r
+                exceeds = np.append(exceeds, is_as_strong | (sigma[r] < 1e-7))
+                bar.step()
+                if exceeds.sum() >= max(_ENOUGH, level * (draws + 1)):
+                    break
+            p_values.append(max(p_values[-1], _p_value(exceeds, draws, level)))
+
+    found = np.array(p_values[1:])
+    if n_modes is None and found[-1] <= level and most < table.most_modes:
+        warn(f"All {most} modes tested are real. Pass n_modes= to test more.", ApproximationWarning)
+    axes = [mode_axis(len(found))]
+    return dataset(
+        scalar(np.sum(found <= level), "n_significant", f"modes that are real at level {level:g}"),
+        labelled(found, axes, "p_value", "p-value of there being fewer modes"),
+        labelled(sigma[: len(found)], axes, "sigma", "regularised σ" if any(amounts) else "σ"),
+        scalar(floor_of(joint, size, amounts, rng), "noise_floor", "σ₁ of independent records"),
+    ).assign_attrs(regularize=list(amounts))
+
+
+def _p_value(exceeds: np.ndarray, draws: int, level: float) -> float:
+    """Return Besag and Clifford's p-value, which allows for having stopped early."""
+    enough, hits = max(_ENOUGH, int(np.ceil(level * (draws + 1)))), np.flatnonzero(exceeds)
+    return enough / (hits[enough - 1] + 1) if len(hits) >= enough else (len(hits) + 1) / (draws + 1)

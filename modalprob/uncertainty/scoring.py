@@ -1,0 +1,225 @@
+"""Score modes on data that they were not fitted to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import Seed, as_generator, as_integer, as_number
+from ..data.alphabet import Alphabet, labelled, mode_axis
+from ..data.cdm import ratio
+from ..data.counting import count
+from ..data.joint import Joint
+from ..data.records import Missing
+from ..local.moments import moments_of
+from ..local.results import as_joint, dataset, scalar
+from ..modes.decompose import fit_joint, plain_modes, settle_n_modes
+from ..modes.result import Modes
+from ..modes.transform import features_of
+from ..solvers.solve import Settings
+from .units import read_units
+
+
+class _Moments(NamedTuple):
+    ff: np.ndarray
+    gg: np.ndarray
+    fg: np.ndarray
+
+
+def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.Dataset:
+    """Score modes on other records. On sparse data this, and not σ, is their honest strength.
+
+    Parameters
+    ----------
+    modes : Modes
+        With any basis or regularisation.
+    x, y : Joint or table; or values for each record
+        A label that the fit did not have gets the feature 0.
+    weights : array-like, optional
+        For records.
+
+    Returns
+    -------
+    Dataset
+        Over ``mode``: the ``correlation`` of fᵢ and gᵢ, and the ``h_score`` of the modes up to i.
+        That is Cov(L) − ½Var(L) for L = Σ σ f g, with the variance taken as if x and y were
+        independent. It is ½Σσ² on the fitted data, and falls once modes are noise. Regularised
+        features are first scaled to fit their own data. ``unseen`` is the share of the records
+        with a new label.
+    """
+    test = _test_joint(modes, x, y, weights)
+    correlation, h_score = _scores(modes, test)
+    rows, columns, values = test._table.cells()
+    x_known, y_known = (
+        np.full(len(new), True) if side.curves else _has_place(side, new)
+        for side, new in zip(modes._sides, test._alphabets, strict=True)
+    )
+    unseen = values[~(x_known[rows] & y_known[columns])].sum() / test.total
+    axes = [mode_axis(modes.n_modes)]
+    return dataset(
+        labelled(correlation, axes, "correlation", "held-out correlation"),
+        labelled(h_score, axes, "h_score", "held-out H-score of the modes so far", "nat"),
+        scalar(unseen, "unseen", "share of the records with a new label"),
+    )
+
+
+def cross_validate(
+    x: Any,
+    y: Any = None,
+    *,
+    n_modes: int | None = None,
+    regularize: Any = (0, 0.3, 1, 3, 10),
+    n_folds: int = 5,
+    groups: Any = None,
+    weights: Any = None,
+    missing: Missing = "drop",
+    seed: Seed = 0,
+) -> xr.Dataset:
+    """Choose `n_modes` and `regularize` by the `held_out` H-score.
+
+    Parameters
+    ----------
+    x, y : Joint or table of counts; or labels for each record
+    n_modes : int, optional
+        The most modes to try; by default, as for `modalprob.decompose`.
+    regularize : float or list of float
+        The values to try.
+    n_folds : int
+    groups : labels, optional
+        Records that are not independent, such as one person's, and so stay in one fold.
+    weights, missing
+        For records; see `modalprob.count`.
+    seed : int or Generator
+
+    Returns
+    -------
+    Dataset
+        Over (``regularize``, ``mode``): the folds' mean ``correlation`` and ``h_score``, and the
+        standard error ``h_score_se``. The highest score is at ``best_regularize`` and
+        ``best_n_modes``, which is 0 if no score is positive.
+
+    Examples
+    --------
+    >>> scores = mp.uncertainty.cross_validate(mp.datasets.caith(), regularize=0)
+    >>> scores.correlation.values.round(1)
+    array([[0.4, 0.2, 0. ]])
+    """
+    if y is None and as_joint(x, "Cross-validation").weighted:
+        raise ValueError("Cross-validation needs records, or a table of whole counts.")
+    units = read_units(x, y, groups=groups, strata=None, weights=weights, n=None, missing=missing)
+    k = settle_n_modes(units.joint, None if n_modes is None else as_integer("n_modes", n_modes))
+    amounts = list(dict.fromkeys(as_number("regularize", value) for value in np.ravel(regularize)))
+    if not amounts:
+        raise ValueError("regularize is empty.")
+    n_folds, rng = as_integer("n_folds", n_folds, least=2), as_generator(seed)
+    scores = np.zeros((2, n_folds, len(amounts), k))
+    for fold, (fitted, tested) in enumerate(units.folds(n_folds, rng)):
+        if not (fitted.any() and tested.any()):
+            raise ValueError(f"There are too few records for {n_folds} folds.")
+        train, test = units.with_cells(fitted), units.with_cells(tested)
+        n_found = min(k, train._table.most_modes)  # a mode that a fold lacks adds nothing
+        for i, amount in enumerate(amounts if n_found else []):
+            modes = fit_joint(train, n_found, (amount, amount), Settings(tol=1e-3, seed=rng))
+            correlation, h_score = _scores(modes, test)
+            scores[0, fold, i, :n_found] = np.nan_to_num(correlation)
+            scores[1, fold, i] = np.pad(h_score, (0, k - n_found), "edge")
+
+    correlation, h_score = scores.mean(axis=1)
+    row, column = np.unravel_index(np.argmax(h_score), h_score.shape)
+    axes = Alphabet("regularize", pd.Index(amounts)), mode_axis(k)
+    error = scores[1].std(axis=0, ddof=1) / np.sqrt(n_folds)
+    return dataset(
+        labelled(correlation, axes, "correlation", "held-out correlation"),
+        labelled(h_score, axes, "h_score", "held-out H-score of the modes so far", "nat"),
+        labelled(error, axes, "h_score_se", "standard error of the H-score", "nat"),
+        scalar(amounts[row], "best_regularize", "regularize of the highest score"),
+        scalar((column + 1) * (h_score.max() > 0), "best_n_modes", "n_modes of the highest score"),
+    )
+
+
+def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
+    """Measure estimated features against a joint that is known (Section VI-B of the paper).
+
+    Parameters
+    ----------
+    modes : Modes
+    truth : Joint or table
+        The features are centred and whitened under its marginals.
+
+    Returns
+    -------
+    Dataset
+        ``loss`` is Σσᵢ² − ‖ΞᵀB̃‖², which is what the features of x miss. ``mismatch`` is
+        ‖diag(σ) − E[f gᵀ]‖. Both are 0 for the true modes.
+    """
+    joint = _test_joint(modes, truth, None, None)
+    k, moments = modes.n_modes, _moments(modes, joint)
+    sigma = np.zeros(k)
+    best = plain_modes(joint, k)._sigma
+    sigma[: len(best)] = best
+    captured = 2 * moments_of(_features(modes, joint)[0], joint._table).h_score
+    cross = _inverse_root(moments.ff) @ moments.fg @ _inverse_root(moments.gg)
+    return dataset(
+        scalar(max(sigma @ sigma - captured, 0), "loss", "inertia that the features miss"),
+        scalar(np.linalg.norm(np.diag(sigma) - cross), "mismatch", "distance of E[f gᵀ] from σ"),
+    )
+
+
+def _test_joint(modes: Modes, x: Any, y: Any, weights: Any) -> Joint:
+    if not isinstance(modes, Modes):
+        raise TypeError(f"modes must come from mp.decompose; got a {type(modes).__name__}.")
+    if y is not None:  # each value of a continuous variable is a label here
+        joint = count(x, y, weights=weights, x_basis="categorical", y_basis="categorical")
+    elif weights is not None:
+        raise TypeError("weights= can only be used with records: a table holds its own.")
+    else:
+        joint = as_joint(x, "Scoring")
+    joint = joint.transpose() if joint.dims == modes.dims[::-1] else joint
+    for side, new in zip(modes._sides, joint._alphabets, strict=True):
+        if side.curves is None and (side.alphabet.find(new.labels) < 0).all():
+            side.alphabet.require(new.labels)
+    return joint
+
+
+def _has_place(side: Any, new: Alphabet) -> np.ndarray:
+    at = side.alphabet.find(new.labels)
+    return (at >= 0) & ((side.marginal[at] > 0) | (side.formula is not None))
+
+
+def _features(modes: Modes, joint: Joint) -> list[np.ndarray]:
+    return [
+        np.nan_to_num(features_of(new.labels, side, "zero").values)
+        for side, new in zip(modes._sides, joint._alphabets, strict=True)
+    ]
+
+
+def _moments(modes: Modes, joint: Joint) -> _Moments:
+    marginals = [margin / joint.total for margin in joint._table.margins]
+    f, g = (a - p @ a for a, p in zip(_features(modes, joint), marginals, strict=True))
+    cross = f.T @ (joint._table.to_scipy() @ g) / joint.total
+    return _Moments(f.T * marginals[0] @ f, g.T * marginals[1] @ g, cross)
+
+
+def _scores(modes: Modes, test: Joint) -> tuple[np.ndarray, np.ndarray]:
+    ff, gg, fg = _moments(modes, test)
+    own = [
+        np.cov(side.features.T, aweights=side.marginal, ddof=0).reshape(ff.shape)
+        if side.regularize
+        else np.eye(len(ff))
+        for side in modes._sides
+    ]
+    h_score = np.empty(modes.n_modes)
+    for k in range(1, modes.n_modes + 1):
+        top = slice(k), slice(k)
+        core = np.linalg.solve(
+            own[1][top], np.linalg.solve(own[0][top], np.diag(modes._sigma[:k])).T
+        ).T
+        h_score[k - 1] = np.sum(core * fg[top]) - np.sum(ff[top] @ core * (core @ gg[top])) / 2
+    return ratio(np.diag(fg), np.sqrt(np.diag(ff) * np.diag(gg)), np.nan), h_score
+
+
+def _inverse_root(covariance: np.ndarray) -> np.ndarray:
+    """Whiten symmetrically, which turns the features least."""
+    variances, axes = np.linalg.eigh(covariance)
+    return ratio(axes, np.sqrt(variances * (variances > 1e-12))) @ axes.T

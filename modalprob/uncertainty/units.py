@@ -1,0 +1,132 @@
+"""The independent units behind a table, which the bootstrap and cross-validation share out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.messages import listing, plural
+from ..data.counting import count_records
+from ..data.joint import Joint
+from ..data.records import Missing, Records, read_records
+from ..data.sample import SampleSize
+from ..data.table import Table
+from ..local.results import as_joint
+from .batched import multinomial
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Kinds of unit, with `sizes` of each, sorted by stratum.
+
+    `weights` is sparse, over (kind, non-zero cell), and None if each kind is one record of a cell.
+    `n` is the effective number of records.
+    """
+
+    joint: Joint
+    n: float
+    sizes: np.ndarray
+    weights: Any = None
+    strata: tuple[slice, ...] = ()
+    is_grouped: bool = False
+
+    def resample(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the cells of bootstrap tables, over (draw, cell)."""
+        if self.weights is None:
+            return multinomial(round(self.n), self.sizes, size, rng)
+        # Rao and Wu: one unit fewer than a stratum has, scaled up, gives an unbiased variance.
+        times = np.empty((size, len(self.sizes)))
+        for stratum in self.strata:
+            n = int(self.sizes[stratum].sum())
+            times[:, stratum] = multinomial(n - 1, self.sizes[stratum], size, rng) * (n / (n - 1))
+        return (self.weights.T @ times.T).T
+
+    def folds(
+        self, n_folds: int, rng: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the cells to fit on, and those held out."""
+        left = sizes = np.rint(self.sizes).astype(np.int64)
+        if self.weights is None and not np.allclose(sizes, self.sizes, rtol=0, atol=1e-6):
+            raise ValueError("Cross-validation needs records, or a table of whole counts.")
+        if sizes.sum() < n_folds:
+            raise ValueError(f"{n_folds} folds need as many groups or records; got {sizes.sum()}.")
+        order = rng.permutation(len(sizes)) % n_folds
+        for fold in range(n_folds):
+            held = (
+                1 * (order == fold) if self.is_grouped else rng.binomial(left, 1 / (n_folds - fold))
+            )
+            left = left - held
+            fitted, tested = (
+                n * 1.0 if self.weights is None else n @ self.weights for n in (sizes - held, held)
+            )
+            yield fitted, tested
+
+    def with_cells(self, values: np.ndarray) -> Joint:
+        """Return the joint with other values in its cells."""
+        return Joint(
+            self.joint._alphabets, self.joint._table.with_values(values), self.joint._sample
+        )
+
+
+def read_units(
+    x: Any, y: Any, *, groups: Any, strata: Any, weights: Any, n: SampleSize, missing: Missing
+) -> Units:
+    """Read a table, whose records are the units; or records, perhaps in groups and strata."""
+    design = {role: v for role, v in (("strata", strata), ("groups", groups)) if v is not None}
+    if y is None:
+        if design or weights is not None:
+            raise TypeError("groups=, strata= and weights= can only be used with records.")
+        joint = as_joint(x, "Resampling")
+        size = sample_size_of(joint, n)
+        return Units(joint, size, joint._table.csr.values * (size / joint.total))
+    if n is not None:
+        raise TypeError("n= is for a table. Records are their own sample.")
+    records = read_records(
+        x, y, weights=weights, missing=missing, bases=(None, None), extras=design
+    )
+    joint = count_records(records, 0, "drop")
+    if not design and weights is None:
+        return Units(joint, joint.total, joint._table.csr.values)
+    return _of_records(joint, records)
+
+
+def sample_size_of(joint: Joint, n: SampleSize) -> float:
+    """Return the number of records that a table stands for."""
+    size = joint._sample.size(joint.total, n)
+    if size < 2:
+        raise ValueError(f"Inference needs two records or more; got {size:g}.")
+    return size
+
+
+def _of_records(joint: Joint, records: Records) -> Units:
+    from scipy import sparse
+
+    table: Table = joint._table
+    weights = np.ones(len(records.x)) if records.weights is None else records.weights
+    used = weights > 0
+    cells = pd.Index(np.ravel_multi_index(table.cells()[:2], table.shape))
+    cell = cells.get_indexer(np.ravel_multi_index((records.x[used], records.y[used]), table.shape))
+    frame = pd.DataFrame({"strata": 0, "cell": cell, "weight": weights[used]})
+    frame = frame.assign(**{role: codes[used] for role, (codes, _) in records.extras.items()})
+    is_grouped = "groups" in frame
+    # Records that are alike in everything need not be told apart.
+    kinds = frame.groupby(["strata", "groups"] if is_grouped else ["strata", "cell", "weight"])
+    kind, counts = kinds.ngroup().to_numpy(), kinds.size()
+    sizes = np.ones(len(counts)) if is_grouped else counts.to_numpy(float)
+    matrix = sparse.csr_array((weights[used] / sizes[kind], (kind, cell)), (len(sizes), len(cells)))
+
+    codes, starts = np.unique(counts.index.get_level_values("strata"), return_index=True)
+    if (is_lonely := np.add.reduceat(sizes, starts) < 2).any():
+        where = "The data has"
+        if "strata" in records.extras:
+            where = f"The strata {listing(records.extras['strata'].labels[codes[is_lonely]])} have"
+        unit = "group" if is_grouped else "record"
+        raise ValueError(f"{where} only {plural(1, unit)}, which shows no variance. It takes two.")
+    strata = tuple(map(slice, starts, [*starts[1:], None]))
+    return Units(
+        joint, joint._sample.size(joint.total, "effective"), sizes, matrix, strata, is_grouped
+    )
