@@ -79,7 +79,7 @@ def permute_all(
 
 @kernel
 def persistence(codes: np.ndarray, lag: int, out: np.ndarray) -> None:
-    """Say how much each series resembles itself `lag` places on, from 0 to 1.
+    """Say how much each series resembles itself `lag` places on, or after a gap, from 0 to 1.
 
     That is the larger of its codes' autocorrelation and, for labels in no order, Cohen's κ.
     """
@@ -87,13 +87,15 @@ def persistence(codes: np.ndarray, lag: int, out: np.ndarray) -> None:
         row = codes[i]
         shares = np.zeros(max(row.max(), 0) + 1)
         n_pairs, n_equal, steps = 0, 0, 0.0
+        last = np.full(lag, -1)
         for t in range(len(row)):
             if row[t] >= 0:
                 shares[row[t]] += 1
-                if t >= lag and row[t - lag] >= 0:
+                previous, last[t % lag] = last[t % lag], row[t]
+                if previous >= 0:
                     n_pairs += 1
-                    n_equal += row[t] == row[t - lag]
-                    steps += (row[t] - row[t - lag]) ** 2
+                    n_equal += row[t] == previous
+                    steps += (row[t] - previous) ** 2
         total, chance, mean, square = shares.sum(), 0.0, 0.0, 0.0
         for level in range(len(shares)):
             share = shares[level] / total

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ class Grid:
     """Where a variable's features lie. `template` is True at those that are not all NaN."""
 
     template: xr.DataArray
+    units: str | None = None
+    is_single: bool = False  # whether the samples were in float32
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
@@ -46,12 +48,14 @@ class Grid:
         """Mark the features at these flat positions as used, and no others."""
         mask = np.zeros(self.template.size, bool)
         mask[positions] = True
-        return Grid(self.template.copy(data=mask.reshape(self.template.shape)))
+        return replace(self, template=self.template.copy(data=mask.reshape(self.template.shape)))
 
     def suffixed(self, clashes: Any, suffix: str) -> Grid:
         """Rename the dimensions and coordinates that are among `clashes`."""
         names = {*self.dims, *self.template.coords}
-        return Grid(self.template.rename({n: f"{n}_{suffix}" for n in names if n in clashes}))
+        return replace(
+            self, template=self.template.rename({n: f"{n}_{suffix}" for n in names if n in clashes})
+        )
 
     def spread(self, values: np.ndarray, across: xr.DataArray | None = None) -> xr.DataArray:
         """Lay values over (used feature, …) out on the grid, then along the dims of `across`."""
@@ -79,7 +83,11 @@ class Grid:
         sizes = {str(dim): size for dim, size in self.template.sizes.items()}
         return xr.Dataset(
             variables,
-            attrs={"grid": json.dumps({"sizes": sizes, "coords": layout, "attrs": texts})},
+            attrs={
+                "grid": json.dumps(
+                    {"sizes": sizes, "coords": layout, "attrs": texts, "units": self.units}
+                )
+            },
         )
 
     @classmethod
@@ -99,7 +107,7 @@ class Grid:
                 )
         for name, attrs in layout["attrs"].items():
             template[name].attrs.update(attrs)
-        return cls(template)
+        return cls(template, layout["units"])
 
 
 class Field(NamedTuple):
@@ -119,6 +127,11 @@ class Field(NamedTuple):
                 f"{self.title} has {len(found):,} infinite values, the first at {sample} in "
                 f"feature {quote(self.grid.using(np.array([column])).labels[0])}. Make them NaN."
             )
+
+    def gappiest(self) -> tuple[int, str]:
+        """Return the most samples that one used feature lacks, and that feature's name."""
+        gaps = np.isnan(self.values).sum(axis=0)[self.grid.used]
+        return int(gaps.max()), f"{quote(self.grid.labels[np.argmax(gaps)])} of {self.title}"
 
     def without_empty_features(self) -> Field:
         """Mark the features that are NaN in every sample, such as land cells, as unused."""
@@ -160,7 +173,10 @@ def read_field(data: Any, title: str, dim: Dims) -> Field:
         raise ValueError(f"{title} is empty: it has {field.values.shape} samples and features.")
     if "mode" in field.grid.dims or "mode" in field.grid.template.coords:
         field = field._replace(grid=field.grid.suffixed({"mode"}, title[0]))
-    return field
+    dtypes = data.dtypes if isinstance(data, pd.DataFrame) else [getattr(data, "dtype", None)]
+    is_single = any(dtype in ("float32", "Float32") for dtype in map(str, dtypes))
+    units = getattr(data, "attrs", {}).get("units")
+    return field._replace(grid=Grid(field.grid.template, units and str(units), is_single))
 
 
 def read_on_grid(data: Any, grid: Grid, title: str) -> Field:

@@ -67,7 +67,7 @@ def cca(
         than the correlation of the features.
     x_weights, y_weights : DataArray, Series or array, optional
         The area of each feature, such as the cosine of its latitude. Each feature's ridge is
-        divided by it. Without ridge, weights change nothing.
+        divided by it, so they should be of order 1. Without ridge, weights change nothing.
     x_covariance, y_covariance : DataFrame or array, optional
         A marginal covariance known from other data, in place of the samples' own. For a grid, it
         is over the flattened features. σ can then pass 1.
@@ -150,8 +150,8 @@ def fit(
 def from_covariance(moments: Covariance, known: tuple[Any, Any]) -> Pair:
     """Whiten both variables, by a `known` covariance where there is one."""
     n = moments.n_samples
-    if n is not None:
-        check_missing(n, n + moments._n_missing, "drop")
+    if n == 1:
+        raise ValueError("It takes 2 complete samples; got 1.")
     split = len(moments._grids[0].used)
     halves = slice(split), slice(split, None)
     x, y = (
@@ -172,7 +172,7 @@ def _from_samples(fields: tuple[Field, Field], missing: Missing) -> Pair:
     origin, n_given = some_values(fields), len(fields[0].values)
     check_dense("The fit", (5, n_given, len(origin)), "Coarsen the grid")
     rows = complete_samples(fields, slice(None), origin)
-    check_missing(len(rows), n_given, missing)
+    check_missing(len(rows), fields, missing)
     mean = rows.mean(axis=0)
     rows -= mean
     split = len(fields[0].grid.used)
@@ -221,10 +221,12 @@ def _warn_if_degenerate(result: CCA) -> None:
         finding = f"{plural(min(p + q - room, p, q), 'correlation')} must be 1"
     elif (p >= room and not x_ridge) or (q >= room and not y_ridge):
         finding = "the one without ridge can match any feature of the other"
+    elif p + q > room and result._sigma[0] > 0.999:
+        finding = "and a ridge that is next to nothing beside the weighted variances, σ₁ is 1"
     else:
         return
     warn(
         f"With {plural(pair.n_samples, 'sample')} of {p:,} and {q:,} independent features, "
-        f"{finding}, whatever the data. Pass ridge= for both, or use fewer features.",
+        f"{finding}, whatever the data. Pass a sizeable ridge= for both, or use fewer features.",
         DegenerateModesWarning,
     )

@@ -15,7 +15,7 @@ from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 from ..core.arguments import as_integer, check_choice
 from ..core.blas import single_threaded_blas
 from ..core.display import Described, Description
-from ..core.messages import plural
+from ..core.messages import DataWarning, plural, warn
 from ..core.options import check_dense, n_threads
 from ..data.alphabet import Alphabet
 from ..data.encoding import as_column
@@ -219,19 +219,23 @@ def some_values(fields: tuple[Field, ...]) -> np.ndarray:
     return np.concatenate(values)
 
 
-def check_missing(n_kept: int, n_given: int, missing: str, least: int = 2) -> None:
-    """Refuse too few complete samples, or any incomplete one if so asked."""
+def check_missing(n_kept: int, fields: tuple[Field, ...], missing: str, least: int = 2) -> None:
+    """Refuse too few complete samples, or any incomplete one if so asked; warn if most are lost."""
     check_choice("missing", missing, ("drop", "raise"))
-    if n_kept < least or (n_kept < n_given and missing == "raise"):
-        raise ValueError(
-            f"{plural(n_kept, 'sample')} of {n_given:,} {'is' if n_kept == 1 else 'are'} complete. "
-            + (
-                "Pass missing='drop' to use those alone, or fill"
-                if n_kept >= least
-                else f"It takes {least}. Fill"
-            )
-            + " the gaps; only a feature that is NaN throughout is passed over."
-        )
+    n_given = len(fields[0].values)
+    is_refused = n_kept < least or (n_kept < n_given and missing == "raise")
+    if not is_refused and 2 * n_kept >= n_given:
+        return
+    if n_kept == n_given:
+        raise ValueError(f"It takes {least} samples; got {n_given}.")
+    n_gaps, name = max(field.gappiest() for field in fields)
+    finding = (
+        f"Only {n_kept:,} of {plural(n_given, 'sample')} lack nothing: the feature {name} is NaN "
+        f"in {n_gaps:,}. Fill its gaps, or make it NaN throughout, so that it is passed over."
+    )
+    if is_refused:
+        raise ValueError(finding)
+    warn(finding, DataWarning)
 
 
 def accumulate(fields: tuple[Field, Field], missing: str) -> Covariance:
@@ -256,7 +260,7 @@ def accumulate(fields: tuple[Field, Field], missing: str) -> Covariance:
     parts = split_evenly(n_given, worthwhile(min(n_threads(), n_given), n_given * width, width**2))
     with single_threaded_blas():
         scatter = reduce(Scatter.merged, run(of_part, parts))
-    check_missing(scatter.n, n_given, missing, least=1)
+    check_missing(scatter.n, fields, missing, least=1)
     grids = fields[0].grid, fields[1].grid
     return _of(grids, scatter._replace(mean=origin + scatter.mean), n_given - scatter.n)
 

@@ -77,16 +77,16 @@ def denoise(
     result = on_samples(field.grid, values, frame_of(field.rows), "y").rename("denoised")
     if isinstance(y, xr.DataArray) and set(y.dims) == set(result.dims):
         return result.transpose(*y.dims).assign_attrs(
-            {"long_name": "denoised signal", "units": "y"} | y.attrs
+            {"long_name": "denoised signal", "units": "1"} | y.attrs
         )
-    return result.assign_attrs(long_name="denoised signal", units="y")
+    return result.assign_attrs(long_name="denoised signal", units="1")
 
 
 def _components(field: Field) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, and the principal axes that have any variance, with those variances."""
     origin = some_values((field,))
     rows = complete_samples((field,), slice(None), origin)
-    check_missing(len(rows), len(field.values), "drop")
+    check_missing(len(rows), (field,), "drop")
     mean = rows.mean(axis=0)
     _, sizes, axes = np.linalg.svd(rows - mean, full_matrices=False)
     real = sizes > 1e-12 * sizes[0]

@@ -85,22 +85,22 @@ class CCA(Described):
     @property
     def f(self) -> xr.DataArray:
         """The weights F, over x's features and ``mode``."""
-        return self._on_grid(0, self._weights[0], "f", "canonical weight", "1/x")
+        return self._on_grid(0, self._weights[0], "f", "canonical weight", "1/({})")
 
     @property
     def g(self) -> xr.DataArray:
         """The weights G, over y's features and ``mode``."""
-        return self._on_grid(1, self._weights[1], "g", "canonical weight", "1/y")
+        return self._on_grid(1, self._weights[1], "g", "canonical weight", "1/({})")
 
     @property
     def x_patterns(self) -> xr.DataArray:
         """Λx F, the covariance of x with each feature. These, not the weights, are the maps."""
-        return self._on_grid(0, self._patterns(0), "x_patterns", "canonical pattern", "x")
+        return self._on_grid(0, self._patterns(0), "x_patterns", "canonical pattern", "{}")
 
     @property
     def y_patterns(self) -> xr.DataArray:
         """Λy G, the covariance of y with each feature."""
-        return self._on_grid(1, self._patterns(1), "y_patterns", "canonical pattern", "y")
+        return self._on_grid(1, self._patterns(1), "y_patterns", "canonical pattern", "{}")
 
     @property
     def n_modes(self) -> int:
@@ -212,7 +212,7 @@ class CCA(Described):
         values = outward @ (centred @ inward).T + wanted.mean[:, None]
         result = on_samples(wanted.grid, values, frame, "xy"[1 - axis])
         return result.rename("prediction").assign_attrs(
-            long_name="prediction", units="xy"[1 - axis]
+            long_name="prediction", units=self._units(1 - axis)
         )
 
     def reconstruct(self, *, n_modes: int | None = None) -> xr.DataArray:
@@ -234,7 +234,9 @@ class CCA(Described):
         right = y.spread(self._patterns(1), self.sigma).values.reshape(-1, self.n_modes)
         values = (self._patterns(0) * self._sigma)[:, :k] @ right[:, :k].T + 0 * right[:, 0]
         result = x.spread(values, y.template).rename("covariance")
-        return result.assign_attrs(long_name="cross-covariance", units="x y")
+        return result.assign_attrs(
+            long_name="cross-covariance", units=f"{self._units(0)} {self._units(1)}"
+        )
 
     def wilks_test(self) -> xr.Dataset:
         """Test, for each mode, that it and all later ones have σ = 0.
@@ -328,7 +330,10 @@ class CCA(Described):
     ) -> xr.DataArray:
         modes = self._by_mode(values[0], "", "")
         array = self._pair.spaces[axis].grid.spread(values, modes).rename(name)
-        return array.assign_attrs(long_name=long_name, units=units)
+        return array.assign_attrs(long_name=long_name, units=units.format(self._units(axis)))
+
+    def _units(self, axis: int) -> str:
+        return self._pair.spaces[axis].grid.units or "1"
 
     def _describe(self) -> Description:
         pair, table = self._pair, self.summary()

@@ -24,7 +24,9 @@ class Space:
     @classmethod
     def of_covariance(cls, grid: Grid, mean: np.ndarray, covariance: np.ndarray) -> Self:
         """Whiten a covariance."""
-        whitener = inverse_root(covariance, invariant=True)
+        whitener = inverse_root(
+            covariance, invariant=True, noise=_rounding(grid, mean, np.sqrt(np.diag(covariance)))
+        )
         return cls(grid, mean, covariance @ whitener, whitener)
 
     @classmethod
@@ -34,12 +36,10 @@ class Space:
         """Whiten samples by their SVD. Also returns their z, divided by √(n − 1)."""
         lengths = np.linalg.norm(centred, axis=0)
         axes, sizes, scores = np.linalg.svd(ratio(centred, lengths).T, full_matrices=False)
-        real = sizes**2 > COLLINEAR * sizes[0] ** 2
-        axes, sizes, spread = (
-            axes[:, real],
-            sizes[real],
-            lengths[:, None] / np.sqrt(len(centred) - 1),
-        )
+        spread = lengths[:, None] / np.sqrt(len(centred) - 1)
+        noise = ratio(_rounding(grid, mean, spread[:, 0]), spread[:, 0])
+        real = sizes**2 > np.maximum(COLLINEAR * sizes[0] ** 2, noise**2 @ axes**2)
+        axes, sizes = axes[:, real], sizes[real]
         return cls(grid, mean, axes * sizes * spread, ratio(axes / sizes, spread)), scores[real].T
 
     @property
@@ -54,3 +54,8 @@ class Space:
         roots = 1.0 if areas is None else np.sqrt(areas)[:, None]
         axes, sizes, _ = np.linalg.svd(roots * self.loadings, full_matrices=False)
         return roots * axes / np.sqrt(sizes**2 + ridge)
+
+
+def _rounding(grid: Grid, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Return the rounding error of float32 features, which may be anomalies of larger values."""
+    return grid.is_single * float(np.finfo(np.float32).eps) * (np.abs(mean) + 300 * spread)

@@ -69,12 +69,12 @@ class CommonInformation(Described):
     @property
     def x_loadings(self) -> xr.DataArray:
         """Cov(x, W) = Λx F Σ^½, over x's features and ``mode``."""
-        return self._fit._on_grid(0, self._loadings(0), "x_loadings", "covariance with W", "x")
+        return self._fit._on_grid(0, self._loadings(0), "x_loadings", "covariance with W", "{}")
 
     @property
     def y_loadings(self) -> xr.DataArray:
         """Cov(y, W) = Λy G Σ^½, over y's features and ``mode``."""
-        return self._fit._on_grid(1, self._loadings(1), "y_loadings", "covariance with W", "y")
+        return self._fit._on_grid(1, self._loadings(1), "y_loadings", "covariance with W", "{}")
 
     def posterior(self, *, x: Any = None, y: Any = None) -> xr.Dataset:
         """Infer each sample's W, exactly. From both variables, its mean is Σ^½(I + Σ)⁻¹(S + T).

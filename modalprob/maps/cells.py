@@ -8,17 +8,19 @@ import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
+from ..core.messages import DataWarning, warn
 from ..data.continuous import default_bins
 from ..data.records import MOST_FLOAT_LEVELS
 
-# In place of a number of bins. The first lets a few whole numbers be codes, and the second not.
-AUTOMATIC = -1
-AUTOMATIC_BINS = -2
+# In place of a number of bins: labels, as asked or by default; and as many bins as suit the cell,
+# as asked or by default, when a few whole numbers are codes.
+LABELS, LABELS_BY_DEFAULT, AUTOMATIC_BINS, AUTOMATIC = 0, -1, -2, -3
 
 _BATCH = 2**16
 _NO_WEIGHTS = np.empty((0, 0))
 _FEWEST_BLOCKS = 6
 _FLOOR = 0.95
+_RECORDS_PER_LABEL = 10
 
 
 @dataclass(frozen=True)
@@ -77,13 +79,21 @@ def measure(
     out = Cells(np.full((n_cells, job.n_modes), np.nan), *np.full((5, n_cells), np.nan))
     step = max(_BATCH // length, 1)
 
-    def work(part: Part) -> None:
+    def work(part: Part) -> set[str]:
         worker = _Worker(series, bins, job, step, length // core[0], out)
         for start in range(part.start, part.stop, step):
             worker.process(slice(start, min(start + step, part.stop)))
+        return worker.crowded
 
     n_trials = 1 if job.orders is None else len(job.orders)
-    run(work, split_evenly(n_cells, worthwhile(job.threads, n_cells * length * n_trials)))
+    parts = split_evenly(n_cells, worthwhile(job.threads, n_cells * length * n_trials))
+    for title in sorted(set.union(*run(work, parts))):
+        warn(
+            f"{title!r} is not floating-point, so each value is taken for a label, and there are "
+            f"under {_RECORDS_PER_LABEL} samples for each, which inflates σ. If it is a quantity "
+            "or a date, give it the basis 'bins'; if not, 'categorical'.",
+            DataWarning,
+        )
     return Cells(*(array.reshape(shape + array.shape[1:]) for array in out))
 
 
@@ -109,6 +119,7 @@ class _Worker:
         self._buffers = [np.empty((step, s.values.shape[1])) for s in series]
         # A lone y, such as a climate index, is binned once for all the cells that lack nothing.
         self._is_y_shared = len(series) == 2 and len(series[1].values) == 1 and np.ptp(bins[1]) == 0
+        self.crowded: set[str] = set()
         self._shared: tuple[np.ndarray, np.ndarray] | None = None
 
     def process(self, cells: slice) -> None:
@@ -139,7 +150,7 @@ class _Worker:
         if job.orders is None:
             return
 
-        blocks = self._blocks(x_codes, y_codes, y_rows)
+        blocks = self._blocks(x_codes, y_codes, y_rows, counts)
         null = np.empty((size, len(job.orders)))
         tables.permute_all(*inputs, blocks * self._stride, job.orders, null)
         n_as_large = np.sum(null >= out.sigma[cells, :1] - 1e-9, axis=1)
@@ -158,7 +169,7 @@ class _Worker:
         else:
             ordered = np.sort(values, axis=1)
         asked = self._bins[side][cells]
-        n_bins = np.where(asked < 0, default_bins(counts), asked)
+        n_bins = np.where(asked <= AUTOMATIC_BINS, default_bins(counts), np.maximum(asked, 0))
         most_codes = np.where(asked == AUTOMATIC, MOST_FLOAT_LEVELS, 1)
         codes, n_levels = np.empty(values.shape, np.int32), np.empty(len(values), np.int64)
         series.quantise(values, ordered, weights, counts, n_bins, most_codes, codes, n_levels)
@@ -167,6 +178,9 @@ class _Worker:
                 f"{self._job.titles[side]!r} has more than {series.MOST_LEVELS} different labels "
                 "in one series. If it is a quantity, make it float, or give it the basis 'bins'."
             )
+        is_crowded = (n_levels > MOST_FLOAT_LEVELS) & (counts < _RECORDS_PER_LABEL * n_levels)
+        if (is_crowded & (asked == LABELS_BY_DEFAULT)).any():
+            self.crowded.add(self._job.titles[side])
         return codes, n_levels
 
     def _quantise_y(
@@ -181,7 +195,9 @@ class _Worker:
                 return *self._shared, np.zeros(len(y), np.int64)
         return *self._quantise(1, y, weights, counts, cells), np.arange(len(y))
 
-    def _blocks(self, x: np.ndarray, y: np.ndarray, y_rows: np.ndarray) -> np.ndarray:
+    def _blocks(
+        self, x: np.ndarray, y: np.ndarray, y_rows: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
         """Choose blocks long enough that little of the shared persistence crosses their ends."""
         from modalprob_kernels.tables import persistence
 
@@ -192,7 +208,8 @@ class _Worker:
         persistence(y, self._stride, y_memory)
         rho, n_steps = np.minimum(x_memory * y_memory[y_rows], 0.999), x.shape[1] // self._stride
         # Thrice the block that would best estimate the variance of a mean of an AR(1) series.
-        length = 3 * np.cbrt((2 * rho / (1 - rho**2)) ** 2 * n_steps)
+        filled = np.maximum(counts, 1) / x.shape[1]
+        length = 3 * np.cbrt((2 * rho / (1 - rho**2)) ** 2 * n_steps * filled) / filled
         return np.clip(length, 1, max(n_steps // _FEWEST_BLOCKS, 1)).astype(np.int64)
 
 

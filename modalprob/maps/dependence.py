@@ -104,9 +104,9 @@ def dependence(
     permutations : int
         How many times to shuffle y against x. The least p-value is 1 / (permutations + 1).
     block : int, optional
-        The length of the runs that are shuffled whole, along the first of `dim`. Other reduced
-        dimensions move together. By default each cell's autocorrelation decides, up to a sixth of
-        the series. For a cycle, such as the hour of the day, avoid multiples of its period.
+        The length of the runs that are shuffled whole, along the first of `dim` that both
+        have. Other dimensions move together. By default each cell's autocorrelation decides, up
+        to a sixth of the series. For a cycle, such as the hour, avoid multiples of its period.
     seed : int or Generator
 
     Returns

@@ -1,6 +1,5 @@
 """Read the variables of a dependence map as floats, with the rule by which each is binned."""
 
-import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -8,19 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.messages import DataWarning, listing, warn
+from ..core.messages import listing
 from ..data.bases import Bins, as_basis
 from ..data.encoding import as_column, encode
 from ..data.features import Dims
 from ..data.labels import check_unique
 from ..data.layout import NUMBERS, as_floats, check_alignment, name_of
-from ..data.records import MOST_FLOAT_LEVELS
-from .cells import AUTOMATIC, AUTOMATIC_BINS
+from .cells import AUTOMATIC, AUTOMATIC_BINS, LABELS, LABELS_BY_DEFAULT
 
 PAIR_DIMS = "variable", "variable_2"
-_CATEGORICAL, _MOST_BINS = 0, 256
-# Integers with fewer records than this for each level are probably quantities.
-_RECORDS_PER_LEVEL = 10
+_MOST_BINS = 256
+_REALS = ("floating", "mixed-integer-float", "decimal")
+_RESULTS = ("mode", "sigma", "information", "n", "p_value", "noise_floor", "block", PAIR_DIMS[1])
 
 
 class Variable(NamedTuple):
@@ -100,8 +98,8 @@ def read_all(data: Any, weights: Any, dim: Dims, basis: Any) -> Inputs:
 
 def _as_array(data: Any, role: str, like: xr.DataArray | None, dim: Dims) -> xr.DataArray:
     """Give a lone series the dimension that it must run along."""
-    if isinstance(data, xr.DataArray):
-        return data
+    if isinstance(data, xr.DataArray):  # such as the mode that scores were selected at
+        return data.drop_vars([n for n, c in data.coords.items() if n in _RESULTS and not c.ndim])
     values, shape = as_column(data, role)
     name = dim if dim is not None or like is None or like.ndim != 1 else like.dims[0]
     if len(shape) != 1 or not isinstance(name, str):
@@ -117,7 +115,7 @@ def _as_array(data: Any, role: str, like: xr.DataArray | None, dim: Dims) -> xr.
 
 def _dims(dim: Dims, arrays: dict[str, xr.DataArray]) -> list[Hashable]:
     first, *others = arrays.values()
-    if dim is None:
+    if dim is None or dim is Ellipsis:
         dims = [name for name in first.dims if all(name in other.dims for other in others)]
     else:
         dims = list(dict.fromkeys(dim)) if isinstance(dim, list | tuple) else [dim]
@@ -130,9 +128,10 @@ def _dims(dim: Dims, arrays: dict[str, xr.DataArray]) -> list[Hashable]:
             )
         if any(array.sizes.get(name) == 0 for name in dims):
             raise ValueError(f"{role} is empty along {listing(dims)}.")
-        if clash := {"mode", *PAIR_DIMS} & {*array.dims, *array.coords} - {*dims, PAIR_DIMS[0]}:
+        if clash := set(_RESULTS) & {*array.dims, *array.coords} - set(dims):
             raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")
-    return dims
+    # Permutations run along the first, which must be one that both variables vary along.
+    return sorted(dims, key=lambda name: any(name not in a.dims for a in arrays.values()))
 
 
 def _variable(
@@ -155,10 +154,10 @@ def _variable(
 
     is_real = isinstance(array.dtype, np.dtype) and array.dtype.kind == "f"
     if basis == "categorical" or (basis is None and not is_real):
-        codes = _as_codes(array, title)
-        if basis is None and array.chunks is None and array.dtype.kind in "iu":
-            _warn_of_quantities(codes, title, side, dims)
-        return Variable(codes, xr.DataArray(_CATEGORICAL), title)
+        rule = LABELS_BY_DEFAULT if basis is None else LABELS
+        return Variable(_as_codes(array, title), xr.DataArray(rule), title)
+    if array.dtype.kind in "mM":
+        array = array.astype(np.int64).where(array.notnull())
     if (
         array.dtype.kind not in "iufb"
         and pd.api.types.infer_dtype(array.values.ravel()) not in NUMBERS
@@ -167,9 +166,6 @@ def _variable(
     bins = AUTOMATIC if basis is None else basis.n_bins or AUTOMATIC_BINS
     is_native = array.dtype in (np.dtype("f4"), np.dtype("f8"))
     return Variable(array if is_native else array.astype(float), xr.DataArray(bins), title)
-
-
-_REALS = ("floating", "mixed-integer-float", "decimal")
 
 
 def _as_codes(array: xr.DataArray, title: str) -> xr.DataArray:
@@ -183,18 +179,6 @@ def _as_codes(array: xr.DataArray, title: str) -> xr.DataArray:
     return xr.apply_ufunc(codes_of, array, dask="parallelized", output_dtypes=[float])
 
 
-def _warn_of_quantities(codes: xr.DataArray, title: str, side: str, dims: list[Hashable]) -> None:
-    length = math.prod([codes.sizes.get(name, 1) for name in dims])
-    n_levels = min(int(codes.max()) + 1, length)
-    if MOST_FLOAT_LEVELS < n_levels <= _MOST_BINS and length < _RECORDS_PER_LEVEL * n_levels:
-        warn(
-            f"{title!r} holds integers, so each of up to {n_levels} values is taken for a label, "
-            f"which inflates σ on {length:,} records. If it is a quantity, pass "
-            f"{side}_basis='bins'; if not, {side}_basis='categorical'.",
-            DataWarning,
-        )
-
-
 def _spread(x: Variable, y: Variable, weights: xr.DataArray | None, dims: list[Hashable]) -> Inputs:
     """Give every input all the dimensions to reduce."""
     sizes = {name: (dict(x.values.sizes) | dict(y.values.sizes))[name] for name in dims}
@@ -205,7 +189,12 @@ def _spread(x: Variable, y: Variable, weights: xr.DataArray | None, dims: list[H
 
     if weights is not None and weights.dtype.kind not in "iufb":
         raise TypeError(f"weights must be numbers; their type is {weights.dtype}.")
-    given = [] if weights is None else [whole(weights.astype(float))]
+    # In float32, the cosine of 90° is just below zero.
+    given = (
+        []
+        if weights is None
+        else [whole(weights.astype(float).where(~((weights < 0) & (weights > -1e-7)), 0))]
+    )
     return Inputs(
         x._replace(values=whole(x.values)), y._replace(values=whole(y.values)), given, dims
     )

@@ -13,8 +13,8 @@ _FEW_SYMBOLS = 10
 _SMALL_SHARE = 0.01
 # ... has so many records that its profile is sure.
 _SURE_COUNT = 500
-# It sits on many rare symbols if half of it falls on over 50 symbols with under 5 records each.
-_MANY_SYMBOLS = 50
+# It sits on many rare symbols if half of it falls on over 20 symbols with under 5 records each.
+_MANY_SYMBOLS = 20
 _SCANT_COUNT = 5
 
 _REMEDY = (

@@ -206,7 +206,7 @@ class ModesPlot:
             ends, marks = side.curves.knots, grid % side.curves.knots[-1]
         points = xr.DataArray(np.linspace(ends.min(), ends.max(), 600), dims=name)
         features = features_of(points.assign_coords({name: points}), side, "nan")[:, chosen]
-        return curves(features, marks[np.isfinite(marks)], ax)
+        return curves(features, marks[np.isfinite(marks)], ax, clip=side.curves is not None)
 
     def _choose(self, modes: int | Sequence[int] | None, default: int) -> list[int]:
         n_modes = self._modes.n_modes

@@ -141,6 +141,12 @@ def fit_records(
     sample = replace(Sample.of_records(n, records.weights), n_missing=records.n_missing)
     whole = Whole(total, (np.empty(0), np.empty(0)), sample)
     modes = _solve((spaces[0], spaces[1]), cross, n_modes, settings, None, whole)
+    if spaces[0].rank + spaces[1].rank >= np.count_nonzero(weights):
+        warn(
+            f"With {plural(np.count_nonzero(weights), 'record')} for {spaces[0].rank} and "
+            f"{spaces[1].rank} features, σ₁ is 1 whatever the data. Use fewer knots, or 'linear'.",
+            DegenerateModesWarning,
+        )
     _warn_of_outliers(modes, values, weights / total)
     return modes
 

@@ -43,18 +43,18 @@ def profiles(
     return ax
 
 
-def curves(features: xr.DataArray, marks: np.ndarray, ax: Axes | None) -> Axes:
+def curves(features: xr.DataArray, marks: np.ndarray, ax: Axes | None, *, clip: bool) -> Axes:
     """Draw each mode's feature as a curve, over `marks` that show where the data lie."""
     ax = axes(ax)
     dim = str(features.dims[0])
     lines = ax.plot(features[dim].values, features.values)
     ax.plot(marks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
-    # Thin tails can swing far, and would flatten the part where the data are.
-    inner = marks[len(marks) // 100 : len(marks) - len(marks) // 100] if len(marks) > 1 else marks
-    bulk = features.values[(features[dim] >= inner.min()) & (features[dim] <= inner.max())]
-    reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
-    ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
+    if clip:  # thin tails can swing far, and would flatten the part where the data are
+        low, high = np.quantile(marks, [0.01, 0.99])
+        bulk = features.values[(features[dim] >= low) & (features[dim] <= high)]
+        reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
+        ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
     ax.set_xlabel(dim, **PLAIN)
     ax.set_ylabel("feature")
     legend(ax, lines, [f"mode {mode}" for mode in features["mode"].values])

@@ -38,7 +38,7 @@ def axes(ax: Axes | None, **figure: Any) -> Axes:
 def short(label: Any, longest: int = _LONGEST) -> str:
     """Write a label on one short line."""
     text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    text = " ".join(text.split())
+    text = f"{label:.6g}" if isinstance(label, float) else " ".join(text.split())
     half = longest // 2  # long labels that are alike tend to differ at one end or the other
     return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
 

@@ -37,11 +37,14 @@ def whitening_of(rows: np.ndarray, mass: np.ndarray, *, invariant: bool = False)
     return Whitening(origin + shift, covariance, inverse_root(covariance, invariant=invariant))
 
 
-def inverse_root(covariance: np.ndarray, *, invariant: bool = False) -> np.ndarray:
+def inverse_root(
+    covariance: np.ndarray, *, invariant: bool = False, noise: np.ndarray | None = None
+) -> np.ndarray:
     """Return W of full column rank, with WᵀΛW = I and WWᵀ the pseudo-inverse of Λ.
 
     The rank is judged on the correlations, so that it does not depend on the units. Nor does W
-    if `invariant`: it then comes from the pseudo-inverse of the correlations.
+    if `invariant`: it then comes from the pseudo-inverse of the correlations. A direction that
+    varies no more than the features' rounding `noise` is left out too.
     """
     spread = np.sqrt(np.diag(covariance))
     varies = np.flatnonzero(spread)
@@ -49,6 +52,8 @@ def inverse_root(covariance: np.ndarray, *, invariant: bool = False) -> np.ndarr
     variances, axes = np.linalg.eigh(covariance[np.ix_(varies, varies)] / np.outer(spread, spread))
     axes = axes / spread[:, None]
     real = variances > COLLINEAR * variances.max(initial=0)
+    if noise is not None:
+        real &= variances > noise[varies] ** 2 @ axes**2
     root = axes[:, real] / np.sqrt(variances[real])
     if not invariant:
         null, _ = np.linalg.qr(axes[:, ~real])

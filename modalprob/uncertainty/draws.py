@@ -77,7 +77,7 @@ def posterior(
     --------
     >>> draws = mp.posterior(mp.datasets.caith(), n_modes=2)
     >>> mp.uncertainty.intervals(draws).sigma.sel(mode=1).values.round(2)
-    array([0.43, 0.46])
+    array([0.43, 0.47])
     """
     if isinstance(joint, Modes):
         joint._require_plain("The posterior")

@@ -104,6 +104,7 @@ def test_units_order_offsets_and_redundant_columns_change_nothing(n):
 
 
 @pytest.mark.usefixtures("engine")
+@pytest.mark.filterwarnings("ignore:Only 600 of")
 def test_chunks_batches_and_matrices_give_the_same(monkeypatch):
     x, y = gaussian_samples(2000, 4, 3)
     x, y = pd.DataFrame(x, columns=list("abcd")), pd.DataFrame(y, columns=list("uvw"))
@@ -258,7 +259,9 @@ def test_bad_input(fields):
         "equal lengths": lambda: mp.cca(a, b[1:]),
         "x has no dimension 'day'": lambda: mp.cca(x, y, dim="day"),
         "Say along which": lambda: mp.cca(x, y),
-        "29 samples of 30 are complete": lambda: mp.cca(x, gappy, dim="time", missing="raise"),
+        r"29 of 30 samples.*\(60, 2\) of y is NaN in 1": lambda: mp.cca(
+            x, gappy, dim="time", missing="raise"
+        ),
         "at most 2, since": lambda: mp.cca(a, b, n_modes=3),
         "Every feature of y is constant": lambda: mp.cca(a, 0 * b),
         "x lacks 10.0 along 'lat'": lambda: fit.transform(x=x[:, 1:]),
@@ -269,3 +272,26 @@ def test_bad_input(fields):
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("n", [12, 500])
+@pytest.mark.filterwarnings("ignore:With 12 samples")
+def test_collinear_float32_features_are_handled_by_rank(n):
+    x, y = gaussian_samples(n, 5, 8)
+    x = (x + 280).astype("f4")
+    for collinear in (
+        x - x.mean(axis=1, keepdims=True),
+        pd.DataFrame(x[:, :4]).assign(e=x[:, 0] + x[:, 1]),
+    ):
+        assert mp.cca(collinear, y).n_modes == 4
+    assert mp.cca(x, y).n_modes == 5
+
+
+def test_units_a_negligible_ridge_and_a_gappy_cell(fields):
+    x, y = fields[0].assign_attrs(units="K"), fields[1]
+    assert mp.cca(x, y, dim="time", ridge=1).x_patterns.units == "K"
+    with pytest.warns(mp.DegenerateModesWarning, match="next to nothing"):
+        mp.cca(x, y, dim="time", ridge=5, x_weights=3e11, y_weights=3e11)
+    y[:20, 1, 2] = np.nan
+    with pytest.warns(mp.DataWarning, match=r"\(60, 2\) of y is NaN in 20"):
+        mp.cca(x, y, dim="time", ridge=1)

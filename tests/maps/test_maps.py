@@ -188,5 +188,37 @@ def test_bad_input(pair):
     ]:
         with pytest.raises(ValueError, match=message):
             mp.dependence(x.rename(None) if x is spoilt else x, y, **options)
-    with pytest.warns(mp.DataWarning, match="'Temp' holds integers"):
+    with pytest.warns(mp.DataWarning, match="'Temp' is not floating-point"):
         mp.maximal_correlation(*mp.datasets.airquality()[["Temp", "Wind"]].values())
+
+
+def test_regular_gaps_do_not_hide_autocorrelation():
+    rng = np.random.default_rng(0)
+    x, y = (red_noise(rng, (400, 600), 0.9) for _ in range(2))
+    result = mp.dependence(x.where(x.time % 2 == 0), y, "time", permutations=99)
+    assert (result.p_value <= 0.05).mean() < 0.09
+
+
+def test_permutations_run_along_a_dim_that_both_have(pair):
+    results = [
+        mp.dependence(*pair, dim, permutations=19) for dim in (["lat", "time"], ["time", "lat"])
+    ]
+    xr.testing.assert_identical(*results)
+
+
+def test_dates_and_lazy_integers_are_labels_only_with_a_warning(pair):
+    field, index = pair
+    for y in (index.time, index.time.dt.dayofyear.chunk()):
+        with pytest.warns(mp.DataWarning, match="give it the basis 'bins'"):
+            mp.maximal_correlation(field, y, "time").compute()
+        expected = mp.maximal_correlation(field, np.arange(200.0), "time")
+        assert_close(mp.maximal_correlation(field, y, "time", y_basis="bins"), expected)
+
+
+def test_scores_and_the_poles_are_ordinary_input(pair):
+    field, index = pair
+    weights = xr.DataArray(np.cos(np.deg2rad(np.float32([0, 0, 90]))), dims="lat")
+    result = mp.maximal_correlation(
+        field, index.assign_coords(mode=1, n=3), ["time", "lat"], weights=weights
+    )
+    assert_close(result, mp.maximal_correlation(field[:, :2], index, ["time", "lat"]))

@@ -250,3 +250,8 @@ def test_bad_input(caith):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_too_few_records_for_the_splines_get_a_warning():
+    with pytest.warns(mp.DegenerateModesWarning, match="whatever the data"):
+        mp.decompose(*gaussian_pairs(8))

@@ -70,7 +70,8 @@ class TestQuasiCdm:
         assert_close(px.values @ modes.f.values, 0)
         assert_close(modes.f.values.T @ p @ modes.g.values, np.diag(sigma[:3]))
         assert_close(modes.total_inertia, sigma @ sigma)
-        assert_close(modes.squared_correlations("hair").sum("mode"), 1)
+        inertias = np.sum((x.T @ (p / np.sqrt(np.outer(px, py))) @ y @ y.T) ** 2, axis=0)
+        assert_close(modes.summary("hair").inertia_share, inertias / inertias.sum())
 
     def test_the_tables_own_marginals_change_nothing(self, caith, modes):
         assert_close(mp.decompose(caith, py=modes.py).f, modes.f)

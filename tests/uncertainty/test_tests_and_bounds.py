@@ -53,9 +53,10 @@ class TestRank:
         assert found.min() == len(sigma)
         assert np.sum(found > len(sigma)) <= 3
 
-    def test_on_a_full_table_the_last_mode_has_its_chi_square(self, caith):
-        result = mp.rank_test(caith, draws=3999, level=0.3)
-        assert_close(result.sigma, plain_sigma(caith))
+    def test_under_weak_dependence_the_last_mode_has_its_chi_square(self, caith):
+        weak = mp.local.scale_dependence(caith, 0.05)
+        result = mp.rank_test(weak, n=400 * 5387, draws=3999, level=0.3)
+        assert_close(result.sigma, 0.05 * plain_sigma(caith))
         assert_close(
             result.p_value, [1 / 4000, 1 / 4000, special.chdtrc(2, 5387 * 0.0293169**2)], 0.015
         )
