@@ -21,7 +21,7 @@ from ..data.features import frame_of
 from ..data.fields import Grid, read_on_grid
 from ..local.results import dataset
 from ..modes.transform import check_mode_is_free
-from ..solvers.solve import Report, history_array
+from ..solvers.solve import Report, Solved
 from .moments import describe
 from .spaces import Space
 from .wilks import wilks_tests
@@ -48,7 +48,7 @@ class Pair:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CCA(Described):
+class CCA(Solved, Described):
     """The linear modes of two vector variables, from `modalprob.cca`.
 
     The features S = Fᵀ(x − mean) and T = Gᵀ(y − mean) are white, and Cov(Sᵢ, Tⱼ) = σᵢ δᵢⱼ, with
@@ -116,31 +116,6 @@ class CCA(Described):
     def ridge(self) -> tuple[float, float]:
         """The ridge of x and of y."""
         return self._ridge
-
-    @property
-    def solver(self) -> str:
-        """The solver that ran."""
-        return self._report.solver
-
-    @property
-    def residual(self) -> float:
-        """The largest root-mean-square of E[Sᵢ | y] − σᵢ Tᵢ."""
-        return self._report.residual
-
-    @property
-    def converged(self) -> bool:
-        """Whether the solver reached its tolerance."""
-        return self._report.converged
-
-    @property
-    def n_iter(self) -> int:
-        """The number of power steps taken."""
-        return self._report.n_iter
-
-    @property
-    def history(self) -> xr.DataArray | None:
-        """E[SᵀT] after each ``sweep`` of the ACE solver; None for the other solvers."""
-        return history_array(self._report)
 
     @property
     def plot(self) -> CCAPlot:

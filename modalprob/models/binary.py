@@ -21,7 +21,7 @@ from . import hidden
 from .builder import Builder, Tensor
 from .classes import divergences
 from .draws import Draws, Quantity
-from .part import Assessment, Part
+from .part import Assessment
 from .priors import Priors, Slot
 
 _PAIR = Alphabet("attribute", pd.Index(["u", "v"]))
@@ -103,11 +103,11 @@ def attributes(
         "model": f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}",
         "records": hidden.describe_groups(data),
     }
-    return AttributesPart(builder, facts, chain, data, estimate)
+    return AttributesPart(builder, facts, data, chain, estimate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AttributesPart(Part):
+class AttributesPart(hidden.GroupsPart):
     """From `attributes`. Its canonical quantity is ``epsilon``.
 
     The closed form takes ε from the variance of S and T between groups, and each sign's mean from
@@ -115,36 +115,7 @@ class AttributesPart(Part):
     """
 
     _chain: local.Attributes
-    _data: Groups
     _estimate: np.ndarray
-
-    def posterior(self, idata: Any) -> xr.Dataset:
-        """Return the posterior of each fitted group's attributes, with ε averaged over.
-
-        Parameters
-        ----------
-        idata : InferenceData, DataTree or Dataset
-
-        Returns
-        -------
-        Dataset
-            The mean of each sign, as ``u`` or ``v``, and the ``probability`` of each value.
-        """
-        return self._label(self._data, self._probability(Draws(idata, self._builder), self._data))
-
-    def predict(
-        self,
-        idata: Any,
-        *,
-        x: Any = None,
-        y: Any = None,
-        groups: Any = None,
-        dim: Hashable | None = None,
-    ) -> xr.Dataset:
-        """Return `posterior` for new groups, which are given as to `attributes`."""
-        data = read_groups(self._data.alphabets, x, y, groups, dim)
-        local.which_attributes(data, self._of)
-        return self._label(data, self._probability(Draws(idata, self._builder), data))
 
     @cached_property
     def _of(self) -> local.Which:
@@ -154,6 +125,7 @@ class AttributesPart(Part):
         return replace(self._chain, _epsilon=(epsilon.flat[0], epsilon.flat[-1]))
 
     def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
+        local.which_attributes(data, self._of)  # a pair needs both variables
         return hidden.mean_over(
             lambda epsilon: self._with(epsilon)._exact_posterior(data, self._of), draws["epsilon"]
         )

@@ -19,7 +19,7 @@ from . import hidden
 from .builder import Builder
 from .classes import divergences
 from .draws import Draws, Quantity
-from .part import Assessment, Part
+from .part import Assessment
 from .priors import Priors, Slot, check_simplex
 
 _KEYS = ("root_nu", "sigma", *hidden.KEYS)
@@ -103,11 +103,11 @@ def common_information(
         "model": f"w, with {plural(k, 'mode')}, for each {data.axis.name}",
         "records": hidden.describe_groups(data),
     }
-    return CommonInformationPart(builder, facts, common, data)
+    return CommonInformationPart(builder, facts, data, common)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CommonInformationPart(Part):
+class CommonInformationPart(hidden.GroupsPart):
     """From `common_information`. Its canonical quantities are ``nu`` and ``sigma``.
 
     The closed form takes both from the modes, and each group's posterior from R in the
@@ -115,34 +115,6 @@ class CommonInformationPart(Part):
     """
 
     _common: wyner.CommonInformation
-    _data: Groups
-
-    def posterior(self, idata: Any) -> xr.Dataset:
-        """Return the posterior of each fitted group's W, with ν and its shares averaged over.
-
-        Parameters
-        ----------
-        idata : InferenceData, DataTree or Dataset
-
-        Returns
-        -------
-        Dataset
-            ``probability``, over the groups and ``w``.
-        """
-        return self._label(self._data, self._probability(Draws(idata, self._builder), self._data))
-
-    def predict(
-        self,
-        idata: Any,
-        *,
-        x: Any = None,
-        y: Any = None,
-        groups: Any = None,
-        dim: Hashable | None = None,
-    ) -> xr.Dataset:
-        """Return `posterior` for new groups, which are given as to `common_information`."""
-        data = read_groups(self._data.alphabets, x, y, groups, dim)
-        return self._label(data, self._probability(Draws(idata, self._builder), data))
 
     def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
         return hidden.mean_over(

@@ -1,20 +1,67 @@
 """What the models of groups with a hidden state share."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 
 from ..core.messages import listing, plural
 from ..core.options import check_dense
 from ..data.alphabet import Alphabet
-from ..data.groups import Groups
+from ..data.groups import Groups, read_groups
 from ..modes.result import Modes
 from .builder import Builder, Tensor
+from .draws import Draws
+from .part import Part
 
 KEYS = ("counts", "observed")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupsPart(Part):
+    """A part whose groups each have a hidden state, which the model sums out."""
+
+    _data: Groups
+
+    def posterior(self, idata: Any) -> xr.Dataset:
+        """Return the posterior of each fitted group's state, with the parameters averaged over.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+
+        Returns
+        -------
+        Dataset
+            The ``probability`` of each value; for attributes, also the mean of each sign, as ``u``
+            or ``v``.
+        """
+        return self._label(self._data, self._probability(Draws(idata, self._builder), self._data))
+
+    def predict(
+        self,
+        idata: Any,
+        *,
+        x: Any = None,
+        y: Any = None,
+        groups: Any = None,
+        dim: Hashable | None = None,
+    ) -> xr.Dataset:
+        """Return `posterior` for new groups, which are given as to the adapter."""
+        data = read_groups(self._data.alphabets, x, y, groups, dim)
+        return self._label(data, self._probability(Draws(idata, self._builder), data))
+
+    @abstractmethod
+    def _probability(self, draws: Draws, data: Groups) -> np.ndarray: ...
+
+    @abstractmethod
+    def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset: ...
 
 
 def symbol_codes(data: Groups, modes: Modes, axis: int) -> tuple[np.ndarray, np.ndarray]:

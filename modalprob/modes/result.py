@@ -17,7 +17,7 @@ from ..data import storage
 from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, read_only
 from ..data.cdm import Cdm, ratio
 from ..data.joint import Joint, marginal_array
-from ..solvers.solve import Report, history_array
+from ..solvers.solve import Report, Solved
 from . import neighbours, projection, reconstruction
 from .parts import Side, Whole
 from .transform import Unseen, features_of
@@ -32,7 +32,7 @@ _ZERO_SIGMA = 1e-13
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Modes(Described):
+class Modes(Solved, Described):
     """The modes (σ, f, g) of a pair of variables, from `modalprob.decompose`.
 
     The features of each variable have mean 0 and identity covariance, E[fᵢ gⱼ] = σᵢ δᵢⱼ, and with
@@ -117,31 +117,6 @@ class Modes(Described):
     def joint(self) -> Joint | None:
         """The joint that was decomposed, or None if the modes have no table of their own."""
         return self._joint
-
-    @property
-    def solver(self) -> str:
-        """The solver that ran: "direct", "krylov", "ace" or "minibatch"."""
-        return self._report.solver
-
-    @property
-    def residual(self) -> float:
-        """The largest root-mean-square of E[fᵢ | y] − σᵢ gᵢ. No σ is further from a true one."""
-        return self._report.residual
-
-    @property
-    def converged(self) -> bool:
-        """Whether the solver reached its tolerance."""
-        return self._report.converged
-
-    @property
-    def n_iter(self) -> int:
-        """The number of power steps taken."""
-        return self._report.n_iter
-
-    @property
-    def history(self) -> xr.DataArray | None:
-        """E[fᵀg] after each ``sweep`` of the ACE solver; None for the other solvers."""
-        return history_array(self._report)
 
     @property
     def plot(self) -> ModesPlot:

@@ -44,6 +44,37 @@ class Report:
         return f"{self.solver}{steps}, residual {self.residual:.1e}{outcome}"
 
 
+class Solved:
+    """Tells the user of a result how its fit went."""
+
+    _report: Report
+
+    @property
+    def solver(self) -> str:
+        """The solver that ran: "direct", "krylov", "ace" or "minibatch"."""
+        return self._report.solver
+
+    @property
+    def residual(self) -> float:
+        """The largest root-mean-square of E[fᵢ | y] − σᵢ gᵢ. No σ is further from a true one."""
+        return self._report.residual
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver reached its tolerance."""
+        return self._report.converged
+
+    @property
+    def n_iter(self) -> int:
+        """The number of power steps taken."""
+        return self._report.n_iter
+
+    @property
+    def history(self) -> xr.DataArray | None:
+        """E[fᵀg] after each ``sweep`` of the ACE solver; None for the other solvers."""
+        return history_array(self._report)
+
+
 def history_array(report: Report) -> xr.DataArray | None:
     """Label ACE's objective after each sweep."""
     if report.history is None:

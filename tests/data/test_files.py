@@ -81,7 +81,7 @@ def test_other_labels_are_refused_before_anything_is_written(labels, modes, path
 
 
 def example_modes():
-    """What tests/data/format_1.nc holds."""
+    """What tests/data/format_1/modes.nc holds."""
     penguins = mp.datasets.penguins().to_dataframe()
     size = pd.cut(penguins.body_mass_g, [0, 3000, 3500, 4000, 5000, 6000, 7000])
     kind = pd.MultiIndex.from_frame(penguins[["species", "sex"]])
@@ -117,7 +117,7 @@ def test_everything_survives(with_joint, path):
 
 
 def test_a_file_of_format_1_still_opens():
-    loaded, modes = mp.load(ROOT / "tests/data/format_1.nc"), example_modes()
+    loaded, modes = mp.load(ROOT / "tests/data/format_1/modes.nc"), example_modes()
     assert_same_modes(loaded, modes, atol=1e-10)
     xr.testing.assert_identical(loaded.joint.counts(), modes.joint.counts())
 
