@@ -196,7 +196,11 @@ class ModesPlot:
         if not arrays:
             raise ValueError(f"The draws have no variable {alphabet.name!r}.")
         at = Alphabet(alphabet.name, arrays[0].get_index(alphabet.name)).require(alphabet.labels)
-        return arrays[0].isel({alphabet.name: at, "mode": chosen})
+        drawn, side = arrays[0].isel({alphabet.name: at, "mode": chosen}), self._modes._sides[axis]
+        overlap = side.metric @ (drawn.mean(("chain", "draw")).values * side.features[:, chosen])
+        if (overlap[np.ravel(draws.attrs["reliable"])[chosen] == 1] < 0.5).any():
+            raise ValueError("The draws are not of these modes: their features differ.")
+        return drawn
 
     def _curves(self, side: Side, chosen: list[int], ax: Axes | None) -> Axes:
         grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name

@@ -12,6 +12,9 @@ from ..solvers.solve import Settings, solve
 from .parts import Whole, sides_of
 from .result import Modes
 
+# A symbol that is expected this often in the records does not go unseen by chance.
+_SURELY_SEEN = 15
+
 
 class _QuasiOperator:
     """P̂ / √(Px Py), with the constant features projected out on both sides."""
@@ -55,6 +58,15 @@ def fit(joint: Joint, known: tuple[Any, Any], n_modes: int, settings: Settings) 
         if (is_ruled_out := (own > 0) & (marginal[: len(own)] == 0)).any():
             raise ValueError(
                 f"{role} is zero at {listing(old.labels[is_ruled_out])}, which have records."
+            )
+        expected = (
+            marginal * (np.pad(own, (0, len(marginal) - len(own))) == 0) * (joint.n_records or 1e3)
+        )
+        if (is_absent := expected > _SURELY_SEEN).any():
+            raise ValueError(
+                f"{role} gives {marginal[is_absent].sum():.0%} of the mass to "
+                f"{listing(alphabet.labels[is_absent])}, which no record has. That would "
+                "inflate σ. Leave out totals, and labels that records cannot have."
             )
         alphabets.append(alphabet)
         marginals.append(marginal)

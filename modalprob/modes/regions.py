@@ -10,11 +10,9 @@ from ..core.arguments import as_probability
 _DRAWS = ("chain", "draw")
 
 
-def check_draws(draws: Any) -> None:
+def check_draws(draws: Any, variables: tuple[str, ...] = ("sigma", "f", "g")) -> None:
     """Require the result of `posterior` or `bootstrap`."""
-    if not (
-        isinstance(draws, xr.Dataset) and {"sigma", "f", "g", *_DRAWS} <= {*draws, *draws.dims}
-    ):
+    if not (isinstance(draws, xr.Dataset) and {*variables, *_DRAWS} <= {*draws, *draws.dims}):
         raise TypeError("draws must come from mp.posterior or mp.bootstrap.")
 
 

@@ -206,6 +206,8 @@ def _joints(batches: Any) -> Iterator[Joint]:
     dims = None
     for batch in batches() if callable(batches) else batches:
         if isinstance(batch, tuple | list) and len(batch) in (2, 3):
+            if np.size(batch[0]) == np.size(batch[1]) == 0:
+                continue
             batch = count(batch[0], batch[1], weights=batch[2] if len(batch) == 3 else None)
         if not isinstance(batch, Joint):
             raise TypeError(

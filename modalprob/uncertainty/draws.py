@@ -20,7 +20,7 @@ from ..modes.result import Modes
 from ..solvers.solve import Settings
 from .alignment import align, tied_blocks
 from .batched import Replicates, batch_sizes, decompose_all
-from .independence import floor_of
+from .independence import floor_of, is_sparse
 from .units import Units, read_units, sample_size_of
 
 # Past this many cells a table is never made dense.
@@ -29,6 +29,7 @@ _FEWEST_RECORDS_PER_CELL = 3
 # Modes after the kept ones that are followed too, since a tie may reach into them.
 _SPARE_MODES = 3
 _DEFAULT_MODES = 2
+_SCANT_COUNT = 5
 
 
 def posterior(
@@ -71,7 +72,8 @@ def posterior(
     Warns
     -----
     ApproximationWarning
-        If a mode is tied with another within the noise, or is under twice the noise floor.
+        If a mode is tied with another within the noise, is under twice the noise floor, or rests on
+        very rare symbols; and if the table is too sparse for its information to be estimated.
 
     Examples
     --------
@@ -169,10 +171,7 @@ def bootstrap(
     else:
         found = _of_sparse(modes, draws, units, rng, progress)
 
-    size = units.n
-    if units.is_grouped:  # groups are worth as many records as would give σ this spread
-        spread = np.median(found.sigma.std(axis=0) / np.maximum(1 - modes._sigma**2, 0.1))
-        size = min(size, 1 / max(spread, 1e-12) ** 2)
+    size = units.effective_size(rng)
     floor = floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
     correction = (modes._sigma, table.mutual_information(), 1.0) if debias else None
     return _report(found, modes, k, size, floor, correction, "bootstrap")
@@ -240,11 +239,12 @@ def _report(
     """Align, correct and label. `correction` has the values that the draws scatter about."""
     blocks = tied_blocks(modes._sigma, found.sigma.std(axis=0), n, any(modes.regularize))
     f, g = align(found, modes, blocks, k)
+    table = modes._require_joint("Resampling")._table.without_empty_symbols()
     sigma, information, note = found.sigma, found.information, ""
-    if correction is not None and modes.joint is not None:
+    if correction is not None:
         sigma_centre, information_centre, dilution = correction
         sigma = _recentred(sigma, sigma_centre, modes._sigma, dilution**0.5).clip(0, 1)
-        estimate = modes.joint._table.mutual_information()
+        estimate = table.mutual_information()
         information = _recentred(information, information_centre, estimate, dilution**1.5).clip(0)
         note = ", bias-corrected"
 
@@ -252,7 +252,15 @@ def _report(
         [block.stop - block.start > 1 for block in blocks for _ in range(block.start, block.stop)]
     )[:k]
     is_weak = modes._sigma[:k] < 2 * floor
-    _warn(is_tied, is_weak, floor)
+    scant = [
+        side.contributions(slice(k))[side.marginal * n < _SCANT_COUNT].sum(0)
+        for side in modes._sides
+    ]
+    is_thin = np.maximum(*scant) >= 0.5
+    # On a sparse table the information's bias is not one that resampling can measure.
+    bias = abs(found.information.mean() - table.mutual_information())
+    is_inflated = is_sparse(table, n) and bool(bias > 2 * found.information.std())
+    _warn(is_tied, is_weak, is_thin, is_inflated, floor)
     lead, mode, (x, y) = (
         [numbered("chain", 1), numbered("draw", len(f))],
         mode_axis(k),
@@ -274,7 +282,7 @@ def _report(
         "noise_floor": floor,
         "estimate": modes._sigma[:k].tolist(),
         "tied": is_tied.astype(int).tolist(),
-        "reliable": (~is_tied & ~is_weak).astype(int).tolist(),
+        "reliable": (~is_tied & ~is_weak & ~is_thin).astype(int).tolist(),
         "regularize": list(modes.regularize),
     }
     return xr.Dataset(variables, coordinates([*lead, x, y, mode]), attrs)
@@ -286,7 +294,9 @@ def _recentred(draws: np.ndarray, centre: Any, estimate: Any, stretch: float) ->
     return estimate - (mean - centre) + stretch * (draws - mean)
 
 
-def _warn(is_tied: np.ndarray, is_weak: np.ndarray, floor: float) -> None:
+def _warn(
+    is_tied: np.ndarray, is_weak: np.ndarray, is_thin: np.ndarray, is_inflated: bool, floor: float
+) -> None:
     findings = []
     if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
         findings.append(
@@ -296,7 +306,12 @@ def _warn(is_tied: np.ndarray, is_weak: np.ndarray, floor: float) -> None:
     if is_weak.any():
         findings.append(
             f"mode {np.argmax(is_weak) + 1} and later, under twice the noise floor of {floor:.3g}: "
-            "such intervals leave out zero even for pure noise, so ask mp.rank_test"
+            "such intervals leave out zero even for pure noise, so ask mp.rank_test or, for "
+            "records in groups, mp.uncertainty.cross_validate"
         )
+    if len(thin := np.flatnonzero(is_thin & ~is_weak) + 1):
+        findings.append(f"mode {listing(thin)}, on symbols with under {_SCANT_COUNT} records each")
+    if is_inflated:
+        findings.append("the information, which so sparse a table inflates beyond correction")
     if findings:
         warn(f"Intervals are not reliable for {'; nor for '.join(findings)}.", ApproximationWarning)

@@ -24,7 +24,7 @@ def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
     Dataset
         ``sigma``, ``f``, ``g`` and ``information``, over ``bound``: "lower" and "upper".
     """
-    check_draws(draws)
+    check_draws(draws, variables=())
     return dataset(*(interval_of(array, prob) for array in draws.values())).assign_attrs(
         draws.attrs, prob=prob
     )

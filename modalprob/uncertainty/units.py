@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.messages import listing, plural
+from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..data.counting import count_records
 from ..data.joint import Joint
 from ..data.records import Missing, Records, read_records
@@ -17,6 +17,10 @@ from ..data.sample import SampleSize
 from ..data.table import Table
 from ..local.results import as_joint
 from .batched import multinomial
+
+# Weights are as good as equal if the effective sample size is this share of the records.
+_EVEN = 0.95
+_TRIALS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,17 @@ class Units:
             n = int(self.sizes[stratum].sum())
             times[:, stratum] = multinomial(n - 1, self.sizes[stratum], size, rng) * (n / (n - 1))
         return (self.weights.T @ times.T).T
+
+    def effective_size(self, rng: np.random.Generator) -> float:
+        """Return how many independent records would leave the CDM as noisy, up to `n`."""
+        if self.weights is None:
+            return self.n
+        table = self.joint._table
+        rows, columns, values = table.cells()
+        p, scale = values / table.total, 1 / (table.margins[0][rows] * table.margins[1][columns])
+        trials = (self.resample(1, rng)[0] for _ in range(_TRIALS))
+        noise = np.mean([(cells / (cells.sum() or 1) - p) ** 2 @ scale for cells in trials])
+        return min(self.n, p * (1 - p) @ scale / noise) if noise else self.n
 
     def folds(
         self, n_folds: int, rng: np.random.Generator
@@ -99,6 +114,14 @@ def sample_size_of(joint: Joint, n: SampleSize) -> float:
     size = joint._sample.size(joint.total, n)
     if size < 2:
         raise ValueError(f"Inference needs two records or more; got {size:g}.")
+    n_records, squares = joint.n_records, joint.sum_squared_weights
+    if n_records and squares and joint.total * (joint.total / squares) < _EVEN * n_records:
+        warn(
+            "The records' weights are uneven, and one sample size for all cells is too optimistic "
+            "if they go with x or y, as after raking. Test independence before such weighting, and "
+            "take intervals from mp.bootstrap(x, y, weights=...).",
+            ApproximationWarning,
+        )
     return size
 
 
@@ -107,17 +130,17 @@ def _of_records(joint: Joint, records: Records) -> Units:
 
     table: Table = joint._table
     weights = np.ones(len(records.x)) if records.weights is None else records.weights
-    used = weights > 0
     cells = pd.Index(np.ravel_multi_index(table.cells()[:2], table.shape))
-    cell = cells.get_indexer(np.ravel_multi_index((records.x[used], records.y[used]), table.shape))
-    frame = pd.DataFrame({"strata": 0, "cell": cell, "weight": weights[used]})
-    frame = frame.assign(**{role: codes[used] for role, (codes, _) in records.extras.items()})
+    # A record of weight zero may have no cell, but it stays in the design, as in a subpopulation.
+    cell = cells.get_indexer(np.ravel_multi_index((records.x, records.y), table.shape)).clip(0)
+    frame = pd.DataFrame({"strata": 0, "cell": cell, "weight": weights})
+    frame = frame.assign(**{role: codes for role, (codes, _) in records.extras.items()})
     is_grouped = "groups" in frame
     # Records that are alike in everything need not be told apart.
     kinds = frame.groupby(["strata", "groups"] if is_grouped else ["strata", "cell", "weight"])
     kind, counts = kinds.ngroup().to_numpy(), kinds.size()
     sizes = np.ones(len(counts)) if is_grouped else counts.to_numpy(float)
-    matrix = sparse.csr_array((weights[used] / sizes[kind], (kind, cell)), (len(sizes), len(cells)))
+    matrix = sparse.csr_array((weights / sizes[kind], (kind, cell)), (len(sizes), len(cells)))
 
     codes, starts = np.unique(counts.index.get_level_values("strata"), return_index=True)
     if (is_lonely := np.add.reduceat(sizes, starts) < 2).any():

@@ -60,7 +60,7 @@ class TestProportionalFitting:
 class TestQuasiCdm:
     @pytest.mark.parametrize("solver", SOLVERS)
     def test_is_the_svd_among_centred_features(self, caith, solver):
-        px = pd.Series([0.15, 0.25, 0.3, 0.25, 0.05], [*caith.eye.values, "green"])
+        px = pd.Series([0.15, 0.3, 0.3, 0.249, 0.001], [*caith.eye.values, "green"])
         py = np.array([0.25, 0.05, 0.4, 0.25, 0.05])
         modes = mp.decompose(caith, px=px[::-1], py=py, solver=solver, n_modes=3)
         p = np.vstack([caith.values, np.zeros(5)]) / 5387
@@ -81,6 +81,8 @@ class TestQuasiCdm:
             mp.decompose(caith, px=[1, 1, 1, 30], py=[1, 1, 1, 1, 30])
         with pytest.raises(ValueError, match="px is zero at 'blue'"):
             mp.decompose(caith, px=[0, 1, 1, 1])
+        with pytest.raises(ValueError, match="50% of the mass to 'Total'"):
+            mp.decompose(caith, px=dict.fromkeys(caith.eye.values, 1) | {"Total": 4})
 
 
 class TestStream:
@@ -92,7 +94,7 @@ class TestStream:
     @pytest.mark.parametrize("regularize", [0, (1, 2)])
     def test_finds_the_modes_of_the_whole(self, regularize, tmp_path):
         x, y = sparse_records()
-        batches = self.batches(x, y, 10)
+        batches = [*self.batches(x, y, 10), ([], [])]
         modes = mp.decompose_stream(lambda: iter(batches), n_modes=5, regularize=regularize)
         whole = mp.decompose(x, y, n_modes=5, regularize=regularize)
         assert_close(modes.sigma, whole.sigma, atol=1e-3)

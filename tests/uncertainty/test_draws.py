@@ -235,3 +235,41 @@ class TestPlots:
             modes.plot.biplot(draws=mp.bootstrap(caith + 20))
         with pytest.raises(ValueError, match="only 1 of the modes"):
             modes.plot.biplot(draws=mp.bootstrap(caith, n_modes=1))
+
+
+class TestDoubts:
+    def test_uneven_weights_under_one_sample_size(self, caith):
+        raked = mp.Joint.from_table(caith).with_marginals(px=[5, 1, 1, 1])
+        for function in (*METHODS, mp.rank_test, mp.uncertainty.independence_test):
+            with pytest.warns(mp.ApproximationWarning) as caught:
+                function(raked, n="effective")
+            assert "weights are uneven" in str(caught[0].message)
+
+    def test_the_information_of_a_sparse_table(self):
+        table = studies.draw(studies.planted((0.8,), (100, 100)), 5000, np.random.default_rng(0))
+        with pytest.warns(mp.ApproximationWarning, match="for the information"):
+            assert mp.bootstrap(table, n_modes=1, draws=30).reliable == [1]
+
+    def test_a_mode_of_one_record(self, caith):
+        table = np.pad(caith.values, (0, 1))
+        table[-1, -1] = 1
+        with pytest.warns(mp.ApproximationWarning, match="mode 1, on symbols with under 5"):
+            assert mp.posterior(table).reliable == [0, 1]
+
+    @allow_doubt
+    def test_the_noise_floor_of_copies_is_that_of_their_groups(self):
+        x, y = np.repeat(np.random.default_rng(0).integers(0, 9, (2, 2000)), 10, axis=1)
+        draws = mp.bootstrap(x, y, groups=np.arange(20_000) // 10, draws=20)
+        assert draws.noise_floor == pytest.approx(2 * np.sqrt(8 / 2000), rel=0.05)
+
+    @allow_doubt
+    def test_groups_outside_a_subpopulation_stay_in_the_design(self):
+        (x, y), group = np.random.default_rng(0).integers(0, 4, (2, 2000)), np.arange(2000) // 10
+        weights = (group == 0) | (group >= 100)
+        draws = mp.bootstrap(x, y, groups=group, strata=group // 100, weights=weights, draws=20)
+        assert_close(draws.estimate, mp.decompose(x[weights], y[weights]).sigma[:2])
+
+    def test_draws_with_the_same_sigma_and_other_features(self, caith):
+        other = mp.decompose(caith.copy(data=caith.values[::-1]))
+        with pytest.raises(ValueError, match="features differ"):
+            other.plot.biplot(draws=mp.bootstrap(caith))
