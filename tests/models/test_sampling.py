@@ -88,14 +88,15 @@ def test_the_local_softmax_is_off_by_a_fifth_on_caithness(caith):
     ax = report.plot()
     assert_close(ax.lines[1].get_xdata(), (modes.sigma * modes.g).values.ravel())
     assert az.plot_trace(idata, var_names=["softmax_coef"]) is not None
-    counts = predictive(part, idata)["softmax_observed"]
-    assert_close(counts.sum("hair")[0, 0], caith.sum("hair"))
 
     with part.model:
         pm.set_data({"softmax_counts": caith.values.astype(np.int32) + 1})
     other = part.sample(draws=300, tune=300, chains=2, cores=1, progressbar=False)
     with pytest.raises(ValueError, match="other values of 'softmax_"):
         mp.models.compare(part, other)
+    # Last, since PyMC 5.28 cannot sample any model again after a posterior predictive run.
+    counts = predictive(part, other)["softmax_observed"]
+    assert_close(counts.sum("hair")[0, 0], caith.sum("hair") + 5)
 
 
 def test_the_local_softmax_serves_at_a_quarter_of_the_dependence(caith):
