@@ -67,7 +67,7 @@ class TestDraws:
         assert dict(draws.sizes) == {"chain": 1, "draw": 500, "mode": 2, "eye": 4, "hair": 5}
         assert_close(draws.f.mean(("chain", "draw")), modes.f[:, :2], atol=0.04)
         assert_close(draws.g.mean(("chain", "draw")), modes.g[:, :2], atol=0.06)
-        assert len(az.summary(draws, kind="stats")) == 2 + 8 + 10 + 1
+        assert len(az.summary(draws.copy(), kind="stats")) == 2 + 8 + 10 + 1
         assert "bias-corrected" in intervals(draws).sigma.long_name
         assert_close(
             intervals(draws, prob=0.5).g[..., 0], draws.g.quantile(0.25, ("chain", "draw"))
