@@ -70,6 +70,11 @@ def smoothed(marginal: np.ndarray, regularize: float) -> np.ndarray:
     return marginal + (marginal > 0) * (regularize / np.count_nonzero(marginal))
 
 
+def noise_edge(sizes: tuple[int, int], n: float) -> float:
+    """Return about the σ₁ of n independent records, between spaces of these dimensions."""
+    return float(np.sqrt(np.divide(sizes, n)).sum())
+
+
 def ratio(numerator: np.ndarray | float, denominator: np.ndarray, fill: float = 0.0) -> np.ndarray:
     """Divide, giving `fill` where the denominator is zero."""
     out = np.full(np.broadcast_shapes(np.shape(numerator), denominator.shape), fill)

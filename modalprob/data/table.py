@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from modalprob_kernels.csr import Csr, offsets
 
@@ -115,6 +116,11 @@ class Table:
         """Return the row, column and value of each non-zero cell."""
         rows = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.csr.indptr))
         return rows, self.csr.columns.view(np.int32), self.csr.values
+
+    def find_cells(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return each pair's position among the non-zero cells, or −1 where its cell is zero."""
+        cells = pd.Index(np.ravel_multi_index(self.cells()[:2], self.shape))
+        return cells.get_indexer(np.ravel_multi_index((rows, columns), self.shape))
 
     def to_dense(self) -> np.ndarray:
         """Return all cells."""

@@ -173,8 +173,7 @@ def _outcomes(
         return [support], modes._sides[axis].marginal[support], codes
     table = modes._require_joint("A pair of attributes")._table
     rows, columns, mass = table.cells()
-    cells = pd.Index(np.ravel_multi_index((rows, columns), table.shape))
-    codes = cells.get_indexer(np.ravel_multi_index((data.codes[0], data.codes[1]), table.shape))
+    codes = table.find_cells(data.codes[0], data.codes[1])
     if (codes < 0).any():
         x, y = (data.alphabets[axis].labels[data.codes[axis][codes < 0]] for axis in (0, 1))
         raise ValueError(

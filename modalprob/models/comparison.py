@@ -18,7 +18,7 @@ from ..data.alphabet import Alphabet, labelled
 from ..data.cdm import ratio
 from ..local.results import TOLERANCE, dataset, scalar
 from .draws import Draws, Quantity, columns
-from .part import Assessment, Part
+from .part import Assessment, Part, check_part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,8 +51,7 @@ def compare(
     ConvergenceWarning
         If the chains have not converged. The comparison then gives no verdict.
     """
-    if not isinstance(part, Part):
-        raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
+    check_part(part)
     prob, tolerance = as_probability("prob", prob), as_number("tolerance", tolerance)
     draws, closed = Draws(idata, part._builder), part._closed_form()
     draws.check_data()

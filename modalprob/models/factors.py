@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 
 from ..core.arguments import check_choice
 from ..data.alphabet import mode_axis, numbered
+from ..data.cdm import noise_edge
 from .builder import Builder, Tensor
 from .priors import Priors, Slot
 
@@ -41,7 +42,7 @@ class Factors:
             last, following = np.append(spectrum, 0)[k - 1 : k + 1]
             # Noise adds about Σ sizes / 2nσ to σ. That should be small beside its sd, 1/√n.
             is_unbiased = sum(sizes) / (2 * np.sqrt(n)) < last / 3
-            is_clear = is_unbiased and last - following > 2 * _noise_floor(sizes, n)
+            is_clear = is_unbiased and last - following > 2 * noise_edge(sizes, n)
             form = "anchored" if is_clear and "scale" not in (priors or {}) else "shrinkage"
         return cls(form, spectrum, k, sizes, n)
 
@@ -80,7 +81,7 @@ class Factors:
 
     def caveats(self) -> tuple[str, ...]:
         """Name modes that are near the noise, or near each other."""
-        noise, caveats = _noise_floor(self.sizes, self.n_records), []
+        noise, caveats = noise_edge(self.sizes, self.n_records), []
         if weak := np.flatnonzero(self.sigma < 2 * noise).tolist():
             effect = (
                 "the prior shrinks it" if self.form == "shrinkage" else "anchoring overstates it"
@@ -114,7 +115,3 @@ def add_cholesky(builder: Builder, key: str, start: np.ndarray) -> Tensor:
     )
     builder.initvals[packed.name] = start[np.tril_indices(size)]
     return pm.math.expand_packed_triangular(size, packed)
-
-
-def _noise_floor(sizes: tuple[int, int], n: float) -> float:
-    return float(np.sqrt(np.divide(sizes, n)).sum())

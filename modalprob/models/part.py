@@ -175,6 +175,12 @@ class Part(Described):
         return Description(self.name, {**self._facts, "free variables": ", ".join(free) or "none"})
 
 
+def check_part(part: Any) -> None:
+    """Require the result of an adapter."""
+    if not isinstance(part, Part):
+        raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
+
+
 def _default_sampler() -> str:
     # On PyMC 5, nutpie ignores starting values.
     return "nutpie" if int(pm.__version__.split(".")[0]) >= 6 and find_spec("nutpie") else "pymc"

@@ -13,7 +13,7 @@ from ..core.arguments import as_number
 from ..core.display import Described, Description
 from ..data.alphabet import Alphabet, labelled
 from ..local.results import TOLERANCE, dataset
-from .part import Part
+from .part import Part, check_part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,8 +44,7 @@ def sweep(part: Part, *, scales: Any = None) -> Sweep:
     >>> mp.models.sweep(part, scales=[0.25, 1]).to_dataset().gap.values.round(2)
     array([0.05, 0.21])
     """
-    if not isinstance(part, Part):
-        raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
+    check_part(part)
     scales = np.geomspace(1 / 64, 1, 13) if scales is None else np.ravel(scales)
     steps = np.unique([as_number("scales", scale, positive=True) for scale in scales])
     if len(steps) == 0 or steps[-1] > 1:

@@ -15,7 +15,7 @@ _SMALL_SHARE = 0.01
 _SURE_COUNT = 500
 # It sits on many rare symbols if half of it falls on over 20 symbols with under 5 records each.
 _MANY_SYMBOLS = 20
-_SCANT_COUNT = 5
+SCANT_COUNT = 5
 
 _REMEDY = (
     "To see the bulk of the data, pass {regularize} to shrink rare symbols, or min_count= to drop "
@@ -85,13 +85,13 @@ def _rare_symbols(sides: tuple[Side, Side], sigma: np.ndarray, joint: Joint) -> 
 def _scant_symbols(sides: tuple[Side, Side], joint: Joint) -> str | None:
     for side in sides:
         counts = side.marginal * (joint.n_records or 0)
-        scant = (counts > 0) & (counts < _SCANT_COUNT - 1e-6)
+        scant = (counts > 0) & (counts < SCANT_COUNT - 1e-6)
         if not side.regularize and np.count_nonzero(scant) > _MANY_SYMBOLS:
             share = side.contributions([0])[scant].sum()
             if share >= 0.5:
                 return (
                     f"Mode 1 sits on rare symbols of {side.alphabet.name!r}: {share:.0%} of it is "
-                    f"{np.count_nonzero(scant):,} symbols with under {_SCANT_COUNT} records each, "
+                    f"{np.count_nonzero(scant):,} symbols with under {SCANT_COUNT} records each, "
                     "which give a large σ even without any dependence."
                 )
     return None

@@ -95,8 +95,9 @@ def fit_table(
     )
     table = joint._table.resized((len(x.alphabet), len(y.alphabet)))
     joint = Joint((x.alphabet, y.alphabet), table, joint._sample)
-    whole = Whole(joint.total, (np.empty(0), np.empty(0)), joint._sample)
-    return _solve((x, y), table.to_scipy() / joint.total, n_modes, settings, joint, whole)
+    return _solve(
+        (x, y), table.to_scipy() / joint.total, n_modes, settings, joint, joint.total, joint._sample
+    )
 
 
 def fit_records(
@@ -139,8 +140,7 @@ def fit_records(
     cross = moments[2]
     cross.resize(len(spaces[0].means), len(spaces[1].means))
     sample = replace(Sample.of_records(n, records.weights), n_missing=records.n_missing)
-    whole = Whole(total, (np.empty(0), np.empty(0)), sample)
-    modes = _solve((spaces[0], spaces[1]), cross, n_modes, settings, None, whole)
+    modes = _solve((spaces[0], spaces[1]), cross, n_modes, settings, None, total, sample)
     if spaces[0].rank + spaces[1].rank >= np.count_nonzero(weights):
         warn(
             f"With {plural(np.count_nonzero(weights), 'record')} for {spaces[0].rank} and "
@@ -188,7 +188,8 @@ def _solve(
     n_modes: int | None,
     settings: Settings,
     joint: Joint | None,
-    whole: Whole,
+    total: float,
+    sample: Sample,
 ) -> Modes:
     k = _settle_n_modes(spaces, n_modes)
     x, y = spaces
@@ -208,7 +209,7 @@ def _solve(
         np.minimum(triples.sigma, 1),
         (x.side(vectors[0] * signs), y.side(vectors[1] * signs)),
     )
-    whole = replace(whole, inertias=(_inertias(x, matrix), _inertias(y, matrix.T)))
+    whole = Whole(total, (_inertias(x, matrix), _inertias(y, matrix.T)), sample)
     return Modes(sigma, tied_modes(sigma, next_sigma), sides, report, joint, whole)
 
 

@@ -16,6 +16,7 @@ from ..data.records import Missing
 from ..data.sample import SampleSize
 from ..local.results import as_joint
 from ..modes.decompose import fit_joint, settle_n_modes
+from ..modes.degeneracy import SCANT_COUNT
 from ..modes.result import Modes
 from ..solvers.solve import Settings
 from .alignment import align, tied_blocks
@@ -29,7 +30,6 @@ _FEWEST_RECORDS_PER_CELL = 3
 # Modes after the kept ones that are followed too, since a tie may reach into them.
 _SPARE_MODES = 3
 _DEFAULT_MODES = 2
-_SCANT_COUNT = 5
 
 
 def posterior(
@@ -240,11 +240,11 @@ def _report(
     blocks = tied_blocks(modes._sigma, found.sigma.std(axis=0), n, any(modes.regularize))
     f, g = align(found, modes, blocks, k)
     table = modes._require_joint("Resampling")._table.without_empty_symbols()
+    estimate = table.mutual_information()
     sigma, information, note = found.sigma, found.information, ""
     if correction is not None:
         sigma_centre, information_centre, dilution = correction
         sigma = _recentred(sigma, sigma_centre, modes._sigma, dilution**0.5).clip(0, 1)
-        estimate = table.mutual_information()
         information = _recentred(information, information_centre, estimate, dilution**1.5).clip(0)
         note = ", bias-corrected"
 
@@ -253,12 +253,12 @@ def _report(
     )[:k]
     is_weak = modes._sigma[:k] < 2 * floor
     scant = [
-        side.contributions(slice(k))[side.marginal * n < _SCANT_COUNT].sum(0)
+        side.contributions(slice(k))[side.marginal * n < SCANT_COUNT].sum(0)
         for side in modes._sides
     ]
     is_thin = np.maximum(*scant) >= 0.5
     # On a sparse table the information's bias is not one that resampling can measure.
-    bias = abs(found.information.mean() - table.mutual_information())
+    bias = abs(found.information.mean() - estimate)
     is_inflated = is_sparse(table, n) and bool(bias > 2 * found.information.std())
     _warn(is_tied, is_weak, is_thin, is_inflated, floor)
     lead, mode, (x, y) = (
@@ -310,7 +310,7 @@ def _warn(
             "records in groups, mp.uncertainty.cross_validate"
         )
     if len(thin := np.flatnonzero(is_thin & ~is_weak) + 1):
-        findings.append(f"mode {listing(thin)}, on symbols with under {_SCANT_COUNT} records each")
+        findings.append(f"mode {listing(thin)}, on symbols with under {SCANT_COUNT} records each")
     if is_inflated:
         findings.append("the information, which so sparse a table inflates beyond correction")
     if findings:

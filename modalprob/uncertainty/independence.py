@@ -8,6 +8,7 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair
 from ..core.messages import ApproximationWarning, warn
 from ..core.options import check_dense
+from ..data.cdm import noise_edge
 from ..data.joint import Joint
 from ..data.sample import SampleSize
 from ..data.table import Table
@@ -118,7 +119,7 @@ def floor_of(
     if permutations is None:
         permutations = _SHUFFLES if any(regularize) or _least_expected(table, n) < 1 else 0
     if permutations == 0:
-        return float(np.sqrt((np.array(table.shape) - 1) / n).sum())
+        return noise_edge((table.shape[0] - 1, table.shape[1] - 1), n)
 
     # Each marginal is rounded to whole records, which changes nothing for a table of counts.
     x, y = (

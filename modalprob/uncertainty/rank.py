@@ -93,6 +93,7 @@ def rank_test(
     left, right = left * np.sqrt(cdm.metrics[0])[:, None], right * np.sqrt(cdm.metrics[1])
 
     most, p_values = n_modes or min(table.most_modes, _MOST_MODES), [0.0]
+    enough = max(_ENOUGH, int(np.ceil(level * (draws + 1))))
     with Progress("modalprob rank test", None, progress) as bar:
         for r in range(most):
             if n_modes is None and r >= _FEWEST_MODES and p_values[-1] > level:
@@ -104,9 +105,9 @@ def rank_test(
                 is_as_strong = count_modes_above(tables, sigma[r] * (1 - 1e-9), amounts) > r
                 exceeds = np.append(exceeds, is_as_strong | (sigma[r] < 1e-7))
                 bar.step()
-                if exceeds.sum() >= max(_ENOUGH, level * (draws + 1)):
+                if exceeds.sum() >= enough:
                     break
-            p_values.append(max(p_values[-1], _p_value(exceeds, draws, level)))
+            p_values.append(max(p_values[-1], _p_value(exceeds, draws, enough)))
 
     found = np.array(p_values[1:])
     if n_modes is None and found[-1] <= level and most < table.most_modes:
@@ -120,7 +121,7 @@ def rank_test(
     ).assign_attrs(regularize=list(amounts))
 
 
-def _p_value(exceeds: np.ndarray, draws: int, level: float) -> float:
+def _p_value(exceeds: np.ndarray, draws: int, enough: int) -> float:
     """Return Besag and Clifford's p-value, which allows for having stopped early."""
-    enough, hits = max(_ENOUGH, int(np.ceil(level * (draws + 1)))), np.flatnonzero(exceeds)
+    hits = np.flatnonzero(exceeds)
     return enough / (hits[enough - 1] + 1) if len(hits) >= enough else (len(hits) + 1) / (draws + 1)

@@ -130,9 +130,8 @@ def _of_records(joint: Joint, records: Records) -> Units:
 
     table: Table = joint._table
     weights = np.ones(len(records.x)) if records.weights is None else records.weights
-    cells = pd.Index(np.ravel_multi_index(table.cells()[:2], table.shape))
     # A record of weight zero may have no cell, but it stays in the design, as in a subpopulation.
-    cell = cells.get_indexer(np.ravel_multi_index((records.x, records.y), table.shape)).clip(0)
+    cell = table.find_cells(records.x, records.y).clip(0)
     frame = pd.DataFrame({"strata": 0, "cell": cell, "weight": weights})
     frame = frame.assign(**{role: codes for role, (codes, _) in records.extras.items()})
     is_grouped = "groups" in frame
@@ -140,7 +139,7 @@ def _of_records(joint: Joint, records: Records) -> Units:
     kinds = frame.groupby(["strata", "groups"] if is_grouped else ["strata", "cell", "weight"])
     kind, counts = kinds.ngroup().to_numpy(), kinds.size()
     sizes = np.ones(len(counts)) if is_grouped else counts.to_numpy(float)
-    matrix = sparse.csr_array((weights / sizes[kind], (kind, cell)), (len(sizes), len(cells)))
+    matrix = sparse.csr_array((weights / sizes[kind], (kind, cell)), (len(sizes), table.n_cells))
 
     codes, starts = np.unique(counts.index.get_level_values("strata"), return_index=True)
     if (is_lonely := np.add.reduceat(sizes, starts) < 2).any():
