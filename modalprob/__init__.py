@@ -23,6 +23,8 @@ from .data.joint import Joint
 from .gaussian.fitting import cca
 from .gaussian.result import CCA
 from .loading import load
+from .many.fitting import decompose_many
+from .many.result import ManyModes, PairModes
 from .maps.dependence import dependence, maximal_correlation
 from .modes.decompose import decompose
 from .modes.result import Modes
@@ -40,8 +42,10 @@ __all__ = [
     "DataWarning",
     "DegenerateModesWarning",
     "Joint",
+    "ManyModes",
     "ModalprobWarning",
     "Modes",
+    "PairModes",
     "__version__",
     "bases",
     "bootstrap",
@@ -49,6 +53,7 @@ __all__ = [
     "count",
     "datasets",
     "decompose",
+    "decompose_many",
     "decompose_stream",
     "dependence",
     "gaussian",

@@ -8,13 +8,14 @@ import xarray as xr
 from .core.messages import listing
 from .data.counting import count
 from .data.joint import Joint
+from .many.fitting import decompose_many
 from .modes.decompose import decompose
 from .modes.result import Modes
 
 
 @xr.register_dataset_accessor("modal")
 class RecordsAccessor:
-    """``ds.modal``: two of a Dataset's variables or coordinates as records.
+    """``ds.modal``: a Dataset's variables or coordinates as records.
 
     Examples
     --------
@@ -32,6 +33,13 @@ class RecordsAccessor:
     def decompose(self, x: Hashable, y: Hashable, *, weights: Any = None, **options: Any) -> Modes:
         """Call `modalprob.decompose` on the variables so named. `weights` may be a name too."""
         return decompose(self._get(x), self._get(y), weights=self._weights(weights), **options)
+
+    def decompose_many(self, *names: Hashable, weights: Any = None, **options: Any) -> Any:
+        """Call `modalprob.decompose_many` on the variables so named, or on all data variables."""
+        if not names:
+            return decompose_many(self._dataset, weights=weights, **options)
+        columns = {name: self._get(name) for name in names}
+        return decompose_many(columns, weights=self._weights(weights), **options)
 
     def _weights(self, weights: Any) -> Any:
         return self._get(weights) if isinstance(weights, str) else weights

@@ -6,12 +6,15 @@ from typing import Any
 from .data import storage
 from .data.joint import Joint
 from .gaussian import saving as gaussian_saving
+from .many import saving as many_saving
 from .modes import saving
 
 _READERS: dict[str, Callable[[storage.Groups], Any]] = {
     "CCA": gaussian_saving.from_groups,
     "Joint": Joint._from_groups,
+    "ManyModes": many_saving.many_from_groups,
     "Modes": saving.from_groups,
+    "PairModes": many_saving.pairs_from_groups,
 }
 
 
@@ -24,7 +27,7 @@ def load(path: storage.PathLike) -> Any:
 
     Returns
     -------
-    Modes, Joint or CCA
+    Modes, Joint, CCA, ManyModes, PairModes or Recommender
         Whichever was saved, wholly in memory.
 
     Raises

@@ -38,7 +38,8 @@ def shared(path):
 
 
 def reference(file, case):
-    cases = json.loads((ROOT / f"tests/reference/{file}.json").read_text())["cases"]
+    bundled = ROOT / f"tests/reference/{file}.json"
+    cases = json.loads(bundled.read_text())["cases"] if bundled.exists() else {}
     if case not in cases:
         cases = json.loads(shared(f"reference/{file}.json").read_text())["cases"]
     return cases[case]

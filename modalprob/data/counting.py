@@ -7,9 +7,10 @@ from ..core.arguments import NumberOrPair, as_pair, check_choice
 from .bases import Basis
 from .joint import Joint
 from .pruning import Rare
-from .records import Missing, Records, read_records
+from .records import Records, read_records
 from .sample import Sample
 from .table import Table
+from .variables import Missing
 
 
 def count(

@@ -340,13 +340,13 @@ class Joint(Described):
         path : str or path-like
             A file that is there already is replaced only once the new one is complete.
         """
-        groups = storage.alphabet_groups(self._alphabets)
+        groups = dict(zip("xy", map(storage.alphabet_group, self._alphabets), strict=True))
         groups["joint"] = storage.table_group(self._table, self._sample)
         storage.write(path, "Joint", groups)
 
     @classmethod
     def _from_groups(cls, groups: storage.Groups) -> Joint:
-        x, y = storage.read_alphabets(groups)
+        x, y = (storage.read_alphabet(groups[side]) for side in "xy")
         return cls((x, y), *storage.read_table(groups["joint"], (len(x), len(y))))
 
     def _check_dense(self, what: str) -> None:

@@ -49,6 +49,14 @@ class Layout:
         if any(array.size < np.prod(self.shape, dtype=float) for array in self._arrays.values()):
             check_dense("Broadcasting the records", self.shape, "Count in pieces and add them up")
 
+    def template(self, inputs: dict[str, Any]) -> Any:
+        """Return one of the inputs, broadcast, whose dimensions and index the records have."""
+        if self._arrays:
+            arrays = sorted(self._arrays.values(), key=lambda array: -array.ndim)
+            is_whole = arrays[0].dims == tuple(self._sizes)
+            return arrays[0] if is_whole else xr.broadcast(*arrays)[0].transpose(*self._sizes)
+        return next((data for data in inputs.values() if isinstance(data, pd.Series)), None)
+
     def spread(self, role: str, flat: np.ndarray) -> np.ndarray:
         """Repeat one input's values to give one for each record."""
         if role not in self._arrays or self._arrays[role].dims == tuple(self._sizes):
@@ -85,7 +93,8 @@ def _broadcast_sizes(arrays: dict[str, xr.DataArray]) -> dict[Hashable, int]:
 
 def _check_pairing(arrays: dict[str, xr.DataArray], sizes: dict[Hashable, int]) -> None:
     """Catch dimensions that were meant to be the same, and would broadcast instead."""
-    dims = {role: set(array.dims) for role, array in arrays.items() if array.ndim}
+    roles = {frozenset(a.dims): role for role, a in reversed(arrays.items()) if a.ndim}
+    dims = {role: set(arrays[role].dims) for role in arrays if role in roles.values()}
     for first, second in combinations(dims, 2):
         a, b = dims[first], dims[second]
         third = [names for role, names in dims.items() if role not in (first, second)]

@@ -81,34 +81,26 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
         ) from error
 
 
-def alphabet_groups(alphabets: tuple[Alphabet, Alphabet]) -> Groups:
-    """Start the groups ``x`` and ``y`` with the variables' names and labels."""
-    groups = {}
-    for side, alphabet in zip("xy", alphabets, strict=True):
-        variables = encode_labels(alphabet.labels, "label", alphabet.name)
-        if alphabet.pooled is not None:
-            variables |= encode_labels(alphabet.pooled, "pooled", alphabet.name)
-        if alphabet.bins is not None:
-            variables["bin_edges"] = xr.Variable("edge", alphabet.bins.edges)
-            variables["bin_labels"] = xr.Variable("bin", alphabet.bins.labels)
-        groups[side] = xr.Dataset(variables, attrs={"name": alphabet.name})
-    return groups
+def alphabet_group(alphabet: Alphabet) -> xr.Dataset:
+    """Start a variable's group with its name and labels."""
+    variables = encode_labels(alphabet.labels, "label", alphabet.name)
+    if alphabet.pooled is not None:
+        variables |= encode_labels(alphabet.pooled, "pooled", alphabet.name)
+    if alphabet.bins is not None:
+        variables["bin_edges"] = xr.Variable("edge", alphabet.bins.edges)
+        variables["bin_labels"] = xr.Variable("bin", alphabet.bins.labels)
+    return xr.Dataset(variables, attrs={"name": alphabet.name})
 
 
-def read_alphabets(groups: Groups) -> tuple[Alphabet, Alphabet]:
-    """Undo `alphabet_groups`."""
-    x, y = (
-        Alphabet(
-            group.attrs["name"],
-            decode_labels(group, "label"),
-            decode_labels(group, "pooled") if "pooled" in group.variables else None,
-            Binning(group["bin_edges"].values, group["bin_labels"].values)
-            if "bin_edges" in group
-            else None,
-        )
-        for group in (groups["x"], groups["y"])
+def read_alphabet(group: xr.Dataset) -> Alphabet:
+    """Undo `alphabet_group`."""
+    is_binned = "bin_edges" in group
+    return Alphabet(
+        group.attrs["name"],
+        decode_labels(group, "label"),
+        decode_labels(group, "pooled") if "pooled" in group.variables else None,
+        Binning(group["bin_edges"].values, group["bin_labels"].values) if is_binned else None,
     )
-    return x, y
 
 
 def table_group(table: Table, sample: Sample) -> xr.Dataset:

@@ -17,7 +17,7 @@ def to_groups(fit: CCA) -> storage.Groups:
     facts = {"n_missing": pair.n_missing, "known_marginal": int(pair.has_known_marginal)}
     facts |= {} if pair.n_samples is None else {"n_samples": pair.n_samples}
     groups = {
-        storage.ROOT: root_group(fit.sigma, fit.tied, fit._report),
+        storage.ROOT: root_group(fit._report, fit.sigma, fit.tied),
         "joint": xr.Dataset({"ccm": (("x_component", "y_component"), pair.cross)}, attrs=facts),
     }
     for (key, name), space, weights, ridge in zip(

@@ -10,7 +10,7 @@ from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
 from ..core.messages import DataWarning, warn
 from ..data.continuous import default_bins
-from ..data.records import MOST_FLOAT_LEVELS
+from ..data.variables import MOST_FLOAT_LEVELS
 
 # In place of a number of bins: labels, as asked or by default; and as many bins as suit the cell,
 # as asked or by default, when a few whole numbers are codes.

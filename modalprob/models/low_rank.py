@@ -15,9 +15,10 @@ from ..data.counting import count_records
 from ..data.encoding import as_column, positions_in
 from ..data.features import rows_like
 from ..data.joint import Joint
-from ..data.records import Missing, read_records
+from ..data.records import read_records
 from ..data.sample import SampleSize
 from ..data.table import Table
+from ..data.variables import Missing
 from ..local.information import scaled_counts
 from ..local.results import as_joint, normalised_exp, rms_gap
 from ..modes.decompose import plain_modes, settle_n_modes

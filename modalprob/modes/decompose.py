@@ -13,8 +13,9 @@ from ..data.cdm import Cdm
 from ..data.counting import check_pruning, count_records
 from ..data.joint import Joint
 from ..data.pruning import Rare
-from ..data.records import Missing, Records, read_records
+from ..data.records import Records, read_records
 from ..data.totals import Totals
+from ..data.variables import Missing
 from ..solvers.operators import TableOperator
 from ..solvers.signs import tied_modes
 from ..solvers.solve import Settings, Solver, solve
@@ -23,8 +24,7 @@ from .degeneracy import warn_if_degenerate
 from .parts import sides_of
 from .result import Modes
 
-# Without n_modes: every mode if the smaller alphabet is at most this, and otherwise a few.
-_SMALL_ALPHABET = 100
+_MANY_MODES = 100
 _A_FEW_MODES = 16
 
 
@@ -212,6 +212,11 @@ def _without_rare_symbols(records: Records, min_count: NumberOrPair, rare: Rare)
     )
 
 
+def default_n_modes(most: int) -> int:
+    """Keep all modes if there are not many, and otherwise a few."""
+    return most if most < _MANY_MODES else _A_FEW_MODES
+
+
 def settle_n_modes(joint: Joint, n_modes: int | None) -> int:
     """Choose the number of modes, or check that the table has so many."""
     support = joint._table.support
@@ -222,8 +227,7 @@ def settle_n_modes(joint: Joint, n_modes: int | None) -> int:
                 f"{listing(alphabet.labels[present])}, so nothing can depend on it. It needs two."
             )
     n_symbols = min(map(len, support))
-    if n_modes is None:
-        n_modes = n_symbols - 1 if n_symbols <= _SMALL_ALPHABET else _A_FEW_MODES
+    n_modes = default_n_modes(n_symbols - 1) if n_modes is None else n_modes
     if n_modes >= n_symbols:
         raise ValueError(
             f"n_modes can be at most {n_symbols - 1}, one less than the smaller number of symbols "

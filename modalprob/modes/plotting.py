@@ -148,7 +148,7 @@ class ModesPlot:
             n_default = min(draws.sizes["mode"], 3)
         chosen, present = self._choose(modes, default=n_default), side.marginal > 0
         if draws is None and (side.curves is not None or side.alphabet.bins is not None):
-            return self._curves(side, chosen, ax)
+            return feature_curves(side, chosen, ax)
         features = self._modes.coordinates(variable)[:, chosen][present]
         bands = None
         if draws is not None:
@@ -202,27 +202,33 @@ class ModesPlot:
             raise ValueError("The draws are not of these modes: their features differ.")
         return drawn
 
-    def _curves(self, side: Side, chosen: list[int], ax: Axes | None) -> Axes:
-        grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
-        marks = side.alphabet.bins.edges if side.alphabet.bins else grid
-        ends = np.concatenate([grid, marks[np.isfinite(marks)]])
-        if side.curves is not None and side.curves.kind == "periodic":
-            ends, marks = side.curves.knots, grid % side.curves.knots[-1]
-        points = xr.DataArray(np.linspace(ends.min(), ends.max(), 600), dims=name)
-        features = features_of(points.assign_coords({name: points}), side, "nan")[:, chosen]
-        return curves(features, marks[np.isfinite(marks)], ax, clip=side.curves is not None)
-
     def _choose(self, modes: int | Sequence[int] | None, default: int) -> list[int]:
-        n_modes = self._modes.n_modes
-        if modes is None:
-            return list(range(min(default, n_modes)))
-        numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
-        if not numbers or max(numbers) > n_modes:
-            raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
-        return [number - 1 for number in numbers]
+        return choose_modes(modes, self._modes.n_modes, default)
 
     def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
         return side.contributions(chosen) @ self._modes._sigma[chosen] ** 2
+
+
+def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
+    """Draw the features of a variable that has curves or bins."""
+    grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
+    marks = side.alphabet.bins.edges if side.alphabet.bins else grid
+    ends = np.concatenate([grid, marks[np.isfinite(marks)]])
+    if side.curves is not None and side.curves.kind == "periodic":
+        ends, marks = side.curves.knots, grid % side.curves.knots[-1]
+    points = xr.DataArray(np.linspace(ends.min(), ends.max(), 600), dims=name)
+    features = features_of(points.assign_coords({name: points}), side, "nan")[:, chosen]
+    return curves(features, marks[np.isfinite(marks)], ax, clip=side.curves is not None)
+
+
+def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
+    """Turn the numbers of some modes into positions; by default, the first few."""
+    if modes is None:
+        return list(range(min(default, n_modes)))
+    numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
+    if not numbers or max(numbers) > n_modes:
+        raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
+    return [number - 1 for number in numbers]
 
 
 def _order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:

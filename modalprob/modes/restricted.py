@@ -2,81 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.messages import DegenerateModesWarning, plural, warn
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet
-from ..data.bases import SideInformation
-from ..data.cdm import ratio, smoothed
-from ..data.continuous import Curves
-from ..data.features import by_symbol, on_support
+from ..data.cdm import ratio
 from ..data.joint import Joint
-from ..data.labels import appended
 from ..data.records import Records
 from ..data.sample import Sample
 from ..solvers.operators import MatrixOperator
 from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import Settings, solve
-from ..solvers.whitening import inverse_root, whitening_of
-from .parts import Formula, Side, Whole
+from .parts import Whole
 from .result import Modes
+from .spaces import Space, curve_space, symbol_space
 
 _CHUNK = 2**18
 _MOST_DEFAULT_MODES = 100
 _FEW_RECORDS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class _Space:
-    """A variable's centred, orthonormal features, as ``columns @ mix`` of its raw columns.
-
-    The raw columns are indicators of its symbols, or its curves; their means are `means`. Without
-    `mix`, every function of the symbols is allowed, and only needs scaling.
-    """
-
-    alphabet: Alphabet
-    marginal: np.ndarray
-    means: np.ndarray
-    regularize: float = 0.0
-    mix: np.ndarray | None = None
-    formula: Formula | None = None
-
-    @property
-    def root(self) -> np.ndarray:
-        return np.sqrt(smoothed(self.marginal, self.regularize))[:, None]
-
-    @property
-    def rank(self) -> int:
-        return int(np.count_nonzero(self.marginal)) - 1 if self.mix is None else self.mix.shape[1]
-
-    @property
-    def constant(self) -> np.ndarray | None:
-        root = self.root[self.marginal > 0]
-        return root / np.linalg.norm(root) if self.mix is None else None
-
-    def whiten(self, rows: Any) -> np.ndarray:
-        """Turn moments of the raw columns, which run down `rows`, into those of the features."""
-        if self.mix is not None:
-            return (rows.T @ self.mix).T
-        return rows[self.marginal > 0] / self.root[self.marginal > 0]
-
-    def tabulate(self, vectors: np.ndarray) -> np.ndarray:
-        """Return the features that have these coordinates, at each symbol or grid point."""
-        if self.mix is None:
-            features = np.zeros((len(self.marginal), vectors.shape[1]))
-            features[self.marginal > 0] = vectors
-            return ratio(features, self.root)
-        if self.formula is not None and isinstance(self.formula.basis, Curves):
-            return self.formula.basis.design(self.alphabet.labels.to_numpy()) @ self.mix @ vectors
-        return self.mix @ vectors
-
-    def side(self, vectors: np.ndarray) -> Side:
-        formula = self.formula and replace(self.formula, coef=self.formula.coef @ vectors)
-        return Side(self.alphabet, self.tabulate(vectors), self.marginal, self.regularize, formula)
 
 
 def fit_table(
@@ -88,7 +34,7 @@ def fit_table(
 ) -> Modes:
     """Decompose a table, one or both of whose variables have side information."""
     x, y = (
-        _symbol_space(alphabet, margin / joint.total, basis, amount)
+        symbol_space(alphabet, margin / joint.total, basis, amount)
         for alphabet, margin, basis, amount in zip(
             joint._alphabets, joint._table.margins, bases, regularize, strict=True
         )
@@ -134,9 +80,9 @@ def fit_records(
     ):
         if continuous is None:
             marginal = np.bincount(values[axis], weights, len(alphabet)) / total
-            spaces.append(_symbol_space(alphabet, marginal, bases[axis], regularize[axis]))
+            spaces.append(symbol_space(alphabet, marginal, bases[axis], regularize[axis]))
         else:
-            spaces.append(_curve_space(alphabet, *continuous, moments[axis].toarray()))
+            spaces.append(curve_space(alphabet, *continuous, moments[axis].toarray()))
     cross = moments[2]
     cross.resize(len(spaces[0].means), len(spaces[1].means))
     sample = replace(Sample.of_records(n, records.weights), n_missing=records.n_missing)
@@ -151,39 +97,8 @@ def fit_records(
     return modes
 
 
-def _symbol_space(
-    alphabet: Alphabet, marginal: np.ndarray, basis: Any, regularize: float
-) -> _Space:
-    if not isinstance(basis, SideInformation):
-        return _Space(alphabet, marginal, marginal, regularize)
-    known = basis._read(alphabet.name)
-    if (labels := known.row_axis[1]) is not None:
-        labels = labels[~np.isnan(known.values).any(axis=1)]
-        if len(extra := labels[alphabet.find(labels) < 0]):
-            alphabet = replace(alphabet, labels=appended(alphabet.labels, extra))
-            marginal = np.pad(marginal, (0, len(alphabet) - len(marginal)))
-    rows = on_support(known, alphabet, marginal, "The side information")
-    metric = smoothed(marginal, regularize)
-    whitening = whitening_of(rows, metric, invariant=True)
-    coef = whitening.matrix / np.sqrt(metric.sum())
-    is_known = ~np.isnan(by_symbol(known, alphabet, "The side information")).any(axis=1)
-    mix = (rows - whitening.mean) @ coef * is_known[:, None]
-    return _Space(
-        alphabet, marginal, marginal, regularize, mix, Formula(known.columns, coef, whitening.mean)
-    )
-
-
-def _curve_space(grid: Alphabet, curves: Curves, mass: np.ndarray, second: np.ndarray) -> _Space:
-    means = second.sum(axis=0)  # since the curves sum to 1
-    covariance = second - np.outer(means, means)
-    varies = np.diag(covariance) > 1e-13 * np.diag(second)
-    mix = inverse_root(covariance * np.outer(varies, varies), invariant=True)
-    mix -= means @ mix
-    return _Space(grid, mass, means, 0.0, mix, Formula(curves, mix, np.zeros(len(means))))
-
-
 def _solve(
-    spaces: tuple[_Space, _Space],
+    spaces: tuple[Space, Space],
     cross: Any,
     n_modes: int | None,
     settings: Settings,
@@ -213,7 +128,7 @@ def _solve(
     return Modes(sigma, tied_modes(sigma, next_sigma), sides, report, joint, whole)
 
 
-def _settle_n_modes(spaces: tuple[_Space, _Space], n_modes: int | None) -> int:
+def _settle_n_modes(spaces: tuple[Space, Space], n_modes: int | None) -> int:
     for space in spaces:
         if space.rank == 0:
             raise ValueError(
@@ -230,7 +145,7 @@ def _settle_n_modes(spaces: tuple[_Space, _Space], n_modes: int | None) -> int:
     return n_modes or min(most, _MOST_DEFAULT_MODES)
 
 
-def _inertias(space: _Space, matrix: np.ndarray) -> np.ndarray:
+def _inertias(space: Space, matrix: np.ndarray) -> np.ndarray:
     """Share the total inertia among the symbols, or roughly among the grid points."""
     axes, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
     thin = axes * sizes

@@ -17,19 +17,15 @@ _NAMES = (("x", "f", "px"), ("y", "g", "py"))
 
 def to_groups(modes: Modes, *, with_joint: bool) -> storage.Groups:
     """Lay modes out as a root group, a group for each variable, and one for the table."""
-    groups = storage.alphabet_groups(modes._alphabets)
-    for (key, features, marginal), side, inertia in zip(
-        _NAMES, modes._sides, modes._whole.inertias, strict=True
-    ):
-        groups[key][features] = ("label", "mode"), side.features
-        groups[key][marginal] = "label", side.marginal
-        groups[key]["inertia"] = "label", inertia
-        groups[key].attrs["regularize"] = side.regularize
-        if side.formula is not None:
-            groups[key] = _with_formula(groups[key], side.formula)
+    groups = {
+        key: side_group(side, *names).assign(inertia=("label", inertia))
+        for (key, *names), side, inertia in zip(
+            _NAMES, modes._sides, modes._whole.inertias, strict=True
+        )
+    }
     if modes._whole.sample is not None:
         groups["records"] = xr.Dataset(attrs=storage.sample_attrs(modes._whole.sample))
-    root = root_group(modes.sigma, modes.tied, modes._report)
+    root = root_group(modes._report, modes.sigma, modes.tied)
     groups[storage.ROOT] = root.assign_attrs(total=modes._whole.total)
     if with_joint and modes.joint is not None:
         groups["joint"] = storage.table_group(modes.joint._table, modes.joint._sample)
@@ -39,18 +35,11 @@ def to_groups(modes: Modes, *, with_joint: bool) -> storage.Groups:
 def from_groups(groups: storage.Groups) -> Modes:
     """Undo `to_groups`."""
     root = groups[storage.ROOT]
-    joint = Joint._from_groups(groups) if "joint" in groups else None
-    alphabets = storage.read_alphabets(groups) if joint is None else joint._alphabets
-    x, y = (
-        Side(
-            alphabet,
-            groups[key][features].values,
-            groups[key][marginal].values,
-            float(groups[key].attrs["regularize"]),
-            _read_formula(groups[key]),
-        )
-        for (key, features, marginal), alphabet in zip(_NAMES, alphabets, strict=True)
-    )
+    x, y = (read_side(groups[key], *names) for key, *names in _NAMES)
+    joint = None
+    if "joint" in groups:
+        shape = len(x.alphabet), len(y.alphabet)
+        joint = Joint((x.alphabet, y.alphabet), *storage.read_table(groups["joint"], shape))
     inertias = groups["x"]["inertia"].values, groups["y"]["inertia"].values
     records = groups.get("records", groups.get("joint"))
     whole = Whole(
@@ -62,10 +51,29 @@ def from_groups(groups: storage.Groups) -> Modes:
     return Modes(sigma, tied, (x, y), read_report(root), joint, whole)
 
 
-def root_group(sigma: xr.DataArray, tied: xr.DataArray, report: Report) -> xr.Dataset:
-    """Store σ, and how the fit went."""
+def side_group(side: Side, features: str, marginal: str) -> xr.Dataset:
+    """Store a variable, with its features and its marginal under these names."""
+    arrays = {features: (("label", "mode"), side.features), marginal: ("label", side.marginal)}
+    group = storage.alphabet_group(side.alphabet).assign(arrays)
+    group.attrs["regularize"] = side.regularize
+    return group if side.formula is None else _with_formula(group, side.formula)
+
+
+def read_side(group: xr.Dataset, features: str, marginal: str) -> Side:
+    """Undo `side_group`."""
+    return Side(
+        storage.read_alphabet(group),
+        group[features].values,
+        group[marginal].values,
+        float(group.attrs["regularize"]),
+        _read_formula(group),
+    )
+
+
+def root_group(report: Report, *by_mode: xr.DataArray) -> xr.Dataset:
+    """Store arrays over the modes, and how the fit went."""
     root = xr.Dataset(
-        {"sigma": sigma, "tied": tied.astype(np.int8)},
+        {array.name: array.astype(np.int8) if array.dtype == bool else array for array in by_mode},
         attrs={
             "solver": report.solver,
             "residual": report.residual,

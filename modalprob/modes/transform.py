@@ -10,7 +10,7 @@ from ..core.arguments import check_choice
 from ..core.options import check_dense
 from ..data.alphabet import Alphabet, mode_axis
 from ..data.encoding import MISSING, UNSEEN, Values, as_column, positions_in
-from ..data.features import frame_of, read_like, rows_like
+from ..data.features import Rows, frame_of, read_like, rows_like
 from ..data.layout import read_quantities
 from .parts import Side
 
@@ -27,11 +27,25 @@ def features_of(data: Any, side: Side, unseen: Unseen) -> xr.DataArray:
     else:
         values, shape = as_column(alphabet.boxed(data), alphabet.name)
         check_dense("The transformed records", (*shape, n_modes), "Transform them in pieces")
-        rows = rows_like(data, shape)
-        if formula and side.curves is not None:
-            features = formula.apply(read_quantities(values, alphabet.name))
-        else:
-            features = _look_up(values, side, unseen)
+        rows, features = rows_like(data, shape), features_of_values(values, side, unseen)
+    return by_record(features, rows)
+
+
+def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
+    """Return the features of a flat run of labels or quantities, over (value, mode)."""
+    if side.formula and side.curves is not None:
+        return side.formula.apply(read_quantities(values, side.alphabet.name))
+    remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
+    positions = positions_in(side.alphabet, values, remedy if unseen == "raise" else None)
+    features = side.features[np.maximum(positions, 0)]
+    features[positions == MISSING] = np.nan
+    features[positions == UNSEEN] = 0 if unseen == "zero" else np.nan
+    return features
+
+
+def by_record(features: np.ndarray, rows: Rows) -> xr.DataArray:
+    """Give features, over (record, mode), the shape and coordinates of their records."""
+    n_modes = features.shape[1]
     frame = frame_of(rows)
     check_mode_is_free(frame)
     result = xr.DataArray(
@@ -42,15 +56,6 @@ def features_of(data: Any, side: Side, unseen: Unseen) -> xr.DataArray:
 
 def _holds_rows(data: Any, columns: Alphabet) -> bool:
     return isinstance(data, pd.DataFrame | xr.Dataset) or columns.name in getattr(data, "dims", ())
-
-
-def _look_up(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
-    remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
-    positions = positions_in(side.alphabet, values, remedy if unseen == "raise" else None)
-    features = side.features[np.maximum(positions, 0)]
-    features[positions == MISSING] = np.nan
-    features[positions == UNSEEN] = 0 if unseen == "zero" else np.nan
-    return features
 
 
 def check_mode_is_free(data: xr.DataArray) -> None:

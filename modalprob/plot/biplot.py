@@ -1,8 +1,8 @@
-"""Both variables' symbols on one map."""
+"""The symbols of several variables on one map."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, zip_longest
-from typing import NamedTuple
+from itertools import chain, cycle, islice, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,8 @@ from matplotlib.patches import Ellipse
 
 from .text import PLAIN, Caption, annotate, axes, label_ticks, legend
 
-_STYLES = (("C0", "o"), ("C3", "^"))
+_COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
+_MARKERS = "o^sDvPX"  # their number is prime to that of the colours
 # With more symbols than this, points are small, faint, and rasterised in vector output.
 _CROWD = 200
 
@@ -19,32 +20,40 @@ _CROWD = 200
 class Cloud(NamedTuple):
     """Points over (symbol, mode), and how much each deserves a label.
 
-    An `outline` gives each its interval on one mode, or its half-axes and angle on two.
+    An `outline` gives each its interval on one mode, or its half-axes and angle on two. The points
+    of a path are in order, and are joined.
     """
 
     points: xr.DataArray
     importance: np.ndarray
     outline: np.ndarray | None = None
+    is_hollow: bool = False
+    is_path: bool = False
 
 
 def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Axes | None) -> Axes:
-    """Draw two clouds on two modes, at equal scale; or on one mode, as two strips."""
+    """Draw clouds on two modes, at equal scale; or on one mode, as a strip each."""
     is_flat = len(titles) == 1
-    ax = axes(ax, figsize=(7.5, 3.2) if is_flat else (7.5, 6))
+    ax = axes(ax, figsize=(7.5, 2.2 + 0.5 * len(clouds)) if is_flat else (7.5, 6))
     names = [str(cloud.points.dims[0]) for cloud in clouds]
     handles, captions = [], []
-    for row, (cloud, (color, marker)) in enumerate(zip(clouds, _STYLES, strict=True)):
+    for row, (cloud, color, marker) in enumerate(zip(clouds, cycle(_COLORS), cycle(_MARKERS))):
         xy = cloud.points.values
         is_crowd = len(xy) > _CROWD
         if is_flat:
             xy = np.column_stack([xy, _jitter(len(xy), 0.3 if len(xy) > 8 else 0) - row])
         size, alpha = (4, 0.3) if is_crowd else (26, 1)
         x, y = xy.T
-        ax.scatter(x, y, s=size, c=color, marker=marker, alpha=alpha, lw=0, rasterized=is_crowd)
+        style: dict[str, Any] = {"marker": marker, "c": color, "lw": 0}
+        if cloud.is_hollow:
+            style = {"marker": marker, "facecolors": "none", "edgecolors": color}
+        ax.scatter(x, y, s=size, alpha=alpha, rasterized=is_crowd, **style)
+        if cloud.is_path and not is_flat:
+            ax.plot(x, y, color=color, lw=0.8, alpha=0.6)
         if cloud.outline is not None:
             shown = np.argsort(-cloud.importance, kind="stable")[: max(n_labels, 1)]
             _outline(ax, xy[shown], cloud.outline[shown], color)
-        handles.append(ax.scatter([], [], c=color, marker=marker, lw=0))
+        handles.append(ax.scatter([], [], **style))
         captions.append(_captions(cloud, xy, color))
 
     ax.axvline(0, color="0.8", lw=0.8, zorder=0)
@@ -53,8 +62,8 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
     ax.update_datalim(ax.dataLim.expanded(1.15, 1.12).get_points())
     ax.autoscale_view()
     if is_flat:
-        label_ticks(ax.yaxis, [0, -1], names)
-        ax.set_ylim(-1.6, 0.6)
+        label_ticks(ax.yaxis, -np.arange(len(names)), names)
+        ax.set_ylim(0.4 - len(names), 0.6)
     else:
         ax.axhline(0, color="0.8", lw=0.8, zorder=0)
         ax.set_ylabel(titles[1], **PLAIN)

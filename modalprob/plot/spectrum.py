@@ -25,7 +25,8 @@ def spectrum(
     margin = 0.7 if len(modes) > 1 else 0.99  # one bar would otherwise fill the axes
     ax.set_xlim(1 - margin, len(modes) + margin)
     ax.set_ylim(0, 1.1 * sigma.values[0] if sigma.values[0] > 1e-12 else 1)
-    ax.set_ylabel(f"σ ({sigma.attrs['long_name']})")
+    title = sigma.attrs["long_name"]
+    ax.set_ylabel(f"σ ({title})" if sigma.name == "sigma" else title)
     return ax
 
 

@@ -1,7 +1,7 @@
 """What a solver needs to know of a CDM, and how a sparse table provides it."""
 
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -138,3 +138,46 @@ class MatrixOperator:
     def unpadded(self, triples: Triples) -> tuple[np.ndarray, np.ndarray]:
         """Return the left and right vectors without the spare coordinates."""
         return triples.left[self._spare[0] :], triples.right[self._spare[1] :]
+
+
+class SparseOperator:
+    """``matrix - outer(*roots)`` for a SciPy sparse matrix.
+
+    Each side gets a spare first coordinate to stand for the constant feature.
+    """
+
+    def __init__(self, matrix: Any, roots: tuple[np.ndarray, np.ndarray]) -> None:
+        self._matrix = matrix = matrix.tocsr()
+        self._roots = [np.append(0, root)[:, None] for root in roots]
+        indptr, columns = np.append(0, matrix.indptr).astype(np.int64), matrix.indices + 1
+        self._table = Csr(indptr, columns.astype(np.uint32), matrix.data)
+        self.shape = matrix.shape[0] + 1, matrix.shape[1] + 1
+        self.cost = matrix.nnz
+        self.constants = np.eye(self.shape[0], 1), np.eye(self.shape[1], 1)
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃ @ block``."""
+        from modalprob_kernels import power
+
+        sums = power.forward(self._table, np.ones(self.shape[0]), block, n_threads())
+        return sums - self._roots[0] * (self._roots[1].T @ block)
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ block``."""
+        from modalprob_kernels import power
+
+        n_rows, n_columns = self.shape
+        sums = power.backward(self._table, np.ones(n_rows), block, n_columns, n_threads())
+        return sums - self._roots[1] * (self._roots[0].T @ block)
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
+        return self.backward(self.forward(block.astype(float))).astype(block.dtype)
+
+    def to_dense(self) -> np.ndarray:
+        """Return B̃ as a new array."""
+        return np.pad(self._matrix.toarray(), (1, 0)) - self._roots[0] * self._roots[1].T
+
+    def unpadded(self, triples: Triples) -> tuple[np.ndarray, np.ndarray]:
+        """Return the left and right vectors without the spare coordinates."""
+        return triples.left[1:], triples.right[1:]

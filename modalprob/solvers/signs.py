@@ -19,7 +19,7 @@ def canonical_signs(vectors: Sequence[np.ndarray], labels: Sequence[pd.Index]) -
     the first label in sorted order wins, and x before y.
     """
     sizes = [np.abs(side) for side in vectors]
-    peaks = np.maximum(*(side.max(axis=0) for side in sizes))
+    peaks = np.max([side.max(axis=0) for side in sizes], axis=0)
     n_modes = len(peaks)
     rivals: list[list[tuple]] = [[] for _ in range(n_modes)]
     for axis, (vector, size, index) in enumerate(zip(vectors, sizes, labels, strict=True)):

@@ -12,8 +12,8 @@ from ..core.options import check_dense
 from ..core.progress import Progress
 from ..data.alphabet import coordinates, mode_axis, numbered
 from ..data.joint import Joint
-from ..data.records import Missing
 from ..data.sample import SampleSize
+from ..data.variables import Missing
 from ..local.results import as_joint
 from ..modes.decompose import fit_joint, settle_n_modes
 from ..modes.degeneracy import SCANT_COUNT

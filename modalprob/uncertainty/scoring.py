@@ -11,7 +11,7 @@ from ..data.alphabet import Alphabet, labelled, mode_axis
 from ..data.cdm import ratio
 from ..data.counting import count
 from ..data.joint import Joint
-from ..data.records import Missing
+from ..data.variables import Missing
 from ..local.moments import moments_of
 from ..local.results import as_joint, dataset, scalar
 from ..modes.decompose import fit_joint, plain_modes, settle_n_modes

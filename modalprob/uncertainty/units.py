@@ -12,9 +12,10 @@ import pandas as pd
 from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..data.counting import count_records
 from ..data.joint import Joint
-from ..data.records import Missing, Records, read_records
+from ..data.records import Records, read_records
 from ..data.sample import SampleSize
 from ..data.table import Table
+from ..data.variables import Missing
 from ..local.results import as_joint
 from .batched import multinomial
 

@@ -1,0 +1,212 @@
+"""The variables of a set of records: encode them, or fit their bases, and drop what is missing."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..core.arguments import check_choice
+from ..core.messages import plural
+from .alphabet import Alphabet
+from .bases import Bins, SideInformation, Smooth, Spline
+from .continuous import Curves, Distribution, fit_bins
+from .encoding import Encoded, Values, as_column, encode
+from .labels import with_missing_label
+from .layout import Layout, place, read_quantities, read_weights
+
+Missing = Literal["drop", "raise", "category"]
+
+# Floats that are all whole are taken for codes if they have at most this many levels.
+MOST_FLOAT_LEVELS = 12
+
+
+class Input(NamedTuple):
+    """One variable as it was given.
+
+    `role` is what messages call the argument, and `title` the variable. `option` is the text round
+    its basis in a call. An `optional` variable may be missing in a kept record.
+    """
+
+    data: Any
+    role: str
+    title: str
+    basis: Any
+    option: tuple[str, str]
+    optional: bool = False
+
+    def passing(self, basis: str) -> str:
+        """Spell out how to ask for a basis."""
+        return repr(basis).join(self.option)
+
+
+class Continuous(NamedTuple):
+    """The curves of a smooth variable, and the mass at each point of its grid."""
+
+    curves: Curves
+    mass: np.ndarray
+
+
+class Variable(NamedTuple):
+    """Codes into an alphabet; or, if `continuous`, values and a grid. −1 and NaN are missing."""
+
+    values: np.ndarray
+    alphabet: Alphabet
+    continuous: Continuous | None
+
+
+class Variables(NamedTuple):
+    """The complete records, and how many others there were."""
+
+    variables: list[Variable]
+    weights: np.ndarray | None
+    n_missing: int
+
+
+class NothingLeftError(ValueError):
+    """No record is complete and has any weight. For one chunk of many, that is no fault."""
+
+
+class _Quantities(NamedTuple):
+    values: np.ndarray
+    basis: Bins | Smooth
+
+
+def read_variables(
+    inputs: Sequence[Input], weights: Any, missing: Missing, *, smooth: bool
+) -> Variables:
+    """Line the inputs up, and read each.
+
+    With `smooth`, fractions get splines by default, and many whole floats are ambiguous. Without
+    it, fractions need bins, and whole floats are codes.
+    """
+    check_choice("missing", missing, ("drop", "raise", "category"))
+    given = {own.role: own.data for own in inputs}
+    given |= {} if weights is None else {"weights": weights}
+    columns = {role: as_column(data, role) for role, data in given.items()}
+    layout = Layout(given, columns)
+    if weights is not None:
+        weights = layout.spread("weights", read_weights(columns["weights"], weights))
+
+    read: list[Any] = []
+    complete = None
+    for own in inputs:
+        variable = _read(columns[own.role].values, own, smooth)
+        if (absent := _absent(variable)) is not None and not own.optional:
+            if missing == "raise":
+                raise ValueError(
+                    f"{own.title!r} has {plural(np.count_nonzero(absent), 'missing value')}, the "
+                    f"first at {place(own.data, columns[own.role], np.argmax(absent))}. Pass "
+                    "missing='drop' to leave them out, or missing='category' to count them."
+                )
+            if missing == "category" and isinstance(variable, Encoded):
+                codes, labels = variable
+                variable = Encoded(np.where(absent, len(labels), codes), with_missing_label(labels))
+            else:
+                present = ~layout.spread(own.role, absent)
+                complete = present if complete is None else complete & present
+        read.append(type(variable)(layout.spread(own.role, variable[0]), variable[1]))
+
+    n_given = len(read[0][0])
+    if complete is not None:
+        read = _keep(read, complete, [own.title for own in inputs if not own.optional])
+        weights = None if weights is None else weights[complete]
+    if weights is not None and not weights.any():
+        raise NothingLeftError("Nothing is left to count: every complete record has weight zero.")
+    variables = [_settle(v, weights, own) for v, own in zip(read, inputs, strict=True)]
+    return Variables(variables, weights, n_given - len(read[0][0]))
+
+
+def _read(values: Values, own: Input, smooth: bool) -> Encoded | _Quantities:
+    basis, title = own.basis, own.title
+    if not smooth and isinstance(basis, Smooth | SideInformation):
+        raise ValueError(
+            f"Counts need {own.passing('categorical')} or bins. Others are for decompose."
+        )
+    if isinstance(basis, Bins | Smooth):
+        return _Quantities(read_quantities(values, title), basis)
+    if basis is not None:
+        return encode(values, title)
+
+    # Floats are looked at first, before millions of distinct ones are hashed.
+    if values.dtype.kind != "f" or (fraction := _first_fraction(values, title)) is None:
+        encoded = encode(values, title)
+        labels = encoded.labels
+        if not holds_floats(labels):
+            return encoded
+        if (fraction := _first_fraction(labels.array, title)) is None:
+            if smooth:
+                check_few_floats(labels, own)
+            return encoded
+    if smooth:
+        return _Quantities(read_quantities(values, title), Spline())
+    raise ValueError(
+        f"{title!r} is continuous: it has values such as {fraction:g}. Pass {own.passing('bins')} "
+        f"to count it in bins, or {own.passing('categorical')} if each value is a label."
+    )
+
+
+def holds_floats(labels: pd.Index) -> bool:
+    """Say whether labels are of a type that a quantity would have."""
+    return labels.inferred_type in ("floating", "mixed-integer-float", "decimal")
+
+
+def check_few_floats(labels: pd.Index, own: Input) -> None:
+    """Refuse to guess what many whole floats are."""
+    if len(labels) > MOST_FLOAT_LEVELS:
+        raise ValueError(
+            f"{own.title!r} holds {len(labels):,} different whole numbers as floats, so it may be "
+            f"continuous or a set of codes. Pass {own.passing('categorical')} if they are codes, "
+            f"and {own.passing('spline')} or 'bins' if they are quantities."
+        )
+
+
+def _first_fraction(values: Values, title: str) -> float | None:
+    numbers = read_quantities(values, title)
+    is_fraction = np.floor(numbers) < numbers
+    return numbers[np.argmax(is_fraction)] if is_fraction.any() else None
+
+
+def _absent(variable: Encoded | _Quantities) -> np.ndarray | None:
+    if isinstance(variable, Encoded):
+        return variable.codes < 0 if variable.codes.min() < 0 else None
+    return np.isnan(variable.values) if np.isnan(variable.values.min()) else None
+
+
+def _keep(variables: list[Any], complete: np.ndarray, titles: list[str]) -> list[Any]:
+    if not complete.any():
+        which = " or ".join(map(repr, titles)) if len(titles) <= 2 else "some variable"
+        raise NothingLeftError(
+            f"Nothing is left to count: each of the {plural(len(complete), 'record')} misses "
+            f"{which}."
+        )
+    kept = [type(variable)(variable[0][complete], variable[1]) for variable in variables]
+    # A label seen only beside a missing value goes too, as if the data had come clean.
+    return [
+        v.without_unused_labels()
+        if isinstance(v, Encoded) and not isinstance(v.labels, pd.CategoricalIndex)
+        else v
+        for v in kept
+    ]
+
+
+def _settle(variable: Encoded | _Quantities, weights: np.ndarray | None, own: Input) -> Variable:
+    """Fit a basis to the complete records."""
+    title = own.title
+    if isinstance(variable, Encoded):
+        return Variable(variable.codes, Alphabet(title, variable.labels), None)
+    values, basis = variable
+    known: Any = ~np.isnan(values) if own.optional else slice(None)
+    data = Distribution.of(values[known], None if weights is None else weights[known])
+    if len(data.values) == 0:
+        raise ValueError(f"{title!r} is missing in every record.")
+    if isinstance(basis, Bins):
+        bins = fit_bins(basis, data, title)
+        codes = np.where(known, bins.codes(values), -1) if own.optional else bins.codes(values)
+        return Variable(codes, Alphabet(title, pd.Index(bins.labels), bins=bins), None)
+    if len(data.values) == 1:
+        raise ValueError(
+            f"{title!r} is constant, at {data.values[0]:g}, so nothing can depend on it."
+        )
+    grid, mass = data.grid()
+    return Variable(values, Alphabet(title, grid), Continuous(Curves.fit(basis, data), mass))

@@ -1,0 +1,1 @@
+"""Modes of many variables at once."""

@@ -1,0 +1,47 @@
+"""Add up the features of a record's variables."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import check_choice
+from ..core.messages import listing, quote
+from ..core.options import check_dense
+from ..data.encoding import as_column
+from ..data.features import rows_like
+from ..data.layout import Layout
+from ..modes.parts import Side
+from ..modes.transform import Unseen, by_record, features_of_values
+from .columns import columns_of
+
+
+def sum_of_features(data: Any, sides: Mapping[Hashable, Side], unseen: Unseen) -> xr.DataArray:
+    """Return Σ f(x) over the variables that have `sides`, for each record of `data`."""
+    check_choice("unseen", unseen, ("raise", "zero", "nan"))
+    given = columns_of(data)
+    if lacking := [name for name in sides if name not in given]:
+        raise ValueError(
+            f"The data lacks {listing(lacking)}, which the fit had; it has {listing(list(given))}."
+        )
+    inputs = {f"variable {quote(name)}": given[name] for name in sides}
+    columns = {role: as_column(column, role) for role, column in inputs.items()}
+    layout = Layout(inputs, columns)
+    n_modes = next(iter(sides.values())).features.shape[1]
+    check_dense("The transformed records", (*layout.shape, n_modes), "Transform them in pieces")
+
+    sums = np.zeros((n_modes, int(np.prod(layout.shape))))
+    for (role, column), side in zip(columns.items(), sides.values(), strict=True):
+        used = np.flatnonzero(side.features.any(axis=0))  # of pairs, most modes are other pairs'
+        if len(used):
+            features = features_of_values(column.values, _with_modes(side, used), unseen)
+            for mode, feature in zip(used, features.T, strict=True):
+                sums[mode] += layout.spread(role, feature)
+    return by_record(sums.T, rows_like(layout.template(inputs), layout.shape)).rename("f")
+
+
+def _with_modes(side: Side, modes: np.ndarray) -> Side:
+    formula = side.formula and replace(side.formula, coef=side.formula.coef[:, modes])
+    return replace(side, features=side.features[:, modes], formula=formula)
