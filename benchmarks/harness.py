@@ -9,11 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+DATA = Path(__file__).parents[2] / "shared/data"
+
 
 def arguments(description: str | None) -> argparse.Namespace:
     """Read the options that every benchmark takes."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared/data")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--repeats", type=int, default=3, help="timings to take the best of")
     parser.add_argument("--scale", type=float, default=1, help="shrinks the synthetic workloads")
     return parser.parse_args()

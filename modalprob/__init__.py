@@ -8,7 +8,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
-from . import bases, datasets, gaussian, local, uncertainty
+from . import bases, datasets, gaussian, learn, local, uncertainty
 from ._version import __version__
 from .core.messages import (
     ApproximationWarning,
@@ -57,6 +57,7 @@ __all__ = [
     "decompose_stream",
     "dependence",
     "gaussian",
+    "learn",
     "load",
     "local",
     "maximal_correlation",

@@ -6,6 +6,7 @@ from typing import Any
 from .data import storage
 from .data.joint import Joint
 from .gaussian import saving as gaussian_saving
+from .learn.recommender import Recommender
 from .many import saving as many_saving
 from .modes import saving
 
@@ -15,6 +16,7 @@ _READERS: dict[str, Callable[[storage.Groups], Any]] = {
     "ManyModes": many_saving.many_from_groups,
     "Modes": saving.from_groups,
     "PairModes": many_saving.pairs_from_groups,
+    "Recommender": Recommender._from_groups,
 }
 
 

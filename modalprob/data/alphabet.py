@@ -68,6 +68,13 @@ class Alphabet:
         """Keep the symbols at `positions`."""
         return replace(self, labels=self.labels[positions])
 
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the labels at `positions`, in their shape, with NaN for −1."""
+        labels = self.labels.to_flat_index()
+        if (positions >= 0).all():
+            return labels.to_numpy()[positions]
+        return np.append(labels.astype(object), np.nan)[positions]
+
     def avoiding(self, names: Collection[Hashable], suffix: str) -> Self:
         """Add `suffix` to the name if a result needs that name for something else."""
         name = self.name

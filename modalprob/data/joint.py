@@ -349,6 +349,10 @@ class Joint(Described):
         x, y = (storage.read_alphabet(groups[side]) for side in "xy")
         return cls((x, y), *storage.read_table(groups["joint"], (len(x), len(y))))
 
+    def _without_empty_symbols(self) -> Joint:
+        x, y = map(Alphabet.take, self._alphabets, self._table.support)
+        return Joint((x, y), self._table.without_empty_symbols(), self._sample)
+
     def _check_dense(self, what: str) -> None:
         check_dense(what, self.shape, "Use to_sparse(), or prune rare symbols")
 

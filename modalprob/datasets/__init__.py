@@ -1,5 +1,6 @@
-"""Small public data sets that come with the library. Each names its source in ``attrs``."""
+"""Public data sets, each with its source in ``attrs``. The two large ones are downloaded."""
 
+from ._downloads import mnist, movielens
 from ._measurements import airquality, life_cycle_savings, linnerud
 from ._records import austen, austen_pairs, penguins
 from ._tables import caith, children, hair_eye, housetasks, mental_health, occupational_status
@@ -15,6 +16,8 @@ __all__ = [
     "life_cycle_savings",
     "linnerud",
     "mental_health",
+    "mnist",
+    "movielens",
     "occupational_status",
     "penguins",
 ]

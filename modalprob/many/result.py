@@ -202,8 +202,8 @@ class ManyModes(_OfMany):
             Over the records' own dimensions (``record``, if they have none) and ``mode``.
         """
         check_choice("scaling", scaling, ("standard", "principal"))
-        sums = sum_of_features(data, {name: self._side(name) for name in self._ranks}, unseen)
-        sums /= len(self._ranks) * (np.sqrt(self._inertia) if scaling == "standard" else 1)
+        sums = self._scores(data, unseen, missing=np.nan)
+        sums *= np.sqrt(self._inertia) if scaling == "principal" else 1
         return sums.assign_attrs(long_name=f"{scaling} coordinate of the record", units="1")
 
     def summary(self, *, inertia: Inertia = "indicator") -> pd.DataFrame:
@@ -225,6 +225,12 @@ class ManyModes(_OfMany):
         table = pd.DataFrame(columns | {"tied": self._tied}, mode_axis(self.n_modes).labels)
         table.attrs["total_inertia"] = total
         return table.rename_axis("mode")
+
+    def _scores(self, data: Any, unseen: Unseen, missing: float) -> xr.DataArray:
+        sides = {name: self._side(name) for name in self._ranks}
+        sums = sum_of_features(data, sides, unseen, missing)
+        sums /= len(sides) * np.sqrt(self._inertia)
+        return sums
 
     def _inertias(self, kind: Inertia) -> tuple[np.ndarray, float]:
         check_choice("inertia", kind, ("indicator", "burt", "adjusted"))
@@ -266,7 +272,7 @@ class PairModes(_OfMany):
 
     def transform(self, data: Any, *, unseen: Unseen = "raise") -> xr.DataArray:
         """Return f + g of each mode for each record. See `ManyModes.transform`."""
-        sums = sum_of_features(data, self._fit.sides, unseen)
+        sums = self._scores(data, unseen, missing=np.nan)
         return sums.assign_attrs(long_name="sum of the pair's features", units="1")
 
     def summary(self) -> pd.DataFrame:
@@ -274,6 +280,9 @@ class PairModes(_OfMany):
         x, y = ([self.variables[i] for i in column] for column in self._pairs.T)
         modes = mode_axis(self.n_modes).labels.rename("mode")
         return pd.DataFrame({"sigma": self._sigma, "x": x, "y": y}, modes)
+
+    def _scores(self, data: Any, unseen: Unseen, missing: float) -> xr.DataArray:
+        return sum_of_features(data, self._fit.sides, unseen, missing)
 
     def _describe(self) -> Description:
         title = f"{plural(self.n_modes, 'mode')} of pairs among {len(self.variables)} variables"

@@ -18,8 +18,10 @@ from ..modes.transform import Unseen, by_record, features_of_values
 from .columns import columns_of
 
 
-def sum_of_features(data: Any, sides: Mapping[Hashable, Side], unseen: Unseen) -> xr.DataArray:
-    """Return Σ f(x) over the variables that have `sides`, for each record of `data`."""
+def sum_of_features(
+    data: Any, sides: Mapping[Hashable, Side], unseen: Unseen, missing: float
+) -> xr.DataArray:
+    """Return Σ f(x) over the variables that have `sides`, with `missing` for an f that is NaN."""
     check_choice("unseen", unseen, ("raise", "zero", "nan"))
     given = columns_of(data)
     if lacking := [name for name in sides if name not in given]:
@@ -37,6 +39,7 @@ def sum_of_features(data: Any, sides: Mapping[Hashable, Side], unseen: Unseen) -
         used = np.flatnonzero(side.features.any(axis=0))  # of pairs, most modes are other pairs'
         if len(used):
             features = features_of_values(column.values, _with_modes(side, used), unseen)
+            features[np.isnan(features[:, 0])] = missing
             for mode, feature in zip(used, features.T, strict=True):
                 sums[mode] += layout.spread(role, feature)
     return by_record(sums.T, rows_like(layout.template(inputs), layout.shape)).rename("f")

@@ -41,6 +41,7 @@ def gaussian_mixture(
     labels: Any = None,
     *,
     n_classes: int | None = None,
+    start: Any = None,
     name: str = "mixture",
     dim: Dims = None,
     weights: Any = None,
@@ -62,6 +63,9 @@ def gaussian_mixture(
     n_classes : int, optional
         Without `labels`, the number of classes. They are labelled 0, 1, … along ``cluster``, in the
         order of their first feature.
+    start : DataArray or array, optional
+        Without `labels`, a centre for each class, such as the ``centre`` from
+        `modalprob.learn.cluster`. The classes then have their number and order.
     name : str
         The prefix of the variables.
     weights, n
@@ -81,9 +85,14 @@ def gaussian_mixture(
     GaussianMixturePart
     """
     examples = examples_of(features, labels, dim, weights, missing, keep_unlabelled=True)
+    centres = None if start is None else read_like(start, examples.features, "start").values
+    if centres is not None:
+        if labels is not None or n_classes not in (None, len(centres)) or np.isnan(centres).any():
+            raise ValueError("start needs a complete row for each class, and is not for labels.")
+        n_classes = len(centres)
     records = _with_classes(classes.at_sample_size(examples, weights, n), n_classes)
     examples = records.distinct()
-    moments = _fit(examples, as_generator(seed))
+    moments = _fit(examples, centres, as_generator(seed))
     if moments.whitening.rank < len(examples.features):
         raise ValueError(
             f"The {len(examples.features)} features are constant or collinear, with rank "
@@ -217,7 +226,7 @@ def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
     return replace(examples, table=table, classes=own.avoiding({examples.features.name}, "y"))
 
 
-def _fit(examples: Examples, rng: np.random.Generator) -> Moments:
+def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator) -> Moments:
     """Return the moments of the classes, with latent labels shared out by EM."""
     rows, mass, n_classes = examples.rows, examples.unlabelled, len(examples.classes)
     if not mass.any():
@@ -226,6 +235,17 @@ def _fit(examples: Examples, rng: np.random.Generator) -> Moments:
         raise ValueError(f"{n_classes} classes need more than {len(rows)} distinct records.")
     check_dense("The model", (len(rows), n_classes), "Use fewer classes")
     known, whitening = examples.table.to_dense(), whitening_of(rows, examples.mass)
+
+    def improve(clusters: np.ndarray) -> clustering.Mixture:
+        start = 0.99 * np.eye(n_classes)[clusters] + 0.01 / n_classes
+        return clustering.fit_mixture(whitening.apply(rows), mass, known, start)
+
+    if given is not None:
+        clusters = clustering.squared_distances(
+            rows - whitening.mean, given - whitening.mean
+        ).argmin(axis=1)
+        return moments_of(rows, Table.from_dense(mass[:, None] * improve(clusters).memberships))
+
     # Whitening would squeeze the very directions that part the clusters, so k-means sees z-scores.
     scores = ratio(rows - whitening.mean, np.sqrt(np.diag(whitening.covariance)))
     is_named = known.any(axis=0)
@@ -238,8 +258,7 @@ def _fit(examples: Examples, rng: np.random.Generator) -> Moments:
             clusters = clustering.squared_distances(scores, centres).argmin(axis=1)
         else:
             clusters = clustering.kmeans(scores, mass, centres)
-        start = 0.99 * np.eye(n_classes)[order[clusters]] + 0.01 / n_classes
-        return clustering.fit_mixture(whitening.apply(rows), mass, known, start)
+        return improve(order[clusters])
 
     best = max((attempt() for _ in range(1 if is_named.all() else _STARTS)), key=lambda m: m.score)
     shares = known + mass[:, None] * best.memberships

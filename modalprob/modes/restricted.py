@@ -52,8 +52,10 @@ def fit_records(
     n_modes: int | None,
     regularize: tuple[float, float],
     settings: Settings,
+    *,
+    at_most: bool = False,
 ) -> Modes:
-    """Decompose records, one or both of whose variables are continuous."""
+    """Decompose records that have a continuous variable, into `n_modes` modes or `at_most` that."""
     from scipy import sparse
 
     n, values = len(records.x), (records.x, records.y)
@@ -83,6 +85,8 @@ def fit_records(
             spaces.append(symbol_space(alphabet, marginal, bases[axis], regularize[axis]))
         else:
             spaces.append(curve_space(alphabet, *continuous, moments[axis].toarray()))
+    if at_most and n_modes:
+        n_modes = min(n_modes, *(space.rank for space in spaces))
     cross = moments[2]
     cross.resize(len(spaces[0].means), len(spaces[1].means))
     sample = replace(Sample.of_records(n, records.weights), n_missing=records.n_missing)

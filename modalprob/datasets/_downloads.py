@@ -1,0 +1,112 @@
+"""Data sets that their publishers hand out, fetched once into the user's cache."""
+
+import gzip
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import listing
+from ..data.storage import PathLike
+
+_MNIST_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
+_MNIST_HASHES = {
+    "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",
+    "train-labels-idx1-ubyte.gz": "md5:d53e105ee54ea40749a09fcbcd1e9432",
+    "t10k-images-idx3-ubyte.gz": "md5:9fb629c4189551a2d022fa330f9573f3",
+    "t10k-labels-idx1-ubyte.gz": "md5:ec29112dd5afa0611ce80d1b7f02629c",
+}
+_MOVIELENS_URL = "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip"
+_MOVIELENS_HASH = "sha256:696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436"
+_RATING_TYPES = {"userId": np.int64, "movieId": np.int64, "rating": float, "timestamp": np.int64}
+
+
+def mnist(*, folder: PathLike | None = None) -> xr.Dataset:
+    """Return 70,000 handwritten digits: ``image``, ``digit`` and ``is_test`` over ``sample``.
+
+    By LeCun, Cortes and Burges, from NIST's data. The 60,000 training images come first.
+
+    Parameters
+    ----------
+    folder : str or path-like, optional
+        Where the four ``.gz`` files are. By default they are downloaded (12 MB) and checked.
+    """
+    paths = [
+        _fetch(_MNIST_URL + name, checksum) if folder is None else Path(folder).expanduser() / name
+        for name, checksum in _MNIST_HASHES.items()
+    ]
+    images, digits = [_read_idx(p, 3) for p in paths[::2]], [_read_idx(p, 1) for p in paths[1::2]]
+    sizes = list(map(len, digits))
+    if list(map(len, images)) != sizes:
+        raise ValueError(f"{paths[0].parent} has different numbers of images and of labels.")
+    variables = {
+        "image": (("sample", "row", "column"), np.concatenate(images)),
+        "digit": ("sample", np.concatenate(digits)),
+        "is_test": ("sample", np.repeat([False, True], sizes)),
+    }
+    return xr.Dataset(variables, attrs={"source": "MNIST; LeCun, Cortes and Burges (1998)"})
+
+
+def movielens(*, folder: PathLike | None = None) -> xr.Dataset:
+    """Return ratings: ``user``, ``film``, ``genres``, ``rating`` and ``time`` over ``record``.
+
+    A film is its title, with its number added where two share one. From GroupLens; Harper and
+    Konstan (2015). Their terms ask for credit, and allow no commercial use without permission.
+
+    Parameters
+    ----------
+    folder : str or path-like, optional
+        Where ``ratings.csv`` and ``movies.csv`` of any edition are, as published or compressed. By
+        default, ml-latest-small of 2018 is downloaded (1 MB) and checked.
+    """
+    if folder is None:
+        folder = _fetch(_MOVIELENS_URL, _MOVIELENS_HASH, unzip=True)
+    ratings = _read_csv(Path(folder), "ratings.csv", _RATING_TYPES)
+    films = _read_csv(
+        Path(folder), "movies.csv", {"movieId": np.int64, "title": str, "genres": str}
+    )
+    films = films.set_index("movieId")
+    if len(unknown := ratings["movieId"][~ratings["movieId"].isin(films.index)]):
+        raise ValueError(f"movies.csv lacks the rated films {listing(unknown.unique())}.")
+    numbered = films["title"] + " [" + films.index.astype(str) + "]"
+    films["title"] = films["title"].mask(films["title"].duplicated(keep=False), numbered)
+    at = films.index.get_indexer(ratings["movieId"])
+    columns = {
+        "user": ratings["userId"].to_numpy(copy=True),
+        "film": films["title"].to_numpy(object)[at],
+        "genres": films["genres"].to_numpy(object)[at],
+        "rating": ratings["rating"].to_numpy(copy=True),
+        "time": ratings["timestamp"].to_numpy().astype("datetime64[s]"),
+    }
+    # Without fastpath, xarray would make a new string object for every record.
+    variables = {name: xr.Variable(("record",), v, fastpath=True) for name, v in columns.items()}
+    return xr.Dataset(
+        variables, attrs={"source": "MovieLens; GroupLens, Harper and Konstan (2015)"}
+    )
+
+
+def _fetch(url: str, checksum: str, *, unzip: bool = False) -> Path:
+    import pooch
+
+    processor = pooch.Unzip() if unzip else None
+    found = pooch.retrieve(url, checksum, path=pooch.os_cache("modalprob"), processor=processor)
+    return Path(found[0]).parent if unzip else Path(found)
+
+
+def _read_idx(path: Path, n_dims: int) -> np.ndarray:
+    content, start = gzip.decompress(path.read_bytes()), 4 + 4 * n_dims
+    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
+    if content[:4] != bytes([0, 0, 8, n_dims]) or len(content) != start + math.prod(shape):
+        raise ValueError(f"{path} is not a whole IDX file of {n_dims}-dimensional bytes.")
+    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+
+
+def _read_csv(folder: Path, name: str, types: dict[str, Any]) -> pd.DataFrame:
+    path = min(folder.expanduser().glob(f"{name}*"), default=folder / name)
+    try:
+        return pd.read_csv(path, usecols=list(types), dtype=types, na_filter=False)
+    except ValueError as error:
+        raise ValueError(f"{path} is not as GroupLens publishes it: {error}") from error

@@ -1,0 +1,127 @@
+"""Indirect learning: group the symbols of one variable by their tie to the other."""
+
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import Seed, as_generator, as_integer, check_choice
+from ..core.options import check_dense
+from ..data.alphabet import axis_of, labelled, mode_axis, numbered
+from ..data.cdm import ratio
+from ..local.results import dataset
+from ..modes.result import Modes, Scaling
+from ..solvers import clustering
+from ..solvers.whitening import whitening_of
+
+
+def cluster(
+    modes: Modes,
+    variable: str,
+    n_clusters: int,
+    *,
+    method: Literal["kmeans", "mixture"] = "kmeans",
+    n_modes: int | None = None,
+    scaling: Scaling = "standard",
+    n_typical: int = 10,
+    n_starts: int = 8,
+    seed: Seed = 0,
+) -> xr.Dataset:
+    """Cluster symbols by their features, each weighted by its mass.
+
+    Parameters
+    ----------
+    modes : Modes
+    variable : str
+        A dimension's name, "x" or "y". Its symbols that have no records are left out.
+    n_clusters : int
+    method : {"kmeans", "mixture"}
+        The mixture is of Gaussians with one covariance, fitted by EM from k-means.
+    n_modes : int, optional
+        How many of the modes to use; by default, all.
+    scaling : {"standard", "principal"}
+        Whether the points are the features, or those times σ, which plays weak modes down.
+    n_typical : int
+        How many typical symbols to list for each cluster.
+    n_starts : int
+        The best of this many starts is kept.
+    seed : int or Generator
+
+    Returns
+    -------
+    Dataset
+        Clusters are 0, 1, … along ``cluster``, the heaviest first. By symbol: ``label``, the
+        likeliest cluster; ``membership`` of each; ``features`` and ``mass``. By cluster:
+        ``centre``, ``share`` of the mass, and over ``position`` the ``typical`` symbols, which add
+        most to its centre. NaN fills the list of a small cluster.
+
+    Examples
+    --------
+    >>> tasks = mp.decompose(mp.datasets.housetasks())
+    >>> mp.learn.cluster(tasks, "task", 3, n_typical=2)["typical"].values.tolist()
+    [['Holidays', 'Insurance'], ['Laundry', 'Main_meal'], ['Repairs', 'Driving']]
+    """
+    check_choice("method", method, ("kmeans", "mixture"))
+    check_choice("scaling", scaling, ("standard", "principal"))
+    if not isinstance(modes, Modes):
+        raise TypeError(f"modes must come from mp.decompose; got a {type(modes).__name__}.")
+    axis, k = axis_of(variable, modes.dims), modes._some_modes(n_modes, least=1)
+    modes._require_symbols("Clustering", axis)
+    side, n_typical = modes._sides[axis], as_integer("n_typical", n_typical)
+    present = np.flatnonzero(side.marginal)
+    points, mass = modes._scaled(axis, scaling)[present, :k], side.marginal[present]
+    n_places = len(np.unique(points.round(9) + 0.0, axis=0))
+    if as_integer("n_clusters", n_clusters) > n_places:
+        raise ValueError(
+            f"n_clusters can be at most {n_places:,}, the number of different points; got "
+            f"{n_clusters}."
+        )
+    check_dense("The memberships", (4, len(points), n_clusters), "Ask for fewer clusters")
+    rng, fit = as_generator(seed), _by_kmeans if method == "kmeans" else _by_mixture
+    attempts = (fit(points, mass, n_clusters, rng) for _ in range(as_integer("n_starts", n_starts)))
+    memberships = max(attempts, key=lambda attempt: attempt.score).memberships
+    memberships = memberships[:, np.argsort(-mass @ memberships, kind="stable")]
+
+    shares, labels = mass @ memberships, memberships.argmax(axis=1)
+    centres = _centres(points, mass, memberships)
+    pull = mass * np.sum(points * centres[labels], axis=1)
+    typical = np.full((n_clusters, n_typical), -1)
+    for number, row in enumerate(typical):
+        members = np.flatnonzero(labels == number)
+        best = members[np.argsort(-pull[members], kind="stable")[:n_typical]]
+        row[: len(best)] = best
+
+    symbols = side.alphabet.take(present).avoiding({"cluster", "position"}, "xy"[axis])
+    clusters, by_mode = numbered("cluster", n_clusters), mode_axis(k)
+    positions = numbered("position", n_typical, first=1)
+    return dataset(
+        labelled(labels, [symbols], "label", "likeliest cluster"),
+        labelled(memberships, [symbols, clusters], "membership", "probability of the cluster"),
+        labelled(points, [symbols, by_mode], "features", f"{scaling} coordinate"),
+        labelled(mass, [symbols], "mass", "marginal probability"),
+        labelled(centres, [clusters, by_mode], "centre", "mean of the cluster"),
+        labelled(shares, [clusters], "share", "mass of the cluster"),
+        labelled(symbols.at(typical), [clusters, positions], "typical", "typical symbol"),
+    )
+
+
+def _centres(points: np.ndarray, mass: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    return ratio(memberships.T * mass @ points, (mass @ memberships)[:, None])
+
+
+def _by_kmeans(
+    points: np.ndarray, mass: np.ndarray, n_clusters: int, rng: np.random.Generator
+) -> clustering.Mixture:
+    start = clustering.spread_centres(points, mass, n_clusters, points[:0], rng)
+    labels = clustering.kmeans(points, mass, start)
+    memberships = (labels[:, None] == np.arange(n_clusters)).astype(float)
+    misfits = points - _centres(points, mass, memberships)[labels]
+    return clustering.Mixture(memberships, -float(np.sum(mass @ misfits**2)))
+
+
+def _by_mixture(
+    points: np.ndarray, mass: np.ndarray, n_clusters: int, rng: np.random.Generator
+) -> clustering.Mixture:
+    start = _by_kmeans(points, mass, n_clusters, rng).memberships
+    whitened = whitening_of(points, mass).apply(points)
+    return clustering.fit_mixture(whitened, mass, np.zeros_like(start), start)

@@ -1,0 +1,128 @@
+"""Turn vectors, such as patches of images, into symbols."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import as_integer, as_number
+from ..core.display import Described, Description
+from ..core.messages import plural
+from ..core.options import check_dense
+from ..data.alphabet import Alphabet, labelled, numbered, read_only
+from ..data.features import Dims, Features, frame_of, read_features, read_like
+from ..local.results import normalised_exp
+from ..solvers.clustering import squared_distances
+
+_DISTANCES_AT_ONCE = 2**17
+
+
+def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 4096) -> "Codebook":
+    """Cover vectors with clusters of a given size, in one pass (BIRCH with a single leaf).
+
+    Unlike k-means, this gives rare shapes codes of their own. It depends on the vectors' order.
+
+    Parameters
+    ----------
+    vectors : DataArray, DataFrame or array
+        A row for each record, with no missing value.
+    radius : float
+        The largest root-mean-square distance of a cluster's vectors from its centre.
+    dim : str or list of str, optional
+        The dimensions of a DataArray's records. By default, all but the last.
+    max_codes : int
+        More clusters than this are an error. Time grows with their number.
+
+    Returns
+    -------
+    Codebook
+
+    Examples
+    --------
+    >>> codebook = mp.learn.quantize([[0, 0], [9, 9], [0, 1], [9, 8]], radius=1)
+    >>> codebook.transform([[8, 8], [1, 1]]).values
+    array([1, 0])
+    """
+    from modalprob_kernels.birch import absorb
+
+    radius, max_codes = as_number("radius", radius), as_integer("max_codes", max_codes)
+    read = _complete(read_features(vectors, "vectors", dim))
+    centres = absorb(
+        np.require(read.values, None, ["C", "W"]), radius, min(max_codes, read.rows.size)
+    )
+    if not len(centres):
+        raise ValueError(
+            f"radius={radius:g} needs more than {max_codes:,} codes. Raise radius or max_codes."
+        )
+    return Codebook(centres, read.columns)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Codebook(Described):
+    """The centres that `quantize` found. Their codes are 0, 1, … along ``code``."""
+
+    _centres: np.ndarray
+    _columns: Alphabet
+
+    @property
+    def centres(self) -> xr.DataArray:
+        """The centres, over ``code`` and the vectors' own dimension."""
+        axes = [self._codes({self._columns.name}), self._columns]
+        return labelled(read_only(self._centres), axes, "centre", "centre of the cluster")
+
+    def transform(self, vectors: Any) -> xr.DataArray:
+        """Return the code of each vector's nearest centre, over the records' own dimensions."""
+        read = _complete(read_like(vectors, self._columns, "vectors"))
+        codes = np.concatenate([part.argmin(axis=1) for part in self._distances(read.values)])
+        frame = frame_of(read.rows)
+        described = frame.copy(data=codes.reshape(frame.shape)).rename("code")
+        return described.assign_attrs(long_name="nearest centre", units="1")
+
+    def memberships(self, vectors: Any, *, width: float) -> xr.DataArray:
+        """Share each vector among the codes, with which to average their features.
+
+        Parameters
+        ----------
+        vectors : DataArray, DataFrame or array
+        width : float
+            The shares fall off with the distance d as exp(−d²/2 width²), and sum to 1.
+
+        Returns
+        -------
+        DataArray
+            Over the records' own dimensions and ``code``.
+        """
+        scale = -0.5 / as_number("width", width, positive=True) ** 2
+        read = _complete(read_like(vectors, self._columns, "vectors"))
+        check_dense("The memberships", (read.rows.size, len(self._centres)), "Do it in pieces")
+        shares = np.vstack([normalised_exp(part * scale) for part in self._distances(read.values)])
+        frame = frame_of(read.rows)
+        codes = self._codes({*frame.dims, *frame.coords})
+        return xr.DataArray(
+            shares.reshape(*frame.shape, -1),
+            frame.coords,
+            (*frame.dims, codes.name),
+            "membership",
+            {"long_name": "share of the code", "units": "1"},
+        ).assign_coords(codes.coords)
+
+    def _codes(self, taken: set[Any]) -> Alphabet:
+        return numbered("code", len(self._centres)).avoiding(taken, "number")
+
+    def _distances(self, points: np.ndarray) -> Iterator[np.ndarray]:
+        origin = self._centres.mean(axis=0)  # or a large offset would cancel the digits away
+        centres, step = self._centres - origin, _DISTANCES_AT_ONCE // len(self._centres) + 1
+        for start in range(0, len(points), step):
+            yield squared_distances(points[start : start + step] - origin, centres)
+
+    def _describe(self) -> Description:
+        facts = {"vectors": f"{len(self._columns)} along {self._columns.name}"}
+        return Description(plural(len(self._centres), "code"), facts)
+
+
+def _complete(vectors: Features) -> Features:
+    if n_gaps := np.count_nonzero(np.isnan(vectors.values).any(axis=1)):
+        raise ValueError(f"{plural(n_gaps, 'vector')} cannot be quantised, for missing values.")
+    return vectors

@@ -1,0 +1,260 @@
+"""scikit-learn transformers. A label that the fit did not have gets zero, each feature's mean."""
+
+from collections.abc import Hashable
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.model_selection import KFold, check_cv
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+
+from ..core.arguments import as_integer, as_number
+from ..data.bases import Basis, as_basis
+from ..data.cdm import ratio
+from ..data.counting import count_records
+from ..data.encoding import as_column, positions_in
+from ..data.records import Records, named_pair
+from ..data.variables import Input, Missing, read_variables
+from ..many.columns import inputs_of
+from ..many.fitting import decompose_many
+from ..modes import restricted
+from ..modes.decompose import fit_joint
+from ..modes.parts import Side
+from ..modes.result import Modes
+from ..modes.transform import features_of_values
+from ..solvers.solve import Settings
+
+
+class _Encoder(TransformerMixin, BaseEstimator):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _columns(self, X: Any, *, reset: bool) -> dict[Hashable, Any]:
+        """Return the columns by name or position, each with its own type and without an index."""
+        if isinstance(X, pd.DataFrame):
+            columns = [column.array for _, column in X.items()]
+        else:
+            is_mixed = isinstance(X, list) and np.asarray(X).dtype.kind == "U"
+            options = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
+            columns = list(check_array(X, dtype=object if is_mixed else None, **options).T)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return dict(
+            zip(getattr(self, "feature_names_in_", range(len(columns))), columns, strict=True)
+        )
+
+
+class ManyModesEncoder(_Encoder):
+    """The modes that the columns have among themselves, as features.
+
+    Parameters
+    ----------
+    n_modes, method, per_pair, bases, seed
+        See `modalprob.decompose_many`.
+    missing : {"category", "drop", "raise"}
+        What the fit does with missing values. One that it did not count is transformed to zero.
+
+    Attributes
+    ----------
+    modes_ : ManyModes or PairModes
+        The output is their ``transform``.
+    """
+
+    def __init__(
+        self,
+        n_modes: int | None = None,
+        *,
+        method: Literal["joint", "pairs"] = "joint",
+        per_pair: int | None = None,
+        bases: Any = None,
+        missing: Missing = "category",
+        seed: int = 0,
+    ) -> None:
+        self.n_modes = n_modes
+        self.method = method
+        self.per_pair = per_pair
+        self.bases = bases
+        self.missing = missing
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Decompose the columns of `X`. `y` is not used."""
+        columns = self._columns(X, reset=True)
+        if len(columns) == 1:
+            raise ValueError("Modes need two columns or more; got 1 feature(s).")
+        self.modes_ = decompose_many(columns, **self.get_params())
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the features of each record, over (record, mode)."""
+        check_is_fitted(self)
+        return self.modes_._scores(self._columns(X, reset=False), "zero", missing=0.0).values
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return ``mode_1``, ``mode_2``, …; for pairs, with the two columns' names in front."""
+        check_is_fitted(self)
+        names = dict(
+            zip(self.modes_.variables, _check_feature_names_in(self, input_features), strict=True)
+        )
+        return np.array(
+            [
+                f"{names[row['x']]}_{names[row['y']]}_mode_{mode}" if "x" in row else f"mode_{mode}"
+                for mode, row in self.modes_.summary().to_dict("index").items()
+            ],
+            object,
+        )
+
+
+class ModalEncoder(_Encoder):
+    """Replace each column with the few features of it that say most about the target.
+
+    They are σf = E[g(target) | value], so this is target encoding for targets with any number of
+    classes, or continuous ones. As in scikit-learn's ``TargetEncoder``, `fit_transform` encodes
+    each record's labels from the other folds, lest a later step learn to trust rare ones.
+
+    Parameters
+    ----------
+    n_modes : int
+        The most features for each column. A constant column gets none.
+    regularize : float
+        Shrinks a rare label's features, as if it had this multiple of the mean count in further
+        records that say nothing.
+    bases : dict or basis, optional
+        For the columns; see `modalprob.decompose_many`.
+    y_basis : basis, optional
+        For the target. By default, floats get splines and anything else is categorical.
+    cv : int, splitter or list of splits
+        The folds of `fit_transform`. A number means shuffled folds.
+    seed : int
+
+    Attributes
+    ----------
+    modes_ : dict
+        The `Modes` of each column with the target. Missing values are left out, and give zero.
+    """
+
+    def __init__(
+        self,
+        n_modes: int = 2,
+        *,
+        regularize: float = 1.0,
+        bases: Any = None,
+        y_basis: Basis = None,
+        cv: Any = 5,
+        seed: int = 0,
+    ) -> None:
+        self.n_modes = n_modes
+        self.regularize = regularize
+        self.bases = bases
+        self.y_basis = y_basis
+        self.cv = cv
+        self.seed = seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Decompose each column of `X` with the target."""
+        columns, y = self._columns(X, reset=True), _target(X, y)
+        if pd.Series(y).nunique() < 2:
+            raise ValueError("The target has only one class, so nothing can depend on it.")
+        target = Input(y, "y", "target", as_basis("y_basis", self.y_basis), ("y_basis=", ""))
+        fits = {
+            name: self._decompose(column, target)
+            for name, column in zip(columns, inputs_of(columns, self.bases, ()), strict=True)
+        }
+        self.modes_ = {name: modes for name, modes in fits.items() if modes is not None}
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the features of each column in turn, for records that the fit did not have."""
+        check_is_fitted(self)
+        columns = self._columns(X, reset=False)
+        return _beside(columns, [_encoded(columns[name], m) for name, m in self.modes_.items()])
+
+    def fit_transform(self, X: Any, y: Any) -> np.ndarray:
+        """Fit, and return features to which no record's own target adds through its labels."""
+        columns, y = self.fit(X, y)._columns(X, reset=False), _target(X, y)
+        splitter = self.cv
+        if isinstance(splitter, int | np.integer):
+            splitter = KFold(min(splitter, len(y)), shuffle=True, random_state=self.seed)
+        folds = list(check_cv(splitter).split(X, np.asarray(y)))
+        if not np.array_equal(np.sort(np.concatenate([t for _, t in folds])), np.arange(len(y))):
+            raise ValueError("The test folds of cv must hold each record exactly once.")
+        blocks = [
+            _encoded(columns[name], modes)
+            if modes._sides[0].curves
+            else _cross_fitted(columns[name], y, modes, folds)
+            for name, modes in self.modes_.items()
+        ]
+        return _beside(columns, blocks)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return each column's name with ``_mode_1``, ``_mode_2``, …."""
+        check_is_fitted(self)
+        keys = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        names = dict(zip(keys, _check_feature_names_in(self, input_features), strict=True))
+        return np.array(
+            [f"{names[k]}_mode_{i + 1}" for k, m in self.modes_.items() for i in range(m.n_modes)],
+            object,
+        )
+
+    def _decompose(self, column: Input, target: Input) -> Modes | None:
+        n_modes, settings = as_integer("n_modes", self.n_modes), Settings(seed=self.seed)
+        amounts = as_number("regularize", self.regularize), 0.0
+        if pd.Series(column.data).nunique() < 2:
+            return None
+        (x, y), *_ = read_variables([column, target], None, "drop", smooth=True)
+        alphabets = named_pair((column.title, target.title), x.alphabet, y.alphabet)
+        records = Records(alphabets, x.values, y.values, None, 0, (x.continuous, y.continuous))
+        if any(records.continuous):
+            bases = column.basis, target.basis
+            return restricted.fit_records(records, bases, n_modes, amounts, settings, at_most=True)
+        joint = count_records(records, 0, "drop")
+        n_modes = min(n_modes, joint._table.most_modes)
+        return fit_joint(joint, n_modes, amounts, settings) if n_modes else None
+
+
+def _target(X: Any, y: Any) -> Any:
+    if y is None:
+        raise ValueError("ModalEncoder requires y to be passed, but the target y is None.")
+    y = y.array if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+    check_consistent_length(X, y)
+    return y
+
+
+def _beside(columns: dict[Hashable, Any], blocks: list[np.ndarray]) -> np.ndarray:
+    return np.hstack([np.empty((len(next(iter(columns.values()))), 0)), *blocks])
+
+
+def _features(column: Any, side: Side) -> np.ndarray:
+    return features_of_values(as_column(column, side.alphabet.name).values, side, "zero")
+
+
+def _encoded(column: Any, modes: Modes) -> np.ndarray:
+    return np.nan_to_num(_features(column, modes._sides[0]) * modes._sigma)
+
+
+def _cross_fitted(column: Any, y: Any, modes: Modes, folds: list[Any]) -> np.ndarray:
+    """Average the target's features by label in the other folds. Shared g keeps folds aligned."""
+    own, other = modes._sides
+    codes = positions_in(own.alphabet, as_column(column, own.alphabet.name).values, None)
+    targets = _features(y, other)
+    known = np.flatnonzero((codes >= 0) & ~np.isnan(targets[:, 0]))
+    shape = len(codes), len(own.alphabet)
+    indicators = sparse.csr_array((np.ones(len(known)), (known, codes[known])), shape)
+    prior_count = own.regularize * len(known) / np.count_nonzero(own.marginal)
+    encoded = np.zeros(targets.shape)
+    for train, test in folds:
+        by_label = indicators[train].T
+        sizes = by_label.sum(axis=1)[:, None] + prior_count * len(train) / len(codes)
+        encoded[test] = ratio(by_label @ targets[train], sizes)[codes[test]] * (
+            codes[test, None] >= 0
+        )
+    return encoded

@@ -1,0 +1,86 @@
+"""How well ranked lists foretell held-out records."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import listing, quote
+from ..data.alphabet import Alphabet, labelled
+from ..data.counting import count
+from ..data.encoding import MISSING, as_column, positions_in
+from ..data.joint import Joint
+from ..data.labels import check_unique
+from ..local.results import dataset
+
+
+def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
+    """Score any recommender's lists against held-out records.
+
+    Parameters
+    ----------
+    recommended : DataArray or DataFrame
+        Items' labels, with a labelled row for each user and the best item first. NaN is a miss.
+    users, items : labels
+        The held-out records. Repeats count once. Every user in them needs a list.
+
+    Returns
+    -------
+    Dataset
+        For each of those users, at the length of the lists: ``ndcg``, ``precision``, ``recall``
+        and ``reciprocal_rank``. Take its ``mean()``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> lists = pd.DataFrame([["tea", "milk"]], index=["user 1"])
+    >>> mp.learn.ranking_metrics(lists, ["user 1"], ["milk"])["ndcg"].values.round(3)
+    array([0.631])
+    """
+    if not isinstance(recommended, xr.DataArray | pd.DataFrame) or recommended.ndim != 2:
+        raise TypeError(
+            "recommended must be a DataArray or DataFrame of items, with a row for each user. Of a "
+            "Dataset from recommend, pass the variable that holds the items."
+        )
+    held_out = count(users, items)._without_empty_symbols()
+    lists = xr.DataArray(recommended)
+    rows = lists.get_index(lists.dims[0])
+    check_unique(rows, "recommended")
+    people, things = held_out._alphabets
+    at = Alphabet(people.name, rows).require(people.labels, "Every held-out user needs a list.")
+    chosen = lists.values[at]
+    _check_no_repeats(chosen, people)
+    positions = positions_in(things, as_column(chosen, "recommended").values, None)
+    if (positions < 0).all():
+        raise ValueError(
+            f"No recommended item, such as {listing(chosen[0], 3)}, is in any held-out record, "
+            f"whose items are {listing(things.labels, 3)}. Are their labels of the same kind?"
+        )
+    return score_lists(positions.reshape(chosen.shape), held_out)
+
+
+def score_lists(positions: np.ndarray, held_out: Joint) -> xr.Dataset:
+    """Score a list for each row of `held_out`. Negative `positions` of items are misses."""
+    table, n = held_out._table, positions.shape[1]
+    hits = positions >= 0
+    hits[hits] = table.find_cells(np.nonzero(hits)[0], positions[hits]) >= 0
+    n_wanted, ranks = np.diff(table.csr.indptr), np.arange(1, n + 1)
+    gains = 1 / np.log2(ranks + 1)
+    scores = {
+        "ndcg": (hits @ gains / np.cumsum(gains)[np.minimum(n_wanted, n) - 1], "NDCG"),
+        "precision": (hits.mean(axis=1), "precision"),
+        "recall": (hits.sum(axis=1) / n_wanted, "recall"),
+        "reciprocal_rank": (np.max(hits / ranks, axis=1), "reciprocal rank of the first hit"),
+    }
+    axes = held_out._alphabets[:1]
+    return dataset(
+        *(labelled(v, axes, name, f"{what} at {n}") for name, (v, what) in scores.items())
+    )
+
+
+def _check_no_repeats(lists: np.ndarray, users: Alphabet) -> None:
+    codes = np.sort(pd.factorize(lists.ravel())[0].reshape(lists.shape))
+    repeats = ((codes[:, 1:] == codes[:, :-1]) & (codes[:, 1:] != MISSING)).any(axis=1)
+    if repeats.any():
+        raise ValueError(f"The list of {quote(users.labels[repeats.argmax()])} repeats an item.")

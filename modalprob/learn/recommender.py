@@ -1,0 +1,348 @@
+"""Collaborative filtering by the modes of users and items."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair, check_choice
+from ..core.display import Described, Description
+from ..core.messages import listing, plural, quote
+from ..data import storage
+from ..data.alphabet import Alphabet, labelled, numbered
+from ..data.counting import count
+from ..data.encoding import as_column, as_index
+from ..data.joint import Joint, describe_alphabet
+from ..data.layout import read_weights
+from ..local.results import as_joint, dataset
+from ..modes import saving
+from ..modes.decompose import fit_joint, settle_n_modes
+from ..modes.result import Modes
+from ..solvers.solve import Settings
+from .metrics import score_lists
+from .scorer import Score, Scorer
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+Unseen = Literal["raise", "ignore"]
+
+_DEFAULT_MODES = 32
+_REMEDY = "Pass unseen='ignore' to allow new ones."
+
+
+class Recommender(Described):
+    """Recommend items from records of who chose what.
+
+    A user's taste u is the mean of the centred features g of their items, which is σf for plain
+    modes. Records are signs of interest, so leave out those that mean dislike.
+
+    Parameters
+    ----------
+    n_modes : int, optional
+        By default 32, or a quarter of those that there are if that is fewer.
+    score : {"conditional", "attribute"}
+        ``"conditional"`` is the rank-k P(item | user) = P(item) + Q(item) u·g(item), where Q is the
+        regularised marginal. It can be negative. ``"attribute"`` is u·g(item), which ignores
+        popularity: without `regularize`, it ranks rare items first.
+    regularize : float or (float, float)
+        For users and for items. See `modalprob.decompose`.
+    tol : float
+        See `modalprob.decompose`. Rankings settle long before the modes do.
+    seed : int or Generator
+
+    Examples
+    --------
+    >>> users = [1, 1, 2, 2, 2, 3, 3, 4, 4]
+    >>> items = ["tea", "milk", "tea", "milk", "honey", "beer", "nuts", "beer", "nuts"]
+    >>> recommender = mp.learn.Recommender().fit(users, items)
+    >>> recommender.recommend(1, n=1)["item"].item()
+    'honey'
+    """
+
+    def __init__(
+        self,
+        *,
+        n_modes: int | None = None,
+        score: Score = "conditional",
+        regularize: NumberOrPair = (0.0, 3.0),
+        tol: float = 0.03,
+        seed: Seed = 0,
+    ) -> None:
+        check_choice("score", score, ("conditional", "attribute"))
+        self._n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
+        self._score, self._regularize = score, as_pair("regularize", regularize)
+        self._settings = Settings(tol=tol, seed=seed)
+        self._fitted: Scorer | None = None
+
+    def fit(self, users: Any, items: Any = None, *, weights: Any = None) -> Self:
+        """Learn from records, and return this recommender.
+
+        Parameters
+        ----------
+        users, items : labels
+            As for `modalprob.count`. Or `users` alone is a `Joint`, or a table with a row for each
+            user, such as a SciPy sparse matrix.
+        weights : array-like, optional
+            The strength of each record. Repeated records add up.
+
+        Returns
+        -------
+        Recommender
+        """
+        if items is None and weights is not None:
+            raise TypeError("weights= can only be used with records (users and items).")
+        joint = as_joint(users, "fit") if items is None else count(users, items, weights=weights)
+        joint = _named(joint._without_empty_symbols())
+        default = min(_DEFAULT_MODES, max(joint._table.most_modes // 4, 1))
+        n_modes = settle_n_modes(joint, self._n_modes or default)
+        modes = fit_joint(joint, n_modes, self._regularize, self._settings)
+        self._fitted = Scorer(modes, self._score)
+        return self
+
+    @property
+    def modes(self) -> Modes:
+        """The modes of users (x) and items (y)."""
+        return self._scorer.modes
+
+    def recommend(
+        self,
+        users: Any = None,
+        *,
+        n: int = 10,
+        allow: Any = None,
+        deny: Any = None,
+        include_seen: bool = False,
+        unseen: Unseen = "raise",
+    ) -> xr.Dataset:
+        """Return the best items for each user.
+
+        Parameters
+        ----------
+        users : label or labels, optional
+            By default, all. One label alone gives a result without the users' dimension.
+        n : int
+            The length of each list. NaN fills it where there are too few items.
+        allow, deny : labels, optional
+            The only items to consider, and items never to offer.
+        include_seen : bool
+            Whether to offer items that the user has already.
+        unseen : {"raise", "ignore"}
+            With ``"ignore"``, unknown items in `allow` and `deny` are passed over, and an unknown
+            user gets the most popular items (under the attribute score, none).
+
+        Returns
+        -------
+        Dataset
+            The items, under their variable's name, and their ``score``, over the users and
+            ``position``.
+        """
+        scorer = self._scorer
+        who, is_one = scorer.users, False
+        if users is not None:
+            is_one = np.ndim(users := who.boxed(users)) == 0 and not isinstance(users, Set)
+            who = Alphabet(who.name, _labels(users, who))
+        histories = scorer.histories(_positions(scorer.users, who.labels, unseen))
+        ranked = scorer.top(histories, n, self._candidates(allow, deny, unseen), include_seen)
+        lists = self._lists(*ranked, [who])
+        return lists.isel({lists["score"].dims[0]: 0}) if is_one else lists
+
+    def recommend_for(
+        self,
+        items: Any,
+        *,
+        weights: Any = None,
+        n: int = 10,
+        allow: Any = None,
+        deny: Any = None,
+        include_seen: bool = False,
+        unseen: Unseen = "raise",
+    ) -> xr.Dataset:
+        """Return the best items for a new user, without refitting.
+
+        Parameters
+        ----------
+        items : label or labels
+            The items that the user has.
+        weights : array-like, optional
+            The strength of each.
+        n, allow, deny, include_seen, unseen
+            See `recommend`. `unseen` holds for `items` too.
+
+        Returns
+        -------
+        Dataset
+            As from `recommend`, over ``position``.
+        """
+        history = self._history(items, weights, unseen)
+        candidates = self._candidates(allow, deny, unseen)
+        best, scores = self._scorer.top(history, n, candidates, include_seen)
+        return self._lists(best[0], scores[0], [])
+
+    def similar(self, item: Any, *, n: int = 10) -> xr.Dataset:
+        """Return the items that are chosen by the same kind of user as `item` is.
+
+        Parameters
+        ----------
+        item : label
+        n : int
+
+        Returns
+        -------
+        Dataset
+            As from `recommend_for`. The ``score`` is the cosine between the items' σg.
+        """
+        best, cosines = self._scorer.similar(_position(self._scorer.items, item), n)
+        return self._lists(best, cosines, [], "cosine of principal coordinates")
+
+    def explain(self, user: Any, item: Any) -> xr.DataArray:
+        """Split an item's score among the items that a user has.
+
+        Parameters
+        ----------
+        user, item : label
+
+        Returns
+        -------
+        DataArray
+            What each of the user's items adds, the largest first. With ``attrs["baseline"]``, the
+            part that is due to popularity, they sum to the score.
+        """
+        scorer = self._scorer
+        history = scorer.histories(np.array([_position(scorer.users, user)]))
+        parts, baseline = scorer.parts(history, _position(scorer.items, item))
+        order = np.argsort(-parts, kind="stable")
+        axes, title = (
+            [scorer.items.take(history.indices[order])],
+            f"part of the score of {quote(item)}",
+        )
+        return labelled(parts[order], axes, "contribution", title).assign_attrs(baseline=baseline)
+
+    def evaluate(
+        self,
+        users: Any,
+        items: Any,
+        *,
+        n: int = 10,
+        include_seen: bool = False,
+        unseen: Unseen = "raise",
+    ) -> xr.Dataset:
+        """Score the lists against held-out records.
+
+        Parameters
+        ----------
+        users, items : labels
+            Records that the fit did not have. An unknown item counts as missed.
+        n, include_seen, unseen
+            See `recommend`.
+
+        Returns
+        -------
+        Dataset
+            See `ranking_metrics`.
+        """
+        scorer, held_out = self._scorer, _named(count(users, items)._without_empty_symbols())
+        who, wanted = held_out._alphabets
+        histories = scorer.histories(_positions(scorer.users, who.labels, unseen))
+        among_wanted = wanted.find(scorer.items.labels)
+        if (among_wanted < 0).all():
+            scorer.items.require(wanted.labels)
+        best, _ = scorer.top(histories, n, scorer.offered, include_seen)
+        return score_lists(np.append(among_wanted, -1)[best], held_out)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a netCDF-4 file that `modalprob.load` reads. It holds each user's items."""
+        groups = saving.to_groups(self.modes, with_joint=True)
+        groups[storage.ROOT].attrs.update(score=self._score, tol=self._settings.tol)
+        storage.write(path, "Recommender", groups)
+
+    @classmethod
+    def _from_groups(cls, groups: storage.Groups) -> Recommender:
+        modes, facts = saving.from_groups(groups), groups[storage.ROOT].attrs
+        loaded = cls(
+            n_modes=modes.n_modes,
+            score=facts["score"],
+            regularize=modes.regularize,
+            tol=facts["tol"],
+        )
+        loaded._fitted = Scorer(modes, facts["score"])
+        return loaded
+
+    @property
+    def _scorer(self) -> Scorer:
+        if self._fitted is None:
+            raise ValueError("The recommender has no records yet. Call fit first.")
+        return self._fitted
+
+    def _history(self, items: Any, weights: Any, unseen: Unseen) -> sparse.csr_array:
+        from scipy import sparse
+
+        known = self._scorer.items
+        labels = _labels(items, known)
+        at = _positions(known, labels, unseen)
+        if len(at) and (at < 0).all():
+            known.require(labels)
+        strengths = np.ones(len(at))
+        if weights is not None:
+            strengths = read_weights(as_column(weights, "weights"), weights)
+            if len(strengths) != len(at):
+                raise ValueError(
+                    f"There are {plural(len(at), 'item')}, but {len(strengths)} weights."
+                )
+        return sparse.csr_array(np.bincount(at[at >= 0], strengths[at >= 0], len(known))[None])
+
+    def _candidates(self, allow: Any, deny: Any, unseen: Unseen) -> np.ndarray:
+        items, candidates = self._scorer.items, self._scorer.offered
+        for listed, is_denied in ((allow, False), (deny, True)):
+            if listed is not None:
+                at = _positions(items, _labels(listed, items), unseen)
+                candidates = candidates[np.isin(candidates, at, invert=is_denied)]
+        return candidates
+
+    def _lists(
+        self, best: np.ndarray, scores: np.ndarray, axes: list[Alphabet], title: str = ""
+    ) -> xr.Dataset:
+        items, axes = self._scorer.items, [*axes, numbered("position", best.shape[-1], first=1)]
+        return dataset(
+            labelled(items.at(best), axes, items.name, "recommended item"),
+            labelled(scores, axes, "score", title or f"{self._score} score"),
+        )
+
+    def _describe(self) -> Description:
+        facts = {"score": self._score, "regularize": listing(self._regularize)}
+        if self._fitted is None:
+            return Description("not fitted", facts)
+        sides = {"users": self._fitted.users, "items": self._fitted.items}
+        facts = {role: describe_alphabet(alphabet) for role, alphabet in sides.items()} | facts
+        return Description(plural(self.modes.n_modes, "mode"), facts)
+
+
+def _named(joint: Joint) -> Joint:
+    """Call nameless variables ``user`` and ``item``, and keep the results' own names free."""
+    users, items = joint._alphabets
+    if joint.dims == ("x", "y"):
+        users, items = replace(users, name="user"), replace(items, name="item")
+    taken = {"score", "position"}
+    return replace(joint, _alphabets=(users.avoiding(taken, "x"), items.avoiding(taken, "y")))
+
+
+def _labels(given: Any, alphabet: Alphabet) -> pd.Index:
+    given = list(given) if isinstance(given, Set) else alphabet.boxed(given)
+    return alphabet.labels[:0] if np.size(given) == 0 else as_index(given, alphabet.name)
+
+
+def _positions(alphabet: Alphabet, labels: pd.Index, unseen: Unseen) -> np.ndarray:
+    check_choice("unseen", unseen, ("raise", "ignore"))
+    return alphabet.require(labels, _REMEDY) if unseen == "raise" else alphabet.find(labels)
+
+
+def _position(alphabet: Alphabet, label: Any) -> int:
+    positions = alphabet.require(_labels(label, alphabet))
+    if len(positions) != 1:
+        raise TypeError(f"Give one label of {alphabet.name!r}; got {len(positions)}.")
+    return int(positions[0])
