@@ -1,6 +1,8 @@
 """Timing and reporting that the benchmarks share."""
 
 import argparse
+import ctypes
+import gc
 import os
 import platform
 import time
@@ -31,6 +33,20 @@ def best_times(jobs: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
             job()
             best[name] = min(best[name], time.perf_counter() - start)
     return best
+
+
+def peak_memory(job: Callable[[], Any]) -> tuple[float, Any]:
+    """Return the megabytes by which a job raises resident memory, and its result. Needs Linux."""
+
+    def megabytes(field: str) -> float:
+        status = Path("/proc/self/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the job would reuse freed pages unseen
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, result = megabytes("VmRSS"), job()
+    return megabytes("VmHWM") - before, result
 
 
 def print_machine(*packages: str) -> None:

@@ -19,9 +19,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import OneHotEncoder, normalize
-from sklearn.svm import LinearSVC
 
 import modalprob as mp
+import svm
 from harness import DATA, print_header, print_machine, print_row
 
 N_TRAIN, N_VALIDATION = 60_000, 10_000
@@ -55,14 +55,16 @@ def paper(images: np.ndarray) -> Stages:
 def baselines(images: np.ndarray) -> Stages:
     """Take the pixels, their principal components, the codes alone, and their joint modes."""
     pixels = images.reshape(len(images), -1).astype(np.float32)
-    yield "Pixels", sparse.csr_matrix(pixels)
+    yield "Pixels", pixels
     components = PCA(50, random_state=0).fit(pixels[:N_TRAIN]).transform(pixels)
     yield "PCA", components
     yield "Graph on that PCA", graph_features(components, 20)
     codes = quantized(images, 6, 355)[1]
     yield (
         "One-hot codes",
-        OneHotEncoder(handle_unknown="ignore").fit(codes[:N_TRAIN]).transform(codes),
+        sparse.csr_array(
+            OneHotEncoder(handle_unknown="ignore").fit(codes[:N_TRAIN]).transform(codes)
+        ),
     )
     modes = mp.decompose_many(codes[:N_TRAIN], n_modes=500, tol=1e-3, progress=False)
     yield "Joint modes", modes.transform(codes, unseen="zero", scaling="principal").values
@@ -140,28 +142,17 @@ def graph_features(points: np.ndarray, n_modes: int) -> np.ndarray:
 
 def errors(features: Any, digits: np.ndarray, n_labels: int) -> tuple[float, float]:
     """Return the validation error at the best C, and the mean test error over draws of labels."""
-    sample = features[:1000]
-    mean_square = (sample.multiply(sample) if sparse.issparse(sample) else sample**2).sum() / 1000
 
     def error(c: float, pool: int, scored: slice) -> float:
         rows: Any = slice(pool)
         if n_labels < pool:
             by_digit = (np.flatnonzero(digits[:pool] == digit) for digit in range(10))
             rows = np.concatenate([rng.choice(own, n_labels // 10, False) for own in by_digit])
-        svm = LinearSVC(
-            C=c / mean_square,
-            intercept_scaling=mean_square**0.5,
-            dual=True,
-            tol=0.01,
-            max_iter=5000,
-            random_state=0,
-        )
-        return 100 * (
-            1 - svm.fit(features[rows], digits[rows]).score(features[scored], digits[scored])
-        )
+        guesses = svm.decisions(features[rows], digits[rows], features[scored], c).argmax(axis=1)
+        return 100 * np.mean(guesses != digits[scored])
 
     pool, draws, best = N_TRAIN - N_VALIDATION, range(DRAWS[n_labels]), (np.inf, 0.0)
-    for c in (0.3, 1.5, 7.5, 37.5):
+    for c in (0.3, 1.5, 7.5, 37.5, 187.5):
         rng = np.random.default_rng(0)  # the same labels for each C
         validation = float(np.mean([error(c, pool, slice(pool, N_TRAIN)) for _ in draws]))
         if validation >= best[0]:

@@ -1,6 +1,14 @@
+import gzip
+import shutil
+import zipfile
+
+import numpy as np
+import pooch
 import pytest
 
 import modalprob as mp
+from modalprob.datasets import _downloads
+from tests.support import shared
 
 
 @pytest.mark.parametrize("name", sorted(set(mp.datasets.__all__) - {"mnist", "movielens"}))
@@ -18,3 +26,61 @@ def test_austen_pairs_stay_within_a_novel():
     assert pairs.sizes["pair"] == 2 * (2 * text.sizes["position"] - 6 * 3)
     counts = pairs.modal.count("word", "context").to_sparse()
     assert (counts != counts.T).nnz == 0
+
+
+def test_mnist_has_its_published_counts():
+    digits = mp.datasets.mnist(folder=shared("data/mnist"))
+    assert digits["image"].shape == (70_000, 28, 28)
+    test = digits["digit"][digits["is_test"]]
+    assert np.bincount(test).tolist() == [980, 1135, 1032, 1010, 982, 892, 958, 1028, 974, 1009]
+    assert test[:5].values.tolist() == [7, 2, 1, 0, 4]
+
+
+def test_a_truncated_mnist_is_refused(tmp_path):
+    header = bytes([0, 0, 8, 3]) + np.array([5, 28, 28], ">u4").tobytes()
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(header + bytes(784)))
+    with pytest.raises(ValueError, match="train-images.* is not a whole"):
+        mp.datasets.mnist(folder=tmp_path)
+
+
+def test_movielens_keeps_films_with_one_title_apart():
+    ratings = mp.datasets.movielens(folder=shared("data/movielens"))
+    assert ratings.sizes == {"record": 100_004}
+    assert mp.count(ratings["user"], ratings["film"]).shape == (671, 9066)
+
+
+FILMS = 'movieId,title,genres\n1,"Amélie, or not",Comedy|Romance\n2,NA,Drama\n'
+RATINGS = "userId,movieId,rating,timestamp\n7,2,4.5,0\n7,1,3.0,86400\n"
+
+
+def test_movielens_is_fetched_once_and_checked(tmp_path, monkeypatch):
+    archive, requests = tmp_path / "served.zip", []
+    with zipfile.ZipFile(archive, "w") as zipped:
+        zipped.writestr("ml/movies.csv", FILMS)
+        zipped.writestr("ml/ratings.csv", RATINGS)
+
+    def download(url, target, *_):
+        requests.append(url)
+        shutil.copy(archive, target)
+
+    monkeypatch.setattr("pooch.core.choose_downloader", lambda *_, **__: download)
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
+    with pytest.raises(ValueError, match="does not match the known hash"):
+        mp.datasets.movielens()
+    monkeypatch.setattr(_downloads, "_MOVIELENS_HASH", pooch.file_hash(archive))
+    for _ in range(2):
+        ratings = mp.datasets.movielens()
+        assert ratings["film"].values.tolist() == ["NA", "Amélie, or not"]
+        assert ratings["time"][1] == np.datetime64("1970-01-02")
+    assert len(requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("ratings", "message"),
+    [(RATINGS + "8,3,1.0,0\n", "lacks the rated films 3"), (RATINGS + "8,1,,0\n", "ratings.csv")],
+)
+def test_a_damaged_movielens_is_refused(tmp_path, ratings, message):
+    (tmp_path / "movies.csv").write_text(FILMS, "utf-8")
+    (tmp_path / "ratings.csv").write_text(ratings)
+    with pytest.raises(ValueError, match=message):
+        mp.datasets.movielens(folder=tmp_path)

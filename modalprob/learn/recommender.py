@@ -50,6 +50,9 @@ class Recommender(Described):
         ``"conditional"`` is the rank-k P(item | user) = P(item) + Q(item) u·g(item), where Q is the
         regularised marginal. It can be negative. ``"attribute"`` is u·g(item), which ignores
         popularity: without `regularize`, it ranks rare items first.
+    taper : bool
+        Whether to average the scores of ranks 1 to k, so that the noisier modes fade out. This
+        ranks better than one rank does, and depends less on `n_modes`.
     regularize : float or (float, float)
         For users and for items. See `modalprob.decompose`.
     tol : float
@@ -70,6 +73,7 @@ class Recommender(Described):
         *,
         n_modes: int | None = None,
         score: Score = "conditional",
+        taper: bool = True,
         regularize: NumberOrPair = (0.0, 3.0),
         tol: float = 0.03,
         seed: Seed = 0,
@@ -77,6 +81,7 @@ class Recommender(Described):
         check_choice("score", score, ("conditional", "attribute"))
         self._n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
         self._score, self._regularize = score, as_pair("regularize", regularize)
+        self._taper = bool(taper)
         self._settings = Settings(tol=tol, seed=seed)
         self._fitted: Scorer | None = None
 
@@ -102,7 +107,7 @@ class Recommender(Described):
         default = min(_DEFAULT_MODES, max(joint._table.most_modes // 4, 1))
         n_modes = settle_n_modes(joint, self._n_modes or default)
         modes = fit_joint(joint, n_modes, self._regularize, self._settings)
-        self._fitted = Scorer(modes, self._score)
+        self._fitted = Scorer(modes, self._score, self._taper)
         return self
 
     @property
@@ -258,7 +263,9 @@ class Recommender(Described):
     def save(self, path: storage.PathLike) -> None:
         """Write a netCDF-4 file that `modalprob.load` reads. It holds each user's items."""
         groups = saving.to_groups(self.modes, with_joint=True)
-        groups[storage.ROOT].attrs.update(score=self._score, tol=self._settings.tol)
+        groups[storage.ROOT].attrs.update(
+            score=self._score, taper=int(self._taper), tol=self._settings.tol
+        )
         storage.write(path, "Recommender", groups)
 
     @classmethod
@@ -267,10 +274,11 @@ class Recommender(Described):
         loaded = cls(
             n_modes=modes.n_modes,
             score=facts["score"],
+            taper=facts["taper"],
             regularize=modes.regularize,
             tol=facts["tol"],
         )
-        loaded._fitted = Scorer(modes, facts["score"])
+        loaded._fitted = Scorer(modes, loaded._score, loaded._taper)
         return loaded
 
     @property
@@ -314,7 +322,10 @@ class Recommender(Described):
         )
 
     def _describe(self) -> Description:
-        facts = {"score": self._score, "regularize": listing(self._regularize)}
+        facts = {
+            "score": self._score + ", tapered" * self._taper,
+            "regularize": listing(self._regularize),
+        }
         if self._fitted is None:
             return Description("not fitted", facts)
         sides = {"users": self._fitted.users, "items": self._fitted.items}

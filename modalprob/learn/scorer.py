@@ -27,6 +27,7 @@ class Scorer:
 
     modes: Modes
     score: Score
+    taper: bool
 
     @property
     def users(self) -> Alphabet:
@@ -74,9 +75,8 @@ class Scorer:
     def parts(self, history: sparse.csr_array, item: int) -> tuple[np.ndarray, float]:
         """Return what each cell of one history adds to an item's score, and the baseline."""
         baseline, *slopes = self._coefficients[item]
-        return history.data / history.sum() * (self._centred[history.indices] @ slopes), float(
-            baseline
-        )
+        shares = history.data / history.sum()
+        return shares * (self._centred[history.indices] @ slopes), float(baseline)
 
     @cached_property
     def _records(self) -> sparse.csr_array:
@@ -90,10 +90,11 @@ class Scorer:
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
-        items = self.modes._sides[1]
+        items, k = self.modes._sides[1], self.modes.n_modes
+        slopes = items.features * (1 - self.taper * np.arange(k) / k)
         if self.score == "attribute":
-            return np.column_stack([np.zeros(len(self.items)), items.features])
-        return np.column_stack([items.marginal, items.metric[:, None] * items.features])
+            return np.column_stack([np.zeros(len(self.items)), slopes])
+        return np.column_stack([items.marginal, items.metric[:, None] * slopes])
 
     @cached_property
     def _directions(self) -> np.ndarray:
