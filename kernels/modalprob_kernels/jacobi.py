@@ -1,4 +1,4 @@
-"""Singular values and vectors of many tiny matrices, by one-sided Jacobi rotations.
+"""The modes of many tiny tables, by one-sided Jacobi rotations.
 
 One matrix is a chain of roots and divisions, each waiting for the last. So many matrices are
 rotated in step, along a last axis of lanes that vectorises.
@@ -17,20 +17,21 @@ _VANISHED = 1e-28
 
 
 @kernel
-def right_singular(matrices: np.ndarray, sigma: np.ndarray, vectors: np.ndarray) -> None:
-    """Fill the top values, over (matrix, mode), and right vectors, over (matrix, column, mode)."""
-    _, n_rows, size = matrices.shape
-    # For each column of the matrices: that column, and then that of the rotation so far.
+def modes_of_tables(
+    tables: np.ndarray,
+    regularize: tuple[float, float],
+    least: float,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+    lifts: np.ndarray,
+) -> None:
+    """Fill σ, f and g, with zero features where σ ≤ `least`, and P/PxPy, which is 1 where P = 0."""
+    (sigma, f, g), (_, n_rows, size) = out, tables.shape
+    # For each column of the CDMs: that column, and then that of the rotation so far.
     work, sums = np.empty((size, n_rows + size, _LANES)), np.empty((3, _LANES))
-    squares = np.empty(size)
-    for start in range(0, len(matrices), _LANES):
-        n_lanes = min(_LANES, len(matrices) - start)
-        work[:] = 0
-        for j in range(size):
-            work[j, n_rows + j] = 1
-            for i in range(n_rows):
-                for lane in range(n_lanes):
-                    work[j, i, lane] = matrices[start + lane, i, j]
+    scales, squares = np.empty((n_rows + size, _LANES)), np.empty((size, _LANES))
+    for start in range(0, len(tables), _LANES):
+        stop = min(start + _LANES, len(tables))
+        _load_cdms(tables[start:stop], regularize, work, scales, lifts[start:stop])
         for _ in range(_MOST_SWEEPS):
             n_skew = 0
             for p in range(size - 1):
@@ -38,17 +39,66 @@ def right_singular(matrices: np.ndarray, sigma: np.ndarray, vectors: np.ndarray)
                     n_skew += _rotate(work[p], work[q], n_rows, sums)
             if n_skew == 0:
                 break
-        for lane in range(n_lanes):
-            for j in range(size):
-                total = 0.0
-                for i in range(n_rows):
-                    total += work[j, i, lane] ** 2
-                squares[j] = total
+        squares[:] = 0
+        for j in range(size):
+            for i in range(n_rows):
+                for lane in range(_LANES):
+                    squares[j, lane] += work[j, i, lane] ** 2
+        for at in range(start, stop):
+            lane = at - start
             for mode in range(sigma.shape[1]):
-                top = np.argmax(squares)
-                sigma[start + lane, mode], squares[top] = np.sqrt(squares[top]), -1
-                for i in range(size):
-                    vectors[start + lane, i, mode] = work[top, n_rows + i, lane]
+                top = 0
+                for j in range(1, size):
+                    top = j if squares[j, lane] > squares[top, lane] else top
+                value = sigma[at, mode] = np.sqrt(squares[top, lane])
+                squares[top, lane], inverse = -1, 1 / value if value > least else 0.0
+                for i in range(n_rows):
+                    f[at, i, mode] = work[top, i, lane] * scales[i, lane] * inverse
+                for i in range(n_rows, n_rows + size):
+                    g[at, i - n_rows, mode] = work[top, i, lane] * scales[i, lane] * (inverse > 0)
+
+
+@kernel
+def _load_cdms(
+    tables: np.ndarray,
+    regularize: tuple[float, float],
+    work: np.ndarray,
+    scales: np.ndarray,
+    lifts: np.ndarray,
+) -> None:
+    """Put CDMs over identities in `work`, and 1/√Q of the rows and the columns in `scales`."""
+    n_lanes, n_rows, size = tables.shape
+    work[:], totals, sums = 0, np.full(_LANES, 1e-300), np.zeros_like(scales)
+    for j in range(size):
+        work[j, n_rows + j] = 1
+        for i in range(n_rows):
+            for lane in range(n_lanes):
+                work[j, i, lane] = tables[lane, i, j]
+            for lane in range(_LANES):
+                totals[lane] += work[j, i, lane]
+                sums[i, lane] += work[j, i, lane]
+                sums[n_rows + j, lane] += work[j, i, lane]
+    _normalise(sums[:n_rows], totals, regularize[0], scales[:n_rows])
+    _normalise(sums[n_rows:], totals, regularize[1], scales[n_rows:])
+    for j in range(size):
+        for i in range(n_rows):
+            for lane in range(n_lanes):
+                p, product = work[j, i, lane] / totals[lane], sums[i, lane] * sums[n_rows + j, lane]
+                lifts[lane, i, j] = p / product if p > 0 else 1.0
+                work[j, i, lane] = (p - product) * scales[i, lane] * scales[n_rows + j, lane]
+
+
+@kernel
+def _normalise(sums: np.ndarray, totals: np.ndarray, amount: float, scales: np.ndarray) -> None:
+    n_present = np.zeros(_LANES)
+    for i in range(len(sums)):
+        for lane in range(_LANES):
+            sums[i, lane] /= totals[lane]
+            n_present[lane] += sums[i, lane] > 0
+    for i in range(len(sums)):
+        for lane in range(_LANES):
+            metric = sums[i, lane] + amount / n_present[lane]
+            scales[i, lane] = 1 / np.sqrt(metric) if sums[i, lane] > 0 else 0.0
 
 
 @kernel

@@ -10,6 +10,8 @@ from ..data.cdm import ratio
 _BATCH = 2**18
 # Past this many columns, LAPACK on the Gram matrix beats Jacobi's rotations.
 _MOST_FOR_JACOBI = 12
+# Below this σ, a vector may be the constant's.
+_LEAST_SIGMA = 1e-7
 # Smaller tables are done before Numba has loaded, and larger ones need LAPACK's blocking.
 _FEWEST_FOR_PIVOTS, _MOST_FOR_PIVOTS = 12, 400
 
@@ -61,21 +63,28 @@ def decompose_all(tables: np.ndarray, n_modes: int, regularize: tuple[float, flo
     if tables.shape[1] < tables.shape[2]:
         sigma, g, f, information = decompose_all(tables.mT.copy(), n_modes, regularize[::-1])
         return Replicates(sigma, f, g, information)
+    if tables.shape[2] <= _MOST_FOR_JACOBI:
+        return _by_rotations(tables, n_modes, regularize)
     p, px, py = _margins(tables)
     information = np.maximum(_negentropy(p) - _negentropy(px) - _negentropy(py), 0)
     cdm, x_scale, y_scale = _cdm(p, px, py, regularize)
-    if cdm.shape[2] <= _MOST_FOR_JACOBI:
-        from modalprob_kernels.jacobi import right_singular
-
-        sigma, right = np.empty((len(cdm), n_modes)), np.empty((len(cdm), cdm.shape[2], n_modes))
-        right_singular(cdm, sigma, right)
-    else:
-        squares, axes = np.linalg.eigh(cdm.mT @ cdm)
-        top = slice(None, -n_modes - 1, -1)
-        sigma, right = np.sqrt(np.maximum(squares[:, top], 0)), axes[..., top].copy()
-    is_real = sigma > 1e-7  # below that, the vector may be the constant's
+    squares, axes = np.linalg.eigh(cdm.mT @ cdm)
+    top = slice(None, -n_modes - 1, -1)
+    sigma, right = np.sqrt(np.maximum(squares[:, top], 0)), axes[..., top].copy()
+    is_real = sigma > _LEAST_SIGMA
     f = cdm @ right * ratio(is_real, sigma)[:, None] * x_scale
     return Replicates(sigma, f, right * is_real[:, None] * y_scale.mT, information)
+
+
+def _by_rotations(tables: np.ndarray, n_modes: int, regularize: tuple[float, float]) -> Replicates:
+    from modalprob_kernels.jacobi import modes_of_tables
+
+    (n, n_x, n_y), lifts = tables.shape, np.empty(tables.shape)
+    out = np.empty((n, n_modes)), np.empty((n, n_x, n_modes)), np.empty((n, n_y, n_modes))
+    modes_of_tables(tables, tuple(map(float, regularize)), _LEAST_SIGMA, out, lifts)
+    cells, logs = tables.reshape(n, -1), np.log(lifts, out=lifts).reshape(n, -1)  # vectorised here
+    information = ratio(np.einsum("di,di->d", cells, logs), np.einsum("di->d", cells))
+    return Replicates(*out, np.maximum(information, 0))
 
 
 def _margins(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -200,12 +200,16 @@ def _of_dense(
     modes: Modes, draws: int, tables: Callable[[int], np.ndarray], work: int = 0
 ) -> Replicates:
     x, y = (np.flatnonzero(side.marginal) for side in modes._sides)
-    found, start = _empty(modes, draws), 0
-    for count in batch_sizes(draws, max(len(x) * len(y), work // 16)):
-        at = slice(start, start := start + count)
-        batch = decompose_all(tables(count), modes.n_modes, modes.regularize)
-        found.sigma[at], found.f[at, x], found.g[at, y], found.information[at] = batch
-    return found
+    counts = batch_sizes(draws, max(len(x) * len(y), work // 16))
+    batches = [decompose_all(tables(count), modes.n_modes, modes.regularize) for count in counts]
+    found = (
+        Replicates(*map(np.concatenate, zip(*batches, strict=True))) if batches[1:] else batches[0]
+    )
+    if (len(x), len(y)) == tuple(map(len, modes._alphabets)):
+        return found
+    whole = _empty(modes, draws)
+    whole.f[:, x], whole.g[:, y] = found.f, found.g
+    return found._replace(f=whole.f, g=whole.g)
 
 
 def _of_sparse(

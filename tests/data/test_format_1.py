@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import modalprob as mp
 from tests.support import assert_close
@@ -43,3 +44,32 @@ def test_opens_whole(name):
         else:
             np.testing.assert_array_equal(loaded.to_dataset()[key], array)
     assert_close(loaded.transform(x=new), expected.transform(x=new), atol=1e-9)
+
+
+PENGUINS = mp.datasets.penguins()[["species", "island", "sex", "bill_length_mm"]]
+OF_MANY = {"many": {"supplementary": "sex"}, "pairs": {"method": "pairs"}}
+
+
+def fit_many(name):
+    bases = {"bill_length_mm": mp.bases.Spline(knots=[45], trim=0)}
+    return mp.decompose_many(PENGUINS, n_modes=3, bases=bases, missing="drop", **OF_MANY[name])
+
+
+def fit_recommender():
+    tasks = mp.datasets.housetasks()
+    options = {"score": "conditional", "taper": True, "regularize": (0, 3)}
+    return mp.learn.Recommender(n_modes=2, **options).fit(tasks.where(tasks > 20, 0).T)
+
+
+@pytest.mark.parametrize("name", OF_MANY)
+def test_modes_of_many_open_whole(name):
+    expected, loaded = fit_many(name), mp.load(FOLDER / f"{name}.nc")
+    pd.testing.assert_frame_equal(loaded.summary(), expected.summary())
+    for variable, features in expected.features.items():
+        xr.testing.assert_allclose(loaded.features[variable], features)
+    xr.testing.assert_allclose(loaded.transform(PENGUINS), expected.transform(PENGUINS))
+
+
+def test_a_recommender_opens_whole():
+    loaded = mp.load(FOLDER / "recommender.nc")
+    xr.testing.assert_allclose(loaded.recommend(n=3), fit_recommender().recommend(n=3))
