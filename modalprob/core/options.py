@@ -2,6 +2,9 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +20,7 @@ class _Options:
 
 
 _current = _Options()
+_is_alone = ContextVar("is_alone", default=False)
 
 
 class set_options:
@@ -66,6 +70,8 @@ class set_options:
 
 def n_threads() -> int:
     """Return the number of threads that a kernel may use."""
+    if _is_alone.get():
+        return 1
     if _current.threads:
         return _current.threads
     # Dask and joblib set this in their workers, to share the cores out.
@@ -73,6 +79,16 @@ def n_threads() -> int:
     if inherited.isdecimal() and int(inherited) > 0:
         return int(inherited)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def single_threaded_kernels() -> Iterator[None]:
+    """Hold the kernels that this thread calls to this thread."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 def shows_progress() -> bool:

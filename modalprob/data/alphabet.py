@@ -127,6 +127,14 @@ def mode_axis(n_modes: int) -> Alphabet:
     return numbered("mode", n_modes, first=1)
 
 
+def check_mode_is_free(data: xr.DataArray) -> None:
+    """Refuse an input whose own ``mode`` would clash with ours."""
+    if "mode" in data.dims or "mode" in data.coords:
+        raise ValueError(
+            "The input has a dimension or coordinate 'mode', as results do. Rename it."
+        )
+
+
 def numbered(name: str, length: int, *, first: int = 0) -> Alphabet:
     """Return a dimension whose labels are consecutive integers."""
     return Alphabet(name, pd.Index(np.arange(first, first + length)))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.options import n_threads
+from .partitions import PartitionedTable
 from .table import Table, is_small
 
 
@@ -17,7 +17,7 @@ class Cdm:
     regularisation the first term is the DTM and the roots are √Px and √Py.
     """
 
-    table: Table
+    table: Table | PartitionedTable
     regularize: tuple[float, float] = (0.0, 0.0)
 
     @cached_property
@@ -60,9 +60,7 @@ class Cdm:
         if is_small(self.table.shape[0] * self.table.shape[1] // 16):
             squares = self.to_dense() ** 2
             return squares.sum(axis=1), squares.sum(axis=0)
-        from modalprob_kernels.cdm import inertias
-
-        return inertias(self.table.csr, self.scales, self.roots, n_threads())
+        return self.table.inertias(self.scales, self.roots)
 
 
 def smoothed(marginal: np.ndarray, regularize: float) -> np.ndarray:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 _GRID_POINTS = 101
+_MOST_POINTS_KEPT = 2**16
 MOST_DEFAULT_BINS = 32
 
 
@@ -33,6 +34,20 @@ class Distribution:
             return cls(*np.unique(values, return_counts=True), len(values))
         distinct, which = np.unique(values[weights > 0], return_inverse=True)
         return cls(distinct, np.bincount(which, weights[weights > 0]), len(which))
+
+    def merged(self, other: Distribution) -> Distribution:
+        """Pool two chunks."""
+        values, which = np.unique(np.append(self.values, other.values), return_inverse=True)
+        mass = np.bincount(which, np.append(self.mass, other.mass))
+        return Distribution(values, mass, self.n_records + other.n_records).coarsened()
+
+    def coarsened(self) -> Distribution:
+        """Move the weight of very many values to the next of some quantiles, and keep the ends."""
+        if len(self.values) <= _MOST_POINTS_KEPT:
+            return self
+        points = np.union1d(self.quantiles(np.linspace(0, 1, _MOST_POINTS_KEPT)), self.values[-1:])
+        mass = np.bincount(np.searchsorted(points, self.values), self.mass)
+        return Distribution(points, mass, self.n_records)
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Return the distinct values at these shares of the weight."""

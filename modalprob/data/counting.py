@@ -7,9 +7,7 @@ from ..core.arguments import NumberOrPair, as_pair, check_choice
 from .bases import Basis
 from .joint import Joint
 from .pruning import Rare
-from .records import Records, read_records
-from .sample import Sample
-from .table import Table
+from .records import ChunkedRecords, Records, read_or_survey
 from .variables import Missing
 
 
@@ -30,7 +28,8 @@ def count(
     ----------
     x, y : DataArray, Series, categorical, array or list
         A label for each record. DataArrays may have any shape and broadcast by dimension name.
-        Indexes must agree. The variables' names become the dimensions of every result.
+        Indexes must agree. The variables' names become the dimensions of every result. Dask's
+        arrays and Series are counted chunk by chunk.
     weights : array-like, optional
         A finite, non-negative weight for each record.
     missing : {"drop", "raise", "category"}
@@ -58,7 +57,7 @@ def count(
     (3, 1)
     """
     check_pruning(min_count, rare)
-    records = read_records(x, y, weights=weights, missing=missing, bases=(x_basis, y_basis))
+    records = read_or_survey(x, y, weights=weights, missing=missing, bases=(x_basis, y_basis))
     return count_records(records, min_count, rare)
 
 
@@ -68,21 +67,13 @@ def check_pruning(min_count: NumberOrPair, rare: Rare) -> None:
     check_choice("rare", rare, ("drop", "pool"))
 
 
-def count_records(records: Records, min_count: NumberOrPair, rare: Rare) -> Joint:
+def count_records(records: Records | ChunkedRecords, min_count: NumberOrPair, rare: Rare) -> Joint:
     """Count encoded records, and prune the result."""
-    alphabets, x, y, weights, n_missing, *_ = records
-    table = Table.from_codes(x, y, weights, (len(alphabets[0]), len(alphabets[1])))
-    sample = replace(Sample.of_records(len(x), weights), n_missing=n_missing)
-    joint = Joint(alphabets, table, sample).prune(min_count, rare=rare)
-    if weights is not None and joint.n_records is None:  # pruning lost track, but we can recount
-        x_kept, y_kept = (
-            new.find(old.labels) >= 0 for new, old in zip(joint._alphabets, alphabets, strict=True)
-        )
-        weights = weights[x_kept[x] & y_kept[y]]
-        sample = replace(
-            Sample.of_records(len(weights), weights),
-            n_missing=n_missing,
-            pruned_weight=joint._sample.pruned_weight,
-        )
-        joint = replace(joint, _sample=sample)
-    return joint
+    joint = Joint(records.alphabets, records.table(), records.sample).prune(min_count, rare=rare)
+    if joint.n_records is not None:
+        return joint
+    for axis, (new, old) in enumerate(zip(joint._alphabets, records.alphabets, strict=True)):
+        records = records.recoded(axis, new, new.find(old.labels))  # pruning weights loses track
+    return replace(
+        joint, _sample=replace(records.sample, pruned_weight=joint._sample.pruned_weight)
+    )

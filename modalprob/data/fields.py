@@ -110,6 +110,19 @@ class Grid:
         return cls(template, layout["units"])
 
 
+class Gaps(NamedTuple):
+    """The number of samples that lack each place on a grid."""
+
+    counts: np.ndarray
+    grid: Grid
+    title: str
+
+    def most(self) -> tuple[int, str]:
+        """Return the most samples that one used feature lacks, and that feature's name."""
+        counts = self.counts[self.grid.used]
+        return int(counts.max()), f"{quote(self.grid.labels[np.argmax(counts)])} of {self.title}"
+
+
 class Field(NamedTuple):
     """Samples as rows of real numbers, with a column for every place on the grid."""
 
@@ -128,10 +141,9 @@ class Field(NamedTuple):
                 f"feature {quote(self.grid.using(np.array([column])).labels[0])}. Make them NaN."
             )
 
-    def gappiest(self) -> tuple[int, str]:
-        """Return the most samples that one used feature lacks, and that feature's name."""
-        gaps = np.isnan(self.values).sum(axis=0)[self.grid.used]
-        return int(gaps.max()), f"{quote(self.grid.labels[np.argmax(gaps)])} of {self.title}"
+    def gaps(self) -> Gaps:
+        """Count the samples that each feature lacks."""
+        return Gaps(np.isnan(self.values).sum(axis=0), self.grid, self.title)
 
     def without_empty_features(self) -> Field:
         """Mark the features that are NaN in every sample, such as land cells, as unused."""
@@ -179,13 +191,17 @@ def read_field(data: Any, title: str, dim: Dims) -> Field:
     return field._replace(grid=Grid(field.grid.template, units and str(units), is_single))
 
 
+def stacked_variables(data: xr.Dataset, grid: Grid) -> xr.DataArray:
+    """Take the variables that a fit had for its features."""
+    names = [name for name in data if name in grid.labels] or list(data)
+    return data[names].to_dataarray(grid.dims[0])
+
+
 def read_on_grid(data: Any, grid: Grid, title: str) -> Field:
     """Read new samples of a fitted variable, matching its features by label."""
     own = grid.template
     if isinstance(data, xr.Dataset):
-        data = data[[name for name in data if name in grid.labels] or list(data)].to_dataarray(
-            own.dims[0]
-        )
+        data = stacked_variables(data, grid)
     if not isinstance(data, xr.DataArray) and own.ndim > 1:
         values = np.asarray(data, float)
         lead = ["record"] * (values.ndim > own.ndim)

@@ -43,6 +43,8 @@ def with_missing_label(labels: pd.Index) -> pd.Index:
         return labels.insert(len(labels), (np.nan,) * labels.nlevels)
     if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iub":
         labels = labels.astype(object)  # as floats, long identifiers would run together
+    elif getattr(labels.dtype, "na_value", None) is pd.NA:
+        labels = labels.astype(object)  # xarray cannot compare NA
     return labels.insert(len(labels), np.nan)
 
 

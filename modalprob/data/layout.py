@@ -29,7 +29,7 @@ class Layout:
     def __init__(self, inputs: dict[str, Any], columns: dict[str, Column]) -> None:
         self._arrays = {k: data for k, data in inputs.items() if isinstance(data, xr.DataArray)}
         self._sizes = _broadcast_sizes(self._arrays)
-        _check_pairing(self._arrays, self._sizes)
+        check_pairing(self._arrays)
         shapes = {role: column.shape for role, column in columns.items()}
         shapes.update(dict.fromkeys(self._arrays, tuple(self._sizes.values())))
         roles = [role for role in inputs if role != "weights"]
@@ -91,8 +91,9 @@ def _broadcast_sizes(arrays: dict[str, xr.DataArray]) -> dict[Hashable, int]:
     return sizes
 
 
-def _check_pairing(arrays: dict[str, xr.DataArray], sizes: dict[Hashable, int]) -> None:
+def check_pairing(arrays: dict[str, xr.DataArray]) -> None:
     """Catch dimensions that were meant to be the same, and would broadcast instead."""
+    sizes = _broadcast_sizes(arrays)
     roles = {frozenset(a.dims): role for role, a in reversed(arrays.items()) if a.ndim}
     dims = {role: set(arrays[role].dims) for role in arrays if role in roles.values()}
     for first, second in combinations(dims, 2):
@@ -137,7 +138,8 @@ def _check_indexes(inputs: dict[str, Any]) -> None:
 
 def name_of(data: Any) -> Hashable:
     """Return the name that a variable carries, or None."""
-    return data.name if isinstance(data, xr.DataArray | pd.Series | pd.Index) else None
+    is_series = isinstance(data, pd.Series | pd.Index) or hasattr(data, "divisions")
+    return data.name if isinstance(data, xr.DataArray) or (is_series and data.ndim == 1) else None
 
 
 def place(data: Any, column: Column, flat_position: Any) -> str:

@@ -1,19 +1,28 @@
 """Paired records: check them and encode them."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..core.messages import plural
 from .alphabet import Alphabet, alphabet_pair
 from .bases import as_basis
+from .census import Census, take_census
+from .chunks import is_chunked
 from .encoding import Encoded
 from .labels import warn_of_lookalikes
 from .layout import name_of
-from .variables import Continuous, Input, Missing, read_variables
+from .partitions import gathered_table
+from .sample import Sample
+from .table import Table
+from .variables import Continuous, Input, Missing, Variables, read_variables
+
+T = TypeVar("T")
 
 
 class Records(NamedTuple):
@@ -29,6 +38,94 @@ class Records(NamedTuple):
     n_missing: int
     continuous: tuple[Continuous | None, ...] = (None, None)
     extras: Mapping[str, Encoded] = MappingProxyType({})
+
+    @property
+    def sample(self) -> Sample:
+        """The numbers of records."""
+        return Sample.of_records(len(self.x), self.weights, self.n_missing)
+
+    def add_up(self, task: Callable[["Records"], T]) -> T:
+        """Run `task`. Chunked records do so for each chunk, and add the results."""
+        return task(self)
+
+    def table(self) -> Table:
+        """Count the pairs."""
+        shape = len(self.alphabets[0]), len(self.alphabets[1])
+        return Table.from_codes(self.x, self.y, self.weights, shape)
+
+    def margin(self, axis: int) -> np.ndarray:
+        """Return the weight of each symbol of one variable."""
+        return np.bincount((self.x, self.y)[axis], self.weights, len(self.alphabets[axis])) * 1.0
+
+    def recoded(self, axis: int, alphabet: Alphabet, codes: np.ndarray) -> "Records":
+        """Give one variable's symbols new `codes` in another alphabet, dropping those with −1."""
+        values, alphabets = [self.x, self.y], list(self.alphabets)
+        values[axis], alphabets[axis] = codes[values[axis]], alphabet
+        kept = values[axis] >= 0
+        return self._replace(
+            alphabets=(alphabets[0], alphabets[1]),
+            x=values[0][kept],
+            y=values[1][kept],
+            weights=None if self.weights is None else self.weights[kept],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkedRecords:
+    """`Records` that Dask holds. `recoded` changes `add_up`, but not the `census`."""
+
+    alphabets: tuple[Alphabet, Alphabet]
+    census: Census
+    _recodings: tuple[tuple[int, Alphabet, np.ndarray], ...] = ()
+
+    @property
+    def continuous(self) -> tuple[Continuous | None, ...]:
+        """See `Records`."""
+        return tuple(variable.continuous for variable in self.census.variables)
+
+    @property
+    def sample(self) -> Sample:
+        """The numbers of records."""
+        if not self._recodings:
+            return self.census.sample
+        return replace(self.add_up(attrgetter("sample")), n_missing=self.census.sample.n_missing)
+
+    def add_up(self, task: Callable[[Records], T]) -> T:
+        """Return the sum of `task` over the chunks."""
+        return self.census.add_up(partial(_on_records, task, self._recodings))
+
+    def table(self) -> Table:
+        """Count the pairs."""
+        return gathered_table(self.census)
+
+    def margin(self, axis: int) -> np.ndarray:
+        """Return the weight of each symbol of one variable."""
+        return self.census.masses[axis]
+
+    def recoded(self, axis: int, alphabet: Alphabet, codes: np.ndarray) -> "ChunkedRecords":
+        """See `Records.recoded`."""
+        alphabets = (self.alphabets[0], alphabet) if axis else (alphabet, self.alphabets[1])
+        return ChunkedRecords(alphabets, self.census, (*self._recodings, (axis, alphabet, codes)))
+
+
+def _on_records(task: Callable[[Records], T], recodings: Any, chunk: Variables) -> T:
+    (x, y), weights, n_missing = chunk
+    continuous = x.continuous, y.continuous
+    records = Records((x.alphabet, y.alphabet), x.values, y.values, weights, n_missing, continuous)
+    for recoding in recodings:
+        records = records.recoded(*recoding)
+    return task(records)
+
+
+def read_or_survey(
+    x: Any, y: Any, *, weights: Any, missing: Missing, bases: tuple[Any, Any], smooth: bool = False
+) -> Records | ChunkedRecords:
+    """Read two variables, leaving them with Dask if it holds any."""
+    if not is_chunked(x, y, weights):
+        return read_records(x, y, weights=weights, missing=missing, bases=bases, smooth=smooth)
+    census = take_census(pair_inputs(x, y, bases), weights, missing, smooth=smooth)
+    first, second = (variable.alphabet for variable in census.variables)
+    return ChunkedRecords(named_pair((name_of(x), name_of(y)), first, second), census)
 
 
 def read_records(

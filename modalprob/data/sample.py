@@ -22,12 +22,12 @@ class Sample:
     pruned_weight: float = 0.0
 
     @classmethod
-    def of_records(cls, n_records: int, weights: np.ndarray | None) -> Self:
+    def of_records(cls, n_records: int, weights: np.ndarray | None, n_missing: int = 0) -> Self:
         """Describe records that have been counted."""
         if weights is None:
-            return cls(n_records, float(n_records), False)
+            return cls(n_records, float(n_records), False, n_missing)
         with np.errstate(over="ignore"):
-            return cls(n_records, float(np.einsum("i,i", weights, weights)), True)
+            return cls(n_records, float(np.einsum("i,i", weights, weights)), True, n_missing)
 
     @classmethod
     def of_table(cls, table: Table) -> Self:

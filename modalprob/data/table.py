@@ -178,6 +178,36 @@ class Table:
         vars(table)["margins"] = self.margins[0][rows], self.margins[1][columns]
         return table
 
+    def forward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
+        """Return ``diag(row_scale) @ table @ block``."""
+        from modalprob_kernels import power
+
+        return power.forward(self.csr, row_scale, block, n_threads())
+
+    def backward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
+        """Return ``table.T @ diag(row_scale) @ block``."""
+        from modalprob_kernels import power
+
+        return power.backward(self.csr, row_scale, block, self.shape[1], n_threads())
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Return ``table.T @ table @ block``."""
+        from modalprob_kernels import power
+
+        return power.round_trip(self.csr, block, n_threads())
+
+    def in_single_precision(self, row_scale: np.ndarray, column_scale: np.ndarray) -> Table:
+        """Return ``diag(row_scale) @ table @ diag(column_scale)``, for `round_trip` alone."""
+        from modalprob_kernels.cdm import scale_to_float32
+
+        return Table(scale_to_float32(self.csr, row_scale, column_scale, n_threads()), self.shape)
+
+    def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the squared norms of the rows and columns of a `Cdm` with these factors."""
+        from modalprob_kernels.cdm import inertias
+
+        return inertias(self.csr, scales, roots, n_threads())
+
     def mutual_information(self) -> float:
         """Return I(X;Y) in nats."""
         rows, columns, values = self.cells()

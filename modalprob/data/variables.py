@@ -54,6 +54,12 @@ class Variable(NamedTuple):
     alphabet: Alphabet
     continuous: Continuous | None
 
+    def holding(self, quantities: np.ndarray) -> "Variable":
+        """Give a fitted basis its values."""
+        if (bins := self.alphabet.bins) is not None:
+            quantities = np.where(np.isnan(quantities), np.int32(-1), bins.codes(quantities))
+        return self._replace(values=quantities)
+
 
 class Variables(NamedTuple):
     """The complete records, and how many others there were."""
@@ -61,10 +67,6 @@ class Variables(NamedTuple):
     variables: list[Variable]
     weights: np.ndarray | None
     n_missing: int
-
-
-class NothingLeftError(ValueError):
-    """No record is complete and has any weight. For one chunk of many, that is no fault."""
 
 
 class _Quantities(NamedTuple):
@@ -81,6 +83,23 @@ def read_variables(
     it, fractions need bins, and whole floats are codes.
     """
     check_choice("missing", missing, ("drop", "raise", "category"))
+    read, weights, n_missing = complete_records(inputs, weights, missing, smooth=smooth)
+    check_something_left(inputs, len(read[0][0]), n_missing, weights is None or weights.any())
+    variables = [
+        Variable(v.codes, Alphabet(own.title, v.labels), None)
+        if isinstance(v, Encoded)
+        else fit_quantity(v.basis, distribution_of(v.values, weights, own), own.title).holding(
+            v.values
+        )
+        for v, own in zip(read, inputs, strict=True)
+    ]
+    return Variables(variables, weights, n_missing)
+
+
+def complete_records(
+    inputs: Sequence[Input], weights: Any, missing: Missing, *, smooth: bool
+) -> tuple[list[Any], np.ndarray | None, int]:
+    """Return the complete records' codes or quantities and weights, and the number of others."""
     given = {own.role: own.data for own in inputs}
     given |= {} if weights is None else {"weights": weights}
     columns = {role: as_column(data, role) for role, data in given.items()}
@@ -109,12 +128,20 @@ def read_variables(
 
     n_given = len(read[0][0])
     if complete is not None:
-        read = _keep(read, complete, [own.title for own in inputs if not own.optional])
-        weights = None if weights is None else weights[complete]
-    if weights is not None and not weights.any():
-        raise NothingLeftError("Nothing is left to count: every complete record has weight zero.")
-    variables = [_settle(v, weights, own) for v, own in zip(read, inputs, strict=True)]
-    return Variables(variables, weights, n_given - len(read[0][0]))
+        read, weights = _keep(read, complete), None if weights is None else weights[complete]
+    return read, weights, n_given - len(read[0][0])
+
+
+def check_something_left(inputs: Sequence[Input], n: int, n_missing: int, has_weight: Any) -> None:
+    """Refuse records that are all incomplete, or all weightless."""
+    if n == 0:
+        titles = [repr(own.title) for own in inputs if not own.optional]
+        raise ValueError(
+            f"Nothing is left to count: each of the {plural(n_missing, 'record')} misses "
+            f"{' or '.join(titles) if len(titles) <= 2 else 'some variable'}."
+        )
+    if not has_weight:
+        raise ValueError("Nothing is left to count: every complete record has weight zero.")
 
 
 def _read(values: Values, own: Input, smooth: bool) -> Encoded | _Quantities:
@@ -173,13 +200,7 @@ def _absent(variable: Encoded | _Quantities) -> np.ndarray | None:
     return np.isnan(variable.values) if np.isnan(variable.values.min()) else None
 
 
-def _keep(variables: list[Any], complete: np.ndarray, titles: list[str]) -> list[Any]:
-    if not complete.any():
-        which = " or ".join(map(repr, titles)) if len(titles) <= 2 else "some variable"
-        raise NothingLeftError(
-            f"Nothing is left to count: each of the {plural(len(complete), 'record')} misses "
-            f"{which}."
-        )
+def _keep(variables: list[Any], complete: np.ndarray) -> list[Any]:
     kept = [type(variable)(variable[0][complete], variable[1]) for variable in variables]
     # A label seen only beside a missing value goes too, as if the data had come clean.
     return [
@@ -190,23 +211,22 @@ def _keep(variables: list[Any], complete: np.ndarray, titles: list[str]) -> list
     ]
 
 
-def _settle(variable: Encoded | _Quantities, weights: np.ndarray | None, own: Input) -> Variable:
-    """Fit a basis to the complete records."""
-    title = own.title
-    if isinstance(variable, Encoded):
-        return Variable(variable.codes, Alphabet(title, variable.labels), None)
-    values, basis = variable
+def distribution_of(values: np.ndarray, weights: np.ndarray | None, own: Input) -> Distribution:
+    """Sum up the quantities of complete records."""
     known: Any = ~np.isnan(values) if own.optional else slice(None)
-    data = Distribution.of(values[known], None if weights is None else weights[known])
+    return Distribution.of(values[known], None if weights is None else weights[known])
+
+
+def fit_quantity(basis: Bins | Smooth, data: Distribution, title: str) -> Variable:
+    """Fit a basis. The variable holds no values yet."""
     if len(data.values) == 0:
         raise ValueError(f"{title!r} is missing in every record.")
     if isinstance(basis, Bins):
         bins = fit_bins(basis, data, title)
-        codes = np.where(known, bins.codes(values), -1) if own.optional else bins.codes(values)
-        return Variable(codes, Alphabet(title, pd.Index(bins.labels), bins=bins), None)
+        return Variable(np.empty(0), Alphabet(title, pd.Index(bins.labels), bins=bins), None)
     if len(data.values) == 1:
         raise ValueError(
             f"{title!r} is constant, at {data.values[0]:g}, so nothing can depend on it."
         )
     grid, mass = data.grid()
-    return Variable(values, Alphabet(title, grid), Continuous(Curves.fit(basis, data), mass))
+    return Variable(np.empty(0), Alphabet(title, grid), Continuous(Curves.fit(basis, data), mass))

@@ -13,8 +13,9 @@ from .closed_forms import (
     mutual_information,
     unknown_task,
 )
-from .moments import Covariance, covariance
+from .moments import Covariance
 from .noise import denoise, pca
+from .samples import covariance
 from .wyner import CommonInformation, common_information
 
 __all__ = [

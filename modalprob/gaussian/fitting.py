@@ -8,6 +8,7 @@ from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
 from ..core.messages import DegenerateModesWarning, plural, warn
 from ..core.options import check_dense
 from ..data.cdm import ratio
+from ..data.chunks import is_chunked
 from ..data.features import Dims
 from ..data.fields import Field, Grid
 from ..solvers.operators import MatrixOperator
@@ -25,6 +26,7 @@ from .moments import (
     some_values,
 )
 from .result import CCA, Pair
+from .samples import ChunkedSamples
 from .spaces import Space
 
 _SMALL_RANK = 100
@@ -57,7 +59,8 @@ def cca(
         Paired samples. A DataArray's other dimensions are its features, and results keep them.
         Anything else has a row for each sample. There may be more features than samples, and
         features that are constant, collinear or all NaN. Or `x` alone is a
-        `modalprob.gaussian.Covariance`.
+        `modalprob.gaussian.Covariance`. What Dask holds is summed up chunk by chunk, unless there
+        are more features than samples.
     dim : str or list of str, optional
         The dimensions of the samples. By default, the one that x and y share.
     n_modes : int, optional
@@ -98,15 +101,7 @@ def cca(
     known = x_covariance, y_covariance
     if isinstance(x, Covariance) != (y is None):
         raise TypeError("Give samples of x and y, or else a mp.gaussian.Covariance alone.")
-    if isinstance(x, Covariance):
-        pair = from_covariance(x, known)
-    else:
-        fields = read_samples(x, y, dim)
-        is_wide = sum(len(field.grid.used) for field in fields) > len(fields[0].values)
-        if is_wide and x_covariance is None and y_covariance is None:
-            pair = _from_samples(fields, missing)
-        else:
-            pair = from_covariance(accumulate(fields, missing), known)
+    pair = from_covariance(x, known) if y is None else _pair_of(x, y, dim, missing, known)
     areas = [
         None if given is None else _read_areas(given, space.grid, f"{side}_weights")
         for side, given, space in zip("xy", (x_weights, y_weights), pair.spaces, strict=True)
@@ -168,11 +163,26 @@ def from_covariance(moments: Covariance, known: tuple[Any, Any]) -> Pair:
     return Pair((x, y), cross, n, moments._n_missing, any(given is not None for given in known))
 
 
+def _pair_of(x: Any, y: Any, dim: Dims, missing: Missing, known: tuple[Any, Any]) -> Pair:
+    """Go through the covariance, unless the samples themselves take less room."""
+    needs_covariance = any(given is not None for given in known)
+    if is_chunked(x, y):
+        samples = ChunkedSamples(x, y, dim)
+        if needs_covariance or samples.n_features <= samples.n:
+            return from_covariance(samples.accumulate(missing), known)
+        check_dense("The fit", (5, samples.n, samples.n_features), "Coarsen the grid")
+        x, y = (data.compute() if is_chunked(data) else data for data in (x, y))
+    fields = read_samples(x, y, dim)
+    if needs_covariance or sum(len(field.grid.used) for field in fields) <= len(fields[0].values):
+        return from_covariance(accumulate(fields, missing), known)
+    return _from_samples(fields, missing)
+
+
 def _from_samples(fields: tuple[Field, Field], missing: Missing) -> Pair:
     origin, n_given = some_values(fields), len(fields[0].values)
     check_dense("The fit", (5, n_given, len(origin)), "Coarsen the grid")
     rows = complete_samples(fields, slice(None), origin)
-    check_missing(len(rows), fields, missing)
+    check_missing(len(rows), n_given, map(Field.gaps, fields), missing)
     mean = rows.mean(axis=0)
     rows -= mean
     split = len(fields[0].grid.used)

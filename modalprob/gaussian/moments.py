@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Literal, NamedTuple
@@ -20,7 +21,7 @@ from ..core.options import check_dense, n_threads
 from ..data.alphabet import Alphabet
 from ..data.encoding import as_column
 from ..data.features import Dims
-from ..data.fields import Field, Grid, read_field, read_on_grid
+from ..data.fields import Field, Gaps, Grid, read_field, read_on_grid
 from ..data.layout import Layout
 
 Missing = Literal["drop", "raise"]
@@ -44,28 +45,6 @@ class Scatter(NamedTuple):
         products = self.products + other.products
         products += np.outer(gap, gap * (self.n * other.n / n))
         return Scatter(n, self.mean + gap * (other.n / n), products)
-
-
-def covariance(x: Any, y: Any, *, dim: Dims = None, missing: Missing = "drop") -> Covariance:
-    """Sum up paired samples, so that batches can be added and then given to `modalprob.cca`.
-
-    Parameters
-    ----------
-    x, y, dim, missing
-        As for `modalprob.cca`.
-
-    Returns
-    -------
-    Covariance
-
-    Examples
-    --------
-    >>> x, y = mp.datasets.linnerud()
-    >>> both = mp.gaussian.covariance(x[:8], y[:8]) + mp.gaussian.covariance(x[8:], y[8:])
-    >>> mp.cca(both).sigma.values.round(3)
-    array([0.796, 0.201, 0.073])
-    """
-    return accumulate(read_samples(x, y, dim), missing)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,7 +126,7 @@ class Covariance(Described):
             offset += len(at)
         at = np.concatenate(order)
         moved = replace(other, _mean=other._mean[at], _matrix=other._matrix[np.ix_(at, at)])
-        return _of(
+        return covariance_of(
             self._grids, self._scatter.merged(moved._scatter), self._n_missing + other._n_missing
         )
 
@@ -176,8 +155,8 @@ def describe(grids: tuple[Grid, Grid], n_samples: int | None, n_missing: int) ->
     return facts
 
 
-def read_samples(x: Any, y: Any, dim: Dims) -> tuple[Field, Field]:
-    """Read two variables whose samples agree."""
+def sample_dims(x: Any, y: Any, dim: Dims) -> Dims:
+    """Return `dim`, or else the one dimension that two xarray objects share."""
     if dim is None and all(isinstance(data, xr.DataArray | xr.Dataset) for data in (x, y)):
         dim = [name for name in x.dims if name in y.dims]
         if len(dim) != 1:
@@ -185,10 +164,22 @@ def read_samples(x: Any, y: Any, dim: Dims) -> tuple[Field, Field]:
                 f"x has the dimensions {tuple(x.dims)} and y has {tuple(y.dims)}. Say along which "
                 "the samples run, with dim=."
             )
+    return dim
+
+
+def read_fields(x: Any, y: Any, dim: Dims) -> tuple[Field, Field]:
+    """Read two variables whose samples agree."""
+    dim = sample_dims(x, y, dim)
     fields = read_field(x, "x", dim), read_field(y, "y", dim)
     inputs = {field.title: field.rows for field in fields}
     Layout(inputs, {title: as_column(rows, title) for title, rows in inputs.items()})
-    return fields[0].without_empty_features(), fields[1].without_empty_features()
+    return fields
+
+
+def read_samples(x: Any, y: Any, dim: Dims) -> tuple[Field, Field]:
+    """Read two variables, and pass over their features that are all NaN."""
+    x, y = read_fields(x, y, dim)
+    return x.without_empty_features(), y.without_empty_features()
 
 
 def complete_samples(fields: tuple[Field, ...], at: slice, origin: np.ndarray) -> np.ndarray:
@@ -219,16 +210,17 @@ def some_values(fields: tuple[Field, ...]) -> np.ndarray:
     return np.concatenate(values)
 
 
-def check_missing(n_kept: int, fields: tuple[Field, ...], missing: str, least: int = 2) -> None:
+def check_missing(
+    n_kept: int, n_given: int, gaps: Iterable[Gaps], missing: str, least: int = 2
+) -> None:
     """Refuse too few complete samples, or any incomplete one if so asked; warn if most are lost."""
     check_choice("missing", missing, ("drop", "raise"))
-    n_given = len(fields[0].values)
     is_refused = n_kept < least or (n_kept < n_given and missing == "raise")
     if not is_refused and 2 * n_kept >= n_given:
         return
     if n_kept == n_given:
         raise ValueError(f"It takes {least} samples; got {n_given}.")
-    n_gaps, name = max(field.gappiest() for field in fields)
+    n_gaps, name = max(map(Gaps.most, gaps))
     finding = (
         f"Only {n_kept:,} of {plural(n_given, 'sample')} lack nothing: the feature {name} is NaN "
         f"in {n_gaps:,}. Fill its gaps, or make it NaN throughout, so that it is passed over."
@@ -239,8 +231,17 @@ def check_missing(n_kept: int, fields: tuple[Field, ...], missing: str, least: i
 
 
 def accumulate(fields: tuple[Field, Field], missing: str) -> Covariance:
-    """Sum the samples in chunks that stay in the cache, each about its own mean."""
+    """Sum up samples that are in memory."""
     origin, n_given = some_values(fields), len(fields[0].values)
+    scatter = scatter_of(fields, origin)
+    check_missing(scatter.n, n_given, map(Field.gaps, fields), missing, least=1)
+    grids = fields[0].grid, fields[1].grid
+    return covariance_of(grids, scatter._replace(mean=origin + scatter.mean), n_given - scatter.n)
+
+
+def scatter_of(fields: tuple[Field, ...], origin: np.ndarray) -> Scatter:
+    """Sum the samples, less `origin`, in runs that stay in the cache, each about its own mean."""
+    n_given = len(fields[0].values)
     width = len(origin)
     check_dense("The covariance", (3, width, width), "Give the samples to mp.cca at once")
     step = max(_CHUNK // width, _LEAST_ROWS, 2 * width)
@@ -259,13 +260,11 @@ def accumulate(fields: tuple[Field, Field], missing: str) -> Covariance:
 
     parts = split_evenly(n_given, worthwhile(min(n_threads(), n_given), n_given * width, width**2))
     with single_threaded_blas():
-        scatter = reduce(Scatter.merged, run(of_part, parts))
-    check_missing(scatter.n, fields, missing, least=1)
-    grids = fields[0].grid, fields[1].grid
-    return _of(grids, scatter._replace(mean=origin + scatter.mean), n_given - scatter.n)
+        return reduce(Scatter.merged, run(of_part, parts))
 
 
-def _of(grids: tuple[Grid, Grid], scatter: Scatter, n_missing: int) -> Covariance:
+def covariance_of(grids: tuple[Grid, Grid], scatter: Scatter, n_missing: int) -> Covariance:
+    """Label a scatter."""
     n, mean, products = scatter
     return Covariance(grids, mean, products / max(n - 1, 1), n, n_missing)
 

@@ -86,7 +86,7 @@ def _components(field: Field) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, and the principal axes that have any variance, with those variances."""
     origin = some_values((field,))
     rows = complete_samples((field,), slice(None), origin)
-    check_missing(len(rows), (field,), "drop")
+    check_missing(len(rows), len(field.values), map(Field.gaps, [field]), "drop")
     mean = rows.mean(axis=0)
     _, sizes, axes = np.linalg.svd(rows - mean, full_matrices=False)
     real = sizes > 1e-12 * sizes[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -17,10 +17,11 @@ from ..core.options import check_dense
 from ..data import storage
 from ..data.alphabet import labelled, mode_axis, read_only
 from ..data.cdm import ratio
+from ..data.chunks import is_chunked, lazy_features
 from ..data.features import frame_of
-from ..data.fields import Grid, read_on_grid
+from ..data.fields import Grid, read_on_grid, stacked_variables
 from ..local.results import dataset
-from ..modes.transform import check_mode_is_free
+from ..modes.transform import by_record
 from ..solvers.solve import Report, Solved
 from .moments import describe
 from .spaces import Space
@@ -136,14 +137,17 @@ class CCA(Solved, Described):
         -------
         DataArray
             Over the samples' dimensions and ``mode``.
+            What Dask holds stays lazy; its DataFrames give one with a column for each mode.
         """
         axis, data = one_side(x, y)
-        centred, frame = self._centred(axis, data)
-        check_mode_is_free(frame)
-        values = (centred @ self._weights[axis]).reshape(*frame.shape, self.n_modes)
-        attrs = {"long_name": f"canonical feature of {'xy'[axis]}", "units": "1"}
-        result = xr.DataArray(values, frame.coords, (*frame.dims, "mode"), "st"[axis], attrs)
-        return result.assign_coords(mode_axis(self.n_modes).coords)
+        space, title = self._pair.spaces[axis], f"canonical feature of {'xy'[axis]}"
+        like = labelled(np.ones(self.n_modes), [mode_axis(self.n_modes)], "st"[axis], title)
+        task = partial(_features_of, space.grid, space.mean, self._weights[axis], like)
+        if not is_chunked(data):
+            return task({"xy"[axis]: data})
+        if isinstance(data, xr.Dataset):
+            data = stacked_variables(data, space.grid)
+        return lazy_features(task, {"xy"[axis]: data}, like, space.grid.dims)
 
     def predict(
         self,
@@ -326,3 +330,12 @@ def on_samples(grid: Grid, values: np.ndarray, frame: xr.DataArray, side: str) -
     frame = frame.drop_vars([n for n, c in frame.coords.items() if n in grid.dims and not c.ndim])
     grid = grid.suffixed({*frame.dims, *frame.coords}, side)
     return grid.spread(values, frame).transpose(*frame.dims, ...)
+
+
+def _features_of(
+    grid: Grid, mean: np.ndarray, weights: np.ndarray, like: xr.DataArray, given: Any
+) -> xr.DataArray:
+    ((title, data),) = given.items()
+    field = read_on_grid(data, grid, title)
+    field.refuse_infinities()
+    return by_record((field.take(slice(None)) - mean) @ weights, field.rows, like)

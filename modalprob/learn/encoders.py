@@ -21,7 +21,7 @@ from ..data.variables import Input, Missing, read_variables
 from ..many.columns import inputs_of
 from ..many.fitting import decompose_many
 from ..modes import restricted
-from ..modes.decompose import fit_joint
+from ..modes.fitting import fit_joint
 from ..modes.parts import Side
 from ..modes.result import Modes
 from ..modes.transform import features_of_values

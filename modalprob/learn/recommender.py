@@ -21,7 +21,7 @@ from ..data.joint import Joint, describe_alphabet
 from ..data.layout import read_weights
 from ..local.results import as_joint, dataset
 from ..modes import saving
-from ..modes.decompose import fit_joint, settle_n_modes
+from ..modes.fitting import fit_joint, settle_n_modes
 from ..modes.result import Modes
 from ..solvers.solve import Settings
 from .metrics import score_lists

@@ -9,7 +9,7 @@ from ..core.options import check_dense
 from ..data.alphabet import Alphabet, labelled
 from ..data.examples import Examples, read_examples
 from ..data.features import Dims, Rows, frame_of, read_like
-from ..modes.decompose import plain_modes
+from ..modes.fitting import plain_modes
 from ..modes.result import Modes
 from .moments import Linear, Moments, moments_of
 from .optimum import best_softmax

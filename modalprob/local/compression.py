@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number
 from ..data.alphabet import Alphabet, labelled
-from ..modes.decompose import plain_modes
+from ..modes.fitting import plain_modes
 from . import blahut_arimoto, states
 from .binary_attributes import Attributes, attributes, max_epsilon
 from .results import as_joint, as_modes, dataset, relative_gap, scalar, verdict

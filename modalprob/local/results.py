@@ -9,7 +9,7 @@ import xarray as xr
 from ..data.alphabet import Alphabet, labelled
 from ..data.cdm import ratio
 from ..data.joint import Joint
-from ..modes.decompose import plain_modes
+from ..modes.fitting import plain_modes
 from ..modes.result import Modes
 
 # A local result applies if it is within this share of the exact one.

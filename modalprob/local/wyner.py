@@ -16,7 +16,7 @@ from ..core.options import check_dense, fits_dense
 from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
 from ..data.cdm import ratio
 from ..data.groups import Groups, read_groups
-from ..modes.decompose import plain_modes
+from ..modes.fitting import plain_modes
 from ..modes.result import Modes
 from . import states
 from .results import (

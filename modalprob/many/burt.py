@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.options import check_dense, n_threads
 from ..data.table import Table, is_small
-from ..data.variables import Variable
+from ..data.variables import Variable, Variables
 from ..modes.spaces import Space, curve_space, symbol_space
 
 if TYPE_CHECKING:
@@ -67,10 +67,11 @@ class Burt:
         return sparse.csr_array((blocks.data, (rows[blocks.row], blocks.col)), shape)
 
 
-def upper_sums(variables: Sequence[Variable], weights: np.ndarray | None) -> sparse.csr_array:
+def upper_sums(records: Variables) -> sparse.csr_array:
     """Return the upper triangle of the weighted sums of products. Those of chunks add up."""
     from scipy import sparse
 
+    variables, weights, _ = records
     labelled = [variable for variable in variables if variable.continuous is None]
     smooth = [variable for variable in variables if variable.continuous is not None]
     sizes = [_width(variable) for variable in labelled]

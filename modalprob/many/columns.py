@@ -23,7 +23,7 @@ def columns_of(data: Any) -> dict[Hashable, Any]:
         names = data.get_index(data.dims[1])
         check_unique(names, str(data.dims[1]))
         return {name: data.isel({data.dims[1]: i}, drop=True) for i, name in enumerate(names)}
-    if isinstance(data, np.ndarray) and data.ndim == 2:
+    if (isinstance(data, np.ndarray) or hasattr(data, "numblocks")) and data.ndim == 2:
         return dict(enumerate(data.T))
     if isinstance(getattr(data, "columns", None), pd.Index):
         check_unique(data.columns, "The columns")

@@ -10,9 +10,11 @@ from ..core.arguments import Seed, as_integer, check_choice
 from ..core.messages import listing
 from ..core.options import check_dense
 from ..data.cdm import ratio
+from ..data.census import take_census
+from ..data.chunks import is_chunked
 from ..data.sample import Sample
 from ..data.variables import Missing, read_variables
-from ..modes.decompose import default_n_modes
+from ..modes.fitting import default_n_modes
 from ..modes.parts import Formula, Side
 from ..modes.spaces import Space
 from ..solvers.signs import canonical_signs, tied_modes
@@ -47,7 +49,8 @@ def decompose_many(
     Parameters
     ----------
     data : DataFrame, Dataset, dict of columns, or matrix
-        Two or more variables. A matrix has a row for each record.
+        Two or more variables. A matrix has a row for each record. What Dask holds is counted
+        chunk by chunk.
     n_modes : int, optional
         By default, all modes if there are under 100, and otherwise 16.
     method : {"joint", "pairs"}
@@ -112,10 +115,17 @@ def decompose_many(
 
 
 def _count(inputs: list[Any], weights: Any, missing: Missing) -> tuple[Burt, float, Sample]:
-    variables, weights, n_missing = read_variables(inputs, weights, missing, smooth=True)
-    n = len(variables[0].values)
-    total = float(n if weights is None else weights.sum())
-    upper = upper_sums(variables, weights)
+    if is_chunked(weights, *(own.data for own in inputs)):
+        census = take_census(inputs, weights, missing, smooth=True)
+        variables, total, sample = census.variables, census.total, census.sample
+        upper = census.add_up(upper_sums)
+    else:
+        records = read_variables(inputs, weights, missing, smooth=True)
+        variables, weights, n_missing = records
+        sample = Sample.of_records(len(variables[0].values), weights, n_missing)
+        total = float(len(variables[0].values) if weights is None else weights.sum())
+        upper = upper_sums(records)
+    n = sample.n_records or 0
     described = [
         v._replace(
             values=np.empty(0),
@@ -123,7 +133,6 @@ def _count(inputs: list[Any], weights: Any, missing: Missing) -> tuple[Burt, flo
         )
         for v, own in zip(variables, inputs, strict=True)
     ]
-    sample = replace(Sample.of_records(n, weights), n_missing=n_missing)
     return Burt.of_sums(described, upper, total), total, sample
 
 

@@ -200,11 +200,10 @@ class ManyModes(_OfMany):
         -------
         DataArray
             Over the records' own dimensions (``record``, if they have none) and ``mode``.
+            What Dask holds stays lazy; its DataFrames give one with a column for each mode.
         """
         check_choice("scaling", scaling, ("standard", "principal"))
-        sums = self._scores(data, unseen, missing=np.nan)
-        sums *= np.sqrt(self._inertia) if scaling == "principal" else 1
-        return sums.assign_attrs(long_name=f"{scaling} coordinate of the record", units="1")
+        return self._scores(data, unseen, np.nan, scaling)
 
     def summary(self, *, inertia: Inertia = "indicator") -> pd.DataFrame:
         """Tabulate each mode's inertia, its share, the running share, and whether it is tied.
@@ -226,11 +225,11 @@ class ManyModes(_OfMany):
         table.attrs["total_inertia"] = total
         return table.rename_axis("mode")
 
-    def _scores(self, data: Any, unseen: Unseen, missing: float) -> xr.DataArray:
+    def _scores(self, data: Any, unseen: Unseen, missing: float, scaling: str = "standard") -> Any:
         sides = {name: self._side(name) for name in self._ranks}
-        sums = sum_of_features(data, sides, unseen, missing)
-        sums /= len(sides) * np.sqrt(self._inertia)
-        return sums
+        factors = self._inertia ** (-0.5 if scaling == "standard" else 0) / len(sides)
+        like = self._by_mode(factors, "f", f"{scaling} coordinate of the record")
+        return sum_of_features(data, sides, unseen, missing, like)
 
     def _inertias(self, kind: Inertia) -> tuple[np.ndarray, float]:
         check_choice("inertia", kind, ("indicator", "burt", "adjusted"))
@@ -272,8 +271,7 @@ class PairModes(_OfMany):
 
     def transform(self, data: Any, *, unseen: Unseen = "raise") -> xr.DataArray:
         """Return f + g of each mode for each record. See `ManyModes.transform`."""
-        sums = self._scores(data, unseen, missing=np.nan)
-        return sums.assign_attrs(long_name="sum of the pair's features", units="1")
+        return self._scores(data, unseen, np.nan)
 
     def summary(self) -> pd.DataFrame:
         """Tabulate each mode's σ, and its two variables as ``x`` and ``y``."""
@@ -281,8 +279,9 @@ class PairModes(_OfMany):
         modes = mode_axis(self.n_modes).labels.rename("mode")
         return pd.DataFrame({"sigma": self._sigma, "x": x, "y": y}, modes)
 
-    def _scores(self, data: Any, unseen: Unseen, missing: float) -> xr.DataArray:
-        return sum_of_features(data, self._fit.sides, unseen, missing)
+    def _scores(self, data: Any, unseen: Unseen, missing: float) -> Any:
+        like = self._by_mode(np.ones(self.n_modes), "f", "sum of the pair's features")
+        return sum_of_features(data, self._fit.sides, unseen, missing, like)
 
     def _describe(self) -> Description:
         title = f"{plural(self.n_modes, 'mode')} of pairs among {len(self.variables)} variables"

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import xarray as xr
 from ..core.arguments import check_choice
 from ..core.messages import listing, quote
 from ..core.options import check_dense
+from ..data.chunks import is_chunked, lazy_features
 from ..data.encoding import as_column
 from ..data.features import rows_like
 from ..data.layout import Layout
@@ -19,15 +21,25 @@ from .columns import columns_of
 
 
 def sum_of_features(
-    data: Any, sides: Mapping[Hashable, Side], unseen: Unseen, missing: float
-) -> xr.DataArray:
-    """Return Σ f(x) over the variables that have `sides`, with `missing` for an f that is NaN."""
+    data: Any, sides: Mapping[Hashable, Side], unseen: Unseen, missing: float, like: xr.DataArray
+) -> Any:
+    """Return Σ f(x) over the variables that have `sides`, with `missing` for an f that is NaN.
+
+    `like` holds a factor for each mode, and the result's name and attributes.
+    """
     check_choice("unseen", unseen, ("raise", "zero", "nan"))
     given = columns_of(data)
     if lacking := [name for name in sides if name not in given]:
         raise ValueError(
             f"The data lacks {listing(lacking)}, which the fit had; it has {listing(list(given))}."
         )
+    given, task = {name: given[name] for name in sides}, partial(_sum, sides, unseen, missing, like)
+    return lazy_features(task, given, like) if is_chunked(*given.values()) else task(given)
+
+
+def _sum(
+    sides: Mapping[Hashable, Side], unseen: Unseen, missing: float, like: xr.DataArray, given: Any
+) -> xr.DataArray:
     inputs = {f"variable {quote(name)}": given[name] for name in sides}
     columns = {role: as_column(column, role) for role, column in inputs.items()}
     layout = Layout(inputs, columns)
@@ -42,7 +54,7 @@ def sum_of_features(
             features[np.isnan(features[:, 0])] = missing
             for mode, feature in zip(used, features.T, strict=True):
                 sums[mode] += layout.spread(role, feature)
-    return by_record(sums.T, rows_like(layout.template(inputs), layout.shape)).rename("f")
+    return by_record(sums.T, rows_like(layout.template(inputs), layout.shape), like)
 
 
 def _with_modes(side: Side, modes: np.ndarray) -> Side:

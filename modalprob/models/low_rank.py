@@ -21,7 +21,7 @@ from ..data.table import Table
 from ..data.variables import Missing
 from ..local.information import scaled_counts
 from ..local.results import as_joint, normalised_exp, rms_gap
-from ..modes.decompose import plain_modes, settle_n_modes
+from ..modes.fitting import plain_modes, settle_n_modes
 from ..modes.result import Modes
 from . import classes
 from .builder import Builder, Tensor

@@ -2,30 +2,23 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
-from ..core.messages import listing
-from ..core.options import check_dense
 from ..data.alphabet import numbered
 from ..data.bases import Basis, SideInformation, as_basis
-from ..data.cdm import Cdm
+from ..data.chunks import is_chunked
 from ..data.counting import check_pruning, count_records
 from ..data.joint import Joint
 from ..data.pruning import Rare
-from ..data.records import Records, read_records
+from ..data.records import ChunkedRecords, Records, read_or_survey
+from ..data.sample import Sample
+from ..data.table import Table
 from ..data.totals import Totals
 from ..data.variables import Missing
-from ..solvers.operators import TableOperator
-from ..solvers.signs import tied_modes
-from ..solvers.solve import Settings, Solver, solve
+from ..solvers.solve import Settings, Solver
 from . import quasi, restricted
 from .degeneracy import warn_if_degenerate
-from .parts import sides_of
+from .fitting import fit_joint, fit_partitioned, settle_n_modes
 from .result import Modes
-
-_MANY_MODES = 100
-_A_FEW_MODES = 16
 
 
 def decompose(
@@ -44,6 +37,7 @@ def decompose(
     px: Any = None,
     py: Any = None,
     start: Modes | None = None,
+    partitions: int | None = None,
     solver: Solver = "auto",
     tol: float = 1e-5,
     max_iter: int = 2000,
@@ -85,6 +79,9 @@ def decompose(
         `Joint.with_marginals`.
     start : Modes, optional
         Earlier modes of the same variables, from which the iterative solvers need fewer steps.
+    partitions : int, optional
+        For records that Dask holds: keep the table on its workers, in this many ranges of rows,
+        instead of fetching it. The modes then keep no joint, and `min_count` can only pool.
     solver : {"auto", "direct", "krylov", "ace"}
         ``"direct"`` is LAPACK's SVD of the dense CDM. ``"krylov"`` and ``"ace"`` touch only the
         non-zero cells. ``"auto"`` takes the first for small tables and the second for large ones.
@@ -130,14 +127,35 @@ def decompose(
     if start is not None and not isinstance(start, Modes):
         raise TypeError(f"start must come from mp.decompose; got a {type(start).__name__}.")
     plain_only = {"px": px is not None, "py": py is not None, "start": start is not None}
+    if partitions is not None:
+        as_integer("partitions", partitions)
+        _refuse_unused(
+            "records that Dask holds", partitions=y is None or not is_chunked(x, y, weights)
+        )
+        _refuse_unused(
+            "a table in memory, not with partitions=",
+            px=px is not None,
+            py=py is not None,
+            x_basis=isinstance(bases[0], SideInformation),
+            y_basis=isinstance(bases[1], SideInformation),
+        )
+        if rare == "drop" and any(as_pair("min_count", min_count)):
+            raise ValueError("With partitions=, min_count needs rare='pool'.")
     if y is not None:
         _refuse_unused("a table", totals=totals != "raise")
-        records = read_records(x, y, weights=weights, missing=missing, bases=bases, smooth=True)
+        records = read_or_survey(x, y, weights=weights, missing=missing, bases=bases, smooth=True)
         if any(records.continuous):
-            _refuse_unused("categorical or binned variables", **plain_only)
+            _refuse_unused(
+                "categorical or binned variables", **plain_only, partitions=bool(partitions)
+            )
             _check_symbol_options(records, regularize=regularize, min_count=min_count)
             records = _without_rare_symbols(records, min_count, rare)
             return restricted.fit_records(records, bases, n_modes, amounts, settings)
+        if partitions and isinstance(records, ChunkedRecords):
+            least = as_pair("min_count", min_count)
+            modes = fit_partitioned(records, partitions, least, n_modes, amounts, settings, start)
+            warn_if_degenerate(modes)
+            return modes
         joint = count_records(records, min_count, rare)
         del records  # the codes take more memory than the solver does
     else:
@@ -158,18 +176,9 @@ def decompose(
             "the table's own marginals", regularize=any(amounts), start=start is not None
         )
         return quasi.fit(joint, (px, py), settle_n_modes(joint, n_modes), settings)
-    if start is not None and start.dims != joint.dims:
-        raise ValueError(f"start has the variables {start.dims}, but the data has {joint.dims}.")
     modes = fit_joint(joint, settle_n_modes(joint, n_modes), amounts, settings, start=start)
-    warn_if_degenerate(modes._sides, modes._sigma, joint)
+    warn_if_degenerate(modes)
     return modes
-
-
-def plain_modes(joint: Joint, n_modes: int | None) -> Modes:
-    """Fit up to `n_modes` modes for the library's own use, without remarks on the data."""
-    if n_modes is not None:
-        n_modes = min(n_modes, joint._table.most_modes)
-    return fit_joint(joint, settle_n_modes(joint, n_modes), (0.0, 0.0), Settings())
 
 
 def _refuse_unused(kind: str, **given: bool) -> None:
@@ -177,7 +186,7 @@ def _refuse_unused(kind: str, **given: bool) -> None:
         raise TypeError(f"{' and '.join(unused)} can only be used with {kind}.")
 
 
-def _check_symbol_options(records: Records, **options: NumberOrPair) -> None:
+def _check_symbol_options(records: Records | ChunkedRecords, **options: NumberOrPair) -> None:
     """Refuse an option that was meant for a smooth variable, on which it has no effect."""
     for name, value in options.items():
         if isinstance(value, tuple | list) or all(records.continuous):
@@ -191,74 +200,15 @@ def _check_symbol_options(records: Records, **options: NumberOrPair) -> None:
                     )
 
 
-def _without_rare_symbols(records: Records, min_count: NumberOrPair, rare: Rare) -> Records:
+def _without_rare_symbols(
+    records: Records | ChunkedRecords, min_count: NumberOrPair, rare: Rare
+) -> Records | ChunkedRecords:
     """Prune the categorical variable that stands beside a continuous one."""
     axis = int(records.continuous[1] is None)
     least = as_pair("min_count", min_count)[axis]
     if not least:
         return records
-    old, values = records.alphabets[axis], [records.x, records.y]
-    alone = Records(
-        (old, numbered("all", 1)), values[axis], np.zeros_like(values[axis]), records.weights, 0
-    )
-    new = count_records(alone, (least, 0), rare)._alphabets[0]
-    values[axis] = new.find(old.labels)[values[axis]]
-    kept = values[axis] >= 0
-    return records._replace(
-        alphabets=(records.alphabets[0], new) if axis else (new, records.alphabets[1]),
-        x=values[0][kept],
-        y=values[1][kept],
-        weights=None if records.weights is None else records.weights[kept],
-    )
-
-
-def default_n_modes(most: int) -> int:
-    """Keep all modes if there are not many, and otherwise a few."""
-    return most if most < _MANY_MODES else _A_FEW_MODES
-
-
-def settle_n_modes(joint: Joint, n_modes: int | None) -> int:
-    """Choose the number of modes, or check that the table has so many."""
-    support = joint._table.support
-    for alphabet, present in zip(joint._alphabets, support, strict=True):
-        if len(present) == 1:
-            raise ValueError(
-                f"{alphabet.name!r} has only one symbol with any records, "
-                f"{listing(alphabet.labels[present])}, so nothing can depend on it. It needs two."
-            )
-    n_symbols = min(map(len, support))
-    n_modes = default_n_modes(n_symbols - 1) if n_modes is None else n_modes
-    if n_modes >= n_symbols:
-        raise ValueError(
-            f"n_modes can be at most {n_symbols - 1}, one less than the smaller number of symbols "
-            f"with any records ({len(support[0]):,} × {len(support[1]):,}); got {n_modes}."
-        )
-    check_dense("The result", (sum(joint.shape), n_modes), "Ask for fewer modes with n_modes=")
-    return n_modes
-
-
-def fit_joint(
-    joint: Joint,
-    n_modes: int,
-    regularize: tuple[float, float],
-    settings: Settings,
-    *,
-    start: Modes | None = None,
-) -> Modes:
-    """Decompose a joint whose arguments have been checked."""
-    table = joint._table.without_empty_symbols()
-    solver = settings.choose(table.shape, n_modes)
-    is_flipped = solver != "direct" and table.shape[0] < table.shape[1]
-    cdm = Cdm(table.transpose(), regularize[::-1]) if is_flipped else Cdm(table, regularize)
-    guess = None
-    if start is not None and solver != "direct":
-        axis = int(not is_flipped)
-        labels = joint._alphabets[axis].labels[joint._table.support[axis]]
-        at, features = start._alphabets[axis].find(labels), start._sides[axis].features
-        guess = features[at, :n_modes] * (np.sqrt(cdm.metrics[1]) * (at >= 0))[:, None]
-    (triples, next_sigma, _), report = solve(TableOperator(cdm), n_modes, solver, settings, guess)
-
-    vectors = (triples.right, triples.left) if is_flipped else (triples.left, triples.right)
-    sides = sides_of(vectors, joint._alphabets, Cdm(joint._table).marginals, regularize)
-    sigma = np.minimum(triples.sigma, 1)
-    return Modes(sigma, tied_modes(sigma, next_sigma), sides, report, joint)
+    old, table = records.alphabets[axis], Table.from_dense(records.margin(axis)[:, None])
+    alone = Joint((old, numbered("all", 1)), table, Sample.of_table(table))
+    new = alone.prune((least, 0), rare=rare)._alphabets[0]
+    return records.recoded(axis, new, new.find(old.labels))

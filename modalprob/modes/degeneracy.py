@@ -5,6 +5,7 @@ import numpy as np
 from ..core.messages import DegenerateModesWarning, listing, plural, warn
 from ..data.joint import Joint
 from .parts import Side
+from .result import Modes
 
 _MODES_EXAMINED = 3
 # A mode sits on a few rare symbols if, on either side, half of it falls on at most this many
@@ -17,6 +18,7 @@ _SURE_COUNT = 500
 _MANY_SYMBOLS = 20
 SCANT_COUNT = 5
 
+_SOME_GROUPS = "σ₁ is 1: the symbols fall into unconnected groups, which it only tells apart."
 _REMEDY = (
     "To see the bulk of the data, pass {regularize} to shrink rare symbols, or min_count= to drop "
     "or pool them. If a variable is really a quantity, pass x_basis='spline' or y_basis='spline': "
@@ -24,10 +26,14 @@ _REMEDY = (
 )
 
 
-def warn_if_degenerate(sides: tuple[Side, Side], sigma: np.ndarray, joint: Joint) -> None:
+def warn_if_degenerate(modes: Modes) -> None:
     """Name the symbols behind unconnected groups, or behind modes that rare symbols carry."""
-    finding = _unconnected_groups(joint) if sigma[0] > 1 - 1e-6 else None
-    finding = finding or _rare_symbols(sides, sigma, joint) or _scant_symbols(sides, joint)
+    sides, sigma, joint = modes._sides, modes._sigma, modes.joint
+    sample = modes._whole.sample if joint is None else joint._sample
+    n_records, finding = (sample and sample.n_records) or 0, None
+    if sigma[0] > 1 - 1e-6:
+        finding = _SOME_GROUPS if joint is None else _unconnected_groups(joint)
+    finding = finding or _rare_symbols(sides, sigma, n_records) or _scant_symbols(sides, n_records)
     if finding:
         is_plain = not any(side.regularize for side in sides)
         remedy = _REMEDY.format(regularize="regularize=1" if is_plain else "a larger regularize=")
@@ -57,10 +63,10 @@ def _unconnected_groups(joint: Joint) -> str | None:
     )
 
 
-def _rare_symbols(sides: tuple[Side, Side], sigma: np.ndarray, joint: Joint) -> str | None:
+def _rare_symbols(sides: tuple[Side, Side], sigma: np.ndarray, n_records: int) -> str | None:
     # The last modes of a small table must fall on its smallest symbols, so they say nothing.
-    n_examined = min(_MODES_EXAMINED, max(1, min(map(len, joint._table.support)) // 10))
-    n_records = joint.n_records or 0
+    n_symbols = min(int(np.count_nonzero(side.marginal)) for side in sides)
+    n_examined = min(_MODES_EXAMINED, max(1, n_symbols // 10))
     for side in sides:
         for mode, shares in enumerate(side.contributions(slice(n_examined)).T):
             top = np.argpartition(-shares, min(_FEW_SYMBOLS, len(shares)) - 1)[:_FEW_SYMBOLS]
@@ -82,9 +88,9 @@ def _rare_symbols(sides: tuple[Side, Side], sigma: np.ndarray, joint: Joint) -> 
     return None
 
 
-def _scant_symbols(sides: tuple[Side, Side], joint: Joint) -> str | None:
+def _scant_symbols(sides: tuple[Side, Side], n_records: int) -> str | None:
     for side in sides:
-        counts = side.marginal * (joint.n_records or 0)
+        counts = side.marginal * n_records
         scant = (counts > 0) & (counts < SCANT_COUNT - 1e-6)
         if not side.regularize and np.count_nonzero(scant) > _MANY_SYMBOLS:
             share = side.contributions([0])[scant].sum()

@@ -8,12 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
-from ..data.alphabet import Alphabet, free_axis, labelled, mode_axis
+from ..data.alphabet import Alphabet, check_mode_is_free, free_axis, labelled, mode_axis
 from ..data.cdm import ratio
 from ..data.joint import Joint
 from ..data.matrices import Matrix, read_matrix
 from .parts import Side
-from .transform import check_mode_is_free
 
 
 def principal_coordinates(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..core.messages import DegenerateModesWarning, plural, warn
 from ..core.options import check_dense
 from ..data.cdm import ratio
 from ..data.joint import Joint
-from ..data.records import Records
+from ..data.records import ChunkedRecords, Records
 from ..data.sample import Sample
 from ..solvers.operators import MatrixOperator
 from ..solvers.signs import canonical_signs, tied_modes
@@ -47,7 +48,7 @@ def fit_table(
 
 
 def fit_records(
-    records: Records,
+    records: Records | ChunkedRecords,
     bases: tuple[Any, Any],
     n_modes: int | None,
     regularize: tuple[float, float],
@@ -56,49 +57,80 @@ def fit_records(
     at_most: bool = False,
 ) -> Modes:
     """Decompose records that have a continuous variable, into `n_modes` modes or `at_most` that."""
-    from scipy import sparse
+    sums = records.add_up(_Sums.of)
+    x, y = (
+        symbol_space(alphabet, second.diagonal() / sums.total, basis, amount)
+        if continuous is None
+        else curve_space(alphabet, *continuous, second.toarray() / sums.total)
+        for alphabet, continuous, second, basis, amount in zip(
+            records.alphabets, records.continuous, sums.moments[:2], bases, regularize, strict=True
+        )
+    )
+    if at_most and n_modes:
+        n_modes = min(n_modes, x.rank, y.rank)
+    cross = sums.moments[2] / sums.total
+    cross.resize(len(x.means), len(y.means))
+    modes = _solve((x, y), cross, n_modes, settings, None, sums.total, records.sample)
+    if x.rank + y.rank >= sums.n_positive:
+        warn(
+            f"With {plural(sums.n_positive, 'record')} for {x.rank} and {y.rank} features, σ₁ is 1 "
+            "whatever the data. Use fewer knots, or 'linear'.",
+            DegenerateModesWarning,
+        )
+    _warn_of_outliers(modes, sums)
+    return modes
 
-    n, values = len(records.x), (records.x, records.y)
-    weights = np.ones(n) if records.weights is None else records.weights
-    total = float(weights.sum())
 
-    def raw(axis: int, at: slice) -> sparse.csr_array:
-        root = np.sqrt(weights[at] / total)
-        if (continuous := records.continuous[axis]) is not None:
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """All that a fit needs of some records. Those of chunks add up."""
+
+    moments: list[Any]  # of the raw columns: xx, yy and xy
+    ends: list[np.ndarray]  # each variable's least and greatest values, over their weights
+    total: float
+    n_positive: int
+
+    @classmethod
+    def of(cls, records: Records) -> _Sums:
+        from scipy import sparse
+
+        n, values = len(records.x), (records.x, records.y)
+        weights = np.ones(n) if records.weights is None else records.weights
+
+        def raw(axis: int, at: slice) -> sparse.csr_array:
+            root, continuous = np.sqrt(weights[at]), records.continuous[axis]
+            if continuous is None:
+                parts = root, values[axis][at], np.arange(len(root) + 1)
+                return sparse.csr_array(parts, (len(root), len(records.alphabets[axis])))
+            if len(root) == 0:
+                return sparse.csr_array((0, len(continuous.curves)))
             columns = continuous.curves.design(values[axis][at])
             columns.data *= np.repeat(root, np.diff(columns.indptr))
             return columns
-        parts = root, values[axis][at], np.arange(len(root) + 1)
-        return sparse.csr_array(parts, (len(root), len(records.alphabets[axis])))
 
-    moments: list[Any] = [0, 0, 0]
-    for at in (slice(start, start + _CHUNK) for start in range(0, n, _CHUNK)):
-        x, y = raw(0, at), raw(1, at)
-        moments = [old + a.T @ b for old, a, b in zip(moments, (x, y, x), (x, y, y), strict=True)]
+        moments: list[Any] = [0, 0, 0]
+        for at in (slice(start, start + _CHUNK) for start in range(0, max(n, 1), _CHUNK)):
+            x, y = raw(0, at), raw(1, at)
+            moments = list(map(add, moments, (x.T @ x, y.T @ y, x.T @ y)))
+        ends = [_ends(own, weights) for own in values]
+        n_positive = int(np.count_nonzero(weights))
+        return cls(moments, ends, float(weights.sum()), n_positive)
 
-    spaces = []
-    for axis, (alphabet, continuous) in enumerate(
-        zip(records.alphabets, records.continuous, strict=True)
-    ):
-        if continuous is None:
-            marginal = np.bincount(values[axis], weights, len(alphabet)) / total
-            spaces.append(symbol_space(alphabet, marginal, bases[axis], regularize[axis]))
-        else:
-            spaces.append(curve_space(alphabet, *continuous, moments[axis].toarray()))
-    if at_most and n_modes:
-        n_modes = min(n_modes, *(space.rank for space in spaces))
-    cross = moments[2]
-    cross.resize(len(spaces[0].means), len(spaces[1].means))
-    sample = replace(Sample.of_records(n, records.weights), n_missing=records.n_missing)
-    modes = _solve((spaces[0], spaces[1]), cross, n_modes, settings, None, total, sample)
-    if spaces[0].rank + spaces[1].rank >= np.count_nonzero(weights):
-        warn(
-            f"With {plural(np.count_nonzero(weights), 'record')} for {spaces[0].rank} and "
-            f"{spaces[1].rank} features, σ₁ is 1 whatever the data. Use fewer knots, or 'linear'.",
-            DegenerateModesWarning,
+    def __add__(self, other: _Sums) -> _Sums:
+        return _Sums(
+            list(map(add, self.moments, other.moments)),
+            [_ends(*np.hstack(pair)) for pair in zip(self.ends, other.ends, strict=True)],
+            self.total + other.total,
+            self.n_positive + other.n_positive,
         )
-    _warn_of_outliers(modes, values, weights / total)
-    return modes
+
+
+def _ends(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    at: Any = slice(None)
+    if len(values) > 2 * _FEW_RECORDS:
+        order = np.argpartition(values, [_FEW_RECORDS, -_FEW_RECORDS])
+        at = order[np.r_[:_FEW_RECORDS, -_FEW_RECORDS:0]]
+    return np.stack([values[at], weights[at]])
 
 
 def _solve(
@@ -157,18 +189,17 @@ def _inertias(space: Space, matrix: np.ndarray) -> np.ndarray:
     return ratio(shares * np.sum(matrix**2), shares.sum(keepdims=True))
 
 
-def _warn_of_outliers(modes: Modes, values: tuple[np.ndarray, ...], mass: np.ndarray) -> None:
-    if len(mass) < 10 * _FEW_RECORDS:
+def _warn_of_outliers(modes: Modes, sums: _Sums) -> None:
+    if sums.n_positive < 10 * _FEW_RECORDS:
         return
-    for side, own in zip(modes._sides, values, strict=True):
+    for side, (values, weights) in zip(modes._sides, sums.ends, strict=True):
         if side.curves is not None and side.formula is not None and modes._sigma[0] > 1e-9:
-            ends = np.argpartition(own, [_FEW_RECORDS, -_FEW_RECORDS])
-            ends = ends[np.r_[:_FEW_RECORDS, -_FEW_RECORDS:0]]
-            shares = mass[ends] * side.formula.apply(own[ends])[:, 0] ** 2
-            if (share := np.sort(shares)[-_FEW_RECORDS:].sum()) > 0.5 and mass[ends].sum() <= 0.2:
+            mass = weights / sums.total
+            shares = mass * side.formula.apply(values)[:, 0] ** 2
+            if (share := np.sort(shares)[-_FEW_RECORDS:].sum()) > 0.5 and mass.sum() <= 0.2:
                 warn(
                     f"Mode 1 sits on outliers of {side.alphabet.name!r}: {share:.0%} of it is "
-                    f"{plural(_FEW_RECORDS, 'record')}, such as {own[ends[np.argmax(shares)]]:g}. "
+                    f"{plural(_FEW_RECORDS, 'record')}, such as {values[np.argmax(shares)]:g}. "
                     "Use the basis 'bins', or take logarithms or ranks first.",
                     DegenerateModesWarning,
                 )

@@ -200,6 +200,7 @@ class Modes(Solved, Described):
         -------
         DataArray
             With the input's dimensions and coordinates (``record``, if it has none) and ``mode``.
+            What Dask holds stays lazy; its Series give a DataFrame of the modes.
 
         Examples
         --------
@@ -211,10 +212,9 @@ class Modes(Solved, Described):
         """
         axis, labels = one_side(x, y)
         check_choice("scaling", scaling, ("standard", "principal"))
-        result = features_of(labels, self._sides[axis], unseen)
-        if scaling == "principal":
-            result *= self._sigma
-        return self._named(result, axis, scaling)
+        factors = self._sigma if scaling == "principal" else np.ones(self.n_modes)
+        like = self._by_mode(factors, *self._naming(axis, scaling))
+        return features_of(labels, self._sides[axis], unseen, like)
 
     def project(
         self,

@@ -1,5 +1,6 @@
 """Look up the features of labels, keeping the shape and coordinates that they came in."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,8 @@ import xarray as xr
 
 from ..core.arguments import check_choice
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, mode_axis
+from ..data.alphabet import Alphabet, check_mode_is_free, mode_axis
+from ..data.chunks import is_chunked, lazy_features
 from ..data.encoding import MISSING, UNSEEN, Values, as_column, positions_in
 from ..data.features import Rows, frame_of, read_like, rows_like
 from ..data.layout import read_quantities
@@ -17,9 +19,21 @@ from .parts import Side
 Unseen = Literal["raise", "zero", "nan"]
 
 
-def features_of(data: Any, side: Side, unseen: Unseen) -> xr.DataArray:
-    """Return the features of each label, value or row in `data`, along a new last dimension."""
+def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None = None) -> Any:
+    """Return the features of each label, value or row in `data`, along a new last dimension.
+
+    `like` holds a factor for each mode, and the result's name and attributes.
+    """
     check_choice("unseen", unseen, ("raise", "zero", "nan"))
+    like = xr.DataArray(np.ones(side.features.shape[1]), dims="mode") if like is None else like
+    task, basis = partial(_features_of, side, unseen, like), side.formula and side.formula.basis
+    if is_chunked(data) and not (isinstance(basis, Alphabet) and _holds_rows(data, basis)):
+        return lazy_features(task, {"data": data}, like)
+    return task({"data": data})
+
+
+def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> xr.DataArray:
+    data = given["data"]
     alphabet, formula, n_modes = side.alphabet, side.formula, side.features.shape[1]
     if formula and isinstance(formula.basis, Alphabet) and _holds_rows(data, formula.basis):
         new = read_like(data, formula.basis, "The side information")
@@ -28,7 +42,7 @@ def features_of(data: Any, side: Side, unseen: Unseen) -> xr.DataArray:
         values, shape = as_column(alphabet.boxed(data), alphabet.name)
         check_dense("The transformed records", (*shape, n_modes), "Transform them in pieces")
         rows, features = rows_like(data, shape), features_of_values(values, side, unseen)
-    return by_record(features, rows)
+    return by_record(features, rows, like)
 
 
 def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
@@ -43,24 +57,16 @@ def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray
     return features
 
 
-def by_record(features: np.ndarray, rows: Rows) -> xr.DataArray:
-    """Give features, over (record, mode), the shape and coordinates of their records."""
-    n_modes = features.shape[1]
+def by_record(features: np.ndarray, rows: Rows, like: xr.DataArray) -> xr.DataArray:
+    """Scale features, over (record, mode), by `like` in place, and label them as their records."""
     frame = frame_of(rows)
     check_mode_is_free(frame)
-    result = xr.DataArray(
-        features.reshape(*frame.shape, n_modes), frame.coords, (*frame.dims, "mode")
-    )
-    return result.assign_coords(mode_axis(n_modes).coords)
+    if (like.values != 1).any():
+        features *= like.values
+    values, dims = features.reshape(*frame.shape, like.size), (*frame.dims, "mode")
+    result = xr.DataArray(values, frame.coords, dims, like.name, like.attrs)
+    return result.assign_coords(mode_axis(like.size).coords)
 
 
 def _holds_rows(data: Any, columns: Alphabet) -> bool:
     return isinstance(data, pd.DataFrame | xr.Dataset) or columns.name in getattr(data, "dims", ())
-
-
-def check_mode_is_free(data: xr.DataArray) -> None:
-    """Refuse an input whose own ``mode`` would clash with ours."""
-    if "mode" in data.dims or "mode" in data.coords:
-        raise ValueError(
-            "The input has a dimension or coordinate 'mode', as results do. Rename it."
-        )

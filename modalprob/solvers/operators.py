@@ -60,31 +60,25 @@ class TableOperator:
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""
-        from modalprob_kernels import power
-
         row_scale, column_scale = self._cdm.scales
         features = block - self._ones[1] * (self._cdm.roots[1] @ block)
         features *= column_scale[:, None]
-        return power.forward(self._cdm.table.csr, row_scale, features, n_threads())
+        return self._cdm.table.forward(row_scale, features)
 
     def backward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃.T @ block``."""
-        from modalprob_kernels import power
-
         row_scale, column_scale = self._cdm.scales
-        sums = power.backward(self._cdm.table.csr, row_scale, block, self.shape[1], n_threads())
+        sums = self._cdm.table.backward(row_scale, block)
         sums *= column_scale[:, None]
         sums -= self._cdm.roots[1][:, None] * (self._ones[1].T @ sums)
         return sums
 
     def round_trip(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
-        from modalprob_kernels import power
-
         if block.dtype == np.float64:
             return self.backward(self.forward(block))
         table, one, root = self._single_precision
-        sums = power.round_trip(table, block - np.dot(one, root.T @ block), n_threads())
+        sums = table.round_trip(block - np.dot(one, root.T @ block))
         sums -= np.dot(root, one.T @ sums)
         return sums
 
@@ -93,10 +87,8 @@ class TableOperator:
         return self._cdm.to_dense()
 
     @cached_property
-    def _single_precision(self) -> tuple[Csr, np.ndarray, np.ndarray]:
-        from modalprob_kernels.cdm import scale_to_float32
-
-        table = scale_to_float32(self._cdm.table.csr, *self._cdm.scales, n_threads())
+    def _single_precision(self) -> tuple[Any, np.ndarray, np.ndarray]:
+        table = self._cdm.table.in_single_precision(*self._cdm.scales)
         return table, self._ones[1].astype("f4"), self._cdm.roots[1][:, None].astype("f4")
 
 

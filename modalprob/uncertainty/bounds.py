@@ -15,7 +15,7 @@ from ..data.alphabet import Alphabet, labelled, mode_axis
 from ..data.cdm import Cdm, ratio
 from ..data.table import Table
 from ..local.results import as_joint, as_modes, dataset, scalar
-from ..modes.decompose import settle_n_modes
+from ..modes.fitting import settle_n_modes
 from .batched import batch_sizes, decompose_all, multinomial
 
 Error = Literal["sigma", "features", "information"]

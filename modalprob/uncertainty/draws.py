@@ -15,8 +15,8 @@ from ..data.joint import Joint
 from ..data.sample import SampleSize
 from ..data.variables import Missing
 from ..local.results import as_joint
-from ..modes.decompose import fit_joint, settle_n_modes
 from ..modes.degeneracy import SCANT_COUNT
+from ..modes.fitting import fit_joint, settle_n_modes
 from ..modes.result import Modes
 from ..solvers.solve import Settings
 from .alignment import align, tied_blocks

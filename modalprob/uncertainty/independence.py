@@ -13,7 +13,7 @@ from ..data.joint import Joint
 from ..data.sample import SampleSize
 from ..data.table import Table
 from ..local.results import as_joint, dataset, scalar
-from ..modes.decompose import fit_joint, settle_n_modes
+from ..modes.fitting import fit_joint, settle_n_modes
 from ..solvers.solve import Settings
 from .units import sample_size_of
 

@@ -12,7 +12,7 @@ from ..data.alphabet import labelled, mode_axis
 from ..data.cdm import Cdm
 from ..data.sample import SampleSize
 from ..local.results import as_joint, dataset, scalar
-from ..modes.decompose import settle_n_modes
+from ..modes.fitting import settle_n_modes
 from .batched import batch_sizes, count_modes_above, multinomial
 from .independence import floor_of, is_sparse
 from .units import sample_size_of

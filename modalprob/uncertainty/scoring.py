@@ -14,7 +14,7 @@ from ..data.joint import Joint
 from ..data.variables import Missing
 from ..local.moments import moments_of
 from ..local.results import as_joint, dataset, scalar
-from ..modes.decompose import fit_joint, plain_modes, settle_n_modes
+from ..modes.fitting import fit_joint, plain_modes, settle_n_modes
 from ..modes.result import Modes
 from ..modes.transform import features_of
 from ..solvers.solve import Settings
