@@ -1,33 +1,72 @@
 """What one would write without modalprob."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import prince
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, svds
+from sklearn.utils.extmath import randomized_svd
+
+TOLERANCES = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6)
 
 
-def scipy_count(x: np.ndarray, y: np.ndarray) -> sparse.csr_array:
-    """Count with pandas.factorize and COO to CSR."""
-    codes = [pd.factorize(labels)[0].astype(np.int32) for labels in (x, y)]
-    return sparse.coo_array((np.ones(len(x)), codes)).tocsr()
+def scipy_count(x: Any, y: Any) -> sparse.csr_array:
+    """Count with pandas.factorize, or a categorical's own codes, and COO to CSR."""
+    codes = [v.codes if isinstance(v, pd.Categorical) else pd.factorize(v)[0] for v in (x, y)]
+    rows, columns = (own.astype(np.int32, copy=False) for own in codes)
+    del codes
+    return sparse.coo_array((np.ones(len(x)), (rows, columns))).tocsr()
 
 
-def scipy_sigma(counts: sparse.csr_array, n_modes: int, solver: str, tol: float) -> np.ndarray:
+def _dtm(counts: sparse.csr_array) -> sparse.csr_array:
+    values = np.repeat(counts.sum(axis=1) ** -0.5, np.diff(counts.indptr))
+    values *= counts.data
+    values *= (counts.sum(axis=0) ** -0.5)[counts.indices]
+    return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
+
+
+def _operator(counts: sparse.csr_array) -> LinearOperator:
+    """Wrap the DTM, which spares the solver a copy of it."""
+    dtm = _dtm(counts)
+    return LinearOperator(dtm.shape, dtm.dot, dtm.T.dot, dtm.dot, dtm.dtype, dtm.T.dot)
+
+
+def scipy_sigma(counts: sparse.csr_array, n_modes: int, tol: float, solver: str) -> np.ndarray:
     """Find the modes of the sparse DTM with ``svds``, and drop the constant one."""
-    dtm = counts.copy()
-    dtm.data *= np.repeat(counts.sum(axis=1) ** -0.5, np.diff(counts.indptr))
-    dtm.data *= (counts.sum(axis=0) ** -0.5)[counts.indices]
-    transposed = dtm.T
-    operator = LinearOperator(
-        dtm.shape, dtm.dot, transposed.dot, dtm.dot, dtm.dtype, transposed.dot
-    )  # spares svds a copy of the matrix
     steps = max(10 * n_modes, 300) if solver == "propack" else None
-    _, sigma, _ = svds(operator, n_modes + 1, tol=tol, solver=solver, maxiter=steps, rng=0)
+    _, sigma, _ = svds(_operator(counts), n_modes + 1, tol=tol, solver=solver, maxiter=steps, rng=0)
     return np.sort(sigma)[-2::-1]
 
 
-def prince_sigma(x: pd.Series, y: pd.Series, n_modes: int, n_iter: int) -> np.ndarray:
-    """Find the modes with pd.crosstab and prince's randomised SVD."""
-    fit = prince.CA(n_modes, n_iter=n_iter, random_state=0).fit(pd.crosstab(x, y))
-    return np.sqrt(fit.eigenvalues_)
+def primme_sigma(counts: sparse.csr_array, n_modes: int, tol: float) -> np.ndarray:
+    """Do likewise with PRIMME."""
+    import primme
+
+    return np.sort(primme.svds(_operator(counts), n_modes + 1, tol=tol)[1])[-2::-1]
+
+
+def randomized_sigma(counts: sparse.csr_array, n_modes: int, n_iter: int) -> np.ndarray:
+    """Do likewise with scikit-learn's randomised SVD."""
+    spare = max(n_modes // 2, 32)
+    fit = randomized_svd(_dtm(counts), n_modes + 1, n_oversamples=spare, n_iter=n_iter)
+    return fit[1][1:]
+
+
+def prince_sigma(table: pd.DataFrame, n_modes: int) -> np.ndarray:
+    """Find the modes with prince's defaults."""
+    return np.sqrt(prince.CA(n_modes, random_state=0).fit(table).eigenvalues_)
+
+
+# Each solver takes counts, a number of modes and a setting. Settings run from loose to strict.
+SOLVERS: dict[str, tuple[Callable[..., np.ndarray], Sequence[Any]]] = {
+    "PROPACK": (partial(scipy_sigma, solver="propack"), TOLERANCES),
+    "ARPACK": (partial(scipy_sigma, solver="arpack"), TOLERANCES),
+    "randomized_svd": (randomized_sigma, (4, 8, 16, 32, 64, 128, 256)),
+}
+if find_spec("primme"):
+    SOLVERS["PRIMME"] = primme_sigma, TOLERANCES[2:]

@@ -27,7 +27,20 @@ def planted(
     group = x % n_groups
     loyal = rng.random(n_records) < np.linspace(0.3, 0.7, n_groups)[group]
     y[loyal] = np.minimum(y - y % n_groups + group, n_y - 1)[loyal]
-    return rng.permutation(n_x)[x], rng.permutation(n_y)[y]
+    shuffle = np.random.default_rng(0).permutation  # the same for every seed
+    return shuffle(n_x)[x], shuffle(n_y)[y]
+
+
+def scaled(scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Draw `planted` records, with their number and both alphabets scaled alike."""
+    return planted(int(20_000_000 * scale), (int(200_000 * scale), int(50_000 * scale)))
+
+
+def dense(size: int) -> pd.DataFrame:
+    """Draw a square table of counts, five to a cell, whose logarithms have rank 20."""
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(2, size, 20)) * np.sqrt(np.linspace(0.2, 0.05, 20))
+    return pd.DataFrame(rng.poisson(5 * np.exp(left @ right.T)))
 
 
 def _zipf(rng: np.random.Generator, n_symbols: int, size: int) -> np.ndarray:

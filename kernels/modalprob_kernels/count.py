@@ -3,7 +3,7 @@
 import numpy as np
 
 from .csr import Csr, offsets, write_cursors
-from .jit import kernel
+from .jit import kernel, read_only, unsigned
 from .simd import prefetch
 from .threads import Part, run, split_evenly, split_rows, worthwhile
 
@@ -15,8 +15,8 @@ _LOOKAHEAD = 24
 def count_pairs(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int], threads: int
 ) -> Csr:
-    """Sum float64 `weights`, or ones, by the pairs of non-negative int32 codes `x` and `y`."""
-    x, y = x.view(np.uint32), y.view(np.uint32)
+    """Sum float64 `weights`, or ones, by the pairs of non-negative codes `x` and `y`."""
+    x, y, weights = unsigned(x), unsigned(y), None if weights is None else read_only(weights)
     if shape[0] * shape[1] <= min(_CACHED_CELLS, len(x)):
         return compress(_count_dense(x, y, weights, shape, threads), threads)
     indptr, y, weights = _sort_by_row(x, y, weights, shape[0], threads)
@@ -35,7 +35,8 @@ def compress(dense: np.ndarray, threads: int) -> Csr:
 def transpose(table: Csr, n_columns: int, threads: int) -> Csr:
     """Swap the rows and columns of a table."""
     rows = np.repeat(np.arange(len(table.indptr) - 1, dtype=np.uint32), np.diff(table.indptr))
-    indptr, columns, values = _sort_by_row(table.columns, rows, table.values, n_columns, threads)
+    cells = read_only(table.columns), read_only(rows), read_only(table.values)
+    indptr, columns, values = _sort_by_row(*cells, n_columns, threads)
     assert values is not None
     return Csr(indptr, columns, values)
 
@@ -90,9 +91,11 @@ def _merge_duplicates(
         _count_distinct(indptr, y, last_row, lengths, part.start, part.stop)
 
     def merge(part: Part) -> None:
-        _merge(indptr, y, weights, np.zeros(n_columns), table, part.start, part.stop)
+        scratch = np.zeros(n_columns, tally), np.empty(n_columns + 1, np.uint32)
+        _merge(indptr, y, weights, *scratch, table, part.start, part.stop)
 
     parts = split_rows(indptr, worthwhile(threads, len(y), n_columns))
+    tally = np.uint32 if weights is None and len(y) < 2**32 else np.float64
     lengths = np.empty(len(indptr) - 1, np.int64)
     run(measure, parts)
     table = _allocate(offsets(lengths))
@@ -170,22 +173,22 @@ def _merge(
     y: np.ndarray,
     weights: np.ndarray | None,
     sums: np.ndarray,
+    seen: np.ndarray,
     table: Csr,
     start: int,
     stop: int,
 ) -> None:
-    """Fill `table` from records sorted by row, using `y` as scratch. Weights must be positive."""
+    """Fill `table` from records sorted by row. Weights must be positive."""
     for row in range(start, stop):
-        first = end = np.uint64(indptr[row])
-        for i in range(first, np.uint64(indptr[row + 1])):
+        n_seen = np.uint64(0)
+        for i in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             # Whether a column is new is a coin toss, so write it anyway rather than branch.
-            column = y[i]
-            y[end] = column
-            end += np.uint64(sums[column] == 0)
-            sums[column] += 1.0 if weights is None else weights[i]
+            column = seen[n_seen] = y[i]
+            n_seen += np.uint64(sums[column] == 0)
+            sums[column] += 1 if weights is None else weights[i]
         cell = np.uint64(table.indptr[row])
-        for i in range(first, end):
-            table.columns[cell] = y[i]
-            table.values[cell] = sums[y[i]]
-            sums[y[i]] = 0
+        for i in range(n_seen):
+            column = table.columns[cell] = seen[i]
+            table.values[cell] = sums[column]
+            sums[column] = 0
             cell += np.uint64(1)

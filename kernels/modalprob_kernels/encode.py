@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import kernel
+from .jit import kernel, read_only, unsigned
 from .simd import prefetch
 from .threads import run, split_evenly, worthwhile
 
@@ -11,6 +11,16 @@ _FIRST_TABLE_BITS = 12
 _MANY_KEYS = 1 << 18
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _LOOKAHEAD = 16
+# With this many records for each possible code, unused codes cost less than encoding would.
+_RECORDS_PER_CODE = 16
+
+
+def size_as_codes(values: np.ndarray, threads: int) -> int | None:
+    """Return the size of a short alphabet 0, 1, … that holds all these integers, if one does."""
+    codes = unsigned(values)  # a negative value becomes a huge one
+    parts = split_evenly(len(codes), worthwhile(threads, len(codes)))
+    size = int(max(run(lambda part: codes[part.span].max(), parts))) + 1
+    return size if size <= min(len(codes) // _RECORDS_PER_CODE, np.iinfo(np.int32).max) else None
 
 
 def encode_integers(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -18,7 +28,7 @@ def encode_integers(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.nd
 
     Returns None if the values lie so far apart that a hash table is the better tool.
     """
-    values = _read_only(values)
+    values = read_only(values)
     parts = split_evenly(len(values), worthwhile(threads, len(values)))
     lows, highs = zip(*run(lambda part: _extremes(values[part.span]), parts), strict=True)
     span = max(highs) - min(lows) + 1
@@ -32,9 +42,18 @@ def encode_integers(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.nd
     lookup = np.empty(span, np.int32)
     lookup[present] = np.arange(len(present), dtype=np.int32)
 
-    codes = np.empty(len(values), np.int32)
-    run(lambda part: _look_up(values[part.span], low, lookup, codes[part.span]), parts)
-    return codes, present.astype(values.dtype) + low  # a narrow type wraps round and back
+    labels = present.astype(values.dtype) + low  # a narrow type wraps round and back
+    return look_up(values, low, lookup, threads), labels
+
+
+def look_up(values: np.ndarray, low: np.integer, lookup: np.ndarray, threads: int) -> np.ndarray:
+    """Return ``lookup[values - low]``."""
+    values, codes = read_only(values), np.empty(len(values), np.int32)
+    run(
+        lambda part: _look_up(values[part.span], low, lookup, codes[part.span]),
+        split_evenly(len(values), worthwhile(threads, len(values))),
+    )
+    return codes
 
 
 def deduplicate(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -43,7 +62,7 @@ def deduplicate(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarra
     Only the bits are compared, which for Python objects are their addresses, so `short` may still
     hold equal values. Returns None if too few values repeat for this to pay.
     """
-    keys = np.frombuffer(_read_only(values), np.uint64)
+    keys = np.frombuffer(read_only(values), np.uint64)
     codes = np.empty(len(keys), np.int32)
     parts = split_evenly(len(keys), worthwhile(threads, len(keys)))
     found = run(lambda part: _hash(keys[part.span], codes[part.span]), parts)
@@ -57,12 +76,6 @@ def deduplicate(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarra
     return codes, np.concatenate(short)
 
 
-def _read_only(values: np.ndarray) -> np.ndarray:
-    view = np.ascontiguousarray(values).view()
-    view.flags.writeable = False  # pandas hands out read-only arrays: compile for one kind only
-    return view
-
-
 def _hash(keys: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
     """Code the keys in order of appearance, and return where each first appears."""
     done, bits, firsts = 0, _FIRST_TABLE_BITS, np.empty(0, np.int64)
@@ -70,7 +83,7 @@ def _hash(keys: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
         if len(firsts) > max(_MANY_KEYS, done // 2):
             return None
         slots = np.zeros((1 << bits, 2), np.uint64)  # a key, and its code plus one
-        known, firsts = _read_only(keys[firsts]), np.resize(firsts, len(slots) // 2)
+        known, firsts = read_only(keys[firsts]), np.resize(firsts, len(slots) // 2)
         _, n_keys = _insert(known, 0, np.empty(len(known), np.int32), slots, bits, firsts.copy(), 0)
         done, n_keys = _insert(keys, done, codes, slots, bits, firsts, n_keys)
         firsts, bits = firsts[:n_keys], bits + 2

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -17,3 +18,16 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, **policy)(function)
     except RuntimeError:  # no writable cache folder: compile in each process instead
         return numba.njit(**policy)(function)
+
+
+def read_only(values: np.ndarray) -> np.ndarray:
+    """Return a contiguous, read-only view. pandas hands those out, and each kind compiles anew."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def unsigned(codes: np.ndarray) -> np.ndarray:
+    """View codes as 32 or 64 unsigned bits, which spares Numba its test for negative indices."""
+    codes = read_only(codes if codes.itemsize >= 4 else codes.astype(np.int32))
+    return codes.view(f"u{codes.itemsize}")

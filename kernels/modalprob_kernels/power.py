@@ -5,7 +5,7 @@ import numpy as np
 from .csr import Csr
 from .jit import kernel
 from .simd import LANES, load, multiply_add, prefetch, store, zero_panel, zeros
-from .threads import Part, run, split_rows, worthwhile
+from .threads import Part, run, split_evenly, split_rows, worthwhile
 
 # Columns come in no order that hardware can predict, so ask for each one this many cells early.
 _LOOKAHEAD = np.uint64(24)
@@ -13,19 +13,17 @@ _LOOKAHEAD = np.uint64(24)
 
 def forward(table: Csr, row_scale: np.ndarray, block: np.ndarray, threads: int) -> np.ndarray:
     """Return ``diag(row_scale) @ table @ block``."""
-    n_rows = len(row_scale)
-    parts = split_rows(table.indptr, worthwhile(threads, len(table.values)))
-    out = np.empty((n_rows, block.shape[1]), block.dtype)
-    result = zero_panel(n_rows, block.dtype)
 
     def task(part: Part) -> None:
-        _forward(table, row_scale, panel, result, part.start, part.stop)
-        out[part.span, lanes] = result[part.span, : lanes.stop - lanes.start]
+        _forward(table, row_scale, panel, vectors[own.start // LANES :], len(lanes), *part[1:])
 
-    for lanes in _lanes(block):
-        panel = _as_panel(block[:, lanes])
+    parts, lanes = split_rows(table.indptr, worthwhile(threads, len(table.values))), _lanes(block)
+    out = np.empty((len(row_scale), len(lanes) * LANES), block.dtype)
+    panel, vectors = zero_panel(len(block), block.dtype), out.reshape(-1, LANES)
+    for own in lanes:
+        panel[:, : own.stop - own.start] = block[:, own]
         run(task, parts)
-    return out
+    return np.ascontiguousarray(out[:, : block.shape[1]])
 
 
 def backward(
@@ -35,31 +33,43 @@ def backward(
 
     def task(part: Part) -> np.ndarray:
         sums = zero_panel(n_columns, block.dtype)
-        panel = _as_panel(block[part.span, lanes])
-        _backward(table, row_scale, panel, sums, part.start, part.stop)
+        _backward(table, row_scale, vectors[own.start // LANES :], len(lanes), sums, *part[1:])
         return sums
 
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values), n_columns))
+    lanes, spare = _lanes(block), -block.shape[1] % LANES
+    padded = np.pad(block, [(0, 0), (0, spare)]) if spare else block
+    vectors = np.require(padded, requirements=["C", "W"]).reshape(-1, LANES)
     out = np.empty((n_columns, block.shape[1]), block.dtype)
-    for lanes in _lanes(block):
-        _add_up(run(task, parts), out[:, lanes])
+    for own in lanes:
+        total, *others = run(task, parts)
+        for other in others:
+            total += other
+        out[:, own] = total[:, : own.stop - own.start]
     return out
 
 
 def round_trip(table: Csr, block: np.ndarray, threads: int) -> np.ndarray:
-    """Return ``table.T @ table @ block``, reading each row from memory once."""
+    """Return ``table.T @ table @ block``, by columns, reading each row from memory once."""
 
     def task(part: Part) -> np.ndarray:
-        sums = zero_panel(len(block), block.dtype)
-        _round_trip(table, panel, sums, part.start, part.stop)
-        return sums
+        # A symbol's features and its sums share a cache line, so the way back finds it loaded.
+        pairs = zero_panel(2 * len(block), block.dtype)
+        _fill(features[own], pairs)
+        _round_trip(table, pairs, part.start, part.stop)
+        return pairs
+
+    def collect(part: Part) -> None:
+        for pairs in by_thread:
+            _add_sums(pairs, out[own], part.start, part.stop)
 
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values), len(block)))
-    out = np.empty(block.shape, block.dtype)
-    for lanes in _lanes(block):
-        panel = _as_panel(block[:, lanes])
-        _add_up(run(task, parts), out[:, lanes])
-    return out
+    features = np.require(block.T, requirements=["C", "W"])
+    out = np.zeros_like(features)
+    for own in _lanes(block):  # noqa: B007, the tasks read it
+        by_thread = run(task, parts)
+        run(collect, split_evenly(len(block), worthwhile(len(parts), len(parts) * len(block))))
+    return out.T
 
 
 def _lanes(block: np.ndarray) -> list[slice]:
@@ -67,57 +77,78 @@ def _lanes(block: np.ndarray) -> list[slice]:
     return [slice(start, min(start + LANES, width)) for start in range(0, width, LANES)]
 
 
-def _as_panel(block: np.ndarray) -> np.ndarray:
-    panel = zero_panel(len(block), block.dtype)
-    panel[:, : block.shape[1]] = block
-    return panel
-
-
-def _add_up(panels: list[np.ndarray], out: np.ndarray) -> None:
-    total, *others = panels
-    for other in others:
-        total += other
-    out[:] = total[:, : out.shape[1]]
+@kernel
+def _cells(table: Csr, row: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Return where a row's cells start and stop, and how far past them it is safe to look."""
+    first, end = np.uint64(table.indptr[row]), np.uint64(table.indptr[row + 1])
+    return first, end, min(_LOOKAHEAD, np.uint64(len(table.columns)) - end)
 
 
 @kernel
-def _gather(table: Csr, row: int, panel: np.ndarray) -> object:
-    indptr, columns, values = table
-    last = np.uint64(len(columns) - 1)
+def _gather(table: Csr, row: int, panel: np.ndarray, step: np.uint64) -> object:
+    first, end, ahead = _cells(table, row)
     total = zeros(panel)
-    for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-        prefetch(panel, columns[min(np.uint64(cell) + _LOOKAHEAD, last)])
-        total = multiply_add(values[cell], load(panel, columns[cell]), total)
+    for cell in range(first, end):
+        prefetch(panel, step * table.columns[np.uint64(cell) + ahead])
+        total = multiply_add(table.values[cell], load(panel, step * table.columns[cell]), total)
     return total
 
 
 @kernel
-def _scatter(table: Csr, row: int, vector: object, sums: np.ndarray) -> None:
-    indptr, columns, values = table
-    last = np.uint64(len(columns) - 1)
-    for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-        prefetch(sums, columns[min(np.uint64(cell) + _LOOKAHEAD, last)])
-        column = columns[cell]
-        store(sums, column, multiply_add(values[cell], vector, load(sums, column)))
-
-
-@kernel
 def _forward(
-    table: Csr, scale: np.ndarray, panel: np.ndarray, out: np.ndarray, start: int, stop: int
+    table: Csr,
+    scale: np.ndarray,
+    panel: np.ndarray,
+    out: np.ndarray,
+    step: int,
+    start: int,
+    stop: int,
 ) -> None:
     for row in range(start, stop):
-        store(out, row, multiply_add(scale[row], _gather(table, row, panel), zeros(out)))
+        total = _gather(table, row, panel, np.uint64(1))
+        store(out, step * row, multiply_add(scale[row], total, zeros(out)))
 
 
 @kernel
 def _backward(
-    table: Csr, scale: np.ndarray, panel: np.ndarray, sums: np.ndarray, start: int, stop: int
+    table: Csr,
+    scale: np.ndarray,
+    vectors: np.ndarray,
+    step: int,
+    sums: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
+    _, columns, values = table
     for row in range(start, stop):
-        _scatter(table, row, multiply_add(scale[row], load(panel, row - start), zeros(sums)), sums)
+        prefetch(vectors, step * min(row + 1, stop - 1))
+        vector = multiply_add(scale[row], load(vectors, step * row), zeros(sums))
+        first, end, ahead = _cells(table, row)
+        for cell in range(first, end):
+            prefetch(sums, columns[np.uint64(cell) + ahead])
+            column = columns[cell]
+            store(sums, column, multiply_add(values[cell], vector, load(sums, column)))
 
 
 @kernel
-def _round_trip(table: Csr, panel: np.ndarray, sums: np.ndarray, start: int, stop: int) -> None:
+def _round_trip(table: Csr, pairs: np.ndarray, start: int, stop: int) -> None:
     for row in range(start, stop):
-        _scatter(table, row, _gather(table, row, panel), sums)
+        vector = _gather(table, row, pairs, np.uint64(2))
+        first, end, _ = _cells(table, row)
+        for cell in range(first, end):
+            at = np.uint64(2) * table.columns[cell] + np.uint64(1)
+            store(pairs, at, multiply_add(table.values[cell], vector, load(pairs, at)))
+
+
+@kernel
+def _fill(features: np.ndarray, pairs: np.ndarray) -> None:
+    for symbol in range(features.shape[1]):
+        for lane in range(len(features)):
+            pairs[2 * symbol, lane] = features[lane, symbol]
+
+
+@kernel
+def _add_sums(pairs: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    for symbol in range(np.uint64(start), np.uint64(stop)):
+        for lane in range(len(out)):
+            out[lane, symbol] += pairs[np.uint64(2) * np.uint64(symbol) + np.uint64(1), lane]

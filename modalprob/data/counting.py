@@ -6,7 +6,7 @@ from typing import Any
 from ..core.arguments import NumberOrPair, as_pair, check_choice
 from .bases import Basis
 from .joint import Joint
-from .pruning import Rare
+from .pruning import Rare, keep_symbols
 from .records import ChunkedRecords, Records, read_or_survey
 from .variables import Missing
 
@@ -69,7 +69,10 @@ def check_pruning(min_count: NumberOrPair, rare: Rare) -> None:
 
 def count_records(records: Records | ChunkedRecords, min_count: NumberOrPair, rare: Rare) -> Joint:
     """Count encoded records, and prune the result."""
-    joint = Joint(records.alphabets, records.table(), records.sample).prune(min_count, rare=rare)
+    (x, y), table = records.alphabets, records.table()
+    if isinstance(records, Records) and records.has_gaps:
+        (x, y), table = map(keep_symbols, (x, y), table.support), table.without_empty_symbols()
+    joint = Joint((x, y), table, records.sample).prune(min_count, rare=rare)
     if joint.n_records is not None:
         return joint
     for axis, (new, old) in enumerate(zip(joint._alphabets, records.alphabets, strict=True)):

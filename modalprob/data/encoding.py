@@ -71,16 +71,16 @@ def encode(values: Values, name: str) -> Encoded:
     """Encode labels in a categorical's own order, or else sorted."""
     if isinstance(values, pd.Categorical):
         labels = pd.CategoricalIndex(values.categories, dtype=values.dtype)
-        return Encoded(values.codes.astype(np.int32), labels)
+        return Encoded(values.codes.astype(np.int32, copy=False), labels)
     if isinstance(values, np.ndarray) and not is_small(len(values)):
-        from modalprob_kernels.encode import deduplicate, encode_integers
+        from modalprob_kernels.encode import deduplicate, encode_integers, look_up
 
         kind = values.dtype.kind
         if kind in "iu" and (result := encode_integers(values, n_threads())):
             return Encoded(result[0], pd.Index(result[1]))
         if kind in "iufO" and values.itemsize == 8 and (result := deduplicate(values, n_threads())):
             codes, labels = _encode_by_value(result[1], name)
-            return Encoded(codes[result[0]], labels)
+            return Encoded(look_up(result[0], np.int32(0), codes, n_threads()), labels)
     return _encode_by_value(values, name)
 
 

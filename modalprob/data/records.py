@@ -5,21 +5,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
+import pandas as pd
 
+from ..core.arguments import check_choice
 from ..core.messages import plural
+from ..core.options import n_threads
 from .alphabet import Alphabet, alphabet_pair
 from .bases import as_basis
 from .census import Census, take_census
 from .chunks import is_chunked
-from .encoding import Encoded
+from .encoding import Encoded, as_column
 from .labels import warn_of_lookalikes
-from .layout import name_of
+from .layout import Layout, name_of
 from .partitions import gathered_table
 from .sample import Sample
-from .table import Table
+from .table import Table, is_small
 from .variables import Continuous, Input, Missing, Variables, read_variables
 
 T = TypeVar("T")
@@ -29,6 +32,8 @@ class Records(NamedTuple):
     """Complete records, as codes into two alphabets.
 
     A variable that is `continuous` has its values in place of codes, and a grid for an alphabet.
+    With `has_gaps`, the alphabets also hold integers that are not in the data, for `count_records`
+    to drop.
     """
 
     alphabets: tuple[Alphabet, Alphabet]
@@ -38,6 +43,7 @@ class Records(NamedTuple):
     n_missing: int
     continuous: tuple[Continuous | None, ...] = (None, None)
     extras: Mapping[str, Encoded] = MappingProxyType({})
+    has_gaps: bool = False
 
     @property
     def sample(self) -> Sample:
@@ -51,7 +57,8 @@ class Records(NamedTuple):
     def table(self) -> Table:
         """Count the pairs."""
         shape = len(self.alphabets[0]), len(self.alphabets[1])
-        return Table.from_codes(self.x, self.y, self.weights, shape)
+        count = Table.from_complete_codes if self.weights is None else Table.from_codes
+        return count(self.x, self.y, self.weights, shape)
 
     def margin(self, axis: int) -> np.ndarray:
         """Return the weight of each symbol of one variable."""
@@ -122,10 +129,35 @@ def read_or_survey(
 ) -> Records | ChunkedRecords:
     """Read two variables, leaving them with Dask if it holds any."""
     if not is_chunked(x, y, weights):
+        check_choice("missing", missing, get_args(Missing))
+        is_plain = weights is None and all(basis is None for basis in bases)
+        if is_plain and (records := _integers_as_codes(x, y)):
+            return records
         return read_records(x, y, weights=weights, missing=missing, bases=bases, smooth=smooth)
     census = take_census(pair_inputs(x, y, bases), weights, missing, smooth=smooth)
     first, second = (variable.alphabet for variable in census.variables)
     return ChunkedRecords(named_pair((name_of(x), name_of(y)), first, second), census)
+
+
+def _integers_as_codes(x: Any, y: Any) -> Records | None:
+    """Take many small integers for their own codes, which saves a copy of each and two passes."""
+    given = {"x": x, "y": y}
+    for data in given.values():
+        dtype = getattr(data, "dtype", None)
+        is_integer = isinstance(dtype, np.dtype) and dtype.kind in "iu"
+        if not is_integer or np.ma.isMaskedArray(data) or is_small(np.size(data)):
+            return None
+    from modalprob_kernels.encode import size_as_codes
+
+    columns = {role: as_column(data, role) for role, data in given.items()}
+    layout, labels = Layout(given, columns), []
+    for values, _ in columns.values():
+        if (size := size_as_codes(values, n_threads())) is None:
+            return None
+        labels.append(pd.Index(np.arange(size).astype(values.dtype)))
+    codes = [layout.spread(role, column.values) for role, column in columns.items()]
+    alphabets = alphabet_pair((name_of(x), name_of(y)), labels)
+    return Records(alphabets, codes[0], codes[1], None, 0, has_gaps=True)
 
 
 def read_records(

@@ -43,14 +43,20 @@ class Table:
         if min(x.min(initial=0), y.min(initial=0)) < 0 or not (weights is None or weights.all()):
             keep = (x >= 0) & (y >= 0) & (True if weights is None else weights > 0)
             x, y, weights = x[keep], y[keep], None if weights is None else weights[keep]
+        return cls.from_complete_codes(x, y, weights, shape)
+
+    @classmethod
+    def from_complete_codes(
+        cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int]
+    ) -> Self:
+        """Do as `from_codes`, where no code is −1 and no weight is zero."""
         if is_small(len(x)):
             cells, cell_of_record = np.unique(x.astype(np.int64) * shape[1] + y, False, True)
             rows, columns = np.divmod(cells, shape[1])
             return cls._from_sorted(rows, columns, np.bincount(cell_of_record, weights), shape)
         from modalprob_kernels.count import count_pairs
 
-        x, y = np.require(x, np.int32, ["C", "W"]), np.require(y, np.int32, ["C", "W"])
-        weights = None if weights is None else np.require(weights, np.float64, ["C", "W"])
+        weights = None if weights is None else np.asarray(weights, np.float64)
         return cls(count_pairs(x, y, weights, shape, n_threads()), shape)
 
     @classmethod
@@ -173,7 +179,7 @@ class Table:
             return self
         csr = self.csr._replace(indptr=np.append(self.csr.indptr[rows], self.n_cells))
         if len(columns) < self.shape[1]:
-            csr = csr._replace(columns=recoding(columns, self.shape[1]).view("u4")[csr.columns])
+            csr = csr._replace(columns=_looked_up(recoding(columns, self.shape[1]), csr.columns))
         table = Table(csr, (len(rows), len(columns)))
         vars(table)["margins"] = self.margins[0][rows], self.margins[1][columns]
         return table
@@ -213,6 +219,14 @@ class Table:
         rows, columns, values = self.cells()
         pointwise = np.log(values / self.margins[0][rows] / (self.margins[1] / self.total)[columns])
         return max(float(pointwise @ (values / self.total)), 0.0)
+
+
+def _looked_up(codes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    if is_small(len(columns)):
+        return codes.view(np.uint32)[columns]
+    from modalprob_kernels.encode import look_up
+
+    return look_up(columns, np.uint32(0), codes, n_threads()).view(np.uint32)
 
 
 def recoding(kept: np.ndarray, size: int) -> np.ndarray:

@@ -83,14 +83,18 @@ def sides_of(
     marginals: Sequence[np.ndarray],
     regularize: tuple[float, float],
 ) -> tuple[Side, Side]:
-    """Turn unit vectors over the symbols that have mass into features with canonical signs."""
+    """Turn unit vectors over the symbols that have mass into features with canonical signs.
+
+    The vectors may be overwritten.
+    """
     support = [np.flatnonzero(marginal) for marginal in marginals]
     signs = canonical_signs(
         vectors, [a.labels[at] for a, at in zip(alphabets, support, strict=True)]
     )
     sides = []
     for axis, (alphabet, present) in enumerate(zip(alphabets, support, strict=True)):
-        features = vectors[axis] * signs
+        features = np.ascontiguousarray(vectors[axis])
+        features *= signs
         features /= np.sqrt(smoothed(marginals[axis], regularize[axis])[present, None])
         if len(present) < len(alphabet):
             features, compact = np.zeros((len(alphabet), len(signs))), features

@@ -1,5 +1,7 @@
 """Products and whitening of tall, thin blocks, split by rows over threads."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
@@ -9,30 +11,41 @@ from ..core.options import n_threads
 # Whitening is accurate in one pass if no direction of the block shrinks below this, squared.
 _WELL_CONDITIONED = 0.1
 _MOST_PASSES = 20
+_TILE_BYTES = 1 << 21
+_LEAST_TILE = 1024
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return ``a.T @ b``."""
-    return np.sum(run(lambda part: a[part.span].T @ b[part.span], _parts(a)), axis=0)
+    """Return ``a.T @ b``, where `b` is the thinner."""
+    return np.sum(run(lambda part: b[part.span].T @ a[part.span], _parts(a)), axis=0).T
 
 
 def combine(a: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Return ``a @ coefficients`` in the precision of `a`."""
+    """Put ``a @ coefficients`` in the first columns of `a`, and return those."""
     coefficients = coefficients.astype(a.dtype)
-    out = np.empty((len(a), coefficients.shape[1]), a.dtype)
-    run(lambda part: np.dot(a[part.span], coefficients, out=out[part.span]), _parts(a))
+    out = a[:, : coefficients.shape[1]]
+
+    def mix(rows: slice) -> None:
+        out[rows] = _product(a[rows], coefficients, out)
+
+    _by_tiles(mix, a)
     return out
 
 
 def project_out(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Remove the span of an orthonormal `basis` from `block`, in place; return the coefficients."""
     coefficients = inner(basis, block)
-
-    def subtract(part: Part) -> None:
-        block[part.span] -= basis[part.span] @ coefficients
-
-    run(subtract, _parts(basis))
+    subtract(block, basis, coefficients)
     return coefficients
+
+
+def subtract(block: np.ndarray, basis: np.ndarray, coefficients: np.ndarray) -> None:
+    """Take ``basis @ coefficients`` from `block`, in place."""
+
+    def take(rows: slice) -> None:
+        block[rows] -= _product(basis[rows], coefficients, block)
+
+    _by_tiles(take, basis if basis.size > block.size else block)
 
 
 def whiten(block: np.ndarray, against: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,6 +69,23 @@ def whiten(block: np.ndarray, against: np.ndarray, rng: np.random.Generator) -> 
             vanished = variances < np.sqrt(eps)
             block[:, vanished] = rng.standard_normal((len(block), np.count_nonzero(vanished)))
     raise np.linalg.LinAlgError("A block of features could not be whitened.")
+
+
+def _product(a: np.ndarray, b: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """Return ``a @ b``, stored by rows or by columns as `like` is."""
+    multiply = np.multiply if len(b) == 1 else np.matmul  # matmul has no fast outer product
+    return multiply(b.T, a.T).T if like.strides[0] < like.strides[1] else multiply(a, b)
+
+
+def _by_tiles(task: Callable[[slice], None], a: np.ndarray) -> None:
+    """Visit the rows in runs so short that a temporary array stays in the cache."""
+    height = max(_TILE_BYTES // (a.shape[1] * a.itemsize), _LEAST_TILE)
+
+    def visit(part: Part) -> None:
+        for top in range(part.start, part.stop, height):
+            task(slice(top, min(top + height, part.stop)))
+
+    run(visit, _parts(a))
 
 
 def _parts(a: np.ndarray) -> list[Part]:

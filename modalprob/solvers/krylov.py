@@ -16,6 +16,7 @@ from .solution import Solution, Task, following, leading
 _MARGIN = 0.7
 # Modes closer than this many allowances may be copies of one σ.
 _CLUSTER = 10
+_FINE = 1e-5
 
 
 def solve_krylov(operator: Operator, task: Task) -> Solution:
@@ -31,17 +32,19 @@ def _solve(operator: Operator, task: Task, width: int) -> Solution:
     k = task.n_modes
     start = task.start(operator.shape[1], width)
     sigma, vectors = _search(operator, task, start)
-    triples, _ = ace.iterate(operator, task, vectors[:, :k].astype(float), most_sweeps=2)
+    vectors = vectors.astype(float, order="C")  # which also frees the search's basis
+    triples, _ = ace.iterate(operator, task, vectors, most_sweeps=2)
     if task.excess(triples) > 1 and not task.exhausted:
         spare = task.rng.standard_normal((len(start), ace.block_width(k + 1, operator) - k))
         sigma, vectors = _search(operator, task, np.hstack([triples.right, spare]))
-        triples, _ = ace.iterate(operator, task, vectors[:, :k].copy(), task.max_iter)
+        triples, _ = ace.iterate(operator, task, vectors.copy(), task.max_iter)
     return Solution(leading(triples, k), following(sigma, k))
 
 
 def _may_lack_copies(sigma: np.ndarray, width: int, task: Task) -> bool:
     """Look for `width` equal σ with a smaller one after them: a block finds no more than that."""
-    closeness = _CLUSTER * task.allowance(sigma)
+    # The error of a σ is about its residual squared, so loose fits tell σ apart finely too.
+    closeness = _CLUSTER * task.allowance(sigma) * min(1, max(task.tol, _FINE / task.tol))
     first = np.arange(len(sigma) - width)
     is_full = sigma[first] - sigma[first + width - 1] <= closeness[first]
     return bool(np.any(is_full & (sigma[first] - sigma[-1] > closeness[first] / _CLUSTER)))
@@ -51,7 +54,7 @@ def _search(operator: Operator, task: Task, start: np.ndarray) -> tuple[np.ndarr
     """Return estimates of σ, and the top right vectors, as well as `start`'s precision allows."""
     k, width = task.n_modes, start.shape[1]
     space = _Space(operator, k, width, start.dtype)
-    block = whiten(start, space.with_constant, task.rng)
+    block = whiten(np.asfortranarray(start), space.with_constant, task.rng)
     excess, work = np.inf, 0.0
     while True:
         space.append(block)
@@ -130,7 +133,7 @@ class _Space:
     def restart(self, squares: np.ndarray, axes: np.ndarray) -> None:
         """Shrink to the best vectors so far."""
         kept = self._n_kept
-        self.basis[:, :kept] = combine(self.basis, axes[:, :kept])
+        combine(self.basis, axes[:, :kept])
         self._projection[:] = 0
         self._projection[:kept, :kept] = np.diag(squares[:kept])
         self.size, self._newest = kept, 0

@@ -9,6 +9,7 @@ from modalprob_kernels.csr import Csr
 
 from ..core.options import n_threads
 from ..data.cdm import Cdm
+from .blocks import inner, subtract
 from .solution import Triples
 
 
@@ -61,7 +62,8 @@ class TableOperator:
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""
         row_scale, column_scale = self._cdm.scales
-        features = block - self._ones[1] * (self._cdm.roots[1] @ block)
+        features = block.copy()
+        subtract(features, self._ones[1], inner(self._cdm.roots[1][:, None], block))
         features *= column_scale[:, None]
         return self._cdm.table.forward(row_scale, features)
 
@@ -70,7 +72,7 @@ class TableOperator:
         row_scale, column_scale = self._cdm.scales
         sums = self._cdm.table.backward(row_scale, block)
         sums *= column_scale[:, None]
-        sums -= self._cdm.roots[1][:, None] * (self._ones[1].T @ sums)
+        subtract(sums, self._cdm.roots[1][:, None], inner(self._ones[1], sums))
         return sums
 
     def round_trip(self, block: np.ndarray) -> np.ndarray:
@@ -78,8 +80,8 @@ class TableOperator:
         if block.dtype == np.float64:
             return self.backward(self.forward(block))
         table, one, root = self._single_precision
-        sums = table.round_trip(block - np.dot(one, root.T @ block))
-        sums -= np.dot(root, one.T @ sums)
+        sums = table.round_trip((block.T - (block.T @ root) * one.T).T)
+        sums -= ((sums.T @ one) * root.T).T
         return sums
 
     def to_dense(self) -> np.ndarray:

@@ -18,12 +18,11 @@ def canonical_signs(vectors: Sequence[np.ndarray], labels: Sequence[pd.Index]) -
     The symbols of x and y compete alike, so swapping the variables changes nothing. Among equals
     the first label in sorted order wins, and x before y.
     """
-    sizes = [np.abs(side) for side in vectors]
-    peaks = np.max([side.max(axis=0) for side in sizes], axis=0)
-    n_modes = len(peaks)
+    peaks = np.max([np.maximum(side.max(axis=0), -side.min(axis=0)) for side in vectors], axis=0)
+    n_modes, least = len(peaks), peaks * (1 - _EQUALLY_LARGE)
     rivals: list[list[tuple]] = [[] for _ in range(n_modes)]
-    for axis, (vector, size, index) in enumerate(zip(vectors, sizes, labels, strict=True)):
-        rows, modes = np.divmod(np.flatnonzero(size >= peaks * (1 - _EQUALLY_LARGE)), n_modes)
+    for axis, (vector, index) in enumerate(zip(vectors, labels, strict=True)):
+        rows, modes = np.divmod(np.flatnonzero((vector >= least) | (vector <= -least)), n_modes)
         for label, mode, value in zip(index[rows], modes, vector[rows, modes], strict=True):
             rivals[mode].append((sort_key(label), axis, value))
     return np.sign([min(candidates)[-1] for candidates in rivals])
