@@ -66,7 +66,7 @@ def round_trip(table: Csr, block: np.ndarray, threads: int) -> np.ndarray:
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values), len(block)))
     features = np.require(block.T, requirements=["C", "W"])
     out = np.zeros_like(features)
-    for own in _lanes(block):  # noqa: B007, the tasks read it
+    for own in _lanes(block):  # noqa: B007
         by_thread = run(task, parts)
         run(collect, split_evenly(len(block), worthwhile(len(parts), len(parts) * len(block))))
     return out.T

@@ -1,7 +1,9 @@
 """Split work into ranges and run them on threads."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +13,7 @@ T = TypeVar("T")
 
 # Starting a thread costs about as much as visiting this many records or cells.
 GRAIN = 100_000
+_own = threading.local()
 
 
 class Part(NamedTuple):
@@ -43,16 +46,29 @@ def split_rows(indptr: np.ndarray, n_parts: int) -> list[Part]:
 
 
 def run(task: Callable[[Part], T], parts: Sequence[Part]) -> list[T]:
-    """Run `task` on all parts at once and return its results in order.
-
-    The pool lives for this call only, so there is none to break in a forked child.
-    """
+    """Run `task` on all parts at once and return its results in order."""
     first, *rest = parts
     if not rest:
         return [task(first)]
-    with ThreadPoolExecutor(len(rest)) as pool:
+    with team(len(parts)) as pool:
         others = [pool.submit(task, part) for part in rest]
         return [task(first), *(other.result() for other in others)]
+
+
+@contextmanager
+def team(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Let the calling thread's `run`s share their helpers, which are slow to start.
+
+    They end with the block, so there are none to break in a forked child.
+    """
+    if (pool := getattr(_own, "pool", None)) is not None:
+        yield pool
+        return
+    with ThreadPoolExecutor(max(threads - 1, 1)) as _own.pool:
+        try:
+            yield _own.pool
+        finally:
+            _own.pool = None
 
 
 def _parts(bounds: list[int]) -> list[Part]:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
+
 from ..core.options import n_threads
 from .alphabet import Alphabet
 from .labels import is_missing, sorting_order
@@ -81,6 +83,8 @@ def encode(values: Values, name: str) -> Encoded:
         if kind in "iufO" and values.itemsize == 8 and (result := deduplicate(values, n_threads())):
             codes, labels = _encode_by_value(result[1], name)
             return Encoded(look_up(result[0], np.int32(0), codes, n_threads()), labels)
+    if getattr(values.dtype, "storage", None) == "pyarrow" and not is_small(len(values)):
+        return _encode_in_pieces(values, name)
     return _encode_by_value(values, name)
 
 
@@ -109,6 +113,23 @@ def _objects(data: Any) -> np.ndarray:
     if items and isinstance(items[0], list | np.ndarray):
         return np.array(items, object)
     return np.fromiter(items, object, len(items))
+
+
+def _encode_in_pieces(values: Values, name: str) -> Encoded:
+    """Let Arrow, which releases the GIL, hash a piece on each thread."""
+    from modalprob_kernels.encode import look_up
+
+    def recode(part: Part) -> None:
+        own = np.append(np.int32(MISSING), merged[starts[part.number] : starts[part.number + 1]])
+        codes[part.span] = look_up(found[part.number][0], np.int64(MISSING), own, threads=1)
+
+    parts = split_evenly(len(values), worthwhile(n_threads(), len(values)))
+    found = run(lambda part: _factorize(values[part.span], name), parts)
+    first, *rest = distinct = [labels for _, labels in found]
+    merged, labels = _encode_by_value(first.append(rest).array, name)
+    starts, codes = np.cumsum([0, *map(len, distinct)]), np.empty(len(values), np.int32)
+    run(recode, parts)
+    return Encoded(codes, labels)
 
 
 def _encode_by_value(values: Values, name: str) -> Encoded:

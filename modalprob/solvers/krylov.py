@@ -63,10 +63,13 @@ def _search(operator: Operator, task: Task, start: np.ndarray) -> tuple[np.ndarr
         task.count_step(excess)
         covariance = inner(image, image).astype(float)
 
-        # The small eigenproblem is not worth solving after every step of a cheap operator.
+        # The small eigenproblem is not worth solving after every step of a cheap operator, least of
+        # all far from the goal.
         work += width * (operator.cost + len(block) * space.size / 8)
         must_look = space.is_full or task.exhausted
-        if space.size >= k and (must_look or work > 4 * space.size**3):
+        if space.size >= k and (
+            must_look or work > 4 * space.size**3 * np.log(min(excess, 50) + 1)
+        ):
             work = 0
             squares, axes = space.ritz_pairs()
             sigma = np.sqrt(np.maximum(squares, 0))

@@ -6,10 +6,12 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from modalprob_kernels.threads import team
+
 from ..core.arguments import Seed, as_generator, as_integer, as_number, check_choice
 from ..core.blas import single_threaded_blas
 from ..core.messages import ConvergenceWarning, plural, warn
-from ..core.options import check_dense, fits_dense
+from ..core.options import check_dense, fits_dense, n_threads
 from ..core.progress import Progress
 from ..data.alphabet import labelled, numbered
 from .ace import solve_ace
@@ -126,7 +128,7 @@ def solve(
         if solver == "direct":
             solution = solve_direct(operator, task)
         else:
-            with single_threaded_blas():
+            with single_threaded_blas(), team(n_threads()):
                 solution = (solve_ace if solver == "ace" else solve_krylov)(operator, task)
         faint = FAINT_FOR_LAPACK if solver == "direct" else FAINT_FOR_ITERATION
         solution = settle_faint_symbols(operator, task, solution, faint)

@@ -273,3 +273,34 @@ def test_inputs_that_would_broadcast_by_mistake():
         assert mp.count(x, x.rename(lat="latitude")).n_records == 18
     with pytest.raises(TypeError, match="pass the column itself"):
         mp.count([1, 2], [1, 2], weights="n")
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", ">i4", "u4", "i8", "u8"])
+@pytest.mark.parametrize("lowest", [0, 3, -2])
+def test_small_integers_with_gaps_count_as_any_labels_do(dtype, lowest):
+    rng = np.random.default_rng(0)
+    x, y = (rng.choice(own, 900) + lowest for own in ([0, 2, 3, 20], [1, 2, 7]))
+    x, y = x.astype(dtype), y.astype(dtype)
+    expected = pd.crosstab(x.astype(object), y.astype(object))
+    joint = mp.count(x, y)
+    assert labels(joint) == [expected.index.tolist(), expected.columns.tolist()]
+    assert joint.px.x.dtype == np.dtype(dtype).newbyteorder("=")
+    assert joint.n_records == 900
+    assert_close(joint.counts().values, expected.values)
+
+
+def test_small_integers_broadcast_and_are_checked():
+    x = xr.DataArray(np.tile([1, 4], 50), dims="time")
+    y = xr.DataArray(np.tile([[0, 5], [5, 5]], (50, 1)), dims=("time", "place"))
+    assert_close(mp.count(x, y).counts().values, [[50, 50], [0, 100]])
+    with pytest.raises(ValueError, match="equal lengths"):
+        mp.count(x.values, x.values[1:])
+    with pytest.raises(ValueError, match="missing"):
+        mp.count(x, x, missing="omit")
+
+
+def test_arrow_strings_in_pieces_that_differ_in_their_labels():
+    x = pd.array(["z", "z", None, None, None, None, "a", "m", "z"], "string[pyarrow]")
+    joint = mp.count(x, [0, 1, 0, 0, 0, 0, 1, 1, 1])
+    assert labels(joint) == [["a", "m", "z"], [0, 1]]
+    assert_close(joint.counts().values, [[0, 1], [0, 1], [1, 2]])

@@ -167,3 +167,16 @@ def test_features_are_right_in_the_far_tails_of_a_density(solver, reach):
     for features, grid in ((modes.f.values, x), (modes.g.values, y)):
         hermite = np.column_stack([grid, (grid**2 - 1) / np.sqrt(2)])
         assert_close(np.abs(features), np.abs(hermite), atol=1e-3, rtol=1e-3)
+
+
+def test_a_loose_tolerance_takes_a_flat_spectrum_for_no_tie():
+    table = noisy((700, 600))
+    loose, strict = (mp.decompose(table, n_modes=40, tol=tol) for tol in (3e-3, 1e-5))
+    assert loose.n_iter < strict.n_iter
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-3])
+def test_a_loose_tolerance_still_finds_every_copy(tol):
+    table = block_diag(*(noisy((25, 20), seed) for seed in range(13)))
+    modes = mp.decompose(table, n_modes=14, solver="krylov", tol=tol)
+    assert_close(modes.sigma[:12], 1, atol=tol)
