@@ -5,13 +5,16 @@ import zipfile
 import numpy as np
 import pooch
 import pytest
+import xarray as xr
 
 import modalprob as mp
 from modalprob.datasets import _downloads
 from tests.support import shared
 
+DOWNLOADED = {"mnist", "movielens", "uk_temperature"}
 
-@pytest.mark.parametrize("name", sorted(set(mp.datasets.__all__) - {"mnist", "movielens"}))
+
+@pytest.mark.parametrize("name", sorted(set(mp.datasets.__all__) - DOWNLOADED))
 def test_every_data_set_credits_its_source(name):
     data = getattr(mp.datasets, name)()
     for part in data if isinstance(data, tuple) else [data]:
@@ -63,6 +66,7 @@ def test_movielens_is_fetched_once_and_checked(tmp_path, monkeypatch):
         requests.append(url)
         shutil.copy(archive, target)
 
+    monkeypatch.delenv("MODALPROB_DATA", raising=False)
     monkeypatch.setattr("pooch.core.choose_downloader", lambda *_, **__: download)
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     with pytest.raises(ValueError, match="does not match the known hash"):
@@ -84,3 +88,19 @@ def test_a_damaged_movielens_is_refused(tmp_path, ratings, message):
     (tmp_path / "ratings.csv").write_text(ratings)
     with pytest.raises(ValueError, match=message):
         mp.datasets.movielens(folder=tmp_path)
+
+
+def test_a_named_folder_replaces_every_download(monkeypatch):
+    monkeypatch.setenv("MODALPROB_DATA", str(shared("data")))
+    assert mp.datasets.uk_temperature().shape == (744, 33, 49)
+    assert mp.datasets.movielens().sizes["record"] == 100_004
+    assert mp.datasets.mnist().sizes["sample"] == 70_000
+
+
+def test_downloaded_temperatures_lose_the_extra_coordinates_of_grib(monkeypatch):
+    served = xr.Dataset({"t2m": ("time", [280.0], {"GRIB_paramId": 167})}, {"time": [0], "step": 0})
+    monkeypatch.delenv("MODALPROB_DATA", raising=False)
+    monkeypatch.setattr("xarray.tutorial.load_dataset", lambda name: served)
+    temperature = mp.datasets.uk_temperature()
+    assert list(temperature.coords) == ["time"]
+    assert set(temperature.attrs) == {"long_name", "units", "source"}

@@ -1,5 +1,6 @@
 """Run the in-memory code on each chunk of Dask collections. Dask is imported on first use."""
 
+import sys
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import product
@@ -83,7 +84,9 @@ def compute(results: list[Any], *, keep: bool = False) -> Sequence[Any]:
     import dask
 
     # Labels and blocks of features travel in the graph, where a worker's death cannot lose them.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+    quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+    # Set before distributed is imported, the key would take all of its defaults away on exit.
+    with dask.config.set(quiet if "distributed" in sys.modules else {}):
         return (dask.persist if keep else dask.compute)(*results)
 
 

@@ -113,7 +113,10 @@ def warn_of_lookalikes(labels: pd.Index, name: str) -> None:
     if labels.dtype.kind not in "OU" or isinstance(labels, pd.IntervalIndex | pd.PeriodIndex):
         return
     originals = labels.dropna().tolist()
-    plain = [unicodedata.normalize("NFKC", str(label)).strip().casefold() for label in originals]
+    texts = list(map(str, originals))
+    if not "".join(texts).isascii():
+        texts = [unicodedata.normalize("NFKC", text) for text in texts]
+    plain = list(map(str.casefold, map(str.strip, texts)))
     if len(set(plain)) == len(plain):
         return
     spellings = defaultdict(list)

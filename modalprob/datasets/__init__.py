@@ -1,6 +1,6 @@
-"""Public data sets, each with its source in ``attrs``. The two large ones are downloaded."""
+"""Public data sets, each with its source in ``attrs``. The three large ones are downloaded."""
 
-from ._downloads import mnist, movielens
+from ._downloads import mnist, movielens, uk_temperature
 from ._measurements import airquality, life_cycle_savings, linnerud
 from ._records import austen, austen_pairs, penguins
 from ._tables import caith, children, hair_eye, housetasks, mental_health, occupational_status
@@ -20,4 +20,5 @@ __all__ = [
     "movielens",
     "occupational_status",
     "penguins",
+    "uk_temperature",
 ]

@@ -1,7 +1,11 @@
-"""Data sets that their publishers hand out, fetched once into the user's cache."""
+"""Data sets that their publishers hand out, fetched once into the user's cache.
+
+Where the variable ``MODALPROB_DATA`` names a folder, they are read from its subfolders instead.
+"""
 
 import gzip
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +36,12 @@ def mnist(*, folder: PathLike | None = None) -> xr.Dataset:
     Parameters
     ----------
     folder : str or path-like, optional
-        Where the four ``.gz`` files are. By default they are downloaded (12 MB) and checked.
+        Where the four ``.gz`` files are. By default that is ``$MODALPROB_DATA/mnist``, or if the
+        variable is not set, they are downloaded (12 MB) and checked.
     """
+    own = _own_folder(folder, "mnist")
     paths = [
-        _fetch(_MNIST_URL + name, checksum) if folder is None else Path(folder).expanduser() / name
+        own / name if own else _fetch(_MNIST_URL + name, checksum)
         for name, checksum in _MNIST_HASHES.items()
     ]
     images, digits = [_read_idx(p, 3) for p in paths[::2]], [_read_idx(p, 1) for p in paths[1::2]]
@@ -60,14 +66,12 @@ def movielens(*, folder: PathLike | None = None) -> xr.Dataset:
     ----------
     folder : str or path-like, optional
         Where ``ratings.csv`` and ``movies.csv`` of any edition are, as published or compressed. By
-        default, ml-latest-small of 2018 is downloaded (1 MB) and checked.
+        default that is ``$MODALPROB_DATA/movielens``, or if the variable is not set,
+        ml-latest-small of 2018 is downloaded (1 MB) and checked.
     """
-    if folder is None:
-        folder = _fetch(_MOVIELENS_URL, _MOVIELENS_HASH, unzip=True)
-    ratings = _read_csv(Path(folder), "ratings.csv", _RATING_TYPES)
-    films = _read_csv(
-        Path(folder), "movies.csv", {"movieId": np.int64, "title": str, "genres": str}
-    )
+    own = _own_folder(folder, "movielens") or _fetch(_MOVIELENS_URL, _MOVIELENS_HASH, unzip=True)
+    ratings = _read_csv(own, "ratings.csv", _RATING_TYPES)
+    films = _read_csv(own, "movies.csv", {"movieId": np.int64, "title": str, "genres": str})
     films = films.set_index("movieId")
     if len(unknown := ratings["movieId"][~ratings["movieId"].isin(films.index)]):
         raise ValueError(f"movies.csv lacks the rated films {listing(unknown.unique())}.")
@@ -88,6 +92,35 @@ def movielens(*, folder: PathLike | None = None) -> xr.Dataset:
     )
 
 
+def uk_temperature(*, folder: PathLike | None = None) -> xr.DataArray:
+    """Return the hourly air temperature over Britain and Ireland in March 2019, in kelvin.
+
+    It is over ``time``, ``latitude`` and ``longitude``. From ERA5: it contains modified Copernicus
+    Climate Change Service information.
+
+    Parameters
+    ----------
+    folder : str or path-like, optional
+        Where ``uk_hourly_temperature.nc`` is, with the variable ``t2m``. By default that is
+        ``$MODALPROB_DATA/climate``, or if the variable is not set, the data is downloaded from
+        xarray's collection of examples, which needs the package cfgrib.
+    """
+    if own := _own_folder(folder, "climate"):
+        data = xr.load_dataset(own / "uk_hourly_temperature.nc", engine="h5netcdf")
+    else:
+        data = xr.tutorial.load_dataset("era5-2mt-2019-03-uk.grib")
+    source = "ERA5; contains modified Copernicus Climate Change Service information"
+    temperature = data["t2m"].reset_coords(drop=True).drop_attrs(deep=False)
+    return temperature.assign_attrs(long_name="air temperature", units="K", source=source)
+
+
+def _own_folder(folder: PathLike | None, name: str) -> Path | None:
+    if folder is not None:
+        return Path(folder).expanduser()
+    home = os.environ.get("MODALPROB_DATA")
+    return Path(home, name).expanduser() if home else None
+
+
 def _fetch(url: str, checksum: str, *, unzip: bool = False) -> Path:
     import pooch
 
@@ -105,7 +138,7 @@ def _read_idx(path: Path, n_dims: int) -> np.ndarray:
 
 
 def _read_csv(folder: Path, name: str, types: dict[str, Any]) -> pd.DataFrame:
-    path = min(folder.expanduser().glob(f"{name}*"), default=folder / name)
+    path = min(folder.glob(f"{name}*"), default=folder / name)
     try:
         return pd.read_csv(path, usecols=list(types), dtype=types, na_filter=False)
     except ValueError as error:

@@ -1,6 +1,6 @@
 """Turn vectors, such as patches of images, into symbols."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..local.results import normalised_exp
 from ..solvers.clustering import squared_distances
 
 _DISTANCES_AT_ONCE = 2**17
+_ELEMENT = "element of the patch"
 
 
 def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 4096) -> "Codebook":
@@ -31,7 +32,8 @@ def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 
     radius : float
         The largest root-mean-square distance of a cluster's vectors from its centre.
     dim : str or list of str, optional
-        The dimensions of a DataArray's records. By default, all but the last.
+        The dimensions of a DataArray's records. By default, all but the last. The others make up
+        a vector, so that a patch may keep its rows and columns.
     max_codes : int
         More clusters than this are an error. Time grows with their number.
 
@@ -48,7 +50,12 @@ def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 
     from modalprob_kernels.birch import absorb
 
     radius, max_codes = as_number("radius", radius), as_integer("max_codes", max_codes)
-    read = _complete(read_features(vectors, "vectors", dim))
+    patch: tuple[Hashable, ...] = ()
+    if isinstance(vectors, xr.DataArray) and dim is not None:
+        along = dim if isinstance(dim, list | tuple) else [dim]
+        if set(along) <= set(vectors.dims) and vectors.ndim > len(along) + 1:
+            patch = tuple(name for name in vectors.dims if name not in along)
+    read = _complete(read_features(_flattened(vectors, patch), "vectors", dim))
     centres = absorb(
         np.require(read.values, None, ["C", "W"]), radius, min(max_codes, read.rows.size)
     )
@@ -56,7 +63,7 @@ def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 
         raise ValueError(
             f"radius={radius:g} needs more than {max_codes:,} codes. Raise radius or max_codes."
         )
-    return Codebook(centres, read.columns)
+    return Codebook(centres, read.columns, patch)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,16 +72,18 @@ class Codebook(Described):
 
     _centres: np.ndarray
     _columns: Alphabet
+    _patch: tuple[Hashable, ...]
 
     @property
     def centres(self) -> xr.DataArray:
-        """The centres, over ``code`` and the vectors' own dimension."""
-        axes = [self._codes({self._columns.name}), self._columns]
-        return labelled(read_only(self._centres), axes, "centre", "centre of the cluster")
+        """The centres, over ``code`` and the vectors' own dimensions."""
+        axes = [self._codes({self._columns.name, *self._patch}), self._columns]
+        centres = labelled(read_only(self._centres), axes, "centre", "centre of the cluster")
+        return centres.unstack(_ELEMENT) if self._patch else centres
 
     def transform(self, vectors: Any) -> xr.DataArray:
         """Return the code of each vector's nearest centre, over the records' own dimensions."""
-        read = _complete(read_like(vectors, self._columns, "vectors"))
+        read = self._read(vectors)
         codes = np.concatenate([part.argmin(axis=1) for part in self._distances(read.values)])
         frame = frame_of(read.rows)
         described = frame.copy(data=codes.reshape(frame.shape)).rename("code")
@@ -95,7 +104,7 @@ class Codebook(Described):
             Over the records' own dimensions and ``code``.
         """
         scale = -0.5 / as_number("width", width, positive=True) ** 2
-        read = _complete(read_like(vectors, self._columns, "vectors"))
+        read = self._read(vectors)
         check_dense("The memberships", (read.rows.size, len(self._centres)), "Do it in pieces")
         shares = np.vstack([normalised_exp(part * scale) for part in self._distances(read.values)])
         frame = frame_of(read.rows)
@@ -108,6 +117,9 @@ class Codebook(Described):
             {"long_name": "share of the code", "units": "1"},
         ).assign_coords(codes.coords)
 
+    def _read(self, vectors: Any) -> Features:
+        return _complete(read_like(_flattened(vectors, self._patch), self._columns, "vectors"))
+
     def _codes(self, taken: set[Any]) -> Alphabet:
         return numbered("code", len(self._centres)).avoiding(taken, "number")
 
@@ -118,8 +130,17 @@ class Codebook(Described):
             yield squared_distances(points[start : start + step] - origin, centres)
 
     def _describe(self) -> Description:
-        facts = {"vectors": f"{len(self._columns)} along {self._columns.name}"}
+        along = " × ".join(map(str, self._patch)) or self._columns.name
+        facts = {"vectors": f"{len(self._columns)} along {along}"}
         return Description(plural(len(self._centres), "code"), facts)
+
+
+def _flattened(vectors: Any, patch: tuple[Hashable, ...]) -> Any:
+    if not patch:
+        return vectors
+    if not isinstance(vectors, xr.DataArray) or not set(patch) <= set(vectors.dims):
+        raise ValueError(f"vectors must be a DataArray with the dimensions {patch}, as in the fit.")
+    return vectors.stack({_ELEMENT: patch})
 
 
 def _complete(vectors: Features) -> Features:

@@ -1,5 +1,8 @@
 """Whatever Dask holds must give what the same data gives in memory."""
 
+import subprocess
+import sys
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -241,3 +244,14 @@ def test_cca_of_tables(kind):
     expected, actual = mp.cca(x, y), mp.cca(*pair)
     xr.testing.assert_allclose(actual.to_dataset(), expected.to_dataset())
     assert_close(actual.transform(x=pair[0]).compute(), expected.transform(x=x))
+
+
+def test_a_program_that_has_not_imported_distributed_keeps_its_settings():
+    program = """
+import dask, dask.dataframe as dd, modalprob as mp
+frame = dd.from_pandas(mp.datasets.penguins().to_pandas(), 2)
+mp.decompose(frame.species, frame.island, partitions=2)
+import distributed
+assert dask.config.get("distributed.comm.timeouts.connect")
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

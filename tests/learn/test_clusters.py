@@ -96,3 +96,17 @@ def test_quantize_refuses_gaps_and_too_many_codes(vectors):
     vectors[3, 2] = np.nan
     with pytest.raises(ValueError, match="1 vector"):
         mp.learn.quantize(vectors, radius=1)
+
+
+def test_patches_keep_their_dimensions(vectors):
+    flat = vectors[:, :4]
+    patches = xr.DataArray(flat.reshape(-1, 2, 2), {"row": [5, 3]}, ("image", "row", "column"))
+    codebook, plain = (
+        mp.learn.quantize(patches, radius=2, dim="image"),
+        mp.learn.quantize(flat, radius=2),
+    )
+    assert_close(codebook.centres.sel(row=[5, 3]).values.reshape(-1, 4), plain.centres)
+    reordered = patches.sortby("row").transpose("column", "image", "row")
+    np.testing.assert_array_equal(codebook.transform(reordered), plain.transform(flat))
+    with pytest.raises(ValueError, match="dimensions"):
+        codebook.transform(patches.isel(row=0))
