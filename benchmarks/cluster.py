@@ -3,9 +3,8 @@
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import dask
 import dask.dataframe as dd
@@ -27,23 +26,30 @@ def write(path: Path, seed: int, shape: tuple[int, int]) -> None:
     pd.DataFrame({"x": x, "y": y}, dtype=np.int32).to_parquet(path)
 
 
-def usage(dask_worker: Any) -> tuple[float, float]:
-    """Return a worker's peak memory and the traffic that other workers have sent it, in GB."""
-    peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
-    return peak / 1e9, dask_worker.transfer_incoming_bytes_total / 1e9
+def worker_peak() -> float:
+    """Return the most memory that this process has held, in GB."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
-def measure(title: str, job: Callable[[], Any]) -> Any:
-    """Print a row for a job on a new cluster."""
-    workers = LocalCluster(2, 1, memory_limit="2GB", host="127.0.0.1", dashboard_address=None)
-    with workers, Client(workers) as client:
-        start = time.perf_counter()
-        own_memory, result = harness.peak_memory(job)
-        seconds = time.perf_counter() - start
-        peaks, traffic = zip(*client.run(usage).values(), strict=True)
-    figures = f"{max(peaks):.2f}", f"{own_memory / 1e3:.2f}", f"{sum(traffic):.1f}"
-    harness.print_row([title, f"{seconds:.0f}", *figures])
-    return result
+def traffic() -> float:
+    """Return the GB that have passed over the loopback interface."""
+    return int(Path("/sys/class/net/lo/statistics/rx_bytes").read_text()) / 1e9
+
+
+def measure(folder: str, partitions: int | None) -> None:
+    """Print a row for a fit on a new cluster."""
+    frame = dd.read_parquet(folder)
+    fit = partial(mp.decompose, frame.x, frame.y, n_modes=16, partitions=partitions)
+    options = {"memory_limit": "2GB", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as own, Client(own) as client:
+        start, sent = time.perf_counter(), traffic()
+        memory, modes = harness.peak_memory(fit)
+        seconds, sent = time.perf_counter() - start, traffic() - sent
+        peak = max(client.run(worker_peak).values())
+    symbols = f"{modes.px.size:,} × {modes.py.size:,}"
+    figures = f"{seconds:.0f}", f"{peak:.2f}", f"{memory / 1e3:.2f}", f"{sent:.1f}"
+    harness.print_row([symbols, str(partitions), str(modes.n_iter), *figures])
 
 
 def main() -> None:
@@ -52,15 +58,13 @@ def main() -> None:
     mp.set_options(progress=False)
     warnings.simplefilter("ignore", mp.DegenerateModesWarning)
     harness.print_machine("dask", "pyarrow")
-    harness.print_header("Work", "Seconds", "Worker, GB", "Client, GB", "Traffic, GB")
-    for shape, partitions in (((10_000, 2_000), None), ((200_000, 50_000), 32)):
+    titles = "Symbols", "partitions", "Steps", "Seconds", "Worker, GB", "Client, GB", "Traffic, GB"
+    harness.print_header(*titles)
+    for shape, partitions in (((5_000, 1_000), None), ((200_000, 50_000), 32)):
         with tempfile.TemporaryDirectory() as folder:
             files = [Path(folder, f"{seed}.parquet") for seed in range(n_files)]
             dask.compute([dask.delayed(write)(f, seed, shape) for seed, f in enumerate(files)])
-            frame = dd.read_parquet(folder)
-            fit = lambda: mp.decompose(frame.x, frame.y, n_modes=16, partitions=partitions)  # noqa: B023, E731
-            modes = measure(f"{shape[0]:,} × {shape[1]:,}, partitions={partitions}", fit)
-            print(f"{modes.n_iter} steps, σ₁ = {float(modes.sigma[0]):.4f}")
+            measure(folder, partitions)
 
 
 if __name__ == "__main__":
