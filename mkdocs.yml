@@ -1,0 +1,68 @@
+site_name: modalprob
+site_description: The few features of X and Y that carry their dependence
+strict: true
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            # Types stand in the signatures, and "See `other`" stands for repeated parameters.
+            docstring_options: {warn_missing_types: false}
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - index.md
+  - guide.md
+  - tutorials.md
+  - migrating.md
+  - mathematics.md
+  - Data:
+      - input.md
+      - sparse.md
+      - large.md
+      - continuous.md
+      - many.md
+      - gaussian.md
+      - limited.md
+  - Inference and learning:
+      - uncertainty.md
+      - local.md
+      - pymc.md
+      - learn.md
+  - Reference:
+      - reference/modalprob.md
+      - reference/bases.md
+      - reference/uncertainty.md
+      - reference/local.md
+      - reference/gaussian.md
+      - reference/models.md
+      - reference/learn.md
+      - reference/datasets.md
+  - Project:
+      - files.md
+      - performance.md
+      - architecture.md
