@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,20 @@ from ..core.messages import DataWarning, warn
 from ..data.continuous import default_bins
 from ..data.variables import MOST_FLOAT_LEVELS
 
-# In place of a number of bins: labels, as asked or by default; and as many bins as suit the cell,
-# as asked or by default, when a few whole numbers are codes.
-LABELS, LABELS_BY_DEFAULT, AUTOMATIC_BINS, AUTOMATIC = 0, -1, -2, -3
-
 _BATCH = 2**16
 _NO_WEIGHTS = np.empty((0, 0))
 _FEWEST_BLOCKS = 6
 _FLOOR = 0.95
 _RECORDS_PER_LABEL = 10
+
+
+class Rule(IntEnum):
+    """What stands in place of a number of bins. Negative, so that one array can hold both."""
+
+    LABELS = -1
+    LABELS_BY_DEFAULT = -2  # warns if the labels are too many for the samples
+    BINS = -3  # as many as suit the cell
+    BINS_BY_DEFAULT = -4  # likewise, but a few whole numbers are taken for codes
 
 
 @dataclass(frozen=True)
@@ -109,13 +115,8 @@ class _Worker:
         stride: int,
         out: Cells,
     ) -> None:
-        self._series, self._bins, self._job, self._stride, self._out = (
-            series,
-            bins,
-            job,
-            stride,
-            out,
-        )
+        self._series, self._bins, self._job = series, bins, job
+        self._stride, self._out = stride, out
         self._buffers = [np.empty((step, s.values.shape[1])) for s in series]
         # A lone y, such as a climate index, is binned once for all the cells that lack nothing.
         self._is_y_shared = len(series) == 2 and len(series[1].values) == 1 and np.ptp(bins[1]) == 0
@@ -169,8 +170,10 @@ class _Worker:
         else:
             ordered = np.sort(values, axis=1)
         asked = self._bins[side][cells]
-        n_bins = np.where(asked <= AUTOMATIC_BINS, default_bins(counts), np.maximum(asked, 0))
-        most_codes = np.where(asked == AUTOMATIC, MOST_FLOAT_LEVELS, 1)
+        is_labels = (asked == Rule.LABELS) | (asked == Rule.LABELS_BY_DEFAULT)
+        by_rule = np.where(is_labels, series.CATEGORICAL, default_bins(counts))
+        n_bins = np.where(asked > 0, asked, by_rule)
+        most_codes = np.where(asked == Rule.BINS_BY_DEFAULT, MOST_FLOAT_LEVELS, 1)
         codes, n_levels = np.empty(values.shape, np.int32), np.empty(len(values), np.int64)
         series.quantise(values, ordered, weights, counts, n_bins, most_codes, codes, n_levels)
         if n_levels.min() < 0:
@@ -179,7 +182,7 @@ class _Worker:
                 "in one series. If it is a quantity, make it float, or give it the basis 'bins'."
             )
         is_crowded = (n_levels > MOST_FLOAT_LEVELS) & (counts < _RECORDS_PER_LABEL * n_levels)
-        if (is_crowded & (asked == LABELS_BY_DEFAULT)).any():
+        if (is_crowded & (asked == Rule.LABELS_BY_DEFAULT)).any():
             self.crowded.add(self._job.titles[side])
         return codes, n_levels
 

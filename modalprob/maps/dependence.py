@@ -115,6 +115,15 @@ def dependence(
         ``sigma``, with ``mode`` last; ``information``, the plug-in estimate from the bins; and
         ``n``, the number of complete pairs. With `permutations`, also the ``p_value`` of σ₁; the
         ``noise_floor`` that σ₁ passes in 5% of the shuffles; and each cell's ``block``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.standard_normal(1000)
+    >>> result = mp.dependence(x, x**2 + rng.standard_normal(1000), permutations=99)
+    >>> round(result.sigma.sel(mode=1).item(), 1), result.p_value.item()
+    (0.7, 0.01)
     """
     if as_integer("n_modes", n_modes) > _MOST_MODES:
         raise ValueError(f"n_modes can be at most {_MOST_MODES}; got {n_modes}.")
@@ -172,8 +181,8 @@ def _apply(inputs: Inputs, *, n_modes: int, **options: Any) -> xr.Dataset:
         where = place(culprit.values, column, np.argmax(np.isinf(column.values)))
         raise InfiniteValues(culprit.title, f", the first at {where}") from None
 
-    result = xr.Dataset(dict(zip(Cells._fields, arrays, strict=True)))
-    result["n"] = result["n"].astype(np.int64)
+    by_name = dict(zip(Cells._fields, arrays, strict=True))
+    result = xr.Dataset(by_name | {"n": by_name["n"].astype(np.int64)})
     for name, (long_name, units) in _DESCRIPTIONS.items():
         result[name].attrs = {"long_name": long_name, "units": units}
     n = math.prod(x.values.sizes[name] for name in dims)

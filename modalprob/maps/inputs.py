@@ -13,10 +13,9 @@ from ..data.encoding import as_column, encode
 from ..data.features import Dims
 from ..data.labels import check_unique
 from ..data.layout import NUMBERS, as_floats, check_alignment, name_of
-from .cells import AUTOMATIC, AUTOMATIC_BINS, LABELS, LABELS_BY_DEFAULT
+from .cells import Rule
 
 PAIR_DIMS = "variable", "variable_2"
-_MOST_BINS = 256
 _REALS = ("floating", "mixed-integer-float", "decimal")
 _RESULTS = ("mode", "sigma", "information", "n", "p_value", "noise_floor", "block", PAIR_DIMS[1])
 
@@ -137,14 +136,16 @@ def _dims(dim: Dims, arrays: dict[str, xr.DataArray]) -> list[Hashable]:
 def _variable(
     array: xr.DataArray, title: str, side: str, basis: Any, dims: list[Hashable]
 ) -> Variable:
+    from modalprob_kernels.series import MOST_LEVELS
+
     basis = as_basis(f"{side}_basis", basis)
     if not (basis in (None, "categorical") or (isinstance(basis, Bins) and basis.edges is None)):
         raise ValueError(
             f"In a map, {side}_basis must be 'categorical', 'bins' or Bins(n_bins=...). For given "
             "edges, bin the variable with np.digitize first."
         )
-    if isinstance(basis, Bins) and (basis.n_bins or 0) > _MOST_BINS:
-        raise ValueError(f"A map takes up to {_MOST_BINS} bins; got {basis.n_bins}.")
+    if isinstance(basis, Bins) and (basis.n_bins or 0) > MOST_LEVELS:
+        raise ValueError(f"A map takes up to {MOST_LEVELS} bins; got {basis.n_bins}.")
     if array.chunks is not None:  # each series must lie in one chunk
         is_split = any(len(array.chunksizes[name]) > 1 for name in dims if name in array.dims)
         rest = "auto" if is_split and array.dtype != object else None
@@ -154,8 +155,8 @@ def _variable(
 
     is_real = isinstance(array.dtype, np.dtype) and array.dtype.kind == "f"
     if basis == "categorical" or (basis is None and not is_real):
-        rule = LABELS_BY_DEFAULT if basis is None else LABELS
-        return Variable(_as_codes(array, title), xr.DataArray(rule), title)
+        rule = Rule.LABELS_BY_DEFAULT if basis is None else Rule.LABELS
+        return Variable(_as_codes(array, title), xr.DataArray(int(rule)), title)
     if array.dtype.kind in "mM":
         array = array.astype(np.int64).where(array.notnull())
     if (
@@ -163,7 +164,7 @@ def _variable(
         and pd.api.types.infer_dtype(array.values.ravel()) not in NUMBERS
     ):
         raise TypeError(f"{title!r} must hold numbers to be binned; its type is {array.dtype}.")
-    bins = AUTOMATIC if basis is None else basis.n_bins or AUTOMATIC_BINS
+    bins = int(Rule.BINS_BY_DEFAULT if basis is None else basis.n_bins or Rule.BINS)
     is_native = array.dtype in (np.dtype("f4"), np.dtype("f8"))
     return Variable(array if is_native else array.astype(float), xr.DataArray(bins), title)
 
@@ -187,14 +188,10 @@ def _spread(x: Variable, y: Variable, weights: xr.DataArray | None, dims: list[H
         array = array.expand_dims({name: n for name, n in sizes.items() if name not in array.dims})
         return array if array.chunks is None else array.chunk(dict.fromkeys(dims, -1))
 
-    if weights is not None and weights.dtype.kind not in "iufb":
+    x, y = x._replace(values=whole(x.values)), y._replace(values=whole(y.values))
+    if weights is None:
+        return Inputs(x, y, [], dims)
+    if weights.dtype.kind not in "iufb":
         raise TypeError(f"weights must be numbers; their type is {weights.dtype}.")
-    # In float32, the cosine of 90° is just below zero.
-    given = (
-        []
-        if weights is None
-        else [whole(weights.astype(float).where(~((weights < 0) & (weights > -1e-7)), 0))]
-    )
-    return Inputs(
-        x._replace(values=whole(x.values)), y._replace(values=whole(y.values)), given, dims
-    )
+    is_rounding = (weights < 0) & (weights > -1e-7)  # in float32, cos 90° is below 0
+    return Inputs(x, y, [whole(weights.astype(float).where(~is_rounding, 0))], dims)

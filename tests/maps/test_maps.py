@@ -222,3 +222,13 @@ def test_scores_and_the_poles_are_ordinary_input(pair):
         field, index.assign_coords(mode=1, n=3), ["time", "lat"], weights=weights
     )
     assert_close(result, mp.maximal_correlation(field[:, :2], index, ["time", "lat"]))
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_cells_may_be_stacked(pair, is_lazy):
+    field, index = pair
+    stacked = field.stack(cell=("lat", "lon"))
+    found = mp.dependence(stacked.chunk(cell=5) if is_lazy else stacked, index, permutations=5)
+    assert found.indexes["cell"].equals(stacked.indexes["cell"])
+    expected = mp.dependence(field, index, permutations=5).stack(cell=("lat", "lon"))
+    xr.testing.assert_allclose(found, expected.transpose("cell", "mode"))
