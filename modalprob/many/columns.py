@@ -38,7 +38,7 @@ def columns_of(data: Any) -> dict[Hashable, Any]:
 
 def as_names(names: Any) -> list[Hashable]:
     """Take one name, or several."""
-    return [names] if np.isscalar(names) else list(names)
+    return list(names) if pd.api.types.is_list_like(names) else [names]
 
 
 def require_names(wanted: Collection[Hashable], columns: Collection[Hashable], option: str) -> None:

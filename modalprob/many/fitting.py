@@ -13,15 +13,15 @@ from ..data.cdm import ratio
 from ..data.census import take_census
 from ..data.chunks import is_chunked
 from ..data.sample import Sample
-from ..data.variables import Missing, read_variables
+from ..data.variables import Input, Missing, read_variables
 from ..modes.fitting import default_n_modes
 from ..modes.parts import Formula, Side
 from ..modes.spaces import Space
 from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import Settings, Solver
+from .blocks import Blocks
 from .burt import Burt, upper_sums
 from .columns import as_names, columns_of, inputs_of, named, require_names
-from .dependence import Blocks
 from .result import Fit, ManyModes, PairModes
 
 # A mode weaker than this is rounding error, and has no features of its own.
@@ -34,7 +34,7 @@ def decompose_many(
     n_modes: int | None = None,
     method: Literal["joint", "pairs"] = "joint",
     per_pair: int | None = None,
-    supplementary: Any = (),
+    supplementary: Any = None,
     bases: Any = None,
     weights: Any = None,
     missing: Missing = "drop",
@@ -92,11 +92,12 @@ def decompose_many(
     if isinstance(weights, str):
         require_names([weights], [*columns, *getattr(data, "coords", ())], "weights=")
         weights = columns.pop(weights) if weights in columns else data[weights]
-    passive = as_names(supplementary)
+    passive = [] if supplementary is None else as_names(supplementary)
     require_names(passive, columns, "supplementary=")
-    if passive if method == "pairs" else per_pair is not None:
-        option = "supplementary" if method == "pairs" else "per_pair"
-        raise TypeError(f"{option}= cannot be used with method={method!r}.")
+    if method == "pairs" and passive:
+        raise TypeError("supplementary= cannot be used with method='pairs'.")
+    if method == "joint" and per_pair is not None:
+        raise TypeError("per_pair= cannot be used with method='joint'.")
     per_pair = np.iinfo(np.int32).max if per_pair is None else as_integer("per_pair", per_pair)
     names = list(columns)
     active = [i for i, name in enumerate(names) if name not in passive]
@@ -114,7 +115,7 @@ def decompose_many(
     return _fit_joint(burt, spaces, names, active, n_modes, settings, (total, sample))
 
 
-def _count(inputs: list[Any], weights: Any, missing: Missing) -> tuple[Burt, float, Sample]:
+def _count(inputs: list[Input], weights: Any, missing: Missing) -> tuple[Burt, float, Sample]:
     if is_chunked(weights, *(own.data for own in inputs)):
         census = take_census(inputs, weights, missing, smooth=True)
         variables, total, sample = census.variables, census.total, census.sample

@@ -1,22 +1,26 @@
 """``many_modes.plot``: choose what to draw, and hand it to the pictures."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer
+from ..core.messages import listing
 from ..modes.plotting import choose_modes, feature_curves
 from ..modes.result import Scaling
 from ..plot.biplot import Cloud, biplot
 from ..plot.profiles import profiles
 from ..plot.spectrum import percent, spectrum
+from ..plot.text import legend
 from .columns import as_names
 from .result import Inertia, ManyModes
 
 # A continuous variable is mapped as a path through these quantiles.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_MOST_IN_LEGEND = 12
 
 
 class ManyModesPlot:
@@ -44,7 +48,8 @@ class ManyModesPlot:
         """Draw the symbols of the variables on one map.
 
         Supplementary variables have hollow marks. A continuous one is a path through its 5th,
-        25th, 50th, 75th and 95th percentiles.
+        25th, 50th, 75th and 95th percentiles. Of more than 12 variables, the legend names those
+        that matter most to the modes shown.
 
         Parameters
         ----------
@@ -66,6 +71,8 @@ class ManyModesPlot:
         if len(chosen) > 2:
             raise ValueError(f"A map shows one mode or two; got modes={modes!r}.")
         names = self._modes.variables if variables is None else as_names(variables)
+        if not names:
+            raise ValueError(f"variables is empty; choose among {listing(self._modes.variables)}.")
         clouds = [
             self._cloud(
                 name, self._modes.coordinates(name, scaling=scaling, inertia=inertia), chosen
@@ -77,7 +84,10 @@ class ManyModesPlot:
             + ("" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)")
             for mode, share in self._modes.summary(inertia=inertia)["share"].iloc[chosen].items()
         ]
-        return biplot(clouds, titles, as_integer("n_labels", n_labels, least=0), ax)
+        ax = biplot(clouds, titles, as_integer("n_labels", n_labels, least=0), ax)
+        if len(chosen) == 2 and len(clouds) > _MOST_IN_LEGEND:
+            _shorten_legend(ax, clouds)
+        return ax
 
     def features(
         self,
@@ -109,3 +119,12 @@ class ManyModesPlot:
             is_hollow=variable in self._modes.supplementary,
             is_path=side.curves is not None or side.alphabet.bins is not None,
         )
+
+
+def _shorten_legend(ax: Axes, clouds: list[Cloud]) -> None:
+    """Name only the most important clouds, lest the legend squeeze the map away."""
+    importance = np.array([cloud.importance.sum() for cloud in clouds])
+    kept = np.sort(np.argsort(-importance, kind="stable")[:_MOST_IN_LEGEND])
+    handles = cast(Any, ax.get_legend()).legend_handles
+    legend(ax, [handles[i] for i in kept], [clouds[i].points.dims[0] for i in kept])
+    cast(Any, ax.get_legend()).set_title(f"{len(kept)} of {len(clouds):,} variables")

@@ -140,7 +140,7 @@ def test_pairs_are_the_strongest_of_every_table(engine):
 def test_pairs_too_large_for_a_dense_block(monkeypatch):
     frame = survey(3000, (40, 30, 20))
     expected = mp.decompose_many(frame, method="pairs", n_modes=5)
-    monkeypatch.setattr("modalprob.many.dependence._MOST_DENSE_CELLS", 1)
+    monkeypatch.setattr("modalprob.many.blocks._MOST_DENSE_CELLS", 1)
     assert_same(mp.decompose_many(frame, method="pairs", n_modes=5), expected)
 
 
@@ -246,3 +246,24 @@ def test_the_map_shows_principal_coordinates():
         assert_close(points.get_offsets(), expected)
     heights = [bar.get_height() for bar in modes.plot.spectrum(inertia="burt").patches]
     assert_close(heights, modes.inertia**2)
+
+
+def test_the_legend_of_many_variables_names_the_important_ones():
+    import matplotlib.pyplot as plt
+
+    noise = pd.DataFrame(np.random.default_rng(1).integers(2, size=(500, 30))).add_prefix("noise")
+    modes = mp.decompose_many(noise.join(survey()), n_modes=2)
+    ax = modes.plot.categories(n_labels=0)
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert len(names) == 12
+    assert names[-4:] == list("abcd")
+    assert ax.get_legend().get_title().get_text() == "12 of 34 variables"
+    plt.close(ax.figure)
+    with pytest.raises(ValueError, match="variables is empty"):
+        modes.plot.categories([])
+
+
+def test_one_supplementary_name_may_be_any_label():
+    waves = survey().set_axis(pd.date_range("2000", periods=4), axis=1)
+    modes = mp.decompose_many(waves, n_modes=2, supplementary=waves.columns[-1])
+    assert modes.supplementary == (waves.columns[-1],)
