@@ -9,10 +9,12 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, as_integer, as_number, as_pair
 from ..data.alphabet import Alphabet, labelled, mode_axis
 from ..data.fields import read_field, read_on_grid
+from ..local.classifiers import task_dataset
 from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_epsilons
-from ..local.results import dataset, log, scalar, side_by_side
+from ..local.numerics import log
+from ..local.results import dataset, side_by_side
 from ..solvers.whitening import inverse_root
-from .moments import as_matrix, read_square, read_vector
+from .inputs import as_matrix, read_square, read_vector
 from .result import CCA
 
 
@@ -28,6 +30,13 @@ def mutual_information(fit: CCA) -> xr.Dataset:
     Dataset
         ``exact`` and ``local``, over all modes whether kept or not, with ``relative_gap`` and
         ``applies``; and the exact information of each kept mode, as ``by_mode``.
+
+    Examples
+    --------
+    >>> fit = mp.cca(*mp.datasets.life_cycle_savings())
+    >>> info = mp.gaussian.mutual_information(fit)
+    >>> round(info.exact.item(), 3), round(info.local.item(), 3), info.applies.item()
+    (0.642, 0.407, False)
     """
     sigma = spectrum_of(fit, "The mutual information")
     each, axes = _information(sigma), [mode_axis(fit.n_modes)]
@@ -50,6 +59,13 @@ def kl_divergence(first: tuple[Any, Any], second: tuple[Any, Any]) -> xr.Dataset
     -------
     Dataset
         ``local``, ``exact``, ``relative_gap`` and ``applies``.
+
+    Examples
+    --------
+    >>> first, second = ([0.1, 0], [[1.1, 0], [0, 1]]), ([0, 0], [[1, 0], [0, 1]])
+    >>> divergence = mp.gaussian.kl_divergence(first, second)
+    >>> round(divergence.exact.item(), 4), round(divergence.local.item(), 4)
+    (0.0073, 0.0075)
     """
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in (first, second)):
         raise TypeError("Give each distribution as (mean, covariance).")
@@ -88,6 +104,12 @@ def unknown_task(weights: Any, fit: CCA) -> xr.Dataset:
     Dataset
         ``captured`` is the mean share of variance explained, ‖Ξᵀ CCM‖² / rank(y). ``optimum`` is
         that of as many top modes, and ``efficiency`` is their ratio.
+
+    Examples
+    --------
+    >>> fit = mp.cca(*mp.datasets.life_cycle_savings())
+    >>> round(mp.gaussian.unknown_task([1, 0], fit).efficiency.item(), 2)  # x's first column alone
+    0.97
     """
     sigma = spectrum_of(fit, "The unknown task")
     space, cross = fit._pair.spaces[0], fit._pair.cross
@@ -101,11 +123,7 @@ def unknown_task(weights: Any, fit: CCA) -> xr.Dataset:
     whitened = space.loadings.T @ rows.T
     basis = whitened @ inverse_root(whitened.T @ whitened, invariant=True)
     captured, best = np.sum((basis.T @ cross) ** 2), np.sum(sigma[: basis.shape[1]] ** 2)
-    return dataset(
-        scalar(captured / cross.shape[1], "captured", "mean share captured"),
-        scalar(best / cross.shape[1], "optimum", "mean share captured by the top modes"),
-        scalar(min(captured / best, 1) if best else np.nan, "efficiency", "share of the optimum"),
-    )
+    return task_dataset(captured, best, cross.shape[1])
 
 
 def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -> xr.Dataset:
@@ -125,6 +143,12 @@ def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -
         By mode: the ``correlation`` of U and V, εₓε_yσᵢ; the mean square errors ``u_error_from_s``,
         ``u_error_from_t``, ``v_error_from_t`` and ``v_error_from_s``; and ``information``,
         I(Uᵢ;Vᵢ). Sum over ``mode`` for the whole attribute.
+
+    Examples
+    --------
+    >>> fit = mp.cca(*mp.datasets.life_cycle_savings())
+    >>> mp.gaussian.attributes(fit, epsilon=0.5).correlation.values.round(3)
+    array([0.206, 0.091])
     """
     sigma = spectrum_of(fit, "An attribute")[: fit._some_modes(n_modes)]
     x, y = as_pair("epsilon", epsilon)
@@ -161,6 +185,13 @@ def bottleneck(fit: CCA, *, epsilon: Any = None, n_modes: int | None = None) -> 
     -------
     Dataset
         As from `modalprob.local.bottleneck`, with ``optimum`` in closed form.
+
+    Examples
+    --------
+    >>> fit = mp.cca(*mp.datasets.life_cycle_savings())
+    >>> curve = mp.gaussian.bottleneck(fit, epsilon=0.3)
+    >>> [round(curve[name].item(), 3) for name in ("relevance_local", "relevance", "optimum")]
+    [0.037, 0.038, 0.062]
     """
     spectrum = spectrum_of(fit, "The bottleneck")
     sigma = spectrum[: fit._some_modes(n_modes)]
@@ -187,6 +218,12 @@ def bottleneck_curve(fit: CCA, *, beta: Any = None) -> xr.Dataset:
     -------
     Dataset
         ``rate``, I(U;X), and ``relevance``, I(U;Y), over ``beta``; and ``local_slope``, σ₁².
+
+    Examples
+    --------
+    >>> fit = mp.cca(*mp.datasets.life_cycle_savings())
+    >>> mp.gaussian.bottleneck_curve(fit, beta=[1, 2, 10]).relevance.values.round(3)
+    array([0.   , 0.224, 0.536])
     """
     squares = spectrum_of(fit, "The bottleneck") ** 2
     if squares[0] == 1:

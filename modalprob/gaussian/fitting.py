@@ -14,19 +14,18 @@ from ..data.fields import Field, Grid
 from ..solvers.operators import MatrixOperator
 from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import Settings, Solver, solve
-from .moments import (
-    Covariance,
+from .inputs import read_square, read_vector
+from .moments import Covariance
+from .result import CCA, Pair
+from .samples import (
+    ChunkedSamples,
     Missing,
     accumulate,
     check_missing,
     complete_samples,
     read_samples,
-    read_square,
-    read_vector,
     some_values,
 )
-from .result import CCA, Pair
-from .samples import ChunkedSamples
 from .spaces import Space
 
 _SMALL_RANK = 100
@@ -106,12 +105,12 @@ def cca(
         None if given is None else _read_areas(given, space.grid, f"{side}_weights")
         for side, given, space in zip("xy", (x_weights, y_weights), pair.spaces, strict=True)
     ]
-    result = fit(pair, n_modes, settings, ridges, areas)
+    result = fit_pair(pair, n_modes, settings, ridges, areas)
     _warn_if_degenerate(result)
     return result
 
 
-def fit(
+def fit_pair(
     pair: Pair,
     n_modes: int | None,
     settings: Settings | None = None,

@@ -8,9 +8,9 @@ import xarray as xr
 from ..core.arguments import as_integer, as_number
 from ..data.features import Dims, frame_of
 from ..data.fields import Field, read_field
-from .fitting import fit
-from .moments import check_missing, complete_samples, some_values
+from .fitting import fit_pair
 from .result import CCA, Pair, on_samples
+from .samples import check_missing, complete_samples, some_values
 from .spaces import Space
 
 
@@ -32,6 +32,12 @@ def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None 
     -------
     CCA
         Its ``predict(y=...)`` denoises new samples. Y is described within the signal's span.
+
+    Examples
+    --------
+    >>> signal, _ = mp.datasets.linnerud()
+    >>> mp.gaussian.pca(signal, noise_variance=100).sigma.values.round(3)
+    array([0.991, 0.955, 0.354])
     """
     noise = as_number("noise_variance", noise_variance, positive=True)
     field = read_field(x, "x", dim).without_empty_features()
@@ -42,7 +48,7 @@ def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None 
     )
     cross = np.diag(np.sqrt(variances / (variances + noise)))
     n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
-    return fit(Pair((x_space, y_space), cross, None), n_modes)
+    return fit_pair(Pair((x_space, y_space), cross, None), n_modes)
 
 
 def denoise(
@@ -67,6 +73,16 @@ def denoise(
     -------
     DataArray
         Over the samples and the features. A sample with a gap is NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> signal = rng.standard_normal((500, 1)) * np.ones(10)
+    >>> noisy = signal + rng.standard_normal(signal.shape)
+    >>> denoised = mp.gaussian.denoise(noisy, noise_variance=1, n_modes=1)
+    >>> [round(float(np.var(estimate - signal)), 1) for estimate in (noisy, denoised.values)]
+    [1.0, 0.1]
     """
     noise = as_number("noise_variance", noise_variance, positive=True)
     field = read_field(y, "y", dim).without_empty_features()

@@ -211,7 +211,8 @@ class CCA(Solved, Described):
         k, (x, y) = self._some_modes(n_modes, least=0), self._distinct_grids()
         check_dense("The covariance", (x.template.size, y.template.size), "Use the patterns")
         right = y.spread(self._patterns(1), self.sigma).values.reshape(-1, self.n_modes)
-        values = (self._patterns(0) * self._sigma)[:, :k] @ right[:, :k].T + 0 * right[:, 0]
+        values = (self._patterns(0) * self._sigma)[:, :k] @ right[:, :k].T
+        values[:, np.isnan(right[:, 0])] = np.nan  # with no modes, the product has no NaN
         result = x.spread(values, y.template).rename("covariance")
         return result.assign_attrs(
             long_name="cross-covariance", units=f"{self._units(0)} {self._units(1)}"

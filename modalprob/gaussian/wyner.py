@@ -12,7 +12,7 @@ from ..core.options import check_dense
 from ..data.layout import check_alignment
 from ..local.results import dataset
 from .closed_forms import spectrum_of
-from .fitting import fit as refit
+from .fitting import fit_pair
 from .result import CCA, on_samples
 
 
@@ -36,7 +36,7 @@ def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInform
     """
     n_all = len(spectrum_of(fit, "Common information"))
     k = n_all if n_modes is None else as_integer("n_modes", n_modes)
-    return CommonInformation(fit if k == fit.n_modes else refit(fit._pair, k))
+    return CommonInformation(fit if k == fit.n_modes else fit_pair(fit._pair, k))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

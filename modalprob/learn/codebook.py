@@ -13,7 +13,7 @@ from ..core.messages import plural
 from ..core.options import check_dense
 from ..data.alphabet import Alphabet, labelled, numbered, read_only
 from ..data.features import Dims, Features, frame_of, read_features, read_like
-from ..local.results import normalised_exp
+from ..local.numerics import normalised_exp
 from ..solvers.clustering import squared_distances
 
 _DISTANCES_AT_ONCE = 2**17

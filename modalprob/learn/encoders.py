@@ -62,6 +62,13 @@ class ManyModesEncoder(_Encoder):
     ----------
     modes_ : ManyModes or PairModes
         The output is their ``transform``.
+
+    Examples
+    --------
+    >>> columns = mp.datasets.penguins().to_dataframe()[["species", "island"]]
+    >>> encoder = mp.learn.ManyModesEncoder(n_modes=2)
+    >>> encoder.fit_transform(columns).shape, encoder.get_feature_names_out().tolist()
+    ((344, 2), ['mode_1', 'mode_2'])
     """
 
     def __init__(
@@ -135,6 +142,13 @@ class ModalEncoder(_Encoder):
     ----------
     modes_ : dict
         The `Modes` of each column with the target. Missing values are left out, and give zero.
+
+    Examples
+    --------
+    >>> penguins = mp.datasets.penguins().to_dataframe()
+    >>> encoder = mp.learn.ModalEncoder().fit(penguins[["island"]], penguins["species"])
+    >>> encoder.get_feature_names_out().tolist()
+    ['island_mode_1', 'island_mode_2']
     """
 
     def __init__(

@@ -38,6 +38,11 @@ def max_epsilon(modes: Any, *, n_modes: int | None = None) -> tuple[float, float
     Returns
     -------
     (float, float)
+
+    Examples
+    --------
+    >>> [round(limit, 3) for limit in mp.local.max_epsilon(mp.datasets.caith(), n_modes=1)]
+    [0.635, 0.408]
     """
     modes = as_modes(modes, "An attribute")
     k = modes._some_modes(n_modes, least=1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .results import entropy, normalised_exp
+from .numerics import entropy, normalised_exp
 
 _RANDOM_STARTS = 2
 _MOST_STEPS = 4_000

@@ -12,8 +12,9 @@ from ..data.features import Dims, Rows, frame_of, read_like
 from ..modes.fitting import plain_modes
 from ..modes.result import Modes
 from .moments import Linear, Moments, moments_of
+from .numerics import entropy, normalised_exp
 from .optimum import best_softmax
-from .results import as_joint, dataset, entropy, normalised_exp, scalar, verdict
+from .results import as_joint, dataset, scalar, verdict
 
 # Past this many rows × classes, the exact fit takes seconds.
 _MOST_LOGITS = 10_000_000
@@ -94,6 +95,12 @@ def h_score(
 
     The data are given as to `softmax`. On the records that it is computed from, k features of pure
     noise score about k (classes − 1) / 2n.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> round(mp.local.h_score(modes.f, modes.joint), 4)
+    0.1147
     """
     examples = examples_of(features, labels, dim, weights, missing)
     return moments_of(examples.rows, examples.table).h_score
@@ -118,6 +125,16 @@ def gaussian_mixture(
         ``coef``, ``intercept``, ``weights``, ``means`` and ``covariance``, by maximum likelihood.
         ``relative_gap`` is the distance to the weights of `softmax`, which take the total
         covariance for Λ_w, and ``applies`` says whether it is at most 10%.
+
+    Examples
+    --------
+    >>> penguins = mp.datasets.penguins()
+    >>> sizes = penguins[["bill_length_mm", "flipper_length_mm"]]
+    >>> fit = mp.local.gaussian_mixture(sizes, penguins.species)
+    >>> fit.means.sel(species="Gentoo").values.round(1)
+    array([ 47.5, 217.2])
+    >>> fit.applies.item()  # the species differ far too much for the local softmax
+    False
     """
     examples = examples_of(features, labels, dim, weights, missing)
     moments = moments_of(examples.rows, examples.table)
@@ -147,6 +164,14 @@ def class_probabilities(fit: xr.Dataset, features: Any) -> xr.DataArray:
     -------
     DataArray
         Over the rows' dimensions and the classes.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> fit = mp.local.softmax(modes.f, modes.joint)
+    >>> hair = mp.local.class_probabilities(fit, modes.f)
+    >>> hair.sel(eye="blue").values.round(2)
+    array([0.47, 0.06, 0.31, 0.15, 0.01])
     """
     if not (isinstance(fit, xr.Dataset) and {"coef", "intercept"} <= set(fit)):
         raise TypeError("fit must be a result of mp.local.softmax or mp.local.gaussian_mixture.")
@@ -174,15 +199,25 @@ def unknown_task(features: Any, joint: Any) -> xr.Dataset:
     Dataset
         ``captured`` is the mean share, ‖ΞᵀB̃‖² / (|Y| − 1). ``optimum`` is that of as many top
         modes, Σσᵢ² / (|Y| − 1), and ``efficiency`` is their ratio. All three are exact.
+
+    Examples
+    --------
+    >>> is_dark = {"blue": 0, "light": 0, "medium": 0, "dark": 1}
+    >>> round(mp.local.unknown_task(is_dark, mp.datasets.caith()).efficiency.item(), 2)
+    0.83
     """
     examples = read_examples(features, as_joint(joint, "The unknown task"))
     moments = moments_of(examples.rows, examples.table)
     best = _h_score_bound(examples, moments, joint)
-    per_direction = 2 / (np.count_nonzero(moments.py) - 1)
+    return task_dataset(2 * moments.h_score, 2 * best, int(np.count_nonzero(moments.py)) - 1)
+
+
+def task_dataset(captured: float, best: float, n_directions: int) -> xr.Dataset:
+    """Label the Σσ² of some features and of as many top modes, as means over the directions."""
     return dataset(
-        scalar(moments.h_score * per_direction, "captured", "mean share captured"),
-        scalar(best * per_direction, "optimum", "mean share captured by the top modes"),
-        scalar(moments.h_score / best if best else np.nan, "efficiency", "share of the optimum"),
+        scalar(captured / n_directions, "captured", "mean share captured"),
+        scalar(best / n_directions, "optimum", "mean share captured by the top modes"),
+        scalar(min(captured / best, 1.0) if best else np.nan, "efficiency", "share of the optimum"),
     )
 
 

@@ -123,6 +123,12 @@ def bottleneck_curve(
     Dataset
         ``rate``, I(U;X), and ``relevance``, I(U;Y), over ``beta``. ``local_slope`` is σ₁². The
         curve leaves the origin at least that steeply, and more so if the best U is not local.
+
+    Examples
+    --------
+    >>> curve = mp.local.bottleneck_curve(mp.datasets.caith(), beta=[2, 10])
+    >>> curve.rate.values.round(2), curve.relevance.values.round(2)
+    (array([0.  , 0.45]), array([0.  , 0.07]))
     """
     joint = as_joint(joint, "The bottleneck")
     table = joint._table.without_empty_symbols()

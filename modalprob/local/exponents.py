@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .results import log
+from .numerics import log
 
 _EDGE = 1e-9
 

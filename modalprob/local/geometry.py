@@ -14,14 +14,14 @@ from ..data.features import Features, by_symbol, on_support, read_features
 from ..data.labels import union
 from ..solvers.whitening import whitening_of
 from .exponents import exponent_from_means
-from .results import dataset, log, scalar, side_by_side
+from .numerics import log
+from .results import dataset, scalar, side_by_side
 
 
 class _Distributions(NamedTuple):
-    """Columns that sum to 1 over `alphabet`, and the dimension across them, if any."""
+    """Columns that sum to 1 over the symbols, and the dimension across them, if any."""
 
     values: np.ndarray
-    alphabet: Alphabet
     across: list[Alphabet]
 
 
@@ -66,6 +66,11 @@ def feature_vector(features: Any, reference: Any) -> xr.DataArray:
     Returns
     -------
     DataArray
+
+    Examples
+    --------
+    >>> mp.local.feature_vector({"a": 1, "b": 0}, {"a": 0.25, "b": 0.75}).values.round(3)
+    array([ 0.375, -0.217])
     """
     p, alphabet = _reference(reference)
     matrix = _read(features, "features", alphabet)
@@ -88,6 +93,13 @@ def kl_divergence(first: Any, second: Any, *, reference: Any = None) -> xr.Datas
     -------
     Dataset
         ``local``, ``exact``, ``relative_gap`` and ``applies``.
+
+    Examples
+    --------
+    >>> fair, bent = {"heads": 0.5, "tails": 0.5}, {"heads": 0.6, "tails": 0.4}
+    >>> divergence = mp.local.kl_divergence(bent, fair)
+    >>> round(divergence.exact.item(), 4), round(divergence.local.item(), 4)
+    (0.0201, 0.0202)
     """
     q1, q2, p, _ = _hypotheses(first, second, reference)
     seen = q1 > 0
@@ -115,6 +127,13 @@ def error_exponent(first: Any, second: Any, features: Any, *, reference: Any = N
     Dataset
         E as ``local`` and ``exact``, with ``relative_gap`` and ``applies``. ``optimum`` is the
         local exponent of the best features, and ``efficiency`` the share of it that these reach.
+
+    Examples
+    --------
+    >>> first, second = [0.3, 0.4, 0.3], [0.36, 0.38, 0.26]
+    >>> test = mp.local.error_exponent(first, second, features=[0, 0, 1])
+    >>> round(test.exact.item(), 5), round(test.efficiency.item(), 2)
+    (0.00099, 0.45)
     """
     q1, q2, p, alphabet = _hypotheses(first, second, reference)
     values = on_support(_read(features, "features", alphabet), alphabet, p, "features")
@@ -166,7 +185,7 @@ def _distributions(
             f"{role} has mass at {listing(alphabet.labels[outside])}, where the reference has "
             "none, so it is in no neighbourhood of the reference."
         )
-    return _Distributions(values / values.sum(axis=0), alphabet, _across(data, matrix))
+    return _Distributions(values / values.sum(axis=0), _across(data, matrix))
 
 
 def _one(data: Any, role: str, alphabet: Alphabet, p: np.ndarray | None = None) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from ..data.cdm import ratio
 from ..data.table import Table
 from ..solvers.whitening import Whitening, whitening_of
-from .results import log
+from .numerics import log
 
 # A share of the variance within classes that is below this is none at all.
 _NO_SPREAD = 1e-10

@@ -15,7 +15,7 @@ from ..modes.result import Modes
 # A local result applies if it is within this share of the exact one.
 TOLERANCE = 0.1
 # Information below this is rounding error.
-NO_INFORMATION = 1e-14
+_NO_INFORMATION = 1e-14
 
 
 def as_joint(source: Any, what: str) -> Joint:
@@ -61,7 +61,7 @@ def relative_gap(local: Any, exact: Any) -> np.ndarray:
     """Return |local − exact| / exact: 0 where both vanish, and 1 where only `exact` is infinite."""
     local, exact = np.asarray(local, float), np.asarray(exact, float)
     gap = np.abs(ratio(local, exact, np.inf) - 1)
-    return np.where(np.maximum(local, exact) < NO_INFORMATION, 0.0, gap)
+    return np.where(np.maximum(local, exact) < _NO_INFORMATION, 0.0, gap)
 
 
 def rms_gap(local: np.ndarray, exact: np.ndarray) -> float:
@@ -76,23 +76,6 @@ def verdict(gap: Any, axes: Sequence[Alphabet] = ()) -> list[xr.DataArray]:
         labelled(gap, axes, "relative_gap", "relative error of the local result"),
         labelled(gap <= TOLERANCE, axes, "applies", f"the gap is at most {TOLERANCE:.0%}"),
     ]
-
-
-def entropy(p: np.ndarray, axis: int | None = None) -> Any:
-    """Return −Σ p log p."""
-    return -np.sum(p * np.log(p, out=np.zeros(p.shape), where=p > 0), axis=axis)
-
-
-def log(p: np.ndarray) -> np.ndarray:
-    """Take logarithms, with −inf for zero and for what rounding has put just below it."""
-    return np.log(p, out=np.full(np.shape(p), -np.inf), where=~(p <= 0))
-
-
-def normalised_exp(logits: np.ndarray) -> np.ndarray:
-    """Return the softmax along the last axis."""
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    weights /= weights.sum(axis=-1, keepdims=True)
-    return weights
 
 
 def rounded_down(limit: float) -> str:

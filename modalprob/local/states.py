@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 
 from ..data.alphabet import Alphabet
-from .results import log, normalised_exp
+from .numerics import log, normalised_exp
 
-MOST_SIGNS = 12
+_MOST_SIGNS = 12
 
 
 def all_signs(n_modes: int, *, n_attributes: int = 1) -> np.ndarray:
     """Return every vector in {±1}ᵏ as a row, or refuse if there are too many to sum over."""
-    if n_attributes * n_modes > MOST_SIGNS:
+    if n_attributes * n_modes > _MOST_SIGNS:
         raise ValueError(
-            f"The attributes have 2^{n_attributes * n_modes} values, and at most 2^{MOST_SIGNS} "
-            f"can be summed over. Pass n_modes={MOST_SIGNS // n_attributes} or fewer."
+            f"The attributes have 2^{n_attributes * n_modes} values, and at most 2^{_MOST_SIGNS} "
+            f"can be summed over. Pass n_modes={_MOST_SIGNS // n_attributes} or fewer."
         )
     return 1.0 - 2 * (np.arange(2**n_modes)[:, None] >> np.arange(n_modes)[::-1] & 1)
 

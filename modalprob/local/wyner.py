@@ -19,17 +19,8 @@ from ..data.groups import Groups, read_groups
 from ..modes.fitting import plain_modes
 from ..modes.result import Modes
 from . import states
-from .results import (
-    TOLERANCE,
-    as_modes,
-    dataset,
-    entropy,
-    log,
-    relative_gap,
-    rms_gap,
-    rounded_down,
-    verdict,
-)
+from .numerics import entropy, log
+from .results import TOLERANCE, as_modes, dataset, relative_gap, rms_gap, rounded_down, verdict
 from .simulation import check_size, draw_tilted, simulated
 
 # Finding every mode takes a dense SVD, which is a few seconds at this size.

@@ -6,7 +6,6 @@ to a new model, and returns a `Part`. `compare` sets the posterior beside the cl
 
 from .binary import AttributesPart, attributes
 from .canonical import CCAPart, cca
-from .common import CommonInformationPart, common_information
 from .comparison import Comparison, compare
 from .level_effect import EffectPart, effect
 from .low_rank import AssociationPart, association
@@ -14,6 +13,7 @@ from .mixture import GaussianMixturePart, gaussian_mixture
 from .part import Part
 from .regression import SoftmaxPart, softmax
 from .sweeping import Sweep, sweep
+from .wyner import CommonInformationPart, common_information
 
 __all__ = [
     "AssociationPart",

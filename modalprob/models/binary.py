@@ -61,6 +61,15 @@ def attributes(
     Returns
     -------
     AttributesPart
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=1)
+    >>> families = mp.local.attributes(modes, epsilon=0.4).simulate(200, 10)
+    >>> part = mp.models.attributes(modes, x=families.eye)
+    >>> round(part.initvals["attributes_epsilon"].item(), 1)
+    0.4
+    >>> part.posterior(part.sample())["u"]  # doctest: +SKIP
     """
     chain = local.attributes(modes, n_modes=n_modes)
     data = read_groups(chain._modes._alphabets, x, y, groups, dim)

@@ -14,10 +14,10 @@ from ..core.messages import plural
 from ..core.options import check_dense
 from ..data.alphabet import Alphabet, mode_axis, numbered
 from ..data.features import Dims
-from ..gaussian.fitting import fit as fit_pair
-from ..gaussian.fitting import from_covariance
-from ..gaussian.moments import Covariance, Missing, accumulate, complete_samples, read_samples
+from ..gaussian.fitting import fit_pair, from_covariance
+from ..gaussian.moments import Covariance
 from ..gaussian.result import CCA
+from ..gaussian.samples import Missing, accumulate, complete_samples, read_samples
 from ..gaussian.wyner import paired_sum
 from ..local.results import rms_gap
 from .builder import Builder, Tensor
@@ -25,7 +25,7 @@ from .classes import describe_records
 from .draws import Draws, Quantity
 from .factors import Factors, Form, add_cholesky, aligned
 from .part import Assessment, Part
-from .priors import Priors, Slot
+from .priors import PRIOR_SD, Priors, Slot
 
 _KEYS = (
     *("whitened_x_mean", "whitened_y_mean", "x_cholesky", "residual_cholesky", "raw_root"),
@@ -74,6 +74,13 @@ def cca(
     Returns
     -------
     CCAPart
+
+    Examples
+    --------
+    >>> part = mp.models.cca(*mp.datasets.life_cycle_savings())
+    >>> part.variables["x_mean"].name
+    'cca_x_mean'
+    >>> part.canonical(part.sample())["sigma"]  # doctest: +SKIP
     """
     if isinstance(x, Covariance) != (y is None) or (per_record and y is None):
         raise TypeError("Give samples of x and y or, without per_record, a Covariance alone.")
@@ -207,7 +214,7 @@ class CCAPart(Part):
                 check_dense(
                     "The predictions", (len(draws), len(centred), len(mode)), "Pass average=True"
                 )
-                frame = frame.expand_dims({a.name: a.labels for a in draws.axes})
+                frame = draws.expand(frame)
             frame = frame.expand_dims({"mode": mode.labels}, axis=-1)
             terms[side] = frame.copy(data=(centred @ slopes - shift).reshape(frame.shape))
         return paired_sum(terms).rename("w").assign_attrs(long_name="mean of W", units="1")
@@ -288,7 +295,7 @@ def _parameters(
                 np.zeros(len(axis)),
             )
             own = builder.random(
-                f"whitened_{side}_mean", pm.Normal, basis, sigma=np.float64(2.5), start=start
+                f"whitened_{side}_mean", pm.Normal, basis, sigma=PRIOR_SD, start=start
             )
             means.append(
                 builder.derived(

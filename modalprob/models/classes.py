@@ -18,7 +18,7 @@ from ..data.sample import SampleSize
 from ..data.table import Table
 from ..local.classifiers import by_row
 from ..local.moments import Linear, Moments
-from ..local.results import normalised_exp
+from ..local.numerics import normalised_exp
 from .builder import Axis, Builder, Tensor
 from .draws import Draws, Quantity, batches
 from .part import Assessment
@@ -106,8 +106,7 @@ def predict_classes(
     if average:
         return by_row(_mean_probabilities(logits, len(draws), shape, 1), new, classes)
     check_dense("The predictions", (len(draws), *shape), "Pass average=True")
-    template = by_row(np.zeros(shape), new, classes)
-    result = template.expand_dims({axis.name: axis.labels for axis in draws.axes})
+    result = draws.expand(by_row(np.zeros(shape), new, classes))
     return result.copy(data=normalised_exp(logits(slice(None))).reshape(result.shape))
 
 

@@ -50,6 +50,14 @@ def compare(
     -----
     ConvergenceWarning
         If the chains have not converged. The comparison then gives no verdict.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> part = mp.models.softmax(modes.f, modes.joint)
+    >>> report = mp.models.compare(part, part.sample())  # doctest: +SKIP
+    >>> report.serves  # doctest: +SKIP
+    False
     """
     check_part(part)
     prob, tolerance = as_probability("prob", prob), as_number("tolerance", tolerance)

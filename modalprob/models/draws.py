@@ -65,6 +65,10 @@ class Draws:
             values, [*self.axes, *map(_readable, quantity.axes)], name, quantity.long_name
         )
 
+    def expand(self, array: xr.DataArray) -> xr.DataArray:
+        """Put the dimensions of the chains and draws in front of an array's own."""
+        return array.expand_dims({axis.name: axis.labels for axis in self.axes})
+
     def check_data(self) -> None:
         """Refuse draws that were sampled on other data than the part was built with."""
         for group in (getattr(self._idata, g, {}) for g in ("constant_data", "observed_data")):

@@ -27,6 +27,7 @@ from .ridge import Ridge, fit_ridge
 Unseen = Literal["raise", "zero"]
 
 _KEYS = ("standard_z", "standard_residual", "features", "levels")
+_REMEDY = "Pass unseen='zero' to give them no modal effect."
 
 
 def effect(
@@ -157,7 +158,7 @@ class _Basis:
             raise ValueError(f"There are no labels of {self.alphabet.name!r}.")
         codes, levels = encode(values, self.alphabet.name).without_unused_labels()
         if unseen == "raise":
-            self.alphabet.require(levels, "Pass unseen='zero' to give them no modal effect.")
+            self.alphabet.require(levels, _REMEDY)
         positions = self.alphabet.find(levels)
         features = self.features[positions] * (positions >= 0)[:, None]
         return codes, Alphabet(self.alphabet.name, levels), features, shape
@@ -212,15 +213,14 @@ class EffectPart(Part):
         codes, levels, features, shape = self._basis.read(labels, "zero")
         fitted = self._levels.find(levels.labels)
         if unseen == "raise":
-            remedy = "Pass unseen='zero' to give them no modal effect."
-            self._basis.alphabet.require(levels.labels[fitted < 0], remedy)
+            self._basis.alphabet.require(levels.labels[fitted < 0], _REMEDY)
         frame = frame_of(rows_like(labels, shape))
         if average:
             effects = self._mean_effects(draws, features, fitted)
         else:
             check_dense("The predictions", (len(draws), len(codes)), "Pass average=True")
             effects = self._effects(draws, features, fitted, as_generator(seed))
-            frame = frame.expand_dims({axis.name: axis.labels for axis in draws.axes})
+            frame = draws.expand(frame)
         effects = np.concatenate([effects, np.full((*effects.shape[:-1], 1), np.nan)], axis=-1)
         result = frame.copy(data=effects[..., codes].reshape(frame.shape))
         return result.rename("effect").assign_attrs(long_name=f"effect of {levels.name}", units="1")

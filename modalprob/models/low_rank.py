@@ -20,7 +20,8 @@ from ..data.sample import SampleSize
 from ..data.table import Table
 from ..data.variables import Missing
 from ..local.information import scaled_counts
-from ..local.results import as_joint, normalised_exp, rms_gap
+from ..local.numerics import normalised_exp
+from ..local.results import as_joint, rms_gap
 from ..modes.fitting import plain_modes, settle_n_modes
 from ..modes.result import Modes
 from . import classes
@@ -79,9 +80,16 @@ def association(
     Returns
     -------
     AssociationPart
+
+    Examples
+    --------
+    >>> part = mp.models.association(mp.datasets.caith(), n_modes=1)
+    >>> list(part.initvals)
+    ['association_x_factors', 'association_y_factors', 'association_level']
+    >>> part.canonical(part.sample())["phi"]  # doctest: +SKIP
     """
     whole, codes = _read(x, y, weights, missing)
-    joint = _without_empty_symbols(whole)
+    joint = whole._without_empty_symbols()
     if max(joint.shape) > _MOST_SYMBOLS:
         raise ValueError(
             f"The association model takes up to {_MOST_SYMBOLS:,} symbols of each variable; got "
@@ -237,11 +245,6 @@ def _read(x: Any, y: Any, weights: Any, missing: Missing) -> tuple[Joint, tuple[
     records = read_records(x, y, weights=weights, missing=missing, bases=(None, None))
     mass = np.ones(len(records.x)) if records.weights is None else records.weights
     return count_records(records, 0, "drop"), (records.x, records.y, mass)
-
-
-def _without_empty_symbols(joint: Joint) -> Joint:
-    x, y = (a.take(at) for a, at in zip(joint._alphabets, joint._table.support, strict=True))
-    return Joint((x, y), joint._table.without_empty_symbols(), joint._sample)
 
 
 def _parameters(

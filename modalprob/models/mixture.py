@@ -28,7 +28,7 @@ from .draws import Draws, Quantity
 from .factors import add_cholesky
 from .mixture_likelihood import Parameters
 from .part import Assessment, Part
-from .priors import Priors, Slot, check_covariance, check_simplex
+from .priors import PRIOR_SD, Priors, Slot, check_covariance, check_simplex
 
 _KEYS = ("whitened_means", "cholesky", "coef", "intercept", *mixture_likelihood.KEYS)
 _STARTS = 8
@@ -83,6 +83,15 @@ def gaussian_mixture(
     Returns
     -------
     GaussianMixturePart
+
+    Examples
+    --------
+    >>> penguins = mp.datasets.penguins()
+    >>> sizes = penguins[["bill_length_mm", "flipper_length_mm"]]
+    >>> part = mp.models.gaussian_mixture(sizes, penguins.species)
+    >>> part.initvals["mixture_weights"].round(2)
+    array([0.44, 0.2 , 0.36])
+    >>> part.predict(part.sample(), sizes, average=True)  # doctest: +SKIP
     """
     examples = examples_of(features, labels, dim, weights, missing, keep_unlabelled=True)
     centres = None if start is None else read_like(start, examples.features, "start").values
@@ -281,7 +290,7 @@ def _parameters(
     else:
         start = np.linalg.solve(total, (moments.means - origin).T).T
         whitened = builder.random(
-            "whitened_means", pm.Normal, own, axis, sigma=np.float64(2.5), start=start
+            "whitened_means", pm.Normal, own, axis, sigma=PRIOR_SD, start=start
         )
         means = builder.derived(f"{prefix}means", origin + pt.dot(whitened, total.T), own, axis)
     if "covariance" in builder.priors:

@@ -145,7 +145,7 @@ class Part(Described):
 
     @abstractmethod
     def _closed_form(self) -> dict[str, np.ndarray]:
-        """Return a value for some or all of the canonical quantities."""
+        """Return a value for each canonical quantity."""
 
     @abstractmethod
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment: ...

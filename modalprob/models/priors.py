@@ -16,6 +16,8 @@ from ..data.alphabet import Alphabet
 
 Priors = Mapping[str, Any] | None
 
+# Of the default priors on whitened parameters. PyTensor would take a Python 2.5 for a float32.
+PRIOR_SD = np.float64(2.5)
 _TRIAL_DRAWS = 500
 
 
@@ -65,9 +67,8 @@ def _by_label(prior: Any, key: str, slot: Slot, model: pm.Model) -> Any:
 
     wanted = [plain_labels(axis.labels) for axis in slot.axes]
     given = [None if labels is None else plain_labels(pd.Index(list(labels))) for labels in given]
-    for places in permutations(
-        reversed(range(len(wanted))), len(given)
-    ):  # as in broadcasting, first
+    # The last axes are tried first, as in broadcasting.
+    for places in permutations(reversed(range(len(wanted))), len(given)):
         pairs = list(zip(given, places[::-1], strict=True))
         if all(labels is None or set(labels) == set(wanted[place]) for labels, place in pairs):
             for axis, (labels, place) in enumerate(pairs):

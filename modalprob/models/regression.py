@@ -21,11 +21,10 @@ from . import classes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity
 from .part import Assessment, Part
-from .priors import Priors, Slot
+from .priors import PRIOR_SD, Priors, Slot
 from .separation import separated_pairs
 
 _KEYS = ("whitened_coef", "level", "features", *classes.CLASS_KEYS)
-_PRIOR_SD = np.float64(2.5)  # PyTensor would take a Python 2.5 for a float32
 _MOST_CLASSES = 2_000
 
 
@@ -70,6 +69,14 @@ def softmax(
     -----
     DataWarning
         If some classes are separable. Past 600 weights this is not checked.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> part = mp.models.softmax(modes.f, modes.joint)
+    >>> list(part.initvals)
+    ['softmax_whitened_coef', 'softmax_level']
+    >>> idata = part.sample()  # doctest: +SKIP
     """
     examples = examples_of(features, labels, dim, weights, missing)
     records = classes.at_sample_size(examples, weights, n).without_empty_classes()
@@ -175,7 +182,7 @@ def _parameters(
     else:
         start = (contrasts @ moments.shifts).T
         whitened = builder.random(
-            "whitened_coef", pm.Normal, component, contrast, sigma=_PRIOR_SD, start=start
+            "whitened_coef", pm.Normal, component, contrast, sigma=PRIOR_SD, start=start
         )
         coef = pt.dot(pt.dot(whitening.matrix, whitened), contrasts)
     at_mean = pt.dot(whitening.mean, coef)
@@ -183,7 +190,7 @@ def _parameters(
         level = builder.given("intercept", local.intercept, key="raw_intercept") + at_mean
     else:
         start = np.zeros(len(contrasts))
-        level = builder.random("level", pm.Normal, contrast, sigma=_PRIOR_SD, start=start)
+        level = builder.random("level", pm.Normal, contrast, sigma=PRIOR_SD, start=start)
         level = pt.dot(level, contrasts) + np.log(moments.py)
     gauged = classes.in_gauge(coef, level - at_mean, moments.py)
     builder.derived("coef", gauged.coef, *axes)

@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 from ..data.table import Table
 
 # Past this many weights the linear programme could take longer than the sampling.
-MOST_WEIGHTS = 600
+_MOST_WEIGHTS = 600
 _MOST_ROUNDS = 50
 _SLACK = 1e-6
 
@@ -21,7 +21,7 @@ def separated_pairs(whitened: np.ndarray, table: Table) -> list[tuple[int, int]]
     design = np.column_stack([whitened, np.ones(len(whitened))])
     rows, own, _ = table.cells()
     n_classes, width = table.shape[1], design.shape[1]
-    if n_classes * width > MOST_WEIGHTS:
+    if n_classes * width > _MOST_WEIGHTS:
         return []
     points = design[rows]
     sums = sparse.csr_array((np.ones(len(own)), (own, np.arange(len(own))))) @ points

@@ -58,6 +58,15 @@ def common_information(
     Returns
     -------
     CommonInformationPart
+
+    Examples
+    --------
+    >>> weak = mp.local.scale_dependence(mp.datasets.caith(), 0.05)
+    >>> families = mp.local.common_information(weak).simulate(200, 10)
+    >>> part = mp.models.common_information(weak, x=families.eye, y=families.hair)
+    >>> part.initvals["common_share"].round(2)
+    array([0.69, 0.27, 0.05])
+    >>> part.posterior(part.sample())["probability"]  # doctest: +SKIP
     """
     common = wyner.common_information(modes, n_modes=n_modes)
     common._require_w()
