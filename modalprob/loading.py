@@ -36,6 +36,15 @@ def load(path: storage.PathLike) -> Any:
     ------
     ValueError
         If the file is cut short or damaged, is not modalprob's, or needs a newer release.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     mp.decompose(mp.datasets.caith()).save(f"{folder}/modes.nc")
+    ...     modes = mp.load(f"{folder}/modes.nc")
+    >>> modes.dims, modes.n_modes
+    (('eye', 'hair'), 3)
     """
     kind, groups = storage.read(path)
     if kind not in _READERS:

@@ -59,5 +59,6 @@ def plural(number: int | np.integer, noun: str) -> str:
 
 def byte_size(n_bytes: float) -> str:
     """Write a size in decimal units."""
+    n_bytes = float(f"{n_bytes:.3g}")  # rounded first, since that may reach the next unit
     power = int(np.clip(np.log10(max(n_bytes, 1)) // 3, 0, 5))
     return f"{n_bytes / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"

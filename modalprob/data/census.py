@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -122,7 +122,7 @@ class Census:
 
 def take_census(inputs: Sequence[Input], weights: Any, missing: Missing, *, smooth: bool) -> Census:
     """Do for chunked records what `read_variables` does for those in memory."""
-    check_choice("missing", missing, ("drop", "raise", "category"))
+    check_choice("missing", missing, get_args(Missing))
     given = {own.role: own.data for own in inputs}
     chunks = Chunks(given if weights is None else given | {"weights": weights})
     settled = _with_bases_for_floats(inputs) if smooth else inputs

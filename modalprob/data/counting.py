@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from ..core.arguments import NumberOrPair, as_pair, check_choice
+from ..core.arguments import NumberOrPair
 from .bases import Basis
 from .joint import Joint
-from .pruning import Rare, keep_symbols
+from .pruning import Rare, keep_symbols, read_pruning
 from .records import ChunkedRecords, Records, read_or_survey
 from .variables import Missing
 
@@ -56,15 +56,9 @@ def count(
     >>> joint.n_records, joint.n_missing
     (3, 1)
     """
-    check_pruning(min_count, rare)
+    read_pruning(min_count, rare)  # refuses bad options before the records are counted
     records = read_or_survey(x, y, weights=weights, missing=missing, bases=(x_basis, y_basis))
     return count_records(records, min_count, rare)
-
-
-def check_pruning(min_count: NumberOrPair, rare: Rare) -> None:
-    """Refuse bad options before the records are counted."""
-    as_pair("min_count", min_count)
-    check_choice("rare", rare, ("drop", "pool"))
 
 
 def count_records(records: Records | ChunkedRecords, min_count: NumberOrPair, rare: Rare) -> Joint:

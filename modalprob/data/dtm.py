@@ -47,6 +47,7 @@ def probabilities_from_dtm(matrix: Matrix, px: Any) -> np.ndarray:
 
 def _root_of_marginal(px: Any, matrix: Matrix) -> np.ndarray:
     px = px.to_series() if isinstance(px, xr.DataArray) else px
+    px = pd.Series(px) if isinstance(px, dict) else px
     values = np.asarray(px, float)
     if values.shape != matrix.table.shape[:1] or not (values >= 0).all() or not values.any():
         raise ValueError(f"px must hold {matrix.table.shape[0]} probabilities, one for each row.")

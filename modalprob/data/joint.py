@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arguments import NumberOrPair, as_pair, check_choice
+from ..core.arguments import NumberOrPair
 from ..core.display import Described, Description
 from ..core.messages import listing, plural
 from ..core.options import check_dense
@@ -21,7 +21,7 @@ from .cdm import Cdm, ratio
 from .dtm import probabilities_from_dtm
 from .labels import lookup, union, warn_of_lookalikes
 from .matrices import Matrix, read_matrix
-from .pruning import Rare, frequent_core, keep_symbols, pool
+from .pruning import Rare, frequent_core, keep_symbols, pool, read_pruning
 from .raking import rake, read_marginal
 from .sample import Sample
 from .table import Table, recoding
@@ -96,7 +96,7 @@ class Joint(Described):
         ----------
         dtm : DataArray, DataFrame or array
             A non-negative matrix of norm 1, with positive singular vectors for that value.
-        px : DataArray, Series or array, optional
+        px : DataArray, Series, dict or array, optional
             The marginal of x. It is needed only when the symbols fall into unconnected groups,
             whose masses B does not hold.
 
@@ -237,8 +237,7 @@ class Joint(Described):
         -------
         Joint
         """
-        check_choice("rare", rare, ("drop", "pool"))
-        min_counts = as_pair("min_count", min_count)
+        min_counts = read_pruning(min_count, rare)
         if not any(min_counts):
             return self
         if rare == "pool":

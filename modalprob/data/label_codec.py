@@ -32,7 +32,7 @@ def encode_labels(labels: pd.Index, key: str, name: str) -> Variables:
         variables[key].attrs["label_type"] = json.dumps(spec)
         if not _same(labels, decode_labels(xr.Dataset(variables), key)):
             raise ValueError("they would not read back the same")
-    except (TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError) as error:  # the first, for a zone that has no name
         raise TypeError(
             f"The labels of {name!r} ({listing(labels, 3)}) cannot be saved: {error}. Convert "
             "them to text or numbers. Nothing was written."

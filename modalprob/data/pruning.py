@@ -1,11 +1,12 @@
 """Drop or pool rare symbols."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from ..core.arguments import NumberOrPair, as_pair, check_choice
 from .alphabet import POOL_LABEL, Alphabet
 from .labels import lookup, with_label
 from .table import Table, recoding
@@ -13,6 +14,12 @@ from .table import Table, recoding
 Rare = Literal["drop", "pool"]
 
 _SLACK = 1 - 1e-9  # ten weights of 0.1 reach a count of 1
+
+
+def read_pruning(min_count: NumberOrPair, rare: Rare) -> tuple[float, float]:
+    """Check both options, and return the least counts of x and of y."""
+    check_choice("rare", rare, get_args(Rare))
+    return as_pair("min_count", min_count)
 
 
 def frequent_core(table: Table, min_counts: tuple[float, float]) -> list[np.ndarray]:

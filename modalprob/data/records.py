@@ -26,6 +26,8 @@ from .table import Table, is_small
 from .variables import Continuous, Input, Missing, Variables, read_variables
 
 T = TypeVar("T")
+# None is for a function that has no x_basis= or y_basis=, so that no error suggests them.
+Bases = tuple[Any, Any] | None
 
 
 class Records(NamedTuple):
@@ -125,12 +127,12 @@ def _on_records(task: Callable[[Records], T], recodings: Any, chunk: Variables) 
 
 
 def read_or_survey(
-    x: Any, y: Any, *, weights: Any, missing: Missing, bases: tuple[Any, Any], smooth: bool = False
+    x: Any, y: Any, *, weights: Any, missing: Missing, bases: Bases = None, smooth: bool = False
 ) -> Records | ChunkedRecords:
     """Read two variables, leaving them with Dask if it holds any."""
     if not is_chunked(x, y, weights):
         check_choice("missing", missing, get_args(Missing))
-        is_plain = weights is None and all(basis is None for basis in bases)
+        is_plain = weights is None and all(basis is None for basis in bases or ())
         if is_plain and (records := _integers_as_codes(x, y)):
             return records
         return read_records(x, y, weights=weights, missing=missing, bases=bases, smooth=smooth)
@@ -166,15 +168,14 @@ def read_records(
     *,
     weights: Any,
     missing: Missing,
-    bases: tuple[Any, Any],
+    bases: Bases = None,
     smooth: bool = False,
     extras: Mapping[str, Any] | None = None,
 ) -> Records:
     """Read two variables; see `read_variables`. `extras` are further labels, never missing."""
     extras = extras or {}
     inputs = pair_inputs(x, y, bases) + [
-        Input(data, role, role, "categorical", ("", ""), optional=True)
-        for role, data in extras.items()
+        Input(data, role, role, "categorical", optional=True) for role, data in extras.items()
     ]
     (first, second, *rest), weights, n_missing = read_variables(
         inputs, weights, missing, smooth=smooth
@@ -191,7 +192,7 @@ def read_records(
     return Records(alphabets, first.values, second.values, weights, n_missing, continuous, further)
 
 
-def pair_inputs(x: Any, y: Any, bases: tuple[Any, Any]) -> list[Input]:
+def pair_inputs(x: Any, y: Any, bases: Bases) -> list[Input]:
     """Describe the arguments x and y."""
     return [
         Input(
@@ -199,9 +200,9 @@ def pair_inputs(x: Any, y: Any, bases: tuple[Any, Any]) -> list[Input]:
             side,
             side if name_of(data) is None else str(name_of(data)),
             as_basis(f"{side}_basis", basis),
-            (f"{side}_basis=", ""),
+            (f"{side}_basis=" if bases else "", ""),
         )
-        for data, side, basis in zip((x, y), "xy", bases, strict=True)
+        for data, side, basis in zip((x, y), "xy", bases or (None, None), strict=True)
     ]
 
 

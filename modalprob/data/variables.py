@@ -1,7 +1,7 @@
 """The variables of a set of records: encode them, or fit their bases, and drop what is missing."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -25,14 +25,15 @@ class Input(NamedTuple):
     """One variable as it was given.
 
     `role` is what messages call the argument, and `title` the variable. `option` is the text round
-    its basis in a call. An `optional` variable may be missing in a kept record.
+    its basis in a call, and empty if the call takes none. An `optional` variable may be missing in
+    a kept record.
     """
 
     data: Any
     role: str
     title: str
     basis: Any
-    option: tuple[str, str]
+    option: tuple[str, str] = ("", "")
     optional: bool = False
 
     def passing(self, basis: str) -> str:
@@ -82,7 +83,7 @@ def read_variables(
     With `smooth`, fractions get splines by default, and many whole floats are ambiguous. Without
     it, fractions need bins, and whole floats are codes.
     """
-    check_choice("missing", missing, ("drop", "raise", "category"))
+    check_choice("missing", missing, get_args(Missing))
     read, weights, n_missing = complete_records(inputs, weights, missing, smooth=smooth)
     check_something_left(inputs, len(read[0][0]), n_missing, weights is None or weights.any())
     variables = [
@@ -167,9 +168,14 @@ def _read(values: Values, own: Input, smooth: bool) -> Encoded | _Quantities:
             return encoded
     if smooth:
         return _Quantities(read_quantities(values, title), Spline())
+    remedy = (
+        f"Pass {own.passing('bins')} to count it in bins, or {own.passing('categorical')}"
+        if any(own.option)
+        else "Bin it, for example with pd.qcut, or make it a categorical"
+    )
     raise ValueError(
-        f"{title!r} is continuous: it has values such as {fraction:g}. Pass {own.passing('bins')} "
-        f"to count it in bins, or {own.passing('categorical')} if each value is a label."
+        f"{title!r} is continuous: it has values such as {fraction:g}. {remedy} if each value is "
+        "a label."
     )
 
 

@@ -6,9 +6,9 @@ from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
 from ..data.alphabet import numbered
 from ..data.bases import Basis, SideInformation, as_basis
 from ..data.chunks import is_chunked
-from ..data.counting import check_pruning, count_records
+from ..data.counting import count_records
 from ..data.joint import Joint
-from ..data.pruning import Rare
+from ..data.pruning import Rare, read_pruning
 from ..data.records import ChunkedRecords, Records, read_or_survey
 from ..data.sample import Sample
 from ..data.table import Table
@@ -56,7 +56,8 @@ def decompose(
     y : labels, optional
         The second label of each record.
     n_modes : int, optional
-        By default, all modes if either variable has at most 100 symbols, and otherwise 16.
+        By default, all modes if either variable has at most 100 symbols, and otherwise 16. With
+        a smooth variable or side information, all modes up to 100.
     regularize : float or (float, float)
         Adds this multiple of the mean marginal to each marginal in the denominator of the CDM,
         which shrinks the features of rare symbols. Try 1 on sparse data. σ is then a covariance
@@ -122,7 +123,7 @@ def decompose(
     settings = Settings(solver, tol, max_iter, seed, progress)
     amounts = as_pair("regularize", regularize)
     n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
-    check_pruning(min_count, rare)
+    min_counts = read_pruning(min_count, rare)
     bases = as_basis("x_basis", x_basis), as_basis("y_basis", y_basis)
     if start is not None and not isinstance(start, Modes):
         raise TypeError(f"start must come from mp.decompose; got a {type(start).__name__}.")
@@ -139,7 +140,7 @@ def decompose(
             x_basis=isinstance(bases[0], SideInformation),
             y_basis=isinstance(bases[1], SideInformation),
         )
-        if rare == "drop" and any(as_pair("min_count", min_count)):
+        if rare == "drop" and any(min_counts):
             raise ValueError("With partitions=, min_count needs rare='pool'.")
     if y is not None:
         _refuse_unused("a table", totals=totals != "raise")
@@ -149,11 +150,12 @@ def decompose(
                 "categorical or binned variables", **plain_only, partitions=bool(partitions)
             )
             _check_symbol_options(records, regularize=regularize, min_count=min_count)
-            records = _without_rare_symbols(records, min_count, rare)
+            records = _without_rare_symbols(records, min_counts, rare)
             return restricted.fit_records(records, bases, n_modes, amounts, settings)
         if partitions and isinstance(records, ChunkedRecords):
-            least = as_pair("min_count", min_count)
-            modes = fit_partitioned(records, partitions, least, n_modes, amounts, settings, start)
+            modes = fit_partitioned(
+                records, partitions, min_counts, n_modes, amounts, settings, start
+            )
             warn_if_degenerate(modes)
             return modes
         joint = count_records(records, min_count, rare)
@@ -166,6 +168,10 @@ def decompose(
             x_basis=not isinstance(bases[0], str | SideInformation | None),
             y_basis=not isinstance(bases[1], str | SideInformation | None),
         )
+        if isinstance(x, Joint):
+            _refuse_unused(
+                "a table, as in Joint.from_table", totals=totals not in ("raise", "keep")
+            )
         joint = x if isinstance(x, Joint) else Joint.from_table(x, totals=totals)
         joint = joint.prune(min_count, rare=rare)
     if any(isinstance(basis, SideInformation) for basis in bases):
@@ -201,11 +207,11 @@ def _check_symbol_options(records: Records | ChunkedRecords, **options: NumberOr
 
 
 def _without_rare_symbols(
-    records: Records | ChunkedRecords, min_count: NumberOrPair, rare: Rare
+    records: Records | ChunkedRecords, min_counts: tuple[float, float], rare: Rare
 ) -> Records | ChunkedRecords:
     """Prune the categorical variable that stands beside a continuous one."""
     axis = int(records.continuous[1] is None)
-    least = as_pair("min_count", min_count)[axis]
+    least = min_counts[axis]
     if not least:
         return records
     old, table = records.alphabets[axis], Table.from_dense(records.margin(axis)[:, None])

@@ -31,7 +31,7 @@ def default_n_modes(most: int) -> int:
 
 def settle_n_modes(joint: Joint, n_modes: int | None) -> int:
     """Choose the number of modes, or check that the table has so many."""
-    return _settle_n_modes(joint._alphabets, joint._table.support, n_modes)
+    return settle_on_support(joint._alphabets, joint._table.support, n_modes)
 
 
 def plain_modes(joint: Joint, n_modes: int | None) -> Modes:
@@ -76,7 +76,7 @@ def fit_partitioned(
         np.bincount(c, m) / census.total for c, m in zip(codes, census.masses, strict=True)
     ]
     support = [np.flatnonzero(marginal) for marginal in marginals]
-    n_modes = _settle_n_modes(alphabets, support, n_modes)
+    n_modes = settle_on_support(alphabets, support, n_modes)
     is_flipped = len(support[0]) < len(support[1])
     order = slice(None, None, -1 if is_flipped else 1)
     compact = [recoding(support[axis], len(alphabets[axis]))[codes[axis]] for axis in (0, 1)]
@@ -118,9 +118,10 @@ def _fit(
     return Modes(sigma, tied_modes(sigma, next_sigma), sides, report, None)
 
 
-def _settle_n_modes(
+def settle_on_support(
     alphabets: Sequence[Alphabet], support: Sequence[np.ndarray], n_modes: int | None
 ) -> int:
+    """Do as `settle_n_modes`, given only the positions of the symbols that have any records."""
     for alphabet, present in zip(alphabets, support, strict=True):
         if len(present) == 1:
             raise ValueError(

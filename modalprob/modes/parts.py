@@ -92,12 +92,21 @@ def sides_of(
         vectors, [a.labels[at] for a, at in zip(alphabets, support, strict=True)]
     )
     sides = []
-    for axis, (alphabet, present) in enumerate(zip(alphabets, support, strict=True)):
-        features = np.ascontiguousarray(vectors[axis])
-        features *= signs
-        features /= np.sqrt(smoothed(marginals[axis], regularize[axis])[present, None])
-        if len(present) < len(alphabet):
-            features, compact = np.zeros((len(alphabet), len(signs))), features
-            features[present] = compact
-        sides.append(Side(alphabet, features, marginals[axis], regularize[axis]))
+    for own, alphabet, marginal, amount in zip(
+        vectors, alphabets, marginals, regularize, strict=True
+    ):
+        signed = np.ascontiguousarray(own)
+        signed *= signs
+        sides.append(Side(alphabet, to_features(signed, marginal, amount), marginal, amount))
     return sides[0], sides[1]
+
+
+def to_features(vectors: np.ndarray, marginal: np.ndarray, regularize: float) -> np.ndarray:
+    """Turn √Q·f over the symbols that have mass into f over all. `vectors` is overwritten."""
+    present = np.flatnonzero(marginal)
+    vectors /= np.sqrt(smoothed(marginal, regularize)[present, None])
+    if len(present) == len(marginal):
+        return vectors
+    features = np.zeros((len(marginal), vectors.shape[1]))
+    features[present] = vectors
+    return features

@@ -15,10 +15,10 @@ from ..core.display import Described, Description
 from ..core.messages import plural
 from ..data import storage
 from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, read_only
-from ..data.cdm import Cdm, ratio
+from ..data.cdm import Cdm
 from ..data.joint import Joint, marginal_array
 from ..solvers.solve import Report, Solved
-from . import neighbours, projection, reconstruction
+from . import inertia, neighbours, projection, reconstruction
 from .parts import Side, Whole
 from .transform import Unseen, features_of
 
@@ -26,9 +26,6 @@ if TYPE_CHECKING:
     from .plotting import ModesPlot
 
 Scaling = Literal["standard", "principal"]
-
-# A σ below this is rounding error, and nothing may be divided by it.
-_ZERO_SIGMA = 1e-13
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +92,7 @@ class Modes(Solved, Described):
     @property
     def inertia_share(self) -> xr.DataArray:
         """σ² as a share of `total_inertia`; NaN for an independent table."""
-        shares = self._share(self._sigma**2)
+        shares = inertia.shares(self._sigma**2, self.total_inertia)
         return self._by_mode(shares, "inertia_share", "share of the total inertia")
 
     @property
@@ -155,9 +152,8 @@ class Modes(Solved, Described):
         Over all modes a symbol's shares sum to 1. They are NaN for a symbol at the origin.
         """
         axis = axis_of(variable, self.dims)
-        side, inertia = self._sides[axis], self._whole.inertias[axis]
-        inertia = np.where(inertia > _ZERO_SIGMA**2 * side.metric, inertia, 0)
-        shares = ratio(side.contributions() * self._sigma**2, inertia[:, None], np.nan)
+        side, inertias = self._sides[axis], self._whole.inertias[axis]
+        shares = inertia.squared_correlations(side, self._sigma, inertias)
         return self._by_symbol(shares, axis, "squared_correlation", "squared correlation")
 
     def hgr_correlation(self, *, n_modes: int | None = None) -> float:
@@ -257,8 +253,9 @@ class Modes(Solved, Described):
         total = (self._joint or self._whole).total
         result = projection.principal_coordinates(profiles, axis, self._sides, total, unseen)
         if scaling == "standard":
-            result /= np.where(self._sigma > _ZERO_SIGMA, self._sigma, np.nan)
-        return self._named(result, axis, scaling)
+            result /= np.where(self._sigma > inertia.ZERO_SIGMA, self._sigma, np.nan)
+        name, long_name = self._naming(axis, scaling)
+        return result.rename(name).assign_attrs(long_name=long_name, units="1")
 
     def reconstruct(
         self, *, n_modes: int | None = None, given: str | None = None, x: Any = None, y: Any = None
@@ -333,27 +330,10 @@ class Modes(Solved, Described):
             for each mode the principal coordinate, contribution and squared correlation.
         """
         if variable is None:
-            share = self.inertia_share.values
-            by_mode = {
-                "sigma": self._sigma,
-                "inertia": self._sigma**2,
-                "share": share,
-                "cumulative_share": np.cumsum(share),
-                "tied": self._tied,
-            }
-            return pd.DataFrame(by_mode, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
+            return inertia.by_mode(self._sigma, self._tied, self.total_inertia)
         axis = axis_of(variable, self.dims)
-        side, fit = self._sides[axis], self.squared_correlations(variable).values
-        columns = {
-            "mass": side.marginal,
-            "inertia_share": self._share(self._whole.inertias[axis]),
-            "quality": fit.sum(axis=1),
-        }
-        parts = self._scaled(axis, "principal"), side.contributions(), fit
-        for i in range(self.n_modes):
-            for name, part in zip(("principal", "contribution", "cos2"), parts, strict=True):
-                columns[f"{name}_{i + 1}"] = part[:, i]
-        return pd.DataFrame(columns, side.alphabet.coords.indexes[side.alphabet.name])
+        side, inertias = self._sides[axis], self._whole.inertias[axis]
+        return inertia.by_symbol(side, self._sigma, inertias, self.total_inertia)
 
     def to_dataset(self) -> xr.Dataset:
         """Return `sigma`, `tied`, `f`, `g`, `px` and `py` in one Dataset."""
@@ -417,15 +397,12 @@ class Modes(Solved, Described):
             self._require_symbols(what)
             raise ValueError(
                 f"{what} needs the table, but these modes have none: they were saved with "
-                "joint=False, or come from a stream or from known marginals."
+                "joint=False, or come from a stream, from partitions= or from known marginals."
             )
         return self.joint
 
     def _some_modes(self, n_modes: int | None, least: int) -> int:
         return some_modes(n_modes, self.n_modes, least)
-
-    def _share(self, inertia: np.ndarray) -> np.ndarray:
-        return inertia / (self.total_inertia if self.total_inertia > _ZERO_SIGMA**2 else np.nan)
 
     def _scaled(self, axis: int, scaling: Scaling) -> np.ndarray:
         check_choice("scaling", scaling, ("standard", "principal"))
@@ -434,10 +411,6 @@ class Modes(Solved, Described):
 
     def _naming(self, axis: int, scaling: Scaling) -> tuple[str, str]:
         return "fg"[axis], f"{scaling} coordinate of {self.dims[axis]}"
-
-    def _named(self, array: xr.DataArray, axis: int, scaling: Scaling) -> xr.DataArray:
-        name, long_name = self._naming(axis, scaling)
-        return array.rename(name).assign_attrs(long_name=long_name, units="1")
 
     def _by_mode(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
         return labelled(read_only(values), [mode_axis(self.n_modes)], name, long_name)

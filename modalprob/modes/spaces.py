@@ -9,12 +9,12 @@ import numpy as np
 
 from ..data.alphabet import Alphabet
 from ..data.bases import SideInformation
-from ..data.cdm import ratio, smoothed
+from ..data.cdm import smoothed
 from ..data.continuous import Curves
 from ..data.features import by_symbol, on_support
 from ..data.labels import appended
 from ..solvers.whitening import inverse_root, whitening_of
-from .parts import Formula, Side
+from .parts import Formula, Side, to_features
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +68,7 @@ class Space:
     def tabulate(self, vectors: np.ndarray) -> np.ndarray:
         """Return the features that have these coordinates, at each symbol or grid point."""
         if self.mix is None:
-            features = np.zeros((len(self.marginal), vectors.shape[1]))
-            features[self.marginal > 0] = vectors
-            return ratio(features, self.root)
+            return to_features(vectors.copy(), self.marginal, self.regularize)
         if self.formula is not None and isinstance(self.formula.basis, Curves):
             return self.formula.basis.design(self.alphabet.labels.to_numpy()) @ self.mix @ vectors
         return self.mix @ vectors

@@ -9,17 +9,19 @@ import numpy as np
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_number, as_pair
 from ..core.blas import single_threaded_blas
 from ..core.messages import ConvergenceWarning, warn
-from ..core.options import check_dense, n_threads
+from ..core.options import check_dense
 from ..core.progress import Progress
 from ..data.alphabet import Alphabet
 from ..data.cdm import ratio, smoothed
-from ..data.counting import count
+from ..data.census import Tally
+from ..data.counting import count_records
 from ..data.joint import Joint
-from ..data.labels import lookup, union
+from ..data.records import read_or_survey
 from ..data.sample import Sample
 from ..solvers.signs import tied_modes
 from ..solvers.solution import following
 from ..solvers.solve import Report
+from .fitting import settle_on_support
 from .parts import Whole, sides_of
 from .result import Modes
 
@@ -32,6 +34,16 @@ class _Census(NamedTuple):
     margins: list[np.ndarray]
     sample: Sample
     n_batches: int
+
+    def merged(self, other: "_Census") -> "_Census":
+        alphabets, margins = [], []
+        for axis, alphabet in enumerate(self.alphabets):
+            mine, theirs = (Tally(c.alphabets[axis].labels, c.margins[axis]) for c in (self, other))
+            labels, margin = mine.merged(theirs)
+            alphabets.append(replace(alphabet, labels=labels))
+            margins.append(margin)
+        n_batches = self.n_batches + other.n_batches
+        return _Census(alphabets, margins, self.sample + other.sample, n_batches)
 
 
 def decompose_stream(
@@ -69,6 +81,13 @@ def decompose_stream(
     -------
     Modes
         Without a joint, so the total inertia and its shares are NaN.
+
+    Examples
+    --------
+    >>> birds = mp.datasets.penguins()
+    >>> batches = [(birds.species[i::4], birds.island[i::4]) for i in range(4)]
+    >>> mp.decompose_stream(batches, n_modes=2, n_passes=5).sigma.values.round(2)
+    array([0.81, 0.46])
     """
     k, n_passes = as_integer("n_modes", n_modes), as_integer("n_passes", n_passes, least=4)
     amounts, rng, tol = as_pair("regularize", regularize), as_generator(seed), as_number("tol", tol)
@@ -77,11 +96,9 @@ def decompose_stream(
             "An iterator gives one pass only. Pass a list, or a function that makes one."
         )
     census = _take_census(batches)
-    most = min(int(np.count_nonzero(margin)) for margin in census.margins) - 1
-    if k > most:
-        raise ValueError(
-            f"n_modes can be at most {most}, one less than the fewer symbols; got {k}."
-        )
+    support = [np.flatnonzero(margin) for margin in census.margins]
+    settle_on_support(census.alphabets, support, k)
+    most = min(map(len, support)) - 1
     width, total = min(max(2 * k, 8), most), float(census.margins[0].sum())
     check_dense("The fit", (4, sum(map(len, census.alphabets)), width), "Ask for fewer modes")
     stream = _Stream(batches, census, amounts)
@@ -118,9 +135,7 @@ def decompose_stream(
             ConvergenceWarning,
         )
     marginals = [margin / total for margin in census.margins]
-    sides = sides_of(
-        (u[marginals[0] > 0], v[marginals[1] > 0]), census.alphabets, marginals, amounts
-    )
+    sides = sides_of((u[support[0]], v[support[1]]), census.alphabets, marginals, amounts)
     whole = Whole(total, (marginals[0] * np.nan, marginals[1] * np.nan), census.sample)
     top = np.minimum(sigma[:k], 1)
     return Modes(top, tied_modes(top, following(sigma, k)), sides, report, None, whole)
@@ -162,18 +177,14 @@ class _Stream:
 
     def expect(self, batch: _Batch, vectors: list[np.ndarray], axis: int) -> np.ndarray:
         """Return the batch's part of B̃ times the other variable's vectors."""
-        from modalprob_kernels import power
-
         features = vectors[1 - axis] * self._scales[1 - axis][:, None]
         features = features[batch.places[1 - axis]] - self._marginals[1 - axis] @ features
         table, out = batch.joint._table, np.zeros((len(vectors[axis]), features.shape[1]))
         unit = np.full(table.shape[0], 1 / self._total)
         if axis == 0:
-            out[batch.places[0]] = power.forward(table.csr, unit, features, n_threads())
+            out[batch.places[0]] = table.forward(unit, features)
         else:
-            out[batch.places[1]] = power.backward(
-                table.csr, unit, features, table.shape[1], n_threads()
-            )
+            out[batch.places[1]] = table.backward(unit, features)
         return out * self._scales[axis][:, None]
 
     def expect_all(self, vectors: list[np.ndarray]) -> list[Any]:
@@ -208,7 +219,9 @@ def _joints(batches: Any) -> Iterator[Joint]:
         if isinstance(batch, tuple | list) and len(batch) in (2, 3):
             if np.size(batch[0]) == np.size(batch[1]) == 0:
                 continue
-            batch = count(batch[0], batch[1], weights=batch[2] if len(batch) == 3 else None)
+            weights = batch[2] if len(batch) == 3 else None
+            records = read_or_survey(batch[0], batch[1], weights=weights, missing="drop")
+            batch = count_records(records, 0, "drop")
         if not isinstance(batch, Joint):
             raise TypeError(
                 f"A batch must be (x, y), (x, y, weights) or a Joint; got a {type(batch).__name__}."
@@ -224,19 +237,8 @@ def _joints(batches: Any) -> Iterator[Joint]:
 def _take_census(batches: Any) -> _Census:
     census = None
     for joint in _joints(batches):
-        if census is None:
-            census = _Census(list(joint._alphabets), list(joint._table.margins), joint._sample, 1)
-            continue
-        for axis, (old, new) in enumerate(zip(census.alphabets, joint._alphabets, strict=True)):
-            labels = union(old.labels, new.labels)
-            margin = np.bincount(
-                lookup(labels, new.labels), joint._table.margins[axis], len(labels)
-            )
-            margin[lookup(labels, old.labels)] += census.margins[axis]
-            census.alphabets[axis], census.margins[axis] = replace(old, labels=labels), margin
-        census = census._replace(
-            sample=census.sample + joint._sample, n_batches=census.n_batches + 1
-        )
+        own = _Census(list(joint._alphabets), list(joint._table.margins), joint._sample, 1)
+        census = own if census is None else census.merged(own)
     if census is None:
         raise ValueError("There are no batches.")
     return census

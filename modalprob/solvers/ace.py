@@ -26,7 +26,10 @@ def block_width(n_features: int, operator: Operator) -> int:
 def iterate(
     operator: Operator, task: Task, start: np.ndarray, most_sweeps: int
 ) -> tuple[Triples, list[float]]:
-    """Sweep at least once, and until converged. Returns the modes, and E[fᵀg] after each sweep."""
+    """Sweep at least once, and until converged. Returns the modes, and E[fᵀg] after each sweep.
+
+    `start` is overwritten.
+    """
     history: list[float] = []
     x_constant, y_constant = operator.constants
     while True:

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import ace
 from .operators import Operator
-from .solution import Solution, Task, Triples
+from .solution import Solution, Task, Triples, leading
 
 # Below these masses, the error that each kind of solver leaves in √P·f would show in f.
 FAINT_FOR_ITERATION = 1e-9
@@ -25,7 +25,7 @@ def settle_faint_symbols(
     # A root of zero belongs to a basis, which has no symbols.
     if k == 0 or not 0 < min(root.min() for root in operator.constants) ** 2 < faint:
         return solution
-    triples = Triples(*(array[..., :k] for array in solution.triples))
+    triples = leading(solution.triples, k)
     for sweep in range(_MOST_SWEEPS):
         image = operator.backward(np.ascontiguousarray(triples.left))
         misfit = np.abs(image / triples.sigma - triples.right)

@@ -16,7 +16,8 @@ from .solution import Triples
 class Operator(Protocol):
     """B̃, acting on blocks whose columns are feature vectors √P·f.
 
-    `forward` and `backward` are the two conditional expectations, centred.
+    `forward` and `backward` are the two conditional expectations, centred. Each product leaves its
+    block alone and returns a new array, since the solvers overwrite what they get.
     """
 
     @property

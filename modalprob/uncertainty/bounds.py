@@ -61,6 +61,12 @@ def tail_bound(
     Dataset
         The least bound as ``probability``; and over ``inequality``, each ``bound`` (NaN out of its
         range) and its ``max_delta``.
+
+    Examples
+    --------
+    >>> bound = mp.uncertainty.tail_bound(mp.datasets.caith(), delta=0.1, n=100_000)
+    >>> round(bound.probability.item(), 3)
+    0.038
     """
     tails = _tails(_table(joint, n_modes), n_modes, of, delta, inequality)
     n = as_number("n", n, positive=True)
@@ -81,7 +87,21 @@ def mean_square_bound(
 ) -> float:
     """Bound the mean square error of k modes from n records (Corollaries 44 and 48).
 
-    The parameters are those of `tail_bound`. An n outside the bound's range is an error.
+    Parameters
+    ----------
+    joint, n, n_modes
+        As for `tail_bound`. An n outside the bound's range is an error.
+    of : {"sigma", "features"}
+        The error, as for `tail_bound`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(mp.uncertainty.mean_square_bound(mp.datasets.caith(), n=1e8), 4)
+    0.0032
     """
     check_choice("of", of, ("sigma", "features"))
     table, n, k = _table(joint, n_modes), as_number("n", n, positive=True), n_modes
@@ -113,6 +133,12 @@ def deviation_exponent(modes: Any, *, relative_error: float) -> xr.DataArray:
     -------
     DataArray
         Over ``mode``.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> mp.uncertainty.deviation_exponent(modes, relative_error=0.1).values.round(5)
+    array([0.00098, 0.00015])
     """
     modes, gamma = as_modes(modes, "The exponent"), as_number("relative_error", relative_error)
     table = modes._require_joint("The exponent")._table
@@ -151,6 +177,12 @@ def sample_size(
         ``guaranteed`` is enough for any table with these marginals, if they are known.
         ``simulated`` is enough for this table and `modalprob.decompose`, to about a tenth; it is
         NaN past 10,000 cells.
+
+    Examples
+    --------
+    >>> size = mp.uncertainty.sample_size(mp.datasets.caith(), delta=0.05)
+    >>> round(size.guaranteed.item(), -4), round(size.simulated.item(), -3)
+    (380000.0, 1000.0)
     """
     table, rng = _table(joint, n_modes), as_generator(seed)
     risk = 1 - as_probability("confidence", confidence)

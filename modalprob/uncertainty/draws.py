@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_number, as_pair
+from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_number
 from ..core.messages import ApproximationWarning, listing, warn
 from ..core.options import check_dense
 from ..core.progress import Progress
@@ -22,7 +22,7 @@ from ..solvers.solve import Settings
 from .alignment import align, tied_blocks
 from .batched import Replicates, batch_sizes, decompose_all
 from .independence import floor_of, is_sparse
-from .units import Units, read_units, sample_size_of
+from .units import Units, read_regularize, read_units, sample_size_of
 
 # Past this many cells a table is never made dense.
 _MOST_DENSE_CELLS = 40_000
@@ -149,13 +149,19 @@ def bootstrap(
     -------
     Dataset
         As from `posterior`, and with its warnings. A symbol that a draw lacks has f = 0 there.
+
+    Examples
+    --------
+    >>> draws = mp.bootstrap(mp.datasets.caith(), n_modes=2, draws=200)
+    >>> draws.f.dims
+    ('chain', 'draw', 'eye', 'mode')
+    >>> draws.sigma.std("draw").values.round(2)
+    array([[0.01, 0.01]])
     """
     units = read_units(x, y, groups=groups, strata=strata, weights=weights, n=n, missing=missing)
     if isinstance(x, Modes) and any(side.formula for side in x._sides):
         x._require_plain("The bootstrap")
-    if regularize is None:
-        regularize = x.regularize if isinstance(x, Modes) else 0
-    amounts, rng = as_pair("regularize", regularize), as_generator(seed)
+    amounts, rng = read_regularize(regularize, x), as_generator(seed)
     modes, k = _estimate(units.joint, x, n_modes, draws, amounts)
     table = units.joint._table.without_empty_symbols()
     n_cells = table.shape[0] * table.shape[1]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair
+from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer
 from ..core.messages import ApproximationWarning, warn
 from ..core.options import check_dense
 from ..data.cdm import noise_edge
@@ -15,7 +15,7 @@ from ..data.table import Table
 from ..local.results import as_joint, dataset, scalar
 from ..modes.fitting import fit_joint, settle_n_modes
 from ..solvers.solve import Settings
-from .units import sample_size_of
+from .units import read_regularize, sample_size_of
 
 _SHUFFLES = 9
 
@@ -39,6 +39,12 @@ def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
     ApproximationWarning
         If the table is too sparse for the χ² distribution: over a fifth of the cells expect fewer
         than five records, or one expects fewer than one.
+
+    Examples
+    --------
+    >>> test = mp.uncertainty.independence_test(mp.datasets.caith())
+    >>> round(test.chi2.item()), test.df.item(), test.chi2_p_value.item() < 0.001
+    (1240, 12, True)
     """
     from scipy.special import chdtrc
 
@@ -66,7 +72,7 @@ def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
 def noise_floor(
     joint: Any,
     *,
-    regularize: NumberOrPair = 0.0,
+    regularize: NumberOrPair | None = None,
     permutations: int | None = None,
     n: SampleSize = None,
     seed: Seed = 0,
@@ -76,8 +82,8 @@ def noise_floor(
     Parameters
     ----------
     joint : Joint, Modes or table
-    regularize : float or (float, float)
-        As for `modalprob.decompose`. Modes bring their own.
+    regularize : float or (float, float), optional
+        As for `modalprob.decompose`; by default that of the modes given, or else 0.
     permutations : int, optional
         Take the 90th percentile of this many independent tables. With 0, the floor is
         (√(|X| − 1) + √(|Y| − 1)) / √n, which needs well-filled cells and no `regularize`. By
@@ -95,7 +101,7 @@ def noise_floor(
     >>> round(mp.uncertainty.noise_floor(mp.datasets.caith()), 3)
     0.051
     """
-    amounts = as_pair("regularize", regularize or getattr(joint, "regularize", 0))
+    amounts = read_regularize(regularize, joint)
     if (
         permutations is not None
         and as_integer("permutations", permutations, least=0) == 0

@@ -23,6 +23,12 @@ def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
     -------
     Dataset
         ``sigma``, ``f``, ``g`` and ``information``, over ``bound``: "lower" and "upper".
+
+    Examples
+    --------
+    >>> draws = mp.posterior(mp.datasets.caith(), n_modes=2)
+    >>> mp.uncertainty.intervals(draws, prob=0.8).sigma.sel(mode=1).values.round(2)
+    array([0.43, 0.46])
     """
     check_draws(draws, variables=())
     return dataset(*(interval_of(array, prob) for array in draws.values())).assign_attrs(
@@ -50,6 +56,14 @@ def ellipses(
     -------
     Dataset
         The half-axes ``major`` and ``minor``, and the ``angle`` of the first from the first mode.
+
+    Examples
+    --------
+    The rarest hair colour has the least certain place:
+
+    >>> draws = mp.posterior(mp.datasets.caith(), n_modes=2)
+    >>> mp.uncertainty.ellipses(draws, "hair").major.to_series().idxmax()
+    'black'
     """
     check_draws(draws)
     dims = str(draws["f"].dims[2]), str(draws["g"].dims[2])

@@ -47,6 +47,14 @@ def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.
         independent. It is ½Σσ² on the fitted data, and falls once modes are noise. Regularised
         features are first scaled to fit their own data. ``unseen`` is the share of the records
         with a new label.
+
+    Examples
+    --------
+    >>> birds = mp.datasets.penguins()
+    >>> modes = mp.decompose(birds.species[::2], birds.island[::2])
+    >>> scores = mp.uncertainty.held_out(modes, birds.species[1::2], birds.island[1::2])
+    >>> scores.correlation.values.round(2)
+    array([0.81, 0.46])
     """
     test = _test_joint(modes, x, y, weights)
     correlation, h_score = _scores(modes, test)
@@ -152,6 +160,13 @@ def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
     Dataset
         ``loss`` is Σσᵢ² − ‖ΞᵀB̃‖², which is what the features of x miss. ``mismatch`` is
         ‖diag(σ) − E[f gᵀ]‖. Both are 0 for the true modes.
+
+    Examples
+    --------
+    >>> truth = mp.datasets.caith()
+    >>> rough = mp.decompose(truth // 10, n_modes=2)
+    >>> round(mp.uncertainty.feature_quality(rough, truth).mismatch.item(), 3)
+    0.005
     """
     joint = _test_joint(modes, truth, None, None)
     k, moments = modes.n_modes, _moments(modes, joint)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.arguments import NumberOrPair, as_pair
 from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..data.counting import count_records
 from ..data.joint import Joint
@@ -17,6 +18,7 @@ from ..data.sample import SampleSize
 from ..data.table import Table
 from ..data.variables import Missing
 from ..local.results import as_joint
+from ..modes.result import Modes
 from .batched import multinomial
 
 # Weights are as good as equal if the effective sample size is this share of the records.
@@ -101,13 +103,18 @@ def read_units(
         return Units(joint, size, joint._table.csr.values * (size / joint.total))
     if n is not None:
         raise TypeError("n= is for a table. Records are their own sample.")
-    records = read_records(
-        x, y, weights=weights, missing=missing, bases=(None, None), extras=design
-    )
+    records = read_records(x, y, weights=weights, missing=missing, extras=design)
     joint = count_records(records, 0, "drop")
     if not design and weights is None:
         return Units(joint, joint.total, joint._table.csr.values)
     return _of_records(joint, records)
+
+
+def read_regularize(regularize: NumberOrPair | None, source: Any) -> tuple[float, float]:
+    """Read ``regularize=``; by default that of `source` if it is modes, or else 0."""
+    if regularize is None:
+        return source.regularize if isinstance(source, Modes) else (0.0, 0.0)
+    return as_pair("regularize", regularize)
 
 
 def sample_size_of(joint: Joint, n: SampleSize) -> float:

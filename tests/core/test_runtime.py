@@ -10,6 +10,7 @@ import xarray as xr
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import modalprob as mp
+from modalprob.core.messages import byte_size
 from modalprob.core.options import n_threads
 from tests.support import ROOT, assert_close, run_python, sparse_records
 
@@ -150,3 +151,7 @@ def test_no_name_of_ours_is_an_xarray_attribute(caith):
         for name in (array.name, *array.dims):
             assert not hasattr(xr.Dataset, name)
             assert not hasattr(xr.DataArray, name)
+
+
+def test_a_size_that_rounds_up_takes_the_next_unit():
+    assert [byte_size(n) for n in (0, 999, 999_600, 4e9)] == ["0 B", "999 B", "1 MB", "4 GB"]

@@ -178,3 +178,10 @@ def test_a_failed_write_leaves_the_old_file(modes, path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         modes.save(path)
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+
+
+def test_a_time_zone_without_a_name_is_refused(tmp_path):
+    days = pd.date_range("2020-01-01", periods=2, tz="dateutil/Europe/London")
+    with pytest.raises(TypeError, match="cannot be saved"):
+        mp.count(days, [1, 2]).save(tmp_path / "joint.nc")
+    assert not list(tmp_path.iterdir())

@@ -264,3 +264,14 @@ def test_two_long_columns_of_integers_get_a_warning():
     with pytest.warns(mp.DataWarning, match="two labels of each record"):
         from_table(frame)
     assert from_table(frame.rename_axis("row")).shape == (99, 2)
+
+
+def test_a_dtm_takes_its_marginal_as_a_dict():
+    joint = mp.Joint.from_table(mp.datasets.caith())
+    px = joint.px.to_series().sort_index().to_dict()
+    assert_close(mp.Joint.from_dtm(joint.dtm(), px=px).px, joint.px)
+
+
+def test_totals_are_not_silently_kept_in_a_joint():
+    with pytest.raises(TypeError, match="totals= can only"):
+        mp.decompose(mp.Joint.from_table(mp.datasets.caith()), totals="drop")

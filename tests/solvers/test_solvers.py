@@ -6,6 +6,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import svds
 
 import modalprob as mp
+from modalprob.data.cdm import Cdm
+from modalprob.data.table import Table
+from modalprob.solvers import blocks
+from modalprob.solvers.operators import TableOperator
 from tests.support import (
     SOLVERS,
     allow_degenerate,
@@ -180,3 +184,35 @@ def test_a_loose_tolerance_still_finds_every_copy(tol):
     table = block_diag(*(noisy((25, 20), seed) for seed in range(13)))
     modes = mp.decompose(table, n_modes=14, solver="krylov", tol=tol)
     assert_close(modes.sigma[:12], 1, atol=tol)
+
+
+@pytest.mark.usefixtures("kernels")
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [1, 8, 11])
+def test_products_neither_change_nor_share_their_block(order, width):
+    operator = TableOperator(Cdm(Table.from_dense(noisy((30, 30)).astype(float))))
+    dense = operator.to_dense()
+    for product, matrix, dtype in [
+        (operator.forward, dense, float),
+        (operator.backward, dense.T, float),
+        (operator.round_trip, dense.T @ dense, np.float32),
+    ]:
+        block = np.random.default_rng(0).normal(size=(30, width)).astype(dtype, order=order)
+        block.flags.writeable = False
+        result = product(block)
+        assert result.flags.writeable
+        assert not np.shares_memory(result, block)
+        assert_close(result, matrix @ block, **({} if dtype is float else {"atol": 1e-5}))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("width", "n_kept"), [(1, 1), (9, 9), (9, 4)])
+def test_combining_in_place_over_tiles_and_threads(monkeypatch, order, width, n_kept):
+    monkeypatch.setattr(blocks, "_TILE_BYTES", 1)
+    rng = np.random.default_rng(0)
+    block = np.asarray(rng.normal(size=(100_003, width)), order=order)
+    coefficients = rng.normal(size=(width, n_kept))
+    expected = block @ coefficients
+    with mp.set_options(threads=2):
+        assert_close(blocks.combine(block, coefficients), expected)
+    assert_close(block[:, :n_kept], expected)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, special
 
@@ -187,3 +188,27 @@ class TestBounds:
         assert_close(
             uncertainty.deviation_exponent(modes, relative_error=0.01)[0], rate, 0, rtol=0.01
         )
+
+
+def test_the_noise_floor_takes_regularize_from_modes_unless_told():
+    table = mp.datasets.caith()
+    modes = mp.decompose(table, regularize=1)
+    assert uncertainty.noise_floor(modes) == uncertainty.noise_floor(table, regularize=1)
+    assert uncertainty.noise_floor(modes, regularize=0) == uncertainty.noise_floor(table)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        mp.bootstrap,
+        uncertainty.cross_validate,
+        lambda x, y: mp.decompose_stream([(x, y)], n_modes=1),
+    ],
+)
+def test_fractions_get_a_remedy_that_needs_no_basis(function):
+    x = np.tile([0.5, 1.5, 0.5, 1.5, 0.5], 40)
+    y = np.tile([0, 1, 0, 1, 1], 40)
+    with pytest.raises(ValueError, match=r"'x' is continuous.*make it a categorical") as error:
+        function(x, y)
+    assert "basis" not in str(error.value)
+    function(pd.Categorical(x), y)
