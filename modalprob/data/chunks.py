@@ -11,8 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from ..core.blas import single_threaded_blas
+from ..core.lazy import is_dask_frame
 from ..core.options import single_threaded_kernels
 from .alphabet import check_mode_is_free, mode_axis
+from .encoding import as_column
 from .layout import check_alignment, check_pairing, name_of
 
 T = TypeVar("T")
@@ -22,18 +24,6 @@ Inputs = dict[Any, Any]
 _FAN_IN = 4
 
 
-def is_chunked(*inputs: Any) -> bool:
-    """Say whether Dask holds any of the inputs."""
-    return any(
-        is_chunked(*data.values())
-        if isinstance(data, xr.Dataset)
-        else data.chunks is not None
-        if isinstance(data, xr.DataArray)
-        else type(data).__module__.partition(".")[0] == "dask"
-        for data in inputs
-    )
-
-
 class Chunks:
     """Inputs that describe the same records, cut at the same places.
 
@@ -41,7 +31,7 @@ class Chunks:
     """
 
     def __init__(self, inputs: Inputs, along: Sequence[Hashable] | None = None) -> None:
-        if any(map(_is_frame, inputs.values())):
+        if any(map(is_dask_frame, inputs.values())):
             partitions = _by_partition(dict, inputs).to_delayed()
             self._pieces = {f"partition {i}": piece for i, piece in enumerate(partitions)}
         else:
@@ -108,8 +98,8 @@ def lazy_features(
     Dask DataFrames give one with a column for each mode.
     """
     modes = mode_axis(like.sizes["mode"])
-    if any(map(_is_frame, inputs.values())):
-        index = next(filter(_is_frame, inputs.values()))._meta.index
+    if any(map(is_dask_frame, inputs.values())):
+        index = next(filter(is_dask_frame, inputs.values()))._meta.index
         blank = pd.DataFrame(index=index, columns=modes.labels.rename("mode"), dtype=float)
         return _by_partition(partial(_frame_of_features, task, blank), inputs, blank)
     arrays = _as_arrays(inputs, None if not across else ["record"], across)
@@ -151,15 +141,11 @@ def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs, *shared: Any
         raise ValueError(f"In {where}: {error}") from None
 
 
-def _is_frame(data: Any) -> bool:
-    return is_chunked(data) and hasattr(data, "divisions")
-
-
 def _by_partition(task: Callable[[Inputs], Any], inputs: Inputs, blank: Any = None) -> Any:
     """Take all columns in one expression, so that a shuffle cannot order them differently."""
     from dask.dataframe import map_partitions
 
-    sizes = {role: data.npartitions if _is_frame(data) else 0 for role, data in inputs.items()}
+    sizes = {role: data.npartitions if is_dask_frame(data) else 0 for role, data in inputs.items()}
     if len(set(sizes.values())) > 1:
         found = ", ".join(f"{role} has {size or 'none'}" for role, size in sizes.items())
         raise ValueError(
@@ -209,6 +195,9 @@ def _as_arrays(
     arrays = {}
     for role, data in inputs.items():
         if not isinstance(data, xr.DataArray):
+            if isinstance(data, list | np.ma.MaskedArray) and along is None:
+                values, shape = as_column(data, role)  # xarray would change the labels' types
+                data = values.reshape(shape)
             name, ndim = name_of(data), np.ndim(data)
             if np.isnan(np.shape(data)).any():
                 raise ValueError(f"{role} has chunks of unknown size. Call compute_chunk_sizes().")
@@ -246,7 +235,7 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
     bare: list[Any] = []
     for role, array in arrays.items():
         rest = dict.fromkeys(templates[role].dims, -1)
-        variable = array.variable.chunk()
+        variable = _chunked(role, array.variable)
         if any(len(variable.chunksizes[dim]) > 1 for dim in rest):
             variable = variable.chunk(rest | dict.fromkeys(cut, "auto"))
         variable = variable.set_dims(sizes | dict(templates[role].sizes))
@@ -262,6 +251,18 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
         f"chunk {i}, at {', '.join(where)}": delayed(_labelled)(shared, *blocks)
         for i, (where, *blocks) in enumerate(zip(product(*ranges), *grids, strict=True))
     }
+
+
+def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
+    if isinstance(variable.dtype, pd.CategoricalDtype):
+        raise TypeError(
+            f"{role} is a categorical, which a Dask array beside it cannot be. Convert it with "
+            "astype(object), or put all the variables in one Dask DataFrame."
+        )
+    if not isinstance(variable.dtype, np.dtype):
+        objects = np.asarray(variable.data, object)
+        variable = xr.Variable(variable.dims, objects, variable.attrs, fastpath=True)
+    return variable.to_base_variable().chunk()  # an index would stay in memory
 
 
 def _labelled(shared: tuple[Inputs, list[Hashable]], *blocks: np.ndarray) -> Inputs:

@@ -9,6 +9,7 @@ import xarray as xr
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
+from ..core.lazy import as_pandas
 from ..core.options import n_threads
 from .alphabet import Alphabet
 from .labels import is_missing, sorting_order
@@ -47,6 +48,11 @@ class Encoded(NamedTuple):
 
 def as_column(data: Any, name: str) -> Column:
     """Flatten anything array-like, keeping its labels' type."""
+    data = as_pandas(data)
+    if hasattr(getattr(getattr(data, "dtype", None), "pyarrow_dtype", None), "index_type"):
+        data = pd.Series(data).array.__arrow_array__().to_pandas()  # a dictionary is a categorical
+    if type(data) is pd.arrays.NumpyExtensionArray:
+        data = np.asarray(data)
     if isinstance(data, pd.DataFrame | xr.Dataset | Mapping | Set):
         raise TypeError(
             f"{name} must be one variable, such as a column or a list; got a {type(data).__name__}."

@@ -10,6 +10,7 @@ import xarray as xr
 from modalprob_kernels.csr import Csr, offsets
 
 from ..core.arguments import check_choice
+from ..core.lazy import as_pandas
 from ..core.messages import listing, plural
 from .alphabet import Alphabet, alphabet_pair
 from .encoding import as_column, encode
@@ -84,6 +85,7 @@ def read_examples(
 ) -> Examples:
     """Pair features with a label for each record, or with a table that has a row for each."""
     check_choice("missing", missing, ("drop", "raise"))
+    features, labels, weights = map(as_pandas, (features, labels, weights))
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     if _is_table(features, labels):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.lazy import as_pandas
 from ..core.messages import listing, quote
 from .alphabet import Alphabet, free_axis, numbered
 from .encoding import as_column
@@ -48,6 +49,7 @@ class Features(NamedTuple):
 
 def read_features(data: Any, role: str, dim: Dims = None) -> Features:
     """Read a DataArray, Dataset, DataFrame, Series or array whose rows run along `dim`."""
+    data = as_pandas(data)
     if isinstance(data, xr.Dataset):
         for name, variable in data.items():
             as_numbers(variable, f"{role} {name!r}")
@@ -78,7 +80,7 @@ def read_features(data: Any, role: str, dim: Dims = None) -> Features:
 
 def read_like(data: Any, fitted: Alphabet, role: str) -> Features:
     """Read new rows of the `fitted` features, matching the columns by label where they have any."""
-    dim = None
+    data, dim = as_pandas(data), None
     if isinstance(data, pd.Series | dict) and len(fitted) > 1:  # one row
         data = pd.DataFrame([data])
     if isinstance(data, xr.Dataset):

@@ -75,8 +75,12 @@ def appended(labels: pd.Index, extra: pd.Index) -> pd.Index:
         merged = labels.astype(object).append(extra.astype(object))
         return pd.CategoricalIndex(merged, categories=merged.dropna().infer_objects())
     merged = labels.append(extra)
-    # int64 beside floats or uint64 may have been rounded.
-    return merged if merged.is_unique else labels.astype(object).append(extra.astype(object))
+    are_floats = [index.dtype.kind == "f" for index in (labels, extra)]
+    if merged.dtype.kind != "f" or all(are_floats):
+        return merged
+    # Integers beside NaN, floats or uint64 have become floats, and long ones are rounded.
+    exact = pd.Index([*labels, *extra], dtype=object)
+    return merged if any(are_floats) and exact.equals(merged.astype(object)) else exact
 
 
 def lookup(labels: pd.Index, wanted: pd.Index) -> np.ndarray:

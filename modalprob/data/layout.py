@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.lazy import is_dask_frame
 from ..core.messages import DataWarning, listing, plural, quote, warn
 from ..core.options import check_dense
 from .encoding import Column, Values
@@ -138,7 +139,7 @@ def _check_indexes(inputs: dict[str, Any]) -> None:
 
 def name_of(data: Any) -> Hashable:
     """Return the name that a variable carries, or None."""
-    is_series = isinstance(data, pd.Series | pd.Index) or hasattr(data, "divisions")
+    is_series = isinstance(data, pd.Series | pd.Index) or is_dask_frame(data)
     return data.name if isinstance(data, xr.DataArray) or (is_series and data.ndim == 1) else None
 
 

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.lazy import as_pandas
 from ..core.messages import DataWarning, listing, quote, warn
 from .encoding import as_index
 from .labels import check_unique
 from .layout import NUMBERS
 from .table import Table
 
-# Two columns with more rows than this, and no row labels, are more likely records than a table.
-_LONG = 50
+# So few columns with more rows than this, and no row labels, are more likely records than a table.
+_NARROW, _LONG = 4, 50
 
 
 class Matrix(NamedTuple):
@@ -35,7 +36,7 @@ def read_matrix(data: Any, labels: Sequence[Any] = (None, None)) -> Matrix:
 
     `labels` are for the axes that have none of their own.
     """
-    values, names, own_labels = _unpack(data)
+    values, names, own_labels = _unpack(as_pandas(data))
     if values.ndim != 2:
         raise ValueError(
             f"A table has two dimensions, but this has shape {values.shape}. For records, pass two "
@@ -123,10 +124,10 @@ def _warn_of_label_column(frame: pd.DataFrame) -> None:
     """Catch numeric labels that were read as counts."""
     if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
         return
-    if frame.shape[1] == 2 and len(frame) > _LONG and frame.columns.inferred_type == "string":
+    if frame.shape[1] <= _NARROW and len(frame) > _LONG and frame.columns.inferred_type == "string":
         warn(
             f"The columns {listing(frame.columns)} are read as a table of counts with "
-            f"{len(frame):,} rows. If they are the two labels of each record, pass both columns. "
+            f"{len(frame):,} rows. If each row is a record, pass both columns of labels. "
             "If they are counts, name the rows with rename_axis() to say so.",
             DataWarning,
         )

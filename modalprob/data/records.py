@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..core.arguments import check_choice
+from ..core.lazy import is_chunked
 from ..core.messages import plural
 from ..core.options import n_threads
 from .alphabet import Alphabet, alphabet_pair
 from .bases import as_basis
 from .census import Census, take_census
-from .chunks import is_chunked
 from .encoding import Encoded, as_column
 from .labels import warn_of_lookalikes
 from .layout import Layout, name_of

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arguments import check_choice
+from ..core.lazy import as_pandas
 from ..core.messages import plural
 from .alphabet import Alphabet
 from .bases import Bins, SideInformation, Smooth, Spline
@@ -85,7 +86,9 @@ def read_variables(
     """
     check_choice("missing", missing, get_args(Missing))
     read, weights, n_missing = complete_records(inputs, weights, missing, smooth=smooth)
-    check_something_left(inputs, len(read[0][0]), n_missing, weights is None or weights.any())
+    n = len(read[0][0])
+    blank = [] if n else [own for own in inputs if not own.optional and _is_blank(own)]
+    check_something_left(blank[:1] or inputs, n, n_missing, weights is None or weights.any())
     variables = [
         Variable(v.codes, Alphabet(own.title, v.labels), None)
         if isinstance(v, Encoded)
@@ -101,8 +104,8 @@ def complete_records(
     inputs: Sequence[Input], weights: Any, missing: Missing, *, smooth: bool
 ) -> tuple[list[Any], np.ndarray | None, int]:
     """Return the complete records' codes or quantities and weights, and the number of others."""
-    given = {own.role: own.data for own in inputs}
-    given |= {} if weights is None else {"weights": weights}
+    given = {own.role: as_pandas(own.data) for own in inputs}
+    given |= {} if weights is None else {"weights": (weights := as_pandas(weights))}
     columns = {role: as_column(data, role) for role, data in given.items()}
     layout = Layout(given, columns)
     if weights is not None:
@@ -116,8 +119,8 @@ def complete_records(
             if missing == "raise":
                 raise ValueError(
                     f"{own.title!r} has {plural(np.count_nonzero(absent), 'missing value')}, the "
-                    f"first at {place(own.data, columns[own.role], np.argmax(absent))}. Pass "
-                    "missing='drop' to leave them out, or missing='category' to count them."
+                    f"first at {place(given[own.role], columns[own.role], np.argmax(absent))}. "
+                    "Pass missing='drop' to leave them out, or missing='category' to count them."
                 )
             if missing == "category" and isinstance(variable, Encoded):
                 codes, labels = variable
@@ -145,6 +148,11 @@ def check_something_left(inputs: Sequence[Input], n: int, n_missing: int, has_we
         raise ValueError("Nothing is left to count: every complete record has weight zero.")
 
 
+def _is_blank(own: Input) -> bool:
+    values = as_column(own.data, own.role).values
+    return not isinstance(values, pd.MultiIndex) and bool(pd.isna(values).all())
+
+
 def _read(values: Values, own: Input, smooth: bool) -> Encoded | _Quantities:
     basis, title = own.basis, own.title
     if not smooth and isinstance(basis, Smooth | SideInformation):
@@ -162,7 +170,7 @@ def _read(values: Values, own: Input, smooth: bool) -> Encoded | _Quantities:
         labels = encoded.labels
         if not holds_floats(labels):
             return encoded
-        if (fraction := _first_fraction(labels.array, title)) is None:
+        if (fraction := _first_fraction(as_column(labels, title).values, title)) is None:
             if smooth:
                 check_few_floats(labels, own)
             return encoded

@@ -88,15 +88,15 @@ def kl_divergence(first: tuple[Any, Any], second: tuple[Any, Any]) -> xr.Dataset
     )
 
 
-def unknown_task(weights: Any, fit: CCA) -> xr.Dataset:
+def unknown_task(features: Any, fit: CCA) -> xr.Dataset:
     """Say how much linear features of x explain of y in a direction not known in advance.
 
     The direction is uniformly random in whitened y (Proposition 81).
 
     Parameters
     ----------
-    weights : DataArray, DataFrame, Series or array
-        Laid out like ``fit.f``: x's features by the features to score. Only their span matters.
+    features : DataArray, DataFrame, Series or array
+        Their weights, laid out like ``fit.f``. Only their span matters.
     fit : CCA
 
     Returns
@@ -113,13 +113,15 @@ def unknown_task(weights: Any, fit: CCA) -> xr.Dataset:
     """
     sigma = spectrum_of(fit, "The unknown task")
     space, cross = fit._pair.spaces[0], fit._pair.cross
-    if not isinstance(weights, xr.DataArray | pd.Series):
-        weights = (
-            weights.T if isinstance(weights, pd.DataFrame) else np.atleast_2d(np.transpose(weights))
+    if not isinstance(features, xr.DataArray | pd.Series):
+        features = (
+            features.T
+            if isinstance(features, pd.DataFrame)
+            else np.atleast_2d(np.transpose(features))
         )
-    rows = read_on_grid(weights, space.grid, "weights").take(slice(None))
+    rows = read_on_grid(features, space.grid, "features").take(slice(None))
     if not np.isfinite(rows).all():
-        raise ValueError("weights must be finite wherever x has values.")
+        raise ValueError("features must be finite wherever x has values.")
     whitened = space.loadings.T @ rows.T
     basis = whitened @ inverse_root(whitened.T @ whitened, invariant=True)
     captured, best = np.sum((basis.T @ cross) ** 2), np.sum(sigma[: basis.shape[1]] ** 2)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
+from ..core.lazy import is_chunked
 from ..core.messages import DegenerateModesWarning, plural, warn
 from ..core.options import check_dense
 from ..data.cdm import ratio
-from ..data.chunks import is_chunked
 from ..data.features import Dims
 from ..data.fields import Field, Grid
 from ..solvers.operators import MatrixOperator

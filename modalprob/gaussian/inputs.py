@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.lazy import as_pandas
 from ..data.alphabet import Alphabet
 from ..data.fields import Grid, read_on_grid
 
@@ -54,6 +55,7 @@ def check_definite(matrix: np.ndarray, title: str) -> None:
 
 def as_matrix(data: Any, title: str) -> pd.DataFrame | np.ndarray:
     """Return a two-dimensional input as a DataFrame if it has labels, or else as an array."""
+    data = as_pandas(data)
     if isinstance(data, xr.DataArray) and data.ndim == 2 and len(data.indexes) == 2:
         return data.to_pandas()
     matrix = data if isinstance(data, pd.DataFrame) else np.atleast_2d(np.asarray(data, float))

@@ -12,12 +12,13 @@ import xarray as xr
 
 from ..core.arguments import check_choice, one_side, some_modes
 from ..core.display import Described, Description
+from ..core.lazy import is_chunked
 from ..core.messages import plural
 from ..core.options import check_dense
 from ..data import storage
 from ..data.alphabet import labelled, mode_axis, read_only
 from ..data.cdm import ratio
-from ..data.chunks import is_chunked, lazy_features
+from ..data.chunks import lazy_features
 from ..data.features import frame_of
 from ..data.fields import Grid, read_on_grid, stacked_variables
 from ..local.results import dataset

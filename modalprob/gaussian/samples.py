@@ -11,9 +11,10 @@ from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
 from ..core.arguments import check_choice
 from ..core.blas import single_threaded_blas
+from ..core.lazy import is_chunked
 from ..core.messages import DataWarning, listing, plural, warn
 from ..core.options import check_dense, n_threads
-from ..data.chunks import Chunks, Inputs, is_chunked
+from ..data.chunks import Chunks, Inputs
 from ..data.encoding import as_column
 from ..data.features import Dims
 from ..data.fields import Field, Gaps, Grid, read_field

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from ..core.arguments import as_integer, as_number
+from ..core.lazy import as_pandas
 from ..data.bases import Basis, as_basis
 from ..data.cdm import ratio
 from ..data.counting import count_records
@@ -36,7 +37,7 @@ class _Encoder(TransformerMixin, BaseEstimator):
 
     def _columns(self, X: Any, *, reset: bool) -> dict[Hashable, Any]:
         """Return the columns by name or position, each with its own type and without an index."""
-        if isinstance(X, pd.DataFrame):
+        if isinstance(X := as_pandas(X), pd.DataFrame):
             columns = [column.array for _, column in X.items()]
         else:
             is_mixed = isinstance(X, list) and np.asarray(X).dtype.kind == "U"

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Iterator, Set, ValuesView
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pandas.api.types import is_any_real_numeric_dtype
 
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair, check_choice
 from ..core.display import Described, Description
+from ..core.lazy import as_pandas
 from ..core.messages import listing, plural, quote
 from ..data import storage
 from ..data.alphabet import Alphabet, labelled, numbered
 from ..data.counting import count
 from ..data.encoding import as_column, as_index
 from ..data.joint import Joint, describe_alphabet
+from ..data.labels import is_missing
 from ..data.layout import read_weights
 from ..local.results import as_joint, dataset
 from ..modes import saving
@@ -150,7 +153,7 @@ class Recommender(Described):
         scorer = self._scorer
         who, is_one = scorer.users, False
         if users is not None:
-            is_one = np.ndim(users := who.boxed(users)) == 0 and not isinstance(users, Set)
+            is_one = np.ndim(users := _listed(users, who)) == 0
             who = Alphabet(who.name, _labels(users, who))
         histories = scorer.histories(_positions(scorer.users, who.labels, unseen))
         ranked = scorer.top(histories, n, self._candidates(allow, deny, unseen), include_seen)
@@ -177,7 +180,7 @@ class Recommender(Described):
         weights : array-like, optional
             The strength of each.
         n, allow, deny, include_seen, unseen
-            See `recommend`. `unseen` holds for `items` too.
+            See `recommend`. `unseen` holds for `items` too, but one of them must be known.
 
         Returns
         -------
@@ -242,7 +245,8 @@ class Recommender(Described):
         Parameters
         ----------
         users, items : labels
-            Records that the fit did not have. An unknown item counts as missed.
+            Records that the fit did not have. An unknown item counts as missed, but one must be
+            known.
         n, include_seen, unseen
             See `recommend`.
 
@@ -308,7 +312,8 @@ class Recommender(Described):
         items, candidates = self._scorer.items, self._scorer.offered
         for listed, is_denied in ((allow, False), (deny, True)):
             if listed is not None:
-                at = _positions(items, _labels(listed, items), unseen)
+                labels = _labels(listed, items)  # NaN pads our own lists
+                at = _positions(items, labels[~is_missing(labels)], unseen)
                 candidates = candidates[np.isin(candidates, at, invert=is_denied)]
         return candidates
 
@@ -342,9 +347,16 @@ def _named(joint: Joint) -> Joint:
     return replace(joint, _alphabets=(users.avoiding(taken, "x"), items.avoiding(taken, "y")))
 
 
+def _listed(given: Any, alphabet: Alphabet) -> Any:
+    return list(given) if isinstance(given, Set | Iterator | ValuesView) else alphabet.boxed(given)
+
+
 def _labels(given: Any, alphabet: Alphabet) -> pd.Index:
-    given = list(given) if isinstance(given, Set) else alphabet.boxed(given)
-    return alphabet.labels[:0] if np.size(given) == 0 else as_index(given, alphabet.name)
+    given = _listed(as_pandas(given), alphabet)
+    labels = alphabet.labels[:0] if np.size(given) == 0 else as_index(given, alphabet.name)
+    if labels.inferred_type == "boolean" and is_any_real_numeric_dtype(np.asarray(alphabet.labels)):
+        raise TypeError(f"Give labels of {alphabet.name!r}, not a mask of True and False.")
+    return labels
 
 
 def _positions(alphabet: Alphabet, labels: pd.Index, unseen: Unseen) -> np.ndarray:

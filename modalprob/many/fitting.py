@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.arguments import Seed, as_integer, check_choice
+from ..core.lazy import is_chunked
 from ..core.messages import listing
 from ..core.options import check_dense
 from ..data.cdm import ratio
 from ..data.census import take_census
-from ..data.chunks import is_chunked
 from ..data.sample import Sample
 from ..data.variables import Input, Missing, read_variables
 from ..modes.fitting import default_n_modes

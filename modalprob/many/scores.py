@@ -9,9 +9,10 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import check_choice
+from ..core.lazy import is_chunked
 from ..core.messages import listing, quote
 from ..core.options import check_dense
-from ..data.chunks import is_chunked, lazy_features
+from ..data.chunks import lazy_features
 from ..data.encoding import as_column
 from ..data.features import rows_like
 from ..data.layout import Layout

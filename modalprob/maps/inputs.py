@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.lazy import as_pandas
 from ..core.messages import listing
 from ..data.bases import Bins, as_basis
 from ..data.encoding import as_column, encode
@@ -40,7 +41,7 @@ class Inputs(NamedTuple):
 def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: tuple[Any, Any]) -> Inputs:
     """Read two variables, each of which has some of the dimensions to reduce."""
     given = {
-        role: data
+        role: as_pandas(data)
         for role, data in {"x": x, "y": y, "weights": weights}.items()
         if data is not None
     }
@@ -60,6 +61,7 @@ def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: tuple[Any, Any]) -
 
 def read_all(data: Any, weights: Any, dim: Dims, basis: Any) -> Inputs:
     """Read every variable of a Dataset or DataFrame, against every other."""
+    data, weights = as_pandas(data), as_pandas(weights)
     if not isinstance(data, pd.DataFrame | xr.Dataset):
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
     if isinstance(data, pd.DataFrame):

@@ -242,7 +242,7 @@ def _read(x: Any, y: Any, weights: Any, missing: Missing) -> tuple[Joint, tuple[
             raise TypeError("weights= can only be used with records: a table holds its own.")
         joint = as_joint(x, "The association model")
         return joint, joint._table.cells()
-    records = read_records(x, y, weights=weights, missing=missing, bases=(None, None))
+    records = read_records(x, y, weights=weights, missing=missing)
     mass = np.ones(len(records.x)) if records.weights is None else records.weights
     return count_records(records, 0, "drop"), (records.x, records.y, mass)
 

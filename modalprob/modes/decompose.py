@@ -3,9 +3,9 @@
 from typing import Any
 
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
+from ..core.lazy import is_chunked
 from ..data.alphabet import numbered
 from ..data.bases import Basis, SideInformation, as_basis
-from ..data.chunks import is_chunked
 from ..data.counting import count_records
 from ..data.joint import Joint
 from ..data.pruning import Rare, read_pruning

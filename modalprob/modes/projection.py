@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
+from ..core.lazy import as_pandas
 from ..data.alphabet import Alphabet, check_mode_is_free, free_axis, labelled, mode_axis
 from ..data.cdm import ratio
 from ..data.joint import Joint
@@ -20,7 +21,7 @@ def principal_coordinates(
 ) -> xr.DataArray:
     """Return σ f for new symbols of the variable on `axis`, fitted on a table of this `total`."""
     check_choice("unseen", unseen, ("raise", "ignore"))
-    own, other = sides[axis], sides[1 - axis]
+    own, other, profiles = sides[axis], sides[1 - axis], as_pandas(profiles)
     n_modes = own.features.shape[1]
     if isinstance(profiles, xr.DataArray) and profiles.ndim != 2:
         rest = _other_dims(profiles, other.alphabet.name)

@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
+from ..core.lazy import as_pandas, is_chunked
 from ..core.options import check_dense
 from ..data.alphabet import Alphabet, check_mode_is_free, mode_axis
-from ..data.chunks import is_chunked, lazy_features
+from ..data.chunks import lazy_features
 from ..data.encoding import MISSING, UNSEEN, Values, as_column, positions_in
 from ..data.features import Rows, frame_of, read_like, rows_like
 from ..data.layout import read_quantities
@@ -29,7 +30,7 @@ def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None
     task, basis = partial(_features_of, side, unseen, like), side.formula and side.formula.basis
     if is_chunked(data) and not (isinstance(basis, Alphabet) and _holds_rows(data, basis)):
         return lazy_features(task, {"data": data}, like)
-    return task({"data": data})
+    return task({"data": as_pandas(data)})
 
 
 def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> xr.DataArray:
@@ -69,4 +70,5 @@ def by_record(features: np.ndarray, rows: Rows, like: xr.DataArray) -> xr.DataAr
 
 
 def _holds_rows(data: Any, columns: Alphabet) -> bool:
-    return isinstance(data, pd.DataFrame | xr.Dataset) or columns.name in getattr(data, "dims", ())
+    is_frame = isinstance(data, xr.Dataset) or isinstance(getattr(data, "columns", 0), pd.Index)
+    return is_frame or columns.name in getattr(data, "dims", ())

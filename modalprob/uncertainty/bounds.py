@@ -152,7 +152,7 @@ def sample_size(
     joint: Any,
     *,
     delta: float,
-    confidence: float = 0.95,
+    prob: float = 0.95,
     n_modes: int = 1,
     of: Error = "sigma",
     draws: int = 1000,
@@ -166,7 +166,7 @@ def sample_size(
         What the truth is taken to be, such as a pilot study.
     delta, n_modes, of
         As for `tail_bound`.
-    confidence : float
+    prob : float
     draws : int
         The tables to simulate at each size that is tried.
     seed : int or Generator
@@ -185,9 +185,9 @@ def sample_size(
     (380000.0, 1000.0)
     """
     table, rng = _table(joint, n_modes), as_generator(seed)
-    risk = 1 - as_probability("confidence", confidence)
+    risk = 1 - as_probability("prob", prob)
     if as_integer("draws", draws) * risk < 5:
-        raise ValueError(f"A confidence of {confidence:g} takes at least {5 / risk:.0f} draws.")
+        raise ValueError(f"prob={prob:g} takes at least {5 / risk:.0f} draws.")
     tails = [t for t in _tails(table, n_modes, of, delta, None).values() if delta <= t.max_delta]
     guaranteed = np.ceil(min(np.log(t.factor / risk) / (t.rate * delta**2) for t in tails))
 

@@ -255,3 +255,51 @@ import distributed
 assert dask.config.get("distributed.comm.timeouts.connect")
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+SIZES = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
+TABLE = mp.datasets.caith().to_pandas().sort_index()
+
+
+@pytest.mark.parametrize(
+    ("data", "job"),
+    [
+        (SIZES[["b", "a"]], lambda d: mp.cca(SIZES, SIZES.a**3).predict(x=d)),
+        (SIZES[["b", "a"]], lambda d: mp.learn.quantize(SIZES, radius=1).transform(d)),
+        (SIZES, lambda d: mp.local.softmax(d, (d.a + d.b**2 > 1).rename("c")).coef),
+        (SIZES, mp.maximal_correlation),
+        (SIZES, lambda d: mp.maximal_correlation(d.a, d.b)),
+        (TABLE, lambda d: mp.decompose(d).f),
+        (TABLE[TABLE.columns[::-1]], lambda d: mp.decompose(TABLE).project(x=d)),
+        (SIZES > 0, lambda d: mp.uncertainty.cross_validate(d.a, d.b).h_score),
+    ],
+)
+def test_frames_that_are_loaded_whole_keep_their_labels(data, job):
+    with dask.config.set({"dataframe.convert-string": False}):
+        xr.testing.assert_allclose(job(dd.from_pandas(data, 2)), job(data))
+
+
+def test_what_is_in_memory_beside_a_chunked_array():
+    field = xr.DataArray(np.arange(24).reshape(6, 4) % 3, {"s": [1, 2, 3, 4]}, ("t", "s"))
+    expected, actual = (mp.count(a, a.s).counts() for a in (field, field.chunk(t=3)))
+    xr.testing.assert_equal(actual, expected)
+    y = np.array([0, 1, 1, 0])
+    for x in (
+        [1, "a", 1, 2],
+        np.ma.masked_equal([1, 2, 9, 2], 9),
+        pd.Series([1, None, 2, 2], dtype="Int64"),
+    ):
+        expected, actual = (mp.count(x, own).counts() for own in (y, da.from_array(y, 2)))
+        assert repr(actual.x.values.tolist()) == repr(expected.indexes["x"].tolist())
+        assert_close(actual, expected)
+    with pytest.raises(TypeError, match="astype"):
+        mp.count(pd.Series(pd.Categorical(list("abab"))), da.from_array(y, 2))
+
+
+@pytest.mark.parametrize("steps", [[1, None, 1, 2, 2, 2], [None, None, None, 1, 1, 1]])
+def test_long_identifiers_beside_a_missing_label(steps):
+    frame = pd.DataFrame({"x": pd.array(steps, "Int64") + 2**60, "y": [0, 1] * 3})
+    both = frame, dd.from_pandas(frame, 2)
+    expected, actual = (mp.count(d.x, d.y, missing="category").counts() for d in both)
+    assert_close(actual, expected)
+    assert actual.x[0].item() == 2**60 + 1

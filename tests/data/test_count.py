@@ -1,5 +1,6 @@
 import datetime as dt
 from collections import Counter
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -304,3 +305,26 @@ def test_arrow_strings_in_pieces_that_differ_in_their_labels():
     joint = mp.count(x, [0, 1, 0, 0, 0, 0, 1, 1, 1])
     assert labels(joint) == [["a", "m", "z"], [0, 1]]
     assert_close(joint.counts().values, [[0, 1], [0, 1], [1, 2]])
+
+
+def test_an_arrow_dictionary_is_a_categorical():
+    x = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(X).dictionary_encode()))
+    joint = mp.count(x, Y)
+    assert labels(joint)[0] == ["b", "a", "c"]
+    assert_close(joint.counts().sel(x=["a", "b", "c"]), EXPECTED)
+
+
+def test_long_integers_beside_a_missing_label_stay_whole_in_a_sum():
+    ids = [pd.array([2**60 + step, None], "Int64") for step in (1, 2)]
+    total = sum(mp.count(own, [0, 1], missing="category") for own in ids)
+    assert labels(total)[0][:2] == [2**60 + 1, 2**60 + 2]
+
+
+def test_decimals_are_quantities():
+    x, y = np.arange(40) / 4, np.arange(40) % 7 > 2
+    assert_close(mp.decompose(pd.Series(map(Decimal, x)), y).sigma, mp.decompose(x, y).sigma)
+
+
+def test_a_blank_column_is_named():
+    with pytest.raises(ValueError, match="misses 'c'"):
+        mp.decompose_many({"a": X, "b": Y, "c": [None] * 6})

@@ -261,7 +261,7 @@ def test_two_long_columns_of_integers_get_a_warning():
     frame = pd.DataFrame(
         np.random.default_rng(0).integers(1, 30, (99, 2)), columns=["user", "film"]
     )
-    with pytest.warns(mp.DataWarning, match="two labels of each record"):
+    with pytest.warns(mp.DataWarning, match="If each row is a record"):
         from_table(frame)
     assert from_table(frame.rename_axis("row")).shape == (99, 2)
 

@@ -203,3 +203,19 @@ def test_metrics_equal_scikit_learns(records, table):
 def test_lists_that_would_score_wrongly_are_refused(lists, message):
     with pytest.raises(ValueError, match=message):
         mp.learn.ranking_metrics(pd.DataFrame(lists, ["u"]), ["u"], ["a"])
+
+
+def test_any_collection_lists_users(fitted):
+    expected = fitted.recommend([1000, 1001])
+    for users in (iter([1000, 1001]), {1000: 0, 1001: 0}.keys(), {0: 1000, 1: 1001}.values()):
+        xr.testing.assert_identical(fitted.recommend(users), expected)
+
+
+def test_masks_and_frames_of_records_are_not_misread():
+    small = Recommender().fit([1, 1, 2, 2, 3, 3], [0, 1, 0, 2, 1, 3])
+    with pytest.raises(TypeError, match="not a mask"):
+        small.recommend(1, allow=np.array([False, False, True, True]))
+    assert small.recommend(1, deny=small.recommend(1, n=4)["item"])["item"].isnull().all()
+    ratings = np.random.default_rng(0).integers(1, 9, (99, 3))
+    with pytest.warns(mp.DataWarning, match="If each row is a record"):
+        Recommender().fit(pd.DataFrame(ratings, columns=["user", "item", "stars"]))

@@ -157,7 +157,7 @@ class TestBounds:
 
     @pytest.mark.parametrize("of", ["sigma", "features", "information"])
     def test_the_simulated_size_is_just_enough(self, caith, modes, of):
-        plan = uncertainty.sample_size(caith, delta=0.005, confidence=0.8, of=of, draws=2000)
+        plan = uncertainty.sample_size(caith, delta=0.005, prob=0.8, of=of, draws=2000)
         rng, sigma, errors = np.random.default_rng(1), modes.sigma[0].item(), []
         for _ in range(300):
             fit = mp.decompose(
