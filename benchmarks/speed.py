@@ -140,15 +140,17 @@ def race_prince(title: str, table: pd.DataFrame, n_modes: int, target: str) -> N
     race(f"{title}, {n_modes} modes", "prince", ours, theirs, target)
 
 
+def on_threads(threads: int, job: Job) -> None:
+    """Run a job on so many threads."""
+    with mp.set_options(threads=threads):
+        job()
+
+
 def compare_with_itself(x: np.ndarray, y: np.ndarray, contest: Contest) -> None:
     """Measure the gain from threads, the memory, and the growth of both with the records."""
     whole, tenth = partial(contest.ours, x, y), workloads.scaled(OPTIONS.scale / 10)
 
-    def on_threads(threads: int) -> None:
-        with mp.set_options(threads=threads):
-            whole()
-
-    race("Two threads", "one thread", partial(on_threads, 2), partial(on_threads, 1), "1.7×")
+    race("Two threads", "one thread", *(partial(on_threads, n, whole) for n in (2, 1)), "1.7×")
     jobs = {"whole": whole, "tenth": partial(contest.ours, *tenth)}
     memory = {name: harness.peak_memory(job)[0] for name, job in jobs.items()}
     peer = harness.peak_memory(partial(contest.pipeline, x, y))[0]
@@ -203,6 +205,7 @@ def measure_bandwidth(x: np.ndarray, y: np.ndarray) -> None:
     parts = split_evenly(len(large), os.cpu_count() or 1)
     jobs = {
         "step": partial(table.round_trip, block),
+        "alone": partial(on_threads, 1, partial(table.round_trip, block)),
         "scan": partial(run, lambda part: large[part.span].max(), parts),
     }
     times = harness.best_times(jobs, 3 * OPTIONS.repeats)
@@ -211,7 +214,10 @@ def measure_bandwidth(x: np.ndarray, y: np.ndarray) -> None:
     report(
         "Power step", "a scan of 1 GB", f"{step:.1f} GB/s", f"{scan:.1f} GB/s", f"{step / scan:.2f}"
     )
-    notes.append(f"A power step on eight features takes {1e3 * times['step']:.1f} ms.")
+    notes.append(
+        f"A power step on eight features takes {1e3 * times['step']:.1f} ms, and "
+        f"{1e3 * times['alone']:.1f} on one thread."
+    )
 
 
 def main() -> None:
