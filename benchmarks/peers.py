@@ -57,8 +57,9 @@ def randomized_sigma(counts: sparse.csr_array, n_modes: int, n_iter: int) -> np.
     return fit[1][1:]
 
 
-def prince_sigma(table: pd.DataFrame, n_modes: int) -> np.ndarray:
-    """Find the modes with prince's defaults."""
+def prince_sigma(data: Sequence[Any], n_modes: int) -> np.ndarray:
+    """Find the modes of a table, or of two columns, with prince's defaults."""
+    table = data[0] if len(data) == 1 else pd.crosstab(*data)
     return np.sqrt(prince.CA(n_modes, random_state=0).fit(table).eigenvalues_)
 
 

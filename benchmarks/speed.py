@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -130,14 +130,15 @@ def race_labels(x: np.ndarray, y: np.ndarray, contest: Contest) -> None:
         race_records(f"Synthetic {kind}", label(x), label(y), contest, target)
 
 
-def race_prince(title: str, table: pd.DataFrame, n_modes: int, target: str) -> None:
-    """Time a dense table."""
-    ours = partial(mp.decompose, table, n_modes=n_modes)
-    theirs = partial(peers.prince_sigma, table, n_modes)
-    exact = mp.decompose(table, n_modes=n_modes, solver="direct").sigma.values
+def race_prince(title: str, data: Sequence[Any], n_modes: int, target: str) -> None:
+    """Time a dense table, or two columns of records."""
+    ours = partial(mp.decompose, *data, n_modes=n_modes)
+    theirs = partial(peers.prince_sigma, data, n_modes)
+    exact = ours(solver="direct").sigma.values
     errors = (np.abs(sigma - exact).max() for sigma in (ours().sigma.values, theirs()))
     notes.append("{}: σ is off by {:.0e}, and prince's by {:.0e}.".format(title, *errors))
-    race(f"{title}, {n_modes} modes", "prince", ours, theirs, target)
+    against = "prince" if len(data) == 1 else "`pd.crosstab`, prince"
+    race(f"{title}, {n_modes} modes", against, ours, theirs, target)
 
 
 def on_threads(threads: int, job: Job) -> None:
@@ -238,8 +239,9 @@ def main() -> None:
     real = {"Austen": workloads.austen(), "MovieLens": (ratings.userId, ratings.movieId)}
     for title, records in real.items():
         race_records(f"{title} records", *records, choose_contest(title, *records, 16))
-    race_prince("Dense 2,000 × 2,000", workloads.dense(2000), 10, "3×")
-    race_prince("Caithness", mp.datasets.caith().to_pandas(), 3, "2×")
+    race_prince("MovieLens records", real["MovieLens"], 16, "20×")
+    race_prince("Dense 2,000 × 2,000", [workloads.dense(2000)], 10, "3×")
+    race_prince("Caithness", [mp.datasets.caith().to_pandas()], 3, "2×")
     compare_with_itself(x, y, contest)
     time_first_use()
     measure_bandwidth(x, y)
