@@ -120,7 +120,9 @@ def lazy_features(
         keep_attrs="override",  # for the coordinates
     )
     result.name, result.attrs = like.name, dict(like.attrs)
-    return result.assign_coords(modes.coords)
+    largest = max(own.values(), key=lambda array: array.ndim)  # it leads, as in a Layout
+    leading = [dim for dim in largest.dims if dim not in across]
+    return result.transpose(*leading, ...).assign_coords(modes.coords)
 
 
 def _identity(value: T) -> T:

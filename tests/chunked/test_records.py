@@ -137,6 +137,15 @@ def test_transform_stays_lazy(both, name):
         pd.testing.assert_frame_equal(lazy.compute(), expected.to_pandas().rename_axis(None))
 
 
+def test_lazy_scores_have_the_dimensions_of_those_in_memory():
+    rng = np.random.default_rng(0)
+    season, cover = rng.integers(4, size=30), rng.integers(3, size=(8, 30))
+    fields = xr.Dataset({"season": ("time", season), "cover": (("at", "time"), cover + season)})
+    modes = mp.decompose_many(fields, n_modes=2)
+    lazy = modes.transform(fields.chunk(time=7))
+    xr.testing.assert_identical(lazy.compute(), modes.transform(fields))
+
+
 def test_fields_broadcast_whatever_their_chunks():
     rng = np.random.default_rng(0)
     season = xr.DataArray(rng.integers(4, size=30), {"time": np.arange(30)}, name="season")
