@@ -41,7 +41,7 @@ def measure(folder: str, partitions: int | None) -> None:
     """Print a row for a fit on a new cluster."""
     frame = dd.read_parquet(folder)
     fit = partial(mp.decompose, frame.x, frame.y, n_modes=16, partitions=partitions)
-    options = {"memory_limit": "2GB", "host": "127.0.0.1", "dashboard_address": None}
+    options = {"memory_limit": "2GB", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as own, Client(own) as client:
         start, sent = time.perf_counter(), traffic()
         memory, modes = harness.peak_memory(fit)

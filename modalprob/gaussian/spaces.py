@@ -21,6 +21,11 @@ class Space:
     loadings: np.ndarray
     whitener: np.ndarray
 
+    def __post_init__(self) -> None:
+        # BLAS rounds by the order in memory. In a file's order, a loaded fit agrees to the bit.
+        for name in ("loadings", "whitener"):
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name)))
+
     @classmethod
     def of_covariance(cls, grid: Grid, mean: np.ndarray, covariance: np.ndarray) -> Self:
         """Whiten a covariance."""

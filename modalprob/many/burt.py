@@ -89,7 +89,8 @@ def upper_sums(records: Variables) -> sparse.csr_array:
     if not smooth:
         return upper
     across, own = _curve_sums(smooth, codes, sizes, weights)
-    return sparse.block_array([[upper, across], [None, sparse.triu(own)]], format="csr")
+    corner = sparse.coo_array(np.triu(own))
+    return sparse.block_array([[upper, across], [None, corner]], format="csr")
 
 
 def _width(variable: Variable) -> int:

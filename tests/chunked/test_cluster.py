@@ -17,7 +17,8 @@ from tests.support import assert_close, sparse_records
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    # Even with no dashboard the scheduler would take port 8787, which another cluster may hold.
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as c,

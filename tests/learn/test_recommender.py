@@ -64,7 +64,7 @@ def test_too_long_a_list_holds_each_unseen_item_once_and_then_gaps(fitted, table
     for reader in lists["reader"].values:
         own, unseen = lists.sel(reader=reader), table.columns[table.loc[reader] == 0]
         assert sorted(own["book"].values[: len(unseen)]) == list(unseen)
-        assert own.isel(position=slice(len(unseen), None)).isnull().to_array().all()
+        assert own.isel(position=slice(len(unseen), None)).isnull().to_dataarray().all()
 
 
 def test_gaps_do_not_round_large_integer_labels():
