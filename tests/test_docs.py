@@ -14,7 +14,12 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+def marked(page):
+    samples = any(".sample(" in example for example in examples(page))
+    return pytest.param(page, id=page.name, marks=[pytest.mark.sampling] if samples else [])
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if examples(page)])
 def test_examples_run_without_errors_or_warnings(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

@@ -31,9 +31,9 @@ def sample(part, **options):
     return idata, canonical
 
 
-def assert_recovers(draws, truth):
+def assert_recovers(draws, truth, within=3.5):
     z = (draws.mean(("chain", "draw")) - truth) / draws.std(("chain", "draw"))
-    assert abs(z).max() < 3.5
+    assert abs(z).max() < within
 
 
 def predictive(part, idata):
@@ -136,11 +136,15 @@ def test_association_recovers_sigma(form, n):
     truth = mp.decompose(p, n_modes=2)
     logits = (truth.sigma * truth.f * truth.g).sum("mode").values
     p = special.softmax(logits, axis=1) / 7
-    table = np.random.default_rng(0).multinomial(n, p.ravel()).reshape(p.shape)
-    part = mp.models.association(table, form=form)
+    # With the expected counts, any error is the model's or the sampler's, and not the data's luck.
+    part = mp.models.association(np.rint(n * p).astype(int), form=form)
     idata, canonical = sample(part)
-    assert_recovers(canonical.sigma, mp.decompose(p, n_modes=2).sigma)
-    assert_recovers(part.predict(idata, range(7)), 7 * p)
+    chances = part.predict(idata, range(7))
+    assert_recovers(canonical.sigma, mp.decompose(p, n_modes=2).sigma, within=1)
+    assert_recovers(chances, 7 * p, within=1)
+    # The posterior's χ² spread counts the free parameters: 5 biases, and 2 × (6 + 5 − 2) for RC(2).
+    spread = (n * chances.var(("chain", "draw")) / (49 * p)).sum()
+    assert float(spread) == pytest.approx(23, rel=0.1)
     assert_close(idata.posterior["association_phi"], canonical.phi, atol=0)
     assert predictive(part, idata)["association_observed"].shape[-2:] == (7, 6)
 
