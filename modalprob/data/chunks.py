@@ -15,7 +15,7 @@ from ..core.lazy import is_dask_frame
 from ..core.options import single_threaded_kernels
 from .alphabet import check_mode_is_free, mode_axis
 from .encoding import as_column
-from .layout import check_alignment, check_pairing, name_of
+from .layout import broadcast_sizes, check_alignment, check_pairing, name_of
 
 T = TypeVar("T")
 Inputs = dict[Any, Any]
@@ -120,9 +120,8 @@ def lazy_features(
         keep_attrs="override",  # for the coordinates
     )
     result.name, result.attrs = like.name, dict(like.attrs)
-    largest = max(own.values(), key=lambda array: array.ndim)  # it leads, as in a Layout
-    leading = [dim for dim in largest.dims if dim not in across]
-    return result.transpose(*leading, ...).assign_coords(modes.coords)
+    dims = [dim for dim in broadcast_sizes(own) if dim not in across]
+    return result.transpose(*dims, "mode").assign_coords(modes.coords)
 
 
 def _identity(value: T) -> T:

@@ -29,7 +29,7 @@ class Layout:
 
     def __init__(self, inputs: dict[str, Any], columns: dict[str, Column]) -> None:
         self._arrays = {k: data for k, data in inputs.items() if isinstance(data, xr.DataArray)}
-        self._sizes = _broadcast_sizes(self._arrays)
+        self._sizes = broadcast_sizes(self._arrays)
         check_pairing(self._arrays)
         shapes = {role: column.shape for role, column in columns.items()}
         shapes.update(dict.fromkeys(self._arrays, tuple(self._sizes.values())))
@@ -70,7 +70,7 @@ class Layout:
 def check_alignment(inputs: dict[str, Any]) -> None:
     """Require equal lengths and indexes, without reading any values."""
     arrays = {role: data for role, data in inputs.items() if isinstance(data, xr.DataArray)}
-    _broadcast_sizes(arrays)
+    broadcast_sizes(arrays)
     lengths = {
         role: len(data) for role, data in inputs.items() if role not in arrays and np.ndim(data)
     }
@@ -80,7 +80,8 @@ def check_alignment(inputs: dict[str, Any]) -> None:
     _check_indexes(arrays or inputs)
 
 
-def _broadcast_sizes(arrays: dict[str, xr.DataArray]) -> dict[Hashable, int]:
+def broadcast_sizes(arrays: dict[str, xr.DataArray]) -> dict[Hashable, int]:
+    """Return the records' dimensions in order, led by those of the array that has the most."""
     sizes: dict[Hashable, int] = {}
     for role, array in sorted(arrays.items(), key=lambda item: -item[1].ndim):
         for dim, size in array.sizes.items():
@@ -94,7 +95,7 @@ def _broadcast_sizes(arrays: dict[str, xr.DataArray]) -> dict[Hashable, int]:
 
 def check_pairing(arrays: dict[str, xr.DataArray]) -> None:
     """Catch dimensions that were meant to be the same, and would broadcast instead."""
-    sizes = _broadcast_sizes(arrays)
+    sizes = broadcast_sizes(arrays)
     roles = {frozenset(a.dims): role for role, a in reversed(arrays.items()) if a.ndim}
     dims = {role: set(arrays[role].dims) for role in arrays if role in roles.values()}
     for first, second in combinations(dims, 2):
