@@ -82,3 +82,10 @@ def rounded_down(limit: float) -> str:
     """Write an upper limit so that the number shown is itself allowed."""
     unit = 10 ** (np.floor(np.log10(limit)) - 3)
     return f"{np.floor(limit / unit) * unit:.4g}"
+
+
+def as_free_joint(source: Any, what: str) -> Joint:
+    """Do as `as_joint` for a method that fits the table anew, without side information."""
+    if isinstance(source, Modes):
+        source._require_free_features(what)
+    return as_joint(source, what)

@@ -21,7 +21,7 @@ from ..data.table import Table
 from ..data.variables import Missing
 from ..local.information import scaled_counts
 from ..local.numerics import normalised_exp
-from ..local.results import as_joint, rms_gap
+from ..local.results import as_free_joint, rms_gap
 from ..modes.fitting import plain_modes, settle_n_modes
 from ..modes.result import Modes
 from . import classes
@@ -240,7 +240,7 @@ def _read(x: Any, y: Any, weights: Any, missing: Missing) -> tuple[Joint, tuple[
     if y is None:
         if weights is not None:
             raise TypeError("weights= can only be used with records: a table holds its own.")
-        joint = as_joint(x, "The association model")
+        joint = as_free_joint(x, "The association model")
         return joint, joint._table.cells()
     records = read_records(x, y, weights=weights, missing=missing)
     mass = np.ones(len(records.x)) if records.weights is None else records.weights

@@ -376,12 +376,15 @@ class Modes(Solved, Described):
                 )
 
     def _require_plain(self, what: str) -> None:
-        self._require_symbols(what)
+        self._require_free_features(what)
         self._require_unregularised(what)
+
+    def _require_free_features(self, what: str) -> None:
+        self._require_symbols(what)
         if any(side.formula for side in self._sides):
             raise ValueError(
-                f"{what} needs the plain modes, but these are held to side information. Fit again "
-                "without it: mp.decompose(modes.joint, n_modes=...)."
+                f"{what} cannot honour the side information that these modes are held to. To ask "
+                "about the table without it, pass modes.joint."
             )
 
     def _require_unregularised(self, what: str) -> None:

@@ -14,9 +14,10 @@ from ..core.arguments import Seed, as_generator, as_integer, as_number, as_proba
 from ..data.alphabet import Alphabet, labelled, mode_axis
 from ..data.cdm import Cdm, ratio
 from ..data.table import Table
-from ..local.results import as_joint, as_modes, dataset, scalar
+from ..local.results import as_free_joint, as_joint, as_modes, dataset, scalar
 from ..modes.fitting import settle_n_modes
 from .batched import batch_sizes, decompose_all, multinomial
+from .units import read_regularize
 
 Error = Literal["sigma", "features", "information"]
 
@@ -175,8 +176,8 @@ def sample_size(
     -------
     Dataset
         ``guaranteed`` is enough for any table with these marginals, if they are known.
-        ``simulated`` is enough for this table and `modalprob.decompose`, to about a tenth; it is
-        NaN past 10,000 cells.
+        ``simulated`` is enough for this table and `modalprob.decompose`, with the `regularize` of
+        any modes given, to about a tenth; it is NaN past 10,000 cells.
 
     Examples
     --------
@@ -184,7 +185,8 @@ def sample_size(
     >>> round(size.guaranteed.item(), -4), round(size.simulated.item(), -3)
     (380000.0, 1000.0)
     """
-    table, rng = _table(joint, n_modes), as_generator(seed)
+    regularize, rng = read_regularize(None, joint), as_generator(seed)
+    table = _table(as_free_joint(joint, "The sample size"), n_modes)
     risk = 1 - as_probability("prob", prob)
     if as_integer("draws", draws) * risk < 5:
         raise ValueError(f"prob={prob:g} takes at least {5 / risk:.0f} draws.")
@@ -196,9 +198,8 @@ def sample_size(
         high = np.nan
     while high > 1.03 * low + 1:
         middle = round(np.sqrt(low * high) + 0.5)
-        is_enough = (
-            np.mean(simulate_errors(table, middle, n_modes, draws, rng)[of] >= delta) <= risk
-        )
+        errors = simulate_errors(Cdm(table, regularize), middle, n_modes, draws, rng)[of]
+        is_enough = np.mean(errors >= delta) <= risk
         low, high = (low, middle) if is_enough else (middle, high)
     return dataset(
         scalar(guaranteed, "guaranteed", "records that the bound needs"),
@@ -207,15 +208,14 @@ def sample_size(
 
 
 def simulate_errors(
-    table: Table, n: int, k: int, draws: int, rng: np.random.Generator
+    cdm: Cdm, n: int, k: int, draws: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Return each error of the plain estimate, for tables of n records."""
-    cdm = Cdm(table)
-    matrix, px, p = cdm.to_dense(), cdm.marginals[0], table.to_dense()
+    """Return each error of the estimate of k modes, for tables of n records."""
+    matrix, qx, p = cdm.to_dense(), cdm.metrics[0], cdm.table.to_dense()
     truth, parts = np.linalg.svd(matrix, compute_uv=False)[:k], []
     for count in batch_sizes(draws, p.size):
-        sigma, f, *_ = decompose_all(multinomial(n, p, count, rng), k, (0.0, 0.0))
-        vectors = np.sqrt(px)[:, None] * (f - (px @ f)[:, None])
+        sigma, f, *_ = decompose_all(multinomial(n, p, count, rng), k, cdm.regularize)
+        vectors = np.sqrt(qx)[:, None] * (f - (qx @ f)[:, None] / qx.sum())
         axes, sizes, _ = np.linalg.svd(vectors, full_matrices=False)
         captured = np.sum((axes.mT @ matrix) ** 2 * (sizes > 1e-9)[..., None], axis=(1, 2))
         inertia = truth @ truth

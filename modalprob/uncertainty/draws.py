@@ -159,8 +159,6 @@ def bootstrap(
     array([[0.01, 0.01]])
     """
     units = read_units(x, y, groups=groups, strata=strata, weights=weights, n=n, missing=missing)
-    if isinstance(x, Modes) and any(side.formula for side in x._sides):
-        x._require_plain("The bootstrap")
     amounts, rng = read_regularize(regularize, x), as_generator(seed)
     modes, k = _estimate(units.joint, x, n_modes, draws, amounts)
     table = units.joint._table.without_empty_symbols()

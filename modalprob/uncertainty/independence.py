@@ -12,7 +12,7 @@ from ..data.cdm import noise_edge
 from ..data.joint import Joint
 from ..data.sample import SampleSize
 from ..data.table import Table
-from ..local.results import as_joint, dataset, scalar
+from ..local.results import as_free_joint, as_joint, dataset, scalar
 from ..modes.fitting import fit_joint, settle_n_modes
 from ..solvers.solve import Settings
 from .units import read_regularize, sample_size_of
@@ -108,7 +108,7 @@ def noise_floor(
         and any(amounts)
     ):
         raise ValueError("Under regularize, the noise floor needs permutations.")
-    joint = as_joint(joint, "The noise floor")
+    joint = as_free_joint(joint, "The noise floor")
     settle_n_modes(joint, 1)
     return floor_of(joint, sample_size_of(joint, n), amounts, as_generator(seed), permutations)
 

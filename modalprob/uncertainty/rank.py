@@ -11,8 +11,9 @@ from ..core.progress import Progress
 from ..data.alphabet import labelled, mode_axis
 from ..data.cdm import Cdm
 from ..data.sample import SampleSize
-from ..local.results import as_joint, dataset, scalar
+from ..local.results import as_free_joint, dataset, scalar
 from ..modes.fitting import settle_n_modes
+from ..modes.result import Modes
 from .batched import batch_sizes, count_modes_above, multinomial
 from .independence import floor_of, is_sparse
 from .units import sample_size_of
@@ -52,8 +53,8 @@ def rank_test(
     draws : int
         The most tables for each mode. The least p-value is 1 / (draws + 1).
     regularize : float or (float, float), optional
-        For the σ that is tested. By default 1 on a sparse table, where rare symbols would otherwise
-        drown real modes, and 0 on others.
+        For the σ that is tested. By default that of the modes given, unless it is 0. Otherwise 1 on
+        a sparse table, where rare symbols would drown real modes, and 0 on other tables.
     n : float or "effective", optional
         The sample size, which a table of weights or probabilities needs.
     seed : int or Generator
@@ -71,7 +72,9 @@ def rank_test(
     >>> mp.rank_test(mp.datasets.caith()).n_significant.item()
     2
     """
-    joint = as_joint(joint, "The rank test")
+    if regularize is None and isinstance(joint, Modes) and any(joint.regularize):
+        regularize = joint.regularize
+    joint = as_free_joint(joint, "The rank test")
     size, rng = sample_size_of(joint, n), as_generator(seed)
     if (as_integer("draws", draws) + 1) * as_probability("level", level) < 1:
         raise ValueError(

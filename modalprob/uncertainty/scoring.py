@@ -13,7 +13,7 @@ from ..data.counting import count
 from ..data.joint import Joint
 from ..data.variables import Missing
 from ..local.moments import moments_of
-from ..local.results import as_joint, dataset, scalar
+from ..local.results import as_free_joint, as_joint, dataset, scalar
 from ..modes.fitting import fit_joint, plain_modes, settle_n_modes
 from ..modes.result import Modes
 from ..modes.transform import features_of
@@ -113,7 +113,7 @@ def cross_validate(
     >>> scores.correlation.values.round(1)
     array([[0.4, 0.2, 0. ]])
     """
-    if y is None and as_joint(x, "Cross-validation").weighted:
+    if y is None and as_free_joint(x, "Cross-validation").weighted:
         raise ValueError("Cross-validation needs records, or a table of whole counts.")
     units = read_units(x, y, groups=groups, strata=None, weights=weights, n=None, missing=missing)
     k = settle_n_modes(units.joint, None if n_modes is None else as_integer("n_modes", n_modes))

@@ -17,7 +17,7 @@ from ..data.records import Records, read_records
 from ..data.sample import SampleSize
 from ..data.table import Table
 from ..data.variables import Missing
-from ..local.results import as_joint
+from ..local.results import as_free_joint
 from ..modes.result import Modes
 from .batched import multinomial
 
@@ -98,7 +98,7 @@ def read_units(
     if y is None:
         if design or weights is not None:
             raise TypeError("groups=, strata= and weights= can only be used with records.")
-        joint = as_joint(x, "Resampling")
+        joint = as_free_joint(x, "Resampling")
         size = sample_size_of(joint, n)
         return Units(joint, size, joint._table.csr.values * (size / joint.total))
     if n is not None:

@@ -1,0 +1,67 @@
+"""Whatever is given a fit honours its recipe, or refuses by name."""
+
+from functools import partial
+
+import pandas as pd
+import pytest
+import xarray as xr
+
+import modalprob as mp
+
+SITES = pd.Index(list("abcdefgh"), name="site")
+TABLE = pd.DataFrame([[40, 10], [10, 40], [10, 40], [40, 10]] * 2, SITES, ["u", "v"])
+DEPTH = mp.bases.SideInformation(pd.DataFrame({"depth": [1, 2, 3, 4, 5, 6, 7, 8.4]}, SITES))
+TOOLS = {
+    "bootstrap": mp.bootstrap,
+    "posterior": mp.posterior,
+    "rank_test": mp.rank_test,
+    "cross_validate": mp.uncertainty.cross_validate,
+    "noise_floor": mp.uncertainty.noise_floor,
+    "sample_size": partial(mp.uncertainty.sample_size, delta=0.1),
+    "association": lambda fit: mp.models.association(fit),
+}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_side_information_is_refused_by_name_after_loading_too(tool, tmp_path):
+    modes = mp.decompose(TABLE, x_basis=DEPTH)
+    modes.save(tmp_path / "modes.nc")
+    for fit in modes, mp.load(tmp_path / "modes.nc"):
+        with pytest.raises(ValueError, match="side information"):
+            TOOLS[tool](fit)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_splines_and_known_marginals_are_refused_by_name(tool):
+    air = mp.datasets.airquality()
+    with pytest.raises(ValueError, match="'Wind' is continuous"):
+        TOOLS[tool](mp.decompose(air.Month, air.Wind))
+    with pytest.raises(ValueError, match="known marginals"):
+        TOOLS[tool](mp.decompose(TABLE, py=[0.45, 0.55]))
+
+
+def test_questions_about_the_table_alone_are_still_answered():
+    modes = mp.decompose(TABLE, x_basis=DEPTH)
+    test, bound = mp.uncertainty.independence_test, mp.uncertainty.tail_bound
+    xr.testing.assert_identical(test(modes), test(TABLE))
+    xr.testing.assert_identical(bound(modes, delta=0.1, n=1e5), bound(TABLE, delta=0.1, n=1e5))
+
+
+def test_the_rank_test_keeps_the_penalty_of_a_fit(caith):
+    modes = mp.decompose(caith, regularize=(2, 0.5))
+    xr.testing.assert_identical(mp.rank_test(modes), mp.rank_test(caith, regularize=(2, 0.5)))
+    assert mp.rank_test(modes).sigma.values == pytest.approx(modes.sigma.values)
+    xr.testing.assert_identical(mp.rank_test(modes, regularize=0), mp.rank_test(caith))
+
+
+def test_the_rank_test_still_regularises_a_sparse_table_whose_fit_has_no_penalty(caith):
+    assert mp.rank_test(mp.decompose(caith // 60)).attrs["regularize"] == [1, 1]
+
+
+def test_the_simulated_sample_size_is_that_of_the_penalised_fit(caith):
+    # The penalty halves σ and its error, so about a quarter of the records are enough.
+    plain, shrunk = (
+        mp.uncertainty.sample_size(mp.decompose(caith, regularize=amount), delta=0.02).simulated
+        for amount in (0, 1)
+    )
+    assert 2.5 < plain / shrunk < 6
