@@ -10,6 +10,11 @@ from typing import TYPE_CHECKING, Any
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
 from . import bases, datasets, gaussian, learn, local, uncertainty
 from ._version import __version__
+from .api.cca import cca
+from .api.count import count
+from .api.decompose import decompose
+from .api.many import decompose_many
+from .api.stream import decompose_stream
 from .core.messages import (
     ApproximationWarning,
     ConvergenceWarning,
@@ -18,17 +23,12 @@ from .core.messages import (
     ModalprobWarning,
 )
 from .core.options import set_options
-from .data.counting import count
-from .data.joint import Joint
-from .gaussian.fitting import cca
-from .gaussian.result import CCA
 from .loading import load
-from .many.fitting import decompose_many
-from .many.result import ManyModes, PairModes
 from .maps.dependence import dependence, maximal_correlation
-from .modes.decompose import decompose
-from .modes.result import Modes
-from .modes.streaming import decompose_stream
+from .results.cca import CCA
+from .results.joint import Joint
+from .results.many import ManyModes, PairModes
+from .results.modes import Modes
 from .uncertainty.draws import bootstrap, posterior
 from .uncertainty.rank import rank_test
 

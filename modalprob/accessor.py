@@ -5,12 +5,12 @@ from typing import Any
 
 import xarray as xr
 
+from .api.count import count
+from .api.decompose import decompose
+from .api.many import decompose_many
 from .core.messages import listing
-from .data.counting import count
-from .data.joint import Joint
-from .many.fitting import decompose_many
-from .modes.decompose import decompose
-from .modes.result import Modes
+from .results.joint import Joint
+from .results.modes import Modes
 
 
 @xr.register_dataset_accessor("modal")

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from .data import storage
-from .data.joint import Joint
-from .gaussian import saving as gaussian_saving
+from .files import cca as gaussian_saving
+from .files import many as many_saving
+from .files import modes as saving
+from .files import storage
 from .learn.recommender import Recommender
-from .many import saving as many_saving
-from .modes import saving
+from .results.joint import Joint
 
 _READERS: dict[str, Callable[[storage.Groups], Any]] = {
     "CCA": gaussian_saving.from_groups,

@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import listing
-from ..data.storage import PathLike
+from ..files.storage import PathLike
 
 _MNIST_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 _MNIST_HASHES = {

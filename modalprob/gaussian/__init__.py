@@ -4,6 +4,8 @@ They hold exactly for jointly Gaussian variables, and need a fit without ridge. 
 natural.
 """
 
+from ..inputs.samples import covariance
+from ..sums.moments import Covariance
 from .closed_forms import (
     attributes,
     bottleneck,
@@ -13,9 +15,7 @@ from .closed_forms import (
     mutual_information,
     unknown_task,
 )
-from .moments import Covariance
 from .noise import denoise, pca
-from .samples import covariance
 from .wyner import CommonInformation, common_information
 
 __all__ = [

@@ -7,15 +7,15 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, as_integer, as_number, as_pair
-from ..data.alphabet import Alphabet, labelled, mode_axis
-from ..data.fields import read_field, read_on_grid
+from ..inputs.fields import read_field, read_on_grid
+from ..inputs.squares import as_matrix, read_square, read_vector
+from ..labels.alphabet import Alphabet, labelled, mode_axis
 from ..local.classifiers import task_dataset
 from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_epsilons
 from ..local.numerics import log
 from ..local.results import dataset, side_by_side
+from ..results.cca import CCA
 from ..solvers.whitening import inverse_root
-from .inputs import as_matrix, read_square, read_vector
-from .result import CCA
 
 
 def mutual_information(fit: CCA) -> xr.Dataset:

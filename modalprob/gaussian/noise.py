@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..api.cca import fit_pair
 from ..core.arguments import as_integer, as_number
-from ..data.features import Dims, frame_of
-from ..data.fields import Field, read_field
-from .fitting import fit_pair
-from .result import CCA, Pair, on_samples
-from .samples import check_missing, complete_samples, some_values
-from .spaces import Space
+from ..fit.grids import Space
+from ..inputs.features import Dims, frame_of
+from ..inputs.fields import Field, read_field
+from ..inputs.samples import check_missing, complete_samples, some_values
+from ..results.cca import CCA, Pair, on_samples
 
 
 def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None) -> CCA:

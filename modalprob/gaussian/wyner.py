@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..api.cca import fit_pair
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.display import Described, Description
 from ..core.options import check_dense
-from ..data.layout import check_alignment
+from ..inputs.layout import check_alignment
 from ..local.results import dataset
+from ..results.cca import CCA, on_samples
 from .closed_forms import spectrum_of
-from .fitting import fit_pair
-from .result import CCA, on_samples
 
 
 def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInformation":

@@ -7,12 +7,12 @@ import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, check_choice
 from ..core.options import check_dense
-from ..data.alphabet import axis_of, labelled, mode_axis, numbered
-from ..data.cdm import ratio
+from ..labels.alphabet import axis_of, labelled, mode_axis, numbered
 from ..local.results import dataset
-from ..modes.result import Modes, Scaling
+from ..results.modes import Modes, Scaling
 from ..solvers import clustering
 from ..solvers.whitening import whitening_of
+from ..sums.cdm import ratio
 
 
 def cluster(

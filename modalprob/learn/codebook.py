@@ -11,8 +11,8 @@ from ..core.arguments import as_integer, as_number
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, labelled, numbered, read_only
-from ..data.features import Dims, Features, frame_of, read_features, read_like
+from ..inputs.features import Dims, Features, frame_of, read_features, read_like
+from ..labels.alphabet import Alphabet, labelled, numbered, read_only
 from ..local.numerics import normalised_exp
 from ..solvers.clustering import squared_distances
 

@@ -11,22 +11,22 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
+from ..api.count import count_records
+from ..api.many import decompose_many
+from ..bases.builtin import Basis, as_basis
 from ..core.arguments import as_integer, as_number
 from ..core.lazy import as_pandas
-from ..data.bases import Basis, as_basis
-from ..data.cdm import ratio
-from ..data.counting import count_records
-from ..data.encoding import as_column, positions_in
-from ..data.records import Records, named_pair
-from ..data.variables import Input, Missing, read_variables
-from ..many.columns import inputs_of
-from ..many.fitting import decompose_many
-from ..modes import restricted
-from ..modes.fitting import fit_joint
-from ..modes.parts import Side
-from ..modes.result import Modes
-from ..modes.transform import features_of_values
+from ..fit import restricted
+from ..fit.sides import Side
+from ..fit.tables import fit_joint
+from ..fit.transform import features_of_values
+from ..inputs.frames import inputs_of
+from ..inputs.records import Records, named_pair
+from ..inputs.variables import Input, Missing, read_variables
+from ..labels.encoding import as_column, positions_in
+from ..results.modes import Modes
 from ..solvers.solve import Settings
+from ..sums.cdm import ratio
 
 
 class _Encoder(TransformerMixin, BaseEstimator):

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..api.count import count
 from ..core.messages import listing, quote
-from ..data.alphabet import Alphabet, labelled
-from ..data.counting import count
-from ..data.encoding import MISSING, as_column, positions_in
-from ..data.joint import Joint
-from ..data.labels import check_unique
+from ..labels.alphabet import Alphabet, labelled
+from ..labels.encoding import MISSING, as_column, positions_in
+from ..labels.indexes import check_unique
 from ..local.results import dataset
+from ..results.joint import Joint
 
 
 def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:

@@ -11,21 +11,21 @@ import pandas as pd
 import xarray as xr
 from pandas.api.types import is_any_real_numeric_dtype
 
+from ..api.count import count
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair, check_choice
 from ..core.display import Described, Description
 from ..core.lazy import as_pandas
 from ..core.messages import listing, plural, quote
-from ..data import storage
-from ..data.alphabet import Alphabet, labelled, numbered
-from ..data.counting import count
-from ..data.encoding import as_column, as_index
-from ..data.joint import Joint, describe_alphabet
-from ..data.labels import is_missing
-from ..data.layout import read_weights
+from ..files import modes as saving
+from ..files import storage
+from ..fit.tables import fit_joint, settle_n_modes
+from ..inputs.layout import read_weights
+from ..labels.alphabet import Alphabet, labelled, numbered
+from ..labels.encoding import as_column, as_index
+from ..labels.indexes import is_missing
 from ..local.results import as_joint, dataset
-from ..modes import saving
-from ..modes.fitting import fit_joint, settle_n_modes
-from ..modes.result import Modes
+from ..results.joint import Joint, describe_alphabet
+from ..results.modes import Modes
 from ..solvers.solve import Settings
 from .metrics import score_lists
 from .scorer import Score, Scorer

@@ -11,9 +11,9 @@ import numpy as np
 from ..core.arguments import as_integer
 from ..core.blas import single_threaded_blas
 from ..core.options import check_dense, n_threads
-from ..data.alphabet import POOL_LABEL, Alphabet
-from ..data.cdm import ratio
-from ..modes.result import Modes
+from ..labels.alphabet import POOL_LABEL, Alphabet
+from ..results.modes import Modes
+from ..sums.cdm import ratio
 
 if TYPE_CHECKING:
     from scipy import sparse

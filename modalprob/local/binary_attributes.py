@@ -12,12 +12,12 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, as_pair, check_ch
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
-from ..data.cdm import ratio
-from ..data.groups import Groups, read_groups
-from ..modes.result import Modes
+from ..labels.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
+from ..results.modes import Modes
+from ..sums.cdm import ratio
 from . import states
 from .exponents import exponent_from_means
+from .groups import Groups, read_groups
 from .results import as_modes, dataset, rms_gap, rounded_down, side_by_side, verdict
 from .simulation import check_size, draw_tilted, simulated
 

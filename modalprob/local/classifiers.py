@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, labelled
-from ..data.examples import Examples, read_examples
-from ..data.features import Dims, Rows, frame_of, read_like
-from ..modes.fitting import plain_modes
-from ..modes.result import Modes
+from ..fit.tables import plain_modes
+from ..inputs.features import Dims, Rows, frame_of, read_like
+from ..labels.alphabet import Alphabet, labelled
+from ..results.modes import Modes
+from .examples import Examples, read_examples
 from .moments import Linear, Moments, moments_of
 from .numerics import entropy, normalised_exp
 from .optimum import best_softmax

@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number
-from ..data.alphabet import Alphabet, labelled
-from ..modes.fitting import plain_modes
+from ..fit.tables import plain_modes
+from ..labels.alphabet import Alphabet, labelled
 from . import blahut_arimoto, states
 from .binary_attributes import Attributes, attributes, max_epsilon
 from .results import as_joint, as_modes, dataset, relative_gap, scalar, verdict

@@ -8,11 +8,11 @@ import xarray as xr
 
 from ..core.arguments import as_number
 from ..core.messages import listing
-from ..data.alphabet import Alphabet, labelled
-from ..data.cdm import ratio
-from ..data.features import Features, by_symbol, on_support, read_features
-from ..data.labels import union
+from ..inputs.features import Features, by_symbol, on_support, read_features
+from ..labels.alphabet import Alphabet, labelled
+from ..labels.indexes import union
 from ..solvers.whitening import whitening_of
+from ..sums.cdm import ratio
 from .exponents import exponent_from_means
 from .numerics import log
 from .results import dataset, scalar, side_by_side

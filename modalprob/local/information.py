@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_number
-from ..data.alphabet import labelled, mode_axis
-from ..data.joint import Joint
-from ..data.table import Table
+from ..labels.alphabet import labelled, mode_axis
+from ..results.joint import Joint
+from ..sums.table import Table
 from .results import as_joint, as_modes, dataset, rounded_down, scalar, side_by_side
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..data.cdm import ratio
-from ..data.table import Table
 from ..solvers.whitening import Whitening, whitening_of
+from ..sums.cdm import ratio
+from ..sums.table import Table
 from .numerics import log
 
 # A share of the variance within classes that is below this is none at all.

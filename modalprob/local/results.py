@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.alphabet import Alphabet, labelled
-from ..data.cdm import ratio
-from ..data.joint import Joint
-from ..modes.fitting import plain_modes
-from ..modes.result import Modes
+from ..fit.tables import plain_modes
+from ..labels.alphabet import Alphabet, labelled
+from ..results.joint import Joint
+from ..results.modes import Modes
+from ..sums.cdm import ratio
 
 # A local result applies if it is within this share of the exact one.
 TOLERANCE = 0.1

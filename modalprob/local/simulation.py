@@ -7,7 +7,7 @@ import xarray as xr
 
 from ..core.arguments import as_integer
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet
+from ..labels.alphabet import Alphabet
 
 
 def check_size(n_groups: int, size: int) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.alphabet import Alphabet
+from ..labels.alphabet import Alphabet
 from .numerics import log, normalised_exp
 
 _MOST_SIGNS = 12

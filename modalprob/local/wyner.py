@@ -13,12 +13,12 @@ from ..core.arguments import Seed, as_generator
 from ..core.display import Described, Description
 from ..core.messages import ApproximationWarning, plural, warn
 from ..core.options import check_dense, fits_dense
-from ..data.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
-from ..data.cdm import ratio
-from ..data.groups import Groups, read_groups
-from ..modes.fitting import plain_modes
-from ..modes.result import Modes
+from ..fit.tables import plain_modes
+from ..labels.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
+from ..results.modes import Modes
+from ..sums.cdm import ratio
 from . import states
+from .groups import Groups, read_groups
 from .numerics import entropy, log
 from .results import TOLERANCE, as_modes, dataset, relative_gap, rms_gap, rounded_down, verdict
 from .simulation import check_size, draw_tilted, simulated

@@ -9,9 +9,9 @@ import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
+from ..bases.distribution import default_bins
 from ..core.messages import DataWarning, warn
-from ..data.continuous import default_bins
-from ..data.variables import MOST_FLOAT_LEVELS
+from ..inputs.variables import MOST_FLOAT_LEVELS
 
 _BATCH = 2**16
 _NO_WEIGHTS = np.empty((0, 0))

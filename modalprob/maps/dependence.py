@@ -6,14 +6,14 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
+from ..bases.builtin import Bins
+from ..bases.distribution import default_bins
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.options import check_dense, n_threads
-from ..data.alphabet import mode_axis
-from ..data.bases import Bins
-from ..data.continuous import default_bins
-from ..data.encoding import as_column
-from ..data.features import Dims
-from ..data.layout import place
+from ..inputs.features import Dims
+from ..inputs.layout import place
+from ..labels.alphabet import mode_axis
+from ..labels.encoding import as_column
 from .cells import Cells, InfiniteValues, Job, measure
 from .inputs import PAIR_DIMS, Inputs, read_all, read_pair
 

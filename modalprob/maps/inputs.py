@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..bases.builtin import Bins, as_basis
 from ..core.lazy import as_pandas
 from ..core.messages import listing
-from ..data.bases import Bins, as_basis
-from ..data.encoding import as_column, encode
-from ..data.features import Dims
-from ..data.labels import check_unique
-from ..data.layout import NUMBERS, as_floats, check_alignment, name_of
+from ..inputs.features import Dims
+from ..inputs.layout import NUMBERS, as_floats, check_alignment, name_of
+from ..labels.encoding import as_column, encode
+from ..labels.indexes import check_unique
 from .cells import Rule
 
 PAIR_DIMS = "variable", "variable_2"

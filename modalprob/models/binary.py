@@ -12,10 +12,10 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from ..core.messages import listing, plural
-from ..data.alphabet import Alphabet
-from ..data.groups import Groups, read_groups
+from ..labels.alphabet import Alphabet
 from ..local import binary_attributes as local
 from ..local import states
+from ..local.groups import Groups, read_groups
 from ..local.results import dataset, rms_gap
 from . import hidden
 from .builder import Builder, Tensor

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rvs_in_graph
 
-from ..data.alphabet import Alphabet
+from ..labels.alphabet import Alphabet
 from .priors import Priors, Slot, add_prior, plain_labels, read_priors
 
 Tensor: TypeAlias = pt.TensorVariable

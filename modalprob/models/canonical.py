@@ -9,17 +9,17 @@ import pytensor.tensor as pt
 import xarray as xr
 from scipy.linalg import block_diag
 
+from ..api.cca import fit_pair, from_covariance
 from ..core.arguments import as_integer
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, mode_axis, numbered
-from ..data.features import Dims
-from ..gaussian.fitting import fit_pair, from_covariance
-from ..gaussian.moments import Covariance
-from ..gaussian.result import CCA
-from ..gaussian.samples import Missing, accumulate, complete_samples, read_samples
 from ..gaussian.wyner import paired_sum
+from ..inputs.features import Dims
+from ..inputs.samples import Missing, accumulate, complete_samples, read_samples
+from ..labels.alphabet import Alphabet, mode_axis, numbered
 from ..local.results import rms_gap
+from ..results.cca import CCA
+from ..sums.moments import Covariance
 from .builder import Builder, Tensor
 from .classes import describe_records
 from .draws import Draws, Quantity

@@ -11,14 +11,14 @@ from scipy.special import rel_entr
 
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet
-from ..data.examples import Examples
-from ..data.features import Rows
-from ..data.sample import SampleSize
-from ..data.table import Table
+from ..inputs.features import Rows
+from ..inputs.sample import SampleSize
+from ..labels.alphabet import Alphabet
 from ..local.classifiers import by_row
+from ..local.examples import Examples
 from ..local.moments import Linear, Moments
 from ..local.numerics import normalised_exp
+from ..sums.table import Table
 from .builder import Axis, Builder, Tensor
 from .draws import Draws, Quantity, batches
 from .part import Assessment

@@ -14,9 +14,9 @@ import xarray as xr
 from ..core.arguments import as_number, as_probability, check_choice
 from ..core.display import Described, Description
 from ..core.messages import ConvergenceWarning, warn
-from ..data.alphabet import Alphabet, labelled
-from ..data.cdm import ratio
+from ..labels.alphabet import Alphabet, labelled
 from ..local.results import TOLERANCE, dataset, scalar
+from ..sums.cdm import ratio
 from .draws import Draws, Quantity, columns
 from .part import Assessment, Part, check_part
 

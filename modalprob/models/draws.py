@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import plural
-from ..data.alphabet import Alphabet, labelled
+from ..labels.alphabet import Alphabet, labelled
 from .builder import Builder
 from .priors import plain_labels
 

@@ -8,8 +8,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ..core.arguments import check_choice
-from ..data.alphabet import mode_axis, numbered
-from ..data.cdm import noise_edge
+from ..labels.alphabet import mode_axis, numbered
+from ..sums.cdm import noise_edge
 from .builder import Builder, Tensor
 from .priors import Priors, Slot
 

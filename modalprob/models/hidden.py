@@ -13,9 +13,9 @@ import xarray as xr
 
 from ..core.messages import listing, plural
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet
-from ..data.groups import Groups, read_groups
-from ..modes.result import Modes
+from ..labels.alphabet import Alphabet
+from ..local.groups import Groups, read_groups
+from ..results.modes import Modes
 from .builder import Builder, Tensor
 from .draws import Draws
 from .part import Part

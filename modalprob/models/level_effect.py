@@ -12,12 +12,12 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, check_choice, one_side
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, mode_axis
-from ..data.encoding import as_column, encode
-from ..data.features import frame_of, read_features, rows_like
-from ..data.layout import Layout
+from ..inputs.features import frame_of, read_features, rows_like
+from ..inputs.layout import Layout
+from ..labels.alphabet import Alphabet, mode_axis
+from ..labels.encoding import as_column, encode
 from ..local.results import rms_gap
-from ..modes.result import Modes
+from ..results.modes import Modes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity
 from .part import Assessment, Part

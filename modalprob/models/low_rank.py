@@ -8,22 +8,22 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from ..api.count import count_records
 from ..core.arguments import as_integer
 from ..core.messages import plural
-from ..data.alphabet import mode_axis
-from ..data.counting import count_records
-from ..data.encoding import as_column, positions_in
-from ..data.features import rows_like
-from ..data.joint import Joint
-from ..data.records import read_records
-from ..data.sample import SampleSize
-from ..data.table import Table
-from ..data.variables import Missing
+from ..fit.tables import plain_modes, settle_n_modes
+from ..inputs.features import rows_like
+from ..inputs.records import read_records
+from ..inputs.sample import SampleSize
+from ..inputs.variables import Missing
+from ..labels.alphabet import mode_axis
+from ..labels.encoding import as_column, positions_in
 from ..local.information import scaled_counts
 from ..local.numerics import normalised_exp
 from ..local.results import as_free_joint, rms_gap
-from ..modes.fitting import plain_modes, settle_n_modes
-from ..modes.result import Modes
+from ..results.joint import Joint
+from ..results.modes import Modes
+from ..sums.table import Table
 from . import classes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity, batches

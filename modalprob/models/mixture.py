@@ -12,16 +12,16 @@ from scipy.optimize import linear_sum_assignment
 
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.options import check_dense
-from ..data.alphabet import numbered
-from ..data.cdm import ratio
-from ..data.examples import Examples
-from ..data.features import Dims, read_like
-from ..data.sample import SampleSize
-from ..data.table import Table
+from ..inputs.features import Dims, read_like
+from ..inputs.sample import SampleSize
+from ..labels.alphabet import numbered
 from ..local.classifiers import examples_of
+from ..local.examples import Examples
 from ..local.moments import Moments, moments_of
 from ..solvers import clustering
 from ..solvers.whitening import whitening_of
+from ..sums.cdm import ratio
+from ..sums.table import Table
 from . import classes, mixture_likelihood
 from .builder import Builder
 from .draws import Draws, Quantity

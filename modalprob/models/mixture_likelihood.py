@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..data.cdm import ratio
-from ..data.examples import Examples
+from ..local.examples import Examples
+from ..sums.cdm import ratio
 from .builder import Builder, Tensor
 from .classes import repeated
 

@@ -12,7 +12,7 @@ import xarray as xr
 from pymc.distributions.shape_utils import change_dist_size
 
 from ..core.messages import listing
-from ..data.alphabet import Alphabet
+from ..labels.alphabet import Alphabet
 
 Priors = Mapping[str, Any] | None
 

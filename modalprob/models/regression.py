@@ -10,11 +10,11 @@ import xarray as xr
 
 from ..core.messages import DataWarning, quote, warn
 from ..core.options import check_dense
-from ..data.alphabet import Alphabet, numbered
-from ..data.examples import Examples
-from ..data.features import Dims, read_like
-from ..data.sample import SampleSize
+from ..inputs.features import Dims, read_like
+from ..inputs.sample import SampleSize
+from ..labels.alphabet import Alphabet, numbered
 from ..local.classifiers import examples_of
+from ..local.examples import Examples
 from ..local.moments import Linear, Moments, moments_of
 from ..local.optimum import best_softmax
 from . import classes

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from ..data.table import Table
+from ..sums.table import Table
 
 # Past this many weights the linear programme could take longer than the sampling.
 _MOST_WEIGHTS = 600

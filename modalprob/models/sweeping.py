@@ -11,7 +11,7 @@ import xarray as xr
 
 from ..core.arguments import as_number
 from ..core.display import Described, Description
-from ..data.alphabet import Alphabet, labelled
+from ..labels.alphabet import Alphabet, labelled
 from ..local.results import TOLERANCE, dataset
 from .part import Part, check_part
 

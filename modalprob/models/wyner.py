@@ -11,9 +11,9 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from ..core.messages import plural
-from ..data.alphabet import labelled, mode_axis
-from ..data.groups import Groups, read_groups
+from ..labels.alphabet import labelled, mode_axis
 from ..local import wyner
+from ..local.groups import Groups, read_groups
 from ..local.results import dataset, rms_gap, rounded_down
 from . import hidden
 from .builder import Builder

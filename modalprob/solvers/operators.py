@@ -8,7 +8,7 @@ import numpy as np
 from modalprob_kernels.csr import Csr
 
 from ..core.options import n_threads
-from ..data.cdm import Cdm
+from ..sums.cdm import Cdm
 from .blocks import inner, subtract
 from .solution import Triples
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..data.labels import sort_key
+from ..labels.indexes import sort_key
 
 # Wide enough that every solver sees the same symbols as equally large.
 _EQUALLY_LARGE = 1e-3

@@ -13,7 +13,7 @@ from ..core.blas import single_threaded_blas
 from ..core.messages import ConvergenceWarning, plural, warn
 from ..core.options import check_dense, fits_dense, n_threads
 from ..core.progress import Progress
-from ..data.alphabet import labelled, numbered
+from ..labels.alphabet import labelled, numbered
 from .ace import solve_ace
 from .direct import solve_direct
 from .faint import FAINT_FOR_ITERATION, FAINT_FOR_LAPACK, settle_faint_symbols

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..modes.result import Modes
+from ..results.modes import Modes
 from .batched import Replicates
 
 # Equal σ are estimated less than this many standard errors apart 98% of the time.

@@ -11,11 +11,11 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
-from ..data.alphabet import Alphabet, labelled, mode_axis
-from ..data.cdm import Cdm, ratio
-from ..data.table import Table
+from ..fit.tables import settle_n_modes
+from ..labels.alphabet import Alphabet, labelled, mode_axis
 from ..local.results import as_free_joint, as_joint, as_modes, dataset, scalar
-from ..modes.fitting import settle_n_modes
+from ..sums.cdm import Cdm, ratio
+from ..sums.table import Table
 from .batched import batch_sizes, decompose_all, multinomial
 from .units import read_regularize
 

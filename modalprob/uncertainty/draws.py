@@ -10,14 +10,14 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_nu
 from ..core.messages import ApproximationWarning, listing, warn
 from ..core.options import check_dense
 from ..core.progress import Progress
-from ..data.alphabet import coordinates, mode_axis, numbered
-from ..data.joint import Joint
-from ..data.sample import SampleSize
-from ..data.variables import Missing
+from ..fit.degeneracy import SCANT_COUNT
+from ..fit.tables import fit_joint, settle_n_modes
+from ..inputs.sample import SampleSize
+from ..inputs.variables import Missing
+from ..labels.alphabet import coordinates, mode_axis, numbered
 from ..local.results import as_joint
-from ..modes.degeneracy import SCANT_COUNT
-from ..modes.fitting import fit_joint, settle_n_modes
-from ..modes.result import Modes
+from ..results.joint import Joint
+from ..results.modes import Modes
 from ..solvers.solve import Settings
 from .alignment import align, tied_blocks
 from .batched import Replicates, batch_sizes, decompose_all

@@ -8,13 +8,13 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer
 from ..core.messages import ApproximationWarning, warn
 from ..core.options import check_dense
-from ..data.cdm import noise_edge
-from ..data.joint import Joint
-from ..data.sample import SampleSize
-from ..data.table import Table
+from ..fit.tables import fit_joint, settle_n_modes
+from ..inputs.sample import SampleSize
 from ..local.results import as_free_joint, as_joint, dataset, scalar
-from ..modes.fitting import fit_joint, settle_n_modes
+from ..results.joint import Joint
 from ..solvers.solve import Settings
+from ..sums.cdm import noise_edge
+from ..sums.table import Table
 from .units import read_regularize, sample_size_of
 
 _SHUFFLES = 9

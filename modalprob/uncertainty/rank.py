@@ -8,12 +8,12 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair, as_probability
 from ..core.messages import ApproximationWarning, warn
 from ..core.progress import Progress
-from ..data.alphabet import labelled, mode_axis
-from ..data.cdm import Cdm
-from ..data.sample import SampleSize
+from ..fit.tables import settle_n_modes
+from ..inputs.sample import SampleSize
+from ..labels.alphabet import labelled, mode_axis
 from ..local.results import as_free_joint, dataset, scalar
-from ..modes.fitting import settle_n_modes
-from ..modes.result import Modes
+from ..results.modes import Modes
+from ..sums.cdm import Cdm
 from .batched import batch_sizes, count_modes_above, multinomial
 from .independence import floor_of, is_sparse
 from .units import sample_size_of

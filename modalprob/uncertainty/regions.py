@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.alphabet import axis_of
+from ..labels.alphabet import axis_of
 from ..local.results import dataset
-from ..modes.regions import check_draws, ellipse_arrays, interval_of
+from ..plot.regions import check_draws, ellipse_arrays, interval_of
 
 
 def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:

@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..api.count import count
 from ..core.arguments import Seed, as_generator, as_integer, as_number
-from ..data.alphabet import Alphabet, labelled, mode_axis
-from ..data.cdm import ratio
-from ..data.counting import count
-from ..data.joint import Joint
-from ..data.variables import Missing
+from ..fit.tables import fit_joint, plain_modes, settle_n_modes
+from ..fit.transform import features_of
+from ..inputs.variables import Missing
+from ..labels.alphabet import Alphabet, labelled, mode_axis
 from ..local.moments import moments_of
 from ..local.results import as_free_joint, as_joint, dataset, scalar
-from ..modes.fitting import fit_joint, plain_modes, settle_n_modes
-from ..modes.result import Modes
-from ..modes.transform import features_of
+from ..results.joint import Joint
+from ..results.modes import Modes
 from ..solvers.solve import Settings
+from ..sums.cdm import ratio
 from .units import read_units
 
 

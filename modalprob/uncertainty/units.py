@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..api.count import count_records
 from ..core.arguments import NumberOrPair, as_pair
 from ..core.messages import ApproximationWarning, listing, plural, warn
-from ..data.counting import count_records
-from ..data.joint import Joint
-from ..data.records import Records, read_records
-from ..data.sample import SampleSize
-from ..data.table import Table
-from ..data.variables import Missing
+from ..inputs.records import Records, read_records
+from ..inputs.sample import SampleSize
+from ..inputs.variables import Missing
 from ..local.results import as_free_joint
-from ..modes.result import Modes
+from ..results.joint import Joint
+from ..results.modes import Modes
+from ..sums.table import Table
 from .batched import multinomial
 
 # Weights are as good as equal if the effective sample size is this share of the records.

@@ -11,7 +11,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import modalprob as mp
-from modalprob.data.partitions import PartitionedTable
+from modalprob.sums.partitions import PartitionedTable
 from tests.support import assert_close, sparse_records
 
 

@@ -13,7 +13,7 @@ import xarray as xr
 
 import modalprob as mp
 from modalprob.core.options import n_threads
-from modalprob.data.chunks import Chunks
+from modalprob.inputs.chunks import Chunks
 from tests.support import assert_close, gaussian_samples, sparse_records
 
 

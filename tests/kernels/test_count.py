@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modalprob.data.table import Table
+from modalprob.sums.table import Table
 from modalprob_kernels.count import compress, count_pairs, transpose
 from modalprob_kernels.csr import offsets, write_cursors
 from modalprob_kernels.threads import split_rows

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modalprob.data.cdm import Cdm
-from modalprob.data.table import Table
+from modalprob.sums.cdm import Cdm
+from modalprob.sums.table import Table
 from modalprob_kernels import cdm, power
 from tests.support import assert_close, plain_cdm, tables
 

@@ -140,7 +140,7 @@ def test_pairs_are_the_strongest_of_every_table(engine):
 def test_pairs_too_large_for_a_dense_block(monkeypatch):
     frame = survey(3000, (40, 30, 20))
     expected = mp.decompose_many(frame, method="pairs", n_modes=5)
-    monkeypatch.setattr("modalprob.many.blocks._MOST_DENSE_CELLS", 1)
+    monkeypatch.setattr("modalprob.fit.blocks._MOST_DENSE_CELLS", 1)
     assert_same(mp.decompose_many(frame, method="pairs", n_modes=5), expected)
 
 

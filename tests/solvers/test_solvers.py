@@ -6,10 +6,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import svds
 
 import modalprob as mp
-from modalprob.data.cdm import Cdm
-from modalprob.data.table import Table
 from modalprob.solvers import blocks
 from modalprob.solvers.operators import TableOperator
+from modalprob.sums.cdm import Cdm
+from modalprob.sums.table import Table
 from tests.support import (
     SOLVERS,
     allow_degenerate,

@@ -1,1 +1,0 @@
-"""Labels, records and tables on the way in; files on the way out."""

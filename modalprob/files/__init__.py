@@ -1,0 +1,1 @@
+"""Fits to netCDF-4 files, and back."""

@@ -1,0 +1,1 @@
+"""From sums to a `Fit`, by a `Recipe` that the fit remembers."""

@@ -1,0 +1,102 @@
+"""The CDMs of all pairs of variables as one block matrix, and its two decompositions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..core.blas import single_threaded_blas
+from ..solvers.operators import SparseOperator
+from ..solvers.solution import Solution
+from ..solvers.solve import Report, Settings, solve
+from ..sums.burt import Burt
+from .spaces import Space
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+# A pair's σ come from its dense Gram matrix if its CDM has at most this many cells.
+_MOST_DENSE_CELLS = 10**6
+
+
+class PairMode(NamedTuple):
+    """One mode of one pair of variables, with its unit vectors."""
+
+    sigma: float
+    pair: tuple[int, int]
+    vectors: tuple[np.ndarray, np.ndarray]
+    report: Report
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """``matrix - outer(root, root)`` has a pair's CDM in each block; `places` are the blocks."""
+
+    matrix: sparse.csr_array
+    root: np.ndarray
+    places: list[slice]
+    ranks: list[int]
+
+    @classmethod
+    def of(cls, burt: Burt, spaces: Sequence[Space], whitener: Any) -> Blocks:
+        """Whiten the Burt matrix, for the variables that have these `spaces`."""
+        roots = [space.whiten(space.means[:, None])[:, 0] for space in spaces]
+        places = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, roots)]))]
+        matrix = (whitener.T @ burt.moments @ whitener).tocsr()
+        return cls(matrix, np.concatenate(roots), places, [space.rank for space in spaces])
+
+    def squared_norm(self) -> float:
+        """Return the sum of the squares of all the CDMs."""
+        root, cells = self.root, self.matrix.data
+        return float(cells @ cells - 2 * root @ (self.matrix @ root) + (root @ root) ** 2)
+
+    def joint_modes(self, n_modes: int, settings: Settings) -> tuple[Solution, Report]:
+        """Return the top eigenvalues and vectors of the whole matrix."""
+        return _solve(self.matrix, (self.root, self.root), n_modes, settings)
+
+    def most_by_pair(self, per_pair: int) -> np.ndarray:
+        """Return how many modes each pair can give, over (first, second)."""
+        return np.triu(np.minimum.outer(self.ranks, self.ranks).clip(max=per_pair), 1)
+
+    def pair_modes(self, n_modes: int, per_pair: int, settings: Settings) -> list[PairMode]:
+        """Return the strongest modes over all pairs. Vectors are found for those pairs alone."""
+        most = self.most_by_pair(min(per_pair, n_modes))
+        candidates: list[tuple[float, int, int]] = []
+        with single_threaded_blas():  # the matrices are small
+            for a in np.flatnonzero(most.any(axis=1)).tolist():
+                strip = self.matrix[self.places[a]].tocsc()
+                for b in np.flatnonzero(most[a]).tolist():
+                    sigma = self._sigma(strip[:, self.places[b]], a, b, most[a, b], settings)
+                    candidates += [(-round(value, 12), a, b) for value in sigma]
+            winners = Counter((a, b) for _, a, b in sorted(candidates)[:n_modes])
+            found = [m for (a, b), k in winners.items() for m in self._modes(a, b, k, settings)]
+        return sorted(found, key=lambda mode: -round(mode.sigma, 12))
+
+    def _roots(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.root[self.places[a]], self.root[self.places[b]]
+
+    def _sigma(self, block: Any, a: int, b: int, k: int, settings: Settings) -> np.ndarray:
+        if block.shape[0] * block.shape[1] > _MOST_DENSE_CELLS:
+            return _solve(block, self._roots(a, b), k, settings)[0].triples.sigma
+        cdm = block.toarray() - np.outer(*self._roots(a, b))
+        gram = cdm @ cdm.T if cdm.shape[0] < cdm.shape[1] else cdm.T @ cdm
+        return np.sqrt(np.linalg.eigvalsh(gram)[: -k - 1 : -1].clip(0))
+
+    def _modes(self, a: int, b: int, k: int, settings: Settings) -> list[PairMode]:
+        block = self.matrix[self.places[a], self.places[b]]
+        ((sigma, left, right, _), *_), report = _solve(block, self._roots(a, b), k, settings)
+        return [PairMode(sigma[i], (a, b), (left[:, i], right[:, i]), report) for i in range(k)]
+
+
+def _solve(
+    matrix: Any, roots: tuple[np.ndarray, np.ndarray], n_modes: int, settings: Settings
+) -> tuple[Solution, Report]:
+    operator = SparseOperator(matrix, roots)
+    solution, report = solve(operator, n_modes, settings.choose(matrix.shape, n_modes), settings)
+    left, right = operator.unpadded(solution.triples)
+    return solution._replace(triples=solution.triples._replace(left=left, right=right)), report

@@ -1,0 +1,1 @@
+"""The reader, which turns whatever the user has into `Records`."""

@@ -1,0 +1,278 @@
+"""Run the in-memory code on each chunk of Dask collections. Dask is imported on first use."""
+
+import sys
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import product
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.blas import single_threaded_blas
+from ..core.lazy import is_dask_frame
+from ..core.options import single_threaded_kernels
+from ..labels.alphabet import check_mode_is_free, mode_axis
+from ..labels.encoding import as_column
+from .layout import broadcast_sizes, check_alignment, check_pairing, name_of
+
+T = TypeVar("T")
+Inputs = dict[Any, Any]
+
+# A merge holds this many results at once.
+_FAN_IN = 4
+
+
+class Chunks:
+    """Inputs that describe the same records, cut at the same places.
+
+    With `along`, only those dimensions are cut, or the first axis of a plain array.
+    """
+
+    def __init__(self, inputs: Inputs, along: Sequence[Hashable] | None = None) -> None:
+        if any(map(is_dask_frame, inputs.values())):
+            partitions = _by_partition(dict, inputs).to_delayed()
+            self._pieces = {f"partition {i}": piece for i, piece in enumerate(partitions)}
+        else:
+            self._pieces = _blocks(inputs, along)
+
+    def map(self, task: Callable[..., Any], *shared: Any) -> list[Any]:
+        """Delay ``task(inputs, *shared)`` for each chunk; None for a chunk without records."""
+        from dask import delayed
+
+        job, (task, *others) = delayed(_on_chunk), map(literal, (task, *shared))
+        return [job(task, where, piece, *others) for where, piece in self._pieces.items()]
+
+    def fold(self, task: Callable[..., T], merge: Callable[[T, T], T], *shared: Any) -> T:
+        """Run `task` on each chunk, and merge the results in a tree."""
+        (result,) = compute([tree(partial(reduce, merge), self.map(task, *shared))])
+        if result is None:
+            raise ValueError("Nothing is left to count: every chunk is empty.")
+        return result
+
+
+def literal(value: Any) -> Any:
+    """Put a value in the graph once, for many tasks to share, unhashed and unsearched."""
+    from dask import delayed
+
+    return delayed(partial(_identity, value), pure=False)()
+
+
+def tree(merge: Callable[[list[Any]], Any], results: list[Any]) -> Any:
+    """Delay merges of a few neighbours at a time, passing over None."""
+    from dask import delayed
+
+    while len(results) > 1:
+        groups = (results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN))
+        results = [delayed(_merge)(merge, *group) for group in groups]
+    return results[0]
+
+
+def compute(results: list[Any], *, keep: bool = False) -> Sequence[Any]:
+    """Compute on the user's scheduler, and with `keep` leave the results on its workers."""
+    import dask
+
+    # Labels and blocks of features travel in the graph, where a worker's death cannot lose them.
+    quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+    # Set before distributed is imported, the key would take all of its defaults away on exit.
+    with dask.config.set(quiet if "distributed" in sys.modules else {}):
+        return (dask.persist if keep else dask.compute)(*results)
+
+
+def alone(task: Callable[..., T], *arguments: Any) -> T:
+    """Run a task on one core, since Dask has shared the cores out already."""
+    with single_threaded_kernels(), single_threaded_blas():
+        return task(*arguments)
+
+
+def lazy_features(
+    task: Callable[[Inputs], xr.DataArray],
+    inputs: Inputs,
+    like: xr.DataArray,
+    across: Collection[Hashable] = (),
+) -> Any:
+    """Apply `task`, which gives features over (…, mode), chunk by chunk when the result is wanted.
+
+    The result has the name, attributes and modes of `like`. The dimensions `across` are used up.
+    Dask DataFrames give one with a column for each mode.
+    """
+    modes = mode_axis(like.sizes["mode"])
+    if any(map(is_dask_frame, inputs.values())):
+        index = next(filter(is_dask_frame, inputs.values()))._meta.index
+        blank = pd.DataFrame(index=index, columns=modes.labels.rename("mode"), dtype=float)
+        return _by_partition(partial(_frame_of_features, task, blank), inputs, blank)
+    arrays = _as_arrays(inputs, None if not across else ["record"], across)
+    own = {
+        role: array.chunk({d: -1 for d in across if d in array.dims})
+        for role, array in arrays.items()
+    }
+    for array in own.values():
+        check_mode_is_free(_template(array, across))
+    cores = {role: _template(array, set(array.dims) - set(across)) for role, array in own.items()}
+    result = xr.apply_ufunc(
+        partial(alone, _block_of_features, task, cores),
+        *xr.unify_chunks(*own.values()),
+        input_core_dims=[core.dims for core in cores.values()],
+        output_core_dims=[["mode"]],
+        dask="parallelized",
+        dask_gufunc_kwargs={"output_sizes": {"mode": len(modes)}, "meta": np.empty(0)},
+        keep_attrs="override",  # for the coordinates
+    )
+    result.name, result.attrs = like.name, dict(like.attrs)
+    dims = [dim for dim in broadcast_sizes(own) if dim not in across]
+    return result.transpose(*dims, "mode").assign_coords(modes.coords)
+
+
+def _identity(value: T) -> T:
+    return value
+
+
+def _merge(merge: Callable[[list[Any]], Any], *results: Any) -> Any:
+    present = [result for result in results if result is not None]
+    return alone(merge, present) if present else None
+
+
+def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs, *shared: Any) -> Any:
+    if not any(np.size(data) for data in inputs.values()):
+        return None
+    try:
+        return alone(task, inputs, *shared)
+    except ValueError as error:  # its counts and positions are those of this chunk alone
+        raise ValueError(f"In {where}: {error}") from None
+
+
+def _by_partition(task: Callable[[Inputs], Any], inputs: Inputs, blank: Any = None) -> Any:
+    """Take all columns in one expression, so that a shuffle cannot order them differently."""
+    from dask.dataframe import map_partitions
+
+    sizes = {role: data.npartitions if is_dask_frame(data) else 0 for role, data in inputs.items()}
+    if len(set(sizes.values())) > 1:
+        found = ", ".join(f"{role} has {size or 'none'}" for role, size in sizes.items())
+        raise ValueError(
+            f"The records must have the same partitions, but {found}. Take them all from one Dask "
+            "DataFrame."
+        )
+    return map_partitions(
+        partial(_with_roles, task, list(inputs)),
+        *inputs.values(),
+        meta=pd.DataFrame() if blank is None else blank,
+        enforce_metadata=False,
+        align_dataframes=False,
+    )
+
+
+def _with_roles(task: Callable[[Inputs], Any], roles: list[Any], *parts: Any) -> Any:
+    return task(dict(zip(roles, parts, strict=True)))
+
+
+def _frame_of_features(task: Callable[[Inputs], Any], blank: Any, inputs: Inputs) -> pd.DataFrame:
+    index = next(iter(inputs.values())).index
+    return pd.DataFrame(alone(task, inputs).values, index, blank.columns) if len(index) else blank
+
+
+def _block_of_features(
+    task: Callable[[Inputs], Any], cores: Mapping[Any, xr.DataArray], *blocks: np.ndarray
+) -> np.ndarray:
+    pairs = list(zip(blocks, cores.values(), strict=True))
+    shape = np.broadcast_shapes(*(block.shape[: block.ndim - core.ndim] for block, core in pairs))
+    rows = (
+        xr.DataArray(
+            np.broadcast_to(block, shape + core.shape).reshape(-1, *core.shape),
+            core.coords,
+            ("record", *core.dims),
+        )
+        for block, core in pairs
+    )
+    features = task(dict(zip(cores, rows, strict=True))).values
+    return features.reshape(*shape, features.shape[-1])
+
+
+def _as_arrays(
+    inputs: Inputs, along: Sequence[Hashable] | None, across: Collection[Hashable] = ("feature",)
+) -> dict[Any, xr.DataArray]:
+    """Give plain arrays the dimensions of the DataArrays beside them."""
+    labelled = [data for data in inputs.values() if isinstance(data, xr.DataArray)]
+    arrays = {}
+    for role, data in inputs.items():
+        if not isinstance(data, xr.DataArray):
+            if isinstance(data, list | np.ma.MaskedArray) and along is None:
+                values, shape = as_column(data, role)  # xarray would change the labels' types
+                data = values.reshape(shape)
+            name, ndim = name_of(data), np.ndim(data)
+            if np.isnan(np.shape(data)).any():
+                raise ValueError(f"{role} has chunks of unknown size. Call compute_chunk_sizes().")
+            if along is not None:
+                dims: Any = [*along, *across][:ndim]
+            else:
+                dims = next((a.dims for a in labelled if a.ndim == ndim), None)
+                dims = dims or (["record"] if ndim == 1 else None)
+            data = xr.DataArray(data, dims=dims, name=name)
+        arrays[role] = data
+    records = {
+        role: array if along is None else _template(array, set(array.dims) - set(along))
+        for role, array in arrays.items()
+    }
+    check_alignment(records)
+    check_pairing(records)
+    return arrays
+
+
+def _template(array: xr.DataArray, dropped: Collection[Hashable]) -> xr.DataArray:
+    """Return blanks over the other dimensions, with their coordinates."""
+    sizes = {dim: size for dim, size in array.sizes.items() if dim not in dropped}
+    gone = [name for name, coord in array.coords.items() if set(coord.dims) & set(dropped)]
+    blanks = np.broadcast_to(False, tuple(sizes.values()))
+    return xr.DataArray(blanks, array.drop_vars(gone).coords, list(sizes), array.name, array.attrs)
+
+
+def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
+    from dask import delayed
+
+    arrays = _as_arrays(inputs, along)
+    cut = list(along or dict.fromkeys(dim for array in arrays.values() for dim in array.dims))
+    templates = {role: _template(array, cut).compute() for role, array in arrays.items()}
+    sizes = {dim: array.sizes[dim] for array in arrays.values() for dim in cut if dim in array.dims}
+    bare: list[Any] = []
+    for role, array in arrays.items():
+        rest = dict.fromkeys(templates[role].dims, -1)
+        variable = _chunked(role, array.variable)
+        if any(len(variable.chunksizes[dim]) > 1 for dim in rest):
+            variable = variable.chunk(rest | dict.fromkeys(cut, "auto"))
+        variable = variable.set_dims(sizes | dict(templates[role].sizes))
+        bare.append(xr.DataArray(variable).rename({dim: f"{role} {dim}" for dim in rest}))
+    bare = list(xr.unify_chunks(*bare))
+    grids = [array.data.to_delayed().ravel() for array in bare]
+    ranges = [
+        [f"{dim}={stop - size}:{stop}" for size, stop in zip(own, np.cumsum(own), strict=True)]
+        for dim, own in zip(cut, bare[0].data.chunks, strict=False)
+    ]
+    shared = literal((templates, cut))
+    return {
+        f"chunk {i}, at {', '.join(where)}": delayed(_labelled)(shared, *blocks)
+        for i, (where, *blocks) in enumerate(zip(product(*ranges), *grids, strict=True))
+    }
+
+
+def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
+    if isinstance(variable.dtype, pd.CategoricalDtype):
+        raise TypeError(
+            f"{role} is a categorical, which a Dask array beside it cannot be. Convert it with "
+            "astype(object), or put all the variables in one Dask DataFrame."
+        )
+    if not isinstance(variable.dtype, np.dtype):
+        objects = np.asarray(variable.data, object)
+        variable = xr.Variable(variable.dims, objects, variable.attrs, fastpath=True)
+    return variable.to_base_variable().chunk()  # an index would stay in memory
+
+
+def _labelled(shared: tuple[Inputs, list[Hashable]], *blocks: np.ndarray) -> Inputs:
+    templates, cut = shared
+    return {
+        role: xr.DataArray(
+            xr.Variable((*cut, *own.dims), block, own.attrs, fastpath=True),
+            own.coords,
+            name=own.name,
+        )
+        for (role, own), block in zip(templates.items(), blocks, strict=True)
+    }

@@ -1,0 +1,80 @@
+"""Take named variables out of a DataFrame, Dataset, mapping or matrix."""
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..bases.builtin import SideInformation, as_basis
+from ..core.messages import DataWarning, listing, plural, quote, warn
+from ..labels.alphabet import Alphabet, free_axis
+from ..labels.indexes import check_unique, warn_of_lookalikes
+from .variables import Input
+
+_FEWEST_FOR_IDENTIFIER = 30
+
+
+def columns_of(data: Any) -> dict[Hashable, Any]:
+    """Return each variable by its name. A matrix has a row for each record."""
+    if isinstance(data, xr.DataArray) and data.ndim == 2:
+        names = data.get_index(data.dims[1])
+        check_unique(names, str(data.dims[1]))
+        return {name: data.isel({data.dims[1]: i}, drop=True) for i, name in enumerate(names)}
+    if (isinstance(data, np.ndarray) or hasattr(data, "numblocks")) and data.ndim == 2:
+        return dict(enumerate(data.T))
+    if isinstance(getattr(data, "columns", None), pd.Index):
+        check_unique(data.columns, "The columns")
+        return {name: data[name] for name in data.columns}
+    if isinstance(data, Mapping):
+        return dict(data)
+    raise TypeError(
+        "The variables must come in a DataFrame, a Dataset, a dict of columns, or a matrix with a "
+        f"row for each record; got a {type(data).__name__}."
+    )
+
+
+def as_names(names: Any) -> list[Hashable]:
+    """Take one name, or several."""
+    return list(names) if pd.api.types.is_list_like(names) else [names]
+
+
+def require_names(wanted: Collection[Hashable], columns: Collection[Hashable], option: str) -> None:
+    """Refuse names that the data does not have."""
+    if unknown := [name for name in wanted if name not in columns]:
+        raise ValueError(
+            f"{option} names {listing(unknown)}, but the data has {listing(list(columns), 10)}."
+        )
+
+
+def inputs_of(
+    columns: dict[Hashable, Any], bases: Any, supplementary: Collection[Hashable]
+) -> list[Input]:
+    """Give each variable its basis: its own from a mapping, or else the one that all share."""
+    if isinstance(bases, Mapping):
+        require_names(bases, columns, "bases=")
+    inputs = []
+    for name, column in columns.items():
+        basis = as_basis("bases", bases.get(name) if isinstance(bases, Mapping) else bases)
+        if isinstance(basis, SideInformation):
+            raise TypeError("Side information is for mp.decompose, of two variables.")
+        option = f"bases={{{quote(name)}: ", "}"
+        role = f"variable {quote(name)}"
+        inputs.append(Input(column, role, str(name), basis, option, name in supplementary))
+    return inputs
+
+
+def named(alphabet: Alphabet, n_records: int, *, is_active: bool) -> Alphabet:
+    """Make a variable's name fit for a dimension, and look its labels over."""
+    warn_of_lookalikes(alphabet.labels, alphabet.name)
+    if is_active and len(alphabet) == n_records >= _FEWEST_FOR_IDENTIFIER:
+        warn(
+            f"{alphabet.name!r} has as many labels as the {plural(n_records, 'record')}, so it "
+            "fits any mode perfectly. If it is an identifier, leave it out; if it is a quantity, "
+            "give it a basis with bases=.",
+            DataWarning,
+        )
+    axis = free_axis(alphabet.name, alphabet.labels, "x")
+    return replace(alphabet, name=axis.name, labels=axis.labels)

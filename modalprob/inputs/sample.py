@@ -1,0 +1,78 @@
+"""What a table knows of the records behind it."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from ..core.arguments import as_number, check_choice
+from ..sums.table import Table
+
+SampleSize = float | Literal["effective"] | None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Record counts, with None for what cannot be known."""
+
+    n_records: int | None
+    sum_squared_weights: float | None
+    weighted: bool
+    n_missing: int = 0
+    pruned_weight: float = 0.0
+
+    @classmethod
+    def of_records(cls, n_records: int, weights: np.ndarray | None, n_missing: int = 0) -> Self:
+        """Describe records that have been counted."""
+        if weights is None:
+            return cls(n_records, float(n_records), False, n_missing)
+        with np.errstate(over="ignore"):
+            return cls(n_records, float(np.einsum("i,i", weights, weights)), True, n_missing)
+
+    @classmethod
+    def of_table(cls, table: Table) -> Self:
+        """Take whole numbers for counts of records, and anything else for weights."""
+        values = table.csr.values
+        if table.total < 2**53 and np.array_equal(values, np.floor(values)):
+            return cls.of_records(int(table.total), None)
+        return cls(None, None, True)
+
+    def size(self, total: float, n: SampleSize) -> float:
+        """Return the sample size for inference on a table with this total: `n`, or the count."""
+        if n is None and self.weighted:
+            effective = ", or n='effective' for (Σw)²/Σw²" if self.sum_squared_weights else ""
+            raise ValueError(
+                f"Inference needs a sample size, and the sum of weights or probabilities, "
+                f"{total:.6g}, is not one. Pass the number of records as n={effective}."
+            )
+        if not isinstance(n, str):
+            return total if n is None else as_number("n", n, positive=True)
+        check_choice("n", n, ("effective",))
+        if self.sum_squared_weights is None:
+            raise ValueError(
+                "n='effective' needs the records' weights, which a table does not hold."
+            )
+        return total * (total / self.sum_squared_weights)
+
+    def describe(self, total: float) -> str:
+        """Give the words for a repr."""
+        parts = ["unknown" if self.n_records is None else f"{self.n_records:,}"]
+        if self.weighted:
+            parts.append(f"total weight {total:,.6g}")
+        if self.n_missing:
+            parts.append(f"{self.n_missing:,} dropped for missing values")
+        if pruned := self.pruned_weight:
+            amount = f"weight {pruned:,.6g}" if self.weighted else f"{pruned:,.0f}"
+            parts.append(f"{amount} dropped by min_count")
+        return "; ".join(parts)
+
+    def __add__(self, other: Self) -> Self:
+        n = self.n_records, other.n_records
+        squares = self.sum_squared_weights, other.sum_squared_weights
+        return type(self)(
+            None if n[0] is None or n[1] is None else n[0] + n[1],
+            None if squares[0] is None or squares[1] is None else squares[0] + squares[1],
+            self.weighted or other.weighted,
+            self.n_missing + other.n_missing,
+            self.pruned_weight + other.pruned_weight,
+        )

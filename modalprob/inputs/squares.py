@@ -1,0 +1,64 @@
+"""Read a vector or a matrix over the features of one variable."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.lazy import as_pandas
+from ..labels.alphabet import Alphabet
+from .fields import Grid, read_on_grid
+
+
+def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
+    """Read a number for each used feature, broadcasting a DataArray by dimension name."""
+    if isinstance(data, xr.DataArray):
+        data = data.expand_dims(
+            {d: n for d, n in grid.template.sizes.items() if d not in data.dims}
+        )
+    elif not isinstance(data, pd.Series | dict):
+        data = (
+            np.asarray(data, float)[None]
+            if np.ndim(data)
+            else np.full((1, *grid.template.shape), data)
+        )
+    values = read_on_grid(data, grid, title).take(slice(None))
+    if len(values) != 1 or not np.isfinite(values).all():
+        raise ValueError(f"{title} must have one finite number for each feature, over {grid.dims}.")
+    return values[0].astype(float)
+
+
+def read_square(data: Any, grid: Grid, title: str) -> np.ndarray:
+    """Read a covariance of the grid's features: by label, or else in their flat order."""
+    matrix, size = as_matrix(data, title), grid.template.size
+    if isinstance(matrix, pd.DataFrame) and set(grid.dims) <= set(grid.template.indexes):
+        rows, columns = (Alphabet(title, axis).require(grid.labels) for axis in matrix.axes)
+    elif matrix.shape == (size, size):
+        rows = columns = grid.used
+    else:
+        raise ValueError(f"{title} must be {size} × {size}, for {grid.dims}; got {matrix.shape}.")
+    values = np.asarray(matrix, float)[np.ix_(rows, columns)]
+    check_definite(values, title)
+    return values
+
+
+def check_definite(matrix: np.ndarray, title: str) -> None:
+    """Require a finite, symmetric matrix with no negative variance in any direction."""
+    spread = np.sqrt(np.abs(np.diag(matrix)))
+    scaled = matrix / np.outer(*[np.where(spread > 0, spread, 1)] * 2)
+    if not (np.allclose(scaled, scaled.T, atol=1e-7) and np.isfinite(scaled).all()):
+        raise ValueError(f"{title} must be finite and symmetric.")
+    if (least := np.linalg.eigvalsh(scaled)[0]) < -1e-7:
+        raise ValueError(f"{title} must be a covariance, but a direction has variance {least:.3g}.")
+
+
+def as_matrix(data: Any, title: str) -> pd.DataFrame | np.ndarray:
+    """Return a two-dimensional input as a DataFrame if it has labels, or else as an array."""
+    data = as_pandas(data)
+    if isinstance(data, xr.DataArray) and data.ndim == 2 and len(data.indexes) == 2:
+        return data.to_pandas()
+    matrix = data if isinstance(data, pd.DataFrame) else np.atleast_2d(np.asarray(data, float))
+    if matrix.ndim != 2:
+        raise ValueError(f"{title} must have two dimensions; got shape {matrix.shape}.")
+    return matrix

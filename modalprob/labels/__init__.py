@@ -1,0 +1,1 @@
+"""Alphabets and grids, the encoding of labels, and the arrays that carry them."""

@@ -1,0 +1,213 @@
+"""A variable's name and labels, and the arrays that carry them."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import listing
+from .indexes import is_missing, lookup
+
+POOL_LABEL = "(other)"
+
+# Results use these for their own variables and dimensions.
+RESERVED_NAMES = frozenset(
+    {"mode", "chain", "draw", "sigma", "f", "g", "px", "py", "tied", "information"}
+)
+
+
+class Binning(NamedTuple):
+    """The edges of bins that are closed on the right, and a point in each as its label."""
+
+    edges: np.ndarray
+    labels: np.ndarray
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        """Return each value's bin. The end bins reach to infinity."""
+        return np.searchsorted(self.edges[1:-1], values).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Alphabet:
+    """The symbols of one variable, in order.
+
+    `pooled` holds the labels that ``min_count`` merged into `POOL_LABEL`. With `bins`, any
+    number stands for the label of its bin.
+    """
+
+    name: str
+    labels: pd.Index
+    pooled: pd.Index | None = None
+    bins: Binning | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def coords(self) -> xr.Coordinates:
+        """The labels as an xarray index."""
+        if isinstance(self.labels, pd.MultiIndex):
+            return xr.Coordinates.from_pandas_multiindex(self.labels, self.name)
+        labels = self.labels
+        if isinstance(labels, pd.CategoricalIndex):  # xarray can neither align nor write those
+            labels = labels.astype(object) if labels.hasnans else labels.categories[labels.codes]
+        return xr.Coordinates({self.name: labels.to_flat_index().rename(self.name)})
+
+    @property
+    def position_of_missing(self) -> int:
+        """The symbol that missing values were counted under, or −1 if they were not."""
+        if self.pooled is not None and is_missing(self.pooled).any():
+            return self.labels.get_loc(POOL_LABEL)
+        return int(next(iter(np.flatnonzero(is_missing(self.labels))), -1))
+
+    def take(self, positions: np.ndarray) -> Self:
+        """Keep the symbols at `positions`."""
+        return replace(self, labels=self.labels[positions])
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the labels at `positions`, in their shape, with NaN for −1."""
+        labels = self.labels.to_flat_index()
+        if (positions >= 0).all():
+            return labels.to_numpy()[positions]
+        return np.append(labels.astype(object), np.nan)[positions]
+
+    def avoiding(self, names: Collection[Hashable], suffix: str) -> Self:
+        """Add `suffix` to the name if a result needs that name for something else."""
+        name = self.name
+        while name in names:
+            name = f"{name}_{suffix}"
+        return self if name == self.name else replace(self, name=name)
+
+    def twin(self) -> Self:
+        """Return the same labels under another name, for the columns of a square matrix."""
+        return replace(self, name=f"{self.name}_2", labels=self.labels.to_flat_index())
+
+    def boxed(self, data: Any) -> Any:
+        """Wrap a tuple that is one of these labels, so that it is not read as several."""
+        if not (isinstance(data, tuple) and any(isinstance(s, tuple) for s in self.labels[:1])):
+            return data
+        box = np.empty((), object)
+        box[()] = data
+        return data if all(isinstance(part, tuple) for part in data) else box
+
+    def find(self, labels: pd.Index) -> np.ndarray:
+        """Return the position of each label's symbol, or −1 where it has none."""
+        if self.bins is not None and pd.api.types.is_numeric_dtype(labels):
+            values = labels.to_numpy(float, na_value=np.nan)
+            binned = np.where(
+                np.isfinite(values), self.bins.labels[self.bins.codes(values)], np.nan
+            )
+            return lookup(self.labels, pd.Index(binned))
+        if isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex):  # text can name a date
+            if isinstance(self.labels, pd.PeriodIndex) and labels.inferred_type == "string":
+                return lookup(self.labels.astype(str), labels)
+            return np.array(self.labels.get_indexer(labels))
+        positions = lookup(self.labels, labels)
+        if self.pooled is not None:
+            positions[lookup(self.pooled, labels) >= 0] = self.labels.get_loc(POOL_LABEL)
+        return positions
+
+    def require(self, labels: pd.Index, remedy: str = "") -> np.ndarray:
+        """Return the position of each label's symbol, or name those that have none."""
+        positions = self.find(labels)
+        if (positions < 0).any():
+            raise ValueError(
+                f"Unknown labels of {self.name!r}: {listing(labels[positions < 0].unique())}. "
+                f"Its labels are {listing(self.labels, 3)}. {remedy}".rstrip()
+            )
+        return positions
+
+
+def mode_axis(n_modes: int) -> Alphabet:
+    """Return the dimension ``mode``, which counts from 1."""
+    return numbered("mode", n_modes, first=1)
+
+
+def check_mode_is_free(data: xr.DataArray) -> None:
+    """Refuse an input whose own ``mode`` would clash with ours."""
+    if "mode" in data.dims or "mode" in data.coords:
+        raise ValueError(
+            "The input has a dimension or coordinate 'mode', as results do. Rename it."
+        )
+
+
+def numbered(name: str, length: int, *, first: int = 0) -> Alphabet:
+    """Return a dimension whose labels are consecutive integers."""
+    return Alphabet(name, pd.Index(np.arange(first, first + length)))
+
+
+def alphabet_pair(
+    names: Sequence[Hashable], labels: Sequence[pd.Index]
+) -> tuple[Alphabet, Alphabet]:
+    """Name two variables so that their dimensions and levels can share a Dataset with results."""
+    dims = [side if name is None else str(name) for name, side in zip(names, "xy", strict=True)]
+    levels = [
+        [f"{dim}_level_{i}" if name is None else str(name) for i, name in enumerate(index.names)]
+        if isinstance(index, pd.MultiIndex)
+        else []
+        for dim, index in zip(dims, labels, strict=True)
+    ]
+    wanted = [*dims, *levels[0], *levels[1]]
+    taken = set(RESERVED_NAMES).union(wanted)
+
+    def settle(name: str, side: str) -> str:
+        if name in RESERVED_NAMES or wanted.count(name) > 1:
+            while name in taken:
+                name = f"{name}_{side}"
+            taken.add(name)
+        return name
+
+    x, y = (
+        Alphabet(
+            settle(dim, side),
+            index.set_names([settle(n, side) for n in level_names]) if level_names else index,
+        )
+        for side, dim, level_names, index in zip("xy", dims, levels, labels, strict=True)
+    )
+    return x, y
+
+
+def free_axis(name: Any, labels: pd.Index, default: str) -> Alphabet:
+    """Name a pandas index so that it can be a dimension beside ``mode``."""
+    name = default if name is None else str(name)
+    if isinstance(labels, pd.MultiIndex):
+        levels = [f"{name}_level_{i}" if n is None else n for i, n in enumerate(labels.names)]
+        labels = labels.set_names([f"{n}_" if n in ("mode", name) else n for n in levels])
+    return Alphabet(f"{name}_{default}" if name in RESERVED_NAMES else name, labels)
+
+
+def axis_of(variable: Any, dims: tuple[str, str]) -> int:
+    """Return 0 or 1 for a variable given by its dimension's name, or else as "x" or "y"."""
+    for names in (dims, ("x", "y")):
+        if isinstance(variable, str) and variable in names:
+            return names.index(variable)
+    raise ValueError(f"The variables are {dims[0]!r} (x) and {dims[1]!r} (y); got {variable!r}.")
+
+
+def labelled(
+    values: Any, axes: Sequence[Alphabet], name: str, long_name: str, units: str = "1"
+) -> xr.DataArray:
+    """Attach dimensions, labels and a description to an array."""
+    dims, attrs = [axis.name for axis in axes], {"long_name": long_name, "units": units}
+    return xr.DataArray(values, coordinates(axes), dims, name, attrs)
+
+
+def coordinates(axes: Sequence[Alphabet]) -> xr.Coordinates:
+    """Gather the labels of some dimensions."""
+    variables: dict[Hashable, Any] = {}
+    indexes: dict[Hashable, Any] = {}
+    for axis in axes:
+        variables.update(axis.coords.variables)
+        indexes.update(axis.coords.xindexes)
+    return xr.Coordinates(variables, indexes)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Return a view through which a frozen result cannot be changed."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

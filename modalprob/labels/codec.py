@@ -1,0 +1,194 @@
+"""Labels of any type to plain netCDF variables, and back.
+
+Each index is stored as one variable or a few, with a JSON description of its type. Nothing is
+pickled, and nothing is guessed when reading.
+"""
+
+import datetime as dt
+import json
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import listing
+from .indexes import is_missing
+
+Spec = dict[str, Any]
+Variables = dict[str, xr.Variable]
+
+_CF_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+
+
+def encode_labels(labels: pd.Index, key: str, name: str) -> Variables:
+    """Store `labels` under `key`, or refuse them if they would not come back the same."""
+    variables: Variables = {}
+    try:
+        spec = _encode(labels, key, key, variables)
+        variables[key].attrs["label_type"] = json.dumps(spec)
+        if not _same(labels, decode_labels(xr.Dataset(variables), key)):
+            raise ValueError("they would not read back the same")
+    except (KeyError, TypeError, ValueError) as error:  # the first, for a zone that has no name
+        raise TypeError(
+            f"The labels of {name!r} ({listing(labels, 3)}) cannot be saved: {error}. Convert "
+            "them to text or numbers. Nothing was written."
+        ) from None
+    return variables
+
+
+def decode_labels(group: xr.Dataset, key: str) -> pd.Index:
+    """Read the labels stored under `key`."""
+    return _decode(json.loads(group[key].attrs["label_type"]), key, group)
+
+
+def _encode(labels: pd.Index, key: str, dim: str, out: Variables) -> Spec:
+    def store(values: Any, **attrs: str) -> None:
+        out[key] = xr.Variable(dim, values, attrs)
+
+    def store_text() -> None:
+        """Give a reader with plain xarray something to look at."""
+        store(np.array([str(label).encode("unicode_escape").decode() for label in labels], object))
+
+    dtype = labels.dtype
+    if isinstance(labels, pd.MultiIndex):
+        store_text()
+        levels = [
+            _encode(labels.get_level_values(i), f"{key}_level_{i}", dim, out)
+            for i in range(labels.nlevels)
+        ]
+        return {"kind": "multi", "names": list(labels.names), "levels": levels}
+    if isinstance(labels, pd.CategoricalIndex):
+        store_text()
+        out[f"{key}_codes"] = xr.Variable(dim, labels.codes.astype(np.int32))
+        categories = _encode(labels.categories, f"{key}_categories", f"{key}_categories", out)
+        return {"kind": "categorical", "ordered": bool(labels.ordered), "categories": categories}
+    if isinstance(labels, pd.IntervalIndex):
+        store_text()
+        left = _encode(labels.left, f"{key}_left", dim, out)
+        right = _encode(labels.right, f"{key}_right", dim, out)
+        return {"kind": "interval", "closed": labels.closed, "left": left, "right": right}
+    if isinstance(labels, pd.PeriodIndex):
+        store_text()
+        out[f"{key}_ordinals"] = xr.Variable(dim, labels.array.asi8)
+        return {"kind": "period", "frequency": labels.freqstr}
+    if isinstance(labels, pd.DatetimeIndex):
+        units = f"{_CF_UNITS[labels.unit]} since 1970-01-01"
+        store(labels.array.asi8, units=units, calendar="proleptic_gregorian")
+        return {"kind": "datetime", "unit": labels.unit, "zone": _zone_name(labels.tz)}
+    if isinstance(labels, pd.TimedeltaIndex):
+        store(labels.array.asi8, units=_CF_UNITS[labels.unit])
+        return {"kind": "timedelta", "unit": labels.unit}
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        store(labels.to_numpy(np.int8 if dtype.kind == "b" else dtype))
+        return {"kind": "number", "dtype": dtype.name}
+
+    values = labels.tolist()
+    # HDF5 strings are UTF-8 and end at a NUL, so anything unprintable goes through JSON.
+    if all(isinstance(value, str) and value.isprintable() for value in values):
+        store(np.array(list(map(str, values)), object))
+        return {"kind": "text", "dtype": _dtype_name(dtype)}
+    store(np.array([json.dumps(_to_json(value)) for value in values], object))
+    return {"kind": "json", "dtype": _dtype_name(dtype)}
+
+
+def _decode(spec: Spec, key: str, group: xr.Dataset) -> pd.Index:
+    values = group.variables[key].values
+    match spec["kind"]:
+        case "multi":
+            levels = [_decode(s, f"{key}_level_{i}", group) for i, s in enumerate(spec["levels"])]
+            return pd.MultiIndex.from_arrays(levels, names=spec["names"])
+        case "categorical":
+            categories = _decode(spec["categories"], f"{key}_categories", group)
+            codes = group[f"{key}_codes"].values
+            return pd.CategoricalIndex(
+                pd.Categorical.from_codes(codes, categories, spec["ordered"])
+            )
+        case "interval":
+            left, right = (_decode(spec[end], f"{key}_{end}", group) for end in ("left", "right"))
+            return pd.IntervalIndex.from_arrays(left, right, spec["closed"])
+        case "period":
+            ordinals = group[f"{key}_ordinals"].values
+            return pd.PeriodIndex.from_ordinals(ordinals, freq=spec["frequency"])
+        case "datetime":
+            times = pd.DatetimeIndex(values.view(f"datetime64[{spec['unit']}]"))
+            return times.tz_localize("UTC").tz_convert(spec["zone"]) if spec["zone"] else times
+        case "timedelta":
+            return pd.TimedeltaIndex(values.view(f"timedelta64[{spec['unit']}]"))
+        case "number":
+            return pd.Index(values.astype(spec["dtype"]))
+        case "text":
+            return pd.Index(values.astype(object), dtype=_dtype(spec["dtype"]))
+        case "json":
+            objects = np.fromiter((_from_json(json.loads(v)) for v in values), object, len(values))
+            return pd.Index(objects, dtype=_dtype(spec["dtype"]), tupleize_cols=False)
+    raise ValueError(f"labels of the unknown kind {spec['kind']!r}")
+
+
+def _dtype_name(dtype: Any) -> str:
+    # How text is held in memory is the reader's affair: it may not have PyArrow.
+    return "string" if dtype.kind == "U" else str(dtype)
+
+
+def _dtype(name: str) -> Any:
+    return None if name == "str" else name  # pandas 2 has no such type, and pandas 3 infers it
+
+
+def _zone_name(zone: dt.tzinfo | None) -> str | None:
+    return None if zone is None else str(zone)
+
+
+def _same(before: pd.Index, after: pd.Index) -> bool:
+    present = ~is_missing(before)
+    return (
+        np.array_equal(present, ~is_missing(after))
+        and before[present].tolist() == after[present].tolist()
+    )
+
+
+def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
+    return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
+
+
+def _period(ordinal: int, frequency: str) -> pd.Period:
+    return pd.Period(ordinal=ordinal, freq=frequency)
+
+
+# Types that JSON lacks, as {tag: [arguments]}. A subclass comes before its base.
+_TAGGED: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] = {
+    "na": (type(pd.NA), lambda _: [], lambda: pd.NA),
+    "nat": (type(pd.NaT), lambda _: [], lambda: pd.NaT),
+    "tuple": (tuple, list, lambda *items: items),
+    "bytes": (bytes, lambda v: [v.hex()], bytes.fromhex),
+    "decimal": (Decimal, lambda v: [str(v)], Decimal),
+    "uuid": (UUID, lambda v: [str(v)], UUID),
+    "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
+    "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], _period),
+    "timestamp": (pd.Timestamp, lambda v: [v.isoformat(), _zone_name(v.tz)], _timestamp),
+    "datetime": (dt.datetime, lambda v: [v.isoformat()], dt.datetime.fromisoformat),
+    "date": (dt.date, lambda v: [v.isoformat()], dt.date.fromisoformat),
+    "time": (dt.time, lambda v: [v.isoformat()], dt.time.fromisoformat),
+    "duration": (pd.Timedelta, lambda v: [v.isoformat()], pd.Timedelta),
+    "timedelta": (dt.timedelta, lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
+}
+
+
+def _to_json(label: Any) -> Any:
+    if isinstance(label, np.bool_ | np.integer | np.floating | np.str_):
+        label = label.item()
+    if label is None or type(label) in (bool, int, float, str):
+        return label
+    for tag, (kind, take_apart, _) in _TAGGED.items():
+        if isinstance(label, kind):
+            return {tag: [_to_json(part) for part in take_apart(label)]}
+    raise TypeError(f"netCDF has no form for a {type(label).__name__}")
+
+
+def _from_json(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    ((tag, parts),) = item.items()
+    return _TAGGED[tag][2](*map(_from_json, parts))

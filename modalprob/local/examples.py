@@ -1,0 +1,182 @@
+"""Features with class labels, from records or from the rows of a table."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from modalprob_kernels.csr import Csr, offsets
+
+from ..core.arguments import check_choice
+from ..core.lazy import as_pandas
+from ..core.messages import listing, plural
+from ..inputs.features import Dims, Features, on_support, read_features
+from ..inputs.layout import Layout, as_floats, name_of, place, read_weights
+from ..inputs.sample import Sample
+from ..labels.alphabet import Alphabet, alphabet_pair
+from ..labels.encoding import as_column, encode
+from ..labels.indexes import warn_of_lookalikes
+from ..results.joint import Joint
+from ..sums.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Rows of features, and each row's weight in each class and in none.
+
+    `joint` is the table whose rows they are, if there is one.
+    """
+
+    rows: np.ndarray
+    table: Table
+    unlabelled: np.ndarray
+    features: Alphabet
+    classes: Alphabet
+    sample: Sample
+    joint: Joint | None = None
+
+    @property
+    def mass(self) -> np.ndarray:
+        """The weight of each row."""
+        return self.table.margins[0] + self.unlabelled
+
+    def distinct(self) -> Self:
+        """Merge equal rows, and drop those that have no weight."""
+        used = np.flatnonzero(self.mass)
+        codes = np.full(len(self.rows), -1, np.int32)
+        frame = pd.DataFrame(self.rows[used])
+        codes[used] = frame.groupby(list(frame), sort=False).ngroup()
+        n_distinct = int(codes.max()) + 1
+        rows = np.empty((n_distinct, self.rows.shape[1]))
+        rows[codes[used]] = self.rows[used]
+        old_rows, columns, values = self.table.cells()
+        table = Table.from_codes(codes[old_rows], columns, values, (n_distinct, len(self.classes)))
+        unlabelled = np.bincount(codes[used], self.unlabelled[used], n_distinct)
+        return replace(self, rows=rows, table=table, unlabelled=unlabelled)
+
+    def without_empty_classes(self) -> Self:
+        """Drop the classes that no row is in."""
+        kept = self.table.support[1]
+        indptr, columns, values = self.table.csr
+        csr = Csr(indptr, np.searchsorted(kept, columns).astype(np.uint32), values)
+        table = Table(csr, (len(self.rows), len(kept)))
+        return replace(self, table=table, classes=self.classes.take(kept))
+
+    def scaled(self, factor: float) -> Self:
+        """Multiply every weight."""
+        if factor == 1:
+            return self
+        csr = self.table.csr._replace(values=self.table.csr.values * factor)
+        return replace(
+            self, table=Table(csr, self.table.shape), unlabelled=self.unlabelled * factor
+        )
+
+
+def read_examples(
+    features: Any,
+    labels: Any,
+    *,
+    dim: Dims = None,
+    weights: Any = None,
+    missing: str = "drop",
+    keep_unlabelled: bool = False,
+) -> Examples:
+    """Pair features with a label for each record, or with a table that has a row for each."""
+    check_choice("missing", missing, ("drop", "raise"))
+    features, labels, weights = map(as_pandas, (features, labels, weights))
+    if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
+        labels = labels.iloc[:, 0]
+    if _is_table(features, labels):
+        if weights is not None:
+            raise TypeError("weights= can only be used with records: a table holds its own.")
+        joint = labels if isinstance(labels, Joint) else Joint.from_table(labels)
+        examples = _from_table(features, joint, dim)
+    else:
+        if dim is None and isinstance(labels, xr.DataArray):
+            dim = [name for name in labels.dims if name in getattr(features, "dims", ())] or None
+        matrix = read_features(features, "features", dim)
+        examples = _from_records(matrix, labels, weights, missing, keep_unlabelled)
+    present = examples.classes.labels[examples.table.support[1]]
+    if len(present) < 2 and not examples.unlabelled.any():
+        raise ValueError(
+            f"{examples.classes.name!r} has only one class with any records, {listing(present)}. "
+            "It needs two."
+        )
+    return replace(examples, classes=examples.classes.avoiding({examples.features.name}, "y"))
+
+
+def _is_table(features: Any, labels: Any) -> bool:
+    if isinstance(labels, xr.DataArray) and labels.ndim == 2:
+        return len(set(labels.dims) & set(getattr(features, "dims", labels.dims[:1]))) == 1
+    is_matrix = isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] > 1
+    return is_matrix or isinstance(labels, Joint | pd.DataFrame) or hasattr(labels, "tocoo")
+
+
+def _from_table(features: Any, joint: Joint, dim: Dims) -> Examples:
+    dim = dim or next((name for name in joint.dims if name in getattr(features, "dims", ())), None)
+    matrix = read_features(features, "features", dim)
+    if matrix.row_axis[0] == joint.dims[1]:
+        joint = joint.transpose()
+    symbols, classes = joint._alphabets
+    rows = on_support(matrix, symbols, joint._table.margins[0], "features")
+    none = np.zeros(len(rows))
+    return Examples(rows, joint._table, none, matrix.columns, classes, joint._sample, joint)
+
+
+def _from_records(
+    matrix: Features, labels: Any, weights: Any, missing: str, keep_unlabelled: bool
+) -> Examples:
+    given = {"features": matrix.rows, "labels": labels, "weights": weights}
+    inputs = {role: data for role, data in given.items() if data is not None}
+    columns = {role: as_column(data, role) for role, data in inputs.items()}
+    layout = Layout(inputs, columns)
+    order = layout.spread("features", columns["features"].values)
+    if weights is not None:
+        weights = layout.spread("weights", read_weights(columns["weights"], weights))
+    codes, classes = np.full(len(order), -1, np.int32), pd.Index([])
+    if labels is not None:
+        codes, classes = encode(columns["labels"].values, "labels")
+        codes = layout.spread("labels", codes)
+        _refuse_quantities(classes)
+
+    complete = ~np.isnan(matrix.values).any(axis=1)[order] & (keep_unlabelled | (codes >= 0))
+    n_missing = len(complete) - int(complete.sum())
+    if n_missing and missing == "raise":
+        where = place(matrix.rows, columns["features"], order[np.argmin(complete)])
+        raise ValueError(
+            f"A feature or the label is missing in {plural(n_missing, 'record')}, the first at "
+            f"{where}. Pass missing='drop' to leave those out."
+        )
+    kept = complete if weights is None else complete & (weights > 0)
+    if not kept.any():
+        raise ValueError("Nothing is left to count: every record misses a value or has no weight.")
+    order, codes, weights = order[kept], codes[kept], None if weights is None else weights[kept]
+    if not isinstance(classes, pd.CategoricalIndex):
+        used = np.unique(codes[codes >= 0])
+        codes, classes = np.where(codes < 0, -1, np.searchsorted(used, codes)), classes[used]
+
+    mass, known = np.ones(len(order)) if weights is None else weights, codes >= 0
+    csr = Csr(offsets(known), codes[known].astype(np.uint32), mass[known])
+    alphabet = alphabet_pair(["", name_of(labels)], [classes[:0].to_flat_index(), classes])[1]
+    warn_of_lookalikes(classes, alphabet.name)
+    in_order = np.array_equal(order, np.arange(len(matrix.values)))
+    return Examples(
+        matrix.values if in_order else matrix.values[order],
+        Table(csr, (len(order), len(classes))),
+        mass * ~known,
+        matrix.columns,
+        alphabet,
+        replace(Sample.of_records(len(order), weights), n_missing=n_missing),
+    )
+
+
+def _refuse_quantities(classes: pd.Index) -> None:
+    if classes.inferred_type in ("floating", "mixed-integer-float"):
+        numbers = as_floats(classes.array)
+        if len(odd := numbers[~np.isfinite(numbers) | (np.floor(numbers) < numbers)]):
+            raise ValueError(
+                f"labels must be classes, but has values such as {odd[0]:g}. Bin it, for example "
+                "with pd.qcut, or make it a categorical if each value is a class."
+            )

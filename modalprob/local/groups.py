@@ -1,0 +1,123 @@
+"""Records in groups, each of which shares one hidden attribute."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..inputs.layout import Layout, name_of
+from ..labels.alphabet import Alphabet, free_axis
+from ..labels.encoding import as_column, encode, positions_in
+from ..results.joint import Joint
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+# What results by group call their own variables.
+_TAKEN = ("u", "v", "w", "s", "t", "u_local", "v_local", "state", "probability", "exact", "local")
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """For each record: its group, its count, and its symbols of the variables that were given."""
+
+    axis: Alphabet
+    group: np.ndarray
+    weights: np.ndarray
+    codes: dict[int, np.ndarray]
+    alphabets: tuple[Alphabet, Alphabet]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of records in each group."""
+        return np.bincount(self.group, self.weights, len(self.axis))
+
+    @cached_property
+    def counts(self) -> dict[int, sparse.csr_array]:
+        """Each variable's symbols, counted in each group."""
+        return {i: self.tally(codes, len(self.alphabets[i])) for i, codes in self.codes.items()}
+
+    def tally(self, codes: np.ndarray, n_codes: int) -> sparse.csr_array:
+        """Count any code of the records in each group."""
+        from scipy import sparse
+
+        return sparse.csr_array((self.weights, (self.group, codes)), (len(self.axis), n_codes))
+
+
+def read_groups(
+    alphabets: tuple[Alphabet, Alphabet], x: Any, y: Any, groups: Any, dim: Hashable | None
+) -> Groups:
+    """Read labels of x, of y or of both. A record with a missing value is left out.
+
+    Groups are given by a label for each record, by the rows of a two-dimensional array, or by the
+    rows of a Joint. Otherwise all records are one group.
+    """
+    given = {side: data for side, data in enumerate((x, y)) if data is not None}
+    if not given:
+        raise TypeError("Give the labels of x=, of y=, or of both.")
+    if any(isinstance(data, Joint) for data in given.values()):
+        if len(given) > 1 or groups is not None:
+            raise TypeError("A Joint of groups and symbols stands alone: give nothing beside it.")
+        return _from_joint(alphabets, *given.popitem())
+
+    inputs = {"xy"[side]: data for side, data in given.items()}
+    inputs |= {} if groups is None else {"groups": groups}
+    columns = {role: as_column(data, role) for role, data in inputs.items()}
+    layout = Layout(inputs, columns)
+    if groups is None:
+        axis, group = _rows_as_groups(list(given.values()), layout.shape, dim)
+    else:
+        group, labels = encode(columns["groups"].values, "groups")
+        axis, group = free_axis(name_of(groups), labels, "group"), layout.spread("groups", group)
+    codes = {
+        side: layout.spread(role, positions_in(alphabets[side], columns[role].values, ""))
+        for side, role in zip(given, inputs, strict=False)
+    }
+    kept = np.all([column >= 0 for column in (group, *codes.values())], axis=0)
+    if not kept.any():
+        raise ValueError("Nothing is left to count: every record misses a value.")
+    codes = {side: column[kept] for side, column in codes.items()}
+    return Groups(
+        axis.avoiding(_TAKEN, "group"), group[kept], np.ones(kept.sum()), codes, alphabets
+    )
+
+
+def _rows_as_groups(
+    given: list[Any], shape: tuple[int, ...], dim: Hashable | None
+) -> tuple[Alphabet, np.ndarray]:
+    if len(shape) > 2:
+        raise ValueError(
+            f"Labels of shape {shape} do not say which records form a group. Give them two "
+            "dimensions, groups and samples, or give each record's group as groups=."
+        )
+    array = next((a for a in given if isinstance(a, xr.DataArray) and a.ndim == len(shape)), None)
+    dims = () if array is None else array.dims
+    if dim is not None and dim not in dims:
+        raise ValueError(f"The labels have no dimension {dim!r}; they have {dims}.")
+    if len(shape) == 1:
+        return Alphabet("group", pd.Index([0])), np.zeros(shape, int)
+    across = int(bool(dims) and dims[0] == (dim or "sample"))
+    axis = Alphabet("group", pd.Index(np.arange(shape[0])))
+    if array is not None:
+        axis = free_axis(dims[across], array.get_index(dims[across]), "group")
+    return axis, np.indices(shape, sparse=False)[across].reshape(-1)
+
+
+def _from_joint(alphabets: tuple[Alphabet, Alphabet], side: int, joint: Joint) -> Groups:
+    if joint.dims[0] == alphabets[side].name:
+        joint = joint.transpose()
+    group, symbols, counts = joint._table.cells()
+    if joint.weighted or (counts % 1).any():
+        raise ValueError(
+            "The Joint of groups and symbols must hold counts of records, not weights."
+        )
+    used = joint._table.support[1]
+    positions = alphabets[side].require(joint._alphabets[1].labels[used])
+    codes = {side: positions[np.searchsorted(used, symbols)]}
+    return Groups(joint._alphabets[0].avoiding(_TAKEN, "group"), group, counts, codes, alphabets)

@@ -1,1 +1,0 @@
-"""Modes of many variables at once."""

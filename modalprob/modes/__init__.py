@@ -1,1 +1,0 @@
-"""The modal decomposition of a joint, and its result."""

@@ -1,0 +1,130 @@
+"""``many_modes.plot``: choose what to draw, and hand it to the pictures."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, cast
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ..core.arguments import as_integer
+from ..core.messages import listing
+from ..inputs.frames import as_names
+from ..results.many import Inertia, ManyModes
+from ..results.modes import Scaling
+from .biplot import Cloud, biplot
+from .modes import choose_modes, feature_curves
+from .profiles import profiles
+from .spectrum import percent, spectrum
+from .text import legend
+
+# A continuous variable is mapped as a path through these quantiles.
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_MOST_IN_LEGEND = 12
+
+
+class ManyModesPlot:
+    """Pictures of the modes of many variables. Each draws on `ax`, and returns the axes."""
+
+    def __init__(self, modes: ManyModes) -> None:
+        self._modes = modes
+
+    def spectrum(self, *, inertia: Inertia = "indicator", ax: Axes | None = None) -> Axes:
+        """Draw each mode's inertia, of the kind that `ManyModes` describes."""
+        table = self._modes.summary(inertia=inertia).to_xarray()
+        heights = table["inertia"].assign_attrs(long_name=f"{inertia} inertia")
+        return spectrum(heights, table["share"], ax)
+
+    def categories(
+        self,
+        variables: Hashable | Sequence[Hashable] | None = None,
+        *,
+        modes: int | Sequence[int] | None = None,
+        scaling: Scaling = "principal",
+        inertia: Inertia = "indicator",
+        n_labels: int = 50,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the symbols of the variables on one map.
+
+        Supplementary variables have hollow marks. A continuous one is a path through its 5th,
+        25th, 50th, 75th and 95th percentiles. Of more than 12 variables, the legend names those
+        that matter most to the modes shown.
+
+        Parameters
+        ----------
+        variables : name or list of names, optional
+            By default, all.
+        modes : int or (int, int), optional
+            By default the first two. One mode is drawn as a strip for each variable.
+        scaling, inertia
+            See `ManyModes.coordinates`.
+        n_labels : int
+            The most labels to write. Those that contribute most come first, as far as they fit.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        chosen = choose_modes(modes, self._modes.n_modes, default=2)
+        if len(chosen) > 2:
+            raise ValueError(f"A map shows one mode or two; got modes={modes!r}.")
+        names = self._modes.variables if variables is None else as_names(variables)
+        if not names:
+            raise ValueError(f"variables is empty; choose among {listing(self._modes.variables)}.")
+        clouds = [
+            self._cloud(
+                name, self._modes.coordinates(name, scaling=scaling, inertia=inertia), chosen
+            )
+            for name in names
+        ]
+        titles = [
+            f"mode {mode}"
+            + ("" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)")
+            for mode, share in self._modes.summary(inertia=inertia)["share"].iloc[chosen].items()
+        ]
+        ax = biplot(clouds, titles, as_integer("n_labels", n_labels, least=0), ax)
+        if len(chosen) == 2 and len(clouds) > _MOST_IN_LEGEND:
+            _shorten_legend(ax, clouds)
+        return ax
+
+    def features(
+        self,
+        variable: Hashable,
+        *,
+        modes: int | Sequence[int] | None = None,
+        n_labels: int = 30,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw one variable's features, as ``plot.features`` of `Modes` does."""
+        side, chosen = self._modes._side(variable), choose_modes(modes, self._modes.n_modes, 3)
+        if side.curves is not None or side.alphabet.bins is not None:
+            return feature_curves(side, chosen, ax)
+        present = side.marginal > 0
+        features = self._modes.features[variable][present, chosen]
+        importance = side.contributions(chosen)[present].sum(axis=1)
+        return profiles(features, importance, as_integer("n_labels", n_labels), None, ax)
+
+    def _cloud(self, variable: Hashable, points: xr.DataArray, chosen: list[int]) -> Cloud:
+        side = self._modes._side(variable)
+        shown = np.flatnonzero(side.marginal)
+        if side.curves is not None:
+            shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
+            labels = [f"{value:.4g}" for value in side.alphabet.labels]
+            points = points.assign_coords({side.alphabet.name: labels})
+        return Cloud(
+            points[shown, chosen],
+            side.contributions(chosen)[shown] @ self._modes._inertia[chosen],
+            is_hollow=variable in self._modes.supplementary,
+            is_path=side.curves is not None or side.alphabet.bins is not None,
+        )
+
+
+def _shorten_legend(ax: Axes, clouds: list[Cloud]) -> None:
+    """Name only the most important clouds, lest the legend squeeze the map away."""
+    importance = np.array([cloud.importance.sum() for cloud in clouds])
+    kept = np.sort(np.argsort(-importance, kind="stable")[:_MOST_IN_LEGEND])
+    handles = cast(Any, ax.get_legend()).legend_handles
+    legend(ax, [handles[i] for i in kept], [clouds[i].points.dims[0] for i in kept])
+    cast(Any, ax.get_legend()).set_title(f"{len(kept)} of {len(clouds):,} variables")

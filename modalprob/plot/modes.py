@@ -1,0 +1,248 @@
+"""``modes.plot``: choose what to draw, and hand it to the pictures."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ..core.arguments import as_integer, check_choice
+from ..fit.sides import Side
+from ..fit.transform import features_of
+from ..labels.alphabet import Alphabet, axis_of, labelled
+from ..results.modes import Modes
+from .biplot import Cloud, biplot
+from .heatmap import heatmap
+from .profiles import curves, profiles
+from .regions import check_draws, ellipse_arrays, interval_of
+from .spectrum import add_intervals, percent, spectrum
+
+MapScaling = Literal["symmetric", "row_principal", "column_principal", "contribution"]
+
+# The power of σ by which x's and y's features are multiplied.
+_POWERS = {
+    "symmetric": (1, 1),
+    "row_principal": (1, 0),
+    "column_principal": (0, 1),
+    "contribution": (1, 0),
+}
+
+
+class ModesPlot:
+    """Pictures of modes. Each draws on `ax`, or on a new figure, and returns the axes.
+
+    Modes count from 1. Symbols with no mass are left out. `draws` come from `posterior` or
+    `bootstrap` of the same data, and `prob` is the mass of each interval or ellipse.
+    """
+
+    def __init__(self, modes: Modes) -> None:
+        self._modes = modes
+
+    def spectrum(
+        self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
+    ) -> Axes:
+        """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
+        ax = spectrum(self._modes.sigma, self._modes.inertia_share, ax, annotate=draws is None)
+        if draws is not None:
+            self._check(draws, [])
+            bounds = interval_of(draws["sigma"], prob)[: self._modes.n_modes]
+            add_intervals(ax, bounds, draws.attrs["noise_floor"], prob)
+        return ax
+
+    def biplot(
+        self,
+        *,
+        modes: int | Sequence[int] | None = None,
+        scaling: MapScaling = "symmetric",
+        n_labels: int = 50,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the symbols of both variables on one map.
+
+        Parameters
+        ----------
+        modes : int or (int, int), optional
+            By default the first two. One mode is drawn as two strips.
+        scaling : {"symmetric", "row_principal", "column_principal", "contribution"}
+            Which coordinates x and y get: (σf, σg), (σf, g), (f, σg) or (σf, √Py g). In the last,
+            the square of a y's coordinate is its contribution to that mode.
+        n_labels : int
+            The most labels to write. Those that contribute most come first, as far as they fit.
+        draws, prob
+            For confidence ellipses, or bars on one mode, round up to `n_labels` symbols.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        check_choice("scaling", scaling, tuple(_POWERS))
+        n_labels = as_integer("n_labels", n_labels, least=0)
+        chosen = self._choose(modes, default=2)
+        if len(chosen) > 2:
+            raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
+        sigma, share = self._modes._sigma[chosen], self._modes.inertia_share.values[chosen]
+        clouds = []
+        for axis, (side, power) in enumerate(
+            zip(self._modes._sides, _POWERS[scaling], strict=True)
+        ):
+            present = side.marginal > 0
+            scale = np.sqrt(side.metric)[:, None] if scaling == "contribution" and axis == 1 else 1
+            points = self._modes.coordinates(side.alphabet.name)[:, chosen] * sigma**power * scale
+            outline = None
+            if draws is not None:
+                drawn = (
+                    self._features_drawn(draws, axis, chosen)
+                    * draws["sigma"][..., chosen] ** power
+                    * scale
+                )
+                drawn = drawn[:, :, present]
+                outline = (
+                    interval_of(drawn, prob).values[:, 0]
+                    if len(chosen) == 1
+                    else np.column_stack(ellipse_arrays(drawn, prob))
+                )
+            clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
+        titles = [
+            f"mode {i + 1} (σ = {s:.3g}"
+            + (")" if np.isnan(p) else f", {percent(p)} of the inertia)")
+            for i, s, p in zip(chosen, sigma, share, strict=True)
+        ]
+        return biplot(clouds, titles, n_labels, ax)
+
+    def features(
+        self,
+        variable: str = "x",
+        *,
+        modes: int | Sequence[int] | None = None,
+        n_labels: int = 30,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the features of one variable over its symbols, or as curves if it is continuous.
+
+        Parameters
+        ----------
+        variable : str
+            A dimension's name, "x" or "y".
+        modes : int or sequence of int, optional
+            By default the first three.
+        n_labels : int
+            With more symbols than this, only those that contribute most are shown.
+        draws, prob
+            For a band round each feature.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        axis = axis_of(variable, self._modes.dims)
+        side, n_default = self._modes._sides[axis], 3
+        if draws is not None:
+            self._check(draws, [])
+            n_default = min(draws.sizes["mode"], 3)
+        chosen, present = self._choose(modes, default=n_default), side.marginal > 0
+        if draws is None and (side.curves is not None or side.alphabet.bins is not None):
+            return feature_curves(side, chosen, ax)
+        features = self._modes.coordinates(variable)[:, chosen][present]
+        bands = None
+        if draws is not None:
+            bands = interval_of(self._features_drawn(draws, axis, chosen), prob).values[present]
+        importance = self._importance(side, chosen)[present]
+        return profiles(features, importance, as_integer("n_labels", n_labels), bands, ax)
+
+    def table(self, *, mode: int = 1, max_size: int = 60, ax: Axes | None = None) -> Axes:
+        """Draw the table, with rows and columns ordered by a mode, against independence.
+
+        Parameters
+        ----------
+        mode : int
+        max_size : int
+            A variable with more symbols is drawn as at most this many groups of neighbours, of
+            about equal mass. Each group is labelled by its most frequent symbol.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        joint = self._modes._require_joint("This plot")
+        (chosen,) = self._choose(as_integer("mode", mode), default=1)
+        max_size = as_integer("max_size", max_size, least=2)
+        codes, alphabets, titles = zip(
+            *(_order(side, chosen, max_size) for side in self._modes._sides), strict=True
+        )
+        p = joint._table.recode(*codes).to_dense() / joint.total
+        lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
+        return heatmap(labelled(lift, alphabets, "lift", "lift"), titles, ax)
+
+    def _check(self, draws: xr.Dataset, chosen: list[int]) -> None:
+        check_draws(draws)
+        estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: self._modes.n_modes]
+        if not np.allclose(estimate, self._modes._sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
+            raise ValueError("The draws are not of these modes: their data or regularize differ.")
+        if max(chosen, default=0) >= draws.sizes["mode"]:
+            raise ValueError(f"The draws have only {draws.sizes['mode']} of the modes.")
+
+    def _features_drawn(self, draws: xr.Dataset, axis: int, chosen: list[int]) -> xr.DataArray:
+        self._check(draws, chosen)
+        alphabet = self._modes._alphabets[axis]
+        arrays = [draws[name] for name in "fg" if alphabet.name in draws[name].dims]
+        if not arrays:
+            raise ValueError(f"The draws have no variable {alphabet.name!r}.")
+        at = Alphabet(alphabet.name, arrays[0].get_index(alphabet.name)).require(alphabet.labels)
+        drawn, side = arrays[0].isel({alphabet.name: at, "mode": chosen}), self._modes._sides[axis]
+        overlap = side.metric @ (drawn.mean(("chain", "draw")).values * side.features[:, chosen])
+        if (overlap[np.ravel(draws.attrs["reliable"])[chosen] == 1] < 0.5).any():
+            raise ValueError("The draws are not of these modes: their features differ.")
+        return drawn
+
+    def _choose(self, modes: int | Sequence[int] | None, default: int) -> list[int]:
+        return choose_modes(modes, self._modes.n_modes, default)
+
+    def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
+        return side.contributions(chosen) @ self._modes._sigma[chosen] ** 2
+
+
+def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
+    """Draw the features of a variable that has curves or bins."""
+    grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
+    marks = side.alphabet.bins.edges if side.alphabet.bins else grid
+    ends = np.concatenate([grid, marks[np.isfinite(marks)]])
+    if side.curves is not None and side.curves.kind == "periodic":
+        ends, marks = side.curves.knots, grid % side.curves.knots[-1]
+    points = xr.DataArray(np.linspace(ends.min(), ends.max(), 600), dims=name)
+    features = features_of(points.assign_coords({name: points}), side, "nan")[:, chosen]
+    return curves(features, marks[np.isfinite(marks)], ax, clip=side.curves is not None)
+
+
+def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
+    """Turn the numbers of some modes into positions; by default, the first few."""
+    if modes is None:
+        return list(range(min(default, n_modes)))
+    numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
+    if not numbers or max(numbers) > n_modes:
+        raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
+    return [number - 1 for number in numbers]
+
+
+def _order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:
+    """Return each symbol's row in the picture, the rows' labels, and a title for the axis."""
+    present = np.flatnonzero(side.marginal)
+    order = present[np.argsort(side.features[present, mode], kind="stable")]
+    mass, rows = side.marginal[order], np.arange(len(order))
+    title = f"{side.alphabet.name}, ordered by mode {mode + 1}"
+    if len(order) > max_size:
+        midpoints = np.cumsum(mass) - mass / 2
+        rows = np.unique(np.minimum(midpoints * max_size, max_size - 1).astype(int), False, True)[1]
+        title += f" ({len(order):,} in {rows[-1] + 1} groups)"
+    codes = np.full(len(side.alphabet), -1)
+    codes[order] = rows
+    heaviest_first = np.lexsort((-mass, rows))
+    heads = order[heaviest_first[np.unique(rows, return_index=True)[1]]]
+    return codes, side.alphabet.take(heads), title

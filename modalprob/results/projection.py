@@ -1,0 +1,103 @@
+"""Place supplementary symbols from their counts, by E[g(Y) | x] = σ f(x)."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import check_choice
+from ..core.lazy import as_pandas
+from ..fit.sides import Side
+from ..labels.alphabet import Alphabet, check_mode_is_free, free_axis, labelled, mode_axis
+from ..sums.cdm import ratio
+from ..sums.matrices import Matrix, read_matrix
+from .joint import Joint
+
+
+def principal_coordinates(
+    profiles: Any, axis: int, sides: tuple[Side, Side], total: float, unseen: str
+) -> xr.DataArray:
+    """Return σ f for new symbols of the variable on `axis`, fitted on a table of this `total`."""
+    check_choice("unseen", unseen, ("raise", "ignore"))
+    own, other, profiles = sides[axis], sides[1 - axis], as_pandas(profiles)
+    n_modes = own.features.shape[1]
+    if isinstance(profiles, xr.DataArray) and profiles.ndim != 2:
+        rest = _other_dims(profiles, other.alphabet.name)
+        stacked = profiles.transpose(*rest.dims, ...).values.reshape(math.prod(rest.shape), -1)
+        frame = pd.DataFrame(stacked, columns=profiles.indexes.get(other.alphabet.name))
+        matrix = read_matrix(frame if other.alphabet.name in profiles.indexes else stacked)
+        values = _place(matrix, 1, own, other, total, unseen).reshape(*rest.shape, n_modes)
+        result = xr.DataArray(values, rest.coords, (*rest.dims, "mode"))
+        return result.assign_coords(mode_axis(n_modes).coords)
+    if isinstance(profiles, dict) or (np.ndim(profiles) == 1 and not _is_cells(profiles, other)):
+        is_labelled = isinstance(profiles, dict | pd.Series)
+        row = pd.Series(profiles).to_frame().T if is_labelled else np.asanyarray(profiles)[None]
+        values = _place(read_matrix(row), 1, own, other, total, unseen)[0]
+        return labelled(values, [mode_axis(n_modes)], "", "")
+
+    if isinstance(profiles, Joint):
+        matrix = Matrix(profiles._table, profiles.dims, [a.labels for a in profiles._alphabets])
+    else:
+        matrix = read_matrix(profiles)
+    known_axis = _known_axis(matrix, other.alphabet, usual=1 - axis)
+    values = _place(matrix, known_axis, own, other, total, unseen)
+    new = free_axis(
+        matrix.names[1 - known_axis], matrix.labels_of(1 - known_axis), own.alphabet.name
+    )
+    return labelled(values, [new, mode_axis(n_modes)], "", "")
+
+
+def _is_cells(profiles: Any, known: Side) -> bool:
+    """Tell a whole table in a Series from one profile over labels that are pairs themselves."""
+    has_pairs = isinstance(profiles, pd.Series) and profiles.index.nlevels == 2
+    return has_pairs and known.alphabet.labels.nlevels != 2
+
+
+def _other_dims(profiles: xr.DataArray, dim: str) -> xr.DataArray:
+    check_mode_is_free(profiles)
+    if dim not in profiles.dims:
+        raise ValueError(f"The counts need the dimension {dim!r}; they have {profiles.dims}.")
+    return profiles.isel({dim: 0}, drop=True)
+
+
+def _known_axis(matrix: Matrix, known: Alphabet, usual: int) -> int:
+    """Find the axis that runs over the fitted symbols: by name, by labels, or as in the fit."""
+    names = [str(name) for name in matrix.names]
+    if names.count(known.name) == 1:
+        return names.index(known.name)
+    if any(index is None for index in matrix.labels):
+        return usual
+    found = [known.find(matrix.labels_of(axis)) >= 0 for axis in (0, 1)]
+    covers = [is_known.sum() >= len(known) for is_known in found]
+    is_clear = not found[usual].any() or (covers[1 - usual] and not covers[usual])
+    return 1 - usual if is_clear and found[1 - usual].all() and not found[usual].all() else usual
+
+
+def _place(
+    matrix: Matrix, known_axis: int, own: Side, other: Side, total: float, unseen: str
+) -> np.ndarray:
+    counts = matrix.table.to_scipy()
+    counts = counts if known_axis == 1 else counts.T
+    labels, alphabet = matrix.labels[known_axis], other.alphabet
+    if labels is None:
+        if counts.shape[1] != len(alphabet):
+            raise ValueError(
+                f"Counts without labels need one {('row', 'column')[known_axis]} for each of the "
+                f"{len(alphabet):,} symbols of {alphabet.name!r}; got {counts.shape[1]:,}."
+            )
+        positions = np.arange(len(alphabet))
+    else:
+        positions = alphabet.find(labels)
+        if unseen == "raise" or (positions < 0).all():
+            is_used = matrix.table.margins[known_axis] > 0
+            remedy = "Pass unseen='ignore' to leave their counts out." if unseen == "raise" else ""
+            alphabet.require(labels[is_used], remedy)
+
+    # A symbol that had no mass in the fit has no place, so its counts cannot pull either.
+    has_place = (positions >= 0) & (other.marginal[positions] > 0)
+    centred = other.features[positions] - other.marginal @ other.features
+    prior_count = total * own.regularize / np.count_nonzero(own.marginal)
+    sizes = counts @ has_place.astype(float) + prior_count
+    return ratio(counts @ (centred * has_place[:, None]), sizes[:, None])

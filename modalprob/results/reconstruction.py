@@ -1,0 +1,66 @@
+"""The joint distribution cut to its first modes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import ApproximationWarning, plural, quote, warn
+from ..core.options import check_dense
+from ..fit.sides import Side
+from ..labels.alphabet import Alphabet
+from ..labels.encoding import as_index
+from ..sums.cdm import ratio
+from .joint import probability_array
+
+# In multiples of PxPy. Below this, a negative cell is a zero plus rounding error.
+_ROUNDING = 1e-9
+
+
+def reconstruct(
+    sigma: np.ndarray, sides: tuple[Side, Side], chosen: tuple[Any, Any], given_axis: int | None
+) -> xr.DataArray:
+    """Return PxPy + QxQy Σ σᵢ fᵢ gᵢ at the chosen labels, or its ratio to one marginal."""
+    x_labels, y_labels = (s.alphabet.boxed(c) for s, c in zip(sides, chosen, strict=True))
+    positions = _positions(sides[0].alphabet, x_labels), _positions(sides[1].alphabet, y_labels)
+    check_dense("The reconstruction", tuple(map(len, positions)), "Choose labels with x= or y=")
+
+    # As a product of two thin factors, the result is the only large array.
+    factors = []
+    for axis, (side, at) in enumerate(zip(sides, positions, strict=True)):
+        marginal = side.marginal[at, None]
+        factor = np.hstack([marginal, side.metric[at, None] * side.features[at, : len(sigma)]])
+        factors.append(ratio(factor, marginal, np.nan) if axis == given_axis else factor)
+    values = (factors[0] * np.append(1, sigma)) @ factors[1].T
+
+    x, y = (side.alphabet.take(at) for side, at in zip(sides, positions, strict=True))
+    rows, columns = np.nonzero(values < 0)
+    lifts = values[rows, columns] / (factors[0][rows, 0] * factors[1][columns, 0])
+    is_rounding = lifts > -_ROUNDING
+    values[rows[is_rounding], columns[is_rounding]] = 0
+    if not is_rounding.all():
+        worst = np.argmin(values[rows, columns])
+        row, column = rows[worst], columns[worst]
+        warn(
+            f"With {plural(len(sigma), 'mode')}, this is not a distribution: it has "
+            f"{plural(np.count_nonzero(~is_rounding), 'negative cell')}, down to "
+            f"{values[row, column]:.3g} at {quote((x.labels[row], y.labels[column]))}. They are "
+            "left as they are, so that the marginals hold.",
+            ApproximationWarning,
+        )
+    result = probability_array(values, (x, y), given_axis)
+    single = [a.name for a, labels in ((x, x_labels), (y, y_labels)) if _is_one(labels)]
+    return result.squeeze(single) if single else result
+
+
+def _positions(alphabet: Alphabet, labels: Any) -> np.ndarray:
+    if labels is None:
+        return np.arange(len(alphabet))
+    positions = alphabet.require(as_index(labels, alphabet.name))
+    # Several labels may stand for the pool, whose mass must not be counted twice.
+    return positions if alphabet.pooled is None else pd.unique(positions)
+
+
+def _is_one(labels: Any) -> bool:
+    return labels is not None and np.ndim(labels) == 0

@@ -1,0 +1,174 @@
+"""Read a matrix of counts, with its labels, from the containers that people keep one in."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.lazy import as_pandas
+from ..core.messages import DataWarning, listing, quote, warn
+from ..inputs.layout import NUMBERS
+from ..labels.encoding import as_index
+from ..labels.indexes import check_unique
+from .table import Table
+
+# So few columns with more rows than this, and no row labels, are more likely records than a table.
+_NARROW, _LONG = 4, 50
+
+
+class Matrix(NamedTuple):
+    """A checked table. An axis that came without labels has None."""
+
+    table: Table
+    names: Sequence[Hashable]
+    labels: Sequence[pd.Index | None]
+
+    def labels_of(self, axis: int) -> pd.Index:
+        """Return an axis's labels, or its positions if it has none."""
+        labels = self.labels[axis]
+        return pd.Index(np.arange(self.table.shape[axis])) if labels is None else labels
+
+
+def read_matrix(data: Any, labels: Sequence[Any] = (None, None)) -> Matrix:
+    """Read a DataArray, DataFrame, two-level Series, array or SciPy sparse matrix.
+
+    `labels` are for the axes that have none of their own.
+    """
+    values, names, own_labels = _unpack(as_pandas(data))
+    if values.ndim != 2:
+        raise ValueError(
+            f"A table has two dimensions, but this has shape {values.shape}. For records, pass two "
+            "variables; for a larger array, sum over its other dimensions."
+        )
+    indexes = [
+        _axis_labels(own_labels[axis], labels[axis], values.shape[axis], side)
+        for axis, side in enumerate("xy")
+    ]
+    for name, side, index in zip(names, "xy", indexes, strict=True):
+        if index is not None:
+            check_unique(index, side if name is None else str(name))
+    is_sparse = not isinstance(values, np.ndarray)
+    if is_sparse and values.format not in ("csr", "coo"):
+        values = values.tocoo()
+    _check_cells(values, indexes)
+    table = Table.from_scipy(values) if is_sparse else Table.from_dense(values)
+    return Matrix(table, names, indexes)
+
+
+def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | None]]:
+    if isinstance(data, xr.DataArray):
+        values = data.data.tocsr() if hasattr(data.data, "tocsr") else _numbers(data.values)
+        return values, data.dims, [data.indexes.get(dim) for dim in data.dims]
+    if isinstance(data, pd.DataFrame):
+        values = _frame_values(data)
+        _warn_of_label_column(data)
+        return values, [data.index.name, data.columns.name], [data.index, data.columns]
+    if isinstance(data, pd.Series) and data.index.nlevels == 2:
+        return _unpack_cells(data)
+    if hasattr(data, "tocoo"):
+        return data, (None, None), (None, None)
+    if isinstance(data, xr.Dataset | str | dict):
+        raise TypeError(
+            "A table must be a DataArray, DataFrame, array or SciPy sparse matrix; got a "
+            f"{type(data).__name__}. For records, pass two variables."
+        )
+    return _numbers(data), (None, None), (None, None)
+
+
+def _unpack_cells(series: pd.Series) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index]]:
+    """Read the result of ``groupby([x, y]).size()`` or ``value_counts()``."""
+    from scipy import sparse
+
+    check_unique(series.index, "the table")
+    (rows, x), (columns, y) = (
+        series.index.get_level_values(level).factorize(sort=True, use_na_sentinel=False)
+        for level in (0, 1)
+    )
+    values = _frame_values(series.to_frame())[:, 0]
+    return sparse.coo_array((values, (rows, columns)), (len(x), len(y))), series.index.names, (x, y)
+
+
+def _numbers(data: Any) -> np.ndarray:
+    array = np.asanyarray(data)
+    if array.dtype == object and array.ndim == 2:
+        return _frame_values(pd.DataFrame(array))
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"A table must hold real numbers, but this holds {array.dtype}. For records of labels, "
+            "pass two variables."
+        )
+    return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
+
+
+def _frame_values(frame: pd.DataFrame) -> Any:
+    dtypes = set(frame.dtypes)
+    if any(dtype.kind not in "biuf" for dtype in dtypes):
+        text = [k for k, v in frame.items() if pd.api.types.infer_dtype(v) not in NUMBERS]
+        if text:
+            raise TypeError(
+                f"A table must hold numbers only, but these columns do not: {listing(text)}. If "
+                "one holds the row labels, make it the index (set_index, or index_col=0 when "
+                "reading). If numbers were read as text, give the reader thousands= or decimal=. "
+                "If each row is a record, pass two columns instead."
+            )
+    if dtypes and all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
+        return frame.sparse.to_coo()
+    if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes):
+        return frame.to_numpy(float)
+    return frame.astype("Float64").to_numpy(float, na_value=np.nan)
+
+
+def _warn_of_label_column(frame: pd.DataFrame) -> None:
+    """Catch numeric labels that were read as counts."""
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
+        return
+    if frame.shape[1] <= _NARROW and len(frame) > _LONG and frame.columns.inferred_type == "string":
+        warn(
+            f"The columns {listing(frame.columns)} are read as a table of counts with "
+            f"{len(frame):,} rows. If each row is a record, pass both columns of labels. "
+            "If they are counts, name the rows with rename_axis() to say so.",
+            DataWarning,
+        )
+    if min(frame.shape) < 3:
+        return
+    name, first = frame.columns[0], frame.iloc[:, 0]
+    steps = np.diff(first.to_numpy(float, na_value=np.nan))
+    if isinstance(name, str) and steps[0] > 0 and (steps == steps[0]).all():
+        warn(
+            f"The column {name!r} runs {listing(first, 3)} like row labels, but is counted as "
+            f"data. If it holds labels, use set_index({name!r}), or index_col=0 when reading.",
+            DataWarning,
+        )
+
+
+def _axis_labels(own: pd.Index | None, given: Any, size: int, side: str) -> pd.Index | None:
+    if given is None:
+        return own
+    if own is not None:
+        raise ValueError(f"{side}_labels is for a table without labels, but this one has its own.")
+    labels = as_index(given, f"{side}_labels")
+    if len(labels) != size:
+        raise ValueError(f"{side}_labels has {len(labels)} labels, but the table has {size}.")
+    return labels
+
+
+def _check_cells(values: Any, labels: Sequence[pd.Index | None]) -> None:
+    stored = values if isinstance(values, np.ndarray) else values.data
+    if stored.dtype.kind not in "biuf":
+        raise TypeError(f"A table must hold real numbers, but this holds {stored.dtype}.")
+    if stored.min(initial=0) >= 0 and stored.max(initial=0) < np.inf:
+        return
+    is_bad = ~np.isfinite(stored) | (stored < 0)
+    if stored is values:
+        cell = tuple(np.argwhere(is_bad)[0])
+    else:
+        cell = tuple(coordinate[np.argmax(is_bad)] for coordinate in values.tocoo().coords)
+    place = tuple(i if index is None else index[i] for i, index in zip(cell, labels, strict=True))
+    value = stored[is_bad][0]
+    raise ValueError(
+        f"Cells must be finite and not negative, but the one at {quote(place)} is {value} "
+        f"({np.count_nonzero(is_bad):,} such in all)."
+        + (" If an empty cell means no records, use fillna(0)." if np.isnan(value) else "")
+    )

@@ -1,0 +1,167 @@
+"""Count chunked records into ranges of rows, which may then stay on Dask's workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from modalprob_kernels.csr import Csr, offsets
+
+from ..inputs.census import Census
+from ..inputs.chunks import alone, compute, literal, tree
+from ..inputs.variables import Variables
+from .table import Table
+
+# A table that is to be gathered is merged in ranges of at most about this many cells.
+_CELLS_AT_ONCE = 2**25
+_MOST_RANGES = 16
+
+
+def gathered_table(census: Census) -> Table:
+    """Count two variables on the workers, and fetch the table."""
+    shape = len(census.masses[0]), len(census.masses[1])
+    most_cells = min(census.sample.n_records or 0, shape[0] * shape[1])
+    bounds = _row_bounds(census.masses[0], min(most_cells // _CELLS_AT_ONCE + 1, _MOST_RANGES))
+    return _stacked(compute(_count(census, None, bounds, shape)), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedTable:
+    """What a `Cdm` needs of a `Table`, for one whose rows are on the workers.
+
+    Dask keeps the tasks that made each partition, and makes it anew if its worker dies.
+    """
+
+    margins: tuple[np.ndarray, np.ndarray]
+    n_cells: int
+    _parts: list[Any]
+    _bounds: list[int]
+
+    @classmethod
+    def count(
+        cls, census: Census, codes: list[np.ndarray], row_axis: int, n_parts: int
+    ) -> PartitionedTable:
+        """Count the symbols under new `codes`, with −1 for those that have no mass."""
+        order = row_axis, 1 - row_axis
+        rows, columns = (np.bincount(codes[i] + 1, census.masses[i])[1:] for i in order)
+        bounds, recodings = _row_bounds(rows, n_parts), [(i, codes[i]) for i in order]
+        delayed = _count(census, recodings, bounds, (len(rows), len(columns)))
+        parts = list(compute(delayed, keep=True))
+        return cls((rows, columns), sum(compute([p[0][-1] for p in parts])), parts, bounds)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return len(self.margins[0]), len(self.margins[1])
+
+    @property
+    def total(self) -> float:
+        """The sum of all cells."""
+        return float(self.margins[0].sum())
+
+    def to_dense(self) -> np.ndarray:
+        """Fetch all cells."""
+        return _stacked(compute(self._parts), self.shape).to_dense()
+
+    def forward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
+        """See `Table.forward`."""
+        return np.vstack(compute(self._each(Table.forward, [row_scale], block)))
+
+    def backward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
+        """See `Table.backward`."""
+        return compute([tree(sum, self._each(Table.backward, [row_scale, block]))])[0]
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """See `Table.round_trip`."""
+        return compute([tree(sum, self._each(Table.round_trip, [], block))])[0]
+
+    def in_single_precision(self, row_scale: np.ndarray, scale: np.ndarray) -> PartitionedTable:
+        """See `Table.in_single_precision`."""
+        parts = self._each(_in_single_precision, [row_scale], scale)
+        return replace(self, _parts=list(compute(parts, keep=True)))
+
+    def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
+        """See `Table.inertias`."""
+        found = self._each(_inertias, [scales[0], roots[0]], scales[1], roots[1])
+        by_column, *by_row = compute([tree(sum, [f[1] for f in found]), *(f[0] for f in found)])
+        return np.concatenate(by_row), by_column
+
+    def _each(self, task: Callable[..., Any], by_row: list[np.ndarray], *whole: Any) -> list[Any]:
+        """Delay `task` on each partition, with its own rows of some arrays, and others whole."""
+        from dask import delayed
+
+        job, shared = delayed(_on_part), [literal(array) for array in whole]
+        return [
+            job(task, part, self.shape[1], *(literal(a[start:stop]) for a in by_row), *shared)
+            for part, (start, stop) in zip(self._parts, pairwise(self._bounds), strict=True)
+        ]
+
+
+def _row_bounds(mass: np.ndarray, n_parts: int) -> list[int]:
+    """Cut the rows into ranges of about equal weight."""
+    cuts = np.searchsorted(np.cumsum(mass), mass.sum() * np.arange(1, n_parts) / n_parts)
+    return np.unique([0, *cuts, len(mass)]).tolist()
+
+
+def _count(census: Census, recodings: Any, bounds: list[int], shape: tuple[int, int]) -> list[Any]:
+    """Delay each range's cells. They travel as plain `Csr`, whose size Dask can see."""
+    from dask import delayed
+
+    by_chunk, pick = census.map(partial(_count_chunk, recodings, bounds, shape)), delayed(_pick)
+    return [
+        tree(partial(_added, shape[1]), [pick(parts, i) for parts in by_chunk])
+        for i in range(len(bounds) - 1)
+    ]
+
+
+def _pick(parts: list[Csr] | None, i: int) -> Csr | None:
+    return None if parts is None else parts[i]
+
+
+def _count_chunk(recodings: Any, bounds: list[int], shape: Any, records: Variables) -> list[Csr]:
+    codes = [variable.values for variable in records.variables]
+    x, y = codes if recodings is None else (new[codes[axis]] for axis, new in recodings)
+    return list(_cut(Table.from_codes(x, y, records.weights, shape).csr, bounds))
+
+
+def _cut(table: Csr, bounds: list[int]) -> Iterator[Csr]:
+    indptr, columns, values = table
+    for start, stop in pairwise(bounds):
+        cells = slice(indptr[start], indptr[stop])  # copied, so that each is freed on its own
+        yield Csr(
+            indptr[start : stop + 1] - indptr[start], columns[cells].copy(), values[cells].copy()
+        )
+
+
+def _table(part: Csr, n_columns: int) -> Table:
+    writable = (np.require(array, requirements="W") for array in part)
+    return Table(Csr(*writable), (len(part[0]) - 1, n_columns))
+
+
+def _added(n_columns: int, parts: list[Csr]) -> Csr:
+    tables = [_table(part, n_columns) for part in parts]
+    rows, columns, values = map(np.concatenate, zip(*(t.cells() for t in tables), strict=True))
+    return Table.from_codes(rows, columns, values, tables[0].shape).csr
+
+
+def _stacked(parts: Any, shape: tuple[int, int]) -> Table:
+    indptrs, columns, values = zip(*parts, strict=True)
+    indptr = offsets(np.concatenate([np.diff(own) for own in indptrs]))
+    return Table(Csr(indptr, np.concatenate(columns), np.concatenate(values)), shape)
+
+
+def _on_part(task: Callable[..., Any], part: Csr, n_columns: int, *arrays: np.ndarray) -> Any:
+    return alone(task, _table(part, n_columns), *(np.require(a, requirements="W") for a in arrays))
+
+
+def _in_single_precision(table: Table, row_scale: np.ndarray, scale: np.ndarray) -> Csr:
+    return table.in_single_precision(row_scale, scale).csr
+
+
+def _inertias(table: Table, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return table.inertias(arrays[::2], arrays[1::2])

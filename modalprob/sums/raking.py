@@ -1,0 +1,105 @@
+"""Marginals that are known from other data, and iterative proportional fitting to them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.messages import listing
+from ..inputs.features import by_symbol, read_features
+from ..labels.alphabet import Alphabet
+from ..labels.indexes import appended
+from .cdm import ratio
+from .table import Table
+
+_MOST_STEPS = 100_000
+_SETTLED = 1e-13
+
+
+def read_marginal(
+    data: Any, alphabet: Alphabet, own: np.ndarray, role: str
+) -> tuple[Alphabet, np.ndarray]:
+    """Read probabilities or counts by label. Symbols that only they have join the alphabet."""
+    if data is None:
+        return alphabet, own / own.sum()
+    given = read_features(data, role, list(getattr(data, "dims", ())) or None)
+    if given.values.shape[1] > 1 or not ((given.values >= 0).all() and given.values.any()):
+        raise ValueError(f"{role} must be one distribution, as probabilities or counts.")
+    if (labels := given.row_axis[1]) is not None:
+        if alphabet.pooled is not None or alphabet.bins is not None:  # several labels to a symbol
+            values = np.bincount(alphabet.require(labels), given.values[:, 0], len(alphabet))
+            return alphabet, values / values.sum()
+        extra = labels[(alphabet.find(labels) < 0) & (given.values[:, 0] > 0)]
+        alphabet = (
+            replace(alphabet, labels=appended(alphabet.labels, extra)) if len(extra) else alphabet
+        )
+    values = by_symbol(given, alphabet, role)[:, 0]
+    if (lacking := np.isnan(values[: len(own)]) & (own > 0)).any():
+        raise ValueError(
+            f"{role} lacks {listing(alphabet.labels[: len(own)][lacking])}, which have records."
+        )
+    values = np.nan_to_num(values)
+    return alphabet, values / values.sum()
+
+
+def rake(table: Table, alphabets: list[Alphabet], targets: list[np.ndarray]) -> np.ndarray:
+    """Return the factor for each non-zero cell that gives the table these marginals."""
+    matrix, (px, py) = table.to_scipy() / table.total, targets
+    for axis, sums in enumerate((matrix @ (py > 0), (px > 0) @ matrix)):
+        if (is_empty := (targets[axis] > 0) & (sums == 0)).any():
+            raise ValueError(
+                f"The marginal of {alphabets[axis].name!r} gives mass to "
+                f"{listing(alphabets[axis].labels[is_empty])}: no records to scale."
+            )
+    rows, columns, _ = table.cells()
+    sums = matrix @ (py > 0)
+    for step in range(1, _MOST_STEPS + 1):
+        a = ratio(px, sums)
+        b = ratio(py, a @ matrix)
+        sums = matrix @ b
+        if (np.abs(a * sums - px) <= _SETTLED * px).all():
+            return a[rows] * b[columns]
+        if step >= 8 and step & (step - 1) == 0:  # before the factors can overflow
+            _refuse_unreachable(table, alphabets, targets, a, is_stuck=step >= 1024)
+    raise ValueError(
+        f"Proportional fitting has not reached the marginals in {_MOST_STEPS:,} steps: the table's "
+        "zeros very nearly rule them out. Pool rare symbols."
+    )
+
+
+def _refuse_unreachable(
+    table: Table,
+    alphabets: list[Alphabet],
+    targets: list[np.ndarray],
+    a: np.ndarray,
+    is_stuck: bool,
+) -> None:
+    """Look among the rows scaled up most for a set that needs more mass than its columns have."""
+    rows, columns, _ = table.cells()
+    order = np.argsort(-a, kind="stable")
+    rank = np.argsort(order)
+    first, last = np.full(table.shape[1], len(a) - 1), np.zeros(table.shape[1], int)
+    used = (targets[0][rows] > 0) & (targets[1][columns] > 0)
+    np.minimum.at(first, columns[used], rank[rows[used]])
+    np.maximum.at(last, columns[used], rank[rows[used]])
+    needed, offered = (
+        np.cumsum(targets[0][order]),
+        np.cumsum(np.bincount(first, targets[1], len(a))),
+    )
+    # Where the two are equal, other rows that share those columns would lose their cells.
+    is_shared = (
+        np.cumsum(np.bincount(first, targets[1], len(a)) - np.bincount(last, targets[1], len(a)))
+        > 1e-12
+    )
+    is_unreachable = needed - offered > np.where(is_stuck & is_shared, -1e-12, 1e-12)
+    if is_unreachable.any():
+        cut = np.argmax(np.where(is_unreachable, needed - offered, -np.inf))
+        x, y = alphabets
+        reason = "" if needed[cut] > offered[cut] + 1e-12 else ", which leaves none for other cells"
+        raise ValueError(
+            f"The table's zeros cannot reach these marginals: in {x.name!r}, "
+            f"{listing(x.labels[order[: cut + 1]])} should have {needed[cut]:.4g} of the mass, "
+            "but occur only with "
+            f"{listing(y.labels[(first <= cut) & (targets[1] > 0)])} of {y.name!r}, which have "
+            f"{offered[cut]:.4g}{reason}."
+        )
