@@ -200,7 +200,7 @@ def time_first_use() -> None:
 
 def measure_bandwidth(x: np.ndarray, y: np.ndarray) -> None:
     """Compare the rate at which the power step reads its table with that of a plain scan."""
-    table = mp.count(x, y)._table
+    table = mp.count(x, y)._sums.table
     table = table.in_single_precision(*(margin**-0.5 for margin in table.margins))
     block, large = np.ones((table.shape[1], 8), "f4", order="F"), np.ones(1 << 28, np.uint32)
     parts = split_evenly(len(large), os.cpu_count() or 1)

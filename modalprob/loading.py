@@ -1,31 +1,38 @@
 """Open any saved result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from .files import cca as gaussian_saving
-from .files import many as many_saving
-from .files import modes as saving
+from .bases.protocol import FittedBasis
 from .files import storage
-from .learn.recommender import Recommender
+from .files.fits import read_cca, read_many, read_modes, read_pairs
+from .files.sides import Trusted
+from .files.tables import read_crosstab
+from .learn.recommender import read_recommender
+from .results.cca import CCA
 from .results.joint import Joint
+from .results.many import ManyModes, PairModes
+from .results.modes import Modes
 
-_READERS: dict[str, Callable[[storage.Groups], Any]] = {
-    "CCA": gaussian_saving.from_groups,
-    "Joint": Joint._from_groups,
-    "ManyModes": many_saving.many_from_groups,
-    "Modes": saving.from_groups,
-    "PairModes": many_saving.pairs_from_groups,
-    "Recommender": Recommender._from_groups,
+_READERS: dict[str, Callable[[storage.Groups, Trusted], Any]] = {
+    "CCA": lambda groups, _: CCA(read_cca(groups)),
+    "Joint": lambda groups, _: Joint(read_crosstab(groups)),
+    "ManyModes": lambda groups, trusted: ManyModes(read_many(groups, trusted)),
+    "Modes": lambda groups, trusted: Modes(read_modes(groups, trusted)),
+    "PairModes": lambda groups, trusted: PairModes(read_pairs(groups, trusted)),
+    "Recommender": lambda groups, _: read_recommender(groups),
 }
 
 
-def load(path: storage.PathLike) -> Any:
+def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -> Any:
     """Read a file written by a result's ``save`` method, in this release or an earlier one.
 
     Parameters
     ----------
     path : str or path-like
+    bases : list of classes, optional
+        Your own bases that the fit used, which `transform` needs. A file holds only their names
+        and numbers, and nothing that it names is ever imported.
 
     Returns
     -------
@@ -46,8 +53,11 @@ def load(path: storage.PathLike) -> Any:
     >>> modes.dims, modes.n_modes
     (('eye', 'hair'), 3)
     """
+    if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
+        raise TypeError(f"bases must be a list of classes; got {bases!r}.")
+    trusted = {basis.__name__: basis for basis in bases}
     kind, groups = storage.read(path)
     if kind not in _READERS:
         raise ValueError(f"{path} holds a {kind}, which only a newer modalprob reads: upgrade it.")
     with storage.reporting_damage(path):
-        return _READERS[kind](groups)
+        return _READERS[kind](groups, trusted)

@@ -7,7 +7,7 @@ import modalprob as mp
 @pytest.fixture
 def kernels(monkeypatch):
     """Send even the smallest job through the kernels, on three threads."""
-    monkeypatch.setattr("modalprob.sums.table.KERNEL_THRESHOLD", 1)
+    monkeypatch.setattr("modalprob.core.arrays.KERNEL_THRESHOLD", 1)
     monkeypatch.setattr("modalprob_kernels.threads.GRAIN", 1)
     with mp.set_options(threads=3):
         yield

@@ -1,35 +1,23 @@
 """Canonical correlation analysis: the modes of a Gaussian pair."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
+from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair
 from ..core.lazy import is_chunked
-from ..core.messages import DegenerateModesWarning, plural, warn
-from ..core.options import check_dense
-from ..fit.grids import Space
+from ..fit.cca import CCARecipe
+from ..fit.degeneracy import check_cca
 from ..inputs.features import Dims
-from ..inputs.fields import Field, Grid
-from ..inputs.samples import (
-    ChunkedSamples,
-    Missing,
-    accumulate,
-    check_missing,
-    complete_samples,
-    read_samples,
-    some_values,
-)
+from ..inputs.records import ChunkedRecords
+from ..inputs.samples import SampleMissing, check_missing, read_samples
 from ..inputs.squares import read_square, read_vector
-from ..results.cca import CCA, Pair
-from ..solvers.operators import MatrixOperator
-from ..solvers.signs import canonical_signs, tied_modes
-from ..solvers.solve import Settings, Solver, solve
-from ..sums.cdm import ratio
-from ..sums.moments import Covariance
-
-_SMALL_RANK = 100
-_A_FEW_MODES = 16
+from ..labels.grid import Grid
+from ..results.cca import CCA
+from ..results.covariance import Covariance, moments_in
+from ..solvers.solve import Settings, Solver
+from ..sums.moments import Moments
 
 
 def cca(
@@ -43,7 +31,7 @@ def cca(
     y_weights: Any = None,
     x_covariance: Any = None,
     y_covariance: Any = None,
-    missing: Missing = "drop",
+    missing: SampleMissing = "drop",
     solver: Solver = "auto",
     tol: float = 1e-5,
     max_iter: int = 2000,
@@ -95,147 +83,68 @@ def cca(
     >>> fit.sigma.values.round(4), fit.f.dims
     (array([0.8248, 0.3653]), ('age', 'mode'))
     """
-    settings, ridges = Settings(solver, tol, max_iter, seed, progress), as_pair("ridge", ridge)
-    n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
-    known = x_covariance, y_covariance
+    recipe = CCARecipe(
+        n_modes=as_n_modes(n_modes),
+        settings=Settings(solver, tol, max_iter, seed, progress),
+        ridge=as_pair("ridge", ridge),
+    )
     if isinstance(x, Covariance) != (y is None):
         raise TypeError("Give samples of x and y, or else a mp.gaussian.Covariance alone.")
-    pair = from_covariance(x, known) if y is None else _pair_of(x, y, dim, missing, known)
-    areas = [
-        None if given is None else _read_areas(given, space.grid, f"{side}_weights")
-        for side, given, space in zip("xy", (x_weights, y_weights), pair.spaces, strict=True)
-    ]
-    result = fit_pair(pair, n_modes, settings, ridges, areas)
-    _warn_if_degenerate(result)
-    return result
-
-
-def fit_pair(
-    pair: Pair,
-    n_modes: int | None,
-    settings: Settings | None = None,
-    ridges: tuple[float, float] = (0.0, 0.0),
-    areas: Any = (None, None),
-) -> CCA:
-    """Decompose a pair of whitened variables."""
-    settings = settings or Settings()
-    k = _settle_n_modes(pair, n_modes)
-    bases = [s.ridged(r, a) for s, r, a in zip(pair.spaces, ridges, areas, strict=True)]
-    x_mix, y_mix = (
-        s.loadings.T @ b if r else np.eye(s.rank)
-        for s, b, r in zip(pair.spaces, bases, ridges, strict=True)
+    samples = None if y is None else read_samples(x, y, dim)
+    grids = moments_in(x).grids if samples is None else [field.grid for field in samples.variables]
+    recipe = replace(
+        recipe,
+        areas=tuple(map(_read_areas, (x_weights, y_weights), grids, "xy")),
+        covariances=tuple(map(_read_covariance, (x_covariance, y_covariance), grids, "xy")),
     )
-    operator = MatrixOperator(x_mix.T @ pair.cross @ y_mix, (None, None))
-    solver = "direct" if settings.solver == "auto" else settings.solver
-    (triples, next_sigma, _), report = solve(operator, k, solver, settings)
-    weights = [basis @ v for basis, v in zip(bases, operator.unpadded(triples), strict=True)]
-
-    # Each mode is positive at the feature that it correlates with most, which is free of units.
-    correlations = [
-        ratio(s.loadings @ (s.loadings.T @ w), np.linalg.norm(s.loadings, axis=1, keepdims=True))
-        for s, w in zip(pair.spaces, weights, strict=True)
-    ]
-    signs = canonical_signs(correlations, [space.grid.labels for space in pair.spaces])
-    sigma = triples.sigma if pair.has_known_marginal else np.minimum(triples.sigma, 1)
-    tied = tied_modes(sigma, next_sigma)
-    return CCA(pair, sigma, tied, (weights[0] * signs, weights[1] * signs), ridges, report)
+    if samples is None:
+        fit = recipe.solve(moments_in(x))
+    else:
+        if isinstance(samples, ChunkedRecords) and recipe.needs_samples(samples):
+            x, y = (data.compute() if is_chunked(data) else data for data in (x, y))
+            samples = read_samples(x, y, dim)
+        sums = recipe.sums(samples)
+        check_missing(samples, sums.n, missing)
+        fit = recipe.solve(sums).keeping(samples)
+    check_cca(fit)
+    return CCA(fit)
 
 
-def from_covariance(moments: Covariance, known: tuple[Any, Any]) -> Pair:
-    """Whiten both variables, by a `known` covariance where there is one."""
-    n = moments.n_samples
-    if n == 1:
-        raise ValueError("It takes 2 complete samples; got 1.")
-    split = len(moments._grids[0].used)
-    halves = slice(split), slice(split, None)
-    x, y = (
-        Space.of_covariance(
-            grid,
-            moments._mean[at],
-            moments._matrix[at, at]
-            if given is None
-            else read_square(given, grid, f"{side}_covariance"),
-        )
-        for side, grid, at, given in zip("xy", moments._grids, halves, known, strict=True)
-    )
-    cross = x.whitener.T @ moments._matrix[halves] @ y.whitener
-    return Pair((x, y), cross, n, moments._n_missing, any(given is not None for given in known))
+def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "drop") -> Covariance:
+    """Sum up paired samples, so that batches can be added and then given to `modalprob.cca`.
+
+    Parameters
+    ----------
+    x, y, dim, missing
+        As for `modalprob.cca`.
+
+    Returns
+    -------
+    Covariance
+
+    Examples
+    --------
+    >>> x, y = mp.datasets.linnerud()
+    >>> both = mp.gaussian.covariance(x[:8], y[:8]) + mp.gaussian.covariance(x[8:], y[8:])
+    >>> mp.cca(both).sigma.values.round(3)
+    array([0.796, 0.201, 0.073])
+    """
+    samples = read_samples(x, y, dim)
+    moments = Moments.of(samples)
+    check_missing(samples, moments.n, missing)
+    return Covariance(moments)
 
 
-def _pair_of(x: Any, y: Any, dim: Dims, missing: Missing, known: tuple[Any, Any]) -> Pair:
-    """Go through the covariance, unless the samples themselves take less room."""
-    needs_covariance = any(given is not None for given in known)
-    if is_chunked(x, y):
-        samples = ChunkedSamples(x, y, dim)
-        if needs_covariance or samples.n_features <= samples.n:
-            return from_covariance(samples.accumulate(missing), known)
-        check_dense("The fit", (5, samples.n, samples.n_features), "Coarsen the grid")
-        x, y = (data.compute() if is_chunked(data) else data for data in (x, y))
-    fields = read_samples(x, y, dim)
-    if needs_covariance or sum(len(field.grid.used) for field in fields) <= len(fields[0].values):
-        return from_covariance(accumulate(fields, missing), known)
-    return _from_samples(fields, missing)
-
-
-def _from_samples(fields: tuple[Field, Field], missing: Missing) -> Pair:
-    origin, n_given = some_values(fields), len(fields[0].values)
-    check_dense("The fit", (5, n_given, len(origin)), "Coarsen the grid")
-    rows = complete_samples(fields, slice(None), origin)
-    check_missing(len(rows), n_given, map(Field.gaps, fields), missing)
-    mean = rows.mean(axis=0)
-    rows -= mean
-    split = len(fields[0].grid.used)
-    (x, x_scores), (y, y_scores) = (
-        Space.of_samples(field.grid, (origin + mean)[at], rows[:, at])
-        for field, at in zip(fields, (slice(split), slice(split, None)), strict=True)
-    )
-    return Pair((x, y), x_scores.T @ y_scores, len(rows), n_given - len(rows))
-
-
-def _read_areas(data: Any, grid: Grid, title: str) -> np.ndarray:
-    areas = read_vector(data, grid, title)
+def _read_areas(data: Any, grid: Grid, side: str) -> np.ndarray | None:
+    if data is None:
+        return None
+    areas = read_vector(data, grid, f"{side}_weights")
     if areas.min() < -1e-6 * areas.max() or areas.max() <= 0:  # in float32, cos 90° is below 0
         raise ValueError(
-            f"{title} must be areas, which are not negative; the least is {areas.min():g}."
+            f"{side}_weights must be areas, which are not negative; the least is {areas.min():g}."
         )
     return np.maximum(areas, 0)
 
 
-def _settle_n_modes(pair: Pair, n_modes: int | None) -> int:
-    ranks = pair.cross.shape
-    if 0 in ranks:
-        raise ValueError(f"Every feature of {'xy'[ranks.index(0)]} is constant.")
-    if n_modes is not None and n_modes > min(ranks):
-        raise ValueError(
-            f"n_modes can be at most {min(ranks)}, since x and y have {ranks[0]:,} and "
-            f"{ranks[1]:,} independent features; got {n_modes}."
-        )
-    return n_modes or (min(ranks) if min(ranks) <= _SMALL_RANK else _A_FEW_MODES)
-
-
-def _warn_if_degenerate(result: CCA) -> None:
-    pair, (x_ridge, y_ridge) = result._pair, result.ridge
-    if pair.has_known_marginal:
-        if result._sigma[0] > 1 + 1e-9:
-            warn(
-                f"σ₁ is {result._sigma[0]:.3g}, above 1: the known covariance does not fit the "
-                "samples. There may be too few of them, or the units may differ.",
-                DegenerateModesWarning,
-            )
-        return
-    if pair.n_samples is None:
-        return
-    room, (p, q) = pair.n_samples - 1, pair.cross.shape
-    if not (x_ridge or y_ridge) and p + q > room:
-        finding = f"{plural(min(p + q - room, p, q), 'correlation')} must be 1"
-    elif (p >= room and not x_ridge) or (q >= room and not y_ridge):
-        finding = "the one without ridge can match any feature of the other"
-    elif p + q > room and result._sigma[0] > 0.999:
-        finding = "and a ridge that is next to nothing beside the weighted variances, σ₁ is 1"
-    else:
-        return
-    warn(
-        f"With {plural(pair.n_samples, 'sample')} of {p:,} and {q:,} independent features, "
-        f"{finding}, whatever the data. Pass a sizeable ridge= for both, or use fewer features.",
-        DegenerateModesWarning,
-    )
+def _read_covariance(data: Any, grid: Grid, side: str) -> np.ndarray | None:
+    return None if data is None else read_square(data, grid, f"{side}_covariance")

@@ -1,14 +1,14 @@
 """From records to a joint."""
 
-from dataclasses import replace
 from typing import Any
 
-from ..bases.builtin import Basis
+from ..bases.builtin import BasisArgument
 from ..core.arguments import NumberOrPair
-from ..inputs.records import ChunkedRecords, Records, read_or_survey
+from ..inputs.pairs import pair_inputs, read_pair
 from ..inputs.variables import Missing
 from ..results.joint import Joint
-from ..sums.pruning import Rare, keep_symbols, read_pruning
+from ..sums.crosstab import Crosstab
+from ..sums.pruning import Rare, read_pruning
 
 
 def count(
@@ -19,8 +19,8 @@ def count(
     missing: Missing = "drop",
     min_count: NumberOrPair = 0,
     rare: Rare = "drop",
-    x_basis: Basis = None,
-    y_basis: Basis = None,
+    x_basis: BasisArgument = None,
+    y_basis: BasisArgument = None,
 ) -> Joint:
     """Count how often each pair of labels occurs.
 
@@ -56,21 +56,6 @@ def count(
     >>> joint.n_records, joint.n_missing
     (3, 1)
     """
-    read_pruning(min_count, rare)  # refuses bad options before the records are counted
-    records = read_or_survey(x, y, weights=weights, missing=missing, bases=(x_basis, y_basis))
-    return count_records(records, min_count, rare)
-
-
-def count_records(records: Records | ChunkedRecords, min_count: NumberOrPair, rare: Rare) -> Joint:
-    """Count encoded records, and prune the result."""
-    (x, y), table = records.alphabets, records.table()
-    if isinstance(records, Records) and records.has_gaps:
-        (x, y), table = map(keep_symbols, (x, y), table.support), table.without_empty_symbols()
-    joint = Joint((x, y), table, records.sample).prune(min_count, rare=rare)
-    if joint.n_records is not None:
-        return joint
-    for axis, (new, old) in enumerate(zip(joint._alphabets, records.alphabets, strict=True)):
-        records = records.recoded(axis, new, new.find(old.labels))  # pruning weights loses track
-    return replace(
-        joint, _sample=replace(records.sample, pruned_weight=joint._sample.pruned_weight)
-    )
+    min_counts = read_pruning(min_count, rare)
+    records = read_pair(pair_inputs(x, y, (x_basis, y_basis)), weights, missing)
+    return Joint(Crosstab.of(records, min_counts, rare))

@@ -1,25 +1,31 @@
 """The main entry point: records or a table to modes."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from ..bases.builtin import Basis, SideInformation, as_basis
-from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair
+import numpy as np
+
+from ..bases.builtin import BasisArgument, as_basis, kind_of
+from ..core.arguments import NumberOrPair, Seed, as_integer, as_n_modes, as_pair
 from ..core.lazy import is_chunked
-from ..fit import marginals as quasi
-from ..fit import restricted
-from ..fit.degeneracy import warn_if_degenerate
-from ..fit.tables import fit_joint, fit_partitioned, settle_n_modes
-from ..inputs.records import ChunkedRecords, Records, read_or_survey
-from ..inputs.sample import Sample
+from ..fit.degeneracy import check_known_marginals, check_smooth_modes, check_table_modes
+from ..fit.marginals import KnownMarginalsRecipe, read_known_marginal
+from ..fit.modes import ModesFit
+from ..fit.restricted import BasisRecipe
+from ..fit.tables import TableRecipe
+from ..inputs.pairs import pair_inputs, read_pair
+from ..inputs.records import AnyRecords, ChunkedRecords
+from ..inputs.side_information import read_side_information
 from ..inputs.variables import Missing
-from ..labels.alphabet import numbered
+from ..labels.alphabet import Alphabet
 from ..results.joint import Joint
 from ..results.modes import Modes
+from ..results.sources import as_crosstab, modes_fit
 from ..solvers.solve import Settings, Solver
-from ..sums.pruning import Rare, read_pruning
-from ..sums.table import Table
+from ..sums.burt import Burt
+from ..sums.crosstab import Crosstab
+from ..sums.pruning import Rare, read_pruning, without_rare_symbols
 from ..sums.totals import Totals
-from .count import count_records
 
 
 def decompose(
@@ -32,8 +38,8 @@ def decompose(
     rare: Rare = "drop",
     weights: Any = None,
     missing: Missing = "drop",
-    x_basis: Basis = None,
-    y_basis: Basis = None,
+    x_basis: BasisArgument = None,
+    y_basis: BasisArgument = None,
     totals: Totals = "raise",
     px: Any = None,
     py: Any = None,
@@ -121,101 +127,115 @@ def decompose(
     >>> modes.f.sel(mode=1).round(2).to_series().to_dict()
     {'blue': -0.9, 'light': -0.99, 'medium': 0.08, 'dark': 1.57}
     """
-    settings = Settings(solver, tol, max_iter, seed, progress)
-    amounts = as_pair("regularize", regularize)
-    n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
+    recipe = TableRecipe(
+        n_modes=as_n_modes(n_modes),
+        settings=Settings(solver, tol, max_iter, seed, progress),
+        regularize=as_pair("regularize", regularize),
+    )
     min_counts = read_pruning(min_count, rare)
     bases = as_basis("x_basis", x_basis), as_basis("y_basis", y_basis)
-    if start is not None and not isinstance(start, Modes):
-        raise TypeError(f"start must come from mp.decompose; got a {type(start).__name__}.")
-    plain_only = {"px": px is not None, "py": py is not None, "start": start is not None}
+    earlier = None if start is None else modes_fit(start, "start")
+    kinds = {"x_basis": kind_of(bases[0]), "y_basis": kind_of(bases[1])}
+    with_side_information = [name for name, kind in kinds.items() if kind == "side information"]
+    known = _given(px=px, py=py)
     if partitions is not None:
         as_integer("partitions", partitions)
-        _refuse_unused(
-            "records that Dask holds", partitions=y is None or not is_chunked(x, y, weights)
-        )
-        _refuse_unused(
-            "a table in memory, not with partitions=",
-            px=px is not None,
-            py=py is not None,
-            x_basis=isinstance(bases[0], SideInformation),
-            y_basis=isinstance(bases[1], SideInformation),
-        )
+        if y is None or not is_chunked(x, y, weights):
+            raise TypeError("partitions= can only be used with records that Dask holds.")
+        _refuse(known + with_side_information, "partitions=, since it needs the table in memory")
         if rare == "drop" and any(min_counts):
             raise ValueError("With partitions=, min_count needs rare='pool'.")
-    if y is not None:
-        _refuse_unused("a table", totals=totals != "raise")
-        records = read_or_survey(x, y, weights=weights, missing=missing, bases=bases, smooth=True)
-        if any(records.continuous):
-            _refuse_unused(
-                "categorical or binned variables", **plain_only, partitions=bool(partitions)
-            )
-            _check_symbol_options(records, regularize=regularize, min_count=min_count)
-            records = _without_rare_symbols(records, min_counts, rare)
-            return restricted.fit_records(records, bases, n_modes, amounts, settings)
-        if partitions and isinstance(records, ChunkedRecords):
-            modes = fit_partitioned(
-                records, partitions, min_counts, n_modes, amounts, settings, start
-            )
-            warn_if_degenerate(modes)
-            return modes
-        joint = count_records(records, min_count, rare)
-        del records  # the codes take more memory than the solver does
+
+    if y is None:
+        for_records = [name for name, kind in kinds.items() if kind in ("bins", "curves")]
+        for_records += _given(weights=weights) + ["missing"] * (missing != "drop")
+        _refuse(for_records, "a table, only with records (x and y)")
+        crosstab = _read_table(x, totals).pruned(min_counts, rare)
     else:
-        _refuse_unused(
-            "records (x and y)",
-            weights=weights is not None,
-            missing=missing != "drop",
-            x_basis=not isinstance(bases[0], str | SideInformation | None),
-            y_basis=not isinstance(bases[1], str | SideInformation | None),
-        )
-        if isinstance(x, Joint):
-            _refuse_unused(
-                "a table, as in Joint.from_table", totals=totals not in ("raise", "keep")
-            )
-        joint = x if isinstance(x, Joint) else Joint.from_table(x, totals=totals)
-        joint = joint.prune(min_count, rare=rare)
-    if any(isinstance(basis, SideInformation) for basis in bases):
-        _refuse_unused("variables that have no side information", **plain_only)
-        return restricted.fit_table(joint, bases, n_modes, amounts, settings)
-    if px is not None or py is not None:
-        _refuse_unused(
-            "the table's own marginals", regularize=any(amounts), start=start is not None
-        )
-        return quasi.fit(joint, (px, py), settle_n_modes(joint, n_modes), settings)
-    modes = fit_joint(joint, settle_n_modes(joint, n_modes), amounts, settings, start=start)
-    warn_if_degenerate(modes)
-    return modes
+        _refuse(["totals"] * (totals != "raise"), "records, only with a table")
+        records = read_pair(pair_inputs(x, y, bases, allows_curves=True), weights, missing)
+        if any(variable.curves for variable in records.variables):
+            unusable = known + _given(start=start, partitions=partitions)
+            _refuse(unusable, "a continuous variable, only with categorical or binned variables")
+            _check_options_for_symbols(records, regularize=regularize, min_count=min_count)
+            records = without_rare_symbols(records, min_counts, rare)
+            return Modes(fit_smooth_pair(records, recipe, bases))
+        if partitions and isinstance(records, ChunkedRecords):
+            fit = recipe.solve_partitioned(records, partitions, min_counts, earlier)
+            check_table_modes(fit)
+            return Modes(fit)
+        crosstab = Crosstab.of(records, min_counts, rare)
+        del records  # the codes take more memory than the solver does
+
+    if with_side_information:
+        _refuse(known + _given(start=start), "side information")
+        restricted, cells = _hold_to_bases(recipe, bases, crosstab.records())
+        x_alphabet, y_alphabet = (variable.alphabet for variable in cells.variables)
+        return Modes(restricted.solve(crosstab.extended(x_alphabet, y_alphabet)))
+    if known:
+        _refuse(["regularize"] * any(recipe.regularize) + _given(start=start), "px or py")
+        return Modes(_fit_known_marginals(crosstab, recipe, px, py))
+    fit = recipe.solve(crosstab, earlier)
+    check_table_modes(fit)
+    return Modes(fit, x if isinstance(x, Joint) and not any(min_counts) else None)
 
 
-def _refuse_unused(kind: str, **given: bool) -> None:
-    if unused := [f"{name}=" for name, is_given in given.items() if is_given]:
-        raise TypeError(f"{' and '.join(unused)} can only be used with {kind}.")
+def fit_smooth_pair(records: AnyRecords, options: TableRecipe, bases: Sequence[Any]) -> ModesFit:
+    """Decompose two variables, of which one or both have curves."""
+    recipe, records = _hold_to_bases(options, bases, records)
+    burt = Burt.of(records)
+    fit = recipe.solve(burt)
+    check_smooth_modes(fit, burt)
+    return fit.keeping(records)
 
 
-def _check_symbol_options(records: Records | ChunkedRecords, **options: NumberOrPair) -> None:
+def _hold_to_bases(
+    options: TableRecipe, bases: Sequence[Any], records: AnyRecords
+) -> tuple[BasisRecipe, AnyRecords]:
+    """Read any side information. The symbols that only it has join the records' alphabets."""
+    columns: list[Alphabet | None] = [None, None]
+    rows: list[np.ndarray | None] = [None, None]
+    for axis, basis in enumerate(bases):
+        if kind_of(basis) == "side information":
+            alphabet, mass = records.variables[axis].alphabet, records.summary(axis).mass
+            alphabet, columns[axis], rows[axis] = read_side_information(basis, alphabet, mass)
+            records = records.recoded(axis, alphabet)
+    return BasisRecipe(**vars(options), side_columns=tuple(columns), side_rows=tuple(rows)), records
+
+
+def _read_table(table: Any, totals: Totals) -> Crosstab:
+    if not isinstance(table, Joint):
+        table = Joint.from_table(table, totals=totals)
+    elif totals not in ("raise", "keep"):
+        raise TypeError("totals= can only be used with a table, as in Joint.from_table.")
+    return as_crosstab(table, "decompose")
+
+
+def _fit_known_marginals(crosstab: Crosstab, options: TableRecipe, px: Any, py: Any) -> ModesFit:
+    (x, px), (y, py) = read_known_marginal(px, crosstab, 0), read_known_marginal(py, crosstab, 1)
+    recipe = KnownMarginalsRecipe(**vars(options), marginals=(px, py))
+    fit = recipe.solve(crosstab.extended(x, y))
+    check_known_marginals(fit)
+    return fit
+
+
+def _given(**options: Any) -> list[str]:
+    return [name for name, value in options.items() if value is not None]
+
+
+def _refuse(options: list[str], conflict: str) -> None:
+    if options:
+        names = " and ".join(f"{name}=" for name in options)
+        raise TypeError(f"{names} cannot be combined with {conflict}.")
+
+
+def _check_options_for_symbols(records: AnyRecords, **options: NumberOrPair) -> None:
     """Refuse an option that was meant for a smooth variable, on which it has no effect."""
+    are_all_smooth = all(variable.curves for variable in records.variables)
     for name, value in options.items():
-        if isinstance(value, tuple | list) or all(records.continuous):
-            for amount, alphabet, continuous in zip(
-                as_pair(name, value), records.alphabets, records.continuous, strict=True
-            ):
-                if amount and continuous:
-                    raise ValueError(
-                        f"{name}= is for symbols, but {alphabet.name!r} is continuous. To smooth "
-                        "its features, use fewer knots."
-                    )
-
-
-def _without_rare_symbols(
-    records: Records | ChunkedRecords, min_counts: tuple[float, float], rare: Rare
-) -> Records | ChunkedRecords:
-    """Prune the categorical variable that stands beside a continuous one."""
-    axis = int(records.continuous[1] is None)
-    least = min_counts[axis]
-    if not least:
-        return records
-    old, table = records.alphabets[axis], Table.from_dense(records.margin(axis)[:, None])
-    alone = Joint((old, numbered("all", 1)), table, Sample.of_table(table))
-    new = alone.prune((least, 0), rare=rare)._alphabets[0]
-    return records.recoded(axis, new, new.find(old.labels))
+        for amount, variable in zip(as_pair(name, value), records.variables, strict=True):
+            if amount and variable.curves and (are_all_smooth or isinstance(value, tuple | list)):
+                raise ValueError(
+                    f"{name}= is for symbols, but {variable.alphabet.name!r} is continuous. To "
+                    "smooth its features, use fewer knots."
+                )

@@ -1,5 +1,6 @@
-"""Bases for ``x_basis=`` and ``y_basis=``, which restrict the features of a variable."""
+"""Bases for ``x_basis=``, ``y_basis=`` and ``bases=``, which restrict a variable's features."""
 
 from .builtin import Bins, Linear, Periodic, SideInformation, Spline
+from .protocol import Basis, FittedBasis
 
-__all__ = ["Bins", "Linear", "Periodic", "SideInformation", "Spline"]
+__all__ = ["Basis", "Bins", "FittedBasis", "Linear", "Periodic", "SideInformation", "Spline"]

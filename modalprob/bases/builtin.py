@@ -1,4 +1,4 @@
-"""What the features of a variable may be: the choices for ``x_basis=`` and ``y_basis=``."""
+"""The bases that come with the library, and the reading of a basis argument."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -6,7 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.arguments import as_integer, as_number, check_choice
-from ..inputs.features import Features, read_features
+from ..labels.alphabet import Binning
+from .curves import BSplines
+from .distribution import Distribution, default_bins
+from .protocol import Basis, FittedBasis
 
 MOST_KNOTS = 500
 
@@ -28,9 +31,33 @@ class Bins:
 
     n_bins: int | None = None
     edges: Any = None
+    _kind = "bins"
 
     def __post_init__(self) -> None:
-        _settle(self, "n_bins", "edges", least=2, fewest_points=3)
+        _check_count_or_points(self, "n_bins", "edges", least=2, fewest_points=3)
+
+    def fit(self, values: np.ndarray, weights: np.ndarray) -> Binning:
+        """Place the edges, and label each bin. See `Basis.fit`."""
+        data = Distribution.of_counts(values, weights)
+        values, cumulative = data.values, np.cumsum(data.mass)
+        if self.edges is None:
+            # Equal values go where the middle of their weight falls, so that none is split.
+            n_bins = self.n_bins or default_bins(data.n_records)
+            bins = np.floor((cumulative - data.mass / 2) * n_bins / cumulative[-1] + 1e-9)
+            edges = np.concatenate([values[:1], values[:-1][np.diff(bins) > 0], values[-1:]])
+        else:
+            edges = np.array(self.edges)
+            if values[0] < edges[0] or values[-1] > edges[-1]:
+                raise ValueError(
+                    f"The variable runs from {values[0]:g} to {values[-1]:g}, past the edges "
+                    f"{edges[0]:g} and {edges[-1]:g}. Widen them; they may be infinite."
+                )
+        stops = np.append(0, cumulative)[np.searchsorted(values, edges[1:], "right")]
+        starts = np.append(0, stops[:-1])
+        medians = values[np.searchsorted(cumulative, (starts + stops) / 2 * (1 - 1e-13))]
+        # An empty bin has no median, so it takes a point that is inside it.
+        inside = np.where(np.isfinite(edges[1:]), edges[1:], np.nextafter(edges[:-1], np.inf))
+        return Binning(edges, np.where(stops > starts, medians, inside))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +83,19 @@ class Spline:
     def __post_init__(self) -> None:
         if self.trim is not None and as_number("trim", self.trim) >= 0.5:
             raise ValueError(f"trim must be below 0.5; got {self.trim}.")
-        _settle(self, "n_knots", "knots", least=0, fewest_points=0)
+        _check_count_or_points(self, "n_knots", "knots", least=0, fewest_points=0)
+
+    def fit(self, values: np.ndarray, weights: np.ndarray) -> FittedBasis:
+        """Place the knots. See `Basis.fit`."""
+        data = Distribution.of_counts(values, weights)
+        n_knots = _default_knots(data.n_records) if self.n_knots is None else self.n_knots
+        levels = np.arange(1, n_knots + 1) / (n_knots + 1)
+        inner = data.quantiles(levels) if self.knots is None else np.array(self.knots)
+        ends = data.values[[0, -1]]
+        trim = min(data.n_records ** (-2 / 3), 0.1) if self.trim is None else self.trim
+        if trim and len(bulk := data.quantiles(np.array([trim, 1 - trim]))) == 2:
+            ends = bulk
+        return BSplines("spline", np.union1d(ends, np.clip(inner, *ends)))
 
 
 @dataclass(frozen=True)
@@ -78,10 +117,19 @@ class Periodic:
         if self.n_knots is not None:
             _check_count("n_knots", self.n_knots, least=3)
 
+    def fit(self, values: np.ndarray, weights: np.ndarray) -> FittedBasis:
+        """Place the knots. See `Basis.fit`."""
+        n_knots = self.n_knots or _default_knots(round(weights.sum())) + 3
+        return BSplines("periodic", np.linspace(0, self.period, n_knots + 1))
+
 
 @dataclass(frozen=True)
 class Linear:
     """The variable itself, standardised. The line goes on outside the fitted range."""
+
+    def fit(self, values: np.ndarray, weights: np.ndarray) -> FittedBasis:
+        """Find the range. See `Basis.fit`."""
+        return BSplines("linear", np.array([values.min(), values.max()]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,27 +144,34 @@ class SideInformation:
     """
 
     matrix: Any
-
-    def _read(self, name: str) -> Features:
-        has_dim = name in getattr(self.matrix, "dims", ())
-        return read_features(self.matrix, "The side information", name if has_dim else None)
+    _kind = "side information"
 
 
-Smooth = Spline | Periodic | Linear
-Basis = Literal["categorical", "bins", "spline", "linear"] | Bins | Smooth | SideInformation | None
+BasisArgument = Literal["categorical", "bins", "spline", "linear"] | Basis | SideInformation | None
 
 
 def as_basis(name: str, basis: Any) -> Any:
     """Return a basis object, "categorical", or None for the default."""
-    if isinstance(basis, Bins | Smooth | SideInformation):
-        return basis
-    if not isinstance(basis, str | None):
+    if isinstance(basis, str | None):
+        check_choice(name, basis, (None, "categorical", "bins", "spline", "linear"))
+        kind = {"bins": Bins, "spline": Spline, "linear": Linear}.get(basis or "")
+        return kind() if kind else basis
+    if isinstance(basis, type) or not isinstance(basis, Basis | SideInformation):
         raise TypeError(
-            f"{name} must be a name or an object from mp.bases; got a {type(basis).__name__}. Wrap "
-            "a matrix in mp.bases.SideInformation, and edges in mp.bases.Bins(edges=...)."
+            f"{name} must be a name, or an instance of a mp.bases.Basis; got a "
+            f"{type(basis).__name__}. Wrap a matrix in mp.bases.SideInformation, and edges in "
+            "mp.bases.Bins(edges=...)."
         )
-    check_choice(name, basis, (None, "categorical", "bins", "spline", "linear"))
-    return {"bins": Bins(), "spline": Spline(), "linear": Linear()}.get(basis or "", basis)
+    return basis
+
+
+def kind_of(basis: Any) -> str:
+    """Say how a basis is summed: as "labels", "side information", "bins" or "curves"."""
+    return "labels" if isinstance(basis, str | None) else getattr(basis, "_kind", "curves")
+
+
+def _default_knots(n_records: int) -> int:
+    return int(np.clip(np.cbrt(n_records) / 2, 1, 10))
 
 
 def _check_count(name: str, count: Any, least: int) -> None:
@@ -124,7 +179,9 @@ def _check_count(name: str, count: Any, least: int) -> None:
         raise ValueError(f"n_knots can be at most {MOST_KNOTS}; got {count}.")
 
 
-def _settle(basis: Any, count: str, points: str, *, least: int, fewest_points: int) -> None:
+def _check_count_or_points(
+    basis: Any, count: str, points: str, *, least: int, fewest_points: int
+) -> None:
     """Check a number of points, or the points themselves, which become a tuple."""
     if getattr(basis, count) is not None:
         _check_count(count, getattr(basis, count), least)

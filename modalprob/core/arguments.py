@@ -61,12 +61,14 @@ def as_generator(seed: Any) -> np.random.Generator:
     return np.random.default_rng(as_integer("seed", seed, least=0))
 
 
-def some_modes(n_modes: int | None, n_fitted: int, least: int) -> int:
-    """Read how many of the fitted modes to use; by default, all."""
-    n_modes = n_fitted if n_modes is None else as_integer("n_modes", n_modes, least=least)
-    if n_modes > n_fitted:
-        raise ValueError(f"n_modes can be at most {n_fitted}, as fitted; got {n_modes}.")
-    return n_modes
+def as_n_modes(n_modes: Any) -> int | None:
+    """Require a number of modes, or None for the default."""
+    return None if n_modes is None else as_integer("n_modes", n_modes)
+
+
+def as_list(names: Any) -> list[Any]:
+    """Take one dimension's name, or several."""
+    return list(names) if isinstance(names, list | tuple) else [names]
 
 
 def one_side(x: Any, y: Any) -> tuple[int, Any]:

@@ -4,21 +4,16 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 
-from modalprob_kernels.csr import Csr
-
 from .._version import __version__
-from ..inputs.sample import Sample
-from ..labels.alphabet import Alphabet, Binning
-from ..labels.codec import decode_labels, encode_labels
-from ..sums.table import Table
 
-FORMAT_VERSION = 1
+# The newest format that this release reads. A file gets the oldest that can hold it.
+FORMAT_VERSION = 2
+# The attribute by which a group says that readers of older formats would misread it.
+NEEDS_FORMAT = "modalprob_needs_format"
 ROOT = ""
 
 PathLike = str | os.PathLike[str]
@@ -30,8 +25,9 @@ def write(path: PathLike, kind: str, groups: Groups) -> None:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {target.name}: there is no folder {target.parent}.")
+    version = max(group.attrs.get(NEEDS_FORMAT, 1) for group in groups.values())
     root = groups.get(ROOT, xr.Dataset()).assign_attrs(
-        modalprob_format=FORMAT_VERSION, modalprob_version=__version__, modalprob_kind=kind
+        modalprob_format=version, modalprob_version=__version__, modalprob_kind=kind
     )
     tree = xr.DataTree.from_dict({**groups, ROOT: root})
     checksums = {
@@ -57,7 +53,7 @@ def read(path: PathLike) -> tuple[str, Groups]:
     ):
         attrs = tree.attrs
         version = attrs.get("modalprob_format")
-        if version == FORMAT_VERSION:
+        if version in range(1, FORMAT_VERSION + 1):
             groups = {node.path[1:]: node.to_dataset().load() for node in tree.subtree}
             return attrs["modalprob_kind"], groups
     if version is None:
@@ -79,69 +75,3 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
             f"{path} is cut short, damaged or not a netCDF-4 file ({type(error).__name__}: "
             f"{error}). Copy or save it again."
         ) from error
-
-
-def alphabet_group(alphabet: Alphabet) -> xr.Dataset:
-    """Start a variable's group with its name and labels."""
-    variables = encode_labels(alphabet.labels, "label", alphabet.name)
-    if alphabet.pooled is not None:
-        variables |= encode_labels(alphabet.pooled, "pooled", alphabet.name)
-    if alphabet.bins is not None:
-        variables["bin_edges"] = xr.Variable("edge", alphabet.bins.edges)
-        variables["bin_labels"] = xr.Variable("bin", alphabet.bins.labels)
-    return xr.Dataset(variables, attrs={"name": alphabet.name})
-
-
-def read_alphabet(group: xr.Dataset) -> Alphabet:
-    """Undo `alphabet_group`."""
-    is_binned = "bin_edges" in group
-    return Alphabet(
-        group.attrs["name"],
-        decode_labels(group, "label"),
-        decode_labels(group, "pooled") if "pooled" in group.variables else None,
-        Binning(group["bin_edges"].values, group["bin_labels"].values) if is_binned else None,
-    )
-
-
-def table_group(table: Table, sample: Sample) -> xr.Dataset:
-    """Store a table as compressed sparse rows."""
-    indptr, columns, values = table.csr
-    return xr.Dataset(
-        {"row_start": ("row", indptr), "column": ("cell", columns), "weight": ("cell", values)},
-        attrs=sample_attrs(sample),
-    )
-
-
-def read_table(group: xr.Dataset, shape: tuple[int, int]) -> tuple[Table, Sample]:
-    """Undo `table_group`. Kernels check no bounds, so the indices are checked here."""
-    indptr, columns, values = (
-        np.require(group[name].values, dtype, ["C", "W"])
-        for name, dtype in (("row_start", np.int64), ("column", np.uint32), ("weight", float))
-    )
-    if not (
-        len(indptr) == shape[0] + 1
-        and (indptr[0], indptr[-1]) == (0, len(values))
-        and (np.diff(indptr) >= 0).all()
-        and (columns < shape[1]).all()
-        and (values > 0).all()
-    ):
-        raise ValueError("the cells do not fit the labels")
-    return Table(Csr(indptr, columns, values), shape), read_sample(group)
-
-
-def sample_attrs(sample: Sample) -> dict[str, float]:
-    """Store what is known of the records."""
-    facts = asdict(sample) | {"weighted": int(sample.weighted)}
-    return {name: fact for name, fact in facts.items() if fact is not None}
-
-
-def read_sample(group: xr.Dataset) -> Sample:
-    """Undo `sample_attrs`."""
-    facts = {name: np.asarray(fact).item() for name, fact in group.attrs.items()}
-    return Sample(
-        facts.get("n_records"),
-        facts.get("sum_squared_weights"),
-        bool(facts["weighted"]),
-        facts["n_missing"],
-        facts["pruned_weight"],
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,8 +12,7 @@ import numpy as np
 
 from ..core.blas import single_threaded_blas
 from ..solvers.operators import SparseOperator
-from ..solvers.solution import Solution
-from ..solvers.solve import Report, Settings, solve
+from ..solvers.solve import Decomposition, Report, Settings, solve
 from ..sums.burt import Burt
 from .spaces import Space
 
@@ -43,21 +42,33 @@ class Blocks:
     ranks: list[int]
 
     @classmethod
-    def of(cls, burt: Burt, spaces: Sequence[Space], whitener: Any) -> Blocks:
-        """Whiten the Burt matrix, for the variables that have these `spaces`."""
-        roots = [space.whiten(space.means[:, None])[:, 0] for space in spaces]
-        places = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, roots)]))]
-        matrix = (whitener.T @ burt.moments @ whitener).tocsr()
-        return cls(matrix, np.concatenate(roots), places, [space.rank for space in spaces])
+    def of(cls, burt: Burt, spaces: Mapping[int, Space]) -> Blocks:
+        """Whiten the Burt matrix, for the variables at these positions."""
+        from scipy import sparse
+
+        whiteners = [sparse.coo_array(space.whitener) for space in spaces.values()]
+        blocks = sparse.block_diag(whiteners, "coo")
+        rows = np.r_[tuple(burt.columns[i] for i in spaces)][blocks.row]
+        shape = burt.moments.shape[0], blocks.shape[1]
+        whitener = sparse.csr_array((blocks.data, (rows, blocks.col)), shape)
+        # Every variable's columns sum to 1, so the moments with any one give the means of all.
+        means = burt.moments[burt.columns[next(iter(spaces))]].sum(axis=0)
+        ends = np.cumsum([0, *(block.shape[1] for block in whiteners)])
+        return cls(
+            (whitener.T @ burt.moments @ whitener).tocsr(),
+            means @ whitener,
+            [slice(*pair) for pair in pairwise(ends)],
+            [space.rank for space in spaces.values()],
+        )
 
     def squared_norm(self) -> float:
         """Return the sum of the squares of all the CDMs."""
         root, cells = self.root, self.matrix.data
         return float(cells @ cells - 2 * root @ (self.matrix @ root) + (root @ root) ** 2)
 
-    def joint_modes(self, n_modes: int, settings: Settings) -> tuple[Solution, Report]:
+    def joint_modes(self, n_modes: int, settings: Settings) -> Decomposition:
         """Return the top eigenvalues and vectors of the whole matrix."""
-        return _solve(self.matrix, (self.root, self.root), n_modes, settings)
+        return solve(SparseOperator(self.matrix, (self.root, self.root)), n_modes, settings)
 
     def most_by_pair(self, per_pair: int) -> np.ndarray:
         """Return how many modes each pair can give, over (first, second)."""
@@ -71,7 +82,7 @@ class Blocks:
             for a in np.flatnonzero(most.any(axis=1)).tolist():
                 strip = self.matrix[self.places[a]].tocsc()
                 for b in np.flatnonzero(most[a]).tolist():
-                    sigma = self._sigma(strip[:, self.places[b]], a, b, most[a, b], settings)
+                    sigma = self._screen(strip[:, self.places[b]], a, b, most[a, b], settings)
                     candidates += [(-round(value, 12), a, b) for value in sigma]
             winners = Counter((a, b) for _, a, b in sorted(candidates)[:n_modes])
             found = [m for (a, b), k in winners.items() for m in self._modes(a, b, k, settings)]
@@ -80,23 +91,17 @@ class Blocks:
     def _roots(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
         return self.root[self.places[a]], self.root[self.places[b]]
 
-    def _sigma(self, block: Any, a: int, b: int, k: int, settings: Settings) -> np.ndarray:
+    def _screen(self, block: Any, a: int, b: int, k: int, settings: Settings) -> np.ndarray:
+        """Estimate σ quickly, only to rank the pairs. Those that win are then solved."""
         if block.shape[0] * block.shape[1] > _MOST_DENSE_CELLS:
-            return _solve(block, self._roots(a, b), k, settings)[0].triples.sigma
+            return solve(SparseOperator(block, self._roots(a, b)), k, settings).sigma
         cdm = block.toarray() - np.outer(*self._roots(a, b))
         gram = cdm @ cdm.T if cdm.shape[0] < cdm.shape[1] else cdm.T @ cdm
         return np.sqrt(np.linalg.eigvalsh(gram)[: -k - 1 : -1].clip(0))
 
     def _modes(self, a: int, b: int, k: int, settings: Settings) -> list[PairMode]:
         block = self.matrix[self.places[a], self.places[b]]
-        ((sigma, left, right, _), *_), report = _solve(block, self._roots(a, b), k, settings)
+        sigma, (left, right), _, report = solve(
+            SparseOperator(block, self._roots(a, b)), k, settings
+        )
         return [PairMode(sigma[i], (a, b), (left[:, i], right[:, i]), report) for i in range(k)]
-
-
-def _solve(
-    matrix: Any, roots: tuple[np.ndarray, np.ndarray], n_modes: int, settings: Settings
-) -> tuple[Solution, Report]:
-    operator = SparseOperator(matrix, roots)
-    solution, report = solve(operator, n_modes, settings.choose(matrix.shape, n_modes), settings)
-    left, right = operator.unpadded(solution.triples)
-    return solution._replace(triples=solution.triples._replace(left=left, right=right)), report

@@ -1,11 +1,16 @@
-"""Warn when the top modes describe accidents of a sparse table rather than its bulk."""
+"""Warn when the top modes describe accidents of the data rather than its bulk."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..core.messages import DegenerateModesWarning, listing, plural, warn
-from ..results.joint import Joint
-from ..results.modes import Modes
+from ..sums.burt import N_EXTREMES, Burt
+from ..sums.crosstab import Crosstab
+from .cca import CCAFit
+from .modes import ModesFit
 from .sides import Side
+from .transform import features_of_values
 
 _MODES_EXAMINED = 3
 # A mode sits on a few rare symbols if, on either side, half of it falls on at most this many
@@ -26,25 +31,87 @@ _REMEDY = (
 )
 
 
-def warn_if_degenerate(modes: Modes) -> None:
+def check_table_modes(fit: ModesFit) -> None:
     """Name the symbols behind unconnected groups, or behind modes that rare symbols carry."""
-    sides, sigma, joint = modes._sides, modes._sigma, modes.joint
-    sample = modes._whole.sample if joint is None else joint._sample
-    n_records, finding = (sample and sample.n_records) or 0, None
-    if sigma[0] > 1 - 1e-6:
-        finding = _SOME_GROUPS if joint is None else _unconnected_groups(joint)
-    finding = finding or _rare_symbols(sides, sigma, n_records) or _scant_symbols(sides, n_records)
+    sides, n_records, finding = fit.sides, (fit.sample and fit.sample.n_records) or 0, None
+    if fit.sigma[0] > 1 - 1e-6:
+        finding = _SOME_GROUPS if fit.joint is None else _unconnected_groups(fit.joint)
+    finding = (
+        finding or _rare_symbols(sides, fit.sigma, n_records) or _scant_symbols(sides, n_records)
+    )
     if finding:
-        is_plain = not any(side.regularize for side in sides)
-        remedy = _REMEDY.format(regularize="regularize=1" if is_plain else "a larger regularize=")
-        warn(f"{finding} {remedy}", DegenerateModesWarning)
+        penalty = "a larger regularize=" if any(fit.regularize) else "regularize=1"
+        warn(f"{finding} {_REMEDY.format(regularize=penalty)}", DegenerateModesWarning)
 
 
-def _unconnected_groups(joint: Joint) -> str | None:
+def check_known_marginals(fit: ModesFit) -> None:
+    """Warn of marginals that do not suit the records."""
+    if fit.sigma[0] > 1 + 1e-9:
+        warn(
+            f"σ₁ is {fit.sigma[0]:.3g}, above 1: the records are far from the known marginals. "
+            "Fit the table to them first, with joint.with_marginals().",
+            DegenerateModesWarning,
+        )
+
+
+def check_smooth_modes(fit: ModesFit, burt: Burt) -> None:
+    """Warn of too few records for the curves, and of a first mode that outliers make."""
+    x_rank, y_rank = (side.rank for side in fit.sides)
+    if x_rank + y_rank >= burt.n_with_weight:
+        warn(
+            f"With {plural(burt.n_with_weight, 'record')} for {x_rank} and {y_rank} features, σ₁ "
+            "is 1 whatever the data. Use fewer knots, or 'linear'.",
+            DegenerateModesWarning,
+        )
+    if burt.n_with_weight < 10 * N_EXTREMES or fit.sigma[0] <= 1e-9:
+        return
+    for axis, (values, weights) in burt.extremes.items():
+        side, mass = fit.sides[axis], weights / burt.total
+        shares = mass * features_of_values(values, side, "raise")[:, 0] ** 2
+        if (share := np.sort(shares)[-N_EXTREMES:].sum()) > 0.5 and mass.sum() <= 0.2:
+            warn(
+                f"Mode 1 sits on outliers of {side.alphabet.name!r}: {share:.0%} of it is "
+                f"{plural(N_EXTREMES, 'record')}, such as {values[np.argmax(shares)]:g}. "
+                "Use the basis 'bins', or take logarithms or ranks first.",
+                DegenerateModesWarning,
+            )
+            return
+
+
+def check_cca(fit: CCAFit) -> None:
+    """Warn of correlations that the number of samples, or a known covariance, forces."""
+    pair, (x_ridge, y_ridge) = fit.pair, fit.ridge
+    if pair.has_known_marginal:
+        if fit.sigma[0] > 1 + 1e-9:
+            warn(
+                f"σ₁ is {fit.sigma[0]:.3g}, above 1: the known covariance does not fit the "
+                "samples. There may be too few of them, or the units may differ.",
+                DegenerateModesWarning,
+            )
+        return
+    if pair.sample.n_records is None:
+        return
+    room, (p, q) = pair.sample.n_records - 1, pair.cross.shape
+    if not (x_ridge or y_ridge) and p + q > room:
+        finding = f"{plural(min(p + q - room, p, q), 'correlation')} must be 1"
+    elif (p >= room and not x_ridge) or (q >= room and not y_ridge):
+        finding = "the one without ridge can match any feature of the other"
+    elif p + q > room and fit.sigma[0] > 0.999:
+        finding = "and a ridge that is next to nothing beside the weighted variances, σ₁ is 1"
+    else:
+        return
+    warn(
+        f"With {plural(pair.sample.n_records, 'sample')} of {p:,} and {q:,} independent features, "
+        f"{finding}, whatever the data. Pass a sizeable ridge= for both, or use fewer features.",
+        DegenerateModesWarning,
+    )
+
+
+def _unconnected_groups(crosstab: Crosstab) -> str | None:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    table = joint._table
+    table = crosstab.table
     rows, columns, _ = table.cells()
     size = sum(table.shape)
     links = sparse.coo_array((np.ones(len(rows)), (rows, columns + table.shape[0])), (size, size))
@@ -54,7 +121,7 @@ def _unconnected_groups(joint: Joint) -> str | None:
     n_groups = int(np.count_nonzero(mass))
     if n_groups == 1:
         return None
-    x = joint._alphabets[0]
+    x = crosstab.alphabets[0]
     outside = x.labels[(x_group != np.argmax(mass)) & (table.margins[0] > 0)]
     return (
         f"The symbols fall into {n_groups:,} unconnected groups, which give "
@@ -63,7 +130,7 @@ def _unconnected_groups(joint: Joint) -> str | None:
     )
 
 
-def _rare_symbols(sides: tuple[Side, Side], sigma: np.ndarray, n_records: int) -> str | None:
+def _rare_symbols(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -> str | None:
     # The last modes of a small table must fall on its smallest symbols, so they say nothing.
     n_symbols = min(int(np.count_nonzero(side.marginal)) for side in sides)
     n_examined = min(_MODES_EXAMINED, max(1, n_symbols // 10))
@@ -88,7 +155,7 @@ def _rare_symbols(sides: tuple[Side, Side], sigma: np.ndarray, n_records: int) -
     return None
 
 
-def _scant_symbols(sides: tuple[Side, Side], n_records: int) -> str | None:
+def _scant_symbols(sides: Sequence[Side], n_records: int) -> str | None:
     for side in sides:
         counts = side.marginal * n_records
         scant = (counts > 0) & (counts < SCANT_COUNT - 1e-6)

@@ -1,27 +1,82 @@
-"""Modes under marginals that are known from other data: the quasi-CDM."""
+"""The recipe for a table under marginals that are known from other data: the quasi-CDM."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..core.messages import DegenerateModesWarning, listing, warn
-from ..results.joint import Joint
-from ..results.modes import Modes
-from ..solvers.signs import tied_modes
-from ..solvers.solve import Settings, solve
+from ..core.messages import listing
+from ..labels.alphabet import Alphabet
+from ..solvers.solve import solve
+from ..sums.crosstab import Crosstab
 from ..sums.raking import read_marginal
-from .sides import Whole, sides_of
+from .modes import ModesFit
+from .pipeline import finish
+from .tables import TableRecipe, on_all_symbols
 
 # A symbol that is expected this often in the records does not go unseen by chance.
 _SURELY_SEEN = 15
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KnownMarginalsRecipe(TableRecipe):
+    """`marginals` holds Px and Py over the table's symbols, or None to take the table's own."""
+
+    marginals: tuple[np.ndarray | None, ...] = (None, None)
+
+    def solve(self, sums: Crosstab, start: ModesFit | None = None) -> ModesFit:
+        """Decompose the table among the features that are centred under the marginals."""
+        from scipy import sparse
+
+        counted = self.spaces(sums.alphabets, sums.table.margins)
+        x, y = spaces = [
+            space if known is None else replace(space, marginal=known)
+            for space, known in zip(counted, self.marginals, strict=True)
+        ]
+        rows, columns, values = sums.table.cells()
+        values = values / sums.total / np.sqrt(x.marginal[rows] * y.marginal[columns])
+        cells = np.searchsorted(x.support, rows), np.searchsorted(y.support, columns)
+        dtm = sparse.csr_array((values, cells), (len(x.support), len(y.support)))
+        quasi_cdm = _QuasiOperator(dtm, [x.root[x.support], y.root[y.support]])
+        found = solve(quasi_cdm, self.count_modes(counted), self.settings)
+        inertias = on_all_symbols(spaces, [quasi_cdm.inertias(0), quasi_cdm.inertias(1)])
+        fit = finish(ModesFit, self, sums, spaces, found, may_pass_one=True, crosstab=sums)
+        return replace(fit, known_inertias=inertias, has_known_marginals=True)
+
+
+def read_known_marginal(
+    given: Any, crosstab: Crosstab, axis: int
+) -> tuple[Alphabet, np.ndarray | None]:
+    """Read ``px=`` or ``py=``, and refuse one that the records rule out."""
+    role, alphabet, margin = (
+        ("px", "py")[axis],
+        crosstab.alphabets[axis],
+        crosstab.table.margins[axis],
+    )
+    if given is None:
+        return alphabet, None
+    alphabet, marginal = read_marginal(given, alphabet, margin, role)
+    is_seen = np.pad(margin, (0, len(marginal) - len(margin))) > 0
+    if (is_ruled_out := is_seen & (marginal == 0)).any():
+        raise ValueError(
+            f"{role} is zero at {listing(alphabet.labels[is_ruled_out])}, which have records."
+        )
+    expected = marginal * (crosstab.sample.n_records or 1e3)
+    if (is_absent := ~is_seen & (expected > _SURELY_SEEN)).any():
+        raise ValueError(
+            f"{role} gives {marginal[is_absent].sum():.0%} of the mass to "
+            f"{listing(alphabet.labels[is_absent])}, which no record has. That would "
+            "inflate σ. Leave out totals, and labels that records cannot have."
+        )
+    return alphabet, marginal
 
 
 class _QuasiOperator:
     """P̂ / √(Px Py), with the constant features projected out on both sides."""
 
     def __init__(self, dtm: Any, roots: list[np.ndarray]) -> None:
-        self._dtm, self.shape, self.cost = dtm, dtm.shape, dtm.nnz
-        self.constants = roots[0][:, None], roots[1][:, None]
+        self._dtm, self.shape, self.cost, self.n_spare = dtm, dtm.shape, dtm.nnz, (0, 0)
+        self.constants = roots[0], roots[1]
 
     def _centre(self, block: np.ndarray, axis: int) -> np.ndarray:
         return block - self.constants[axis] @ (self.constants[axis].T @ block)
@@ -44,52 +99,3 @@ class _QuasiOperator:
         mean = self._centre((own @ matrix)[:, None], 1 - axis)[:, 0]
         squares = matrix.power(2).sum(axis=1) - (matrix @ other) ** 2
         return np.maximum(squares - 2 * own * (matrix @ mean) + own**2 * (mean @ mean), 0)
-
-
-def fit(joint: Joint, known: tuple[Any, Any], n_modes: int, settings: Settings) -> Modes:
-    """Decompose a table under known marginals; one that is None is the table's own."""
-    from scipy import sparse
-
-    alphabets, marginals = [], []
-    for role, given, old, own in zip(
-        ("px", "py"), known, joint._alphabets, joint._table.margins, strict=True
-    ):
-        alphabet, marginal = read_marginal(given, old, own, role)
-        if (is_ruled_out := (own > 0) & (marginal[: len(own)] == 0)).any():
-            raise ValueError(
-                f"{role} is zero at {listing(old.labels[is_ruled_out])}, which have records."
-            )
-        expected = (
-            marginal * (np.pad(own, (0, len(marginal) - len(own))) == 0) * (joint.n_records or 1e3)
-        )
-        if (is_absent := expected > _SURELY_SEEN).any():
-            raise ValueError(
-                f"{role} gives {marginal[is_absent].sum():.0%} of the mass to "
-                f"{listing(alphabet.labels[is_absent])}, which no record has. That would "
-                "inflate σ. Leave out totals, and labels that records cannot have."
-            )
-        alphabets.append(alphabet)
-        marginals.append(marginal)
-    support = [np.flatnonzero(marginal) for marginal in marginals]
-    *codes, values = joint._table.cells()
-    values = values / joint.total / np.sqrt(marginals[0][codes[0]] * marginals[1][codes[1]])
-    dtm = sparse.csr_array(
-        (values, tuple(map(np.searchsorted, support, codes))), tuple(map(len, support))
-    )
-    operator = _QuasiOperator(dtm, [np.sqrt(p[p > 0]) for p in marginals])
-    (triples, next_sigma, _), report = solve(
-        operator, n_modes, settings.choose(dtm.shape, n_modes), settings
-    )
-
-    if triples.sigma[0] > 1 + 1e-9:
-        warn(
-            f"σ₁ is {triples.sigma[0]:.3g}, above 1: the records are far from the known marginals. "
-            "Fit the table to them first, with joint.with_marginals().",
-            DegenerateModesWarning,
-        )
-    inertias = np.zeros(len(marginals[0])), np.zeros(len(marginals[1]))
-    for axis, at in enumerate(support):
-        inertias[axis][at] = operator.inertias(axis)
-    sides = sides_of((triples.left, triples.right), alphabets, marginals, (0.0, 0.0))
-    whole = Whole(joint.total, inertias, joint._sample)
-    return Modes(triples.sigma, tied_modes(triples.sigma, next_sigma), sides, report, None, whole)

@@ -16,7 +16,6 @@ from ..inputs.chunks import lazy_features
 from ..inputs.features import rows_like
 from ..inputs.frames import columns_of
 from ..inputs.layout import Layout
-from ..labels.encoding import as_column
 from .sides import Side
 from .transform import Unseen, by_record, features_of_values
 
@@ -41,21 +40,19 @@ def sum_of_features(
 def _sum(
     sides: Mapping[Hashable, Side], unseen: Unseen, missing: float, like: xr.DataArray, given: Any
 ) -> xr.DataArray:
-    inputs = {f"variable {quote(name)}": given[name] for name in sides}
-    columns = {role: as_column(column, role) for role, column in inputs.items()}
-    layout = Layout(inputs, columns)
+    layout = Layout({f"variable {quote(name)}": given[name] for name in sides})
     n_modes = next(iter(sides.values())).features.shape[1]
     check_dense("The transformed records", (*layout.shape, n_modes), "Transform them in pieces")
 
     sums = np.zeros((n_modes, int(np.prod(layout.shape))))
-    for (role, column), side in zip(columns.items(), sides.values(), strict=True):
+    for (role, column), side in zip(layout.columns.items(), sides.values(), strict=True):
         used = np.flatnonzero(side.features.any(axis=0))  # of pairs, most modes are other pairs'
         if len(used):
             features = features_of_values(column.values, _with_modes(side, used), unseen)
             features[np.isnan(features[:, 0])] = missing
             for mode, feature in zip(used, features.T, strict=True):
                 sums[mode] += layout.spread(role, feature)
-    return by_record(sums.T, rows_like(layout.template(inputs), layout.shape), like)
+    return by_record(sums.T, rows_like(layout.template(), layout.shape), like)
 
 
 def _with_modes(side: Side, modes: np.ndarray) -> Side:

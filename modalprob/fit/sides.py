@@ -1,21 +1,20 @@
-"""The plain arrays that a decomposition is made of."""
+"""The fitted features of one variable."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import xarray as xr
 
-from ..bases.distribution import Curves
-from ..inputs.sample import Sample
-from ..labels.alphabet import Alphabet
-from ..results.joint import describe_alphabet
-from ..solvers.signs import canonical_signs
+from ..bases.curves import Curves
+from ..labels.alphabet import Alphabet, mode_axis
+from ..labels.arrays import by_mode, labelled
+from ..labels.grid import Grid
 from ..sums.cdm import smoothed
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """Features as ``(columns - centre) @ coef``, of curves or of labelled side information."""
+    """Features as ``(columns - centre) @ coef``, where `basis` is curves or labelled columns."""
 
     basis: Curves | Alphabet
     coef: np.ndarray
@@ -27,7 +26,7 @@ class Formula:
             return (inputs - self.centre) @ self.coef
         features, present = np.full((len(inputs), self.coef.shape[1]), np.nan), ~np.isnan(inputs)
         if present.any():
-            features[present] = self.basis.design(inputs[present]) @ self.coef
+            features[present] = self.basis.evaluate(inputs[present]) @ self.coef
         return features
 
 
@@ -41,22 +40,21 @@ class Side:
     alphabet: Alphabet
     features: np.ndarray
     marginal: np.ndarray
-    regularize: float
+    regularize: float = 0.0
     formula: Formula | None = None
+    rank: int = 0  # the number of independent features that the modes were chosen among
+
+    @property
+    def side_columns(self) -> Alphabet | None:
+        """The columns of the side information, if the features are held to any."""
+        basis = self.formula.basis if self.formula else None
+        return basis if isinstance(basis, Alphabet) else None
 
     @property
     def curves(self) -> Curves | None:
         """The basis of a continuous variable."""
-        return (
-            self.formula.basis if self.formula and isinstance(self.formula.basis, Curves) else None
-        )
-
-    def describe(self) -> str:
-        """Give the line of a repr that introduces the variable."""
-        if self.curves is not None:
-            return f"{self.alphabet.name}, {self.curves.describe()}"
-        note = f"; side information, {len(self.formula.basis)} columns" if self.formula else ""
-        return describe_alphabet(self.alphabet) + note
+        basis = self.formula.basis if self.formula else None
+        return None if isinstance(basis, Alphabet) else basis
 
     @property
     def metric(self) -> np.ndarray:
@@ -67,46 +65,62 @@ class Side:
         """Return each symbol's share of each mode, Q f²."""
         return self.metric[:, None] * self.features[:, modes] ** 2
 
+    def by_symbol(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
+        """Label an array over (symbol, mode)."""
+        return labelled(values, [self.alphabet, mode_axis(values.shape[1])], name, long_name)
+
+    def describe(self) -> str:
+        """Give the line of a repr that introduces the variable."""
+        if self.curves is not None:
+            return f"{self.alphabet.name}, {self.curves.describe()}"
+        note = f"; side information, {len(self.side_columns)} columns" if self.side_columns else ""
+        return self.alphabet.describe() + note
+
 
 @dataclass(frozen=True, eq=False)
-class Whole:
-    """What modes need from the whole table, so that they can do without its cells."""
+class WhitenedField:
+    """x = mean + loadings @ z, where z = whitener.T @ (x − mean) has identity covariance."""
 
-    total: float
-    inertias: tuple[np.ndarray, np.ndarray]
-    sample: Sample | None
+    grid: Grid
+    mean: np.ndarray
+    loadings: np.ndarray
+    whitener: np.ndarray
 
+    def __post_init__(self) -> None:
+        # BLAS rounds by the order in memory. In a file's order, a loaded fit agrees to the bit.
+        for name in ("loadings", "whitener"):
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name)))
 
-def sides_of(
-    vectors: Sequence[np.ndarray],
-    alphabets: Sequence[Alphabet],
-    marginals: Sequence[np.ndarray],
-    regularize: tuple[float, float],
-) -> tuple[Side, Side]:
-    """Turn unit vectors over the symbols that have mass into features with canonical signs.
-
-    The vectors may be overwritten.
-    """
-    support = [np.flatnonzero(marginal) for marginal in marginals]
-    signs = canonical_signs(
-        vectors, [a.labels[at] for a, at in zip(alphabets, support, strict=True)]
-    )
-    sides = []
-    for own, alphabet, marginal, amount in zip(
-        vectors, alphabets, marginals, regularize, strict=True
-    ):
-        signed = np.ascontiguousarray(own)
-        signed *= signs
-        sides.append(Side(alphabet, to_features(signed, marginal, amount), marginal, amount))
-    return sides[0], sides[1]
+    @property
+    def rank(self) -> int:
+        """The number of independent features."""
+        return self.loadings.shape[1]
 
 
-def to_features(vectors: np.ndarray, marginal: np.ndarray, regularize: float) -> np.ndarray:
-    """Turn √Q·f over the symbols that have mass into f over all. `vectors` is overwritten."""
-    present = np.flatnonzero(marginal)
-    vectors /= np.sqrt(smoothed(marginal, regularize)[present, None])
-    if len(present) == len(marginal):
-        return vectors
-    features = np.zeros((len(marginal), vectors.shape[1]))
-    features[present] = vectors
-    return features
+@dataclass(frozen=True, eq=False)
+class GridSide:
+    """The linear features of a vector variable, as `weights` over (used cell, mode)."""
+
+    field: WhitenedField
+    weights: np.ndarray
+    ridge: float
+
+    @property
+    def whitened(self) -> np.ndarray:
+        """The features as combinations of the whitened variable."""
+        return self.field.loadings.T @ self.weights
+
+    @property
+    def patterns(self) -> np.ndarray:
+        """The covariance of each cell with each feature."""
+        return self.field.loadings @ self.whitened
+
+    @property
+    def units(self) -> str:
+        """The units of the variable."""
+        return self.field.grid.units or "1"
+
+    def on_grid(self, values: np.ndarray, name: str, long_name: str, units: str) -> xr.DataArray:
+        """Label an array over (used cell, mode). In `units`, {} stands for the variable's own."""
+        array = self.field.grid.spread(values, by_mode(values[0], "", "")).rename(name)
+        return array.assign_attrs(long_name=long_name, units=units.format(self.units))

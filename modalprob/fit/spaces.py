@@ -1,110 +1,148 @@
-"""The features that a variable may have, in orthonormal coordinates."""
+"""The features that one variable may have, in orthonormal coordinates."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..bases.builtin import SideInformation
-from ..bases.distribution import Curves
-from ..inputs.features import by_symbol, on_support
+from ..core.arrays import ratio
 from ..labels.alphabet import Alphabet
-from ..labels.indexes import appended
 from ..solvers.whitening import inverse_root, whitening_of
+from ..sums.burt import Burt
 from ..sums.cdm import smoothed
-from .sides import Formula, Side, to_features
+from .sides import Formula, GridSide, Side, WhitenedField
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
     """A variable's centred, orthonormal features, as ``columns @ mix`` of its raw columns.
 
-    The raw columns are indicators of its symbols, or its curves; their means are `means`. Without
-    `mix`, every function of the symbols is allowed, and only needs scaling.
+    The raw columns are indicators of its symbols, or its curves. Without `mix`, every function of
+    the symbols is allowed, and only needs scaling.
     """
 
     alphabet: Alphabet
     marginal: np.ndarray
-    means: np.ndarray
     regularize: float = 0.0
     mix: np.ndarray | None = None
     formula: Formula | None = None
 
-    @property
+    @classmethod
+    def of(cls, burt: Burt, position: int, regularize: float = 0.0) -> Space:
+        """Return all functions of a variable's symbols, or the span of its curves."""
+        variable = burt.variables[position]
+        if variable.curves is None or variable.grid_mass is None:
+            return cls(variable.alphabet, burt.marginal(position), regularize)
+        moments = burt.block(position, position).toarray()
+        means = moments.sum(axis=0)  # since the curves sum to 1
+        covariance = moments - np.outer(means, means)
+        varies = np.diag(covariance) > 1e-13 * np.diag(moments)
+        mix = inverse_root(covariance * np.outer(varies, varies), invariant=True)
+        mix -= means @ mix
+        formula = Formula(variable.curves, mix, np.zeros(len(means)))
+        return cls(variable.alphabet, variable.grid_mass, 0.0, mix, formula)
+
+    def held_to(self, columns: Alphabet, rows: np.ndarray) -> Space:
+        """Keep the features that are linear in side information, which is NaN where unknown."""
+        is_known = ~np.isnan(rows).any(axis=1, keepdims=True)
+        rows, metric = np.where(is_known, rows, 0), smoothed(self.marginal, self.regularize)
+        whitening = whitening_of(rows, metric, invariant=True)
+        formula = Formula(columns, whitening.matrix / np.sqrt(metric.sum()), whitening.mean)
+        return replace(self, mix=formula.apply(rows) * is_known, formula=formula)
+
+    @cached_property
     def root(self) -> np.ndarray:
         """√Q, as a column."""
         return np.sqrt(smoothed(self.marginal, self.regularize))[:, None]
 
+    @cached_property
+    def support(self) -> np.ndarray:
+        """The positions of the symbols that have any mass."""
+        return np.flatnonzero(self.marginal)
+
     @property
     def rank(self) -> int:
         """The number of independent features."""
-        return int(np.count_nonzero(self.marginal)) - 1 if self.mix is None else self.mix.shape[1]
+        return len(self.support) - 1 if self.mix is None else self.mix.shape[1]
 
     @property
     def constant(self) -> np.ndarray | None:
         """The constant feature as a unit column, if the coordinates can express it."""
-        root = self.root[self.marginal > 0]
+        root = self.root[self.support]
         return root / np.linalg.norm(root) if self.mix is None else None
 
     @property
     def whitener(self) -> Any:
-        """The sparse matrix, over (raw column, coordinate), that `whiten` applies."""
+        """The matrix, over (raw column, coordinate), that turns raw columns into features."""
         from scipy import sparse
 
         if self.mix is not None:
-            return sparse.csr_array(self.mix)
-        present = np.flatnonzero(self.marginal)
-        cells = 1 / self.root[present, 0], (present, np.arange(len(present)))
-        return sparse.csr_array(cells, (len(self.marginal), len(present)))
-
-    def whiten(self, rows: Any) -> np.ndarray:
-        """Turn moments of the raw columns, which run down `rows`, into those of the features."""
-        if self.mix is not None:
-            return (rows.T @ self.mix).T
-        return rows[self.marginal > 0] / self.root[self.marginal > 0]
+            return self.mix
+        cells = 1 / self.root[self.support, 0], (self.support, np.arange(len(self.support)))
+        return sparse.csr_array(cells, (len(self.marginal), len(self.support)))
 
     def tabulate(self, vectors: np.ndarray) -> np.ndarray:
-        """Return the features that have these coordinates, at each symbol or grid point."""
+        """Return the features that have these coordinates, at each symbol or grid point.
+
+        `vectors` may be overwritten.
+        """
+        if self.formula is not None and not isinstance(self.formula.basis, Alphabet):
+            return self.formula.basis.evaluate(self.alphabet.labels.to_numpy()) @ self.mix @ vectors
+        if self.mix is not None:
+            return self.mix @ vectors
+        vectors /= self.root[self.support]
+        if len(self.support) == len(self.marginal):
+            return vectors
+        features = np.zeros((len(self.marginal), vectors.shape[1]))
+        features[self.support] = vectors
+        return features
+
+    def loadings_by_label(self, vectors: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+        """Return √Q·f and its labels, by which signs are chosen."""
         if self.mix is None:
-            return to_features(vectors.copy(), self.marginal, self.regularize)
-        if self.formula is not None and isinstance(self.formula.basis, Curves):
-            return self.formula.basis.design(self.alphabet.labels.to_numpy()) @ self.mix @ vectors
-        return self.mix @ vectors
+            return vectors, self.alphabet.labels[self.support]
+        return self.root * self.tabulate(vectors), self.alphabet.labels
 
-    def side(self, vectors: np.ndarray) -> Side:
-        """Return the features that have these coordinates."""
+    def side(self, vectors: np.ndarray, signs: np.ndarray) -> Side:
+        """Return the features that have these coordinates, which may be overwritten."""
+        vectors = np.ascontiguousarray(vectors)
+        vectors *= signs
         formula = self.formula and replace(self.formula, coef=self.formula.coef @ vectors)
-        return Side(self.alphabet, self.tabulate(vectors), self.marginal, self.regularize, formula)
+        features = self.tabulate(vectors)
+        return Side(self.alphabet, features, self.marginal, self.regularize, formula, self.rank)
 
 
-def symbol_space(alphabet: Alphabet, marginal: np.ndarray, basis: Any, regularize: float) -> Space:
-    """Return all functions of the symbols, or those linear in their side information."""
-    if not isinstance(basis, SideInformation):
-        return Space(alphabet, marginal, marginal, regularize)
-    known = basis._read(alphabet.name)
-    if (labels := known.row_axis[1]) is not None:
-        labels = labels[~np.isnan(known.values).any(axis=1)]
-        if len(extra := labels[alphabet.find(labels) < 0]):
-            alphabet = replace(alphabet, labels=appended(alphabet.labels, extra))
-            marginal = np.pad(marginal, (0, len(alphabet) - len(marginal)))
-    rows = on_support(known, alphabet, marginal, "The side information")
-    metric = smoothed(marginal, regularize)
-    whitening = whitening_of(rows, metric, invariant=True)
-    coef = whitening.matrix / np.sqrt(metric.sum())
-    is_known = ~np.isnan(by_symbol(known, alphabet, "The side information")).any(axis=1)
-    mix = (rows - whitening.mean) @ coef * is_known[:, None]
-    return Space(
-        alphabet, marginal, marginal, regularize, mix, Formula(known.columns, coef, whitening.mean)
-    )
+@dataclass(frozen=True, eq=False)
+class GridSpace:
+    """The linear features of a vector variable, orthonormal under Λ + ridge / areas."""
 
+    field: WhitenedField
+    ridge: float
+    areas: np.ndarray | None
 
-def curve_space(grid: Alphabet, curves: Curves, mass: np.ndarray, second: np.ndarray) -> Space:
-    """Return the span of some curves, given their `second` moments."""
-    means = second.sum(axis=0)  # since the curves sum to 1
-    covariance = second - np.outer(means, means)
-    varies = np.diag(covariance) > 1e-13 * np.diag(second)
-    mix = inverse_root(covariance * np.outer(varies, varies), invariant=True)
-    mix -= means @ mix
-    return Space(grid, mass, means, 0.0, mix, Formula(curves, mix, np.zeros(len(means))))
+    @cached_property
+    def whitener(self) -> np.ndarray:
+        """Weights over (used cell, coordinate) that span all useful features."""
+        if self.ridge == 0:
+            return self.field.whitener
+        roots = 1.0 if self.areas is None else np.sqrt(self.areas)[:, None]
+        axes, sizes, _ = np.linalg.svd(roots * self.field.loadings, full_matrices=False)
+        return roots * axes / np.sqrt(sizes**2 + self.ridge)
+
+    def shrink(self, rows: np.ndarray) -> np.ndarray:
+        """Turn moments of the whitened field, which run down `rows`, into those of the features."""
+        return self.whitener.T @ self.field.loadings @ rows if self.ridge else rows
+
+    def loadings_by_label(self, vectors: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+        """Return each cell's correlation with each feature, by which signs are chosen."""
+        patterns = GridSide(self.field, self.whitener @ vectors, self.ridge).patterns
+        spread = np.linalg.norm(self.field.loadings, axis=1, keepdims=True)
+        return ratio(patterns, spread), self.field.grid.labels
+
+    def side(self, vectors: np.ndarray, signs: np.ndarray) -> GridSide:
+        """Return the features that have these coordinates."""
+        return GridSide(self.field, self.whitener @ vectors * signs, self.ridge)

@@ -1,141 +1,123 @@
-"""From a table whose arguments have been checked to its modes."""
+"""The recipe for two categorical variables, whose table is its own operator."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.arguments import as_n_modes
+from ..core.arrays import recoding
 from ..core.messages import listing
 from ..core.options import check_dense
-from ..inputs.records import ChunkedRecords
+from ..inputs.records import AnyRecords, ChunkedRecords
+from ..inputs.variables import Variable
 from ..labels.alphabet import Alphabet
-from ..results.joint import Joint
-from ..results.modes import Modes
 from ..solvers.operators import TableOperator
-from ..solvers.signs import tied_modes
-from ..solvers.solve import Settings, solve
+from ..solvers.solve import Decomposition, solve
 from ..sums.cdm import Cdm
+from ..sums.crosstab import Crosstab
 from ..sums.partitions import PartitionedTable
 from ..sums.pruning import pool
-from ..sums.table import recoding
-from .sides import Whole, sides_of
-
-_MANY_MODES = 100
-_A_FEW_MODES = 16
-
-
-def default_n_modes(most: int) -> int:
-    """Keep all modes if there are not many, and otherwise a few."""
-    return most if most < _MANY_MODES else _A_FEW_MODES
+from ..sums.table import Table
+from .modes import ModesFit
+from .pipeline import Recipe, finish
+from .spaces import Space
 
 
-def settle_n_modes(joint: Joint, n_modes: int | None) -> int:
-    """Choose the number of modes, or check that the table has so many."""
-    return settle_on_support(joint._alphabets, joint._table.support, n_modes)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableRecipe(Recipe):
+    """Correspondence analysis, with `regularize` added to the marginals of the CDM."""
 
+    regularize: tuple[float, float] = (0.0, 0.0)
 
-def plain_modes(joint: Joint, n_modes: int | None) -> Modes:
-    """Fit up to `n_modes` modes for the library's own use, without remarks on the data."""
-    if n_modes is not None:
-        n_modes = min(n_modes, joint._table.most_modes)
-    return fit_joint(joint, settle_n_modes(joint, n_modes), (0.0, 0.0), Settings())
+    def sums(self, records: AnyRecords) -> Crosstab:
+        """Count the pairs."""
+        return Crosstab.of(records)
 
+    def solve(self, sums: Crosstab, start: ModesFit | None = None) -> ModesFit:
+        """Decompose a table. The iterative solvers begin near the modes of `start`."""
+        spaces = self.spaces(sums.alphabets, sums.table.margins)
+        n_modes, table = self.count_modes(spaces), sums.table.without_empty_symbols()
+        is_iterative = self.settings.choose(table.shape, n_modes) != "direct"
+        is_flipped = is_iterative and table.shape[0] < table.shape[1]
+        cdm = self._cdm(table.transpose() if is_flipped else table, is_flipped)
+        found = self._decompose(cdm, is_flipped, spaces, n_modes, start)
+        return finish(ModesFit, self, sums, spaces, found, crosstab=sums)
 
-def fit_joint(
-    joint: Joint,
-    n_modes: int,
-    regularize: tuple[float, float],
-    settings: Settings,
-    *,
-    start: Modes | None = None,
-) -> Modes:
-    """Decompose a joint."""
-    table = joint._table.without_empty_symbols()
-    is_flipped = (
-        settings.choose(table.shape, n_modes) != "direct" and table.shape[0] < table.shape[1]
-    )
-    cdm = Cdm(table.transpose(), regularize[::-1]) if is_flipped else Cdm(table, regularize)
-    marginals = Cdm(joint._table).marginals
-    modes = _fit(cdm, is_flipped, joint._alphabets, marginals, n_modes, settings, start)
-    return replace(modes, _joint=joint)
+    def solve_partitioned(
+        self,
+        records: ChunkedRecords[Variable],
+        n_parts: int,
+        min_counts: tuple[float, float],
+        start: ModesFit | None,
+    ) -> ModesFit:
+        """Decompose a table that stays on Dask's workers. Rare symbols are pooled."""
+        masses = [records.summary(axis).mass for axis in (0, 1)]
+        unpooled = [variable.alphabet for variable in records.variables]
+        alphabets, codes = zip(*map(pool, unpooled, masses, min_counts), strict=True)
+        spaces = x, y = self.spaces(alphabets, list(map(np.bincount, codes, masses)))
+        n_modes, is_flipped = self.count_modes(spaces), x.rank < y.rank
+        compact = [recoding(s.support, len(s.alphabet))[codes[i]] for i, s in enumerate(spaces)]
+        table = PartitionedTable.count(records, compact, int(is_flipped), n_parts)
+        cdm = self._cdm(table, is_flipped)
+        found = self._decompose(cdm, is_flipped, spaces, n_modes, start)
+        inertias = on_all_symbols(spaces, cdm.inertias()[:: -1 if is_flipped else 1])
+        return finish(ModesFit, self, records.census, spaces, found, known_inertias=inertias)
 
+    def spaces(self, alphabets: Sequence[Alphabet], masses: Sequence[np.ndarray]) -> list[Space]:
+        """Return all functions of each variable's symbols, given their weights."""
+        total = masses[0].sum()
+        return list(map(Space, alphabets, (mass / total for mass in masses), self.regularize))
 
-def fit_partitioned(
-    records: ChunkedRecords,
-    n_parts: int,
-    min_counts: tuple[float, float],
-    n_modes: int | None,
-    regularize: tuple[float, float],
-    settings: Settings,
-    start: Modes | None,
-) -> Modes:
-    """Decompose a table that stays on Dask's workers. Rare symbols are pooled."""
-    census = records.census
-    alphabets, codes = zip(*map(pool, records.alphabets, census.masses, min_counts), strict=True)
-    marginals = [
-        np.bincount(c, m) / census.total for c, m in zip(codes, census.masses, strict=True)
-    ]
-    support = [np.flatnonzero(marginal) for marginal in marginals]
-    n_modes = settle_on_support(alphabets, support, n_modes)
-    is_flipped = len(support[0]) < len(support[1])
-    order = slice(None, None, -1 if is_flipped else 1)
-    compact = [recoding(support[axis], len(alphabets[axis]))[codes[axis]] for axis in (0, 1)]
-    cdm = Cdm(
-        PartitionedTable.count(census, compact, int(is_flipped), n_parts),
-        (regularize[is_flipped], regularize[not is_flipped]),
-    )
-    modes = _fit(cdm, is_flipped, alphabets, marginals, n_modes, settings, start)
-    x, y = map(np.bincount, support, cdm.inertias()[order], map(len, alphabets))
-    return replace(modes, _known_whole=Whole(census.total, (x, y), census.sample))
-
-
-def _fit(
-    cdm: Cdm,
-    is_flipped: bool,
-    alphabets: Sequence[Alphabet],
-    marginals: list[np.ndarray],
-    n_modes: int,
-    settings: Settings,
-    start: Modes | None,
-) -> Modes:
-    """Solve a CDM that has no empty symbols, and whose rows are y if it `is_flipped`."""
-    solver, guess = settings.choose(cdm.table.shape, n_modes), None
-    dims = alphabets[0].name, alphabets[1].name
-    if start is not None and start.dims != dims:
-        raise ValueError(f"start has the variables {start.dims}, but the data has {dims}.")
-    if start is not None and solver != "direct":
-        axis = int(not is_flipped)
-        at = start._alphabets[axis].find(alphabets[axis].labels[marginals[axis] > 0])
-        root = np.sqrt(cdm.metrics[1]) * (at >= 0)
-        guess = start._sides[axis].features[at, :n_modes] * root[:, None]
-    (triples, next_sigma, _), report = solve(TableOperator(cdm), n_modes, solver, settings, guess)
-
-    vectors, amounts = (triples.left, triples.right), cdm.regularize
-    if is_flipped:
-        vectors, amounts = vectors[::-1], amounts[::-1]
-    sides = sides_of(vectors, alphabets, marginals, amounts)
-    sigma = np.minimum(triples.sigma, 1)
-    return Modes(sigma, tied_modes(sigma, next_sigma), sides, report, None)
-
-
-def settle_on_support(
-    alphabets: Sequence[Alphabet], support: Sequence[np.ndarray], n_modes: int | None
-) -> int:
-    """Do as `settle_n_modes`, given only the positions of the symbols that have any records."""
-    for alphabet, present in zip(alphabets, support, strict=True):
-        if len(present) == 1:
-            raise ValueError(
-                f"{alphabet.name!r} has only one symbol with any records, "
-                f"{listing(alphabet.labels[present])}, so nothing can depend on it. It needs two."
-            )
-    n_symbols = min(map(len, support))
-    n_modes = default_n_modes(n_symbols - 1) if n_modes is None else n_modes
-    if n_modes >= n_symbols:
-        raise ValueError(
-            f"n_modes can be at most {n_symbols - 1}, one less than the smaller number of symbols "
-            f"with any records ({len(support[0]):,} × {len(support[1]):,}); got {n_modes}."
+    def count_modes(self, spaces: Sequence[Space]) -> int:
+        """Choose the number of modes, or check that a table over these spaces has so many."""
+        for space in spaces:
+            if space.rank == 0:
+                raise ValueError(
+                    f"{space.alphabet.name!r} has only one symbol with any records, "
+                    f"{listing(space.alphabet.labels[space.support])}, so nothing can depend on "
+                    "it. It needs two."
+                )
+        x, y = spaces
+        n_modes = self.choose_n_modes(
+            min(x.rank, y.rank),
+            "one less than the smaller number of symbols with any records "
+            f"({x.rank + 1:,} × {y.rank + 1:,})",
         )
-    check_dense(
-        "The result", (sum(map(len, alphabets)), n_modes), "Ask for fewer modes with n_modes="
-    )
-    return n_modes
+        shape = len(x.alphabet) + len(y.alphabet), n_modes
+        check_dense("The result", shape, "Ask for fewer modes with n_modes=")
+        return n_modes
+
+    def _cdm(self, table: Table | PartitionedTable, is_flipped: bool) -> Cdm:
+        return Cdm(table, self.regularize[::-1] if is_flipped else self.regularize)
+
+    def _decompose(
+        self, cdm: Cdm, is_flipped: bool, spaces: list[Space], n_modes: int, start: ModesFit | None
+    ) -> Decomposition:
+        """Solve a CDM that has no empty symbols, and whose rows are y if it `is_flipped`."""
+        guess, dims = None, (spaces[0].alphabet.name, spaces[1].alphabet.name)
+        if start is not None:
+            if start.dims != dims:
+                raise ValueError(f"start has the variables {start.dims}, but the data has {dims}.")
+            old, new = (start.sides[0], spaces[0]) if is_flipped else (start.sides[1], spaces[1])
+            at = old.alphabet.find(new.alphabet.labels[new.support])
+            guess = old.features[at, :n_modes] * (new.root[new.support] * (at[:, None] >= 0))
+        found = solve(TableOperator(cdm), n_modes, self.settings, guess)
+        return found._replace(vectors=found.vectors[::-1]) if is_flipped else found
+
+
+def on_all_symbols(spaces: Sequence[Space], values: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """Extend each variable's `values` on the symbols that have mass, with zeros for the others."""
+    pairs = zip(spaces, values, strict=True)
+    return tuple(np.bincount(space.support, part, len(space.alphabet)) for space, part in pairs)
+
+
+def count_table_modes(crosstab: Crosstab, n_modes: int | None) -> int:
+    """Read ``n_modes=`` as `modalprob.decompose` would for this table."""
+    recipe = TableRecipe(n_modes=as_n_modes(n_modes))
+    return recipe.count_modes(recipe.spaces(crosstab.alphabets, crosstab.table.margins))
+
+
+def plain_modes(crosstab: Crosstab, n_modes: int | None) -> ModesFit:
+    """Fit up to `n_modes` modes for the library's own use, without remarks on the data."""
+    return TableRecipe(n_modes=n_modes, allows_fewer_modes=True).solve(crosstab)

@@ -11,11 +11,14 @@ from ..core.arguments import check_choice
 from ..core.lazy import as_pandas, is_chunked
 from ..core.options import check_dense
 from ..inputs.chunks import lazy_features
+from ..inputs.columns import as_column, read_quantities
 from ..inputs.features import Rows, frame_of, read_like, rows_like
-from ..inputs.layout import read_quantities
-from ..labels.alphabet import Alphabet, check_mode_is_free, mode_axis
-from ..labels.encoding import MISSING, UNSEEN, Values, as_column, positions_in
-from .sides import Side
+from ..inputs.fields import read_on_grid, stacked_variables
+from ..labels.alphabet import check_mode_is_free, mode_axis
+from ..labels.arrays import by_mode
+from ..labels.encoding import MISSING, UNSEEN, Values, positions_in
+from ..labels.grid import Grid
+from .sides import GridSide, Side
 
 Unseen = Literal["raise", "zero", "nan"]
 
@@ -27,8 +30,8 @@ def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None
     """
     check_choice("unseen", unseen, ("raise", "zero", "nan"))
     like = xr.DataArray(np.ones(side.features.shape[1]), dims="mode") if like is None else like
-    task, basis = partial(_features_of, side, unseen, like), side.formula and side.formula.basis
-    if is_chunked(data) and not (isinstance(basis, Alphabet) and _holds_rows(data, basis)):
+    task = partial(_features_of, side, unseen, like)
+    if is_chunked(data) and not _holds_side_information(data, side):
         return lazy_features(task, {"data": data}, like)
     return task({"data": as_pandas(data)})
 
@@ -36,11 +39,11 @@ def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None
 def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> xr.DataArray:
     data = given["data"]
     alphabet, formula, n_modes = side.alphabet, side.formula, side.features.shape[1]
-    if formula and isinstance(formula.basis, Alphabet) and _holds_rows(data, formula.basis):
-        new = read_like(data, formula.basis, "The side information")
+    if formula and side.side_columns and _holds_side_information(data, side):
+        new = read_like(data, side.side_columns, "The side information")
         rows, features = new.rows, formula.apply(new.values)
     else:
-        values, shape = as_column(alphabet.boxed(data), alphabet.name)
+        values, shape = as_column(alphabet.wrap_tuple_label(data), alphabet.name)
         check_dense("The transformed records", (*shape, n_modes), "Transform them in pieces")
         rows, features = rows_like(data, shape), features_of_values(values, side, unseen)
     return by_record(features, rows, like)
@@ -69,6 +72,34 @@ def by_record(features: np.ndarray, rows: Rows, like: xr.DataArray) -> xr.DataAr
     return result.assign_coords(mode_axis(like.size).coords)
 
 
-def _holds_rows(data: Any, columns: Alphabet) -> bool:
+def field_features(data: Any, side: GridSide, axis: int) -> Any:
+    """Return the linear features of new samples of x or y."""
+    title, grid = "xy"[axis], side.field.grid
+    like = by_mode(np.ones(side.weights.shape[1]), "st"[axis], f"canonical feature of {title}")
+    task = partial(_field_features, side.field.grid, side.field.mean, side.weights, like)
+    if not is_chunked(data):
+        return task({title: data})
+    data = stacked_variables(data, grid) if isinstance(data, xr.Dataset) else data
+    return lazy_features(task, {title: data}, like, grid.dims)
+
+
+def read_centred(data: Any, grid: Grid, mean: np.ndarray, title: str) -> tuple[np.ndarray, Rows]:
+    """Return new samples of a fitted field, less its mean, and their rows."""
+    samples = read_on_grid(data, grid, title)
+    samples.refuse_infinities()
+    return samples.take() - mean, samples.rows
+
+
+def _field_features(
+    grid: Grid, mean: np.ndarray, weights: np.ndarray, like: xr.DataArray, given: Any
+) -> xr.DataArray:
+    ((title, data),) = given.items()
+    centred, rows = read_centred(data, grid, mean, title)
+    return by_record(centred @ weights, rows, like)
+
+
+def _holds_side_information(data: Any, side: Side) -> bool:
+    if side.side_columns is None:
+        return False
     is_frame = isinstance(data, xr.Dataset) or isinstance(getattr(data, "columns", 0), pd.Index)
-    return is_frame or columns.name in getattr(data, "dims", ())
+    return is_frame or side.side_columns.name in getattr(data, "dims", ())

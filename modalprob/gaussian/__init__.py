@@ -4,8 +4,8 @@ They hold exactly for jointly Gaussian variables, and need a fit without ridge. 
 natural.
 """
 
-from ..inputs.samples import covariance
-from ..sums.moments import Covariance
+from ..api.cca import covariance
+from ..results.covariance import Covariance
 from .closed_forms import (
     attributes,
     bottleneck,

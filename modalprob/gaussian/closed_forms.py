@@ -9,11 +9,13 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, as_integer, as_number, as_pair
 from ..inputs.fields import read_field, read_on_grid
 from ..inputs.squares import as_matrix, read_square, read_vector
-from ..labels.alphabet import Alphabet, labelled, mode_axis
+from ..labels.alphabet import Alphabet, mode_axis
+from ..labels.arrays import dataset, labelled
 from ..local.classifiers import task_dataset
 from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_epsilons
 from ..local.numerics import log
-from ..local.results import dataset, side_by_side
+from ..local.results import side_by_side
+from ..results.base import fit_of
 from ..results.cca import CCA
 from ..solvers.whitening import inverse_root
 
@@ -112,17 +114,17 @@ def unknown_task(features: Any, fit: CCA) -> xr.Dataset:
     0.97
     """
     sigma = spectrum_of(fit, "The unknown task")
-    space, cross = fit._pair.spaces[0], fit._pair.cross
+    field, cross = fit_of(fit).pair.fields[0], fit_of(fit).pair.cross
     if not isinstance(features, xr.DataArray | pd.Series):
         features = (
             features.T
             if isinstance(features, pd.DataFrame)
             else np.atleast_2d(np.transpose(features))
         )
-    rows = read_on_grid(features, space.grid, "features").take(slice(None))
+    rows = read_on_grid(features, field.grid, "features").take()
     if not np.isfinite(rows).all():
         raise ValueError("features must be finite wherever x has values.")
-    whitened = space.loadings.T @ rows.T
+    whitened = field.loadings.T @ rows.T
     basis = whitened @ inverse_root(whitened.T @ whitened, invariant=True)
     captured, best = np.sum((basis.T @ cross) ** 2), np.sum(sigma[: basis.shape[1]] ** 2)
     return task_dataset(captured, best, cross.shape[1])
@@ -152,7 +154,7 @@ def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -
     >>> mp.gaussian.attributes(fit, epsilon=0.5).correlation.values.round(3)
     array([0.206, 0.091])
     """
-    sigma = spectrum_of(fit, "An attribute")[: fit._some_modes(n_modes)]
+    sigma = spectrum_of(fit, "An attribute")[: fit_of(fit).count_leading(n_modes)]
     x, y = as_pair("epsilon", epsilon)
     _check_epsilon(max(x, y))
     axes, ones = [mode_axis(len(sigma))], np.ones(len(sigma))
@@ -196,7 +198,7 @@ def bottleneck(fit: CCA, *, epsilon: Any = None, n_modes: int | None = None) -> 
     [0.037, 0.038, 0.062]
     """
     spectrum = spectrum_of(fit, "The bottleneck")
-    sigma = spectrum[: fit._some_modes(n_modes)]
+    sigma = spectrum[: fit_of(fit).count_leading(n_modes)]
     steps = read_epsilons(np.arange(1, 20) / 20 if epsilon is None else epsilon)
     _check_epsilon(steps.max())
     slopes = np.array(
@@ -275,14 +277,15 @@ def mehler(rho: float, *, n_modes: int = 3, values: Any = None) -> xr.Dataset:
     )
 
 
-def spectrum_of(fit: CCA, what: str) -> np.ndarray:
+def spectrum_of(result: CCA, what: str) -> np.ndarray:
     """Return every σ of a fit that describes a Gaussian."""
-    if not isinstance(fit, CCA):
-        raise TypeError(f"fit must come from mp.cca; got a {type(fit).__name__}.")
-    fit._require_plain(what)
-    if fit._pair.spectrum[0] > 1 + 1e-7:
+    if not isinstance(result, CCA):
+        raise TypeError(f"fit must come from mp.cca; got a {type(result).__name__}.")
+    fit = fit_of(result)
+    fit.require_no_ridge(what)
+    if fit.pair.spectrum[0] > 1 + 1e-7:
         raise ValueError(f"{what} needs a Gaussian, but the known covariance puts σ₁ above 1.")
-    return np.minimum(fit._pair.spectrum, 1)
+    return np.minimum(fit.pair.spectrum, 1)
 
 
 def _information(correlation: np.ndarray) -> np.ndarray:

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..api.cca import fit_pair
-from ..core.arguments import as_integer, as_number
-from ..fit.grids import Space
+from ..core.arguments import as_n_modes, as_number
+from ..fit.cca import CCARecipe, WhitenedPair
+from ..fit.sides import WhitenedField
 from ..inputs.features import Dims, frame_of
 from ..inputs.fields import Field, read_field
-from ..inputs.samples import check_missing, complete_samples, some_values
-from ..results.cca import CCA, Pair, on_samples
+from ..inputs.records import Records
+from ..inputs.sample import Sample
+from ..inputs.samples import check_missing
+from ..results.cca import CCA, on_samples
+from ..sums.moments import CentredSamples
 
 
 def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None) -> CCA:
@@ -42,13 +45,11 @@ def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None 
     noise = as_number("noise_variance", noise_variance, positive=True)
     field = read_field(x, "x", dim).without_empty_features()
     mean, axes, variances = _components(field)
-    x_space, y_space = (
-        Space(field.grid, mean, axes * spread, axes / spread)
-        for spread in np.sqrt([variances, variances + noise])
-    )
+    spreads = np.sqrt([variances, variances + noise])
+    fields = [WhitenedField(field.grid, mean, axes * spread, axes / spread) for spread in spreads]
     cross = np.diag(np.sqrt(variances / (variances + noise)))
-    n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
-    return fit_pair(Pair((x_space, y_space), cross, None), n_modes)
+    pair = WhitenedPair(fields, cross, Sample(None, None, False))
+    return CCA(CCARecipe(n_modes=as_n_modes(n_modes)).solve(pair))
 
 
 def denoise(
@@ -87,9 +88,9 @@ def denoise(
     noise = as_number("noise_variance", noise_variance, positive=True)
     field = read_field(y, "y", dim).without_empty_features()
     mean, axes, variances = _components(field)
-    kept = slice(None if n_modes is None else as_integer("n_modes", n_modes))
+    kept = slice(as_n_modes(n_modes))
     axes, gains = axes[:, kept], np.maximum(1 - noise / variances[kept], 0)
-    values = (axes * gains) @ ((field.take(slice(None)) - mean) @ axes).T + mean[:, None]
+    values = (axes * gains) @ ((field.take() - mean) @ axes).T + mean[:, None]
     result = on_samples(field.grid, values, frame_of(field.rows), "y").rename("denoised")
     if isinstance(y, xr.DataArray) and set(y.dims) == set(result.dims):
         return result.transpose(*y.dims).assign_attrs(
@@ -100,10 +101,9 @@ def denoise(
 
 def _components(field: Field) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, and the principal axes that have any variance, with those variances."""
-    origin = some_values((field,))
-    rows = complete_samples((field,), slice(None), origin)
-    check_missing(len(rows), len(field.values), map(Field.gaps, [field]), "drop")
-    mean = rows.mean(axis=0)
-    _, sizes, axes = np.linalg.svd(rows - mean, full_matrices=False)
+    samples = Records([field])
+    centred = CentredSamples.of(samples)
+    check_missing(samples, centred.n, "drop", least=2)
+    _, sizes, axes = np.linalg.svd(centred.rows, full_matrices=False)
     real = sizes > 1e-12 * sizes[0]
-    return origin + mean, axes[real].T, sizes[real] ** 2 / (len(rows) - 1)
+    return centred.mean, axes[real].T, sizes[real] ** 2 / (centred.n - 1)

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..api.cca import fit_pair
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.display import Described, Description
 from ..core.options import check_dense
+from ..fit.cca import CCAFit, CCARecipe
+from ..fit.transform import field_features
 from ..inputs.layout import check_alignment
-from ..local.results import dataset
+from ..labels.alphabet import mode_axis
+from ..labels.arrays import by_mode, dataset
+from ..results.base import fit_of
 from ..results.cca import CCA, on_samples
 from .closed_forms import spectrum_of
 
@@ -36,7 +39,8 @@ def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInform
     """
     n_all = len(spectrum_of(fit, "Common information"))
     k = n_all if n_modes is None else as_integer("n_modes", n_modes)
-    return CommonInformation(fit if k == fit.n_modes else fit_pair(fit._pair, k))
+    whole = fit_of(fit)
+    return CommonInformation(whole if k == fit.n_modes else CCARecipe(n_modes=k).solve(whole.pair))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +51,7 @@ class CommonInformation(Described):
     their means move by the loadings.
     """
 
-    _fit: CCA
+    _fit: CCAFit
 
     @property
     def value(self) -> float:
@@ -57,24 +61,24 @@ class CommonInformation(Described):
     @property
     def local(self) -> float:
         """Its local form, Σσᵢ, which is a lower bound."""
-        return float(self._fit._sigma.sum())
+        return float(self._fit.sigma.sum())
 
     @property
     def by_mode(self) -> xr.DataArray:
         """Each mode's part of `value`."""
         with np.errstate(divide="ignore"):
-            each = np.arctanh(np.minimum(self._fit._sigma, 1))
-        return self._fit._by_mode(each, "by_mode", "common information").assign_attrs(units="nat")
+            each = np.arctanh(np.minimum(self._fit.sigma, 1))
+        return by_mode(each, "by_mode", "common information").assign_attrs(units="nat")
 
     @property
     def x_loadings(self) -> xr.DataArray:
         """Cov(x, W) = Λx F Σ^½, over x's features and ``mode``."""
-        return self._fit._on_grid(0, self._loadings(0), "x_loadings", "covariance with W", "{}")
+        return self._loadings(0)
 
     @property
     def y_loadings(self) -> xr.DataArray:
         """Cov(y, W) = Λy G Σ^½, over y's features and ``mode``."""
-        return self._fit._on_grid(1, self._loadings(1), "y_loadings", "covariance with W", "{}")
+        return self._loadings(1)
 
     def posterior(self, *, x: Any = None, y: Any = None) -> xr.Dataset:
         """Infer each sample's W, exactly. From both variables, its mean is Σ^½(I + Σ)⁻¹(S + T).
@@ -89,16 +93,18 @@ class CommonInformation(Described):
         Dataset
             The mean ``w``, over the samples and ``mode``, and its ``variance`` over ``mode``.
         """
-        given = {side: data for side, data in (("x", x), ("y", y)) if data is not None}
+        given = {axis: data for axis, data in enumerate((x, y)) if data is not None}
         if not given:
             raise TypeError("Give samples of x=, of y=, or of both.")
-        features = {side: self._fit.transform(**{side: data}) for side, data in given.items()}
-        sigma = self._fit._sigma
+        features = {
+            "xy"[i]: field_features(data, self._fit.sides[i], i) for i, data in given.items()
+        }
+        sigma = self._fit.sigma
         mean, gain = paired_sum(features), 1 + sigma * (len(given) - 1)
         mean = (mean * (np.sqrt(sigma) / gain)).rename("w")
         return dataset(
             mean.assign_attrs(long_name="posterior mean of W", units="1"),
-            self._fit._by_mode((1 - sigma) / gain, "variance", "posterior variance of W"),
+            by_mode((1 - sigma) / gain, "variance", "posterior variance of W"),
         )
 
     def simulate(self, size: int, *, seed: Seed = 0) -> xr.Dataset:
@@ -117,25 +123,27 @@ class CommonInformation(Described):
         fit, rng = self._fit, as_generator(seed)
         frame = xr.DataArray(np.zeros(as_integer("size", size)), dims="sample")
         w, arrays = rng.standard_normal((fit.n_modes, size)), {}
-        for axis, (space, grid) in enumerate(
-            zip(fit._pair.spaces, fit._distinct_grids(), strict=True)
-        ):
+        for axis, side in enumerate(fit.sides):
+            field, grid = side.field, fit.distinct_grid(axis)
             check_dense("The simulation", (size, grid.template.size), "Draw fewer samples")
-            noise, directions = rng.standard_normal((space.rank, size)), fit._whitened(axis)
-            sigma = fit._sigma[:, None]
+            noise, directions = rng.standard_normal((field.rank, size)), side.whitened
+            sigma = fit.sigma[:, None]
             noise += directions @ (
                 np.sqrt(sigma) * w + (np.sqrt(1 - sigma) - 1) * (directions.T @ noise)
             )
-            values = space.mean[:, None] + space.loadings @ noise
+            values = field.mean[:, None] + field.loadings @ noise
             arrays["xy"[axis]] = on_samples(grid, values, frame, "xy"[axis])
-        arrays["w"] = xr.DataArray(w.T, fit.sigma.coords, ("sample", "mode"))
+        arrays["w"] = xr.DataArray(w.T, mode_axis(fit.n_modes).coords, ("sample", "mode"))
         return dataset(*(array.rename(name) for name, array in arrays.items()))
 
-    def _loadings(self, axis: int) -> np.ndarray:
-        return self._fit._patterns(axis) * np.sqrt(self._fit._sigma)
+    def _loadings(self, axis: int) -> xr.DataArray:
+        side, name = self._fit.sides[axis], f"{'xy'[axis]}_loadings"
+        return side.on_grid(
+            side.patterns * np.sqrt(self._fit.sigma), name, "covariance with W", "{}"
+        )
 
     def _describe(self) -> Description:
-        table = self._fit.summary()[["sigma"]].assign(nats=self.by_mode.values)
+        table = self._fit.labelled_sigma().to_dataframe().assign(nats=self.by_mode.values)
         facts = {"value": f"{self.value:.4g} nats", "local": f"{self.local:.4g}"}
         return Description("of a Gaussian pair", facts, table)
 

@@ -1,5 +1,6 @@
 """Run the in-memory code on each chunk of Dask collections. Dask is imported on first use."""
 
+import operator
 import sys
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial, reduce
@@ -14,8 +15,8 @@ from ..core.blas import single_threaded_blas
 from ..core.lazy import is_dask_frame
 from ..core.options import single_threaded_kernels
 from ..labels.alphabet import check_mode_is_free, mode_axis
-from ..labels.encoding import as_column
-from .layout import broadcast_sizes, check_alignment, check_pairing, name_of
+from .columns import as_column, name_of
+from .layout import broadcast_sizes, check_alignment, check_pairing
 
 T = TypeVar("T")
 Inputs = dict[Any, Any]
@@ -37,29 +38,30 @@ class Chunks:
         else:
             self._pieces = _blocks(inputs, along)
 
-    def map(self, task: Callable[..., Any], *shared: Any) -> list[Any]:
-        """Delay ``task(inputs, *shared)`` for each chunk; None for a chunk without records."""
+    def map(self, task: Callable[[Inputs], Any]) -> list[Any]:
+        """Delay `task` for each chunk; None for a chunk without records."""
         from dask import delayed
 
-        job, (task, *others) = delayed(_on_chunk), map(literal, (task, *shared))
-        return [job(task, where, piece, *others) for where, piece in self._pieces.items()]
-
-    def fold(self, task: Callable[..., T], merge: Callable[[T, T], T], *shared: Any) -> T:
-        """Run `task` on each chunk, and merge the results in a tree."""
-        (result,) = compute([tree(partial(reduce, merge), self.map(task, *shared))])
-        if result is None:
-            raise ValueError("Nothing is left to count: every chunk is empty.")
-        return result
+        job, shared_task = delayed(_on_chunk), shared_in_graph(task)
+        return [job(shared_task, where, piece) for where, piece in self._pieces.items()]
 
 
-def literal(value: Any) -> Any:
+def sum_delayed(results: list[Any], add: Callable[[Any, Any], Any] = operator.add) -> Any:
+    """Compute the sum of the chunks' results."""
+    (total,) = compute([merge_in_tree(partial(reduce, add), results)])
+    if total is None:
+        raise ValueError("Nothing is left to count: every chunk is empty.")
+    return total
+
+
+def shared_in_graph(value: Any) -> Any:
     """Put a value in the graph once, for many tasks to share, unhashed and unsearched."""
     from dask import delayed
 
     return delayed(partial(_identity, value), pure=False)()
 
 
-def tree(merge: Callable[[list[Any]], Any], results: list[Any]) -> Any:
+def merge_in_tree(merge: Callable[[list[Any]], Any], results: list[Any]) -> Any:
     """Delay merges of a few neighbours at a time, passing over None."""
     from dask import delayed
 
@@ -80,7 +82,7 @@ def compute(results: list[Any], *, keep: bool = False) -> Sequence[Any]:
         return (dask.persist if keep else dask.compute)(*results)
 
 
-def alone(task: Callable[..., T], *arguments: Any) -> T:
+def run_on_one_core(task: Callable[..., T], *arguments: Any) -> T:
     """Run a task on one core, since Dask has shared the cores out already."""
     with single_threaded_kernels(), single_threaded_blas():
         return task(*arguments)
@@ -111,7 +113,7 @@ def lazy_features(
         check_mode_is_free(_template(array, across))
     cores = {role: _template(array, set(array.dims) - set(across)) for role, array in own.items()}
     result = xr.apply_ufunc(
-        partial(alone, _block_of_features, task, cores),
+        partial(run_on_one_core, _block_of_features, task, cores),
         *xr.unify_chunks(*own.values()),
         input_core_dims=[core.dims for core in cores.values()],
         output_core_dims=[["mode"]],
@@ -130,14 +132,14 @@ def _identity(value: T) -> T:
 
 def _merge(merge: Callable[[list[Any]], Any], *results: Any) -> Any:
     present = [result for result in results if result is not None]
-    return alone(merge, present) if present else None
+    return run_on_one_core(merge, present) if present else None
 
 
-def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs, *shared: Any) -> Any:
+def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs) -> Any:
     if not any(np.size(data) for data in inputs.values()):
         return None
     try:
-        return alone(task, inputs, *shared)
+        return run_on_one_core(task, inputs)
     except ValueError as error:  # its counts and positions are those of this chunk alone
         raise ValueError(f"In {where}: {error}") from None
 
@@ -168,7 +170,11 @@ def _with_roles(task: Callable[[Inputs], Any], roles: list[Any], *parts: Any) ->
 
 def _frame_of_features(task: Callable[[Inputs], Any], blank: Any, inputs: Inputs) -> pd.DataFrame:
     index = next(iter(inputs.values())).index
-    return pd.DataFrame(alone(task, inputs).values, index, blank.columns) if len(index) else blank
+    return (
+        pd.DataFrame(run_on_one_core(task, inputs).values, index, blank.columns)
+        if len(index)
+        else blank
+    )
 
 
 def _block_of_features(
@@ -247,7 +253,7 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
         [f"{dim}={stop - size}:{stop}" for size, stop in zip(own, np.cumsum(own), strict=True)]
         for dim, own in zip(cut, bare[0].data.chunks, strict=False)
     ]
-    shared = literal((templates, cut))
+    shared = shared_in_graph((templates, cut))
     return {
         f"chunk {i}, at {', '.join(where)}": delayed(_labelled)(shared, *blocks)
         for i, (where, *blocks) in enumerate(zip(product(*ranges), *grids, strict=True))

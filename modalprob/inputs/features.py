@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.arguments import as_list
 from ..core.lazy import as_pandas
 from ..core.messages import listing, quote
 from ..labels.alphabet import Alphabet, free_axis, numbered
-from ..labels.encoding import as_column
 from ..labels.indexes import check_unique
-from .layout import NUMBERS, as_floats, place
+from .columns import NUMBERS, as_column, as_floats, describe_position
 
 Dims = Hashable | Sequence[Hashable] | None
 Rows: TypeAlias = xr.DataArray | pd.Series | np.ndarray
@@ -70,7 +70,7 @@ def read_features(data: Any, role: str, dim: Dims = None) -> Features:
     check_unique(features.columns.labels, role)
     if np.isinf(features.values).any():
         row, column = np.argwhere(np.isinf(features.values))[0]
-        where = place(features.rows, as_column(features.rows, role), row)
+        where = describe_position(features.rows, row)
         raise ValueError(
             f"{role} has an infinite value at {where}, in column "
             f"{quote(features.columns.labels[column])}. Replace it with NaN if it is missing."
@@ -163,6 +163,14 @@ def as_numbers(data: Any, role: str) -> np.ndarray:
     return as_floats(values).reshape(shape)
 
 
+def record_dims(data: xr.DataArray, role: str, dim: Dims) -> list[Hashable]:
+    """Return the dimensions that the records run along; by default, the first."""
+    along = list(data.dims[:1]) if dim is None else as_list(dim)
+    if absent := [name for name in along if name not in data.dims]:
+        raise ValueError(f"{role} has no dimension {listing(absent)}; it has {data.dims}.")
+    return along
+
+
 def _from_pandas(data: pd.DataFrame | pd.Series, role: str) -> Features:
     rows = pd.Series(np.arange(len(data)), data.index)
     if isinstance(data, pd.Series):
@@ -178,10 +186,7 @@ def _from_dataarray(data: xr.DataArray, role: str, dim: Dims) -> Features:
         known: list[Hashable] = [name for name in data.dims if name in ("mode", "feature")]
         across = known[:1] or list(data.dims[1:][-1:])
     else:
-        along = list(dim) if isinstance(dim, list | tuple) else [dim]
-        if absent := [name for name in along if name not in data.dims]:
-            raise ValueError(f"{role} has no dimension {listing(absent)}; it has {data.dims}.")
-        across = [name for name in data.dims if name not in along]
+        across = [name for name in data.dims if name not in record_dims(data, role, dim)]
     if len(across) > 1:
         raise ValueError(
             f"{role} has the dimensions {tuple(across)} besides those of its records, and can have "

@@ -1,6 +1,6 @@
 """Take named variables out of a DataFrame, Dataset, mapping or matrix."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..bases.builtin import SideInformation, as_basis
+from ..bases.builtin import as_basis, kind_of
 from ..core.messages import DataWarning, listing, plural, quote, warn
-from ..labels.alphabet import Alphabet, free_axis
+from ..labels.alphabet import free_axis
 from ..labels.indexes import check_unique, warn_of_lookalikes
-from .variables import Input
+from .reader import read_records
+from .records import AnyRecords
+from .variables import Input, Missing
 
 _FEWEST_FOR_IDENTIFIER = 30
 
@@ -49,7 +51,16 @@ def require_names(wanted: Collection[Hashable], columns: Collection[Hashable], o
         )
 
 
-def inputs_of(
+def split_weights(data: Any, weights: Any) -> tuple[dict[Hashable, Any], Any]:
+    """Return the variables and the weights, which may be given as the name of a column."""
+    columns = columns_of(data)
+    if isinstance(weights, str):
+        require_names([weights], [*columns, *getattr(data, "coords", ())], "weights=")
+        weights = columns.pop(weights) if weights in columns else data[weights]
+    return columns, weights
+
+
+def frame_inputs(
     columns: dict[Hashable, Any], bases: Any, supplementary: Collection[Hashable]
 ) -> list[Input]:
     """Give each variable its basis: its own from a mapping, or else the one that all share."""
@@ -58,7 +69,7 @@ def inputs_of(
     inputs = []
     for name, column in columns.items():
         basis = as_basis("bases", bases.get(name) if isinstance(bases, Mapping) else bases)
-        if isinstance(basis, SideInformation):
+        if kind_of(basis) == "side information":
             raise TypeError("Side information is for mp.decompose, of two variables.")
         option = f"bases={{{quote(name)}: ", "}"
         role = f"variable {quote(name)}"
@@ -66,15 +77,20 @@ def inputs_of(
     return inputs
 
 
-def named(alphabet: Alphabet, n_records: int, *, is_active: bool) -> Alphabet:
-    """Make a variable's name fit for a dimension, and look its labels over."""
-    warn_of_lookalikes(alphabet.labels, alphabet.name)
-    if is_active and len(alphabet) == n_records >= _FEWEST_FOR_IDENTIFIER:
-        warn(
-            f"{alphabet.name!r} has as many labels as the {plural(n_records, 'record')}, so it "
-            "fits any mode perfectly. If it is an identifier, leave it out; if it is a quantity, "
-            "give it a basis with bases=.",
-            DataWarning,
-        )
-    axis = free_axis(alphabet.name, alphabet.labels, "x")
-    return replace(alphabet, name=axis.name, labels=axis.labels)
+def read_frame(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRecords:
+    """Read many variables, make their names fit for dimensions, and look their labels over."""
+    records, variables = read_records(inputs, weights, missing), []
+    for given, variable in zip(inputs, records.variables, strict=True):
+        alphabet = variable.alphabet
+        warn_of_lookalikes(alphabet.labels, alphabet.name)
+        is_active = not given.optional and variable.curves is None
+        if is_active and len(alphabet) == len(records) >= _FEWEST_FOR_IDENTIFIER:
+            warn(
+                f"{alphabet.name!r} has as many labels as the {plural(len(records), 'record')}, so "
+                "it fits any mode perfectly. If it is an identifier, leave it out; if it is a "
+                "quantity, give it a basis with bases=.",
+                DataWarning,
+            )
+        axis = free_axis(alphabet.name, alphabet.labels, "x")
+        variables.append(replace(variable, alphabet=replace(axis, bins=alphabet.bins)))
+    return replace(records, variables=variables)

@@ -1,214 +1,177 @@
-"""Paired records: check them and encode them."""
+"""What any input becomes: records of some variables, in memory or in chunks."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
-from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from ..bases.builtin import as_basis
-from ..core.arguments import check_choice
-from ..core.lazy import is_chunked
+from ..bases.distribution import Distribution
 from ..core.messages import plural
-from ..core.options import n_threads
-from ..labels.alphabet import Alphabet, alphabet_pair
-from ..labels.encoding import Encoded, as_column
-from ..labels.indexes import warn_of_lookalikes
-from ..sums.partitions import gathered_table
-from ..sums.table import Table, is_small
-from .census import Census, take_census
-from .layout import Layout, name_of
+from ..labels.alphabet import Alphabet
+from .chunks import Chunks, sum_delayed
+from .fields import Field
 from .sample import Sample
-from .variables import Continuous, Input, Missing, Variables, read_variables
+from .variables import NO_CODES, Variable
 
 T = TypeVar("T")
-# None is for a function that has no x_basis= or y_basis=, so that no error suggests them.
-Bases = tuple[Any, Any] | None
+V = TypeVar("V", Variable, Field)
 
-
-class Records(NamedTuple):
-    """Complete records, as codes into two alphabets.
-
-    A variable that is `continuous` has its values in place of codes, and a grid for an alphabet.
-    With `has_gaps`, the alphabets also hold integers that are not in the data, for `count_records`
-    to drop.
-    """
-
-    alphabets: tuple[Alphabet, Alphabet]
-    x: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray | None
-    n_missing: int
-    continuous: tuple[Continuous | None, ...] = (None, None)
-    extras: Mapping[str, Encoded] = MappingProxyType({})
-    has_gaps: bool = False
-
-    @property
-    def sample(self) -> Sample:
-        """The numbers of records."""
-        return Sample.of_records(len(self.x), self.weights, self.n_missing)
-
-    def add_up(self, task: Callable[["Records"], T]) -> T:
-        """Run `task`. Chunked records do so for each chunk, and add the results."""
-        return task(self)
-
-    def table(self) -> Table:
-        """Count the pairs."""
-        shape = len(self.alphabets[0]), len(self.alphabets[1])
-        count = Table.from_complete_codes if self.weights is None else Table.from_codes
-        return count(self.x, self.y, self.weights, shape)
-
-    def margin(self, axis: int) -> np.ndarray:
-        """Return the weight of each symbol of one variable."""
-        return np.bincount((self.x, self.y)[axis], self.weights, len(self.alphabets[axis])) * 1.0
-
-    def recoded(self, axis: int, alphabet: Alphabet, codes: np.ndarray) -> "Records":
-        """Give one variable's symbols new `codes` in another alphabet, dropping those with −1."""
-        values, alphabets = [self.x, self.y], list(self.alphabets)
-        values[axis], alphabets[axis] = codes[values[axis]], alphabet
-        kept = values[axis] >= 0
-        return self._replace(
-            alphabets=(alphabets[0], alphabets[1]),
-            x=values[0][kept],
-            y=values[1][kept],
-            weights=None if self.weights is None else self.weights[kept],
-        )
+# A fit keeps its records for resampling if they take no more memory than this.
+MOST_BYTES_KEPT = 32_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class ChunkedRecords:
-    """`Records` that Dask holds. `recoded` changes `add_up`, but not the `census`."""
+class Records(Generic[V]):
+    """Records in memory, less the `n_missing` that were dropped.
 
-    alphabets: tuple[Alphabet, Alphabet]
-    census: Census
-    _recodings: tuple[tuple[int, Alphabet, np.ndarray], ...] = ()
+    Samples of a `Field` may still have gaps: summing drops those, which spares a pass over them.
+    With `has_unused_codes`, the alphabets also hold integers that no record has.
+    """
 
-    @property
-    def continuous(self) -> tuple[Continuous | None, ...]:
-        """See `Records`."""
-        return tuple(variable.continuous for variable in self.census.variables)
+    variables: Sequence[V]
+    weights: np.ndarray | None = None
+    n_missing: int = 0
+    has_unused_codes: bool = False
+
+    def __len__(self) -> int:
+        return len(self.variables[0].values)
 
     @property
     def sample(self) -> Sample:
         """The numbers of records."""
-        if not self._recodings:
-            return self.census.sample
-        return replace(self.add_up(attrgetter("sample")), n_missing=self.census.sample.n_missing)
+        return Sample.of_records(len(self), self.weights, self.n_missing)
 
-    def add_up(self, task: Callable[[Records], T]) -> T:
-        """Return the sum of `task` over the chunks."""
-        return self.census.add_up(partial(_on_records, task, self._recodings))
+    @property
+    def total(self) -> float:
+        """The sum of the weights."""
+        return float(len(self) if self.weights is None else self.weights.sum())
 
-    def table(self) -> Table:
-        """Count the pairs."""
-        return gathered_table(self.census)
+    def summary(self, position: int) -> Any:
+        """Return the `Tally`, `Distribution` or `Gaps` of one variable."""
+        return self.variables[position].summary(self.weights)
 
-    def margin(self, axis: int) -> np.ndarray:
-        """Return the weight of each symbol of one variable."""
-        return self.census.masses[axis]
+    def add_up(self, task: Callable[[Records[V]], T]) -> T:
+        """Run `task`. Chunked records do so for each chunk, and add the results."""
+        return task(self)
 
-    def recoded(self, axis: int, alphabet: Alphabet, codes: np.ndarray) -> "ChunkedRecords":
-        """See `Records.recoded`."""
-        alphabets = (self.alphabets[0], alphabet) if axis else (alphabet, self.alphabets[1])
-        return ChunkedRecords(alphabets, self.census, (*self._recodings, (axis, alphabet, codes)))
+    def select(self, rows: np.ndarray) -> Records[V]:
+        """Return a copy of some records."""
+        variables = [variable.with_values(variable.values[rows]) for variable in self.variables]
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, variables=variables, weights=weights)
 
-
-def _on_records(task: Callable[[Records], T], recodings: Any, chunk: Variables) -> T:
-    (x, y), weights, n_missing = chunk
-    continuous = x.continuous, y.continuous
-    records = Records((x.alphabet, y.alphabet), x.values, y.values, weights, n_missing, continuous)
-    for recoding in recodings:
-        records = records.recoded(*recoding)
-    return task(records)
-
-
-def read_or_survey(
-    x: Any, y: Any, *, weights: Any, missing: Missing, bases: Bases = None, smooth: bool = False
-) -> Records | ChunkedRecords:
-    """Read two variables, leaving them with Dask if it holds any."""
-    if not is_chunked(x, y, weights):
-        check_choice("missing", missing, get_args(Missing))
-        is_plain = weights is None and all(basis is None for basis in bases or ())
-        if is_plain and (records := _integers_as_codes(x, y)):
-            return records
-        return read_records(x, y, weights=weights, missing=missing, bases=bases, smooth=smooth)
-    census = take_census(pair_inputs(x, y, bases), weights, missing, smooth=smooth)
-    first, second = (variable.alphabet for variable in census.variables)
-    return ChunkedRecords(named_pair((name_of(x), name_of(y)), first, second), census)
-
-
-def _integers_as_codes(x: Any, y: Any) -> Records | None:
-    """Take many small integers for their own codes, which saves a copy of each and two passes."""
-    given = {"x": x, "y": y}
-    for data in given.values():
-        dtype = getattr(data, "dtype", None)
-        is_integer = isinstance(dtype, np.dtype) and dtype.kind in "iu"
-        if not is_integer or np.ma.isMaskedArray(data) or is_small(np.size(data)):
+    def to_keep(self) -> Records[V] | None:
+        """Return a copy that changes to the user's data cannot reach, unless it would be large."""
+        if sum(variable.values.nbytes for variable in self.variables) > MOST_BYTES_KEPT:
             return None
-    from modalprob_kernels.encode import size_as_codes
+        variables = [variable.with_values(variable.values.copy()) for variable in self.variables]
+        return replace(self, variables=variables, weights=copy(self.weights))
 
-    columns = {role: as_column(data, role) for role, data in given.items()}
-    layout, labels = Layout(given, columns), []
-    for values, _ in columns.values():
-        if (size := size_as_codes(values, n_threads())) is None:
-            return None
-        labels.append(pd.Index(np.arange(size).astype(values.dtype)))
-    codes = [layout.spread(role, column.values) for role, column in columns.items()]
-    alphabets = alphabet_pair((name_of(x), name_of(y)), labels)
-    return Records(alphabets, codes[0], codes[1], None, 0, has_gaps=True)
-
-
-def read_records(
-    x: Any,
-    y: Any,
-    *,
-    weights: Any,
-    missing: Missing,
-    bases: Bases = None,
-    smooth: bool = False,
-    extras: Mapping[str, Any] | None = None,
-) -> Records:
-    """Read two variables; see `read_variables`. `extras` are further labels, never missing."""
-    extras = extras or {}
-    inputs = pair_inputs(x, y, bases) + [
-        Input(data, role, role, "categorical", optional=True) for role, data in extras.items()
-    ]
-    (first, second, *rest), weights, n_missing = read_variables(
-        inputs, weights, missing, smooth=smooth
-    )
-    alphabets = named_pair((name_of(x), name_of(y)), first.alphabet, second.alphabet)
-    further = {}
-    for role, (codes, alphabet, _) in zip(extras, rest, strict=True):
-        if codes.min() < 0:
+    def reweighted(self, factors: np.ndarray) -> Records[V]:
+        """Count each record so many times."""
+        if factors.shape != (len(self),) or not factors.any():
             raise ValueError(
-                f"{role} is missing for {plural(np.count_nonzero(codes < 0), 'complete record')}."
+                f"The fit has {plural(len(self), 'record')}, and needs a weight for each, not all "
+                f"zero; got {plural(factors.size, 'weight')} that sum to {factors.sum():g}."
             )
-        further[role] = Encoded(codes, alphabet.labels)
-    continuous = first.continuous, second.continuous
-    return Records(alphabets, first.values, second.values, weights, n_missing, continuous, further)
-
-
-def pair_inputs(x: Any, y: Any, bases: Bases) -> list[Input]:
-    """Describe the arguments x and y."""
-    return [
-        Input(
-            data,
-            side,
-            side if name_of(data) is None else str(name_of(data)),
-            as_basis(f"{side}_basis", basis),
-            (f"{side}_basis=" if bases else "", ""),
+        weights = factors if self.weights is None else factors * self.weights
+        return replace(
+            self, variables=[v.reweighted(weights) for v in self.variables], weights=weights
         )
-        for data, side, basis in zip((x, y), "xy", bases or (None, None), strict=True)
-    ]
+
+    def recoded(self: Records[Variable], position: int, alphabet: Alphabet) -> Records[Variable]:
+        """Move one variable to another alphabet, dropping the records of labels that it lacks."""
+        variables = list(self.variables)
+        codes = alphabet.find(variables[position].alphabet.labels)[variables[position].values]
+        variables[position] = Variable(codes, alphabet)
+        return replace(self, variables=variables).select(codes >= 0)
 
 
-def named_pair(names: tuple[Any, Any], x: Alphabet, y: Alphabet) -> tuple[Alphabet, Alphabet]:
-    """Give two alphabets the names that results use, and look their labels over."""
-    named = alphabet_pair(names, [x.labels, y.labels])
-    for alphabet in named:
-        warn_of_lookalikes(alphabet.labels, alphabet.name)
-    return replace(named[0], bins=x.bins), replace(named[1], bins=y.bins)
+@dataclass(frozen=True, eq=False)
+class Census:
+    """What a first pass finds: each variable's summary, and the numbers of records. They add."""
+
+    summaries: Sequence[Any]
+    sample: Sample
+    total: float
+
+    @classmethod
+    def of(cls, records: Records[Any]) -> Census:
+        """Summarise one chunk, in a size that does not grow with its length."""
+        found = map(records.summary, range(len(records.variables)))
+        summaries = [s.coarsened() if isinstance(s, Distribution) else s for s in found]
+        return cls(summaries, records.sample, records.total)
+
+    def __add__(self, other: Census) -> Census:
+        summaries = list(map(operator.add, self.summaries, other.summaries))
+        return Census(summaries, self.sample + other.sample, self.total + other.total)
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkedRecords(Generic[V]):
+    """`Records` that Dask holds. The `variables` have no values; `load` gives them a chunk's."""
+
+    variables: Sequence[V]
+    census: Census
+    chunks: Chunks
+    load: Callable[[Any], Records[V]]
+    is_recoded: bool = False
+
+    def __len__(self) -> int:
+        return self.sample.n_records or 0
+
+    @property
+    def n_missing(self) -> int:
+        """The number of records that were dropped."""
+        return self.census.sample.n_missing
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The numbers of records. After recoding, which may drop some, that takes a pass."""
+        if not self.is_recoded:
+            return self.census.sample
+        return replace(self.add_up(attrgetter("sample")), n_missing=self.n_missing)
+
+    def summary(self, position: int) -> Any:
+        """Return what the first pass found of one variable."""
+        return self.census.summaries[position]
+
+    def map(self, task: Callable[[Records[V]], Any]) -> list[Any]:
+        """Delay `task` for each chunk; None for a chunk without a complete record."""
+        return self.chunks.map(partial(_on_records, self.load, task))
+
+    def add_up(self, task: Callable[[Records[V]], T]) -> T:
+        """Return the sum of `task` over the chunks."""
+        return sum_delayed(self.map(task))
+
+    def to_keep(self) -> None:
+        """Keep nothing, since the graph would hold on to the workers' memory."""
+
+    def recoded(self: ChunkedRecords[Variable], position: int, alphabet: Alphabet) -> AnyRecords:
+        """See `Records.recoded`. The summaries of the other variables stay as they were."""
+        variables, summaries = list(self.variables), list(self.census.summaries)
+        codes = alphabet.find(variables[position].alphabet.labels)
+        variables[position] = Variable(NO_CODES, alphabet)
+        summaries[position] = Variable(codes, alphabet).summary(summaries[position].mass)
+        census = replace(self.census, summaries=summaries)
+        load = partial(_load_recoded, self.load, position, alphabet)
+        return replace(self, variables=variables, census=census, load=load, is_recoded=True)
+
+
+AnyRecords: TypeAlias = Records[Variable] | ChunkedRecords[Variable]
+AnySamples: TypeAlias = Records[Field] | ChunkedRecords[Field]
+
+
+def _on_records(load: Callable[[Any], Any], task: Callable[[Any], T], chunk: Any) -> T | None:
+    return task(records) if len(records := load(chunk)) else None
+
+
+def _load_recoded(load: Callable[[Any], Any], position: int, alphabet: Alphabet, chunk: Any) -> Any:
+    return load(chunk).recoded(position, alphabet)

@@ -6,7 +6,6 @@ from typing import Literal, Self
 import numpy as np
 
 from ..core.arguments import as_number, check_choice
-from ..sums.table import Table
 
 SampleSize = float | Literal["effective"] | None
 
@@ -28,14 +27,6 @@ class Sample:
             return cls(n_records, float(n_records), False, n_missing)
         with np.errstate(over="ignore"):
             return cls(n_records, float(np.einsum("i,i", weights, weights)), True, n_missing)
-
-    @classmethod
-    def of_table(cls, table: Table) -> Self:
-        """Take whole numbers for counts of records, and anything else for weights."""
-        values = table.csr.values
-        if table.total < 2**53 and np.array_equal(values, np.floor(values)):
-            return cls.of_records(int(table.total), None)
-        return cls(None, None, True)
 
     def size(self, total: float, n: SampleSize) -> float:
         """Return the sample size for inference on a table with this total: `n`, or the count."""

@@ -8,7 +8,8 @@ import xarray as xr
 
 from ..core.lazy import as_pandas
 from ..labels.alphabet import Alphabet
-from .fields import Grid, read_on_grid
+from ..labels.grid import Grid
+from .fields import read_on_grid
 
 
 def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
@@ -23,7 +24,7 @@ def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
             if np.ndim(data)
             else np.full((1, *grid.template.shape), data)
         )
-    values = read_on_grid(data, grid, title).take(slice(None))
+    values = read_on_grid(data, grid, title).take()
     if len(values) != 1 or not np.isfinite(values).all():
         raise ValueError(f"{title} must have one finite number for each feature, over {grid.dims}.")
     return values[0].astype(float)

@@ -1,25 +1,28 @@
-"""The variables of a set of records: encode them, or fit their bases, and drop what is missing."""
+"""One variable of the records: encode its labels, or fit its basis."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..bases.builtin import Bins, SideInformation, Smooth, Spline
-from ..bases.distribution import Curves, Distribution, fit_bins
-from ..core.arguments import check_choice
-from ..core.lazy import as_pandas
-from ..core.messages import plural
-from ..labels.alphabet import Alphabet
-from ..labels.encoding import Encoded, Values, as_column, encode
-from ..labels.indexes import with_missing_label
-from .layout import Layout, place, read_quantities, read_weights
+from ..bases.builtin import Spline, kind_of
+from ..bases.curves import BSplines, Curves, CustomCurves
+from ..bases.distribution import Distribution, nearest_shares
+from ..core.arrays import read_only
+from ..labels.alphabet import Alphabet, Binning
+from ..labels.encoding import Encoded, Values, encode
+from ..labels.indexes import lookup, union
+from .columns import as_column, read_quantities
 
 Missing = Literal["drop", "raise", "category"]
 
 # Floats that are all whole are taken for codes if they have at most this many levels.
 MOST_FLOAT_LEVELS = 12
+NO_CODES = np.empty(0, np.int32)
 
 
 class Input(NamedTuple):
@@ -27,163 +30,158 @@ class Input(NamedTuple):
 
     `role` is what messages call the argument, and `title` the variable. `option` is the text round
     its basis in a call, and empty if the call takes none. An `optional` variable may be missing in
-    a kept record.
+    a kept record. Without `allows_curves` it is to be counted, so it needs labels or bins.
     """
 
     data: Any
     role: str
     title: str
-    basis: Any
+    basis: Any = "categorical"
     option: tuple[str, str] = ("", "")
     optional: bool = False
+    allows_curves: bool = True
 
-    def passing(self, basis: str) -> str:
+    def format_basis_argument(self, basis: str) -> str:
         """Spell out how to ask for a basis."""
         return repr(basis).join(self.option)
 
 
-class Continuous(NamedTuple):
-    """The curves of a smooth variable, and the mass at each point of its grid."""
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Labels, and the weight of each."""
 
-    curves: Curves
+    labels: pd.Index
     mass: np.ndarray
 
+    def __add__(self, other: Tally) -> Tally:
+        if self.labels.empty or other.labels.empty:
+            return other if self.labels.empty else self
+        labels = union(self.labels, other.labels)
+        mass = np.bincount(lookup(labels, other.labels), other.mass, len(labels))
+        mass[lookup(labels, self.labels)] += self.mass
+        return Tally(labels, mass)
 
-class Variable(NamedTuple):
-    """Codes into an alphabet; or, if `continuous`, values and a grid. −1 and NaN are missing."""
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A value for each record: a code into the alphabet, or a quantity. −1 and NaN are missing.
+
+    Once its basis is fitted, a quantity has become codes of bins, or has `curves`. Its alphabet is
+    then a grid of quantiles, with `grid_mass` nearest to each.
+    """
 
     values: np.ndarray
     alphabet: Alphabet
-    continuous: Continuous | None
+    curves: Curves | None = None
+    grid_mass: np.ndarray | None = None
 
-    def holding(self, quantities: np.ndarray) -> "Variable":
-        """Give a fitted basis its values."""
-        if (bins := self.alphabet.bins) is not None:
-            quantities = np.where(np.isnan(quantities), np.int32(-1), bins.codes(quantities))
-        return self._replace(values=quantities)
+    @property
+    def is_quantity(self) -> bool:
+        """Whether the values are numbers rather than codes."""
+        return self.values.dtype.kind == "f"
 
+    def gaps(self) -> np.ndarray | None:
+        """Mark the missing values, if there are any."""
+        if self.is_quantity:
+            return np.isnan(self.values) if np.isnan(self.values.min()) else None
+        return self.values < 0 if self.values.min() < 0 else None
 
-class Variables(NamedTuple):
-    """The complete records, and how many others there were."""
+    def summary(self, weights: np.ndarray | None) -> Any:
+        """Return the `Tally` of the codes, or the `Distribution` of the quantities."""
+        if not self.is_quantity:
+            mass = np.bincount(self.values + 1, weights, len(self.alphabet) + 1)[1:]
+            return Tally(self.alphabet.labels, mass.astype(float))
+        known: Any = ~np.isnan(self.values) if np.isnan(self.values).any() else slice(None)
+        return Distribution.of(self.values[known], None if weights is None else weights[known])
 
-    variables: list[Variable]
-    weights: np.ndarray | None
-    n_missing: int
+    def with_values(self, values: np.ndarray) -> Variable:
+        """Return the same variable with other values. Quantities go into its bins, if any."""
+        if (bins := self.alphabet.bins) is not None and values.dtype.kind == "f":
+            values = np.where(np.isnan(values), np.int32(-1), bins.codes(values))
+        return replace(self, values=values)
 
+    def with_labels(self, encoded: Encoded) -> Variable:
+        """Return a variable of the same name with other codes and labels."""
+        return Variable(encoded.codes, Alphabet(self.alphabet.name, encoded.labels))
 
-class _Quantities(NamedTuple):
-    values: np.ndarray
-    basis: Bins | Smooth
-
-
-def read_variables(
-    inputs: Sequence[Input], weights: Any, missing: Missing, *, smooth: bool
-) -> Variables:
-    """Line the inputs up, and read each.
-
-    With `smooth`, fractions get splines by default, and many whole floats are ambiguous. Without
-    it, fractions need bins, and whole floats are codes.
-    """
-    check_choice("missing", missing, get_args(Missing))
-    read, weights, n_missing = complete_records(inputs, weights, missing, smooth=smooth)
-    n = len(read[0][0])
-    blank = [] if n else [own for own in inputs if not own.optional and _is_blank(own)]
-    check_something_left(blank[:1] or inputs, n, n_missing, weights is None or weights.any())
-    variables = [
-        Variable(v.codes, Alphabet(own.title, v.labels), None)
-        if isinstance(v, Encoded)
-        else fit_quantity(v.basis, distribution_of(v.values, weights, own), own.title).holding(
-            v.values
-        )
-        for v, own in zip(read, inputs, strict=True)
-    ]
-    return Variables(variables, weights, n_missing)
+    def reweighted(self, weights: np.ndarray) -> Variable:
+        """Share other weights among the points of the grid."""
+        if self.curves is None:
+            return self
+        grid, known = self.alphabet.labels.to_numpy(), ~np.isnan(self.values)
+        return replace(self, grid_mass=nearest_shares(grid, self.values[known], weights[known]))
 
 
-def complete_records(
-    inputs: Sequence[Input], weights: Any, missing: Missing, *, smooth: bool
-) -> tuple[list[Any], np.ndarray | None, int]:
-    """Return the complete records' codes or quantities and weights, and the number of others."""
-    given = {own.role: as_pandas(own.data) for own in inputs}
-    given |= {} if weights is None else {"weights": (weights := as_pandas(weights))}
-    columns = {role: as_column(data, role) for role, data in given.items()}
-    layout = Layout(given, columns)
-    if weights is not None:
-        weights = layout.spread("weights", read_weights(columns["weights"], weights))
-
-    read: list[Any] = []
-    complete = None
-    for own in inputs:
-        variable = _read(columns[own.role].values, own, smooth)
-        if (absent := _absent(variable)) is not None and not own.optional:
-            if missing == "raise":
-                raise ValueError(
-                    f"{own.title!r} has {plural(np.count_nonzero(absent), 'missing value')}, the "
-                    f"first at {place(given[own.role], columns[own.role], np.argmax(absent))}. "
-                    "Pass missing='drop' to leave them out, or missing='category' to count them."
-                )
-            if missing == "category" and isinstance(variable, Encoded):
-                codes, labels = variable
-                variable = Encoded(np.where(absent, len(labels), codes), with_missing_label(labels))
-            else:
-                present = ~layout.spread(own.role, absent)
-                complete = present if complete is None else complete & present
-        read.append(type(variable)(layout.spread(own.role, variable[0]), variable[1]))
-
-    n_given = len(read[0][0])
-    if complete is not None:
-        read, weights = _keep(read, complete), None if weights is None else weights[complete]
-    return read, weights, n_given - len(read[0][0])
-
-
-def check_something_left(inputs: Sequence[Input], n: int, n_missing: int, has_weight: Any) -> None:
-    """Refuse records that are all incomplete, or all weightless."""
-    if n == 0:
-        titles = [repr(own.title) for own in inputs if not own.optional]
+def read_variable(values: Values, given: Input) -> Variable:
+    """Read labels or quantities, as the basis asks. By default, fractions are quantities."""
+    kind, title = kind_of(given.basis), given.title
+    if not given.allows_curves and kind not in ("labels", "bins"):
         raise ValueError(
-            f"Nothing is left to count: each of the {plural(n_missing, 'record')} misses "
-            f"{' or '.join(titles) if len(titles) <= 2 else 'some variable'}."
+            f"Counting supports the bases 'categorical' and 'bins', but {title!r} has "
+            f"{type(given.basis).__name__}. Use mp.decompose for other bases."
         )
-    if not has_weight:
-        raise ValueError("Nothing is left to count: every complete record has weight zero.")
+    if kind in ("labels", "side information"):
+        encoded = encode(values, title) if given.basis is not None else _as_labels(values, given)
+        if encoded is not None:
+            return Variable(encoded.codes, Alphabet(title, encoded.labels))
+    return Variable(read_quantities(values, title), Alphabet(title, pd.Index([])))
 
 
-def _is_blank(own: Input) -> bool:
-    values = as_column(own.data, own.role).values
-    return not isinstance(values, pd.MultiIndex) and bool(pd.isna(values).all())
-
-
-def _read(values: Values, own: Input, smooth: bool) -> Encoded | _Quantities:
-    basis, title = own.basis, own.title
-    if not smooth and isinstance(basis, Smooth | SideInformation):
+def fit_basis(given: Input, data: Distribution) -> Variable:
+    """Fit the basis of a quantity, which is a spline by default. The result has no values yet."""
+    basis, title = Spline() if given.basis is None else given.basis, given.title
+    if len(data.values) == 0:
+        raise ValueError(f"{title!r} is missing in every record.")
+    if len(data.values) == 1 and kind_of(basis) == "curves":
         raise ValueError(
-            f"Counts need {own.passing('categorical')} or bins. Others are for decompose."
+            f"{title!r} is constant, at {data.values[0]:g}, so nothing can depend on it."
         )
-    if isinstance(basis, Bins | Smooth):
-        return _Quantities(read_quantities(values, title), basis)
-    if basis is not None:
-        return encode(values, title)
+    counts = data.mass / (data.mass.sum() / data.n_records)
+    try:
+        fitted = deepcopy(basis).fit(read_only(data.values), counts)
+    except ValueError as error:
+        raise ValueError(f"The basis of {title!r} cannot be fitted. {error}") from error
+    if isinstance(fitted, Binning):  # then a table of counts will do
+        return Variable(NO_CODES, Alphabet(title, pd.Index(fitted.labels), bins=fitted))
+    curves = fitted if isinstance(fitted, BSplines) else CustomCurves.of(fitted, data)
+    grid = data.grid()
+    mass = nearest_shares(grid, data.values, data.mass)
+    return Variable(np.empty(0), Alphabet(title, pd.Index(grid)), curves, mass)
 
+
+def check_few_floats(labels: pd.Index, given: Input) -> None:
+    """Refuse to guess what many whole floats are."""
+    if len(labels) > MOST_FLOAT_LEVELS:
+        as_codes, as_curves = map(given.format_basis_argument, ("categorical", "spline"))
+        raise ValueError(
+            f"{given.title!r} holds {len(labels):,} different whole numbers as floats, so it may "
+            f"be continuous or a set of codes. Pass {as_codes} if they are codes, and {as_curves} "
+            "or 'bins' if they are quantities."
+        )
+
+
+def _as_labels(values: Values, given: Input) -> Encoded | None:
+    """Encode a variable for which no basis was asked, unless it is continuous."""
     # Floats are looked at first, before millions of distinct ones are hashed.
-    if values.dtype.kind != "f" or (fraction := _first_fraction(values, title)) is None:
-        encoded = encode(values, title)
-        labels = encoded.labels
-        if not holds_floats(labels):
+    fraction = _first_fraction(values, given.title) if values.dtype.kind == "f" else None
+    if fraction is None:
+        encoded = encode(values, given.title)
+        if not holds_floats(encoded.labels):
             return encoded
-        if (fraction := _first_fraction(as_column(labels, title).values, title)) is None:
-            if smooth:
-                check_few_floats(labels, own)
+        fraction = _first_fraction(as_column(encoded.labels, given.title).values, given.title)
+        if fraction is None:
+            if given.allows_curves:
+                check_few_floats(encoded.labels, given)
             return encoded
-    if smooth:
-        return _Quantities(read_quantities(values, title), Spline())
-    remedy = (
-        f"Pass {own.passing('bins')} to count it in bins, or {own.passing('categorical')}"
-        if any(own.option)
-        else "Bin it, for example with pd.qcut, or make it a categorical"
-    )
+    if given.allows_curves:
+        return None
+    remedy = "Bin it, for example with pd.qcut, or make it a categorical"
+    if any(given.option):
+        as_bins, as_codes = map(given.format_basis_argument, ("bins", "categorical"))
+        remedy = f"Pass {as_bins} to count it in bins, or {as_codes}"
     raise ValueError(
-        f"{title!r} is continuous: it has values such as {fraction:g}. {remedy} if each value is "
-        "a label."
+        f"{given.title!r} is continuous: it has values such as {fraction:g}. {remedy} if each "
+        "value is a label."
     )
 
 
@@ -192,55 +190,7 @@ def holds_floats(labels: pd.Index) -> bool:
     return labels.inferred_type in ("floating", "mixed-integer-float", "decimal")
 
 
-def check_few_floats(labels: pd.Index, own: Input) -> None:
-    """Refuse to guess what many whole floats are."""
-    if len(labels) > MOST_FLOAT_LEVELS:
-        raise ValueError(
-            f"{own.title!r} holds {len(labels):,} different whole numbers as floats, so it may be "
-            f"continuous or a set of codes. Pass {own.passing('categorical')} if they are codes, "
-            f"and {own.passing('spline')} or 'bins' if they are quantities."
-        )
-
-
 def _first_fraction(values: Values, title: str) -> float | None:
     numbers = read_quantities(values, title)
     is_fraction = np.floor(numbers) < numbers
     return numbers[np.argmax(is_fraction)] if is_fraction.any() else None
-
-
-def _absent(variable: Encoded | _Quantities) -> np.ndarray | None:
-    if isinstance(variable, Encoded):
-        return variable.codes < 0 if variable.codes.min() < 0 else None
-    return np.isnan(variable.values) if np.isnan(variable.values.min()) else None
-
-
-def _keep(variables: list[Any], complete: np.ndarray) -> list[Any]:
-    kept = [type(variable)(variable[0][complete], variable[1]) for variable in variables]
-    # A label seen only beside a missing value goes too, as if the data had come clean.
-    return [
-        v.without_unused_labels()
-        if isinstance(v, Encoded) and not isinstance(v.labels, pd.CategoricalIndex)
-        else v
-        for v in kept
-    ]
-
-
-def distribution_of(values: np.ndarray, weights: np.ndarray | None, own: Input) -> Distribution:
-    """Sum up the quantities of complete records."""
-    known: Any = ~np.isnan(values) if own.optional else slice(None)
-    return Distribution.of(values[known], None if weights is None else weights[known])
-
-
-def fit_quantity(basis: Bins | Smooth, data: Distribution, title: str) -> Variable:
-    """Fit a basis. The variable holds no values yet."""
-    if len(data.values) == 0:
-        raise ValueError(f"{title!r} is missing in every record.")
-    if isinstance(basis, Bins):
-        bins = fit_bins(basis, data, title)
-        return Variable(np.empty(0), Alphabet(title, pd.Index(bins.labels), bins=bins), None)
-    if len(data.values) == 1:
-        raise ValueError(
-            f"{title!r} is constant, at {data.values[0]:g}, so nothing can depend on it."
-        )
-    grid, mass = data.grid()
-    return Variable(np.empty(0), Alphabet(title, grid), Continuous(Curves.fit(basis, data), mass))

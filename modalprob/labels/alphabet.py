@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.messages import listing
-from .indexes import is_missing, lookup
+from ..core.messages import listing, plural
+from .indexes import appended, is_missing, lookup
 
 POOL_LABEL = "(other)"
 
@@ -29,6 +29,19 @@ class Binning(NamedTuple):
     def codes(self, values: np.ndarray) -> np.ndarray:
         """Return each value's bin. The end bins reach to infinity."""
         return np.searchsorted(self.edges[1:-1], values).astype(np.int32)
+
+    def evaluate(self, values: np.ndarray) -> np.ndarray:
+        """Return each bin's indicator, over (value, bin). Fits count the `codes` instead."""
+        return np.eye(len(self.labels))[self.codes(values)]
+
+    def to_dataset(self) -> xr.Dataset:
+        """Store the edges and labels."""
+        return xr.Dataset({"bin_edges": ("edge", self.edges), "bin_labels": ("bin", self.labels)})
+
+    @classmethod
+    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+        """Undo `to_dataset`."""
+        return cls(dataset["bin_edges"].values, dataset["bin_labels"].values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,29 +77,43 @@ class Alphabet:
             return self.labels.get_loc(POOL_LABEL)
         return int(next(iter(np.flatnonzero(is_missing(self.labels))), -1))
 
+    def describe(self) -> str:
+        """Give the line of a repr that introduces the variable."""
+        if self.bins is not None:
+            low, high = self.bins.edges[[0, -1]]
+            return f"{self.name}, {plural(len(self), 'bin')}, from {low:g} to {high:g}"
+        shown = f"{plural(len(self), 'symbol')}: {listing(self.labels, 4)}"
+        note = "" if self.pooled is None else f" ({len(self.pooled):,} pooled)"
+        return f"{self.name}, categorical, {shown}{note}"
+
+    def extended(self, labels: pd.Index) -> Self:
+        """Add those of `labels` that are new, at the end."""
+        extra = labels[self.find(labels) < 0]
+        return replace(self, labels=appended(self.labels, extra)) if len(extra) else self
+
     def take(self, positions: np.ndarray) -> Self:
         """Keep the symbols at `positions`."""
         return replace(self, labels=self.labels[positions])
 
-    def at(self, positions: np.ndarray) -> np.ndarray:
+    def labels_at(self, positions: np.ndarray) -> np.ndarray:
         """Return the labels at `positions`, in their shape, with NaN for −1."""
         labels = self.labels.to_flat_index()
         if (positions >= 0).all():
             return labels.to_numpy()[positions]
         return np.append(labels.astype(object), np.nan)[positions]
 
-    def avoiding(self, names: Collection[Hashable], suffix: str) -> Self:
+    def renamed_to_avoid(self, names: Collection[Hashable], suffix: str) -> Self:
         """Add `suffix` to the name if a result needs that name for something else."""
         name = self.name
         while name in names:
             name = f"{name}_{suffix}"
         return self if name == self.name else replace(self, name=name)
 
-    def twin(self) -> Self:
+    def as_second_axis(self) -> Self:
         """Return the same labels under another name, for the columns of a square matrix."""
         return replace(self, name=f"{self.name}_2", labels=self.labels.to_flat_index())
 
-    def boxed(self, data: Any) -> Any:
+    def wrap_tuple_label(self, data: Any) -> Any:
         """Wrap a tuple that is one of these labels, so that it is not read as several."""
         if not (isinstance(data, tuple) and any(isinstance(s, tuple) for s in self.labels[:1])):
             return data
@@ -154,7 +181,7 @@ def alphabet_pair(
     wanted = [*dims, *levels[0], *levels[1]]
     taken = set(RESERVED_NAMES).union(wanted)
 
-    def settle(name: str, side: str) -> str:
+    def unclashed(name: str, side: str) -> str:
         if name in RESERVED_NAMES or wanted.count(name) > 1:
             while name in taken:
                 name = f"{name}_{side}"
@@ -163,8 +190,8 @@ def alphabet_pair(
 
     x, y = (
         Alphabet(
-            settle(dim, side),
-            index.set_names([settle(n, side) for n in level_names]) if level_names else index,
+            unclashed(dim, side),
+            index.set_names([unclashed(n, side) for n in level_names]) if level_names else index,
         )
         for side, dim, level_names, index in zip("xy", dims, levels, labels, strict=True)
     )
@@ -186,28 +213,3 @@ def axis_of(variable: Any, dims: tuple[str, str]) -> int:
         if isinstance(variable, str) and variable in names:
             return names.index(variable)
     raise ValueError(f"The variables are {dims[0]!r} (x) and {dims[1]!r} (y); got {variable!r}.")
-
-
-def labelled(
-    values: Any, axes: Sequence[Alphabet], name: str, long_name: str, units: str = "1"
-) -> xr.DataArray:
-    """Attach dimensions, labels and a description to an array."""
-    dims, attrs = [axis.name for axis in axes], {"long_name": long_name, "units": units}
-    return xr.DataArray(values, coordinates(axes), dims, name, attrs)
-
-
-def coordinates(axes: Sequence[Alphabet]) -> xr.Coordinates:
-    """Gather the labels of some dimensions."""
-    variables: dict[Hashable, Any] = {}
-    indexes: dict[Hashable, Any] = {}
-    for axis in axes:
-        variables.update(axis.coords.variables)
-        indexes.update(axis.coords.xindexes)
-    return xr.Coordinates(variables, indexes)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Return a view through which a frozen result cannot be changed."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

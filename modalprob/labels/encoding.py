@@ -1,17 +1,14 @@
 """One column of labels to integer codes."""
 
-from collections.abc import Iterable, Mapping, Set
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
-from ..core.lazy import as_pandas
+from ..core.arrays import is_small, recoding
 from ..core.options import n_threads
-from ..sums.table import is_small, recoding
 from .alphabet import Alphabet
 from .indexes import is_missing, sorting_order
 
@@ -20,13 +17,6 @@ Values = Any
 
 MISSING = -1
 UNSEEN = -2
-
-
-class Column(NamedTuple):
-    """A variable's values, flattened, with the shape they came in."""
-
-    values: Values
-    shape: tuple[int, ...]
 
 
 class Encoded(NamedTuple):
@@ -44,35 +34,6 @@ class Encoded(NamedTuple):
         """Keep the labels at `positions`, in that order; values of the others become missing."""
         codes = recoding(positions, len(self.labels) + 1)  # the spare place takes −1 to −1
         return type(self)(codes[self.codes], self.labels[positions])
-
-
-def as_column(data: Any, name: str) -> Column:
-    """Flatten anything array-like, keeping its labels' type."""
-    data = as_pandas(data)
-    if hasattr(getattr(getattr(data, "dtype", None), "pyarrow_dtype", None), "index_type"):
-        data = pd.Series(data).array.__arrow_array__().to_pandas()  # a dictionary is a categorical
-    if type(data) is pd.arrays.NumpyExtensionArray:
-        data = np.asarray(data)
-    if isinstance(data, pd.DataFrame | xr.Dataset | Mapping | Set):
-        raise TypeError(
-            f"{name} must be one variable, such as a column or a list; got a {type(data).__name__}."
-        )
-    if isinstance(data, xr.DataArray):
-        if data.dims == (data.name,) and data.name in data.indexes:
-            return as_column(data.to_index(), name)
-        data = data.values if isinstance(data.dtype, np.dtype) else data.to_series()
-    if isinstance(data, pd.MultiIndex | pd.api.extensions.ExtensionArray):
-        return Column(data, (len(data),))
-    if isinstance(data, pd.Series | pd.Index):
-        return Column(
-            data.to_numpy() if isinstance(data.dtype, np.dtype) else data.array, data.shape
-        )
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data.astype(object))
-    array = np.asarray(data) if hasattr(data, "__array__") else _objects(data)
-    # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.
-    array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
-    return Column(array.reshape(-1), array.shape)
 
 
 def encode(values: Values, name: str) -> Encoded:
@@ -103,22 +64,6 @@ def positions_in(alphabet: Alphabet, values: Values, remedy: str | None) -> np.n
     positions = alphabet.find(labels) if remedy is None else alphabet.require(labels, remedy)
     positions[positions < 0] = UNSEEN
     return np.append(positions, alphabet.position_of_missing)[codes]
-
-
-def as_index(labels: Any, name: str) -> pd.Index:
-    """Read one label or several, in the order given."""
-    values = as_column(labels, name).values
-    return values if isinstance(values, pd.Index) else _index(values)
-
-
-def _objects(data: Any) -> np.ndarray:
-    """Box Python values as they are, where NumPy would turn [1, "a"] into text."""
-    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
-        return np.array(data, object)
-    items = data if isinstance(data, list) else list(data)
-    if items and isinstance(items[0], list | np.ndarray):
-        return np.array(items, object)
-    return np.fromiter(items, object, len(items))
 
 
 def _encode_in_pieces(values: Values, name: str) -> Encoded:
@@ -159,10 +104,11 @@ def _factorize(values: Values, name: str) -> tuple[np.ndarray, pd.Index]:
             f"The values of {name!r} cannot be labels ({error}). If a record holds a list of "
             "labels, give each its own record with explode()."
         ) from None
-    return codes, _index(labels)
+    return codes, index_of(labels)
 
 
-def _index(labels: Values) -> pd.Index:
+def index_of(labels: Values) -> pd.Index:
+    """Return labels as an index of the plainest type that holds them."""
     if labels.dtype == np.float16:
         labels = labels.astype(np.float32)
     return pd.Index(labels, tupleize_cols=False).infer_objects()

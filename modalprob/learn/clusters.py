@@ -6,13 +6,15 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, check_choice
+from ..core.arrays import ratio
 from ..core.options import check_dense
-from ..labels.alphabet import axis_of, labelled, mode_axis, numbered
-from ..local.results import dataset
-from ..results.modes import Modes, Scaling
+from ..fit.modes import Scaling
+from ..labels.alphabet import axis_of, mode_axis, numbered
+from ..labels.arrays import dataset, labelled
+from ..results.modes import Modes
+from ..results.sources import modes_fit
 from ..solvers import clustering
 from ..solvers.whitening import whitening_of
-from ..sums.cdm import ratio
 
 
 def cluster(
@@ -62,14 +64,12 @@ def cluster(
     [['Holidays', 'Insurance'], ['Laundry', 'Main_meal'], ['Repairs', 'Driving']]
     """
     check_choice("method", method, ("kmeans", "mixture"))
-    check_choice("scaling", scaling, ("standard", "principal"))
-    if not isinstance(modes, Modes):
-        raise TypeError(f"modes must come from mp.decompose; got a {type(modes).__name__}.")
-    axis, k = axis_of(variable, modes.dims), modes._some_modes(n_modes, least=1)
-    modes._require_symbols("Clustering", axis)
-    side, n_typical = modes._sides[axis], as_integer("n_typical", n_typical)
+    fit = modes_fit(modes)
+    axis, k = axis_of(variable, fit.dims), fit.count_leading(n_modes)
+    fit.require_symbols("Clustering", axis)
+    side, n_typical = fit.sides[axis], as_integer("n_typical", n_typical)
     present = np.flatnonzero(side.marginal)
-    points, mass = modes._scaled(axis, scaling)[present, :k], side.marginal[present]
+    points, mass = fit.coordinates(axis, scaling).values[present, :k], side.marginal[present]
     n_places = len(np.unique(points.round(9) + 0.0, axis=0))
     if as_integer("n_clusters", n_clusters) > n_places:
         raise ValueError(
@@ -77,9 +77,11 @@ def cluster(
             f"{n_clusters}."
         )
     check_dense("The memberships", (4, len(points), n_clusters), "Ask for fewer clusters")
-    rng, fit = as_generator(seed), _by_kmeans if method == "kmeans" else _by_mixture
-    attempts = (fit(points, mass, n_clusters, rng) for _ in range(as_integer("n_starts", n_starts)))
-    memberships = max(attempts, key=lambda attempt: attempt.score).memberships
+    rng, attempt = as_generator(seed), _by_kmeans if method == "kmeans" else _by_mixture
+    attempts = (
+        attempt(points, mass, n_clusters, rng) for _ in range(as_integer("n_starts", n_starts))
+    )
+    memberships = max(attempts, key=lambda found: found.score).memberships
     memberships = memberships[:, np.argsort(-mass @ memberships, kind="stable")]
 
     shares, labels = mass @ memberships, memberships.argmax(axis=1)
@@ -91,17 +93,17 @@ def cluster(
         best = members[np.argsort(-pull[members], kind="stable")[:n_typical]]
         row[: len(best)] = best
 
-    symbols = side.alphabet.take(present).avoiding({"cluster", "position"}, "xy"[axis])
-    clusters, by_mode = numbered("cluster", n_clusters), mode_axis(k)
+    symbols = side.alphabet.take(present).renamed_to_avoid({"cluster", "position"}, "xy"[axis])
+    clusters, modes_axis = numbered("cluster", n_clusters), mode_axis(k)
     positions = numbered("position", n_typical, first=1)
     return dataset(
         labelled(labels, [symbols], "label", "likeliest cluster"),
         labelled(memberships, [symbols, clusters], "membership", "probability of the cluster"),
-        labelled(points, [symbols, by_mode], "features", f"{scaling} coordinate"),
+        labelled(points, [symbols, modes_axis], "features", f"{scaling} coordinate"),
         labelled(mass, [symbols], "mass", "marginal probability"),
-        labelled(centres, [clusters, by_mode], "centre", "mean of the cluster"),
+        labelled(centres, [clusters, modes_axis], "centre", "mean of the cluster"),
         labelled(shares, [clusters], "share", "mass of the cluster"),
-        labelled(symbols.at(typical), [clusters, positions], "typical", "typical symbol"),
+        labelled(symbols.labels_at(typical), [clusters, positions], "typical", "typical symbol"),
     )
 
 

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.arguments import as_integer, as_number
+from ..core.arguments import as_integer, as_list, as_number
+from ..core.arrays import read_only
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
 from ..inputs.features import Dims, Features, frame_of, read_features, read_like
-from ..labels.alphabet import Alphabet, labelled, numbered, read_only
+from ..labels.alphabet import Alphabet, numbered
+from ..labels.arrays import labelled
 from ..local.numerics import normalised_exp
 from ..solvers.clustering import squared_distances
 
@@ -52,7 +54,7 @@ def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 
     radius, max_codes = as_number("radius", radius), as_integer("max_codes", max_codes)
     patch: tuple[Hashable, ...] = ()
     if isinstance(vectors, xr.DataArray) and dim is not None:
-        along = dim if isinstance(dim, list | tuple) else [dim]
+        along = as_list(dim)
         if set(along) <= set(vectors.dims) and vectors.ndim > len(along) + 1:
             patch = tuple(name for name in vectors.dims if name not in along)
     read = _complete(read_features(_flattened(vectors, patch), "vectors", dim))
@@ -121,7 +123,7 @@ class Codebook(Described):
         return _complete(read_like(_flattened(vectors, self._patch), self._columns, "vectors"))
 
     def _codes(self, taken: set[Any]) -> Alphabet:
-        return numbered("code", len(self._centres)).avoiding(taken, "number")
+        return numbered("code", len(self._centres)).renamed_to_avoid(taken, "number")
 
     def _distances(self, points: np.ndarray) -> Iterator[np.ndarray]:
         origin = self._centres.mean(axis=0)  # or a large offset would cancel the digits away

@@ -1,6 +1,7 @@
 """scikit-learn transformers. A label that the fit did not have gets zero, each feature's mean."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,22 +12,26 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from ..api.count import count_records
+from ..api.decompose import fit_smooth_pair
 from ..api.many import decompose_many
-from ..bases.builtin import Basis, as_basis
+from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import as_integer, as_number
+from ..core.arrays import ratio
 from ..core.lazy import as_pandas
-from ..fit import restricted
+from ..fit.modes import ModesFit
 from ..fit.sides import Side
-from ..fit.tables import fit_joint
+from ..fit.tables import TableRecipe
 from ..fit.transform import features_of_values
-from ..inputs.frames import inputs_of
-from ..inputs.records import Records, named_pair
-from ..inputs.variables import Input, Missing, read_variables
-from ..labels.encoding import as_column, positions_in
+from ..inputs.columns import as_column
+from ..inputs.frames import frame_inputs
+from ..inputs.pairs import with_pair_names
+from ..inputs.reader import read_in_memory
+from ..inputs.variables import Input, Missing
+from ..labels.encoding import positions_in
+from ..results.base import fit_of
 from ..results.modes import Modes
 from ..solvers.solve import Settings
-from ..sums.cdm import ratio
+from ..sums.crosstab import Crosstab
 
 
 class _Encoder(TransformerMixin, BaseEstimator):
@@ -94,13 +99,14 @@ class ManyModesEncoder(_Encoder):
         columns = self._columns(X, reset=True)
         if len(columns) == 1:
             raise ValueError("Modes need two columns or more; got 1 feature(s).")
-        self.modes_ = decompose_many(columns, **self.get_params())
+        modes = decompose_many(columns, **self.get_params())
+        self.modes_ = type(modes)(replace(fit_of(modes), kept_records=None))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the features of each record, over (record, mode)."""
         check_is_fitted(self)
-        return self.modes_._scores(self._columns(X, reset=False), "zero", missing=0.0).values
+        return fit_of(self.modes_).scores(self._columns(X, reset=False), "zero", missing=0.0).values
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return ``mode_1``, ``mode_2``, …; for pairs, with the two columns' names in front."""
@@ -158,7 +164,7 @@ class ModalEncoder(_Encoder):
         *,
         regularize: float = 1.0,
         bases: Any = None,
-        y_basis: Basis = None,
+        y_basis: BasisArgument = None,
         cv: Any = 5,
         seed: int = 0,
     ) -> None:
@@ -182,16 +188,18 @@ class ModalEncoder(_Encoder):
         target = Input(y, "y", "target", as_basis("y_basis", self.y_basis), ("y_basis=", ""))
         fits = {
             name: self._decompose(column, target)
-            for name, column in zip(columns, inputs_of(columns, self.bases, ()), strict=True)
+            for name, column in zip(columns, frame_inputs(columns, self.bases, ()), strict=True)
         }
-        self.modes_ = {name: modes for name, modes in fits.items() if modes is not None}
+        self.modes_ = {name: Modes(fit) for name, fit in fits.items() if fit is not None}
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the features of each column in turn, for records that the fit did not have."""
         check_is_fitted(self)
         columns = self._columns(X, reset=False)
-        return _beside(columns, [_encoded(columns[name], m) for name, m in self.modes_.items()])
+        return _beside(
+            columns, [_encoded(columns[name], fit) for name, fit in self._fits().items()]
+        )
 
     def fit_transform(self, X: Any, y: Any) -> np.ndarray:
         """Fit, and return features to which no record's own target adds through its labels."""
@@ -203,10 +211,10 @@ class ModalEncoder(_Encoder):
         if not np.array_equal(np.sort(np.concatenate([t for _, t in folds])), np.arange(len(y))):
             raise ValueError("The test folds of cv must hold each record exactly once.")
         blocks = [
-            _encoded(columns[name], modes)
-            if modes._sides[0].curves
-            else _cross_fitted(columns[name], y, modes, folds)
-            for name, modes in self.modes_.items()
+            _encoded(columns[name], fit)
+            if fit.sides[0].curves
+            else _cross_fitted(columns[name], y, fit, folds)
+            for name, fit in self._fits().items()
         ]
         return _beside(columns, blocks)
 
@@ -220,20 +228,24 @@ class ModalEncoder(_Encoder):
             object,
         )
 
-    def _decompose(self, column: Input, target: Input) -> Modes | None:
-        n_modes, settings = as_integer("n_modes", self.n_modes), Settings(seed=self.seed)
-        amounts = as_number("regularize", self.regularize), 0.0
+    def _fits(self) -> dict[Hashable, ModesFit]:
+        return {name: fit_of(modes) for name, modes in self.modes_.items()}
+
+    def _decompose(self, column: Input, target: Input) -> ModesFit | None:
+        recipe = TableRecipe(
+            n_modes=as_integer("n_modes", self.n_modes),
+            settings=Settings(seed=self.seed),
+            regularize=(as_number("regularize", self.regularize), 0.0),
+            allows_fewer_modes=True,
+        )
         if pd.Series(column.data).nunique() < 2:
             return None
-        (x, y), *_ = read_variables([column, target], None, "drop", smooth=True)
-        alphabets = named_pair((column.title, target.title), x.alphabet, y.alphabet)
-        records = Records(alphabets, x.values, y.values, None, 0, (x.continuous, y.continuous))
-        if any(records.continuous):
-            bases = column.basis, target.basis
-            return restricted.fit_records(records, bases, n_modes, amounts, settings, at_most=True)
-        joint = count_records(records, 0, "drop")
-        n_modes = min(n_modes, joint._table.most_modes)
-        return fit_joint(joint, n_modes, amounts, settings) if n_modes else None
+        records = with_pair_names(read_in_memory([column, target], None, "drop"))
+        if any(variable.curves for variable in records.variables):
+            fit = fit_smooth_pair(records, recipe, (column.basis, target.basis))
+            return replace(fit, kept_records=None)
+        crosstab = Crosstab.of(records)
+        return recipe.solve(crosstab) if crosstab.table.most_modes else None
 
 
 def _target(X: Any, y: Any) -> Any:
@@ -252,13 +264,13 @@ def _features(column: Any, side: Side) -> np.ndarray:
     return features_of_values(as_column(column, side.alphabet.name).values, side, "zero")
 
 
-def _encoded(column: Any, modes: Modes) -> np.ndarray:
-    return np.nan_to_num(_features(column, modes._sides[0]) * modes._sigma)
+def _encoded(column: Any, fit: ModesFit) -> np.ndarray:
+    return np.nan_to_num(_features(column, fit.sides[0]) * fit.sigma)
 
 
-def _cross_fitted(column: Any, y: Any, modes: Modes, folds: list[Any]) -> np.ndarray:
+def _cross_fitted(column: Any, y: Any, fit: ModesFit, folds: list[Any]) -> np.ndarray:
     """Average the target's features by label in the other folds. Shared g keeps folds aligned."""
-    own, other = modes._sides
+    own, other = fit.sides
     codes = positions_in(own.alphabet, as_column(column, own.alphabet.name).values, None)
     targets = _features(y, other)
     known = np.flatnonzero((codes >= 0) & ~np.isnan(targets[:, 0]))

@@ -8,11 +8,13 @@ import xarray as xr
 
 from ..api.count import count
 from ..core.messages import listing, quote
-from ..labels.alphabet import Alphabet, labelled
-from ..labels.encoding import MISSING, as_column, positions_in
+from ..inputs.columns import as_column
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import dataset, labelled
+from ..labels.encoding import MISSING, positions_in
 from ..labels.indexes import check_unique
-from ..local.results import dataset
-from ..results.joint import Joint
+from ..results.sources import as_crosstab
+from ..sums.crosstab import Crosstab
 
 
 def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
@@ -43,11 +45,11 @@ def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
             "recommended must be a DataArray or DataFrame of items, with a row for each user. Of a "
             "Dataset from recommend, pass the variable that holds the items."
         )
-    held_out = count(users, items)._without_empty_symbols()
+    held_out = count_choices(users, items)
     lists = xr.DataArray(recommended)
     rows = lists.get_index(lists.dims[0])
     check_unique(rows, "recommended")
-    people, things = held_out._alphabets
+    people, things = held_out.alphabets
     at = Alphabet(people.name, rows).require(people.labels, "Every held-out user needs a list.")
     chosen = lists.values[at]
     _check_no_repeats(chosen, people)
@@ -60,9 +62,14 @@ def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
     return score_lists(positions.reshape(chosen.shape), held_out)
 
 
-def score_lists(positions: np.ndarray, held_out: Joint) -> xr.Dataset:
+def count_choices(users: Any, items: Any, weights: Any = None) -> Crosstab:
+    """Count who chose what, leaving out the users and items that have no records."""
+    return as_crosstab(count(users, items, weights=weights), "Counting").without_empty_symbols()
+
+
+def score_lists(positions: np.ndarray, held_out: Crosstab) -> xr.Dataset:
     """Score a list for each row of `held_out`. Negative `positions` of items are misses."""
-    table, n = held_out._table, positions.shape[1]
+    table, n = held_out.table, positions.shape[1]
     hits = positions >= 0
     hits[hits] = table.find_cells(np.nonzero(hits)[0], positions[hits]) >= 0
     n_wanted, ranks = np.diff(table.csr.indptr), np.arange(1, n + 1)
@@ -73,7 +80,7 @@ def score_lists(positions: np.ndarray, held_out: Joint) -> xr.Dataset:
         "recall": (hits.sum(axis=1) / n_wanted, "recall"),
         "reciprocal_rank": (np.max(hits / ranks, axis=1), "reciprocal rank of the first hit"),
     }
-    axes = held_out._alphabets[:1]
+    axes = held_out.alphabets[:1]
     return dataset(
         *(labelled(v, axes, name, f"{what} at {n}") for name, (v, what) in scores.items())
     )

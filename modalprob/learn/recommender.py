@@ -11,23 +11,22 @@ import pandas as pd
 import xarray as xr
 from pandas.api.types import is_any_real_numeric_dtype
 
-from ..api.count import count
-from ..core.arguments import NumberOrPair, Seed, as_integer, as_pair, check_choice
+from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair, check_choice
 from ..core.display import Described, Description
 from ..core.lazy import as_pandas
 from ..core.messages import listing, plural, quote
-from ..files import modes as saving
 from ..files import storage
-from ..fit.tables import fit_joint, settle_n_modes
-from ..inputs.layout import read_weights
-from ..labels.alphabet import Alphabet, labelled, numbered
-from ..labels.encoding import as_column, as_index
+from ..files.fits import fit_groups, read_modes
+from ..fit.tables import TableRecipe
+from ..inputs.columns import as_index, read_weights
+from ..labels.alphabet import Alphabet, numbered
+from ..labels.arrays import dataset, labelled
 from ..labels.indexes import is_missing
-from ..local.results import as_joint, dataset
-from ..results.joint import Joint, describe_alphabet
 from ..results.modes import Modes
+from ..results.sources import as_crosstab
 from ..solvers.solve import Settings
-from .metrics import score_lists
+from ..sums.crosstab import Crosstab
+from .metrics import count_choices, score_lists
 from .scorer import Score, Scorer
 
 if TYPE_CHECKING:
@@ -82,10 +81,12 @@ class Recommender(Described):
         seed: Seed = 0,
     ) -> None:
         check_choice("score", score, ("conditional", "attribute"))
-        self._n_modes = None if n_modes is None else as_integer("n_modes", n_modes)
-        self._score, self._regularize = score, as_pair("regularize", regularize)
-        self._taper = bool(taper)
-        self._settings = Settings(tol=tol, seed=seed)
+        self._score, self._taper = score, bool(taper)
+        self._recipe = TableRecipe(
+            n_modes=as_n_modes(n_modes),
+            settings=Settings(tol=tol, seed=seed),
+            regularize=as_pair("regularize", regularize),
+        )
         self._fitted: Scorer | None = None
 
     def fit(self, users: Any, items: Any = None, *, weights: Any = None) -> Self:
@@ -105,18 +106,17 @@ class Recommender(Described):
         """
         if items is None and weights is not None:
             raise TypeError("weights= can only be used with records (users and items).")
-        joint = as_joint(users, "fit") if items is None else count(users, items, weights=weights)
-        joint = _named(joint._without_empty_symbols())
-        default = min(_DEFAULT_MODES, max(joint._table.most_modes // 4, 1))
-        n_modes = settle_n_modes(joint, self._n_modes or default)
-        modes = fit_joint(joint, n_modes, self._regularize, self._settings)
-        self._fitted = Scorer(modes, self._score, self._taper)
+        joint = as_crosstab(users, "fit") if items is None else count_choices(users, items, weights)
+        joint = _named(joint.without_empty_symbols())
+        default = min(_DEFAULT_MODES, max(joint.table.most_modes // 4, 1))
+        recipe = replace(self._recipe, n_modes=self._recipe.n_modes or default)
+        self._fitted = Scorer(recipe.solve(joint), self._score, self._taper)
         return self
 
     @property
     def modes(self) -> Modes:
         """The modes of users (x) and items (y)."""
-        return self._scorer.modes
+        return Modes(self._scorer.fit)
 
     def recommend(
         self,
@@ -255,8 +255,8 @@ class Recommender(Described):
         Dataset
             See `ranking_metrics`.
         """
-        scorer, held_out = self._scorer, _named(count(users, items)._without_empty_symbols())
-        who, wanted = held_out._alphabets
+        scorer, held_out = self._scorer, _named(count_choices(users, items))
+        who, wanted = held_out.alphabets
         histories = scorer.histories(_positions(scorer.users, who.labels, unseen))
         among_wanted = wanted.find(scorer.items.labels)
         if (among_wanted < 0).all():
@@ -266,24 +266,11 @@ class Recommender(Described):
 
     def save(self, path: storage.PathLike) -> None:
         """Write a netCDF-4 file that `modalprob.load` reads. It holds each user's items."""
-        groups = saving.to_groups(self.modes, with_joint=True)
+        groups = fit_groups(self._scorer.fit)
         groups[storage.ROOT].attrs.update(
-            score=self._score, taper=int(self._taper), tol=self._settings.tol
+            score=self._score, taper=int(self._taper), tol=self._recipe.settings.tol
         )
         storage.write(path, "Recommender", groups)
-
-    @classmethod
-    def _from_groups(cls, groups: storage.Groups) -> Recommender:
-        modes, facts = saving.from_groups(groups), groups[storage.ROOT].attrs
-        loaded = cls(
-            n_modes=modes.n_modes,
-            score=facts["score"],
-            taper=facts["taper"],
-            regularize=modes.regularize,
-            tol=facts["tol"],
-        )
-        loaded._fitted = Scorer(modes, loaded._score, loaded._taper)
-        return loaded
 
     @property
     def _scorer(self) -> Scorer:
@@ -301,7 +288,7 @@ class Recommender(Described):
             known.require(labels)
         strengths = np.ones(len(at))
         if weights is not None:
-            strengths = read_weights(as_column(weights, "weights"), weights)
+            strengths = read_weights(weights)
             if len(strengths) != len(at):
                 raise ValueError(
                     f"There are {plural(len(at), 'item')}, but {len(strengths)} weights."
@@ -322,33 +309,48 @@ class Recommender(Described):
     ) -> xr.Dataset:
         items, axes = self._scorer.items, [*axes, numbered("position", best.shape[-1], first=1)]
         return dataset(
-            labelled(items.at(best), axes, items.name, "recommended item"),
+            labelled(items.labels_at(best), axes, items.name, "recommended item"),
             labelled(scores, axes, "score", title or f"{self._score} score"),
         )
 
     def _describe(self) -> Description:
         facts = {
             "score": self._score + ", tapered" * self._taper,
-            "regularize": listing(self._regularize),
+            "regularize": listing(self._recipe.regularize),
         }
         if self._fitted is None:
             return Description("not fitted", facts)
         sides = {"users": self._fitted.users, "items": self._fitted.items}
-        facts = {role: describe_alphabet(alphabet) for role, alphabet in sides.items()} | facts
+        facts = {role: alphabet.describe() for role, alphabet in sides.items()} | facts
         return Description(plural(self.modes.n_modes, "mode"), facts)
 
 
-def _named(joint: Joint) -> Joint:
+def read_recommender(groups: storage.Groups) -> Recommender:
+    """Undo `Recommender.save`."""
+    fit, facts = read_modes(groups, {}), groups[storage.ROOT].attrs
+    options = {name: facts[name] for name in ("score", "taper", "tol")}
+    loaded = Recommender(n_modes=fit.n_modes, regularize=fit.regularize, **options)
+    loaded._fitted = Scorer(fit, loaded._score, loaded._taper)
+    return loaded
+
+
+def _named(joint: Crosstab) -> Crosstab:
     """Call nameless variables ``user`` and ``item``, and keep the results' own names free."""
-    users, items = joint._alphabets
+    users, items = joint.alphabets
     if joint.dims == ("x", "y"):
         users, items = replace(users, name="user"), replace(items, name="item")
     taken = {"score", "position"}
-    return replace(joint, _alphabets=(users.avoiding(taken, "x"), items.avoiding(taken, "y")))
+    return replace(
+        joint, alphabets=(users.renamed_to_avoid(taken, "x"), items.renamed_to_avoid(taken, "y"))
+    )
 
 
 def _listed(given: Any, alphabet: Alphabet) -> Any:
-    return list(given) if isinstance(given, Set | Iterator | ValuesView) else alphabet.boxed(given)
+    return (
+        list(given)
+        if isinstance(given, Set | Iterator | ValuesView)
+        else alphabet.wrap_tuple_label(given)
+    )
 
 
 def _labels(given: Any, alphabet: Alphabet) -> pd.Index:

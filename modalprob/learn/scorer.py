@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ..core.arguments import as_integer
+from ..core.arrays import ratio
 from ..core.blas import single_threaded_blas
 from ..core.options import check_dense, n_threads
+from ..fit.modes import ModesFit
 from ..labels.alphabet import POOL_LABEL, Alphabet
-from ..results.modes import Modes
-from ..sums.cdm import ratio
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -25,19 +25,19 @@ Score = Literal["conditional", "attribute"]
 class Scorer:
     """Scores as ``(1, taste) @ (baseline, slopes)``. A history is a sparse row over the items."""
 
-    modes: Modes
+    fit: ModesFit
     score: Score
     taper: bool
 
     @property
     def users(self) -> Alphabet:
         """The users."""
-        return self.modes._alphabets[0]
+        return self.fit.alphabets[0]
 
     @property
     def items(self) -> Alphabet:
         """The items."""
-        return self.modes._alphabets[1]
+        return self.fit.alphabets[1]
 
     @cached_property
     def offered(self) -> np.ndarray:
@@ -80,17 +80,17 @@ class Scorer:
 
     @cached_property
     def _records(self) -> sparse.csr_array:
-        table = self.modes._require_joint("A recommender")._table
+        table = self.fit.require_joint("A recommender").table
         return table.resized((table.shape[0] + 1, table.shape[1])).to_scipy()
 
     @cached_property
     def _centred(self) -> np.ndarray:
-        items = self.modes._sides[1]
+        items = self.fit.sides[1]
         return items.features - items.marginal @ items.features
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
-        items, k = self.modes._sides[1], self.modes.n_modes
+        items, k = self.fit.sides[1], self.fit.n_modes
         slopes = items.features * (1 - self.taper * np.arange(k) / k)
         if self.score == "attribute":
             return np.column_stack([np.zeros(len(self.items)), slopes])
@@ -98,7 +98,7 @@ class Scorer:
 
     @cached_property
     def _directions(self) -> np.ndarray:
-        points = self.modes._scaled(1, "principal")
+        points = self.fit.sides[1].features * self.fit.sigma
         return ratio(points, np.linalg.norm(points, axis=1, keepdims=True))
 
 

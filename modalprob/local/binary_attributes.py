@@ -8,20 +8,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arguments import NumberOrPair, Seed, as_generator, as_pair, check_choice
+from ..core.arguments import NumberOrPair, Seed, as_generator, check_choice
+from ..core.arrays import ratio
 from ..core.display import Described, Description
 from ..core.messages import plural
-from ..core.options import check_dense
-from ..labels.alphabet import Alphabet, axis_of, labelled, mode_axis, numbered
-from ..results.modes import Modes
-from ..sums.cdm import ratio
+from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
+from ..labels.arrays import dataset, labelled
 from . import states
+from .chain import Chain, Which, sign_means, which_attributes
 from .exponents import exponent_from_means
-from .groups import Groups, read_groups
-from .results import as_modes, dataset, rms_gap, rounded_down, side_by_side, verdict
+from .groups import read_groups
+from .results import rms_gap, rounded_down, side_by_side, verdict
 from .simulation import check_size, draw_tilted, simulated
-
-Which = Literal["u", "v", "uv"]
 
 
 def max_epsilon(modes: Any, *, n_modes: int | None = None) -> tuple[float, float]:
@@ -44,10 +42,7 @@ def max_epsilon(modes: Any, *, n_modes: int | None = None) -> tuple[float, float
     >>> [round(limit, 3) for limit in mp.local.max_epsilon(mp.datasets.caith(), n_modes=1)]
     [0.635, 0.408]
     """
-    modes = as_modes(modes, "An attribute")
-    k = modes._some_modes(n_modes, least=1)
-    x, y = (float(1 / np.abs(side.features[:, :k]).sum(axis=1).max()) for side in modes._sides)
-    return x, y
+    return Chain.strongest(modes, n_modes).epsilon
 
 
 def attributes(
@@ -73,23 +68,8 @@ def attributes(
     >>> attributes.conditional("eye", given="u").sel(eye="dark").values.round(3)
     array([0.321, 0.167])
     """
-    modes = as_modes(modes, "An attribute")
-    k = modes._some_modes(n_modes, least=1)
-    limits = max_epsilon(modes, n_modes=k)
-    pair = limits if epsilon is None else as_pair("epsilon", epsilon)
-    for value, limit, dim in zip(pair, limits, modes.dims, strict=True):
-        check_epsilon(value, limit, dim, k)
-    return Attributes(modes, k, (min(pair[0], limits[0]), min(pair[1], limits[1])))
-
-
-def check_epsilon(epsilon: float, limit: float, dim: str, n_modes: int) -> None:
-    """Refuse an ε that makes a probability negative."""
-    if epsilon > limit * (1 + 1e-12):
-        raise ValueError(
-            f"epsilon={epsilon:.4g} makes a probability of {dim!r} negative. With "
-            f"{plural(n_modes, 'mode')}, the largest that gives a distribution is "
-            f"{rounded_down(limit)}; fewer modes allow more."
-        )
+    chain = Chain.strongest(modes, n_modes)
+    return Attributes(chain if epsilon is None else chain.with_epsilon(epsilon))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,24 +88,22 @@ class Attributes(Described):
     Missing values are left out, so groups of unequal size may be padded with them.
     """
 
-    _modes: Modes
-    _n_modes: int
-    _epsilon: tuple[float, float]
+    _chain: Chain
 
     @property
     def n_modes(self) -> int:
         """k, the number of signs in each attribute."""
-        return self._n_modes
+        return self._chain.n_modes
 
     @property
     def epsilon(self) -> tuple[float, float]:
         """εₓ and ε_y."""
-        return self._epsilon
+        return self._chain.epsilon
 
     @property
     def max_epsilon(self) -> tuple[float, float]:
         """The largest εₓ and ε_y that give distributions."""
-        return max_epsilon(self._modes, n_modes=self.n_modes)
+        return self._chain.max_epsilon
 
     def conditional(self, variable: str, *, given: Literal["u", "v"]) -> xr.DataArray:
         """Return P(x|u), P(y|u), P(x|v) or P(y|v), exactly.
@@ -142,15 +120,18 @@ class Attributes(Described):
             Over (`given`, `variable`).
         """
         check_choice("given", given, ("u", "v"))
-        axis = axis_of(variable, self._modes.dims)
-        side = self._modes._sides[axis]
-        values = side.marginal * np.maximum(1 + self._tilts("uv".index(given), axis).T, 0)
-        axes = states.sign_axis(given, self.n_modes), side.alphabet.avoiding({given}, "xy"[axis])
+        axis = axis_of(variable, self._chain.fit.dims)
+        side = self._chain.fit.sides[axis]
+        values = side.marginal * np.maximum(1 + self._chain.tilts("uv".index(given), axis).T, 0)
+        axes = (
+            states.sign_axis(given, self.n_modes),
+            side.alphabet.renamed_to_avoid({given}, "xy"[axis]),
+        )
         return labelled(values, axes, f"p{'xy'[axis]}_given_{given}", "conditional probability")
 
     def probabilities(self) -> xr.DataArray:
         """Return P(u,v) = 4⁻ᵏ (1 + εₓ ε_y Σ σᵢ uᵢ vᵢ), exactly."""
-        values = np.maximum(1 + self._coupling(), 0) / 4**self.n_modes
+        values = np.maximum(1 + self._chain.coupling(), 0) / 4**self.n_modes
         axes = [states.sign_axis(name, self.n_modes) for name in "uv"]
         return labelled(values, axes, "puv", "joint probability")
 
@@ -170,10 +151,10 @@ class Attributes(Described):
             ``local``, ``exact``, ``relative_gap`` and ``applies``, over (``statistic``, ``mode``).
         """
         check_choice("of", of, ("u", "v"))
-        slopes = np.array([self._slopes("uv".index(of), axis) for axis in (0, 1)])
+        slopes = np.array([self._chain.slopes("uv".index(of), axis) for axis in (0, 1)])
         exact = np.empty_like(slopes)
         for (axis, i), slope in np.ndenumerate(slopes):
-            p, feature = self._modes._sides[axis].marginal, self._features(axis)[:, i]
+            p, feature = self._chain.fit.sides[axis].marginal, self._chain.features(axis)[:, i]
             plus, minus = (p * np.maximum(1 + sign * slope * feature, 0) for sign in (1, -1))
             exact[axis, i] = exponent_from_means(plus, minus, feature[:, None])
         axes = Alphabet("statistic", pd.Index(["s", "t"])), mode_axis(self.n_modes)
@@ -194,9 +175,11 @@ class Attributes(Described):
         Dataset
             ``s`` and ``t`` over the groups and ``mode``, and each group's number of records, ``n``.
         """
-        data = read_groups(self._modes._alphabets, x, y, groups, dim)
+        data = read_groups(self._chain.fit.alphabets, x, y, groups, dim)
         axes, sizes = (data.axis, mode_axis(self.n_modes)), data.sizes
-        means = {"st"[i]: ratio(self._sums(data, i), sizes[:, None], np.nan) for i in data.codes}
+        means = {
+            "st"[i]: ratio(self._chain.sums(data, i), sizes[:, None], np.nan) for i in data.codes
+        }
         arrays = [labelled(values, axes, name, "mean feature") for name, values in means.items()]
         return dataset(*arrays, labelled(sizes, axes[:1], "n", "number of records"))
 
@@ -227,16 +210,16 @@ class Attributes(Described):
             ``v_local``; the exact ``probability`` of each value; and the root-mean-square
             ``relative_gap`` of the local means, with whether they apply, as ``applies``.
         """
-        data = read_groups(self._modes._alphabets, x, y, groups, dim)
+        data = read_groups(self._chain.fit.alphabets, x, y, groups, dim)
         of = which_attributes(data, of)
-        probability = self._exact_posterior(data, of)
-        exact, local = sign_means(probability, self.n_modes), self._local_means(data, of)
+        probability = self._chain.exact_posterior(data, of)
+        exact, local = sign_means(probability, self.n_modes), self._chain.local_means(data, of)
         axes = data.axis, mode_axis(self.n_modes)
         means = [
             labelled(local[i], axes, f"{name}_local", "local posterior mean")
             for i, name in enumerate(of)
         ]
-        arrays = self._posterior_arrays(data, of, probability)
+        arrays = self._chain.posterior_arrays(data, of, probability)
         return dataset(*arrays, *means, *verdict(rms_gap(local, exact)))
 
     def simulate(self, n_groups: int, size: int, *, of: Which = "u", seed: Seed = 0) -> xr.Dataset:
@@ -258,13 +241,13 @@ class Attributes(Described):
         """
         check_choice("of", of, ("u", "v", "uv"))
         shape, rng = check_size(n_groups, size), as_generator(seed)
-        *symbols, mass = self._modes._require_joint("The simulation")._table.cells()
-        signs = self._draw_signs(n_groups, of, rng)
+        *symbols, mass = self._chain.fit.require_joint("The simulation").table.cells()
+        signs = self._chain.draw_signs(n_groups, of, rng)
 
         def chance(group: np.ndarray, cell: np.ndarray) -> np.ndarray:
             likelihood = np.ones(len(cell))
             for axis in map("uv".index, of):
-                terms = zip(signs[axis].T, self._features(axis).T, strict=True)
+                terms = zip(signs[axis].T, self._chain.features(axis).T, strict=True)
                 tilt = sum(sign[group] * feature[symbols[axis][cell]] for sign, feature in terms)
                 likelihood *= (1 + self.epsilon[axis] * tilt) / 2
             return likelihood
@@ -272,93 +255,18 @@ class Attributes(Described):
         cells = draw_tilted(mass, chance, shape, rng)
         axes = numbered("group", n_groups), mode_axis(self.n_modes)
         hidden = {name: labelled(signs["uv".index(name)], axes, name, "attribute") for name in of}
-        return simulated(self._modes._alphabets, [codes[cells] for codes in symbols], hidden)
-
-    def _draw_signs(self, n_groups: int, of: Which, rng: np.random.Generator) -> np.ndarray:
-        signs = np.empty((2, n_groups, self.n_modes), int)
-        pending = np.arange(n_groups)
-        while len(pending):
-            u, v = signs[:, pending] = rng.choice([1, -1], (2, len(pending), self.n_modes))
-            coupling = self.epsilon[1] * (u * v) @ self._slopes(0, 1) if of == "uv" else 1
-            pending = pending[rng.random(len(pending)) >= (1 + coupling) / 2]
-        return signs
-
-    def _features(self, axis: int) -> np.ndarray:
-        return self._modes._sides[axis].features[:, : self.n_modes]
-
-    def _slopes(self, attribute: int, axis: int) -> np.ndarray:
-        """Return how much each sign of an attribute tilts a variable along its feature."""
-        sigma = self._modes._sigma[: self.n_modes]
-        return self.epsilon[attribute] * (np.ones_like(sigma) if attribute == axis else sigma)
-
-    def _tilts(self, attribute: int, axis: int) -> np.ndarray:
-        signs, features = states.all_signs(self.n_modes), self._features(axis)
-        check_dense("The attribute's table", (len(features), len(signs)), "Use fewer modes")
-        return features @ (signs * self._slopes(attribute, axis)).T
-
-    def _coupling(self) -> np.ndarray:
-        signs = states.all_signs(self.n_modes, n_attributes=2)
-        return self.epsilon[1] * (signs * self._slopes(0, 1)) @ signs.T
-
-    def _sums(self, data: Groups, axis: int) -> np.ndarray:
-        return data.counts[axis] @ self._features(axis)
-
-    def _exact_posterior(self, data: Groups, of: Which) -> np.ndarray:
-        states.all_signs(self.n_modes, n_attributes=len(of))
-        shape = len(data.axis), 2 ** (len(of) * self.n_modes)
-        check_dense("The exact posterior", shape, "Use fewer modes or groups")
-        likelihoods = [
-            states.log_likelihoods(data.counts[axis], self._tilts(attribute, axis))
-            for attribute, axis in _evidence(data, of)
-        ]
-        if of == "uv":
-            u, v = likelihoods
-            return states.pair_posterior(u, v, self._coupling(), data.sizes)
-        return states.posterior_of(likelihoods[0])
-
-    def _posterior_arrays(
-        self, data: Groups, of: Which, probability: np.ndarray
-    ) -> list[xr.DataArray]:
-        means, axes = sign_means(probability, self.n_modes), (data.axis, mode_axis(self.n_modes))
-        values = [states.sign_axis(f"{name}_value", self.n_modes) for name in of]
-        return [
-            *(labelled(means[i], axes, name, "posterior mean") for i, name in enumerate(of)),
-            labelled(probability, [data.axis, *values], "probability", "posterior"),
-        ]
-
-    def _local_means(self, data: Groups, of: Which) -> np.ndarray:
-        pairs = _evidence(data, of)
-        return np.tanh([self._slopes(a, axis) * self._sums(data, axis) for a, axis in pairs])
+        return simulated(self._chain.fit.alphabets, [codes[cells] for codes in symbols], hidden)
 
     def _describe(self) -> Description:
         facts = {
             name: f"of {dim}, epsilon {value:.4g} (at most {rounded_down(limit)})"
             for name, dim, value, limit in zip(
-                "uv", self._modes.dims, self.epsilon, self.max_epsilon, strict=True
+                "uv", self._chain.fit.dims, self.epsilon, self.max_epsilon, strict=True
             )
         }
         columns = {
-            "sigma": self._modes._sigma[: self.n_modes],
-            "correlation of u and v": self.epsilon[1] * self._slopes(0, 1),
+            "sigma": self._chain.fit.sigma[: self.n_modes],
+            "correlation of u and v": self.epsilon[1] * self._chain.slopes(0, 1),
         }
         table = pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
         return Description(f"{plural(self.n_modes, 'sign')} for each variable", facts, table)
-
-
-def which_attributes(data: Groups, of: Which | None) -> Which:
-    """Settle what the groups share: by default, the attribute of each variable that was given."""
-    check_choice("of", of, (None, "u", "v", "uv"))
-    if of == "uv" and len(data.codes) == 1:
-        raise TypeError("of='uv' needs both x= and y=.")
-    return of or ("uv" if len(data.codes) == 2 else "u" if 0 in data.codes else "v")
-
-
-def sign_means(probability: np.ndarray, n_modes: int) -> np.ndarray:
-    """Turn a posterior over (group, u[, v]) into means over (attribute, group, mode)."""
-    margins = [probability] if probability.ndim == 2 else [probability.sum(2), probability.sum(1)]
-    return np.array(margins) @ states.all_signs(n_modes)
-
-
-def _evidence(data: Groups, of: Which) -> list[tuple[int, int]]:
-    """Pair each attribute with its own variable, which screens off the other, if that was given."""
-    return [(a, a if a in data.codes else 1 - a) for a in map("uv".index, of)]

@@ -8,13 +8,15 @@ import xarray as xr
 from ..core.options import check_dense
 from ..fit.tables import plain_modes
 from ..inputs.features import Dims, Rows, frame_of, read_like
-from ..labels.alphabet import Alphabet, labelled
-from ..results.modes import Modes
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import dataset, labelled, scalar
+from ..results.sources import as_crosstab, fit_behind
+from ..sums.cdm import Cdm
 from .examples import Examples, read_examples
-from .moments import Linear, Moments, moments_of
+from .moments import ClassMoments, Linear, moments_of
 from .numerics import entropy, normalised_exp
 from .optimum import best_softmax
-from .results import as_joint, dataset, scalar, verdict
+from .results import verdict
 
 # Past this many rows × classes, the exact fit takes seconds.
 _MOST_LOGITS = 10_000_000
@@ -67,7 +69,7 @@ def softmax(
     >>> bool(abs(fit.coef - modes.sigma * modes.g).max() < 1e-12), round(fit.h_score.item(), 4)
     (True, 0.1147)
     """
-    examples = examples_of(features, labels, dim, weights, missing)
+    examples = read_examples(features, labels, dim, weights, missing)
     moments = moments_of(examples.rows, examples.table)
     if check is None:
         check = len(examples.rows) * len(examples.classes) <= _MOST_LOGITS
@@ -102,7 +104,7 @@ def h_score(
     >>> round(mp.local.h_score(modes.f, modes.joint), 4)
     0.1147
     """
-    examples = examples_of(features, labels, dim, weights, missing)
+    examples = read_examples(features, labels, dim, weights, missing)
     return moments_of(examples.rows, examples.table).h_score
 
 
@@ -136,11 +138,11 @@ def gaussian_mixture(
     >>> fit.applies.item()  # the species differ far too much for the local softmax
     False
     """
-    examples = examples_of(features, labels, dim, weights, missing)
+    examples = read_examples(features, labels, dim, weights, missing)
     moments = moments_of(examples.rows, examples.table)
     exact = moments.gaussian_mixture()
     axis, classes = examples.features, examples.classes
-    twin = axis.twin()
+    twin = axis.as_second_axis()
     return dataset(
         *_linear_arrays(exact, examples),
         labelled(moments.py, [classes], "weights", "probability of the class"),
@@ -206,7 +208,7 @@ def unknown_task(features: Any, joint: Any) -> xr.Dataset:
     >>> round(mp.local.unknown_task(is_dark, mp.datasets.caith()).efficiency.item(), 2)
     0.83
     """
-    examples = read_examples(features, as_joint(joint, "The unknown task"))
+    examples = read_examples(features, as_crosstab(joint, "The unknown task"))
     moments = moments_of(examples.rows, examples.table)
     best = _h_score_bound(examples, moments, joint)
     return task_dataset(2 * moments.h_score, 2 * best, int(np.count_nonzero(moments.py)) - 1)
@@ -224,7 +226,7 @@ def task_dataset(captured: float, best: float, n_directions: int) -> xr.Dataset:
 def by_row(probabilities: np.ndarray, rows: Rows, classes: Alphabet) -> xr.DataArray:
     """Label class probabilities, of shape (rows, classes), like the features that they are for."""
     frame = frame_of(rows).drop_vars(classes.name, errors="ignore")  # the rows' true classes
-    classes = classes.avoiding({*frame.dims, *frame.coords}, "y")
+    classes = classes.renamed_to_avoid({*frame.dims, *frame.coords}, "y")
     return xr.DataArray(
         probabilities.reshape(*frame.shape, len(classes)),
         frame.coords,
@@ -232,16 +234,6 @@ def by_row(probabilities: np.ndarray, rows: Rows, classes: Alphabet) -> xr.DataA
         "probability",
         {"long_name": "probability of the class", "units": "1"},
     ).assign_coords(classes.coords)
-
-
-def examples_of(
-    features: Any, labels: Any, dim: Dims, weights: Any, missing: str, keep_unlabelled: bool = False
-) -> Examples:
-    """Read a classifier's data, in which modes stand for their joint."""
-    labels = as_joint(labels, "A classifier") if isinstance(labels, Modes) else labels
-    return read_examples(
-        features, labels, dim=dim, weights=weights, missing=missing, keep_unlabelled=keep_unlabelled
-    )
 
 
 def _linear_arrays(linear: Linear, examples: Examples) -> tuple[xr.DataArray, xr.DataArray]:
@@ -252,19 +244,19 @@ def _linear_arrays(linear: Linear, examples: Examples) -> tuple[xr.DataArray, xr
     )
 
 
-def _h_score_bound(examples: Examples, moments: Moments, source: Any) -> float:
+def _h_score_bound(examples: Examples, moments: ClassMoments, source: Any) -> float:
     n_features = min(moments.whitening.rank, int(np.count_nonzero(moments.py)) - 1)
     if examples.joint is None or n_features == 0:
         return n_features / 2  # every σ is at most 1
     if n_features >= examples.table.most_modes:
-        return max(examples.joint.total_inertia / 2, moments.h_score)
-    is_enough = isinstance(source, Modes) and source.n_modes >= n_features
-    if not is_enough or any(side.regularize or side.formula for side in source._sides):
-        source = plain_modes(examples.joint, n_features)
-    return max(float(np.sum(source._sigma[:n_features] ** 2)) / 2, moments.h_score)
+        return max(Cdm(examples.joint.table).total_inertia() / 2, moments.h_score)
+    fit = fit_behind(source)
+    if not fit or fit.n_modes < n_features or any(s.regularize or s.formula for s in fit.sides):
+        fit = plain_modes(examples.joint, n_features)
+    return max(float(np.sum(fit.sigma[:n_features] ** 2)) / 2, moments.h_score)
 
 
-def _check_softmax(examples: Examples, moments: Moments) -> tuple[float, float]:
+def _check_softmax(examples: Examples, moments: ClassMoments) -> tuple[float, float]:
     """Return the cross-entropy of the closed form, and its distance from the best weights."""
     best, cross_entropy = best_softmax(
         examples.rows, examples.mass, moments, tol=1e-3, most_steps=30

@@ -8,10 +8,12 @@ import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number
 from ..fit.tables import plain_modes
-from ..labels.alphabet import Alphabet, labelled
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import dataset, labelled, scalar
+from ..results.sources import as_crosstab, as_plain_fit
 from . import blahut_arimoto, states
-from .binary_attributes import Attributes, attributes, max_epsilon
-from .results import as_joint, as_modes, dataset, relative_gap, scalar, verdict
+from .chain import Chain
+from .results import relative_gap, verdict
 
 # |X| × |Y| × |U|, which is the cost of one Blahut-Arimoto step at one β.
 _MOST_WORK = 1_000_000
@@ -53,20 +55,20 @@ def bottleneck(
     >>> [round(curve[name].item(), 4) for name in ("relevance_local", "relevance", "optimum")]
     [0.004, 0.004, 0.0042]
     """
-    modes = as_modes(modes, "The local bottleneck")
+    fit = as_plain_fit(modes, "The local bottleneck")
+    strongest = Chain.strongest(fit, n_modes)
     if epsilon is None:
-        epsilon = np.linspace(0, min(max_epsilon(modes, n_modes=n_modes)), 21)[1:]
+        epsilon = np.linspace(0, min(strongest.epsilon), 21)[1:]
     steps = read_epsilons(epsilon)
-    chains = [attributes(modes, epsilon=step, n_modes=n_modes) for step in steps]
-    exact = np.array([_information(chain) for chain in chains]).T
-    k = chains[0].n_modes
-    inertia = np.sum(modes._sigma[:k] ** 2)
+    exact = np.array([_information(strongest.with_epsilon(step)) for step in steps]).T
+    k = strongest.n_modes
+    inertia = np.sum(fit.sigma[:k] ** 2)
     local = np.array([k * steps**2, inertia * steps**2, inertia * steps**4]) / 2
 
-    joint, optimum, most = modes.joint, np.full(len(steps), np.nan), np.inf
+    joint, optimum, most = fit.joint, np.full(len(steps), np.nan), np.inf
     if joint is not None:
-        most = joint._table.mutual_information()
-        n_x, n_y = map(len, joint._table.support)
+        most = joint.table.mutual_information()
+        n_x, n_y = map(len, joint.table.support)
         if n_x * n_x * n_y <= _QUICK_WORK:
             curve = bottleneck_curve(joint, seed=seed)
             points = np.append(0, curve["rate"]), np.append(0, curve["relevance"])
@@ -130,8 +132,8 @@ def bottleneck_curve(
     >>> curve.rate.values.round(2), curve.relevance.values.round(2)
     (array([0.  , 0.45]), array([0.  , 0.07]))
     """
-    joint = as_joint(joint, "The bottleneck")
-    table = joint._table.without_empty_symbols()
+    joint = as_crosstab(joint, "The bottleneck")
+    table = joint.table.without_empty_symbols()
     n_x, n_y = table.shape
     n_clusters = min(n_x, n_x if n_clusters is None else as_integer("n_clusters", n_clusters))
     if n_x * n_y * n_clusters > _MOST_WORK:
@@ -139,7 +141,7 @@ def bottleneck_curve(
             f"The exact bottleneck takes up to {_MOST_WORK:,} for |X| × |Y| × n_clusters, and this "
             f"has {n_x:,} × {n_y:,} × {n_clusters:,}. Lower n_clusters=, or prune the joint."
         )
-    slope = float(plain_modes(joint, 1)._sigma[0] ** 2)
+    slope = float(plain_modes(joint, 1).sigma[0] ** 2)
     betas = read_betas(beta, slope)
     rng = as_generator(seed)
     rate, relevance = blahut_arimoto.trace(table.to_dense() / table.total, betas, n_clusters, rng)
@@ -168,12 +170,12 @@ def read_betas(beta: Any, slope: float) -> np.ndarray:
     return np.array([as_number("beta", value, positive=True) for value in np.ravel(beta)])
 
 
-def _information(chain: Attributes) -> list[float]:
+def _information(chain: Chain) -> list[float]:
     """Return I(U;X), I(U;Y) and I(U;V)."""
-    sides = chain._modes._sides
-    amounts = [sides[i].marginal @ _divergence(chain._tilts(0, i)).mean(axis=1) for i in (0, 1)]
+    sides = chain.fit.sides
+    amounts = [sides[i].marginal @ _divergence(chain.tilts(0, i)).mean(axis=1) for i in (0, 1)]
     # P(u,v) depends on the products uᵢvᵢ alone, which are as many as the values of U.
-    coupling = chain.epsilon[1] * states.all_signs(chain.n_modes) @ chain._slopes(0, 1)
+    coupling = chain.epsilon[1] * states.all_signs(chain.n_modes) @ chain.slopes(0, 1)
     return [*amounts, _divergence(coupling).mean()]
 
 

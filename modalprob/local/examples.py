@@ -12,14 +12,20 @@ from modalprob_kernels.csr import Csr, offsets
 from ..core.arguments import check_choice
 from ..core.lazy import as_pandas
 from ..core.messages import listing, plural
+from ..inputs.columns import as_floats, describe_position, name_of
 from ..inputs.features import Dims, Features, on_support, read_features
-from ..inputs.layout import Layout, as_floats, name_of, place, read_weights
+from ..inputs.layout import Layout
 from ..inputs.sample import Sample
 from ..labels.alphabet import Alphabet, alphabet_pair
-from ..labels.encoding import as_column, encode
+from ..labels.encoding import Encoded, encode
 from ..labels.indexes import warn_of_lookalikes
 from ..results.joint import Joint
+from ..results.modes import Modes
+from ..results.sources import as_crosstab
+from ..sums.crosstab import Crosstab
 from ..sums.table import Table
+
+_TABLES = Modes | Joint | Crosstab | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,7 @@ class Examples:
     features: Alphabet
     classes: Alphabet
     sample: Sample
-    joint: Joint | None = None
+    joint: Crosstab | None = None
 
     @property
     def mass(self) -> np.ndarray:
@@ -77,7 +83,6 @@ class Examples:
 def read_examples(
     features: Any,
     labels: Any,
-    *,
     dim: Dims = None,
     weights: Any = None,
     missing: str = "drop",
@@ -91,8 +96,7 @@ def read_examples(
     if _is_table(features, labels):
         if weights is not None:
             raise TypeError("weights= can only be used with records: a table holds its own.")
-        joint = labels if isinstance(labels, Joint) else Joint.from_table(labels)
-        examples = _from_table(features, joint, dim)
+        examples = _from_table(features, as_crosstab(labels, "A classifier"), dim)
     else:
         if dim is None and isinstance(labels, xr.DataArray):
             dim = [name for name in labels.dims if name in getattr(features, "dims", ())] or None
@@ -104,47 +108,45 @@ def read_examples(
             f"{examples.classes.name!r} has only one class with any records, {listing(present)}. "
             "It needs two."
         )
-    return replace(examples, classes=examples.classes.avoiding({examples.features.name}, "y"))
+    return replace(
+        examples, classes=examples.classes.renamed_to_avoid({examples.features.name}, "y")
+    )
 
 
 def _is_table(features: Any, labels: Any) -> bool:
     if isinstance(labels, xr.DataArray) and labels.ndim == 2:
         return len(set(labels.dims) & set(getattr(features, "dims", labels.dims[:1]))) == 1
     is_matrix = isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] > 1
-    return is_matrix or isinstance(labels, Joint | pd.DataFrame) or hasattr(labels, "tocoo")
+    return is_matrix or isinstance(labels, _TABLES) or hasattr(labels, "tocoo")
 
 
-def _from_table(features: Any, joint: Joint, dim: Dims) -> Examples:
+def _from_table(features: Any, joint: Crosstab, dim: Dims) -> Examples:
     dim = dim or next((name for name in joint.dims if name in getattr(features, "dims", ())), None)
     matrix = read_features(features, "features", dim)
     if matrix.row_axis[0] == joint.dims[1]:
         joint = joint.transpose()
-    symbols, classes = joint._alphabets
-    rows = on_support(matrix, symbols, joint._table.margins[0], "features")
+    symbols, classes = joint.alphabets
+    rows = on_support(matrix, symbols, joint.table.margins[0], "features")
     none = np.zeros(len(rows))
-    return Examples(rows, joint._table, none, matrix.columns, classes, joint._sample, joint)
+    return Examples(rows, joint.table, none, matrix.columns, classes, joint.sample, joint)
 
 
 def _from_records(
     matrix: Features, labels: Any, weights: Any, missing: str, keep_unlabelled: bool
 ) -> Examples:
-    given = {"features": matrix.rows, "labels": labels, "weights": weights}
-    inputs = {role: data for role, data in given.items() if data is not None}
-    columns = {role: as_column(data, role) for role, data in inputs.items()}
-    layout = Layout(inputs, columns)
-    order = layout.spread("features", columns["features"].values)
-    if weights is not None:
-        weights = layout.spread("weights", read_weights(columns["weights"], weights))
+    given = {"features": matrix.rows} | ({} if labels is None else {"labels": labels})
+    layout = Layout(given | {"weights": weights})
+    order, weights = layout.spread("features", layout.columns["features"].values), layout.weights()
     codes, classes = np.full(len(order), -1, np.int32), pd.Index([])
     if labels is not None:
-        codes, classes = encode(columns["labels"].values, "labels")
+        codes, classes = encode(layout.columns["labels"].values, "labels")
         codes = layout.spread("labels", codes)
         _refuse_quantities(classes)
 
     complete = ~np.isnan(matrix.values).any(axis=1)[order] & (keep_unlabelled | (codes >= 0))
     n_missing = len(complete) - int(complete.sum())
     if n_missing and missing == "raise":
-        where = place(matrix.rows, columns["features"], order[np.argmin(complete)])
+        where = describe_position(matrix.rows, order[np.argmin(complete)])
         raise ValueError(
             f"A feature or the label is missing in {plural(n_missing, 'record')}, the first at "
             f"{where}. Pass missing='drop' to leave those out."
@@ -154,8 +156,7 @@ def _from_records(
         raise ValueError("Nothing is left to count: every record misses a value or has no weight.")
     order, codes, weights = order[kept], codes[kept], None if weights is None else weights[kept]
     if not isinstance(classes, pd.CategoricalIndex):
-        used = np.unique(codes[codes >= 0])
-        codes, classes = np.where(codes < 0, -1, np.searchsorted(used, codes)), classes[used]
+        codes, classes = Encoded(codes, classes).without_unused_labels()
 
     mass, known = np.ones(len(order)) if weights is None else weights, codes >= 0
     csr = Csr(offsets(known), codes[known].astype(np.uint32), mass[known])
@@ -168,7 +169,7 @@ def _from_records(
         mass * ~known,
         matrix.columns,
         alphabet,
-        replace(Sample.of_records(len(order), weights), n_missing=n_missing),
+        Sample.of_records(len(order), weights, n_missing),
     )
 
 

@@ -7,15 +7,16 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import as_number
+from ..core.arrays import ratio
 from ..core.messages import listing
 from ..inputs.features import Features, by_symbol, on_support, read_features
-from ..labels.alphabet import Alphabet, labelled
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import dataset, labelled, scalar
 from ..labels.indexes import union
 from ..solvers.whitening import whitening_of
-from ..sums.cdm import ratio
 from .exponents import exponent_from_means
 from .numerics import log
-from .results import dataset, scalar, side_by_side
+from .results import side_by_side
 
 
 class _Distributions(NamedTuple):

@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..inputs.layout import Layout, name_of
+from ..inputs.columns import name_of
+from ..inputs.layout import Layout
 from ..labels.alphabet import Alphabet, free_axis
-from ..labels.encoding import as_column, encode, positions_in
+from ..labels.encoding import encode, positions_in
 from ..results.joint import Joint
+from ..results.sources import as_crosstab
+from ..sums.crosstab import Crosstab
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -64,19 +67,19 @@ def read_groups(
     if any(isinstance(data, Joint) for data in given.values()):
         if len(given) > 1 or groups is not None:
             raise TypeError("A Joint of groups and symbols stands alone: give nothing beside it.")
-        return _from_joint(alphabets, *given.popitem())
+        side, joint = given.popitem()
+        return _from_joint(alphabets, side, as_crosstab(joint, "Groups"))
 
     inputs = {"xy"[side]: data for side, data in given.items()}
     inputs |= {} if groups is None else {"groups": groups}
-    columns = {role: as_column(data, role) for role, data in inputs.items()}
-    layout = Layout(inputs, columns)
+    layout = Layout(inputs)
     if groups is None:
         axis, group = _rows_as_groups(list(given.values()), layout.shape, dim)
     else:
-        group, labels = encode(columns["groups"].values, "groups")
+        group, labels = encode(layout.columns["groups"].values, "groups")
         axis, group = free_axis(name_of(groups), labels, "group"), layout.spread("groups", group)
     codes = {
-        side: layout.spread(role, positions_in(alphabets[side], columns[role].values, ""))
+        side: layout.spread(role, positions_in(alphabets[side], layout.columns[role].values, ""))
         for side, role in zip(given, inputs, strict=False)
     }
     kept = np.all([column >= 0 for column in (group, *codes.values())], axis=0)
@@ -84,7 +87,7 @@ def read_groups(
         raise ValueError("Nothing is left to count: every record misses a value.")
     codes = {side: column[kept] for side, column in codes.items()}
     return Groups(
-        axis.avoiding(_TAKEN, "group"), group[kept], np.ones(kept.sum()), codes, alphabets
+        axis.renamed_to_avoid(_TAKEN, "group"), group[kept], np.ones(kept.sum()), codes, alphabets
     )
 
 
@@ -109,15 +112,17 @@ def _rows_as_groups(
     return axis, np.indices(shape, sparse=False)[across].reshape(-1)
 
 
-def _from_joint(alphabets: tuple[Alphabet, Alphabet], side: int, joint: Joint) -> Groups:
+def _from_joint(alphabets: tuple[Alphabet, Alphabet], side: int, joint: Crosstab) -> Groups:
     if joint.dims[0] == alphabets[side].name:
         joint = joint.transpose()
-    group, symbols, counts = joint._table.cells()
-    if joint.weighted or (counts % 1).any():
+    group, symbols, counts = joint.table.cells()
+    if joint.sample.weighted or (counts % 1).any():
         raise ValueError(
             "The Joint of groups and symbols must hold counts of records, not weights."
         )
-    used = joint._table.support[1]
-    positions = alphabets[side].require(joint._alphabets[1].labels[used])
+    used = joint.table.support[1]
+    positions = alphabets[side].require(joint.alphabets[1].labels[used])
     codes = {side: positions[np.searchsorted(used, symbols)]}
-    return Groups(joint._alphabets[0].avoiding(_TAKEN, "group"), group, counts, codes, alphabets)
+    return Groups(
+        joint.alphabets[0].renamed_to_avoid(_TAKEN, "group"), group, counts, codes, alphabets
+    )

@@ -1,15 +1,18 @@
 """Mutual information, and weakening a dependence until the local results hold."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_number
-from ..labels.alphabet import labelled, mode_axis
+from ..labels.alphabet import mode_axis
+from ..labels.arrays import dataset, labelled, scalar
 from ..results.joint import Joint
+from ..results.sources import as_crosstab, as_plain_fit
 from ..sums.table import Table
-from .results import as_joint, as_modes, dataset, rounded_down, scalar, side_by_side
+from .results import rounded_down, side_by_side
 
 
 def mutual_information(modes: Any) -> xr.Dataset:
@@ -32,13 +35,13 @@ def mutual_information(modes: Any) -> xr.Dataset:
     >>> round(info.exact.item(), 4), round(info.local.item(), 4), info.applies.item()
     (0.1131, 0.1151, True)
     """
-    modes = as_modes(modes, "The local mutual information")
-    exact = as_joint(modes, "The exact mutual information")._table.mutual_information()
-    axes = [mode_axis(modes.n_modes)]
+    fit = as_plain_fit(modes, "The local mutual information")
+    exact = fit.require_joint("The exact mutual information").table.mutual_information()
+    axes = [mode_axis(fit.n_modes)]
     return dataset(
-        *side_by_side(modes.total_inertia / 2, exact, "mutual information"),
-        labelled(modes._sigma**2 / 2, axes, "by_mode", "local information of the mode", "nat"),
-        scalar(np.sqrt(modes.total_inertia), "epsilon", "size of the dependence, ‖B̃‖"),
+        *side_by_side(fit.total_inertia / 2, exact, "mutual information"),
+        labelled(fit.sigma**2 / 2, axes, "by_mode", "local information of the mode", "nat"),
+        scalar(np.sqrt(fit.total_inertia), "epsilon", "size of the dependence, ‖B̃‖"),
     )
 
 
@@ -62,10 +65,10 @@ def scale_dependence(joint: Any, scale: float) -> Joint:
     >>> mp.decompose(weak).sigma.values.round(4)
     array([0.0446, 0.0173, 0.0029])
     """
-    joint, scale = as_joint(joint, "Scaling the dependence"), as_number("scale", scale)
-    joint._check_dense("The scaled table")
-    counts = scaled_counts(joint._table.to_dense(), scale)
-    return Joint(joint._alphabets, Table.from_dense(counts), joint._sample)
+    joint, scale = as_crosstab(joint, "Scaling the dependence"), as_number("scale", scale)
+    joint.check_dense("The scaled table")
+    counts = scaled_counts(joint.table.to_dense(), scale)
+    return Joint(replace(joint, table=Table.from_dense(counts)))
 
 
 def scaled_counts(counts: np.ndarray, scale: float) -> np.ndarray:

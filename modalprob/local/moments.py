@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..core.arrays import ratio
 from ..solvers.whitening import Whitening, whitening_of
-from ..sums.cdm import ratio
 from ..sums.table import Table
 from .numerics import log
 
@@ -22,7 +22,7 @@ class Linear(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class ClassMoments:
     """`shifts` holds each class's mean of the whitened features, and 0 for an empty class."""
 
     whitening: Whitening
@@ -79,10 +79,10 @@ class Moments:
         return self.size(local - exact) / self.size(exact) if self.size(exact) > 1e-12 else 0.0
 
 
-def moments_of(rows: np.ndarray, table: Table) -> Moments:
+def moments_of(rows: np.ndarray, table: Table) -> ClassMoments:
     """Return the moments of `rows`, each of which has a row of class weights in `table`."""
     mass, class_mass = table.margins
     whitening = whitening_of(rows, mass)
     sums = table.to_scipy().T @ (rows - whitening.mean)
     shifts = ratio(sums, class_mass[:, None]) @ whitening.matrix
-    return Moments(whitening, class_mass / table.total, shifts)
+    return ClassMoments(whitening, class_mass / table.total, shifts)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .moments import Moments
+from .moments import ClassMoments
 
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -12,7 +12,7 @@ _CHUNK = 2**17
 
 
 def best_softmax(
-    rows: np.ndarray, mass: np.ndarray, moments: Moments, *, tol: float, most_steps: int
+    rows: np.ndarray, mass: np.ndarray, moments: ClassMoments, *, tol: float, most_steps: int
 ) -> tuple[np.ndarray, float]:
     """Return the best weights, with Σ Py w = 0, and the cross-entropy of the closed form.
 

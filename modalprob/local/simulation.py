@@ -43,7 +43,10 @@ def simulated(
     """Label records over (group, sample), beside the hidden values behind them."""
     taken = {"group", "sample", *hidden}
     records = {
-        alphabet.avoiding(taken, side).name: (("group", "sample"), alphabet.labels.to_numpy()[at])
+        alphabet.renamed_to_avoid(taken, side).name: (
+            ("group", "sample"),
+            alphabet.labels.to_numpy()[at],
+        )
         for side, alphabet, at in zip("xy", alphabets, codes, strict=True)
     }
     return xr.Dataset({**records, **hidden})

@@ -10,10 +10,9 @@ from ..bases.builtin import Bins
 from ..bases.distribution import default_bins
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.options import check_dense, n_threads
+from ..inputs.columns import as_column, describe_position
 from ..inputs.features import Dims
-from ..inputs.layout import place
 from ..labels.alphabet import mode_axis
-from ..labels.encoding import as_column
 from .cells import Cells, InfiniteValues, Job, measure
 from .inputs import PAIR_DIMS, Inputs, read_all, read_pair
 
@@ -178,7 +177,7 @@ def _apply(inputs: Inputs, *, n_modes: int, **options: Any) -> xr.Dataset:
     except InfiniteValues:
         culprit = x if np.isinf(x.values).any() else y
         column = as_column(culprit.values, culprit.title)
-        where = place(culprit.values, column, np.argmax(np.isinf(column.values)))
+        where = describe_position(culprit.values, np.argmax(np.isinf(column.values)))
         raise InfiniteValues(culprit.title, f", the first at {where}") from None
 
     by_name = dict(zip(Cells._fields, arrays, strict=True))

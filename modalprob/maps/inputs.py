@@ -10,9 +10,10 @@ import xarray as xr
 from ..bases.builtin import Bins, as_basis
 from ..core.lazy import as_pandas
 from ..core.messages import listing
+from ..inputs.columns import NUMBERS, as_column, as_floats, name_of
 from ..inputs.features import Dims
-from ..inputs.layout import NUMBERS, as_floats, check_alignment, name_of
-from ..labels.encoding import as_column, encode
+from ..inputs.layout import check_alignment
+from ..labels.encoding import encode
 from ..labels.indexes import check_unique
 from .cells import Rule
 

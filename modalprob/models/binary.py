@@ -13,10 +13,11 @@ import xarray as xr
 
 from ..core.messages import listing, plural
 from ..labels.alphabet import Alphabet
-from ..local import binary_attributes as local
+from ..labels.arrays import dataset
 from ..local import states
+from ..local.chain import Chain, Which, check_epsilon, sign_means, which_attributes
 from ..local.groups import Groups, read_groups
-from ..local.results import dataset, rms_gap
+from ..local.results import rms_gap
 from . import hidden
 from .builder import Builder, Tensor
 from .classes import divergences
@@ -42,13 +43,13 @@ def attributes(
 
     The features are fixed, and the attributes are summed out, so that NUTS can run. Given x, each
     group has a U, with P(x|u) = P(x)(1 + ε Σ uᵢ fᵢ(x)). Given y it has a V, and given both, a pair
-    (U, V). See `modalprob.local.Attributes`, whose ``simulate`` draws from these models.
+    (U, V). See `modalprob.Chain`, whose ``simulate`` draws from these models.
 
     Parameters
     ----------
     modes : Modes, Joint or table
     x, y, groups, dim
-        Records in groups, as for `modalprob.local.Attributes`.
+        Records in groups, as for `modalprob.Chain`.
     n_modes : int, optional
         The number of signs in each attribute; by default, one for each kept mode. There may be 12
         in all.
@@ -71,9 +72,9 @@ def attributes(
     0.4
     >>> part.posterior(part.sample())["u"]  # doctest: +SKIP
     """
-    chain = local.attributes(modes, n_modes=n_modes)
-    data = read_groups(chain._modes._alphabets, x, y, groups, dim)
-    of = local.which_attributes(data, None)
+    chain = Chain.strongest(modes, n_modes)
+    data = read_groups(chain.fit.alphabets, x, y, groups, dim)
+    of = which_attributes(data, None)
     signs = states.all_signs(chain.n_modes, n_attributes=len(of))
     if data.sizes.max() < 2:
         raise ValueError(
@@ -96,11 +97,11 @@ def attributes(
     )
 
     tilts = [
-        signs @ chain._features(axis)[at].T for axis, at in zip(data.codes, symbols, strict=True)
+        signs @ chain.features(axis)[at].T for axis, at in zip(data.codes, symbols, strict=True)
     ]
     if of == "uv":
         prior, probabilities = _pair(
-            epsilon, tilts, signs * chain._modes._sigma[: chain.n_modes] @ signs.T
+            epsilon, tilts, signs * chain.fit.sigma[: chain.n_modes] @ signs.T
         )
     else:
         prior, probabilities = (
@@ -123,24 +124,24 @@ class AttributesPart(hidden.GroupsPart):
     tanh(ε m S).
     """
 
-    _chain: local.Attributes
+    _chain: Chain
     _estimate: np.ndarray
 
     @cached_property
-    def _of(self) -> local.Which:
-        return local.which_attributes(self._data, None)
+    def _of(self) -> Which:
+        return which_attributes(self._data, None)
 
-    def _with(self, epsilon: np.ndarray) -> local.Attributes:
-        return replace(self._chain, _epsilon=(epsilon.flat[0], epsilon.flat[-1]))
+    def _with(self, epsilon: np.ndarray) -> Chain:
+        return replace(self._chain, epsilon=(epsilon.flat[0], epsilon.flat[-1]))
 
     def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
-        local.which_attributes(data, self._of)  # a pair needs both variables
+        which_attributes(data, self._of)  # a pair needs both variables
         return hidden.mean_over(
-            lambda epsilon: self._with(epsilon)._exact_posterior(data, self._of), draws["epsilon"]
+            lambda epsilon: self._with(epsilon).exact_posterior(data, self._of), draws["epsilon"]
         )
 
     def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset:
-        return dataset(*self._chain._posterior_arrays(data, self._of, probability))
+        return dataset(*self._chain.posterior_arrays(data, self._of, probability))
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
         axes = [_PAIR] if self._of == "uv" else []
@@ -150,8 +151,8 @@ class AttributesPart(hidden.GroupsPart):
         return {"epsilon": self._estimate}
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        exact = local.sign_means(self._probability(draws, self._data), self._chain.n_modes)
-        means = self._with(self._estimate)._local_means(self._data, self._of)
+        exact = sign_means(self._probability(draws, self._data), self._chain.n_modes)
+        means = self._with(self._estimate).local_means(self._data, self._of)
         p, q = (np.stack([1 + m, 1 - m], axis=-1).clip(1e-16) / 2 for m in (exact, means))
         divergence = divergences(p, q).sum() / len(self._data.axis)
         caveats = tuple(
@@ -167,20 +168,17 @@ class AttributesPart(hidden.GroupsPart):
 
     def _gap_at(self, scale: float) -> float:
         chain = self._with(scale * self._estimate)
-        exact = local.sign_means(chain._exact_posterior(self._data, self._of), chain.n_modes)
-        return rms_gap(chain._local_means(self._data, self._of), exact)
+        exact = sign_means(chain.exact_posterior(self._data, self._of), chain.n_modes)
+        return rms_gap(chain.local_means(self._data, self._of), exact)
 
 
-def _outcomes(
-    chain: local.Attributes, data: Groups
-) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+def _outcomes(chain: Chain, data: Groups) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """Return the symbols and the mass of each outcome, and the outcome of each record."""
-    modes = chain._modes
     if len(data.codes) == 1:
         (axis,) = data.codes
-        support, codes = hidden.symbol_codes(data, modes, axis)
-        return [support], modes._sides[axis].marginal[support], codes
-    table = modes._require_joint("A pair of attributes")._table
+        support, codes = hidden.symbol_codes(data, chain.fit, axis)
+        return [support], chain.fit.sides[axis].marginal[support], codes
+    table = chain.fit.require_joint("A pair of attributes").table
     rows, columns, mass = table.cells()
     codes = table.find_cells(data.codes[0], data.codes[1])
     if (codes < 0).any():
@@ -202,20 +200,20 @@ def _pair(epsilon: Tensor, tilts: list[np.ndarray], overlap: np.ndarray) -> tupl
     return coupling / size**2, x * y / coupling[:, None]
 
 
-def _moment_estimate(chain: local.Attributes, data: Groups) -> np.ndarray:
+def _moment_estimate(chain: Chain, data: Groups) -> np.ndarray:
     """Estimate ε from the mean product of the features of two records in one group."""
     n_pairs, products = data.sizes @ (data.sizes - 1) * chain.n_modes, []
     for axis, counts in data.counts.items():
-        features = chain._features(axis)
+        features = chain.features(axis)
         products.append((np.sum((counts @ features) ** 2) - np.sum(counts @ features**2)) / n_pairs)
     if len(products) == 2:  # V shifts X too, by σ times as much as it shifts Y
-        leak = np.mean(chain._modes._sigma[: chain.n_modes] ** 2)
+        leak = np.mean(chain.fit.sigma[: chain.n_modes] ** 2)
         products = list(np.linalg.lstsq([[1, leak], [leak, 1]], products)[0])
     return np.sqrt(np.maximum(products, 0))
 
 
-def _check_epsilon(chain: local.Attributes, axes: list[int], draws: np.ndarray) -> None:
+def _check_epsilon(chain: Chain, axes: list[int], draws: np.ndarray) -> None:
     if draws.min() < 0:
         raise ValueError("The prior for 'epsilon' must not reach below 0.")
     for axis, most in zip(axes, np.atleast_1d(draws.max(axis=0)), strict=True):
-        local.check_epsilon(most, chain.max_epsilon[axis], chain._modes.dims[axis], chain.n_modes)
+        check_epsilon(most, chain.max_epsilon[axis], chain.fit.dims[axis], chain.n_modes)

@@ -9,17 +9,18 @@ import pytensor.tensor as pt
 import xarray as xr
 from scipy.linalg import block_diag
 
-from ..api.cca import fit_pair, from_covariance
 from ..core.arguments import as_integer
 from ..core.messages import plural
 from ..core.options import check_dense
+from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
+from ..fit.transform import read_centred
 from ..gaussian.wyner import paired_sum
-from ..inputs.features import Dims
-from ..inputs.samples import Missing, accumulate, complete_samples, read_samples
+from ..inputs.features import Dims, frame_of
+from ..inputs.samples import SampleMissing, check_missing, read_samples_in_memory
 from ..labels.alphabet import Alphabet, mode_axis, numbered
 from ..local.results import rms_gap
-from ..results.cca import CCA
-from ..sums.moments import Covariance
+from ..results.covariance import Covariance, moments_in
+from ..sums.moments import Moments
 from .builder import Builder, Tensor
 from .classes import describe_records
 from .draws import Draws, Quantity
@@ -44,7 +45,7 @@ def cca(
     name: str = "cca",
     dim: Dims = None,
     form: Form = "auto",
-    missing: Missing = "drop",
+    missing: SampleMissing = "drop",
     priors: Priors = None,
     per_record: bool = False,
 ) -> "CCAPart":
@@ -84,23 +85,25 @@ def cca(
     """
     if isinstance(x, Covariance) != (y is None) or (per_record and y is None):
         raise TypeError("Give samples of x and y or, without per_record, a Covariance alone.")
-    fields = None if y is None else read_samples(x, y, dim)
-    for grid in x._grids if fields is None else (field.grid for field in fields):
+    samples = None if y is None else read_samples_in_memory(x, y, dim)
+    for grid in moments_in(x).grids if samples is None else (v.grid for v in samples.variables):
         if len(grid.used) > _MOST_FEATURES:
             raise ValueError(
                 f"The model takes up to {_MOST_FEATURES} features of each variable; got "
                 f"{len(grid.used):,}. Reduce them first, for example with mp.gaussian.pca."
             )
-    moments = x if fields is None else accumulate(fields, missing)
-    pair, n = from_covariance(moments, (None, None)), moments.n_samples
+    moments = moments_in(x) if samples is None else Moments.of(samples)
+    if samples is not None:
+        check_missing(samples, moments.n, missing)
+    pair, n = WhitenedPair.of(moments), moments.n
     if n is None:
         raise ValueError("Inference needs a sample size. Give the Covariance its n=.")
-    if sum(pair.cross.shape) < len(moments._mean) or pair.spectrum[0] > 1 - 1e-10:
+    if sum(pair.cross.shape) < len(moments.mean) or pair.spectrum[0] > 1 - 1e-10:
         raise ValueError(
-            f"The {len(moments._mean)} features of x and y are constant or collinear in these "
+            f"The {len(moments.mean)} features of x and y are constant or collinear in these "
             f"{plural(n, 'sample')}, so they have no Gaussian density. Leave some out."
         )
-    fit = fit_pair(pair, as_integer("n_modes", n_modes))
+    fit = CCARecipe(n_modes=as_integer("n_modes", n_modes)).solve(pair)
     factors = Factors.choose(form, pair.spectrum, n_modes, pair.cross.shape, n, priors)
 
     frame = _Frame.of(fit)
@@ -108,10 +111,11 @@ def cca(
         f"{s}_mean": Slot((a,)) for s, a in zip("xy", frame.axes, strict=True)
     }
     builder = Builder(name, priors, slots, _KEYS)
-    mean, root = _parameters(builder, factors, frame, moments._mean)
+    mean, root = _parameters(builder, factors, frame, moments.mean)
     variable = frame.both
-    if fields is not None and per_record:
-        rows = complete_samples(fields, slice(None), np.zeros(len(variable)))
+    if samples is not None and per_record:
+        rows = np.hstack([field.take() for field in samples.variables], dtype=float)
+        rows = rows[~np.isnan(rows).any(axis=1)]
         data, cholesky = builder.data("samples", rows, "record", variable), frame.loadings @ root
         builder.observe(
             "observed", pm.MvNormal, data, "record", variable, mu=mean, cov=cholesky @ cholesky.T
@@ -124,7 +128,7 @@ def cca(
         "model": "{} and {} features, {}, {}".format(
             *pair.cross.shape, plural(n_modes, "mode"), factors.form
         ),
-        "records": describe_records(n, pair.n_missing),
+        "records": describe_records(n, moments.n_missing),
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
     return CCAPart(builder, facts, fit, frame, factors)
@@ -137,12 +141,14 @@ class _Frame(NamedTuple):
     loadings: np.ndarray
 
     @classmethod
-    def of(cls, fit: CCA) -> "_Frame":
-        complete, blocks, axes = fit_pair(fit._pair, len(fit._pair.spectrum)), [], []
-        for axis, grid in enumerate(fit._distinct_grids()):
-            modes = complete._whitened(axis)
+    def of(cls, fit: CCAFit) -> "_Frame":
+        blocks, axes = [], []
+        for axis, side in enumerate(
+            CCARecipe(n_modes=len(fit.pair.spectrum)).solve(fit.pair).sides
+        ):
+            modes, grid = side.whitened, fit.distinct_grid(axis)
             rest = np.linalg.qr(modes, mode="complete")[0][:, modes.shape[1] :]
-            blocks.append(fit._pair.spaces[axis].loadings @ np.hstack([modes, rest]))
+            blocks.append(side.field.loadings @ np.hstack([modes, rest]))
             name = str(grid.dims[0]) if len(grid.dims) == 1 else f"{'xy'[axis]}_feature"
             axes.append(Alphabet(name, grid.labels.to_flat_index()))
         return cls((axes[0], axes[1]), block_diag(*blocks))
@@ -173,7 +179,7 @@ class CCAPart(Part):
     samples, which is the maximum of the likelihood, so a gap comes from too few samples.
     """
 
-    _fit: CCA
+    _fit: CCAFit
     _frame: _Frame
     _factors: Factors
 
@@ -206,8 +212,10 @@ class CCAPart(Part):
             slopes = (
                 np.linalg.solve(self._frame.loadings[at, at].T, modes.weights[axis]) * gain[:, None]
             )
-            shift = (draws[f"{side}_mean"] - self._fit._pair.spaces[axis].mean)[:, None] @ slopes
-            centred, frame = self._fit._centred(axis, data)
+            field = self._fit.pair.fields[axis]
+            shift = (draws[f"{side}_mean"] - field.mean)[:, None] @ slopes
+            centred, rows = read_centred(data, field.grid, field.mean, side)
+            frame = frame_of(rows)
             if average:
                 slopes, shift = slopes.mean(axis=0), shift.mean(axis=0)
             else:
@@ -308,18 +316,20 @@ def _parameters(
     residual_root = add_cholesky(builder, "residual_cholesky", np.diag(unexplained))
     top = pt.concatenate([x_root, np.zeros((p, q))], axis=1)
     bottom = pt.concatenate([b @ (a.T @ x_root), residual_root], axis=1)
-    root = builder.derived("raw_root", pt.concatenate([top, bottom]), frame.both, frame.both.twin())
+    root = builder.derived(
+        "raw_root", pt.concatenate([top, bottom]), frame.both, frame.both.as_second_axis()
+    )
     return pt.concatenate(means), root
 
 
 def _observe_summaries(
-    builder: Builder, moments: Covariance, n: int, frame: _Frame, mean: Tensor, root: Tensor
+    builder: Builder, moments: Moments, n: int, frame: _Frame, mean: Tensor, root: Tensor
 ) -> None:
     variable = frame.both
     size = builder.data("n", np.array(float(n)))
-    offset = pt.sqrt(size) * (builder.data("sample_mean", moments._mean, variable) - mean)
-    scatter_root = np.linalg.cholesky(moments._matrix * (n - 1))
-    deviations = builder.data("scatter_root", scatter_root, variable, variable.twin())
+    offset = pt.sqrt(size) * (builder.data("sample_mean", moments.mean, variable) - mean)
+    scatter_root = np.linalg.cholesky(moments.products)
+    deviations = builder.data("scatter_root", scatter_root, variable, variable.as_second_axis())
     white = pt.dot(
         np.linalg.inv(frame.loadings), pt.concatenate([deviations, offset[:, None]], axis=1)
     )

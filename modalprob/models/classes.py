@@ -16,7 +16,7 @@ from ..inputs.sample import SampleSize
 from ..labels.alphabet import Alphabet
 from ..local.classifiers import by_row
 from ..local.examples import Examples
-from ..local.moments import Linear, Moments
+from ..local.moments import ClassMoments, Linear
 from ..local.numerics import normalised_exp
 from ..sums.table import Table
 from .builder import Axis, Builder, Tensor
@@ -111,7 +111,7 @@ def predict_classes(
 
 
 def assess_softmax(
-    examples: Examples, moments: Moments, quantities: dict[str, Quantity]
+    examples: Examples, moments: ClassMoments, quantities: dict[str, Quantity]
 ) -> Assessment:
     """Set draws of a softmax beside the local one."""
     rows, local, coef = examples.rows, moments.softmax(), quantities["coef"].values

@@ -12,11 +12,12 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import as_number, as_probability, check_choice
+from ..core.arrays import ratio
 from ..core.display import Described, Description
 from ..core.messages import ConvergenceWarning, warn
-from ..labels.alphabet import Alphabet, labelled
-from ..local.results import TOLERANCE, dataset, scalar
-from ..sums.cdm import ratio
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import dataset, labelled, scalar
+from ..local.results import TOLERANCE
 from .draws import Draws, Quantity, columns
 from .part import Assessment, Part, check_part
 

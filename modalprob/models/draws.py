@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import plural
-from ..labels.alphabet import Alphabet, labelled
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import labelled
 from .builder import Builder
 from .priors import plain_labels
 

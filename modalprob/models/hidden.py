@@ -13,9 +13,9 @@ import xarray as xr
 
 from ..core.messages import listing, plural
 from ..core.options import check_dense
+from ..fit.modes import ModesFit
 from ..labels.alphabet import Alphabet
 from ..local.groups import Groups, read_groups
-from ..results.modes import Modes
 from .builder import Builder, Tensor
 from .draws import Draws
 from .part import Part
@@ -64,9 +64,9 @@ class GroupsPart(Part):
     def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset: ...
 
 
-def symbol_codes(data: Groups, modes: Modes, axis: int) -> tuple[np.ndarray, np.ndarray]:
+def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the symbols that the model can produce, and each record's place among them."""
-    side = modes._sides[axis]
+    side = fit.sides[axis]
     impossible = np.unique(data.codes[axis][side.marginal[data.codes[axis]] == 0])
     if len(impossible):
         raise ValueError(
@@ -98,7 +98,7 @@ def observe_groups(
     """
     axes = [data.alphabets[axis].take(at) for axis, at in zip(data.codes, symbols, strict=True)]
     pairs = pd.Index(list(zip(*(axis.labels for axis in axes), strict=True)), tupleize_cols=False)
-    outcome = (axes[0] if len(axes) == 1 else Alphabet("pair", pairs)).avoiding(
+    outcome = (axes[0] if len(axes) == 1 else Alphabet("pair", pairs)).renamed_to_avoid(
         {data.axis.name}, "x"
     )
     observed = builder.data("counts", counts, data.axis, outcome)

@@ -12,12 +12,14 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, check_choice, one_side
 from ..core.messages import plural
 from ..core.options import check_dense
+from ..inputs.columns import as_column
 from ..inputs.features import frame_of, read_features, rows_like
 from ..inputs.layout import Layout
 from ..labels.alphabet import Alphabet, mode_axis
-from ..labels.encoding import as_column, encode
+from ..labels.encoding import encode
 from ..local.results import rms_gap
 from ..results.modes import Modes
+from ..results.sources import modes_fit
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity
 from .part import Assessment, Part
@@ -85,15 +87,13 @@ def effect(
     ...     task = mp.models.effect(modes, x=["Laundry", "Repairs", "Laundry"])
     ...     hours = pm.Normal("hours", pm.Normal("mean") + task.value, observed=[2.5, 1.0, 3.0])
     """
-    if not isinstance(modes, Modes):
-        raise TypeError(f"modes must come from mp.decompose; got a {type(modes).__name__}.")
-    axis, labels = one_side(x, y)
-    modes._require_symbols("An effect", axis)
-    k = modes._some_modes(n_modes, least=1)
-    size = float(np.linalg.norm(modes._sigma[:k]))
+    fit, (axis, labels) = modes_fit(modes), one_side(x, y)
+    fit.require_symbols("An effect", axis)
+    k = fit.count_leading(n_modes)
+    size = float(np.linalg.norm(fit.sigma[:k]))
     if size < 1e-12:
         raise ValueError("Every σ is 0, so the modes do not tell the levels apart.")
-    basis = _Basis(modes._alphabets[axis], modes._sides[axis].features[:, :k] * modes._sigma[:k])
+    basis = _Basis(fit.alphabets[axis], fit.sides[axis].features[:, :k] * fit.sigma[:k])
     codes, levels, features, shape = basis.read(labels, unseen)
     if (codes < 0).any():
         raise ValueError(
@@ -153,7 +153,7 @@ class _Basis:
     ) -> tuple[np.ndarray, Alphabet, np.ndarray, tuple[int, ...]]:
         """Return each record's level, the levels, their features, and the records' shape."""
         check_choice("unseen", unseen, ("raise", "zero"))
-        values, shape = as_column(self.alphabet.boxed(labels), self.alphabet.name)
+        values, shape = as_column(self.alphabet.wrap_tuple_label(labels), self.alphabet.name)
         if len(values) == 0:
             raise ValueError(f"There are no labels of {self.alphabet.name!r}.")
         codes, levels = encode(values, self.alphabet.name).without_unused_labels()
@@ -287,10 +287,9 @@ def _read_response(response: Any, labels: Any) -> np.ndarray:
     dims = list(response.dims) if isinstance(response, xr.DataArray) else None
     values, rows, _ = read_features(response, "response", dims)
     inputs = {"labels": labels, "response": rows}
-    columns = {role: as_column(data, role) for role, data in inputs.items()}
-    layout = Layout(inputs, columns)
-    if values.shape[1] > 1 or layout.shape != columns["labels"].shape:
+    layout = Layout(inputs)
+    if values.shape[1] > 1 or layout.shape != layout.columns["labels"].shape:
         raise ValueError("response must have one number for each label.")
     if np.isnan(values).any() or np.ptp(values) == 0:
         raise ValueError("response must vary, and have no missing values.")
-    return values[layout.spread("response", columns["response"].values), 0]
+    return values[layout.spread("response", layout.columns["response"].values), 0]

@@ -8,21 +8,23 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from ..api.count import count_records
 from ..core.arguments import as_integer
 from ..core.messages import plural
-from ..fit.tables import plain_modes, settle_n_modes
+from ..fit.modes import ModesFit
+from ..fit.tables import count_table_modes, plain_modes
+from ..inputs.columns import as_column
 from ..inputs.features import rows_like
-from ..inputs.records import read_records
+from ..inputs.pairs import pair_inputs, with_pair_names
+from ..inputs.reader import read_in_memory
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
 from ..labels.alphabet import mode_axis
-from ..labels.encoding import as_column, positions_in
+from ..labels.encoding import positions_in
 from ..local.information import scaled_counts
 from ..local.numerics import normalised_exp
-from ..local.results import as_free_joint, rms_gap
-from ..results.joint import Joint
-from ..results.modes import Modes
+from ..local.results import rms_gap
+from ..results.sources import as_free_crosstab, fit_behind
+from ..sums.crosstab import Crosstab
 from ..sums.table import Table
 from . import classes
 from .builder import Builder, Tensor
@@ -89,34 +91,34 @@ def association(
     >>> part.canonical(part.sample())["phi"]  # doctest: +SKIP
     """
     whole, codes = _read(x, y, weights, missing)
-    joint = whole._without_empty_symbols()
-    if max(joint.shape) > _MOST_SYMBOLS:
+    joint = whole.without_empty_symbols()
+    if max(joint.table.shape) > _MOST_SYMBOLS:
         raise ValueError(
             f"The association model takes up to {_MOST_SYMBOLS:,} symbols of each variable; got "
-            f"{joint.shape}. Prune the joint, or fix the features with softmax(modes.f, joint)."
+            f"{joint.table.shape}. Prune the joint, or use softmax(modes.f, joint)."
         )
     if n_modes is None:
-        n_modes = x.n_modes if isinstance(x, Modes) else min(2, max(joint._table.most_modes, 1))
-    k = settle_n_modes(joint, as_integer("n_modes", n_modes))
+        n_modes = x.n_modes if fit_behind(x) else min(2, max(joint.table.most_modes, 1))
+    k = count_table_modes(joint, as_integer("n_modes", n_modes))
     are_repeats = n is None and weights is not None and classes.are_counts(codes[2])
-    size = joint.total if are_repeats else joint._sample.size(joint.total, n)
-    table = Table.from_dense(joint._table.to_dense() * (size / joint.total))
+    size = joint.total if are_repeats else joint.sample.size(joint.total, n)
+    table = Table.from_dense(joint.table.to_dense() * (size / joint.total))
     if per_record:
         records = classes.repeated(codes[2] * (size / joint.total), *codes[:2])
-        rows, own = map(np.searchsorted, whole._table.support, records)
+        rows, own = map(np.searchsorted, whole.table.support, records)
 
-    modes = plain_modes(joint, min(joint.shape))
-    sizes = joint.shape[0] - 1, joint.shape[1] - 1
-    factors = Factors.choose(form, modes._sigma, k, sizes, size, priors)
+    modes = plain_modes(joint, min(joint.table.shape))
+    sizes = joint.table.shape[0] - 1, joint.table.shape[1] - 1
+    factors = Factors.choose(form, modes.sigma, k, sizes, size, priors)
     builder, logits = _parameters(name, priors, modes, factors)
     if per_record:
         index = builder.data("rows", rows.astype(np.int32), "record")
         likelihood = classes.observe_labels(builder, logits[index], own)
     else:
-        likelihood = classes.observe_counts(builder, logits, table, *joint._alphabets)
+        likelihood = classes.observe_counts(builder, logits, table, *joint.alphabets)
     facts = {
         "model": f"{joint.dims[1]} given {joint.dims[0]}, {plural(k, 'mode')}, {factors.form}",
-        "records": classes.describe_records(size, joint.n_missing),
+        "records": classes.describe_records(size, joint.sample.n_missing),
         "likelihood": likelihood,
     }
     return AssociationPart(builder, facts, modes, table, factors)
@@ -131,7 +133,7 @@ class AssociationPart(Part):
     joint that each draw implies.
     """
 
-    _modes: Modes
+    _modes: ModesFit
     _table: Table
     _factors: Factors
 
@@ -151,8 +153,8 @@ class AssociationPart(Part):
         DataArray
             Over ``chain``, ``draw``, the labels' dimensions and y.
         """
-        draws, (own, other) = Draws(idata, self._builder), self._modes._alphabets
-        values, shape = as_column(own.boxed(x), own.name)
+        draws, (own, other) = Draws(idata, self._builder), self._modes.alphabets
+        values, shape = as_column(own.wrap_tuple_label(x), own.name)
         positions = positions_in(own, values, "")
         is_missing = np.where(positions < 0, np.nan, 0)[:, None]
         logits = self._logits(draws, positions)
@@ -170,7 +172,7 @@ class AssociationPart(Part):
         return lambda at: x[at][:, rows] @ y[at].mT + intercept[at, None]
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        roots = [np.sqrt(side.marginal)[:, None] for side in self._modes._sides]
+        roots = [np.sqrt(side.marginal)[:, None] for side in self._modes.sides]
         (x, x_mix), (y, y_mix) = (
             np.linalg.qr(root * draws[key])
             for root, key in zip(roots, ("raw_x", "raw_y"), strict=True)
@@ -179,7 +181,7 @@ class AssociationPart(Part):
         vectors = np.concatenate([x @ x_axes, y @ y_axes.mT], axis=1)
         vectors *= aligned(vectors, np.vstack(roots) * np.vstack(self._features))
         x, y = np.split(vectors / np.vstack(roots), [len(roots[0])], axis=1)
-        (own, other), mode = self._modes._alphabets, mode_axis(self._factors.n_modes)
+        (own, other), mode = self._modes.alphabets, mode_axis(self._factors.n_modes)
         return {
             "phi": Quantity(phi, [mode], "intrinsic association"),
             "x_scores": Quantity(x, [own, mode], "score"),
@@ -189,7 +191,7 @@ class AssociationPart(Part):
         }
 
     def _implied_sigma(self, draws: Draws) -> np.ndarray:
-        logits, px, found = self._logits(draws), self._modes._sides[0].marginal, []
+        logits, px, found = self._logits(draws), self._modes.sides[0].marginal, []
         for at in batches(len(draws), len(px) * self._table.shape[1]):
             conditional = normalised_exp(logits(at))
             py = np.maximum(px @ conditional, 1e-300)[:, None]
@@ -199,10 +201,10 @@ class AssociationPart(Part):
 
     @property
     def _features(self) -> list[np.ndarray]:
-        return [side.features[:, : self._factors.n_modes] for side in self._modes._sides]
+        return [side.features[:, : self._factors.n_modes] for side in self._modes.sides]
 
     def _closed_form(self) -> dict[str, np.ndarray]:
-        (f, g), bias = self._features, np.log(self._modes._sides[1].marginal)
+        (f, g), bias = self._features, np.log(self._modes.sides[1].marginal)
         return {
             "phi": self._factors.sigma,
             "x_scores": f,
@@ -212,7 +214,7 @@ class AssociationPart(Part):
         }
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        (f, g), (px, py) = self._features, (side.marginal for side in self._modes._sides)
+        (f, g), (px, py) = self._features, (side.marginal for side in self._modes.sides)
         mean = np.tensordot(draws["raw_x"], draws["raw_y"], axes=([0, 2], [0, 2])) / len(draws)
         local = f * self._factors.sigma @ g.T
         divergence = classes.predictive_kl(self._logits(draws), len(draws), local + np.log(py), px)
@@ -231,35 +233,37 @@ class AssociationPart(Part):
         return self._gap(f @ g.T, best_association(p, f, g))
 
     def _gap(self, local: np.ndarray, exact: np.ndarray) -> float:
-        root = np.sqrt(np.outer(*(side.marginal for side in self._modes._sides)))
+        root = np.sqrt(np.outer(*(side.marginal for side in self._modes.sides)))
         return rms_gap(root * local, root * exact)
 
 
-def _read(x: Any, y: Any, weights: Any, missing: Missing) -> tuple[Joint, tuple[np.ndarray, ...]]:
+def _read(
+    x: Any, y: Any, weights: Any, missing: Missing
+) -> tuple[Crosstab, tuple[np.ndarray, ...]]:
     """Return the joint, and the x, y and weight of each record, or of each cell of a table."""
     if y is None:
         if weights is not None:
             raise TypeError("weights= can only be used with records: a table holds its own.")
-        joint = as_free_joint(x, "The association model")
-        return joint, joint._table.cells()
-    records = read_records(x, y, weights=weights, missing=missing)
-    mass = np.ones(len(records.x)) if records.weights is None else records.weights
-    return count_records(records, 0, "drop"), (records.x, records.y, mass)
+        joint = as_free_crosstab(x, "The association model")
+        return joint, joint.table.cells()
+    records = with_pair_names(read_in_memory(pair_inputs(x, y), weights, missing))
+    mass = np.ones(len(records)) if records.weights is None else records.weights
+    return Crosstab.of(records), (*(variable.values for variable in records.variables), mass)
 
 
 def _parameters(
-    name: str, priors: Priors, modes: Modes, factors: Factors
+    name: str, priors: Priors, modes: ModesFit, factors: Factors
 ) -> tuple[Builder, Tensor]:
     """Add the factors and the bias. Returns the logits over (x, y)."""
-    f, g = (_complete_basis(side.features, side.marginal) for side in modes._sides)
-    (x, y), mode, slots = modes._alphabets, mode_axis(factors.n_modes), factors.slots(modes.dims)
+    f, g = (_complete_basis(side.features, side.marginal) for side in modes.sides)
+    (x, y), mode, slots = modes.alphabets, mode_axis(factors.n_modes), factors.slots(modes.dims)
     builder = Builder(name, priors, slots | {"level": Slot(slots["y_factors"].axes[:1])}, _KEYS)
     a, b = factors.add(builder)
     x_factors, y_factors = pt.dot(f, a), pt.dot(g, b)
     level = builder.prior("level", pm.Normal, start=np.zeros(g.shape[1]))
     builder.derived("raw_x", x_factors, x, mode)
     builder.derived("raw_y", y_factors, y, mode)
-    intercept = builder.derived("intercept", np.log(modes._sides[1].marginal) + pt.dot(g, level), y)
+    intercept = builder.derived("intercept", np.log(modes.sides[1].marginal) + pt.dot(g, level), y)
     return builder, x_factors @ y_factors.T + intercept
 
 

@@ -11,16 +11,15 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from ..core.arguments import Seed, as_generator, as_integer
+from ..core.arrays import ratio
 from ..core.options import check_dense
 from ..inputs.features import Dims, read_like
 from ..inputs.sample import SampleSize
 from ..labels.alphabet import numbered
-from ..local.classifiers import examples_of
-from ..local.examples import Examples
-from ..local.moments import Moments, moments_of
+from ..local.examples import Examples, read_examples
+from ..local.moments import ClassMoments, moments_of
 from ..solvers import clustering
 from ..solvers.whitening import whitening_of
-from ..sums.cdm import ratio
 from ..sums.table import Table
 from . import classes, mixture_likelihood
 from .builder import Builder
@@ -93,7 +92,7 @@ def gaussian_mixture(
     array([0.44, 0.2 , 0.36])
     >>> part.predict(part.sample(), sizes, average=True)  # doctest: +SKIP
     """
-    examples = examples_of(features, labels, dim, weights, missing, keep_unlabelled=True)
+    examples = read_examples(features, labels, dim, weights, missing, keep_unlabelled=True)
     centres = None if start is None else read_like(start, examples.features, "start").values
     if centres is not None:
         if labels is not None or n_classes not in (None, len(centres)) or np.isnan(centres).any():
@@ -114,7 +113,7 @@ def gaussian_mixture(
     slots = {
         "weights": Slot((own,), partial(check_simplex, "weights")),
         "means": Slot((own, axis)),
-        "covariance": Slot((axis, axis.twin()), check_covariance),
+        "covariance": Slot((axis, axis.as_second_axis()), check_covariance),
     }
     builder = Builder(name, priors, slots, _KEYS)
     nameless = np.flatnonzero(examples.table.margins[1] == 0)
@@ -146,7 +145,7 @@ class GaussianMixturePart(Part):
     """
 
     _examples: Examples
-    _moments: Moments
+    _moments: ClassMoments
     _nameless: np.ndarray
 
     def predict(self, idata: Any, features: Any, *, average: bool = False) -> xr.DataArray:
@@ -170,7 +169,9 @@ class GaussianMixturePart(Part):
         return classes.linear_quantities(linear, self._examples) | {
             "weights": Quantity(weights, [own], "probability of the class"),
             "means": Quantity(means, [own, axis], "mean of the class"),
-            "covariance": Quantity(covariance, [axis, axis.twin()], "covariance in a class"),
+            "covariance": Quantity(
+                covariance, [axis, axis.as_second_axis()], "covariance in a class"
+            ),
         }
 
     def _relabelled(self, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -232,10 +233,12 @@ def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
         raise TypeError("Without labels, give the number of classes as n_classes=.")
     own = numbered("cluster", as_integer("n_classes", n_classes, least=2))
     table = Table(examples.table.csr, (len(examples.rows), n_classes))
-    return replace(examples, table=table, classes=own.avoiding({examples.features.name}, "y"))
+    return replace(
+        examples, table=table, classes=own.renamed_to_avoid({examples.features.name}, "y")
+    )
 
 
-def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator) -> Moments:
+def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator) -> ClassMoments:
     """Return the moments of the classes, with latent labels shared out by EM."""
     rows, mass, n_classes = examples.rows, examples.unlabelled, len(examples.classes)
     if not mass.any():
@@ -277,7 +280,7 @@ def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator)
 
 
 def _parameters(
-    builder: Builder, moments: Moments, slots: dict[str, Slot], prefix: str
+    builder: Builder, moments: ClassMoments, slots: dict[str, Slot], prefix: str
 ) -> Parameters:
     (own, axis), origin = slots["means"].axes, moments.whitening.mean
     total = np.linalg.cholesky(moments.whitening.covariance)

@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from ..core.arrays import ratio
 from ..local.examples import Examples
-from ..sums.cdm import ratio
 from .builder import Builder, Tensor
 from .classes import repeated
 
@@ -70,7 +70,7 @@ def observe_summaries(
         sample_means, scatter_root = _summaries(examples, origin)
         counts = builder.data("counts", examples.table.margins[1], own)
         between = (builder.data("sample_means", sample_means, own, axis) - means) @ whiten
-        within = builder.data("scatter_root", scatter_root, axis.twin(), axis) @ whiten
+        within = builder.data("scatter_root", scatter_root, axis.as_second_axis(), axis) @ whiten
         by_class = pt.log(weights) + log_peak - pt.sum(between**2, axis=1) / 2
         builder.potential("observed", pt.sum(counts * by_class) - pt.sum(within**2) / 2)
     if (latent := examples.unlabelled > 0).any():

@@ -13,7 +13,7 @@ from ..core.arguments import Seed, as_generator
 from ..core.display import Described, Description
 from ..core.messages import ConvergenceWarning, warn
 from ..core.options import shows_progress
-from ..local.results import dataset
+from ..labels.arrays import dataset
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity, columns
 

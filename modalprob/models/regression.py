@@ -13,9 +13,8 @@ from ..core.options import check_dense
 from ..inputs.features import Dims, read_like
 from ..inputs.sample import SampleSize
 from ..labels.alphabet import Alphabet, numbered
-from ..local.classifiers import examples_of
-from ..local.examples import Examples
-from ..local.moments import Linear, Moments, moments_of
+from ..local.examples import Examples, read_examples
+from ..local.moments import ClassMoments, Linear, moments_of
 from ..local.optimum import best_softmax
 from . import classes
 from .builder import Builder, Tensor
@@ -78,7 +77,7 @@ def softmax(
     ['softmax_whitened_coef', 'softmax_level']
     >>> idata = part.sample()  # doctest: +SKIP
     """
-    examples = examples_of(features, labels, dim, weights, missing)
+    examples = read_examples(features, labels, dim, weights, missing)
     records = classes.at_sample_size(examples, weights, n).without_empty_classes()
     if len(records.classes) > _MOST_CLASSES:
         raise ValueError(
@@ -124,7 +123,7 @@ class SoftmaxPart(Part):
     """From `softmax`. Its canonical quantities are ``coef`` and ``intercept``."""
 
     _examples: Examples
-    _moments: Moments
+    _moments: ClassMoments
     _caveats: tuple[str, ...]
 
     def predict(self, idata: Any, features: Any, *, average: bool = False) -> xr.DataArray:
@@ -169,7 +168,7 @@ class SoftmaxPart(Part):
 
 
 def _parameters(
-    builder: Builder, moments: Moments, axes: tuple[Alphabet, Alphabet]
+    builder: Builder, moments: ClassMoments, axes: tuple[Alphabet, Alphabet]
 ) -> tuple[Tensor, Tensor]:
     """Add the weights and biases. Returns the weights, and the logits at the mean."""
     local, whitening, contrasts = moments.softmax(), moments.whitening, _contrasts(moments.py)
@@ -207,7 +206,7 @@ def _contrasts(py: np.ndarray) -> np.ndarray:
     return np.linalg.eigh(information - 1)[1][:, 1:].T  # the constant alone has a negative value
 
 
-def _separation(examples: Examples, moments: Moments) -> tuple[str, ...]:
+def _separation(examples: Examples, moments: ClassMoments) -> tuple[str, ...]:
     pairs = separated_pairs(moments.whitening.apply(examples.rows), examples.table)
     if not pairs:
         return ()

@@ -11,8 +11,9 @@ import xarray as xr
 
 from ..core.arguments import as_number
 from ..core.display import Described, Description
-from ..labels.alphabet import Alphabet, labelled
-from ..local.results import TOLERANCE, dataset
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import dataset, labelled
+from ..local.results import TOLERANCE
 from .part import Part, check_part
 
 if TYPE_CHECKING:

@@ -11,10 +11,11 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from ..core.messages import plural
-from ..labels.alphabet import labelled, mode_axis
-from ..local import wyner
+from ..labels.alphabet import mode_axis
+from ..labels.arrays import dataset, labelled
+from ..local.common_variable import CommonVariable, both_signs
 from ..local.groups import Groups, read_groups
-from ..local.results import dataset, rms_gap, rounded_down
+from ..local.results import rms_gap, rounded_down
 from . import hidden
 from .builder import Builder
 from .classes import divergences
@@ -68,16 +69,16 @@ def common_information(
     array([0.69, 0.27, 0.05])
     >>> part.posterior(part.sample())["probability"]  # doctest: +SKIP
     """
-    common = wyner.common_information(modes, n_modes=n_modes)
-    common._require_w()
+    common = CommonVariable.of(modes, n_modes)
+    common.require_w()
     if common.value == 0:
         raise ValueError("The variables are independent, so there is no W to model.")
-    common = replace(common, _sigma=common._sigma[common._sigma > 0])
-    data = read_groups(common._modes._alphabets, x, y, groups, dim)
+    common = replace(common, sigma=common.sigma[common.sigma > 0])
+    data = read_groups(common.fit.alphabets, x, y, groups, dim)
     supports, codes = zip(
-        *(hidden.symbol_codes(data, common._modes, i) for i in data.codes), strict=True
+        *(hidden.symbol_codes(data, common.fit, i) for i in data.codes), strict=True
     )
-    shape, k = tuple(map(len, supports)), common.n_modes
+    shape, k = tuple(map(len, supports)), len(common.sigma)
     cells = np.asarray(np.ravel_multi_index(codes, shape))
     counts = hidden.count_outcomes(data, cells, int(np.prod(shape)), 2 * k)
 
@@ -97,14 +98,14 @@ def common_information(
     if k == 1:
         share = builder.derived("share", pt.ones(1), mode)
     else:
-        share = builder.prior("share", pm.Dirichlet, a=np.ones(k), start=common._shares)
+        share = builder.prior("share", pm.Dirichlet, a=np.ones(k), start=common.shares)
     builder.derived("sigma", nu * share, mode)
 
     outcomes = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
     probabilities = 1.0
     for axis, symbols in zip(data.codes, outcomes, strict=True):
-        tilts = wyner.both_signs(common._features(axis)[symbols]).T
-        probabilities *= common._modes._sides[axis].marginal[symbols] * (1 + root * tilts)
+        tilts = both_signs(common.features(axis)[symbols]).T
+        probabilities *= common.fit.sides[axis].marginal[symbols] * (1 + root * tilts)
     hidden.observe_groups(
         builder, data, outcomes, counts, share[np.arange(2 * k) // 2] / 2, probabilities
     )
@@ -123,34 +124,34 @@ class CommonInformationPart(hidden.GroupsPart):
     exponential form.
     """
 
-    _common: wyner.CommonInformation
+    _common: CommonVariable
 
     def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
         return hidden.mean_over(
-            lambda sigma: replace(self._common, _sigma=sigma)._exact_posterior(data), draws["sigma"]
+            lambda sigma: replace(self._common, sigma=sigma).exact_posterior(data), draws["sigma"]
         )
 
     def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset:
-        axes = data.axis, self._common._w_axis
+        axes = data.axis, self._common.w_axis
         return dataset(labelled(probability, axes, "probability", "posterior"))
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
         return {
             "nu": Quantity(draws["nu"], [], "local common information"),
             "sigma": Quantity(
-                draws["sigma"], [mode_axis(self._common.n_modes)], "modal correlation"
+                draws["sigma"], [mode_axis(len(self._common.sigma))], "modal correlation"
             ),
         }
 
     def _closed_form(self) -> dict[str, np.ndarray]:
-        return {"nu": np.array(self._common.value), "sigma": self._common._sigma}
+        return {"nu": np.array(self._common.value), "sigma": self._common.sigma}
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
         exact, local = (
             self._probability(draws, self._data),
-            self._common._local_posterior(self._data),
+            self._common.local_posterior(self._data),
         )
-        gap = rms_gap(local - self._common._prior, exact - self._common._prior)
+        gap = rms_gap(local - self._common.prior, exact - self._common.prior)
         return Assessment("group posteriors", (), gap, float(divergences(exact, local).mean()))
 
     @property
@@ -158,9 +159,9 @@ class CommonInformationPart(hidden.GroupsPart):
         return float(np.sqrt(self._common.value))
 
     def _gap_at(self, scale: float) -> float:
-        common = replace(self._common, _sigma=scale**2 * self._common._sigma)
-        exact, local = common._exact_posterior(self._data), common._local_posterior(self._data)
-        return rms_gap(local - common._prior, exact - common._prior)
+        common = replace(self._common, sigma=scale**2 * self._common.sigma)
+        exact, local = common.exact_posterior(self._data), common.local_posterior(self._data)
+        return rms_gap(local - common.prior, exact - common.prior)
 
 
 def _check_nu(limit: float, draws: np.ndarray) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer, check_choice
+from ..fit.cca import CCAFit
+from ..fit.transform import field_features
 from ..inputs.layout import check_alignment
-from ..results.cca import CCA
 from .fields import field, scatter
 from .spectrum import spectrum
 
@@ -15,12 +16,12 @@ from .spectrum import spectrum
 class CCAPlot:
     """Pictures of a CCA. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-    def __init__(self, fit: CCA) -> None:
+    def __init__(self, fit: CCAFit) -> None:
         self._fit = fit
 
     def spectrum(self, *, ax: Axes | None = None) -> Axes:
         """Draw σ for each mode."""
-        return spectrum(self._fit.sigma, self._fit.sigma * np.nan, ax)
+        return spectrum(self._fit.labelled_sigma(), self._fit.sigma * np.nan, ax)
 
     def pattern(
         self, variable: Literal["x", "y"] = "x", *, mode: int = 1, ax: Axes | None = None
@@ -38,8 +39,8 @@ class CCAPlot:
         Axes
         """
         check_choice("variable", variable, ("x", "y"))
-        patterns = self._fit.x_patterns if variable == "x" else self._fit.y_patterns
-        title = f"pattern {mode} of {variable} (σ = {self._fit._sigma[self._index(mode)]:.2f})"
+        patterns = self._fit.labelled_patterns("xy".index(variable))
+        title = f"pattern {mode} of {variable} (σ = {self._fit.sigma[self._index(mode)]:.2f})"
         return field(patterns.sel(mode=mode, drop=True), title, ax)
 
     def scores(self, x: Any, y: Any, *, mode: int = 1, ax: Axes | None = None) -> Axes:
@@ -57,7 +58,8 @@ class CCAPlot:
         Axes
         """
         at = self._index(mode)
-        s, t = self._fit.transform(x=x)[..., at], self._fit.transform(y=y)[..., at]
+        s = field_features(x, self._fit.sides[0], 0)[..., at]
+        t = field_features(y, self._fit.sides[1], 1)[..., at]
         check_alignment({"x": s, "y": t})
         t = t.transpose(*s.dims) if set(s.dims) == set(t.dims) else t
         return scatter(s.values.ravel(), t.values.ravel(), mode, ax)

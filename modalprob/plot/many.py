@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer
 from ..core.messages import listing
+from ..fit.many import Inertia, ManyFit
+from ..fit.modes import Scaling
 from ..inputs.frames import as_names
-from ..results.many import Inertia, ManyModes
-from ..results.modes import Scaling
+from ..labels.arrays import by_mode
 from .biplot import Cloud, biplot
 from .modes import choose_modes, feature_curves
 from .profiles import profiles
@@ -26,14 +27,13 @@ _MOST_IN_LEGEND = 12
 class ManyModesPlot:
     """Pictures of the modes of many variables. Each draws on `ax`, and returns the axes."""
 
-    def __init__(self, modes: ManyModes) -> None:
-        self._modes = modes
+    def __init__(self, fit: ManyFit) -> None:
+        self._fit = fit
 
     def spectrum(self, *, inertia: Inertia = "indicator", ax: Axes | None = None) -> Axes:
         """Draw each mode's inertia, of the kind that `ManyModes` describes."""
-        table = self._modes.summary(inertia=inertia).to_xarray()
-        heights = table["inertia"].assign_attrs(long_name=f"{inertia} inertia")
-        return spectrum(heights, table["share"], ax)
+        heights = by_mode(self._fit.inertias(inertia)[0], "inertia", f"{inertia} inertia")
+        return spectrum(heights, self._fit.shares(inertia), ax)
 
     def categories(
         self,
@@ -67,22 +67,20 @@ class ManyModesPlot:
         -------
         Axes
         """
-        chosen = choose_modes(modes, self._modes.n_modes, default=2)
+        chosen = choose_modes(modes, self._fit.n_modes, default=2)
         if len(chosen) > 2:
             raise ValueError(f"A map shows one mode or two; got modes={modes!r}.")
-        names = self._modes.variables if variables is None else as_names(variables)
+        names = self._fit.names if variables is None else as_names(variables)
         if not names:
-            raise ValueError(f"variables is empty; choose among {listing(self._modes.variables)}.")
+            raise ValueError(f"variables is empty; choose among {listing(self._fit.names)}.")
         clouds = [
-            self._cloud(
-                name, self._modes.coordinates(name, scaling=scaling, inertia=inertia), chosen
-            )
+            self._cloud(name, self._fit.coordinates(name, scaling, inertia), chosen)
             for name in names
         ]
         titles = [
-            f"mode {mode}"
+            f"mode {i + 1}"
             + ("" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)")
-            for mode, share in self._modes.summary(inertia=inertia)["share"].iloc[chosen].items()
+            for i, share in zip(chosen, self._fit.shares(inertia)[chosen], strict=True)
         ]
         ax = biplot(clouds, titles, as_integer("n_labels", n_labels, least=0), ax)
         if len(chosen) == 2 and len(clouds) > _MOST_IN_LEGEND:
@@ -98,16 +96,16 @@ class ManyModesPlot:
         ax: Axes | None = None,
     ) -> Axes:
         """Draw one variable's features, as ``plot.features`` of `Modes` does."""
-        side, chosen = self._modes._side(variable), choose_modes(modes, self._modes.n_modes, 3)
+        side, chosen = self._fit.side(variable), choose_modes(modes, self._fit.n_modes, 3)
         if side.curves is not None or side.alphabet.bins is not None:
             return feature_curves(side, chosen, ax)
         present = side.marginal > 0
-        features = self._modes.features[variable][present, chosen]
+        features = self._fit.coordinates(variable, "standard", "indicator")[present, chosen]
         importance = side.contributions(chosen)[present].sum(axis=1)
         return profiles(features, importance, as_integer("n_labels", n_labels), None, ax)
 
     def _cloud(self, variable: Hashable, points: xr.DataArray, chosen: list[int]) -> Cloud:
-        side = self._modes._side(variable)
+        side = self._fit.side(variable)
         shown = np.flatnonzero(side.marginal)
         if side.curves is not None:
             shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
@@ -115,8 +113,8 @@ class ManyModesPlot:
             points = points.assign_coords({side.alphabet.name: labels})
         return Cloud(
             points[shown, chosen],
-            side.contributions(chosen)[shown] @ self._modes._inertia[chosen],
-            is_hollow=variable in self._modes.supplementary,
+            side.contributions(chosen)[shown] @ self._fit.sigma[chosen],
+            is_hollow=variable not in self._fit.ranks,
             is_path=side.curves is not None or side.alphabet.bins is not None,
         )
 

@@ -8,10 +8,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer, check_choice
+from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..fit.transform import features_of
-from ..labels.alphabet import Alphabet, axis_of, labelled
-from ..results.modes import Modes
+from ..labels.alphabet import Alphabet, axis_of
+from ..labels.arrays import labelled
 from .biplot import Cloud, biplot
 from .heatmap import heatmap
 from .profiles import curves, profiles
@@ -36,17 +37,18 @@ class ModesPlot:
     `bootstrap` of the same data, and `prob` is the mass of each interval or ellipse.
     """
 
-    def __init__(self, modes: Modes) -> None:
-        self._modes = modes
+    def __init__(self, fit: ModesFit) -> None:
+        self._fit = fit
 
     def spectrum(
         self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:
         """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
-        ax = spectrum(self._modes.sigma, self._modes.inertia_share, ax, annotate=draws is None)
+        sigma = self._fit.labelled_sigma()
+        ax = spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax, annotate=draws is None)
         if draws is not None:
             self._check(draws, [])
-            bounds = interval_of(draws["sigma"], prob)[: self._modes.n_modes]
+            bounds = interval_of(draws["sigma"], prob)[: self._fit.n_modes]
             add_intervals(ax, bounds, draws.attrs["noise_floor"], prob)
         return ax
 
@@ -84,22 +86,16 @@ class ModesPlot:
         chosen = self._choose(modes, default=2)
         if len(chosen) > 2:
             raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
-        sigma, share = self._modes._sigma[chosen], self._modes.inertia_share.values[chosen]
+        sigma = self._fit.sigma[chosen]
         clouds = []
-        for axis, (side, power) in enumerate(
-            zip(self._modes._sides, _POWERS[scaling], strict=True)
-        ):
-            present = side.marginal > 0
+        for axis, side in enumerate(self._fit.sides):
+            present, power = side.marginal > 0, _POWERS[scaling][axis]
             scale = np.sqrt(side.metric)[:, None] if scaling == "contribution" and axis == 1 else 1
-            points = self._modes.coordinates(side.alphabet.name)[:, chosen] * sigma**power * scale
+            points = self._fit.coordinates(axis)[:, chosen] * sigma**power * scale
             outline = None
             if draws is not None:
-                drawn = (
-                    self._features_drawn(draws, axis, chosen)
-                    * draws["sigma"][..., chosen] ** power
-                    * scale
-                )
-                drawn = drawn[:, :, present]
+                drawn = self._features_drawn(draws, axis, chosen)
+                drawn = (drawn * draws["sigma"][..., chosen] ** power * scale)[:, :, present]
                 outline = (
                     interval_of(drawn, prob).values[:, 0]
                     if len(chosen) == 1
@@ -109,7 +105,7 @@ class ModesPlot:
         titles = [
             f"mode {i + 1} (σ = {s:.3g}"
             + (")" if np.isnan(p) else f", {percent(p)} of the inertia)")
-            for i, s, p in zip(chosen, sigma, share, strict=True)
+            for i, s, p in zip(chosen, sigma, self._fit.inertia_shares(sigma**2), strict=True)
         ]
         return biplot(clouds, titles, n_labels, ax)
 
@@ -141,15 +137,15 @@ class ModesPlot:
         -------
         Axes
         """
-        axis = axis_of(variable, self._modes.dims)
-        side, n_default = self._modes._sides[axis], 3
+        axis = axis_of(variable, self._fit.dims)
+        side, n_default = self._fit.sides[axis], 3
         if draws is not None:
             self._check(draws, [])
             n_default = min(draws.sizes["mode"], 3)
         chosen, present = self._choose(modes, default=n_default), side.marginal > 0
         if draws is None and (side.curves is not None or side.alphabet.bins is not None):
             return feature_curves(side, chosen, ax)
-        features = self._modes.coordinates(variable)[:, chosen][present]
+        features = self._fit.coordinates(axis)[:, chosen][present]
         bands = None
         if draws is not None:
             bands = interval_of(self._features_drawn(draws, axis, chosen), prob).values[present]
@@ -171,42 +167,42 @@ class ModesPlot:
         -------
         Axes
         """
-        joint = self._modes._require_joint("This plot")
+        joint = self._fit.require_joint("This plot")
         (chosen,) = self._choose(as_integer("mode", mode), default=1)
         max_size = as_integer("max_size", max_size, least=2)
         codes, alphabets, titles = zip(
-            *(_order(side, chosen, max_size) for side in self._modes._sides), strict=True
+            *(_order(side, chosen, max_size) for side in self._fit.sides), strict=True
         )
-        p = joint._table.recode(*codes).to_dense() / joint.total
+        p = joint.table.recode(*codes).to_dense() / joint.total
         lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
         return heatmap(labelled(lift, alphabets, "lift", "lift"), titles, ax)
 
     def _check(self, draws: xr.Dataset, chosen: list[int]) -> None:
         check_draws(draws)
-        estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: self._modes.n_modes]
-        if not np.allclose(estimate, self._modes._sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
+        estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: self._fit.n_modes]
+        if not np.allclose(estimate, self._fit.sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
             raise ValueError("The draws are not of these modes: their data or regularize differ.")
         if max(chosen, default=0) >= draws.sizes["mode"]:
             raise ValueError(f"The draws have only {draws.sizes['mode']} of the modes.")
 
     def _features_drawn(self, draws: xr.Dataset, axis: int, chosen: list[int]) -> xr.DataArray:
         self._check(draws, chosen)
-        alphabet = self._modes._alphabets[axis]
+        alphabet = self._fit.alphabets[axis]
         arrays = [draws[name] for name in "fg" if alphabet.name in draws[name].dims]
         if not arrays:
             raise ValueError(f"The draws have no variable {alphabet.name!r}.")
         at = Alphabet(alphabet.name, arrays[0].get_index(alphabet.name)).require(alphabet.labels)
-        drawn, side = arrays[0].isel({alphabet.name: at, "mode": chosen}), self._modes._sides[axis]
+        drawn, side = arrays[0].isel({alphabet.name: at, "mode": chosen}), self._fit.sides[axis]
         overlap = side.metric @ (drawn.mean(("chain", "draw")).values * side.features[:, chosen])
         if (overlap[np.ravel(draws.attrs["reliable"])[chosen] == 1] < 0.5).any():
             raise ValueError("The draws are not of these modes: their features differ.")
         return drawn
 
     def _choose(self, modes: int | Sequence[int] | None, default: int) -> list[int]:
-        return choose_modes(modes, self._modes.n_modes, default)
+        return choose_modes(modes, self._fit.n_modes, default)
 
     def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
-        return side.contributions(chosen) @ self._modes._sigma[chosen] ** 2
+        return side.contributions(chosen) @ self._fit.sigma[chosen] ** 2
 
 
 def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
@@ -214,8 +210,8 @@ def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
     grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
     marks = side.alphabet.bins.edges if side.alphabet.bins else grid
     ends = np.concatenate([grid, marks[np.isfinite(marks)]])
-    if side.curves is not None and side.curves.kind == "periodic":
-        ends, marks = side.curves.knots, grid % side.curves.knots[-1]
+    if side.curves is not None and side.curves.period:
+        ends, marks = np.array([0, side.curves.period]), grid % side.curves.period
     points = xr.DataArray(np.linspace(ends.min(), ends.max(), 600), dims=name)
     features = features_of(points.assign_coords({name: points}), side, "nan")[:, chosen]
     return curves(features, marks[np.isfinite(marks)], ax, clip=side.curves is not None)

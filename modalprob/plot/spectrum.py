@@ -1,5 +1,6 @@
 """The strength of each mode."""
 
+import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -10,14 +11,14 @@ _MOST_ANNOTATED = 12
 
 
 def spectrum(
-    sigma: xr.DataArray, share: xr.DataArray, ax: Axes | None, *, annotate: bool = True
+    sigma: xr.DataArray, share: np.ndarray, ax: Axes | None, *, annotate: bool = True
 ) -> Axes:
     """Draw σ by mode; where there is room, write each mode's share of the inertia above it."""
     ax = axes(ax)
     modes = sigma["mode"].values
     bars = ax.bar(modes, sigma.values, width=0.7 if len(modes) <= 60 else 1)
-    if annotate and len(modes) <= _MOST_ANNOTATED and share.notnull().all():
-        ax.bar_label(bars, [percent(s) for s in share.values], padding=2, size=9)
+    if annotate and len(modes) <= _MOST_ANNOTATED and not np.isnan(share).any():
+        ax.bar_label(bars, [percent(s) for s in share], padding=2, size=9)
         ax.set_xlabel("mode (above each bar, its share of the inertia)")
     else:
         ax.set_xlabel("mode")

@@ -3,46 +3,32 @@
 import numpy as np
 import pandas as pd
 
-from ..fit.sides import Side
-from ..sums.cdm import ratio
-
-# A σ below this is rounding error, and nothing may be divided by it.
-ZERO_SIGMA = 1e-13
+from ..core.arrays import ratio
+from ..fit.modes import ZERO_SIGMA, ModesFit
 
 
-def shares(inertias: np.ndarray, total: float) -> np.ndarray:
-    """Divide by the total inertia, giving NaN if there is none."""
-    return inertias / (total if total > ZERO_SIGMA**2 else np.nan)
-
-
-def squared_correlations(side: Side, sigma: np.ndarray, inertias: np.ndarray) -> np.ndarray:
-    """Return each mode's share of the symbols' `inertias`, over (symbol, mode)."""
+def squared_correlations(fit: ModesFit, axis: int) -> np.ndarray:
+    """Return each mode's share of each symbol's inertia, over (symbol, mode)."""
+    side, inertias = fit.sides[axis], fit.inertias[axis]
     inertias = np.where(inertias > ZERO_SIGMA**2 * side.metric, inertias, 0)
-    return ratio(side.contributions() * sigma**2, inertias[:, None], np.nan)
+    return ratio(side.contributions() * fit.sigma**2, inertias[:, None], np.nan)
 
 
-def by_mode(sigma: np.ndarray, tied: np.ndarray, total: float) -> pd.DataFrame:
+def table_of_modes(fit: ModesFit) -> pd.DataFrame:
     """Tabulate the modes."""
-    share = shares(sigma**2, total)
-    columns = {
-        "sigma": sigma,
-        "inertia": sigma**2,
-        "share": share,
-        "cumulative_share": np.cumsum(share),
-        "tied": tied,
-    }
-    return pd.DataFrame(columns, pd.RangeIndex(1, len(sigma) + 1, name="mode"))
+    share = fit.inertia_shares(fit.sigma**2)
+    columns = {"sigma": fit.sigma, "inertia": fit.sigma**2, "share": share}
+    columns |= {"cumulative_share": np.cumsum(share), "tied": fit.tied}
+    return pd.DataFrame(columns, pd.RangeIndex(1, fit.n_modes + 1, name="mode"))
 
 
-def by_symbol(side: Side, sigma: np.ndarray, inertias: np.ndarray, total: float) -> pd.DataFrame:
+def table_of_symbols(fit: ModesFit, axis: int) -> pd.DataFrame:
     """Tabulate the symbols of one variable."""
-    fit = squared_correlations(side, sigma, inertias)
-    columns = {
-        "mass": side.marginal,
-        "inertia_share": shares(inertias, total),
-        "quality": fit.sum(axis=1),
-    }
-    parts = {"principal": side.features * sigma, "contribution": side.contributions(), "cos2": fit}
-    for i in range(len(sigma)):
+    side, cos2 = fit.sides[axis], squared_correlations(fit, axis)
+    shares = fit.inertia_shares(fit.inertias[axis])
+    columns = {"mass": side.marginal, "inertia_share": shares, "quality": cos2.sum(axis=1)}
+    principal = side.features * fit.sigma
+    parts = {"principal": principal, "contribution": side.contributions(), "cos2": cos2}
+    for i in range(fit.n_modes):
         columns |= {f"{name}_{i + 1}": part[:, i] for name, part in parts.items()}
     return pd.DataFrame(columns, side.alphabet.coords.indexes[side.alphabet.name])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,26 +10,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arguments import check_choice, one_side, some_modes
-from ..core.display import Described, Description
+from ..core.arguments import one_side
+from ..core.arrays import read_only
+from ..core.display import Description
 from ..core.messages import plural
 from ..files import storage
-from ..fit.sides import Side, Whole
+from ..files.fits import fit_groups
+from ..fit.modes import ZERO_SIGMA, ModesFit, Scaling
 from ..fit.transform import Unseen, features_of
-from ..labels.alphabet import Alphabet, axis_of, labelled, mode_axis, read_only
-from ..solvers.solve import Report, Solved
-from ..sums.cdm import Cdm
+from ..labels.alphabet import axis_of
+from ..labels.arrays import by_mode, marginal_array
 from . import inertia, neighbours, projection, reconstruction
-from .joint import Joint, marginal_array
+from .base import Result
+from .joint import Joint
 
 if TYPE_CHECKING:
     from ..plot.modes import ModesPlot
 
-Scaling = Literal["standard", "principal"]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Modes(Solved, Described):
+class Modes(Result[ModesFit]):
     """The modes (σ, f, g) of a pair of variables, from `modalprob.decompose`.
 
     The features of each variable have mean 0 and identity covariance, E[fᵢ gⱼ] = σᵢ δᵢⱼ, and with
@@ -46,81 +46,70 @@ class Modes(Solved, Described):
     A method's `variable` is a dimension's name, "x" or "y".
     """
 
-    _sigma: np.ndarray
-    _tied: np.ndarray
-    _sides: tuple[Side, Side]
-    _report: Report
-    _joint: Joint | None
-    _known_whole: Whole | None = None
+    _given_joint: Joint | None = None
 
     @property
     def sigma(self) -> xr.DataArray:
         """σ, over ``mode``, in falling order."""
-        meaning = "regularised modal covariance" if any(self.regularize) else "modal correlation"
-        return self._by_mode(self._sigma, "sigma", meaning)
+        return self._fit.labelled_sigma()
 
     @property
     def f(self) -> xr.DataArray:
         """The features of x, over (x, ``mode``)."""
-        return self.coordinates(self.dims[0])
+        return self._fit.coordinates(0)
 
     @property
     def g(self) -> xr.DataArray:
         """The features of y, over (y, ``mode``)."""
-        return self.coordinates(self.dims[1])
+        return self._fit.coordinates(1)
 
     @property
     def px(self) -> xr.DataArray:
         """The marginal distribution of x."""
-        return marginal_array(read_only(self._sides[0].marginal), self._alphabets, 0)
+        return marginal_array(read_only(self._fit.sides[0].marginal), self._fit.alphabets, 0)
 
     @property
     def py(self) -> xr.DataArray:
         """The marginal distribution of y."""
-        return marginal_array(read_only(self._sides[1].marginal), self._alphabets, 1)
+        return marginal_array(read_only(self._fit.sides[1].marginal), self._fit.alphabets, 1)
 
     @property
     def tied(self) -> xr.DataArray:
         """Whether each σ equals another, kept or not. Only the span of tied modes has meaning."""
-        return self._by_mode(self._tied, "tied", "σ equals that of another mode")
+        return by_mode(self._fit.tied, "tied", "σ equals that of another mode")
 
     @property
     def total_inertia(self) -> float:
         """Σσ² over all modes, however many were kept."""
-        return float(self._whole.inertias[0].sum())
+        return self._fit.total_inertia
 
     @property
     def inertia_share(self) -> xr.DataArray:
         """σ² as a share of `total_inertia`; NaN for an independent table."""
-        shares = inertia.shares(self._sigma**2, self.total_inertia)
-        return self._by_mode(shares, "inertia_share", "share of the total inertia")
+        shares = self._fit.inertia_shares(self._fit.sigma**2)
+        return by_mode(shares, "inertia_share", "share of the total inertia")
 
     @property
     def dims(self) -> tuple[str, str]:
         """The names of x and y."""
-        return self._sides[0].alphabet.name, self._sides[1].alphabet.name
-
-    @property
-    def n_modes(self) -> int:
-        """The number of modes kept."""
-        return len(self._sigma)
+        return self._fit.dims
 
     @property
     def regularize(self) -> tuple[float, float]:
         """The regularisation of x and of y."""
-        return self._sides[0].regularize, self._sides[1].regularize
+        return self._fit.regularize
 
-    @property
+    @cached_property
     def joint(self) -> Joint | None:
         """The joint that was decomposed, or None if the modes have no table of their own."""
-        return self._joint
+        return self._given_joint or (None if self._fit.joint is None else Joint(self._fit.joint))
 
     @property
     def plot(self) -> ModesPlot:
         """Pictures: ``spectrum``, ``biplot``, ``features`` and ``table``."""
         from ..plot.modes import ModesPlot
 
-        return ModesPlot(self)
+        return ModesPlot(self._fit)
 
     def coordinates(self, variable: str, *, scaling: Scaling = "standard") -> xr.DataArray:
         """Return the position of each symbol on each mode.
@@ -137,14 +126,12 @@ class Modes(Solved, Described):
         DataArray
             Over (`variable`, ``mode``).
         """
-        axis = axis_of(variable, self.dims)
-        return self._by_symbol(self._scaled(axis, scaling), axis, *self._naming(axis, scaling))
+        return self._fit.coordinates(axis_of(variable, self.dims), scaling)
 
     def contributions(self, variable: str) -> xr.DataArray:
         """Return each symbol's share of each mode, P f². A mode's shares sum to 1."""
-        axis = axis_of(variable, self.dims)
-        shares = self._sides[axis].contributions()
-        return self._by_symbol(shares, axis, "contribution", "contribution to the mode")
+        side = self._fit.sides[axis_of(variable, self.dims)]
+        return side.by_symbol(side.contributions(), "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: str) -> xr.DataArray:
         """Return each mode's share of each symbol's squared χ² distance from the mean (cos²).
@@ -152,9 +139,8 @@ class Modes(Solved, Described):
         Over all modes a symbol's shares sum to 1. They are NaN for a symbol at the origin.
         """
         axis = axis_of(variable, self.dims)
-        side, inertias = self._sides[axis], self._whole.inertias[axis]
-        shares = inertia.squared_correlations(side, self._sigma, inertias)
-        return self._by_symbol(shares, axis, "squared_correlation", "squared correlation")
+        shares = inertia.squared_correlations(self._fit, axis)
+        return self._fit.sides[axis].by_symbol(shares, "squared_correlation", "squared correlation")
 
     def hgr_correlation(self, *, n_modes: int | None = None) -> float:
         """Return the Hirschfeld-Gebelein-Rényi correlation of k features, σ₁ + … + σ_k.
@@ -168,8 +154,8 @@ class Modes(Solved, Described):
         -------
         float
         """
-        self._require_unregularised("The HGR correlation")
-        return float(self._sigma[: self._some_modes(n_modes, least=1)].sum())
+        self._fit.require_unregularised("The HGR correlation")
+        return float(self._fit.sigma[: self._fit.count_leading(n_modes)].sum())
 
     def transform(
         self,
@@ -207,10 +193,8 @@ class Modes(Solved, Described):
                [ 0.  ]])
         """
         axis, labels = one_side(x, y)
-        check_choice("scaling", scaling, ("standard", "principal"))
-        factors = self._sigma if scaling == "principal" else np.ones(self.n_modes)
-        like = self._by_mode(factors, *self._naming(axis, scaling))
-        return features_of(labels, self._sides[axis], unseen, like)
+        factors = self._fit.scale_factors(axis, scaling)
+        return features_of(labels, self._fit.sides[axis], unseen, factors)
 
     def project(
         self,
@@ -245,17 +229,15 @@ class Modes(Solved, Described):
         >>> modes.project(x={"dark": 30, "black": 10}).values.round(2)
         array([ 3.59, -4.97])
         """
-        check_choice("scaling", scaling, ("standard", "principal"))
-        axis, profiles = one_side(x, y)
-        self._require_symbols("project")
-        if self._sides[axis].formula is not None:
+        fit, (axis, profiles) = self._fit, one_side(x, y)
+        like = fit.scale_factors(axis, scaling)
+        fit.require_symbols("project")
+        if fit.sides[axis].side_columns:
             raise ValueError("New symbols are placed by their side information: use transform.")
-        total = (self._joint or self._whole).total
-        result = projection.principal_coordinates(profiles, axis, self._sides, total, unseen)
+        result = projection.principal_coordinates(profiles, axis, fit.sides, fit.total, unseen)
         if scaling == "standard":
-            result /= np.where(self._sigma > inertia.ZERO_SIGMA, self._sigma, np.nan)
-        name, long_name = self._naming(axis, scaling)
-        return result.rename(name).assign_attrs(long_name=long_name, units="1")
+            result /= np.where(fit.sigma > ZERO_SIGMA, fit.sigma, np.nan)
+        return result.rename(like.name).assign_attrs(like.attrs)
 
     def reconstruct(
         self, *, n_modes: int | None = None, given: str | None = None, x: Any = None, y: Any = None
@@ -281,10 +263,10 @@ class Modes(Solved, Described):
         ApproximationWarning
             If some cells are negative, as they can be under strong dependence.
         """
-        self._require_symbols("reconstruct")
-        sigma = self._sigma[: self._some_modes(n_modes, least=0)]
+        self._fit.require_symbols("reconstruct")
+        sigma = self._fit.sigma[: self._fit.count_leading(n_modes, least=0)]
         given_axis = None if given is None else axis_of(given, self.dims)
-        return reconstruction.reconstruct(sigma, self._sides, (x, y), given_axis)
+        return reconstruction.reconstruct(sigma, self._fit.sides, (x, y), given_axis)
 
     def nearest(
         self, *, x: Any = None, y: Any = None, n: int = 10, metric: neighbours.Metric = "euclidean"
@@ -312,8 +294,8 @@ class Modes(Solved, Described):
         ['light', 'medium']
         """
         axis, label = one_side(x, y)
-        self._require_symbols("nearest", axis)
-        return neighbours.nearest(label, self._sides[axis], self._sigma, n, metric)
+        self._fit.require_symbols("nearest", axis)
+        return neighbours.nearest(label, self._fit.sides[axis], self._fit.sigma, n, metric)
 
     def summary(self, variable: str | None = None) -> pd.DataFrame:
         """Tabulate the modes or, given a variable, its symbols.
@@ -330,10 +312,8 @@ class Modes(Solved, Described):
             for each mode the principal coordinate, contribution and squared correlation.
         """
         if variable is None:
-            return inertia.by_mode(self._sigma, self._tied, self.total_inertia)
-        axis = axis_of(variable, self.dims)
-        side, inertias = self._sides[axis], self._whole.inertias[axis]
-        return inertia.by_symbol(side, self._sigma, inertias, self.total_inertia)
+            return inertia.table_of_modes(self._fit)
+        return inertia.table_of_symbols(self._fit, axis_of(variable, self.dims))
 
     def to_dataset(self) -> xr.Dataset:
         """Return `sigma`, `tied`, `f`, `g`, `px` and `py` in one Dataset."""
@@ -352,85 +332,21 @@ class Modes(Solved, Described):
             Whether to include the table of counts. Without it the file is smaller, and only what
             needs the cells themselves is lost.
         """
-        from ..files.modes import to_groups
-
-        storage.write(path, "Modes", to_groups(self, with_joint=joint))
-
-    @cached_property
-    def _whole(self) -> Whole:
-        if self._known_whole is not None:
-            return self._known_whole
-        joint = self._require_joint("The inertia")
-        return Whole(joint.total, Cdm(joint._table, self.regularize).inertias(), joint._sample)
-
-    @property
-    def _alphabets(self) -> tuple[Alphabet, Alphabet]:
-        return self._sides[0].alphabet, self._sides[1].alphabet
-
-    def _require_symbols(self, what: str, *axes: int) -> None:
-        for side in (self._sides[axis] for axis in axes or (0, 1)):
-            if side.curves is not None:
-                raise ValueError(
-                    f"{what} needs symbols, but {side.alphabet.name!r} is continuous. Fit again "
-                    "with the basis 'bins'."
-                )
-
-    def _require_plain(self, what: str) -> None:
-        self._require_free_features(what)
-        self._require_unregularised(what)
-
-    def _require_free_features(self, what: str) -> None:
-        self._require_symbols(what)
-        if any(side.formula for side in self._sides):
-            raise ValueError(
-                f"{what} cannot honour the side information that these modes are held to. To ask "
-                "about the table without it, pass modes.joint."
-            )
-
-    def _require_unregularised(self, what: str) -> None:
-        if any(self.regularize):
-            raise ValueError(
-                f"{what} needs the plain modes, but these were fitted with "
-                f"regularize={self.regularize}, which shrinks σ and the features. Fit again "
-                "without it: mp.decompose(modes.joint, n_modes=...)."
-            )
-
-    def _require_joint(self, what: str) -> Joint:
-        if self.joint is None:
-            self._require_symbols(what)
-            raise ValueError(
-                f"{what} needs the table, but these modes have none: they were saved with "
-                "joint=False, or come from a stream, from partitions= or from known marginals."
-            )
-        return self.joint
-
-    def _some_modes(self, n_modes: int | None, least: int) -> int:
-        return some_modes(n_modes, self.n_modes, least)
-
-    def _scaled(self, axis: int, scaling: Scaling) -> np.ndarray:
-        check_choice("scaling", scaling, ("standard", "principal"))
-        features = self._sides[axis].features
-        return read_only(features) if scaling == "standard" else features * self._sigma
-
-    def _naming(self, axis: int, scaling: Scaling) -> tuple[str, str]:
-        return "fg"[axis], f"{scaling} coordinate of {self.dims[axis]}"
-
-    def _by_mode(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
-        return labelled(read_only(values), [mode_axis(self.n_modes)], name, long_name)
-
-    def _by_symbol(self, values: np.ndarray, axis: int, name: str, long_name: str) -> xr.DataArray:
-        return labelled(values, [self._alphabets[axis], mode_axis(self.n_modes)], name, long_name)
+        fit = replace(self._fit, known_inertias=self._fit.inertias)
+        storage.write(path, "Modes", fit_groups(fit if joint else replace(fit, crosstab=None)))
 
     def _describe(self) -> Description:
-        facts = {"x": self._sides[0].describe(), "y": self._sides[1].describe()}
-        if self._whole.sample is not None:
-            facts["records"] = self._whole.sample.describe(self._whole.total)
+        facts = {"x": self._fit.sides[0].describe(), "y": self._fit.sides[1].describe()}
+        if self._fit.sample is not None:
+            facts["records"] = self._fit.sample.describe(self._fit.total)
         if any(self.regularize):
             facts["regularize"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(
                 *self.regularize
             )
-        facts["solver"] = self._report.describe()
+        facts["solver"] = self._fit.report.describe()
         facts["total inertia"] = f"{self.total_inertia:.4g}"
         table = self.summary()
         title = f"{plural(self.n_modes, 'mode')} of {' × '.join(self.dims)}"
-        return Description(title, facts, table if self._tied.any() else table.drop(columns="tied"))
+        return Description(
+            title, facts, table if self._fit.tied.any() else table.drop(columns="tied")
+        )

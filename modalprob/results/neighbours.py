@@ -7,10 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import as_integer, check_choice
+from ..core.arrays import ratio
 from ..core.messages import quote
 from ..fit.sides import Side
-from ..labels.alphabet import labelled
-from ..sums.cdm import ratio
+from ..labels.arrays import labelled
 
 Metric = Literal["euclidean", "cosine"]
 

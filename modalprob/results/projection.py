@@ -1,6 +1,7 @@
 """Place supplementary symbols from their counts, by E[g(Y) | x] = σ f(x)."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,43 +9,46 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
+from ..core.arrays import ratio
 from ..core.lazy import as_pandas
 from ..fit.sides import Side
-from ..labels.alphabet import Alphabet, check_mode_is_free, free_axis, labelled, mode_axis
-from ..sums.cdm import ratio
+from ..labels.alphabet import Alphabet, check_mode_is_free, free_axis, mode_axis
+from ..labels.arrays import labelled
 from ..sums.matrices import Matrix, read_matrix
 from .joint import Joint
 
 
 def principal_coordinates(
-    profiles: Any, axis: int, sides: tuple[Side, Side], total: float, unseen: str
+    profiles: Any, axis: int, sides: Sequence[Side], total: float, unseen: str
 ) -> xr.DataArray:
     """Return σ f for new symbols of the variable on `axis`, fitted on a table of this `total`."""
     check_choice("unseen", unseen, ("raise", "ignore"))
-    own, other, profiles = sides[axis], sides[1 - axis], as_pandas(profiles)
-    n_modes = own.features.shape[1]
+    placed, other, profiles = sides[axis], sides[1 - axis], as_pandas(profiles)
+    n_modes = placed.features.shape[1]
     if isinstance(profiles, xr.DataArray) and profiles.ndim != 2:
         rest = _other_dims(profiles, other.alphabet.name)
         stacked = profiles.transpose(*rest.dims, ...).values.reshape(math.prod(rest.shape), -1)
         frame = pd.DataFrame(stacked, columns=profiles.indexes.get(other.alphabet.name))
         matrix = read_matrix(frame if other.alphabet.name in profiles.indexes else stacked)
-        values = _place(matrix, 1, own, other, total, unseen).reshape(*rest.shape, n_modes)
+        values = _place(matrix, 1, placed, other, total, unseen).reshape(*rest.shape, n_modes)
         result = xr.DataArray(values, rest.coords, (*rest.dims, "mode"))
         return result.assign_coords(mode_axis(n_modes).coords)
     if isinstance(profiles, dict) or (np.ndim(profiles) == 1 and not _is_cells(profiles, other)):
         is_labelled = isinstance(profiles, dict | pd.Series)
         row = pd.Series(profiles).to_frame().T if is_labelled else np.asanyarray(profiles)[None]
-        values = _place(read_matrix(row), 1, own, other, total, unseen)[0]
+        values = _place(read_matrix(row), 1, placed, other, total, unseen)[0]
         return labelled(values, [mode_axis(n_modes)], "", "")
 
     if isinstance(profiles, Joint):
-        matrix = Matrix(profiles._table, profiles.dims, [a.labels for a in profiles._alphabets])
+        matrix = Matrix(
+            profiles._sums.table, profiles.dims, [a.labels for a in profiles._sums.alphabets]
+        )
     else:
         matrix = read_matrix(profiles)
     known_axis = _known_axis(matrix, other.alphabet, usual=1 - axis)
-    values = _place(matrix, known_axis, own, other, total, unseen)
+    values = _place(matrix, known_axis, placed, other, total, unseen)
     new = free_axis(
-        matrix.names[1 - known_axis], matrix.labels_of(1 - known_axis), own.alphabet.name
+        matrix.names[1 - known_axis], matrix.labels_of(1 - known_axis), placed.alphabet.name
     )
     return labelled(values, [new, mode_axis(n_modes)], "", "")
 
@@ -76,7 +80,7 @@ def _known_axis(matrix: Matrix, known: Alphabet, usual: int) -> int:
 
 
 def _place(
-    matrix: Matrix, known_axis: int, own: Side, other: Side, total: float, unseen: str
+    matrix: Matrix, known_axis: int, placed: Side, other: Side, total: float, unseen: str
 ) -> np.ndarray:
     counts = matrix.table.to_scipy()
     counts = counts if known_axis == 1 else counts.T
@@ -98,6 +102,6 @@ def _place(
     # A symbol that had no mass in the fit has no place, so its counts cannot pull either.
     has_place = (positions >= 0) & (other.marginal[positions] > 0)
     centred = other.features[positions] - other.marginal @ other.features
-    prior_count = total * own.regularize / np.count_nonzero(own.marginal)
+    prior_count = total * placed.regularize / np.count_nonzero(placed.marginal)
     sizes = counts @ has_place.astype(float) + prior_count
     return ratio(counts @ (centred * has_place[:, None]), sizes[:, None])

@@ -1,28 +1,31 @@
 """The joint distribution cut to its first modes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.arrays import ratio
 from ..core.messages import ApproximationWarning, plural, quote, warn
 from ..core.options import check_dense
 from ..fit.sides import Side
+from ..inputs.columns import as_index
 from ..labels.alphabet import Alphabet
-from ..labels.encoding import as_index
-from ..sums.cdm import ratio
-from .joint import probability_array
+from ..labels.arrays import probability_array
 
 # In multiples of PxPy. Below this, a negative cell is a zero plus rounding error.
 _ROUNDING = 1e-9
 
 
 def reconstruct(
-    sigma: np.ndarray, sides: tuple[Side, Side], chosen: tuple[Any, Any], given_axis: int | None
+    sigma: np.ndarray, sides: Sequence[Side], chosen: tuple[Any, Any], given_axis: int | None
 ) -> xr.DataArray:
     """Return PxPy + QxQy Σ σᵢ fᵢ gᵢ at the chosen labels, or its ratio to one marginal."""
-    x_labels, y_labels = (s.alphabet.boxed(c) for s, c in zip(sides, chosen, strict=True))
+    x_labels, y_labels = (
+        s.alphabet.wrap_tuple_label(c) for s, c in zip(sides, chosen, strict=True)
+    )
     positions = _positions(sides[0].alphabet, x_labels), _positions(sides[1].alphabet, y_labels)
     check_dense("The reconstruction", tuple(map(len, positions)), "Choose labels with x= or y=")
 

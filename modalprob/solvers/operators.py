@@ -10,7 +10,6 @@ from modalprob_kernels.csr import Csr
 from ..core.options import n_threads
 from ..sums.cdm import Cdm
 from .blocks import inner, subtract
-from .solution import Triples
 
 
 class Operator(Protocol):
@@ -31,6 +30,10 @@ class Operator(Protocol):
     @property
     def constants(self) -> tuple[np.ndarray, np.ndarray]:
         """Each side's constant feature, as a unit column. No mode may have a share of it."""
+
+    @property
+    def n_spare(self) -> tuple[int, int]:
+        """For each side, 1 if its first coordinate is there only to stand for the constant."""
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""
@@ -56,7 +59,7 @@ class TableOperator:
         self._cdm = cdm
         self._ones = [np.sqrt(metric)[:, None] for metric in cdm.metrics]
         self.shape = cdm.table.shape
-        self.cost = cdm.table.n_cells
+        self.cost, self.n_spare = cdm.table.n_cells, (0, 0)
         x, y = (one / np.linalg.norm(one) for one in self._ones)
         self.constants = x, y
 
@@ -104,8 +107,8 @@ class MatrixOperator:
     def __init__(
         self, matrix: np.ndarray, constants: tuple[np.ndarray | None, np.ndarray | None]
     ) -> None:
-        self._spare = [int(constant is None) for constant in constants]
-        self._matrix = np.pad(matrix, [(spare, 0) for spare in self._spare])
+        self.n_spare = int(constants[0] is None), int(constants[1] is None)
+        self._matrix = np.pad(matrix, [(spare, 0) for spare in self.n_spare])
         self.shape = self._matrix.shape[0], self._matrix.shape[1]
         self.cost = self._matrix.size
         x, y = (
@@ -130,10 +133,6 @@ class MatrixOperator:
         """Return B̃ as a new array."""
         return self._matrix.copy()
 
-    def unpadded(self, triples: Triples) -> tuple[np.ndarray, np.ndarray]:
-        """Return the left and right vectors without the spare coordinates."""
-        return triples.left[self._spare[0] :], triples.right[self._spare[1] :]
-
 
 class SparseOperator:
     """``matrix - outer(*roots)`` for a SciPy sparse matrix.
@@ -147,7 +146,7 @@ class SparseOperator:
         indptr, columns = np.append(0, matrix.indptr).astype(np.int64), matrix.indices + 1
         self._table = Csr(indptr, columns.astype(np.uint32), matrix.data)
         self.shape = matrix.shape[0] + 1, matrix.shape[1] + 1
-        self.cost = matrix.nnz
+        self.cost, self.n_spare = matrix.nnz, (1, 1)
         self.constants = np.eye(self.shape[0], 1), np.eye(self.shape[1], 1)
 
     def forward(self, block: np.ndarray) -> np.ndarray:
@@ -172,7 +171,3 @@ class SparseOperator:
     def to_dense(self) -> np.ndarray:
         """Return B̃ as a new array."""
         return np.pad(self._matrix.toarray(), (1, 0)) - self._roots[0] * self._roots[1].T
-
-    def unpadded(self, triples: Triples) -> tuple[np.ndarray, np.ndarray]:
-        """Return the left and right vectors without the spare coordinates."""
-        return triples.left[1:], triples.right[1:]

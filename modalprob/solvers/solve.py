@@ -1,7 +1,8 @@
 """Choose a solver, run it, and say how it went."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,13 +14,14 @@ from ..core.blas import single_threaded_blas
 from ..core.messages import ConvergenceWarning, plural, warn
 from ..core.options import check_dense, fits_dense, n_threads
 from ..core.progress import Progress
-from ..labels.alphabet import labelled, numbered
+from ..labels.alphabet import numbered
+from ..labels.arrays import labelled
 from .ace import solve_ace
 from .direct import solve_direct
-from .faint import FAINT_FOR_ITERATION, FAINT_FOR_LAPACK, settle_faint_symbols
 from .krylov import solve_krylov
-from .operators import Operator
-from .solution import Solution, Task
+from .low_mass import LOW_MASS_FOR_ITERATION, LOW_MASS_FOR_LAPACK, refine_low_mass_features
+from .operators import MatrixOperator, Operator
+from .solution import Task
 
 Solver = Literal["auto", "direct", "ace", "krylov"]
 
@@ -45,44 +47,12 @@ class Report:
         outcome = "" if self.converged else ", NOT CONVERGED"
         return f"{self.solver}{steps}, residual {self.residual:.1e}{outcome}"
 
-
-class Solved:
-    """Tells the user of a result how its fit went."""
-
-    _report: Report
-
-    @property
-    def solver(self) -> str:
-        """The solver that ran: "direct", "krylov", "ace" or "minibatch"."""
-        return self._report.solver
-
-    @property
-    def residual(self) -> float:
-        """The largest root-mean-square of E[fᵢ | y] − σᵢ gᵢ. No σ is further from a true one."""
-        return self._report.residual
-
-    @property
-    def converged(self) -> bool:
-        """Whether the solver reached its tolerance."""
-        return self._report.converged
-
-    @property
-    def n_iter(self) -> int:
-        """The number of power steps taken."""
-        return self._report.n_iter
-
-    @property
-    def history(self) -> xr.DataArray | None:
-        """E[fᵀg] after each ``sweep`` of the ACE solver; None for the other solvers."""
-        return history_array(self._report)
-
-
-def history_array(report: Report) -> xr.DataArray | None:
-    """Label ACE's objective after each sweep."""
-    if report.history is None:
-        return None
-    sweeps = numbered("sweep", len(report.history), first=1)
-    return labelled(np.array(report.history), [sweeps], "history", "E[fᵀg]")
+    def labelled_history(self) -> xr.DataArray | None:
+        """Label ACE's objective after each sweep."""
+        if self.history is None:
+            return None
+        sweeps = numbered("sweep", len(self.history), first=1)
+        return labelled(np.array(self.history), [sweeps], "history", "E[fᵀg]")
 
 
 @dataclass(frozen=True)
@@ -114,14 +84,24 @@ class Settings:
         return solver
 
 
+DEFAULT_SETTINGS = Settings()
+
+
+class Decomposition(NamedTuple):
+    """σ, each variable's unit vectors over (coordinate, mode), and an estimate of the next σ."""
+
+    sigma: np.ndarray
+    vectors: Sequence[np.ndarray]
+    next_sigma: float
+    report: Report
+
+
 def solve(
-    operator: Operator,
-    n_modes: int,
-    solver: str,
-    settings: Settings,
-    guess: np.ndarray | None = None,
-) -> tuple[Solution, Report]:
+    operator: Operator, n_modes: int, settings: Settings, guess: np.ndarray | None = None
+) -> Decomposition:
     """Find the top modes. The iterative solvers work on y's side, which should be the smaller."""
+    x_spare, y_spare = operator.n_spare
+    solver = settings.choose((operator.shape[0] - x_spare, operator.shape[1] - y_spare), n_modes)
     with Progress(f"modalprob {solver}", settings.tol, settings.progress) as progress:
         rng = as_generator(settings.seed)
         task = Task(n_modes, settings.tol, settings.max_iter, rng, progress, guess)
@@ -130,8 +110,8 @@ def solve(
         else:
             with single_threaded_blas(), team(n_threads()):
                 solution = (solve_ace if solver == "ace" else solve_krylov)(operator, task)
-        faint = FAINT_FOR_LAPACK if solver == "direct" else FAINT_FOR_ITERATION
-        solution = settle_faint_symbols(operator, task, solution, faint)
+        low_mass = LOW_MASS_FOR_LAPACK if solver == "direct" else LOW_MASS_FOR_ITERATION
+        solution = refine_low_mass_features(operator, task, solution, low_mass)
 
     residual = float(solution.triples.residuals.max())
     converged = solver == "direct" or task.excess(solution.triples) <= 1
@@ -143,4 +123,17 @@ def solve(
             + (", or use solver='krylov', which is faster on close σ." if solver == "ace" else "."),
             ConvergenceWarning,
         )
-    return solution, Report(solver, residual, converged, task.n_iter, solution.history)
+    sigma, left, right, _ = solution.triples
+    report = Report(solver, residual, converged, task.n_iter, solution.history)
+    return Decomposition(sigma, (left[x_spare:], right[y_spare:]), solution.next_sigma, report)
+
+
+def solve_dense(
+    matrix: np.ndarray,
+    n_modes: int,
+    settings: Settings,
+    constants: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
+) -> Decomposition:
+    """Do as `solve` for a matrix that is dense already, and so goes to LAPACK by default."""
+    solver = "direct" if settings.solver == "auto" else settings.solver
+    return solve(MatrixOperator(matrix, constants), n_modes, replace(settings, solver=solver))

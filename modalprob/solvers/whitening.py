@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.arrays import ratio
+
 # A direction of the correlation matrix with less variance than this is rounding error.
 COLLINEAR = 1e-12
 
@@ -61,3 +63,22 @@ def inverse_root(
     matrix = np.zeros((len(covariance), root.shape[1]))
     matrix[varies] = root
     return matrix
+
+
+def whiten_samples(centred: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Do as `inverse_root` by the SVD of rows whose products are Λ, when those are fewer.
+
+    Returns W, ΛW, and the whitened rows.
+    """
+    spread = np.linalg.norm(centred, axis=0)[:, None]
+    axes, sizes, scores = np.linalg.svd(ratio(centred.T, spread), full_matrices=False)
+    floor = ratio(noise, spread[:, 0]) ** 2 @ axes**2
+    real = sizes**2 > np.maximum(COLLINEAR * sizes[0] ** 2, floor)
+    axes, sizes = axes[:, real], sizes[real]
+    return ratio(axes / sizes, spread), axes * sizes * spread, scores[real].T
+
+
+def symmetric_inverse_root(covariance: np.ndarray) -> np.ndarray:
+    """Return the whitening that turns the features least, so that each keeps its meaning."""
+    variances, axes = np.linalg.eigh(covariance)
+    return ratio(axes, np.sqrt(variances * (variances > 1e-14 * variances[-1]))) @ axes.T

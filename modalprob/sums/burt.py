@@ -5,80 +5,132 @@ A continuous variable takes part through its curves, which sum to 1 as a label's
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from modalprob_kernels.csr import offsets
+
+from ..core.arrays import is_small
 from ..core.options import check_dense, n_threads
-from ..fit.spaces import Space, curve_space, symbol_space
-from ..inputs.variables import Variable, Variables
-from .table import Table, is_small
+from ..inputs.records import AnyRecords, Records
+from ..inputs.sample import Sample
+from ..inputs.variables import Variable
+from .table import Table
 
 if TYPE_CHECKING:
     from scipy import sparse
 
-_CHUNK = 2**14
+# Records are taken this many at a time: few where their curves are made dense, and else many.
+_DENSE_BATCH, _SPARSE_BATCH = 2**14, 2**18
 # A strip is counted densely if it has at most this many cells for each pair of labels to count.
 _DENSE_ENOUGH = 2
+# This many records are noted at each end of a continuous variable, as possible outliers.
+N_EXTREMES = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Burt:
-    """Second moments of the raw columns, which are the `variables`' indicators or curves."""
+    """Weighted sums of products of the `variables`' indicators or curves, as an `upper` triangle.
 
-    variables: Sequence[Variable]
-    moments: sparse.csr_array
+    `extremes` holds the least and greatest values of each continuous variable, over their weights.
+    """
+
+    upper: sparse.csr_array
+    total: float
+    sample: Sample
+    n_with_weight: int
+    extremes: dict[int, np.ndarray]
+    variables: Sequence[Variable] = ()
 
     @classmethod
-    def of_sums(cls, variables: Sequence[Variable], upper: Any, total: float) -> Burt:
-        """Complete the result of `upper_sums`, for records of this total weight."""
+    def of(cls, records: AnyRecords) -> Burt:
+        """Sum up the records. The variables' labels do not travel with the sums of each chunk."""
+        burt = records.add_up(_sum_up)
+        sample = replace(burt.sample, n_missing=records.n_missing)
+        return replace(burt, sample=sample, variables=records.variables)
+
+    @cached_property
+    def moments(self) -> sparse.csr_array:
+        """The whole matrix, as means over the records."""
         from scipy import sparse
 
-        moments = (upper + sparse.triu(upper, 1).T).tocsr()
-        moments.data /= total
-        return cls(variables, moments)
+        moments = (self.upper + sparse.triu(self.upper, 1).T).tocsr()
+        moments.data /= self.total
+        return moments
 
-    def raw_columns(self) -> list[slice]:
-        """Return where each variable's columns are."""
+    @cached_property
+    def columns(self) -> list[slice]:
+        """Where each variable's columns are."""
         return _raw_columns(self.variables)
 
-    def spaces(self) -> list[Space]:
-        """Return each variable's orthonormal features."""
-        diagonal = self.moments.diagonal()
-        return [
-            symbol_space(alphabet, diagonal[at], None, 0.0)
-            if continuous is None
-            else curve_space(alphabet, *continuous, self.moments[at, at].toarray())
-            for (_, alphabet, continuous), at in zip(
-                self.variables, self.raw_columns(), strict=True
-            )
-        ]
+    def marginal(self, position: int) -> np.ndarray:
+        """Return the mass of each symbol of a categorical variable."""
+        return self._diagonal[self.columns[position]]
 
-    def whitener(self, spaces: Sequence[Space], chosen: Sequence[int]) -> sparse.csr_array:
-        """Return the map from the coordinates of the `chosen` variables to the raw columns."""
-        from scipy import sparse
+    def block(self, first: int, second: int) -> sparse.csr_array:
+        """Return the moments of one variable's columns with another's."""
+        return self.moments[self.columns[first], self.columns[second]]
 
-        places = self.raw_columns()
-        blocks = sparse.block_diag([spaces[i].whitener for i in chosen], "coo")
-        rows = np.r_[tuple(places[i] for i in chosen)]
-        shape = self.moments.shape[0], blocks.shape[1]
-        return sparse.csr_array((blocks.data, (rows[blocks.row], blocks.col)), shape)
+    def __add__(self, other: Burt) -> Burt:
+        return Burt(
+            self.upper + other.upper,
+            self.total + other.total,
+            self.sample + other.sample,
+            self.n_with_weight + other.n_with_weight,
+            {i: _extremes(*np.hstack([e, other.extremes[i]])) for i, e in self.extremes.items()},
+            self.variables,
+        )
+
+    @cached_property
+    def _diagonal(self) -> np.ndarray:
+        return self.moments.diagonal()
 
 
-def upper_sums(records: Variables) -> sparse.csr_array:
-    """Return the upper triangle of the weighted sums of products. Those of chunks add up."""
+def _sum_up(records: Records[Variable]) -> Burt:
+    variables, weights = records.variables, records.weights
+    weights = None if weights is None else np.require(weights, float, ["C", "W"])
+    each = np.broadcast_to(1.0, len(records)) if weights is None else weights
+    extremes = {i: _extremes(v.values, each) for i, v in enumerate(variables) if v.curves}
+    is_smooth_pair = len(variables) == 2 and extremes
+    upper = _sum_pair(variables, each) if is_smooth_pair else _sum_many(variables, weights)
+    n_with_weight = len(records) if weights is None else int(np.count_nonzero(weights))
+    return Burt(upper, records.total, records.sample, n_with_weight, extremes)
+
+
+def _extremes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    at: Any = slice(None)
+    if len(values) > 2 * N_EXTREMES:
+        at = np.argpartition(values, [N_EXTREMES, -N_EXTREMES])[np.r_[:N_EXTREMES, -N_EXTREMES:0]]
+    return np.stack([values[at], weights[at]])
+
+
+def _sum_pair(variables: Sequence[Variable], weights: np.ndarray) -> sparse.csr_array:
+    """Multiply sparse columns, which for two variables is quicker than the kernels."""
     from scipy import sparse
 
-    variables, weights, _ = records
-    labelled = [variable for variable in variables if variable.continuous is None]
-    smooth = [variable for variable in variables if variable.continuous is not None]
-    sizes = [_width(variable) for variable in labelled]
-    _check_size([_width(variable) for variable in variables], len(variables[0].values))
-    codes = [_codes(variable) for variable in labelled]
-    weights = None if weights is None else np.require(weights, float, ["C", "W"])
+    ordered, blocks = sorted(variables, key=lambda v: v.curves is not None), [0, 0, 0]
+    for start in range(0, len(weights), _SPARSE_BATCH):
+        rows = slice(start, start + _SPARSE_BATCH)
+        first, second = (_columns(variable, rows) for variable in ordered)
+        for columns in (first, second):
+            columns.data *= np.repeat(np.sqrt(weights[rows]), np.diff(columns.indptr))
+        products = first.T @ first, first.T @ second, second.T @ second
+        blocks = list(map(operator.add, blocks, products))
+    return sparse.triu(sparse.block_array([blocks[:2], [None, blocks[2]]]), format="csr")
 
+
+def _sum_many(variables: Sequence[Variable], weights: np.ndarray | None) -> sparse.csr_array:
+    from scipy import sparse
+
+    _check_size(list(map(_width, variables)), len(variables[0].values))
+    labelled = [variable for variable in variables if variable.curves is None]
+    smooth = [variable for variable in variables if variable.curves is not None]
+    sizes, codes = list(map(_width, labelled)), list(map(_codes, labelled))
     strips, start = [sparse.csr_array((0, sum(sizes)))], 0
     for i, size in enumerate(sizes):
         strip = _strip(codes[i:], sizes[i:], weights).to_scipy()
@@ -88,22 +140,22 @@ def upper_sums(records: Variables) -> sparse.csr_array:
     upper = sparse.vstack(strips, "csr")
     if not smooth:
         return upper
-    across, own = _curve_sums(smooth, codes, sizes, weights)
-    corner = sparse.coo_array(np.triu(own))
-    return sparse.block_array([[upper, across], [None, corner]], format="csr")
+    by_label, products = _curve_sums(smooth, codes, sizes, weights)
+    corner = sparse.coo_array(np.triu(products))
+    return sparse.block_array([[upper, by_label], [None, corner]], format="csr")
 
 
 def _width(variable: Variable) -> int:
     """Count the raw columns. Labels have a spare one, for a supplementary variable's gaps."""
-    return len(variable.continuous.curves) if variable.continuous else len(variable.alphabet) + 1
+    return len(variable.curves) if variable.curves else len(variable.alphabet) + 1
 
 
 def _raw_columns(variables: Sequence[Variable]) -> list[slice]:
     """Lay the labelled variables out first, and then the smooth ones."""
     places, start = {}, 0
-    for i in sorted(range(len(variables)), key=lambda i: variables[i].continuous is not None):
+    for i in sorted(range(len(variables)), key=lambda i: variables[i].curves is not None):
         width = _width(variables[i])
-        places[i] = slice(start, start + width - (variables[i].continuous is None))
+        places[i] = slice(start, start + width - (variables[i].curves is None))
         start += width
     return [places[i] for i in range(len(variables))]
 
@@ -113,8 +165,8 @@ def _check_size(widths: list[int], n_records: int) -> None:
     check_dense("The Burt matrix", (4, cells), "Use fewer variables, or pool rare labels")
 
 
-def _codes(variable: Variable) -> np.ndarray:
-    codes = variable.values
+def _codes(variable: Variable, rows: slice = slice(None)) -> np.ndarray:
+    codes = variable.values[rows]
     if codes.min() < 0:
         codes = np.where(codes < 0, len(variable.alphabet), codes)
     return np.require(codes, np.int32, ["C", "W"])
@@ -139,19 +191,29 @@ def _curve_sums(
 
     width = sum(map(_width, smooth))
     check_dense("The Burt matrix", (4, sum(sizes) + width, width), "Use fewer knots or variables")
-    across, own = np.zeros((sum(sizes), width)), np.zeros((width, width))
-    for start in range(0, len(smooth[0].values), _CHUNK):
-        at = slice(start, start + _CHUNK)
-        curves = np.hstack([_design(variable, at) for variable in smooth])
-        weighted = curves if weights is None else curves * weights[at, None]
-        own += weighted.T @ curves
-        for column, sums in zip(codes, np.split(across, np.cumsum(sizes)), strict=False):
-            add_rows(column[at], weighted, sums)
-    return across, own
+    by_label, products = np.zeros((sum(sizes), width)), np.zeros((width, width))
+    for start in range(0, len(smooth[0].values), _DENSE_BATCH):
+        rows = slice(start, start + _DENSE_BATCH)
+        curves = np.hstack([_columns(variable, rows).toarray() for variable in smooth])
+        weighted = curves if weights is None else curves * weights[rows, None]
+        products += weighted.T @ curves
+        for column, sums in zip(codes, np.split(by_label, np.cumsum(sizes)), strict=False):
+            add_rows(column[rows], weighted, sums)
+    return by_label, products
 
 
-def _design(variable: Variable, at: slice) -> np.ndarray:
-    assert variable.continuous is not None
-    values, curves = variable.values[at], variable.continuous.curves
-    known = ~np.isnan(values)
-    return curves.design(np.where(known, values, curves.knots[0])).toarray() * known[:, None]
+def _columns(variable: Variable, rows: slice) -> sparse.csr_array:
+    """Return a variable's indicators or curves for some records. A missing quantity has zeros."""
+    from scipy import sparse
+
+    values = variable.values[rows]
+    shape = len(values), _width(variable)
+    if variable.curves is None:
+        cells = np.ones(len(values)), _codes(variable, rows), np.arange(len(values) + 1)
+        return sparse.csr_array(cells, shape)
+    if (is_known := ~np.isnan(values)).all():
+        return variable.curves.evaluate(values)
+    if not is_known.any():
+        return sparse.csr_array(shape)
+    known = variable.curves.evaluate(values[is_known])
+    return sparse.csr_array((known.data, known.indices, known.indptr[offsets(is_known)]), shape)

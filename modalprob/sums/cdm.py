@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ..core.arrays import is_small, ratio
 from .partitions import PartitionedTable
-from .table import Table, is_small
+from .table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,10 @@ class Cdm:
         matrix -= np.outer(*self.roots)
         return matrix
 
+    def total_inertia(self) -> float:
+        """Return Σσ²."""
+        return float(self.inertias()[0].sum())
+
     def inertias(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the squared norm of each row and column of B̃. Each set sums to Σσ²."""
         if is_small(self.table.shape[0] * self.table.shape[1] // 16):
@@ -71,9 +76,3 @@ def smoothed(marginal: np.ndarray, regularize: float) -> np.ndarray:
 def noise_edge(sizes: tuple[int, int], n: float) -> float:
     """Return about the σ₁ of n independent records, between spaces of these dimensions."""
     return float(np.sqrt(np.divide(sizes, n)).sum())
-
-
-def ratio(numerator: np.ndarray | float, denominator: np.ndarray, fill: float = 0.0) -> np.ndarray:
-    """Divide, giving `fill` where the denominator is zero."""
-    out = np.full(np.broadcast_shapes(np.shape(numerator), denominator.shape), fill)
-    return np.divide(numerator, denominator, out=out, where=denominator != 0)

@@ -9,8 +9,7 @@ import xarray as xr
 
 from ..core.lazy import as_pandas
 from ..core.messages import DataWarning, listing, quote, warn
-from ..inputs.layout import NUMBERS
-from ..labels.encoding import as_index
+from ..inputs.columns import NUMBERS, as_index
 from ..labels.indexes import check_unique
 from .table import Table
 

@@ -1,150 +1,156 @@
-"""The means and covariances of two vector variables, which add up over batches."""
+"""The sums of two vector variables: their means and covariances."""
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from ..core.arguments import as_integer
-from ..core.display import Described, Description
-from ..inputs.fields import Grid, read_field
-from ..inputs.squares import as_matrix, check_definite, read_square, read_vector
+from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
+
+from ..core.blas import single_threaded_blas
+from ..core.options import check_dense, n_threads
+from ..inputs.fields import Field
+from ..inputs.records import AnySamples, Records
+from ..inputs.sample import Sample
+from ..labels.grid import Grid
+
+# Samples are summed in runs of about this many numbers, which stay in the cache.
+_BATCH = 2**17
+_LEAST_ROWS = 512
 
 
-class Scatter(NamedTuple):
-    """A number of samples, their mean, and the sum of their outer products about it."""
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The number `n` of samples, their mean, and the sum of their outer products about it.
 
-    n: int
+    x's features come first. A weighted sample counts so many times. If `n` is None, `products` is
+    the covariance itself.
+    """
+
+    n: Any
     mean: np.ndarray
     products: np.ndarray
+    grids: tuple[Grid, ...] = ()
+    n_missing: int = 0
 
-    def merged(self, other: Scatter) -> Scatter:
-        """Pool two sets of samples."""
+    @classmethod
+    def of(cls, samples: AnySamples) -> Moments:
+        """Sum up the complete samples."""
+        grids = tuple(field.grid for field in samples.variables)
+        width = sum(len(grid.used) for grid in grids)
+        check_dense("The covariance", (3, width, width), "Coarsen the grid, or use mp.cca at once")
+        return replace(samples.add_up(_sum_up), grids=grids)
+
+    @property
+    def total(self) -> float:
+        """The weight of the samples."""
+        return self.n or np.nan
+
+    @property
+    def sample(self) -> Sample:
+        """The numbers of samples."""
+        return Sample(self.n, None, False, self.n_missing)
+
+    @property
+    def halves(self) -> tuple[slice, slice]:
+        """Where the features of x are, and those of y."""
+        return slice(len(self.grids[0].used)), slice(len(self.grids[0].used), None)
+
+    def block(self, first: int, second: int) -> np.ndarray:
+        """Return Λx, Λxy or Λy, with n − 1 for the divisor."""
+        divisor = self.n - 1 if self.n and self.n > 1 else 1
+        return self.products[self.halves[first], self.halves[second]] / divisor
+
+    def __add__(self, other: Moments) -> Moments:
+        if self.n is None or other.n is None:
+            raise ValueError("Covariances can be added only if each has its n.")
+        n_missing = self.n_missing + other.n_missing
         if not (self.n and other.n):
-            return self if self.n else other
+            return replace(self if self.n else other, n_missing=n_missing)
         n, gap = self.n + other.n, other.mean - self.mean
         products = self.products + other.products
         products += np.outer(gap, gap * (self.n * other.n / n))
-        return Scatter(n, self.mean + gap * (other.n / n), products)
+        return Moments(n, self.mean + gap * (other.n / n), products, self.grids, n_missing)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Covariance(Described):
-    """The first two moments of x and y, from `covariance` or `from_matrices`.
+@dataclass(frozen=True, eq=False)
+class CentredSamples:
+    """Rows whose outer products would sum to those of `Moments`. Wide data is smaller so."""
 
-    ``a + b`` and ``sum(covariances)`` pool samples of the same features.
-    """
-
-    _grids: tuple[Grid, Grid]
-    _mean: np.ndarray
-    _matrix: np.ndarray
-    _n_samples: int | None
-    _n_missing: int = 0
+    n: Any
+    mean: np.ndarray
+    rows: np.ndarray
+    n_missing: int
+    grids: tuple[Grid, ...] = ()
 
     @classmethod
-    def from_matrices(
-        cls,
-        xx: Any,
-        yy: Any,
-        xy: Any,
-        *,
-        n: int | None = None,
-        x_mean: Any = None,
-        y_mean: Any = None,
-    ) -> Covariance:
-        """Take covariances that are known.
-
-        Parameters
-        ----------
-        xx, yy, xy : DataFrame, two-dimensional DataArray or array
-            Λx, Λy and Λxy, whose rows are x. The first two match the last by label.
-        n : int, optional
-            The number of samples behind them, which tests need.
-        x_mean, y_mean : Series, DataArray or array, optional
-            Zero by default.
-
-        Returns
-        -------
-        Covariance
-
-        Examples
-        --------
-        >>> moments = mp.gaussian.Covariance.from_matrices([[4]], [[1]], [[1.2]])
-        >>> mp.cca(moments).sigma.values.round(3)
-        array([0.6])
-        """
-        cross = as_matrix(xy, "xy")
-        x, y = (
-            read_field(side, title, None).grid for side, title in ((cross.T, "xy"), (cross, "xy"))
-        )
-        values = np.asarray(cross, float)
-        matrix = np.block(
-            [[read_square(xx, x, "xx"), values], [values.T, read_square(yy, y, "yy")]]
-        )
-        check_definite(matrix, "Together, xx, yy and xy")
-        means = [
-            np.zeros(len(grid.used)) if mean is None else read_vector(mean, grid, title)
-            for mean, grid, title in ((x_mean, x, "x_mean"), (y_mean, y, "y_mean"))
-        ]
-        n = None if n is None else as_integer("n", n, least=2)
-        return cls((x, y), np.concatenate(means), matrix, n)
-
-    @property
-    def n_samples(self) -> int | None:
-        """The number of complete samples, if it is known."""
-        return self._n_samples
-
-    def __add__(self, other: Covariance) -> Covariance:
-        if not isinstance(other, Covariance):
-            return NotImplemented
-        order, offset = [], 0
-        for side, mine, theirs in zip("xy", self._grids, other._grids, strict=True):
-            at = (
-                theirs.labels.get_indexer(mine.labels)
-                if mine.dims == theirs.dims
-                else np.array([-1])
-            )
-            if (at < 0).any() or len(at) != len(theirs.used):
-                raise ValueError(
-                    f"Only covariances of the same features can be added, but those of {side} "
-                    "differ in their dimensions, their labels, or which of them are all NaN."
-                )
-            order.append(offset + at)
-            offset += len(at)
-        at = np.concatenate(order)
-        moved = replace(other, _mean=other._mean[at], _matrix=other._matrix[np.ix_(at, at)])
-        return covariance_of(
-            self._grids, self._scatter.merged(moved._scatter), self._n_missing + other._n_missing
-        )
-
-    def __radd__(self, other: int) -> Covariance:
-        return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
-
-    @property
-    def _scatter(self) -> Scatter:
-        if self._n_samples is None:
-            raise ValueError("Covariances can be added only if each has its n.")
-        return Scatter(self._n_samples, self._mean, self._matrix * (self._n_samples - 1))
-
-    def _describe(self) -> Description:
-        return Description("of x and y", describe(self._grids, self._n_samples, self._n_missing))
+    def of(cls, samples: Records[Field]) -> CentredSamples:
+        """Centre all complete samples."""
+        origin = _observed_values(samples.variables)
+        centred = _centre(samples, slice(None), origin)
+        grids = tuple(field.grid for field in samples.variables)
+        return replace(centred, mean=origin + centred.mean, grids=grids)
 
 
-def describe(grids: tuple[Grid, Grid], n_samples: int | None, n_missing: int) -> dict[str, str]:
-    """Give the lines of a repr that introduce the variables and samples."""
-    facts = {}
-    for side, grid in zip("xy", grids, strict=True):
-        n_empty = grid.template.size - len(grid.used)
-        facts[side] = " × ".join(f"{dim} ({size:,})" for dim, size in grid.template.sizes.items())
-        facts[side] += f"; {n_empty:,} all NaN" if n_empty else ""
-    facts["samples"] = "unknown" if n_samples is None else f"{n_samples:,}"
-    facts["samples"] += f"; {n_missing:,} dropped for missing values" if n_missing else ""
-    return facts
+def _sum_up(samples: Records[Field]) -> Moments:
+    """Sum the samples in runs, each about its own mean."""
+    origin = _observed_values(samples.variables)
+    n_given, width = len(samples), len(origin)
+    step = max(_BATCH // width, _LEAST_ROWS, 2 * width)
+
+    def sum_run(start: int, stop: int) -> Moments:
+        centred = _centre(samples, slice(start, stop), origin)
+        products = centred.rows.T @ centred.rows
+        return Moments(centred.n, centred.mean, products, n_missing=centred.n_missing)
+
+    def sum_part(part: Part) -> Moments:
+        starts = range(part.start, part.stop, step)
+        return reduce(operator.add, (sum_run(i, min(i + step, part.stop)) for i in starts))
+
+    parts = split_evenly(n_given, worthwhile(min(n_threads(), n_given), n_given * width, width**2))
+    with single_threaded_blas():
+        moments = reduce(operator.add, run(sum_part, parts))
+    return replace(moments, mean=origin + moments.mean)
 
 
-def covariance_of(grids: tuple[Grid, Grid], scatter: Scatter, n_missing: int) -> Covariance:
-    """Label a scatter."""
-    n, mean, products = scatter
-    return Covariance(grids, mean, products / max(n - 1, 1), n, n_missing)
+def _centre(samples: Records[Field], span: slice, origin: np.ndarray) -> CentredSamples:
+    """Centre the complete samples of all fields, side by side. The mean is less `origin`."""
+    parts = [field.take(span) for field in samples.variables]
+    n_given, start = len(parts[0]), 0
+    rows = np.empty((n_given, len(origin)))
+    weights = np.ones(n_given) if samples.weights is None else samples.weights[span]
+    for part in parts:
+        columns = slice(start, start := start + part.shape[1])
+        np.subtract(part, origin[columns], out=rows[:, columns])
+    with np.errstate(invalid="ignore"):
+        sums = weights @ rows
+    if not (np.isfinite(sums).all() and weights.all()):
+        if np.isinf(rows).any():
+            for field in samples.variables:
+                field.refuse_infinities()
+        is_complete = ~np.isnan(rows).any(axis=1)
+        rows, weights = rows[is_complete], weights[is_complete]
+        sums = weights @ rows
+    n = len(rows) if samples.weights is None else float(weights.sum())
+    mean = sums / (n or 1)
+    rows -= mean
+    if samples.weights is not None:
+        rows *= np.sqrt(weights)[:, None]
+    return CentredSamples(n, mean, rows, n_given - len(rows))
+
+
+def _observed_values(fields: Sequence[Field]) -> np.ndarray:
+    """Return one observed value per column, to subtract before summing. This limits rounding."""
+    values = []
+    for field in fields:
+        first = field.take(slice(1))[0].astype(float)
+        if len(gaps := np.flatnonzero(~np.isfinite(first))):
+            field.refuse_infinities()
+            first[gaps] = np.fmax.reduce(field.values[:, field.grid.used[gaps]])
+        values.append(first)
+    return np.concatenate(values)

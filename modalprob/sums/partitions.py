@@ -12,9 +12,9 @@ import numpy as np
 
 from modalprob_kernels.csr import Csr, offsets
 
-from ..inputs.census import Census
-from ..inputs.chunks import alone, compute, literal, tree
-from ..inputs.variables import Variables
+from ..inputs.chunks import compute, merge_in_tree, run_on_one_core, shared_in_graph
+from ..inputs.records import ChunkedRecords, Records
+from ..inputs.variables import Variable
 from .table import Table
 
 # A table that is to be gathered is merged in ranges of at most about this many cells.
@@ -22,12 +22,12 @@ _CELLS_AT_ONCE = 2**25
 _MOST_RANGES = 16
 
 
-def gathered_table(census: Census) -> Table:
+def gathered_table(records: ChunkedRecords[Variable]) -> Table:
     """Count two variables on the workers, and fetch the table."""
-    shape = len(census.masses[0]), len(census.masses[1])
-    most_cells = min(census.sample.n_records or 0, shape[0] * shape[1])
-    bounds = _row_bounds(census.masses[0], min(most_cells // _CELLS_AT_ONCE + 1, _MOST_RANGES))
-    return _stacked(compute(_count(census, None, bounds, shape)), shape)
+    shape = len(records.variables[0].alphabet), len(records.variables[1].alphabet)
+    n_ranges = min(min(len(records), shape[0] * shape[1]) // _CELLS_AT_ONCE + 1, _MOST_RANGES)
+    bounds = _row_bounds(records.summary(0).mass, n_ranges)
+    return _stacked(compute(_count(records, None, bounds, shape)), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +44,13 @@ class PartitionedTable:
 
     @classmethod
     def count(
-        cls, census: Census, codes: list[np.ndarray], row_axis: int, n_parts: int
+        cls, records: ChunkedRecords[Variable], codes: list[np.ndarray], row_axis: int, n_parts: int
     ) -> PartitionedTable:
         """Count the symbols under new `codes`, with −1 for those that have no mass."""
         order = row_axis, 1 - row_axis
-        rows, columns = (np.bincount(codes[i] + 1, census.masses[i])[1:] for i in order)
+        rows, columns = (np.bincount(codes[i] + 1, records.summary(i).mass)[1:] for i in order)
         bounds, recodings = _row_bounds(rows, n_parts), [(i, codes[i]) for i in order]
-        delayed = _count(census, recodings, bounds, (len(rows), len(columns)))
+        delayed = _count(records, recodings, bounds, (len(rows), len(columns)))
         parts = list(compute(delayed, keep=True))
         return cls((rows, columns), sum(compute([p[0][-1] for p in parts])), parts, bounds)
 
@@ -74,11 +74,11 @@ class PartitionedTable:
 
     def backward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
         """See `Table.backward`."""
-        return compute([tree(sum, self._each(Table.backward, [row_scale, block]))])[0]
+        return compute([merge_in_tree(sum, self._each(Table.backward, [row_scale, block]))])[0]
 
     def round_trip(self, block: np.ndarray) -> np.ndarray:
         """See `Table.round_trip`."""
-        return compute([tree(sum, self._each(Table.round_trip, [], block))])[0]
+        return compute([merge_in_tree(sum, self._each(Table.round_trip, [], block))])[0]
 
     def in_single_precision(self, row_scale: np.ndarray, scale: np.ndarray) -> PartitionedTable:
         """See `Table.in_single_precision`."""
@@ -88,16 +88,24 @@ class PartitionedTable:
     def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
         """See `Table.inertias`."""
         found = self._each(_inertias, [scales[0], roots[0]], scales[1], roots[1])
-        by_column, *by_row = compute([tree(sum, [f[1] for f in found]), *(f[0] for f in found)])
+        by_column, *by_row = compute(
+            [merge_in_tree(sum, [f[1] for f in found]), *(f[0] for f in found)]
+        )
         return np.concatenate(by_row), by_column
 
     def _each(self, task: Callable[..., Any], by_row: list[np.ndarray], *whole: Any) -> list[Any]:
         """Delay `task` on each partition, with its own rows of some arrays, and others whole."""
         from dask import delayed
 
-        job, shared = delayed(_on_part), [literal(array) for array in whole]
+        job, shared = delayed(_on_part), [shared_in_graph(array) for array in whole]
         return [
-            job(task, part, self.shape[1], *(literal(a[start:stop]) for a in by_row), *shared)
+            job(
+                task,
+                part,
+                self.shape[1],
+                *(shared_in_graph(a[start:stop]) for a in by_row),
+                *shared,
+            )
             for part, (start, stop) in zip(self._parts, pairwise(self._bounds), strict=True)
         ]
 
@@ -108,13 +116,15 @@ def _row_bounds(mass: np.ndarray, n_parts: int) -> list[int]:
     return np.unique([0, *cuts, len(mass)]).tolist()
 
 
-def _count(census: Census, recodings: Any, bounds: list[int], shape: tuple[int, int]) -> list[Any]:
+def _count(
+    records: ChunkedRecords[Variable], recodings: Any, bounds: list[int], shape: tuple[int, int]
+) -> list[Any]:
     """Delay each range's cells. They travel as plain `Csr`, whose size Dask can see."""
     from dask import delayed
 
-    by_chunk, pick = census.map(partial(_count_chunk, recodings, bounds, shape)), delayed(_pick)
+    by_chunk, pick = records.map(partial(_count_chunk, recodings, bounds, shape)), delayed(_pick)
     return [
-        tree(partial(_added, shape[1]), [pick(parts, i) for parts in by_chunk])
+        merge_in_tree(partial(_added, shape[1]), [pick(parts, i) for parts in by_chunk])
         for i in range(len(bounds) - 1)
     ]
 
@@ -123,7 +133,9 @@ def _pick(parts: list[Csr] | None, i: int) -> Csr | None:
     return None if parts is None else parts[i]
 
 
-def _count_chunk(recodings: Any, bounds: list[int], shape: Any, records: Variables) -> list[Csr]:
+def _count_chunk(
+    recodings: Any, bounds: list[int], shape: Any, records: Records[Variable]
+) -> list[Csr]:
     codes = [variable.values for variable in records.variables]
     x, y = codes if recodings is None else (new[codes[axis]] for axis, new in recodings)
     return list(_cut(Table.from_codes(x, y, records.weights, shape).csr, bounds))
@@ -151,12 +163,14 @@ def _added(n_columns: int, parts: list[Csr]) -> Csr:
 
 def _stacked(parts: Any, shape: tuple[int, int]) -> Table:
     indptrs, columns, values = zip(*parts, strict=True)
-    indptr = offsets(np.concatenate([np.diff(own) for own in indptrs]))
+    indptr = offsets(np.concatenate([np.diff(indptr) for indptr in indptrs]))
     return Table(Csr(indptr, np.concatenate(columns), np.concatenate(values)), shape)
 
 
 def _on_part(task: Callable[..., Any], part: Csr, n_columns: int, *arrays: np.ndarray) -> Any:
-    return alone(task, _table(part, n_columns), *(np.require(a, requirements="W") for a in arrays))
+    return run_on_one_core(
+        task, _table(part, n_columns), *(np.require(a, requirements="W") for a in arrays)
+    )
 
 
 def _in_single_precision(table: Table, row_scale: np.ndarray, scale: np.ndarray) -> Csr:

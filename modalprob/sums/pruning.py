@@ -1,5 +1,6 @@
 """Drop or pool rare symbols."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -7,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ..core.arguments import NumberOrPair, as_pair, check_choice
+from ..core.arrays import recoding
+from ..inputs.records import AnyRecords
 from ..labels.alphabet import POOL_LABEL, Alphabet
 from ..labels.indexes import lookup, with_label
-from .table import Table, recoding
+from .table import Table
 
 Rare = Literal["drop", "pool"]
 
@@ -74,3 +77,22 @@ def keep_symbols(alphabet: Alphabet, kept: np.ndarray) -> Alphabet:
         labels = labels.remove_unused_categories()
     has_pool = alphabet.pooled is not None and POOL_LABEL in labels
     return replace(alphabet, labels=labels, pooled=alphabet.pooled if has_pool else None)
+
+
+def without_rare_symbols(
+    records: AnyRecords, min_counts: Sequence[float], rare: Rare
+) -> AnyRecords:
+    """Prune the categorical variable that stands beside a continuous one."""
+    axis = int(records.variables[1].curves is None)
+    alphabet, least = records.variables[axis].alphabet, min_counts[axis]
+    if not least:
+        return records
+    mass = records.summary(axis).mass
+    if rare == "pool":
+        return records.recoded(axis, pool(alphabet, mass, least)[0])
+    if not len(kept := np.flatnonzero(mass >= least * _SLACK)):
+        raise ValueError(
+            f"Nothing is left to count with a min_count of {least:g}: the most frequent symbol of "
+            f"{alphabet.name!r} has {mass.max():g}. Lower min_count, or pass rare='pool'."
+        )
+    return records.recoded(axis, keep_symbols(alphabet, kept))

@@ -1,15 +1,13 @@
 """Marginals that are known from other data, and iterative proportional fitting to them."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..core.arrays import ratio
 from ..core.messages import listing
 from ..inputs.features import by_symbol, read_features
 from ..labels.alphabet import Alphabet
-from ..labels.indexes import appended
-from .cdm import ratio
 from .table import Table
 
 _MOST_STEPS = 100_000
@@ -17,11 +15,11 @@ _SETTLED = 1e-13
 
 
 def read_marginal(
-    data: Any, alphabet: Alphabet, own: np.ndarray, role: str
+    data: Any, alphabet: Alphabet, margin: np.ndarray, role: str
 ) -> tuple[Alphabet, np.ndarray]:
     """Read probabilities or counts by label. Symbols that only they have join the alphabet."""
     if data is None:
-        return alphabet, own / own.sum()
+        return alphabet, margin / margin.sum()
     given = read_features(data, role, list(getattr(data, "dims", ())) or None)
     if given.values.shape[1] > 1 or not ((given.values >= 0).all() and given.values.any()):
         raise ValueError(f"{role} must be one distribution, as probabilities or counts.")
@@ -29,14 +27,11 @@ def read_marginal(
         if alphabet.pooled is not None or alphabet.bins is not None:  # several labels to a symbol
             values = np.bincount(alphabet.require(labels), given.values[:, 0], len(alphabet))
             return alphabet, values / values.sum()
-        extra = labels[(alphabet.find(labels) < 0) & (given.values[:, 0] > 0)]
-        alphabet = (
-            replace(alphabet, labels=appended(alphabet.labels, extra)) if len(extra) else alphabet
-        )
+        alphabet = alphabet.extended(labels[given.values[:, 0] > 0])
     values = by_symbol(given, alphabet, role)[:, 0]
-    if (lacking := np.isnan(values[: len(own)]) & (own > 0)).any():
+    if (lacking := np.isnan(values[: len(margin)]) & (margin > 0)).any():
         raise ValueError(
-            f"{role} lacks {listing(alphabet.labels[: len(own)][lacking])}, which have records."
+            f"{role} lacks {listing(alphabet.labels[: len(margin)][lacking])}, which have records."
         )
     values = np.nan_to_num(values)
     return alphabet, values / values.sum()

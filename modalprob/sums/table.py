@@ -15,17 +15,12 @@ import pandas as pd
 
 from modalprob_kernels.csr import Csr, offsets
 
+from ..core.arrays import is_small, recoding
 from ..core.options import n_threads
+from ..inputs.sample import Sample
 
 if TYPE_CHECKING:
     from scipy import sparse
-
-KERNEL_THRESHOLD = 65_536
-
-
-def is_small(size: int) -> bool:
-    """Say whether this many records or cells are best left to NumPy."""
-    return size < KERNEL_THRESHOLD
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +112,12 @@ class Table:
     def most_modes(self) -> int:
         """The number of modes that the table has."""
         return min(map(len, self.support)) - 1
+
+    def sample(self) -> Sample:
+        """Take whole numbers for counts of records, and anything else for weights."""
+        if self.total < 2**53 and np.array_equal(self.csr.values, np.floor(self.csr.values)):
+            return Sample.of_records(int(self.total), None)
+        return Sample(None, None, True)
 
     def cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the row, column and value of each non-zero cell."""
@@ -227,10 +228,3 @@ def _looked_up(codes: np.ndarray, columns: np.ndarray) -> np.ndarray:
     from modalprob_kernels.encode import look_up
 
     return look_up(columns, np.uint32(0), codes, n_threads()).view(np.uint32)
-
-
-def recoding(kept: np.ndarray, size: int) -> np.ndarray:
-    """Map the old codes `kept` to 0, 1, …, and every other old code to −1."""
-    codes = np.full(size, -1, np.int32)
-    codes[kept] = np.arange(len(kept))
-    return codes

@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 
 from ..core.arguments import check_choice
+from ..core.arrays import recoding
 from ..core.messages import DataWarning, quote, warn
 from .matrices import Matrix
-from .table import Table, recoding
+from .table import Table
 
 Totals = Literal["raise", "drop", "keep"]
 

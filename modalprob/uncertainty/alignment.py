@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..results.modes import Modes
+from ..fit.modes import ModesFit
 from .batched import Replicates
 
 # Equal σ are estimated less than this many standard errors apart 98% of the time.
@@ -22,10 +22,10 @@ def tied_blocks(sigma: np.ndarray, spread: np.ndarray, n: float, is_shrunk: bool
 
 
 def align(
-    found: Replicates, modes: Modes, blocks: list[slice], k: int
+    found: Replicates, modes: ModesFit, blocks: list[slice], k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the first `k` features of x and of y, each pair turned alike."""
-    x, y = (side.metric[:, None] * side.features for side in modes._sides)
+    x, y = (side.metric[:, None] * side.features for side in modes.sides)
     overlaps = np.tensordot(found.f, x, (1, 0)) + np.tensordot(found.g, y, (1, 0))
     turn = np.zeros_like(overlaps)
     for block in (block for block in blocks if block.start < k):

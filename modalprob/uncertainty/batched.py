@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sums.cdm import ratio
+from ..core.arrays import ratio
 
 _BATCH = 2**18
 # Past this many columns, LAPACK on the Gram matrix beats Jacobi's rotations.

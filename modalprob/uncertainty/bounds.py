@@ -11,10 +11,14 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
-from ..fit.tables import settle_n_modes
-from ..labels.alphabet import Alphabet, labelled, mode_axis
-from ..local.results import as_free_joint, as_joint, as_modes, dataset, scalar
-from ..sums.cdm import Cdm, ratio
+from ..core.arrays import ratio
+from ..fit.modes import ModesFit
+from ..fit.tables import TableRecipe, count_table_modes
+from ..labels.alphabet import Alphabet, mode_axis
+from ..labels.arrays import dataset, labelled, scalar
+from ..results.sources import as_crosstab, as_free_crosstab, as_plain_fit
+from ..solvers.solve import Settings
+from ..sums.cdm import Cdm
 from ..sums.table import Table
 from .batched import batch_sizes, decompose_all, multinomial
 from .units import read_regularize
@@ -141,12 +145,12 @@ def deviation_exponent(modes: Any, *, relative_error: float) -> xr.DataArray:
     >>> mp.uncertainty.deviation_exponent(modes, relative_error=0.1).values.round(5)
     array([0.00098, 0.00015])
     """
-    modes, gamma = as_modes(modes, "The exponent"), as_number("relative_error", relative_error)
-    table = modes._require_joint("The exponent")._table
-    f, g = (side.features**2 for side in modes._sides)
-    variance = np.sum(f * (table.to_scipy() @ g), axis=0) / table.total - modes._sigma**2
-    exponent = ratio((gamma * modes._sigma) ** 2 / 2, variance * (variance > 1e-14), np.inf)
-    return labelled(exponent, [mode_axis(modes.n_modes)], "exponent", "error exponent", "nat")
+    fit, gamma = as_plain_fit(modes, "The exponent"), as_number("relative_error", relative_error)
+    table = fit.require_joint("The exponent").table
+    f, g = (side.features**2 for side in fit.sides)
+    variance = np.sum(f * (table.to_scipy() @ g), axis=0) / table.total - fit.sigma**2
+    exponent = ratio((gamma * fit.sigma) ** 2 / 2, variance * (variance > 1e-14), np.inf)
+    return labelled(exponent, [mode_axis(fit.n_modes)], "exponent", "error exponent", "nat")
 
 
 def sample_size(
@@ -186,7 +190,8 @@ def sample_size(
     (380000.0, 1000.0)
     """
     regularize, rng = read_regularize(None, joint), as_generator(seed)
-    table = _table(as_free_joint(joint, "The sample size"), n_modes)
+    joint = as_free_crosstab(joint, "The sample size").without_empty_symbols()
+    table = _table(joint, n_modes)
     risk = 1 - as_probability("prob", prob)
     if as_integer("draws", draws) * risk < 5:
         raise ValueError(f"prob={prob:g} takes at least {5 / risk:.0f} draws.")
@@ -196,9 +201,12 @@ def sample_size(
     low, high = 1.0, min(guaranteed, _MOST_RECORDS)
     if table.shape[0] * table.shape[1] > _MOST_SIMULATED_CELLS:
         high = np.nan
+    else:
+        settings = Settings("direct")
+        truth = TableRecipe(n_modes=n_modes, settings=settings, regularize=regularize).solve(joint)
     while high > 1.03 * low + 1:
         middle = round(np.sqrt(low * high) + 0.5)
-        errors = simulate_errors(Cdm(table, regularize), middle, n_modes, draws, rng)[of]
+        errors = simulate_errors(truth, middle, draws, rng)[of]
         is_enough = np.mean(errors >= delta) <= risk
         low, high = (low, middle) if is_enough else (middle, high)
     return dataset(
@@ -208,31 +216,26 @@ def sample_size(
 
 
 def simulate_errors(
-    cdm: Cdm, n: int, k: int, draws: int, rng: np.random.Generator
+    fit: ModesFit, n: int, draws: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Return each error of the estimate of k modes, for tables of n records."""
+    """Return each error of the estimate of a fit's modes, from tables of n records."""
+    cdm = Cdm(fit.require_joint("The simulation").table, fit.regularize)
     matrix, qx, p = cdm.to_dense(), cdm.metrics[0], cdm.table.to_dense()
-    truth, parts = np.linalg.svd(matrix, compute_uv=False)[:k], []
+    truth, k, parts = fit.sigma, fit.n_modes, []
     for count in batch_sizes(draws, p.size):
         sigma, f, *_ = decompose_all(multinomial(n, p, count, rng), k, cdm.regularize)
         vectors = np.sqrt(qx)[:, None] * (f - (qx @ f)[:, None] / qx.sum())
         axes, sizes, _ = np.linalg.svd(vectors, full_matrices=False)
         captured = np.sum((axes.mT @ matrix) ** 2 * (sizes > 1e-9)[..., None], axis=(1, 2))
-        inertia = truth @ truth
-        parts.append(
-            [
-                np.abs(sigma - truth).sum(1),
-                inertia - captured,
-                abs(np.sum(sigma**2, 1) - inertia) / 2,
-            ]
-        )
+        information_error = abs(np.sum(sigma**2, 1) - truth @ truth) / 2
+        parts.append([np.abs(sigma - truth).sum(1), truth @ truth - captured, information_error])
     return dict(zip(("sigma", "features", "information"), np.hstack(parts), strict=True))
 
 
 def _table(joint: Any, n_modes: int) -> Table:
-    joint = as_joint(joint, "The bound")
-    settle_n_modes(joint, as_integer("n_modes", n_modes))
-    return joint._table.without_empty_symbols()
+    joint = as_crosstab(joint, "The bound")
+    count_table_modes(joint, as_integer("n_modes", n_modes))
+    return joint.table.without_empty_symbols()
 
 
 def _least_marginal(table: Table) -> float:
@@ -257,9 +260,8 @@ def _tails(
     }[of]
     check_choice("inequality", inequality, (None, *tails))
     tails = tails if inequality is None else {inequality: tails[inequality]}
-    if as_number("delta", delta, positive=True) > (
-        most := max(t.max_delta for t in tails.values())
-    ):
+    most = max(tail.max_delta for tail in tails.values())
+    if as_number("delta", delta, positive=True) > most:
         raise ValueError(
             f"The bound holds for delta up to {most:.4g}, beyond which Bernstein's inequality is "
             f"no longer of this form; got {delta:g}."

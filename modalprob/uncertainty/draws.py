@@ -1,7 +1,8 @@
 """Draws of the modes, from the Dirichlet posterior and from the bootstrap."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
@@ -11,17 +12,19 @@ from ..core.messages import ApproximationWarning, listing, warn
 from ..core.options import check_dense
 from ..core.progress import Progress
 from ..fit.degeneracy import SCANT_COUNT
-from ..fit.tables import fit_joint, settle_n_modes
+from ..fit.modes import ModesFit
+from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
-from ..labels.alphabet import coordinates, mode_axis, numbered
-from ..local.results import as_joint
-from ..results.joint import Joint
-from ..results.modes import Modes
+from ..labels.alphabet import mode_axis, numbered
+from ..labels.arrays import coordinates
+from ..results.sources import as_free_crosstab, fit_behind
 from ..solvers.solve import Settings
+from ..sums.crosstab import Crosstab
 from .alignment import align, tied_blocks
 from .batched import Replicates, batch_sizes, decompose_all
-from .independence import floor_of, is_sparse
+from .independence import is_sparse
+from .noise import floor_of
 from .units import Units, read_regularize, read_units, sample_size_of
 
 # Past this many cells a table is never made dense.
@@ -81,11 +84,11 @@ def posterior(
     >>> mp.uncertainty.intervals(draws).sigma.sel(mode=1).values.round(2)
     array([0.43, 0.47])
     """
-    if isinstance(joint, Modes):
-        joint._require_plain("The posterior")
-    table = as_joint(joint, "The posterior")
+    table = as_free_crosstab(joint, "The posterior")
+    if (given := fit_behind(joint)) is not None:
+        given.require_unregularised("The posterior")
     size, rng = sample_size_of(table, n), as_generator(seed)
-    n_cells = int(np.prod([len(symbols) for symbols in table._table.support]))
+    n_cells = int(np.prod([len(symbols) for symbols in table.table.support]))
     strength = n_cells * (1 if prior is None else as_number("prior", prior, positive=True))
     if size < _FEWEST_RECORDS_PER_CELL * max(strength, n_cells / 3):
         raise ValueError(
@@ -95,13 +98,15 @@ def posterior(
         )
     modes, k = _estimate(table, joint, n_modes, draws, (0.0, 0.0))
     check_dense("The posterior", (8, n_cells), "Use mp.bootstrap")
-    p = table._table.without_empty_symbols().to_dense() / table.total
+    p = table.table.without_empty_symbols().to_dense() / table.total
     shares = np.outer(p.sum(axis=1), p.sum(axis=0)) if prior is None else 1 / n_cells
     alpha = size * p + strength * shares
-    found = _of_dense(modes, draws, lambda count: rng.standard_gamma(alpha, (count, *p.shape)))
+    found = _decompose_dense(
+        modes, draws, lambda count: rng.standard_gamma(alpha, (count, *p.shape))
+    )
     centre = decompose_all(alpha[None], modes.n_modes, (0.0, 0.0))
     correction = (centre.sigma[0], centre.information[0], 1 + strength / size) if debias else None
-    return _report(
+    return _label_draws(
         found, modes, k, size, floor_of(table, size, (0.0, 0.0), rng), correction, "posterior"
     )
 
@@ -161,7 +166,7 @@ def bootstrap(
     units = read_units(x, y, groups=groups, strata=strata, weights=weights, n=n, missing=missing)
     amounts, rng = read_regularize(regularize, x), as_generator(seed)
     modes, k = _estimate(units.joint, x, n_modes, draws, amounts)
-    table = units.joint._table.without_empty_symbols()
+    table = units.joint.table.without_empty_symbols()
     n_cells = table.shape[0] * table.shape[1]
     if n_cells <= _MOST_DENSE_CELLS:
         places = np.ravel_multi_index(table.cells()[:2], table.shape)
@@ -171,73 +176,72 @@ def bootstrap(
             dense[:, places] = units.resample(count, rng)
             return dense.reshape(count, *table.shape)
 
-        found = _of_dense(modes, draws, tables, len(units.sizes))
+        found = _decompose_dense(modes, draws, tables, len(units.sizes))
     else:
-        found = _of_sparse(modes, draws, units, rng, progress)
+        found = _decompose_sparse(modes, draws, units, rng, progress)
 
     size = units.effective_size(rng)
     floor = floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
-    correction = (modes._sigma, table.mutual_information(), 1.0) if debias else None
-    return _report(found, modes, k, size, floor, correction, "bootstrap")
+    correction = (modes.sigma, table.mutual_information(), 1.0) if debias else None
+    return _label_draws(found, modes, k, size, floor, correction, "bootstrap")
 
 
 def _estimate(
-    joint: Joint, source: Any, n_modes: int | None, draws: int, regularize: tuple[float, float]
-) -> tuple[Modes, int]:
+    joint: Crosstab, source: Any, n_modes: int | None, draws: int, regularize: tuple[float, float]
+) -> tuple[ModesFit, int]:
     """Return the table's own modes, with a few to spare, and the number that were asked for."""
-    most = joint._table.most_modes
+    most = joint.table.most_modes
     if n_modes is None:
-        n_modes = source.n_modes if isinstance(source, Modes) else min(_DEFAULT_MODES, max(most, 1))
-    k = settle_n_modes(joint, as_integer("n_modes", n_modes))
+        n_modes = source.n_modes if fit_behind(source) else min(_DEFAULT_MODES, max(most, 1))
+    k = count_table_modes(joint, as_integer("n_modes", n_modes))
     followed = min(k + _SPARE_MODES, most)
-    shape = as_integer("draws", draws, least=2), sum(joint.shape), followed
+    shape = as_integer("draws", draws, least=2), sum(joint.table.shape), followed
     check_dense("The draws", shape, "Take fewer draws or modes, or prune rare symbols")
-    return fit_joint(joint, followed, regularize, Settings()), k
+    return TableRecipe(n_modes=followed, regularize=regularize).solve(joint), k
 
 
-def _empty(modes: Modes, draws: int) -> Replicates:
-    f, g = (np.zeros((draws, *side.features.shape)) for side in modes._sides)
+def _zero_replicates(modes: ModesFit, draws: int) -> Replicates:
+    f, g = (np.zeros((draws, *side.features.shape)) for side in modes.sides)
     return Replicates(np.zeros((draws, modes.n_modes)), f, g, np.zeros(draws))
 
 
-def _of_dense(
-    modes: Modes, draws: int, tables: Callable[[int], np.ndarray], work: int = 0
+def _decompose_dense(
+    modes: ModesFit, draws: int, tables: Callable[[int], np.ndarray], work: int = 0
 ) -> Replicates:
-    x, y = (np.flatnonzero(side.marginal) for side in modes._sides)
+    x, y = (np.flatnonzero(side.marginal) for side in modes.sides)
     counts = batch_sizes(draws, max(len(x) * len(y), work // 16))
     batches = [decompose_all(tables(count), modes.n_modes, modes.regularize) for count in counts]
     found = (
         Replicates(*map(np.concatenate, zip(*batches, strict=True))) if batches[1:] else batches[0]
     )
-    if (len(x), len(y)) == tuple(map(len, modes._alphabets)):
+    if (len(x), len(y)) == tuple(map(len, modes.alphabets)):
         return found
-    whole = _empty(modes, draws)
+    whole = _zero_replicates(modes, draws)
     whole.f[:, x], whole.g[:, y] = found.f, found.g
     return found._replace(f=whole.f, g=whole.g)
 
 
-def _of_sparse(
-    modes: Modes, draws: int, units: Units, rng: np.random.Generator, show: bool | None
+def _decompose_sparse(
+    modes: ModesFit, draws: int, units: Units, rng: np.random.Generator, show: bool | None
 ) -> Replicates:
     # The error of σ is about the square of the tolerance, far below its spread.
-    found, settings = _empty(modes, draws), Settings(tol=1e-3, seed=rng, progress=False)
+    found, settings = _zero_replicates(modes, draws), Settings(tol=1e-3, seed=rng, progress=False)
+    recipe = cast(TableRecipe, replace(modes.recipe, settings=settings, allows_fewer_modes=True))
     with Progress("modalprob bootstrap", None, show) as progress:
         for i in range(draws):
             joint = units.with_cells(units.resample(1, rng)[0])
-            if (k := min(modes.n_modes, joint._table.most_modes)) > 0:
-                fit = fit_joint(joint, k, modes.regularize, settings, start=modes)
-                found.sigma[i, :k], found.information[i] = (
-                    fit._sigma,
-                    joint._table.mutual_information(),
-                )
-                found.f[i, :, :k], found.g[i, :, :k] = (side.features for side in fit._sides)
+            if joint.table.most_modes > 0:
+                fit = recipe.solve(joint, start=modes)
+                found.sigma[i, : (k := fit.n_modes)] = fit.sigma
+                found.information[i] = joint.table.mutual_information()
+                found.f[i, :, :k], found.g[i, :, :k] = (side.features for side in fit.sides)
             progress.step()
     return found
 
 
-def _report(
+def _label_draws(
     found: Replicates,
-    modes: Modes,
+    modes: ModesFit,
     k: int,
     n: float,
     floor: float,
@@ -245,35 +249,31 @@ def _report(
     method: str,
 ) -> xr.Dataset:
     """Align, correct and label. `correction` has the values that the draws scatter about."""
-    blocks = tied_blocks(modes._sigma, found.sigma.std(axis=0), n, any(modes.regularize))
+    blocks = tied_blocks(modes.sigma, found.sigma.std(axis=0), n, any(modes.regularize))
     f, g = align(found, modes, blocks, k)
-    table = modes._require_joint("Resampling")._table.without_empty_symbols()
+    table = modes.require_joint("Resampling").table.without_empty_symbols()
     estimate = table.mutual_information()
     sigma, information, note = found.sigma, found.information, ""
     if correction is not None:
         sigma_centre, information_centre, dilution = correction
-        sigma = _recentred(sigma, sigma_centre, modes._sigma, dilution**0.5).clip(0, 1)
+        sigma = _recentred(sigma, sigma_centre, modes.sigma, dilution**0.5).clip(0, 1)
         information = _recentred(information, information_centre, estimate, dilution**1.5).clip(0)
         note = ", bias-corrected"
 
     is_tied = np.array(
         [block.stop - block.start > 1 for block in blocks for _ in range(block.start, block.stop)]
     )[:k]
-    is_weak = modes._sigma[:k] < 2 * floor
+    is_weak = modes.sigma[:k] < 2 * floor
     scant = [
-        side.contributions(slice(k))[side.marginal * n < SCANT_COUNT].sum(0)
-        for side in modes._sides
+        side.contributions(slice(k))[side.marginal * n < SCANT_COUNT].sum(0) for side in modes.sides
     ]
     is_thin = np.maximum(*scant) >= 0.5
     # On a sparse table the information's bias is not one that resampling can measure.
     bias = abs(found.information.mean() - estimate)
     is_inflated = is_sparse(table, n) and bool(bias > 2 * found.information.std())
-    _warn(is_tied, is_weak, is_thin, is_inflated, floor)
-    lead, mode, (x, y) = (
-        [numbered("chain", 1), numbered("draw", len(f))],
-        mode_axis(k),
-        modes._alphabets,
-    )
+    _warn_if_unreliable(is_tied, is_weak, is_thin, is_inflated, floor)
+    lead = [numbered("chain", 1), numbered("draw", len(f))]
+    mode, (x, y) = mode_axis(k), modes.alphabets
     meaning = "covariance" if any(modes.regularize) else "correlation"
     described = {
         "sigma": (sigma[:, :k], [mode], f"modal {meaning}{note}", "1"),
@@ -288,7 +288,7 @@ def _report(
     attrs = {
         "method": method + note,
         "noise_floor": floor,
-        "estimate": modes._sigma[:k].tolist(),
+        "estimate": modes.sigma[:k].tolist(),
         "tied": is_tied.astype(int).tolist(),
         "reliable": (~is_tied & ~is_weak & ~is_thin).astype(int).tolist(),
         "regularize": list(modes.regularize),
@@ -302,7 +302,7 @@ def _recentred(draws: np.ndarray, centre: Any, estimate: Any, stretch: float) ->
     return estimate - (mean - centre) + stretch * (draws - mean)
 
 
-def _warn(
+def _warn_if_unreliable(
     is_tied: np.ndarray, is_weak: np.ndarray, is_thin: np.ndarray, is_inflated: bool, floor: float
 ) -> None:
     findings = []

@@ -1,23 +1,18 @@
-"""Tests of independence, and the σ₁ that independence gives."""
+"""Tests of independence."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer
 from ..core.messages import ApproximationWarning, warn
-from ..core.options import check_dense
-from ..fit.tables import fit_joint, settle_n_modes
+from ..fit.tables import count_table_modes
 from ..inputs.sample import SampleSize
-from ..local.results import as_free_joint, as_joint, dataset, scalar
-from ..results.joint import Joint
-from ..solvers.solve import Settings
-from ..sums.cdm import noise_edge
+from ..labels.arrays import dataset, scalar
+from ..results.sources import as_crosstab
+from ..sums.cdm import Cdm
 from ..sums.table import Table
-from .units import read_regularize, sample_size_of
-
-_SHUFFLES = 9
+from .units import sample_size_of
 
 
 def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
@@ -48,10 +43,10 @@ def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
     """
     from scipy.special import chdtrc
 
-    joint = as_joint(joint, "The test")
-    settle_n_modes(joint, 1)
-    size, table = sample_size_of(joint, n), joint._table.without_empty_symbols()
-    chi2, g2 = size * joint.total_inertia, 2 * size * table.mutual_information()
+    joint = as_crosstab(joint, "The test")
+    count_table_modes(joint, 1)
+    size, table = sample_size_of(joint, n), joint.table.without_empty_symbols()
+    chi2, g2 = size * Cdm(joint.table).total_inertia(), 2 * size * table.mutual_information()
     df = (table.shape[0] - 1) * (table.shape[1] - 1)
     if is_sparse(table, size):
         warn(
@@ -65,97 +60,17 @@ def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
         scalar(g2, "g2", "likelihood-ratio statistic"),
         scalar(chdtrc(df, g2), "g2_p_value", "p-value of G²"),
         scalar(df, "df", "degrees of freedom"),
-        scalar(_least_expected(table, size), "min_expected", "least expected count"),
+        scalar(least_expected(table, size), "min_expected", "least expected count"),
     )
-
-
-def noise_floor(
-    joint: Any,
-    *,
-    regularize: NumberOrPair | None = None,
-    permutations: int | None = None,
-    n: SampleSize = None,
-    seed: Seed = 0,
-) -> float:
-    """Return about the largest σ₁ that independent records with these marginals would give.
-
-    Parameters
-    ----------
-    joint : Joint, Modes or table
-    regularize : float or (float, float), optional
-        As for `modalprob.decompose`; by default that of the modes given, or else 0.
-    permutations : int, optional
-        Take the 90th percentile of this many independent tables. With 0, the floor is
-        (√(|X| − 1) + √(|Y| − 1)) / √n, which needs well-filled cells and no `regularize`. By
-        default that is used where it holds, and otherwise nine tables are.
-    n : float or "effective", optional
-        The sample size, which a table of weights or probabilities needs.
-    seed : int or Generator
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
-    >>> round(mp.uncertainty.noise_floor(mp.datasets.caith()), 3)
-    0.051
-    """
-    amounts = read_regularize(regularize, joint)
-    if (
-        permutations is not None
-        and as_integer("permutations", permutations, least=0) == 0
-        and any(amounts)
-    ):
-        raise ValueError("Under regularize, the noise floor needs permutations.")
-    joint = as_free_joint(joint, "The noise floor")
-    settle_n_modes(joint, 1)
-    return floor_of(joint, sample_size_of(joint, n), amounts, as_generator(seed), permutations)
-
-
-def floor_of(
-    joint: Joint,
-    n: float,
-    regularize: tuple[float, float],
-    rng: np.random.Generator,
-    permutations: int | None = None,
-) -> float:
-    """Return the noise floor, by the formula or by pairing the records at random."""
-    table = joint._table.without_empty_symbols()
-    if permutations is None:
-        permutations = _SHUFFLES if any(regularize) or _least_expected(table, n) < 1 else 0
-    if permutations == 0:
-        return noise_edge((table.shape[0] - 1, table.shape[1] - 1), n)
-
-    # Each marginal is rounded to whole records, which changes nothing for a table of counts.
-    x, y = (
-        np.diff(np.rint(np.cumsum(margin) * (round(n) / joint.total)), prepend=0).astype(np.int64)
-        for margin in joint._table.margins
-    )
-    tops, settings = [], Settings(tol=1e-2, seed=rng, progress=False)
-    for _ in range(permutations):
-        shuffled = Joint(joint._alphabets, _paired_at_random(x, y, rng), joint._sample)
-        has_modes = shuffled._table.most_modes > 0
-        tops.append(fit_joint(shuffled, 1, regularize, settings)._sigma[0] if has_modes else 0)
-    return float(np.quantile(tops, 0.9))
 
 
 def is_sparse(table: Table, n: float) -> bool:
     """Apply Cochran's rule to a table with no empty symbol, without forming its cells."""
     px, py = (np.sort(margin) / table.total for margin in table.margins)
     n_thin = np.searchsorted(py, 5 / (n * px)).sum()
-    return bool(_least_expected(table, n) < 1 or n_thin > len(px) * len(py) / 5)
+    return bool(least_expected(table, n) < 1 or n_thin > len(px) * len(py) / 5)
 
 
-def _least_expected(table: Table, n: float) -> float:
+def least_expected(table: Table, n: float) -> float:
+    """Return the least count that a cell expects under independence."""
     return float(n * np.prod([margin.min() / table.total for margin in table.margins]))
-
-
-def _paired_at_random(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Table:
-    if len(x) * len(y) < x.sum() < 2**31:  # then drawing cells is quicker than shuffling records
-        from scipy.stats import random_table
-
-        return Table.from_dense(random_table(x, y).rvs(random_state=rng).astype(float))
-    check_dense("Shuffling the records", (int(x.sum()),), "Pass permutations=0")
-    rows, columns = (np.repeat(np.arange(len(m), dtype=np.int32), m) for m in (x, y))
-    return Table.from_codes(rows, rng.permutation(columns), None, (len(x), len(y)))

@@ -8,15 +8,16 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair, as_probability
 from ..core.messages import ApproximationWarning, warn
 from ..core.progress import Progress
-from ..fit.tables import settle_n_modes
+from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.sample import SampleSize
-from ..labels.alphabet import labelled, mode_axis
-from ..local.results import as_free_joint, dataset, scalar
-from ..results.modes import Modes
-from ..sums.cdm import Cdm
+from ..labels.alphabet import mode_axis
+from ..labels.arrays import dataset, labelled, scalar
+from ..results.sources import as_free_crosstab
+from ..solvers.solve import Settings
 from .batched import batch_sizes, count_modes_above, multinomial
-from .independence import floor_of, is_sparse
-from .units import sample_size_of
+from .independence import is_sparse
+from .noise import floor_of
+from .units import read_regularize, sample_size_of
 
 # |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
 _MOST_WORK = 5e9
@@ -72,36 +73,36 @@ def rank_test(
     >>> mp.rank_test(mp.datasets.caith()).n_significant.item()
     2
     """
-    if regularize is None and isinstance(joint, Modes) and any(joint.regularize):
-        regularize = joint.regularize
-    joint = as_free_joint(joint, "The rank test")
+    if regularize is None and any(fitted := read_regularize(None, joint)):
+        regularize = fitted
+    joint = as_free_crosstab(joint, "The rank test")
     size, rng = sample_size_of(joint, n), as_generator(seed)
     if (as_integer("draws", draws) + 1) * as_probability("level", level) < 1:
         raise ValueError(
             f"At level {level:g}, no mode can pass with fewer than {1 / level - 1:.0f} draws."
         )
-    settle_n_modes(joint, 1 if n_modes is None else as_integer("n_modes", n_modes))
-    table = joint._table.without_empty_symbols()
+    count_table_modes(joint, 1 if n_modes is None else n_modes)
+    table = joint.table.without_empty_symbols()
     if table.shape[0] * table.shape[1] * min(table.shape) > _MOST_WORK:
         raise ValueError(
             f"A table of {table.shape[0]:,} × {table.shape[1]:,} symbols is too large for the rank "
             "test. Prune rare symbols, or use mp.uncertainty.cross_validate."
         )
-    joint._check_dense("The rank test")
-    amounts = as_pair(
-        "regularize", int(is_sparse(table, size)) if regularize is None else regularize
-    )
-    cdm = Cdm(table, amounts)
-    left, sigma, right = np.linalg.svd(cdm.to_dense(), full_matrices=False)
-    left, right = left * np.sqrt(cdm.metrics[0])[:, None], right * np.sqrt(cdm.metrics[1])
-
+    joint.check_dense("The rank test")
+    regularize = int(is_sparse(table, size)) if regularize is None else regularize
+    amounts = as_pair("regularize", regularize)
     most, p_values = n_modes or min(table.most_modes, _MOST_MODES), [0.0]
+    recipe = TableRecipe(n_modes=most, settings=Settings("direct"), regularize=amounts)
+    fit = recipe.solve(joint.without_empty_symbols())
+    sigma, independent = fit.sigma, np.outer(fit.sides[0].marginal, fit.sides[1].marginal)
+    left, right = (side.metric[:, None] * side.features for side in fit.sides)
+
     enough = max(_ENOUGH, int(np.ceil(level * (draws + 1))))
     with Progress("modalprob rank test", None, progress) as bar:
         for r in range(most):
             if n_modes is None and r >= _FEWEST_MODES and p_values[-1] > level:
                 break
-            null = np.maximum(np.outer(*cdm.marginals) + left[:, :r] * sigma[:r] @ right[:r], 0)
+            null = np.maximum(independent + left[:, :r] * sigma[:r] @ right[:, :r].T, 0)
             exceeds = np.zeros(0, bool)
             for count in batch_sizes(draws, null.size, most=2 * _ENOUGH):
                 tables = multinomial(round(size), null, count, rng)
@@ -119,7 +120,9 @@ def rank_test(
     return dataset(
         scalar(np.sum(found <= level), "n_significant", f"modes that are real at level {level:g}"),
         labelled(found, axes, "p_value", "p-value of there being fewer modes"),
-        labelled(sigma[: len(found)], axes, "sigma", "regularised σ" if any(amounts) else "σ"),
+        labelled(
+            sigma[: len(found)].copy(), axes, "sigma", "regularised σ" if any(amounts) else "σ"
+        ),
         scalar(floor_of(joint, size, amounts, rng), "noise_floor", "σ₁ of independent records"),
     ).assign_attrs(regularize=list(amounts))
 

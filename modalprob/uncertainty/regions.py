@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..labels.alphabet import axis_of
-from ..local.results import dataset
+from ..labels.arrays import dataset
 from ..plot.regions import check_draws, ellipse_arrays, interval_of
 
 

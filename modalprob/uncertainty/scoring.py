@@ -6,18 +6,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..api.count import count
 from ..core.arguments import Seed, as_generator, as_integer, as_number
-from ..fit.tables import fit_joint, plain_modes, settle_n_modes
+from ..core.arrays import ratio
+from ..fit.modes import ModesFit
+from ..fit.sides import Side
+from ..fit.tables import TableRecipe, count_table_modes, plain_modes
 from ..fit.transform import features_of
+from ..inputs.pairs import pair_inputs, read_pair
 from ..inputs.variables import Missing
-from ..labels.alphabet import Alphabet, labelled, mode_axis
+from ..labels.alphabet import Alphabet, mode_axis
+from ..labels.arrays import dataset, labelled, scalar
 from ..local.moments import moments_of
-from ..local.results import as_free_joint, as_joint, dataset, scalar
-from ..results.joint import Joint
 from ..results.modes import Modes
+from ..results.sources import as_crosstab, as_free_crosstab, modes_fit
 from ..solvers.solve import Settings
-from ..sums.cdm import ratio
+from ..solvers.whitening import symmetric_inverse_root
+from ..sums.crosstab import Crosstab
 from .units import read_units
 
 
@@ -56,12 +60,13 @@ def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.
     >>> scores.correlation.values.round(2)
     array([0.81, 0.46])
     """
-    test = _test_joint(modes, x, y, weights)
-    correlation, h_score = _scores(modes, test)
-    rows, columns, values = test._table.cells()
+    fit = modes_fit(modes)
+    test = _test_joint(fit, x, y, weights)
+    correlation, h_score = _scores(fit, test)
+    rows, columns, values = test.table.cells()
     x_known, y_known = (
         np.full(len(new), True) if side.curves else _has_place(side, new)
-        for side, new in zip(modes._sides, test._alphabets, strict=True)
+        for side, new in zip(fit.sides, test.alphabets, strict=True)
     )
     unseen = values[~(x_known[rows] & y_known[columns])].sum() / test.total
     axes = [mode_axis(modes.n_modes)]
@@ -113,23 +118,23 @@ def cross_validate(
     >>> scores.correlation.values.round(1)
     array([[0.4, 0.2, 0. ]])
     """
-    if y is None and as_free_joint(x, "Cross-validation").weighted:
+    if y is None and as_free_crosstab(x, "Cross-validation").sample.weighted:
         raise ValueError("Cross-validation needs records, or a table of whole counts.")
     units = read_units(x, y, groups=groups, strata=None, weights=weights, n=None, missing=missing)
-    k = settle_n_modes(units.joint, None if n_modes is None else as_integer("n_modes", n_modes))
+    k = count_table_modes(units.joint, n_modes)
     amounts = list(dict.fromkeys(as_number("regularize", value) for value in np.ravel(regularize)))
     if not amounts:
         raise ValueError("regularize is empty.")
     n_folds, rng = as_integer("n_folds", n_folds, least=2), as_generator(seed)
-    scores = np.zeros((2, n_folds, len(amounts), k))
+    scores, settings = np.zeros((2, n_folds, len(amounts), k)), Settings(tol=1e-3, seed=rng)
     for fold, (fitted, tested) in enumerate(units.folds(n_folds, rng)):
         if not (fitted.any() and tested.any()):
             raise ValueError(f"There are too few records for {n_folds} folds.")
         train, test = units.with_cells(fitted), units.with_cells(tested)
-        n_found = min(k, train._table.most_modes)  # a mode that a fold lacks adds nothing
+        n_found = min(k, train.table.most_modes)  # a mode that a fold lacks adds nothing
         for i, amount in enumerate(amounts if n_found else []):
-            modes = fit_joint(train, n_found, (amount, amount), Settings(tol=1e-3, seed=rng))
-            correlation, h_score = _scores(modes, test)
+            recipe = TableRecipe(n_modes=n_found, settings=settings, regularize=(amount, amount))
+            correlation, h_score = _scores(recipe.solve(train), test)
             scores[0, fold, i, :n_found] = np.nan_to_num(correlation)
             scores[1, fold, i] = np.pad(h_score, (0, k - n_found), "edge")
 
@@ -168,73 +173,65 @@ def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
     >>> round(mp.uncertainty.feature_quality(rough, truth).mismatch.item(), 3)
     0.005
     """
-    joint = _test_joint(modes, truth, None, None)
-    k, moments = modes.n_modes, _moments(modes, joint)
+    fit = modes_fit(modes)
+    joint = _test_joint(fit, truth, None, None)
+    k, moments = fit.n_modes, _moments(fit, joint)
     sigma = np.zeros(k)
-    best = plain_modes(joint, k)._sigma
+    best = plain_modes(joint, k).sigma
     sigma[: len(best)] = best
-    captured = 2 * moments_of(_features(modes, joint)[0], joint._table).h_score
-    cross = _inverse_root(moments.ff) @ moments.fg @ _inverse_root(moments.gg)
+    captured = 2 * moments_of(_features(fit, joint)[0], joint.table).h_score
+    cross = symmetric_inverse_root(moments.ff) @ moments.fg @ symmetric_inverse_root(moments.gg)
     return dataset(
         scalar(max(sigma @ sigma - captured, 0), "loss", "inertia that the features miss"),
         scalar(np.linalg.norm(np.diag(sigma) - cross), "mismatch", "distance of E[f gᵀ] from σ"),
     )
 
 
-def _test_joint(modes: Modes, x: Any, y: Any, weights: Any) -> Joint:
-    if not isinstance(modes, Modes):
-        raise TypeError(f"modes must come from mp.decompose; got a {type(modes).__name__}.")
+def _test_joint(fit: ModesFit, x: Any, y: Any, weights: Any) -> Crosstab:
     if y is not None:  # each value of a continuous variable is a label here
-        joint = count(x, y, weights=weights, x_basis="categorical", y_basis="categorical")
+        joint = Crosstab.of(read_pair(pair_inputs(x, y, ("categorical",) * 2), weights, "drop"))
     elif weights is not None:
         raise TypeError("weights= can only be used with records: a table holds its own.")
     else:
-        joint = as_joint(x, "Scoring")
-    joint = joint.transpose() if joint.dims == modes.dims[::-1] else joint
-    for side, new in zip(modes._sides, joint._alphabets, strict=True):
+        joint = as_crosstab(x, "Scoring")
+    joint = joint.transpose() if joint.dims == fit.dims[::-1] else joint
+    for side, new in zip(fit.sides, joint.alphabets, strict=True):
         if side.curves is None and (side.alphabet.find(new.labels) < 0).all():
             side.alphabet.require(new.labels)
     return joint
 
 
-def _has_place(side: Any, new: Alphabet) -> np.ndarray:
+def _has_place(side: Side, new: Alphabet) -> np.ndarray:
     at = side.alphabet.find(new.labels)
     return (at >= 0) & ((side.marginal[at] > 0) | (side.formula is not None))
 
 
-def _features(modes: Modes, joint: Joint) -> list[np.ndarray]:
+def _features(fit: ModesFit, joint: Crosstab) -> list[np.ndarray]:
     return [
         np.nan_to_num(features_of(new.labels, side, "zero").values)
-        for side, new in zip(modes._sides, joint._alphabets, strict=True)
+        for side, new in zip(fit.sides, joint.alphabets, strict=True)
     ]
 
 
-def _moments(modes: Modes, joint: Joint) -> _Moments:
-    marginals = [margin / joint.total for margin in joint._table.margins]
-    f, g = (a - p @ a for a, p in zip(_features(modes, joint), marginals, strict=True))
-    cross = f.T @ (joint._table.to_scipy() @ g) / joint.total
+def _moments(fit: ModesFit, joint: Crosstab) -> _Moments:
+    marginals = joint.marginal(0), joint.marginal(1)
+    f, g = (a - p @ a for a, p in zip(_features(fit, joint), marginals, strict=True))
+    cross = f.T @ (joint.block(0, 1) @ g)
     return _Moments(f.T * marginals[0] @ f, g.T * marginals[1] @ g, cross)
 
 
-def _scores(modes: Modes, test: Joint) -> tuple[np.ndarray, np.ndarray]:
-    ff, gg, fg = _moments(modes, test)
-    own = [
+def _scores(fit: ModesFit, test: Crosstab) -> tuple[np.ndarray, np.ndarray]:
+    ff, gg, fg = _moments(fit, test)
+    fitted = [
         np.cov(side.features.T, aweights=side.marginal, ddof=0).reshape(ff.shape)
         if side.regularize
         else np.eye(len(ff))
-        for side in modes._sides
+        for side in fit.sides
     ]
-    h_score = np.empty(modes.n_modes)
-    for k in range(1, modes.n_modes + 1):
+    h_score = np.empty(fit.n_modes)
+    for k in range(1, fit.n_modes + 1):
         top = slice(k), slice(k)
-        core = np.linalg.solve(
-            own[1][top], np.linalg.solve(own[0][top], np.diag(modes._sigma[:k])).T
-        ).T
+        core = np.linalg.solve(fitted[0][top], np.diag(fit.sigma[:k]))
+        core = np.linalg.solve(fitted[1][top], core.T).T
         h_score[k - 1] = np.sum(core * fg[top]) - np.sum(ff[top] @ core * (core @ gg[top])) / 2
     return ratio(np.diag(fg), np.sqrt(np.diag(ff) * np.diag(gg)), np.nan), h_score
-
-
-def _inverse_root(covariance: np.ndarray) -> np.ndarray:
-    """Whiten symmetrically, which turns the features least."""
-    variances, axes = np.linalg.eigh(covariance)
-    return ratio(axes, np.sqrt(variances * (variances > 1e-12))) @ axes.T

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..api.count import count_records
 from ..core.arguments import NumberOrPair, as_pair
 from ..core.messages import ApproximationWarning, listing, plural, warn
-from ..inputs.records import Records, read_records
+from ..inputs.pairs import pair_inputs, with_pair_names
+from ..inputs.reader import read_in_memory
+from ..inputs.records import Records
 from ..inputs.sample import SampleSize
-from ..inputs.variables import Missing
-from ..local.results import as_free_joint
-from ..results.joint import Joint
-from ..results.modes import Modes
-from ..sums.table import Table
+from ..inputs.variables import Input, Missing, Variable
+from ..results.sources import as_free_crosstab, fit_behind
+from ..sums.crosstab import Crosstab
 from .batched import multinomial
 
 # Weights are as good as equal if the effective sample size is this share of the records.
@@ -28,13 +27,13 @@ _TRIALS = 40
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Kinds of unit, with `sizes` of each, sorted by stratum.
+    """Records or clusters to resample, sorted by stratum. Identical ones are merged.
 
-    `weights` is sparse, over (kind, non-zero cell), and None if each kind is one record of a cell.
-    `n` is the effective number of records.
+    `sizes` counts those that were merged. `weights` is sparse, over (merged unit, non-zero cell),
+    and None if the units are the records of each cell. `n` is the effective number of records.
     """
 
-    joint: Joint
+    joint: Crosstab
     n: float
     sizes: np.ndarray
     weights: Any = None
@@ -56,7 +55,7 @@ class Units:
         """Return how many independent records would leave the CDM as noisy, up to `n`."""
         if self.weights is None:
             return self.n
-        table = self.joint._table
+        table = self.joint.table
         rows, columns, values = table.cells()
         p, scale = values / table.total, 1 / (table.margins[0][rows] * table.margins[1][columns])
         trials = (self.resample(1, rng)[0] for _ in range(_TRIALS))
@@ -83,11 +82,9 @@ class Units:
             )
             yield fitted, tested
 
-    def with_cells(self, values: np.ndarray) -> Joint:
+    def with_cells(self, values: np.ndarray) -> Crosstab:
         """Return the joint with other values in its cells."""
-        return Joint(
-            self.joint._alphabets, self.joint._table.with_values(values), self.joint._sample
-        )
+        return replace(self.joint, table=self.joint.table.with_values(values))
 
 
 def read_units(
@@ -98,31 +95,32 @@ def read_units(
     if y is None:
         if design or weights is not None:
             raise TypeError("groups=, strata= and weights= can only be used with records.")
-        joint = as_free_joint(x, "Resampling")
+        joint = as_free_crosstab(x, "Resampling")
         size = sample_size_of(joint, n)
-        return Units(joint, size, joint._table.csr.values * (size / joint.total))
+        return Units(joint, size, joint.table.csr.values * (size / joint.total))
     if n is not None:
         raise TypeError("n= is for a table. Records are their own sample.")
-    records = read_records(x, y, weights=weights, missing=missing, extras=design)
-    joint = count_records(records, 0, "drop")
+    labels = [Input(data, role, role, optional=True) for role, data in design.items()]
+    records = with_pair_names(read_in_memory(pair_inputs(x, y) + labels, weights, missing))
+    joint = Crosstab.of(records)
     if not design and weights is None:
-        return Units(joint, joint.total, joint._table.csr.values)
+        return Units(joint, joint.total, joint.table.csr.values)
     return _of_records(joint, records)
 
 
 def read_regularize(regularize: NumberOrPair | None, source: Any) -> tuple[float, float]:
     """Read ``regularize=``; by default that of `source` if it is modes, or else 0."""
     if regularize is None:
-        return source.regularize if isinstance(source, Modes) else (0.0, 0.0)
+        return source.regularize if fit_behind(source) else (0.0, 0.0)
     return as_pair("regularize", regularize)
 
 
-def sample_size_of(joint: Joint, n: SampleSize) -> float:
+def sample_size_of(joint: Crosstab, n: SampleSize) -> float:
     """Return the number of records that a table stands for."""
-    size = joint._sample.size(joint.total, n)
+    size = joint.sample.size(joint.total, n)
     if size < 2:
         raise ValueError(f"Inference needs two records or more; got {size:g}.")
-    n_records, squares = joint.n_records, joint.sum_squared_weights
+    n_records, squares = joint.sample.n_records, joint.sample.sum_squared_weights
     if n_records and squares and joint.total * (joint.total / squares) < _EVEN * n_records:
         warn(
             "The records' weights are uneven, and one sample size for all cells is too optimistic "
@@ -133,15 +131,19 @@ def sample_size_of(joint: Joint, n: SampleSize) -> float:
     return size
 
 
-def _of_records(joint: Joint, records: Records) -> Units:
+def _of_records(joint: Crosstab, records: Records[Variable]) -> Units:
     from scipy import sparse
 
-    table: Table = joint._table
-    weights = np.ones(len(records.x)) if records.weights is None else records.weights
+    (x, y, *labels), table = records.variables, joint.table
+    design = {variable.alphabet.name: variable for variable in labels}
+    for role, variable in design.items():
+        if n_gaps := np.count_nonzero(variable.values < 0):
+            raise ValueError(f"{role} is missing for {plural(n_gaps, 'complete record')}.")
+    weights = np.ones(len(records)) if records.weights is None else records.weights
     # A record of weight zero may have no cell, but it stays in the design, as in a subpopulation.
-    cell = table.find_cells(records.x, records.y).clip(0)
+    cell = table.find_cells(x.values, y.values).clip(0)
     frame = pd.DataFrame({"strata": 0, "cell": cell, "weight": weights})
-    frame = frame.assign(**{role: codes for role, (codes, _) in records.extras.items()})
+    frame = frame.assign(**{role: variable.values for role, variable in design.items()})
     is_grouped = "groups" in frame
     # Records that are alike in everything need not be told apart.
     kinds = frame.groupby(["strata", "groups"] if is_grouped else ["strata", "cell", "weight"])
@@ -152,11 +154,11 @@ def _of_records(joint: Joint, records: Records) -> Units:
     codes, starts = np.unique(counts.index.get_level_values("strata"), return_index=True)
     if (is_lonely := np.add.reduceat(sizes, starts) < 2).any():
         where = "The data has"
-        if "strata" in records.extras:
-            where = f"The strata {listing(records.extras['strata'].labels[codes[is_lonely]])} have"
+        if "strata" in design:
+            where = f"The strata {listing(design['strata'].alphabet.labels[codes[is_lonely]])} have"
         unit = "group" if is_grouped else "record"
         raise ValueError(f"{where} only {plural(1, unit)}, which shows no variance. It takes two.")
     strata = tuple(map(slice, starts, [*starts[1:], None]))
     return Units(
-        joint, joint._sample.size(joint.total, "effective"), sizes, matrix, strata, is_grouped
+        joint, joint.sample.size(joint.total, "effective"), sizes, matrix, strata, is_grouped
     )

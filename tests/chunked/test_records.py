@@ -49,7 +49,7 @@ def both(request, frame):
 def assert_same_modes(actual, expected, atol=1e-9):
     xr.testing.assert_allclose(actual.to_dataset(), expected.to_dataset(), atol=atol, rtol=0)
     assert_close(actual.total_inertia, expected.total_inertia)
-    assert actual._whole.sample.n_missing == expected._whole.sample.n_missing
+    assert actual._fit.sample.n_missing == expected._fit.sample.n_missing
 
 
 def no_computing():

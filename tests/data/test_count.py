@@ -234,7 +234,7 @@ def test_merging_equals_counting_the_whole(chunks, weighted):
     rows = [row for chunk in chunks for row in chunk]
     merged, whole = sum(map(count, chunks)), count(rows)
     xr.testing.assert_identical(merged.counts(), whole.counts())
-    assert merged._sample == whole._sample
+    assert merged._sums.sample == whole._sums.sample
     expected = Counter()
     for x, y, weight in rows:
         expected[x, y] += weight if weighted else 1

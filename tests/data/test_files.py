@@ -109,7 +109,7 @@ def test_everything_survives(with_joint, path):
     assert_same_modes(loaded, modes, atol=0)
     if with_joint:
         assert repr(loaded.joint) == repr(modes.joint)
-        assert loaded.joint._sample == modes.joint._sample
+        assert loaded.joint._sums.sample == modes.joint._sums.sample
     else:
         assert loaded.joint is None
         with pytest.raises(ValueError, match="joint=False"):

@@ -115,7 +115,7 @@ def test_chunks_batches_and_matrices_give_the_same(monkeypatch):
         c.loc[list("dcba"), list("badc")], c.loc["u":, "u":], c.loc[:"d", "u":], n=len(both),
         x_mean=both.mean()[::-1], y_mean=both.mean()["u":].values,
     )  # fmt: skip
-    monkeypatch.setattr("modalprob.inputs.samples._CHUNK", 1)
+    monkeypatch.setattr("modalprob.sums.moments._BATCH", 1)
     batches = covariance(x[:600], y[:600]), covariance(x.iloc[600:, ::-1], y[600:])
     expected = mp.cca(known)
     for fit in (mp.cca(x, y), mp.cca(sum(batches))):

@@ -56,7 +56,7 @@ def test_supplementary_symbols(scaling):
 def test_chi_squared_and_information(name):
     r = reference("chisq", name)
     modes = mp.decompose(public_table(name), n_modes=1)
-    n, information = modes.joint.n_records, modes.joint._table.mutual_information()
+    n, information = modes.joint.n_records, modes.joint._sums.table.mutual_information()
     assert_close(n * modes.total_inertia, r["chi2"])
     assert_close(n * modes.reconstruct(n_modes=0), r["expected"])
     assert_close(information, r["mutual_information_nats"])

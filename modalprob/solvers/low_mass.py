@@ -11,19 +11,19 @@ from .operators import Operator
 from .solution import Solution, Task, Triples, leading
 
 # Below these masses, the error that each kind of solver leaves in √P·f would show in f.
-FAINT_FOR_ITERATION = 1e-9
-FAINT_FOR_LAPACK = 1e-20
+LOW_MASS_FOR_ITERATION = 1e-9
+LOW_MASS_FOR_LAPACK = 1e-20
 _WEAKEST_SIGMA = 1e-4
 _MOST_SWEEPS = 100
 
 
-def settle_faint_symbols(
-    operator: Operator, task: Task, solution: Solution, faint: float
+def refine_low_mass_features(
+    operator: Operator, task: Task, solution: Solution, low_mass: float
 ) -> Solution:
     """Sweep until E[f | y] = σ g holds at every symbol, and not only in the mean square."""
     k = int(np.count_nonzero(solution.triples.sigma > _WEAKEST_SIGMA))
     # A root of zero belongs to a basis, which has no symbols.
-    if k == 0 or not 0 < min(root.min() for root in operator.constants) ** 2 < faint:
+    if k == 0 or not 0 < min(root.min() for root in operator.constants) ** 2 < low_mass:
         return solution
     triples = leading(solution.triples, k)
     for sweep in range(_MOST_SWEEPS):

@@ -1,0 +1,121 @@
+"""Fitted bases in the form that sums need: functions that add up to 1, as indicators do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import xarray as xr
+
+from ..core.arrays import read_only
+from ..core.messages import listing, plural
+from .distribution import Distribution
+from .protocol import FittedBasis
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+
+@dataclass(frozen=True, eq=False)
+class BSplines:
+    """B-splines between `knots`. `kind` is "spline", "periodic" or "linear"."""
+
+    kind: str
+    knots: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.knots) + {"spline": 2, "periodic": -1, "linear": 0}[self.kind]
+
+    @property
+    def period(self) -> float | None:
+        """The period, if the curves repeat."""
+        return self.knots[-1] if self.kind == "periodic" else None
+
+    def evaluate(self, values: np.ndarray) -> sparse.csr_array:
+        """Evaluate every curve at finite values, over (value, curve)."""
+        from scipy import sparse
+        from scipy.interpolate import BSpline
+
+        origin, span = self.knots[0], self.knots[-1] - self.knots[0]
+        places, knots = (values - origin) / span, (self.knots - origin) / span
+        if self.kind == "linear":
+            return sparse.csr_array(np.column_stack([1 - places, places]))
+        # Values are put inside the knots, and "extrapolate" skips SciPy's slow check of that.
+        if self.kind == "spline":
+            return BSpline.design_matrix(places.clip(0, 1), np.pad(knots, 3, "edge"), 3, True)
+        knots = np.arange(-3, len(self) + 4) / len(self)
+        unrolled = BSpline.design_matrix(places % 1, knots, 3, True)
+        parts = unrolled.data, unrolled.indices % len(self), unrolled.indptr
+        return sparse.csr_array(parts, (len(values), len(self)))
+
+    def describe(self) -> str:
+        """Give the words for a repr."""
+        low, high = self.knots[[0, -1]]
+        if self.kind == "periodic":
+            return f"periodic spline, {len(self)} knots, period {high:g}"
+        inner = f", {len(self.knots) - 2} inner knots" if self.kind == "spline" else ""
+        return f"{self.kind}{inner}, from {low:g} to {high:g}"
+
+    def to_dataset(self) -> xr.Dataset:
+        """Store the knots."""
+        return xr.Dataset({"knots": ("knot", self.knots)}, attrs={"basis": self.kind})
+
+    @classmethod
+    def from_dataset(cls, dataset: xr.Dataset) -> Self:
+        """Undo `to_dataset`."""
+        return cls(dataset.attrs["basis"], dataset["knots"].values)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomCurves:
+    """A user's functions, standardised, after a first one that brings their sum to 1."""
+
+    name: str
+    basis: Any
+    mean: np.ndarray
+    scale: np.ndarray
+    period = None
+
+    @classmethod
+    def of(cls, basis: FittedBasis, data: Distribution) -> Self:
+        """Standardise the functions, so that their moments lose no digits to offsets or units."""
+        name, data = type(basis).__name__, data.coarsened()
+        if not hasattr(basis, "evaluate"):
+            raise TypeError(f"A basis's fit must return the fitted basis; got a {name}.")
+        columns = _checked_columns(basis, name, data.values)
+        mean = columns[0] + np.average(columns - columns[0], 0, data.mass)
+        scale = np.sqrt(np.average((columns - mean) ** 2, 0, data.mass))
+        # A function that is constant but for rounding must not be blown up into a feature.
+        return cls(name, basis, mean, np.where(scale > 1e-13 * np.abs(mean), scale, np.inf))
+
+    def __len__(self) -> int:
+        return len(self.mean) + 1
+
+    def evaluate(self, values: np.ndarray) -> sparse.csr_array:
+        """Evaluate every curve at finite values, over (value, curve)."""
+        from scipy import sparse
+
+        columns = _checked_columns(self.basis, self.name, values, len(self.mean))
+        columns = (columns - self.mean) / self.scale
+        return sparse.csr_array(np.column_stack([1 - columns.sum(axis=1), columns]))
+
+    def describe(self) -> str:
+        """Give the words for a repr."""
+        return f"{self.name}, {plural(len(self.mean), 'function')}"
+
+
+Curves = BSplines | CustomCurves
+
+
+def _checked_columns(basis: Any, name: str, values: np.ndarray, width: int = 0) -> np.ndarray:
+    found = basis.evaluate(read_only(values))
+    columns = np.asarray(found.toarray() if hasattr(found, "toarray") else found, float)
+    if columns.ndim != 2 or columns.shape != (len(values), width or max(columns.shape[1], 1)):
+        raise ValueError(
+            f"{name}.evaluate must return a row for each of {plural(len(values), 'value')}, and "
+            f"always the same number of columns; got the shape {columns.shape}."
+        )
+    if not (is_finite := np.isfinite(columns).all(axis=1)).all():
+        raise ValueError(f"{name}.evaluate is not finite at {listing(values[~is_finite], 3)}.")
+    return columns

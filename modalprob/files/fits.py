@@ -1,0 +1,145 @@
+"""Each kind of fit as the groups of a file. docs/files.md describes the layout."""
+
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
+from ..fit.many import FrameFit, ManyFit, ManyRecipe, PairsFit, PairsRecipe
+from ..fit.marginals import KnownMarginalsRecipe
+from ..fit.modes import ModesFit
+from ..fit.pipeline import Fit, Recipe
+from ..fit.restricted import BasisRecipe
+from ..fit.tables import TableRecipe
+from ..inputs.sample import Sample
+from ..labels.arrays import by_mode
+from ..labels.codec import decode_labels, encode_labels
+from ..solvers.signs import tied_modes
+from ..solvers.solve import Report
+from . import storage
+from .recipes import read_recipe, recipe_group
+from .sides import Trusted, grid_side_group, read_grid_side, read_side, side_groups
+from .tables import read_crosstab, read_sample, sample_attrs, table_group
+
+
+def fit_groups(fit: Fit[Any]) -> storage.Groups:
+    """Lay out a root group, one for the recipe, and those of this kind of fit."""
+    report = fit.report
+    attrs = {"solver": report.solver, "residual": report.residual, "n_iter": report.n_iter}
+    root = xr.Dataset(attrs=attrs | {"converged": int(report.converged)})
+    if (history := report.labelled_history()) is not None:
+        root["history"] = history
+    groups = {storage.ROOT: root, "recipe": recipe_group(fit.recipe)}
+    if not isinstance(fit, PairsFit):
+        root["tied"] = by_mode(fit.tied.astype(np.int8), "", "σ equals that of another mode")
+    if isinstance(fit, CCAFit):
+        return groups | _cca_groups(fit, root)
+    root.attrs["total"] = fit.total
+    if fit.sample is not None:
+        groups["records"] = xr.Dataset(attrs=sample_attrs(fit.sample))
+    if isinstance(fit, ModesFit):
+        return groups | _modes_groups(fit, root)
+    return groups | _frame_groups(cast(FrameFit, fit), root)
+
+
+def read_modes(groups: storage.Groups, trusted: Trusted) -> ModesFit:
+    """Read the fit of two variables."""
+    x, y = read_side(groups, "x", trusted), read_side(groups, "y", trusted)
+    has_known_marginals = any("marginals" in str(name) for name in groups.get("recipe", ()))
+    options: Any = {"regularize": (x.regularize, y.regularize)}
+    kind: type[Recipe] = KnownMarginalsRecipe if has_known_marginals else TableRecipe
+    if x.formula or y.formula:
+        kind, options["side_columns"] = BasisRecipe, (x.side_columns, y.side_columns)
+    return ModesFit(
+        **_read_common(groups),
+        recipe=read_recipe(groups, kind, **options),
+        sides=(x, y),
+        crosstab=read_crosstab(groups) if "joint" in groups else None,
+        known_inertias=(groups["x"]["inertia"].values, groups["y"]["inertia"].values),
+        has_known_marginals=has_known_marginals,
+    )
+
+
+def read_cca(groups: storage.Groups) -> CCAFit:
+    """Read the fit of two fields."""
+    x, y, joint = read_grid_side(groups, "x"), read_grid_side(groups, "y"), groups["joint"]
+    n = int(joint.attrs["n_samples"]) if "n_samples" in joint.attrs else None
+    sample = Sample(n, None, False, int(joint.attrs["n_missing"]))
+    is_known = bool(joint.attrs["known_marginal"])
+    pair = WhitenedPair((x.field, y.field), joint["ccm"].values, sample, is_known)
+    recipe = read_recipe(groups, CCARecipe, ridge=(x.ridge, y.ridge))
+    common = _read_root(groups[storage.ROOT])
+    return CCAFit(**common, recipe=recipe, sides=(x, y), total=pair.total, sample=sample, pair=pair)
+
+
+def read_many(groups: storage.Groups, trusted: Trusted) -> ManyFit:
+    """Read the joint fit of many variables."""
+    common, n_features = _read_frame(groups, trusted), groups["names"]["n_features"].values.tolist()
+    names = common["names"]
+    ranks = {name: rank for name, rank in zip(names, n_features, strict=True) if rank >= 0}
+    passive = tuple(name for name in names if name not in ranks)
+    recipe = read_recipe(groups, ManyRecipe, names=names, supplementary=passive)
+    total = float(groups[storage.ROOT].attrs["total_burt_inertia"])
+    return ManyFit(**common, recipe=recipe, ranks=ranks, total_burt_inertia=total)
+
+
+def read_pairs(groups: storage.Groups, trusted: Trusted) -> PairsFit:
+    """Read the fit of many variables pair by pair."""
+    common = _read_frame(groups, trusted)
+    recipe = read_recipe(groups, PairsRecipe, names=common["names"])
+    return PairsFit(**common, recipe=recipe, pairs=groups[storage.ROOT]["pair"].values)
+
+
+def _modes_groups(fit: ModesFit, root: xr.Dataset) -> storage.Groups:
+    root["sigma"] = fit.labelled_sigma()
+    groups = side_groups("x", fit.sides[0]) | side_groups("y", fit.sides[1])
+    for key, inertias in zip("xy", fit.inertias, strict=True):
+        groups[key]["inertia"] = "label", inertias
+    return groups if fit.joint is None else groups | {"joint": table_group(fit.joint)}
+
+
+def _cca_groups(fit: CCAFit, root: xr.Dataset) -> storage.Groups:
+    root["sigma"], pair = fit.labelled_sigma(), fit.pair
+    facts = {"n_missing": pair.sample.n_missing, "known_marginal": int(pair.has_known_marginal)}
+    facts |= {} if pair.sample.n_records is None else {"n_samples": pair.sample.n_records}
+    joint = xr.Dataset({"ccm": (("x_component", "y_component"), pair.cross)}, attrs=facts)
+    x, y = map(grid_side_group, "xy", fit.sides)
+    return {"joint": joint, "x": x, "y": y}
+
+
+def _frame_groups(fit: FrameFit, root: xr.Dataset) -> storage.Groups:
+    names = pd.Index(list(fit.names), tupleize_cols=False)
+    groups = {"names": xr.Dataset(encode_labels(names, "label", "The variables' names"))}
+    if isinstance(fit, ManyFit):
+        root["inertia"] = by_mode(fit.sigma, "", "indicator inertia")
+        root["tied"].attrs["long_name"] = "inertia equals that of another mode"
+        root.attrs["total_burt_inertia"] = fit.total_burt_inertia
+        groups["names"]["n_features"] = "label", [fit.ranks.get(name, -1) for name in fit.names]
+    elif isinstance(fit, PairsFit):
+        root["sigma"] = by_mode(fit.sigma, "", "modal correlation")
+        root["pair"] = ("mode", "side"), fit.pairs
+    for i, side in enumerate(fit.sides):
+        groups |= side_groups(f"variable_{i}", side)
+    return groups
+
+
+def _read_root(root: xr.Dataset) -> dict[str, Any]:
+    attrs, sigma = root.attrs, root["sigma" if "sigma" in root else "inertia"].values
+    history = tuple(root["history"].values.tolist()) if "history" in root else None
+    outcome = float(attrs["residual"]), bool(attrs["converged"]), int(attrs["n_iter"])
+    tied = root["tied"].values.astype(bool) if "tied" in root else tied_modes(sigma, -np.inf)
+    return {"sigma": sigma, "tied": tied, "report": Report(attrs["solver"], *outcome, history)}
+
+
+def _read_common(groups: storage.Groups) -> dict[str, Any]:
+    root, records = groups[storage.ROOT], groups.get("records", groups.get("joint"))
+    sample = None if records is None else read_sample(records)
+    return _read_root(root) | {"total": float(root.attrs["total"]), "sample": sample}
+
+
+def _read_frame(groups: storage.Groups, trusted: Trusted) -> dict[str, Any]:
+    names = tuple(decode_labels(groups["names"], "label").tolist())
+    sides = tuple(read_side(groups, f"variable_{i}", trusted) for i in range(len(names)))
+    return _read_common(groups) | {"names": names, "sides": sides}

@@ -1,0 +1,103 @@
+"""One variable's features and basis as groups of a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..bases.curves import BSplines, Curves, CustomCurves
+from ..bases.protocol import FittedBasis
+from ..fit.sides import Formula, GridSide, Side, WhitenedField
+from ..labels.alphabet import Alphabet
+from ..labels.codec import decode_labels, encode_labels
+from ..labels.grid import Grid
+from . import storage
+from .tables import alphabet_group, read_alphabet
+
+# The classes of users' bases that the caller of `load` trusts, by name.
+Trusted = Mapping[str, type[FittedBasis]]
+
+
+@dataclass(frozen=True, eq=False)
+class _UnloadedBasis:
+    """Stands in for a user's basis whose class was not given, and keeps what was saved of it."""
+
+    name: str
+    dataset: xr.Dataset
+
+    def evaluate(self, values: np.ndarray) -> Any:
+        raise ValueError(
+            f"Features at new values need the basis {self.name}, whose code is not in the file. "
+            f"Pass its class when loading: mp.load(path, bases=[{self.name}])."
+        )
+
+    def to_dataset(self) -> xr.Dataset:
+        return self.dataset
+
+
+def side_groups(key: str, side: Side) -> storage.Groups:
+    """Store a variable under `key`. A user's basis gets a second group."""
+    features, marginal = _array_names(key)
+    arrays = {features: (("label", "mode"), side.features), marginal: ("label", side.marginal)}
+    group = alphabet_group(side.alphabet).assign(arrays).assign_attrs(regularize=side.regularize)
+    if side.formula is None:
+        return {key: group}
+    basis, coef, centre = side.formula.basis, side.formula.coef, side.formula.centre
+    group = group.assign(coef=(("column", "mode"), coef), centre=("column", centre))
+    if isinstance(basis, Alphabet):
+        group = group.assign(encode_labels(basis.labels, "column", basis.name))
+        return {key: group.assign_attrs(basis="side information", column_name=basis.name)}
+    if isinstance(basis, BSplines):
+        return {key: group.merge(basis.to_dataset(), combine_attrs="no_conflicts")}
+    if not hasattr(basis.basis, "to_dataset"):
+        raise TypeError(f"The basis {basis.name} needs a method to_dataset to be saved.")
+    group = group.assign(basis_mean=("function", basis.mean), basis_scale=("function", basis.scale))
+    group.attrs |= {"basis": "custom", "basis_class": basis.name, storage.NEEDS_FORMAT: 2}
+    return {key: group, f"{key}_basis": basis.basis.to_dataset()}
+
+
+def read_side(groups: storage.Groups, key: str, trusted: Trusted) -> Side:
+    """Undo `side_groups`."""
+    group, formula = groups[key], None
+    if "basis" in group.attrs:
+        basis = _read_basis(groups, key, trusted)
+        formula = Formula(basis, group["coef"].values, group["centre"].values)
+    features, marginal = (group[name].values for name in _array_names(key))
+    return Side(read_alphabet(group), features, marginal, float(group.attrs["regularize"]), formula)
+
+
+def grid_side_group(key: str, side: GridSide) -> xr.Dataset:
+    """Store a vector variable."""
+    arrays = {
+        _array_names(key)[0]: (("used_cell", "mode"), side.weights),
+        "centre": ("used_cell", side.field.mean),
+        "loadings": (("used_cell", "component"), side.field.loadings),
+        "whitener": (("used_cell", "component"), side.field.whitener),
+    }
+    return side.field.grid.to_group(key).assign(arrays).assign_attrs(ridge=side.ridge)
+
+
+def read_grid_side(groups: storage.Groups, key: str) -> GridSide:
+    """Undo `grid_side_group`."""
+    group = groups[key]
+    arrays = (group[name].values for name in ("centre", "loadings", "whitener"))
+    field = WhitenedField(Grid.from_group(group), *arrays)
+    return GridSide(field, group[_array_names(key)[0]].values, float(group.attrs["ridge"]))
+
+
+def _array_names(key: str) -> tuple[str, str]:
+    return ("g", "py") if key == "y" else ("f", "px")
+
+
+def _read_basis(groups: storage.Groups, key: str, trusted: Trusted) -> Curves | Alphabet:
+    group = groups[key]
+    if group.attrs["basis"] == "side information":
+        return Alphabet(group.attrs["column_name"], decode_labels(group, "column"))
+    if group.attrs["basis"] != "custom":
+        return BSplines.from_dataset(group)
+    name = group.attrs["basis_class"]
+    saved = xr.decode_cf(groups[f"{key}_basis"].drop_vars(groups[storage.ROOT].coords))
+    basis = trusted[name].from_dataset(saved) if name in trusted else _UnloadedBasis(name, saved)
+    return CustomCurves(name, basis, group["basis_mean"].values, group["basis_scale"].values)

@@ -1,0 +1,87 @@
+"""Alphabets and tables as groups of a file."""
+
+from dataclasses import asdict
+
+import numpy as np
+import xarray as xr
+
+from modalprob_kernels.csr import Csr
+
+from ..inputs.sample import Sample
+from ..labels.alphabet import Alphabet, Binning
+from ..labels.codec import decode_labels, encode_labels
+from ..sums.crosstab import Crosstab
+from ..sums.table import Table
+from . import storage
+
+
+def alphabet_group(alphabet: Alphabet) -> xr.Dataset:
+    """Start a variable's group with its name and labels."""
+    variables = encode_labels(alphabet.labels, "label", alphabet.name)
+    if alphabet.pooled is not None:
+        variables |= encode_labels(alphabet.pooled, "pooled", alphabet.name)
+    if alphabet.bins is not None:
+        variables |= {str(k): v for k, v in alphabet.bins.to_dataset().variables.items()}
+    return xr.Dataset(variables, attrs={"name": alphabet.name})
+
+
+def read_alphabet(group: xr.Dataset) -> Alphabet:
+    """Undo `alphabet_group`."""
+    return Alphabet(
+        group.attrs["name"],
+        decode_labels(group, "label"),
+        decode_labels(group, "pooled") if "pooled" in group.variables else None,
+        Binning.from_dataset(group) if "bin_edges" in group else None,
+    )
+
+
+def crosstab_groups(crosstab: Crosstab) -> storage.Groups:
+    """Lay out a group for each variable's labels, and one for the table."""
+    x, y = map(alphabet_group, crosstab.alphabets)
+    return {"x": x, "y": y, "joint": table_group(crosstab)}
+
+
+def table_group(crosstab: Crosstab) -> xr.Dataset:
+    """Store a table as compressed sparse rows."""
+    indptr, columns, values = crosstab.table.csr
+    return xr.Dataset(
+        {"row_start": ("row", indptr), "column": ("cell", columns), "weight": ("cell", values)},
+        attrs=sample_attrs(crosstab.sample),
+    )
+
+
+def read_crosstab(groups: storage.Groups) -> Crosstab:
+    """Undo `crosstab_groups`. Kernels check no bounds, so the indices are checked here."""
+    x, y = read_alphabet(groups["x"]), read_alphabet(groups["y"])
+    group, shape = groups["joint"], (len(x), len(y))
+    indptr, columns, values = (
+        np.require(group[name].values, dtype, ["C", "W"])
+        for name, dtype in (("row_start", np.int64), ("column", np.uint32), ("weight", float))
+    )
+    if not (
+        len(indptr) == shape[0] + 1
+        and (indptr[0], indptr[-1]) == (0, len(values))
+        and (np.diff(indptr) >= 0).all()
+        and (columns < shape[1]).all()
+        and (values > 0).all()
+    ):
+        raise ValueError("the cells do not fit the labels")
+    return Crosstab((x, y), Table(Csr(indptr, columns, values), shape), read_sample(group))
+
+
+def sample_attrs(sample: Sample) -> dict[str, float]:
+    """Store what is known of the records."""
+    facts = asdict(sample) | {"weighted": int(sample.weighted)}
+    return {name: fact for name, fact in facts.items() if fact is not None}
+
+
+def read_sample(group: xr.Dataset) -> Sample:
+    """Undo `sample_attrs`."""
+    facts = {name: np.asarray(fact).item() for name, fact in group.attrs.items()}
+    return Sample(
+        facts.get("n_records"),
+        facts.get("sum_squared_weights"),
+        bool(facts["weighted"]),
+        facts["n_missing"],
+        facts["pruned_weight"],
+    )

@@ -1,0 +1,200 @@
+"""The recipes for many variables: all at once, or pair by pair."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import check_choice
+from ..core.arrays import ratio
+from ..core.messages import listing, quote
+from ..core.options import check_dense
+from ..inputs.records import AnyRecords
+from ..labels.arrays import by_mode
+from ..solvers.solve import Decomposition
+from ..sums.burt import Burt
+from .blocks import Blocks
+from .modes import Scaling
+from .pipeline import Fit, Recipe, finish
+from .scores import sum_of_features
+from .sides import Side
+from .spaces import Space
+from .transform import Unseen
+
+Inertia = Literal["indicator", "burt", "adjusted"]
+
+# A mode weaker than this is rounding error, and has no features of its own.
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FrameFit(Fit[Side]):
+    """A fit with a side for each of the variables that have these `names`."""
+
+    names: tuple[Hashable, ...]
+
+    def side(self, name: Hashable) -> Side:
+        """Return the features of one variable."""
+        if name not in self.names:
+            raise ValueError(f"The variables are {listing(self.names)}; got {quote(name)}.")
+        return self.sides[self.names.index(name)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ManyFit(FrameFit):
+    """`sigma` holds the indicator inertias, and `ranks` each active variable's dimension."""
+
+    ranks: dict[Hashable, int]
+    total_burt_inertia: float
+
+    def inertias(self, kind: Inertia) -> tuple[np.ndarray, float]:
+        """Return each mode's inertia of one kind, and the total."""
+        check_choice("inertia", kind, get_args(Inertia))
+        n, rank = len(self.ranks), sum(self.ranks.values())
+        if kind == "indicator":
+            return self.sigma, rank / n
+        if kind == "burt":
+            return self.sigma**2, self.total_burt_inertia
+        excess = np.maximum(self.sigma - 1 / n, 0)
+        return (excess * n / (n - 1)) ** 2, (self.total_burt_inertia - rank / n**2) * n / (n - 1)
+
+    def shares(self, kind: Inertia) -> np.ndarray:
+        """Return each mode's share of the total inertia, or NaN if there is none."""
+        inertias, total = self.inertias(kind)
+        return inertias / (total if total > 1e-12 else np.nan)
+
+    def coordinates(self, name: Hashable, scaling: Scaling, kind: Inertia) -> xr.DataArray:
+        """Return a variable's features or, as principal coordinates, those times √inertia."""
+        check_choice("scaling", scaling, get_args(Scaling))
+        side, scale = self.side(name), np.sqrt(self.inertias(kind)[0])
+        values = side.features * (scale if scaling == "principal" else 1)
+        return side.by_symbol(values, "f", f"{scaling} coordinate")
+
+    def scores(self, data: Any, unseen: Unseen, missing: float, scaling: str = "standard") -> Any:
+        """Place records, with `missing` for the feature of a missing value."""
+        sides = {name: self.side(name) for name in self.ranks}
+        factors = self.sigma ** (-0.5 if scaling == "standard" else 0) / len(sides)
+        like = by_mode(factors, "f", f"{scaling} coordinate of the record")
+        return sum_of_features(data, sides, unseen, missing, like)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PairsFit(FrameFit):
+    """`pairs` holds the positions of each mode's two variables."""
+
+    pairs: np.ndarray
+
+    def scores(self, data: Any, unseen: Unseen, missing: float) -> Any:
+        """Return f + g of each mode, with `missing` for the feature of a missing value."""
+        like = by_mode(np.ones(self.n_modes), "f", "sum of the pair's features")
+        sides = dict(zip(self.names, self.sides, strict=True))
+        return sum_of_features(data, sides, unseen, missing, like)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _BurtRecipe(Recipe):
+    names: tuple[Hashable, ...]
+
+    def sums(self, records: AnyRecords) -> Burt:
+        """Count every pair of variables."""
+        return Burt.of(records)
+
+    def _whiten(self, burt: Burt, active: Iterable[int]) -> tuple[dict[int, Space], Blocks]:
+        spaces = {i: Space.of(burt, i) for i in active}
+        if sum(space.rank > 0 for space in spaces.values()) < 2:
+            constant = listing([self.names[i] for i, space in spaces.items() if space.rank == 0])
+            raise ValueError(
+                f"Two variables must vary, but there is only one symbol of {constant}."
+            )
+        return spaces, Blocks.of(burt, spaces)
+
+    def _count_modes(self, n_available: int, blocks: Blocks) -> int:
+        n_modes = self.choose_n_modes(n_available, "which is all that these variables have")
+        check_dense("The result", (len(blocks.root), n_modes), "Ask for fewer modes with n_modes=")
+        return n_modes
+
+    def _count_nonzero_modes(self, strengths: np.ndarray) -> int:
+        n_nonzero = int(np.count_nonzero(strengths > _NEGLIGIBLE))
+        if n_nonzero == 0:
+            raise ValueError("Every pair of variables is exactly independent, so there is no mode.")
+        self.choose_n_modes(n_nonzero, "since all further modes of these records are zero")
+        return n_nonzero
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ManyRecipe(_BurtRecipe):
+    """Multiple correspondence analysis of the variables that are not `supplementary`."""
+
+    supplementary: tuple[Hashable, ...] = ()
+
+    def solve(self, sums: Burt) -> ManyFit:
+        """Find the top eigenvectors of the matrix of all CDMs."""
+        active = [i for i, name in enumerate(self.names) if name not in self.supplementary]
+        (spaces, blocks), n_active = self._whiten(sums, active), len(active)
+        found = blocks.joint_modes(self._count_modes(sum(blocks.ranks), blocks), self.settings)
+        inertias = np.append(found.sigma, found.next_sigma) / n_active
+        k = self._count_nonzero_modes(inertias[:-1])
+        vectors = [found.vectors[0][at, :k] * np.sqrt(n_active) for at in blocks.places]
+        report = replace(found.report, residual=found.report.residual / n_active)
+        fit = finish(
+            ManyFit,
+            self,
+            sums,
+            list(spaces.values()),
+            Decomposition(inertias[:k], vectors, inertias[k], report),
+            names=self.names,
+            ranks={self.names[i]: space.rank for i, space in spaces.items()},
+            total_burt_inertia=blocks.squared_norm() / n_active**2,
+        )
+        sides, coefficients = (
+            dict(zip(active, fit.sides, strict=True)),
+            np.zeros((sums.upper.shape[0], k)),
+        )
+        for i, side in sides.items():
+            coefficients[sums.columns[i]] = side.formula.coef if side.formula else side.features
+        coefficients /= n_active * fit.sigma
+        placed = (sides.get(i) or _place(sums, i, coefficients) for i in range(len(self.names)))
+        return replace(fit, sides=tuple(placed))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PairsRecipe(_BurtRecipe):
+    """The strongest modes of all pairs, of which each gives at most `per_pair`."""
+
+    per_pair: int | None = None
+
+    def solve(self, sums: Burt) -> PairsFit:
+        """Rank the pairs, and decompose the best."""
+        spaces, blocks = self._whiten(sums, range(len(self.names)))
+        per_pair = self.per_pair or max(blocks.ranks)
+        n_modes = self._count_modes(int(blocks.most_by_pair(per_pair).sum()), blocks)
+        modes = blocks.pair_modes(n_modes, per_pair, self.settings)
+        sigma = np.array([mode.sigma for mode in modes])
+        modes = modes[: self._count_nonzero_modes(sigma)]
+        vectors = [np.zeros((at.stop - at.start, len(modes))) for at in blocks.places]
+        for i, mode in enumerate(modes):
+            for variable, vector in zip(mode.pair, mode.vectors, strict=True):
+                vectors[variable][:, i] = vector
+        worst = max((mode.report for mode in modes), key=lambda r: (not r.converged, r.residual))
+        found = Decomposition(sigma[: len(modes)], vectors, -np.inf, worst)
+        pairs = np.array([mode.pair for mode in modes])
+        return finish(
+            PairsFit, self, sums, [*spaces.values()], found, names=self.names, pairs=pairs
+        )
+
+
+def _place(burt: Burt, position: int, coefficients: np.ndarray) -> Side:
+    """Regress the records' scores, ``raw columns @ coefficients``, on a supplementary variable."""
+    space, sums = Space.of(burt, position), burt.moments[burt.columns[position]] @ coefficients
+    marginal = ratio(space.marginal, space.marginal.sum(keepdims=True))
+    if space.formula is None:
+        return Side(space.alphabet, ratio(sums, space.marginal[:, None]), marginal)
+    coef = np.linalg.lstsq(burt.block(position, position).toarray(), sums, rcond=1e-12)[0]
+    formula = replace(space.formula, coef=coef)
+    return Side(
+        space.alphabet, formula.apply(space.alphabet.labels.to_numpy()), marginal, 0.0, formula
+    )

@@ -1,0 +1,131 @@
+"""The fit of two variables that have symbols or curves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+import xarray as xr
+
+from ..core.arguments import check_choice
+from ..core.arrays import read_only
+from ..inputs.records import Records
+from ..labels.alphabet import Alphabet
+from ..labels.arrays import by_mode
+from ..sums.cdm import Cdm
+from ..sums.crosstab import Crosstab
+from .pipeline import Fit
+from .sides import Side
+
+Scaling = Literal["standard", "principal"]
+
+# A σ below this is rounding error, and nothing may be divided by it.
+ZERO_SIGMA = 1e-13
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModesFit(Fit[Side]):
+    """`crosstab` is the table that was decomposed, if it is at hand.
+
+    `known_inertias` has each symbol's inertia where the table's own CDM would not give it.
+    """
+
+    crosstab: Crosstab | None = None
+    known_inertias: tuple[np.ndarray, ...] | None = None
+    has_known_marginals: bool = False
+
+    @property
+    def alphabets(self) -> tuple[Alphabet, Alphabet]:
+        """The symbols of x and of y."""
+        return self.sides[0].alphabet, self.sides[1].alphabet
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        """The names of x and y."""
+        return self.sides[0].alphabet.name, self.sides[1].alphabet.name
+
+    @property
+    def regularize(self) -> tuple[float, float]:
+        """The regularisation of x and of y."""
+        return self.sides[0].regularize, self.sides[1].regularize
+
+    @property
+    def joint(self) -> Crosstab | None:
+        """The table, unless the marginals are not its own."""
+        return None if self.has_known_marginals else self.crosstab
+
+    @property
+    def records(self) -> Records[Any]:
+        """The records to which `refit` gives new weights. Those of a table are its cells."""
+        return super().records if self.crosstab is None else self.crosstab.records()
+
+    @cached_property
+    def inertias(self) -> tuple[np.ndarray, ...]:
+        """For x and for y, each symbol's part of Σσ² over all modes."""
+        if self.known_inertias is not None:
+            return self.known_inertias
+        return Cdm(self.require_joint("The inertia").table, self.regularize).inertias()
+
+    @property
+    def total_inertia(self) -> float:
+        """Σσ² over all modes, however many were kept."""
+        return float(self.inertias[0].sum())
+
+    def inertia_shares(self, inertias: np.ndarray) -> np.ndarray:
+        """Divide by the total inertia, giving NaN if there is none."""
+        return inertias / (self.total_inertia if self.total_inertia > ZERO_SIGMA**2 else np.nan)
+
+    def labelled_sigma(self) -> xr.DataArray:
+        """Return σ, with a name that says what it is."""
+        meaning = "regularised modal covariance" if any(self.regularize) else "modal correlation"
+        return by_mode(self.sigma, "sigma", meaning)
+
+    def coordinates(self, axis: int, scaling: Scaling = "standard") -> xr.DataArray:
+        """Return the features of x or y or, as principal coordinates, those times σ."""
+        side, factors = self.sides[axis], self.scale_factors(axis, scaling)
+        values = read_only(side.features) if scaling == "standard" else side.features * self.sigma
+        return side.by_symbol(values, "fg"[axis], factors.attrs["long_name"])
+
+    def scale_factors(self, axis: int, scaling: Scaling) -> xr.DataArray:
+        """Return what turns features into coordinates, with the coordinates' name."""
+        check_choice("scaling", scaling, get_args(Scaling))
+        factors = self.sigma if scaling == "principal" else np.ones(self.n_modes)
+        attrs = {"long_name": f"{scaling} coordinate of {self.dims[axis]}", "units": "1"}
+        return xr.DataArray(factors, dims="mode", name="fg"[axis], attrs=attrs)
+
+    def require_symbols(self, what: str, *axes: int) -> None:
+        """Refuse continuous variables on these axes; by default, on both."""
+        for side in (self.sides[axis] for axis in axes or (0, 1)):
+            if side.curves is not None:
+                raise ValueError(
+                    f"{what} needs symbols, but {side.alphabet.name!r} is continuous. Fit again "
+                    "with the basis 'bins'."
+                )
+
+    def require_free_features(self, what: str) -> None:
+        """Refuse features that are held to curves or to side information."""
+        self.require_symbols(what)
+        if any(side.side_columns for side in self.sides):
+            raise ValueError(
+                f"{what} cannot honour the side information that these modes are held to. To ask "
+                "about the table without it, pass modes.joint."
+            )
+
+    def require_unregularised(self, what: str) -> None:
+        """Refuse a penalty."""
+        if any(self.regularize):
+            raise ValueError(
+                f"{what} needs the plain modes, but these were fitted with "
+                f"regularize={self.regularize}, which shrinks σ and the features. Fit again "
+                "without it: mp.decompose(modes.joint, n_modes=...)."
+            )
+
+    def require_joint(self, what: str) -> Crosstab:
+        """Return the table, or say why there is none."""
+        if self.joint is None:
+            self.require_symbols(what)
+            raise ValueError(
+                f"{what} needs the table, but these modes have none: they were saved with "
+                "joint=False, or come from a stream, from partitions= or from known marginals."
+            )
+        return self.joint

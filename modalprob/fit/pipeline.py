@@ -1,0 +1,140 @@
+"""The spine of every fit: a `Recipe` sums up records, solves, and `finish`es a `Fit`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+import numpy as np
+
+from ..core.arguments import as_integer
+from ..core.messages import byte_size
+from ..inputs.columns import read_weights
+from ..inputs.records import MOST_BYTES_KEPT, AnyRecords, AnySamples, Records
+from ..inputs.sample import Sample
+from ..solvers.signs import canonical_signs, tied_modes
+from ..solvers.solve import DEFAULT_SETTINGS, Decomposition, Report, Settings
+from .sides import GridSide, Side
+from .spaces import GridSpace, Space
+
+S = TypeVar("S", Side, GridSide)
+F = TypeVar("F", bound="Fit[Any]")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recipe(ABC):
+    """How a fit was asked for. With `allows_fewer_modes`, `n_modes` is only an upper limit."""
+
+    n_modes: int | None = None
+    settings: Settings = DEFAULT_SETTINGS
+    allows_fewer_modes: bool = False
+
+    # Without n_modes, all modes are kept up to the first number; past it, the second number.
+    default_modes: ClassVar[tuple[int, int]] = 99, 16
+
+    @abstractmethod
+    def sums(self, records: Any) -> Any:
+        """Reduce records to all that `solve` needs of them."""
+
+    @abstractmethod
+    def solve(self, sums: Any) -> Fit[Any]:
+        """Whiten the sums, decompose them, and `finish`."""
+
+    def choose_n_modes(self, n_available: int, reason: str) -> int:
+        """Return the number of modes to find. `reason` says why there are no more."""
+        if self.n_modes is None:
+            all_up_to, otherwise = self.default_modes
+            return n_available if n_available <= all_up_to else otherwise
+        if self.n_modes > n_available and not self.allows_fewer_modes:
+            raise ValueError(
+                f"n_modes can be at most {n_available:,}, {reason}; got {self.n_modes}."
+            )
+        return min(self.n_modes, n_available)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit(Generic[S]):
+    """The modes as plain arrays, with their recipe. Results are labelled views of this.
+
+    `sides` has the features of each variable. `total` and `sample` describe the records, and
+    `kept_records` are those themselves, if they were few enough to keep.
+    """
+
+    recipe: Recipe
+    sigma: np.ndarray
+    tied: np.ndarray
+    sides: tuple[S, ...]
+    report: Report
+    total: float
+    sample: Sample | None
+    kept_records: Records[Any] | None = None
+
+    @property
+    def n_modes(self) -> int:
+        """The number of modes kept."""
+        return len(self.sigma)
+
+    @property
+    def records(self) -> Records[Any]:
+        """The records to which `refit` gives new weights."""
+        if self.kept_records is None:
+            raise ValueError(
+                "This fit cannot be repeated, since it does not have its records: they took over "
+                f"{byte_size(MOST_BYTES_KEPT)}, were in Dask or a stream, or were never given. "
+                "Nor are records saved or pickled."
+            )
+        return self.kept_records
+
+    def keeping(self, records: AnyRecords | AnySamples) -> Self:
+        """Keep the records that the sums came from, unless they are too many."""
+        return replace(self, kept_records=records.to_keep())
+
+    def refit(self, weights: Any) -> Self:
+        """Replay the recipe with each of the `records` counted so many times, in the same bases.
+
+        The result has fewer modes than this fit if the weights leave no more.
+        """
+        records = self.records.reweighted(read_weights(weights))
+        recipe = replace(self.recipe, n_modes=self.n_modes, allows_fewer_modes=True)
+        return cast(Self, replace(recipe.solve(recipe.sums(records)), kept_records=records))
+
+    def count_leading(self, n_modes: int | None, least: int = 1) -> int:
+        """Read how many of the first modes to use; by default, all."""
+        n_modes = self.n_modes if n_modes is None else as_integer("n_modes", n_modes, least=least)
+        if n_modes > self.n_modes:
+            raise ValueError(f"n_modes can be at most {self.n_modes}, as fitted; got {n_modes}.")
+        return n_modes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept_records": None}  # a pickled model must not carry its data
+
+
+def finish(
+    kind: type[F],
+    recipe: Recipe,
+    sums: Any,
+    spaces: Sequence[Space | GridSpace],
+    found: Decomposition,
+    *,
+    may_pass_one: bool = False,
+    **details: Any,
+) -> F:
+    """Choose signs, turn vectors into features, and flag ties. The vectors may be overwritten.
+
+    `details` are the further fields of this `kind` of fit.
+    """
+    pairs = list(zip(spaces, found.vectors, strict=True))
+    signs = canonical_signs(*zip(*(space.loadings_by_label(v) for space, v in pairs), strict=True))
+    sigma = found.sigma if may_pass_one else np.minimum(found.sigma, 1)
+    return kind(
+        recipe=recipe,
+        sigma=sigma,
+        tied=tied_modes(sigma, found.next_sigma),
+        sides=tuple(space.side(vectors, signs) for space, vectors in pairs),
+        report=found.report,
+        total=sums.total,
+        sample=sums.sample,
+        **details,
+    )

@@ -1,0 +1,132 @@
+"""One variable, from any container, as a flat run of labels, quantities or weights."""
+
+from collections.abc import Hashable, Iterable, Mapping, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.lazy import as_pandas, is_dask_frame
+from ..core.messages import listing, plural, quote
+from ..labels.encoding import Values, index_of
+
+NUMBERS = (
+    "integer",
+    "floating",
+    "mixed-integer-float",
+    "integer-na",
+    "decimal",
+    "boolean",
+    "empty",
+)
+
+
+class Column(NamedTuple):
+    """A variable's values, flattened, with the shape they came in."""
+
+    values: Values
+    shape: tuple[int, ...]
+
+
+def as_column(data: Any, name: str) -> Column:
+    """Flatten anything array-like, keeping its labels' type."""
+    data = as_pandas(data)
+    if hasattr(getattr(getattr(data, "dtype", None), "pyarrow_dtype", None), "index_type"):
+        data = pd.Series(data).array.__arrow_array__().to_pandas()  # a dictionary is a categorical
+    if type(data) is pd.arrays.NumpyExtensionArray:
+        data = np.asarray(data)
+    if isinstance(data, pd.DataFrame | xr.Dataset | Mapping | Set):
+        raise TypeError(
+            f"{name} must be one variable, such as a column or a list; got a {type(data).__name__}."
+        )
+    if isinstance(data, xr.DataArray):
+        if data.dims == (data.name,) and data.name in data.indexes:
+            return as_column(data.to_index(), name)
+        data = data.values if isinstance(data.dtype, np.dtype) else data.to_series()
+    if isinstance(data, pd.MultiIndex | pd.api.extensions.ExtensionArray):
+        return Column(data, (len(data),))
+    if isinstance(data, pd.Series | pd.Index):
+        return Column(
+            data.to_numpy() if isinstance(data.dtype, np.dtype) else data.array, data.shape
+        )
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data.astype(object))
+    array = np.asarray(data) if hasattr(data, "__array__") else _objects(data)
+    # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.
+    array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+    return Column(array.reshape(-1), array.shape)
+
+
+def as_index(labels: Any, name: str) -> pd.Index:
+    """Read one label or several, in the order given."""
+    values = as_column(labels, name).values
+    return values if isinstance(values, pd.Index) else index_of(values)
+
+
+def name_of(data: Any) -> Hashable:
+    """Return the name that a variable carries, or None."""
+    is_series = isinstance(data, pd.Series | pd.Index) or is_dask_frame(data)
+    return data.name if isinstance(data, xr.DataArray) or (is_series and data.ndim == 1) else None
+
+
+def describe_position(data: Any, flat_position: Any) -> str:
+    """Say where a value is, in the user's own terms."""
+    where = tuple(map(int, np.unravel_index(flat_position, as_column(data, "").shape)))
+    if isinstance(data, xr.DataArray) and where:
+        pairs = zip(data.dims, where, strict=True)
+        return ", ".join(f"{dim}={quote(data.get_index(dim)[i])}" for dim, i in pairs)
+    if isinstance(data, pd.Series):
+        return f"index {quote(data.index[where[0]])}"
+    return f"position {where[0] if len(where) == 1 else where}"
+
+
+def as_floats(values: Values) -> np.ndarray:
+    """Convert numbers of any type, with NaN for those that are missing."""
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values.astype(float, copy=False)
+    return pd.Series(values).to_numpy(float, na_value=np.nan)
+
+
+def read_quantities(values: Values, title: str) -> np.ndarray:
+    """Require real numbers, each finite or missing."""
+    plain = values.categories if isinstance(values, pd.Categorical) else values
+    if pd.api.types.infer_dtype(plain) not in NUMBERS:
+        raise TypeError(
+            f"{title!r} must hold numbers to be continuous; got {listing(values, 3)}. Turn dates "
+            "into a number first, such as the day of the year."
+        )
+    numbers = as_floats(values)
+    if (n_infinite := np.count_nonzero(np.isinf(numbers))) > 0:
+        raise ValueError(
+            f"{title!r} has {plural(n_infinite, 'infinite value')}, the first at position "
+            f"{np.argmax(np.isinf(numbers))}. Replace them with NaN to drop them."
+        )
+    return numbers
+
+
+def read_weights(data: Any) -> np.ndarray:
+    """Require finite numbers that are not negative."""
+    column = as_column(data, "weights")
+    if pd.api.types.infer_dtype(column.values) not in NUMBERS:
+        raise TypeError(
+            f"weights must be numbers, one for each record; got {listing(column.values, 3)}."
+        )
+    weights = as_floats(column.values)
+    if not (weights.min() >= 0 and weights.max() < np.inf):
+        bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+        raise ValueError(
+            f"weights must be finite and not negative, but the one at "
+            f"{describe_position(data, bad[0])} is {weights[bad[0]]} ({len(bad):,} such in all)."
+        )
+    return weights
+
+
+def _objects(data: Any) -> np.ndarray:
+    """Box Python values as they are, where NumPy would turn [1, "a"] into text."""
+    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        return np.array(data, object)
+    items = data if isinstance(data, list) else list(data)
+    if items and isinstance(items[0], list | np.ndarray):
+        return np.array(items, object)
+    return np.fromiter(items, object, len(items))

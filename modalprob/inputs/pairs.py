@@ -1,0 +1,75 @@
+"""Read the arguments x and y."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+import pandas as pd
+
+from ..bases.builtin import as_basis
+from ..core.arguments import check_choice
+from ..core.arrays import is_small
+from ..core.lazy import is_chunked
+from ..core.options import n_threads
+from ..labels.alphabet import Alphabet, alphabet_pair
+from ..labels.indexes import warn_of_lookalikes
+from .columns import name_of
+from .layout import Layout
+from .reader import read_records
+from .records import AnyRecords, Records
+from .variables import Input, Missing, Variable
+
+R = TypeVar("R", bound=AnyRecords)
+
+
+def pair_inputs(
+    x: Any, y: Any, bases: tuple[Any, Any] | None = None, *, allows_curves: bool = False
+) -> list[Input]:
+    """Describe x and y. `bases` is None where the caller takes none, so no error suggests one."""
+    inputs = []
+    for data, side, basis in zip((x, y), "xy", bases or (None, None), strict=True):
+        title = side if name_of(data) is None else str(name_of(data))
+        option = f"{side}_basis=" if bases else "", ""
+        basis = as_basis(f"{side}_basis", basis)
+        inputs.append(Input(data, side, title, basis, option, allows_curves=allows_curves))
+    return inputs
+
+
+def read_pair(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRecords:
+    """Read two variables, and name them as results do."""
+    check_choice("missing", missing, get_args(Missing))
+    records = _integers_as_codes(inputs) if weights is None else None
+    return with_pair_names(records or read_records(inputs, weights, missing))
+
+
+def with_pair_names(records: R) -> R:
+    """Give the first two variables the names that results use, and look their labels over."""
+    x, y, *others = records.variables
+    names, labels = (x.alphabet.name, y.alphabet.name), (x.alphabet.labels, y.alphabet.labels)
+    named = []
+    for variable, alphabet in zip((x, y), alphabet_pair(names, labels), strict=True):
+        warn_of_lookalikes(alphabet.labels, alphabet.name)
+        named.append(replace(variable, alphabet=replace(alphabet, bins=variable.alphabet.bins)))
+    return replace(records, variables=[*named, *others])
+
+
+def _integers_as_codes(inputs: Sequence[Input]) -> Records[Variable] | None:
+    """Take many small integers for their own codes, which saves a copy of each and two passes."""
+    for given in inputs:
+        dtype = getattr(given.data, "dtype", None)
+        is_integer = isinstance(dtype, np.dtype) and dtype.kind in "iu" and given.basis is None
+        if not is_integer or np.ma.isMaskedArray(given.data) or is_chunked(given.data):
+            return None
+        if is_small(np.size(given.data)):
+            return None
+    from modalprob_kernels.encode import size_as_codes
+
+    layout, variables = Layout({given.role: given.data for given in inputs}), []
+    for given in inputs:
+        values = layout.columns[given.role].values
+        if (size := size_as_codes(values, n_threads())) is None:
+            return None
+        alphabet = Alphabet(given.title, pd.Index(np.arange(size).astype(values.dtype)))
+        variables.append(Variable(layout.spread(given.role, values), alphabet))
+    return Records(variables, has_unused_codes=True)

@@ -1,0 +1,65 @@
+"""What every labelled view of a fit offers."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import xarray as xr
+
+from ..core.display import Described
+from ..files import storage
+from ..files.fits import fit_groups
+from ..fit.pipeline import Fit
+
+F = TypeVar("F", bound=Fit[Any])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Described, Generic[F]):
+    """Tells the user how a fit went, and saves it."""
+
+    _fit: F
+
+    @property
+    def n_modes(self) -> int:
+        """The number of modes kept."""
+        return self._fit.n_modes
+
+    @property
+    def solver(self) -> str:
+        """The solver that ran: "direct", "krylov", "ace" or "minibatch"."""
+        return self._fit.report.solver
+
+    @property
+    def residual(self) -> float:
+        """The largest root-mean-square of E[fᵢ | y] − σᵢ gᵢ. No σ is further from a true one."""
+        return self._fit.report.residual
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver reached its tolerance."""
+        return self._fit.report.converged
+
+    @property
+    def n_iter(self) -> int:
+        """The number of power steps taken."""
+        return self._fit.report.n_iter
+
+    @property
+    def history(self) -> xr.DataArray | None:
+        """E[fᵀg] after each ``sweep`` of the ACE solver; None for the other solvers."""
+        return self._fit.report.labelled_history()
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a netCDF-4 file that `modalprob.load` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is there already is replaced only once the new one is complete.
+        """
+        storage.write(path, type(self).__name__, fit_groups(self._fit))
+
+
+def fit_of(result: Result[F]) -> F:
+    """Return the fit that a result is a view of."""
+    return result._fit
