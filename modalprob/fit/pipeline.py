@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -16,11 +16,21 @@ from ..inputs.records import MOST_BYTES_KEPT, AnyRecords, AnySamples, Records
 from ..inputs.sample import Sample
 from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import DEFAULT_SETTINGS, Decomposition, Report, Settings
+from ..sums.moments import CentredSamples
 from .sides import GridSide, Side
 from .spaces import GridSpace, Space
 
 S = TypeVar("S", Side, GridSide)
 F = TypeVar("F", bound="Fit[Any]")
+
+
+class Sums(Protocol):
+    """A `Crosstab`, `Burt` or `Moments`: sums of products of indicators, curves or features."""
+
+    def block(self, first: int, second: int) -> Any:
+        """Return the moments of one variable's columns with another's, dense or sparse."""
+
+    def __add__(self, other: Self) -> Self: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,7 +45,7 @@ class Recipe(ABC):
     default_modes: ClassVar[tuple[int, int]] = 99, 16
 
     @abstractmethod
-    def sums(self, records: Any) -> Any:
+    def sums(self, records: Any) -> Sums | CentredSamples:
         """Reduce records to all that `solve` needs of them."""
 
     @abstractmethod

@@ -1,1 +1,1 @@
-"""What a fit needs of its records: a table, a Burt matrix or dense moments. They add."""
+"""What a fit needs of its records: a table, a Burt matrix or dense moments."""
