@@ -13,9 +13,9 @@ from ..fit.marginals import KnownMarginalsRecipe, read_known_marginal
 from ..fit.modes import ModesFit
 from ..fit.restricted import BasisRecipe
 from ..fit.tables import TableRecipe
+from ..inputs.features import read_side_information
 from ..inputs.pairs import pair_inputs, read_pair
 from ..inputs.records import AnyRecords, ChunkedRecords
-from ..inputs.side_information import read_side_information
 from ..inputs.variables import Missing
 from ..labels.alphabet import Alphabet
 from ..results.joint import Joint
@@ -141,22 +141,22 @@ def decompose(
     if partitions is not None:
         as_integer("partitions", partitions)
         if y is None or not is_chunked(x, y, weights):
-            raise TypeError("partitions= can only be used with records that Dask holds.")
-        _refuse(known + with_side_information, "partitions=, since it needs the table in memory")
+            _refuse(["partitions"], "can only be used with records that Dask holds")
+        _refuse(known + with_side_information, "cannot be combined with partitions=")
         if rare == "drop" and any(min_counts):
             raise ValueError("With partitions=, min_count needs rare='pool'.")
 
     if y is None:
         for_records = [name for name, kind in kinds.items() if kind in ("bins", "curves")]
         for_records += _given(weights=weights) + ["missing"] * (missing != "drop")
-        _refuse(for_records, "a table, only with records (x and y)")
+        _refuse(for_records, "can only be used with records (x and y)")
         crosstab = _read_table(x, totals).pruned(min_counts, rare)
     else:
-        _refuse(["totals"] * (totals != "raise"), "records, only with a table")
+        _refuse(["totals"] * (totals != "raise"), "can only be used with a table")
         records = read_pair(pair_inputs(x, y, bases, allows_curves=True), weights, missing)
         if any(variable.curves for variable in records.variables):
             unusable = known + _given(start=start, partitions=partitions)
-            _refuse(unusable, "a continuous variable, only with categorical or binned variables")
+            _refuse(unusable, "can only be used with categorical or binned variables")
             _check_options_for_symbols(records, regularize=regularize, min_count=min_count)
             records = without_rare_symbols(records, min_counts, rare)
             return Modes(fit_smooth_pair(records, recipe, bases))
@@ -168,12 +168,15 @@ def decompose(
         del records  # the codes take more memory than the solver does
 
     if with_side_information:
-        _refuse(known + _given(start=start), "side information")
+        _refuse(known + _given(start=start), "cannot be combined with side information")
         restricted, cells = _hold_to_bases(recipe, bases, crosstab.records())
         x_alphabet, y_alphabet = (variable.alphabet for variable in cells.variables)
         return Modes(restricted.solve(crosstab.extended(x_alphabet, y_alphabet)))
     if known:
-        _refuse(["regularize"] * any(recipe.regularize) + _given(start=start), "px or py")
+        _refuse(
+            ["regularize"] * any(recipe.regularize) + _given(start=start),
+            "cannot be combined with px or py",
+        )
         return Modes(_fit_known_marginals(crosstab, recipe, px, py))
     fit = recipe.solve(crosstab, earlier)
     check_table_modes(fit)
@@ -223,10 +226,9 @@ def _given(**options: Any) -> list[str]:
     return [name for name, value in options.items() if value is not None]
 
 
-def _refuse(options: list[str], conflict: str) -> None:
+def _refuse(options: list[str], reason: str) -> None:
     if options:
-        names = " and ".join(f"{name}=" for name in options)
-        raise TypeError(f"{names} cannot be combined with {conflict}.")
+        raise TypeError(f"{' and '.join(f'{name}=' for name in options)} {reason}.")
 
 
 def _check_options_for_symbols(records: AnyRecords, **options: NumberOrPair) -> None:

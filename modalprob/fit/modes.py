@@ -107,7 +107,7 @@ class ModesFit(Fit[Side]):
         self.require_symbols(what)
         if any(side.side_columns for side in self.sides):
             raise ValueError(
-                f"{what} cannot honour the side information that these modes are held to. To ask "
+                f"{what} needs free features, but these modes are held to side information. To ask "
                 "about the table without it, pass modes.joint."
             )
 

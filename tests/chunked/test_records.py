@@ -13,7 +13,7 @@ import xarray as xr
 
 import modalprob as mp
 from modalprob.core.options import n_threads
-from modalprob.inputs.chunks import Chunks
+from modalprob.inputs.chunks import Chunks, sum_delayed
 from tests.support import assert_close, gaussian_samples, sparse_records
 
 
@@ -217,7 +217,7 @@ def test_bad_input(frame, call, message):
 
 def test_tasks_take_one_core_each():
     with mp.set_options(threads=5):
-        assert Chunks({"x": da.ones(9, chunks=2)}).fold(lambda _: n_threads(), max) == 1
+        assert sum_delayed(Chunks({"x": da.ones(9, chunks=2)}).map(lambda _: n_threads()), max) == 1
         assert n_threads() == 5
 
 

@@ -99,7 +99,9 @@ class TestStream:
         whole = mp.decompose(x, y, n_modes=5, regularize=regularize)
         assert_close(modes.sigma, whole.sigma, atol=1e-3)
         assert_close(modes.px, whole.px)
-        assert_close((modes.f * whole.f * whole._fit.sides[0].metric[:, None]).sum("x"), 1, atol=0.01)
+        assert_close(
+            (modes.f * whole.f * whole._fit.sides[0].metric[:, None]).sum("x"), 1, atol=0.01
+        )
         cross = np.cov(modes.transform(x=x).T, modes.transform(y=y).T, ddof=0)[:5, 5:]
         assert_close(cross, np.diag(modes.sigma))
         modes.save(tmp_path / "m.nc")

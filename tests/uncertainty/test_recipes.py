@@ -65,3 +65,13 @@ def test_the_simulated_sample_size_is_that_of_the_penalised_fit(caith):
         for amount in (0, 1)
     )
     assert 2.5 < plain / shrunk < 6
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_other_kinds_of_fit_are_refused_by_name(tool):
+    birds = mp.datasets.penguins()[["species", "island"]]
+    for fit in mp.cca(*mp.datasets.linnerud()), mp.decompose_many(birds):
+        with pytest.raises(
+            TypeError, match=f"two categorical variables.*got a {type(fit).__name__}"
+        ):
+            TOOLS[tool](fit)
