@@ -101,14 +101,13 @@ def lazy_features(
     """
     modes = mode_axis(like.sizes["mode"])
     if any(map(is_dask_frame, inputs.values())):
-        index = next(filter(is_dask_frame, inputs.values()))._meta.index
+        from dask.dataframe.utils import make_meta
+
+        index = make_meta(next(filter(is_dask_frame, inputs.values()))).index
         blank = pd.DataFrame(index=index, columns=modes.labels.rename("mode"), dtype=float)
         return _by_partition(partial(_frame_of_features, task, blank), inputs, blank)
     arrays = _as_arrays(inputs, None if not across else ["record"], across)
-    own = {
-        role: array.chunk({d: -1 for d in across if d in array.dims})
-        for role, array in arrays.items()
-    }
+    own = {role: _whole_along(array, across) for role, array in arrays.items()}
     for array in own.values():
         check_mode_is_free(_template(array, across))
     cores = {role: _template(array, set(array.dims) - set(across)) for role, array in own.items()}
@@ -124,6 +123,16 @@ def lazy_features(
     result.name, result.attrs = like.name, dict(like.attrs)
     dims = [dim for dim in broadcast_sizes(own) if dim not in across]
     return result.transpose(*dims, "mode").assign_coords(modes.coords)
+
+
+def _whole_along(array: xr.DataArray, dims: Collection[Hashable]) -> xr.DataArray:
+    """Return a Dask array with one chunk along each of `dims`."""
+    whole = [dim for dim in array.dims if dim in dims]
+    if array.chunks is None:
+        return array.chunk(dict.fromkeys(whole, -1))
+    # Asked to rechunk objects, xarray computes a chunk to see whether they are cftime dates.
+    data = array.data.rechunk(dict.fromkeys(array.get_axis_num(whole), -1))
+    return array.copy(deep=False, data=data)
 
 
 def _identity(value: T) -> T:
@@ -269,6 +278,8 @@ def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
     if not isinstance(variable.dtype, np.dtype):
         objects = np.asarray(variable.data, object)
         variable = xr.Variable(variable.dims, objects, variable.attrs, fastpath=True)
+    if variable.chunks is not None:  # see _whole_along
+        return variable
     return variable.to_base_variable().chunk()  # an index would stay in memory
 
 

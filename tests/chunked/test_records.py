@@ -137,6 +137,17 @@ def test_transform_stays_lazy(both, name):
         pd.testing.assert_frame_equal(lazy.compute(), expected.to_pandas().rename_axis(None))
 
 
+def test_text_in_chunks_is_not_computed_to_find_its_type():
+    penguins = mp.datasets.penguins()[["species", "island"]].astype(object)
+    modes, many = mp.decompose(penguins.species, penguins.island), mp.decompose_many(penguins)
+    lazy = penguins.chunk(100)
+    with no_computing():
+        features, scores = modes.transform(x=lazy.species), many.transform(lazy)
+        Chunks({"x": lazy.species, "y": lazy.island})
+    xr.testing.assert_identical(features.compute(), modes.transform(x=penguins.species))
+    xr.testing.assert_identical(scores.compute(), many.transform(penguins))
+
+
 def test_lazy_scores_have_the_dimensions_of_those_in_memory():
     rng = np.random.default_rng(0)
     season, cover = rng.integers(4, size=30), rng.integers(3, size=(8, 30))
