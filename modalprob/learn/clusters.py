@@ -70,27 +70,25 @@ def cluster(
     side, n_typical = fit.sides[axis], as_integer("n_typical", n_typical)
     present = np.flatnonzero(side.marginal)
     points, mass = fit.coordinates(axis, scaling).values[present, :k], side.marginal[present]
-    n_places = len(np.unique(points.round(9) + 0.0, axis=0))
-    if as_integer("n_clusters", n_clusters) > n_places:
+    n_distinct = len(np.unique(points.round(9) + 0.0, axis=0))
+    if as_integer("n_clusters", n_clusters) > n_distinct:
         raise ValueError(
-            f"n_clusters can be at most {n_places:,}, the number of different points; got "
+            f"n_clusters can be at most {n_distinct:,}, the number of different points; got "
             f"{n_clusters}."
         )
     check_dense("The memberships", (4, len(points), n_clusters), "Ask for fewer clusters")
-    rng, attempt = as_generator(seed), _by_kmeans if method == "kmeans" else _by_mixture
-    attempts = (
-        attempt(points, mass, n_clusters, rng) for _ in range(as_integer("n_starts", n_starts))
-    )
+    rng, n_starts = as_generator(seed), as_integer("n_starts", n_starts)
+    attempts = (_cluster_once(points, mass, n_clusters, method, rng) for _ in range(n_starts))
     memberships = max(attempts, key=lambda found: found.score).memberships
     memberships = memberships[:, np.argsort(-mass @ memberships, kind="stable")]
 
     shares, labels = mass @ memberships, memberships.argmax(axis=1)
     centres = _centres(points, mass, memberships)
-    pull = mass * np.sum(points * centres[labels], axis=1)
+    typicality = mass * np.sum(points * centres[labels], axis=1)
     typical = np.full((n_clusters, n_typical), -1)
     for number, row in enumerate(typical):
         members = np.flatnonzero(labels == number)
-        best = members[np.argsort(-pull[members], kind="stable")[:n_typical]]
+        best = members[np.argsort(-typicality[members], kind="stable")[:n_typical]]
         row[: len(best)] = best
 
     symbols = side.alphabet.take(present).renamed_to_avoid({"cluster", "position"}, "xy"[axis])
@@ -111,19 +109,15 @@ def _centres(points: np.ndarray, mass: np.ndarray, memberships: np.ndarray) -> n
     return ratio(memberships.T * mass @ points, (mass @ memberships)[:, None])
 
 
-def _by_kmeans(
-    points: np.ndarray, mass: np.ndarray, n_clusters: int, rng: np.random.Generator
+def _cluster_once(
+    points: np.ndarray, mass: np.ndarray, n_clusters: int, method: str, rng: np.random.Generator
 ) -> clustering.Mixture:
+    """Run k-means from a random start and, for a mixture, EM from there."""
     start = clustering.spread_centres(points, mass, n_clusters, points[:0], rng)
     labels = clustering.kmeans(points, mass, start)
     memberships = (labels[:, None] == np.arange(n_clusters)).astype(float)
+    if method == "mixture":
+        whitened = whitening_of(points, mass).apply(points)
+        return clustering.fit_mixture(whitened, mass, np.zeros_like(memberships), memberships)
     misfits = points - _centres(points, mass, memberships)[labels]
     return clustering.Mixture(memberships, -float(np.sum(mass @ misfits**2)))
-
-
-def _by_mixture(
-    points: np.ndarray, mass: np.ndarray, n_clusters: int, rng: np.random.Generator
-) -> clustering.Mixture:
-    start = _by_kmeans(points, mass, n_clusters, rng).memberships
-    whitened = whitening_of(points, mass).apply(points)
-    return clustering.fit_mixture(whitened, mass, np.zeros_like(start), start)

@@ -57,10 +57,9 @@ def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 
         along = as_list(dim)
         if set(along) <= set(vectors.dims) and vectors.ndim > len(along) + 1:
             patch = tuple(name for name in vectors.dims if name not in along)
-    read = _complete(read_features(_flattened(vectors, patch), "vectors", dim))
-    centres = absorb(
-        np.require(read.values, None, ["C", "W"]), radius, min(max_codes, read.rows.size)
-    )
+    read = _require_complete(read_features(_flattened(vectors, patch), "vectors", dim))
+    points = np.require(read.values, None, ["C", "W"])
+    centres = absorb(points, radius, min(max_codes, read.rows.size))
     if not len(centres):
         raise ValueError(
             f"radius={radius:g} needs more than {max_codes:,} codes. Raise radius or max_codes."
@@ -111,16 +110,15 @@ class Codebook(Described):
         shares = np.vstack([normalised_exp(part * scale) for part in self._distances(read.values)])
         frame = frame_of(read.rows)
         codes = self._codes({*frame.dims, *frame.coords})
-        return xr.DataArray(
-            shares.reshape(*frame.shape, -1),
-            frame.coords,
-            (*frame.dims, codes.name),
-            "membership",
-            {"long_name": "share of the code", "units": "1"},
-        ).assign_coords(codes.coords)
+        dims, attrs = (*frame.dims, codes.name), {"long_name": "share of the code", "units": "1"}
+        values = shares.reshape(*frame.shape, -1)
+        result = xr.DataArray(values, frame.coords, dims, "membership", attrs)
+        return result.assign_coords(codes.coords)
 
     def _read(self, vectors: Any) -> Features:
-        return _complete(read_like(_flattened(vectors, self._patch), self._columns, "vectors"))
+        return _require_complete(
+            read_like(_flattened(vectors, self._patch), self._columns, "vectors")
+        )
 
     def _codes(self, taken: set[Any]) -> Alphabet:
         return numbered("code", len(self._centres)).renamed_to_avoid(taken, "number")
@@ -145,7 +143,7 @@ def _flattened(vectors: Any, patch: tuple[Hashable, ...]) -> Any:
     return vectors.stack({_ELEMENT: patch})
 
 
-def _complete(vectors: Features) -> Features:
+def _require_complete(vectors: Features) -> Features:
     if n_gaps := np.count_nonzero(np.isnan(vectors.values).any(axis=1)):
         raise ValueError(f"{plural(n_gaps, 'vector')} cannot be quantised, for missing values.")
     return vectors

@@ -50,9 +50,12 @@ def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
     rows = lists.get_index(lists.dims[0])
     check_unique(rows, "recommended")
     people, things = held_out.alphabets
-    at = Alphabet(people.name, rows).require(people.labels, "Every held-out user needs a list.")
-    chosen = lists.values[at]
-    _check_no_repeats(chosen, people)
+    order = Alphabet(people.name, rows).require(people.labels, "Every held-out user needs a list.")
+    chosen = lists.values[order]
+    codes = np.sort(pd.factorize(chosen.ravel())[0].reshape(chosen.shape))
+    repeats = ((codes[:, 1:] == codes[:, :-1]) & (codes[:, 1:] != MISSING)).any(axis=1)
+    if repeats.any():
+        raise ValueError(f"The list of {quote(people.labels[repeats.argmax()])} repeats an item.")
     positions = positions_in(things, as_column(chosen, "recommended").values, None)
     if (positions < 0).all():
         raise ValueError(
@@ -74,20 +77,12 @@ def score_lists(positions: np.ndarray, held_out: Crosstab) -> xr.Dataset:
     hits[hits] = table.find_cells(np.nonzero(hits)[0], positions[hits]) >= 0
     n_wanted, ranks = np.diff(table.csr.indptr), np.arange(1, n + 1)
     gains = 1 / np.log2(ranks + 1)
-    scores = {
-        "ndcg": (hits @ gains / np.cumsum(gains)[np.minimum(n_wanted, n) - 1], "NDCG"),
-        "precision": (hits.mean(axis=1), "precision"),
-        "recall": (hits.sum(axis=1) / n_wanted, "recall"),
-        "reciprocal_rank": (np.max(hits / ranks, axis=1), "reciprocal rank of the first hit"),
-    }
+    ndcg = hits @ gains / np.cumsum(gains)[np.minimum(n_wanted, n) - 1]
+    reciprocal = np.max(hits / ranks, axis=1)
     axes = held_out.alphabets[:1]
     return dataset(
-        *(labelled(v, axes, name, f"{what} at {n}") for name, (v, what) in scores.items())
+        labelled(ndcg, axes, "ndcg", f"NDCG at {n}"),
+        labelled(hits.mean(axis=1), axes, "precision", f"precision at {n}"),
+        labelled(hits.sum(axis=1) / n_wanted, axes, "recall", f"recall at {n}"),
+        labelled(reciprocal, axes, "reciprocal_rank", f"reciprocal rank of the first hit at {n}"),
     )
-
-
-def _check_no_repeats(lists: np.ndarray, users: Alphabet) -> None:
-    codes = np.sort(pd.factorize(lists.ravel())[0].reshape(lists.shape))
-    repeats = ((codes[:, 1:] == codes[:, :-1]) & (codes[:, 1:] != MISSING)).any(axis=1)
-    if repeats.any():
-        raise ValueError(f"The list of {quote(users.labels[repeats.argmax()])} repeats an item.")

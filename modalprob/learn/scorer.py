@@ -41,11 +41,11 @@ class Scorer:
 
     @cached_property
     def offered(self) -> np.ndarray:
-        """The items that are real: not a pool of rare ones, nor the missing label."""
-        unreal = [self.items.position_of_missing]
+        """The items to recommend from: all but the pool of rare ones and the missing label."""
+        placeholders = [self.items.position_of_missing]
         if self.items.pooled is not None:
-            unreal.append(self.items.labels.get_loc(POOL_LABEL))
-        return np.setdiff1d(np.arange(len(self.items)), unreal)
+            placeholders.append(self.items.labels.get_loc(POOL_LABEL))
+        return np.setdiff1d(np.arange(len(self.items)), placeholders)
 
     def histories(self, users: np.ndarray) -> sparse.csr_array:
         """Return these users' records. Position −1 has none."""
@@ -62,14 +62,14 @@ class Scorer:
         if self.score == "attribute":
             tastes[sizes[:, 0] == 0] = np.nan  # all items would tie
         barred = sparse.csr_array(histories.shape) if include_seen else histories
-        return _best(tastes, self._coefficients, barred, candidates, n)
+        return _top_items(tastes, self._coefficients, barred, candidates, n)
 
     def similar(self, item: int, n: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the other items that have the largest cosines with one, and those cosines."""
         from scipy import sparse
 
         others, none = self.offered[self.offered != item], sparse.csr_array((1, len(self.items)))
-        best, cosines = _best(self._directions[[item]], self._directions, none, others, n)
+        best, cosines = _top_items(self._directions[[item]], self._directions, none, others, n)
         return best[0], cosines[0]
 
     def parts(self, history: sparse.csr_array, item: int) -> tuple[np.ndarray, float]:
@@ -102,7 +102,7 @@ class Scorer:
         return ratio(points, np.linalg.norm(points, axis=1, keepdims=True))
 
 
-def _best(
+def _top_items(
     left: np.ndarray, right: np.ndarray, barred: sparse.csr_array, candidates: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
     from modalprob_kernels.ranking import top_products

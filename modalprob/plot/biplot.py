@@ -40,8 +40,9 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
     for row, (cloud, color, marker) in enumerate(zip(clouds, cycle(_COLORS), cycle(_MARKERS))):
         xy = cloud.points.values
         is_crowd = len(xy) > _CROWD
-        if is_flat:
-            xy = np.column_stack([xy, _jitter(len(xy), 0.3 if len(xy) > 8 else 0) - row])
+        if is_flat:  # the golden-ratio sequence spreads points evenly and repeatably
+            jitter = 2 * (np.arange(len(xy)) * 0.6180339887 % 1) - 1
+            xy = np.column_stack([xy, jitter * (0.3 if len(xy) > 8 else 0) - row])
         size, alpha = (4, 0.3) if is_crowd else (26, 1)
         x, y = xy.T
         style: dict[str, Any] = {"marker": marker, "c": color, "lw": 0}
@@ -72,7 +73,7 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
 
     in_turn = (caption for caption in chain.from_iterable(zip_longest(*captions)) if caption)
     fits_all = sum(len(cloud.points) for cloud in clouds) <= n_labels
-    annotate(ax, islice(in_turn, 4 * n_labels), most=n_labels, crowd=fits_all)
+    annotate(ax, islice(in_turn, 4 * n_labels), most=n_labels, keep_all=fits_all)
     return ax
 
 
@@ -89,8 +90,3 @@ def _captions(cloud: Cloud, xy: np.ndarray, color: str) -> Iterator[Caption]:
     labels = cloud.points.get_index(cloud.points.dims[0])
     for i in np.argsort(-cloud.importance, kind="stable"):
         yield Caption(labels[i], (xy[i, 0], xy[i, 1]), color)
-
-
-def _jitter(n_points: int, reach: float) -> np.ndarray:
-    """Spread points evenly and repeatably, by the golden-ratio sequence."""
-    return reach * (2 * (np.arange(n_points) * 0.6180339887 % 1) - 1)

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from .text import PLAIN, axes, label_ticks, legend
 
@@ -12,7 +12,7 @@ _MOST_ROWS = 30
 
 def intervals(table: xr.Dataset, title: str, ax: Axes | None) -> Axes:
     """Draw a row for each quantity of one parameter: its interval, mean and closed form."""
-    parameter = str(table["parameter"].values[0])
+    prefix = f"{table['parameter'].values[0]}["
     if (n_rows := table.sizes["quantity"]) > _MOST_ROWS:
         title = f"{title}: the {_MOST_ROWS} of {n_rows:,} with the largest z-scores"
         largest = np.argsort(-np.abs(table["z_score"].values))[:_MOST_ROWS]
@@ -22,9 +22,7 @@ def intervals(table: xr.Dataset, title: str, ax: Axes | None) -> Axes:
     bars = ax.hlines(rows, table["lower"], table["upper"], color="C0", lw=2)
     ax.plot(table["posterior_mean"], rows, "o", color="C0", ms=5)
     (crosses,) = ax.plot(table["closed_form"], rows, "x", color="C1", ms=7, mew=2)
-    names = [
-        name.removeprefix(f"{parameter}[").removesuffix("]") for name in table["quantity"].values
-    ]
+    names = [name.removeprefix(prefix).removesuffix("]") for name in table["quantity"].values]
     label_ticks(ax.yaxis, rows, names, longest=44)
     ax.set_ylim(n_rows - 0.4, -0.6)
     ax.grid(axis="y", color="0.92")
@@ -43,8 +41,7 @@ def gap_curve(table: xr.Dataset, name: str, tolerance: float, ax: Axes | None) -
         ax.set(xscale="log", yscale="log")
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
-    ax.yaxis.set(major_formatter=FuncFormatter(lambda gap, _: f"{100 * gap:g}%"))
-    ax.yaxis.set_minor_formatter(NullFormatter())
+    ax.yaxis.set(major_formatter=lambda gap, _: f"{100 * gap:g}%", minor_formatter=NullFormatter())
     ax.set_xlabel("size of the dependence")
     ax.set_ylabel(f"gap of the closed form (dashed: {tolerance:.0%})")
     curves = [line for line in ax.lines if line.get_gid() == "gap"]

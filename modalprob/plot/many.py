@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer
@@ -14,8 +13,8 @@ from ..fit.modes import Scaling
 from ..inputs.frames import as_names
 from ..labels.arrays import by_mode
 from .biplot import Cloud, biplot
-from .modes import choose_modes, feature_curves
-from .profiles import profiles
+from .modes import choose_modes
+from .profiles import feature_curves, profiles
 from .spectrum import percent, spectrum
 from .text import legend
 
@@ -73,10 +72,7 @@ class ManyModesPlot:
         names = self._fit.names if variables is None else as_names(variables)
         if not names:
             raise ValueError(f"variables is empty; choose among {listing(self._fit.names)}.")
-        clouds = [
-            self._cloud(name, self._fit.coordinates(name, scaling, inertia), chosen)
-            for name in names
-        ]
+        clouds = [self._cloud(name, chosen, scaling, inertia) for name in names]
         titles = [
             f"mode {i + 1}"
             + ("" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)")
@@ -104,8 +100,8 @@ class ManyModesPlot:
         importance = side.contributions(chosen)[present].sum(axis=1)
         return profiles(features, importance, as_integer("n_labels", n_labels), None, ax)
 
-    def _cloud(self, variable: Hashable, points: xr.DataArray, chosen: list[int]) -> Cloud:
-        side = self._fit.side(variable)
+    def _cloud(self, name: Hashable, chosen: list[int], scaling: Scaling, kind: Inertia) -> Cloud:
+        side, points = self._fit.side(name), self._fit.coordinates(name, scaling, kind)
         shown = np.flatnonzero(side.marginal)
         if side.curves is not None:
             shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
@@ -114,7 +110,7 @@ class ManyModesPlot:
         return Cloud(
             points[shown, chosen],
             side.contributions(chosen)[shown] @ self._fit.sigma[chosen],
-            is_hollow=variable not in self._fit.ranks,
+            is_hollow=name not in self._fit.ranks,
             is_path=side.curves is not None or side.alphabet.bins is not None,
         )
 

@@ -1,4 +1,4 @@
-"""``modes.plot``: choose what to draw, and hand it to the pictures."""
+"""``modes.plot``: pictures of the modes of two variables, and of their table."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,14 +10,13 @@ from matplotlib.axes import Axes
 from ..core.arguments import as_integer, check_choice
 from ..fit.modes import ModesFit
 from ..fit.sides import Side
-from ..fit.transform import features_of
 from ..labels.alphabet import Alphabet, axis_of
 from ..labels.arrays import labelled
 from .biplot import Cloud, biplot
-from .heatmap import heatmap
-from .profiles import curves, profiles
+from .profiles import feature_curves, profiles
 from .regions import check_draws, ellipse_arrays, interval_of
 from .spectrum import add_intervals, percent, spectrum
+from .text import PLAIN, axes, label_some_ticks
 
 MapScaling = Literal["symmetric", "row_principal", "column_principal", "contribution"]
 
@@ -28,6 +27,7 @@ _POWERS = {
     "column_principal": (0, 1),
     "contribution": (1, 0),
 }
+_MOST_DOUBLINGS = 4
 
 
 class ModesPlot:
@@ -47,7 +47,7 @@ class ModesPlot:
         sigma = self._fit.labelled_sigma()
         ax = spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax, annotate=draws is None)
         if draws is not None:
-            self._check(draws, [])
+            self._check_draws(draws)
             bounds = interval_of(draws["sigma"], prob)[: self._fit.n_modes]
             add_intervals(ax, bounds, draws.attrs["noise_floor"], prob)
         return ax
@@ -83,7 +83,7 @@ class ModesPlot:
         """
         check_choice("scaling", scaling, tuple(_POWERS))
         n_labels = as_integer("n_labels", n_labels, least=0)
-        chosen = self._choose(modes, default=2)
+        chosen = choose_modes(modes, self._fit.n_modes, default=2)
         if len(chosen) > 2:
             raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
         sigma = self._fit.sigma[chosen]
@@ -140,11 +140,12 @@ class ModesPlot:
         axis = axis_of(variable, self._fit.dims)
         side, n_default = self._fit.sides[axis], 3
         if draws is not None:
-            self._check(draws, [])
+            self._check_draws(draws)
             n_default = min(draws.sizes["mode"], 3)
-        chosen, present = self._choose(modes, default=n_default), side.marginal > 0
+        chosen = choose_modes(modes, self._fit.n_modes, n_default)
         if draws is None and (side.curves is not None or side.alphabet.bins is not None):
             return feature_curves(side, chosen, ax)
+        present = side.marginal > 0
         features = self._fit.coordinates(axis)[:, chosen][present]
         bands = None
         if draws is not None:
@@ -168,53 +169,37 @@ class ModesPlot:
         Axes
         """
         joint = self._fit.require_joint("This plot")
-        (chosen,) = self._choose(as_integer("mode", mode), default=1)
+        (chosen,) = choose_modes(as_integer("mode", mode), self._fit.n_modes, default=1)
         max_size = as_integer("max_size", max_size, least=2)
-        codes, alphabets, titles = zip(
-            *(_order(side, chosen, max_size) for side in self._fit.sides), strict=True
-        )
-        p = joint.table.recode(*codes).to_dense() / joint.total
+        rows, x, x_title = _group_in_order(self._fit.sides[0], chosen, max_size)
+        columns, y, y_title = _group_in_order(self._fit.sides[1], chosen, max_size)
+        p = joint.table.recode(rows, columns).to_dense() / joint.total
         lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
-        return heatmap(labelled(lift, alphabets, "lift", "lift"), titles, ax)
+        return _draw_lift(labelled(lift, [x, y], "lift", "lift"), [x_title, y_title], ax)
 
-    def _check(self, draws: xr.Dataset, chosen: list[int]) -> None:
+    def _check_draws(self, draws: xr.Dataset) -> None:
         check_draws(draws)
         estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: self._fit.n_modes]
         if not np.allclose(estimate, self._fit.sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
             raise ValueError("The draws are not of these modes: their data or regularize differ.")
-        if max(chosen, default=0) >= draws.sizes["mode"]:
-            raise ValueError(f"The draws have only {draws.sizes['mode']} of the modes.")
 
     def _features_drawn(self, draws: xr.Dataset, axis: int, chosen: list[int]) -> xr.DataArray:
-        self._check(draws, chosen)
+        self._check_draws(draws)
+        if max(chosen) >= draws.sizes["mode"]:
+            raise ValueError(f"The draws have only {draws.sizes['mode']} of the modes.")
         alphabet = self._fit.alphabets[axis]
         arrays = [draws[name] for name in "fg" if alphabet.name in draws[name].dims]
         if not arrays:
             raise ValueError(f"The draws have no variable {alphabet.name!r}.")
-        at = Alphabet(alphabet.name, arrays[0].get_index(alphabet.name)).require(alphabet.labels)
-        drawn, side = arrays[0].isel({alphabet.name: at, "mode": chosen}), self._fit.sides[axis]
+        rows = Alphabet(alphabet.name, arrays[0].get_index(alphabet.name)).require(alphabet.labels)
+        drawn, side = arrays[0].isel({alphabet.name: rows, "mode": chosen}), self._fit.sides[axis]
         overlap = side.metric @ (drawn.mean(("chain", "draw")).values * side.features[:, chosen])
         if (overlap[np.ravel(draws.attrs["reliable"])[chosen] == 1] < 0.5).any():
             raise ValueError("The draws are not of these modes: their features differ.")
         return drawn
 
-    def _choose(self, modes: int | Sequence[int] | None, default: int) -> list[int]:
-        return choose_modes(modes, self._fit.n_modes, default)
-
     def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
         return side.contributions(chosen) @ self._fit.sigma[chosen] ** 2
-
-
-def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
-    """Draw the features of a variable that has curves or bins."""
-    grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
-    marks = side.alphabet.bins.edges if side.alphabet.bins else grid
-    ends = np.concatenate([grid, marks[np.isfinite(marks)]])
-    if side.curves is not None and side.curves.period:
-        ends, marks = np.array([0, side.curves.period]), grid % side.curves.period
-    points = xr.DataArray(np.linspace(ends.min(), ends.max(), 600), dims=name)
-    features = features_of(points.assign_coords({name: points}), side, "nan")[:, chosen]
-    return curves(features, marks[np.isfinite(marks)], ax, clip=side.curves is not None)
 
 
 def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
@@ -227,7 +212,7 @@ def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) 
     return [number - 1 for number in numbers]
 
 
-def _order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:
+def _group_in_order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:
     """Return each symbol's row in the picture, the rows' labels, and a title for the axis."""
     present = np.flatnonzero(side.marginal)
     order = present[np.argsort(side.features[present, mode], kind="stable")]
@@ -242,3 +227,23 @@ def _order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, 
     heaviest_first = np.lexsort((-mass, rows))
     heads = order[heaviest_first[np.unique(rows, return_index=True)[1]]]
     return codes, side.alphabet.take(heads), title
+
+
+def _draw_lift(lift: xr.DataArray, titles: Sequence[str], ax: Axes | None) -> Axes:
+    """Draw P(x,y) / P(x)P(y) on a logarithmic scale, with x down and y across."""
+    ax = axes(ax, figsize=(7.5, 6))
+    with np.errstate(divide="ignore"):
+        doublings = np.log2(lift.values)
+    limit = np.clip(np.abs(doublings[np.isfinite(doublings)]).max(), 0.01, _MOST_DOUBLINGS)
+    shades = np.maximum(doublings, -2 * limit)  # an empty cell takes the darkest blue
+    image = ax.imshow(shades, "RdBu_r", aspect="auto", interpolation="nearest")
+    image.set_clim(-limit, limit)
+    extend = (("neither", "max"), ("min", "both"))[int(doublings.min() < -limit)]
+    bar = ax.figure.colorbar(image, ax=ax, extend=extend[int(doublings.max() > limit)])
+    ticks = np.linspace(-limit, limit, 5)
+    bar.set_ticks(ticks.tolist(), labels=[f"{2**tick:.3g}" for tick in ticks])
+    bar.set_label("observed / expected under independence")
+    for axis, dim, title in zip((ax.yaxis, ax.xaxis), lift.dims, titles, strict=True):
+        label_some_ticks(axis, lift.get_index(dim))
+        axis.set_label_text(title, **PLAIN)
+    return ax

@@ -4,6 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ..fit.sides import Side
+from ..fit.transform import features_of
 from .text import PLAIN, axes, label_ticks, legend
 
 
@@ -43,19 +45,27 @@ def profiles(
     return ax
 
 
-def curves(features: xr.DataArray, marks: np.ndarray, ax: Axes | None, *, clip: bool) -> Axes:
-    """Draw each mode's feature as a curve, over `marks` that show where the data lie."""
+def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
+    """Draw the features of a variable that has curves or bins, over marks where the data lie."""
+    grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
+    marks = side.alphabet.bins.edges if side.alphabet.bins else grid
+    marks = marks[np.isfinite(marks)]
+    ends = np.concatenate([grid, marks])
+    if side.curves is not None and side.curves.period:
+        ends, marks = np.array([0, side.curves.period]), grid % side.curves.period
+    points = np.linspace(ends.min(), ends.max(), 600)
+    features = features_of(points, side, "nan").values[:, chosen]
+
     ax = axes(ax)
-    dim = str(features.dims[0])
-    lines = ax.plot(features[dim].values, features.values)
+    lines = ax.plot(points, features)
     ax.plot(marks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
-    if clip:  # thin tails can swing far, and would flatten the part where the data are
+    if side.curves is not None:  # thin tails can swing far, and would flatten the rest
         low, high = np.quantile(marks, [0.01, 0.99])
-        bulk = features.values[(features[dim] >= low) & (features[dim] <= high)]
+        bulk = features[(points >= low) & (points <= high)]
         reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
-    ax.set_xlabel(dim, **PLAIN)
+    ax.set_xlabel(name, **PLAIN)
     ax.set_ylabel("feature")
-    legend(ax, lines, [f"mode {mode}" for mode in features["mode"].values])
+    legend(ax, lines, [f"mode {i + 1}" for i in chosen])
     return ax

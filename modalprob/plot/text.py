@@ -17,6 +17,7 @@ from matplotlib.transforms import Bbox
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _LONGEST = 24
+MOST_TICKS = 30
 # Offsets from the point, in typographic points, in the order in which they are tried.
 _PLACES = [(0, 4), (0, -4), (5, 0), (-5, 0), (4, 4), (-4, 4), (4, -4), (-4, -4)]
 _FAR_PLACES = [(far * across, far * up) for far in (1, 3, 5) for across, up in _PLACES]
@@ -54,6 +55,12 @@ def label_ticks(
     axis.set_ticks(list(positions), texts, size=size, **PLAIN, **(slant if is_crowded else {}))
 
 
+def label_some_ticks(axis: Axis, labels: Sequence[Any]) -> None:
+    """Label the positions 0, 1, …; or, if they are too many, evenly spaced ones."""
+    step = -(-len(labels) // MOST_TICKS)
+    label_ticks(axis, range(0, len(labels), step), labels[::step])
+
+
 def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any]) -> None:
     """Add a legend above the axes, where it hides nothing."""
     box = ax.legend(
@@ -69,17 +76,17 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any]) -> None:
         text.set(**PLAIN)
 
 
-def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, crowd: bool) -> None:
+def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool) -> None:
     """Write up to `most` captions, in order, each at the first free place round its point.
 
-    One that finds no free place is left out, unless `crowd` is set; then captions also keep off
+    One that finds no free place is left out, unless `keep_all` is set; then captions also keep off
     each other's points where they can.
     """
     figure = ax.get_figure(root=True)
     assert figure is not None
     figure.draw_without_rendering()  # settles the layout, so that text can be measured
     captions, paper = list(captions), ax.get_facecolor()
-    centres = [ax.transData.transform(caption.point) for caption in captions if crowd]
+    centres = [ax.transData.transform(caption.point) for caption in captions if keep_all]
     taken = [Bbox([centre, centre]).padded(2) for centre in centres]
     for label, point, color in captions:
         if len(taken) - len(centres) >= most:
@@ -95,7 +102,7 @@ def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, crowd: bool) -
                 taken.append(box)
                 break
         else:
-            if crowd:
+            if keep_all:
                 taken.append(_move(note, min(_FAR_PLACES, key=partial(_clutter, note, taken))))
             else:
                 note.remove()

@@ -21,7 +21,6 @@ from ..labels.arrays import by_mode, dataset
 from ..labels.grid import Grid
 from .base import Result
 from .covariance import describe_samples
-from .wilks import wilks_tests
 
 if TYPE_CHECKING:
     from ..plot.cca import CCAPlot
@@ -193,8 +192,7 @@ class CCA(Result[CCAFit]):
                 "Wilks's test needs the samples' own covariances, and more samples than features: "
                 f"x and y have {sum(pair.cross.shape):,} independent ones; n is {n}."
             )
-        columns = wilks_tests(pair.spectrum, pair.cross.shape, n)
-        return dataset(*(by_mode(v, name, title).copy() for name, (v, title) in columns.items()))
+        return _wilks_tests(pair.spectrum, pair.cross.shape, n)
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each mode: σ, the features' correlation, and whether it is tied."""
@@ -206,9 +204,8 @@ class CCA(Result[CCAFit]):
         arrays = [self.sigma, self.correlation, self.tied]
         for axis, side in enumerate("xy"):
             names = {name: f"{name}_{side}" for name in self._fit.shared_names}
-            arrays += [
-                a.rename(names) for a in (self._weights(axis), self._fit.labelled_patterns(axis))
-            ]
+            weights, patterns = self._weights(axis), self._fit.labelled_patterns(axis)
+            arrays += [weights.rename(names), patterns.rename(names)]
         return dataset(*arrays).assign_attrs(ridge=list(self.ridge))
 
     def _weights(self, axis: int) -> xr.DataArray:
@@ -222,8 +219,8 @@ class CCA(Result[CCAFit]):
         if any(self.ridge):
             facts["ridge"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(*self.ridge)
         facts["solver"] = self._fit.report.describe()
-        dull = ["correlation"] * (not any(self.ridge)) + ["tied"] * (not self._fit.tied.any())
-        return Description(plural(self.n_modes, "mode"), facts, table.drop(columns=dull))
+        hidden = ["correlation"] * (not any(self.ridge)) + ["tied"] * (not self._fit.tied.any())
+        return Description(plural(self.n_modes, "mode"), facts, table.drop(columns=hidden))
 
 
 def on_samples(grid: Grid, values: np.ndarray, frame: xr.DataArray, side: str) -> xr.DataArray:
@@ -231,3 +228,23 @@ def on_samples(grid: Grid, values: np.ndarray, frame: xr.DataArray, side: str) -
     frame = frame.drop_vars([n for n, c in frame.coords.items() if n in grid.dims and not c.ndim])
     grid = grid.suffixed({*frame.dims, *frame.coords}, side)
     return grid.spread(values, frame).transpose(*frame.dims, ...)
+
+
+def _wilks_tests(sigma: np.ndarray, ranks: tuple[int, ...], n_samples: int) -> xr.Dataset:
+    """Make the sequential likelihood-ratio tests, by Rao's F approximation."""
+    from scipy.special import fdtrc
+
+    p, q = (rank - np.arange(len(sigma), dtype=float) for rank in ranks)
+    wilks = np.cumprod((1 - sigma**2)[::-1])[::-1]
+    df1 = p * q
+    power = np.sqrt(np.divide(df1**2 - 4, p**2 + q**2 - 5, out=np.ones(len(p)), where=df1 > 2))
+    df2 = (n_samples - 1 - (sum(ranks) + 1) / 2) * power - df1 / 2 + 1
+    with np.errstate(divide="ignore"):
+        statistic = (wilks ** (-1 / power) - 1) * df2 / df1
+    return dataset(
+        by_mode(wilks, "wilks_lambda", "Wilks's Λ of this and the later modes"),
+        by_mode(statistic, "f_statistic", "Rao's F"),
+        by_mode(df1, "df1", "degrees of freedom of the numerator"),
+        by_mode(df2, "df2", "degrees of freedom of the denominator"),
+        by_mode(fdtrc(df1, df2, statistic), "p_value", "p-value of there being no further mode"),
+    ).copy(deep=True)  # which the caller may write to

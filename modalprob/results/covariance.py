@@ -61,16 +61,13 @@ class Covariance(Described):
         cross = as_matrix(xy, "xy")
         x, y = read_field(cross.T, "xy", None).grid, read_field(cross, "xy", None).grid
         values = np.asarray(cross, float)
-        matrix = np.block(
-            [[read_square(xx, x, "xx"), values], [values.T, read_square(yy, y, "yy")]]
-        )
+        x_block, y_block = read_square(xx, x, "xx"), read_square(yy, y, "yy")
+        matrix = np.block([[x_block, values], [values.T, y_block]])
         check_definite(matrix, "Together, xx, yy and xy")
-        means = [
-            np.zeros(len(grid.used)) if mean is None else read_vector(mean, grid, title)
-            for mean, grid, title in ((x_mean, x, "x_mean"), (y_mean, y, "y_mean"))
-        ]
+        x_mean = np.zeros(len(x.used)) if x_mean is None else read_vector(x_mean, x, "x_mean")
+        y_mean = np.zeros(len(y.used)) if y_mean is None else read_vector(y_mean, y, "y_mean")
         n = None if n is None else as_integer("n", n, least=2)
-        return cls(Moments(n, np.concatenate(means), matrix * (n - 1 if n else 1), (x, y)))
+        return cls(Moments(n, np.append(x_mean, y_mean), matrix * (n - 1 if n else 1), (x, y)))
 
     @property
     def n_samples(self) -> int | None:
@@ -84,17 +81,15 @@ class Covariance(Described):
         x, y = map(_positions, "xy", mine.grids, theirs.grids)
         order = np.append(x, len(x) + y)
         products = theirs.products[np.ix_(order, order)]
-        return Covariance(
-            mine + Moments(theirs.n, theirs.mean[order], products, mine.grids, theirs.n_missing)
-        )
+        reordered = Moments(theirs.n, theirs.mean[order], products, mine.grids, theirs.n_missing)
+        return Covariance(mine + reordered)
 
     def __radd__(self, other: int) -> Covariance:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
 
     def _describe(self) -> Description:
-        return Description(
-            "of x and y", describe_samples(self._moments.grids, self._moments.sample)
-        )
+        facts = describe_samples(self._moments.grids, self._moments.sample)
+        return Description("of x and y", facts)
 
 
 def moments_in(covariance: Covariance) -> Moments:

@@ -17,7 +17,7 @@ from ..core.display import Described, Description
 from ..files import storage
 from ..files.tables import crosstab_groups
 from ..inputs.sample import Sample
-from ..labels.alphabet import Alphabet, axis_of
+from ..labels.alphabet import axis_of
 from ..labels.arrays import labelled, marginal_array, probability_array
 from ..sums.cdm import Cdm
 from ..sums.crosstab import Crosstab, check_total
@@ -162,9 +162,8 @@ class Joint(Described):
     def counts(self) -> xr.DataArray:
         """Return the table as a dense array over (x, y)."""
         self._sums.check_dense("The table")
-        return labelled(
-            self._sums.table.to_dense(), self._sums.alphabets, "counts", "count or weight"
-        )
+        values = self._sums.table.to_dense()
+        return labelled(values, self._sums.alphabets, "counts", "count or weight")
 
     def probabilities(self) -> xr.DataArray:
         """Return P(x, y) as a dense array."""
@@ -250,9 +249,8 @@ class Joint(Described):
         >>> joint.px.values.round(3)
         array([0.25, 0.25, 0.25, 0.25])
         """
-        (x, px), (y, py) = map(
-            read_marginal, (px, py), self._sums.alphabets, self._sums.table.margins, ("px", "py")
-        )
+        x, px = read_marginal(px, self._sums.alphabets[0], self._sums.table.margins[0], "px")
+        y, py = read_marginal(py, self._sums.alphabets[1], self._sums.table.margins[1], "py")
         table = self._sums.table.resized((len(x), len(y)))
         factors, counts = rake(table, [x, y], [px, py]), table.csr.values
         sample = Sample(None, None, True, self.n_missing)
@@ -278,12 +276,11 @@ class Joint(Described):
         storage.write(path, "Joint", crosstab_groups(self._sums))
 
     def _describe(self) -> Description:
-        facts = dict(zip("xy", map(Alphabet.describe, self._sums.alphabets), strict=True))
+        x, y = self._sums.alphabets
+        facts = {"x": x.describe(), "y": y.describe()}
         facts["records"] = self._sums.sample.describe(self.total)
         facts["cells"] = f"{self.n_cells:,} non-zero"
         table = None
         if math.prod(self.shape) <= _MOST_CELLS_SHOWN:
-            table = pd.DataFrame(
-                self._sums.table.to_dense(), *(a.labels for a in self._sums.alphabets)
-            )
+            table = pd.DataFrame(self._sums.table.to_dense(), x.labels, y.labels)
         return Description(" × ".join(self.dims), facts, table)

@@ -40,16 +40,13 @@ class _OfMany(Result[F]):
     @property
     def features(self) -> Mapping[Hashable, xr.DataArray]:
         """Each variable's features, over (its labels, ``mode``); on a grid if it is continuous."""
-        arrays = (
-            s.by_symbol(read_only(s.features), "f", "standard coordinate") for s in self._fit.sides
-        )
+        sides = self._fit.sides
+        arrays = [s.by_symbol(read_only(s.features), "f", "standard coordinate") for s in sides]
         return MappingProxyType(dict(zip(self.variables, arrays, strict=True)))
 
     def _facts(self, names: list[Hashable]) -> dict[str, str]:
         shown = names[:_MOST_VARIABLES_SHOWN]
-        facts = {
-            f"variable {i}": self._fit.side(name).describe() for i, name in enumerate(shown, 1)
-        }
+        facts = {f"variable {i + 1}": self._fit.side(v).describe() for i, v in enumerate(shown)}
         if rest := names[len(shown) :]:
             facts["and"] = listing(rest)
         if self._fit.sample is not None:
@@ -181,11 +178,11 @@ class ManyModes(_OfMany[ManyFit]):
         if self.supplementary:
             facts["supplementary"] = listing(self.supplementary)
         table = self.summary()[["inertia", "share"]]
-        table["adjusted_share"] = self.summary(inertia="adjusted")["share"]
+        table["adjusted_share"] = self._fit.shares("adjusted")
+        if self._fit.tied.any():
+            table["tied"] = self._fit.tied
         title = f"{plural(self.n_modes, 'mode')} of {len(self._fit.ranks)} variables"
-        return Description(
-            title, facts, table.assign(tied=self._fit.tied) if self._fit.tied.any() else table
-        )
+        return Description(title, facts, table)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

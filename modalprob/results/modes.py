@@ -230,14 +230,14 @@ class Modes(Result[ModesFit]):
         array([ 3.59, -4.97])
         """
         fit, (axis, profiles) = self._fit, one_side(x, y)
-        like = fit.scale_factors(axis, scaling)
+        factors = fit.scale_factors(axis, scaling)
         fit.require_symbols("project")
         if fit.sides[axis].side_columns:
             raise ValueError("New symbols are placed by their side information: use transform.")
         result = projection.principal_coordinates(profiles, axis, fit.sides, fit.total, unseen)
         if scaling == "standard":
             result /= np.where(fit.sigma > ZERO_SIGMA, fit.sigma, np.nan)
-        return result.rename(like.name).assign_attrs(like.attrs)
+        return result.rename(factors.name).assign_attrs(factors.attrs)
 
     def reconstruct(
         self, *, n_modes: int | None = None, given: str | None = None, x: Any = None, y: Any = None
@@ -340,13 +340,10 @@ class Modes(Result[ModesFit]):
         if self._fit.sample is not None:
             facts["records"] = self._fit.sample.describe(self._fit.total)
         if any(self.regularize):
-            facts["regularize"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(
-                *self.regularize
-            )
+            x, y = self.regularize
+            facts["regularize"] = f"x {x:g}, y {y:g}: σ is a shrunken covariance"
         facts["solver"] = self._fit.report.describe()
         facts["total inertia"] = f"{self.total_inertia:.4g}"
-        table = self.summary()
+        table = self.summary().drop(columns=[] if self._fit.tied.any() else "tied")
         title = f"{plural(self.n_modes, 'mode')} of {' × '.join(self.dims)}"
-        return Description(
-            title, facts, table if self._fit.tied.any() else table.drop(columns="tied")
-        )
+        return Description(title, facts, table)

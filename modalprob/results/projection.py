@@ -26,44 +26,40 @@ def principal_coordinates(
     placed, other, profiles = sides[axis], sides[1 - axis], as_pandas(profiles)
     n_modes = placed.features.shape[1]
     if isinstance(profiles, xr.DataArray) and profiles.ndim != 2:
-        rest = _other_dims(profiles, other.alphabet.name)
+        check_mode_is_free(profiles)
+        if (dim := other.alphabet.name) not in profiles.dims:
+            raise ValueError(f"The counts need the dimension {dim!r}; they have {profiles.dims}.")
+        rest = profiles.isel({dim: 0}, drop=True)
         stacked = profiles.transpose(*rest.dims, ...).values.reshape(math.prod(rest.shape), -1)
-        frame = pd.DataFrame(stacked, columns=profiles.indexes.get(other.alphabet.name))
-        matrix = read_matrix(frame if other.alphabet.name in profiles.indexes else stacked)
+        frame = pd.DataFrame(stacked, columns=profiles.indexes.get(dim))
+        matrix = read_matrix(frame if dim in profiles.indexes else stacked)
         values = _place(matrix, 1, placed, other, total, unseen).reshape(*rest.shape, n_modes)
         result = xr.DataArray(values, rest.coords, (*rest.dims, "mode"))
         return result.assign_coords(mode_axis(n_modes).coords)
-    if isinstance(profiles, dict) or (np.ndim(profiles) == 1 and not _is_cells(profiles, other)):
+    if isinstance(profiles, dict) or (
+        np.ndim(profiles) == 1 and not _is_stacked_table(profiles, other)
+    ):
         is_labelled = isinstance(profiles, dict | pd.Series)
         row = pd.Series(profiles).to_frame().T if is_labelled else np.asanyarray(profiles)[None]
         values = _place(read_matrix(row), 1, placed, other, total, unseen)[0]
         return labelled(values, [mode_axis(n_modes)], "", "")
 
     if isinstance(profiles, Joint):
-        matrix = Matrix(
-            profiles._sums.table, profiles.dims, [a.labels for a in profiles._sums.alphabets]
-        )
+        sums = profiles._sums
+        matrix = Matrix(sums.table, sums.dims, [a.labels for a in sums.alphabets])
     else:
         matrix = read_matrix(profiles)
     known_axis = _known_axis(matrix, other.alphabet, usual=1 - axis)
     values = _place(matrix, known_axis, placed, other, total, unseen)
-    new = free_axis(
-        matrix.names[1 - known_axis], matrix.labels_of(1 - known_axis), placed.alphabet.name
-    )
+    new_axis = 1 - known_axis
+    new = free_axis(matrix.names[new_axis], matrix.labels_of(new_axis), placed.alphabet.name)
     return labelled(values, [new, mode_axis(n_modes)], "", "")
 
 
-def _is_cells(profiles: Any, known: Side) -> bool:
+def _is_stacked_table(profiles: Any, known: Side) -> bool:
     """Tell a whole table in a Series from one profile over labels that are pairs themselves."""
     has_pairs = isinstance(profiles, pd.Series) and profiles.index.nlevels == 2
     return has_pairs and known.alphabet.labels.nlevels != 2
-
-
-def _other_dims(profiles: xr.DataArray, dim: str) -> xr.DataArray:
-    check_mode_is_free(profiles)
-    if dim not in profiles.dims:
-        raise ValueError(f"The counts need the dimension {dim!r}; they have {profiles.dims}.")
-    return profiles.isel({dim: 0}, drop=True)
 
 
 def _known_axis(matrix: Matrix, known: Alphabet, usual: int) -> int:

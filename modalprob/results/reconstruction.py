@@ -23,21 +23,20 @@ def reconstruct(
     sigma: np.ndarray, sides: Sequence[Side], chosen: tuple[Any, Any], given_axis: int | None
 ) -> xr.DataArray:
     """Return PxPy + QxQy Σ σᵢ fᵢ gᵢ at the chosen labels, or its ratio to one marginal."""
-    x_labels, y_labels = (
-        s.alphabet.wrap_tuple_label(c) for s, c in zip(sides, chosen, strict=True)
-    )
-    positions = _positions(sides[0].alphabet, x_labels), _positions(sides[1].alphabet, y_labels)
+    x_positions, x_is_single = _select(sides[0].alphabet, chosen[0])
+    y_positions, y_is_single = _select(sides[1].alphabet, chosen[1])
+    positions = x_positions, y_positions
     check_dense("The reconstruction", tuple(map(len, positions)), "Choose labels with x= or y=")
 
     # As a product of two thin factors, the result is the only large array.
     factors = []
-    for axis, (side, at) in enumerate(zip(sides, positions, strict=True)):
-        marginal = side.marginal[at, None]
-        factor = np.hstack([marginal, side.metric[at, None] * side.features[at, : len(sigma)]])
+    for axis, (side, kept) in enumerate(zip(sides, positions, strict=True)):
+        marginal = side.marginal[kept, None]
+        factor = np.hstack([marginal, side.metric[kept, None] * side.features[kept, : len(sigma)]])
         factors.append(ratio(factor, marginal, np.nan) if axis == given_axis else factor)
     values = (factors[0] * np.append(1, sigma)) @ factors[1].T
 
-    x, y = (side.alphabet.take(at) for side, at in zip(sides, positions, strict=True))
+    x, y = sides[0].alphabet.take(x_positions), sides[1].alphabet.take(y_positions)
     rows, columns = np.nonzero(values < 0)
     lifts = values[rows, columns] / (factors[0][rows, 0] * factors[1][columns, 0])
     is_rounding = lifts > -_ROUNDING
@@ -53,17 +52,15 @@ def reconstruct(
             ApproximationWarning,
         )
     result = probability_array(values, (x, y), given_axis)
-    single = [a.name for a, labels in ((x, x_labels), (y, y_labels)) if _is_one(labels)]
+    single = [x.name] * x_is_single + [y.name] * y_is_single
     return result.squeeze(single) if single else result
 
 
-def _positions(alphabet: Alphabet, labels: Any) -> np.ndarray:
+def _select(alphabet: Alphabet, labels: Any) -> tuple[np.ndarray, bool]:
+    """Return the positions of the labels, by default of all, and whether one was given bare."""
     if labels is None:
-        return np.arange(len(alphabet))
+        return np.arange(len(alphabet)), False
+    labels = alphabet.wrap_tuple_label(labels)
     positions = alphabet.require(as_index(labels, alphabet.name))
     # Several labels may stand for the pool, whose mass must not be counted twice.
-    return positions if alphabet.pooled is None else pd.unique(positions)
-
-
-def _is_one(labels: Any) -> bool:
-    return labels is not None and np.ndim(labels) == 0
+    return positions if alphabet.pooled is None else pd.unique(positions), np.ndim(labels) == 0

@@ -4,8 +4,7 @@
 """
 
 from .bounds import deviation_exponent, mean_square_bound, sample_size, tail_bound
-from .independence import independence_test
-from .noise import noise_floor
+from .independence import independence_test, noise_floor
 from .regions import ellipses, intervals
 from .scoring import cross_validate, feature_quality, held_out
 

@@ -73,7 +73,7 @@ def tail_bound(
     >>> round(bound.probability.item(), 3)
     0.038
     """
-    tails = _tails(_table(joint, n_modes), n_modes, of, delta, inequality)
+    tails = _tails(_read_table(joint, n_modes), n_modes, of, delta, inequality)
     n = as_number("n", n, positive=True)
     bounds = [
         min(t.factor * np.exp(-t.rate * delta**2 * n), 1) if delta <= t.max_delta else np.nan
@@ -109,7 +109,7 @@ def mean_square_bound(
     0.0032
     """
     check_choice("of", of, ("sigma", "features"))
-    table, n, k = _table(joint, n_modes), as_number("n", n, positive=True), n_modes
+    table, n, k = _read_table(joint, n_modes), as_number("n", n, positive=True), n_modes
     least, d = _least_marginal(table), sum(table.shape)
     if of == "sigma":
         if n < max(16 * np.log(4 * k * n), 1):
@@ -191,7 +191,7 @@ def sample_size(
     """
     regularize, rng = read_regularize(None, joint), as_generator(seed)
     joint = as_free_crosstab(joint, "The sample size").without_empty_symbols()
-    table = _table(joint, n_modes)
+    table = _read_table(joint, n_modes)
     risk = 1 - as_probability("prob", prob)
     if as_integer("draws", draws) * risk < 5:
         raise ValueError(f"prob={prob:g} takes at least {5 / risk:.0f} draws.")
@@ -206,7 +206,7 @@ def sample_size(
         truth = TableRecipe(n_modes=n_modes, settings=settings, regularize=regularize).solve(joint)
     while high > 1.03 * low + 1:
         middle = round(np.sqrt(low * high) + 0.5)
-        errors = simulate_errors(truth, middle, draws, rng)[of]
+        errors = _simulate_errors(truth, middle, draws, rng)[of]
         is_enough = np.mean(errors >= delta) <= risk
         low, high = (low, middle) if is_enough else (middle, high)
     return dataset(
@@ -215,7 +215,7 @@ def sample_size(
     )
 
 
-def simulate_errors(
+def _simulate_errors(
     fit: ModesFit, n: int, draws: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Return each error of the estimate of a fit's modes, from tables of n records."""
@@ -232,7 +232,7 @@ def simulate_errors(
     return dict(zip(("sigma", "features", "information"), np.hstack(parts), strict=True))
 
 
-def _table(joint: Any, n_modes: int) -> Table:
+def _read_table(joint: Any, n_modes: int) -> Table:
     joint = as_crosstab(joint, "The bound")
     count_table_modes(joint, as_integer("n_modes", n_modes))
     return joint.table.without_empty_symbols()

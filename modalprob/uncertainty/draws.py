@@ -21,10 +21,8 @@ from ..labels.arrays import coordinates
 from ..results.sources import as_free_crosstab, fit_behind
 from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
-from .alignment import align, tied_blocks
 from .batched import Replicates, batch_sizes, decompose_all
-from .independence import is_sparse
-from .noise import floor_of
+from .independence import is_sparse, noise_floor_of
 from .units import Units, read_regularize, read_units, sample_size_of
 
 # Past this many cells a table is never made dense.
@@ -33,6 +31,8 @@ _FEWEST_RECORDS_PER_CELL = 3
 # Modes after the kept ones that are followed too, since a tie may reach into them.
 _SPARE_MODES = 3
 _DEFAULT_MODES = 2
+# Equal σ are estimated less than this many standard errors apart 98% of the time.
+_TIE_ERRORS = 4.0
 
 
 def posterior(
@@ -101,14 +101,11 @@ def posterior(
     p = table.table.without_empty_symbols().to_dense() / table.total
     shares = np.outer(p.sum(axis=1), p.sum(axis=0)) if prior is None else 1 / n_cells
     alpha = size * p + strength * shares
-    found = _decompose_dense(
-        modes, draws, lambda count: rng.standard_gamma(alpha, (count, *p.shape))
-    )
+    found = _decompose_dense(modes, draws, lambda m: rng.standard_gamma(alpha, (m, *p.shape)))
     centre = decompose_all(alpha[None], modes.n_modes, (0.0, 0.0))
     correction = (centre.sigma[0], centre.information[0], 1 + strength / size) if debias else None
-    return _label_draws(
-        found, modes, k, size, floor_of(table, size, (0.0, 0.0), rng), correction, "posterior"
-    )
+    floor = noise_floor_of(table, size, (0.0, 0.0), rng)
+    return _label_draws(found, modes, k, size, floor, correction, "posterior")
 
 
 def bootstrap(
@@ -181,7 +178,7 @@ def bootstrap(
         found = _decompose_sparse(modes, draws, units, rng, progress)
 
     size = units.effective_size(rng)
-    floor = floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
+    floor = noise_floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
     correction = (modes.sigma, table.mutual_information(), 1.0) if debias else None
     return _label_draws(found, modes, k, size, floor, correction, "bootstrap")
 
@@ -189,7 +186,7 @@ def bootstrap(
 def _estimate(
     joint: Crosstab, source: Any, n_modes: int | None, draws: int, regularize: tuple[float, float]
 ) -> tuple[ModesFit, int]:
-    """Return the table's own modes, with a few to spare, and the number that were asked for."""
+    """Return the observed table's modes, with a few to spare, and the number asked for."""
     most = joint.table.most_modes
     if n_modes is None:
         n_modes = source.n_modes if fit_behind(source) else min(_DEFAULT_MODES, max(most, 1))
@@ -211,14 +208,12 @@ def _decompose_dense(
     x, y = (np.flatnonzero(side.marginal) for side in modes.sides)
     counts = batch_sizes(draws, max(len(x) * len(y), work // 16))
     batches = [decompose_all(tables(count), modes.n_modes, modes.regularize) for count in counts]
-    found = (
-        Replicates(*map(np.concatenate, zip(*batches, strict=True))) if batches[1:] else batches[0]
-    )
+    found = Replicates(*map(np.concatenate, zip(*batches, strict=True)))
     if (len(x), len(y)) == tuple(map(len, modes.alphabets)):
         return found
-    whole = _zero_replicates(modes, draws)
-    whole.f[:, x], whole.g[:, y] = found.f, found.g
-    return found._replace(f=whole.f, g=whole.g)
+    padded = _zero_replicates(modes, draws)  # symbols without records keep f = 0
+    padded.f[:, x], padded.g[:, y] = found.f, found.g
+    return found._replace(f=padded.f, g=padded.g)
 
 
 def _decompose_sparse(
@@ -249,8 +244,8 @@ def _label_draws(
     method: str,
 ) -> xr.Dataset:
     """Align, correct and label. `correction` has the values that the draws scatter about."""
-    blocks = tied_blocks(modes.sigma, found.sigma.std(axis=0), n, any(modes.regularize))
-    f, g = align(found, modes, blocks, k)
+    edges = _edges_of_ties(modes, found.sigma.std(axis=0), n)
+    f, g = _aligned_features(found, modes, edges, k)
     table = modes.require_joint("Resampling").table.without_empty_symbols()
     estimate = table.mutual_information()
     sigma, information, note = found.sigma, found.information, ""
@@ -260,18 +255,14 @@ def _label_draws(
         information = _recentred(information, information_centre, estimate, dilution**1.5).clip(0)
         note = ", bias-corrected"
 
-    is_tied = np.array(
-        [block.stop - block.start > 1 for block in blocks for _ in range(block.start, block.stop)]
-    )[:k]
+    is_tied = np.repeat(np.diff(edges) > 1, np.diff(edges))[:k]
     is_weak = modes.sigma[:k] < 2 * floor
-    scant = [
-        side.contributions(slice(k))[side.marginal * n < SCANT_COUNT].sum(0) for side in modes.sides
-    ]
-    is_thin = np.maximum(*scant) >= 0.5
+    rare_shares = [s.contributions()[s.marginal * n < SCANT_COUNT].sum(0) for s in modes.sides]
+    is_rare = np.maximum(*rare_shares)[:k] >= 0.5
     # On a sparse table the information's bias is not one that resampling can measure.
     bias = abs(found.information.mean() - estimate)
     is_inflated = is_sparse(table, n) and bool(bias > 2 * found.information.std())
-    _warn_if_unreliable(is_tied, is_weak, is_thin, is_inflated, floor)
+    _warn_if_unreliable(is_tied, is_weak, is_rare, is_inflated, floor)
     lead = [numbered("chain", 1), numbered("draw", len(f))]
     mode, (x, y) = mode_axis(k), modes.alphabets
     meaning = "covariance" if any(modes.regularize) else "correlation"
@@ -290,20 +281,45 @@ def _label_draws(
         "noise_floor": floor,
         "estimate": modes.sigma[:k].tolist(),
         "tied": is_tied.astype(int).tolist(),
-        "reliable": (~is_tied & ~is_weak & ~is_thin).astype(int).tolist(),
+        "reliable": (~is_tied & ~is_weak & ~is_rare).astype(int).tolist(),
         "regularize": list(modes.regularize),
     }
     return xr.Dataset(variables, coordinates([*lead, x, y, mode]), attrs)
 
 
+def _edges_of_ties(modes: ModesFit, spread: np.ndarray, n: float) -> np.ndarray:
+    """Return the edges of the runs of modes whose σ the data cannot tell apart."""
+    # Sorting narrows the spread of σ that are close, so the error of a correlation is a floor.
+    errors = np.maximum(spread, 0 if any(modes.regularize) else (1 - modes.sigma**2) / np.sqrt(n))
+    is_apart = -np.diff(modes.sigma) > _TIE_ERRORS * np.maximum(errors[:-1], errors[1:]) + 1e-12
+    return np.flatnonzero([True, *is_apart, True])
+
+
+def _aligned_features(
+    found: Replicates, modes: ModesFit, edges: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turn the first `k` drawn features towards the estimate: by sign, or in a tie by rotation."""
+    x, y = (side.metric[:, None] * side.features for side in modes.sides)
+    overlaps = np.tensordot(found.f, x, (1, 0)) + np.tensordot(found.g, y, (1, 0))
+    rotation = np.zeros_like(overlaps)
+    for run in map(slice, edges[edges < k], edges[1:]):
+        if run.stop - run.start == 1:
+            rotation[:, run, run] = np.where(overlaps[:, run, run] < 0, -1, 1)
+        else:  # Procrustes
+            left, _, right = np.linalg.svd(overlaps[:, run, run])
+            rotation[:, run, run] = left @ right
+    rotation = rotation[..., :k].copy()
+    return found.f @ rotation, found.g @ rotation
+
+
 def _recentred(draws: np.ndarray, centre: Any, estimate: Any, stretch: float) -> np.ndarray:
-    """Take the draws' own excess over their centre for the bias of the estimate."""
+    """Correct for bias, which is estimated by how far the mean draw lies above `centre`."""
     mean = draws.mean(axis=0)
     return estimate - (mean - centre) + stretch * (draws - mean)
 
 
 def _warn_if_unreliable(
-    is_tied: np.ndarray, is_weak: np.ndarray, is_thin: np.ndarray, is_inflated: bool, floor: float
+    is_tied: np.ndarray, is_weak: np.ndarray, is_rare: np.ndarray, is_inflated: bool, floor: float
 ) -> None:
     findings = []
     if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
@@ -317,8 +333,8 @@ def _warn_if_unreliable(
             "such intervals leave out zero even for pure noise, so ask mp.rank_test or, for "
             "records in groups, mp.uncertainty.cross_validate"
         )
-    if len(thin := np.flatnonzero(is_thin & ~is_weak) + 1):
-        findings.append(f"mode {listing(thin)}, on symbols with under {SCANT_COUNT} records each")
+    if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
+        findings.append(f"mode {listing(rare)}, on symbols with under {SCANT_COUNT} records each")
     if is_inflated:
         findings.append("the information, which so sparse a table inflates beyond correction")
     if findings:

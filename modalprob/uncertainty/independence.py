@@ -1,18 +1,26 @@
-"""Tests of independence."""
+"""What independent records would give: the χ² and G² tests, and the noise floor of σ₁."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer
 from ..core.messages import ApproximationWarning, warn
-from ..fit.tables import count_table_modes
+from ..core.options import check_dense
+from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.sample import SampleSize
 from ..labels.arrays import dataset, scalar
-from ..results.sources import as_crosstab
-from ..sums.cdm import Cdm
+from ..results.sources import as_crosstab, as_free_crosstab
+from ..solvers.solve import Settings
+from ..sums.cdm import Cdm, noise_edge
+from ..sums.crosstab import Crosstab
 from ..sums.table import Table
-from .units import sample_size_of
+from .units import read_regularize, sample_size_of
+
+_SHUFFLES = 9
+_QUANTILE = 0.9
 
 
 def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
@@ -60,17 +68,101 @@ def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
         scalar(g2, "g2", "likelihood-ratio statistic"),
         scalar(chdtrc(df, g2), "g2_p_value", "p-value of G²"),
         scalar(df, "df", "degrees of freedom"),
-        scalar(least_expected(table, size), "min_expected", "least expected count"),
+        scalar(_least_expected(table, size), "min_expected", "least expected count"),
     )
 
 
 def is_sparse(table: Table, n: float) -> bool:
     """Apply Cochran's rule to a table with no empty symbol, without forming its cells."""
     px, py = (np.sort(margin) / table.total for margin in table.margins)
-    n_thin = np.searchsorted(py, 5 / (n * px)).sum()
-    return bool(least_expected(table, n) < 1 or n_thin > len(px) * len(py) / 5)
+    n_under_five = np.searchsorted(py, 5 / (n * px)).sum()
+    return bool(_least_expected(table, n) < 1 or n_under_five > len(px) * len(py) / 5)
 
 
-def least_expected(table: Table, n: float) -> float:
+def _least_expected(table: Table, n: float) -> float:
     """Return the least count that a cell expects under independence."""
     return float(n * np.prod([margin.min() / table.total for margin in table.margins]))
+
+
+def noise_floor(
+    joint: Any,
+    *,
+    regularize: NumberOrPair | None = None,
+    permutations: int | None = None,
+    n: SampleSize = None,
+    seed: Seed = 0,
+) -> float:
+    """Return the σ₁ that independent records with these marginals pass about one time in ten.
+
+    This is the noise floor of `modalprob.rank_test` and of draws too. That of a permutation map,
+    from `modalprob.dependence`, is a 95th percentile instead.
+
+    Parameters
+    ----------
+    joint : Joint, Modes or table
+    regularize : float or (float, float), optional
+        As for `modalprob.decompose`; by default that of the modes given, or else 0.
+    permutations : int, optional
+        Take the 90th percentile of this many independent tables. With 0, the floor is
+        (√(|X| − 1) + √(|Y| − 1)) / √n, which needs well-filled cells and no `regularize`. By
+        default that is used where it holds, and otherwise nine tables are.
+    n : float or "effective", optional
+        The sample size, which a table of weights or probabilities needs.
+    seed : int or Generator
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(mp.uncertainty.noise_floor(mp.datasets.caith()), 3)
+    0.051
+    """
+    amounts = read_regularize(regularize, joint)
+    if permutations is not None:
+        permutations = as_integer("permutations", permutations, least=0)
+    if permutations == 0 and any(amounts):
+        raise ValueError("Under regularize, the noise floor needs permutations.")
+    joint = as_free_crosstab(joint, "The noise floor")
+    count_table_modes(joint, 1)
+    return noise_floor_of(
+        joint, sample_size_of(joint, n), amounts, as_generator(seed), permutations
+    )
+
+
+def noise_floor_of(
+    joint: Crosstab,
+    n: float,
+    regularize: tuple[float, float],
+    rng: np.random.Generator,
+    permutations: int | None = None,
+) -> float:
+    """Return the noise floor, by the formula or by pairing the records at random."""
+    table = joint.table.without_empty_symbols()
+    if permutations is None:
+        permutations = _SHUFFLES if any(regularize) or _least_expected(table, n) < 1 else 0
+    if permutations == 0:
+        return noise_edge((table.shape[0] - 1, table.shape[1] - 1), n)
+
+    # Each marginal is rounded to whole records, which changes nothing for a table of counts.
+    x, y = (
+        np.diff(np.rint(np.cumsum(margin) * (round(n) / joint.total)), prepend=0).astype(np.int64)
+        for margin in joint.table.margins
+    )
+    top_sigmas, settings = [], Settings(tol=1e-2, seed=rng, progress=False)
+    recipe = TableRecipe(n_modes=1, settings=settings, regularize=regularize)
+    for _ in range(permutations):
+        shuffled = replace(joint, table=_paired_at_random(x, y, rng))
+        top_sigmas.append(recipe.solve(shuffled).sigma[0] if shuffled.table.most_modes else 0)
+    return float(np.quantile(top_sigmas, _QUANTILE))
+
+
+def _paired_at_random(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Table:
+    if len(x) * len(y) < x.sum() < 2**31:  # then drawing cells is quicker than shuffling records
+        from scipy.stats import random_table
+
+        return Table.from_dense(random_table(x, y).rvs(random_state=rng).astype(float))
+    check_dense("Shuffling the records", (int(x.sum()),), "Pass permutations=0")
+    rows, columns = (np.repeat(np.arange(len(m), dtype=np.int32), m) for m in (x, y))
+    return Table.from_codes(rows, rng.permutation(columns), None, (len(x), len(y)))

@@ -15,15 +15,14 @@ from ..labels.arrays import dataset, labelled, scalar
 from ..results.sources import as_free_crosstab
 from ..solvers.solve import Settings
 from .batched import batch_sizes, count_modes_above, multinomial
-from .independence import is_sparse
-from .noise import floor_of
+from .independence import is_sparse, noise_floor_of
 from .units import read_regularize, sample_size_of
 
 # |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
 _MOST_WORK = 5e9
 _FEWEST_MODES, _MOST_MODES = 3, 32
 # Once this many simulated σ pass the observed one, its p-value is known to about a quarter.
-_ENOUGH = 16
+_ENOUGH_HITS = 16
 
 
 def rank_test(
@@ -97,14 +96,14 @@ def rank_test(
     sigma, independent = fit.sigma, np.outer(fit.sides[0].marginal, fit.sides[1].marginal)
     left, right = (side.metric[:, None] * side.features for side in fit.sides)
 
-    enough = max(_ENOUGH, int(np.ceil(level * (draws + 1))))
+    enough = max(_ENOUGH_HITS, int(np.ceil(level * (draws + 1))))
     with Progress("modalprob rank test", None, progress) as bar:
         for r in range(most):
             if n_modes is None and r >= _FEWEST_MODES and p_values[-1] > level:
                 break
             null = np.maximum(independent + left[:, :r] * sigma[:r] @ right[:, :r].T, 0)
             exceeds = np.zeros(0, bool)
-            for count in batch_sizes(draws, null.size, most=2 * _ENOUGH):
+            for count in batch_sizes(draws, null.size, most=2 * _ENOUGH_HITS):
                 tables = multinomial(round(size), null, count, rng)
                 is_as_strong = count_modes_above(tables, sigma[r] * (1 - 1e-9), amounts) > r
                 exceeds = np.append(exceeds, is_as_strong | (sigma[r] < 1e-7))
@@ -116,14 +115,14 @@ def rank_test(
     found = np.array(p_values[1:])
     if n_modes is None and found[-1] <= level and most < table.most_modes:
         warn(f"All {most} modes tested are real. Pass n_modes= to test more.", ApproximationWarning)
+    floor = noise_floor_of(joint, size, amounts, rng)
     axes = [mode_axis(len(found))]
+    meaning = "regularised σ" if any(amounts) else "σ"
     return dataset(
         scalar(np.sum(found <= level), "n_significant", f"modes that are real at level {level:g}"),
         labelled(found, axes, "p_value", "p-value of there being fewer modes"),
-        labelled(
-            sigma[: len(found)].copy(), axes, "sigma", "regularised σ" if any(amounts) else "σ"
-        ),
-        scalar(floor_of(joint, size, amounts, rng), "noise_floor", "σ₁ of independent records"),
+        labelled(sigma[: len(found)].copy(), axes, "sigma", meaning),
+        scalar(floor, "noise_floor", "σ₁ of independent records"),
     ).assign_attrs(regularize=list(amounts))
 
 

@@ -31,9 +31,8 @@ def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
     array([0.43, 0.46])
     """
     check_draws(draws, variables=())
-    return dataset(*(interval_of(array, prob) for array in draws.values())).assign_attrs(
-        draws.attrs, prob=prob
-    )
+    bounds = dataset(*(interval_of(array, prob) for array in draws.values()))
+    return bounds.assign_attrs(draws.attrs, prob=prob)
 
 
 def ellipses(
@@ -67,9 +66,8 @@ def ellipses(
     """
     check_draws(draws)
     dims = str(draws["f"].dims[2]), str(draws["g"].dims[2])
+    n_drawn = draws.sizes["mode"]
     if np.shape(modes) != (2,) or not set(modes) <= set(draws["mode"].values):
-        raise ValueError(
-            f"modes must be two of those drawn, 1 to {draws.sizes['mode']}; got {modes}."
-        )
+        raise ValueError(f"modes must be two of those drawn, 1 to {n_drawn}; got {modes}.")
     points = (draws["fg"[axis_of(variable, dims)]] * draws["sigma"]).sel(mode=list(modes))
     return dataset(*ellipse_arrays(points, prob))

@@ -1,6 +1,6 @@
 """Score modes on data that they were not fitted to."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,12 +23,6 @@ from ..solvers.solve import Settings
 from ..solvers.whitening import symmetric_inverse_root
 from ..sums.crosstab import Crosstab
 from .units import read_units
-
-
-class _Moments(NamedTuple):
-    ff: np.ndarray
-    gg: np.ndarray
-    fg: np.ndarray
 
 
 def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.Dataset:
@@ -64,10 +58,7 @@ def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.
     test = _test_joint(fit, x, y, weights)
     correlation, h_score = _scores(fit, test)
     rows, columns, values = test.table.cells()
-    x_known, y_known = (
-        np.full(len(new), True) if side.curves else _has_place(side, new)
-        for side, new in zip(fit.sides, test.alphabets, strict=True)
-    )
+    x_known, y_known = map(_is_known, fit.sides, test.alphabets)
     unseen = values[~(x_known[rows] & y_known[columns])].sum() / test.total
     axes = [mode_axis(modes.n_modes)]
     return dataset(
@@ -124,7 +115,7 @@ def cross_validate(
     k = count_table_modes(units.joint, n_modes)
     amounts = list(dict.fromkeys(as_number("regularize", value) for value in np.ravel(regularize)))
     if not amounts:
-        raise ValueError("regularize is empty.")
+        raise ValueError("regularize is empty. Pass at least one value to try.")
     n_folds, rng = as_integer("n_folds", n_folds, least=2), as_generator(seed)
     scores, settings = np.zeros((2, n_folds, len(amounts), k)), Settings(tol=1e-3, seed=rng)
     for fold, (fitted, tested) in enumerate(units.folds(n_folds, rng)):
@@ -175,12 +166,11 @@ def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
     """
     fit = modes_fit(modes)
     joint = _test_joint(fit, truth, None, None)
-    k, moments = fit.n_modes, _moments(fit, joint)
-    sigma = np.zeros(k)
-    best = plain_modes(joint, k).sigma
-    sigma[: len(best)] = best
-    captured = 2 * moments_of(_features(fit, joint)[0], joint.table).h_score
-    cross = symmetric_inverse_root(moments.ff) @ moments.fg @ symmetric_inverse_root(moments.gg)
+    ff, gg, fg = _moments(fit, joint)
+    sigma = plain_modes(joint, fit.n_modes).sigma
+    sigma = np.pad(sigma, (0, fit.n_modes - len(sigma)))
+    captured = 2 * moments_of(_features(fit, joint, 0), joint.table).h_score
+    cross = symmetric_inverse_root(ff) @ fg @ symmetric_inverse_root(gg)
     return dataset(
         scalar(max(sigma @ sigma - captured, 0), "loss", "inertia that the features miss"),
         scalar(np.linalg.norm(np.diag(sigma) - cross), "mismatch", "distance of E[f gᵀ] from σ"),
@@ -201,23 +191,24 @@ def _test_joint(fit: ModesFit, x: Any, y: Any, weights: Any) -> Crosstab:
     return joint
 
 
-def _has_place(side: Side, new: Alphabet) -> np.ndarray:
-    at = side.alphabet.find(new.labels)
-    return (at >= 0) & ((side.marginal[at] > 0) | (side.formula is not None))
+def _is_known(side: Side, new: Alphabet) -> np.ndarray:
+    """Say for each new label whether the fit has features for it."""
+    if side.curves:
+        return np.full(len(new), True)
+    positions = side.alphabet.find(new.labels)
+    return (positions >= 0) & ((side.marginal[positions] > 0) | (side.formula is not None))
 
 
-def _features(fit: ModesFit, joint: Crosstab) -> list[np.ndarray]:
-    return [
-        np.nan_to_num(features_of(new.labels, side, "zero").values)
-        for side, new in zip(fit.sides, joint.alphabets, strict=True)
-    ]
+def _features(fit: ModesFit, joint: Crosstab, axis: int) -> np.ndarray:
+    return np.nan_to_num(features_of(joint.alphabets[axis].labels, fit.sides[axis], "zero").values)
 
 
-def _moments(fit: ModesFit, joint: Crosstab) -> _Moments:
-    marginals = joint.marginal(0), joint.marginal(1)
-    f, g = (a - p @ a for a, p in zip(_features(fit, joint), marginals, strict=True))
-    cross = f.T @ (joint.block(0, 1) @ g)
-    return _Moments(f.T * marginals[0] @ f, g.T * marginals[1] @ g, cross)
+def _moments(fit: ModesFit, joint: Crosstab) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return Cov(f), Cov(g) and Cov(f, g) under another joint."""
+    px, py = joint.marginal(0), joint.marginal(1)
+    f, g = _features(fit, joint, 0), _features(fit, joint, 1)
+    f, g = f - px @ f, g - py @ g
+    return f.T * px @ f, g.T * py @ g, f.T @ (joint.block(0, 1) @ g)
 
 
 def _scores(fit: ModesFit, test: Crosstab) -> tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,7 @@ from ..sums.crosstab import Crosstab
 from .batched import multinomial
 
 # Weights are as good as equal if the effective sample size is this share of the records.
-_EVEN = 0.95
+_EVEN_SHARE = 0.95
 _TRIALS = 40
 
 
@@ -66,25 +66,24 @@ class Units:
         self, n_folds: int, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the cells to fit on, and those held out."""
-        left = sizes = np.rint(self.sizes).astype(np.int64)
+        remaining = sizes = np.rint(self.sizes).astype(np.int64)
         if self.weights is None and not np.allclose(sizes, self.sizes, rtol=0, atol=1e-6):
             raise ValueError("Cross-validation needs records, or a table of whole counts.")
         if sizes.sum() < n_folds:
             raise ValueError(f"{n_folds} folds need as many groups or records; got {sizes.sum()}.")
         order = rng.permutation(len(sizes)) % n_folds
         for fold in range(n_folds):
-            held = (
-                1 * (order == fold) if self.is_grouped else rng.binomial(left, 1 / (n_folds - fold))
-            )
-            left = left - held
-            fitted, tested = (
-                n * 1.0 if self.weights is None else n @ self.weights for n in (sizes - held, held)
-            )
-            yield fitted, tested
+            share = 1 / (n_folds - fold)
+            held = 1 * (order == fold) if self.is_grouped else rng.binomial(remaining, share)
+            remaining = remaining - held
+            yield self._cells(sizes - held), self._cells(held)
 
     def with_cells(self, values: np.ndarray) -> Crosstab:
         """Return the joint with other values in its cells."""
         return replace(self.joint, table=self.joint.table.with_values(values))
+
+    def _cells(self, counts: np.ndarray) -> np.ndarray:
+        return counts.astype(float) if self.weights is None else counts @ self.weights
 
 
 def read_units(
@@ -105,7 +104,7 @@ def read_units(
     joint = Crosstab.of(records)
     if not design and weights is None:
         return Units(joint, joint.total, joint.table.csr.values)
-    return _of_records(joint, records)
+    return _units_of_records(joint, records)
 
 
 def read_regularize(regularize: NumberOrPair | None, source: Any) -> tuple[float, float]:
@@ -121,7 +120,7 @@ def sample_size_of(joint: Crosstab, n: SampleSize) -> float:
     if size < 2:
         raise ValueError(f"Inference needs two records or more; got {size:g}.")
     n_records, squares = joint.sample.n_records, joint.sample.sum_squared_weights
-    if n_records and squares and joint.total * (joint.total / squares) < _EVEN * n_records:
+    if n_records and squares and joint.total * (joint.total / squares) < _EVEN_SHARE * n_records:
         warn(
             "The records' weights are uneven, and one sample size for all cells is too optimistic "
             "if they go with x or y, as after raking. Test independence before such weighting, and "
@@ -131,7 +130,7 @@ def sample_size_of(joint: Crosstab, n: SampleSize) -> float:
     return size
 
 
-def _of_records(joint: Crosstab, records: Records[Variable]) -> Units:
+def _units_of_records(joint: Crosstab, records: Records[Variable]) -> Units:
     from scipy import sparse
 
     (x, y, *labels), table = records.variables, joint.table
@@ -146,19 +145,18 @@ def _of_records(joint: Crosstab, records: Records[Variable]) -> Units:
     frame = frame.assign(**{role: variable.values for role, variable in design.items()})
     is_grouped = "groups" in frame
     # Records that are alike in everything need not be told apart.
-    kinds = frame.groupby(["strata", "groups"] if is_grouped else ["strata", "cell", "weight"])
-    kind, counts = kinds.ngroup().to_numpy(), kinds.size()
+    alike = frame.groupby(["strata", "groups"] if is_grouped else ["strata", "cell", "weight"])
+    unit, counts = alike.ngroup().to_numpy(), alike.size()
     sizes = np.ones(len(counts)) if is_grouped else counts.to_numpy(float)
-    matrix = sparse.csr_array((weights / sizes[kind], (kind, cell)), (len(sizes), table.n_cells))
+    matrix = sparse.csr_array((weights / sizes[unit], (unit, cell)), (len(sizes), table.n_cells))
 
     codes, starts = np.unique(counts.index.get_level_values("strata"), return_index=True)
-    if (is_lonely := np.add.reduceat(sizes, starts) < 2).any():
+    if (is_single := np.add.reduceat(sizes, starts) < 2).any():
         where = "The data has"
         if "strata" in design:
-            where = f"The strata {listing(design['strata'].alphabet.labels[codes[is_lonely]])} have"
-        unit = "group" if is_grouped else "record"
-        raise ValueError(f"{where} only {plural(1, unit)}, which shows no variance. It takes two.")
+            where = f"The strata {listing(design['strata'].alphabet.labels[codes[is_single]])} have"
+        noun = "group" if is_grouped else "record"
+        raise ValueError(f"{where} only 1 {noun}, but it takes two to estimate a variance.")
     strata = tuple(map(slice, starts, [*starts[1:], None]))
-    return Units(
-        joint, joint.sample.size(joint.total, "effective"), sizes, matrix, strata, is_grouped
-    )
+    n_effective = joint.sample.size(joint.total, "effective")
+    return Units(joint, n_effective, sizes, matrix, strata, is_grouped)
