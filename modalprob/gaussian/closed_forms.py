@@ -12,7 +12,7 @@ from ..inputs.squares import as_matrix, read_square, read_vector
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled
 from ..local.classifiers import task_dataset
-from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_epsilons
+from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_numbers
 from ..local.numerics import log
 from ..local.results import side_by_side
 from ..results.base import fit_of
@@ -72,22 +72,18 @@ def kl_divergence(first: tuple[Any, Any], second: tuple[Any, Any]) -> xr.Dataset
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in (first, second)):
         raise TypeError("Give each distribution as (mean, covariance).")
     grid = read_field(as_matrix(second[1], "second"), "second", None).grid
-    (p_mean, p), (q_mean, q) = (
-        (
-            read_vector(mean, grid, f"The mean of {role}"),
-            read_square(matrix, grid, f"The covariance of {role}"),
-        )
-        for role, (mean, matrix) in (("first", first), ("second", second))
-    )
+    p_mean = read_vector(first[0], grid, "The mean of first")
+    p = read_square(first[1], grid, "The covariance of first")
+    q_mean = read_vector(second[0], grid, "The mean of second")
+    q = read_square(second[1], grid, "The covariance of second")
     whitener = inverse_root(q)
     if whitener.shape[1] < len(q):
         raise ValueError("The covariance of second is singular.")
     shift = np.sum(((p_mean - q_mean) @ whitener) ** 2)
     changes = np.linalg.eigvalsh(whitener.T @ (p - q) @ whitener)
     exact = shift + np.sum(changes - log(1 + changes))
-    return dataset(
-        *side_by_side((shift + changes @ changes / 2) / 2, max(exact, 0) / 2, "KL divergence")
-    )
+    local = shift + changes @ changes / 2
+    return dataset(*side_by_side(local / 2, max(exact, 0) / 2, "KL divergence"))
 
 
 def unknown_task(features: Any, fit: CCA) -> xr.Dataset:
@@ -115,12 +111,10 @@ def unknown_task(features: Any, fit: CCA) -> xr.Dataset:
     """
     sigma = spectrum_of(fit, "The unknown task")
     field, cross = fit_of(fit).pair.fields[0], fit_of(fit).pair.cross
-    if not isinstance(features, xr.DataArray | pd.Series):
-        features = (
-            features.T
-            if isinstance(features, pd.DataFrame)
-            else np.atleast_2d(np.transpose(features))
-        )
+    if isinstance(features, pd.DataFrame):
+        features = features.T
+    elif not isinstance(features, xr.DataArray | pd.Series):
+        features = np.atleast_2d(np.transpose(features))
     rows = read_on_grid(features, field.grid, "features").take()
     if not np.isfinite(rows).all():
         raise ValueError("features must be finite wherever x has values.")
@@ -158,7 +152,7 @@ def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -
     x, y = as_pair("epsilon", epsilon)
     _check_epsilon(max(x, y))
     axes, ones = [mode_axis(len(sigma))], np.ones(len(sigma))
-    errors = {
+    slopes = {
         "u_error_from_s": x * ones,
         "u_error_from_t": x * sigma,
         "v_error_from_t": y * ones,
@@ -166,10 +160,7 @@ def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -
     }
     return dataset(
         labelled(x * y * sigma, axes, "correlation", "correlation of U and V"),
-        *(
-            labelled(1 - slope**2, axes, name, "mean square error")
-            for name, slope in errors.items()
-        ),
+        *(labelled(1 - s**2, axes, name, "mean square error") for name, s in slopes.items()),
         labelled(_information(x * y * sigma), axes, "information", "I(U;V)", "nat"),
     )
 
@@ -199,11 +190,10 @@ def bottleneck(fit: CCA, *, epsilon: Any = None, n_modes: int | None = None) -> 
     """
     spectrum = spectrum_of(fit, "The bottleneck")
     sigma = spectrum[: fit_of(fit).count_leading(n_modes)]
-    steps = read_epsilons(np.arange(1, 20) / 20 if epsilon is None else epsilon)
+    steps = read_numbers("epsilon", np.arange(1, 20) / 20 if epsilon is None else epsilon)
     _check_epsilon(steps.max())
-    slopes = np.array(
-        [np.outer(steps, sigma**0), np.outer(steps, sigma), np.outer(steps**2, sigma)]
-    )
+    epsilons = steps[:, None]
+    slopes = np.array([epsilons * np.ones_like(sigma), epsilons * sigma, epsilons**2 * sigma])
     local, exact = np.sum(slopes**2, axis=2) / 2, _information(slopes).sum(axis=2)
     optimum = np.array([_most_relevance(spectrum, rate) for rate in exact[0]])
     return bottleneck_dataset(steps, local, exact, optimum, _information(spectrum).sum())

@@ -92,11 +92,10 @@ def denoise(
     axes, gains = axes[:, kept], np.maximum(1 - noise / variances[kept], 0)
     values = (axes * gains) @ ((field.take() - mean) @ axes).T + mean[:, None]
     result = on_samples(field.grid, values, frame_of(field.rows), "y").rename("denoised")
+    result = result.assign_attrs(long_name="denoised signal", units="1")
     if isinstance(y, xr.DataArray) and set(y.dims) == set(result.dims):
-        return result.transpose(*y.dims).assign_attrs(
-            {"long_name": "denoised signal", "units": "1"} | y.attrs
-        )
-    return result.assign_attrs(long_name="denoised signal", units="1")
+        return result.transpose(*y.dims).assign_attrs(y.attrs)
+    return result
 
 
 def _components(field: Field) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from ..fit.transform import field_features
 from ..inputs.layout import check_alignment
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import by_mode, dataset
+from ..local.groups import given_sides
 from ..results.base import fit_of
 from ..results.cca import CCA, on_samples
 from .closed_forms import spectrum_of
@@ -39,8 +40,8 @@ def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInform
     """
     n_all = len(spectrum_of(fit, "Common information"))
     k = n_all if n_modes is None else as_integer("n_modes", n_modes)
-    whole = fit_of(fit)
-    return CommonInformation(whole if k == fit.n_modes else CCARecipe(n_modes=k).solve(whole.pair))
+    kept = fit_of(fit)
+    return CommonInformation(kept if k == fit.n_modes else CCARecipe(n_modes=k).solve(kept.pair))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,13 +94,9 @@ class CommonInformation(Described):
         Dataset
             The mean ``w``, over the samples and ``mode``, and its ``variance`` over ``mode``.
         """
-        given = {axis: data for axis, data in enumerate((x, y)) if data is not None}
-        if not given:
-            raise TypeError("Give samples of x=, of y=, or of both.")
-        features = {
-            "xy"[i]: field_features(data, self._fit.sides[i], i) for i, data in given.items()
-        }
-        sigma = self._fit.sigma
+        given = given_sides(x, y, "samples")
+        sides, sigma = self._fit.sides, self._fit.sigma
+        features = {"xy"[i]: field_features(data, sides[i], i) for i, data in given.items()}
         mean, gain = paired_sum(features), 1 + sigma * (len(given) - 1)
         mean = (mean * (np.sqrt(sigma) / gain)).rename("w")
         return dataset(
@@ -127,10 +124,8 @@ class CommonInformation(Described):
             field, grid = side.field, fit.distinct_grid(axis)
             check_dense("The simulation", (size, grid.template.size), "Draw fewer samples")
             noise, directions = rng.standard_normal((field.rank, size)), side.whitened
-            sigma = fit.sigma[:, None]
-            noise += directions @ (
-                np.sqrt(sigma) * w + (np.sqrt(1 - sigma) - 1) * (directions.T @ noise)
-            )
+            shrinkage = (np.sqrt(1 - fit.sigma) - 1)[:, None] * (directions.T @ noise)
+            noise += directions @ (np.sqrt(fit.sigma)[:, None] * w + shrinkage)
             values = field.mean[:, None] + field.loadings @ noise
             arrays["xy"[axis]] = on_samples(grid, values, frame, "xy"[axis])
         arrays["w"] = xr.DataArray(w.T, mode_axis(fit.n_modes).coords, ("sample", "mode"))
@@ -138,9 +133,8 @@ class CommonInformation(Described):
 
     def _loadings(self, axis: int) -> xr.DataArray:
         side, name = self._fit.sides[axis], f"{'xy'[axis]}_loadings"
-        return side.on_grid(
-            side.patterns * np.sqrt(self._fit.sigma), name, "covariance with W", "{}"
-        )
+        loadings = side.patterns * np.sqrt(self._fit.sigma)
+        return side.on_grid(loadings, name, "covariance with W", "{}")
 
     def _describe(self) -> Description:
         table = self._fit.labelled_sigma().to_dataframe().assign(nats=self.by_mode.values)

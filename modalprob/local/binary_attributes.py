@@ -14,12 +14,10 @@ from ..core.display import Described, Description
 from ..core.messages import plural
 from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
-from . import states
-from .chain import Chain, Which, sign_means, which_attributes
-from .exponents import exponent_from_means
-from .groups import read_groups
+from .chain import Chain, Which, sign_axis, sign_means, which_attributes
+from .geometry import exponent_from_means
+from .groups import check_size, draw_tilted, read_groups, simulated
 from .results import rms_gap, rounded_down, side_by_side, verdict
-from .simulation import check_size, draw_tilted, simulated
 
 
 def max_epsilon(modes: Any, *, n_modes: int | None = None) -> tuple[float, float]:
@@ -123,16 +121,14 @@ class Attributes(Described):
         axis = axis_of(variable, self._chain.fit.dims)
         side = self._chain.fit.sides[axis]
         values = side.marginal * np.maximum(1 + self._chain.tilts("uv".index(given), axis).T, 0)
-        axes = (
-            states.sign_axis(given, self.n_modes),
-            side.alphabet.renamed_to_avoid({given}, "xy"[axis]),
-        )
+        symbols = side.alphabet.renamed_to_avoid({given}, "xy"[axis])
+        axes = sign_axis(given, self.n_modes), symbols
         return labelled(values, axes, f"p{'xy'[axis]}_given_{given}", "conditional probability")
 
     def probabilities(self) -> xr.DataArray:
         """Return P(u,v) = 4⁻ᵏ (1 + εₓ ε_y Σ σᵢ uᵢ vᵢ), exactly."""
         values = np.maximum(1 + self._chain.coupling(), 0) / 4**self.n_modes
-        axes = [states.sign_axis(name, self.n_modes) for name in "uv"]
+        axes = [sign_axis(name, self.n_modes) for name in "uv"]
         return labelled(values, axes, "puv", "joint probability")
 
     def exponents(self, *, of: Literal["u", "v"] = "u") -> xr.Dataset:
@@ -177,10 +173,8 @@ class Attributes(Described):
         """
         data = read_groups(self._chain.fit.alphabets, x, y, groups, dim)
         axes, sizes = (data.axis, mode_axis(self.n_modes)), data.sizes
-        means = {
-            "st"[i]: ratio(self._chain.sums(data, i), sizes[:, None], np.nan) for i in data.codes
-        }
-        arrays = [labelled(values, axes, name, "mean feature") for name, values in means.items()]
+        means = {i: ratio(self._chain.sums(data, i), sizes[:, None], np.nan) for i in data.codes}
+        arrays = [labelled(values, axes, "st"[i], "mean feature") for i, values in means.items()]
         return dataset(*arrays, labelled(sizes, axes[:1], "n", "number of records"))
 
     def posterior(
@@ -214,11 +208,8 @@ class Attributes(Described):
         of = which_attributes(data, of)
         probability = self._chain.exact_posterior(data, of)
         exact, local = sign_means(probability, self.n_modes), self._chain.local_means(data, of)
-        axes = data.axis, mode_axis(self.n_modes)
-        means = [
-            labelled(local[i], axes, f"{name}_local", "local posterior mean")
-            for i, name in enumerate(of)
-        ]
+        axes, long_name = (data.axis, mode_axis(self.n_modes)), "local posterior mean"
+        means = [labelled(local[i], axes, f"{name}_local", long_name) for i, name in enumerate(of)]
         arrays = self._chain.posterior_arrays(data, of, probability)
         return dataset(*arrays, *means, *verdict(rms_gap(local, exact)))
 
@@ -258,11 +249,10 @@ class Attributes(Described):
         return simulated(self._chain.fit.alphabets, [codes[cells] for codes in symbols], hidden)
 
     def _describe(self) -> Description:
+        dims, limits = self._chain.fit.dims, self.max_epsilon
         facts = {
-            name: f"of {dim}, epsilon {value:.4g} (at most {rounded_down(limit)})"
-            for name, dim, value, limit in zip(
-                "uv", self._chain.fit.dims, self.epsilon, self.max_epsilon, strict=True
-            )
+            name: f"of {dims[i]}, epsilon {self.epsilon[i]:.4g} (at most {rounded_down(limits[i])})"
+            for i, name in enumerate("uv")
         }
         columns = {
             "sigma": self._chain.fit.sigma[: self.n_modes],

@@ -4,20 +4,23 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, as_pair, check_choice
 from ..core.messages import plural
 from ..core.options import check_dense
 from ..fit.modes import ModesFit
-from ..labels.alphabet import mode_axis
+from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import labelled
 from ..results.sources import as_plain_fit
-from . import states
 from .groups import Groups
+from .numerics import log_likelihoods, posterior_of
 from .results import rounded_down
 
 Which = Literal["u", "v", "uv"]
+
+_MOST_SIGNS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +72,13 @@ class Chain:
 
     def tilts(self, attribute: int, axis: int) -> np.ndarray:
         """Return P(symbol | attribute) / P(symbol) − 1, over (symbol, value of the attribute)."""
-        signs, features = states.all_signs(self.n_modes), self.features(axis)
+        signs, features = all_signs(self.n_modes), self.features(axis)
         check_dense("The attribute's table", (len(features), len(signs)), "Use fewer modes")
         return features @ (signs * self.slopes(attribute, axis)).T
 
     def coupling(self) -> np.ndarray:
         """Return P(u,v) / P(u)P(v) − 1."""
-        signs = states.all_signs(self.n_modes, n_attributes=2)
+        signs = all_signs(self.n_modes, n_attributes=2)
         return self.epsilon[1] * (signs * self.slopes(0, 1)) @ signs.T
 
     def sums(self, data: Groups, axis: int) -> np.ndarray:
@@ -83,25 +86,30 @@ class Chain:
         return data.counts[axis] @ self.features(axis)
 
     def exact_posterior(self, data: Groups, of: Which) -> np.ndarray:
-        """Return the probability of each value of the attributes, for each group."""
-        states.all_signs(self.n_modes, n_attributes=len(of))
+        """Return the probability of each value of the attributes, over (group, u[, v])."""
+        all_signs(self.n_modes, n_attributes=len(of))
         shape = len(data.axis), 2 ** (len(of) * self.n_modes)
         check_dense("The exact posterior", shape, "Use fewer modes or groups")
         likelihoods = [
-            states.log_likelihoods(data.counts[axis], self.tilts(attribute, axis))
+            log_likelihoods(data.counts[axis], self.tilts(attribute, axis))
             for attribute, axis in _evidence(data, of)
         ]
-        if of == "uv":
-            u, v = likelihoods
-            return states.pair_posterior(u, v, self.coupling(), data.sizes)
-        return states.posterior_of(likelihoods[0])
+        if of != "uv":
+            return posterior_of(likelihoods[0])
+        # Each record is drawn from P(x,y | u,v) = P(x,y) P(u|x) P(v|y) / P(u,v).
+        (u, v), coupling = likelihoods, self.coupling()
+        is_possible = coupling > -1
+        log_joint = u[:, :, None] + v[:, None, :]
+        log_joint += (1 - data.sizes[:, None, None]) * np.log1p(np.where(is_possible, coupling, 0))
+        log_joint[:, ~is_possible] = -np.inf
+        return posterior_of(log_joint.reshape(shape)).reshape(log_joint.shape)
 
     def posterior_arrays(
         self, data: Groups, of: Which, probability: np.ndarray
     ) -> list[xr.DataArray]:
         """Label a posterior, and the means of its signs."""
         means, axes = sign_means(probability, self.n_modes), (data.axis, mode_axis(self.n_modes))
-        values = [states.sign_axis(f"{name}_value", self.n_modes) for name in of]
+        values = [sign_axis(f"{name}_value", self.n_modes) for name in of]
         return [
             *(labelled(means[i], axes, name, "posterior mean") for i, name in enumerate(of)),
             labelled(probability, [data.axis, *values], "probability", "posterior"),
@@ -111,6 +119,22 @@ class Chain:
         """Return the closed form of each sign's mean, over (attribute, group, mode)."""
         pairs = _evidence(data, of)
         return np.tanh([self.slopes(a, axis) * self.sums(data, axis) for a, axis in pairs])
+
+
+def all_signs(n_modes: int, *, n_attributes: int = 1) -> np.ndarray:
+    """Return every vector in {±1}ᵏ as a row, or refuse if there are too many to sum over."""
+    if n_attributes * n_modes > _MOST_SIGNS:
+        raise ValueError(
+            f"The attributes have 2^{n_attributes * n_modes} values, and at most 2^{_MOST_SIGNS} "
+            f"can be summed over. Pass n_modes={_MOST_SIGNS // n_attributes} or fewer."
+        )
+    return 1.0 - 2 * (np.arange(2**n_modes)[:, None] >> np.arange(n_modes)[::-1] & 1)
+
+
+def sign_axis(name: str, n_modes: int) -> Alphabet:
+    """Label the rows of `all_signs`: "++", "+-", "-+", "--"."""
+    texts = ["".join(row) for row in np.where(all_signs(n_modes) > 0, "+", "-")]
+    return Alphabet(name, pd.Index(texts))
 
 
 def check_epsilon(epsilon: float, limit: float, dim: str, n_modes: int) -> None:
@@ -124,7 +148,7 @@ def check_epsilon(epsilon: float, limit: float, dim: str, n_modes: int) -> None:
 
 
 def which_attributes(data: Groups, of: Which | None) -> Which:
-    """Settle what the groups share: by default, the attribute of each variable that was given."""
+    """Choose what the groups share: by default, the attribute of each variable that was given."""
     check_choice("of", of, (None, "u", "v", "uv"))
     if of == "uv" and len(data.codes) == 1:
         raise TypeError("of='uv' needs both x= and y=.")
@@ -134,7 +158,7 @@ def which_attributes(data: Groups, of: Which | None) -> Which:
 def sign_means(probability: np.ndarray, n_modes: int) -> np.ndarray:
     """Turn a posterior over (group, u[, v]) into means over (attribute, group, mode)."""
     margins = [probability] if probability.ndim == 2 else [probability.sum(2), probability.sum(1)]
-    return np.array(margins) @ states.all_signs(n_modes)
+    return np.array(margins) @ all_signs(n_modes)
 
 
 def _evidence(data: Groups, of: Which) -> list[tuple[int, int]]:

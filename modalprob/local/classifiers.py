@@ -13,9 +13,8 @@ from ..labels.arrays import dataset, labelled, scalar
 from ..results.sources import as_crosstab, fit_behind
 from ..sums.cdm import Cdm
 from .examples import Examples, read_examples
-from .moments import ClassMoments, Linear, moments_of
+from .moments import ClassMoments, Linear, best_softmax, moments_of
 from .numerics import entropy, normalised_exp
-from .optimum import best_softmax
 from .results import verdict
 
 # Past this many rows × classes, the exact fit takes seconds.
@@ -73,7 +72,11 @@ def softmax(
     moments = moments_of(examples.rows, examples.table)
     if check is None:
         check = len(examples.rows) * len(examples.classes) <= _MOST_LOGITS
-    cross_entropy, gap = _check_softmax(examples, moments) if check else (np.nan, np.nan)
+    cross_entropy = gap = np.nan
+    if check:
+        rows, mass = examples.rows, examples.mass
+        best, cross_entropy = best_softmax(rows, mass, moments, tol=1e-3, most_steps=30)
+        gap = moments.gap(moments.softmax().coef, best)
     local = entropy(moments.py) - moments.h_score
     return dataset(
         *_linear_arrays(moments.softmax(), examples),
@@ -227,13 +230,9 @@ def by_row(probabilities: np.ndarray, rows: Rows, classes: Alphabet) -> xr.DataA
     """Label class probabilities, of shape (rows, classes), like the features that they are for."""
     frame = frame_of(rows).drop_vars(classes.name, errors="ignore")  # the rows' true classes
     classes = classes.renamed_to_avoid({*frame.dims, *frame.coords}, "y")
-    return xr.DataArray(
-        probabilities.reshape(*frame.shape, len(classes)),
-        frame.coords,
-        (*frame.dims, classes.name),
-        "probability",
-        {"long_name": "probability of the class", "units": "1"},
-    ).assign_coords(classes.coords)
+    values, dims = probabilities.reshape(*frame.shape, len(classes)), (*frame.dims, classes.name)
+    array = xr.DataArray(values, frame.coords, dims, "probability").assign_coords(classes.coords)
+    return array.assign_attrs(long_name="probability of the class", units="1")
 
 
 def _linear_arrays(linear: Linear, examples: Examples) -> tuple[xr.DataArray, xr.DataArray]:
@@ -254,11 +253,3 @@ def _h_score_bound(examples: Examples, moments: ClassMoments, source: Any) -> fl
     if not fit or fit.n_modes < n_features or any(s.regularize or s.formula for s in fit.sides):
         fit = plain_modes(examples.joint, n_features)
     return max(float(np.sum(fit.sigma[:n_features] ** 2)) / 2, moments.h_score)
-
-
-def _check_softmax(examples: Examples, moments: ClassMoments) -> tuple[float, float]:
-    """Return the cross-entropy of the closed form, and its distance from the best weights."""
-    best, cross_entropy = best_softmax(
-        examples.rows, examples.mass, moments, tol=1e-3, most_steps=30
-    )
-    return cross_entropy, moments.gap(moments.softmax().coef, best)

@@ -11,14 +11,20 @@ from ..fit.tables import plain_modes
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..results.sources import as_crosstab, as_plain_fit
-from . import blahut_arimoto, states
-from .chain import Chain
+from .chain import Chain, all_signs
+from .numerics import entropy, normalised_exp
 from .results import relative_gap, verdict
 
 # |X| × |Y| × |U|, which is the cost of one Blahut-Arimoto step at one β.
 _MOST_WORK = 1_000_000
 _QUICK_WORK = 30_000
 _AMOUNTS = {"rate": "I(U;X)", "relevance": "I(U;Y)", "two_sided": "I(U;V)"}
+
+_RANDOM_STARTS = 2
+_MOST_STEPS = 4_000
+_STEPS_PER_CHECK = 20
+_CONVERGED = 1e-11
+_TINY = 1e-300
 
 
 def bottleneck(
@@ -59,7 +65,7 @@ def bottleneck(
     strongest = Chain.strongest(fit, n_modes)
     if epsilon is None:
         epsilon = np.linspace(0, min(strongest.epsilon), 21)[1:]
-    steps = read_epsilons(epsilon)
+    steps = read_numbers("epsilon", epsilon)
     exact = np.array([_information(strongest.with_epsilon(step)) for step in steps]).T
     k = strongest.n_modes
     inertia = np.sum(fit.sigma[:k] ** 2)
@@ -95,11 +101,11 @@ def bottleneck_dataset(
     )
 
 
-def read_epsilons(epsilon: Any) -> np.ndarray:
-    """Read one ε or several."""
-    if np.size(epsilon) == 0:
-        raise ValueError("epsilon is empty.")
-    return np.array([as_number("epsilon", value) for value in np.ravel(epsilon)])
+def read_numbers(name: str, values: Any, *, positive: bool = False) -> np.ndarray:
+    """Read one number or several."""
+    if np.size(values) == 0:
+        raise ValueError(f"{name} is empty.")
+    return np.array([as_number(name, value, positive=positive) for value in np.ravel(values)])
 
 
 def bottleneck_curve(
@@ -142,9 +148,8 @@ def bottleneck_curve(
             f"has {n_x:,} × {n_y:,} × {n_clusters:,}. Lower n_clusters=, or prune the joint."
         )
     slope = float(plain_modes(joint, 1).sigma[0] ** 2)
-    betas = read_betas(beta, slope)
-    rng = as_generator(seed)
-    rate, relevance = blahut_arimoto.trace(table.to_dense() / table.total, betas, n_clusters, rng)
+    betas, rng = read_betas(beta, slope), as_generator(seed)
+    rate, relevance = _blahut_arimoto(table.to_dense() / table.total, betas, n_clusters, rng)
     return curve_dataset(betas, rate, relevance, slope)
 
 
@@ -165,9 +170,7 @@ def read_betas(beta: Any, slope: float) -> np.ndarray:
     if beta is None:  # most of the curve lies just past the first transition, near 1/σ₁²
         multiples = np.append(np.geomspace(0.4, 4, 75, endpoint=False), np.geomspace(4, 4000, 25))
         return multiples / max(slope, 1e-12)
-    if np.size(beta) == 0:
-        raise ValueError("beta is empty.")
-    return np.array([as_number("beta", value, positive=True) for value in np.ravel(beta)])
+    return read_numbers("beta", beta, positive=True)
 
 
 def _information(chain: Chain) -> list[float]:
@@ -175,10 +178,53 @@ def _information(chain: Chain) -> list[float]:
     sides = chain.fit.sides
     amounts = [sides[i].marginal @ _divergence(chain.tilts(0, i)).mean(axis=1) for i in (0, 1)]
     # P(u,v) depends on the products uᵢvᵢ alone, which are as many as the values of U.
-    coupling = chain.epsilon[1] * states.all_signs(chain.n_modes) @ chain.slopes(0, 1)
+    coupling = chain.epsilon[1] * all_signs(chain.n_modes) @ chain.slopes(0, 1)
     return [*amounts, _divergence(coupling).mean()]
 
 
 def _divergence(tilts: np.ndarray) -> np.ndarray:
     """Return (1 + t) log(1 + t) − t, whose mean is a KL divergence since that of t is zero."""
     return (1 + tilts) * np.log1p(tilts, out=np.zeros(tilts.shape), where=tilts > -1) - tilts
+
+
+def _blahut_arimoto(
+    p: np.ndarray, betas: np.ndarray, n_clusters: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return I(U;X) and I(U;Y) of the best U found for each β. `p` has no empty row."""
+    # Starting from U = X finds the solutions that no path from the origin leads to.
+    sharp = np.eye(n_clusters)[np.arange(len(p)) % n_clusters]
+    blurred = rng.dirichlet(np.full(n_clusters, 0.3), (_RANDOM_STARTS, len(p)))
+    starts = 0.999 * np.concatenate([sharp[None], blurred]) + 0.001 / n_clusters
+    found = [_iterate(p, np.repeat(start[None], len(betas), axis=0), betas) for start in starts]
+    rate, relevance = np.hstack([np.zeros((2, 1)), *found])  # a constant U is a candidate too
+    best = np.argmax(betas[:, None] * relevance - rate, axis=1)
+    return rate[best], relevance[best]
+
+
+def _iterate(p: np.ndarray, encoders: np.ndarray, betas: np.ndarray) -> np.ndarray:
+    """Improve the encoders P(u|x), over (β, x, u), until each one's objective stands still."""
+    px = p.sum(axis=1)
+    py_given_x = p / px[:, None]
+    amounts = np.zeros((2, len(betas)))
+    active, objective = np.arange(len(betas)), np.full(len(betas), np.inf)
+    for _ in range(_MOST_STEPS // _STEPS_PER_CHECK):
+        beta = betas[active]
+        for _ in range(_STEPS_PER_CHECK):
+            log_pu = np.log(px @ encoders + _TINY)[:, None, :]
+            fit = py_given_x @ (np.log(p.T @ encoders + _TINY) - log_pu)
+            encoders = normalised_exp(log_pu + beta[:, None, None] * fit)
+        rate, relevance = amounts[:, active] = _amounts(p, encoders)
+        previous, objective = objective, relevance - rate / beta
+        moving = np.abs(objective - previous) * beta > _CONVERGED
+        active, encoders, objective = active[moving], encoders[moving], objective[moving]
+        if not moving.any():
+            break
+    return amounts
+
+
+def _amounts(p: np.ndarray, encoders: np.ndarray) -> np.ndarray:
+    px, py = p.sum(axis=1), p.sum(axis=0)
+    u_entropy = entropy(px @ encoders, axis=1)
+    rate = u_entropy - entropy(encoders, axis=2) @ px
+    relevance = u_entropy + entropy(py) - entropy(p.T @ encoders, axis=1).sum(axis=1)
+    return np.maximum([rate, relevance], 0)

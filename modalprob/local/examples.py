@@ -75,9 +75,8 @@ class Examples:
         if factor == 1:
             return self
         csr = self.table.csr._replace(values=self.table.csr.values * factor)
-        return replace(
-            self, table=Table(csr, self.table.shape), unlabelled=self.unlabelled * factor
-        )
+        table = Table(csr, self.table.shape)
+        return replace(self, table=table, unlabelled=self.unlabelled * factor)
 
 
 def read_examples(
@@ -108,9 +107,8 @@ def read_examples(
             f"{examples.classes.name!r} has only one class with any records, {listing(present)}. "
             "It needs two."
         )
-    return replace(
-        examples, classes=examples.classes.renamed_to_avoid({examples.features.name}, "y")
-    )
+    classes = examples.classes.renamed_to_avoid({examples.features.name}, "y")
+    return replace(examples, classes=classes)
 
 
 def _is_table(features: Any, labels: Any) -> bool:
@@ -163,14 +161,10 @@ def _from_records(
     alphabet = alphabet_pair(["", name_of(labels)], [classes[:0].to_flat_index(), classes])[1]
     warn_of_lookalikes(classes, alphabet.name)
     in_order = np.array_equal(order, np.arange(len(matrix.values)))
-    return Examples(
-        matrix.values if in_order else matrix.values[order],
-        Table(csr, (len(order), len(classes))),
-        mass * ~known,
-        matrix.columns,
-        alphabet,
-        Sample.of_records(len(order), weights, n_missing),
-    )
+    rows = matrix.values if in_order else matrix.values[order]
+    table = Table(csr, (len(order), len(classes)))
+    sample = Sample.of_records(len(order), weights, n_missing)
+    return Examples(rows, table, mass * ~known, matrix.columns, alphabet, sample)
 
 
 def _refuse_quantities(classes: pd.Index) -> None:

@@ -1,6 +1,6 @@
 """Distributions near a reference as vectors: divergences and error exponents become lengths."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,10 @@ from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..labels.indexes import union
 from ..solvers.whitening import whitening_of
-from .exponents import exponent_from_means
 from .numerics import log
 from .results import side_by_side
 
-
-class _Distributions(NamedTuple):
-    """Columns that sum to 1 over the symbols, and the dimension across them, if any."""
-
-    values: np.ndarray
-    across: list[Alphabet]
+_LEAST_SHARE = 1e-9
 
 
 def information_vector(distribution: Any, reference: Any, *, epsilon: float = 1.0) -> xr.DataArray:
@@ -48,10 +42,10 @@ def information_vector(distribution: Any, reference: Any, *, epsilon: float = 1.
     array([ 0.1  , -0.058])
     """
     p, alphabet = _reference(reference)
-    q = _distributions(distribution, "distribution", alphabet, p)
+    q, across = _distributions(distribution, "distribution", alphabet, p)
     scale = as_number("epsilon", epsilon, positive=True) * np.sqrt(p)
-    vectors = ratio(q.values - p[:, None], scale[:, None])
-    return _by_symbol(vectors, alphabet, q.across, "phi", "information vector")
+    vectors = ratio(q - p[:, None], scale[:, None])
+    return _by_symbol(vectors, alphabet, across, "phi", "information vector")
 
 
 def feature_vector(features: Any, reference: Any) -> xr.DataArray:
@@ -140,12 +134,11 @@ def error_exponent(first: Any, second: Any, features: Any, *, reference: Any = N
     values = on_support(_read(features, "features", alphabet), alphabet, p, "features")
     whitened = whitening_of(values, p).apply(values)
     local, optimum = np.sum(((q1 - q2) @ whitened) ** 2) / 8, ratio((q1 - q2) ** 2, p).sum() / 8
+    efficiency = min(local / optimum, 1) if optimum else np.nan
     return dataset(
         *side_by_side(local, exponent_from_means(q1, q2, whitened), "error exponent"),
         scalar(optimum, "optimum", "local error exponent of the best features", "nat"),
-        scalar(
-            min(local / optimum, 1) if optimum else np.nan, "efficiency", "share of the optimum"
-        ),
+        scalar(efficiency, "efficiency", "share of the optimum"),
     )
 
 
@@ -165,7 +158,7 @@ def _by_symbol(
     return labelled(values if across else values[:, 0], [alphabet, *across], name, long_name)
 
 
-def _own_alphabet(data: Any, role: str) -> Alphabet:
+def _alphabet_of(data: Any, role: str) -> Alphabet:
     matrix = _read(data, role, None)
     name, labels = matrix.row_axis
     positions = pd.Index(np.arange(len(matrix.values)))
@@ -174,7 +167,8 @@ def _own_alphabet(data: Any, role: str) -> Alphabet:
 
 def _distributions(
     data: Any, role: str, alphabet: Alphabet, reference: np.ndarray | None = None
-) -> _Distributions:
+) -> tuple[np.ndarray, list[Alphabet]]:
+    """Return columns that sum to 1 over the symbols, and the dimension across them, if any."""
     matrix = _read(data, role, alphabet)
     if not ((matrix.values >= 0).all() and matrix.values.any(axis=0).all()):
         raise ValueError(f"{role} must be probabilities or counts: not negative, NaN or all zero.")
@@ -186,29 +180,70 @@ def _distributions(
             f"{role} has mass at {listing(alphabet.labels[outside])}, where the reference has "
             "none, so it is in no neighbourhood of the reference."
         )
-    return _Distributions(values / values.sum(axis=0), _across(data, matrix))
+    return values / values.sum(axis=0), _across(data, matrix)
 
 
-def _one(data: Any, role: str, alphabet: Alphabet, p: np.ndarray | None = None) -> np.ndarray:
-    values = _distributions(data, role, alphabet, p).values
+def _distribution(
+    data: Any, role: str, alphabet: Alphabet, p: np.ndarray | None = None
+) -> np.ndarray:
+    values, _ = _distributions(data, role, alphabet, p)
     if values.shape[1] > 1:
         raise ValueError(f"{role} must be one distribution; got {values.shape[1]}.")
     return values[:, 0]
 
 
 def _reference(data: Any) -> tuple[np.ndarray, Alphabet]:
-    alphabet = _own_alphabet(data, "reference")
-    return _one(data, "reference", alphabet), alphabet
+    alphabet = _alphabet_of(data, "reference")
+    return _distribution(data, "reference", alphabet), alphabet
 
 
 def _hypotheses(
     first: Any, second: Any, reference: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Alphabet]:
     if reference is None:
-        a, b = _own_alphabet(first, "first"), _own_alphabet(second, "second")
+        a, b = _alphabet_of(first, "first"), _alphabet_of(second, "second")
         are_labelled = all(isinstance(q, xr.DataArray | pd.Series | dict) for q in (first, second))
         p, alphabet = None, Alphabet(a.name, union(a.labels, b.labels)) if are_labelled else a
     else:
         p, alphabet = _reference(reference)
-    q1, q2 = _one(first, "first", alphabet, p), _one(second, "second", alphabet, p)
+    q1, q2 = (
+        _distribution(first, "first", alphabet, p),
+        _distribution(second, "second", alphabet, p),
+    )
     return q1, q2, (q1 + q2) / 2 if p is None else p, alphabet
+
+
+def exponent_from_means(first: np.ndarray, second: np.ndarray, features: np.ndarray) -> float:
+    """Return min over s of max(I₁(s), I₂(s)), where Iⱼ is Cramér's rate function under Qⱼ.
+
+    By duality that is the maximum over λ and θ of −λ Λ₁(θ/λ) − (1 − λ) Λ₂(−θ/(1 − λ)), with Λⱼ the
+    cumulant generating function. That is concave, so the maximum found is the only one.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import logsumexp
+
+    gap = (second - first) @ features
+    size = float(np.linalg.norm(gap))
+    if size < 1e-12:
+        return 0.0
+    features = features - (first + second) / 2 @ features
+    logs = log(first), log(second)
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = 0.0, np.zeros(len(point))
+        for log_q, share, sign in ((logs[0], point[0], 1), (logs[1], 1 - point[0], -1)):
+            tilt = features @ point[1:] * (sign * size / share)
+            cumulant = logsumexp(log_q + tilt)
+            tilted = np.exp(log_q + tilt - cumulant)
+            value += share * cumulant
+            gradient += sign * np.append(cumulant - tilted @ tilt, size * tilted @ features)
+        return value / size**2, gradient / size**2  # of order 1, however weak the signal
+
+    bounds = [(_LEAST_SHARE, 1 - _LEAST_SHARE)] + [(-1e4 / size, 1e4 / size)] * len(gap)
+    start = np.append(0.5, gap / size / 4)
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options)
+    exponent = max(-best.fun * size**2, 0.0)
+    # No rate that is finite passes that of the rarest symbol: beyond it, the test cannot err.
+    rarest = min(first[first > 0].min(), second[second > 0].min())
+    return np.inf if exponent > 1e-6 - np.log(rarest) else exponent

@@ -1,19 +1,21 @@
-"""Records in groups, each of which shares one hidden attribute."""
+"""Read and simulate records in groups, each of which shares one hidden attribute."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
+from ..core.arguments import as_integer
+from ..core.messages import plural
+from ..core.options import check_dense
 from ..inputs.columns import name_of
 from ..inputs.layout import Layout
-from ..labels.alphabet import Alphabet, free_axis
+from ..labels.alphabet import Alphabet, free_axis, numbered
 from ..labels.encoding import encode, positions_in
 from ..results.joint import Joint
 from ..results.sources import as_crosstab
@@ -46,11 +48,22 @@ class Groups:
         """Each variable's symbols, counted in each group."""
         return {i: self.tally(codes, len(self.alphabets[i])) for i, codes in self.codes.items()}
 
+    def describe(self) -> str:
+        """Say how many records and groups there are."""
+        return f"{self.sizes.sum():,.0f} in {plural(len(self.axis), 'group')}"
+
     def tally(self, codes: np.ndarray, n_codes: int) -> sparse.csr_array:
         """Count any code of the records in each group."""
         from scipy import sparse
 
         return sparse.csr_array((self.weights, (self.group, codes)), (len(self.axis), n_codes))
+
+
+def given_sides(x: Any, y: Any, what: str) -> dict[int, Any]:
+    """Return whichever of ``x=`` and ``y=`` were given, by axis."""
+    if x is None and y is None:
+        raise TypeError(f"Give {what} of x=, of y=, or of both.")
+    return {axis: data for axis, data in enumerate((x, y)) if data is not None}
 
 
 def read_groups(
@@ -61,9 +74,7 @@ def read_groups(
     Groups are given by a label for each record, by the rows of a two-dimensional array, or by the
     rows of a Joint. Otherwise all records are one group.
     """
-    given = {side: data for side, data in enumerate((x, y)) if data is not None}
-    if not given:
-        raise TypeError("Give the labels of x=, of y=, or of both.")
+    given = given_sides(x, y, "the labels")
     if any(isinstance(data, Joint) for data in given.values()):
         if len(given) > 1 or groups is not None:
             raise TypeError("A Joint of groups and symbols stands alone: give nothing beside it.")
@@ -86,9 +97,8 @@ def read_groups(
     if not kept.any():
         raise ValueError("Nothing is left to count: every record misses a value.")
     codes = {side: column[kept] for side, column in codes.items()}
-    return Groups(
-        axis.renamed_to_avoid(_TAKEN, "group"), group[kept], np.ones(kept.sum()), codes, alphabets
-    )
+    axis = axis.renamed_to_avoid(_TAKEN, "group")
+    return Groups(axis, group[kept], np.ones(kept.sum()), codes, alphabets)
 
 
 def _rows_as_groups(
@@ -104,9 +114,9 @@ def _rows_as_groups(
     if dim is not None and dim not in dims:
         raise ValueError(f"The labels have no dimension {dim!r}; they have {dims}.")
     if len(shape) == 1:
-        return Alphabet("group", pd.Index([0])), np.zeros(shape, int)
+        return numbered("group", 1), np.zeros(shape, int)
     across = int(bool(dims) and dims[0] == (dim or "sample"))
-    axis = Alphabet("group", pd.Index(np.arange(shape[0])))
+    axis = numbered("group", shape[0])
     if array is not None:
         axis = free_axis(dims[across], array.get_index(dims[across]), "group")
     return axis, np.indices(shape, sparse=False)[across].reshape(-1)
@@ -117,12 +127,47 @@ def _from_joint(alphabets: tuple[Alphabet, Alphabet], side: int, joint: Crosstab
         joint = joint.transpose()
     group, symbols, counts = joint.table.cells()
     if joint.sample.weighted or (counts % 1).any():
-        raise ValueError(
-            "The Joint of groups and symbols must hold counts of records, not weights."
-        )
+        raise ValueError("A Joint of groups and symbols must hold counts of records, not weights.")
     used = joint.table.support[1]
     positions = alphabets[side].require(joint.alphabets[1].labels[used])
     codes = {side: positions[np.searchsorted(used, symbols)]}
-    return Groups(
-        joint.alphabets[0].renamed_to_avoid(_TAKEN, "group"), group, counts, codes, alphabets
-    )
+    axis = joint.alphabets[0].renamed_to_avoid(_TAKEN, "group")
+    return Groups(axis, group, counts, codes, alphabets)
+
+
+def check_size(n_groups: int, size: int) -> tuple[int, int]:
+    """Require a number of groups, and of records in each, that fit in memory."""
+    shape = as_integer("n_groups", n_groups), as_integer("size", size)
+    check_dense("The simulation", (8, *shape), "Simulate fewer records")
+    return shape
+
+
+def draw_tilted(
+    mass: np.ndarray,
+    chance: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Draw outcomes over (group, sample), in proportion to ``mass × chance(group, outcome)``.
+
+    Rejection needs no table of groups by outcomes, which could be far larger than the result.
+    """
+    cumulative = np.cumsum(mass)
+    outcomes = np.empty(shape[0] * shape[1], np.intp)
+    pending = np.arange(len(outcomes))
+    while len(pending):
+        offers = np.searchsorted(cumulative, rng.random(len(pending)) * cumulative[-1], "right")
+        outcomes[pending] = offers
+        pending = pending[rng.random(len(pending)) >= chance(pending // shape[1], offers)]
+    return outcomes.reshape(shape)
+
+
+def simulated(
+    alphabets: tuple[Alphabet, Alphabet], codes: list[np.ndarray], hidden: dict[str, xr.DataArray]
+) -> xr.Dataset:
+    """Label records over (group, sample), beside the hidden values behind them."""
+    dims, records = ("group", "sample"), {}
+    for side, alphabet, positions in zip("xy", alphabets, codes, strict=True):
+        name = alphabet.renamed_to_avoid({*dims, *hidden}, side).name
+        records[name] = dims, alphabet.labels.to_numpy()[positions]
+    return xr.Dataset({**records, **hidden})

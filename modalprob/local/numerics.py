@@ -1,4 +1,4 @@
-"""Logarithms and exponentials of probabilities, which may be zero."""
+"""Logarithms, likelihoods and posteriors of probabilities that may be zero."""
 
 from typing import Any
 
@@ -20,3 +20,17 @@ def normalised_exp(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     weights /= weights.sum(axis=-1, keepdims=True)
     return weights
+
+
+def log_likelihoods(counts: Any, tilts: np.ndarray) -> np.ndarray:
+    """Return Σ log(1 + tilt) over each group's records, given tilts over (symbol, state).
+
+    `counts` must be sparse, so that a symbol that a state rules out counts only where it occurs.
+    """
+    return counts @ log(1 + tilts)
+
+
+def posterior_of(log_joint: np.ndarray) -> np.ndarray:
+    """Normalise over the states. A group that no state can produce gets NaN."""
+    with np.errstate(invalid="ignore"):
+        return normalised_exp(log_joint)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,21 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator
 from ..core.arrays import ratio
 from ..core.display import Described, Description
-from ..core.messages import plural
-from ..core.options import check_dense
-from ..labels.alphabet import axis_of, mode_axis, numbered
+from ..core.messages import ApproximationWarning, plural, warn
+from ..core.options import check_dense, fits_dense
+from ..fit.modes import ModesFit
+from ..fit.tables import plain_modes
+from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
-from .common_variable import CommonVariable, most_modes
-from .groups import read_groups
-from .numerics import entropy
+from ..results.sources import as_plain_fit
+from .groups import Groups, check_size, draw_tilted, read_groups, simulated
+from .numerics import entropy, log, log_likelihoods, posterior_of
 from .results import TOLERANCE, relative_gap, rms_gap, rounded_down, verdict
-from .simulation import check_size, draw_tilted, simulated
+
+# Finding every mode takes a dense SVD, which is a few seconds at this size.
+_MOST_MODES = 2_000
+
+_ZERO_SIGMA = 1e-12
 
 
 def common_information(modes: Any, *, n_modes: int | None = None) -> "CommonInformation":
@@ -61,7 +67,7 @@ class CommonInformation(Described):
     needs weak dependence: see `exists`.
     """
 
-    _w: CommonVariable
+    _w: "CommonVariable"
 
     @property
     def value(self) -> float:
@@ -76,7 +82,7 @@ class CommonInformation(Described):
     @property
     def complete(self) -> bool:
         """Whether those are all of the table's modes. If not, its ν is at least `value`."""
-        return self.n_modes == most_modes(self._w.fit)
+        return self.n_modes == _most_modes(self._w.fit)
 
     @property
     def share(self) -> xr.DataArray:
@@ -185,7 +191,7 @@ class CommonInformation(Described):
         def draw(axis: int) -> np.ndarray:
             chances = (1 + self._w.tilts(axis)) / 2
             marginal = self._w.fit.sides[axis].marginal
-            return draw_tilted(marginal, lambda group, at: chances[at, w[group]], shape, rng)
+            return draw_tilted(marginal, lambda group, code: chances[code, w[group]], shape, rng)
 
         values = self._w.w_axis.labels.to_numpy()[w]
         hidden = {"w": labelled(values, [numbered("group", n_groups)], "w", "common variable")}
@@ -208,3 +214,112 @@ class CommonInformation(Described):
         modes = pd.RangeIndex(1, self.n_modes + 1, name="mode")
         table = pd.DataFrame({"sigma": self._w.sigma, "share": self._w.shares}, modes)
         return Description(" × ".join(self._w.fit.dims), facts, table)
+
+
+@dataclass(frozen=True, eq=False)
+class CommonVariable:
+    """W on plain arrays: that of a fit's features, with these `sigma` for its first modes."""
+
+    fit: ModesFit
+    sigma: np.ndarray
+
+    @classmethod
+    def of(cls, modes: Any, n_modes: int | None) -> Self:
+        """Take `n_modes` modes or, by default, all that the table has."""
+        fit = as_plain_fit(modes, "Common information")
+        n_all, joint = _most_modes(fit), fit.joint
+        if n_modes is None and fit.n_modes < n_all:
+            if joint is not None and n_all <= _MOST_MODES and fits_dense(5, *joint.table.shape):
+                fit = plain_modes(joint, n_all)
+            else:
+                warn(
+                    f"Only {fit.n_modes} of the {n_all:,} modes are known, so this is a lower "
+                    f"bound on the local common information. Pass n_modes={fit.n_modes} to "
+                    "describe the joint cut to those modes.",
+                    ApproximationWarning,
+                )
+        sigma = fit.sigma[: fit.count_leading(n_modes)]
+        return cls(fit, np.where(sigma > _ZERO_SIGMA, sigma, 0))
+
+    @property
+    def value(self) -> float:
+        """ν = Σσᵢ."""
+        return float(self.sigma.sum())
+
+    @property
+    def max_scale(self) -> float:
+        """The most that every σ can be multiplied by, with no probability negative."""
+        if not self.value:
+            return np.inf
+        largest = max(np.abs(self.features(axis)[:, self.sigma > 0]).max() for axis in (0, 1))
+        return float(largest**-2) / self.value
+
+    @property
+    def exists(self) -> bool:
+        """Whether no probability is negative."""
+        return self.max_scale >= 1 - 1e-12
+
+    def require_w(self) -> None:
+        """Refuse a dependence that is too strong for W to exist."""
+        if not self.exists:
+            raise ValueError(
+                f"The dependence is too strong for W to exist: ν = {self.value:.4g} makes a "
+                f"probability negative, and {rounded_down(self.value * self.max_scale)} is the "
+                "largest ν that would do. Use fewer modes with n_modes=, or weaken the table with "
+                f"mp.local.scale_dependence(joint, {rounded_down(self.max_scale)})."
+            )
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each mode's share of ν."""
+        return ratio(self.sigma, self.sigma.sum(), 1 / len(self.sigma))
+
+    @property
+    def prior(self) -> np.ndarray:
+        """P(w)."""
+        return np.repeat(self.shares / 2, 2)
+
+    @property
+    def w_axis(self) -> Alphabet:
+        """The values of W."""
+        return Alphabet("w", pd.Index(both_signs(np.arange(1, len(self.sigma) + 1))))
+
+    def features(self, axis: int) -> np.ndarray:
+        """Return f or g."""
+        return self.fit.sides[axis].features[:, : len(self.sigma)]
+
+    def tilts(self, axis: int) -> np.ndarray:
+        """Return P(symbol | w) / P(symbol) − 1, over (symbol, w)."""
+        # A value of W that never occurs may have any distribution, so it gets the marginal.
+        return np.sqrt(self.value) * both_signs(self.features(axis) * (self.sigma > 0))
+
+    def conditional(self, axis: int) -> np.ndarray:
+        """Return P(symbol | w), over (w, symbol)."""
+        return self.fit.sides[axis].marginal * np.maximum(1 + self.tilts(axis).T, 0)
+
+    def sums(self, data: Groups) -> np.ndarray:
+        """Return each group's sum of f + g."""
+        return np.sum([data.counts[axis] @ self.features(axis) for axis in data.codes], axis=0)
+
+    def evidence(self, data: Groups) -> np.ndarray:
+        """Return each group's local log-likelihood of each w."""
+        return np.sqrt(self.value) * both_signs(self.sums(data))
+
+    def exact_posterior(self, data: Groups) -> np.ndarray:
+        """Return P(w | group)."""
+        parts = (log_likelihoods(data.counts[i], self.tilts(i)) for i in data.codes)
+        return posterior_of(sum(parts, log(self.prior)))
+
+    def local_posterior(self, data: Groups) -> np.ndarray:
+        """Return the closed form of P(w | group), as an exponential."""
+        return posterior_of(log(self.prior) + self.evidence(data))
+
+
+def _most_modes(fit: ModesFit) -> int:
+    """Return the number of modes that a fit's table has."""
+    return min(int(np.count_nonzero(side.marginal)) for side in fit.sides) - 1
+
+
+def both_signs(by_mode: np.ndarray) -> np.ndarray:
+    """Turn a last axis over the modes into one over w = 1, −1, 2, −2, …."""
+    return np.stack([by_mode, -by_mode], axis=-1).reshape(*by_mode.shape[:-1], -1)

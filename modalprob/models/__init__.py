@@ -6,13 +6,12 @@ to a new model, and returns a `Part`. `compare` sets the posterior beside the cl
 
 from .binary import AttributesPart, attributes
 from .canonical import CCAPart, cca
-from .comparison import Comparison, compare
+from .comparison import Comparison, Sweep, compare, sweep
 from .level_effect import EffectPart, effect
 from .low_rank import AssociationPart, association
 from .mixture import GaussianMixturePart, gaussian_mixture
 from .part import Part
 from .regression import SoftmaxPart, softmax
-from .sweeping import Sweep, sweep
 from .wyner import CommonInformationPart, common_information
 
 __all__ = [

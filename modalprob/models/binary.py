@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ import xarray as xr
 from ..core.messages import listing, plural
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset
-from ..local import states
-from ..local.chain import Chain, Which, check_epsilon, sign_means, which_attributes
+from ..local.chain import Chain, Which, all_signs, check_epsilon, sign_means, which_attributes
 from ..local.groups import Groups, read_groups
 from ..local.results import rms_gap
 from . import hidden
@@ -75,45 +74,32 @@ def attributes(
     chain = Chain.strongest(modes, n_modes)
     data = read_groups(chain.fit.alphabets, x, y, groups, dim)
     of = which_attributes(data, None)
-    signs = states.all_signs(chain.n_modes, n_attributes=len(of))
+    signs = all_signs(chain.n_modes, n_attributes=len(of))
     if data.sizes.max() < 2:
-        raise ValueError(
-            "Every group has one record, which says nothing of ε. It takes two or more."
-        )
+        raise ValueError("Every group has one record. Estimating ε takes groups of two or more.")
     symbols, mass, codes = _outcomes(chain, data)
-    counts = hidden.count_outcomes(data, codes, len(mass), len(signs) ** len(of))
+    outcomes = hidden.count_outcomes(data, symbols, codes, len(signs) ** len(of))
 
-    limits = np.array(chain.max_epsilon)[list(data.codes)]
-    slot = Slot(
-        (_PAIR,) if of == "uv" else (),
-        partial(_check_epsilon, chain, list(data.codes)),
-        must_be_proper=True,
-    )
+    axes = list(data.codes)
+    limits, check = np.array(chain.max_epsilon)[axes], partial(_check_epsilon, chain, axes)
+    slot = Slot((_PAIR,) if of == "uv" else (), check, must_be_proper=True)
     builder = Builder(name, priors, {"epsilon": slot}, hidden.KEYS)
     estimate = np.minimum(_moment_estimate(chain, data), limits)
-    start = np.clip(estimate, 0.05 * limits, 0.95 * limits).reshape(slot.shape)
-    epsilon = builder.prior(
-        "epsilon", pm.Uniform, lower=0, upper=limits.reshape(slot.shape), start=start
-    )
+    upper = limits.reshape(slot.shape)
+    start = np.clip(estimate.reshape(slot.shape), 0.05 * upper, 0.95 * upper)
+    epsilon = builder.prior("epsilon", pm.Uniform, lower=0, upper=upper, start=start)
 
-    tilts = [
-        signs @ chain.features(axis)[at].T for axis, at in zip(data.codes, symbols, strict=True)
-    ]
+    tilts = [signs @ chain.features(axis)[symbols[i]].T for i, axis in enumerate(axes)]
     if of == "uv":
-        prior, probabilities = _pair(
-            epsilon, tilts, signs * chain.fit.sigma[: chain.n_modes] @ signs.T
-        )
+        overlap = signs * chain.fit.sigma[: chain.n_modes] @ signs.T
+        prior, probabilities = _pair(epsilon, tilts, overlap)
     else:
-        prior, probabilities = (
-            pt.as_tensor(np.full(len(signs), 1 / len(signs))),
-            1 + epsilon * tilts[0],
-        )
-    hidden.observe_groups(builder, data, symbols, counts, prior, mass * probabilities)
-    facts = {
-        "model": f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}",
-        "records": hidden.describe_groups(data),
-    }
-    return AttributesPart(builder, facts, data, chain, estimate)
+        prior = pt.as_tensor(np.full(len(signs), 1 / len(signs)))
+        probabilities = 1 + epsilon * tilts[0]
+    hidden.observe_groups(builder, data, outcomes, prior, mass * probabilities)
+    model = f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}"
+    facts = {"model": model, "records": data.describe()}
+    return AttributesPart(builder, facts, data, of, chain, estimate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,35 +110,29 @@ class AttributesPart(hidden.GroupsPart):
     tanh(ε m S).
     """
 
+    _of: Which
     _chain: Chain
     _estimate: np.ndarray
 
-    @cached_property
-    def _of(self) -> Which:
-        return which_attributes(self._data, None)
-
-    def _with(self, epsilon: np.ndarray) -> Chain:
+    def _chain_at(self, epsilon: np.ndarray) -> Chain:
         return replace(self._chain, epsilon=(epsilon.flat[0], epsilon.flat[-1]))
 
-    def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
+    def _probability(self, draws: Draws, data: Groups) -> Any:
         which_attributes(data, self._of)  # a pair needs both variables
-        return hidden.mean_over(
-            lambda epsilon: self._with(epsilon).exact_posterior(data, self._of), draws["epsilon"]
-        )
+        chains = map(self._chain_at, draws["epsilon"])
+        return sum(chain.exact_posterior(data, self._of) for chain in chains) / len(draws)
 
     def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset:
         return dataset(*self._chain.posterior_arrays(data, self._of, probability))
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
         axes = [_PAIR] if self._of == "uv" else []
-        return {"epsilon": Quantity(draws["epsilon"], axes, "strength of the attribute")}
-
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        return {"epsilon": self._estimate}
+        epsilon = Quantity(draws["epsilon"], axes, "strength of the attribute", self._estimate)
+        return {"epsilon": epsilon}
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
         exact = sign_means(self._probability(draws, self._data), self._chain.n_modes)
-        means = self._with(self._estimate).local_means(self._data, self._of)
+        means = self._chain_at(self._estimate).local_means(self._data, self._of)
         p, q = (np.stack([1 + m, 1 - m], axis=-1).clip(1e-16) / 2 for m in (exact, means))
         divergence = divergences(p, q).sum() / len(self._data.axis)
         caveats = tuple(
@@ -167,7 +147,7 @@ class AttributesPart(hidden.GroupsPart):
         return float(self._estimate.max())
 
     def _gap_at(self, scale: float) -> float:
-        chain = self._with(scale * self._estimate)
+        chain = self._chain_at(scale * self._estimate)
         exact = sign_means(chain.exact_posterior(self._data, self._of), chain.n_modes)
         return rms_gap(chain.local_means(self._data, self._of), exact)
 
@@ -186,7 +166,7 @@ def _outcomes(chain: Chain, data: Groups) -> tuple[list[np.ndarray], np.ndarray,
         raise ValueError(
             f"The records have pairs that the table never has, and so the model cannot produce: "
             f"{listing(dict.fromkeys(zip(x, y, strict=True)))}. Count them into the table, or "
-            "model x and y apart."
+            "model x and y separately."
         )
     return [rows, columns], mass / table.total, codes
 
@@ -212,8 +192,8 @@ def _moment_estimate(chain: Chain, data: Groups) -> np.ndarray:
     return np.sqrt(np.maximum(products, 0))
 
 
-def _check_epsilon(chain: Chain, axes: list[int], draws: np.ndarray) -> None:
+def _check_epsilon(chain: Chain, axes: list[int], key: str, draws: np.ndarray) -> None:
     if draws.min() < 0:
-        raise ValueError("The prior for 'epsilon' must not reach below 0.")
+        raise ValueError(f"The prior for {key!r} must not reach below 0.")
     for axis, most in zip(axes, np.atleast_1d(draws.max(axis=0)), strict=True):
         check_epsilon(most, chain.max_epsilon[axis], chain.fit.dims[axis], chain.n_modes)

@@ -1,6 +1,7 @@
 """Add one adapter's variables, dimensions and data to a model that may hold others."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rvs_in_graph
 
 from ..labels.alphabet import Alphabet
-from .priors import Priors, Slot, add_prior, plain_labels, read_priors
+from .priors import PRIOR_SD, Priors, Slot, add_prior, plain_labels, read_priors
 
 Tensor: TypeAlias = pt.TensorVariable
 # A labelled dimension, or the name of one that only counts rows.
@@ -44,6 +45,7 @@ class Builder:
         self.initvals: dict[str, np.ndarray] = {}
         self.arrays: dict[str, np.ndarray] = {}
         self.dims: dict[str, str] = {}
+        self.target_accept = 0.9
 
     def full_name(self, key: str) -> str:
         """Return the name under which the model knows a variable of ours."""
@@ -51,27 +53,26 @@ class Builder:
 
     def dim(self, axis: Axis, length: int = 0) -> str:
         """Return the model's dimension for an axis: its own name, if that is free or alike."""
-        own = axis if isinstance(axis, str) else axis.name
-        if own not in self.dims:
+        name = axis if isinstance(axis, str) else axis.name
+        if name not in self.dims:
             labels = None if isinstance(axis, str) else plain_labels(axis.labels)
-            dim = own if labels else self.full_name(own)
+            dim = name if labels else self.full_name(name)
             taken = {*self.model.named_vars, *map(self.full_name, self._keys)}
-            while dim in taken or (dim in self.model.coords and not self._has(dim, labels)):
+            coords = self.model.coords
+            while dim in taken or (dim in coords and (labels is None or coords[dim] != labels)):
                 dim = f"{self.name}_{dim}"
-            if dim not in self.model.coords:
+            if dim not in coords:
                 self.model.add_coord(dim, labels, length=None if labels else length)
-            self.dims[own] = dim
-        return self.dims[own]
+            self.dims[name] = dim
+        return self.dims[name]
 
     def add(self, key: str, make: Callable[..., Tensor], *axes: Axis, **options: Any) -> Tensor:
         """Add ``make(name, dims=…, **options)``."""
         assert key in self._keys, key
+        dims = tuple(map(self.dim, axes)) or None
         with self.model:
-            variable = make(
-                f"{self.name}_{key}", dims=tuple(map(self.dim, axes)) or None, **options
-            )
-        self.variables[key] = variable
-        return variable
+            self.variables[key] = make(f"{self.name}_{key}", dims=dims, **options)
+        return self.variables[key]
 
     def random(self, key: str, make: Any, *axes: Alphabet, start: Any, **options: Any) -> Tensor:
         """Add a free variable of fixed shape, with its starting value."""
@@ -79,14 +80,14 @@ class Builder:
         self.initvals[variable.name] = np.asarray(start, float)
         return variable
 
+    def whitened(self, key: str, *axes: Alphabet, start: Any) -> Tensor:
+        """Add a whitened parameter, with the default normal prior."""
+        return self.random(key, pm.Normal, *axes, sigma=PRIOR_SD, start=start)
+
     def given(self, slot: str, start: Any, *, key: str | None = None) -> Tensor:
         """Add the user's prior for a parameter."""
-        prior, axes, shape = self.priors[slot], self._slots[slot].axes, self._slots[slot].shape
-
-        def make(name: str, dims: tuple[str, ...] | None) -> Tensor:
-            return add_prior(self.model, prior, name, dims or (), shape)
-
-        variable = self.add(key or slot, make, *axes)
+        make = partial(add_prior, self.model, self.priors[slot], shape=self._slots[slot].shape)
+        variable = self.add(key or slot, make, *self._slots[slot].axes)
         if variable in self.model.free_RVs and _allows(variable, start):
             self.initvals[variable.name] = np.asarray(start, float)
         return variable
@@ -120,9 +121,6 @@ class Builder:
     def potential(self, key: str, log_likelihood: Tensor) -> None:
         """Add a likelihood that has no observed variable."""
         self.add(key, pm.Potential, var=log_likelihood)
-
-    def _has(self, dim: str, labels: tuple[Any, ...] | None) -> bool:
-        return labels is not None and self.model.coords[dim] == labels
 
 
 def _allows(variable: Tensor, value: Any) -> bool:

@@ -11,13 +11,13 @@ from scipy.linalg import block_diag
 
 from ..core.arguments import as_integer
 from ..core.messages import plural
-from ..core.options import check_dense
 from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
 from ..fit.transform import read_centred
 from ..gaussian.wyner import paired_sum
 from ..inputs.features import Dims, frame_of
 from ..inputs.samples import SampleMissing, check_missing, read_samples_in_memory
 from ..labels.alphabet import Alphabet, mode_axis, numbered
+from ..local.groups import given_sides
 from ..local.results import rms_gap
 from ..results.covariance import Covariance, moments_in
 from ..sums.moments import Moments
@@ -26,7 +26,7 @@ from .classes import describe_records
 from .draws import Draws, Quantity
 from .factors import Factors, Form, add_cholesky, aligned
 from .part import Assessment, Part
-from .priors import PRIOR_SD, Priors, Slot
+from .priors import Priors, Slot
 
 _KEYS = (
     *("whitened_x_mean", "whitened_y_mean", "x_cholesky", "residual_cholesky", "raw_root"),
@@ -107,27 +107,22 @@ def cca(
     factors = Factors.choose(form, pair.spectrum, n_modes, pair.cross.shape, n, priors)
 
     frame = _Frame.of(fit)
-    slots = factors.slots(("x", "y")) | {
-        f"{s}_mean": Slot((a,)) for s, a in zip("xy", frame.axes, strict=True)
-    }
-    builder = Builder(name, priors, slots, _KEYS)
+    means = {"x_mean": Slot(frame.axes[:1]), "y_mean": Slot(frame.axes[1:])}
+    builder = Builder(name, priors, factors.slots(("x", "y")) | means, _KEYS)
     mean, root = _parameters(builder, factors, frame, moments.mean)
-    variable = frame.both
     if samples is not None and per_record:
         rows = np.hstack([field.take() for field in samples.variables], dtype=float)
         rows = rows[~np.isnan(rows).any(axis=1)]
-        data, cholesky = builder.data("samples", rows, "record", variable), frame.loadings @ root
-        builder.observe(
-            "observed", pm.MvNormal, data, "record", variable, mu=mean, cov=cholesky @ cholesky.T
-        )
+        axes, cholesky = ("record", frame.both), frame.loadings @ root
+        data = builder.data("samples", rows, *axes)
+        builder.observe("observed", pm.MvNormal, data, *axes, mu=mean, cov=cholesky @ cholesky.T)
     else:
         _observe_summaries(builder, moments, n, frame, mean, root)
     for axis in (*frame.axes, mode_axis(n_modes)):
         builder.dim(axis)
+    n_x, n_y = pair.cross.shape
     facts = {
-        "model": "{} and {} features, {}, {}".format(
-            *pair.cross.shape, plural(n_modes, "mode"), factors.form
-        ),
+        "model": f"{n_x} and {n_y} features, {plural(n_modes, 'mode')}, {factors.form}",
         "records": describe_records(n, moments.n_missing),
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
@@ -143,9 +138,8 @@ class _Frame(NamedTuple):
     @classmethod
     def of(cls, fit: CCAFit) -> "_Frame":
         blocks, axes = [], []
-        for axis, side in enumerate(
-            CCARecipe(n_modes=len(fit.pair.spectrum)).solve(fit.pair).sides
-        ):
+        all_modes = CCARecipe(n_modes=len(fit.pair.spectrum)).solve(fit.pair)
+        for axis, side in enumerate(all_modes.sides):
             modes, grid = side.whitened, fit.distinct_grid(axis)
             rest = np.linalg.qr(modes, mode="complete")[0][:, modes.shape[1] :]
             blocks.append(side.field.loadings @ np.hstack([modes, rest]))
@@ -161,13 +155,8 @@ class _Frame(NamedTuple):
     def both(self) -> Alphabet:
         return numbered("x_and_y", len(self.loadings))
 
-
-class _Modes(NamedTuple):
-    """Draws of σ, and of each variable's weights and patterns in the frame's coordinates."""
-
-    sigma: np.ndarray
-    weights: list[np.ndarray]
-    patterns: list[np.ndarray]
+    def block(self, axis: int) -> np.ndarray:
+        return self.loadings[self.halves[axis], self.halves[axis]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,79 +190,54 @@ class CCAPart(Part):
         DataArray
             Over ``chain``, ``draw``, the samples' dimensions and ``mode``.
         """
-        given = {axis: data for axis, data in enumerate((x, y)) if data is not None}
-        if not given:
-            raise TypeError("Give samples of x=, of y=, or of both.")
-        draws = Draws(idata, self._builder)
-        modes, mode, terms = self._modes(draws), mode_axis(self._fit.n_modes), {}
-        gain = np.sqrt(modes.sigma) / (1 + modes.sigma * (len(given) - 1))
+        given, draws = given_sides(x, y, "samples"), Draws(idata, self._builder)
+        (sigma, weights, _), mode, terms = self._modes(draws), mode_axis(self._fit.n_modes), {}
+        gain = np.sqrt(sigma) / (1 + sigma * (len(given) - 1))
         for axis, data in given.items():
-            at, side = self._frame.halves[axis], "xy"[axis]
-            slopes = (
-                np.linalg.solve(self._frame.loadings[at, at].T, modes.weights[axis]) * gain[:, None]
-            )
-            field = self._fit.pair.fields[axis]
+            field, side = self._fit.pair.fields[axis], "xy"[axis]
+            slopes = np.linalg.solve(self._frame.block(axis).T, weights[axis]) * gain[:, None]
             shift = (draws[f"{side}_mean"] - field.mean)[:, None] @ slopes
             centred, rows = read_centred(data, field.grid, field.mean, side)
             frame = frame_of(rows)
             if average:
                 slopes, shift = slopes.mean(axis=0), shift.mean(axis=0)
             else:
-                check_dense(
-                    "The predictions", (len(draws), len(centred), len(mode)), "Pass average=True"
-                )
-                frame = draws.expand(frame)
+                frame = draws.expand(frame, len(centred), len(mode))
             frame = frame.expand_dims({"mode": mode.labels}, axis=-1)
             terms[side] = frame.copy(data=(centred @ slopes - shift).reshape(frame.shape))
         return paired_sum(terms).rename("w").assign_attrs(long_name="mean of W", units="1")
 
-    @property
-    def _target_accept(self) -> float:
-        return self._factors.target_accept
-
-    def _covariances(self, draws: Draws) -> np.ndarray:
-        return draws["raw_root"] @ draws["raw_root"].mT
-
-    def _modes(self, draws: Draws) -> _Modes:
-        covariance, (x, y), k = self._covariances(draws), self._frame.halves, self._fit.n_modes
-        roots = [np.linalg.cholesky(covariance[:, at, at]) for at in (x, y)]
+    def _modes(self, draws: Draws) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+        """Return draws of σ, and of each variable's weights and patterns in the frame."""
+        covariance = draws["raw_root"] @ draws["raw_root"].mT
+        (x, y), k = self._frame.halves, self._fit.n_modes
+        roots = np.linalg.cholesky(covariance[:, x, x]), np.linalg.cholesky(covariance[:, y, y])
         cross = np.linalg.solve(roots[0], np.linalg.solve(roots[1], covariance[:, y, x]).mT)
         left, sigma, right = np.linalg.svd(cross, full_matrices=False)
         vectors = left[..., :k], right.mT[..., :k]
-        signs = aligned(
-            np.concatenate(vectors, axis=1), np.vstack([np.eye(v.shape[1], k) for v in vectors])
-        )
+        fitted = np.vstack([np.eye(v.shape[1], k) for v in vectors])
+        signs = aligned(np.concatenate(vectors, axis=1), fitted)
         pairs = [(root, v * signs) for root, v in zip(roots, vectors, strict=True)]
-        return _Modes(
-            sigma[:, :k], [np.linalg.solve(r.mT, v) for r, v in pairs], [r @ v for r, v in pairs]
-        )
+        weights = [np.linalg.solve(root.mT, v) for root, v in pairs]
+        return sigma[:, :k], weights, [root @ v for root, v in pairs]
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        modes, mode = self._modes(draws), mode_axis(self._fit.n_modes)
-        total = np.arctanh(np.minimum(modes.sigma, 1 - 1e-16)).sum(axis=1)
+        (sigma, _, patterns), fitted = self._modes(draws), self._factors.sigma
+        mode, nats = mode_axis(len(fitted)), np.arctanh(np.minimum(sigma, 1 - 1e-16)).sum(axis=1)
         quantities = {
-            "sigma": Quantity(modes.sigma, [mode], "canonical correlation"),
-            "common_information": Quantity(total, [], "common information"),
+            "sigma": Quantity(sigma, [mode], "canonical correlation", fitted),
+            "common_information": Quantity(nats, [], "common information", sum(np.arctanh(fitted))),
         }
-        for side, at, axis, patterns in zip(
-            "xy", self._frame.halves, self._frame.axes, modes.patterns, strict=True
-        ):
-            loadings = self._frame.loadings[at, at] @ patterns * np.sqrt(modes.sigma)[:, None]
-            quantities[f"{side}_loadings"] = Quantity(loadings, [axis, mode], "covariance with W")
+        for i, key in enumerate(("x_loadings", "y_loadings")):
+            block, axes = self._frame.block(i), (self._frame.axes[i], mode)
+            loadings = block @ patterns[i] * np.sqrt(sigma)[:, None]
+            closed_form = block[:, : len(mode)] * np.sqrt(fitted)
+            quantities[key] = Quantity(loadings, axes, "covariance with W", closed_form)
         return quantities
 
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        sigma, k = self._factors.sigma, self._fit.n_modes
-        x, y = (self._frame.loadings[at, at][:, :k] * np.sqrt(sigma) for at in self._frame.halves)
-        total = np.asarray(np.arctanh(sigma).sum())
-        return {"sigma": sigma, "common_information": total, "x_loadings": x, "y_loadings": y}
-
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        mean, (x, y), k = (
-            self._covariances(draws).mean(axis=0),
-            self._frame.halves,
-            self._fit.n_modes,
-        )
+        mean = np.mean(draws["raw_root"] @ draws["raw_root"].mT, axis=0)
+        (x, y), k = self._frame.halves, self._fit.n_modes
         closed = np.eye(len(mean))
         closed[x, y][:k, :k] = closed[y, x][:k, :k] = np.diag(self._factors.sigma)
         ratio = np.linalg.solve(closed, mean)
@@ -294,32 +258,22 @@ def _parameters(
 ) -> tuple[Tensor, Tensor]:
     """Add the means, in their own units, and the joint Cholesky factor in the frame."""
     means = []
-    for side, at, axis in zip("xy", frame.halves, frame.axes, strict=True):
-        if f"{side}_mean" in builder.priors:
-            means.append(builder.given(f"{side}_mean", origin[at]))
+    for i, (side, axis) in enumerate(zip("xy", frame.axes, strict=True)):
+        key, centre = f"{side}_mean", origin[frame.halves[i]]
+        if key in builder.priors:
+            means.append(builder.given(key, centre))
         else:
-            basis, start = (
-                numbered(f"{builder.name}_{side}_component", len(axis)),
-                np.zeros(len(axis)),
-            )
-            own = builder.random(
-                f"whitened_{side}_mean", pm.Normal, basis, sigma=PRIOR_SD, start=start
-            )
-            means.append(
-                builder.derived(
-                    f"{side}_mean", origin[at] + pt.dot(frame.loadings[at, at], own), axis
-                )
-            )
+            basis = numbered(f"{builder.name}_{side}_component", len(axis))
+            whitened = builder.whitened(f"whitened_{key}", basis, start=np.zeros(len(axis)))
+            means.append(builder.derived(key, centre + pt.dot(frame.block(i), whitened), axis))
     (p, q), (a, b) = factors.sizes, factors.add(builder)
     x_root = add_cholesky(builder, "x_cholesky", np.eye(p))
     unexplained = np.sqrt(1 - np.pad(factors.sigma, (0, q - factors.n_modes)) ** 2)
     residual_root = add_cholesky(builder, "residual_cholesky", np.diag(unexplained))
     top = pt.concatenate([x_root, np.zeros((p, q))], axis=1)
     bottom = pt.concatenate([b @ (a.T @ x_root), residual_root], axis=1)
-    root = builder.derived(
-        "raw_root", pt.concatenate([top, bottom]), frame.both, frame.both.as_second_axis()
-    )
-    return pt.concatenate(means), root
+    axes = frame.both, frame.both.as_second_axis()
+    return pt.concatenate(means), builder.derived("raw_root", pt.concatenate([top, bottom]), *axes)
 
 
 def _observe_summaries(
@@ -330,9 +284,8 @@ def _observe_summaries(
     offset = pt.sqrt(size) * (builder.data("sample_mean", moments.mean, variable) - mean)
     scatter_root = np.linalg.cholesky(moments.products)
     deviations = builder.data("scatter_root", scatter_root, variable, variable.as_second_axis())
-    white = pt.dot(
-        np.linalg.inv(frame.loadings), pt.concatenate([deviations, offset[:, None]], axis=1)
-    )
+    deviations = pt.concatenate([deviations, offset[:, None]], axis=1)
+    white = pt.dot(np.linalg.inv(frame.loadings), deviations)
     misfit = pt.sum(pt.linalg.solve_triangular(root, white, lower=True) ** 2)
     constant = np.linalg.slogdet(frame.loadings)[1] + len(variable) * np.log(2 * np.pi) / 2
     builder.potential("observed", -size * (pt.log(pt.diagonal(root)).sum() + constant) - misfit / 2)

@@ -1,6 +1,8 @@
 """What the models of a class given features share: data, likelihood and prediction."""
 
+from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from scipy.special import rel_entr
 
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..inputs.features import Rows
+from ..inputs.features import Rows, read_like
 from ..inputs.sample import SampleSize
 from ..labels.alphabet import Alphabet
 from ..local.classifiers import by_row
@@ -21,13 +23,66 @@ from ..local.numerics import normalised_exp
 from ..sums.table import Table
 from .builder import Axis, Builder, Tensor
 from .draws import Draws, Quantity, batches
-from .part import Assessment
+from .part import Assessment, Part
 
 # The logits over (draw, row, class), for some of the draws.
 Logits = Callable[[slice], np.ndarray]
 
 CLASS_KEYS = ("counts", "rows", "labels", "observed")
 _DRAWS_FOR_KL = 400
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassifierPart(Part):
+    """A part whose canonical quantities include the ``coef`` and ``intercept`` of a softmax."""
+
+    _examples: Examples
+    _moments: ClassMoments
+
+    def predict(self, idata: Any, features: Any, *, average: bool = False) -> xr.DataArray:
+        """Return the class probabilities of new rows of features.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+        features : DataArray, Dataset, DataFrame, Series or array
+            Its columns are matched by label. A row with a missing value gives NaN.
+        average : bool
+            Whether to return the mean over the draws, which takes far less memory.
+
+        Returns
+        -------
+        DataArray
+            Over ``chain``, ``draw``, the rows' dimensions and the classes.
+        """
+        draws = Draws(idata, self._builder)
+        new = read_like(features, self._examples.features, "features")
+        logits = _linear_logits(new.values, self._canonical(draws))
+        return predict_classes(logits, draws, new.rows, self._examples.classes, average)
+
+    def _softmax_quantities(self, linear: Linear) -> dict[str, Quantity]:
+        axes, local = (self._examples.features, self._examples.classes), self._moments.softmax()
+        return {
+            "coef": Quantity(linear.coef, axes, "softmax weight", local.coef),
+            "intercept": Quantity(linear.intercept, axes[1:], "softmax bias", local.intercept),
+        }
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        rows, moments = self._examples.rows, self._moments
+        local, logits = moments.softmax(), _linear_logits(rows, quantities)
+        local_logits = rows @ local.coef + local.intercept
+        divergence = predictive_kl(logits, len(draws), local_logits, self._examples.mass)
+        gap = moments.gap(local.coef, quantities["coef"].values.mean(axis=0))
+        feature_sd = np.repeat(np.sqrt(np.diag(moments.whitening.covariance)), len(moments.py))
+        caveats = self._caveats(quantities)
+        return Assessment("weights", ("coef",), gap, divergence, caveats, feature_sd)
+
+    @abstractmethod
+    def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]: ...
+
+    @property
+    def _dependence(self) -> float:
+        return float(np.sqrt(2 * self._moments.h_score))
 
 
 def at_sample_size(examples: Examples, weights: Any, n: SampleSize) -> Examples:
@@ -84,18 +139,10 @@ def in_gauge(coef: Any, intercept: Any, py: np.ndarray) -> Linear:
     return Linear(coef - (coef * py).sum(axis=-1, keepdims=True), intercept - level)
 
 
-def linear_quantities(linear: Linear, examples: Examples) -> dict[str, Quantity]:
-    """Name the draws of a softmax."""
-    return {
-        "coef": Quantity(linear.coef, (examples.features, examples.classes), "softmax weight"),
-        "intercept": Quantity(linear.intercept, (examples.classes,), "softmax bias"),
-    }
-
-
-def linear_logits(rows: np.ndarray, quantities: dict[str, Quantity]) -> Logits:
+def _linear_logits(rows: np.ndarray, quantities: dict[str, Quantity]) -> Logits:
     """Return the logits of `rows` under each draw of a softmax."""
     coef, intercept = quantities["coef"].values, quantities["intercept"].values
-    return lambda at: rows @ coef[at] + intercept[at, None]
+    return lambda batch: rows @ coef[batch] + intercept[batch, None]
 
 
 def predict_classes(
@@ -105,21 +152,8 @@ def predict_classes(
     shape = new.size, len(classes)
     if average:
         return by_row(_mean_probabilities(logits, len(draws), shape, 1), new, classes)
-    check_dense("The predictions", (len(draws), *shape), "Pass average=True")
-    result = draws.expand(by_row(np.zeros(shape), new, classes))
+    result = draws.expand(by_row(np.broadcast_to(0.0, shape), new, classes), *shape)
     return result.copy(data=normalised_exp(logits(slice(None))).reshape(result.shape))
-
-
-def assess_softmax(
-    examples: Examples, moments: ClassMoments, quantities: dict[str, Quantity]
-) -> Assessment:
-    """Set draws of a softmax beside the local one."""
-    rows, local, coef = examples.rows, moments.softmax(), quantities["coef"].values
-    own = rows @ local.coef + local.intercept
-    divergence = predictive_kl(linear_logits(rows, quantities), len(coef), own, examples.mass)
-    gap = moments.gap(local.coef, coef.mean(axis=0))
-    feature_sd = np.repeat(np.sqrt(np.diag(moments.whitening.covariance)), len(moments.py))
-    return Assessment("weights", ("coef",), gap, divergence, feature_sd=feature_sd)
 
 
 def predictive_kl(logits: Logits, n_draws: int, local: np.ndarray, mass: np.ndarray) -> float:
@@ -137,8 +171,8 @@ def _mean_probabilities(
     logits: Logits, n_draws: int, shape: tuple[int, ...], thin: int
 ) -> np.ndarray:
     check_dense("The predictions", shape, "Predict in pieces")
-    n_used = -(-n_draws // thin)
-    parts = (
-        slice(b.start * thin, b.stop * thin, thin) for b in batches(n_used, shape[0] * shape[1])
-    )
-    return sum((normalised_exp(logits(at)).sum(axis=0) for at in parts), np.zeros(shape)) / n_used
+    total, n_used = np.zeros(shape), -(-n_draws // thin)
+    for batch in batches(n_used, shape[0] * shape[1]):
+        thinned = slice(batch.start * thin, batch.stop * thin, thin)
+        total += normalised_exp(logits(thinned)).sum(axis=0)
+    return total / n_used

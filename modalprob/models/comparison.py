@@ -1,4 +1,4 @@
-"""The closed form beside the posterior."""
+"""The gap of a closed form: from the posterior, and as the dependence is weakened."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..local.results import TOLERANCE
 from .draws import Draws, Quantity, columns
-from .part import Assessment, Part, check_part
+from .part import Assessment, Part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,16 +60,16 @@ def compare(
     >>> report.serves  # doctest: +SKIP
     False
     """
-    check_part(part)
+    _check_part(part)
     prob, tolerance = as_probability("prob", prob), as_number("tolerance", tolerance)
-    draws, closed = Draws(idata, part._builder), part._closed_form()
+    draws = Draws(idata, part._builder)
     draws.check_data()
     quantities = part._canonical(draws)
-    table = _tabulate(quantities, closed, draws, prob)
+    assessment = part._assess(draws, quantities)  # refuses a part that has no closed form
+    table = _tabulate(quantities, draws, prob)
     troubles = draws.troubles(table["r_hat"].values, table["ess"].values)
     if troubles:
         warn(f"The chains have not converged: {'; '.join(troubles)}.", ConvergenceWarning)
-    assessment = part._assess(draws, quantities)
     return Comparison(part.name, table, assessment, part._dependence, tolerance, tuple(troubles))
 
 
@@ -194,16 +194,80 @@ class Comparison(Described):
         return Description(self._name, {"verdict": verdict}, self.summary())
 
 
-def _tabulate(
-    quantities: dict[str, Quantity], closed: dict[str, np.ndarray], draws: Draws, prob: float
-) -> xr.Dataset:
+def sweep(part: Part, *, scales: Any = None) -> Sweep:
+    """Weaken a part's dependence step by step, and measure the gap of its closed form at each.
+
+    Nothing is sampled. For classes, the table moves towards independence as in
+    `modalprob.local.scale_dependence`, and the maximum-likelihood fit stands for the posterior. For
+    hidden attributes, ε or √ν is scaled, and the groups' exact posteriors are computed.
+
+    Parameters
+    ----------
+    part : Part
+        Any but an effect or a CCA.
+    scales : list of float, optional
+        Shares of the data's own dependence, above 0 and at most 1. By default, 13 from 1/64 to 1.
+
+    Returns
+    -------
+    Sweep
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> part = mp.models.softmax(modes.f, modes.joint)
+    >>> mp.models.sweep(part, scales=[0.25, 1]).to_dataset().gap.values.round(2)
+    array([0.05, 0.21])
+    """
+    _check_part(part)
+    scales = np.geomspace(1 / 64, 1, 13) if scales is None else np.ravel(scales)
+    steps = np.unique([as_number("scales", scale, positive=True) for scale in scales])
+    if len(steps) == 0 or steps[-1] > 1:
+        raise ValueError(f"scales must be some shares of the dependence, up to 1; got {scales}.")
+    axes = [Alphabet("scale", pd.Index(steps))]
+    gap = labelled([part._gap_at(step) for step in steps], axes, "gap", "relative gap")
+    dependence = labelled(steps * part._dependence, axes, "dependence", "size of the dependence")
+    return Sweep(part.name, dataset(dependence, gap))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Described):
+    """The gap of a closed form at several strengths of dependence, from `sweep`."""
+
+    _name: str
+    _table: xr.Dataset
+
+    def to_dataset(self) -> xr.Dataset:
+        """Return ``dependence`` and ``gap``, as in a `Comparison`, over ``scale``."""
+        return self._table.copy(deep=True)
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the gap against the dependence, on logarithmic axes, and return them."""
+        from ..plot.comparison import gap_curve
+
+        return gap_curve(self._table, self._name, TOLERANCE, ax)
+
+    def _describe(self) -> Description:
+        is_small = (self._table["gap"] <= TOLERANCE).values
+        reach = self._table["scale"].values[np.logical_and.accumulate(is_small)]
+        fact = f"up to {reach[-1]:.3g} of the dependence" if len(reach) else "at none of the scales"
+        return Description(self._name, {"serves": fact}, self._table.to_dataframe())
+
+
+def _check_part(part: Any) -> None:
+    """Require the result of an adapter."""
+    if not isinstance(part, Part):
+        raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
+
+
+def _tabulate(quantities: dict[str, Quantity], draws: Draws, prob: float) -> xr.Dataset:
     names, parameters = [], []
     for key, quantity in quantities.items():
         cells = [", ".join(map(str, cell)) for cell in product(*(a.labels for a in quantity.axes))]
         names += [f"{key}[{cell}]" if quantity.axes else key for cell in cells]
         parameters += [key] * len(cells)
     values = columns(quantities)
-    local = np.concatenate([closed[key].ravel() for key in quantities])
+    local = np.concatenate([np.ravel(quantity.closed_form) for quantity in quantities.values()])
     mean, sd = values.mean(axis=0), values.std(axis=0)
     r_hat, ess = draws.diagnose(values)
     sizes = np.sqrt(pd.Series(mean**2).groupby(parameters).transform("mean").to_numpy())

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import plural
+from ..core.options import check_dense
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import labelled
 from .builder import Builder
@@ -21,11 +22,12 @@ _BATCH = 2**21
 
 
 class Quantity(NamedTuple):
-    """Draws along the first axis, and the labels of the others."""
+    """Draws along the first axis, the labels of the other axes, and the value in closed form."""
 
     values: np.ndarray
     axes: Sequence[Alphabet]
     long_name: str
+    closed_form: Any
 
 
 class Draws:
@@ -62,12 +64,12 @@ class Draws:
     def label(self, name: str, quantity: Quantity) -> xr.DataArray:
         """Split the first axis into chains and draws, and attach the labels."""
         values = quantity.values.reshape(*self.shape, *quantity.values.shape[1:])
-        return labelled(
-            values, [*self.axes, *map(_readable, quantity.axes)], name, quantity.long_name
-        )
+        axes = [*self.axes, *map(_readable, quantity.axes)]
+        return labelled(values, axes, name, quantity.long_name)
 
-    def expand(self, array: xr.DataArray) -> xr.DataArray:
-        """Put the dimensions of the chains and draws in front of an array's own."""
+    def expand(self, array: xr.DataArray, *shape: int) -> xr.DataArray:
+        """Put chains and draws in front of an array, if a `shape` for each draw fits in memory."""
+        check_dense("The predictions", (len(self), *shape), "Pass average=True")
         return array.expand_dims({axis.name: axis.labels for axis in self.axes})
 
     def check_data(self) -> None:

@@ -14,6 +14,7 @@ from .builder import Builder, Tensor
 from .priors import Priors, Slot
 
 Form = Literal["auto", "shrinkage", "anchored"]
+Sizes = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,18 +24,12 @@ class Factors:
     form: str
     spectrum: np.ndarray
     n_modes: int
-    sizes: tuple[int, int]
+    sizes: Sizes
     n_records: float
 
     @classmethod
     def choose(
-        cls,
-        form: Form,
-        spectrum: np.ndarray,
-        k: int,
-        sizes: tuple[int, int],
-        n: float,
-        priors: Priors,
+        cls, form: Form, spectrum: np.ndarray, k: int, sizes: Sizes, n: float, priors: Priors
     ) -> Self:
         """Anchor, under "auto", if the modes stand so far out that they need no shrinking."""
         check_choice("form", form, ("auto", "shrinkage", "anchored"))
@@ -51,11 +46,6 @@ class Factors:
         """The σ of the modelled modes."""
         return self.spectrum[: self.n_modes]
 
-    @property
-    def target_accept(self) -> float:
-        """Scales and factors trade off along curved ridges, which need shorter steps."""
-        return 0.95 if self.form == "shrinkage" else 0.9
-
     def slots(self, names: tuple[str, str]) -> dict[str, Slot]:
         """Return the parameters that take priors, for variables with these names."""
         mode, is_shrunk = mode_axis(self.n_modes), self.form == "shrinkage"
@@ -69,6 +59,7 @@ class Factors:
         (n_x, n_y), k, sigma = self.sizes, self.n_modes, self.sigma
         x_size, y_size = np.sqrt(self.sizes)
         if self.form == "shrinkage":
+            builder.target_accept = 0.95  # scales and factors trade off along curved ridges
             scale = builder.prior("scale", pm.HalfNormal, sigma=0.3, start=np.maximum(sigma, 0.01))
             a = builder.prior("x_factors", pm.Normal, start=np.eye(n_x, k) * x_size)
             b = builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * y_size)
@@ -83,12 +74,10 @@ class Factors:
         """Name modes that are near the noise, or near each other."""
         noise, caveats = noise_edge(self.sizes, self.n_records), []
         if weak := np.flatnonzero(self.sigma < 2 * noise).tolist():
-            effect = (
-                "the prior shrinks it" if self.form == "shrinkage" else "anchoring overstates it"
-            )
-            caveats.append(
-                f"Mode {weak[0] + 1} is under twice the noise floor, {noise:.2g}: {effect}."
-            )
+            finding = f"Mode {weak[0] + 1} is under twice the noise floor, {noise:.2g}"
+            is_shrunk = self.form == "shrinkage"
+            effect = "the prior shrinks it" if is_shrunk else "anchoring overstates it"
+            caveats.append(f"{finding}: {effect}.")
         gaps = -np.diff(self.spectrum[: self.n_modes + 1])
         if close := np.flatnonzero(gaps < 2 / np.sqrt(self.n_records)).tolist():
             caveats.append(f"Modes {close[0] + 1} and {close[0] + 2} are nearly tied, so they mix.")
@@ -109,9 +98,7 @@ def add_cholesky(builder: Builder, key: str, start: np.ndarray) -> Tensor:
     size = len(start)
     if size == 1:
         return builder.random(key, pm.HalfNormal, start=start[0, 0])[None, None]
-    deviations = pm.HalfNormal.dist(shape=size)
-    packed = builder.add(
-        key, pm.LKJCholeskyCov, n=size, eta=2, sd_dist=deviations, compute_corr=False
-    )
+    options = {"n": size, "eta": 2, "sd_dist": pm.HalfNormal.dist(shape=size)}
+    packed = builder.add(key, pm.LKJCholeskyCov, compute_corr=False, **options)
     builder.initvals[packed.name] = start[np.tril_indices(size)]
     return pm.math.expand_packed_triangular(size, packed)

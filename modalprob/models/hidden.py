@@ -1,7 +1,7 @@
 """What the models of groups with a hidden state share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from ..core.messages import listing, plural
+from ..core.messages import listing
 from ..core.options import check_dense
 from ..fit.modes import ModesFit
 from ..labels.alphabet import Alphabet
@@ -21,6 +21,8 @@ from .draws import Draws
 from .part import Part
 
 KEYS = ("counts", "observed")
+# The labels of the outcomes, which are symbols or pairs, and each group's counts of them.
+Outcomes = tuple[Alphabet, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,50 +79,31 @@ def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np
     return support, np.searchsorted(support, data.codes[axis])
 
 
-def count_outcomes(data: Groups, codes: np.ndarray, n_outcomes: int, n_states: int) -> np.ndarray:
-    """Count each group's outcomes, or refuse a model that would not fit in memory."""
-    shape = len(data.axis) + n_states, n_outcomes + n_states
+def count_outcomes(
+    data: Groups, symbols: list[np.ndarray], codes: np.ndarray, n_states: int
+) -> Outcomes:
+    """Count each group's outcomes, given their `symbols` of each variable that is observed."""
+    shape = len(data.axis) + n_states, len(symbols[0]) + n_states
     check_dense("The model", shape, "Use fewer modes, symbols or groups")
-    return data.tally(codes, n_outcomes).toarray().astype(np.int32)
+    axes = [data.alphabets[i].take(kept) for i, kept in zip(data.codes, symbols, strict=True)]
+    pairs = pd.Index(list(zip(*(axis.labels for axis in axes), strict=True)), tupleize_cols=False)
+    axis = axes[0] if len(axes) == 1 else Alphabet("pair", pairs)
+    counts = data.tally(codes, len(axis)).toarray().astype(np.int32)
+    return axis.renamed_to_avoid({data.axis.name}, "x"), counts
 
 
 def observe_groups(
-    builder: Builder,
-    data: Groups,
-    symbols: list[np.ndarray],
-    counts: np.ndarray,
-    prior: Tensor,
-    probabilities: Tensor,
+    builder: Builder, data: Groups, outcomes: Outcomes, prior: Tensor, probabilities: Tensor
 ) -> None:
-    """Observe each group's counts as a mixture of multinomials, over (state, outcome).
-
-    An outcome is a symbol or a pair; `symbols` gives it for each variable that is observed.
-    """
-    axes = [data.alphabets[axis].take(at) for axis, at in zip(data.codes, symbols, strict=True)]
-    pairs = pd.Index(list(zip(*(axis.labels for axis in axes), strict=True)), tupleize_cols=False)
-    outcome = (axes[0] if len(axes) == 1 else Alphabet("pair", pairs)).renamed_to_avoid(
-        {data.axis.name}, "x"
-    )
-    observed = builder.data("counts", counts, data.axis, outcome)
+    """Observe each group's counts as a mixture of multinomials, over (state, outcome)."""
+    axis, counts = outcomes
+    observed = builder.data("counts", counts, data.axis, axis)
 
     def make(name: str, **options: object) -> Tensor:
-        parameters = prior, probabilities, observed.sum(axis=-1)
-        signature = "(s),(s,o),()->(o)"
-        return pm.CustomDist(
-            name, *parameters, dist=_draw, logp=_logp, signature=signature, **options
-        )
+        return pm.CustomDist(name, prior, probabilities, observed.sum(axis=-1), **options)
 
-    builder.observe("observed", make, observed, data.axis, outcome)
-
-
-def describe_groups(data: Groups) -> str:
-    """Say how much data a model stands on."""
-    return f"{data.sizes.sum():,.0f} in {plural(len(data.axis), 'group')}"
-
-
-def mean_over(posterior: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) -> np.ndarray:
-    """Average a posterior over the draws of its parameters."""
-    return sum(map(posterior, draws[1:]), posterior(draws[0])) / len(draws)
+    options = {"dist": _draw, "logp": _logp, "signature": "(s),(s,o),()->(o)"}
+    builder.observe("observed", make, observed, data.axis, axis, **options)
 
 
 def _draw(prior: Tensor, probabilities: Tensor, n: Tensor, size: Tensor) -> Tensor:

@@ -1,17 +1,16 @@
 """The effect of a categorical predictor with many levels, through its modal features."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from scipy.optimize import minimize
 
 from ..core.arguments import Seed, as_generator, check_choice, one_side
 from ..core.messages import plural
-from ..core.options import check_dense
 from ..inputs.columns import as_column
 from ..inputs.features import frame_of, read_features, rows_like
 from ..inputs.layout import Layout
@@ -24,7 +23,6 @@ from .builder import Builder, Tensor
 from .draws import Draws, Quantity
 from .part import Assessment, Part
 from .priors import Priors, Slot, check_scale
-from .ridge import Ridge, fit_ridge
 
 Unseen = Literal["raise", "zero"]
 
@@ -102,25 +100,26 @@ def effect(
         )
     ridge = None
     if response is not None:
-        values = _read_response(response, labels)
-        ridge = fit_ridge(features / size, codes, values, residual=residual)
+        ridge = _fit_ridge(
+            features / size, codes, _read_response(response, labels), residual=residual
+        )
         ridge = ridge._replace(z=ridge.z / size)
 
     mode = mode_axis(k)
-    slots = {"scale": Slot((), partial(check_scale, "scale")), "z": Slot((mode,))} | (
-        {"residual_scale": Slot((), partial(check_scale, "residual_scale"))} if residual else {}
-    )
+    slots = {"scale": Slot((), check_scale), "z": Slot((mode,))}
+    if residual:
+        slots["residual_scale"] = Slot((), check_scale)
     if priors is not None and "z" in priors:
         del slots["scale"]
     builder = Builder(name, priors, slots, _KEYS)
-    start = ridge or Ridge(np.zeros(k), np.zeros(len(levels)), 0.5, 0.5, 1)
+    start = ridge or _Ridge(np.zeros(k), np.zeros(len(levels)), 0.5, 0.5, 1)
     if "z" in builder.priors:
         z = builder.given("z", start.z)
     else:
         scale = builder.prior("scale", pm.HalfNormal, start=start.scale)
-        if centered or (
-            centered is None and _is_well_determined(len(codes), len(levels), k, ridge)
-        ):
+        if centered is None:
+            centered = _is_well_determined(len(codes), len(levels), k, ridge)
+        if centered:
             z = builder.random("z", pm.Normal, mode, sigma=scale / size, start=start.z)
         else:
             standard = start.z * size / start.scale
@@ -129,16 +128,26 @@ def effect(
     by_level = pt.dot(builder.data("features", features, levels, mode), z)
     if residual:
         spread = builder.prior("residual_scale", pm.HalfNormal, start=start.residual_scale)
-        own = start.residuals / start.residual_scale
-        by_level += spread * builder.random("standard_residual", pm.Normal, levels, start=own)
+        standard = start.residuals / start.residual_scale
+        by_level += spread * builder.random("standard_residual", pm.Normal, levels, start=standard)
     value = by_level[builder.data("levels", codes.astype(np.int32), "record")]
+    model = f"{plural(len(levels), 'level')} of {levels.name} through {plural(k, 'mode')}"
     facts = {
-        "model": f"{plural(len(levels), 'level')} of {levels.name} through {plural(k, 'mode')}"
-        + (", with residuals" if residual else ""),
+        "model": model + (", with residuals" if residual else ""),
         "records": f"{len(codes):,}",
     }
     value = value if len(shape) == 1 else value.reshape(shape)
     return EffectPart(builder, facts, value, basis, levels, features, np.bincount(codes), ridge)
+
+
+class _Ridge(NamedTuple):
+    """The effect's weights and residuals, their scales, and the noise of one record."""
+
+    z: np.ndarray
+    residuals: np.ndarray
+    scale: float
+    residual_scale: float
+    noise: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +182,7 @@ class EffectPart(Part):
     _levels: Alphabet
     _features: np.ndarray
     _sizes: np.ndarray
-    _ridge: Ridge | None
+    _ridge: _Ridge | None
 
     @property
     def value(self) -> Tensor:
@@ -218,22 +227,17 @@ class EffectPart(Part):
         if average:
             effects = self._mean_effects(draws, features, fitted)
         else:
-            check_dense("The predictions", (len(draws), len(codes)), "Pass average=True")
+            frame = draws.expand(frame, len(codes))
             effects = self._effects(draws, features, fitted, as_generator(seed))
-            frame = draws.expand(frame)
         effects = np.concatenate([effects, np.full((*effects.shape[:-1], 1), np.nan)], axis=-1)
         result = frame.copy(data=effects[..., codes].reshape(frame.shape))
         return result.rename("effect").assign_attrs(long_name=f"effect of {levels.name}", units="1")
-
-    @property
-    def _has_residual(self) -> bool:
-        return "residual_scale" in self._builder.variables
 
     def _effects(
         self, draws: Draws, features: np.ndarray, fitted: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         effects = draws["z"] @ features.T
-        if self._has_residual:
+        if "residual_scale" in self._builder.variables:
             residuals = draws["standard_residual"][:, fitted]
             residuals[:, fitted < 0] = rng.standard_normal((len(draws), int(np.sum(fitted < 0))))
             effects += draws["residual_scale"][:, None] * residuals
@@ -241,42 +245,43 @@ class EffectPart(Part):
 
     def _mean_effects(self, draws: Draws, features: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         effects = features @ draws["z"].mean(axis=0)
-        if self._has_residual:
+        if "residual_scale" in self._builder.variables:
             residuals = draws["residual_scale"] @ draws["standard_residual"] / len(draws)
             effects += residuals[fitted] * (fitted >= 0)
         return effects
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        scales = [key for key in ("scale", "residual_scale") if key in self._builder.variables]
-        z = Quantity(draws["z"], [mode_axis(self._features.shape[1])], "weight of the mode")
-        return {"z": z} | {key: Quantity(draws[key], [], "size of the effect") for key in scales}
+        closed = {} if self._ridge is None else self._ridge._asdict()
+        mode = mode_axis(self._features.shape[1])
+        quantities = {"z": Quantity(draws["z"], [mode], "weight of the mode", closed.get("z"))}
+        for key in ("scale", "residual_scale"):
+            if key in self._builder.variables:
+                quantities[key] = Quantity(draws[key], [], "size of the effect", closed.get(key))
+        return quantities
 
     @property
-    def _fit(self) -> Ridge:
+    def _closed_form(self) -> _Ridge:
         if self._ridge is None:
             raise ValueError("An effect has a closed form only if it was built with response=.")
         return self._ridge
 
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        return {key: np.asarray(value) for key, value in self._fit._asdict().items()}
-
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
         shares = self._sizes / self._sizes.sum()
         exact = self._mean_effects(draws, self._features, np.arange(len(shares)))
-        local = self._features @ self._fit.z + self._fit.residuals
+        local = self._features @ self._closed_form.z + self._closed_form.residuals
         exact, local = (np.sqrt(shares) * (e - shares @ e) for e in (exact, local))
-        divergence = np.sum((exact - local) ** 2) / (2 * self._fit.noise**2)
+        divergence = np.sum((exact - local) ** 2) / (2 * self._closed_form.noise**2)
         return Assessment("effects", ("z",), rms_gap(local, exact), float(divergence))
 
     @property
     def _dependence(self) -> float:
-        return self._fit.scale / self._fit.noise
+        return self._closed_form.scale / self._closed_form.noise
 
     def _gap_at(self, scale: float) -> float:
-        raise TypeError("An effect cannot be swept: its likelihood is not its own.")
+        raise TypeError("An effect cannot be swept: it has no likelihood of its own.")
 
 
-def _is_well_determined(n_records: int, n_levels: int, k: int, ridge: Ridge | None) -> bool:
+def _is_well_determined(n_records: int, n_levels: int, k: int, ridge: _Ridge | None) -> bool:
     if ridge is None:
         return n_records >= 100 * k
     variance = ridge.noise**2 / n_records + ridge.residual_scale**2 / n_levels
@@ -286,10 +291,41 @@ def _is_well_determined(n_records: int, n_levels: int, k: int, ridge: Ridge | No
 def _read_response(response: Any, labels: Any) -> np.ndarray:
     dims = list(response.dims) if isinstance(response, xr.DataArray) else None
     values, rows, _ = read_features(response, "response", dims)
-    inputs = {"labels": labels, "response": rows}
-    layout = Layout(inputs)
+    layout = Layout({"labels": labels, "response": rows})
     if values.shape[1] > 1 or layout.shape != layout.columns["labels"].shape:
         raise ValueError("response must have one number for each label.")
     if np.isnan(values).any() or np.ptp(values) == 0:
         raise ValueError("response must vary, and have no missing values.")
     return values[layout.spread("response", layout.columns["response"].values), 0]
+
+
+def _fit_ridge(
+    features: np.ndarray, levels: np.ndarray, response: np.ndarray, *, residual: bool
+) -> _Ridge:
+    """Fit response = intercept + features[level] @ z + residual[level] + noise.
+
+    Everything is normal, and the three scales maximise the marginal likelihood.
+    """
+    unit = response.std()
+    response = (response - response.mean()) / unit
+    sizes = np.bincount(levels)
+    means = np.bincount(levels, response) / sizes
+    scatter = np.sum((response - means[levels]) ** 2)
+    design = np.column_stack([features, np.ones(len(features))])
+
+    def solve(logs: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        prior, level_variance, noise = np.exp(2 * logs) * [1, residual, 1]
+        precision = 1 / (level_variance + noise / sizes)
+        penalty = np.append(np.full(features.shape[1], 1 / prior), 0)
+        information = design.T * precision @ design + np.diag(penalty)
+        weights = np.linalg.solve(information, design.T @ (precision * means))
+        misfit = means - design @ weights
+        deviance = precision @ misfit**2 + penalty @ weights**2 + scatter / noise
+        deviance += np.linalg.slogdet(information)[1] - np.log(precision).sum()
+        deviance += features.shape[1] * np.log(prior) + (len(levels) - len(sizes)) * np.log(noise)
+        return deviance, weights[:-1], level_variance * precision * misfit
+
+    start = np.log([0.3, 0.3, 0.8])
+    best = minimize(lambda logs: solve(logs)[0], start, method="Nelder-Mead", bounds=[(-7, 4)] * 3)
+    _, z, residuals = solve(best.x)
+    return _Ridge(unit * z, unit * residuals, *(unit * np.exp(best.x)))

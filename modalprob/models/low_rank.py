@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from scipy.special import log_softmax
 
 from ..core.arguments import as_integer
 from ..core.messages import plural
@@ -21,6 +22,7 @@ from ..inputs.variables import Missing
 from ..labels.alphabet import mode_axis
 from ..labels.encoding import positions_in
 from ..local.information import scaled_counts
+from ..local.moments import minimise
 from ..local.numerics import normalised_exp
 from ..local.results import rms_gap
 from ..results.sources import as_free_crosstab, fit_behind
@@ -32,7 +34,6 @@ from .draws import Draws, Quantity, batches
 from .factors import Factors, Form, aligned
 from .part import Assessment, Part
 from .priors import Priors, Slot
-from .rc_optimum import best_association
 
 _KEYS = ("raw_x", "raw_y", "intercept", "phi", "x_scores", "y_scores", "sigma", *classes.CLASS_KEYS)
 # Each gradient multiplies by a complete basis of each variable.
@@ -90,8 +91,8 @@ def association(
     ['association_x_factors', 'association_y_factors', 'association_level']
     >>> part.canonical(part.sample())["phi"]  # doctest: +SKIP
     """
-    whole, codes = _read(x, y, weights, missing)
-    joint = whole.without_empty_symbols()
+    full_joint, codes = _read(x, y, weights, missing)
+    joint = full_joint.without_empty_symbols()
     if max(joint.table.shape) > _MOST_SYMBOLS:
         raise ValueError(
             f"The association model takes up to {_MOST_SYMBOLS:,} symbols of each variable; got "
@@ -105,7 +106,7 @@ def association(
     table = Table.from_dense(joint.table.to_dense() * (size / joint.total))
     if per_record:
         records = classes.repeated(codes[2] * (size / joint.total), *codes[:2])
-        rows, own = map(np.searchsorted, whole.table.support, records)
+        rows, labels = map(np.searchsorted, full_joint.table.support, records)
 
     modes = plain_modes(joint, min(joint.table.shape))
     sizes = joint.table.shape[0] - 1, joint.table.shape[1] - 1
@@ -113,7 +114,7 @@ def association(
     builder, logits = _parameters(name, priors, modes, factors)
     if per_record:
         index = builder.data("rows", rows.astype(np.int32), "record")
-        likelihood = classes.observe_labels(builder, logits[index], own)
+        likelihood = classes.observe_labels(builder, logits[index], labels)
     else:
         likelihood = classes.observe_counts(builder, logits, table, *joint.alphabets)
     facts = {
@@ -153,47 +154,41 @@ class AssociationPart(Part):
         DataArray
             Over ``chain``, ``draw``, the labels' dimensions and y.
         """
-        draws, (own, other) = Draws(idata, self._builder), self._modes.alphabets
-        values, shape = as_column(own.wrap_tuple_label(x), own.name)
-        positions = positions_in(own, values, "")
-        is_missing = np.where(positions < 0, np.nan, 0)[:, None]
+        draws, (x_axis, y_axis) = Draws(idata, self._builder), self._modes.alphabets
+        values, shape = as_column(x_axis.wrap_tuple_label(x), x_axis.name)
+        positions = positions_in(x_axis, values, "")
         logits = self._logits(draws, positions)
-        new = rows_like(x, shape)
-        return classes.predict_classes(
-            lambda at: logits(at) + is_missing, draws, new, other, average
-        )
+        return classes.predict_classes(logits, draws, rows_like(x, shape), y_axis, average)
 
-    @property
-    def _target_accept(self) -> float:
-        return self._factors.target_accept
-
-    def _logits(self, draws: Draws, rows: Any = slice(None)) -> classes.Logits:
+    def _logits(self, draws: Draws, rows: np.ndarray | None = None) -> classes.Logits:
+        """Return the logits of some symbols of x, with NaN for −1; by default, of all."""
         x, y, intercept = draws["raw_x"], draws["raw_y"], draws["intercept"]
-        return lambda at: x[at][:, rows] @ y[at].mT + intercept[at, None]
+        rows = np.arange(x.shape[1]) if rows is None else rows
+        missing = np.where(rows < 0, np.nan, 0)[:, None]
+        return lambda batch: x[batch][:, rows] @ y[batch].mT + intercept[batch, None] + missing
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
         roots = [np.sqrt(side.marginal)[:, None] for side in self._modes.sides]
-        (x, x_mix), (y, y_mix) = (
-            np.linalg.qr(root * draws[key])
-            for root, key in zip(roots, ("raw_x", "raw_y"), strict=True)
-        )
-        x_axes, phi, y_axes = np.linalg.svd(x_mix @ y_mix.mT)
-        vectors = np.concatenate([x @ x_axes, y @ y_axes.mT], axis=1)
+        x, x_mix = np.linalg.qr(roots[0] * draws["raw_x"])
+        y, y_mix = np.linalg.qr(roots[1] * draws["raw_y"])
+        x_turn, phi, y_turn = np.linalg.svd(x_mix @ y_mix.mT)
+        vectors = np.concatenate([x @ x_turn, y @ y_turn.mT], axis=1)
         vectors *= aligned(vectors, np.vstack(roots) * np.vstack(self._features))
         x, y = np.split(vectors / np.vstack(roots), [len(roots[0])], axis=1)
-        (own, other), mode = self._modes.alphabets, mode_axis(self._factors.n_modes)
+        (x_axis, y_axis), mode = self._modes.alphabets, mode_axis(self._factors.n_modes)
+        (f, g), sigma, py = self._features, self._factors.sigma, self._modes.sides[1].marginal
         return {
-            "phi": Quantity(phi, [mode], "intrinsic association"),
-            "x_scores": Quantity(x, [own, mode], "score"),
-            "y_scores": Quantity(y, [other, mode], "score"),
-            "intercept": Quantity(draws["intercept"], [other], "softmax bias"),
-            "sigma": Quantity(self._implied_sigma(draws), [mode], "modal correlation"),
+            "phi": Quantity(phi, [mode], "intrinsic association", sigma),
+            "x_scores": Quantity(x, [x_axis, mode], "score", f),
+            "y_scores": Quantity(y, [y_axis, mode], "score", g),
+            "intercept": Quantity(draws["intercept"], [y_axis], "softmax bias", np.log(py)),
+            "sigma": Quantity(self._implied_sigma(draws), [mode], "modal correlation", sigma),
         }
 
     def _implied_sigma(self, draws: Draws) -> np.ndarray:
         logits, px, found = self._logits(draws), self._modes.sides[0].marginal, []
-        for at in batches(len(draws), len(px) * self._table.shape[1]):
-            conditional = normalised_exp(logits(at))
+        for batch in batches(len(draws), len(px) * self._table.shape[1]):
+            conditional = normalised_exp(logits(batch))
             py = np.maximum(px @ conditional, 1e-300)[:, None]
             cdm = np.sqrt(px)[:, None] * (conditional - py) / np.sqrt(py)
             found.append(np.linalg.svd(cdm, compute_uv=False)[:, : self._factors.n_modes])
@@ -203,25 +198,13 @@ class AssociationPart(Part):
     def _features(self) -> list[np.ndarray]:
         return [side.features[:, : self._factors.n_modes] for side in self._modes.sides]
 
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        (f, g), bias = self._features, np.log(self._modes.sides[1].marginal)
-        return {
-            "phi": self._factors.sigma,
-            "x_scores": f,
-            "y_scores": g,
-            "intercept": bias,
-            "sigma": self._factors.sigma,
-        }
-
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
         (f, g), (px, py) = self._features, (side.marginal for side in self._modes.sides)
         mean = np.tensordot(draws["raw_x"], draws["raw_y"], axes=([0, 2], [0, 2])) / len(draws)
         local = f * self._factors.sigma @ g.T
         divergence = classes.predictive_kl(self._logits(draws), len(draws), local + np.log(py), px)
-        parameters = "phi", "x_scores", "y_scores"
-        return Assessment(
-            "logits", parameters, self._gap(local, mean), divergence, self._factors.caveats()
-        )
+        gap, caveats = self._gap(local, mean), self._factors.caveats()
+        return Assessment("logits", ("phi", "x_scores", "y_scores"), gap, divergence, caveats)
 
     @property
     def _dependence(self) -> float:
@@ -230,7 +213,7 @@ class AssociationPart(Part):
     def _gap_at(self, scale: float) -> float:
         p = scaled_counts(self._table.to_dense(), scale) / self._table.total
         f, g = (features * np.sqrt(scale * self._factors.sigma) for features in self._features)
-        return self._gap(f @ g.T, best_association(p, f, g))
+        return self._gap(f @ g.T, _best_association(p, f, g))
 
     def _gap(self, local: np.ndarray, exact: np.ndarray) -> float:
         root = np.sqrt(np.outer(*(side.marginal for side in self._modes.sides)))
@@ -272,3 +255,22 @@ def _complete_basis(features: np.ndarray, marginal: np.ndarray) -> np.ndarray:
     root = np.sqrt(marginal)[:, None]
     vectors, _ = np.linalg.qr(np.hstack([root, root * features]), mode="complete")
     return np.hstack([features, vectors[:, 1 + features.shape[1] :] / root])
+
+
+def _best_association(p: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:
+    """Return the best logits of the rank of ``f @ g.T``, starting there, centred both ways."""
+    px, py = p.sum(axis=1), p.sum(axis=0)
+    roots = np.sqrt(np.concatenate([px, py]))[:, None]
+
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        x, y = np.split(scaled / roots, [len(p)])
+        x[:, -1] = 1  # the last factor carries the intercepts
+        logs = log_softmax(x @ y.T + np.log(py), axis=1)
+        value, slope = -np.sum(p * logs), px[:, None] * np.exp(logs) - p
+        gradient = np.vstack([slope @ y, slope.T @ x]) / roots
+        gradient[: len(p), -1] = 0
+        return value, gradient
+
+    start = np.column_stack([np.vstack([f, g]), np.zeros(len(roots))]) * roots
+    x, y = np.split((minimise(loss, start, 1e-9, 2000) / roots)[:, :-1], [len(p)])
+    return (x - px @ x) @ (y - py @ y).T

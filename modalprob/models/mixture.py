@@ -1,13 +1,11 @@
 """Gaussian classes with one covariance, whose labels are observed, latent or partly observed."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from ..core.arguments import Seed, as_generator, as_integer
@@ -26,8 +24,7 @@ from .builder import Builder
 from .draws import Draws, Quantity
 from .factors import add_cholesky
 from .mixture_likelihood import Parameters
-from .part import Assessment, Part
-from .priors import PRIOR_SD, Priors, Slot, check_covariance, check_simplex
+from .priors import Priors, Slot, check_covariance, check_simplex
 
 _KEYS = ("whitened_means", "cholesky", "coef", "intercept", *mixture_likelihood.KEYS)
 _STARTS = 8
@@ -109,15 +106,15 @@ def gaussian_mixture(
     moments.gaussian_mixture()  # refuses classes without any spread
     observations = mixture_likelihood.each_record(records) if per_record else None
 
-    axis, own = examples.features, examples.classes
+    axis, class_axis = examples.features, examples.classes
     slots = {
-        "weights": Slot((own,), partial(check_simplex, "weights")),
-        "means": Slot((own, axis)),
+        "weights": Slot((class_axis,), check_simplex),
+        "means": Slot((class_axis, axis)),
         "covariance": Slot((axis, axis.as_second_axis()), check_covariance),
     }
     builder = Builder(name, priors, slots, _KEYS)
-    nameless = np.flatnonzero(examples.table.margins[1] == 0)
-    prefix = "raw_" if len(nameless) > 1 else ""
+    unnamed = np.flatnonzero(examples.table.margins[1] == 0)
+    prefix = "raw_" if len(unnamed) > 1 else ""
     parameters = _parameters(builder, moments, slots, prefix)
     if observations is None:
         mixture_likelihood.observe_summaries(builder, parameters, examples, moments.whitening.mean)
@@ -126,16 +123,16 @@ def gaussian_mixture(
 
     total, latent = examples.mass.sum(), examples.unlabelled.sum()
     facts = {
-        "model": f"{len(axis)} features in {len(own)} Gaussian classes of {own.name}",
+        "model": f"{len(axis)} features in {len(class_axis)} Gaussian classes of {class_axis.name}",
         "records": classes.describe_records(total, examples.sample.n_missing)
         + (f"; {latent:,.0f} without a label" if latent else ""),
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
-    return GaussianMixturePart(builder, facts, examples, moments, nameless)
+    return GaussianMixturePart(builder, facts, examples, moments, unnamed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GaussianMixturePart(Part):
+class GaussianMixturePart(classes.ClassifierPart):
     """From `gaussian_mixture`.
 
     Its canonical quantities are ``weights``, ``means`` and ``covariance``, and the ``coef`` and
@@ -144,19 +141,10 @@ class GaussianMixturePart(Part):
     ``raw_weights``.
     """
 
-    _examples: Examples
-    _moments: ClassMoments
-    _nameless: np.ndarray
-
-    def predict(self, idata: Any, features: Any, *, average: bool = False) -> xr.DataArray:
-        """Return the class probabilities of rows of features. See `SoftmaxPart.predict`."""
-        draws = Draws(idata, self._builder)
-        new = read_like(features, self._examples.features, "features")
-        logits = classes.linear_logits(new.values, self._canonical(draws))
-        return classes.predict_classes(logits, draws, new.rows, self._examples.classes, average)
+    _unnamed: np.ndarray
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        if len(self._nameless) > 1:
+        if len(self._unnamed) > 1:
             weights, means = self._relabelled(draws["raw_weights"], draws["raw_means"])
         else:
             weights, means = draws["weights"], draws["means"]
@@ -165,17 +153,16 @@ class GaussianMixturePart(Part):
         coef = np.linalg.solve(covariance, offsets)
         intercept = np.log(weights) - np.sum(offsets * coef, axis=1) / 2 - origin @ coef
         linear = classes.in_gauge(coef, intercept, self._moments.py)
-        axis, own = self._examples.features, self._examples.classes
-        return classes.linear_quantities(linear, self._examples) | {
-            "weights": Quantity(weights, [own], "probability of the class"),
-            "means": Quantity(means, [own, axis], "mean of the class"),
-            "covariance": Quantity(
-                covariance, [axis, axis.as_second_axis()], "covariance in a class"
-            ),
+        axis, class_axis = self._examples.features, self._examples.classes
+        moments, square = self._moments, (axis, axis.as_second_axis())
+        return self._softmax_quantities(linear) | {
+            "weights": Quantity(weights, [class_axis], "probability of the class", moments.py),
+            "means": Quantity(means, [class_axis, axis], "mean of the class", moments.means),
+            "covariance": Quantity(covariance, square, "covariance in a class", moments.within),
         }
 
     def _relabelled(self, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        free, standardise = self._nameless, self._standardise
+        free, standardise = self._unnamed, self._standardise
         likeness = standardise(self._moments.means[free]) @ standardise(means[:, free]).mT
         order = np.tile(np.arange(weights.shape[1]), (len(weights), 1))
         order[:, free] = [free[linear_sum_assignment(one, maximize=True)[1]] for one in likeness]
@@ -187,31 +174,20 @@ class GaussianMixturePart(Part):
         root = np.linalg.inv(np.linalg.cholesky(self._moments.within))
         return (means - self._moments.whitening.mean) @ root.T
 
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        moments = self._moments
-        fitted = {"weights": moments.py, "means": moments.means, "covariance": moments.within}
-        return moments.softmax()._asdict() | fitted
-
-    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        assessment = classes.assess_softmax(self._examples, self._moments, quantities)
-        if len(self._nameless) == 0:
-            return assessment
+    def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]:
+        if len(self._unnamed) == 0:
+            return ()
         means, covariance = quantities["means"].values, quantities["covariance"].values
         points = np.linalg.solve(np.linalg.cholesky(covariance), means.mT).mT
-        distances = np.linalg.norm(points[:, self._nameless, None] - points[:, None], axis=-1)
-        distances[:, np.arange(len(self._nameless)), self._nameless] = np.inf
+        distances = np.linalg.norm(points[:, self._unnamed, None] - points[:, None], axis=-1)
+        distances[:, np.arange(len(self._unnamed)), self._unnamed] = np.inf
         separation = np.median(distances.min(axis=(1, 2)))
         if separation >= _LEAST_SEPARATION:
-            return assessment
-        caveat = (
+            return ()
+        return (
             f"Latent classes are only {separation:.2g} standard deviations apart, so their means "
-            "are not identified, whatever R-hat says. Weak dependence needs observed labels."
+            "are not identified, whatever R-hat says. Weak dependence needs observed labels.",
         )
-        return assessment._replace(caveats=(caveat,))
-
-    @property
-    def _dependence(self) -> float:
-        return float(np.sqrt(2 * self._moments.h_score))
 
     def _gap_at(self, scale: float) -> float:
         moments = self._moments.scaled(scale)
@@ -219,8 +195,7 @@ class GaussianMixturePart(Part):
 
 
 def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
-    n_named = len(examples.classes)
-    if n_named:
+    if len(examples.classes):
         examples = examples if examples.unlabelled.any() else examples.without_empty_classes()
         if n_classes not in (None, len(examples.classes)) or len(examples.classes) < 2:
             raise ValueError(
@@ -231,11 +206,10 @@ def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
         return examples
     if n_classes is None:
         raise TypeError("Without labels, give the number of classes as n_classes=.")
-    own = numbered("cluster", as_integer("n_classes", n_classes, least=2))
+    class_axis = numbered("cluster", as_integer("n_classes", n_classes, least=2))
     table = Table(examples.table.csr, (len(examples.rows), n_classes))
-    return replace(
-        examples, table=table, classes=own.renamed_to_avoid({examples.features.name}, "y")
-    )
+    class_axis = class_axis.renamed_to_avoid({examples.features.name}, "y")
+    return replace(examples, table=table, classes=class_axis)
 
 
 def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator) -> ClassMoments:
@@ -252,14 +226,13 @@ def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator)
         start = 0.99 * np.eye(n_classes)[clusters] + 0.01 / n_classes
         return clustering.fit_mixture(whitening.apply(rows), mass, known, start)
 
+    centred = rows - whitening.mean
     if given is not None:
-        clusters = clustering.squared_distances(
-            rows - whitening.mean, given - whitening.mean
-        ).argmin(axis=1)
+        clusters = clustering.squared_distances(centred, given - whitening.mean).argmin(axis=1)
         return moments_of(rows, Table.from_dense(mass[:, None] * improve(clusters).memberships))
 
     # Whitening would squeeze the very directions that part the clusters, so k-means sees z-scores.
-    scores = ratio(rows - whitening.mean, np.sqrt(np.diag(whitening.covariance)))
+    scores = ratio(centred, np.sqrt(np.diag(whitening.covariance)))
     is_named = known.any(axis=0)
     anchors = known.T[is_named] @ scores / known.sum(axis=0)[is_named, None]
     order = np.argsort(~is_named, kind="stable")
@@ -282,26 +255,23 @@ def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator)
 def _parameters(
     builder: Builder, moments: ClassMoments, slots: dict[str, Slot], prefix: str
 ) -> Parameters:
-    (own, axis), origin = slots["means"].axes, moments.whitening.mean
+    (class_axis, axis), origin = slots["means"].axes, moments.whitening.mean
     total = np.linalg.cholesky(moments.whitening.covariance)
-    start = 0.999 * moments.py + 0.001 / len(own)
-    weights = builder.prior(
-        "weights", pm.Dirichlet, a=np.ones(len(own)), start=start, key=f"{prefix}weights"
-    )
+    start, flat = 0.999 * moments.py + 0.001 / len(class_axis), np.ones(len(class_axis))
+    weights = builder.prior("weights", pm.Dirichlet, a=flat, start=start, key=f"{prefix}weights")
     if "means" in builder.priors:
         means = builder.given("means", moments.means, key=f"{prefix}means")
     else:
         start = np.linalg.solve(total, (moments.means - origin).T).T
-        whitened = builder.random(
-            "whitened_means", pm.Normal, own, axis, sigma=PRIOR_SD, start=start
+        whitened = builder.whitened("whitened_means", class_axis, axis, start=start)
+        means = builder.derived(
+            f"{prefix}means", origin + pt.dot(whitened, total.T), class_axis, axis
         )
-        means = builder.derived(f"{prefix}means", origin + pt.dot(whitened, total.T), own, axis)
     if "covariance" in builder.priors:
-        return Parameters(
-            weights, means, pt.linalg.cholesky(builder.given("covariance", moments.within))
-        )
+        covariance = builder.given("covariance", moments.within)
+        return weights, means, pt.linalg.cholesky(covariance)
 
     start = np.linalg.solve(total, np.linalg.cholesky(moments.within))
     cholesky = pt.dot(total, add_cholesky(builder, "cholesky", start))
     builder.derived("covariance", cholesky @ cholesky.T, *slots["covariance"].axes)
-    return Parameters(weights, means, cholesky)
+    return weights, means, cholesky

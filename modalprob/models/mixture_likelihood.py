@@ -17,12 +17,8 @@ KEYS = (
 )
 
 
-class Parameters(NamedTuple):
-    """The classes' probabilities and means, and the lower Cholesky factor of their covariance."""
-
-    weights: Tensor
-    means: Tensor
-    cholesky: Tensor
+# The classes' probabilities and means, and the lower Cholesky factor of their covariance.
+Parameters = tuple[Tensor, Tensor, Tensor]
 
 
 class Records(NamedTuple):
@@ -49,9 +45,8 @@ def observe_records(
         labels = builder.data("labels", records.labels.astype(np.int32), "record")
         builder.observe("observed_labels", pm.Categorical, labels, "record", p=weights)
         data = builder.data("features", records.rows, "record", axis)
-        builder.observe(
-            "observed", pm.MvNormal, data, "record", axis, mu=means[labels], chol=cholesky
-        )
+        mu = means[labels]
+        builder.observe("observed", pm.MvNormal, data, "record", axis, mu=mu, chol=cholesky)
     if len(records.unlabelled):
         axes = "unlabelled_record", axis
         data = builder.data("unlabelled_features", records.unlabelled, *axes)
@@ -63,13 +58,13 @@ def observe_summaries(
     builder: Builder, parameters: Parameters, examples: Examples, origin: np.ndarray
 ) -> None:
     """Add the same log-likelihood from class summaries, and from distinct unlabelled rows."""
-    (weights, means, cholesky), axis, own = parameters, examples.features, examples.classes
+    (weights, means, cholesky), axis, classes = parameters, examples.features, examples.classes
     whiten = pt.linalg.solve_triangular(cholesky, np.eye(len(axis)), lower=True).T
     log_peak = -pt.log(pt.diagonal(cholesky)).sum() - len(axis) * np.log(2 * np.pi) / 2
     if examples.table.n_cells:
         sample_means, scatter_root = _summaries(examples, origin)
-        counts = builder.data("counts", examples.table.margins[1], own)
-        between = (builder.data("sample_means", sample_means, own, axis) - means) @ whiten
+        counts = builder.data("counts", examples.table.margins[1], classes)
+        between = (builder.data("sample_means", sample_means, classes, axis) - means) @ whiten
         within = builder.data("scatter_root", scatter_root, axis.as_second_axis(), axis) @ whiten
         by_class = pt.log(weights) + log_peak - pt.sum(between**2, axis=1) / 2
         builder.potential("observed", pt.sum(counts * by_class) - pt.sum(within**2) / 2)

@@ -97,16 +97,13 @@ class Part(Described):
             "random_seed": int(as_generator(seed).integers(2**30)),
             "progressbar": shows_progress(),
             "compute_convergence_checks": False,  # raw factors and labels need not agree
-            **(
-                {}
-                if "step" in options or "nuts" in options
-                else {"target_accept": self._target_accept}
-            ),
             **({"init": "adapt_diag"} if sampler == "pymc" else {}),  # jitter would lose the start
             **options,
             "nuts_sampler": sampler,
             "initvals": self.initvals | dict(options.get("initvals") or {}),
         }
+        if "step" not in options and "nuts" not in options:
+            settings.setdefault("target_accept", self._builder.target_accept)
         with self.model:
             idata = pm.sample(draws, tune=tune, chains=chains, **settings)
 
@@ -144,10 +141,6 @@ class Part(Described):
     def _canonical(self, draws: Draws) -> dict[str, Quantity]: ...
 
     @abstractmethod
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        """Return a value for each canonical quantity."""
-
-    @abstractmethod
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment: ...
 
     @property
@@ -159,10 +152,6 @@ class Part(Described):
     def _gap_at(self, scale: float) -> float:
         """Return the gap to the exact solution once the dependence is scaled, without sampling."""
 
-    @property
-    def _target_accept(self) -> float:
-        return 0.9
-
     def _store(self, idata: Any, key: str, array: xr.DataArray) -> None:
         name = self._builder.full_name(key)
         if name not in idata.posterior:
@@ -173,12 +162,6 @@ class Part(Described):
     def _describe(self) -> Description:
         free = [v.name for v in self.variables.values() if v in self.model.free_RVs]
         return Description(self.name, {**self._facts, "free variables": ", ".join(free) or "none"})
-
-
-def check_part(part: Any) -> None:
-    """Require the result of an adapter."""
-    if not isinstance(part, Part):
-        raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
 
 
 def _default_sampler() -> str:

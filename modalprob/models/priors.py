@@ -22,10 +22,10 @@ _TRIAL_DRAWS = 500
 
 
 class Slot(NamedTuple):
-    """A parameter that takes a prior. `check` sees draws of it, and raises if they are invalid."""
+    """A parameter that takes a prior. `check(key, draws)` raises if its draws are invalid."""
 
     axes: tuple[Alphabet, ...] = ()
-    check: Callable[[np.ndarray], None] | None = None
+    check: Callable[[str, np.ndarray], None] | None = None
     must_be_proper: bool = False
 
     @property
@@ -41,7 +41,8 @@ def read_priors(
     if unknown := [key for key in priors if key not in slots]:
         raise ValueError(f"priors has {listing(unknown)}; this model takes {listing(slots, 9)}.")
     priors = {key: _by_label(prior, key, slots[key], model) for key, prior in priors.items()}
-    _try_out(priors, slots)
+    for key, prior in priors.items():
+        _try_out(prior, key, slots[key])
     return priors
 
 
@@ -80,48 +81,42 @@ def _by_label(prior: Any, key: str, slot: Slot, model: pm.Model) -> Any:
     raise ValueError(f"The prior for {key!r} has the labels {found}, but the data has {needed}.")
 
 
-def _try_out(priors: Mapping[str, Any], slots: Mapping[str, Slot]) -> None:
-    """Add each prior to a scratch model, so that a bad one leaves the user's model as it was."""
-    for key, prior in priors.items():
-        slot = slots[key]
-        coords = {axis.name: np.arange(len(axis)) for axis in slot.axes}
-        with pm.Model(model=None, coords=coords) as scratch:
-            try:
-                variable = add_prior(scratch, prior, f"{key}_", tuple(coords), slot.shape)
-            except (TypeError, ValueError, AssertionError) as error:
-                raise ValueError(
-                    f"The prior for {key!r} must have the shape {slot.shape}, over "
-                    f"{tuple(coords)}, and be a .dist(), a variable, a function of (name, dims) "
-                    f"or a number: {error}"
-                ) from error
-        if slot.check is None:
-            continue
+def _try_out(prior: Any, key: str, slot: Slot) -> None:
+    """Add a prior to a scratch model, so that a bad one leaves the user's model as it was."""
+    coords = {axis.name: np.arange(len(axis)) for axis in slot.axes}
+    with pm.Model(model=None, coords=coords) as scratch:
         try:
-            slot.check(pm.draw(variable, _TRIAL_DRAWS, random_seed=0, mode="FAST_COMPILE"))
+            variable = add_prior(scratch, prior, f"{key}_", tuple(coords) or None, slot.shape)
+        except (TypeError, ValueError, AssertionError) as error:
+            raise ValueError(
+                f"The prior for {key!r} must have the shape {slot.shape}, over {tuple(coords)}, "
+                f"and be a .dist(), a variable, a function of (name, dims) or a number: {error}"
+            ) from error
+    if slot.check is not None:
+        try:
+            slot.check(key, pm.draw(variable, _TRIAL_DRAWS, random_seed=0, mode="FAST_COMPILE"))
         except NotImplementedError:  # a flat prior cannot be drawn from
             if slot.must_be_proper:
                 raise ValueError(f"The prior for {key!r} must be proper: it has limits.") from None
 
 
 def add_prior(
-    model: pm.Model, prior: Any, name: str, dims: tuple[str, ...], shape: tuple[int, ...]
+    model: pm.Model, prior: Any, name: str, dims: tuple[str, ...] | None, shape: tuple[int, ...]
 ) -> pt.TensorVariable:
     """Make a named variable from an unnamed distribution, a function, a tensor or a number."""
     if callable(prior):
-        prior = prior(name, dims=dims or None)
+        prior = prior(name, dims=dims)
     if _is_unnamed_distribution(prior):
         _check_shape(prior, shape, exactly=False)
         batch = shape[: len(shape) - prior.owner.op.ndim_supp]
         variable = change_dist_size(prior, batch)
         _check_shape(variable, shape, exactly=True)
-        return model.register_rv(variable, name, dims=dims or None)
+        return model.register_rv(variable, name, dims=dims)
     tensor = pt.as_tensor(prior)
     _check_shape(tensor, shape, exactly=tensor.name == model.name_for(name))
     if tensor.name == model.name_for(name):
         return tensor
-    return pm.Deterministic(
-        name, pt.broadcast_to(tensor.astype("float64"), shape), dims=dims or None
-    )
+    return pm.Deterministic(name, pt.broadcast_to(tensor.astype("float64"), shape), dims=dims)
 
 
 def check_simplex(key: str, draws: np.ndarray) -> None:
@@ -136,15 +131,12 @@ def check_scale(key: str, draws: np.ndarray) -> None:
         raise ValueError(f"The prior for {key!r} must be positive; it reaches {draws.min():.3g}.")
 
 
-def check_covariance(draws: np.ndarray) -> None:
+def check_covariance(key: str, draws: np.ndarray) -> None:
     """Refuse a prior whose draws are not covariance matrices."""
-    if (
-        not np.allclose(draws, draws.mT)
-        or (np.linalg.slogdet(draws)[0] <= 0).any()
-        or np.linalg.eigvalsh(draws).min() < 0
-    ):
+    is_symmetric, signs = np.allclose(draws, draws.mT), np.linalg.slogdet(draws)[0]
+    if not is_symmetric or (signs <= 0).any() or np.linalg.eigvalsh(draws).min() < 0:
         raise ValueError(
-            "The prior for 'covariance' must give symmetric, positive definite matrices, such as "
+            f"The prior for {key!r} must give symmetric, positive definite matrices, such as "
             "np.eye(n), or L @ L.T with L from pm.LKJCholeskyCov."
         )
 

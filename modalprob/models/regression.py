@@ -4,27 +4,29 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
+from scipy import sparse
+from scipy.optimize import linprog
 
 from ..core.messages import DataWarning, quote, warn
 from ..core.options import check_dense
-from ..inputs.features import Dims, read_like
+from ..inputs.features import Dims
 from ..inputs.sample import SampleSize
 from ..labels.alphabet import Alphabet, numbered
 from ..local.examples import Examples, read_examples
-from ..local.moments import ClassMoments, Linear, moments_of
-from ..local.optimum import best_softmax
+from ..local.moments import ClassMoments, Linear, best_softmax, moments_of
+from ..sums.table import Table
 from . import classes
 from .builder import Builder, Tensor
 from .draws import Draws, Quantity
-from .part import Assessment, Part
-from .priors import PRIOR_SD, Priors, Slot
-from .separation import separated_pairs
+from .priors import Priors, Slot
 
 _KEYS = ("whitened_coef", "level", "features", *classes.CLASS_KEYS)
 _MOST_CLASSES = 2_000
+# Past this many weights the linear programme could take longer than the sampling.
+_MOST_WEIGHTS = 600
+_MOST_ROUNDS = 50
+_SLACK = 1e-6
 
 
 def softmax(
@@ -89,8 +91,8 @@ def softmax(
         is_plain = records.joint is None and (records.mass == 1).all()
         per_record = bool(is_plain and 2 * len(examples.rows) > len(records.rows))
     if per_record:
-        rows, own, counts = records.table.cells()
-        rows, own = classes.repeated(counts, rows, own)
+        rows, codes, counts = records.table.cells()
+        rows, codes = classes.repeated(counts, rows, codes)
     check_dense("The model", examples.table.shape, "Pool rare classes")
     moments = moments_of(examples.rows, examples.table)
     if moments.whitening.rank == 0:
@@ -102,7 +104,7 @@ def softmax(
     mean = moments.whitening.mean
     if per_record:
         centred = builder.data("features", records.rows[rows], "record", axes[0]) - mean
-        likelihood = classes.observe_labels(builder, centred @ coef + level, own)
+        likelihood = classes.observe_labels(builder, centred @ coef + level, codes)
     else:
         logits = (builder.data("features", examples.rows, "row", axes[0]) - mean) @ coef + level
         likelihood = classes.observe_counts(builder, logits, examples.table, "row", axes[1])
@@ -119,47 +121,16 @@ def softmax(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SoftmaxPart(Part):
+class SoftmaxPart(classes.ClassifierPart):
     """From `softmax`. Its canonical quantities are ``coef`` and ``intercept``."""
 
-    _examples: Examples
-    _moments: ClassMoments
-    _caveats: tuple[str, ...]
-
-    def predict(self, idata: Any, features: Any, *, average: bool = False) -> xr.DataArray:
-        """Return the class probabilities of new rows of features.
-
-        Parameters
-        ----------
-        idata : InferenceData, DataTree or Dataset
-        features : DataArray, Dataset, DataFrame, Series or array
-            Its columns are matched by label. A row with a missing value gives NaN.
-        average : bool
-            Whether to return the mean over the draws, which takes far less memory.
-
-        Returns
-        -------
-        DataArray
-            Over ``chain``, ``draw``, the rows' dimensions and the classes.
-        """
-        draws = Draws(idata, self._builder)
-        new = read_like(features, self._examples.features, "features")
-        logits = classes.linear_logits(new.values, self._canonical(draws))
-        return classes.predict_classes(logits, draws, new.rows, self._examples.classes, average)
+    _separation: tuple[str, ...]
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        return classes.linear_quantities(Linear(draws["coef"], draws["intercept"]), self._examples)
+        return self._softmax_quantities(Linear(draws["coef"], draws["intercept"]))
 
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        return self._moments.softmax()._asdict()
-
-    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        assessment = classes.assess_softmax(self._examples, self._moments, quantities)
-        return assessment._replace(caveats=self._caveats)
-
-    @property
-    def _dependence(self) -> float:
-        return float(np.sqrt(2 * self._moments.h_score))
+    def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]:
+        return self._separation
 
     def _gap_at(self, scale: float) -> float:
         moments, examples = self._moments.scaled(scale), self._examples
@@ -172,24 +143,19 @@ def _parameters(
 ) -> tuple[Tensor, Tensor]:
     """Add the weights and biases. Returns the weights, and the logits at the mean."""
     local, whitening, contrasts = moments.softmax(), moments.whitening, _contrasts(moments.py)
-    component, contrast = (
-        numbered(f"{builder.name}_{name}", size)
-        for name, size in (("component", whitening.rank), ("contrast", len(contrasts)))
-    )
+    component = numbered(f"{builder.name}_component", whitening.rank)
+    contrast = numbered(f"{builder.name}_contrast", len(contrasts))
     if "coef" in builder.priors:
         coef = builder.given("coef", local.coef, key="raw_coef")
     else:
         start = (contrasts @ moments.shifts).T
-        whitened = builder.random(
-            "whitened_coef", pm.Normal, component, contrast, sigma=PRIOR_SD, start=start
-        )
+        whitened = builder.whitened("whitened_coef", component, contrast, start=start)
         coef = pt.dot(pt.dot(whitening.matrix, whitened), contrasts)
     at_mean = pt.dot(whitening.mean, coef)
     if "intercept" in builder.priors:
         level = builder.given("intercept", local.intercept, key="raw_intercept") + at_mean
     else:
-        start = np.zeros(len(contrasts))
-        level = builder.random("level", pm.Normal, contrast, sigma=PRIOR_SD, start=start)
+        level = builder.whitened("level", contrast, start=np.zeros(len(contrasts)))
         level = pt.dot(level, contrasts) + np.log(moments.py)
     gauged = classes.in_gauge(coef, level - at_mean, moments.py)
     builder.derived("coef", gauged.coef, *axes)
@@ -207,12 +173,49 @@ def _contrasts(py: np.ndarray) -> np.ndarray:
 
 
 def _separation(examples: Examples, moments: ClassMoments) -> tuple[str, ...]:
-    pairs = separated_pairs(moments.whitening.apply(examples.rows), examples.table)
+    pairs = _separated_pairs(moments.whitening.apply(examples.rows), examples.table)
     if not pairs:
         return ()
     labels = examples.classes.labels
     named = ", ".join(f"{quote(labels[a])} from {quote(labels[b])}" for a, b in pairs[:3])
     return (
-        f"The classes are separable: the features part {named}"
+        f"The classes are separable: the features separate {named}"
         f"{' and more' if len(pairs) > 3 else ''}, so only the prior keeps the weights finite.",
     )
+
+
+def _separated_pairs(whitened: np.ndarray, table: Table) -> list[tuple[int, int]]:
+    """Return the pairs of classes between which some direction of the weights can grow for ever.
+
+    Along such a direction no record's own class loses to another, and some gain. A linear programme
+    looks for one, taking in records only as they contradict its last answer.
+    """
+    design = np.column_stack([whitened, np.ones(len(whitened))])
+    rows, labels, _ = table.cells()
+    n_classes, width = table.shape[1], design.shape[1]
+    if n_classes * width > _MOST_WEIGHTS:
+        return []
+    points = design[rows]
+    sums = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels))))) @ points
+    total_gain = (n_classes * sums - sums.sum(axis=0)).ravel() / len(points)
+    constraints = np.zeros((0, n_classes * width))
+    for _ in range(_MOST_ROUNDS):
+        limits = np.zeros(len(constraints))
+        best = linprog(-total_gain, sparse.csr_array(constraints), limits, bounds=(-1, 1))
+        if not best.success or -best.fun < _SLACK / len(points):
+            return []
+        logits = points @ best.x.reshape(n_classes, width).T
+        margins = logits[np.arange(len(labels)), labels, None] - logits
+        if margins.min() > -_SLACK:
+            cells, rivals = np.nonzero(margins > 100 * _SLACK)
+            low, high = np.sort([labels[cells], rivals], axis=0)
+            return [divmod(int(pair), n_classes) for pair in np.unique(low * n_classes + high)]
+        broken = np.flatnonzero(margins < -_SLACK)
+        broken = broken[np.argsort(margins.flat[broken])]
+        stride = max(len(broken) // (8 * len(total_gain)), 1)
+        cells, rivals = np.divmod(broken[::stride], n_classes)
+        new = np.zeros((len(cells), n_classes, width))
+        new[np.arange(len(cells)), rivals] = points[cells]
+        new[np.arange(len(cells)), labels[cells]] = -points[cells]
+        constraints = np.vstack([constraints, new.reshape(len(cells), -1)])
+    return []

@@ -13,9 +13,9 @@ import xarray as xr
 from ..core.messages import plural
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import dataset, labelled
-from ..local.common_variable import CommonVariable, both_signs
 from ..local.groups import Groups, read_groups
 from ..local.results import rms_gap, rounded_down
+from ..local.wyner import CommonVariable, both_signs
 from . import hidden
 from .builder import Builder
 from .classes import divergences
@@ -75,17 +75,17 @@ def common_information(
         raise ValueError("The variables are independent, so there is no W to model.")
     common = replace(common, sigma=common.sigma[common.sigma > 0])
     data = read_groups(common.fit.alphabets, x, y, groups, dim)
-    supports, codes = zip(
-        *(hidden.symbol_codes(data, common.fit, i) for i in data.codes), strict=True
-    )
+    by_variable = [hidden.symbol_codes(data, common.fit, axis) for axis in data.codes]
+    supports, codes = zip(*by_variable, strict=True)
     shape, k = tuple(map(len, supports)), len(common.sigma)
     cells = np.asarray(np.ravel_multi_index(codes, shape))
-    counts = hidden.count_outcomes(data, cells, int(np.prod(shape)), 2 * k)
+    symbols = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
+    outcomes = hidden.count_outcomes(data, symbols, cells, 2 * k)
 
     limit, mode = common.value * common.max_scale, mode_axis(k)
     slots = {
         "nu": Slot((), partial(_check_nu, limit), must_be_proper=True),
-        "share": Slot((mode,), partial(check_simplex, "share")),
+        "share": Slot((mode,), check_simplex),
     }
     builder = Builder(name, priors, slots, _KEYS)
     start = min(common.value, 0.95 * limit)
@@ -101,19 +101,15 @@ def common_information(
         share = builder.prior("share", pm.Dirichlet, a=np.ones(k), start=common.shares)
     builder.derived("sigma", nu * share, mode)
 
-    outcomes = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
     probabilities = 1.0
-    for axis, symbols in zip(data.codes, outcomes, strict=True):
-        tilts = both_signs(common.features(axis)[symbols]).T
-        probabilities *= common.fit.sides[axis].marginal[symbols] * (1 + root * tilts)
-    hidden.observe_groups(
-        builder, data, outcomes, counts, share[np.arange(2 * k) // 2] / 2, probabilities
+    for axis, kept in zip(data.codes, symbols, strict=True):
+        tilts = both_signs(common.features(axis)[kept]).T
+        probabilities *= common.fit.sides[axis].marginal[kept] * (1 + root * tilts)
+    hidden.observe_groups(builder, data, outcomes, share[np.arange(2 * k) // 2] / 2, probabilities)
+    model = f"w, with {plural(k, 'mode')}, for each {data.axis.name}"
+    return CommonInformationPart(
+        builder, {"model": model, "records": data.describe()}, data, common
     )
-    facts = {
-        "model": f"w, with {plural(k, 'mode')}, for each {data.axis.name}",
-        "records": hidden.describe_groups(data),
-    }
-    return CommonInformationPart(builder, facts, data, common)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,31 +122,24 @@ class CommonInformationPart(hidden.GroupsPart):
 
     _common: CommonVariable
 
-    def _probability(self, draws: Draws, data: Groups) -> np.ndarray:
-        return hidden.mean_over(
-            lambda sigma: replace(self._common, sigma=sigma).exact_posterior(data), draws["sigma"]
-        )
+    def _probability(self, draws: Draws, data: Groups) -> Any:
+        variables = (replace(self._common, sigma=sigma) for sigma in draws["sigma"])
+        return sum(common.exact_posterior(data) for common in variables) / len(draws)
 
     def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset:
         axes = data.axis, self._common.w_axis
         return dataset(labelled(probability, axes, "probability", "posterior"))
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        mode = mode_axis(len(self._common.sigma))
         return {
-            "nu": Quantity(draws["nu"], [], "local common information"),
-            "sigma": Quantity(
-                draws["sigma"], [mode_axis(len(self._common.sigma))], "modal correlation"
-            ),
+            "nu": Quantity(draws["nu"], [], "local common information", self._common.value),
+            "sigma": Quantity(draws["sigma"], [mode], "modal correlation", self._common.sigma),
         }
 
-    def _closed_form(self) -> dict[str, np.ndarray]:
-        return {"nu": np.array(self._common.value), "sigma": self._common.sigma}
-
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        exact, local = (
-            self._probability(draws, self._data),
-            self._common.local_posterior(self._data),
-        )
+        exact = self._probability(draws, self._data)
+        local = self._common.local_posterior(self._data)
         gap = rms_gap(local - self._common.prior, exact - self._common.prior)
         return Assessment("group posteriors", (), gap, float(divergences(exact, local).mean()))
 
@@ -164,9 +153,9 @@ class CommonInformationPart(hidden.GroupsPart):
         return rms_gap(local - common.prior, exact - common.prior)
 
 
-def _check_nu(limit: float, draws: np.ndarray) -> None:
+def _check_nu(limit: float, key: str, draws: np.ndarray) -> None:
     if draws.min() < 0 or draws.max() > limit * (1 + 1e-12):
         raise ValueError(
-            f"The prior for 'nu' runs from {draws.min():.4g} to {draws.max():.4g}, but only a ν "
+            f"The prior for {key!r} runs from {draws.min():.4g} to {draws.max():.4g}, but only a ν "
             f"from 0 to {rounded_down(limit)} gives a distribution."
         )
