@@ -43,6 +43,8 @@ def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -
     ------
     ValueError
         If the file is cut short or damaged, is not modalprob's, or needs a newer release.
+    TypeError
+        If a class in `bases` cannot read what was saved of it.
 
     Examples
     --------

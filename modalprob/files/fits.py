@@ -1,6 +1,6 @@
 """Each kind of fit as the groups of a file. docs/files.md describes the layout."""
 
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,15 @@ from ..inputs.sample import Sample
 from ..labels.arrays import by_mode
 from ..labels.codec import decode_labels, encode_labels
 from ..solvers.signs import tied_modes
-from ..solvers.solve import Report
+from ..solvers.solve import Report, Settings
 from . import storage
-from .recipes import read_recipe, recipe_group
 from .sides import Trusted, grid_side_group, read_grid_side, read_side, side_groups
 from .tables import read_crosstab, read_sample, sample_attrs, table_group
+
+R = TypeVar("R", bound=Recipe)
+
+# The fields of recipes that hold an array or None for each of x and y.
+_ARRAYS = "side_rows", "marginals", "areas", "covariances"
 
 
 def fit_groups(fit: Fit[Any]) -> storage.Groups:
@@ -31,7 +35,7 @@ def fit_groups(fit: Fit[Any]) -> storage.Groups:
     root = xr.Dataset(attrs=attrs | {"converged": int(report.converged)})
     if (history := report.labelled_history()) is not None:
         root["history"] = history
-    groups = {storage.ROOT: root, "recipe": recipe_group(fit.recipe)}
+    groups = {storage.ROOT: root, "recipe": _recipe_group(fit.recipe)}
     if not isinstance(fit, PairsFit):
         root["tied"] = by_mode(fit.tied.astype(np.int8), "", "σ equals that of another mode")
     if isinstance(fit, CCAFit):
@@ -54,7 +58,7 @@ def read_modes(groups: storage.Groups, trusted: Trusted) -> ModesFit:
         kind, options["side_columns"] = BasisRecipe, (x.side_columns, y.side_columns)
     return ModesFit(
         **_read_common(groups),
-        recipe=read_recipe(groups, kind, **options),
+        recipe=_read_recipe(groups, kind, **options),
         sides=(x, y),
         crosstab=read_crosstab(groups) if "joint" in groups else None,
         known_inertias=(groups["x"]["inertia"].values, groups["y"]["inertia"].values),
@@ -69,7 +73,7 @@ def read_cca(groups: storage.Groups) -> CCAFit:
     sample = Sample(n, None, False, int(joint.attrs["n_missing"]))
     is_known = bool(joint.attrs["known_marginal"])
     pair = WhitenedPair((x.field, y.field), joint["ccm"].values, sample, is_known)
-    recipe = read_recipe(groups, CCARecipe, ridge=(x.ridge, y.ridge))
+    recipe = _read_recipe(groups, CCARecipe, ridge=(x.ridge, y.ridge))
     common = _read_root(groups[storage.ROOT])
     return CCAFit(**common, recipe=recipe, sides=(x, y), total=pair.total, sample=sample, pair=pair)
 
@@ -80,7 +84,7 @@ def read_many(groups: storage.Groups, trusted: Trusted) -> ManyFit:
     names = common["names"]
     ranks = {name: rank for name, rank in zip(names, n_features, strict=True) if rank >= 0}
     passive = tuple(name for name in names if name not in ranks)
-    recipe = read_recipe(groups, ManyRecipe, names=names, supplementary=passive)
+    recipe = _read_recipe(groups, ManyRecipe, names=names, supplementary=passive)
     total = float(groups[storage.ROOT].attrs["total_burt_inertia"])
     return ManyFit(**common, recipe=recipe, ranks=ranks, total_burt_inertia=total)
 
@@ -88,7 +92,7 @@ def read_many(groups: storage.Groups, trusted: Trusted) -> ManyFit:
 def read_pairs(groups: storage.Groups, trusted: Trusted) -> PairsFit:
     """Read the fit of many variables pair by pair."""
     common = _read_frame(groups, trusted)
-    recipe = read_recipe(groups, PairsRecipe, names=common["names"])
+    recipe = _read_recipe(groups, PairsRecipe, names=common["names"])
     return PairsFit(**common, recipe=recipe, pairs=groups[storage.ROOT]["pair"].values)
 
 
@@ -143,3 +147,34 @@ def _read_frame(groups: storage.Groups, trusted: Trusted) -> dict[str, Any]:
     names = tuple(decode_labels(groups["names"], "label").tolist())
     sides = tuple(read_side(groups, f"variable_{i}", trusted) for i in range(len(names)))
     return _read_common(groups) | {"names": names, "sides": sides}
+
+
+def _recipe_group(recipe: Recipe) -> xr.Dataset:
+    """Store the options that no other group has. A seed is kept if it is a number."""
+    settings = recipe.settings
+    options = {"n_modes": recipe.n_modes, "per_pair": getattr(recipe, "per_pair", None)}
+    max_iter = min(int(settings.max_iter), np.iinfo(np.int64).max)
+    attrs: Any = {"solver": settings.solver, "tol": float(settings.tol), "max_iter": max_iter}
+    if not isinstance(settings.seed, np.random.Generator):
+        attrs["seed"] = str(settings.seed)  # it may be longer than netCDF's integers
+    arrays = {
+        f"{side}_{name}": ([f"{side}_{name}_{axis}" for axis in range(array.ndim)], array)
+        for name in _ARRAYS
+        for side, array in zip("xy", getattr(recipe, name, ()), strict=False)
+        if array is not None
+    }
+    return xr.Dataset(arrays, attrs=attrs | {k: v for k, v in options.items() if v is not None})
+
+
+def _read_recipe(groups: storage.Groups, kind: type[R], **options: Any) -> R:
+    """Undo `_recipe_group`, given the `options` that other groups hold. Early files lack it."""
+    if (group := groups.get("recipe")) is None:
+        return kind(**options)
+    attrs = group.attrs
+    options |= {name: int(attrs[name]) for name in ("n_modes", "per_pair") if name in attrs}
+    for name in _ARRAYS:
+        keys = f"x_{name}", f"y_{name}"
+        if any(key in group for key in keys):
+            options[name] = tuple(group[key].values if key in group else None for key in keys)
+    limits = float(attrs["tol"]), int(attrs["max_iter"])
+    return kind(settings=Settings(attrs["solver"], *limits, int(attrs.get("seed", 0))), **options)

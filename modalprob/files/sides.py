@@ -19,9 +19,12 @@ from .tables import alphabet_group, read_alphabet
 # The classes of users' bases that the caller of `load` trusts, by name.
 Trusted = Mapping[str, type[FittedBasis]]
 
+# Every group shares the root's dimensions, so a user's basis stores these names under others.
+_STORED_AS = {name: f"modalprob_{name}" for name in ("mode", "side", "sweep")}
+
 
 @dataclass(frozen=True, eq=False)
-class _UnloadedBasis:
+class _Unloaded:
     """Stands in for a user's basis whose class was not given, and keeps what was saved of it."""
 
     name: str
@@ -55,7 +58,7 @@ def side_groups(key: str, side: Side) -> storage.Groups:
         raise TypeError(f"The basis {basis.name} needs a method to_dataset to be saved.")
     group = group.assign(basis_mean=("function", basis.mean), basis_scale=("function", basis.scale))
     group.attrs |= {"basis": "custom", "basis_class": basis.name, storage.NEEDS_FORMAT: 2}
-    return {key: group, f"{key}_basis": basis.basis.to_dataset()}
+    return {key: group, f"{key}_basis": _renamed(basis.basis.to_dataset(), _STORED_AS)}
 
 
 def read_side(groups: storage.Groups, key: str, trusted: Trusted) -> Side:
@@ -99,5 +102,14 @@ def _read_basis(groups: storage.Groups, key: str, trusted: Trusted) -> Curves | 
         return BSplines.from_dataset(group)
     name = group.attrs["basis_class"]
     saved = xr.decode_cf(groups[f"{key}_basis"].drop_vars(groups[storage.ROOT].coords))
-    basis = trusted[name].from_dataset(saved) if name in trusted else _UnloadedBasis(name, saved)
+    saved = _renamed(saved, {stored: given for given, stored in _STORED_AS.items()})
+    try:
+        basis = trusted[name].from_dataset(saved) if name in trusted else _Unloaded(name, saved)
+    except Exception as error:  # as a ValueError, it would be taken for damage to the file
+        raise TypeError(f"{name}.from_dataset could not read the saved basis: {error}") from error
     return CustomCurves(name, basis, group["basis_mean"].values, group["basis_scale"].values)
+
+
+def _renamed(dataset: xr.Dataset, names: Mapping[str, str]) -> xr.Dataset:
+    present = {*dataset.variables, *dataset.dims}
+    return dataset.rename({old: new for old, new in names.items() if old in present})

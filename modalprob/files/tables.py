@@ -27,12 +27,9 @@ def alphabet_group(alphabet: Alphabet) -> xr.Dataset:
 
 def read_alphabet(group: xr.Dataset) -> Alphabet:
     """Undo `alphabet_group`."""
-    return Alphabet(
-        group.attrs["name"],
-        decode_labels(group, "label"),
-        decode_labels(group, "pooled") if "pooled" in group.variables else None,
-        Binning.from_dataset(group) if "bin_edges" in group else None,
-    )
+    pooled = decode_labels(group, "pooled") if "pooled" in group.variables else None
+    bins = Binning.from_dataset(group) if "bin_edges" in group else None
+    return Alphabet(group.attrs["name"], decode_labels(group, "label"), pooled, bins)
 
 
 def crosstab_groups(crosstab: Crosstab) -> storage.Groups:
@@ -44,20 +41,17 @@ def crosstab_groups(crosstab: Crosstab) -> storage.Groups:
 def table_group(crosstab: Crosstab) -> xr.Dataset:
     """Store a table as compressed sparse rows."""
     indptr, columns, values = crosstab.table.csr
-    return xr.Dataset(
-        {"row_start": ("row", indptr), "column": ("cell", columns), "weight": ("cell", values)},
-        attrs=sample_attrs(crosstab.sample),
-    )
+    arrays = {"row_start": ("row", indptr), "column": ("cell", columns), "weight": ("cell", values)}
+    return xr.Dataset(arrays, attrs=sample_attrs(crosstab.sample))
 
 
 def read_crosstab(groups: storage.Groups) -> Crosstab:
     """Undo `crosstab_groups`. Kernels check no bounds, so the indices are checked here."""
     x, y = read_alphabet(groups["x"]), read_alphabet(groups["y"])
     group, shape = groups["joint"], (len(x), len(y))
-    indptr, columns, values = (
-        np.require(group[name].values, dtype, ["C", "W"])
-        for name, dtype in (("row_start", np.int64), ("column", np.uint32), ("weight", float))
-    )
+    indptr = np.require(group["row_start"].values, np.int64, ["C", "W"])
+    columns = np.require(group["column"].values, np.uint32, ["C", "W"])
+    values = np.require(group["weight"].values, float, ["C", "W"])
     if not (
         len(indptr) == shape[0] + 1
         and (indptr[0], indptr[-1]) == (0, len(values))
@@ -78,10 +72,5 @@ def sample_attrs(sample: Sample) -> dict[str, float]:
 def read_sample(group: xr.Dataset) -> Sample:
     """Undo `sample_attrs`."""
     facts = {name: np.asarray(fact).item() for name, fact in group.attrs.items()}
-    return Sample(
-        facts.get("n_records"),
-        facts.get("sum_squared_weights"),
-        bool(facts["weighted"]),
-        facts["n_missing"],
-        facts["pruned_weight"],
-    )
+    counts = facts.get("n_records"), facts.get("sum_squared_weights")
+    return Sample(*counts, bool(facts["weighted"]), facts["n_missing"], facts["pruned_weight"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -42,24 +42,21 @@ class Blocks:
     ranks: list[int]
 
     @classmethod
-    def of(cls, burt: Burt, spaces: Mapping[int, Space]) -> Blocks:
+    def of(cls, burt: Burt, positions: Sequence[int], spaces: Sequence[Space]) -> Blocks:
         """Whiten the Burt matrix, for the variables at these positions."""
         from scipy import sparse
 
-        whiteners = [sparse.coo_array(space.whitener) for space in spaces.values()]
+        whiteners = [sparse.coo_array(space.whitener) for space in spaces]
         blocks = sparse.block_diag(whiteners, "coo")
-        rows = np.r_[tuple(burt.columns[i] for i in spaces)][blocks.row]
+        rows = np.r_[tuple(burt.columns[i] for i in positions)][blocks.row]
         shape = burt.moments.shape[0], blocks.shape[1]
         whitener = sparse.csr_array((blocks.data, (rows, blocks.col)), shape)
         # Every variable's columns sum to 1, so the moments with any one give the means of all.
-        means = burt.moments[burt.columns[next(iter(spaces))]].sum(axis=0)
+        means = burt.moments[burt.columns[positions[0]]].sum(axis=0)
         ends = np.cumsum([0, *(block.shape[1] for block in whiteners)])
-        return cls(
-            (whitener.T @ burt.moments @ whitener).tocsr(),
-            means @ whitener,
-            [slice(*pair) for pair in pairwise(ends)],
-            [space.rank for space in spaces.values()],
-        )
+        places = [slice(*pair) for pair in pairwise(ends)]
+        matrix = (whitener.T @ burt.moments @ whitener).tocsr()
+        return cls(matrix, means @ whitener, places, [space.rank for space in spaces])
 
     def squared_norm(self) -> float:
         """Return the sum of the squares of all the CDMs."""
@@ -100,8 +97,6 @@ class Blocks:
         return np.sqrt(np.linalg.eigvalsh(gram)[: -k - 1 : -1].clip(0))
 
     def _modes(self, a: int, b: int, k: int, settings: Settings) -> list[PairMode]:
-        block = self.matrix[self.places[a], self.places[b]]
-        sigma, (left, right), _, report = solve(
-            SparseOperator(block, self._roots(a, b)), k, settings
-        )
+        operator = SparseOperator(self.matrix[self.places[a], self.places[b]], self._roots(a, b))
+        sigma, (left, right), _, report = solve(operator, k, settings)
         return [PairMode(sigma[i], (a, b), (left[:, i], right[:, i]), report) for i in range(k)]

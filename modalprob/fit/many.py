@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -20,10 +20,9 @@ from ..sums.burt import Burt
 from .blocks import Blocks
 from .modes import Scaling
 from .pipeline import Fit, Recipe, finish
-from .scores import sum_of_features
 from .sides import Side
 from .spaces import Space
-from .transform import Unseen
+from .transform import Unseen, sum_of_features
 
 Inertia = Literal["indicator", "burt", "adjusted"]
 
@@ -103,14 +102,14 @@ class _BurtRecipe(Recipe):
         """Count every pair of variables."""
         return Burt.of(records)
 
-    def _whiten(self, burt: Burt, active: Iterable[int]) -> tuple[dict[int, Space], Blocks]:
-        spaces = {i: Space.of(burt, i) for i in active}
-        if sum(space.rank > 0 for space in spaces.values()) < 2:
-            constant = listing([self.names[i] for i, space in spaces.items() if space.rank == 0])
+    def _whiten(self, burt: Burt, active: Sequence[int]) -> tuple[list[Space], Blocks]:
+        spaces = [Space.of(burt, i) for i in active]
+        constant = [self.names[i] for i, s in zip(active, spaces, strict=True) if s.rank == 0]
+        if len(active) - len(constant) < 2:
             raise ValueError(
-                f"Two variables must vary, but there is only one symbol of {constant}."
+                f"Two variables must vary, but there is only one symbol of {listing(constant)}."
             )
-        return spaces, Blocks.of(burt, spaces)
+        return spaces, Blocks.of(burt, active, spaces)
 
     def _count_modes(self, n_available: int, blocks: Blocks) -> int:
         n_modes = self.choose_n_modes(n_available, "which is all that these variables have")
@@ -138,27 +137,19 @@ class ManyRecipe(_BurtRecipe):
         found = blocks.joint_modes(self._count_modes(sum(blocks.ranks), blocks), self.settings)
         inertias = np.append(found.sigma, found.next_sigma) / n_active
         k = self._count_nonzero_modes(inertias[:-1])
-        vectors = [found.vectors[0][at, :k] * np.sqrt(n_active) for at in blocks.places]
+        vectors = [found.vectors[0][rows, :k] * np.sqrt(n_active) for rows in blocks.places]
         report = replace(found.report, residual=found.report.residual / n_active)
-        fit = finish(
-            ManyFit,
-            self,
-            sums,
-            list(spaces.values()),
-            Decomposition(inertias[:k], vectors, inertias[k], report),
-            names=self.names,
-            ranks={self.names[i]: space.rank for i, space in spaces.items()},
-            total_burt_inertia=blocks.squared_norm() / n_active**2,
-        )
-        sides, coefficients = (
-            dict(zip(active, fit.sides, strict=True)),
-            np.zeros((sums.upper.shape[0], k)),
-        )
+        found = Decomposition(inertias[:k], vectors, inertias[k], report)
+        ranks = {self.names[i]: rank for i, rank in zip(active, blocks.ranks, strict=True)}
+        details: Any = {"ranks": ranks, "total_burt_inertia": blocks.squared_norm() / n_active**2}
+        fit = finish(ManyFit, self, sums, spaces, found, names=self.names, **details)
+        sides = dict(zip(active, fit.sides, strict=True))
+        coefficients = np.zeros((sums.upper.shape[0], k))
         for i, side in sides.items():
             coefficients[sums.columns[i]] = side.formula.coef if side.formula else side.features
         coefficients /= n_active * fit.sigma
-        placed = (sides.get(i) or _place(sums, i, coefficients) for i in range(len(self.names)))
-        return replace(fit, sides=tuple(placed))
+        every = (sides.get(i) or _regress(sums, i, coefficients) for i in range(len(self.names)))
+        return replace(fit, sides=tuple(every))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -175,19 +166,17 @@ class PairsRecipe(_BurtRecipe):
         modes = blocks.pair_modes(n_modes, per_pair, self.settings)
         sigma = np.array([mode.sigma for mode in modes])
         modes = modes[: self._count_nonzero_modes(sigma)]
-        vectors = [np.zeros((at.stop - at.start, len(modes))) for at in blocks.places]
+        vectors = [np.zeros((rows.stop - rows.start, len(modes))) for rows in blocks.places]
         for i, mode in enumerate(modes):
             for variable, vector in zip(mode.pair, mode.vectors, strict=True):
                 vectors[variable][:, i] = vector
         worst = max((mode.report for mode in modes), key=lambda r: (not r.converged, r.residual))
         found = Decomposition(sigma[: len(modes)], vectors, -np.inf, worst)
         pairs = np.array([mode.pair for mode in modes])
-        return finish(
-            PairsFit, self, sums, [*spaces.values()], found, names=self.names, pairs=pairs
-        )
+        return finish(PairsFit, self, sums, spaces, found, names=self.names, pairs=pairs)
 
 
-def _place(burt: Burt, position: int, coefficients: np.ndarray) -> Side:
+def _regress(burt: Burt, position: int, coefficients: np.ndarray) -> Side:
     """Regress the records' scores, ``raw columns @ coefficients``, on a supplementary variable."""
     space, sums = Space.of(burt, position), burt.moments[burt.columns[position]] @ coefficients
     marginal = ratio(space.marginal, space.marginal.sum(keepdims=True))
@@ -195,6 +184,5 @@ def _place(burt: Burt, position: int, coefficients: np.ndarray) -> Side:
         return Side(space.alphabet, ratio(sums, space.marginal[:, None]), marginal)
     coef = np.linalg.lstsq(burt.block(position, position).toarray(), sums, rcond=1e-12)[0]
     formula = replace(space.formula, coef=coef)
-    return Side(
-        space.alphabet, formula.apply(space.alphabet.labels.to_numpy()), marginal, 0.0, formula
-    )
+    features = formula.apply(space.alphabet.labels.to_numpy())
+    return Side(space.alphabet, features, marginal, formula=formula)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.messages import listing
 from ..labels.alphabet import Alphabet
+from ..solvers.operators import Operator
 from ..solvers.solve import solve
 from ..sums.crosstab import Crosstab
 from ..sums.raking import read_marginal
@@ -37,7 +38,7 @@ class KnownMarginalsRecipe(TableRecipe):
         values = values / sums.total / np.sqrt(x.marginal[rows] * y.marginal[columns])
         cells = np.searchsorted(x.support, rows), np.searchsorted(y.support, columns)
         dtm = sparse.csr_array((values, cells), (len(x.support), len(y.support)))
-        quasi_cdm = _QuasiOperator(dtm, [x.root[x.support], y.root[y.support]])
+        quasi_cdm = _QuasiOperator(dtm, (x.root[x.support], y.root[y.support]))
         found = solve(quasi_cdm, self.count_modes(counted), self.settings)
         inertias = on_all_symbols(spaces, [quasi_cdm.inertias(0), quasi_cdm.inertias(1)])
         fit = finish(ModesFit, self, sums, spaces, found, may_pass_one=True, crosstab=sums)
@@ -48,14 +49,10 @@ def read_known_marginal(
     given: Any, crosstab: Crosstab, axis: int
 ) -> tuple[Alphabet, np.ndarray | None]:
     """Read ``px=`` or ``py=``, and refuse one that the records rule out."""
-    role, alphabet, margin = (
-        ("px", "py")[axis],
-        crosstab.alphabets[axis],
-        crosstab.table.margins[axis],
-    )
     if given is None:
-        return alphabet, None
-    alphabet, marginal = read_marginal(given, alphabet, margin, role)
+        return crosstab.alphabets[axis], None
+    role, margin = ("px", "py")[axis], crosstab.table.margins[axis]
+    alphabet, marginal = read_marginal(given, crosstab.alphabets[axis], margin, role)
     is_seen = np.pad(margin, (0, len(marginal) - len(margin))) > 0
     if (is_ruled_out := is_seen & (marginal == 0)).any():
         raise ValueError(
@@ -71,12 +68,12 @@ def read_known_marginal(
     return alphabet, marginal
 
 
-class _QuasiOperator:
+class _QuasiOperator(Operator):
     """P̂ / √(Px Py), with the constant features projected out on both sides."""
 
-    def __init__(self, dtm: Any, roots: list[np.ndarray]) -> None:
-        self._dtm, self.shape, self.cost, self.n_spare = dtm, dtm.shape, dtm.nnz, (0, 0)
-        self.constants = roots[0], roots[1]
+    def __init__(self, dtm: Any, roots: tuple[np.ndarray, np.ndarray]) -> None:
+        self._dtm, self.constants = dtm, roots
+        self.shape, self.cost = dtm.shape, dtm.nnz
 
     def _centre(self, block: np.ndarray, axis: int) -> np.ndarray:
         return block - self.constants[axis] @ (self.constants[axis].T @ block)
@@ -87,15 +84,13 @@ class _QuasiOperator:
     def backward(self, block: np.ndarray) -> np.ndarray:
         return self._centre(self._dtm.T @ self._centre(block, 0), 1)
 
-    def round_trip(self, block: np.ndarray) -> np.ndarray:
-        return self.backward(self.forward(block)).astype(block.dtype)
-
     def to_dense(self) -> np.ndarray:
         return self._centre(self._centre(self._dtm.toarray(), 0).T, 1).T
 
     def inertias(self, axis: int) -> np.ndarray:
+        """Return the squared norm of each row, or of each column."""
         matrix = self._dtm.T if axis else self._dtm
-        own, other = self.constants[axis][:, 0], self.constants[1 - axis][:, 0]
-        mean = self._centre((own @ matrix)[:, None], 1 - axis)[:, 0]
-        squares = matrix.power(2).sum(axis=1) - (matrix @ other) ** 2
-        return np.maximum(squares - 2 * own * (matrix @ mean) + own**2 * (mean @ mean), 0)
+        root, other_root = self.constants[axis][:, 0], self.constants[1 - axis][:, 0]
+        mean = self._centre((root @ matrix)[:, None], 1 - axis)[:, 0]
+        squares = matrix.power(2).sum(axis=1) - (matrix @ other_root) ** 2
+        return np.maximum(squares - 2 * root * (matrix @ mean) + root**2 * (mean @ mean), 0)

@@ -1,8 +1,8 @@
 """The fit of two variables that have symbols or curves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import xarray as xr
@@ -58,6 +58,15 @@ class ModesFit(Fit[Side]):
     def records(self) -> Records[Any]:
         """The records to which `refit` gives new weights. Those of a table are its cells."""
         return super().records if self.crosstab is None else self.crosstab.records()
+
+    def refit(self, weights: Any) -> Self:
+        """See `Fit.refit`. A cell stands for many records, so a table's are counted anew."""
+        fit = super().refit(weights)
+        if self.crosstab is None or fit.crosstab is None:
+            return fit
+        sample = self.crosstab.sample_with(fit.crosstab.table)
+        crosstab = replace(fit.crosstab, sample=sample)
+        return replace(fit, crosstab=crosstab, sample=sample, kept_records=None)
 
     @cached_property
     def inertias(self) -> tuple[np.ndarray, ...]:

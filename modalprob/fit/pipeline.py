@@ -104,9 +104,10 @@ class Fit(Generic[S]):
     def refit(self, weights: Any) -> Self:
         """Replay the recipe with each of the `records` counted so many times, in the same bases.
 
-        The result has fewer modes than this fit if the weights leave no more.
+        `weights` go by position, and multiply any that the records have. The result has fewer
+        modes than this fit if the weights leave no more.
         """
-        records = self.records.reweighted(read_weights(weights))
+        records = self.records.reweighted(read_weights(weights).copy())  # they are kept
         recipe = replace(self.recipe, n_modes=self.n_modes, allows_fewer_modes=True)
         return cast(Self, replace(recipe.solve(recipe.sums(records)), kept_records=records))
 

@@ -45,10 +45,8 @@ class BasisRecipe(Recipe):
         matrix -= np.outer(cross.sum(axis=1) @ x.whitener, cross.sum(axis=0) @ y.whitener)
         found = solve_dense(matrix, n_modes, self.settings, (x.constant, y.constant))
         inertias = _inertias(x, matrix), _inertias(y, matrix.T)
-        crosstab = sums if isinstance(sums, Crosstab) else None
-        return finish(
-            ModesFit, self, sums, spaces, found, crosstab=crosstab, known_inertias=inertias
-        )
+        table = sums if isinstance(sums, Crosstab) else None
+        return finish(ModesFit, self, sums, spaces, found, crosstab=table, known_inertias=inertias)
 
     def _space(self, sums: Crosstab | Burt, axis: int) -> Space:
         if isinstance(sums, Burt):
@@ -57,7 +55,7 @@ class BasisRecipe(Recipe):
             space = Space(sums.alphabets[axis], sums.marginal(axis), self.regularize[axis])
         if (columns := self.side_columns[axis]) is not None:
             if (rows := self.side_rows[axis]) is None:
-                raise ValueError("The side information is not in the file that this fit came from.")
+                raise ValueError("This fit was saved without its side information. Fit it again.")
             space = space.held_to(columns, rows)
         if space.rank == 0:
             raise ValueError(
@@ -69,10 +67,7 @@ class BasisRecipe(Recipe):
 
 def _inertias(space: Space, matrix: np.ndarray) -> np.ndarray:
     """Share the total inertia among the symbols, or roughly among the grid points."""
-    thin = (
-        np.transpose(np.linalg.qr(matrix.T, mode="r"))
-        if matrix.shape[1] > len(matrix)
-        else matrix.copy()
-    )
+    is_wide = matrix.shape[1] > len(matrix)
+    thin = np.transpose(np.linalg.qr(matrix.T, mode="r")) if is_wide else matrix.copy()
     shares = np.sum((space.root * space.tabulate(thin)) ** 2, axis=1)
     return ratio(shares * np.sum(matrix**2), shares.sum(keepdims=True))

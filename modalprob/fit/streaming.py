@@ -23,13 +23,11 @@ from .pipeline import finish
 from .spaces import Space
 from .tables import TableRecipe
 
-# The running averages come to span this many passes by the last one.
-_FINAL_MEMORY = 1.0
+# Each call starts a new pass over the same tables.
+Batches = Callable[[], Iterable[Crosstab]]
 
 
-def fit_stream(
-    batches: Callable[[], Iterable[Crosstab]], recipe: TableRecipe, n_passes: int, tol: float
-) -> ModesFit:
+def fit_stream(batches: Batches, recipe: TableRecipe, n_passes: int, tol: float) -> ModesFit:
     """Take a census, average noisy power steps, and refine the features in two exact passes."""
     census, n_batches = None, 0
     for batch in batches():
@@ -48,18 +46,17 @@ def fit_stream(
     starts = [rng.standard_normal((len(s.root), width)) * (s.root > 0) for s in spaces]
     vectors = [stream.whiten(start, axis) for axis, start in enumerate(starts)]
     averages, seen = [1e-3 * block for block in vectors], 0.0
-    with (
-        single_threaded_blas(),
-        Progress("modalprob minibatch", None, recipe.settings.progress) as bar,
-    ):
+    progress = Progress("modalprob minibatch", None, recipe.settings.progress)
+    with single_threaded_blas(), progress:
         for part in (part for _ in range(n_passes - 3) for part in stream):
             seen += part.share
-            step = part.share / (part.share + _FINAL_MEMORY * seen / (n_passes - 3))
+            # The running averages come to span one whole pass by the last one.
+            step = part.share / (part.share + seen / (n_passes - 3))
             for axis in (0, 1):
                 image = stream.expect(part, vectors, axis) / part.share
                 averages[axis] += step * (image - averages[axis])
                 vectors[axis] = stream.whiten(averages[axis], axis)
-            bar.step()
+            progress.step()
         # The exact images show the error that sampling has left, so they join the search.
         images = stream.expect_all(vectors)
         vectors = [stream.widen(vectors[axis], images[axis], axis) for axis in (0, 1)]
@@ -93,9 +90,7 @@ class _Batch(NamedTuple):
 class _Stream:
     """The batches' parts of the CDM, under the marginals of all."""
 
-    def __init__(
-        self, batches: Callable[[], Iterable[Crosstab]], spaces: list[Space], total: float
-    ) -> None:
+    def __init__(self, batches: Batches, spaces: list[Space], total: float) -> None:
         self._batches, self._spaces, self._total = batches, spaces, total
         self._scales = [ratio(1.0, space.root) for space in spaces]
 

@@ -79,11 +79,9 @@ class TableRecipe(Recipe):
                     "it. It needs two."
                 )
         x, y = spaces
-        n_modes = self.choose_n_modes(
-            min(x.rank, y.rank),
-            "one less than the smaller number of symbols with any records "
-            f"({x.rank + 1:,} × {y.rank + 1:,})",
-        )
+        sizes = f"{x.rank + 1:,} × {y.rank + 1:,}"
+        reason = f"one less than the smaller number of symbols with any records ({sizes})"
+        n_modes = self.choose_n_modes(min(x.rank, y.rank), reason)
         shape = len(x.alphabet) + len(y.alphabet), n_modes
         check_dense("The result", shape, "Ask for fewer modes with n_modes=")
         return n_modes
@@ -100,8 +98,8 @@ class TableRecipe(Recipe):
             if start.dims != dims:
                 raise ValueError(f"start has the variables {start.dims}, but the data has {dims}.")
             old, new = (start.sides[0], spaces[0]) if is_flipped else (start.sides[1], spaces[1])
-            at = old.alphabet.find(new.alphabet.labels[new.support])
-            guess = old.features[at, :n_modes] * (new.root[new.support] * (at[:, None] >= 0))
+            known = old.alphabet.find(new.alphabet.labels[new.support])
+            guess = old.features[known, :n_modes] * (new.root[new.support] * (known[:, None] >= 0))
         found = solve(TableOperator(cdm), n_modes, self.settings, guess)
         return found._replace(vectors=found.vectors[::-1]) if is_flipped else found
 

@@ -1,5 +1,7 @@
-"""Look up the features of labels, keeping the shape and coordinates that they came in."""
+"""Give new records their features, keeping the shape and coordinates that they came in."""
 
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -9,11 +11,14 @@ import xarray as xr
 
 from ..core.arguments import check_choice
 from ..core.lazy import as_pandas, is_chunked
+from ..core.messages import listing, quote
 from ..core.options import check_dense
 from ..inputs.chunks import lazy_features
 from ..inputs.columns import as_column, read_quantities
 from ..inputs.features import Rows, frame_of, read_like, rows_like
 from ..inputs.fields import read_on_grid, stacked_variables
+from ..inputs.frames import columns_of
+from ..inputs.layout import Layout
 from ..labels.alphabet import check_mode_is_free, mode_axis
 from ..labels.arrays import by_mode
 from ..labels.encoding import MISSING, UNSEEN, Values, positions_in
@@ -61,6 +66,46 @@ def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray
     return features
 
 
+def sum_of_features(
+    data: Any, sides: Mapping[Hashable, Side], unseen: Unseen, missing: float, like: xr.DataArray
+) -> Any:
+    """Return Σ f(x) over the variables that have `sides`, with `missing` for an f that is NaN.
+
+    `like` holds a factor for each mode, and the result's name and attributes.
+    """
+    check_choice("unseen", unseen, ("raise", "zero", "nan"))
+    given = columns_of(data)
+    if lacking := [name for name in sides if name not in given]:
+        raise ValueError(
+            f"The data lacks {listing(lacking)}, which the fit had; it has {listing(list(given))}."
+        )
+    given = {name: given[name] for name in sides}
+    task = partial(_sum_of_features, sides, unseen, missing, like)
+    return lazy_features(task, given, like) if is_chunked(*given.values()) else task(given)
+
+
+def _sum_of_features(
+    sides: Mapping[Hashable, Side], unseen: Unseen, missing: float, like: xr.DataArray, given: Any
+) -> xr.DataArray:
+    layout = Layout({f"variable {quote(name)}": given[name] for name in sides})
+    check_dense("The transformed records", (*layout.shape, like.size), "Transform them in pieces")
+
+    sums = np.zeros((like.size, int(np.prod(layout.shape))))
+    for (role, column), side in zip(layout.columns.items(), sides.values(), strict=True):
+        used = np.flatnonzero(side.features.any(axis=0))  # of pairs, most modes are other pairs'
+        if len(used):
+            features = features_of_values(column.values, _with_modes(side, used), unseen)
+            features[np.isnan(features[:, 0])] = missing
+            for mode, feature in zip(used, features.T, strict=True):
+                sums[mode] += layout.spread(role, feature)
+    return by_record(sums.T, rows_like(layout.template(), layout.shape), like)
+
+
+def _with_modes(side: Side, modes: np.ndarray) -> Side:
+    formula = side.formula and replace(side.formula, coef=side.formula.coef[:, modes])
+    return replace(side, features=side.features[:, modes], formula=formula)
+
+
 def by_record(features: np.ndarray, rows: Rows, like: xr.DataArray) -> xr.DataArray:
     """Scale features, over (record, mode), by `like` in place, and label them as their records."""
     frame = frame_of(rows)
@@ -76,7 +121,7 @@ def field_features(data: Any, side: GridSide, axis: int) -> Any:
     """Return the linear features of new samples of x or y."""
     title, grid = "xy"[axis], side.field.grid
     like = by_mode(np.ones(side.weights.shape[1]), "st"[axis], f"canonical feature of {title}")
-    task = partial(_field_features, side.field.grid, side.field.mean, side.weights, like)
+    task = partial(_field_features, grid, side.field.mean, side.weights, like)
     if not is_chunked(data):
         return task({title: data})
     data = stacked_variables(data, grid) if isinstance(data, xr.Dataset) else data

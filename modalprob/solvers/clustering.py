@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _MOST_STEPS = 300
-_SETTLED = 1e-8
+_TOLERANCE = 1e-8
 # Added to the covariance, as a share of the total, so that clusters of equal points have a density.
 _RIDGE = 1e-9
 
@@ -79,10 +79,8 @@ def fit_mixture(
         memberships /= sums[:, None]
 
         fit = (mass @ (peaks + np.log(sums)) + np.sum(known * logits)) / total
-        spread = np.linalg.slogdet(covariance)[1] + np.trace(
-            np.linalg.solve(covariance, second_moment)
-        )
-        previous, score = score, fit - spread / 2
-        if score - previous < _SETTLED:
+        trace = np.trace(np.linalg.solve(covariance, second_moment))
+        previous, score = score, fit - (np.linalg.slogdet(covariance)[1] + trace) / 2
+        if score - previous < _TOLERANCE:
             break
     return Mixture(memberships, float(score))

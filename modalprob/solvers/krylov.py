@@ -66,19 +66,16 @@ def _search(operator: Operator, task: Task, start: np.ndarray) -> tuple[np.ndarr
         # The small eigenproblem is not worth solving after every step of a cheap operator, least of
         # all far from the goal.
         work += width * (operator.cost + len(block) * space.size / 8)
-        must_look = space.is_full or task.exhausted
-        if space.size >= k and (
-            must_look or work > 4 * space.size**3 * np.log(min(excess, 50) + 1)
-        ):
+        is_worth_looking = work > 4 * space.size**3 * np.log(min(excess, 50) + 1)
+        if space.size >= k and (space.is_full or task.exhausted or is_worth_looking):
             work = 0
             squares, axes = space.ritz_pairs()
             sigma = np.sqrt(np.maximum(squares, 0))
             tips = axes[-block.shape[1] :, :k]
             misfits = np.sqrt(np.abs(np.sum(tips * (covariance @ tips), axis=0)))
             rounding = np.finfo(start.dtype).eps * max(sigma[0], np.finfo(start.dtype).eps)
-            excess = np.max(
-                misfits / np.maximum(_MARGIN * task.allowance(sigma) * sigma[:k], rounding)
-            )
+            allowed = np.maximum(_MARGIN * task.allowance(sigma) * sigma[:k], rounding)
+            excess = np.max(misfits / allowed)
             if excess <= 1 or space.room == 0 or task.exhausted:
                 return sigma, combine(space.basis, axes[:, :k])
         block = whiten(image[:, : space.room], space.with_constant, task.rng)

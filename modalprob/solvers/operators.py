@@ -7,8 +7,8 @@ import numpy as np
 
 from modalprob_kernels.csr import Csr
 
-from ..core.options import n_threads
 from ..sums.cdm import Cdm
+from ..sums.table import Table
 from .blocks import inner, subtract
 
 
@@ -19,21 +19,14 @@ class Operator(Protocol):
     block alone and returns a new array, since the solvers overwrite what they get.
     """
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The lengths of x's and of y's feature vectors."""
-
-    @property
-    def cost(self) -> int:
-        """Roughly, the multiplications in one product with a vector."""
-
-    @property
-    def constants(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each side's constant feature, as a unit column. No mode may have a share of it."""
-
-    @property
-    def n_spare(self) -> tuple[int, int]:
-        """For each side, 1 if its first coordinate is there only to stand for the constant."""
+    # The lengths of x's and of y's feature vectors.
+    shape: tuple[int, int]
+    # Roughly, the multiplications in one product with a vector.
+    cost: int
+    # Each side's constant feature, as a unit column. No mode may have a share of it.
+    constants: tuple[np.ndarray, np.ndarray]
+    # For each side, 1 if its first coordinate is there only to stand for the constant.
+    n_spare: tuple[int, int] = (0, 0)
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""
@@ -43,12 +36,14 @@ class Operator(Protocol):
 
     def round_trip(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
+        image = self.backward(self.forward(block.astype(float, copy=False)))
+        return image.astype(block.dtype, copy=False)
 
     def to_dense(self) -> np.ndarray:
         """Return B̃ as a new array."""
 
 
-class TableOperator:
+class TableOperator(Operator):
     """The CDM of a table that has no empty row or column, never formed unless asked for.
 
     With c = √Q, the CDM is the scaled table applied after the projection ``I − c rootᵀ``, which
@@ -58,8 +53,7 @@ class TableOperator:
     def __init__(self, cdm: Cdm) -> None:
         self._cdm = cdm
         self._ones = [np.sqrt(metric)[:, None] for metric in cdm.metrics]
-        self.shape = cdm.table.shape
-        self.cost, self.n_spare = cdm.table.n_cells, (0, 0)
+        self.shape, self.cost = cdm.table.shape, cdm.table.n_cells
         x, y = (one / np.linalg.norm(one) for one in self._ones)
         self.constants = x, y
 
@@ -98,7 +92,7 @@ class TableOperator:
         return table, self._ones[1].astype("f4"), self._cdm.roots[1][:, None].astype("f4")
 
 
-class MatrixOperator:
+class MatrixOperator(Operator):
     """A dense matrix between two whitened spaces, such as those of two bases.
 
     A side that has no constant feature gets a spare coordinate to stand for one.
@@ -111,10 +105,8 @@ class MatrixOperator:
         self._matrix = np.pad(matrix, [(spare, 0) for spare in self.n_spare])
         self.shape = self._matrix.shape[0], self._matrix.shape[1]
         self.cost = self._matrix.size
-        x, y = (
-            np.eye(size, 1) if constant is None else constant
-            for constant, size in zip(constants, self.shape, strict=True)
-        )
+        x = np.eye(self.shape[0], 1) if constants[0] is None else constants[0]
+        y = np.eye(self.shape[1], 1) if constants[1] is None else constants[1]
         self.constants = x, y
 
     def forward(self, block: np.ndarray) -> np.ndarray:
@@ -125,16 +117,12 @@ class MatrixOperator:
         """Return ``B̃.T @ block``."""
         return self._matrix.T @ block
 
-    def round_trip(self, block: np.ndarray) -> np.ndarray:
-        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
-        return self.backward(self.forward(block)).astype(block.dtype)
-
     def to_dense(self) -> np.ndarray:
         """Return B̃ as a new array."""
         return self._matrix.copy()
 
 
-class SparseOperator:
+class SparseOperator(Operator):
     """``matrix - outer(*roots)`` for a SciPy sparse matrix.
 
     Each side gets a spare first coordinate to stand for the constant feature.
@@ -144,29 +132,20 @@ class SparseOperator:
         self._matrix = matrix = matrix.tocsr()
         self._roots = [np.append(0, root)[:, None] for root in roots]
         indptr, columns = np.append(0, matrix.indptr).astype(np.int64), matrix.indices + 1
-        self._table = Csr(indptr, columns.astype(np.uint32), matrix.data)
         self.shape = matrix.shape[0] + 1, matrix.shape[1] + 1
+        self._table = Table(Csr(indptr, columns.astype(np.uint32), matrix.data), self.shape)
         self.cost, self.n_spare = matrix.nnz, (1, 1)
         self.constants = np.eye(self.shape[0], 1), np.eye(self.shape[1], 1)
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""
-        from modalprob_kernels import power
-
-        sums = power.forward(self._table, np.ones(self.shape[0]), block, n_threads())
+        sums = self._table.forward(np.ones(self.shape[0]), block)
         return sums - self._roots[0] * (self._roots[1].T @ block)
 
     def backward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃.T @ block``."""
-        from modalprob_kernels import power
-
-        n_rows, n_columns = self.shape
-        sums = power.backward(self._table, np.ones(n_rows), block, n_columns, n_threads())
+        sums = self._table.backward(np.ones(self.shape[0]), block)
         return sums - self._roots[1] * (self._roots[0].T @ block)
-
-    def round_trip(self, block: np.ndarray) -> np.ndarray:
-        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
-        return self.backward(self.forward(block.astype(float))).astype(block.dtype)
 
     def to_dense(self) -> np.ndarray:
         """Return B̃ as a new array."""

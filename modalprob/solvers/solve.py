@@ -16,10 +16,9 @@ from ..core.options import check_dense, fits_dense, n_threads
 from ..core.progress import Progress
 from ..labels.alphabet import numbered
 from ..labels.arrays import labelled
-from .ace import solve_ace
+from .ace import LOW_MASS_FOR_ITERATION, LOW_MASS_FOR_LAPACK, refine_low_mass_features, solve_ace
 from .direct import solve_direct
 from .krylov import solve_krylov
-from .low_mass import LOW_MASS_FOR_ITERATION, LOW_MASS_FOR_LAPACK, refine_low_mass_features
 from .operators import MatrixOperator, Operator
 from .solution import Task
 
@@ -116,11 +115,11 @@ def solve(
     residual = float(solution.triples.residuals.max())
     converged = solver == "direct" or task.excess(solution.triples) <= 1
     if not converged:
+        advice = ", or use solver='krylov', which is faster on close σ" if solver == "ace" else ""
         warn(
             f"The {solver} solver has not converged after {plural(task.n_iter, 'step')}: its "
             f"residual is {residual:.1e} with tol={settings.tol:g}, so σ may be too small and the "
-            "features mixed. Raise max_iter or tol"
-            + (", or use solver='krylov', which is faster on close σ." if solver == "ace" else "."),
+            f"features mixed. Raise max_iter or tol{advice}.",
             ConvergenceWarning,
         )
     sigma, left, right, _ = solution.triples

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -94,19 +94,19 @@ class Burt:
 def _sum_up(records: Records[Variable]) -> Burt:
     variables, weights = records.variables, records.weights
     weights = None if weights is None else np.require(weights, float, ["C", "W"])
-    each = np.broadcast_to(1.0, len(records)) if weights is None else weights
-    extremes = {i: _extremes(v.values, each) for i, v in enumerate(variables) if v.curves}
+    mass = np.broadcast_to(1.0, len(records)) if weights is None else weights
+    extremes = {i: _extremes(v.values, mass) for i, v in enumerate(variables) if v.curves}
     is_smooth_pair = len(variables) == 2 and extremes
-    upper = _sum_pair(variables, each) if is_smooth_pair else _sum_many(variables, weights)
+    upper = _sum_pair(variables, mass) if is_smooth_pair else _sum_many(variables, weights)
     n_with_weight = len(records) if weights is None else int(np.count_nonzero(weights))
     return Burt(upper, records.total, records.sample, n_with_weight, extremes)
 
 
 def _extremes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    at: Any = slice(None)
-    if len(values) > 2 * N_EXTREMES:
-        at = np.argpartition(values, [N_EXTREMES, -N_EXTREMES])[np.r_[:N_EXTREMES, -N_EXTREMES:0]]
-    return np.stack([values[at], weights[at]])
+    if len(values) <= 2 * N_EXTREMES:
+        return np.stack([values, weights])
+    ends = np.argpartition(values, [N_EXTREMES, -N_EXTREMES])[np.r_[:N_EXTREMES, -N_EXTREMES:0]]
+    return np.stack([values[ends], weights[ends]])
 
 
 def _sum_pair(variables: Sequence[Variable], weights: np.ndarray) -> sparse.csr_array:

@@ -29,7 +29,7 @@ class Cdm:
     @cached_property
     def metrics(self) -> list[np.ndarray]:
         """Qx and Qy."""
-        return [smoothed(p, r) for p, r in zip(self.marginals, self.regularize, strict=True)]
+        return list(map(smoothed, self.marginals, self.regularize))
 
     @cached_property
     def scales(self) -> tuple[np.ndarray, np.ndarray]:
@@ -40,8 +40,8 @@ class Cdm:
     @cached_property
     def roots(self) -> tuple[np.ndarray, np.ndarray]:
         """P/√Q."""
-        x, y = (ratio(p, np.sqrt(q)) for p, q in zip(self.marginals, self.metrics, strict=True))
-        return x, y
+        (px, py), (qx, qy) = self.marginals, self.metrics
+        return ratio(px, np.sqrt(qx)), ratio(py, np.sqrt(qy))
 
     def uncentred(self) -> np.ndarray:
         """Return the first term as a dense matrix."""

@@ -128,13 +128,15 @@ class Crosstab:
             )
         table, sample = self.table.recode(*map(recoding, kept, self.table.shape)), self.sample
         if table.n_cells < self.table.n_cells:
-            sample = replace(
-                Sample(None, None, True) if sample.weighted else table.sample(),
-                n_missing=sample.n_missing,
-                pruned_weight=sample.pruned_weight + self.total - table.total,
-            )
+            pruned_weight = sample.pruned_weight + self.total - table.total
+            sample = replace(self.sample_with(table), pruned_weight=pruned_weight)
         x, y = map(keep_symbols, self.alphabets, kept)
         return Crosstab((x, y), table, sample)
+
+    def sample_with(self, table: Table) -> Sample:
+        """Describe the records that would give `table` in the place of this one."""
+        sample = Sample(None, None, True) if self.sample.weighted else table.sample()
+        return replace(sample, n_missing=self.sample.n_missing)
 
     def check_dense(self, what: str) -> None:
         """Refuse to form all cells of a table that is too large."""

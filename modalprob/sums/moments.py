@@ -47,11 +47,6 @@ class Moments:
         return replace(samples.add_up(_sum_up), grids=grids)
 
     @property
-    def total(self) -> float:
-        """The weight of the samples."""
-        return self.n or np.nan
-
-    @property
     def sample(self) -> Sample:
         """The numbers of samples."""
         return Sample(self.n, None, False, self.n_missing)
@@ -80,7 +75,7 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class CentredSamples:
-    """Rows whose outer products would sum to those of `Moments`. Wide data is smaller so."""
+    """Rows whose outer products would sum to those of `Moments`. For wide data they are smaller."""
 
     n: Any
     mean: np.ndarray

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -88,9 +88,8 @@ class PartitionedTable:
     def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
         """See `Table.inertias`."""
         found = self._each(_inertias, [scales[0], roots[0]], scales[1], roots[1])
-        by_column, *by_row = compute(
-            [merge_in_tree(sum, [f[1] for f in found]), *(f[0] for f in found)]
-        )
+        column_sums = merge_in_tree(sum, [pair[1] for pair in found])
+        by_column, *by_row = compute([column_sums, *(pair[0] for pair in found)])
         return np.concatenate(by_row), by_column
 
     def _each(self, task: Callable[..., Any], by_row: list[np.ndarray], *whole: Any) -> list[Any]:
@@ -98,16 +97,11 @@ class PartitionedTable:
         from dask import delayed
 
         job, shared = delayed(_on_part), [shared_in_graph(array) for array in whole]
-        return [
-            job(
-                task,
-                part,
-                self.shape[1],
-                *(shared_in_graph(a[start:stop]) for a in by_row),
-                *shared,
-            )
-            for part, (start, stop) in zip(self._parts, pairwise(self._bounds), strict=True)
-        ]
+        jobs = []
+        for part, (start, stop) in zip(self._parts, pairwise(self._bounds), strict=True):
+            rows = [shared_in_graph(array[start:stop]) for array in by_row]
+            jobs.append(job(task, part, self.shape[1], *rows, *shared))
+        return jobs
 
 
 def _row_bounds(mass: np.ndarray, n_parts: int) -> list[int]:
@@ -138,16 +132,13 @@ def _count_chunk(
 ) -> list[Csr]:
     codes = [variable.values for variable in records.variables]
     x, y = codes if recodings is None else (new[codes[axis]] for axis, new in recodings)
-    return list(_cut(Table.from_codes(x, y, records.weights, shape).csr, bounds))
-
-
-def _cut(table: Csr, bounds: list[int]) -> Iterator[Csr]:
-    indptr, columns, values = table
+    indptr, columns, values = Table.from_codes(x, y, records.weights, shape).csr
+    parts = []
     for start, stop in pairwise(bounds):
         cells = slice(indptr[start], indptr[stop])  # copied, so that each is freed on its own
-        yield Csr(
-            indptr[start : stop + 1] - indptr[start], columns[cells].copy(), values[cells].copy()
-        )
+        row_starts = indptr[start : stop + 1] - indptr[start]
+        parts.append(Csr(row_starts, columns[cells].copy(), values[cells].copy()))
+    return parts
 
 
 def _table(part: Csr, n_columns: int) -> Table:
@@ -168,9 +159,8 @@ def _stacked(parts: Any, shape: tuple[int, int]) -> Table:
 
 
 def _on_part(task: Callable[..., Any], part: Csr, n_columns: int, *arrays: np.ndarray) -> Any:
-    return run_on_one_core(
-        task, _table(part, n_columns), *(np.require(a, requirements="W") for a in arrays)
-    )
+    writable = (np.require(array, requirements="W") for array in arrays)
+    return run_on_one_core(task, _table(part, n_columns), *writable)
 
 
 def _in_single_precision(table: Table, row_scale: np.ndarray, scale: np.ndarray) -> Csr:

@@ -11,7 +11,8 @@ from ..labels.alphabet import Alphabet
 from .table import Table
 
 _MOST_STEPS = 100_000
-_SETTLED = 1e-13
+_STUCK_AFTER = 1024
+_TOLERANCE = 1e-13
 
 
 def read_marginal(
@@ -52,10 +53,10 @@ def rake(table: Table, alphabets: list[Alphabet], targets: list[np.ndarray]) -> 
         a = ratio(px, sums)
         b = ratio(py, a @ matrix)
         sums = matrix @ b
-        if (np.abs(a * sums - px) <= _SETTLED * px).all():
+        if (np.abs(a * sums - px) <= _TOLERANCE * px).all():
             return a[rows] * b[columns]
         if step >= 8 and step & (step - 1) == 0:  # before the factors can overflow
-            _refuse_unreachable(table, alphabets, targets, a, is_stuck=step >= 1024)
+            _refuse_unreachable(table, alphabets, targets, a, step)
     raise ValueError(
         f"Proportional fitting has not reached the marginals in {_MOST_STEPS:,} steps: the table's "
         "zeros very nearly rule them out. Pool rare symbols."
@@ -63,38 +64,28 @@ def rake(table: Table, alphabets: list[Alphabet], targets: list[np.ndarray]) -> 
 
 
 def _refuse_unreachable(
-    table: Table,
-    alphabets: list[Alphabet],
-    targets: list[np.ndarray],
-    a: np.ndarray,
-    is_stuck: bool,
+    table: Table, alphabets: list[Alphabet], targets: list[np.ndarray], a: np.ndarray, step: int
 ) -> None:
     """Look among the rows scaled up most for a set that needs more mass than its columns have."""
+    (x, y), (px, py) = alphabets, targets
     rows, columns, _ = table.cells()
     order = np.argsort(-a, kind="stable")
     rank = np.argsort(order)
     first, last = np.full(table.shape[1], len(a) - 1), np.zeros(table.shape[1], int)
-    used = (targets[0][rows] > 0) & (targets[1][columns] > 0)
+    used = (px[rows] > 0) & (py[columns] > 0)
     np.minimum.at(first, columns[used], rank[rows[used]])
     np.maximum.at(last, columns[used], rank[rows[used]])
-    needed, offered = (
-        np.cumsum(targets[0][order]),
-        np.cumsum(np.bincount(first, targets[1], len(a))),
-    )
+    entering, leaving = np.bincount(first, py, len(a)), np.bincount(last, py, len(a))
+    needed, offered = np.cumsum(px[order]), np.cumsum(entering)
     # Where the two are equal, other rows that share those columns would lose their cells.
-    is_shared = (
-        np.cumsum(np.bincount(first, targets[1], len(a)) - np.bincount(last, targets[1], len(a)))
-        > 1e-12
-    )
-    is_unreachable = needed - offered > np.where(is_stuck & is_shared, -1e-12, 1e-12)
+    is_shared = np.cumsum(entering - leaving) > 1e-12
+    is_unreachable = needed - offered > np.where(is_shared & (step >= _STUCK_AFTER), -1e-12, 1e-12)
     if is_unreachable.any():
         cut = np.argmax(np.where(is_unreachable, needed - offered, -np.inf))
-        x, y = alphabets
         reason = "" if needed[cut] > offered[cut] + 1e-12 else ", which leaves none for other cells"
         raise ValueError(
             f"The table's zeros cannot reach these marginals: in {x.name!r}, "
             f"{listing(x.labels[order[: cut + 1]])} should have {needed[cut]:.4g} of the mass, "
-            "but occur only with "
-            f"{listing(y.labels[(first <= cut) & (targets[1] > 0)])} of {y.name!r}, which have "
-            f"{offered[cut]:.4g}{reason}."
+            f"but occur only with {listing(y.labels[(first <= cut) & (py > 0)])} of {y.name!r}, "
+            f"which have {offered[cut]:.4g}{reason}."
         )

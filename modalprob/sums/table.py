@@ -142,9 +142,8 @@ class Table:
 
         indptr, columns, values = self.csr
         index = np.int32 if self.n_cells <= np.iinfo(np.int32).max else np.int64
-        return sparse.csr_array(
-            (values.copy(), columns.astype(index), indptr.astype(index)), self.shape
-        )
+        arrays = values.copy(), columns.astype(index), indptr.astype(index)
+        return sparse.csr_array(arrays, self.shape)
 
     def transpose(self) -> Table:
         """Swap rows and columns."""
