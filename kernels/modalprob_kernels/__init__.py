@@ -6,3 +6,8 @@ huge pages, which random access needs. Nothing here checks its input: callers do
 
 This file and `threads` import no Numba, so that small jobs never pay for loading it.
 """
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
+    from . import birch, burt, cdm, count, encode, jacobi, power, ranking, sampling, simd, spectra  # noqa: F401

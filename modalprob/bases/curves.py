@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
 from ..core.arrays import read_only
+from ..core.deferred import scipy, sparse
 from ..core.messages import listing, plural
 from .distribution import Distribution
 from .protocol import FittedBasis
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +32,17 @@ class BSplines:
 
     def evaluate(self, values: np.ndarray) -> sparse.csr_array:
         """Evaluate every curve at finite values, over (value, curve)."""
-        from scipy import sparse
-        from scipy.interpolate import BSpline
-
         origin, span = self.knots[0], self.knots[-1] - self.knots[0]
         places, knots = (values - origin) / span, (self.knots - origin) / span
         if self.kind == "linear":
             return sparse.csr_array(np.column_stack([1 - places, places]))
         # Values are put inside the knots, and "extrapolate" skips SciPy's slow check of that.
         if self.kind == "spline":
-            return BSpline.design_matrix(places.clip(0, 1), np.pad(knots, 3, "edge"), 3, True)
+            return scipy.interpolate.BSpline.design_matrix(
+                places.clip(0, 1), np.pad(knots, 3, "edge"), 3, True
+            )
         knots = np.arange(-3, len(self) + 4) / len(self)
-        unrolled = BSpline.design_matrix(places % 1, knots, 3, True)
+        unrolled = scipy.interpolate.BSpline.design_matrix(places % 1, knots, 3, True)
         parts = unrolled.data, unrolled.indices % len(self), unrolled.indptr
         return sparse.csr_array(parts, (len(values), len(self)))
 
@@ -94,8 +91,6 @@ class CustomCurves:
 
     def evaluate(self, values: np.ndarray) -> sparse.csr_array:
         """Evaluate every curve at finite values, over (value, curve)."""
-        from scipy import sparse
-
         columns = _checked_columns(self.basis, self.name, values, len(self.mean))
         columns = (columns - self.mean) / self.scale
         return sparse.csr_array(np.column_stack([1 - columns.sum(axis=1), columns]))

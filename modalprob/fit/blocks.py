@@ -6,18 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.blas import single_threaded_blas
+from ..core.deferred import sparse
 from ..solvers.operators import SparseOperator
 from ..solvers.solve import Decomposition, Report, Settings, solve
 from ..sums.burt import Burt
 from .spaces import Space
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 # A pair's σ come from its dense Gram matrix if its CDM has at most this many cells.
 _MOST_DENSE_CELLS = 10**6
@@ -44,8 +42,6 @@ class Blocks:
     @classmethod
     def of(cls, burt: Burt, positions: Sequence[int], spaces: Sequence[Space]) -> Blocks:
         """Whiten the Burt matrix, for the variables at these positions."""
-        from scipy import sparse
-
         whiteners = [sparse.coo_array(space.whitener) for space in spaces]
         blocks = sparse.block_diag(whiteners, "coo")
         rows = np.r_[tuple(burt.columns[i] for i in positions)][blocks.row]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core.deferred import scipy, sparse
 from ..core.messages import DegenerateModesWarning, listing, plural, warn
 from ..sums.burt import N_EXTREMES, Burt
 from ..sums.crosstab import Crosstab
@@ -108,14 +109,11 @@ def check_cca(fit: CCAFit) -> None:
 
 
 def _unconnected_groups(crosstab: Crosstab) -> str | None:
-    from scipy import sparse
-    from scipy.sparse.csgraph import connected_components
-
     table = crosstab.table
     rows, columns, _ = table.cells()
     size = sum(table.shape)
     links = sparse.coo_array((np.ones(len(rows)), (rows, columns + table.shape[0])), (size, size))
-    _, group = connected_components(links, directed=False)
+    _, group = scipy.sparse.csgraph.connected_components(links, directed=False)
     x_group = group[: table.shape[0]]
     mass = np.bincount(x_group, table.margins[0])
     n_groups = int(np.count_nonzero(mass))

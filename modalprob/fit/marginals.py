@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.deferred import sparse
 from ..core.messages import listing
 from ..labels.alphabet import Alphabet
 from ..solvers.operators import Operator
@@ -27,8 +28,6 @@ class KnownMarginalsRecipe(TableRecipe):
 
     def solve(self, sums: Crosstab, start: ModesFit | None = None) -> ModesFit:
         """Decompose the table among the features that are centred under the marginals."""
-        from scipy import sparse
-
         counted = self.spaces(sums.alphabets, sums.table.margins)
         x, y = spaces = [
             space if known is None else replace(space, marginal=known)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import ratio
+from ..core.deferred import sparse
 from ..labels.alphabet import Alphabet
 from ..solvers.whitening import inverse_root, whitening_of
 from ..sums.burt import Burt
@@ -78,8 +79,6 @@ class Space:
     @property
     def whitener(self) -> Any:
         """The matrix, over (raw column, coordinate), that turns raw columns into features."""
-        from scipy import sparse
-
         if self.mix is not None:
             return self.mix
         cells = 1 / self.root[self.support, 0], (self.support, np.arange(len(self.support)))

@@ -10,6 +10,7 @@ import pandas as pd
 from ..bases.builtin import as_basis
 from ..core.arguments import check_choice
 from ..core.arrays import is_small
+from ..core.deferred import kernels
 from ..core.lazy import is_chunked
 from ..core.options import n_threads
 from ..labels.alphabet import Alphabet, alphabet_pair
@@ -63,12 +64,10 @@ def _integers_as_codes(inputs: Sequence[Input]) -> Records[Variable] | None:
             return None
         if is_small(np.size(given.data)):
             return None
-    from modalprob_kernels.encode import size_as_codes
-
     layout, variables = Layout({given.role: given.data for given in inputs}), []
     for given in inputs:
         values = layout.columns[given.role].values
-        if (size := size_as_codes(values, n_threads())) is None:
+        if (size := kernels.encode.size_as_codes(values, n_threads())) is None:
             return None
         alphabet = Alphabet(given.title, pd.Index(np.arange(size).astype(values.dtype)))
         variables.append(Variable(layout.spread(given.role, values), alphabet))

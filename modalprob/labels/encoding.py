@@ -8,6 +8,7 @@ import pandas as pd
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
 from ..core.arrays import is_small, recoding
+from ..core.deferred import kernels
 from ..core.options import n_threads
 from .alphabet import Alphabet
 from .indexes import is_missing, sorting_order
@@ -42,14 +43,18 @@ def encode(values: Values, name: str) -> Encoded:
         labels = pd.CategoricalIndex(values.categories, dtype=values.dtype)
         return Encoded(values.codes.astype(np.int32, copy=False), labels)
     if isinstance(values, np.ndarray) and not is_small(len(values)):
-        from modalprob_kernels.encode import deduplicate, encode_integers, look_up
-
         kind = values.dtype.kind
-        if kind in "iu" and (result := encode_integers(values, n_threads())):
+        if kind in "iu" and (result := kernels.encode.encode_integers(values, n_threads())):
             return Encoded(result[0], pd.Index(result[1]))
-        if kind in "iufO" and values.itemsize == 8 and (result := deduplicate(values, n_threads())):
+        if (
+            kind in "iufO"
+            and values.itemsize == 8
+            and (result := kernels.encode.deduplicate(values, n_threads()))
+        ):
             codes, labels = _encode_by_value(result[1], name)
-            return Encoded(look_up(result[0], np.int32(0), codes, n_threads()), labels)
+            return Encoded(
+                kernels.encode.look_up(result[0], np.int32(0), codes, n_threads()), labels
+            )
     if getattr(values.dtype, "storage", None) == "pyarrow" and not is_small(len(values)):
         return _encode_in_pieces(values, name)
     return _encode_by_value(values, name)
@@ -68,11 +73,12 @@ def positions_in(alphabet: Alphabet, values: Values, remedy: str | None) -> np.n
 
 def _encode_in_pieces(values: Values, name: str) -> Encoded:
     """Let Arrow, which releases the GIL, hash a piece on each thread."""
-    from modalprob_kernels.encode import look_up
 
     def recode(part: Part) -> None:
         own = np.append(np.int32(MISSING), merged[starts[part.number] : starts[part.number + 1]])
-        codes[part.span] = look_up(found[part.number][0], np.int64(MISSING), own, threads=1)
+        codes[part.span] = kernels.encode.look_up(
+            found[part.number][0], np.int64(MISSING), own, threads=1
+        )
 
     parts = split_evenly(len(values), worthwhile(n_threads(), len(values)))
     found = run(lambda part: _factorize(values[part.span], name), parts)

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..core.arguments import as_integer, as_list, as_number
 from ..core.arrays import read_only
+from ..core.deferred import kernels
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
@@ -49,8 +50,6 @@ def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 
     >>> codebook.transform([[8, 8], [1, 1]]).values
     array([1, 0])
     """
-    from modalprob_kernels.birch import absorb
-
     radius, max_codes = as_number("radius", radius), as_integer("max_codes", max_codes)
     patch: tuple[Hashable, ...] = ()
     if isinstance(vectors, xr.DataArray) and dim is not None:
@@ -59,7 +58,7 @@ def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 
             patch = tuple(name for name in vectors.dims if name not in along)
     read = _require_complete(read_features(_flattened(vectors, patch), "vectors", dim))
     points = np.require(read.values, None, ["C", "W"])
-    centres = absorb(points, radius, min(max_codes, read.rows.size))
+    centres = kernels.birch.absorb(points, radius, min(max_codes, read.rows.size))
     if not len(centres):
         raise ValueError(
             f"radius={radius:g} needs more than {max_codes:,} codes. Raise radius or max_codes."

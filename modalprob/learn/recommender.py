@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Set, ValuesView
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import xarray as xr
 from pandas.api.types import is_any_real_numeric_dtype
 
 from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair, check_choice
+from ..core.deferred import sparse
 from ..core.display import Described, Description
 from ..core.lazy import as_pandas
 from ..core.messages import listing, plural, quote
@@ -28,9 +29,6 @@ from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
 from .metrics import count_choices, score_lists
 from .scorer import Score, Scorer
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 Unseen = Literal["raise", "ignore"]
 
@@ -279,8 +277,6 @@ class Recommender(Described):
         return self._fitted
 
     def _history(self, items: Any, weights: Any, unseen: Unseen) -> sparse.csr_array:
-        from scipy import sparse
-
         known = self._scorer.items
         labels = _labels(items, known)
         at = _positions(known, labels, unseen)

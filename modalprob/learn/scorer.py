@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from ..core.arguments import as_integer
 from ..core.arrays import ratio
 from ..core.blas import single_threaded_blas
+from ..core.deferred import kernels, sparse
 from ..core.options import check_dense, n_threads
 from ..fit.modes import ModesFit
 from ..labels.alphabet import POOL_LABEL, Alphabet
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 Score = Literal["conditional", "attribute"]
 
@@ -55,8 +53,6 @@ class Scorer:
         self, histories: sparse.csr_array, n: int, candidates: np.ndarray, include_seen: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each history's best items and their scores, or −1 and NaN past the last."""
-        from scipy import sparse
-
         sizes = histories.sum(axis=1)[:, None]
         tastes = np.hstack([np.ones_like(sizes), ratio(histories @ self._centred, sizes)])
         if self.score == "attribute":
@@ -66,8 +62,6 @@ class Scorer:
 
     def similar(self, item: int, n: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the other items that have the largest cosines with one, and those cosines."""
-        from scipy import sparse
-
         others, none = self.offered[self.offered != item], sparse.csr_array((1, len(self.items)))
         best, cosines = _top_items(self._directions[[item]], self._directions, none, others, n)
         return best[0], cosines[0]
@@ -105,14 +99,12 @@ class Scorer:
 def _top_items(
     left: np.ndarray, right: np.ndarray, barred: sparse.csr_array, candidates: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    from modalprob_kernels.ranking import top_products
-
     check_dense("The lists", (3, len(left), as_integer("n", n)), "Ask for fewer users at a time")
     if len(candidates) < len(right):
         right, barred = right[candidates], barred[:, candidates]
     barred = barred.sorted_indices()
     cells = barred.indptr.astype(np.int64), barred.indices.astype(np.int32)
     with single_threaded_blas():
-        best, scores = top_products(left, right, cells, n, n_threads())
+        best, scores = kernels.ranking.top_products(left, right, cells, n, n_threads())
     scores[best < 0] = np.nan
     return np.append(candidates, -1)[best], scores

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..core.arguments import as_number
 from ..core.arrays import ratio
+from ..core.deferred import scipy
 from ..core.messages import listing
 from ..inputs.features import Features, by_symbol, on_support, read_features
 from ..labels.alphabet import Alphabet
@@ -219,9 +220,6 @@ def exponent_from_means(first: np.ndarray, second: np.ndarray, features: np.ndar
     By duality that is the maximum over λ and θ of −λ Λ₁(θ/λ) − (1 − λ) Λ₂(−θ/(1 − λ)), with Λⱼ the
     cumulant generating function. That is concave, so the maximum found is the only one.
     """
-    from scipy.optimize import minimize
-    from scipy.special import logsumexp
-
     gap = (second - first) @ features
     size = float(np.linalg.norm(gap))
     if size < 1e-12:
@@ -233,7 +231,7 @@ def exponent_from_means(first: np.ndarray, second: np.ndarray, features: np.ndar
         value, gradient = 0.0, np.zeros(len(point))
         for log_q, share, sign in ((logs[0], point[0], 1), (logs[1], 1 - point[0], -1)):
             tilt = features @ point[1:] * (sign * size / share)
-            cumulant = logsumexp(log_q + tilt)
+            cumulant = scipy.special.logsumexp(log_q + tilt)
             tilted = np.exp(log_q + tilt - cumulant)
             value += share * cumulant
             gradient += sign * np.append(cumulant - tilted @ tilt, size * tilted @ features)
@@ -242,7 +240,9 @@ def exponent_from_means(first: np.ndarray, second: np.ndarray, features: np.ndar
     bounds = [(_LEAST_SHARE, 1 - _LEAST_SHARE)] + [(-1e4 / size, 1e4 / size)] * len(gap)
     start = np.append(0.5, gap / size / 4)
     options = {"ftol": 1e-15, "gtol": 1e-10}
-    best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options)
+    best = scipy.optimize.minimize(
+        loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options
+    )
     exponent = max(-best.fun * size**2, 0.0)
     # No rate that is finite passes that of the rarest symbol: beyond it, the test cannot err.
     rarest = min(first[first > 0].min(), second[second > 0].min())

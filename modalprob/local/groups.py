@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_integer
+from ..core.deferred import sparse
 from ..core.messages import plural
 from ..core.options import check_dense
 from ..inputs.columns import name_of
@@ -20,9 +21,6 @@ from ..labels.encoding import encode, positions_in
 from ..results.joint import Joint
 from ..results.sources import as_crosstab
 from ..sums.crosstab import Crosstab
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 # What results by group call their own variables.
 _TAKEN = ("u", "v", "w", "s", "t", "u_local", "v_local", "state", "probability", "exact", "local")
@@ -54,8 +52,6 @@ class Groups:
 
     def tally(self, codes: np.ndarray, n_codes: int) -> sparse.csr_array:
         """Count any code of the records in each group."""
-        from scipy import sparse
-
         return sparse.csr_array((self.weights, (self.group, codes)), (len(self.axis), n_codes))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..core.arrays import ratio
+from ..core.deferred import scipy
 from ..solvers.whitening import Whitening, whitening_of
 from ..sums.table import Table
 from .numerics import log
@@ -129,12 +130,13 @@ def best_softmax(
 
 def minimise(loss: Loss, start: np.ndarray, tol: float, most_steps: int) -> np.ndarray:
     """Run L-BFGS until no slope is above `tol`."""
-    from scipy.optimize import minimize
 
     def flat(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = loss(point.reshape(start.shape))
         return value, gradient.ravel()
 
     options = {"ftol": 0, "gtol": max(tol, 1e-14), "maxfun": most_steps, "maxiter": most_steps}
-    best = minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    best = scipy.optimize.minimize(
+        flat, start.ravel(), jac=True, method="L-BFGS-B", options=options
+    )
     return best.x.reshape(start.shape)

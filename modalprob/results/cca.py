@@ -11,6 +11,7 @@ import xarray as xr
 
 from ..core.arguments import check_choice, one_side
 from ..core.arrays import ratio
+from ..core.deferred import scipy
 from ..core.display import Description
 from ..core.messages import plural
 from ..core.options import check_dense
@@ -232,8 +233,6 @@ def on_samples(grid: Grid, values: np.ndarray, frame: xr.DataArray, side: str) -
 
 def _wilks_tests(sigma: np.ndarray, ranks: tuple[int, ...], n_samples: int) -> xr.Dataset:
     """Make the sequential likelihood-ratio tests, by Rao's F approximation."""
-    from scipy.special import fdtrc
-
     p, q = (rank - np.arange(len(sigma), dtype=float) for rank in ranks)
     wilks = np.cumprod((1 - sigma**2)[::-1])[::-1]
     df1 = p * q
@@ -246,5 +245,9 @@ def _wilks_tests(sigma: np.ndarray, ranks: tuple[int, ...], n_samples: int) -> x
         by_mode(statistic, "f_statistic", "Rao's F"),
         by_mode(df1, "df1", "degrees of freedom of the numerator"),
         by_mode(df2, "df2", "degrees of freedom of the denominator"),
-        by_mode(fdtrc(df1, df2, statistic), "p_value", "p-value of there being no further mode"),
+        by_mode(
+            scipy.special.fdtrc(df1, df2, statistic),
+            "p_value",
+            "p-value of there being no further mode",
+        ),
     ).copy(deep=True)  # which the caller may write to

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import xarray as xr
 
 from ..core.arguments import NumberOrPair
 from ..core.arrays import ratio
+from ..core.deferred import sparse
 from ..core.display import Described, Description
 from ..files import storage
 from ..files.tables import crosstab_groups
@@ -27,9 +28,6 @@ from ..sums.pruning import Rare, read_pruning
 from ..sums.raking import rake, read_marginal
 from ..sums.table import Table
 from ..sums.totals import Totals, without_totals
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 _MOST_CELLS_SHOWN = 2_500
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..core.deferred import kernels
 from .blocks import combine, inner, whiten
 from .operators import Operator
 from .solution import Solution, Task, Triples, following, leading
@@ -24,9 +25,7 @@ def solve_ace(operator: Operator, task: Task) -> Solution:
 
 def block_width(n_features: int, operator: Operator) -> int:
     """Round up to whole vectors of the kernels, which costs nothing and speeds convergence."""
-    from modalprob_kernels.simd import LANES
-
-    return min(-(-n_features // LANES) * LANES, min(operator.shape) - 1)
+    return min(-(-n_features // kernels.simd.LANES) * kernels.simd.LANES, min(operator.shape) - 1)
 
 
 def iterate(

@@ -9,21 +9,18 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from modalprob_kernels.csr import offsets
 
 from ..core.arrays import is_small
+from ..core.deferred import kernels, sparse
 from ..core.options import check_dense, n_threads
 from ..inputs.records import AnyRecords, Records
 from ..inputs.sample import Sample
 from ..inputs.variables import Variable
 from .table import Table
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 # Records are taken this many at a time: few where their curves are made dense, and else many.
 _DENSE_BATCH, _SPARSE_BATCH = 2**14, 2**18
@@ -57,8 +54,6 @@ class Burt:
     @cached_property
     def moments(self) -> sparse.csr_array:
         """The whole matrix, as means over the records."""
-        from scipy import sparse
-
         moments = (self.upper + sparse.triu(self.upper, 1).T).tocsr()
         moments.data /= self.total
         return moments
@@ -111,8 +106,6 @@ def _extremes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _sum_pair(variables: Sequence[Variable], weights: np.ndarray) -> sparse.csr_array:
     """Multiply sparse columns, which for two variables is quicker than the kernels."""
-    from scipy import sparse
-
     ordered, blocks = sorted(variables, key=lambda v: v.curves is not None), [0, 0, 0]
     for start in range(0, len(weights), _SPARSE_BATCH):
         rows = slice(start, start + _SPARSE_BATCH)
@@ -125,8 +118,6 @@ def _sum_pair(variables: Sequence[Variable], weights: np.ndarray) -> sparse.csr_
 
 
 def _sum_many(variables: Sequence[Variable], weights: np.ndarray | None) -> sparse.csr_array:
-    from scipy import sparse
-
     _check_size(list(map(_width, variables)), len(variables[0].values))
     labelled = [variable for variable in variables if variable.curves is None]
     smooth = [variable for variable in variables if variable.curves is not None]
@@ -175,9 +166,7 @@ def _codes(variable: Variable, rows: slice = slice(None)) -> np.ndarray:
 def _strip(codes: list[np.ndarray], sizes: list[int], weights: np.ndarray | None) -> Table:
     n_pairs, shape = len(codes) * len(codes[0]), (sizes[0], sum(sizes))
     if not is_small(n_pairs) and shape[0] * shape[1] <= _DENSE_ENOUGH * n_pairs:
-        from modalprob_kernels.burt import count_strip
-
-        return Table.from_dense(count_strip(codes, sizes, weights, n_threads()))
+        return Table.from_dense(kernels.burt.count_strip(codes, sizes, weights, n_threads()))
     others = np.stack(codes) + np.cumsum([0, *sizes[:-1]], dtype=np.int32)[:, None]
     weights = None if weights is None else np.tile(weights, len(codes))
     return Table.from_codes(np.tile(codes[0], len(codes)), others.ravel(), weights, shape)
@@ -187,8 +176,6 @@ def _curve_sums(
     smooth: list[Variable], codes: list[np.ndarray], sizes: list[int], weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sums of the curves by label, and of their products."""
-    from modalprob_kernels.burt import add_rows
-
     width = sum(map(_width, smooth))
     check_dense("The Burt matrix", (4, sum(sizes) + width, width), "Use fewer knots or variables")
     by_label, products = np.zeros((sum(sizes), width)), np.zeros((width, width))
@@ -198,14 +185,12 @@ def _curve_sums(
         weighted = curves if weights is None else curves * weights[rows, None]
         products += weighted.T @ curves
         for column, sums in zip(codes, np.split(by_label, np.cumsum(sizes)), strict=False):
-            add_rows(column[rows], weighted, sums)
+            kernels.burt.add_rows(column[rows], weighted, sums)
     return by_label, products
 
 
 def _columns(variable: Variable, rows: slice) -> sparse.csr_array:
     """Return a variable's indicators or curves for some records. A missing quantity has zeros."""
-    from scipy import sparse
-
     values = variable.values[rows]
     shape = len(values), _width(variable)
     if variable.curves is None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ..core.arrays import recoding
+from ..core.deferred import sparse
 from ..core.messages import listing
 from ..core.options import check_dense
 from ..inputs.records import AnyRecords, ChunkedRecords, Records
@@ -22,9 +22,6 @@ from .matrices import Matrix
 from .partitions import gathered_table
 from .pruning import Rare, frequent_core, keep_symbols, pool
 from .table import Table
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +83,6 @@ class Crosstab:
 
     def block(self, first: int, second: int) -> sparse.csr_array:
         """Return P or its transpose; for a variable with itself, its marginal on a diagonal."""
-        from scipy import sparse
-
         if first == second:
             return sparse.diags_array(self.marginal(first), format="csr")
         probabilities = self.table.to_scipy() / self.total

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.deferred import sparse
 from ..core.lazy import as_pandas
 from ..core.messages import DataWarning, listing, quote, warn
 from ..inputs.columns import NUMBERS, as_index
@@ -78,8 +79,6 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
 
 def _unpack_cells(series: pd.Series) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index]]:
     """Read the result of ``groupby([x, y]).size()`` or ``value_counts()``."""
-    from scipy import sparse
-
     check_unique(series.index, "the table")
     (rows, x), (columns, y) = (
         series.index.get_level_values(level).factorize(sort=True, use_na_sentinel=False)

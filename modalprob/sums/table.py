@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,9 @@ import pandas as pd
 from modalprob_kernels.csr import Csr, offsets
 
 from ..core.arrays import is_small, recoding
+from ..core.deferred import kernels, sparse
 from ..core.options import n_threads
 from ..inputs.sample import Sample
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +47,8 @@ class Table:
             cells, cell_of_record = np.unique(x.astype(np.int64) * shape[1] + y, False, True)
             rows, columns = np.divmod(cells, shape[1])
             return cls._from_sorted(rows, columns, np.bincount(cell_of_record, weights), shape)
-        from modalprob_kernels.count import count_pairs
-
         weights = None if weights is None else np.asarray(weights, np.float64)
-        return cls(count_pairs(x, y, weights, shape, n_threads()), shape)
+        return cls(kernels.count.count_pairs(x, y, weights, shape, n_threads()), shape)
 
     @classmethod
     def from_dense(cls, counts: np.ndarray) -> Self:
@@ -61,9 +57,7 @@ class Table:
         if is_small(counts.size):
             rows, columns = np.nonzero(counts)
             return cls._from_sorted(rows, columns, counts[rows, columns], shape)
-        from modalprob_kernels.count import compress
-
-        return cls(compress(counts, n_threads()), shape)
+        return cls(kernels.count.compress(counts, n_threads()), shape)
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> Self:
@@ -93,9 +87,7 @@ class Table:
             rows, columns, values = self.cells()
             n_rows, n_columns = self.shape
             return np.bincount(rows, values, n_rows), np.bincount(columns, values, n_columns)
-        from modalprob_kernels.cdm import margins
-
-        return margins(self.csr, self.shape[1], n_threads())
+        return kernels.cdm.margins(self.csr, self.shape[1], n_threads())
 
     @cached_property
     def total(self) -> float:
@@ -138,8 +130,6 @@ class Table:
 
     def to_scipy(self) -> sparse.csr_array:
         """Return a copy as a SciPy array. Its columns are not sorted."""
-        from scipy import sparse
-
         indptr, columns, values = self.csr
         index = np.int32 if self.n_cells <= np.iinfo(np.int32).max else np.int64
         arrays = values.copy(), columns.astype(index), indptr.astype(index)
@@ -151,9 +141,7 @@ class Table:
         if is_small(self.n_cells):
             rows, columns, values = self.cells()
             return Table.from_codes(columns, rows, values, shape)
-        from modalprob_kernels.count import transpose
-
-        return Table(transpose(self.csr, self.shape[1], n_threads()), shape)
+        return Table(kernels.count.transpose(self.csr, self.shape[1], n_threads()), shape)
 
     def recode(self, row_codes: np.ndarray, column_codes: np.ndarray) -> Table:
         """Give rows and columns new codes, adding up those that share one and dropping −1."""
@@ -186,33 +174,25 @@ class Table:
 
     def forward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
         """Return ``diag(row_scale) @ table @ block``."""
-        from modalprob_kernels import power
-
-        return power.forward(self.csr, row_scale, block, n_threads())
+        return kernels.power.forward(self.csr, row_scale, block, n_threads())
 
     def backward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
         """Return ``table.T @ diag(row_scale) @ block``."""
-        from modalprob_kernels import power
-
-        return power.backward(self.csr, row_scale, block, self.shape[1], n_threads())
+        return kernels.power.backward(self.csr, row_scale, block, self.shape[1], n_threads())
 
     def round_trip(self, block: np.ndarray) -> np.ndarray:
         """Return ``table.T @ table @ block``."""
-        from modalprob_kernels import power
-
-        return power.round_trip(self.csr, block, n_threads())
+        return kernels.power.round_trip(self.csr, block, n_threads())
 
     def in_single_precision(self, row_scale: np.ndarray, column_scale: np.ndarray) -> Table:
         """Return ``diag(row_scale) @ table @ diag(column_scale)``, for `round_trip` alone."""
-        from modalprob_kernels.cdm import scale_to_float32
-
-        return Table(scale_to_float32(self.csr, row_scale, column_scale, n_threads()), self.shape)
+        return Table(
+            kernels.cdm.scale_to_float32(self.csr, row_scale, column_scale, n_threads()), self.shape
+        )
 
     def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the squared norms of the rows and columns of a `Cdm` with these factors."""
-        from modalprob_kernels.cdm import inertias
-
-        return inertias(self.csr, scales, roots, n_threads())
+        return kernels.cdm.inertias(self.csr, scales, roots, n_threads())
 
     def mutual_information(self) -> float:
         """Return I(X;Y) in nats."""
@@ -224,6 +204,4 @@ class Table:
 def _looked_up(codes: np.ndarray, columns: np.ndarray) -> np.ndarray:
     if is_small(len(columns)):
         return codes.view(np.uint32)[columns]
-    from modalprob_kernels.encode import look_up
-
-    return look_up(columns, np.uint32(0), codes, n_threads()).view(np.uint32)
+    return kernels.encode.look_up(columns, np.uint32(0), codes, n_threads()).view(np.uint32)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import ratio
+from ..core.deferred import kernels
 
 _BATCH = 2**18
 # Past this many columns, LAPACK on the Gram matrix beats Jacobi's rotations.
@@ -36,10 +37,8 @@ def multinomial(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> n
     flat = p.ravel() / p.sum()
     if n >= len(flat):
         return rng.multinomial(n, flat, size).reshape(size, *p.shape).astype(float)
-    from modalprob_kernels.sampling import tally
-
     cumulative, counts = np.cumsum(flat), np.zeros((size, len(flat)))
-    tally(cumulative / cumulative[-1], rng.random((size, n)), counts)
+    kernels.sampling.tally(cumulative / cumulative[-1], rng.random((size, n)), counts)
     return counts.reshape(size, *p.shape)
 
 
@@ -51,10 +50,8 @@ def count_modes_above(
     gram = cdm.mT @ cdm if cdm.shape[1] >= cdm.shape[2] else cdm @ cdm.mT
     if not _FEWEST_FOR_PIVOTS <= gram.shape[1] <= _MOST_FOR_PIVOTS:
         return np.count_nonzero(np.linalg.eigvalsh(gram) > sigma**2, axis=1)
-    from modalprob_kernels.spectra import count_above
-
     counts = np.empty(len(gram), np.int64)
-    count_above(gram, sigma**2, counts)
+    kernels.spectra.count_above(gram, sigma**2, counts)
     return counts
 
 
@@ -77,11 +74,9 @@ def decompose_all(tables: np.ndarray, n_modes: int, regularize: tuple[float, flo
 
 
 def _by_rotations(tables: np.ndarray, n_modes: int, regularize: tuple[float, float]) -> Replicates:
-    from modalprob_kernels.jacobi import modes_of_tables
-
     (n, n_x, n_y), lifts = tables.shape, np.empty(tables.shape)
     out = np.empty((n, n_modes)), np.empty((n, n_x, n_modes)), np.empty((n, n_y, n_modes))
-    modes_of_tables(tables, tuple(map(float, regularize)), _LEAST_SIGMA, out, lifts)
+    kernels.jacobi.modes_of_tables(tables, tuple(map(float, regularize)), _LEAST_SIGMA, out, lifts)
     cells, logs = tables.reshape(n, -1), np.log(lifts, out=lifts).reshape(n, -1)  # vectorised here
     information = ratio(np.einsum("di,di->d", cells, logs), np.einsum("di->d", cells))
     return Replicates(*out, np.maximum(information, 0))

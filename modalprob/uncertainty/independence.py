@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer
+from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn
 from ..core.options import check_dense
 from ..fit.tables import TableRecipe, count_table_modes
@@ -49,8 +50,6 @@ def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
     >>> round(test.chi2.item()), test.df.item(), test.chi2_p_value.item() < 0.001
     (1240, 12, True)
     """
-    from scipy.special import chdtrc
-
     joint = as_crosstab(joint, "The test")
     count_table_modes(joint, 1)
     size, table = sample_size_of(joint, n), joint.table.without_empty_symbols()
@@ -64,9 +63,9 @@ def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
         )
     return dataset(
         scalar(chi2, "chi2", "Pearson's χ²"),
-        scalar(chdtrc(df, chi2), "chi2_p_value", "p-value of χ²"),
+        scalar(scipy.special.chdtrc(df, chi2), "chi2_p_value", "p-value of χ²"),
         scalar(g2, "g2", "likelihood-ratio statistic"),
-        scalar(chdtrc(df, g2), "g2_p_value", "p-value of G²"),
+        scalar(scipy.special.chdtrc(df, g2), "g2_p_value", "p-value of G²"),
         scalar(df, "df", "degrees of freedom"),
         scalar(_least_expected(table, size), "min_expected", "least expected count"),
     )
@@ -160,9 +159,7 @@ def noise_floor_of(
 
 def _paired_at_random(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Table:
     if len(x) * len(y) < x.sum() < 2**31:  # then drawing cells is quicker than shuffling records
-        from scipy.stats import random_table
-
-        return Table.from_dense(random_table(x, y).rvs(random_state=rng).astype(float))
+        return Table.from_dense(scipy.stats.random_table(x, y).rvs(random_state=rng).astype(float))
     check_dense("Shuffling the records", (int(x.sum()),), "Pass permutations=0")
     rows, columns = (np.repeat(np.arange(len(m), dtype=np.int32), m) for m in (x, y))
     return Table.from_codes(rows, rng.permutation(columns), None, (len(x), len(y)))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arguments import NumberOrPair, as_pair
+from ..core.deferred import sparse
 from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..inputs.pairs import pair_inputs, with_pair_names
 from ..inputs.reader import read_in_memory
@@ -131,8 +132,6 @@ def sample_size_of(joint: Crosstab, n: SampleSize) -> float:
 
 
 def _units_of_records(joint: Crosstab, records: Records[Variable]) -> Units:
-    from scipy import sparse
-
     (x, y, *labels), table = records.variables, joint.table
     design = {variable.alphabet.name: variable for variable in labels}
     for role, variable in design.items():

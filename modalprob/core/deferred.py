@@ -1,0 +1,24 @@
+"""Packages that are slow to import, and that a small job does not need. Each loads on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+
+class _Deferred:
+    def __init__(self, package: str) -> None:
+        self._package = package
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # tools that probe objects must not set the import off
+            raise AttributeError(name)
+        found = getattr(import_module(self._package), name, None)
+        return import_module(f"{self._package}.{name}") if found is None else found
+
+
+if TYPE_CHECKING:
+    import scipy as scipy
+    from scipy import sparse as sparse
+
+    import modalprob_kernels as kernels
+else:
+    kernels, scipy, sparse = map(_Deferred, ("modalprob_kernels", "scipy", "scipy.sparse"))
