@@ -2,11 +2,15 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
+
+from modalprob_kernels.threads import worthwhile
 
 from .arguments import as_integer, as_number
 from .messages import byte_size
@@ -15,7 +19,7 @@ from .messages import byte_size
 @dataclass(frozen=True)
 class _Options:
     threads: int = 0
-    progress: bool = True
+    progress: bool | None = None
     max_dense_bytes: float = 4e9
 
 
@@ -30,9 +34,10 @@ class set_options:
     ----------
     threads : int, optional
         Threads for the kernels. The default, 0, means ``OMP_NUM_THREADS`` where that is set, and
-        otherwise every core that the process may use.
+        otherwise every core that the process may use, within a container's CPU limit.
     progress : bool, optional
-        Whether fits that last more than two seconds show a progress bar. They do by default.
+        Whether fits that last more than two seconds show a progress bar. By default they do in a
+        terminal or a notebook, and not where the output goes to a file or a pipe.
     max_dense_bytes : float, optional
         The size past which a dense array is refused; 4 GB by default.
 
@@ -78,7 +83,21 @@ def n_threads() -> int:
     inherited = os.environ.get("OMP_NUM_THREADS", "")
     if inherited.isdecimal() and int(inherited) > 0:
         return int(inherited)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _usable_cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+
+
+def threads_for(work: int, overhead: int = 0) -> int:
+    """Return the number of threads that pay off. A small job does not wait to count the cores."""
+    most = worthwhile(sys.maxsize, work, overhead)
+    return 1 if most == 1 else min(most, n_threads())
+
+
+@lru_cache(maxsize=1)
+def _usable_cores(n_allowed: int) -> int:
+    """Count the cores. That reads files, so it is repeated only when the affinity has changed."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 @contextmanager
@@ -93,7 +112,17 @@ def single_threaded_kernels() -> Iterator[None]:
 
 def shows_progress() -> bool:
     """Say whether long fits show a progress bar by default."""
-    return _current.progress
+    return _is_watched() if _current.progress is None else _current.progress
+
+
+def _is_watched() -> bool:
+    """Say whether the error stream, where bars are drawn, is a terminal or a notebook."""
+    if type(sys.stderr).__module__.partition(".")[0] in ("ipykernel", "marimo"):
+        return True
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # it is None, a bare logger, or closed
+        return False
 
 
 def fits_dense(*shape: int) -> bool:

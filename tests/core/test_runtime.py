@@ -1,6 +1,8 @@
 """Threads, forks, signals, imports and the compile cache."""
 
+import io
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import modalprob as mp
 from modalprob.core.messages import byte_size
-from modalprob.core.options import n_threads
+from modalprob.core.options import n_threads, shows_progress
 from tests.support import ROOT, assert_close, run_python, sparse_records
 
 FIT = f"""
@@ -80,7 +82,8 @@ xarray.DataArray([1], {"a": [1]}, "a") * 2  # xarray itself looks for Dask here
 before = set(sys.modules)
 import modalprob as mp
 repr(mp.decompose(mp.datasets.caith())); mp.decompose(list("aabbc"), list("uvuvu"))
-heavy = {"numba", "pymc", "arviz", "matplotlib", "dask", "sklearn"}
+mp.cca(*mp.datasets.linnerud())
+heavy = {"numba", "pymc", "arviz", "matplotlib", "dask", "sklearn", "joblib"}
 print(sorted(heavy & set(sys.modules) - before))
 """
     assert run_python(code).strip() == "[]"
@@ -104,6 +107,7 @@ def test_progress_shows_on_long_fits_and_can_be_turned_off(solver, caith, capsys
         mp.decompose(caith, solver=solver, **options)
         return capsys.readouterr().err
 
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr("modalprob.core.progress.PATIENCE_SECONDS", np.inf)
     assert shown() == ""
     monkeypatch.setattr("modalprob.core.progress.PATIENCE_SECONDS", 0)
@@ -112,6 +116,27 @@ def test_progress_shows_on_long_fits_and_can_be_turned_off(solver, caith, capsys
     with mp.set_options(progress=False):
         assert shown() == ""
         assert shown(progress=True)
+
+
+def test_progress_is_silent_in_a_log_unless_it_is_asked_for(caith, capsys, monkeypatch):
+    def shown(**options):
+        mp.decompose(caith, solver="ace", **options)
+        return capsys.readouterr().err
+
+    monkeypatch.setattr("modalprob.core.progress.PATIENCE_SECONDS", 0)
+    assert shown() == ""
+    assert shown(progress=True)
+    with mp.set_options(progress=True):
+        assert shown()
+
+
+def test_a_notebook_is_watched_and_a_missing_stream_is_not(monkeypatch):
+    notebook = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    closed = io.StringIO()
+    closed.close()
+    for stream in (notebook, closed, None):
+        monkeypatch.setattr(sys, "stderr", stream)
+        assert shows_progress() == (stream is notebook)
 
 
 def test_thread_count_follows_the_option_and_then_the_environment(monkeypatch):
