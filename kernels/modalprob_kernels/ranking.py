@@ -3,7 +3,7 @@
 import numpy as np
 
 from .jit import kernel
-from .threads import Part, run, split_evenly, worthwhile
+from .threads import Part, batches, run, split_evenly, worthwhile
 
 # A tile of scores stays in cache between its product and its scan.
 _TILE_ROWS = 128
@@ -26,11 +26,10 @@ def top_products(
     indptr, cells = barred
 
     def task(part: Part) -> None:
-        for start in range(part.start, part.stop, _TILE_ROWS):
-            rows = slice(start, min(start + _TILE_ROWS, part.stop))
-            for first in range(0, len(right), _TILE_COLUMNS):
-                tile = left[rows] @ right[first : first + _TILE_COLUMNS].T
-                _offer(tile, first, indptr[start:], cells, columns[rows], values[rows])
+        for rows in part.batches(_TILE_ROWS):
+            for span in batches(0, len(right), _TILE_COLUMNS):
+                tile = left[rows] @ right[span].T
+                _offer(tile, span.start, indptr[rows.start :], cells, columns[rows], values[rows])
             _sort(columns[rows], values[rows])
 
     run(task, split_evenly(len(left), worthwhile(threads, len(left) * len(right))))

@@ -4,6 +4,10 @@ import numpy as np
 
 from .jit import kernel
 from .spectra import eigenvalues
+from .threads import batches
+
+# A kernel cannot be interrupted, so one call takes only about this many steps.
+_WORK_PER_CALL = 2**24
 
 
 @kernel
@@ -36,7 +40,6 @@ def decompose_all(
             sigma[i, mode] = _root(scratch[2, mode]) if mode < n_modes else np.nan
 
 
-@kernel
 def permute_all(
     x: np.ndarray,
     y: np.ndarray,
@@ -52,6 +55,24 @@ def permute_all(
     Each order is a permutation of all places. Its entries below the number of blocks are a
     permutation of the blocks, so series with blocks of any length share it.
     """
+    work = x.size + int(np.sum(shapes.prod(axis=1) * shapes.min(axis=1)))
+    for trials in batches(0, len(orders), max(_WORK_PER_CALL // max(work, 1), 1)):
+        found = np.empty(null[:, trials].shape)
+        _permute(x, y, y_rows, weights, shapes, blocks, orders[trials], found)
+        null[:, trials] = found
+
+
+@kernel
+def _permute(
+    x: np.ndarray,
+    y: np.ndarray,
+    y_rows: np.ndarray,
+    weights: np.ndarray,
+    shapes: np.ndarray,
+    blocks: np.ndarray,
+    orders: np.ndarray,
+    null: np.ndarray,
+) -> None:
     table, gram, scratch = _workspace(shapes)
     length = x.shape[1]
     present, shuffled = np.empty(length, np.int64), np.empty(length + 1, y.dtype)

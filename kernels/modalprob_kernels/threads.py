@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +13,38 @@ T = TypeVar("T")
 
 # Starting a thread costs about as much as visiting this many records or cells.
 GRAIN = 100_000
-_own = threading.local()
+
+
+class Cancelled(BaseException):
+    """Ends a helper's task once the caller of `run` has been interrupted, or has failed."""
+
+
+class _Team:
+    """Helper threads, started when they are first needed."""
+
+    def __init__(self) -> None:
+        self._pool, self._size = ThreadPoolExecutor(1), 1
+
+    def pool(self, size: int) -> ThreadPoolExecutor:
+        """Return a pool of at least `size` threads."""
+        if size > self._size:
+            self.close()
+            self._pool, self._size = ThreadPoolExecutor(size), size
+        return self._pool
+
+    def close(self) -> None:
+        """End the threads."""
+        self._pool.shutdown()
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.team: _Team | None = None
+        self.helper_context: Callable[[], AbstractContextManager[object]] = nullcontext
+        self.cancelled = threading.Event()
+
+
+_own = _ThreadState()
 
 
 class Part(NamedTuple):
@@ -27,6 +58,18 @@ class Part(NamedTuple):
     def span(self) -> slice:
         """The range as a slice."""
         return slice(self.start, self.stop)
+
+    def batches(self, size: int) -> Iterator[slice]:
+        """Cut the range into slices, between which Ctrl-C can stop the work."""
+        return batches(self.start, self.stop, size)
+
+
+def batches(start: int, stop: int, size: int) -> Iterator[slice]:
+    """Cut a range into slices. In a helper thread, stop once its `run` has been given up."""
+    for first in range(start, stop, size):
+        if _own.cancelled.is_set():
+            raise Cancelled
+        yield slice(first, min(first + size, stop))
 
 
 def worthwhile(threads: int, work: int, overhead: int = 0) -> int:
@@ -46,29 +89,61 @@ def split_rows(indptr: np.ndarray, n_parts: int) -> list[Part]:
 
 
 def run(task: Callable[[Part], T], parts: Sequence[Part]) -> list[T]:
-    """Run `task` on all parts at once and return its results in order."""
+    """Run `task` on all parts at once and return its results in order.
+
+    Only the calling thread hears Ctrl-C. It tells the helpers, which stop at their next batch, so
+    a task that takes more than one pass over its data should loop over `batches`.
+    """
     first, *rest = parts
     if not rest:
         return [task(first)]
-    with team(len(parts)) as pool:
-        others = [pool.submit(task, part) for part in rest]
-        return [task(first), *(other.result() for other in others)]
+    cancelled, context = threading.Event(), _own.helper_context
+
+    def help_with(part: Part) -> T:
+        _own.cancelled = cancelled
+        with context():
+            return task(part)
+
+    with team() as helpers:
+        others = []
+        try:
+            pool = helpers.pool(len(rest))
+            for part in rest:
+                others.append(pool.submit(help_with, part))
+            return [task(first), *(other.result() for other in others)]
+        except BaseException:
+            cancelled.set()
+            wait(others)
+            raise
 
 
 @contextmanager
-def team(threads: int) -> Iterator[ThreadPoolExecutor]:
+def team() -> Iterator[_Team]:
     """Let the calling thread's `run`s share their helpers, which are slow to start.
 
     They end with the block, so there are none to break in a forked child.
     """
-    if (pool := getattr(_own, "pool", None)) is not None:
-        yield pool
+    if _own.team is not None:
+        yield _own.team
         return
-    with ThreadPoolExecutor(max(threads - 1, 1)) as _own.pool:
-        try:
-            yield _own.pool
-        finally:
-            _own.pool = None
+    helpers = _Team()
+    try:
+        _own.team = helpers
+        yield helpers
+    finally:
+        _own.team = None
+        helpers.close()
+
+
+@contextmanager
+def helpers_within(context: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
+    """Have the helpers of the calling thread's `run`s do their tasks inside ``context()``."""
+    previous = _own.helper_context
+    try:
+        _own.helper_context = context
+        yield
+    finally:
+        _own.helper_context = previous
 
 
 def _parts(bounds: list[int]) -> list[Part]:

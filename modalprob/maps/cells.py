@@ -87,8 +87,8 @@ def measure(
 
     def work(part: Part) -> set[str]:
         worker = _Worker(series, bins, job, step, length // core[0], out)
-        for start in range(part.start, part.stop, step):
-            worker.process(slice(start, min(start + step, part.stop)))
+        for cells in part.batches(step):
+            worker.process(cells)
         return worker.crowded
 
     n_trials = 1 if job.orders is None else len(job.orders)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
+from modalprob_kernels.threads import Part, run, split_evenly
 
-from ..core.options import n_threads
+from ..core.options import threads_for
 
 # Whitening is accurate in one pass if no direction of the block shrinks below this, squared.
 _WELL_CONDITIONED = 0.1
@@ -82,11 +82,11 @@ def _by_tiles(task: Callable[[slice], None], a: np.ndarray) -> None:
     height = max(_TILE_BYTES // (a.shape[1] * a.itemsize), _LEAST_TILE)
 
     def visit(part: Part) -> None:
-        for top in range(part.start, part.stop, height):
-            task(slice(top, min(top + height, part.stop)))
+        for rows in part.batches(height):
+            task(rows)
 
     run(visit, _parts(a))
 
 
 def _parts(a: np.ndarray) -> list[Part]:
-    return split_evenly(len(a), worthwhile(n_threads(), a.size // 4))
+    return split_evenly(len(a), threads_for(a.size // 4))

@@ -12,7 +12,7 @@ from modalprob_kernels.threads import team
 from ..core.arguments import Seed, as_generator, as_integer, as_number, check_choice
 from ..core.blas import single_threaded_blas
 from ..core.messages import ConvergenceWarning, plural, warn
-from ..core.options import check_dense, fits_dense, n_threads
+from ..core.options import check_dense, fits_dense
 from ..core.progress import Progress
 from ..labels.alphabet import numbered
 from ..labels.arrays import labelled
@@ -107,7 +107,7 @@ def solve(
         if solver == "direct":
             solution = solve_direct(operator, task)
         else:
-            with single_threaded_blas(), team(n_threads()):
+            with single_threaded_blas(), team():
                 solution = (solve_ace if solver == "ace" else solve_krylov)(operator, task)
         low_mass = LOW_MASS_FOR_LAPACK if solver == "direct" else LOW_MASS_FOR_ITERATION
         solution = refine_low_mass_features(operator, task, solution, low_mass)
