@@ -1,6 +1,9 @@
 """The compile policy of every kernel: lazy, cached, and without the GIL."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import numba
@@ -13,11 +16,21 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Kernels release the GIL and run on plain threads. Numba's own ``parallel=True`` layers either
     kill a forked child or abort under concurrent calls, and PyMC and Dask do both of those.
     """
+    # Numba checks only a kernel's own file, though its helpers are compiled into it. It names the
+    # cache after the function, so a name that follows all the sources never finds stale code.
+    function.__qualname__ += f"_{_source_digest()}"
     policy = {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **policy)(function)
     except RuntimeError:  # no writable cache folder: compile in each process instead
         return numba.njit(**policy)(function)
+
+
+@cache
+def _source_digest() -> str:
+    sources = [file for file in files(__package__).iterdir() if file.name.endswith(".py")]
+    content = b"".join(file.read_bytes() for file in sorted(sources, key=lambda file: file.name))
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def read_only(values: np.ndarray) -> np.ndarray:

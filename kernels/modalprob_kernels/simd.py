@@ -2,8 +2,6 @@
 
 Numba leaves a short loop over features scalar. These intrinsics spell it out in LLVM's portable
 vector types. A *panel* is a C-contiguous array of shape (symbols, LANES).
-
-Numba's cache does not notice edits to this file: delete ``__pycache__`` after one.
 """
 
 from typing import Any
@@ -25,6 +23,18 @@ def zero_panel(n_symbols: int, dtype: np.dtype) -> np.ndarray:
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(n_symbols, LANES)
+
+
+def _compiled_only(function: Any) -> Any:
+    """Declare an intrinsic. It has no Python body that could run when compiling is turned off."""
+
+    def refuse(*_: Any) -> None:
+        raise RuntimeError(
+            "modalprob needs Numba's compiler for data of this size, but NUMBA_DISABLE_JIT turns "
+            "it off. Unset NUMBA_DISABLE_JIT and start Python again."
+        )
+
+    return refuse if config.DISABLE_JIT else intrinsic(function)
 
 
 class _Vector(types.Type):
@@ -51,7 +61,7 @@ def _row_pointer(context: Any, builder: Any, array_type: Any, value: Any, row: A
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
 
 
-@intrinsic
+@_compiled_only
 def zeros(_: Any, panel: Any) -> Any:
     """Return a vector of zeros with the precision of `panel`."""
 
@@ -61,7 +71,7 @@ def zeros(_: Any, panel: Any) -> Any:
     return _Vector(panel.dtype)(panel), emit
 
 
-@intrinsic
+@_compiled_only
 def load(_: Any, panel: Any, row: Any) -> Any:
     """Return ``panel[row]``."""
 
@@ -71,7 +81,7 @@ def load(_: Any, panel: Any, row: Any) -> Any:
     return _Vector(panel.dtype)(panel, types.uintp), emit
 
 
-@intrinsic
+@_compiled_only
 def store(_: Any, panel: Any, row: Any, vector: Any) -> Any:
     """Set ``panel[row] = vector``."""
 
@@ -81,7 +91,7 @@ def store(_: Any, panel: Any, row: Any, vector: Any) -> Any:
     return types.void(panel, types.uintp, vector), emit
 
 
-@intrinsic
+@_compiled_only
 def prefetch(_: Any, panel: Any, row: Any) -> Any:
     """Start to bring ``panel[row]`` into the nearest cache. A flat array will do too."""
 
@@ -98,7 +108,7 @@ def prefetch(_: Any, panel: Any, row: Any) -> Any:
     return types.void(panel, types.uintp), emit
 
 
-@intrinsic
+@_compiled_only
 def multiply_add(_: Any, scalar: Any, vector: Any, addend: Any) -> Any:
     """Return ``scalar * vector + addend``, fused where the processor can."""
 

@@ -101,6 +101,34 @@ print(encode.encode_integers(np.array([5, 3, 5]), 1)[0], encode._mark.stats.cach
     assert run_python(code).strip() == "[1 0 1] None"
 
 
+def test_a_cached_kernel_follows_its_helper_in_another_file(tmp_path):
+    package = tmp_path / "edited_kernels"
+    package.mkdir()
+    shutil.copy(ROOT / "kernels/modalprob_kernels/jit.py", package)
+    header = "from .jit import kernel\n"
+    (package / "__init__.py").touch()
+    (package / "outer.py").write_text(
+        f"{header}from .inner import helper\n@kernel\ndef call(): return helper()"
+    )
+    code = f"""
+import sys; sys.path.insert(0, {str(tmp_path)!r})
+from edited_kernels.outer import call
+print(call(), len(call.stats.cache_hits))
+"""
+    for value, hits in [(1, 0), (1, 1), (20, 0)]:
+        (package / "inner.py").write_text(f"{header}@kernel\ndef helper(): return {value}")
+        assert run_python(code).split() == [str(value), str(hits)]
+
+
+def test_without_the_compiler_small_fits_work_and_large_ones_say_why_not():
+    code = """
+mp.decompose(mp.datasets.caith())
+try: mp.decompose(x[:70_000], y[:70_000], n_modes=2)
+except RuntimeError as error: print(error)
+"""
+    assert "Unset NUMBA_DISABLE_JIT" in run_python(FIT + code, NUMBA_DISABLE_JIT="1")
+
+
 @pytest.mark.parametrize("solver", ["krylov", "ace"])
 def test_progress_shows_on_long_fits_and_can_be_turned_off(solver, caith, capsys, monkeypatch):
     def shown(**options):
