@@ -9,6 +9,8 @@ from pathlib import Path
 import xarray as xr
 
 from .._version import __version__
+from ..labels.codec import label_format
+from .integrity import add_checksum, copy_permissions, verify_checksum
 
 # The newest format that this release reads. A file gets the oldest that can hold it.
 FORMAT_VERSION = 2
@@ -25,9 +27,8 @@ def write(path: PathLike, kind: str, groups: Groups) -> None:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {target.name}: there is no folder {target.parent}.")
-    version = max(group.attrs.get(NEEDS_FORMAT, 1) for group in groups.values())
     root = groups.get(ROOT, xr.Dataset()).assign_attrs(
-        modalprob_format=version, modalprob_version=__version__, modalprob_kind=kind
+        modalprob_format=least_version(groups), modalprob_version=__version__, modalprob_kind=kind
     )
     tree = xr.DataTree.from_dict({**groups, ROOT: root})
     checksums = {
@@ -41,6 +42,8 @@ def write(path: PathLike, kind: str, groups: Groups) -> None:
     with tempfile.TemporaryDirectory(prefix=".modalprob-", dir=target.parent) as folder:
         draft = Path(folder, "draft.nc")
         tree.to_netcdf(draft, engine="h5netcdf", encoding=checksums)
+        add_checksum(draft)
+        copy_permissions(target, draft)
         draft.replace(target)
 
 
@@ -55,6 +58,7 @@ def read(path: PathLike) -> tuple[str, Groups]:
         version = attrs.get("modalprob_format")
         if version in range(1, FORMAT_VERSION + 1):
             groups = {node.path[1:]: node.to_dataset().load() for node in tree.subtree}
+            verify_checksum(groups)
             return attrs["modalprob_kind"], groups
     if version is None:
         raise ValueError(f"{path} was not saved by modalprob. Open it with xarray.")
@@ -63,6 +67,13 @@ def read(path: PathLike) -> tuple[str, Groups]:
         f"It is newer than this modalprob, {__version__}, which reads up to version "
         f"{FORMAT_VERSION}: upgrade modalprob."
     )
+
+
+def least_version(groups: Groups) -> int:
+    """Return the oldest format version whose readers understand all that is in `groups`."""
+    variables = (variable for group in groups.values() for variable in group.variables.values())
+    declared = (group.attrs.get(NEEDS_FORMAT, 1) for group in groups.values())
+    return max([*declared, *map(label_format, variables)])
 
 
 @contextmanager

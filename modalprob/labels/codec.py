@@ -17,11 +17,14 @@ import xarray as xr
 
 from ..core.messages import listing
 from .indexes import is_missing
+from .times import cftime_date, cftime_parts, is_cftime, portable_zone
 
 Spec = dict[str, Any]
 Variables = dict[str, xr.Variable]
 
 _CF_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+# What readers of format 1 do not know, as it stands in JSON. In a string, quotes are escaped.
+_FORMAT_2_MARKS = ('{"kind": "cftime"', '{"cftime": ', '{"offset": ')
 
 
 def encode_labels(labels: pd.Index, key: str, name: str) -> Variables:
@@ -29,10 +32,12 @@ def encode_labels(labels: pd.Index, key: str, name: str) -> Variables:
     variables: Variables = {}
     try:
         spec = _encode(labels, key, key, variables)
+        spec |= {"format": 2} if _needs_format_2(spec, variables) else {}
         variables[key].attrs["label_type"] = json.dumps(spec)
         if not _same(labels, decode_labels(xr.Dataset(variables), key)):
             raise ValueError("they would not read back the same")
-    except (KeyError, TypeError, ValueError) as error:  # the first, for a zone that has no name
+    # A zone that has no name gives a KeyError, and some Arrow types a NotImplementedError.
+    except (KeyError, NotImplementedError, OverflowError, TypeError, ValueError) as error:
         raise TypeError(
             f"The labels of {name!r} ({listing(labels, 3)}) cannot be saved: {error}. Convert "
             "them to text or numbers. Nothing was written."
@@ -43,6 +48,18 @@ def encode_labels(labels: pd.Index, key: str, name: str) -> Variables:
 def decode_labels(group: xr.Dataset, key: str) -> pd.Index:
     """Read the labels stored under `key`."""
     return _decode(json.loads(group[key].attrs["label_type"]), key, group)
+
+
+def label_format(variable: xr.Variable) -> int:
+    """Return the format version that a stored variable's labels need; 1 if it holds none."""
+    return json.loads(variable.attrs.get("label_type", "{}")).get("format", 1)
+
+
+def _needs_format_2(spec: Spec, variables: Variables) -> bool:
+    text = json.dumps(spec)
+    if '"kind": "json"' in text:
+        text += "".join("".join(v.values) for v in variables.values() if v.dtype.kind not in "iuf")
+    return any(mark in text for mark in _FORMAT_2_MARKS)
 
 
 def _encode(labels: pd.Index, key: str, dim: str, out: Variables) -> Spec:
@@ -78,7 +95,7 @@ def _encode(labels: pd.Index, key: str, dim: str, out: Variables) -> Spec:
     if isinstance(labels, pd.DatetimeIndex):
         units = f"{_CF_UNITS[labels.unit]} since 1970-01-01"
         store(labels.array.asi8, units=units, calendar="proleptic_gregorian")
-        return {"kind": "datetime", "unit": labels.unit, "zone": _zone_name(labels.tz)}
+        return {"kind": "datetime", "unit": labels.unit, "zone": _to_json(portable_zone(labels.tz))}
     if isinstance(labels, pd.TimedeltaIndex):
         store(labels.array.asi8, units=_CF_UNITS[labels.unit])
         return {"kind": "timedelta", "unit": labels.unit}
@@ -87,6 +104,13 @@ def _encode(labels: pd.Index, key: str, dim: str, out: Variables) -> Spec:
         return {"kind": "number", "dtype": dtype.name}
 
     values = labels.tolist()
+    if values and all(map(is_cftime, values)):
+        offsets, calendars, year_zeros = zip(*map(cftime_parts, values), strict=True)
+        if len(set(calendars)) == len(set(year_zeros)) == 1:
+            units = "microseconds since 1970-01-01"
+            store(np.array(offsets, np.int64), units=units, calendar=calendars[0])
+            is_index = isinstance(labels, xr.CFTimeIndex)
+            return {"kind": "cftime", "has_year_zero": year_zeros[0], "cftime_index": is_index}
     # HDF5 strings are UTF-8 and end at a NUL, so anything unprintable goes through JSON.
     if all(isinstance(value, str) and value.isprintable() for value in values):
         store(np.array(list(map(str, values)), object))
@@ -115,7 +139,12 @@ def _decode(spec: Spec, key: str, group: xr.Dataset) -> pd.Index:
             return pd.PeriodIndex.from_ordinals(ordinals, freq=spec["frequency"])
         case "datetime":
             times = pd.DatetimeIndex(values.view(f"datetime64[{spec['unit']}]"))
-            return times.tz_localize("UTC").tz_convert(spec["zone"]) if spec["zone"] else times
+            zone = _from_json(spec["zone"])
+            return times.tz_localize("UTC").tz_convert(zone) if zone else times
+        case "cftime":
+            calendar = group.variables[key].attrs["calendar"], spec["has_year_zero"]
+            dates = [cftime_date(offset, *calendar) for offset in values.tolist()]
+            return xr.CFTimeIndex(dates) if spec["cftime_index"] else pd.Index(dates, dtype=object)
         case "timedelta":
             return pd.TimedeltaIndex(values.view(f"timedelta64[{spec['unit']}]"))
         case "number":
@@ -130,15 +159,17 @@ def _decode(spec: Spec, key: str, group: xr.Dataset) -> pd.Index:
 
 def _dtype_name(dtype: Any) -> str:
     # How text is held in memory is the reader's affair: it may not have PyArrow.
-    return "string" if dtype.kind == "U" else str(dtype)
+    if dtype.kind == "U":
+        return "string"
+    try:
+        pd.api.types.pandas_dtype(str(dtype))
+    except (NotImplementedError, TypeError):  # such as Arrow's decimals, which keep their values
+        return "object"
+    return str(dtype)
 
 
 def _dtype(name: str) -> Any:
     return None if name == "str" else name  # pandas 2 has no such type, and pandas 3 infers it
-
-
-def _zone_name(zone: dt.tzinfo | None) -> str | None:
-    return None if zone is None else str(zone)
 
 
 def _same(before: pd.Index, after: pd.Index) -> bool:
@@ -149,7 +180,7 @@ def _same(before: pd.Index, after: pd.Index) -> bool:
     )
 
 
-def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
+def _timestamp(text: str, zone: str | dt.timezone | None) -> pd.Timestamp:
     return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
 
 
@@ -167,12 +198,13 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
     "uuid": (UUID, lambda v: [str(v)], UUID),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
     "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], _period),
-    "timestamp": (pd.Timestamp, lambda v: [v.isoformat(), _zone_name(v.tz)], _timestamp),
+    "timestamp": (pd.Timestamp, lambda v: [v.isoformat(), portable_zone(v.tz)], _timestamp),
     "datetime": (dt.datetime, lambda v: [v.isoformat()], dt.datetime.fromisoformat),
     "date": (dt.date, lambda v: [v.isoformat()], dt.date.fromisoformat),
     "time": (dt.time, lambda v: [v.isoformat()], dt.time.fromisoformat),
     "duration": (pd.Timedelta, lambda v: [v.isoformat()], pd.Timedelta),
     "timedelta": (dt.timedelta, lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
+    "offset": (dt.timezone, lambda v: [v.utcoffset(None), v.tzname(None)], dt.timezone),
 }
 
 
@@ -181,6 +213,8 @@ def _to_json(label: Any) -> Any:
         label = label.item()
     if label is None or type(label) in (bool, int, float, str):
         return label
+    if is_cftime(label):
+        return {"cftime": list(cftime_parts(label))}
     for tag, (kind, take_apart, _) in _TAGGED.items():
         if isinstance(label, kind):
             return {tag: [_to_json(part) for part in take_apart(label)]}
@@ -191,4 +225,5 @@ def _from_json(item: Any) -> Any:
     if not isinstance(item, dict):
         return item
     ((tag, parts),) = item.items()
-    return _TAGGED[tag][2](*map(_from_json, parts))
+    build = cftime_date if tag == "cftime" else _TAGGED[tag][2]
+    return build(*map(_from_json, parts))

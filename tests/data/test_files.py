@@ -1,16 +1,24 @@
 import datetime as dt
 import enum
+import os
 import pickle
+import sys
 import uuid
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
+import cftime
+import dateutil.tz
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
 
 import modalprob as mp
+from modalprob.files import storage
+from modalprob.labels.codec import encode_labels
 from tests.support import ROOT, assert_close
 
 COUNTS = [[9, 2, 1], [3, 8, 2], [1, 3, 7]]
@@ -48,6 +56,19 @@ LABELS = {
     "others": pd.Index([Decimal("1.10"), uuid.UUID(int=1), dt.time(9, 30)]),
     "mixed times": pd.Index([DAYS[0], pd.Timedelta(1), pd.Period("2020-01")], dtype=object),
 }
+PDT = dt.timezone(dt.timedelta(hours=-7), "PDT")
+NOLEAP = xr.date_range("0001-02-27", periods=3, calendar="noleap", use_cftime=True)
+FORMAT_2_LABELS = {
+    "noleap": NOLEAP,
+    "360 days": xr.date_range("2100-02-29", periods=3, calendar="360_day", use_cftime=True),
+    "julian": xr.CFTimeIndex([cftime.DatetimeJulian(1500, 2, 29, 1, 2, 3, us) for us in range(3)]),
+    "cftime and missing": pd.Index([*NOLEAP[:2], None], dtype=object),
+    "cftime in levels": pd.MultiIndex.from_arrays([list("aab"), NOLEAP], names=["k", "day"]),
+    "named offset": DAYS.tz_localize(PDT),
+    "offset named like a zone": DAYS.tz_localize(dt.timezone(dt.timedelta(hours=1), "CET")),
+    "named offset among others": pd.Index([DAYS[0].tz_localize(PDT), "a", 1], dtype=object),
+}
+ALL_LABELS = LABELS | FORMAT_2_LABELS
 
 
 @pytest.fixture
@@ -55,9 +76,11 @@ def path(tmp_path):
     return tmp_path / "modes é.nc"
 
 
-@pytest.mark.parametrize("kind", LABELS)
+@pytest.mark.parametrize("kind", ALL_LABELS)
 def test_labels_survive(kind, path):
-    labels = LABELS[kind]
+    if kind == "unprintable text" and pd.__version__.startswith("2."):
+        pytest.skip("pandas 2 compares text only up to a NUL")
+    labels = ALL_LABELS[kind]
     modes = mp.decompose(pd.DataFrame(COUNTS[: len(labels)], labels))
     modes.save(path)
     loaded = mp.load(path)
@@ -66,7 +89,7 @@ def test_labels_survive(kind, path):
     assert [type(label) for label in after] == [type(label) for label in before]
     assert_close(loaded.transform(x=labels), modes.f, atol=0)
     assert repr(loaded) == repr(modes)
-    with xr.open_datatree(path) as tree:
+    with xr.open_datatree(path, decode_timedelta=True) as tree:
         assert_close(tree.load()["x"].f, modes.f, atol=0)
 
 
@@ -180,8 +203,107 @@ def test_a_failed_write_leaves_the_old_file(modes, path, monkeypatch):
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
 
 
-def test_a_time_zone_without_a_name_is_refused(tmp_path):
-    days = pd.date_range("2020-01-01", periods=2, tz="dateutil/Europe/London")
+@pytest.mark.parametrize("kind", ALL_LABELS)
+def test_only_labels_that_are_new_need_format_2(kind):
+    groups = {"x": xr.Dataset(encode_labels(ALL_LABELS[kind], "label", "x"))}
+    assert storage.least_version(groups) == (2 if kind in FORMAT_2_LABELS else 1)
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        "UTC",
+        "dateutil/Europe/London",
+        ZoneInfo("America/New_York"),
+        dateutil.tz.tzutc(),
+        dateutil.tz.tzoffset(None, 19800),
+        dateutil.tz.tzoffset("BRT", -10800),
+        dt.timezone(dt.timedelta(hours=-7), "PDT"),
+    ],
+    ids=str,
+)
+def test_time_zones_keep_their_clocks(zone, path):
+    days = DAYS.tz_localize(zone)
+    mp.count(days, [1, 2, 1]).save(path)
+    loaded = mp.load(path).counts().indexes["x"]
+    assert [day.isoformat() for day in loaded] == [day.isoformat() for day in days]
+
+
+def test_a_time_zone_without_a_name_is_refused(path, monkeypatch):
+    monkeypatch.setattr("modalprob.labels.codec.portable_zone", lambda zone: "Nowhere/At all")
     with pytest.raises(TypeError, match="cannot be saved"):
-        mp.count(days, [1, 2]).save(tmp_path / "joint.nc")
-    assert not list(tmp_path.iterdir())
+        mp.count(DAYS.tz_localize("UTC"), [1, 2, 1]).save(path)
+    assert not list(path.parent.iterdir())
+
+
+@pytest.mark.parametrize("dates", [NOLEAP, DAYS.tz_localize(PDT)], ids=["cftime", "zoned"])
+def test_dates_survive_on_the_grid_of_a_cca(dates, path):
+    rng = np.random.default_rng(0)
+    coords = {"day": dates, "start": ("day", NOLEAP.values)}
+    x = xr.DataArray(rng.normal(size=(30, 3)), coords, ("run", "day"))
+    fit = mp.cca(x, xr.DataArray(rng.normal(size=(30, 2)), dims=("run", "at")), dim="run")
+    fit.save(path)
+    xr.testing.assert_identical(mp.load(path).f, fit.f)
+    xr.testing.assert_allclose(mp.load(path).transform(x=x), fit.transform(x=x))
+
+
+def test_arrow_decimals_keep_their_values(path):
+    labels = pd.Index(map(Decimal, ["0.10", "2.25", "3.00"]), pd.ArrowDtype(pa.decimal128(5, 2)))
+    modes = mp.decompose(pd.DataFrame(COUNTS, labels))
+    modes.save(path)
+    assert mp.load(path).f.indexes["x"].tolist() == labels.tolist()
+    assert_close(mp.load(path).transform(x=labels), modes.f, atol=0)
+
+
+def test_a_changed_label_is_noticed(modes, path):
+    modes.save(path)
+    path.write_bytes(path.read_bytes().replace(b"medium", b"medial"))
+    with pytest.raises(ValueError, match="damaged.*checksum"):
+        mp.load(path)
+
+
+@pytest.mark.parametrize(
+    ("place", "name", "value"),
+    [
+        ("/", "total", 0.5),
+        ("/", "modalprob_kind", "Joint"),
+        ("x", "name", "eyf"),
+        ("x", "regularize", 1.0),
+        ("x/label", "label_type", '{"kind": "text", "dtype": "category"}'),
+        ("joint", "n_records", 7),
+    ],
+)
+def test_a_changed_attribute_is_noticed(place, name, value, modes, path):
+    modes.save(path)
+    with h5py.File(path, "r+") as file:
+        file[place].attrs[name] = value
+    with pytest.raises(ValueError, match="damaged.*checksum"):
+        mp.load(path)
+
+
+def test_a_copy_made_with_xarray_is_not_damaged(path):
+    modes, copy = example_modes(), path.with_name("copy.nc")
+    modes.save(path)
+    with xr.open_datatree(path) as tree:
+        tree.to_netcdf(copy, engine="h5netcdf")
+    assert_same_modes(mp.load(copy), modes, atol=0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_saving_over_a_file_keeps_its_permissions(mode, modes, path):
+    path.write_bytes(b"old")
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    path.chmod(mode)
+    os.utime(path, (0, 0))
+    before = path.stat()
+    modes.save(path)
+    after = path.stat()
+    assert (after.st_mode & 0o777, after.st_uid, after.st_gid) == (
+        mode,
+        before.st_uid,
+        before.st_gid,
+    )
+    assert after.st_mtime > 0
+    assert_close(mp.load(path).f, modes.f, atol=0)
