@@ -1,9 +1,10 @@
-"""What protects a saved file: a checksum of its text, and the permissions that it had."""
+"""What protects a saved file: a checksum of its content, and the permissions that it had."""
 
 import hashlib
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +17,14 @@ _CHECKSUM = "modalprob_checksum"
 
 
 def add_checksum(path: Path) -> None:
-    """Record a checksum of all that netCDF's own checksums, of arrays of numbers, leave out."""
+    """Record a checksum of all that a file holds.
+
+    netCDF's own leave out text and attributes, and the index that says where the numbers are.
+    """
     import h5netcdf
 
     # Taken from the file, since writing changes types and adds attributes.
-    with xr.open_datatree(path, engine="h5netcdf", decode_cf=False) as tree:
+    with xr.open_datatree(path, engine="h5netcdf", decode_cf=False, cache=False) as tree:
         checksum = _checksum({node.path[1:]: node.to_dataset() for node in tree.subtree})
     with h5netcdf.File(path, "r+") as file:
         file.attrs[_CHECKSUM] = checksum
@@ -30,7 +34,7 @@ def verify_checksum(groups: Mapping[str, xr.Dataset]) -> None:
     """Refuse groups that differ from those that were written. Older files have no checksum."""
     expected = groups[""].attrs.get(_CHECKSUM)
     if expected is not None and expected != _checksum(groups):
-        raise ValueError("its labels, names or attributes do not match their checksum")
+        raise ValueError("its content does not match its checksum")
 
 
 def copy_permissions(old: Path, new: Path) -> None:
@@ -58,8 +62,12 @@ def _checksum(groups: Mapping[str, xr.Dataset]) -> str:
 
 
 def _summary(variable: xr.Variable) -> list[Any]:
-    has_own_checksum = variable.dtype.kind in "iuf" and variable.ndim > 0
-    content = variable.dtype.name if has_own_checksum else _plain(variable.values)
+    values = variable.values
+    if values.dtype.kind in "iuf":
+        little_endian = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+        content = [values.dtype.name, zlib.crc32(little_endian.data)]
+    else:
+        content = _plain(values)
     return [variable.dims, variable.shape, _attributes(variable.attrs), content]
 
 

@@ -172,6 +172,7 @@ def test_cells_outside_the_table_never_reach_a_kernel(modes, path):
     modes.save(path)
     with h5py.File(path, "r+") as file:
         file["joint/column"][0] = 5
+        del file.attrs["modalprob_checksum"]
     with pytest.raises(ValueError, match="do not fit"):
         mp.load(path)
 
@@ -253,6 +254,15 @@ def test_arrow_decimals_keep_their_values(path):
     modes.save(path)
     assert mp.load(path).f.indexes["x"].tolist() == labels.tolist()
     assert_close(mp.load(path).transform(x=labels), modes.f, atol=0)
+
+
+def test_numbers_that_read_as_zeros_are_noticed(modes, path):
+    """HDF5 fills in a chunk that a damaged index has lost, and its own checksum passes."""
+    modes.save(path)
+    with h5py.File(path, "r+") as file:
+        file["x/f"][...] = 0
+    with pytest.raises(ValueError, match="damaged.*checksum"):
+        mp.load(path)
 
 
 def test_a_changed_label_is_noticed(modes, path):
