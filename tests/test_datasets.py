@@ -1,6 +1,7 @@
 import gzip
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pooch
@@ -97,10 +98,50 @@ def test_a_named_folder_replaces_every_download(monkeypatch):
     assert mp.datasets.mnist().sizes["sample"] == 70_000
 
 
-def test_downloaded_temperatures_lose_the_extra_coordinates_of_grib(monkeypatch):
-    served = xr.Dataset({"t2m": ("time", [280.0], {"GRIB_paramId": 167})}, {"time": [0], "step": 0})
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Put a function in place of the network, and pretend that cfgrib is installed."""
     monkeypatch.delenv("MODALPROB_DATA", raising=False)
-    monkeypatch.setattr("xarray.tutorial.load_dataset", lambda name: served)
-    temperature = mp.datasets.uk_temperature()
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(_downloads, "find_spec", lambda _: True)
+    return lambda get: monkeypatch.setattr("pooch.core.choose_downloader", lambda *_, **__: get)
+
+
+def write_grib(url, target, *_):
+    Path(target).write_bytes(b"GRIB")
+
+
+def be_offline(*_):
+    raise ConnectionError("no route")
+
+
+@pytest.mark.parametrize("name", sorted(DOWNLOADED))
+@pytest.mark.parametrize(
+    ("download", "error", "cause"),
+    [(be_offline, OSError, "no route"), (write_grib, ValueError, "does not match the known hash")],
+)
+def test_a_failed_download_says_how_to_pass_a_folder(name, download, error, cause, serve):
+    serve(download)
+    with pytest.raises(error, match=rf"(?s)download https:.*{cause}.*{name}\(folder="):
+        getattr(mp.datasets, name)()
+
+
+@pytest.mark.parametrize("is_downloaded", [True, False])
+def test_temperatures_lose_the_extra_coordinates_of_grib(
+    is_downloaded, serve, tmp_path, monkeypatch
+):
+    served = xr.Dataset({"t2m": ("time", [280.0], {"GRIB_paramId": 167})}, {"time": [0], "step": 0})
+    write_grib(None, own := tmp_path / "era5-2mt-2019-03-uk.grib")
+    serve(write_grib if is_downloaded else be_offline)
+    monkeypatch.setattr(_downloads, "_ERA5_HASH", pooch.file_hash(own))
+    monkeypatch.setattr("xarray.load_dataset", lambda path, **_: path.read_bytes() and served)
+    temperature = mp.datasets.uk_temperature(folder=None if is_downloaded else tmp_path)
     assert list(temperature.coords) == ["time"]
     assert set(temperature.attrs) == {"long_name", "units", "source"}
+
+
+def test_temperatures_are_not_downloaded_without_their_reader(serve, monkeypatch):
+    serve(be_offline)
+    monkeypatch.setattr(_downloads, "find_spec", lambda _: None)
+    with pytest.raises(ImportError, match="needs the package cfgrib.*folder="):
+        mp.datasets.uk_temperature()

@@ -6,6 +6,7 @@ Where the variable ``MODALPROB_DATA`` names a folder, they are read from its sub
 import gzip
 import math
 import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ _MNIST_HASHES = {
 }
 _MOVIELENS_URL = "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip"
 _MOVIELENS_HASH = "sha256:696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436"
+_ERA5_FILE = "era5-2mt-2019-03-uk.grib"
+_ERA5_URL = f"https://github.com/pydata/xarray-data/raw/master/{_ERA5_FILE}"
+_ERA5_HASH = "md5:eae4f0d198f4f6c16ba950975a217155"
 _RATING_TYPES = {"userId": np.int64, "movieId": np.int64, "rating": float, "timestamp": np.int64}
 
 
@@ -41,7 +45,7 @@ def mnist(*, folder: PathLike | None = None) -> xr.Dataset:
     """
     own = _own_folder(folder, "mnist")
     paths = [
-        own / name if own else _fetch(_MNIST_URL + name, checksum)
+        own / name if own else _fetch("mnist", _MNIST_URL + name, checksum)
         for name, checksum in _MNIST_HASHES.items()
     ]
     images, digits = [_read_idx(p, 3) for p in paths[::2]], [_read_idx(p, 1) for p in paths[1::2]]
@@ -69,7 +73,8 @@ def movielens(*, folder: PathLike | None = None) -> xr.Dataset:
         default that is ``$MODALPROB_DATA/movielens``, or if the variable is not set,
         ml-latest-small of 2018 is downloaded (1 MB) and checked.
     """
-    own = _own_folder(folder, "movielens") or _fetch(_MOVIELENS_URL, _MOVIELENS_HASH, unzip=True)
+    own = _own_folder(folder, "movielens")
+    own = own or _fetch("movielens", _MOVIELENS_URL, _MOVIELENS_HASH, unzip=True)
     ratings = _read_csv(own, "ratings.csv", _RATING_TYPES)
     films = _read_csv(own, "movies.csv", {"movieId": np.int64, "title": str, "genres": str})
     films = films.set_index("movieId")
@@ -101,14 +106,18 @@ def uk_temperature(*, folder: PathLike | None = None) -> xr.DataArray:
     Parameters
     ----------
     folder : str or path-like, optional
-        Where ``uk_hourly_temperature.nc`` is, with the variable ``t2m``. By default that is
-        ``$MODALPROB_DATA/climate``, or if the variable is not set, the data is downloaded from
-        xarray's collection of examples, which needs the package cfgrib.
+        Where ``uk_hourly_temperature.nc`` is, with the variable ``t2m``, or else
+        ``era5-2mt-2019-03-uk.grib``. By default that is ``$MODALPROB_DATA/climate``, or if the
+        variable is not set, the GRIB file is downloaded from xarray's collection of examples and
+        checked. Reading GRIB needs the package cfgrib.
     """
-    if own := _own_folder(folder, "climate"):
-        data = xr.load_dataset(own / "uk_hourly_temperature.nc", engine="h5netcdf")
+    own = _own_folder(folder, "climate")
+    if own is None:
+        data = _read_grib(None)
+    elif (own / _ERA5_FILE).exists() and not (own / "uk_hourly_temperature.nc").exists():
+        data = _read_grib(own / _ERA5_FILE)
     else:
-        data = xr.tutorial.load_dataset("era5-2mt-2019-03-uk.grib")
+        data = xr.load_dataset(own / "uk_hourly_temperature.nc", engine="h5netcdf")
     source = "ERA5; contains modified Copernicus Climate Change Service information"
     temperature = data["t2m"].reset_coords(drop=True).drop_attrs(deep=False)
     return temperature.assign_attrs(long_name="air temperature", units="K", source=source)
@@ -121,12 +130,31 @@ def _own_folder(folder: PathLike | None, name: str) -> Path | None:
     return Path(home, name).expanduser() if home else None
 
 
-def _fetch(url: str, checksum: str, *, unzip: bool = False) -> Path:
+def _fetch(loader: str, url: str, checksum: str, *, unzip: bool = False) -> Path:
     import pooch
 
     processor = pooch.Unzip() if unzip else None
-    found = pooch.retrieve(url, checksum, path=pooch.os_cache("modalprob"), processor=processor)
+    try:
+        found = pooch.retrieve(url, checksum, path=pooch.os_cache("modalprob"), processor=processor)
+    except (OSError, ValueError) as error:  # the second, for a wrong checksum
+        kind = OSError if isinstance(error, OSError) else ValueError
+        raise kind(
+            f"Could not download {url} ({error}). Get the data another way"
+            f"{', unzip it' if unzip else ''} and pass its folder: "
+            f"mp.datasets.{loader}(folder=...)."
+        ) from error
     return Path(found[0]).parent if unzip else Path(found)
+
+
+def _read_grib(path: Path | None) -> xr.Dataset:
+    """Read ERA5's file, which by default is downloaded, but not if it could not be read."""
+    if find_spec("cfgrib") is None:
+        raise ImportError(
+            f"Reading {_ERA5_FILE} needs the package cfgrib. Install it, or pass folder= with a "
+            "folder that holds uk_hourly_temperature.nc."
+        )
+    path = path or _fetch("uk_temperature", _ERA5_URL, _ERA5_HASH)
+    return xr.load_dataset(path, engine="cfgrib", indexpath="")  # writes no index beside it
 
 
 def _read_idx(path: Path, n_dims: int) -> np.ndarray:
