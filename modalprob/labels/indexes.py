@@ -45,6 +45,8 @@ def with_missing_label(labels: pd.Index) -> pd.Index:
         labels = labels.astype(object)  # as floats, long identifiers would run together
     elif getattr(labels.dtype, "na_value", None) is pd.NA:
         labels = labels.astype(object)  # xarray cannot compare NA
+    if labels.dtype == object:  # pandas 2 would infer a new type on inserting
+        return pd.Index(np.append(labels.to_numpy(), np.nan), dtype=object, name=labels.name)
     return labels.insert(len(labels), np.nan)
 
 
