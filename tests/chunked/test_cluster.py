@@ -32,12 +32,14 @@ def records(tmp_path_factory):
     noise = np.random.default_rng(0).normal(size=(2, len(x))).round(2)
     frame = pd.DataFrame({"x": x, "y": y.astype(str), "u": x % 6 + noise[0], "v": y % 6 + noise[1]})
     folder = tmp_path_factory.mktemp("records")
-    dd.from_pandas(frame, 6).to_parquet(folder, compute_kwargs={"scheduler": "sync"})
+    for i, start in enumerate(range(0, len(frame), 100_000)):
+        frame[start : start + 100_000].to_parquet(folder / f"part.{i}.parquet")
     return frame, dd.read_parquet(folder)
 
 
 def test_results_equal_those_in_memory(client, records):
     expected, actual = (mp.count(d.x, d.y).counts() for d in records)
+    actual = actual.assign_coords(y=actual.y.values.astype(object))  # Dask's own type for text
     xr.testing.assert_equal(actual, expected)
     expected, actual = (mp.decompose_many(d[["x", "u", "v"]], n_modes=3).inertia for d in records)
     assert_close(actual, expected)

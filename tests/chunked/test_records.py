@@ -171,6 +171,7 @@ def test_fields_broadcast_whatever_their_chunks():
 
 
 def test_empty_partitions_and_a_shuffle(frame):
+    frame = frame.astype({"film": "string[pyarrow]"})  # as Dask would, on pandas 2
     lazy = dd.from_pandas(frame, 9)
     lazy, kept = lazy[lazy.user > 30].shuffle("film"), frame[frame.user > 30]
     xr.testing.assert_equal(
@@ -200,7 +201,8 @@ def test_files(frame, tmp_path, store):
         dd.from_pandas(columns, 4).to_parquet(path)
         lazy = dd.read_parquet(path)
     else:
-        getattr(columns.to_xarray(), f"to_{store}")(path)
+        options = {"engine": "h5netcdf"} if store == "netcdf" else {}
+        getattr(columns.to_xarray(), f"to_{store}")(path, **options)
         lazy = xr.open_dataset(path, engine=store.replace("netcdf", "h5netcdf")).chunk(index=900)
     assert_same_modes(mp.decompose(lazy.user, lazy.stars), mp.decompose(frame.user, frame.stars))
 
