@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair
-from ..core.lazy import is_chunked
+from ..core.containers import is_chunked
+from ..core.messages import warns_once
 from ..fit.cca import CCARecipe
-from ..fit.degeneracy import check_cca
+from ..fit.degeneracy import check_cca, check_outlying_samples
 from ..inputs.features import Dims
 from ..inputs.records import ChunkedRecords
 from ..inputs.samples import SampleMissing, check_missing, read_samples
@@ -20,6 +21,7 @@ from ..solvers.solve import Settings, Solver
 from ..sums.moments import Moments
 
 
+@warns_once
 def cca(
     x: Any,
     y: Any = None,
@@ -107,9 +109,11 @@ def cca(
         check_missing(samples, sums.n, missing)
         fit = recipe.solve(sums).keeping(samples)
     check_cca(fit)
+    check_outlying_samples(fit)
     return CCA(fit)
 
 
+@warns_once
 def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "drop") -> Covariance:
     """Sum up paired samples, so that batches can be added and then given to `modalprob.cca`.
 

@@ -7,8 +7,14 @@ import numpy as np
 
 from ..bases.builtin import BasisArgument, as_basis, kind_of
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_n_modes, as_pair
-from ..core.lazy import is_chunked
-from ..fit.degeneracy import check_known_marginals, check_smooth_modes, check_table_modes
+from ..core.containers import is_chunked
+from ..core.messages import warns_once
+from ..fit.degeneracy import (
+    check_empty_lines,
+    check_known_marginals,
+    check_smooth_modes,
+    check_table_modes,
+)
 from ..fit.marginals import KnownMarginalsRecipe, read_known_marginal
 from ..fit.modes import ModesFit
 from ..fit.restricted import BasisRecipe
@@ -26,8 +32,10 @@ from ..sums.burt import Burt
 from ..sums.crosstab import Crosstab
 from ..sums.pruning import Rare, read_pruning, without_rare_symbols
 from ..sums.totals import Totals
+from .count import count_records
 
 
+@warns_once
 def decompose(
     x: Any,
     y: Any = None,
@@ -73,10 +81,11 @@ def decompose(
         Drop or pool rare symbols first. See `Joint.prune`.
     weights, missing
         For records only. See `count`.
-    x_basis, y_basis : {"categorical", "bins", "spline", "linear"} or a basis, optional
+    x_basis, y_basis : {"categorical", "bins", "spline", "linear", "dtype"} or a basis, optional
         What the features may be; see `modalprob.bases`. By default, floats get cubic splines and
         anything else is categorical. Floats that are all whole are taken for labels if they have
-        at most 12 levels; with more, a basis must be given. A table takes side information only.
+        at most 12 levels; with more, a basis must be given. Under ``"dtype"``, all numbers, dates
+        and durations get splines. A table takes side information only.
         `regularize` and `min_count` leave a smooth variable alone, and `missing` cannot make a
         category of its NaN.
     totals : {"raise", "drop", "keep"}
@@ -111,6 +120,9 @@ def decompose(
     -----
     ConvergenceWarning
         If `max_iter` steps do not reach `tol`.
+    DataWarning
+        If the input is doubtful: labels with few records each, most records dropped, totals, or an
+        empty row or column. One warning gives all findings of a call.
     DegenerateModesWarning
         If the top modes sit on a few rare symbols, or on unconnected groups.
 
@@ -151,9 +163,14 @@ def decompose(
         for_records += _given(weights=weights) + ["missing"] * (missing != "drop")
         _refuse(for_records, "can only be used with records (x and y)")
         crosstab = _read_table(x, totals).pruned(min_counts, rare)
+        if not (isinstance(x, Joint) or hasattr(x, "tocoo") or known or with_side_information):
+            check_empty_lines(crosstab)
     else:
         _refuse(["totals"] * (totals != "raise"), "can only be used with a table")
-        records = read_pair(pair_inputs(x, y, bases, allows_curves=True), weights, missing)
+        # Whoever shrinks or prunes rare labels knows that there are some.
+        is_checked = not any(recipe.regularize + min_counts)
+        inputs = pair_inputs(x, y, bases, allows_curves=True)
+        records = read_pair([i._replace(is_checked=is_checked) for i in inputs], weights, missing)
         if any(variable.curves for variable in records.variables):
             unusable = known + _given(start=start, partitions=partitions)
             _refuse(unusable, "can only be used with categorical or binned variables")
@@ -164,7 +181,7 @@ def decompose(
             fit = recipe.solve_partitioned(records, partitions, min_counts, earlier)
             check_table_modes(fit)
             return Modes(fit)
-        crosstab = Crosstab.of(records, min_counts, rare)
+        crosstab = count_records(records, min_counts, rare)
         del records  # the codes take more memory than the solver does
 
     if with_side_information:

@@ -3,7 +3,8 @@
 from typing import Any, Literal
 
 from ..core.arguments import Seed, as_integer, as_n_modes, check_choice
-from ..core.messages import listing
+from ..core.messages import listing, warns_once
+from ..fit.degeneracy import check_few_records
 from ..fit.many import ManyRecipe, PairsRecipe
 from ..inputs.frames import (
     as_names,
@@ -18,6 +19,7 @@ from ..solvers.solve import Settings, Solver
 from ..sums.burt import Burt
 
 
+@warns_once
 def decompose_many(
     data: Any,
     *,
@@ -53,7 +55,8 @@ def decompose_many(
         values drop no record.
     bases : dict or basis, optional
         A basis for some variables by name, or one for all. See ``x_basis`` of `decompose`, whose
-        defaults hold: floats get splines, and anything else is categorical.
+        defaults hold: floats get splines, and anything else is categorical. For a raw frame, pass
+        ``"dtype"``, which gives splines to all numbers, dates and durations.
     weights : array-like or str, optional
         A weight for each record, or the name of the column that holds them.
     missing : {"drop", "raise", "category"}
@@ -93,5 +96,9 @@ def decompose_many(
     records = read_frame(frame_inputs(columns, bases, passive), weights, missing)
     burt = Burt.of(records)
     if method == "pairs":
-        return PairModes(PairsRecipe(**options, per_pair=per_pair).solve(burt).keeping(records))
-    return ManyModes(ManyRecipe(**options, supplementary=passive).solve(burt).keeping(records))
+        pairs = PairsRecipe(**options, per_pair=per_pair).solve(burt)
+        check_few_records(pairs, burt, range(len(columns)))
+        return PairModes(pairs.keeping(records))
+    fit = ManyRecipe(**options, supplementary=passive).solve(burt)
+    check_few_records(fit, burt, [i for i, name in enumerate(columns) if name not in passive])
+    return ManyModes(fit.keeping(records))

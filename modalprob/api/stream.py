@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_number, as_pair
+from ..core.messages import warns_once
 from ..fit.streaming import fit_stream
 from ..fit.tables import TableRecipe
 from ..inputs.pairs import pair_inputs, read_pair
@@ -17,6 +18,7 @@ from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
 
 
+@warns_once
 def decompose_stream(
     batches: Iterable[Any] | Callable[[], Iterable[Any]],
     *,

@@ -147,13 +147,15 @@ class SideInformation:
     _kind = "side information"
 
 
-BasisArgument = Literal["categorical", "bins", "spline", "linear"] | Basis | SideInformation | None
+BasisArgument = (
+    Literal["categorical", "bins", "spline", "linear", "dtype"] | Basis | SideInformation | None
+)
 
 
 def as_basis(name: str, basis: Any) -> Any:
-    """Return a basis object, "categorical", or None for the default."""
+    """Return a basis object, "categorical", "dtype", or None for the default."""
     if isinstance(basis, str | None):
-        check_choice(name, basis, (None, "categorical", "bins", "spline", "linear"))
+        check_choice(name, basis, (None, "categorical", "bins", "spline", "linear", "dtype"))
         kind = {"bins": Bins, "spline": Spline, "linear": Linear}.get(basis or "")
         return kind() if kind else basis
     if isinstance(basis, type) or not isinstance(basis, Basis | SideInformation):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
+
+from ..labels.days import from_days
 
 _GRID_POINTS = 101
 _MOST_POINTS_KEPT = 2**16
@@ -19,6 +22,7 @@ class Distribution:
     values: np.ndarray
     mass: np.ndarray
     n_records: int
+    times: pd.Index | None = None  # an empty index of their type, if the values are days
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None) -> Self:
@@ -39,7 +43,7 @@ class Distribution:
     def __add__(self, other: Distribution) -> Distribution:
         values, which = np.unique(np.append(self.values, other.values), return_inverse=True)
         mass = np.bincount(which, np.append(self.mass, other.mass))
-        return Distribution(values, mass, self.n_records + other.n_records).coarsened()
+        return Distribution(values, mass, self.n_records + other.n_records, self.times).coarsened()
 
     def coarsened(self) -> Distribution:
         """Move the weight of very many values to the next of some quantiles, and keep the ends."""
@@ -47,13 +51,17 @@ class Distribution:
             return self
         points = np.union1d(self.quantiles(np.linspace(0, 1, _MOST_POINTS_KEPT)), self.values[-1:])
         mass = np.bincount(np.searchsorted(points, self.values), self.mass)
-        return Distribution(points, mass, self.n_records)
+        return replace(self, values=points, mass=mass)
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Return the distinct values at these shares of the weight."""
         cumulative = np.cumsum(self.mass)
         at = np.searchsorted(cumulative, levels * cumulative[-1] * (1 - 1e-12))
         return self.values[np.unique(at)]
+
+    def as_labels(self, values: np.ndarray) -> pd.Index:
+        """Give values the type that the variable came in: floats, dates or durations."""
+        return pd.Index(values) if self.times is None else from_days(values, self.times)
 
     def grid(self) -> np.ndarray:
         """Return the quantiles at which results tabulate the features."""

@@ -2,10 +2,12 @@
 
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
+from functools import wraps
 from itertools import islice
 from types import FrameType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -30,8 +32,48 @@ class ApproximationWarning(ModalprobWarning):
     """An approximation is used where it does not hold."""
 
 
+class _DataAndModesWarning(DataWarning, DegenerateModesWarning):
+    """Findings of both kinds in one warning, so that a filter for either still applies."""
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_MOST_FINDINGS = 12
+_findings: ContextVar[dict[str, type[Warning]] | None] = ContextVar("findings", default=None)
+
+
+def warns_once(function: Callable[P, T]) -> Callable[P, T]:
+    """Gather all that a call finds doubtful in its input and its modes into one warning."""
+
+    @wraps(function)
+    def gathering(*args: P.args, **kwargs: P.kwargs) -> T:
+        if _findings.get() is not None:  # an outer call gathers
+            return function(*args, **kwargs)
+        found: dict[str, type[Warning]] = {}
+        token = _findings.set(found)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _findings.reset(token)
+            if found:
+                _warn_of_all(found)
+
+    return gathering
+
+
+def _warn_of_all(found: dict[str, type[Warning]]) -> None:
+    lines, categories = list(found), set(found.values())
+    if (n_more := len(lines) - _MOST_FINDINGS) > 0:
+        lines[_MOST_FINDINGS:] = [f"There are {n_more} more findings."]
+    warn("\n".join(lines), categories.pop() if len(categories) == 1 else _DataAndModesWarning)
+
+
 def warn(message: str, category: type[Warning]) -> None:
-    """Warn, pointing at the first caller outside this library."""
+    """Warn, pointing at the first caller outside this library. See also `warns_once`."""
+    if category in (DataWarning, DegenerateModesWarning) and (found := _findings.get()) is not None:
+        found[message] = category
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "modalprob":

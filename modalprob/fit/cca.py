@@ -153,4 +153,5 @@ def _whiten_rows(samples: CentredSamples, axis: int) -> tuple[WhitenedField, np.
 
 def _rounding_error(grid: Grid, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Return the rounding error of float32 features, which may be anomalies of larger values."""
-    return grid.is_single * float(np.finfo(np.float32).eps) * (np.abs(mean) + 300 * spread)
+    singles = False if grid.singles is None else grid.singles[grid.used]
+    return singles * float(np.finfo(np.float32).eps) * (np.abs(mean) + 300 * spread)

@@ -1,17 +1,17 @@
 """Warn when the top modes describe accidents of the data rather than its bulk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ..core.deferred import scipy, sparse
-from ..core.messages import DegenerateModesWarning, listing, plural, warn
+from ..core.messages import DataWarning, DegenerateModesWarning, listing, plural, warn
 from ..sums.burt import N_EXTREMES, Burt
 from ..sums.crosstab import Crosstab
 from .cca import CCAFit
 from .modes import ModesFit
-from .sides import Side
-from .transform import features_of_values
+from .pipeline import Fit
+from .sides import GridSide, Side
 
 _MODES_EXAMINED = 3
 # A mode sits on a few rare symbols if, on either side, half of it falls on at most this many
@@ -23,6 +23,8 @@ _SURE_COUNT = 500
 # It sits on many rare symbols if half of it falls on over 20 symbols with under 5 records each.
 _MANY_SYMBOLS = 20
 SCANT_COUNT = 5
+# With fewer samples than this, three of them may make half of a mode by chance.
+_FEWEST_SAMPLES = 100
 
 _SOME_GROUPS = "σ₁ is 1: the symbols fall into unconnected groups, which it only tells apart."
 _REMEDY = (
@@ -64,19 +66,68 @@ def check_smooth_modes(fit: ModesFit, burt: Burt) -> None:
             "is 1 whatever the data. Use fewer knots, or 'linear'.",
             DegenerateModesWarning,
         )
+    check_few_records(fit, burt, (0, 1))
+
+
+def check_few_records(fit: Fit[Side], burt: Burt, active: Iterable[int]) -> None:
+    """Warn of a first mode that a few outliers, or the labels of a few records, make."""
     if burt.n_with_weight < 10 * N_EXTREMES or fit.sigma[0] <= 1e-9:
         return
-    for axis, (values, weights) in burt.extremes.items():
-        side, mass = fit.sides[axis], weights / burt.total
-        shares = mass * features_of_values(values, side, "raise")[:, 0] ** 2
-        if (share := np.sort(shares)[-N_EXTREMES:].sum()) > 0.5 and mass.sum() <= 0.2:
+    sides = {position: fit.sides[position] for position in active}
+    variances = {i: _variance_of_first_feature(side, burt, i) for i, side in sides.items()}
+    for i, side in sides.items():
+        if variances[i] < 0.5 * max(variances.values()):  # it has little part in the mode
+            continue
+        if side.formula and side.curves:
+            _check_outliers(side, burt.extremes[i], burt.total * variances[i], burt.total)
+        elif not side.regularize:
+            _check_labels_of_few_records(side, burt.n_with_weight)
+
+
+def _variance_of_first_feature(side: Side, burt: Burt, position: int) -> float:
+    if side.formula is None or side.curves is None:
+        return float(side.contributions([0]).sum())
+    coef = side.formula.coef[:, 0]
+    return float(coef @ burt.block(position, position) @ coef)
+
+
+def _check_outliers(side: Side, extremes: np.ndarray, sum_of_squares: float, total: float) -> None:
+    values, weights = extremes[:, ~np.isnan(extremes[0])]
+    assert side.formula is not None
+    shares = weights * side.formula.apply(values)[:, 0] ** 2 / sum_of_squares
+    if (share := np.sort(shares)[-N_EXTREMES:].sum()) > 0.5 and weights.sum() <= 0.2 * total:
+        warn(
+            f"Mode 1 sits on outliers of {side.alphabet.name!r}: {min(share, 1):.0%} of it is "
+            f"{plural(N_EXTREMES, 'record')}, such as {values[np.argmax(shares)]:g}. "
+            "Use the basis 'bins', or take logarithms or ranks first.",
+            DegenerateModesWarning,
+        )
+
+
+def _check_labels_of_few_records(side: Side, n_records: int) -> None:
+    shares = side.contributions([0])[:, 0]
+    order = np.argsort(-shares)
+    top = order[: np.searchsorted(np.cumsum(shares[order]), shares.sum() / 2) + 1]
+    mass = side.marginal[top].sum()
+    if mass <= _SMALL_SHARE and round(mass * n_records) < SCANT_COUNT:
+        warn(
+            f"Mode 1 sits on rare labels of {side.alphabet.name!r}: over half of it is "
+            f"{listing(side.alphabet.labels[top])}, with {100 * mass:.2g}% of the data. Pool such "
+            "labels with others, or leave their records out.",
+            DegenerateModesWarning,
+        )
+
+
+def check_empty_lines(crosstab: Crosstab) -> None:
+    """Warn of rows and columns without records, which a failed merge or filter leaves behind."""
+    for alphabet, margin in zip(crosstab.alphabets, crosstab.table.margins, strict=True):
+        if not margin.all():
             warn(
-                f"Mode 1 sits on outliers of {side.alphabet.name!r}: {share:.0%} of it is "
-                f"{plural(N_EXTREMES, 'record')}, such as {values[np.argmax(shares)]:g}. "
-                "Use the basis 'bins', or take logarithms or ranks first.",
-                DegenerateModesWarning,
+                f"The table is empty at {listing(alphabet.labels[margin == 0])} of "
+                f"{alphabet.name!r}, whose features are set to 0. Pass min_count= to drop such "
+                "labels.",
+                DataWarning,
             )
-            return
 
 
 def check_cca(fit: CCAFit) -> None:
@@ -99,6 +150,10 @@ def check_cca(fit: CCAFit) -> None:
         finding = "the one without ridge can match any feature of the other"
     elif p + q > room and fit.sigma[0] > 0.999:
         finding = "and a ridge that is next to nothing beside the weighted variances, σ₁ is 1"
+    elif lost := [
+        name for name, side in zip("xy", fit.sides, strict=True) if _is_ridge_lost(side, room)
+    ]:
+        finding = f"the ridge of {lost[0]} is lost in its units, so {lost[0]} can match any feature"
     else:
         return
     warn(
@@ -106,6 +161,32 @@ def check_cca(fit: CCAFit) -> None:
         f"{finding}, whatever the data. Pass a sizeable ridge= for both, or use fewer features.",
         DegenerateModesWarning,
     )
+
+
+def check_outlying_samples(fit: CCAFit) -> None:
+    """Warn of a first mode that a few samples make, if the fit has kept its samples."""
+    if fit.kept_records is None or len(fit.kept_records) < _FEWEST_SAMPLES:
+        return
+    fields = fit.kept_records.variables
+    scores = [
+        (f.take() - s.field.mean) @ s.weights[:, 0] for f, s in zip(fields, fit.sides, strict=True)
+    ]
+    products = np.nan_to_num(scores[0] * scores[1])
+    top = np.argpartition(products, -N_EXTREMES)[-N_EXTREMES:]
+    # A weak mode is a small difference of large sums, so each variable must be swayed too.
+    shares = [np.sum(s[top] ** 2) / np.nansum(s**2) for s in scores]
+    if min(shares) > 0.5:
+        warn(
+            f"Mode 1 sits on outliers: {min(shares):.0%} of it is {plural(N_EXTREMES, 'sample')}, "
+            f"such as the one at position {top[np.argmax(products[top])]}. If those hold fill "
+            "values, make them NaN; otherwise take logarithms or ranks first.",
+            DegenerateModesWarning,
+        )
+
+
+def _is_ridge_lost(side: GridSide, room: int) -> bool:
+    """Say whether a field spans all samples, and its first feature is as good as unshrunk."""
+    return side.field.rank >= room and float(np.sum(side.whitened[:, 0] ** 2)) > 0.999
 
 
 def _unconnected_groups(crosstab: Crosstab) -> str | None:

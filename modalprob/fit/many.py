@@ -184,5 +184,5 @@ def _regress(burt: Burt, position: int, coefficients: np.ndarray) -> Side:
         return Side(space.alphabet, ratio(sums, space.marginal[:, None]), marginal)
     coef = np.linalg.lstsq(burt.block(position, position).toarray(), sums, rcond=1e-12)[0]
     formula = replace(space.formula, coef=coef)
-    features = formula.apply(space.alphabet.labels.to_numpy())
+    features = formula.apply(space.alphabet.numbers())
     return Side(space.alphabet, features, marginal, formula=formula)

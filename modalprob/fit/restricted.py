@@ -59,8 +59,8 @@ class BasisRecipe(Recipe):
             space = space.held_to(columns, rows)
         if space.rank == 0:
             raise ValueError(
-                f"{space.alphabet.name!r} has only one symbol, or a basis that is constant over "
-                "its records, so nothing can depend on it."
+                f"{space.alphabet.name!r} is constant, or has a basis that is constant over its "
+                "records, so nothing can depend on it."
             )
         return space
 

@@ -90,7 +90,7 @@ class Space:
         `vectors` may be overwritten.
         """
         if self.formula is not None and not isinstance(self.formula.basis, Alphabet):
-            return self.formula.basis.evaluate(self.alphabet.labels.to_numpy()) @ self.mix @ vectors
+            return self.formula.basis.evaluate(self.alphabet.numbers()) @ self.mix @ vectors
         if self.mix is not None:
             return self.mix @ vectors
         vectors /= self.root[self.support]

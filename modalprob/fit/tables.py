@@ -74,9 +74,8 @@ class TableRecipe(Recipe):
         for space in spaces:
             if space.rank == 0:
                 raise ValueError(
-                    f"{space.alphabet.name!r} has only one symbol with any records, "
-                    f"{listing(space.alphabet.labels[space.support])}, so nothing can depend on "
-                    "it. It needs two."
+                    f"{space.alphabet.name!r} is constant: only one symbol has any records, "
+                    f"{listing(space.alphabet.labels[space.support])}, so nothing can depend on it."
                 )
         x, y = spaces
         sizes = f"{x.rank + 1:,} × {y.rank + 1:,}"

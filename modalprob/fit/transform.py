@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
-from ..core.lazy import as_pandas, is_chunked
+from ..core.containers import as_pandas, is_chunked
 from ..core.messages import listing, quote
 from ..core.options import check_dense
 from ..inputs.chunks import lazy_features
-from ..inputs.columns import as_column, read_quantities
+from ..inputs.columns import as_column, read_quantities_like
 from ..inputs.features import Rows, frame_of, read_like, rows_like
-from ..inputs.fields import read_on_grid, stacked_variables
+from ..inputs.fields import read_on_grid, stack_fitted_variables
 from ..inputs.frames import columns_of
 from ..inputs.layout import Layout
 from ..labels.alphabet import check_mode_is_free, mode_axis
@@ -57,7 +57,7 @@ def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> 
 def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
     """Return the features of a flat run of labels or quantities, over (value, mode)."""
     if side.formula and side.curves is not None:
-        return side.formula.apply(read_quantities(values, side.alphabet.name))
+        return side.formula.apply(read_quantities_like(values, side.alphabet))
     remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
     positions = positions_in(side.alphabet, values, remedy if unseen == "raise" else None)
     features = side.features[np.maximum(positions, 0)]
@@ -124,7 +124,7 @@ def field_features(data: Any, side: GridSide, axis: int) -> Any:
     task = partial(_field_features, grid, side.field.mean, side.weights, like)
     if not is_chunked(data):
         return task({title: data})
-    data = stacked_variables(data, grid) if isinstance(data, xr.Dataset) else data
+    data = stack_fitted_variables(data, grid) if isinstance(data, xr.Dataset) else data
     return lazy_features(task, {title: data}, like, grid.dims)
 
 

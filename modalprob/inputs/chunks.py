@@ -3,8 +3,9 @@
 import operator
 import sys
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.blas import single_threaded_blas
-from ..core.lazy import is_dask_frame
+from ..core.containers import as_known, index_of_records, is_chunked, is_dask_frame, unmasked
 from ..core.options import single_threaded_kernels
 from ..labels.alphabet import check_mode_is_free, mode_axis
 from .columns import as_column, name_of
@@ -107,13 +108,15 @@ def lazy_features(
         blank = pd.DataFrame(index=index, columns=modes.labels.rename("mode"), dtype=float)
         return _by_partition(partial(_frame_of_features, task, blank), inputs, blank)
     arrays = _as_arrays(inputs, None if not across else ["record"], across)
-    own = {role: _whole_along(array, across) for role, array in arrays.items()}
-    for array in own.values():
+    chunked = {role: _whole_along(array, across) for role, array in arrays.items()}
+    for array in chunked.values():
         check_mode_is_free(_template(array, across))
-    cores = {role: _template(array, set(array.dims) - set(across)) for role, array in own.items()}
+    cores = {
+        role: _template(array, set(array.dims) - set(across)) for role, array in chunked.items()
+    }
     result = xr.apply_ufunc(
         partial(run_on_one_core, _block_of_features, task, cores),
-        *xr.unify_chunks(*own.values()),
+        *xr.unify_chunks(*chunked.values()),
         input_core_dims=[core.dims for core in cores.values()],
         output_core_dims=[["mode"]],
         dask="parallelized",
@@ -121,7 +124,7 @@ def lazy_features(
         keep_attrs="override",  # for the coordinates
     )
     result.name, result.attrs = like.name, dict(like.attrs)
-    dims = [dim for dim in broadcast_sizes(own) if dim not in across]
+    dims = [dim for dim in broadcast_sizes(chunked) if dim not in across]
     return result.transpose(*dims, "mode").assign_coords(modes.coords)
 
 
@@ -129,6 +132,11 @@ def _whole_along(array: xr.DataArray, dims: Collection[Hashable]) -> xr.DataArra
     """Return a Dask array with one chunk along each of `dims`."""
     whole = [dim for dim in array.dims if dim in dims]
     if array.chunks is None:
+        array = (
+            array
+            if isinstance(array.dtype, np.dtype)
+            else array.copy(data=np.asarray(array.data, object))
+        )
         return array.chunk(dict.fromkeys(whole, -1))
     # Asked to rechunk objects, xarray computes a chunk to see whether they are cftime dates.
     data = array.data.rechunk(dict.fromkeys(array.get_axis_num(whole), -1))
@@ -157,28 +165,56 @@ def _by_partition(task: Callable[[Inputs], Any], inputs: Inputs, blank: Any = No
     """Take all columns in one expression, so that a shuffle cannot order them differently."""
     from dask.dataframe import map_partitions
 
-    sizes = {role: data.npartitions if is_dask_frame(data) else 0 for role, data in inputs.items()}
+    lazy = {role: data for role, data in inputs.items() if is_chunked(data)}
+    sizes = {role: data.npartitions if is_dask_frame(data) else 0 for role, data in lazy.items()}
     if len(set(sizes.values())) > 1:
         found = ", ".join(f"{role} has {size or 'none'}" for role, size in sizes.items())
         raise ValueError(
             f"The records must have the same partitions, but {found}. Take them all from one Dask "
             "DataFrame."
         )
+    lead, pieces = next(iter(lazy.values())), dict.fromkeys(inputs)
+    if len(lazy) < len(inputs):
+        ends = np.cumsum([0, *lead.map_partitions(len).compute()])
+        pieces |= {role: _cut(v, role, ends) for role, v in inputs.items() if role not in lazy}
     return map_partitions(
-        partial(_with_roles, task, list(inputs)),
-        *inputs.values(),
+        _PartitionTask(task, pieces),
+        *lazy.values(),
         meta=pd.DataFrame() if blank is None else blank,
         enforce_metadata=False,
         align_dataframes=False,
     )
 
 
-def _with_roles(task: Callable[[Inputs], Any], roles: list[Any], *parts: Any) -> Any:
-    return task(dict(zip(roles, parts, strict=True)))
+def _cut(data: Any, role: Any, ends: np.ndarray) -> list[Any]:
+    """Cut a column that is in memory where the partitions end."""
+    data = as_known(data)
+    values, shape = as_column(data, role)
+    if shape != (ends[-1],):
+        raise ValueError(
+            f"The records must have equal lengths, but Dask holds {ends[-1]:,} and {role} has the "
+            f"shape {shape}."
+        )
+    column = values if index_of_records(data) is None else data.iloc
+    return [column[start:stop] for start, stop in pairwise(ends)]
+
+
+@dataclass(frozen=True, eq=False)
+class _PartitionTask:
+    """`pieces` has the pieces of each input that is in memory, and None for those of Dask."""
+
+    task: Callable[[Inputs], Any]
+    pieces: Inputs
+
+    def __call__(self, *parts: Any, partition_info: Any = None) -> Any:
+        lazy, number = iter(parts), partition_info["number"]
+        return self.task(
+            {k: next(lazy) if v is None else v[number] for k, v in self.pieces.items()}
+        )
 
 
 def _frame_of_features(task: Callable[[Inputs], Any], blank: Any, inputs: Inputs) -> pd.DataFrame:
-    index = next(iter(inputs.values())).index
+    index = next(v.index for v in inputs.values() if index_of_records(v) is not None)
     return (
         pd.DataFrame(run_on_one_core(task, inputs).values, index, blank.columns)
         if len(index)
@@ -193,7 +229,7 @@ def _block_of_features(
     shape = np.broadcast_shapes(*(block.shape[: block.ndim - core.ndim] for block, core in pairs))
     rows = (
         xr.DataArray(
-            np.broadcast_to(block, shape + core.shape).reshape(-1, *core.shape),
+            np.broadcast_to(unmasked(block), shape + core.shape).reshape(-1, *core.shape),
             core.coords,
             ("record", *core.dims),
         )
@@ -211,10 +247,13 @@ def _as_arrays(
     arrays = {}
     for role, data in inputs.items():
         if not isinstance(data, xr.DataArray):
-            if isinstance(data, list | np.ma.MaskedArray) and along is None:
+            name, data = name_of(data), unmasked(as_known(data))
+            if isinstance(data, list) and along is None:
                 values, shape = as_column(data, role)  # xarray would change the labels' types
                 data = values.reshape(shape)
-            name, ndim = name_of(data), np.ndim(data)
+            elif isinstance(data, pd.Series | pd.DataFrame) and index_of_records(data) is None:
+                data = xr.DataArray(data).drop_vars("dim_0") if data.ndim == 2 else data.array
+            ndim = np.ndim(data)
             if np.isnan(np.shape(data)).any():
                 raise ValueError(f"{role} has chunks of unknown size. Call compute_chunk_sizes().")
             if along is not None:
@@ -259,10 +298,14 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
     bare = list(xr.unify_chunks(*bare))
     grids = [array.data.to_delayed().ravel() for array in bare]
     ranges = [
-        [f"{dim}={stop - size}:{stop}" for size, stop in zip(own, np.cumsum(own), strict=True)]
-        for dim, own in zip(cut, bare[0].data.chunks, strict=False)
+        [
+            f"{dim}={stop - size}:{stop}"
+            for size, stop in zip(lengths, np.cumsum(lengths), strict=True)
+        ]
+        for dim, lengths in zip(cut, bare[0].data.chunks, strict=False)
     ]
-    shared = shared_in_graph((templates, cut))
+    categories = {k: a.dtype for k, a in arrays.items() if isinstance(a.dtype, pd.CategoricalDtype)}
+    shared = shared_in_graph((templates, cut, categories))
     return {
         f"chunk {i}, at {', '.join(where)}": delayed(_labelled)(shared, *blocks)
         for i, (where, *blocks) in enumerate(zip(product(*ranges), *grids, strict=True))
@@ -270,10 +313,9 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
 
 
 def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
-    if isinstance(variable.dtype, pd.CategoricalDtype):
-        raise TypeError(
-            f"{role} is a categorical, which a Dask array beside it cannot be. Convert it with "
-            "astype(object), or put all the variables in one Dask DataFrame."
+    if isinstance(variable.dtype, pd.CategoricalDtype):  # Dask's arrays can hold only its codes
+        variable = xr.Variable(
+            variable.dims, pd.Categorical(as_column(variable.data, role).values).codes
         )
     if not isinstance(variable.dtype, np.dtype):
         objects = np.asarray(variable.data, object)
@@ -283,13 +325,19 @@ def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
     return variable.to_base_variable().chunk()  # an index would stay in memory
 
 
-def _labelled(shared: tuple[Inputs, list[Hashable]], *blocks: np.ndarray) -> Inputs:
-    templates, cut = shared
+def _labelled(shared: tuple[Inputs, list[Hashable], Inputs], *blocks: np.ndarray) -> Inputs:
+    templates, cut, categories = shared
+    blocks = tuple(map(unmasked, blocks))
+    if categories:  # a categorical has one dimension, so the chunk's records are laid in a row
+        flat = dict(zip(templates, map(np.ravel, blocks), strict=True))
+        return flat | {
+            k: pd.Categorical.from_codes(flat[k], dtype=v) for k, v in categories.items()
+        }
     return {
         role: xr.DataArray(
-            xr.Variable((*cut, *own.dims), block, own.attrs, fastpath=True),
-            own.coords,
-            name=own.name,
+            xr.Variable((*cut, *template.dims), block, template.attrs, fastpath=True),
+            template.coords,
+            name=template.name,
         )
-        for (role, own), block in zip(templates.items(), blocks, strict=True)
+        for (role, template), block in zip(templates.items(), blocks, strict=True)
     }

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.lazy import as_pandas, is_dask_frame
+from ..core.containers import as_known, as_pandas, index_of_records, is_dask_frame, unmasked
 from ..core.messages import listing, plural, quote
+from ..labels.alphabet import Alphabet
+from ..labels.days import describe_kind, to_days
 from ..labels.encoding import Values, index_of
 
 NUMBERS = (
@@ -43,16 +45,16 @@ def as_column(data: Any, name: str) -> Column:
     if isinstance(data, xr.DataArray):
         if data.dims == (data.name,) and data.name in data.indexes:
             return as_column(data.to_index(), name)
-        data = data.values if isinstance(data.dtype, np.dtype) else data.to_series()
+        data = (
+            data.values if isinstance(data.dtype, np.dtype) else as_column(data.data, name).values
+        )
     if isinstance(data, pd.MultiIndex | pd.api.extensions.ExtensionArray):
         return Column(data, (len(data),))
     if isinstance(data, pd.Series | pd.Index):
         return Column(
             data.to_numpy() if isinstance(data.dtype, np.dtype) else data.array, data.shape
         )
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data.astype(object))
-    array = np.asarray(data) if hasattr(data, "__array__") else _objects(data)
+    array = np.asarray(unmasked(data)) if hasattr(data, "__array__") else _objects(data)
     # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.
     array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
     return Column(array.reshape(-1), array.shape)
@@ -66,6 +68,7 @@ def as_index(labels: Any, name: str) -> pd.Index:
 
 def name_of(data: Any) -> Hashable:
     """Return the name that a variable carries, or None."""
+    data = as_known(data)
     is_series = isinstance(data, pd.Series | pd.Index) or is_dask_frame(data)
     return data.name if isinstance(data, xr.DataArray) or (is_series and data.ndim == 1) else None
 
@@ -76,7 +79,7 @@ def describe_position(data: Any, flat_position: Any) -> str:
     if isinstance(data, xr.DataArray) and where:
         pairs = zip(data.dims, where, strict=True)
         return ", ".join(f"{dim}={quote(data.get_index(dim)[i])}" for dim, i in pairs)
-    if isinstance(data, pd.Series):
+    if index_of_records(data) is not None:
         return f"index {quote(data.index[where[0]])}"
     return f"position {where[0] if len(where) == 1 else where}"
 
@@ -88,13 +91,33 @@ def as_floats(values: Values) -> np.ndarray:
     return pd.Series(values).to_numpy(float, na_value=np.nan)
 
 
+def is_single(data: Any) -> bool:
+    """Say whether a variable is held in float32, by NumPy, pandas or Arrow."""
+    dtype = getattr(data, "dtype", None)
+    return (
+        getattr(dtype, "kind", "") == "f"
+        and np.dtype(getattr(dtype, "numpy_dtype", dtype)).itemsize == 4
+    )
+
+
+def as_times(values: Values) -> pd.Index | None:
+    """Return dates or durations as an index, or None if the values are something else."""
+    if values.dtype.kind in "mMO" and not isinstance(values, pd.Categorical | pd.MultiIndex):
+        kind = pd.api.types.infer_dtype(values)
+        if kind.startswith("date"):
+            return pd.DatetimeIndex(pd.to_datetime(values))
+        if kind.startswith("timedelta"):
+            return pd.TimedeltaIndex(values)
+    return None
+
+
 def read_quantities(values: Values, title: str) -> np.ndarray:
     """Require real numbers, each finite or missing."""
     plain = values.categories if isinstance(values, pd.Categorical) else values
     if pd.api.types.infer_dtype(plain) not in NUMBERS:
         raise TypeError(
-            f"{title!r} must hold numbers to be continuous; got {listing(values, 3)}. Turn dates "
-            "into a number first, such as the day of the year."
+            f"{title!r} must hold numbers here; got {listing(values, 3)}. Dates take a spline; "
+            "for bins, turn them into a number first, such as the day of the year."
         )
     numbers = as_floats(values)
     if (n_infinite := np.count_nonzero(np.isinf(numbers))) > 0:
@@ -113,6 +136,9 @@ def read_weights(data: Any) -> np.ndarray:
             f"weights must be numbers, one for each record; got {listing(column.values, 3)}."
         )
     weights = as_floats(column.values)
+    if weights.min() < 0:  # in float32, cos 90° is just below zero
+        slack = np.finfo(np.float32 if is_single(column.values) else float).eps * weights.max()
+        weights = np.where((weights < 0) & (weights >= -slack), 0, weights)
     if not (weights.min() >= 0 and weights.max() < np.inf):
         bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
         raise ValueError(
@@ -130,3 +156,11 @@ def _objects(data: Any) -> np.ndarray:
     if items and isinstance(items[0], list | np.ndarray):
         return np.array(items, object)
     return np.fromiter(items, object, len(items))
+
+
+def read_quantities_like(values: Values, grid: Alphabet) -> np.ndarray:
+    """Read new values of a continuous variable, which must be of the fitted kind."""
+    times, kind = as_times(values), describe_kind(grid.labels)
+    if describe_kind(times) != kind and not pd.isna(values).all():
+        raise TypeError(f"{grid.name!r} must hold {kind}, as in the fit; got {listing(values, 3)}.")
+    return read_quantities(values, grid.name) if times is None else to_days(times)

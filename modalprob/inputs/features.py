@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..bases.builtin import SideInformation
 from ..core.arguments import as_list
-from ..core.lazy import as_pandas
+from ..core.containers import as_pandas, index_of_records
 from ..core.messages import listing, quote
 from ..labels.alphabet import Alphabet, free_axis, numbered
 from ..labels.indexes import check_unique
@@ -114,7 +114,7 @@ def rows_like(data: Any, shape: tuple[int, ...]) -> Rows:
     numbers = np.arange(math.prod(shape)).reshape(shape)
     if isinstance(data, xr.DataArray):
         return xr.DataArray(numbers, data.coords, data.dims)
-    return pd.Series(numbers, data.index) if isinstance(data, pd.Series) else numbers
+    return numbers if index_of_records(data) is None else pd.Series(numbers, data.index)
 
 
 def frame_of(rows: Rows) -> xr.DataArray:
@@ -173,7 +173,7 @@ def record_dims(data: xr.DataArray, role: str, dim: Dims) -> list[Hashable]:
 
 
 def _from_pandas(data: pd.DataFrame | pd.Series, role: str) -> Features:
-    rows = pd.Series(np.arange(len(data)), data.index)
+    rows = rows_like(data, (len(data),))
     if isinstance(data, pd.Series):
         return Features(as_numbers(data, role)[:, None], rows, _lone(data.name))
     values = np.empty(data.shape, order="F")

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.containers import as_pandas
 from ..core.messages import listing, quote
 from ..labels.alphabet import Alphabet
 from ..labels.grid import Grid
 from ..labels.indexes import check_unique
-from .columns import describe_position
+from .columns import describe_position, is_single
 from .features import Dims, Rows, as_numbers, read_features, read_like, record_dims, rows_like
+
+_SINGLES = "modalprob_float32"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +81,9 @@ class Field:
 
 def read_field(data: Any, title: str, dim: Dims) -> Field:
     """Read a DataArray whose samples run along `dim`, or else anything with a row for each."""
+    data = as_pandas(data)
     if isinstance(data, xr.Dataset):
-        data = data.to_dataarray("feature")
+        data = stack_variables(data)
     if isinstance(data, xr.DataArray):
         field = _from_dataarray(data, title, dim)
     elif type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind == "f":
@@ -97,13 +101,25 @@ def read_field(data: Any, title: str, dim: Dims) -> Field:
         raise ValueError(f"{title} is empty: it has {field.values.shape} samples and features.")
     if "mode" in field.grid.dims or "mode" in field.grid.template.coords:
         field = replace(field, grid=field.grid.suffixed({"mode"}, title[0]))
-    dtypes = data.dtypes if isinstance(data, pd.DataFrame) else [getattr(data, "dtype", None)]
-    is_single = any(dtype in ("float32", "Float32") for dtype in map(str, dtypes))
-    units = getattr(data, "attrs", {}).get("units")
-    return replace(field, grid=Grid(field.grid.template, units and str(units), is_single))
+    template, attrs = field.grid.template, getattr(data, "attrs", {})
+    singles: Any = is_single(data)
+    if isinstance(data, pd.DataFrame):
+        singles = [is_single(column) for _, column in data.items()]
+    elif _SINGLES in attrs:
+        singles = xr.Variable("feature", attrs[_SINGLES]).set_dims(template.sizes).values
+    singles, units = np.broadcast_to(singles, template.shape).ravel(), attrs.get("units")
+    return replace(field, grid=Grid(template, units and str(units), singles))
 
 
-def stacked_variables(data: xr.Dataset, grid: Grid) -> xr.DataArray:
+def stack_variables(data: xr.Dataset) -> xr.DataArray:
+    """Stack variables along ``feature``, and note which of them were in float32."""
+    for name, variable in data.items():
+        if variable.dtype.kind in "mMSU":
+            raise TypeError(f"The variable {name!r} must hold numbers; it has {variable.dtype}.")
+    return data.to_dataarray("feature").assign_attrs({_SINGLES: [*map(is_single, data.values())]})
+
+
+def stack_fitted_variables(data: xr.Dataset, grid: Grid) -> xr.DataArray:
     """Take the variables that a fit had for its features."""
     names = [name for name in data if name in grid.labels] or list(data)
     return data[names].to_dataarray(grid.dims[0])
@@ -111,11 +127,11 @@ def stacked_variables(data: xr.Dataset, grid: Grid) -> xr.DataArray:
 
 def read_on_grid(data: Any, grid: Grid, title: str) -> Field:
     """Read new samples of a fitted variable, matching its features by label."""
-    fitted = grid.template
+    data, fitted = as_pandas(data), grid.template
     if isinstance(data, xr.Dataset):
-        data = stacked_variables(data, grid)
+        data = stack_fitted_variables(data, grid)
     if not isinstance(data, xr.DataArray) and fitted.ndim > 1:
-        values = np.asarray(data, float)
+        values = as_numbers(data, title)
         lead = ["record"] * (values.ndim > fitted.ndim)
         if values.shape[len(lead) :] != fitted.shape:
             raise ValueError(

@@ -9,18 +9,18 @@ import pandas as pd
 import xarray as xr
 
 from ..bases.builtin import as_basis, kind_of
-from ..core.messages import DataWarning, listing, plural, quote, warn
+from ..core.containers import as_known
+from ..core.messages import listing, quote
 from ..labels.alphabet import free_axis
 from ..labels.indexes import check_unique, warn_of_lookalikes
 from .reader import read_records
 from .records import AnyRecords
 from .variables import Input, Missing
 
-_FEWEST_FOR_IDENTIFIER = 30
-
 
 def columns_of(data: Any) -> dict[Hashable, Any]:
     """Return each variable by its name. A matrix has a row for each record."""
+    data = as_known(data)
     if isinstance(data, xr.DataArray) and data.ndim == 2:
         names = data.get_index(data.dims[1])
         check_unique(names, str(data.dims[1]))
@@ -31,7 +31,7 @@ def columns_of(data: Any) -> dict[Hashable, Any]:
         check_unique(data.columns, "The columns")
         return {name: data[name] for name in data.columns}
     if isinstance(data, Mapping):
-        return dict(data)
+        return {name: as_known(column) for name, column in data.items()}
     raise TypeError(
         "The variables must come in a DataFrame, a Dataset, a dict of columns, or a matrix with a "
         f"row for each record; got a {type(data).__name__}."
@@ -80,17 +80,9 @@ def frame_inputs(
 def read_frame(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRecords:
     """Read many variables, make their names fit for dimensions, and look their labels over."""
     records, variables = read_records(inputs, weights, missing), []
-    for given, variable in zip(inputs, records.variables, strict=True):
+    for variable in records.variables:
         alphabet = variable.alphabet
         warn_of_lookalikes(alphabet.labels, alphabet.name)
-        is_active = not given.optional and variable.curves is None
-        if is_active and len(alphabet) == len(records) >= _FEWEST_FOR_IDENTIFIER:
-            warn(
-                f"{alphabet.name!r} has as many labels as the {plural(len(records), 'record')}, so "
-                "it fits any mode perfectly. If it is an identifier, leave it out; if it is a "
-                "quantity, give it a basis with bases=.",
-                DataWarning,
-            )
         axis = free_axis(alphabet.name, alphabet.labels, "x")
         variables.append(replace(variable, alphabet=replace(axis, bins=alphabet.bins)))
     return replace(records, variables=variables)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.lazy import as_pandas
+from ..core.containers import as_pandas, index_of_records
 from ..core.messages import DataWarning, quote, warn
 from ..core.options import check_dense
 from .columns import as_column, read_weights
@@ -53,7 +53,7 @@ class Layout:
             arrays = sorted(self._arrays.values(), key=lambda array: -array.ndim)
             is_whole = arrays[0].dims == tuple(self._sizes)
             return arrays[0] if is_whole else xr.broadcast(*arrays)[0].transpose(*self._sizes)
-        return next((data for data in self.inputs.values() if isinstance(data, pd.Series)), None)
+        return next((v for v in self.inputs.values() if index_of_records(v) is not None), None)
 
     def spread(self, role: str, flat: np.ndarray) -> np.ndarray:
         """Repeat one input's values to give one for each record."""
@@ -122,7 +122,8 @@ def _check_indexes(inputs: dict[str, Any]) -> None:
         if isinstance(data, xr.DataArray):
             indexes = {dim: data.indexes[dim] for dim in data.dims if dim in data.indexes}
         else:  # the shapes agree, so beside a Series there is one dimension at most
-            indexes = {next(iter(dims), None): data.index} if isinstance(data, pd.Series) else {}
+            index = index_of_records(data)
+            indexes = {} if index is None else {next(iter(dims), None): index}
         for dim, index in indexes.items():
             other_role, other = seen.setdefault(dim, (role, index))
             if not index.equals(other):

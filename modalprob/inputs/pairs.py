@@ -1,5 +1,6 @@
 """Read the arguments x and y."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
@@ -10,12 +11,13 @@ import pandas as pd
 from ..bases.builtin import as_basis
 from ..core.arguments import check_choice
 from ..core.arrays import is_small
+from ..core.containers import as_known, is_chunked
 from ..core.deferred import kernels
-from ..core.lazy import is_chunked
 from ..core.options import n_threads
 from ..labels.alphabet import Alphabet, alphabet_pair
 from ..labels.indexes import warn_of_lookalikes
 from .columns import name_of
+from .doubts import check_labels, may_have_too_many_labels
 from .layout import Layout
 from .reader import read_records
 from .records import AnyRecords, Records
@@ -29,7 +31,7 @@ def pair_inputs(
 ) -> list[Input]:
     """Describe x and y. `bases` is None where the caller takes none, so no error suggests one."""
     inputs = []
-    for data, side, basis in zip((x, y), "xy", bases or (None, None), strict=True):
+    for data, side, basis in zip(map(as_known, (x, y)), "xy", bases or (None, None), strict=True):
         title = side if name_of(data) is None else str(name_of(data))
         option = f"{side}_basis=" if bases else "", ""
         basis = as_basis(f"{side}_basis", basis)
@@ -71,4 +73,7 @@ def _integers_as_codes(inputs: Sequence[Input]) -> Records[Variable] | None:
             return None
         alphabet = Alphabet(given.title, pd.Index(np.arange(size).astype(values.dtype)))
         variables.append(Variable(layout.spread(given.role, values), alphabet))
+        if may_have_too_many_labels(given, size, n_records := math.prod(layout.shape)):
+            used = np.flatnonzero(np.bincount(values.astype(np.intp, copy=False)))
+            check_labels([(given, alphabet.labels[used])], n_records)
     return Records(variables, has_unused_codes=True)

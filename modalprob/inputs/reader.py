@@ -7,17 +7,19 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..bases.builtin import Spline
 from ..bases.distribution import Distribution
 from ..core.arguments import check_choice
-from ..core.lazy import is_chunked
+from ..core.containers import index_of_records, is_chunked
 from ..core.messages import plural
 from ..labels.alphabet import Alphabet
 from ..labels.encoding import Encoded
 from ..labels.indexes import with_missing_label
 from .chunks import Chunks, Inputs, sum_delayed
-from .columns import as_column, describe_position, read_quantities
+from .columns import as_column, describe_position, read_quantities, read_weights
+from .doubts import check_records
 from .layout import Layout
 from .records import AnyRecords, Census, ChunkedRecords, Records
 from .variables import (
@@ -29,6 +31,7 @@ from .variables import (
     fit_basis,
     holds_floats,
     read_variable,
+    with_basis_by_dtype,
 )
 
 # Of a chunk's whole floats, this many are enough to tell codes from quantities.
@@ -45,6 +48,7 @@ def read_records(inputs: Sequence[Input], weights: Any, missing: Missing) -> Any
 def read_in_memory(inputs: Sequence[Input], weights: Any, missing: Missing) -> Records[Variable]:
     """Do as `read_records`, but load what Dask holds."""
     check_choice("missing", missing, get_args(Missing))
+    inputs = list(map(with_basis_by_dtype, inputs))
     data = {given.role: given.data for given in inputs} | {"weights": weights}
     records = _complete_records(inputs, missing, data)
     blank = [] if len(records) else [g for g in inputs if not g.optional and _is_blank(g)]
@@ -56,7 +60,9 @@ def read_in_memory(inputs: Sequence[Input], weights: Any, missing: Missing) -> R
         else raw
         for given, raw in zip(inputs, records.variables, strict=True)
     ]
-    return replace(records, variables=variables)
+    records = replace(records, variables=variables)
+    check_records(inputs, records)
+    return records
 
 
 def take_census(chunks: Chunks, read: Callable[[Inputs], Records[Any]]) -> Census:
@@ -72,7 +78,8 @@ def _complete_records(inputs: Sequence[Input], missing: Missing, data: Inputs) -
     """Read the `data` under each input's role. No basis is fitted yet."""
     layout = Layout(data)
     weights, variables, is_complete = layout.weights(), [], None
-    for given in inputs:
+    n_gaps = np.zeros(len(inputs), int)
+    for position, given in enumerate(inputs):
         variable = read_variable(layout.columns[given.role].values, given)
         if not given.optional and (gaps := variable.gaps()) is not None:
             if missing == "raise":
@@ -88,6 +95,7 @@ def _complete_records(inputs: Sequence[Input], missing: Missing, data: Inputs) -
                 variable = variable.with_labels(Encoded(codes, with_missing_label(labels)))
             else:
                 is_present = ~layout.spread(given.role, gaps)
+                n_gaps[position] = len(is_present) - np.count_nonzero(is_present)
                 is_complete = is_present if is_complete is None else is_complete & is_present
         variables.append(variable.with_values(layout.spread(given.role, variable.values)))
     records = Records(variables, weights)
@@ -95,7 +103,7 @@ def _complete_records(inputs: Sequence[Input], missing: Missing, data: Inputs) -
         return records
     kept = records.select(is_complete)
     variables = list(map(without_unused_labels, kept.variables))
-    return Records(variables, kept.weights, len(records) - len(kept))
+    return Records(variables, kept.weights, len(records) - len(kept), n_gaps=n_gaps)
 
 
 def without_unused_labels(variable: Variable) -> Variable:
@@ -126,6 +134,9 @@ def _is_blank(given: Input) -> bool:
 
 def _read_chunked(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRecords:
     check_choice("missing", missing, get_args(Missing))
+    inputs = list(map(with_basis_by_dtype, inputs))
+    if weights is not None and not is_chunked(weights):
+        weights = _without_rounding_below_zero(weights)
     data = {given.role: given.data for given in inputs}
     chunks = Chunks(data if weights is None else data | {"weights": weights})
     decided = _with_default_bases(inputs)
@@ -135,7 +146,19 @@ def _read_chunked(inputs: Sequence[Input], weights: Any, missing: Missing) -> An
     _check_something_left(inputs, sample.n_records or 0, sample.n_missing, census.total > 0)
     variables, summaries = zip(*map(_fitted, inputs, decided, census.summaries), strict=True)
     load = partial(_load_chunk, read, variables)
-    return ChunkedRecords(variables, replace(census, summaries=summaries), chunks, load)
+    records = ChunkedRecords(variables, replace(census, summaries=summaries), chunks, load)
+    check_records(inputs, records)
+    return records
+
+
+def _without_rounding_below_zero(weights: Any) -> Any:
+    """Judge negative weights beside the largest of all, which one chunk may not have."""
+    values = read_weights(weights)
+    if isinstance(weights, xr.DataArray):
+        return weights.copy(data=values.reshape(weights.shape))
+    if index_of_records(weights) is not None:
+        return pd.Series(values, weights.index)
+    return values.reshape(as_column(weights, "weights").shape)
 
 
 def _fitted(asked: Input, decided: Input, summary: Any) -> tuple[Variable, Any]:

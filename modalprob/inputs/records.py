@@ -39,6 +39,7 @@ class Records(Generic[V]):
     weights: np.ndarray | None = None
     n_missing: int = 0
     has_unused_codes: bool = False
+    n_gaps: Any = 0  # for each variable, the number of records that were dropped and lacked it
 
     def __len__(self) -> int:
         return len(self.variables[0].values)
@@ -47,6 +48,11 @@ class Records(Generic[V]):
     def sample(self) -> Sample:
         """The numbers of records."""
         return Sample.of_records(len(self), self.weights, self.n_missing)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the records have weights."""
+        return self.weights is not None
 
     @property
     def total(self) -> float:
@@ -101,17 +107,19 @@ class Census:
     summaries: Sequence[Any]
     sample: Sample
     total: float
+    n_gaps: Any = 0
 
     @classmethod
     def of(cls, records: Records[Any]) -> Census:
         """Summarise one chunk, in a size that does not grow with its length."""
         found = map(records.summary, range(len(records.variables)))
         summaries = [s.coarsened() if isinstance(s, Distribution) else s for s in found]
-        return cls(summaries, records.sample, records.total)
+        return cls(summaries, records.sample, records.total, records.n_gaps)
 
     def __add__(self, other: Census) -> Census:
         summaries = list(map(operator.add, self.summaries, other.summaries))
-        return Census(summaries, self.sample + other.sample, self.total + other.total)
+        sample, total = self.sample + other.sample, self.total + other.total
+        return Census(summaries, sample, total, self.n_gaps + other.n_gaps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +139,21 @@ class ChunkedRecords(Generic[V]):
     def n_missing(self) -> int:
         """The number of records that were dropped."""
         return self.census.sample.n_missing
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the records have weights."""
+        return self.census.sample.weighted
+
+    @property
+    def total(self) -> float:
+        """The sum of the weights, before any recoding."""
+        return self.census.total
+
+    @property
+    def n_gaps(self) -> Any:
+        """See `Records`."""
+        return self.census.n_gaps
 
     @cached_property
     def sample(self) -> Sample:

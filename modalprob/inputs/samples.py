@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_list, check_choice
-from ..core.lazy import is_chunked
+from ..core.containers import as_known, is_chunked
 from ..core.messages import DataWarning, plural, quote, warn
 from .chunks import Chunks, Inputs
 from .features import Dims, record_dims
-from .fields import Field, read_field
+from .fields import Field, read_field, stack_variables
 from .layout import Layout
 from .reader import take_census
 from .records import AnySamples, ChunkedRecords, Records
@@ -25,8 +25,9 @@ def read_samples(x: Any, y: Any, dim: Dims) -> AnySamples:
     """Read two fields, leaving them with Dask if it holds any."""
     if not is_chunked(x, y):
         return read_samples_in_memory(x, y, dim)
+    x, y = as_known(x), as_known(y)
     dim = _sample_dims(x, y, dim)
-    x, y = (v.to_dataarray("feature") if isinstance(v, xr.Dataset) else v for v in (x, y))
+    x, y = (stack_variables(v) if isinstance(v, xr.Dataset) else v for v in (x, y))
     along = ["record"] if dim is None else as_list(dim)
     for title, data in (("y", y), ("x", x)):
         if isinstance(data, xr.DataArray):
@@ -39,6 +40,7 @@ def read_samples(x: Any, y: Any, dim: Dims) -> AnySamples:
 
 def read_samples_in_memory(x: Any, y: Any, dim: Dims) -> Records[Field]:
     """Read two fields, and pass over their features that are all NaN."""
+    x, y = as_known(x), as_known(y)
     fields = _read_fields(_sample_dims(x, y, dim), {"x": x, "y": y}).variables
     return Records([field.without_empty_features() for field in fields])
 

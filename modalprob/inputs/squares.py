@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.lazy import as_pandas
+from ..core.containers import as_pandas, index_of_records
 from ..labels.alphabet import Alphabet
 from ..labels.grid import Grid
+from .features import as_numbers
 from .fields import read_on_grid
 
 
 def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
     """Read a number for each used feature, broadcasting a DataArray by dimension name."""
+    data = as_pandas(data)
+    if isinstance(data, pd.Series) and index_of_records(data) is None:
+        data = data.array
     if isinstance(data, xr.DataArray):
         data = data.expand_dims(
             {d: n for d, n in grid.template.sizes.items() if d not in data.dims}
         )
     elif not isinstance(data, pd.Series | dict):
         data = (
-            np.asarray(data, float)[None]
+            as_numbers(data, title)[None]
             if np.ndim(data)
             else np.full((1, *grid.template.shape), data)
         )
@@ -57,9 +61,11 @@ def check_definite(matrix: np.ndarray, title: str) -> None:
 def as_matrix(data: Any, title: str) -> pd.DataFrame | np.ndarray:
     """Return a two-dimensional input as a DataFrame if it has labels, or else as an array."""
     data = as_pandas(data)
+    if isinstance(data, pd.DataFrame) and index_of_records(data) is None:
+        return data.to_numpy(float)  # its rows have no labels, so it is read in order
     if isinstance(data, xr.DataArray) and data.ndim == 2 and len(data.indexes) == 2:
         return data.to_pandas()
-    matrix = data if isinstance(data, pd.DataFrame) else np.atleast_2d(np.asarray(data, float))
+    matrix = data if isinstance(data, pd.DataFrame) else np.atleast_2d(as_numbers(data, title))
     if matrix.ndim != 2:
         raise ValueError(f"{title} must have two dimensions; got shape {matrix.shape}.")
     return matrix

@@ -9,14 +9,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..bases.builtin import Spline, kind_of
+from ..bases.builtin import Bins, Spline, kind_of
 from ..bases.curves import BSplines, Curves, CustomCurves
 from ..bases.distribution import Distribution, nearest_shares
 from ..core.arrays import read_only
+from ..core.containers import is_chunked
 from ..labels.alphabet import Alphabet, Binning
+from ..labels.days import to_days
 from ..labels.encoding import Encoded, Values, encode
 from ..labels.indexes import lookup, union
-from .columns import as_column, read_quantities
+from .columns import NUMBERS, as_column, as_times, read_quantities
 
 Missing = Literal["drop", "raise", "category"]
 
@@ -31,6 +33,7 @@ class Input(NamedTuple):
     `role` is what messages call the argument, and `title` the variable. `option` is the text round
     its basis in a call, and empty if the call takes none. An `optional` variable may be missing in
     a kept record. Without `allows_curves` it is to be counted, so it needs labels or bins.
+    `is_checked` is False where the caller expects many rare labels.
     """
 
     data: Any
@@ -40,6 +43,7 @@ class Input(NamedTuple):
     option: tuple[str, str] = ("", "")
     optional: bool = False
     allows_curves: bool = True
+    is_checked: bool = True
 
     def format_basis_argument(self, basis: str) -> str:
         """Spell out how to ask for a basis."""
@@ -92,12 +96,16 @@ class Variable:
             mass = np.bincount(self.values + 1, weights, len(self.alphabet) + 1)[1:]
             return Tally(self.alphabet.labels, mass.astype(float))
         known: Any = ~np.isnan(self.values) if np.isnan(self.values).any() else slice(None)
-        return Distribution.of(self.values[known], None if weights is None else weights[known])
+        data = Distribution.of(self.values[known], None if weights is None else weights[known])
+        labels = self.alphabet.labels
+        return replace(data, times=labels[:0]) if labels.dtype.kind in "mM" else data
 
     def with_values(self, values: np.ndarray) -> Variable:
         """Return the same variable with other values. Quantities go into its bins, if any."""
-        if (bins := self.alphabet.bins) is not None and values.dtype.kind == "f":
-            values = np.where(np.isnan(values), np.int32(-1), bins.codes(values))
+        if values.dtype.kind == "f" and not self.is_quantity:
+            bins = self.alphabet.bins  # without any, the quantity is constant
+            codes = np.int32(0) if bins is None else bins.codes(values)
+            values = np.where(np.isnan(values), np.int32(-1), codes)
         return replace(self, values=values)
 
     def with_labels(self, encoded: Encoded) -> Variable:
@@ -108,7 +116,7 @@ class Variable:
         """Share other weights among the points of the grid."""
         if self.curves is None:
             return self
-        grid, known = self.alphabet.labels.to_numpy(), ~np.isnan(self.values)
+        grid, known = self.alphabet.numbers(), ~np.isnan(self.values)
         return replace(self, grid_mass=nearest_shares(grid, self.values[known], weights[known]))
 
 
@@ -124,7 +132,24 @@ def read_variable(values: Values, given: Input) -> Variable:
         encoded = encode(values, title) if given.basis is not None else _as_labels(values, given)
         if encoded is not None:
             return Variable(encoded.codes, Alphabet(title, encoded.labels))
+    if kind != "bins" and (times := as_times(values)) is not None:
+        return Variable(to_days(times), Alphabet(title, times[:0]))
     return Variable(read_quantities(values, title), Alphabet(title, pd.Index([])))
+
+
+def with_basis_by_dtype(given: Input) -> Input:
+    """Read the basis "dtype": numbers, dates and durations are quantities, and the rest labels."""
+    if given.basis != "dtype":
+        return given
+    if is_chunked(given.data):
+        is_quantity = given.data.dtype.kind in "iufmM"
+    else:
+        values = as_column(given.data, given.role).values
+        is_number = pd.api.types.infer_dtype(values) in set(NUMBERS) - {"boolean", "empty"}
+        is_quantity = is_number or as_times(values) is not None
+    return given._replace(
+        basis=(Spline() if given.allows_curves else Bins()) if is_quantity else None
+    )
 
 
 def fit_basis(given: Input, data: Distribution) -> Variable:
@@ -133,9 +158,7 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
     if len(data.values) == 0:
         raise ValueError(f"{title!r} is missing in every record.")
     if len(data.values) == 1 and kind_of(basis) == "curves":
-        raise ValueError(
-            f"{title!r} is constant, at {data.values[0]:g}, so nothing can depend on it."
-        )
+        return Variable(NO_CODES, Alphabet(title, data.as_labels(data.values)))  # as if a label
     counts = data.mass / (data.mass.sum() / data.n_records)
     try:
         fitted = deepcopy(basis).fit(read_only(data.values), counts)
@@ -146,7 +169,7 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
     curves = fitted if isinstance(fitted, BSplines) else CustomCurves.of(fitted, data)
     grid = data.grid()
     mass = nearest_shares(grid, data.values, data.mass)
-    return Variable(np.empty(0), Alphabet(title, pd.Index(grid)), curves, mass)
+    return Variable(np.empty(0), Alphabet(title, data.as_labels(grid)), curves, mass)
 
 
 def check_few_floats(labels: pd.Index, given: Input) -> None:
@@ -191,6 +214,10 @@ def holds_floats(labels: pd.Index) -> bool:
 
 
 def _first_fraction(values: Values, title: str) -> float | None:
+    """Return a value that shows numbers to be continuous. A constant is a label, like any other."""
     numbers = read_quantities(values, title)
     is_fraction = np.floor(numbers) < numbers
-    return numbers[np.argmax(is_fraction)] if is_fraction.any() else None
+    if not is_fraction.any():
+        return None
+    fraction = numbers[np.argmax(is_fraction)]
+    return fraction if (numbers > fraction).any() or (numbers < fraction).any() else None

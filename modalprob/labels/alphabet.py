@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import listing, plural
+from .days import to_days
 from .indexes import appended, is_missing, lookup
 
 POOL_LABEL = "(other)"
@@ -85,6 +86,10 @@ class Alphabet:
         shown = f"{plural(len(self), 'symbol')}: {listing(self.labels, 4)}"
         note = "" if self.pooled is None else f" ({len(self.pooled):,} pooled)"
         return f"{self.name}, categorical, {shown}{note}"
+
+    def numbers(self) -> np.ndarray:
+        """Return the grid of a continuous variable as the numbers that its curves take."""
+        return to_days(self.labels) if self.labels.dtype.kind in "mM" else self.labels.to_numpy()
 
     def extended(self, labels: pd.Index) -> Self:
         """Add those of `labels` that are new, at the end."""

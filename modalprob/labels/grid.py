@@ -21,7 +21,7 @@ class Grid:
 
     template: xr.DataArray
     units: str | None = None
-    is_single: bool = False  # whether the samples were in float32
+    singles: np.ndarray | None = None  # for each cell, whether its samples were in float32
 
     @property
     def dims(self) -> tuple[Hashable, ...]:

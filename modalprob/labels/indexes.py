@@ -10,6 +10,9 @@ import pandas as pd
 
 from ..core.messages import DataWarning, listing, quote, warn
 
+_TOTALS = frozenset({"all", "(all)", "total", "totals", "grand total", "sum", "overall"})
+_MOST_LABELS_WITH_TOTALS = 10_000
+
 
 def sort_key(label: Any) -> tuple[str, Any]:
     """Order any two labels: numbers by value, and then the rest by type and text."""
@@ -148,3 +151,10 @@ def _spell_out(labels: list[Any]) -> list[str]:
 
 def _is_sorted(labels: pd.Index) -> bool:
     return np.array_equal(sorting_order(labels), np.arange(len(labels)))
+
+
+def named_like_totals(labels: pd.Index) -> np.ndarray:
+    """Return the positions of the labels that pandas, R and spreadsheets give to totals."""
+    if labels.dtype.kind not in "OU" or len(labels) > _MOST_LABELS_WITH_TOTALS:
+        return np.empty(0, int)
+    return np.flatnonzero([isinstance(s, str) and s.strip().lower() in _TOTALS for s in labels])

@@ -17,7 +17,7 @@ from ..api.many import decompose_many
 from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import as_integer, as_number
 from ..core.arrays import ratio
-from ..core.lazy import as_pandas
+from ..core.containers import as_pandas
 from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..fit.tables import TableRecipe

@@ -12,9 +12,9 @@ import xarray as xr
 from pandas.api.types import is_any_real_numeric_dtype
 
 from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair, check_choice
+from ..core.containers import as_pandas
 from ..core.deferred import sparse
 from ..core.display import Described, Description
-from ..core.lazy import as_pandas
 from ..core.messages import listing, plural, quote
 from ..files import storage
 from ..files.fits import fit_groups, read_modes

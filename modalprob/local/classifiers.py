@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
+from ..core.messages import warns_once
 from ..core.options import check_dense
 from ..fit.tables import plain_modes
 from ..inputs.features import Dims, Rows, frame_of, read_like
@@ -21,6 +22,7 @@ from .results import verdict
 _MOST_LOGITS = 10_000_000
 
 
+@warns_once
 def softmax(
     features: Any,
     labels: Any,
@@ -88,6 +90,7 @@ def softmax(
     ).assign_attrs(n_missing=examples.sample.n_missing)
 
 
+@warns_once
 def h_score(
     features: Any,
     labels: Any,
@@ -111,6 +114,7 @@ def h_score(
     return moments_of(examples.rows, examples.table).h_score
 
 
+@warns_once
 def gaussian_mixture(
     features: Any,
     labels: Any,

@@ -10,9 +10,10 @@ import xarray as xr
 from modalprob_kernels.csr import Csr, offsets
 
 from ..core.arguments import check_choice
-from ..core.lazy import as_pandas
+from ..core.containers import as_pandas
 from ..core.messages import listing, plural
 from ..inputs.columns import as_floats, describe_position, name_of
+from ..inputs.doubts import check_gaps
 from ..inputs.features import Dims, Features, on_support, read_features
 from ..inputs.layout import Layout
 from ..inputs.sample import Sample
@@ -152,6 +153,16 @@ def _from_records(
     kept = complete if weights is None else complete & (weights > 0)
     if not kept.any():
         raise ValueError("Nothing is left to count: every record misses a value or has no weight.")
+    gaps = (
+        dict(zip(matrix.columns.labels, np.isnan(matrix.values)[order].sum(axis=0), strict=True))
+        if n_missing
+        else {}
+    )
+    check_gaps(
+        gaps | {name_of(labels) or "labels": np.sum(codes < 0) * (not keep_unlabelled)},
+        len(complete) - n_missing,
+        n_missing,
+    )
     order, codes, weights = order[kept], codes[kept], None if weights is None else weights[kept]
     if not isinstance(classes, pd.CategoricalIndex):
         codes, classes = Encoded(codes, classes).without_unused_labels()

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..bases.builtin import Bins, as_basis
-from ..core.lazy import as_pandas
+from ..core.containers import as_pandas
 from ..core.messages import listing
 from ..inputs.columns import NUMBERS, as_column, as_floats, name_of
 from ..inputs.features import Dims

@@ -9,8 +9,9 @@ import pytensor.tensor as pt
 import xarray as xr
 from scipy.special import log_softmax
 
+from ..api.count import count_records
 from ..core.arguments import as_integer
-from ..core.messages import plural
+from ..core.messages import plural, warns_once
 from ..fit.modes import ModesFit
 from ..fit.tables import count_table_modes, plain_modes
 from ..inputs.columns import as_column
@@ -40,6 +41,7 @@ _KEYS = ("raw_x", "raw_y", "intercept", "phi", "x_scores", "y_scores", "sigma", 
 _MOST_SYMBOLS = 2_000
 
 
+@warns_once
 def association(
     x: Any,
     y: Any = None,
@@ -231,7 +233,10 @@ def _read(
         return joint, joint.table.cells()
     records = with_pair_names(read_in_memory(pair_inputs(x, y), weights, missing))
     mass = np.ones(len(records)) if records.weights is None else records.weights
-    return Crosstab.of(records), (*(variable.values for variable in records.variables), mass)
+    return count_records(records, (0, 0), "drop"), (
+        *(variable.values for variable in records.variables),
+        mass,
+    )
 
 
 def _parameters(

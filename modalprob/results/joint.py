@@ -15,6 +15,7 @@ from ..core.arguments import NumberOrPair
 from ..core.arrays import ratio
 from ..core.deferred import sparse
 from ..core.display import Described, Description
+from ..core.messages import warns_once
 from ..files import storage
 from ..files.tables import crosstab_groups
 from ..inputs.sample import Sample
@@ -51,6 +52,7 @@ class Joint(Described):
     _sums: Crosstab
 
     @classmethod
+    @warns_once
     def from_table(
         cls,
         table: Any,

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..core.arguments import check_choice
 from ..core.arrays import ratio
-from ..core.lazy import as_pandas
+from ..core.containers import as_pandas
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet, check_mode_is_free, free_axis, mode_axis
 from ..labels.arrays import labelled

@@ -8,6 +8,9 @@ from ..core.arrays import ratio
 
 # A direction of the correlation matrix with less variance than this is rounding error.
 COLLINEAR = 1e-12
+# Rounding counts for at most this share of a feature's spread, lest a few coarse features take the
+# directions that they share with others away.
+_MOST_NOISE = 0.1
 
 
 class Whitening(NamedTuple):
@@ -49,13 +52,13 @@ def inverse_root(
     varies no more than the features' rounding `noise` is left out too.
     """
     spread = np.sqrt(np.diag(covariance))
-    varies = np.flatnonzero(spread)
+    varies = np.flatnonzero(spread > (0 if noise is None else noise))
     spread = spread[varies]
     variances, axes = np.linalg.eigh(covariance[np.ix_(varies, varies)] / np.outer(spread, spread))
     axes = axes / spread[:, None]
     real = variances > COLLINEAR * variances.max(initial=0)
     if noise is not None:
-        real &= variances > noise[varies] ** 2 @ axes**2
+        real &= variances > np.minimum(noise[varies], _MOST_NOISE * spread) ** 2 @ axes**2
     root = axes[:, real] / np.sqrt(variances[real])
     if not invariant:
         null, _ = np.linalg.qr(axes[:, ~real])
@@ -70,9 +73,10 @@ def whiten_samples(centred: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, 
 
     Returns W, ΛW, and the whitened rows.
     """
-    spread = np.linalg.norm(centred, axis=0)[:, None]
+    spread = np.linalg.norm(centred, axis=0)
+    spread = np.where(spread > noise, spread, 0)[:, None]
     axes, sizes, scores = np.linalg.svd(ratio(centred.T, spread), full_matrices=False)
-    floor = ratio(noise, spread[:, 0]) ** 2 @ axes**2
+    floor = np.minimum(ratio(noise, spread[:, 0]), _MOST_NOISE) ** 2 @ axes**2
     real = sizes**2 > np.maximum(COLLINEAR * sizes[0] ** 2, floor)
     axes, sizes = axes[:, real], sizes[real]
     return ratio(axes / sizes, spread), axes * sizes * spread, scores[real].T

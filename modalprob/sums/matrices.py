@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.containers import as_pandas, index_of_records
 from ..core.deferred import sparse
-from ..core.lazy import as_pandas
 from ..core.messages import DataWarning, listing, quote, warn
 from ..inputs.columns import NUMBERS, as_index
 from ..labels.indexes import check_unique
@@ -64,7 +64,7 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
     if isinstance(data, pd.DataFrame):
         values = _frame_values(data)
         _warn_of_label_column(data)
-        return values, [data.index.name, data.columns.name], [data.index, data.columns]
+        return values, [data.index.name, data.columns.name], [index_of_records(data), data.columns]
     if isinstance(data, pd.Series) and data.index.nlevels == 2:
         return _unpack_cells(data)
     if hasattr(data, "tocoo"):

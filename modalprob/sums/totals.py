@@ -7,6 +7,7 @@ import numpy as np
 from ..core.arguments import check_choice
 from ..core.arrays import recoding
 from ..core.messages import DataWarning, quote, warn
+from ..labels.indexes import named_like_totals
 from .matrices import Matrix
 from .table import Table
 
@@ -31,6 +32,11 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
         closely = [_find_totals(matrix.table, axis, _NARROW) for axis in (0, 1)]
         if None in found or (is_coarse and closely == [None, None]):
             found = closely
+    # What is left of the totals once rows or columns were cut is more than the sum of the others.
+    named = [
+        _find_named_totals(matrix, axis) if at is None else at for axis, at in enumerate(found)
+    ]
+    is_cut, found = named != found, named
     if found == [None, None]:
         if totals == "drop":
             warn("totals='drop' dropped nothing: no row or column sums the others.", DataWarning)
@@ -51,6 +57,12 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
         if position is not None
     ]
     remedy = "Pass totals='drop' to leave totals out, or totals='keep' if these are real symbols."
+    if is_cut:
+        warn(
+            f"The {' and the '.join(suspects)} look like totals of a larger table. {remedy}",
+            DataWarning,
+        )
+        return matrix
     if len(suspects) == 2:
         raise ValueError(
             f"The {suspects[0]} and the {suspects[1]} hold the table's totals, which would halve "
@@ -64,19 +76,56 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
     return matrix
 
 
-def _find_totals(table: Table, axis: int, margin: float) -> int | None:
-    own, other = table.margins[axis], table.margins[1 - axis]
-    position = int(np.argmax(own))
-    n_symbols = np.count_nonzero(own)
-    if n_symbols < 3 or abs(2 * own[position] / table.total - 1) > margin:
+def check_long_form(matrix: Matrix) -> None:
+    """Warn of totals among weighted records, which are then a table in long form."""
+    found = [_find_totals(matrix.table, axis, _NARROW) for axis in (0, 1)]
+    found = [None, None] if None in found else found  # one alone may be chance
+    found = [
+        _find_named_totals(matrix, axis) if at is None else at for axis, at in enumerate(found)
+    ]
+    if found != [None, None] and not _is_independent(matrix.table):
+        labels = [
+            f"{quote(matrix.labels_of(axis)[at])} of {matrix.names[axis]!r}"
+            for axis, at in enumerate(found)
+            if at is not None
+        ]
+        warn(
+            f"The weights of {' and '.join(labels)} look like totals of the others, which would "
+            "shrink every σ. If they are, leave those records out.",
+            DataWarning,
+        )
+
+
+def _find_named_totals(matrix: Matrix, axis: int) -> int | None:
+    """Find a line that has the name of a total, and in each cell at least the sum of the others."""
+    margins = matrix.table.margins
+    if (labels := matrix.labels[axis]) is None or len(labels) < 3:
         return None
+    if margins[axis].max() < (0.5 - _NARROW) * matrix.table.total:
+        return None
+    position = int(np.argmax(margins[axis]))
+    if not len(named_like_totals(labels[[position]])):
+        return None
+    is_enough = 2 * _line(matrix.table, axis, position) >= (1 - _NARROW) * margins[1 - axis]
+    return position if is_enough.all() else None
+
+
+def _line(table: Table, axis: int, position: int) -> np.ndarray:
     *codes, values = table.cells()
     in_line = codes[axis] == position
-    line = np.bincount(codes[1 - axis][in_line], values[in_line], len(other))
-    excess = np.abs(2 * line - other)
+    return np.bincount(codes[1 - axis][in_line], values[in_line], table.shape[1 - axis])
+
+
+def _find_totals(table: Table, axis: int, margin: float) -> int | None:
+    sums, other = table.margins[axis], table.margins[1 - axis]
+    position = int(np.argmax(sums))
+    n_symbols = np.count_nonzero(sums)
+    if n_symbols < 3 or abs(2 * sums[position] / table.total - 1) > margin:
+        return None
+    excess = np.abs(2 * _line(table, axis, position) - other)
     # Published tables round each cell and each total apart. Such errors add up like √n.
-    slack = _NOISE * other + _rounding_unit(values) * np.sqrt(n_symbols)
-    matches = (excess <= slack).all() and excess.sum() <= margin * own[position]
+    slack = _NOISE * other + _rounding_unit(table.csr.values) * np.sqrt(n_symbols)
+    matches = (excess <= slack).all() and excess.sum() <= margin * sums[position]
     return position if matches else None
 
 

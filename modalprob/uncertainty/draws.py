@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_number
-from ..core.messages import ApproximationWarning, listing, warn
+from ..core.messages import ApproximationWarning, listing, warn, warns_once
 from ..core.options import check_dense
 from ..core.progress import Progress
 from ..fit.degeneracy import SCANT_COUNT
@@ -35,6 +35,7 @@ _DEFAULT_MODES = 2
 _TIE_ERRORS = 4.0
 
 
+@warns_once
 def posterior(
     joint: Any,
     *,
@@ -108,6 +109,7 @@ def posterior(
     return _label_draws(found, modes, k, size, floor, correction, "posterior")
 
 
+@warns_once
 def bootstrap(
     x: Any,
     y: Any = None,

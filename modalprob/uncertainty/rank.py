@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair, as_probability
-from ..core.messages import ApproximationWarning, warn
+from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.progress import Progress
 from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.sample import SampleSize
@@ -25,6 +25,7 @@ _FEWEST_MODES, _MOST_MODES = 3, 32
 _ENOUGH_HITS = 16
 
 
+@warns_once
 def rank_test(
     joint: Any,
     *,

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number
 from ..core.arrays import ratio
+from ..core.messages import warns_once
 from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..fit.tables import TableRecipe, count_table_modes, plain_modes
@@ -25,6 +26,7 @@ from ..sums.crosstab import Crosstab
 from .units import read_units
 
 
+@warns_once
 def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.Dataset:
     """Score modes on other records. On sparse data this, and not σ, is their honest strength.
 
@@ -68,6 +70,7 @@ def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.
     )
 
 
+@warns_once
 def cross_validate(
     x: Any,
     y: Any = None,

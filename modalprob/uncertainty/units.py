@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..api.count import count_records
 from ..core.arguments import NumberOrPair, as_pair
 from ..core.deferred import sparse
 from ..core.messages import ApproximationWarning, listing, plural, warn
@@ -102,7 +103,7 @@ def read_units(
         raise TypeError("n= is for a table. Records are their own sample.")
     labels = [Input(data, role, role, optional=True) for role, data in design.items()]
     records = with_pair_names(read_in_memory(pair_inputs(x, y) + labels, weights, missing))
-    joint = Crosstab.of(records)
+    joint = count_records(records, (0, 0), "drop")
     if not design and weights is None:
         return Units(joint, joint.total, joint.table.csr.values)
     return _units_of_records(joint, records)

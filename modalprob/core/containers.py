@@ -1,0 +1,106 @@
+"""Bring any container into a form that the reader knows: NumPy, pandas, xarray or Dask."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+_KNOWN_LIBRARIES = frozenset({"builtins", "dask", "modalprob", "numpy", "pandas", "scipy"})
+
+
+class Positions(pd.RangeIndex):
+    """The index of a frame or column that came without one, and so pairs with any by position."""
+
+
+def is_chunked(*inputs: Any) -> bool:
+    """Say whether Dask holds any of the inputs."""
+    return any(
+        is_chunked(*data.values())
+        if isinstance(data, xr.Dataset)
+        else data.chunks is not None
+        if isinstance(data, xr.DataArray)
+        else _library_of(data) == "dask"
+        for data in inputs
+    )
+
+
+def is_dask_frame(data: Any) -> bool:
+    """Say whether this is a Dask DataFrame or Series."""
+    return _library_of(data) == "dask" and hasattr(data, "divisions")
+
+
+def as_pandas(data: Any) -> Any:
+    """Do as `as_known`, and load a Dask DataFrame or Series, which NumPy would strip of labels."""
+    return data.compute() if is_dask_frame(data) else as_known(data)
+
+
+def as_known(data: Any) -> Any:
+    """Turn the frames and columns of Polars, Arrow and the like into those of pandas.
+
+    A Dataset loses the variables that it declares to be cell bounds. Anything else is passed on.
+    """
+    if isinstance(data, xr.Dataset):
+        described = [variable.encoding | variable.attrs for variable in data.variables.values()]
+        bounds = {str(about.get(key)) for about in described for key in ("bounds", "climatology")}
+        return data.drop_vars([name for name in data.variables if name in bounds])
+    if _library_of(data) in _KNOWN_LIBRARIES or isinstance(
+        data, xr.DataArray | pd.DataFrame | pd.Series
+    ):
+        return data
+    import narwhals.stable.v2 as nw
+
+    if _library_of(data) == "pyarrow":  # narwhals takes only the chunked forms
+        import pyarrow as pa
+
+        data = pa.chunked_array([data]) if isinstance(data, pa.Array) else data
+        data = pa.table(data) if isinstance(data, pa.RecordBatch) else data
+    found = nw.from_native(data, allow_series=True, pass_through=True)
+    found = found.collect() if isinstance(found, nw.LazyFrame) else found
+    if isinstance(found, nw.Series):
+        return _as_series(found)
+    if isinstance(found, nw.DataFrame):
+        columns = {column.name: _as_series(column).array for column in found.iter_columns()}
+        return pd.DataFrame(columns, Positions(len(found)), copy=False)
+    return data
+
+
+def index_of_records(data: Any) -> pd.Index | None:
+    """Return the index of a pandas Series or DataFrame, unless it stands in for none."""
+    is_indexed = isinstance(data, pd.Series | pd.DataFrame) and type(data.index) is not Positions
+    return data.index if is_indexed else None
+
+
+def unmasked(array: Any) -> Any:
+    """Give the masked cells of an array the missing value of its type, or else None."""
+    if not np.ma.isMaskedArray(array):
+        return array
+    if array.dtype.kind in "fmM":
+        return array.filled(array.dtype.type("nan" if array.dtype.kind == "f" else "NaT"))
+    return np.where(np.ma.getmaskarray(array), np.array(None), array.data.astype(object))
+
+
+def _library_of(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def _as_series(column: Any) -> pd.Series:
+    """Convert one column. NumPy alone would round its integers and forget its categories."""
+    import narwhals.stable.v2 as nw
+
+    dtype = column.dtype
+    if column.implementation.is_pyarrow() and dtype == nw.Categorical:
+        values = column.to_pandas().array
+    elif isinstance(dtype, nw.Enum):
+        values = pd.Categorical(column.cast(nw.String).to_numpy(), dtype.categories, ordered=True)
+    elif (dtype.is_integer() or dtype == nw.Boolean) and column.null_count():
+        values = pd.array(column.fill_null(False if dtype == nw.Boolean else 0).to_numpy())
+        values[column.is_null().to_numpy()] = pd.NA
+    elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        naive = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        values = pd.array(naive).tz_localize("UTC").tz_convert(dtype.time_zone)
+    elif dtype.is_nested():
+        values = np.fromiter(column.to_list(), object, len(column))
+    else:
+        values = column.to_numpy()
+    return pd.Series(values, Positions(len(column)), name=column.name or None, copy=False)

@@ -1,0 +1,29 @@
+"""Dates and durations as quantities, which are days: since 1970 in UTC, for dates."""
+
+import numpy as np
+import pandas as pd
+
+_MICROSECONDS_PER_DAY = 86_400e6
+
+
+def to_days(times: pd.Index) -> np.ndarray:
+    """Return the days, with NaN for a missing time."""
+    ticks_per_day = pd.Timedelta(days=1) / pd.Timedelta(1, times.unit)
+    return np.where(times.isna(), np.nan, times.array.view("i8") / ticks_per_day)
+
+
+def from_days(days: np.ndarray, like: pd.Index) -> pd.Index:
+    """Undo `to_days`, to the microsecond, for times of the same kind and zone as `like`."""
+    microseconds = np.rint(days * _MICROSECONDS_PER_DAY).astype(np.int64)
+    times = pd.Index(microseconds.view(f"{like.dtype.kind}8[us]"))
+    zone = getattr(like, "tz", None)
+    return times if zone is None else times.tz_localize("UTC").tz_convert(zone)
+
+
+def describe_kind(values: pd.Index | None) -> str:
+    """Name the kind of quantity. Those of different kinds cannot be compared."""
+    if values is None or values.dtype.kind not in "mM":
+        return "numbers"
+    if values.dtype.kind == "m":
+        return "durations"
+    return "dates without a time zone" if values.tz is None else "dates with a time zone"
