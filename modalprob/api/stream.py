@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import NumberOrPair, Seed, as_integer, as_number, as_pair
+from ..core.containers import is_chunked
 from ..core.messages import warns_once
 from ..fit.streaming import fit_stream
 from ..fit.tables import TableRecipe
@@ -84,7 +85,7 @@ def _crosstabs(batches: Any) -> Iterator[Crosstab]:
             raise TypeError(
                 f"A batch must be (x, y), (x, y, weights) or a Joint; got a {type(batch).__name__}."
             )
-        elif np.size(batch[0]) == np.size(batch[1]) == 0:
+        elif not is_chunked(*batch) and np.size(batch[0]) == np.size(batch[1]) == 0:
             continue
         else:
             weights = batch[2] if len(batch) == 3 else None

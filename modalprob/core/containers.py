@@ -73,6 +73,11 @@ def index_of_records(data: Any) -> pd.Index | None:
 
 def unmasked(array: Any) -> Any:
     """Give the masked cells of an array the missing value of its type, or else None."""
+    if _library_of(array) == "dask" and not is_dask_frame(array):
+        from dask.array.utils import meta_from_array
+
+        is_masked = np.ma.isMaskedArray(blank := meta_from_array(array))
+        return array.map_blocks(unmasked, meta=unmasked(blank)) if is_masked else array
     if not np.ma.isMaskedArray(array):
         return array
     if array.dtype.kind in "fmM":
@@ -90,7 +95,7 @@ def _as_series(column: Any) -> pd.Series:
 
     dtype = column.dtype
     if column.implementation.is_pyarrow() and dtype == nw.Categorical:
-        values = column.to_pandas().array
+        values = column.to_native().to_pandas().array
     elif isinstance(dtype, nw.Enum):
         values = pd.Categorical(column.cast(nw.String).to_numpy(), dtype.categories, ordered=True)
     elif (dtype.is_integer() or dtype == nw.Boolean) and column.null_count():

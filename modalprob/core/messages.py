@@ -32,7 +32,7 @@ class ApproximationWarning(ModalprobWarning):
     """An approximation is used where it does not hold."""
 
 
-class _DataAndModesWarning(DataWarning, DegenerateModesWarning):
+class DataAndModesWarning(DataWarning, DegenerateModesWarning):
     """Findings of both kinds in one warning, so that a filter for either still applies."""
 
 
@@ -66,7 +66,7 @@ def _warn_of_all(found: dict[str, type[Warning]]) -> None:
     lines, categories = list(found), set(found.values())
     if (n_more := len(lines) - _MOST_FINDINGS) > 0:
         lines[_MOST_FINDINGS:] = [f"There are {n_more} more findings."]
-    warn("\n".join(lines), categories.pop() if len(categories) == 1 else _DataAndModesWarning)
+    warn("\n".join(lines), categories.pop() if len(categories) == 1 else DataAndModesWarning)
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -229,7 +229,7 @@ def _block_of_features(
     shape = np.broadcast_shapes(*(block.shape[: block.ndim - core.ndim] for block, core in pairs))
     rows = (
         xr.DataArray(
-            np.broadcast_to(unmasked(block), shape + core.shape).reshape(-1, *core.shape),
+            np.broadcast_to(block, shape + core.shape).reshape(-1, *core.shape),
             core.coords,
             ("record", *core.dims),
         )
@@ -327,7 +327,6 @@ def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
 
 def _labelled(shared: tuple[Inputs, list[Hashable], Inputs], *blocks: np.ndarray) -> Inputs:
     templates, cut, categories = shared
-    blocks = tuple(map(unmasked, blocks))
     if categories:  # a categorical has one dimension, so the chunk's records are laid in a row
         flat = dict(zip(templates, map(np.ravel, blocks), strict=True))
         return flat | {

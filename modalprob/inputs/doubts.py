@@ -45,7 +45,7 @@ def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
         labels = variable.alphabet.labels
         if not are_cells and may_have_too_many_labels(given, len(labels), n_records):
             doubted.append((given, labels[records.summary(position).mass > 0]))
-        named = named_like_totals(labels) if records.is_weighted and len(inputs) > 2 else []
+        named: Any = named_like_totals(labels) if records.is_weighted and len(inputs) > 2 else []
         if len(named) and records.summary(position).mass[named].max() >= 0.49 * records.total:
             warn(
                 f"The label {listing(labels[named])} of {given.title!r} has half of the weight, "

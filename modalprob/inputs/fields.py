@@ -83,7 +83,7 @@ def read_field(data: Any, title: str, dim: Dims) -> Field:
     """Read a DataArray whose samples run along `dim`, or else anything with a row for each."""
     data = as_pandas(data)
     if isinstance(data, xr.Dataset):
-        data = stack_variables(data)
+        data = stack_variables(data, dim)
     if isinstance(data, xr.DataArray):
         field = _from_dataarray(data, title, dim)
     elif type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind == "f":
@@ -105,18 +105,22 @@ def read_field(data: Any, title: str, dim: Dims) -> Field:
     singles: Any = is_single(data)
     if isinstance(data, pd.DataFrame):
         singles = [is_single(column) for _, column in data.items()]
-    elif _SINGLES in attrs:
+    elif _SINGLES in attrs and "feature" in template.dims:
         singles = xr.Variable("feature", attrs[_SINGLES]).set_dims(template.sizes).values
     singles, units = np.broadcast_to(singles, template.shape).ravel(), attrs.get("units")
     return replace(field, grid=Grid(template, units and str(units), singles))
 
 
-def stack_variables(data: xr.Dataset) -> xr.DataArray:
+def stack_variables(data: xr.Dataset, dim: Dims) -> xr.DataArray:
     """Stack variables along ``feature``, and note which of them were in float32."""
     for name, variable in data.items():
         if variable.dtype.kind in "mMSU":
             raise TypeError(f"The variable {name!r} must hold numbers; it has {variable.dtype}.")
-    return data.to_dataarray("feature").assign_attrs({_SINGLES: [*map(is_single, data.values())]})
+    stacked = data.to_dataarray("feature").assign_attrs(
+        {_SINGLES: [*map(is_single, data.values())]}
+    )
+    # By default the samples run along the first dimension, which must not be the new one.
+    return stacked.transpose(*stacked.dims[1:2], ...) if dim is None else stacked
 
 
 def stack_fitted_variables(data: xr.Dataset, grid: Grid) -> xr.DataArray:

@@ -27,7 +27,7 @@ def read_samples(x: Any, y: Any, dim: Dims) -> AnySamples:
         return read_samples_in_memory(x, y, dim)
     x, y = as_known(x), as_known(y)
     dim = _sample_dims(x, y, dim)
-    x, y = (stack_variables(v) if isinstance(v, xr.Dataset) else v for v in (x, y))
+    x, y = (stack_variables(v, dim) if isinstance(v, xr.Dataset) else v for v in (x, y))
     along = ["record"] if dim is None else as_list(dim)
     for title, data in (("y", y), ("x", x)):
         if isinstance(data, xr.DataArray):
