@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..api.count import count
 from ..core.messages import listing, quote
 from ..inputs.columns import as_column
+from ..inputs.pairs import pair_inputs, read_pair
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled
 from ..labels.encoding import MISSING, positions_in
 from ..labels.indexes import check_unique
-from ..results.sources import as_crosstab
 from ..sums.crosstab import Crosstab
 
 
@@ -67,7 +66,9 @@ def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
 
 def count_choices(users: Any, items: Any, weights: Any = None) -> Crosstab:
     """Count who chose what, leaving out the users and items that have no records."""
-    return as_crosstab(count(users, items, weights=weights), "Counting").without_empty_symbols()
+    return Crosstab.of(
+        read_pair(pair_inputs(users, items), weights, "drop")
+    ).without_empty_symbols()
 
 
 def score_lists(positions: np.ndarray, held_out: Crosstab) -> xr.Dataset:

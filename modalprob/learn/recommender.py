@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set, ValuesView
+from collections.abc import Hashable, Iterator, Set, ValuesView
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -87,7 +87,9 @@ class Recommender(Described):
         )
         self._fitted: Scorer | None = None
 
-    def fit(self, users: Any, items: Any = None, *, weights: Any = None) -> Self:
+    def fit(
+        self, users: Any, items: Any = None, *, weights: Any = None, user_dim: Hashable = None
+    ) -> Self:
         """Learn from records, and return this recommender.
 
         Parameters
@@ -97,6 +99,9 @@ class Recommender(Described):
             user, such as a SciPy sparse matrix.
         weights : array-like, optional
             The strength of each record. Repeated records add up.
+        user_dim : str, optional
+            The name of a table's dimension that holds the users; by default, its rows. A table
+            without names has ``"x"`` for its rows and ``"y"`` for its columns.
 
         Returns
         -------
@@ -104,7 +109,12 @@ class Recommender(Described):
         """
         if items is None and weights is not None:
             raise TypeError("weights= can only be used with records (users and items).")
-        joint = as_crosstab(users, "fit") if items is None else count_choices(users, items, weights)
+        if items is not None and user_dim is not None:
+            raise TypeError("user_dim= can only be used with a table, not with users and items.")
+        if items is None:
+            joint = _with_users_first(as_crosstab(users, "fit"), user_dim)
+        else:
+            joint = count_choices(users, items, weights)
         joint = _named(joint.without_empty_symbols())
         default = min(_DEFAULT_MODES, max(joint.table.most_modes // 4, 1))
         recipe = replace(self._recipe, n_modes=self._recipe.n_modes or default)
@@ -330,10 +340,26 @@ def read_recommender(groups: storage.Groups) -> Recommender:
     return loaded
 
 
+def _with_users_first(joint: Crosstab, user_dim: Hashable) -> Crosstab:
+    """Transpose a table whose columns are the users."""
+    if user_dim is None:
+        return joint
+    # A name that results use themselves, such as "mode", has been given the suffix of its side.
+    for rows, columns in ((str(user_dim),) * 2, (f"{user_dim}_x", f"{user_dim}_y")):
+        if joint.dims[0] == rows:
+            return joint
+        if joint.dims[1] == columns:
+            return joint.transpose()
+    raise ValueError(
+        f"user_dim must be one of the table's dimensions, {listing(joint.dims)}; got "
+        f"{quote(user_dim)}."
+    )
+
+
 def _named(joint: Crosstab) -> Crosstab:
     """Call nameless variables ``user`` and ``item``, and keep the results' own names free."""
     users, items = joint.alphabets
-    if joint.dims == ("x", "y"):
+    if set(joint.dims) == {"x", "y"}:
         users, items = replace(users, name="user"), replace(items, name="item")
     taken = {"score", "position"}
     return replace(

@@ -219,3 +219,29 @@ def test_masks_and_frames_of_records_are_not_misread():
     ratings = np.random.default_rng(0).integers(1, 9, (99, 3))
     with pytest.warns(mp.DataWarning, match="If each row is a record"):
         Recommender().fit(pd.DataFrame(ratings, columns=["user", "item", "stars"]))
+
+
+def test_a_transposed_table_gives_the_same_answers(table, fitted):
+    expected = fitted.recommend(n=3)
+    for given in (table, table.T, xr.DataArray(table.T), mp.Joint.from_table(table.T)):
+        model = Recommender(n_modes=5, tol=1e-10).fit(given, user_dim="reader")
+        xr.testing.assert_allclose(model.recommend(n=3), expected)
+
+
+def test_the_users_of_a_nameless_table_may_be_its_columns(table):
+    expected = Recommender().fit(table.to_numpy()).recommend(n=3)
+    found = Recommender().fit(sparse.csr_array(table.T), user_dim="y").recommend(n=3)
+    xr.testing.assert_allclose(found, expected)
+
+
+def test_user_dim_must_be_a_dimension_of_a_table(records, table):
+    with pytest.raises(ValueError, match="'reader', 'book'; got 'user'"):
+        Recommender().fit(table, user_dim="user")
+    with pytest.raises(TypeError, match="only be used with a table"):
+        Recommender().fit(records.reader, records.book, user_dim="reader")
+
+
+def test_float_labels_get_a_remedy_that_fit_has():
+    with pytest.raises(ValueError, match="make it a categorical") as error:
+        Recommender().fit([0.5, 1.5, 0.5], ["a", "b", "b"])
+    assert "basis" not in str(error.value)
