@@ -1,37 +1,31 @@
 """scikit-learn transformers. A label that the fit did not have gets zero, each feature's mean."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..api.decompose import fit_smooth_pair
 from ..api.many import decompose_many
 from ..bases.builtin import BasisArgument, as_basis
-from ..core.arguments import as_integer, as_number
-from ..core.arrays import ratio
+from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas
-from ..fit.modes import ModesFit
-from ..fit.sides import Side
-from ..fit.tables import TableRecipe
-from ..fit.transform import features_of_values
-from ..inputs.columns import as_column
+from ..core.messages import plural
+from ..inputs.columns import as_column, as_floats, read_weights
 from ..inputs.frames import frame_inputs
 from ..inputs.pairs import with_pair_names
 from ..inputs.reader import read_in_memory
-from ..inputs.variables import Input, Missing
-from ..labels.encoding import positions_in
+from ..inputs.variables import Input, Missing, read_variable
 from ..results.base import fit_of
 from ..results.modes import Modes
 from ..solvers.solve import Settings
-from ..sums.crosstab import Crosstab
+from .target_modes import Fold, TargetModes, encode_column
 
 
 class _Encoder(TransformerMixin, BaseEstimator):
@@ -44,6 +38,9 @@ class _Encoder(TransformerMixin, BaseEstimator):
         """Return the columns by name or position, each with its own type and without an index."""
         if isinstance(X := as_pandas(X), pd.DataFrame):
             columns = [column.array for _, column in X.items()]
+        elif np.ma.isMaskedArray(X):  # check_array would drop the mask
+            check_array(X.data, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + reset)
+            columns = list(X.T)
         else:
             is_mixed = isinstance(X, list) and np.asarray(X).dtype.kind == "U"
             options = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
@@ -52,6 +49,11 @@ class _Encoder(TransformerMixin, BaseEstimator):
         return dict(
             zip(getattr(self, "feature_names_in_", range(len(columns))), columns, strict=True)
         )
+
+    def _input_names(self, input_features: Any) -> dict[Hashable, str]:
+        """Return the name that each column has in the names of the output."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return dict(zip(getattr(self, "feature_names_in_", range(len(names))), names, strict=True))
 
 
 class ManyModesEncoder(_Encoder):
@@ -85,7 +87,7 @@ class ManyModesEncoder(_Encoder):
         per_pair: int | None = None,
         bases: Any = None,
         missing: Missing = "category",
-        seed: int = 0,
+        seed: Seed = 0,
     ) -> None:
         self.n_modes = n_modes
         self.method = method
@@ -94,12 +96,14 @@ class ManyModesEncoder(_Encoder):
         self.missing = missing
         self.seed = seed
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Decompose the columns of `X`. `y` is not used."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Decompose the columns of `X`, with a weight for each record if given. `y` is not used."""
         columns = self._columns(X, reset=True)
         if len(columns) == 1:
             raise ValueError("Modes need two columns or more; got 1 feature(s).")
-        modes = decompose_many(columns, **self.get_params())
+        modes = decompose_many(
+            columns, weights=_weights(columns, sample_weight), **self.get_params()
+        )
         self.modes_ = type(modes)(replace(fit_of(modes), kept_records=None))
         return self
 
@@ -111,9 +115,7 @@ class ManyModesEncoder(_Encoder):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return ``mode_1``, ``mode_2``, …; for pairs, with the two columns' names in front."""
         check_is_fitted(self)
-        names = dict(
-            zip(self.modes_.variables, _check_feature_names_in(self, input_features), strict=True)
-        )
+        names = self._input_names(input_features)
         return np.array(
             [
                 f"{names[row['x']]}_{names[row['y']]}_mode_{mode}" if "x" in row else f"mode_{mode}"
@@ -128,27 +130,36 @@ class ModalEncoder(_Encoder):
 
     They are σf = E[g(target) | value], so this is target encoding for targets with any number of
     classes, or continuous ones. As in scikit-learn's ``TargetEncoder``, `fit_transform` encodes
-    each record's labels from the other folds, lest a later step learn to trust rare ones.
+    each record from the other folds, lest a later step learn to trust what is only noise.
 
     Parameters
     ----------
     n_modes : int
-        The most features for each column. A constant column gets none.
-    regularize : float
+        The most modes for each column. A constant column gets none.
+    regularize : float or "auto"
         Shrinks a rare label's features, as if it had this multiple of the mean count in further
-        records that say nothing.
+        records that say nothing. ``"auto"`` estimates it for each column, from the target's
+        variance within and between the labels.
     bases : dict or basis, optional
         For the columns; see `modalprob.decompose_many`.
     y_basis : basis, optional
         For the target. By default, floats get splines and anything else is categorical.
+    missing : {"drop", "category", "raise"}
+        Whether a column's missing values are left out of its fit and give zero, carry information,
+        or are an error in the fit. With ``"category"`` they are a label of their own. A quantity
+        has no labels, so it gets a further feature, ``<name>_missing``, which is 1 at its gaps.
+        Records without a target are never counted.
     cv : int, splitter or list of splits
-        The folds of `fit_transform`. A number means shuffled folds.
-    seed : int
+        The folds of `fit_transform`. A number means shuffled folds. A splitter such as
+        ``GroupKFold`` gets its ``groups`` from `fit_transform`.
+    seed : int or Generator
 
     Attributes
     ----------
     modes_ : dict
-        The `Modes` of each column with the target. Missing values are left out, and give zero.
+        The `Modes` of each column with the target.
+    gap_columns_ : list
+        The columns that have a feature ``<name>_missing``.
 
     Examples
     --------
@@ -162,16 +173,18 @@ class ModalEncoder(_Encoder):
         self,
         n_modes: int = 2,
         *,
-        regularize: float = 1.0,
+        regularize: float | Literal["auto"] = 1.0,
         bases: Any = None,
         y_basis: BasisArgument = None,
+        missing: Missing = "drop",
         cv: Any = 5,
-        seed: int = 0,
+        seed: Seed = 0,
     ) -> None:
         self.n_modes = n_modes
         self.regularize = regularize
         self.bases = bases
         self.y_basis = y_basis
+        self.missing = missing
         self.cv = cv
         self.seed = seed
 
@@ -180,108 +193,185 @@ class ModalEncoder(_Encoder):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Decompose each column of `X` with the target."""
-        columns, y = self._columns(X, reset=True), _target(X, y)
-        if pd.Series(y).nunique() < 2:
-            raise ValueError("The target has only one class, so nothing can depend on it.")
-        target = Input(y, "y", "target", as_basis("y_basis", self.y_basis), ("y_basis=", ""))
-        fits = {
-            name: self._decompose(column, target)
-            for name, column in zip(columns, frame_inputs(columns, self.bases, ()), strict=True)
-        }
-        self.modes_ = {name: Modes(fit) for name, fit in fits.items() if fit is not None}
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Decompose each column of `X` with the target. Only the ratios of the weights matter."""
+        columns = self._columns(X, reset=True)
+        self._fit(columns, _target(columns, y), _weights(columns, sample_weight), folds=())
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the features of each column in turn, for records that the fit did not have."""
         check_is_fitted(self)
         columns = self._columns(X, reset=False)
-        return _beside(
-            columns, [_encoded(columns[name], fit) for name, fit in self._fits().items()]
-        )
+        encoded = {name: encode_column(columns[name], fit_of(m)) for name, m in self.modes_.items()}
+        return self._side_by_side(columns, encoded)
 
-    def fit_transform(self, X: Any, y: Any) -> np.ndarray:
-        """Fit, and return features to which no record's own target adds through its labels."""
-        columns, y = self.fit(X, y)._columns(X, reset=False), _target(X, y)
-        splitter = self.cv
-        if isinstance(splitter, int | np.integer):
-            splitter = KFold(min(splitter, len(y)), shuffle=True, random_state=self.seed)
-        folds = list(check_cv(splitter).split(X, np.asarray(y)))
-        if not np.array_equal(np.sort(np.concatenate([t for _, t in folds])), np.arange(len(y))):
-            raise ValueError("The test folds of cv must hold each record exactly once.")
-        blocks = [
-            _encoded(columns[name], fit)
-            if fit.sides[0].curves
-            else _cross_fitted(columns[name], y, fit, folds)
-            for name, fit in self._fits().items()
-        ]
-        return _beside(columns, blocks)
+    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> np.ndarray:
+        """Fit, and return each record's features as the other folds give them.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        **params
+            What the splitter `cv` asks for, such as ``groups``.
+
+        Returns
+        -------
+        ndarray
+            Over (record, feature).
+        """
+        columns = self._columns(X := as_pandas(X), reset=True)
+        y, weights = _target(columns, y), _weights(columns, sample_weight)
+        encoded = self._fit(columns, y, weights, self._folds(X, y, params))
+        return self._side_by_side(columns, encoded)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return each column's name with ``_mode_1``, ``_mode_2``, …."""
+        """Return each column's name with ``_mode_1``, ``_mode_2``, …, and perhaps ``_missing``."""
         check_is_fitted(self)
-        keys = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        names = dict(zip(keys, _check_feature_names_in(self, input_features), strict=True))
-        return np.array(
-            [f"{names[k]}_mode_{i + 1}" for k, m in self.modes_.items() for i in range(m.n_modes)],
-            object,
+        names = []
+        for key, name in self._input_names(input_features).items():
+            n_modes = self.modes_[key].n_modes if key in self.modes_ else 0
+            names += [f"{name}_mode_{mode + 1}" for mode in range(n_modes)]
+            if key in self.gap_columns_:
+                names.append(f"{name}_missing")
+        return np.array(names, object)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn that the encoder takes weights, and passes metadata to its splitter."""
+        to_split = MethodMapping().add(caller="fit_transform", callee="split")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        return router.add(splitter=splitter, method_mapping=to_split)
+
+    def _folds(self, X: Any, y: Any, params: dict[str, Any]) -> list[Fold]:
+        if params.get("groups") is None:
+            params.pop("groups", None)
+        elif not hasattr(self.cv, "split"):
+            raise TypeError("groups= needs a splitter that uses them, such as cv=GroupKFold().")
+        splitter, split_params = self.cv, {}
+        if params:
+            split_params = process_routing(self, "fit_transform", **params).splitter.split
+        if isinstance(splitter, int | np.integer):
+            seed = self.seed
+            state = seed.integers(2**32) if isinstance(seed, np.random.Generator) else seed
+            splitter = KFold(min(splitter, len(y)), shuffle=True, random_state=state)
+        splits = check_cv(splitter).split(X, np.asarray(y), **split_params)
+        folds = [(np.asarray(train, int), np.asarray(test, int)) for train, test in splits]
+        tested = np.concatenate([np.empty(0, int), *(test for _, test in folds)])
+        if not np.array_equal(np.sort(tested), np.arange(len(y))):
+            raise ValueError("The test folds of cv must hold each record exactly once.")
+        return folds
+
+    def _fit(
+        self,
+        columns: dict[Hashable, Any],
+        y: Any,
+        weights: np.ndarray | None,
+        folds: Sequence[Fold],
+    ) -> dict[Hashable, np.ndarray]:
+        """Fit each column. Given folds, return its cross-fitted features."""
+        check_choice("missing", self.missing, get_args(Missing))
+        method = TargetModes(
+            as_integer("n_modes", self.n_modes),
+            _as_regularize(self.regularize),
+            Settings(seed=self.seed),
         )
+        target = Input(y, "y", "target", as_basis("y_basis", self.y_basis), ("y_basis=", ""))
+        has_target = ~_gaps(y)
+        counts = has_target if weights is None else has_target & (weights > 0)
+        if _is_constant(y[counts]):
+            raise ValueError("The target has only one class, so nothing can depend on it.")
 
-    def _fits(self) -> dict[Hashable, ModesFit]:
-        return {name: fit_of(modes) for name, modes in self.modes_.items()}
+        modes, gap_columns, encoded = {}, [], {}
+        for name, column in zip(columns, frame_inputs(columns, self.bases, ()), strict=True):
+            gaps = _gaps(column.data)
+            if self.missing == "raise" and (gaps.any() or not has_target.all()):
+                read_in_memory([column, target], None, "raise")  # says where the first one is
+            present = counts & ~gaps
+            is_constant = _is_constant(column.data[present])
+            given, kept = counts, present
+            if self.missing == "category" and present.any() and gaps[counts].any():
+                if is_constant or _is_quantity(column):
+                    gap_columns.append(name)
+                    given = present  # the gaps are not lost, so the reader need not warn of them
+                else:
+                    kept = counts
+            if is_constant or _is_constant(y[kept]):
+                continue
+            pair = [variable._replace(data=variable.data[given]) for variable in (column, target)]
+            records = with_pair_names(
+                read_in_memory(pair, None if weights is None else weights[given], self.missing)
+            )
+            if (fit := method.fit(records, (column.basis, target.basis))) is None:
+                continue
+            modes[name] = Modes(fit)
+            if folds:
+                rows = np.flatnonzero(kept)
+                encoded[name] = method.cross_fit(fit, records, rows, column.data, folds)
+        self.modes_, self.gap_columns_ = modes, gap_columns
+        return encoded
 
-    def _decompose(self, column: Input, target: Input) -> ModesFit | None:
-        recipe = TableRecipe(
-            n_modes=as_integer("n_modes", self.n_modes),
-            settings=Settings(seed=self.seed),
-            regularize=(as_number("regularize", self.regularize), 0.0),
-            allows_fewer_modes=True,
-        )
-        if pd.Series(column.data).nunique() < 2:
-            return None
-        records = with_pair_names(read_in_memory([column, target], None, "drop"))
-        if any(variable.curves for variable in records.variables):
-            fit = fit_smooth_pair(records, recipe, (column.basis, target.basis))
-            return replace(fit, kept_records=None)
-        crosstab = Crosstab.of(records)
-        return recipe.solve(crosstab) if crosstab.table.most_modes else None
+    def _side_by_side(
+        self, columns: dict[Hashable, Any], encoded: dict[Hashable, np.ndarray]
+    ) -> np.ndarray:
+        blocks = [np.empty((_count_records(columns), 0))]
+        for name, column in columns.items():
+            if name in encoded:
+                blocks.append(encoded[name])
+            if name in self.gap_columns_:
+                blocks.append(_gaps(column)[:, None])
+        return np.hstack(blocks)
 
 
-def _target(X: Any, y: Any) -> Any:
+def _count_records(columns: dict[Hashable, Any]) -> int:
+    return len(next(iter(columns.values())))
+
+
+def _target(columns: dict[Hashable, Any], y: Any) -> Any:
     if y is None:
         raise ValueError("ModalEncoder requires y to be passed, but the target y is None.")
-    y = y.array if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
-    check_consistent_length(X, y)
+    if isinstance(y := as_pandas(y), pd.Series):
+        y = y.array
+    elif np.ma.isMaskedArray(y):
+        y = np.ma.array(column_or_1d(y.data, warn=True), mask=np.ma.getmaskarray(y).ravel())
+    else:
+        y = column_or_1d(y, warn=True)
+    check_consistent_length(range(_count_records(columns)), y)
     return y
 
 
-def _beside(columns: dict[Hashable, Any], blocks: list[np.ndarray]) -> np.ndarray:
-    return np.hstack([np.empty((len(next(iter(columns.values()))), 0)), *blocks])
-
-
-def _features(column: Any, side: Side) -> np.ndarray:
-    return features_of_values(as_column(column, side.alphabet.name).values, side, "zero")
-
-
-def _encoded(column: Any, fit: ModesFit) -> np.ndarray:
-    return np.nan_to_num(_features(column, fit.sides[0]) * fit.sigma)
-
-
-def _cross_fitted(column: Any, y: Any, fit: ModesFit, folds: list[Any]) -> np.ndarray:
-    """Average the target's features by label in the other folds. Shared g keeps folds aligned."""
-    own, other = fit.sides
-    codes = positions_in(own.alphabet, as_column(column, own.alphabet.name).values, None)
-    targets = _features(y, other)
-    known = np.flatnonzero((codes >= 0) & ~np.isnan(targets[:, 0]))
-    shape = len(codes), len(own.alphabet)
-    indicators = sparse.csr_array((np.ones(len(known)), (known, codes[known])), shape)
-    prior_count = own.regularize * len(known) / np.count_nonzero(own.marginal)
-    encoded = np.zeros(targets.shape)
-    for train, test in folds:
-        by_label = indicators[train].T
-        sizes = by_label.sum(axis=1)[:, None] + prior_count * len(train) / len(codes)
-        encoded[test] = ratio(by_label @ targets[train], sizes)[codes[test]] * (
-            codes[test, None] >= 0
+def _weights(columns: dict[Hashable, Any], sample_weight: Any) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    n_records, shape = _count_records(columns), as_column(sample_weight, "sample_weight").shape
+    if shape != (n_records,):
+        raise ValueError(
+            f"sample_weight needs one number for each of the {plural(n_records, 'record')}; got "
+            f"the shape {shape}."
         )
-    return encoded
+    if not (weights := read_weights(sample_weight)).any():
+        raise ValueError("Nothing is left to count: every sample_weight is zero.")
+    return weights
+
+
+def _as_regularize(regularize: Any) -> float | Literal["auto"]:
+    if not isinstance(regularize, str):
+        return as_number("regularize", regularize)
+    if regularize != "auto":
+        raise ValueError(f"regularize must be a number or 'auto'; got {regularize!r}.")
+    return "auto"
+
+
+def _gaps(column: Any) -> np.ndarray:
+    values = as_column(column, "X").values
+    # Arrow's floats may hold NaN beside their nulls, and pandas reports only the nulls.
+    return np.asarray(pd.isna(as_floats(values) if values.dtype.kind == "f" else values))
+
+
+def _is_constant(column: Any) -> bool:
+    return len(column) == 0 or pd.Series(as_column(column, "X").values).nunique() < 2
+
+
+def _is_quantity(column: Input) -> bool:
+    return read_variable(as_column(column.data, column.role).values, column).is_quantity
