@@ -1,6 +1,6 @@
 """scikit-learn transformers. A label that the fit did not have gets zero, each feature's mean."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, get_args
 
@@ -16,16 +16,21 @@ from ..api.many import decompose_many
 from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas
-from ..core.messages import plural
+from ..core.messages import plural, warns_once
 from ..inputs.columns import as_column, as_floats, read_weights
+from ..inputs.doubts import check_labels, may_have_too_many_labels
 from ..inputs.frames import frame_inputs
 from ..inputs.pairs import with_pair_names
 from ..inputs.reader import read_in_memory
-from ..inputs.variables import Input, Missing, read_variable
+from ..inputs.records import Records
+from ..inputs.variables import Input, Missing, Variable, read_variable, with_basis_by_dtype
 from ..results.base import fit_of
 from ..results.modes import Modes
 from ..solvers.solve import Settings
 from .target_modes import Fold, TargetModes, encode_column
+
+# A variable that may have too few records for each label, its labels, and its number of records.
+_Doubted = tuple[Input, pd.Index, int]
 
 
 class _Encoder(TransformerMixin, BaseEstimator):
@@ -96,6 +101,7 @@ class ManyModesEncoder(_Encoder):
         self.missing = missing
         self.seed = seed
 
+    @warns_once
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Decompose the columns of `X`, with a weight for each record if given. `y` is not used."""
         columns = self._columns(X, reset=True)
@@ -193,6 +199,7 @@ class ModalEncoder(_Encoder):
         tags.target_tags.required = True
         return tags
 
+    @warns_once
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Decompose each column of `X` with the target. Only the ratios of the weights matter."""
         columns = self._columns(X, reset=True)
@@ -206,6 +213,7 @@ class ModalEncoder(_Encoder):
         encoded = {name: encode_column(columns[name], fit_of(m)) for name, m in self.modes_.items()}
         return self._side_by_side(columns, encoded)
 
+    @warns_once
     def fit_transform(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> np.ndarray:
         """Fit, and return each record's features as the other folds give them.
 
@@ -284,6 +292,7 @@ class ModalEncoder(_Encoder):
             raise ValueError("The target has only one class, so nothing can depend on it.")
 
         modes, gap_columns, encoded = {}, [], {}
+        doubted: dict[str, _Doubted] = {}
         for name, column in zip(columns, frame_inputs(columns, self.bases, ()), strict=True):
             gaps = _gaps(column.data)
             if self.missing == "raise" and (gaps.any() or not has_target.all()):
@@ -299,16 +308,20 @@ class ModalEncoder(_Encoder):
                     kept = counts
             if is_constant or _is_constant(y[kept]):
                 continue
-            pair = [variable._replace(data=variable.data[given]) for variable in (column, target)]
+            pair = [v._replace(data=v.data[given], is_checked=False) for v in (column, target)]
             records = with_pair_names(
                 read_in_memory(pair, None if weights is None else weights[given], self.missing)
             )
+            doubted |= _doubted((column, target), records)
             if (fit := method.fit(records, (column.basis, target.basis))) is None:
                 continue
             modes[name] = Modes(fit)
             if folds:
                 rows = np.flatnonzero(kept)
                 encoded[name] = method.cross_fit(fit, records, rows, column.data, folds)
+        if target.role in doubted:  # its remedy is another argument than the columns'
+            _warn_of_rare_labels([doubted.pop(target.role)])
+        _warn_of_rare_labels(doubted.values())
         self.modes_, self.gap_columns_ = modes, gap_columns
         return encoded
 
@@ -363,6 +376,22 @@ def _as_regularize(regularize: Any) -> float | Literal["auto"]:
     return "auto"
 
 
+def _doubted(pair: Sequence[Input], records: Records[Variable]) -> dict[str, _Doubted]:
+    """Return, by role, those of a column and the target that may have too many labels."""
+    found = {}
+    for position, (given, variable) in enumerate(zip(pair, records.variables, strict=True)):
+        labels = variable.alphabet.labels
+        if not variable.curves and may_have_too_many_labels(given, len(labels), len(records)):
+            found[given.role] = given, labels[records.summary(position).mass > 0], len(records)
+    return found
+
+
+def _warn_of_rare_labels(doubted: Collection[_Doubted]) -> None:
+    """Check the columns together, since a finding for each would repeat the remedy."""
+    for n_records in sorted({n for _, _, n in doubted}, reverse=True):
+        check_labels([(given, labels) for given, labels, n in doubted if n == n_records], n_records)
+
+
 def _gaps(column: Any) -> np.ndarray:
     values = as_column(column, "X").values
     # Arrow's floats may hold NaN beside their nulls, and pandas reports only the nulls.
@@ -374,4 +403,5 @@ def _is_constant(column: Any) -> bool:
 
 
 def _is_quantity(column: Input) -> bool:
-    return read_variable(as_column(column.data, column.role).values, column).is_quantity
+    values = as_column(column.data, column.role).values
+    return read_variable(values, with_basis_by_dtype(column)).is_quantity

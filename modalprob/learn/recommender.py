@@ -15,7 +15,7 @@ from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair, check_choi
 from ..core.containers import as_pandas
 from ..core.deferred import sparse
 from ..core.display import Described, Description
-from ..core.messages import listing, plural, quote
+from ..core.messages import listing, plural, quote, warns_once
 from ..files import storage
 from ..files.fits import fit_groups, read_modes
 from ..fit.tables import TableRecipe
@@ -87,6 +87,7 @@ class Recommender(Described):
         )
         self._fitted: Scorer | None = None
 
+    @warns_once
     def fit(
         self, users: Any, items: Any = None, *, weights: Any = None, user_dim: Hashable = None
     ) -> Self:

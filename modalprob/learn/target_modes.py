@@ -127,7 +127,8 @@ def _align(fold: Side, whole: Side, moments: Any) -> tuple[np.ndarray, np.ndarra
     """Return the rotation and the offset that bring a fold's g nearest to that of all records.
 
     `moments` are those of the target's indicators or curves in the fold. Without the offset, a
-    nearly constant column would have next to no variance, and a scaler would blow its rare labels up.
+    nearly constant column would have next to no variance, and a scaler would blow up the features
+    of its rare labels.
     """
     own, wanted = (
         side.formula.coef if side.formula and side.curves else side.features

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import make_scorer, r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
@@ -107,7 +107,7 @@ def test_two_classes_give_target_encoding(shops):
 def test_fit_transform_does_not_leak_the_target():
     rng = np.random.default_rng(0)
     noise, y = rng.integers(1000, size=(3000, 1)), rng.integers(2, size=3000)
-    encoder = ModalEncoder()
+    encoder = ModalEncoder(bases="categorical")
     assert abs(roc_auc_score(y, encoder.fit_transform(noise, y)) - 0.5) < 0.05
     assert abs(roc_auc_score(y, encoder.transform(noise)) - 0.5) > 0.25
 
@@ -172,7 +172,8 @@ def test_a_fold_may_lack_a_class_or_any_variation():
 def test_no_group_encodes_itself():
     patient = np.repeat(np.arange(40), 5)
     X, y = patient[:, None], patient % 2
-    assert not ModalEncoder(cv=GroupKFold(4)).fit_transform(X, y, groups=patient).any()
+    encoder = ModalEncoder(bases="categorical", cv=GroupKFold(4))
+    assert not encoder.fit_transform(X, y, groups=patient).any()
     with pytest.raises(TypeError, match="GroupKFold"):
         ModalEncoder().fit_transform(X, y, groups=patient)
 
@@ -183,12 +184,12 @@ def test_groups_and_weights_are_routed(shops, is_supervised):
     (X, y), rng = shops, np.random.default_rng(0)
     params = {"groups": rng.integers(30, size=len(y)), "sample_weight": rng.random(len(y))}
     encoder = ModalEncoder(cv=GroupKFold(3)) if is_supervised else ManyModesEncoder(2)
+    encoder.set_params(bases={"brand": "categorical"})
     with sklearn.config_context(enable_metadata_routing=True):
         model = LinearRegression().set_fit_request(sample_weight=False)
-        pipeline = make_pipeline(
-            encoder.set_fit_request(sample_weight=True), model.set_score_request(sample_weight=True)
-        )
-        options = {"return_estimator": True, "return_indices": True, "error_score": "raise"}
+        pipeline = make_pipeline(encoder.set_fit_request(sample_weight=True), model)
+        scoring = make_scorer(r2_score).set_score_request(sample_weight=False)
+        options = {"return_estimator": True, "return_indices": True, "scoring": scoring}
         found = cross_validate(pipeline, X, y, cv=GroupKFold(2), params=params, **options)
     train = found["indices"]["train"][0]
     own = {k: v[train] for k, v in params.items() if is_supervised or k != "groups"}
@@ -221,8 +222,8 @@ def test_auto_is_the_analysis_of_variance_estimate():
     between = by_label.mean(axis=1).var(ddof=1) - within / 8
     expected = (by_label.mean(axis=1) - y.mean()) * between / (between + within / 8) / y.std()
     for weights in (None, np.full(480, 1e-3)):
-        encoder = ModalEncoder(regularize="auto", y_basis="linear").fit(label[:, None], y, weights)
-        found = encoder.transform(np.arange(60)[:, None])[:, 0]
+        encoder = ModalEncoder(regularize="auto", bases="categorical", y_basis="linear")
+        found = encoder.fit(label[:, None], y, weights).transform(np.arange(60)[:, None])[:, 0]
         assert_close(found * np.sign(found @ expected), expected)
 
 
@@ -322,3 +323,54 @@ def test_many_modes_are_those_of_decompose_many(shops, method):
 def test_scikit_learn_loads_on_first_use():
     code = "import sys, modalprob as mp; mp.learn.Recommender; print('sklearn' in sys.modules)"
     assert run_python(code).strip() == "False"
+
+
+def test_whole_numbers_are_doubted_as_labels_and_fitted_as_quantities():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"area": rng.integers(500, 5000, 400)})
+    price = X.area + rng.integers(300, size=400)
+    with pytest.warns(mp.DataWarning, match="'area'.*bases="):
+        ModalEncoder(y_basis="linear").fit(X, price)
+    with pytest.warns(mp.DataWarning, match="y_basis="):
+        ModalEncoder(bases="linear").fit(X // 2500, price)
+    encoded = ModalEncoder(bases="dtype", y_basis="dtype").fit_transform(X, price)
+    assert LinearRegression().fit(encoded, price).score(encoded, price) > 0.95
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+@pytest.mark.parametrize(
+    "encoder", [ModalEncoder(missing="category"), ManyModesEncoder(2)], ids=repr
+)
+def test_other_frames_give_what_pandas_gives(library, encoder):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=200)
+    frame = pd.DataFrame(
+        {
+            "job": np.array(["a", "b", None])[y + rng.integers(2, size=200)],
+            "pay": pd.Series(rng.integers(500, size=200) + 200 * y, dtype="Int64").shift(9),
+            "day": pd.to_datetime(rng.integers(90, size=200) + 30 * y, unit="D"),
+        }
+    )
+    module = pytest.importorskip(library)
+    other = module.from_pandas(frame) if library == "polars" else module.table(frame)
+    encoder = sklearn.clone(encoder).set_params(bases="dtype")
+    expected, names = encoder.fit_transform(frame, y), encoder.get_feature_names_out()
+    assert_close(encoder.fit_transform(other, y), expected)
+    assert list(encoder.get_feature_names_out()) == list(names)
+
+
+@pytest.mark.parametrize("value", [2.0, 2.5, "a"])
+def test_many_modes_pass_over_a_constant_column(value):
+    X = mp.datasets.penguins().to_dataframe()[["species", "island"]]
+    expected = ManyModesEncoder(2).fit_transform(X)
+    assert_close(np.abs(ManyModesEncoder(2).fit_transform(X.assign(same=value))), np.abs(expected))
+
+
+def test_one_warning_tells_of_all_doubtful_columns():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(10**4, size=(100, 2)), columns=["area", "age"])
+    with pytest.warns(mp.DataWarning) as caught:
+        ModalEncoder().fit_transform(X, rng.integers(10**4, size=100))
+    (warning,) = caught
+    assert [str(warning.message).count(f"{name!r} (") for name in (*X, "target")] == [1, 1, 1]
+    assert str(warning.message).count("too few") == 2  # the columns share a finding
