@@ -19,10 +19,12 @@ def decompose_all(
     shapes: np.ndarray,
     sigma: np.ndarray,
     information: np.ndarray,
+    rarest: np.ndarray,
 ) -> None:
     """Fill `sigma` for ``x[i]`` against ``y[y_rows[i]]``, and `information` unless it is empty.
 
-    A code of −1 is missing. Modes that a table does not have get NaN.
+    A code of −1 is missing. Modes that a table does not have get NaN. `rarest` gets the
+    least marginal probability of any level.
     """
     table, gram, scratch = _workspace(shapes)
     for i in range(len(x)):
@@ -33,11 +35,61 @@ def decompose_all(
             if a[t] >= 0:
                 cells[np.uint32(a[t] * n_y + b[t])] += weights[i, t] if len(weights) else 1.0
         _margins(cells, n_x, n_y, scratch)
+        rarest[i] = min(scratch[0, :n_x].min(), scratch[1, :n_y].min())
         if len(information):
             information[i] = _information(cells, n_x, n_y, scratch)
         n_modes = _spectrum(cells, n_x, n_y, gram, scratch)
         for mode in range(sigma.shape[1]):
             sigma[i, mode] = _root(scratch[2, mode]) if mode < n_modes else np.nan
+
+
+@kernel
+def decompose_without_rare(
+    x: np.ndarray,
+    y: np.ndarray,
+    y_rows: np.ndarray,
+    weights: np.ndarray,
+    shapes: np.ndarray,
+    chosen: np.ndarray,
+    fewest: int,
+    most_share: float,
+    sigma: np.ndarray,
+) -> None:
+    """Set σ₁ of the `chosen` tables to what it is without the levels of under `fewest` records.
+
+    A table is passed over if those hold more than `most_share` of it. A whole weight may be a
+    count, and stands for as many records.
+    """
+    table, gram, scratch = _workspace(shapes)
+    for i in chosen:
+        n_x, n_y = shapes[i]
+        a, b, cells = x[i], y[y_rows[i]], table[: n_x * n_y]
+        cells[:] = 0
+        scratch[:2] = 0
+        for t in range(len(a)):
+            if a[t] >= 0:
+                weight = weights[i, t] if len(weights) else 1.0
+                n_records = weight if weight == np.floor(weight) else 1.0
+                cells[a[t] * n_y + b[t]] += weight
+                scratch[0, a[t]] += n_records
+                scratch[1, b[t]] += n_records
+        total = cells.sum()
+        for row in range(n_x):
+            for column in range(n_y):
+                if min(scratch[0, row], scratch[1, column]) < fewest:
+                    cells[row * n_y + column] = 0
+        if cells.sum() >= (1 - most_share) * total:
+            sigma[i] = _top_sigma(cells, n_x, n_y, gram, scratch)
+
+
+@kernel
+def top_sigmas(tables: np.ndarray, sigma: np.ndarray) -> None:
+    """Fill `sigma` with σ₁ of each of a stack of tables, which are overwritten."""
+    _, n_x, n_y = tables.shape
+    least = min(n_x, n_y)
+    gram, scratch = np.empty((least, least)), np.empty((4, max(n_x, n_y)))
+    for i in range(len(tables)):
+        sigma[i] = _top_sigma(tables[i].ravel(), n_x, n_y, gram, scratch)
 
 
 def permute_all(
@@ -186,6 +238,14 @@ def _spectrum(cells: np.ndarray, n_x: int, n_y: int, gram: np.ndarray, scratch: 
     if n_modes > 0:
         eigenvalues(gram, size, scratch[2], scratch[3])
     return n_modes
+
+
+@kernel
+def _top_sigma(
+    cells: np.ndarray, n_x: int, n_y: int, gram: np.ndarray, scratch: np.ndarray
+) -> float:
+    _margins(cells, n_x, n_y, scratch)
+    return _root(scratch[2, 0]) if _spectrum(cells, n_x, n_y, gram, scratch) > 0 else 0.0
 
 
 @kernel

@@ -2,44 +2,44 @@
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
-from ..bases.distribution import default_bins
-from ..core.messages import DataWarning, warn
 from ..inputs.variables import MOST_FLOAT_LEVELS
+from .doubts import Doubts, Flag, infinite_values, too_many_labels
+from .memory import Demand, copied_size, plan_batches
+from .noise import FLOOR_QUANTILE, noise_floor
+from .rules import FEW_RECORDS, RECORDS_PER_LABEL, Rule, apply_rules
+from .variables import BAD_WEIGHTS, Name
 
-_BATCH = 2**16
 _NO_WEIGHTS = np.empty((0, 0))
 _FEWEST_BLOCKS = 6
-_FLOOR = 0.95
-_RECORDS_PER_LABEL = 10
-
-
-class Rule(IntEnum):
-    """What stands in place of a number of bins. Negative, so that one array can hold both."""
-
-    LABELS = -1
-    LABELS_BY_DEFAULT = -2  # warns if the labels are too many for the samples
-    BINS = -3  # as many as suit the cell
-    BINS_BY_DEFAULT = -4  # likewise, but a few whole numbers are taken for codes
+_PERMUTATION_QUANTILE = 0.95
+# Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
+_RARE_SHARE = 0.1
+_RARE_GAIN = 0.1
 
 
 @dataclass(frozen=True)
 class Job:
-    """What to compute. `orders` holds permutations, and `block` is None to choose one by cell."""
+    """What to compute. `orders` holds permutations, and `block` is None to choose one by cell.
 
-    titles: tuple[str, str]
+    With a `ranking_seed`, x is a column that is scored against the target y, and a fault of x makes
+    a cell NaN. Findings go to `doubts` or, if there is none, straight into a warning.
+    """
+
+    names: tuple[Name, ...]
     n_core_dims: int
     n_modes: int
-    with_information: bool
     threads: int
+    doubts: Doubts | None
+    with_information: bool = True
     orders: np.ndarray | None = None
     block: int | None = None
+    ranking_seed: int | None = None
 
 
 class Cells(NamedTuple):
@@ -51,6 +51,14 @@ class Cells(NamedTuple):
     p_value: np.ndarray
     noise_floor: np.ndarray
     block: np.ndarray
+    score: np.ndarray
+
+
+class InfiniteValues(ValueError):
+    """A series has an infinite value. The arguments are the message and the variable's number."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class _Series(NamedTuple):
@@ -60,166 +68,246 @@ class _Series(NamedTuple):
     rows: np.ndarray
 
 
+class _Tables(NamedTuple):
+    """A batch of tables, in the order of the kernels' arguments."""
+
+    x: np.ndarray
+    y: np.ndarray
+    y_rows: np.ndarray
+    weights: np.ndarray
+    shapes: np.ndarray
+
+
+class _Shared(NamedTuple):
+    """What the threads share. Rows, rules and numbers are views with the shape of the map."""
+
+    series: list[_Series]
+    rules: list[np.ndarray]
+    numbers: list[np.ndarray]
+    stride: int
+    out: Cells
+    flags: np.ndarray
+
+
 def measure(
     x: np.ndarray,
     y: np.ndarray,
-    x_bins: np.ndarray,
-    y_bins: np.ndarray,
+    x_rule: np.ndarray,
+    y_rule: np.ndarray,
+    x_number: np.ndarray,
+    y_number: np.ndarray,
     *weights: np.ndarray,
     job: Job,
 ) -> Cells:
-    """Reduce the last `n_core_dims` axes of the series. Other axes broadcast, with the bins."""
+    """Reduce the last `n_core_dims` axes of the series. Other axes broadcast, with the rules."""
     arrays = x, y, *weights
     leads = [array.shape[: array.ndim - job.n_core_dims] for array in arrays]
-    shape = np.broadcast_shapes(*leads, x_bins.shape, y_bins.shape)
+    shape = np.broadcast_shapes(*leads, x_rule.shape, y_rule.shape)
     core = x.shape[len(leads[0]) :]
     length, n_cells = math.prod(core), math.prod(shape)
+    n_permutations = 0 if job.orders is None else len(job.orders)
+    n_copied = sum(copied_size(array, job.n_core_dims) for array in arrays)
+    # Beside the results there are the flags, and `n` once more as integers.
+    per_cell = job.n_modes + len(Cells._fields) + 1
+    demand = Demand(n_cells, per_cell, length, n_copied, bool(weights), n_permutations, core[0])
+    threads = worthwhile(job.threads, n_cells * length * max(n_permutations, 1))
+    step, threads = plan_batches(demand, threads)
+
     series = [
         _Series(
             array.reshape(math.prod(lead), length),
-            np.broadcast_to(np.arange(math.prod(lead)).reshape(lead), shape).flatten(),
+            np.broadcast_to(np.arange(math.prod(lead)).reshape(lead), shape),
         )
         for array, lead in zip(arrays, leads, strict=True)
     ]
-    bins = [np.broadcast_to(b, shape).flatten() for b in (x_bins, y_bins)]
-    out = Cells(np.full((n_cells, job.n_modes), np.nan), *np.full((5, n_cells), np.nan))
-    step = max(_BATCH // length, 1)
+    out = Cells(
+        np.full((n_cells, job.n_modes), np.nan),
+        *(np.full(n_cells, np.nan) for _ in Cells._fields[1:]),
+    )
+    shared = _Shared(
+        series,
+        [np.broadcast_to(rule, shape) for rule in (x_rule, y_rule)],
+        [np.broadcast_to(number, shape) for number in (x_number, y_number)],
+        length // core[0],
+        out,
+        np.zeros(n_cells, np.uint8),
+    )
+    is_y_shared = not weights and len(series[1].values) == 1 and y_rule.size == 1
 
-    def work(part: Part) -> set[str]:
-        worker = _Worker(series, bins, job, step, length // core[0], out)
+    def work(part: Part) -> None:
+        worker = _Worker(shared, job, step, is_y_shared)
         for cells in part.batches(step):
             worker.process(cells)
-        return worker.crowded
 
-    n_trials = 1 if job.orders is None else len(job.orders)
-    parts = split_evenly(n_cells, worthwhile(job.threads, n_cells * length * n_trials))
-    for title in sorted(set.union(*run(work, parts))):
-        warn(
-            f"{title!r} is not floating-point, so each value is taken for a label, and there are "
-            f"under {_RECORDS_PER_LABEL} samples for each, which inflates σ. If it is a quantity "
-            "or a date, give it the basis 'bins'; if not, 'categorical'.",
-            DataWarning,
-        )
+    run(work, split_evenly(n_cells, threads))
+    doubts = job.doubts or Doubts()
+    doubts.add_flags(shared.flags.reshape(shape), x_number, y_number, job.names)
+    if job.doubts is None:
+        doubts.warn()
     return Cells(*(array.reshape(shape + array.shape[1:]) for array in out))
 
 
 class _Worker:
     """One thread's buffers."""
 
-    def __init__(
-        self,
-        series: list[_Series],
-        bins: list[np.ndarray],
-        job: Job,
-        step: int,
-        stride: int,
-        out: Cells,
-    ) -> None:
-        self._series, self._bins, self._job = series, bins, job
-        self._stride, self._out = stride, out
-        self._buffers = [np.empty((step, s.values.shape[1])) for s in series]
+    def __init__(self, shared: _Shared, job: Job, step: int, is_y_shared: bool) -> None:
+        self._shared, self._job, self._out = shared, job, shared.out
+        self._buffers = [np.empty((step, series.values.shape[1])) for series in shared.series]
         # A lone y, such as a climate index, is binned once for all the cells that lack nothing.
-        self._is_y_shared = len(series) == 2 and len(series[1].values) == 1 and np.ptp(bins[1]) == 0
-        self.crowded: set[str] = set()
-        self._shared: tuple[np.ndarray, np.ndarray] | None = None
+        self._is_y_shared = is_y_shared
+        self._n_present_in_y = -1
+        if is_y_shared:
+            self._n_present_in_y = int(np.count_nonzero(~np.isnan(shared.series[1].values)))
+        self._y_levels: tuple[np.ndarray, np.ndarray] | None = None
 
     def process(self, cells: slice) -> None:
         """Fill the results for a batch of cells."""
-        from modalprob_kernels import series, tables
+        from modalprob_kernels.tables import decompose_all
 
-        size, job, out = cells.stop - cells.start, self._job, self._out
+        job, out = self._job, self._out
+        x, y, weights, counts = self._gather(cells)
+        x_codes, n_x = self._quantise(0, x, weights, counts, cells)
+        y_codes, n_y, y_rows = self._quantise_y(y, weights, counts, cells)
+        tables = _Tables(x_codes, y_codes, y_rows, weights, np.column_stack([n_x, n_y[y_rows]]))
+        information = out.information[cells] if job.with_information else np.empty(0)
+        rarest = np.empty(len(x))
+        decompose_all(*tables, out.sigma[cells], information, rarest)
+        out.n[cells], has_modes = counts, ~np.isnan(out.sigma[cells, 0])
+        out.information[cells][~has_modes] = np.nan
+
+        sigma = self._discount_rare_modes(tables, rarest, counts, cells)
+        if job.orders is not None:
+            self._permute(tables, job.orders, counts, cells)
+        if job.ranking_seed is not None:
+            self._score(tables, sigma, job.ranking_seed, cells)
+
+    def _name(self, side: int, cell: int) -> Name:
+        return self._job.names[self._shared.numbers[side].flat[cell]]
+
+    def _gather(self, cells: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return x, y and the weights, with NaN in incomplete pairs, and the count of the rest."""
+        from modalprob_kernels.series import drop_incomplete, gather
+
+        size = cells.stop - cells.start
         x, y, *given = (buffer[:size] for buffer in self._buffers)
         weights, counts = given[0] if given else _NO_WEIGHTS, np.empty(size, np.int64)
-        for (values, rows), buffer in zip(self._series, (x, y, *given), strict=True):
+        for (values, rows), buffer in zip(self._shared.series, (x, y, *given), strict=True):
             if len(values) == 1:
                 buffer[:] = values
             else:
-                series.gather(values, rows[cells], buffer)
+                gather(values, rows.flat[cells], buffer)
         if given and not (weights.min() >= 0 and weights.max() < np.inf):
-            raise ValueError("weights must be finite and not negative. Fill missing ones with 0.")
-        series.drop_incomplete(x, y, weights, counts)
+            raise ValueError(BAD_WEIGHTS.format(""))
+        drop_incomplete(x, y, weights, counts)
         if counts.min() < 0:
-            raise InfiniteValues(job.titles[int(np.isinf(y).any() or not np.isinf(x).any())])
+            for i in np.flatnonzero(counts < 0).tolist():
+                self._report_infinite(cells.start + i)
+                x[i], y[i], counts[i] = np.nan, np.nan, 0
+        return x, y, weights, counts
 
-        x_codes, n_x = self._quantise(0, x, weights, counts, cells)
-        y_codes, n_y, y_rows = self._quantise_y(y, weights, counts, cells)
-        inputs = x_codes, y_codes, y_rows, weights, np.column_stack([n_x, n_y[y_rows]])
-        information = out.information[cells] if job.with_information else np.empty(0)
-        tables.decompose_all(*inputs, out.sigma[cells], information)
-        out.n[cells], has_modes = counts, ~np.isnan(out.sigma[cells, 0])
-        out.information[cells][~has_modes] = np.nan
-        if job.orders is None:
-            return
-
-        blocks = self._blocks(x_codes, y_codes, y_rows, counts)
-        null = np.empty((size, len(job.orders)))
-        tables.permute_all(*inputs, blocks * self._stride, job.orders, null)
-        n_as_large = np.sum(null >= out.sigma[cells, :1] - 1e-9, axis=1)
-        out.p_value[cells] = np.where(has_modes, (1 + n_as_large) / (1 + len(job.orders)), np.nan)
-        out.noise_floor[cells] = np.quantile(null, _FLOOR, axis=1)
-        out.block[cells] = np.where(has_modes, blocks, np.nan)
+    def _report_infinite(self, cell: int) -> None:
+        values, rows = self._shared.series[1]
+        side = int(np.isinf(values[rows.flat[cell]]).any())
+        if side == 1 or self._job.ranking_seed is None:
+            number = int(self._shared.numbers[side].flat[cell])
+            raise InfiniteValues(infinite_values(self._name(side, cell)), number)
+        self._shared.flags[cell] |= int(Flag.INFINITE)
 
     def _quantise(
         self, side: int, values: np.ndarray, weights: np.ndarray, counts: np.ndarray, cells: slice
     ) -> tuple[np.ndarray, np.ndarray]:
-        from modalprob_kernels import series
+        from modalprob_kernels.series import quantise
 
         if len(weights):  # NumPy's vectorised sorts are several times as fast as Numba's
             order = np.argsort(values, axis=1)
             ordered, weights = (np.take_along_axis(a, order, axis=1) for a in (values, weights))
         else:
             ordered = np.sort(values, axis=1)
-        asked = self._bins[side][cells]
-        is_labels = (asked == Rule.LABELS) | (asked == Rule.LABELS_BY_DEFAULT)
-        by_rule = np.where(is_labels, series.CATEGORICAL, default_bins(counts))
-        n_bins = np.where(asked > 0, asked, by_rule)
-        most_codes = np.where(asked == Rule.BINS_BY_DEFAULT, MOST_FLOAT_LEVELS, 1)
+        rules, flags = self._shared.rules[side].flat[cells], self._shared.flags[cells]
         codes, n_levels = np.empty(values.shape, np.int32), np.empty(len(values), np.int64)
-        series.quantise(values, ordered, weights, counts, n_bins, most_codes, codes, n_levels)
+        quantise(values, ordered, weights, counts, *apply_rules(rules, counts), codes, n_levels)
         if n_levels.min() < 0:
-            raise ValueError(
-                f"{self._job.titles[side]!r} has more than {series.MOST_LEVELS} different labels "
-                "in one series. If it is a quantity, make it float, or give it the basis 'bins'."
-            )
-        is_crowded = (n_levels > MOST_FLOAT_LEVELS) & (counts < _RECORDS_PER_LABEL * n_levels)
-        if (is_crowded & (asked == Rule.LABELS_BY_DEFAULT)).any():
-            self.crowded.add(self._job.titles[side])
+            if side == 1 or self._job.ranking_seed is None:
+                cell = cells.start + int(n_levels.argmin())
+                raise ValueError(too_many_labels(self._name(side, cell)))
+            flags[n_levels < 0] |= int(Flag.TOO_MANY_LABELS)
+            n_levels[n_levels < 0] = 1
+        if (is_by_default := rules == Rule.LABELS_BY_DEFAULT).any():
+            is_crowded = (n_levels > MOST_FLOAT_LEVELS) & (counts < RECORDS_PER_LABEL * n_levels)
+            flags[is_crowded & is_by_default] |= int(Flag.Y_CROWDED if side else Flag.X_CROWDED)
         return codes, n_levels
 
     def _quantise_y(
         self, y: np.ndarray, weights: np.ndarray, counts: np.ndarray, cells: slice
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return codes, their numbers of levels, and the row of each cell among them."""
-        if self._is_y_shared:
-            whole = np.array(self._series[1].values, float)
-            n_whole = np.count_nonzero(~np.isnan(whole), axis=1)
-            if ((counts == n_whole) | (counts == 0)).all():
-                self._shared = self._shared or self._quantise(1, whole, weights, n_whole, slice(1))
-                return *self._shared, np.zeros(len(y), np.int64)
-        return *self._quantise(1, y, weights, counts, cells), np.arange(len(y))
+        if not (self._is_y_shared and ((counts == self._n_present_in_y) | (counts == 0)).all()):
+            return *self._quantise(1, y, weights, counts, cells), np.arange(len(y))
+        if self._y_levels is None:
+            values = np.array(self._shared.series[1].values, float)
+            count, first = np.array([self._n_present_in_y]), slice(cells.start, cells.start + 1)
+            self._y_levels = self._quantise(1, values, weights, count, first)
+        return *self._y_levels, np.zeros(len(y), np.int64)
 
-    def _blocks(
-        self, x: np.ndarray, y: np.ndarray, y_rows: np.ndarray, counts: np.ndarray
+    def _discount_rare_modes(
+        self, tables: _Tables, rarest: np.ndarray, counts: np.ndarray, cells: slice
     ) -> np.ndarray:
+        """Flag the cells whose σ₁ a few records make. Return σ₁, there without those records."""
+        from modalprob_kernels.tables import decompose_without_rare
+
+        sigma = self._out.sigma[cells, 0]
+        # A few records may weigh several times their share.
+        has_rare = rarest * counts < (4 * FEW_RECORDS if len(tables.weights) else FEW_RECORDS)
+        if not has_rare.any():
+            return sigma
+        n_records = np.maximum(counts, 1)
+        if len(tables.weights):  # whole weights may be counts
+            is_whole = (tables.weights == np.floor(tables.weights)) & (tables.x >= 0)
+            n_records = np.maximum(n_records, tables.weights.sum(axis=1, where=is_whole))
+        edge = np.sqrt(tables.shapes - 1).sum(axis=1) / np.sqrt(n_records)
+        chosen = np.flatnonzero(has_rare & (sigma > np.maximum(edge, _RARE_GAIN)))
+        bulk = sigma.copy()
+        decompose_without_rare(*tables, chosen, FEW_RECORDS, _RARE_SHARE, bulk)
+        is_rare_mode = sigma - bulk > np.maximum(edge / 2, _RARE_GAIN)
+        self._shared.flags[cells][is_rare_mode] |= int(Flag.RARE_MODE)
+        return np.where(is_rare_mode, bulk, sigma)
+
+    def _permute(
+        self, tables: _Tables, orders: np.ndarray, counts: np.ndarray, cells: slice
+    ) -> None:
+        from modalprob_kernels.tables import permute_all
+
+        out, blocks = self._out, self._choose_blocks(tables, counts)
+        null, has_modes = np.empty((len(counts), len(orders))), ~np.isnan(out.sigma[cells, 0])
+        permute_all(*tables, blocks * self._shared.stride, orders, null)
+        n_as_large = np.sum(null >= out.sigma[cells, :1] - 1e-9, axis=1)
+        out.p_value[cells] = np.where(has_modes, (1 + n_as_large) / (1 + len(orders)), np.nan)
+        quantile = _PERMUTATION_QUANTILE if self._job.ranking_seed is None else FLOOR_QUANTILE
+        out.noise_floor[cells] = np.quantile(null, quantile, axis=1)
+        out.block[cells] = np.where(has_modes, blocks, np.nan)
+
+    def _choose_blocks(self, tables: _Tables, counts: np.ndarray) -> np.ndarray:
         """Choose blocks long enough that little of the shared persistence crosses their ends."""
         from modalprob_kernels.tables import persistence
 
+        x, y, stride = tables.x, tables.y, self._shared.stride
         if self._job.block is not None:
             return np.full(len(x), self._job.block)
         x_memory, y_memory = np.empty(len(x)), np.empty(len(y))
-        persistence(x, self._stride, x_memory)
-        persistence(y, self._stride, y_memory)
-        rho, n_steps = np.minimum(x_memory * y_memory[y_rows], 0.999), x.shape[1] // self._stride
+        persistence(x, stride, x_memory)
+        persistence(y, stride, y_memory)
+        rho, n_steps = np.minimum(x_memory * y_memory[tables.y_rows], 0.999), x.shape[1] // stride
         # Thrice the block that would best estimate the variance of a mean of an AR(1) series.
         filled = np.maximum(counts, 1) / x.shape[1]
         length = 3 * np.cbrt((2 * rho / (1 - rho**2)) ** 2 * n_steps * filled) / filled
         return np.clip(length, 1, max(n_steps // _FEWEST_BLOCKS, 1)).astype(np.int64)
 
-
-class InfiniteValues(ValueError):
-    """A series has an infinite value."""
-
-    def __str__(self) -> str:
-        return (
-            f"{self.args[0]!r} has infinite values{''.join(self.args[1:])}. Replace them with NaN."
-        )
+    def _score(self, tables: _Tables, sigma: np.ndarray, seed: int, cells: slice) -> None:
+        """Give the share of the way from the noise floor to 1 that σ₁ goes."""
+        floor, score = self._out.noise_floor[cells], self._out.score[cells]
+        for i in np.flatnonzero(~np.isnan(sigma)):
+            weights = tables.weights[i] if len(tables.weights) else None
+            shuffled = noise_floor(tables.x[i], tables.y[tables.y_rows[i]], weights, seed)
+            floor[i] = np.fmax(floor[i], shuffled)  # permuted blocks may have given a higher one
+            excess = sigma[i] - floor[i]
+            score[i] = excess / (1 - floor[i]) if excess > 1e-7 else 0.0

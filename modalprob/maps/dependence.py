@@ -1,32 +1,34 @@
 """Maximal correlation and mutual information, broadcast like ``xr.corr``."""
 
-import math
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
 from ..bases.builtin import Bins
-from ..bases.distribution import default_bins
 from ..core.arguments import Seed, as_generator, as_integer
-from ..core.options import check_dense, n_threads
-from ..inputs.columns import as_column, describe_position
+from ..core.containers import as_pandas
 from ..inputs.features import Dims
-from ..labels.alphabet import mode_axis
-from .cells import Cells, InfiniteValues, Job, measure
-from .inputs import PAIR_DIMS, Inputs, read_all, read_pair
+from .doubts import Doubts
+from .inputs import (
+    PAIR_DIMS,
+    Bases,
+    Inputs,
+    is_frame,
+    read_against_target,
+    read_all_pairs,
+    read_pair,
+)
+from .labelled import measure_map
+from .memory import check_joined, check_permutations
+from .ranking import rank_columns
 
-MapBasis = Literal["categorical", "bins"] | Bins | None
+MapBasis = Literal["categorical", "bins", "dtype"] | Bins | None
+MapBases = MapBasis | Mapping[Hashable, MapBasis]
 
 _MOST_MODES = 255
-_DESCRIPTIONS = {
-    "sigma": ("maximal correlation", "1"),
-    "information": ("mutual information", "nat"),
-    "n": ("number of complete pairs", "1"),
-    "p_value": ("permutation p-value of σ₁", "1"),
-    "noise_floor": ("95th percentile of σ₁ under permutation", "1"),
-    "block": ("length of the permuted blocks", "1"),
-}
 
 
 def maximal_correlation(
@@ -37,6 +39,7 @@ def maximal_correlation(
     weights: Any = None,
     x_basis: MapBasis = None,
     y_basis: MapBasis = None,
+    bases: MapBases = None,
 ) -> xr.DataArray:
     """Return σ₁, the most that any function of x correlates with any function of y.
 
@@ -48,21 +51,34 @@ def maximal_correlation(
     x, y : DataArray, Series or one-dimensional array
         They broadcast by dimension name, and their indexes must agree. Dask arrays stay lazy. A
         Dataset or DataFrame alone gives every pair of its variables, over ``variable`` and
-        ``variable_2``.
+        ``variable_2``. With a y, which may then be a variable's name, its variables are ranked
+        against that target, over ``variable``.
     dim : str or list of str, optional
         The dimensions to reduce. By default, all that x and y share.
     weights : DataArray, Series or array, optional
         Finite and not negative. With a Dataset or DataFrame it may be a variable's name.
-    x_basis, y_basis : {"categorical", "bins"} or modalprob.bases.Bins, optional
+    x_basis, y_basis : {"categorical", "bins", "dtype"} or modalprob.bases.Bins, optional
         By default, floats get quantile bins in each cell, as many as the cube root of its number
         of pairs, from 2 to 32. Anything else is categorical, as is a series of at most 12
-        different whole floats. A series may have up to 256 labels or bins.
+        different whole floats. Dates and durations are binned where too few records share each
+        value. A series may have up to 256 labels or bins.
+    bases : dict, basis or "dtype", optional
+        A basis for some variables by name, or one for all. Under "dtype", numbers, dates and
+        durations are quantities, and text, categoricals and booleans are labels. That is the
+        default of a ranking, where `y_basis` may give the target's.
 
     Returns
     -------
     DataArray
         Over the other dimensions. Pairs with a missing value are dropped cell by cell. A cell that
-        is empty, or in which either series is constant, is NaN.
+        is empty, or in which either series is constant, is NaN. A ranking holds σ₁ too, in the
+        order of the ``score`` of `dependence`, with that and ``noise_floor`` as coordinates.
+
+    Warns
+    -----
+    DataWarning
+        Once, naming the variables with too few records for each label, with a σ₁ that a few
+        records make, with gaps that cost over half of the records, or that cannot be ranked.
 
     Examples
     --------
@@ -71,9 +87,12 @@ def maximal_correlation(
     >>> round(mp.maximal_correlation(x, x**2).item(), 2)
     1.0
     """
-    inputs = _read(x, y, weights, dim, x_basis, y_basis)
-    sigma = _apply(inputs, n_modes=1, with_information=False)["sigma"]
-    return sigma.isel(mode=0, drop=True).rename("maximal_correlation")
+    given = Bases(x_basis, y_basis, bases)
+    result = _measure(x, y, weights, dim, given, n_modes=1, with_information=False)
+    sigma = result["sigma"].isel(mode=0, drop=True).rename("maximal_correlation")
+    if "score" in result.data_vars:
+        return sigma.assign_coords(score=result["score"], noise_floor=result["noise_floor"])
+    return sigma
 
 
 def dependence(
@@ -85,6 +104,7 @@ def dependence(
     weights: Any = None,
     x_basis: MapBasis = None,
     y_basis: MapBasis = None,
+    bases: MapBases = None,
     permutations: int = 0,
     block: int | None = None,
     seed: Seed = 0,
@@ -94,9 +114,13 @@ def dependence(
     **Both are well above zero for short independent series.** Pass `permutations` to see by how
     much.
 
+    ``dependence(frame, target)`` ranks the columns of a DataFrame or Dataset by the score
+    (σ₁ − floor) / (1 − floor), or 0 if that is negative. Each column has its own floor, so that
+    many labels or few records gain it nothing.
+
     Parameters
     ----------
-    x, y, dim, weights, x_basis, y_basis
+    x, y, dim, weights, x_basis, y_basis, bases
         See `maximal_correlation`.
     n_modes : int
         A mode that a cell's table is too small to have is NaN.
@@ -113,7 +137,12 @@ def dependence(
     Dataset
         ``sigma``, with ``mode`` last; ``information``, the plug-in estimate from the bins; and
         ``n``, the number of complete pairs. With `permutations`, also the ``p_value`` of σ₁; the
-        ``noise_floor`` that σ₁ passes in 5% of the shuffles; and each cell's ``block``.
+        ``noise_floor`` that σ₁ passes in 5% of the shuffles, which is the 95th percentile where
+        the rest of the library gives the 90th; and each cell's ``block``.
+
+        A ranking always has ``score`` and ``noise_floor``, there the 90th percentile of σ₁ for
+        independent records or, if it is higher, under `permutations`. The best column comes first,
+        unless the result is lazy or has other dimensions. A column that cannot be used is NaN.
 
     Examples
     --------
@@ -123,73 +152,80 @@ def dependence(
     >>> result = mp.dependence(x, x**2 + rng.standard_normal(1000), permutations=99)
     >>> round(result.sigma.sel(mode=1).item(), 1), result.p_value.item()
     (0.7, 0.01)
+    >>> ranking = mp.dependence(mp.datasets.penguins(), "body_mass_g")
+    >>> ranking.score.to_series().head(2).round(1).to_dict()
+    {'flipper_length_mm': 0.9, 'species': 0.8}
     """
     if as_integer("n_modes", n_modes) > _MOST_MODES:
         raise ValueError(f"n_modes can be at most {_MOST_MODES}; got {n_modes}.")
-    inputs, rng = _read(x, y, weights, dim, x_basis, y_basis), as_generator(seed)
-    n_steps, orders = inputs.x.values.sizes[inputs.dims[0]], None
-    if block is not None and not (permutations and as_integer("block", block) <= n_steps // 2):
-        raise ValueError(
-            f"block= needs permutations=, and can be at most {n_steps // 2}; got {block}."
-        )
-    if as_integer("permutations", permutations, least=0):
-        check_dense("The permutations", (permutations, n_steps), "Use fewer")
-        orders = rng.permuted(np.tile(np.arange(n_steps), (permutations, 1)), axis=1)
-    result = _apply(inputs, n_modes=n_modes, with_information=True, orders=orders, block=block)
-    if orders is None:
-        return result[["sigma", "information", "n"]]
-    if y is None:  # a pair is tested once, whichever way round it is read
-        first, second = (xr.DataArray(np.arange(result.sizes[d]), dims=d) for d in PAIR_DIMS)
-        mirror = result.rename(dict(zip(PAIR_DIMS, PAIR_DIMS[::-1], strict=True)))
-        result = result.where(first <= second, mirror)
+    as_integer("permutations", permutations, least=0)
+    given = Bases(x_basis, y_basis, bases)
+    return _measure(
+        x, y, weights, dim, given, n_modes, permutations=permutations, block=block, seed=seed
+    )
+
+
+def _measure(
+    x: Any,
+    y: Any,
+    weights: Any,
+    dim: Dims,
+    bases: Bases,
+    n_modes: int,
+    *,
+    with_information: bool = True,
+    permutations: int = 0,
+    block: int | None = None,
+    seed: Seed = 0,
+) -> xr.Dataset:
+    """Measure a pair, all pairs, or a frame against a target, and give the call's one warning."""
+    x, rng, doubts = as_pandas(x), as_generator(seed), Doubts()
+    options: dict[str, Any] = {"with_information": with_information, "block": block}
+    kept = ["sigma", "information", "n"]
+    tests = ["p_value", "noise_floor", "block"] if permutations else []
+
+    @lru_cache(maxsize=1)  # the columns of a ranking share their permutations
+    def orders_of_length(n_steps: int) -> np.ndarray | None:
+        return _draw_orders(permutations, n_steps, block, rng)
+
+    def draw_orders(inputs: Inputs) -> np.ndarray | None:
+        return orders_of_length(inputs.x.values.sizes[inputs.dims[0]])
+
+    if y is not None and is_frame(x):
+        columns = read_against_target(x, y, weights, dim, bases)
+        options |= {"n_modes": n_modes, "ranking_seed": int(rng.integers(2**63))}
+        result = rank_columns(columns, len(x.keys()), doubts, draw_orders, **options)
+        result = result[list(dict.fromkeys(["score", *kept, "noise_floor", *tests]))]
+    else:
+        if y is None:
+            inputs = read_all_pairs(x, weights, dim, bases)
+        else:
+            inputs = read_pair(x, y, weights, dim, bases)
+        is_mirrored = y is None and permutations > 0
+        if is_mirrored and not inputs.is_lazy:
+            check_joined("Testing all pairs", inputs.map_shape, n_modes)
+        result = measure_map(inputs, doubts, n_modes=n_modes, orders=draw_orders(inputs), **options)
+        result = _mirror(result[kept + tests]) if is_mirrored else result[kept + tests]
+    doubts.warn()
     return result
 
 
-def _read(x: Any, y: Any, weights: Any, dim: Dims, x_basis: Any, y_basis: Any) -> Inputs:
-    if y is not None:
-        return read_pair(x, y, weights, dim, (x_basis, y_basis))
-    if y_basis not in (None, x_basis):
-        raise TypeError("For all pairs, x_basis= alone gives the basis of every variable.")
-    return read_all(x, weights, dim, x_basis)
-
-
-def _apply(inputs: Inputs, *, n_modes: int, **options: Any) -> xr.Dataset:
-    x, y, weights, dims = inputs
-    if x.values.size < y.values.size and options.get("orders") is None:
-        x, y = y, x  # a lone series is binned only once as y; the results are symmetric
-    series = [x.values, y.values, *weights]
-    is_lazy = any(array.chunks is not None for array in series)
-    job = Job(
-        (x.title, y.title), len(dims), n_modes, threads=1 if is_lazy else n_threads(), **options
-    )
-    try:
-        arrays = xr.apply_ufunc(
-            measure,
-            *(x.values, y.values, x.bins, y.bins, *weights),
-            kwargs={"job": job},
-            input_core_dims=[dims, dims, [], [], *([dims] * len(weights))],
-            output_core_dims=[["mode"], *[[]] * (len(Cells._fields) - 1)],
-            dask="parallelized",
-            output_dtypes=[float] * len(Cells._fields),
-            dask_gufunc_kwargs={"output_sizes": {"mode": n_modes}},
-            keep_attrs="override",  # for the coordinates; the results get attributes of their own
+def _draw_orders(
+    n_permutations: int, n_steps: int, block: int | None, rng: np.random.Generator
+) -> np.ndarray | None:
+    if block is not None and not (n_permutations and as_integer("block", block) <= n_steps // 2):
+        raise ValueError(
+            f"block= needs permutations=, and can be at most {n_steps // 2}; got {block}."
         )
-    except InfiniteValues:
-        culprit = x if np.isinf(x.values).any() else y
-        column = as_column(culprit.values, culprit.title)
-        where = describe_position(culprit.values, np.argmax(np.isinf(column.values)))
-        raise InfiniteValues(culprit.title, f", the first at {where}") from None
+    if not n_permutations:
+        return None
+    check_permutations(n_permutations, n_steps)
+    orders = np.tile(np.arange(n_steps), (n_permutations, 1))
+    return rng.permuted(orders, axis=1, out=orders)
 
-    by_name = dict(zip(Cells._fields, arrays, strict=True))
-    result = xr.Dataset(by_name | {"n": by_name["n"].astype(np.int64)})
-    for name, (long_name, units) in _DESCRIPTIONS.items():
-        result[name].attrs = {"long_name": long_name, "units": units}
-    n = math.prod(x.values.sizes[name] for name in dims)
-    floor = min(2 * np.sqrt((default_bins(n) - 1) / n), 1)
-    result["sigma"].attrs["comment"] = (
-        f"Independent series of {n:,} floats give up to about {floor:.2f} with the default bins; "
-        "more with autocorrelation, more bins or gaps. mp.dependence(permutations=...) tests it."
-    )
-    order = dict.fromkeys([*inputs.x.values.dims, *inputs.y.values.dims, ..., "mode"])
-    result = result.transpose(*(name for name in order if name not in dims))
-    return result.assign_coords(mode_axis(n_modes).coords)
+
+def _mirror(result: xr.Dataset) -> xr.Dataset:
+    """Give a pair one test, whichever way round it is read."""
+    first, second = (xr.DataArray(np.arange(result.sizes[d]), dims=d) for d in PAIR_DIMS)
+    mirror = result.rename(dict(zip(PAIR_DIMS, PAIR_DIMS[::-1], strict=True)))
+    return result.where(first <= second, mirror)

@@ -1,33 +1,53 @@
-"""Read the variables of a dependence map as floats, with the rule by which each is binned."""
+"""Line up the variables of a map: two of them, all pairs of a frame, or a frame and a target."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..bases.builtin import Bins, as_basis
 from ..core.containers import as_pandas
-from ..core.messages import listing
-from ..inputs.columns import NUMBERS, as_column, as_floats, name_of
+from ..core.messages import listing, quote
+from ..core.options import check_dense
+from ..inputs.columns import as_column, name_of
 from ..inputs.features import Dims
-from ..inputs.layout import check_alignment
-from ..labels.encoding import encode
-from ..labels.indexes import check_unique
-from .cells import Rule
+from ..inputs.frames import columns_of, require_names
+from ..inputs.layout import broadcast_sizes, check_alignment
+from .rules import read_basis
+from .variables import Name, Source, Variable, read_variable, read_weights
 
 PAIR_DIMS = "variable", "variable_2"
-_REALS = ("floating", "mixed-integer-float", "decimal")
 _RESULTS = ("mode", "sigma", "information", "n", "p_value", "noise_floor", "block", PAIR_DIMS[1])
+_RANKING_RESULTS = ("score", PAIR_DIMS[0])
 
 
-class Variable(NamedTuple):
-    """Values or codes as floats, and the number of bins or the rule for choosing it."""
+class Bases(NamedTuple):
+    """The arguments ``x_basis``, ``y_basis`` and ``bases``, as given."""
 
-    values: xr.DataArray
-    bins: xr.DataArray
-    title: str
+    x: Any
+    y: Any
+    by_column: Any
+
+    def of_column(self, name: Hashable, default: str | None = None) -> int | str | None:
+        """Return the basis of x, or of one of a frame's columns."""
+        return read_basis("x_basis", self.x) or self._from_bases(name) or default
+
+    def of_y(self, name: Hashable, default: str | None = None) -> int | str | None:
+        """Return the basis of y, or of the target."""
+        return read_basis("y_basis", self.y) or self._from_bases(name) or default
+
+    def _from_bases(self, name: Hashable) -> int | str | None:
+        basis = self.by_column.get(name) if isinstance(self.by_column, Mapping) else self.by_column
+        return read_basis("bases", basis)
+
+    def check_names(self, names: list[Hashable]) -> None:
+        """Refuse names that no variable has, and two arguments for the same variables."""
+        if self.x is not None and self.by_column is not None:
+            raise TypeError("Give bases= or x_basis=, not both.")
+        if isinstance(self.by_column, Mapping):
+            require_names(self.by_column, names, "bases=")
 
 
 class Inputs(NamedTuple):
@@ -37,164 +57,263 @@ class Inputs(NamedTuple):
     y: Variable
     weights: list[xr.DataArray]
     dims: list[Hashable]
+    names: tuple[Name, ...]
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether Dask holds any of the arrays."""
+        return any(a.chunks is not None for a in (self.x.values, self.y.values, *self.weights))
+
+    @property
+    def map_shape(self) -> tuple[int, ...]:
+        """The sizes of the dimensions that are not reduced."""
+        arrays = self.x.values, self.y.values, *self.weights
+        sizes = {name: size for array in arrays for name, size in array.sizes.items()}
+        return tuple(size for name, size in sizes.items() if name not in self.dims)
 
 
-def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: tuple[Any, Any]) -> Inputs:
+def is_frame(data: Any) -> bool:
+    """Say whether this holds several named variables."""
+    return isinstance(data, pd.DataFrame | xr.Dataset)
+
+
+def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
     """Read two variables, each of which has some of the dimensions to reduce."""
     given = {
         role: as_pandas(data)
         for role, data in {"x": x, "y": y, "weights": weights}.items()
         if data is not None
     }
-    like = next((data for data in given.values() if isinstance(data, xr.DataArray)), None)
-    if like is None:
+    if is_frame(given["y"]):
+        raise TypeError("y must be one variable. To rank a frame's columns, pass the frame first.")
+    template = _first_array(given.values())
+    if template is None:
         check_alignment(given)
         dim = dim or "record"
-    arrays = {role: _as_array(data, role, like, dim) for role, data in given.items()}
-    check_alignment(arrays)
-    dims = _dims(dim, {role: arrays[role] for role in "xy"})
-    first, second = (
-        _variable(arrays[side], str(name_of(given[side]) or side), side, basis, dims)
-        for side, basis in zip("xy", bases, strict=True)
-    )
-    return _spread(first, second, arrays.get("weights"), dims)
+    sources = {role: _as_source(data, role, template, dim) for role, data in given.items()}
+    check_alignment({role: source.array for role, source in sources.items()})
+    dims = _dims_to_reduce(dim, [(role, sources[role].array) for role in "xy"])
+
+    x_option = "x_basis" if bases.by_column is None else "bases"
+    x_name = Name(name_of(given["x"]) or "x", x_option)
+    y_name = Name(name_of(given["y"]) or "y", "y_basis")
+    bases.check_names([x_name.title, y_name.title])
+    first = read_variable(sources["x"], x_name, bases.of_column(x_name.title), dims, 0)
+    second = read_variable(sources["y"], y_name, bases.of_y(y_name.title), dims, 1)
+    weights = _read_weights(given.get("weights"), template, dim)
+    return _broadcast(Inputs(first, second, weights, dims, (x_name, y_name)))
 
 
-def read_all(data: Any, weights: Any, dim: Dims, basis: Any) -> Inputs:
+def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
     """Read every variable of a Dataset or DataFrame, against every other."""
-    data, weights = as_pandas(data), as_pandas(weights)
-    if not isinstance(data, pd.DataFrame | xr.Dataset):
+    if not is_frame(data):
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
-    if isinstance(data, pd.DataFrame):
-        check_unique(data.columns, "The DataFrame")
-    columns = dict(data.items())
-    if isinstance(weights, str):
-        if weights not in columns and weights not in getattr(data, "coords", ()):
-            raise ValueError(f"There is no variable {weights!r} to take the weights from.")
-        weights = columns.pop(weights) if weights in columns else data[weights]
+    if bases.y not in (None, bases.x):
+        raise TypeError("For all pairs, bases= or x_basis= gives the bases, and not y_basis=.")
+    columns = columns_of(data)
+    bases.check_names(list(columns))
+    weights = _take_weights(data, columns, weights)
     if len(columns) < 2:
         raise ValueError(f"Pairs need two variables; got {listing(columns) or 'none'}.")
-    like = next(iter(columns.values()))
-    check_alignment({"x": like} | ({} if weights is None else {"weights": weights}))
-    if isinstance(data, pd.DataFrame):
-        like, dim = None, dim or "record"
-    arrays = {
-        str(name): _as_array(column, str(name), like, dim) for name, column in columns.items()
-    }
-    dims = _dims(dim, arrays)
-    variables = [_variable(array, name, "x", basis, dims) for name, array in arrays.items()]
+    first_column = as_pandas(next(iter(columns.values())))
+    check_alignment({"x": first_column} | ({} if weights is None else {"weights": weights}))
+    template = _first_array([first_column])
+    dim = dim or ("record" if template is None else dim)
+    names = tuple(Name(title, "bases") for title in columns)
+    sources = [_as_source(columns[name.title], str(name), template, dim) for name in names]
+    arrays = [(str(name), source.array) for name, source in zip(names, sources, strict=True)]
+    dims = _dims_to_reduce(dim, arrays)
+    if all(array.chunks is None for _, array in arrays):
+        size = math.prod(broadcast_sizes(dict(arrays)).values())
+        # Each variable is held twice: as floats, and in the stack.
+        remedy = "Use fewer variables, or chunk them with Dask"
+        check_dense("Stacking the variables for all pairs", (2, len(names), size), remedy)
+
+    variables = [
+        read_variable(source, name, bases.of_column(name.title), dims, number)
+        for number, (source, name) in enumerate(zip(sources, names, strict=True))
+    ]
     labels = pd.Index(list(columns), tupleize_cols=False)
-    values = xr.concat(xr.broadcast(*(v.values for v in variables)), PAIR_DIMS[0], coords="minimal")
-    bins = np.array([v.bins for v in variables])
-    first, second = (
-        Variable(
-            values.rename({PAIR_DIMS[0]: name}).assign_coords({name: labels}),
-            xr.DataArray(bins, dims=name),
-            "A variable",
+    stack = xr.concat(xr.broadcast(*(v.values for v in variables)), PAIR_DIMS[0], coords="minimal")
+    rules = np.array([variable.rule for variable in variables])
+
+    def along(name: str) -> Variable:
+        return Variable(
+            stack.rename({PAIR_DIMS[0]: name}).assign_coords({name: labels}),
+            xr.DataArray(rules, dims=name),
+            xr.DataArray(np.arange(len(names)), dims=name),
         )
-        for name in PAIR_DIMS
-    )
-    weights = None if weights is None else _as_array(weights, "weights", like, dim)
-    return _spread(first, second, weights, dims)
+
+    weights = _read_weights(weights, template, dim)
+    return _broadcast(Inputs(along(PAIR_DIMS[0]), along(PAIR_DIMS[1]), weights, dims, names))
 
 
-def _as_array(data: Any, role: str, like: xr.DataArray | None, dim: Dims) -> xr.DataArray:
+def read_against_target(
+    data: Any, target: Any, weights: Any, dim: Dims, bases: Bases
+) -> Iterator[tuple[Name, Inputs | str]]:
+    """Yield each column as x, with the target as y; or else what is wrong with the column."""
+    columns, target = columns_of(data), as_pandas(target)
+    titles = list(columns)
+    weights = _take_weights(data, columns, weights)
+    title, target = _take_target(data, columns, target)
+    bases.check_names(titles if title in titles else [*titles, title])
+    if not columns:
+        raise ValueError(f"There is no column to rank beside the target {quote(title)}.")
+
+    given = {"target": target, "frame": as_pandas(next(iter(columns.values())))}
+    given |= {} if weights is None else {"weights": weights}
+    template = _first_array([target, *columns.values(), weights])
+    if template is None:
+        check_alignment(given)
+        dim = dim or "record"
+    source = _as_source(target, "target", template, dim)
+    sources = {key: _as_source(c, quote(key), template, dim) for key, c in columns.items()}
+    weights = _read_weights(weights, template, dim)
+    for other in sources.values():
+        arrays = {"target": source.array, "frame": other.array}
+        check_alignment(arrays | ({"weights": weights[0]} if weights else {}))
+    wanted = _dims_of_ranking(dim, source.array, [other.array for other in sources.values()])
+
+    target_name = Name(title, "y_basis")
+    y = read_variable(source, target_name, bases.of_y(title, "dtype"), wanted, 1)
+    if y.values.chunks is None and not (y.values.count() and y.values.min() < y.values.max()):
+        raise ValueError(f"The target {target_name} must vary, but it is constant or all missing.")
+    for key, other in sources.items():
+        name, basis = Name(key, "bases"), bases.of_column(key, "dtype")
+        try:
+            dims = _dims_to_reduce(wanted, [(str(name), other.array), ("The target", y.values)])
+            x = read_variable(other, name, basis, dims, 0)
+        except (TypeError, _LacksDimension) as error:
+            yield name, str(error)
+        else:
+            yield name, _broadcast(Inputs(x, y, weights, dims, (name, target_name)))
+
+
+class _LacksDimension(ValueError):
+    """A variable does not run along the dimensions to reduce."""
+
+
+def _take_weights(data: Any, columns: dict[Hashable, Any], weights: Any) -> Any:
+    """Return the weights, and remove from `columns` the one that they name."""
+    if not isinstance(weights, str):
+        return as_pandas(weights)
+    if weights not in columns and weights not in getattr(data, "coords", ()):
+        raise ValueError(f"There is no variable {weights!r} to take the weights from.")
+    return as_pandas(columns.pop(weights) if weights in columns else data[weights])
+
+
+def _take_target(data: Any, columns: dict[Hashable, Any], target: Any) -> tuple[Hashable, Any]:
+    """Return the target's name and values, and remove it from `columns` if it is one of them."""
+    if is_frame(target):
+        raise TypeError("The target must be one column, or a column's name; got a whole frame.")
+    is_tuple_name = isinstance(target, tuple) and target in columns
+    if np.isscalar(target) or is_tuple_name:
+        if target in getattr(data, "coords", ()):
+            return target, data[target]
+        require_names([target], columns, "The target")
+        return target, as_pandas(columns.pop(target))
+    title = name_of(target)
+    if title is not None and title in columns and _is_same(as_pandas(columns[title]), target):
+        del columns[title]
+    return "target" if title is None else title, target
+
+
+def _is_same(column: Any, target: Any) -> bool:
+    """Compare values, without computing lazy ones."""
+    if any(getattr(data, "chunks", None) is not None for data in (column, target)):
+        keys = [getattr(getattr(data, "data", None), "name", None) for data in (column, target)]
+        return keys[0] == keys[1]
+    first, second = (pd.Series(as_column(data, "target").values) for data in (column, target))
+    return bool(first.equals(second))
+
+
+def _first_array(inputs: Any) -> xr.DataArray | None:
+    return next((data for data in inputs if isinstance(data, xr.DataArray) and data.ndim), None)
+
+
+def _as_source(data: Any, role: str, template: xr.DataArray | None, dim: Dims) -> Source:
     """Give a lone series the dimension that it must run along."""
+    data = as_pandas(data)
     if isinstance(data, xr.DataArray):  # such as the mode that scores were selected at
-        return data.drop_vars([n for n, c in data.coords.items() if n in _RESULTS and not c.ndim])
+        scalars = [name for name, c in data.coords.items() if name in _RESULTS and not c.ndim]
+        return Source(data.drop_vars(scalars))
     values, shape = as_column(data, role)
-    name = dim if dim is not None or like is None or like.ndim != 1 else like.dims[0]
+    name = dim if dim is not None or template is None or template.ndim != 1 else template.dims[0]
     if len(shape) != 1 or not isinstance(name, str):
         raise TypeError(
             f"{role} must be a DataArray, or one series along a single dim=; it has shape {shape}."
         )
-    coords = {name: data.index} if isinstance(data, pd.Series) and like is not None else None
-    if not isinstance(values, np.ndarray):
-        is_real = pd.api.types.is_numeric_dtype(values) and values.dtype.kind == "f"
-        values = as_floats(values) if is_real else np.asarray(pd.Series(list(values), dtype=object))
-    return xr.DataArray(values, coords, [name])
+    coords = {name: data.index} if isinstance(data, pd.Series) and template is not None else None
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
+        return Source(xr.DataArray(values, coords, [name]))
+    if isinstance(values, pd.MultiIndex):
+        values = values.to_numpy()
+    return Source(xr.DataArray(np.broadcast_to(0.0, shape), coords, [name]), values)
 
 
-def _dims(dim: Dims, arrays: dict[str, xr.DataArray]) -> list[Hashable]:
-    first, *others = arrays.values()
+def _read_weights(weights: Any, template: xr.DataArray | None, dim: Dims) -> list[xr.DataArray]:
+    if weights is None:
+        return []
+    return [read_weights(_as_source(weights, "weights", template, dim), weights)]
+
+
+def _dims_to_reduce(dim: Dims, arrays: list[tuple[str, xr.DataArray]]) -> list[Hashable]:
+    all_dims = [array.dims for _, array in arrays]
     if dim is None or dim is Ellipsis:
-        dims = [name for name in first.dims if all(name in other.dims for other in others)]
+        dims = [name for name in all_dims[0] if all(name in own for own in all_dims)]
     else:
         dims = list(dict.fromkeys(dim)) if isinstance(dim, list | tuple) else [dim]
-    absent = [name for name in dims if not any(name in array.dims for array in arrays.values())]
-    for role, array in arrays.items():
+    absent = [name for name in dims if not any(name in own for own in all_dims)]
+    for role, array in arrays:
         if absent or not set(dims) & set(array.dims):
-            raise ValueError(
+            raise _LacksDimension(
                 f"{role} has the dimensions {array.dims}, and lacks "
                 f"{listing(absent or dims) or 'any that the others have'} to reduce over."
             )
         if any(array.sizes.get(name) == 0 for name in dims):
             raise ValueError(f"{role} is empty along {listing(dims)}.")
-        if clash := set(_RESULTS) & {*array.dims, *array.coords} - set(dims):
-            raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")
+        _check_free_names(role, array, dims, _RESULTS)
     # Permutations run along the first, which must be one that both variables vary along.
-    return sorted(dims, key=lambda name: any(name not in a.dims for a in arrays.values()))
+    return sorted(dims, key=lambda name: any(name not in own for own in all_dims))
 
 
-def _variable(
-    array: xr.DataArray, title: str, side: str, basis: Any, dims: list[Hashable]
-) -> Variable:
-    from modalprob_kernels.series import MOST_LEVELS
-
-    basis = as_basis(f"{side}_basis", basis)
-    if not (basis in (None, "categorical") or (isinstance(basis, Bins) and basis.edges is None)):
+def _dims_of_ranking(
+    dim: Dims, target: xr.DataArray, columns: list[xr.DataArray]
+) -> list[Hashable]:
+    """Return the dimensions to reduce: by default, those of the target that any column has."""
+    in_frame = list(dict.fromkeys(name for column in columns for name in column.dims))
+    if dim is None or dim is Ellipsis:
+        dims = [name for name in target.dims if name in in_frame]
+    else:
+        dims = list(dict.fromkeys(dim)) if isinstance(dim, list | tuple) else [dim]
+    if set(dims).isdisjoint(target.dims) or not set(dims) <= {*in_frame, *target.dims}:
         raise ValueError(
-            f"In a map, {side}_basis must be 'categorical', 'bins' or Bins(n_bins=...). For given "
-            "edges, bin the variable with np.digitize first."
+            f"The target has the dimensions {target.dims} and the frame has {tuple(in_frame)}, "
+            f"so they do not share {listing(dims) or 'any'} to reduce over."
         )
-    if isinstance(basis, Bins) and (basis.n_bins or 0) > MOST_LEVELS:
-        raise ValueError(f"A map takes up to {MOST_LEVELS} bins; got {basis.n_bins}.")
-    if array.chunks is not None:  # each series must lie in one chunk
-        is_split = any(len(array.chunksizes[name]) > 1 for name in dims if name in array.dims)
-        rest = "auto" if is_split and array.dtype != object else None
-        array = array.chunk({name: -1 if name in dims else rest for name in array.dims})
-    elif array.dtype == object and pd.api.types.infer_dtype(array.values.ravel()) in _REALS:
-        array = array.copy(data=as_floats(array.values.ravel()).reshape(array.shape))
-
-    is_real = isinstance(array.dtype, np.dtype) and array.dtype.kind == "f"
-    if basis == "categorical" or (basis is None and not is_real):
-        rule = Rule.LABELS_BY_DEFAULT if basis is None else Rule.LABELS
-        return Variable(_as_codes(array, title), xr.DataArray(int(rule)), title)
-    if array.dtype.kind in "mM":
-        array = array.astype(np.int64).where(array.notnull())
-    if (
-        array.dtype.kind not in "iufb"
-        and pd.api.types.infer_dtype(array.values.ravel()) not in NUMBERS
-    ):
-        raise TypeError(f"{title!r} must hold numbers to be binned; its type is {array.dtype}.")
-    bins = int(Rule.BINS_BY_DEFAULT if basis is None else basis.n_bins or Rule.BINS)
-    is_native = array.dtype in (np.dtype("f4"), np.dtype("f8"))
-    return Variable(array if is_native else array.astype(float), xr.DataArray(bins), title)
+    if any(target.sizes.get(name) == 0 for name in dims):
+        raise ValueError(f"The target is empty along {listing(dims)}.")
+    for array in (target, *columns):
+        _check_free_names("The frame or target", array, dims, _RANKING_RESULTS)
+    return dims
 
 
-def _as_codes(array: xr.DataArray, title: str) -> xr.DataArray:
-    def codes_of(values: Any) -> np.ndarray:
-        flat, shape = as_column(values, title)
-        codes = encode(flat, title).codes.reshape(shape) if len(flat) else np.zeros(shape)
-        return np.where(codes < 0, np.nan, codes)
-
-    if array.chunks is None:
-        return xr.DataArray(codes_of(array), array.coords, array.dims)
-    return xr.apply_ufunc(codes_of, array, dask="parallelized", output_dtypes=[float])
+def _check_free_names(
+    role: str, array: xr.DataArray, dims: list[Hashable], reserved: tuple[str, ...]
+) -> None:
+    kept = {name for name, c in array.coords.items() if not set(c.dims) & set(dims)}
+    if clash := set(reserved) & {*array.dims, *kept} - set(dims):
+        raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")
 
 
-def _spread(x: Variable, y: Variable, weights: xr.DataArray | None, dims: list[Hashable]) -> Inputs:
-    """Give every input all the dimensions to reduce."""
+def _broadcast(inputs: Inputs) -> Inputs:
+    """Give every array all the dimensions to reduce, as a view."""
+    x, y, weights, dims, names = inputs
     sizes = {name: (dict(x.values.sizes) | dict(y.values.sizes))[name] for name in dims}
 
-    def whole(array: xr.DataArray) -> xr.DataArray:
+    def expand(array: xr.DataArray) -> xr.DataArray:
         array = array.expand_dims({name: n for name, n in sizes.items() if name not in array.dims})
         return array if array.chunks is None else array.chunk(dict.fromkeys(dims, -1))
 
-    x, y = x._replace(values=whole(x.values)), y._replace(values=whole(y.values))
-    if weights is None:
-        return Inputs(x, y, [], dims)
-    if weights.dtype.kind not in "iufb":
-        raise TypeError(f"weights must be numbers; their type is {weights.dtype}.")
-    is_rounding = (weights < 0) & (weights > -1e-7)  # in float32, cos 90° is below 0
-    return Inputs(x, y, [whole(weights.astype(float).where(~is_rounding, 0))], dims)
+    x, y = x._replace(values=expand(x.values)), y._replace(values=expand(y.values))
+    return Inputs(x, y, [expand(array) for array in weights], dims, names)

@@ -206,20 +206,21 @@ def test_permutations_run_along_a_dim_that_both_have(pair):
     xr.testing.assert_identical(*results)
 
 
-def test_dates_and_lazy_integers_are_labels_only_with_a_warning(pair):
+def test_lazy_integers_are_labels_only_with_a_warning(pair):
     field, index = pair
-    for y in (index.time, index.time.dt.dayofyear.chunk()):
-        with pytest.warns(mp.DataWarning, match="give it the basis 'bins'"):
-            mp.maximal_correlation(field, y, "time").compute()
-        expected = mp.maximal_correlation(field, np.arange(200.0), "time")
-        assert_close(mp.maximal_correlation(field, y, "time", y_basis="bins"), expected)
+    day = index.time.dt.dayofyear.chunk()
+    with pytest.warns(mp.DataWarning, match="give it the basis 'bins'"):
+        mp.maximal_correlation(field, day, "time").compute()
+    expected = mp.maximal_correlation(field, np.arange(200.0), "time")
+    for basis in ("bins", "dtype"):
+        assert_close(mp.maximal_correlation(field, day, "time", y_basis=basis), expected)
 
 
 def test_scores_and_the_poles_are_ordinary_input(pair):
     field, index = pair
     weights = xr.DataArray(np.cos(np.deg2rad(np.float32([0, 0, 90]))), dims="lat")
     result = mp.maximal_correlation(
-        field, index.assign_coords(mode=1, n=3), ["time", "lat"], weights=weights
+        field, index.assign_coords(mode=1, n=3, score=2), ["time", "lat"], weights=weights
     )
     assert_close(result, mp.maximal_correlation(field[:, :2], index, ["time", "lat"]))
 

@@ -1,0 +1,120 @@
+"""Gather what is doubtful about a map's input, for one warning."""
+
+from dataclasses import dataclass, field
+from enum import IntFlag
+
+import numpy as np
+
+from ..core.messages import DataWarning, listing, warn
+from .rules import FEW_RECORDS, RECORDS_PER_LABEL
+from .variables import Name
+
+_MOST_NAMED = 20
+# Among the thousands of cells of a grid, a few will owe their mode to a few records by chance.
+_LEAST_SHARE_OF_CELLS = 0.01
+
+
+class Flag(IntFlag):
+    """What the work on a cell found. The last two are errors, but for a column that is ranked."""
+
+    X_CROWDED = 1
+    Y_CROWDED = 2
+    RARE_MODE = 4
+    INFINITE = 8
+    TOO_MANY_LABELS = 16
+
+
+def infinite_values(name: Name, where: str = "") -> str:
+    """Say that a variable has infinite values."""
+    return f"{name} has infinite values{where}. Replace them with NaN."
+
+
+def too_many_labels(name: Name) -> str:
+    """Say that a variable has more labels than a table may."""
+    from modalprob_kernels.series import MOST_LEVELS
+
+    return (
+        f"{name} has more than {MOST_LEVELS} different labels in one series. If it is a quantity, "
+        f"pass {name.format_basis_argument('bins')}, after pd.to_numeric if it is text; if not, "
+        "leave it out or pool its rare labels."
+    )
+
+
+@dataclass
+class Doubts:
+    """The findings of one call, each in the order in which it was made."""
+
+    unusable: dict[Name, str] = field(default_factory=dict)
+    crowded: list[Name] = field(default_factory=list)
+    rare_modes: list[tuple[Name, Name]] = field(default_factory=list)
+    incomplete: list[Name] = field(default_factory=list)
+
+    def add_flags(
+        self, flags: np.ndarray, x: np.ndarray, y: np.ndarray, names: tuple[Name, ...]
+    ) -> None:
+        """Note the flags of cells. `x` and `y` broadcast to them, and are places in `names`."""
+        if not flags.any():
+            return
+
+        def flagged(numbers: np.ndarray, flag: Flag) -> np.ndarray:
+            return np.broadcast_to(numbers, flags.shape)[(flags & int(flag)) > 0]
+
+        for flag, describe in (
+            (Flag.INFINITE, infinite_values),
+            (Flag.TOO_MANY_LABELS, too_many_labels),
+        ):
+            self.unusable |= {names[i]: describe(names[i]) for i in np.unique(flagged(x, flag))}
+        crowded = np.union1d(flagged(x, Flag.X_CROWDED), flagged(y, Flag.Y_CROWDED))
+        self.crowded += [names[i] for i in crowded]
+
+        pairs = np.column_stack([flagged(x, Flag.RARE_MODE), flagged(y, Flag.RARE_MODE)])
+        least = _LEAST_SHARE_OF_CELLS * flags.size / (x.size * y.size)
+        for (i, j), n_cells in zip(*np.unique(pairs, axis=0, return_counts=True), strict=True):
+            if i != j and n_cells >= least:
+                self.rare_modes.append((names[min(i, j)], names[max(i, j)]))
+
+    def warn(self) -> None:
+        """Give one warning, with a line for each kind of finding, if there is any."""
+        crowded = [name for name in dict.fromkeys(self.crowded) if name not in self.unusable]
+        incomplete = [name for name in dict.fromkeys(self.incomplete) if name not in self.unusable]
+        pairs = [pair for pair in dict.fromkeys(self.rare_modes) if set(pair).isdisjoint(crowded)]
+        lines = []
+        if self.unusable:
+            lines.append(f"The result is NaN for {_list(list(self.unusable), len(self.unusable))}.")
+            lines += list(self.unusable.values())[:_MOST_NAMED]
+        if crowded:
+            lines.append(_describe_crowded(crowded))
+        if pairs:
+            shown = "; ".join(f"{x} and {y}" for x, y in pairs[:_MOST_NAMED])
+            rest = f"; and {len(pairs) - _MOST_NAMED:,} more" if len(pairs) > _MOST_NAMED else ""
+            lines.append(
+                f"A few records make σ₁ of {shown}{rest}: it is far smaller without the labels "
+                f"that have under {FEW_RECORDS} records. Pool those labels, or give their records "
+                "zero in weights=."
+            )
+        if incomplete:
+            lines.append(
+                f"Over half of the records are dropped for the missing values of "
+                f"{_list(incomplete)}. If a gap has a meaning, give it a label with fillna; if "
+                "not, drop those records first."
+            )
+        if lines:
+            warn("\n".join(lines), DataWarning)
+
+
+def _list(names: list[Name], most: int = _MOST_NAMED) -> str:
+    return listing([name.title for name in names], most)
+
+
+def _describe_crowded(names: list[Name]) -> str:
+    verb, subject = ("is", "it") if len(names) == 1 else ("are", "one")
+    by_option = {name.option: name for name in reversed(names)}
+    arguments = " or ".join(
+        by_option[key].format_basis_argument("bins") for key in sorted(by_option)
+    )
+    return (
+        f"{_list(names)} {verb} not floating-point, so each value is taken for a label, and there "
+        f"are under {RECORDS_PER_LABEL} records for each, which inflates σ. If {subject} is a "
+        f"quantity, give it the basis 'bins', as in {arguments}, after pd.to_numeric if it is "
+        "text; if an identifier, leave it out; and otherwise give it the basis 'categorical'."
+    )

@@ -1,0 +1,70 @@
+"""Fit the work on a map into ``max_dense_bytes``, or refuse it. Sizes count float64 numbers."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.messages import plural
+from ..core.options import check_dense, fits_dense
+
+_BATCH = 2**16
+# A thread holds both series, their sorted copies and their codes; and with weights, their order.
+_COPIES, _WEIGHTED_COPIES = 7, 12
+# A null value is held once more to be sorted, and once to be compared.
+_NULL_COPIES = 3
+
+
+class Demand(NamedTuple):
+    """What the memory of a map depends on."""
+
+    n_cells: int
+    per_cell: int
+    length: int
+    n_copied: int
+    is_weighted: bool
+    n_permutations: int
+    n_steps: int
+
+
+def check_permutations(n_permutations: int, n_steps: int) -> None:
+    """Refuse orders that are past the limit, with the null values of even one cell."""
+    shape = n_permutations, n_steps + _NULL_COPIES
+    check_dense("Drawing the permutations", shape, "Use fewer")
+
+
+def check_joined(what: str, shape: tuple[int, ...], n_modes: int) -> None:
+    """Refuse results that are held twice, as measured and as rearranged, past the limit."""
+    check_dense(what, (2, *shape, n_modes + 6), "Use fewer variables, or chunk them with Dask")
+
+
+def copied_size(array: np.ndarray, n_core_dims: int) -> int:
+    """Return the size of the copy that making each series a row would take, or 0 for a view."""
+    split = array.ndim - n_core_dims
+    for axes in (range(split), range(split, array.ndim)):
+        long = [axis for axis in axes if array.shape[axis] > 1]
+        for outer, inner in pairwise(long):
+            if array.strides[outer] != array.strides[inner] * array.shape[inner]:
+                return math.ceil(array.nbytes / 8)
+    return 0
+
+
+def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
+    """Return the cells in a batch and the threads, as many as the limit leaves room for."""
+    copies = _WEIGHTED_COPIES if demand.is_weighted else _COPIES
+    per_series = copies * demand.length + _NULL_COPIES * demand.n_permutations
+    held = {
+        "Use fewer cells or modes, or smaller Dask chunks": demand.n_cells * demand.per_cell,
+        "Reduce over fewer dimensions, or use smaller Dask chunks": demand.n_copied,
+        "Use fewer permutations": demand.n_permutations * demand.n_steps,
+    }
+    fixed, parts = sum(held.values()), held | {"Use shorter series": per_series}
+    what = f"A map of {plural(demand.n_cells, 'cell')} and {plural(demand.length, 'record')}"
+    check_dense(what, (fixed + per_series,), max(parts, key=parts.__getitem__))
+
+    threads = max(min(threads, demand.n_cells), 1)
+    step = max(min(_BATCH // max(demand.length, demand.n_permutations), demand.n_cells), 1)
+    while not fits_dense(fixed + threads * step * per_series):
+        step, threads = (step // 2, threads) if step > 1 else (1, threads - 1)
+    return step, threads

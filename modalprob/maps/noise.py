@@ -1,0 +1,79 @@
+"""The σ₁ that two series of codes would reach if their records were paired at random."""
+
+from functools import lru_cache
+
+import numpy as np
+
+FLOOR_QUANTILE = 0.9
+_N_DRAWS = 199
+_BATCH = 2**16
+# Drawing a cell of a table costs about as much as shuffling this many records.
+_RECORDS_PER_CELL = 10
+_FEWEST_EXPECTED = 5
+
+
+def noise_floor(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, seed: int) -> float:
+    """Return the 90th percentile of σ₁ under independence. A code of −1 in x is missing."""
+    is_present = x >= 0
+    x, y = x[is_present], y[is_present]
+    if weights is None or np.ptp(weights := weights[is_present]) == 0:
+        return _floor_of_margins(*sorted([_sorted_counts(x), _sorted_counts(y)]), seed)
+    shape = int(x.max()) + 1, int(y.max()) + 1
+    cells, weights = x * shape[1] + y, weights / weights.sum()
+    table = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
+    variances = np.bincount(cells, weights**2, table.size).reshape(shape)
+    independent = np.outer(table.sum(axis=1), table.sum(axis=0))
+    # The sum of the variances is one over the effective number of records.
+    if independent.min() >= _FEWEST_EXPECTED * variances.sum():
+        return _floor_of_normal_cells(independent, np.sqrt(variances), seed)
+    # Weights may depend on either variable, and a shuffle is exact if they stay with that one.
+    return max(_floor_of_records(x, y, weights, seed), _floor_of_records(y, x, weights, seed))
+
+
+def _sorted_counts(codes: np.ndarray) -> tuple[int, ...]:
+    return tuple(sorted(count for count in np.bincount(codes).tolist() if count))
+
+
+@lru_cache(maxsize=1024)  # quantile bins give most cells of a grid the same margins
+def _floor_of_margins(rows: tuple[int, ...], columns: tuple[int, ...], seed: int) -> float:
+    """Draw the tables that shuffles would give, at a cost that stops growing with the records."""
+    from scipy.stats import random_table
+
+    from modalprob_kernels.tables import top_sigmas
+
+    n_cells, rng = len(rows) * len(columns), np.random.default_rng(seed)
+    method = "boyett" if sum(rows) < _RECORDS_PER_CELL * n_cells else "patefield"
+    null, step = np.empty(_N_DRAWS), max(_BATCH // n_cells, 1)
+    for start in range(0, _N_DRAWS, step):
+        part = null[start : start + step]
+        tables = random_table.rvs(rows, columns, size=len(part), method=method, random_state=rng)
+        top_sigmas(tables.astype(float), part)
+    return _percentile(null)
+
+
+def _floor_of_normal_cells(means: np.ndarray, deviations: np.ndarray, seed: int) -> float:
+    """Draw well-filled tables, whose cells are about normal whatever the weights depend on."""
+    from modalprob_kernels.tables import top_sigmas
+
+    rng, null = np.random.default_rng(seed), np.empty(_N_DRAWS)
+    for draw in range(_N_DRAWS):
+        top_sigmas(rng.normal(means, deviations)[None], null[draw:])
+    return _percentile(null)
+
+
+def _floor_of_records(x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> float:
+    """Shuffle y against x and the weights."""
+    from modalprob_kernels.tables import top_sigmas
+
+    shape, rng = (int(x.max()) + 1, int(y.max()) + 1), np.random.default_rng(seed)
+    starts, shuffled, null = x * shape[1], y.astype(np.uint8), np.empty(_N_DRAWS)
+    for draw in range(_N_DRAWS):
+        rng.shuffle(shuffled)
+        table = np.bincount(starts + shuffled, weights, shape[0] * shape[1])
+        top_sigmas(table.reshape(1, *shape), null[draw:])
+    return _percentile(null)
+
+
+def _percentile(null: np.ndarray) -> float:
+    """Return the draw that one more would pass with a chance of a tenth, at most."""
+    return float(np.sort(null)[round(FLOOR_QUANTILE * (len(null) + 1)) - 1])

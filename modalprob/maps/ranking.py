@@ -1,0 +1,67 @@
+"""Rank the columns of a frame by their dependence on one target."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .doubts import Doubts
+from .inputs import PAIR_DIMS, Inputs
+from .labelled import measure_map
+from .memory import check_joined
+from .variables import Name
+
+_DIM = PAIR_DIMS[0]
+
+
+def rank_columns(
+    columns: Iterable[tuple[Name, Inputs | str]],
+    n_columns: int,
+    doubts: Doubts,
+    draw_orders: Callable[[Inputs], np.ndarray | None],
+    **options: Any,
+) -> xr.Dataset:
+    """Measure one column at a time, and put the best first unless the result is lazy or a grid."""
+    results: dict[Name, xr.Dataset | None] = {}
+    for name, inputs in columns:
+        if isinstance(inputs, str):
+            doubts.unusable[name], results[name] = inputs, None
+            continue
+        if not inputs.is_lazy:
+            check_joined("The ranking", (n_columns, *inputs.map_shape), options["n_modes"])
+        result = measure_map(inputs, doubts, orders=draw_orders(inputs), **options)
+        if not inputs.is_lazy and np.isnan(result["score"].values).all():
+            doubts.unusable.setdefault(name, _why_no_modes(name, result["n"].values))
+        results[name] = result
+
+    usable = [result for result in results.values() if result is not None]
+    if not usable:
+        raise ValueError(f"No column can be ranked. {' '.join(doubts.unusable.values())}")
+    blank = xr.full_like(usable[0], dict.fromkeys(usable[0], np.nan) | {"n": 0})
+    ranking = xr.concat(
+        [blank if result is None else result for result in results.values()],
+        _DIM,
+        data_vars="all",
+        coords="minimal",
+        compat="override",
+        join="exact",
+    )
+    labels = pd.Index([name.title for name in results], tupleize_cols=False)
+    ranking = ranking.assign_coords({_DIM: labels}).transpose(_DIM, ..., "mode")
+    ranking["noise_floor"].attrs["long_name"] = "90th percentile of σ₁ under independence"
+    ranking["sigma"].attrs["comment"] = "It grows with a column's labels and gaps. Compare scores."
+    if ranking["score"].ndim > 1 or ranking["score"].chunks is not None:
+        return ranking
+    # Columns under their floors all score zero; the nearest to its floor comes first.
+    shortfall = (ranking["noise_floor"] / ranking["sigma"][:, 0].clip(1e-300)).values
+    is_discounted = (shortfall < 1 + 1e-7) & (ranking["score"].values == 0)
+    order = np.lexsort((np.where(is_discounted, np.inf, shortfall), -ranking["score"].values))
+    return ranking.isel({_DIM: order})
+
+
+def _why_no_modes(name: Name, n_complete: np.ndarray) -> str:
+    if not n_complete.any():
+        return f"{name} is missing wherever the target is not."
+    return f"{name} is constant, or the target is where it has values."

@@ -1,0 +1,118 @@
+"""The rule by which a variable's values become the levels of a table."""
+
+from enum import Enum, IntEnum, auto
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..bases.builtin import Bins, as_basis
+from ..bases.distribution import default_bins
+from ..inputs.columns import NUMBERS
+from ..inputs.variables import MOST_FLOAT_LEVELS
+from ..labels.encoding import Values
+
+RECORDS_PER_LABEL = 10
+FEW_RECORDS = 5
+_REALS = ("floating", "mixed-integer-float", "decimal")
+_DATES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
+
+
+class Kind(Enum):
+    """What a variable's values are. `DATE` includes durations."""
+
+    REAL = auto()
+    INTEGER = auto()
+    BOOLEAN = auto()
+    DATE = auto()
+    OTHER = auto()
+
+
+class Rule(IntEnum):
+    """What stands in place of a number of bins. Negative, so that one array can hold both."""
+
+    LABELS = -1
+    LABELS_BY_DEFAULT = -2  # warns if the labels are too many for the records
+    BINS = -3  # as many as suit the cell
+    BINS_BY_DEFAULT = -4  # likewise, but a few whole numbers are taken for codes
+    QUANTITY = -5  # likewise, if the records are enough for those codes
+    DATES_BY_DEFAULT = -6  # labels if the records are enough for them, and otherwise bins
+
+
+LABEL_RULES = Rule.LABELS, Rule.LABELS_BY_DEFAULT
+
+
+def kind_of(values: Values) -> Kind:
+    """Tell what the values are, whichever array holds them. Only objects are looked at."""
+    if isinstance(values, pd.Categorical):
+        return kind_of(values.categories)
+    by_code = {"f": Kind.REAL, "iu": Kind.INTEGER, "b": Kind.BOOLEAN, "mM": Kind.DATE}
+    for codes, kind in by_code.items():
+        if values.dtype.kind in codes:
+            return kind
+    inferred = pd.api.types.infer_dtype(values)
+    if inferred in _REALS:
+        return Kind.REAL
+    if inferred in NUMBERS:
+        return Kind.BOOLEAN if inferred == "boolean" else Kind.INTEGER
+    if inferred in _DATES:
+        return Kind.DATE
+    if inferred == "string":
+        return Kind.OTHER
+    # cftime's dates have a calendar. A column of nothing but gaps passes too, and suits any basis.
+    is_cftime = all(hasattr(value, "calendar") for value in values[~pd.isna(values)])
+    return Kind.DATE if is_cftime else Kind.OTHER
+
+
+def read_basis(option: str, basis: Any) -> int | str | None:
+    """Return the rule or number of bins that a basis stands for; or None or "dtype", as given."""
+    from modalprob_kernels.series import MOST_LEVELS
+
+    if basis is None or (isinstance(basis, str) and basis == "dtype"):
+        return basis
+    is_other_name = isinstance(basis, str) and basis not in ("categorical", "bins")
+    basis = None if is_other_name else as_basis(option, basis)
+    if basis == "categorical":
+        return Rule.LABELS
+    if not isinstance(basis, Bins) or basis.edges is not None:
+        raise ValueError(
+            f"In a map, {option} must be 'categorical', 'bins', 'dtype' or Bins(n_bins=...). For "
+            "given edges, bin the variable with np.digitize first."
+        )
+    if (basis.n_bins or 0) > MOST_LEVELS:
+        raise ValueError(f"A map takes up to {MOST_LEVELS} bins; got {basis.n_bins}.")
+    return basis.n_bins or Rule.BINS
+
+
+def choose_rule(basis: int | str | None, kind: Kind, *, is_categorical: bool) -> int:
+    """Return the rule for a variable, given what `read_basis` made of its basis."""
+    if isinstance(basis, int):
+        return basis
+    if basis == "dtype":
+        is_quantity = kind in (Kind.REAL, Kind.INTEGER, Kind.DATE) and not is_categorical
+        return Rule.QUANTITY if is_quantity else Rule.LABELS_BY_DEFAULT
+    if kind is Kind.DATE and not is_categorical:
+        return Rule.DATES_BY_DEFAULT
+    return Rule.BINS_BY_DEFAULT if kind is Kind.REAL else Rule.LABELS_BY_DEFAULT
+
+
+def apply_rules(rules: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each series' number of bins, and the most whole numbers that it takes for codes."""
+    from modalprob_kernels.series import CATEGORICAL, MOST_LEVELS
+
+    # Most batches have one rule, and this runs for each of them.
+    n_bins, most_codes = default_bins(counts), np.ones(len(rules), np.int64)
+    for rule in set(rules.tolist()):
+        chosen = rules == rule
+        if rule > 0:
+            n_bins[chosen] = rule
+        elif rule in LABEL_RULES:
+            n_bins[chosen] = CATEGORICAL
+        elif rule == Rule.BINS_BY_DEFAULT:
+            most_codes[chosen] = MOST_FLOAT_LEVELS
+        elif rule == Rule.QUANTITY:
+            most_codes[chosen] = np.clip(counts[chosen] // FEW_RECORDS, 1, MOST_FLOAT_LEVELS)
+        elif rule == Rule.DATES_BY_DEFAULT:
+            repeated = np.clip(counts[chosen] // 2, 1, MOST_FLOAT_LEVELS)
+            most_codes[chosen] = np.clip(counts[chosen] // RECORDS_PER_LABEL, repeated, MOST_LEVELS)
+    return n_bins, most_codes
