@@ -52,6 +52,8 @@ def side_groups(key: str, side: Side) -> storage.Groups:
     if isinstance(basis, Alphabet):
         group = group.assign(encode_labels(basis.labels, "column", basis.name))
         return {key: group.assign_attrs(basis="side information", column_name=basis.name)}
+    if side.alphabet.labels.dtype.kind in "mM":  # earlier readers would take the days for numbers
+        group.attrs[storage.NEEDS_FORMAT] = 2
     if isinstance(basis, BSplines):
         return {key: group.merge(basis.to_dataset(), combine_attrs="no_conflicts")}
     if not hasattr(basis.basis, "to_dataset"):

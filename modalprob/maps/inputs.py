@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.containers import as_pandas
+from ..core.arguments import as_list
+from ..core.containers import as_pandas, index_of_records
 from ..core.messages import listing, quote
 from ..core.options import check_dense
 from ..inputs.columns import as_column, name_of
 from ..inputs.features import Dims
-from ..inputs.frames import columns_of, require_names
+from ..inputs.frames import columns_of, require_names, split_weights
 from ..inputs.layout import broadcast_sizes, check_alignment
 from .rules import read_basis
 from .variables import Name, Source, Variable, read_variable, read_weights
@@ -110,9 +111,8 @@ def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
     if bases.y not in (None, bases.x):
         raise TypeError("For all pairs, bases= or x_basis= gives the bases, and not y_basis=.")
-    columns = columns_of(data)
-    bases.check_names(list(columns))
-    weights = _take_weights(data, columns, weights)
+    bases.check_names(list(columns_of(data)))
+    columns, weights = split_weights(data, as_pandas(weights))
     if len(columns) < 2:
         raise ValueError(f"Pairs need two variables; got {listing(columns) or 'none'}.")
     first_column = as_pandas(next(iter(columns.values())))
@@ -152,9 +152,8 @@ def read_against_target(
     data: Any, target: Any, weights: Any, dim: Dims, bases: Bases
 ) -> Iterator[tuple[Name, Inputs | str]]:
     """Yield each column as x, with the target as y; or else what is wrong with the column."""
-    columns, target = columns_of(data), as_pandas(target)
-    titles = list(columns)
-    weights = _take_weights(data, columns, weights)
+    titles, target = list(columns_of(data)), as_pandas(target)
+    columns, weights = split_weights(data, as_pandas(weights))
     title, target = _take_target(data, columns, target)
     bases.check_names(titles if title in titles else [*titles, title])
     if not columns:
@@ -191,15 +190,6 @@ def read_against_target(
 
 class _LacksDimension(ValueError):
     """A variable does not run along the dimensions to reduce."""
-
-
-def _take_weights(data: Any, columns: dict[Hashable, Any], weights: Any) -> Any:
-    """Return the weights, and remove from `columns` the one that they name."""
-    if not isinstance(weights, str):
-        return as_pandas(weights)
-    if weights not in columns and weights not in getattr(data, "coords", ()):
-        raise ValueError(f"There is no variable {weights!r} to take the weights from.")
-    return as_pandas(columns.pop(weights) if weights in columns else data[weights])
 
 
 def _take_target(data: Any, columns: dict[Hashable, Any], target: Any) -> tuple[Hashable, Any]:
@@ -243,7 +233,8 @@ def _as_source(data: Any, role: str, template: xr.DataArray | None, dim: Dims) -
         raise TypeError(
             f"{role} must be a DataArray, or one series along a single dim=; it has shape {shape}."
         )
-    coords = {name: data.index} if isinstance(data, pd.Series) and template is not None else None
+    index = index_of_records(data)
+    coords = None if index is None or template is None else {name: index}
     if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
         return Source(xr.DataArray(values, coords, [name]))
     if isinstance(values, pd.MultiIndex):
@@ -262,7 +253,7 @@ def _dims_to_reduce(dim: Dims, arrays: list[tuple[str, xr.DataArray]]) -> list[H
     if dim is None or dim is Ellipsis:
         dims = [name for name in all_dims[0] if all(name in own for own in all_dims)]
     else:
-        dims = list(dict.fromkeys(dim)) if isinstance(dim, list | tuple) else [dim]
+        dims = list(dict.fromkeys(as_list(dim)))
     absent = [name for name in dims if not any(name in own for own in all_dims)]
     for role, array in arrays:
         if absent or not set(dims) & set(array.dims):
@@ -285,7 +276,7 @@ def _dims_of_ranking(
     if dim is None or dim is Ellipsis:
         dims = [name for name in target.dims if name in in_frame]
     else:
-        dims = list(dict.fromkeys(dim)) if isinstance(dim, list | tuple) else [dim]
+        dims = list(dict.fromkeys(as_list(dim)))
     if set(dims).isdisjoint(target.dims) or not set(dims) <= {*in_frame, *target.dims}:
         raise ValueError(
             f"The target has the dimensions {target.dims} and the frame has {tuple(in_frame)}, "

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..bases.distribution import default_bins
 from ..core.options import n_threads
-from ..inputs.columns import Column
+from ..inputs.columns import describe_position
 from ..labels.alphabet import mode_axis
 from .cells import Cells, InfiniteValues, Job, measure
 from .doubts import Doubts, infinite_values
@@ -73,7 +73,7 @@ def _locate_infinite(inputs: Inputs, number: int) -> str:
         values = inputs.x.values.isel({PAIR_DIMS[0]: number}, drop=True)
     else:
         values = (inputs.x, inputs.y)[number].values
-    where = place(values, Column(None, values.shape), np.argmax(np.isinf(values.values)))
+    where = describe_position(values, np.argmax(np.isinf(values.values)))
     return infinite_values(inputs.names[number], f", the first at {where}")
 
 

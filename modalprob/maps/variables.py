@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..core.messages import quote
 from ..core.options import check_dense
-from ..inputs.columns import Column, as_column, as_floats
+from ..inputs.columns import as_column, as_floats, describe_position
 from ..labels.encoding import Values, encode
 from .rules import LABEL_RULES, Kind, Rule, choose_rule, kind_of
 
@@ -105,7 +105,7 @@ def read_weights(source: Source, given: Any) -> xr.DataArray:
         weights = weights.where((weights >= 0) | ~(weights >= -tolerance), 0)
     if not is_lazy and (is_bad := ~((weights.values >= 0) & (weights.values < np.inf))).any():
         first = np.argmax(is_bad)
-        where = place(given, Column(None, weights.shape), first)
+        where = describe_position(given, first)
         found = f", but the one at {where} is {weights.values.flat[first]}"
         raise ValueError(BAD_WEIGHTS.format(found))
     return weights
@@ -120,9 +120,8 @@ def _chunk_by_series(array: xr.DataArray, dims: list[Hashable]) -> xr.DataArray:
 
 def _flat_unless_numbers(array: xr.DataArray, name: Name) -> Values | None:
     """Flatten the values, but spare a field of numbers the copy that this may take."""
-    if not isinstance(array.dtype, np.dtype):  # only .data keeps a pandas type
-        return as_column(array.data, str(name.title)).values
-    return None if array.dtype.kind in "iufb" else as_column(array, str(name.title)).values
+    is_field = isinstance(array.dtype, np.dtype) and array.dtype.kind in "iufb"
+    return None if is_field else as_column(array, str(name.title)).values
 
 
 def _as_numbers(array: xr.DataArray, values: Values | None, title: str) -> xr.DataArray:

@@ -105,7 +105,7 @@ class ManyModesPlot:
         shown = np.flatnonzero(side.marginal)
         if side.curves is not None:
             shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
-            labels = [f"{value:.4g}" for value in side.alphabet.labels]
+            labels = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in side.alphabet.labels]
             points = points.assign_coords({side.alphabet.name: labels})
         return Cloud(
             points[shown, chosen],

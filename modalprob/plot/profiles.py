@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from ..fit.sides import Side
 from ..fit.transform import features_of
+from ..labels.days import from_days
 from .text import PLAIN, axes, label_ticks, legend
 
 
@@ -47,18 +48,28 @@ def profiles(
 
 def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
     """Draw the features of a variable that has curves or bins, over marks where the data lie."""
-    grid, name = side.alphabet.labels.to_numpy(), side.alphabet.name
+    grid, name = side.alphabet.numbers(), side.alphabet.name
     marks = side.alphabet.bins.edges if side.alphabet.bins else grid
     marks = marks[np.isfinite(marks)]
     ends = np.concatenate([grid, marks])
     if side.curves is not None and side.curves.period:
         ends, marks = np.array([0, side.curves.period]), grid % side.curves.period
     points = np.linspace(ends.min(), ends.max(), 600)
-    features = features_of(points, side, "nan").values[:, chosen]
+    features = (
+        side.formula.apply(points)
+        if side.formula and side.curves
+        else features_of(points, side, "nan").values
+    )
+    features, kind = features[:, chosen], side.alphabet.labels.dtype.kind
+    # Matplotlib has an axis for dates, but none for durations.
+    shown, ticks = (
+        from_days(v, side.alphabet.labels) if kind == "M" else v for v in (points, marks)
+    )
+    name += " (days)" if kind == "m" else ""
 
     ax = axes(ax)
-    lines = ax.plot(points, features)
-    ax.plot(marks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
+    lines = ax.plot(shown, features)
+    ax.plot(ticks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     if side.curves is not None:  # thin tails can swing far, and would flatten the rest
         low, high = np.quantile(marks, [0.01, 0.99])

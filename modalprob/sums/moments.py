@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
+from modalprob_kernels.threads import Part, run, split_evenly
 
 from ..core.blas import single_threaded_blas
-from ..core.options import check_dense, n_threads
+from ..core.options import check_dense, threads_for
 from ..inputs.fields import Field
 from ..inputs.records import AnySamples, Records
 from ..inputs.sample import Sample
@@ -98,16 +98,15 @@ def _sum_up(samples: Records[Field]) -> Moments:
     n_given, width = len(samples), len(origin)
     step = max(_BATCH // width, _LEAST_ROWS, 2 * width)
 
-    def sum_run(start: int, stop: int) -> Moments:
-        centred = _centre(samples, slice(start, stop), origin)
+    def sum_run(span: slice) -> Moments:
+        centred = _centre(samples, span, origin)
         products = centred.rows.T @ centred.rows
         return Moments(centred.n, centred.mean, products, n_missing=centred.n_missing)
 
     def sum_part(part: Part) -> Moments:
-        starts = range(part.start, part.stop, step)
-        return reduce(operator.add, (sum_run(i, min(i + step, part.stop)) for i in starts))
+        return reduce(operator.add, map(sum_run, part.batches(step)))
 
-    parts = split_evenly(n_given, worthwhile(min(n_threads(), n_given), n_given * width, width**2))
+    parts = split_evenly(n_given, min(threads_for(n_given * width, width**2), n_given))
     with single_threaded_blas():
         moments = reduce(operator.add, run(sum_part, parts))
     return replace(moments, mean=origin + moments.mean)
