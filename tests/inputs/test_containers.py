@@ -138,6 +138,10 @@ CALLS = {
         lambda d: mp.learn.Recommender().fit(d["id"], d["text"]).modes.sigma,
     ),
     "map": ("real id", lambda d: mp.maximal_correlation(d["real"], d["id"])),
+    "ranking": (
+        "text real",
+        lambda d: mp.dependence(frame(d, "text", "real"), "real").sigma,
+    ),
     "association": (
         "text id",
         lambda d: mp.models.association(d["text"], d["id"]).initvals["association_y_factors"],
@@ -157,6 +161,12 @@ TRANSFORMS = {
     "labels": ("text", lambda d: SPLINES.transform(y=d["text"])),
     "many": ("text id real", lambda d: MANY.transform(frame(d, "real", "id", "text"))),
     "cca": ("real single", lambda d: CCA.transform(x=matrix(d, "real", "single"))),
+}
+
+
+ENCODERS = {
+    "against a target": lambda d: mp.learn.ModalEncoder(random_state=0).fit(d, CLEAN.flag),
+    "without a target": lambda d: mp.learn.ManyModesEncoder(n_modes=2).fit(d),
 }
 
 
@@ -180,6 +190,17 @@ def test_transforms(call, container):
     found, (kept, clean) = loaded(transform(CONTAINERS[container])), without_gaps(names)
     assert_close(found[kept], transform(clean))
     assert np.isnan(found[~kept]).all()
+
+
+@pytest.mark.parametrize(
+    "container", ["pandas", "pandas, nullable", "pandas, Arrow", "Polars", "Arrow", "Arrow batch"]
+)
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_encoders(encoder, container):
+    fitted = ENCODERS[encoder](CLEAN[["text", "real"]])
+    found = fitted.transform(frame(CONTAINERS[container], "text", "real"))
+    assert_close(found[COMPLETE], fitted.transform(CLEAN[["text", "real"]]))
+    assert_close(found, fitted.transform(PLAIN[["text", "real"]]))
 
 
 @pytest.mark.parametrize("library", [pl.DataFrame, pa.table, pl.LazyFrame])
