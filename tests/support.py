@@ -29,6 +29,7 @@ BUNDLED_TABLES = [
 SOLVERS = ["direct", "krylov", "ace"]
 
 allow_degenerate = pytest.mark.filterwarnings("ignore::modalprob.DegenerateModesWarning")
+allow_empty_labels = pytest.mark.filterwarnings("ignore:The table is empty at")
 
 
 def shared(path):

@@ -20,7 +20,8 @@ _FEWEST_RECORDS = 30
 _LABELS_EXAMINED = 200
 _MOST_NAMED = 30
 _REMEDIES = {
-    "quantity": "Integers and dates are taken for labels: for a quantity, pass {} or 'dtype'.",
+    "quantity": "Integers and dates are taken for labels: for a quantity, pass {} or 'dtype', and "
+    "leave an identifier out.",
     "text": "The labels look like numbers that were read as text: convert them with "
     "pd.to_numeric, or give the reader decimal= or na_values=.",
     "identifier": "Leave an identifier out, or pool rare labels.",

@@ -56,7 +56,7 @@ def maximal_correlation(
     dim : str or list of str, optional
         The dimensions to reduce. By default, all that x and y share.
     weights : DataArray, Series or array, optional
-        Finite and not negative. With a Dataset or DataFrame it may be a variable's name.
+        Finite and not negative. With a frame it may be a variable's name.
     x_basis, y_basis : {"categorical", "bins", "dtype"} or modalprob.bases.Bins, optional
         By default, floats get quantile bins in each cell, as many as the cube root of its number
         of pairs, from 2 to 32. Anything else is categorical, as is a series of at most 12
@@ -114,7 +114,7 @@ def dependence(
     **Both are well above zero for short independent series.** Pass `permutations` to see by how
     much.
 
-    ``dependence(frame, target)`` ranks the columns of a DataFrame or Dataset by the score
+    ``dependence(frame, target)`` ranks the columns of a DataFrame, Dataset or dict by the score
     (σ₁ − floor) / (1 − floor), or 0 if that is negative. Each column has its own floor, so that
     many labels or few records gain it nothing.
 

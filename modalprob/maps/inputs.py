@@ -75,7 +75,7 @@ class Inputs(NamedTuple):
 
 def is_frame(data: Any) -> bool:
     """Say whether this holds several named variables."""
-    return isinstance(data, pd.DataFrame | xr.Dataset)
+    return isinstance(data, pd.DataFrame | Mapping)
 
 
 def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:

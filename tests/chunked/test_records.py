@@ -211,7 +211,7 @@ def test_files(frame, tmp_path, store):
     ("call", "message"),
     [
         (lambda d: mp.count(d.user, d.film, missing="raise"), r"In partition \d: 'film' has"),
-        (lambda d: mp.count(d.user, d.film.compute()), "y has none"),
+        (lambda d: mp.count(d.user, d.film.compute()[1:]), "equal lengths"),
         (lambda d: mp.count(d.user, d[d.user > 3].film), "equal lengths"),
         (lambda d: mp.count(d.user, d.film, weights=d.weight * 0), "weight zero"),
         (lambda d: mp.count(d.user.where(d.user < 0), d.film), "each of the 4,000 records"),
@@ -310,12 +310,11 @@ def test_what_is_in_memory_beside_a_chunked_array():
         [1, "a", 1, 2],
         np.ma.masked_equal([1, 2, 9, 2], 9),
         pd.Series([1, None, 2, 2], dtype="Int64"),
+        pd.Series(pd.Categorical(list("abab"), list("ba"))),
     ):
         expected, actual = (mp.count(x, own).counts() for own in (y, da.from_array(y, 2)))
         assert repr(actual.x.values.tolist()) == repr(expected.indexes["x"].tolist())
         assert_close(actual, expected)
-    with pytest.raises(TypeError, match="astype"):
-        mp.count(pd.Series(pd.Categorical(list("abab"))), da.from_array(y, 2))
 
 
 @pytest.mark.parametrize("steps", [[1, None, 1, 2, 2, 2], [None, None, None, 1, 1, 1]])

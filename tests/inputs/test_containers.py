@@ -165,7 +165,7 @@ TRANSFORMS = {
 
 
 ENCODERS = {
-    "against a target": lambda d: mp.learn.ModalEncoder(random_state=0).fit(d, CLEAN.flag),
+    "against a target": lambda d: mp.learn.ModalEncoder().fit(d, CLEAN.flag),
     "without a target": lambda d: mp.learn.ManyModesEncoder(n_modes=2).fit(d),
 }
 

@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
 from sklearn.mixture import GaussianMixture
 
 import modalprob as mp
-from tests.support import assert_close, assert_described, sparse_records
+from tests.support import allow_empty_labels, assert_close, assert_described, sparse_records
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +41,7 @@ def test_the_mixture_is_that_of_the_records_themselves():
     assert_close(found["membership"], peer.predict_proba(found["features"]), atol=0.01)
 
 
+@allow_empty_labels
 def test_symbols_without_records_are_left_out(caith):
     caith[1] = 0
     assert len(mp.learn.cluster(mp.decompose(caith), "x", 2)["label"]) == 3

@@ -244,7 +244,7 @@ def test_bad_input(caith):
         ),
         (TypeError, "only be used with records", lambda: mp.decompose(caith, x_basis="spline")),
         (ValueError, "is for symbols", lambda: mp.decompose(x, y, regularize=1)),
-        (ValueError, "Others are for decompose", lambda: mp.count(x, y, x_basis="spline")),
+        (ValueError, "Use mp.decompose for other bases", lambda: mp.count(x, y, x_basis="spline")),
         (ValueError, "needs symbols", smooth.reconstruct),
         (ValueError, "needs symbols", lambda: mp.local.mutual_information(smooth)),
     ]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 import modalprob as mp
-from tests.support import assert_close, shared, sparse_records
+from tests.support import allow_empty_labels, assert_close, shared, sparse_records
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,9 @@ def test_bad_options(caith, options, error, message):
 
 
 def test_one_symbol_is_named():
-    with pytest.raises(ValueError, match="'kind' has only one symbol with any records, 'a'"):
+    with pytest.raises(
+        ValueError, match="'kind' is constant: only one symbol has any records, 'a'"
+    ):
         mp.decompose(pd.Series(pd.Categorical(["a", "a"], ["a", "b"]), name="kind"), [1, 2])
 
 
@@ -206,6 +208,7 @@ class TestNearest:
         assert found.hair.item() == "dark"
         assert_close(found, [1 - a @ b / np.linalg.norm(a) / np.linalg.norm(b)])
 
+    @allow_empty_labels
     def test_symbols_without_mass_are_left_out(self, caith):
         modes = mp.decompose(caith.where(caith.eye != "light", 0))
         assert modes.nearest(x="blue").eye.values.tolist() == ["medium", "dark"]

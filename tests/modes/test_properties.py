@@ -10,13 +10,14 @@ import modalprob as mp
 from tests.support import (
     SOLVERS,
     allow_degenerate,
+    allow_empty_labels,
     assert_close,
     assert_is_decomposition,
     plain_sigma,
     tables,
 )
 
-pytestmark = allow_degenerate
+pytestmark = [allow_degenerate, allow_empty_labels]
 solvers = st.sampled_from(SOLVERS)
 penalties = st.sampled_from([(0, 0), (1, 1), (0.1, 3)])
 

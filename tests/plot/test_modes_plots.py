@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import modalprob as mp
-from tests.support import assert_close, sparse_records
+from tests.support import allow_empty_labels, assert_close, sparse_records
 
 PLOTS = ["spectrum", "biplot", "features", "table"]
 
@@ -44,6 +44,7 @@ def test_spectrum_features_and_table_show_the_numbers(caith, modes):
 
 @pytest.mark.parametrize("plot", PLOTS)
 @pytest.mark.parametrize("cells", [[[5, 1], [0, 0], [1, 5]], [[1, 1], [0, 0], [1, 1]]])
+@allow_empty_labels
 def test_one_mode_awkward_labels_and_a_given_axes(plot, cells):
     frame = pd.DataFrame(cells, [r"$\nonsense{$", "empty", "_b"], ["$a^^$", "x" * 300])
     modes = mp.decompose(frame.rename_axis(index="$^^$", columns="_$__$"))

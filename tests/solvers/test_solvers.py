@@ -13,6 +13,7 @@ from modalprob.sums.table import Table
 from tests.support import (
     SOLVERS,
     allow_degenerate,
+    allow_empty_labels,
     assert_close,
     assert_is_decomposition,
     plain_sigma,
@@ -65,6 +66,7 @@ HARD_TABLES = {
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("n_modes", [1, 14])
 @pytest.mark.parametrize("name", HARD_TABLES)
+@allow_empty_labels
 def test_solvers_agree_with_lapack(name, n_modes, solver):
     table = HARD_TABLES[name]()
     modes = mp.decompose(table, n_modes=n_modes, solver=solver)
