@@ -173,10 +173,8 @@ def decompose(
         x_alphabet, y_alphabet = (variable.alphabet for variable in cells.variables)
         return Modes(restricted.solve(crosstab.extended(x_alphabet, y_alphabet)))
     if known:
-        _refuse(
-            ["regularize"] * any(recipe.regularize) + _given(start=start),
-            "cannot be combined with px or py",
-        )
+        unusable = ["regularize"] * any(recipe.regularize) + _given(start=start)
+        _refuse(unusable, "cannot be combined with px or py")
         return Modes(_fit_known_marginals(crosstab, recipe, px, py))
     fit = recipe.solve(crosstab, earlier)
     check_table_modes(fit)

@@ -5,13 +5,7 @@ from typing import Any, Literal
 from ..core.arguments import Seed, as_integer, as_n_modes, check_choice
 from ..core.messages import listing
 from ..fit.many import ManyRecipe, PairsRecipe
-from ..inputs.frames import (
-    as_names,
-    frame_inputs,
-    read_frame,
-    require_names,
-    split_weights,
-)
+from ..inputs.frames import as_names, frame_inputs, read_frame, require_names, split_weights
 from ..inputs.variables import Missing
 from ..results.many import ManyModes, PairModes
 from ..solvers.solve import Settings, Solver

@@ -37,12 +37,10 @@ class BSplines:
         if self.kind == "linear":
             return sparse.csr_array(np.column_stack([1 - places, places]))
         # Values are put inside the knots, and "extrapolate" skips SciPy's slow check of that.
+        design_matrix = scipy.interpolate.BSpline.design_matrix
         if self.kind == "spline":
-            return scipy.interpolate.BSpline.design_matrix(
-                places.clip(0, 1), np.pad(knots, 3, "edge"), 3, True
-            )
-        knots = np.arange(-3, len(self) + 4) / len(self)
-        unrolled = scipy.interpolate.BSpline.design_matrix(places % 1, knots, 3, True)
+            return design_matrix(places.clip(0, 1), np.pad(knots, 3, "edge"), 3, True)
+        unrolled = design_matrix(places % 1, np.arange(-3, len(self) + 4) / len(self), 3, True)
         parts = unrolled.data, unrolled.indices % len(self), unrolled.indptr
         return sparse.csr_array(parts, (len(values), len(self)))
 

@@ -52,8 +52,8 @@ class Distribution:
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Return the distinct values at these shares of the weight."""
         cumulative = np.cumsum(self.mass)
-        at = np.searchsorted(cumulative, levels * cumulative[-1] * (1 - 1e-12))
-        return self.values[np.unique(at)]
+        positions = np.searchsorted(cumulative, levels * cumulative[-1] * (1 - 1e-12))
+        return self.values[np.unique(positions)]
 
     def grid(self) -> np.ndarray:
         """Return the quantiles at which results tabulate the features."""

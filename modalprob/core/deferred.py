@@ -16,9 +16,11 @@ class _Deferred:
 
 
 if TYPE_CHECKING:
+    import dask as dask
     import scipy as scipy
     from scipy import sparse as sparse
 
     import modalprob_kernels as kernels
 else:
-    kernels, scipy, sparse = map(_Deferred, ("modalprob_kernels", "scipy", "scipy.sparse"))
+    dask, scipy, sparse = map(_Deferred, ("dask", "scipy", "scipy.sparse"))
+    kernels = _Deferred("modalprob_kernels")

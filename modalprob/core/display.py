@@ -2,12 +2,16 @@
 
 from abc import ABC, abstractmethod
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-_MAX_ROWS = 12
-_MAX_COLUMNS = 10
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e12 else f"{value:.4g}"
+
+
+_TABLE_FORMAT: dict[str, Any] = {"max_rows": 12, "max_cols": 10, "float_format": _number}
 
 
 class Description(NamedTuple):
@@ -30,9 +34,7 @@ class Described(ABC):
         lines = [f"<modalprob.{type(self).__name__}: {title}>"]
         lines += [f"{name:<{width}}  {fact}" for name, fact in facts.items()]
         if table is not None:
-            lines.append(
-                table.to_string(max_rows=_MAX_ROWS, max_cols=_MAX_COLUMNS, float_format=_number)
-            )
+            lines.append(table.to_string(**_TABLE_FORMAT))
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -42,18 +44,10 @@ class Described(ABC):
             f"<tr><th {cell}>{escape(name)}</th><td {cell}>{escape(fact)}</td></tr>"
             for name, fact in facts.items()
         )
-        body = (
-            ""
-            if table is None
-            else table.to_html(max_rows=_MAX_ROWS, max_cols=_MAX_COLUMNS, float_format=_number)
-        )
+        body = "" if table is None else table.to_html(**_TABLE_FORMAT)
         # The classes keep MathJax from typesetting a label such as "$5 to $10".
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><b>modalprob.{type(self).__name__}</b>: {escape(title)}</p>"
             f"<table>{rows}</table>{body}</div>"
         )
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e12 else f"{value:.4g}"

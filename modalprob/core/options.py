@@ -20,7 +20,7 @@ class _Options:
 
 
 _current = _Options()
-_is_alone = ContextVar("is_alone", default=False)
+_is_single_threaded = ContextVar("is_single_threaded", default=False)
 
 
 class set_options:
@@ -70,7 +70,7 @@ class set_options:
 
 def n_threads() -> int:
     """Return the number of threads that a kernel may use."""
-    if _is_alone.get():
+    if _is_single_threaded.get():
         return 1
     if _current.threads:
         return _current.threads
@@ -84,11 +84,11 @@ def n_threads() -> int:
 @contextmanager
 def single_threaded_kernels() -> Iterator[None]:
     """Hold the kernels that this thread calls to this thread."""
-    token = _is_alone.set(True)
+    token = _is_single_threaded.set(True)
     try:
         yield
     finally:
-        _is_alone.reset(token)
+        _is_single_threaded.reset(token)
 
 
 def shows_progress() -> bool:

@@ -1,8 +1,7 @@
 """Public data sets, each with its source in ``attrs``. The three large ones are downloaded."""
 
 from ._downloads import mnist, movielens, uk_temperature
-from ._measurements import airquality, life_cycle_savings, linnerud
-from ._records import austen, austen_pairs, penguins
+from ._records import airquality, austen, austen_pairs, life_cycle_savings, linnerud, penguins
 from ._tables import caith, children, hair_eye, housetasks, mental_health, occupational_status
 
 __all__ = [

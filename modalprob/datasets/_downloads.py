@@ -77,19 +77,18 @@ def movielens(*, folder: PathLike | None = None) -> xr.Dataset:
         raise ValueError(f"movies.csv lacks the rated films {listing(unknown.unique())}.")
     numbered = films["title"] + " [" + films.index.astype(str) + "]"
     films["title"] = films["title"].mask(films["title"].duplicated(keep=False), numbered)
-    at = films.index.get_indexer(ratings["movieId"])
+    rated = films.index.get_indexer(ratings["movieId"])
     columns = {
         "user": ratings["userId"].to_numpy(copy=True),
-        "film": films["title"].to_numpy(object)[at],
-        "genres": films["genres"].to_numpy(object)[at],
+        "film": films["title"].to_numpy(object)[rated],
+        "genres": films["genres"].to_numpy(object)[rated],
         "rating": ratings["rating"].to_numpy(copy=True),
         "time": ratings["timestamp"].to_numpy().astype("datetime64[s]"),
     }
     # Without fastpath, xarray would make a new string object for every record.
     variables = {name: xr.Variable(("record",), v, fastpath=True) for name, v in columns.items()}
-    return xr.Dataset(
-        variables, attrs={"source": "MovieLens; GroupLens, Harper and Konstan (2015)"}
-    )
+    source = "MovieLens; GroupLens, Harper and Konstan (2015)"
+    return xr.Dataset(variables, attrs={"source": source})
 
 
 def uk_temperature(*, folder: PathLike | None = None) -> xr.DataArray:

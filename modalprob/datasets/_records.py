@@ -28,10 +28,36 @@ def penguins() -> xr.Dataset:
     From Gorman, Williams and Fraser (2014), Palmer Station LTER, through the R package
     palmerpenguins of Horst, Hill and Gorman. CC0.
     """
-    frame = pd.read_csv(FILES / "penguins.csv")
     source = "Gorman, Williams and Fraser (2014), Palmer Station LTER; R package palmerpenguins"
-    variables = {name: ("penguin", column.to_numpy(copy=True)) for name, column in frame.items()}
-    return xr.Dataset(variables, attrs={"source": source})
+    return _records("penguins", "penguin", source)
+
+
+def airquality() -> xr.Dataset:
+    """Return ozone and weather in New York on 153 days of 1973. Some values are missing.
+
+    From Chambers et al. (1983), Graphical Methods for Data Analysis.
+    """
+    source = "Chambers et al. (1983), Graphical Methods for Data Analysis"
+    return _records("airquality", "record", source)
+
+
+def life_cycle_savings() -> tuple[xr.DataArray, xr.DataArray]:
+    """Return two shares of the population by age, and three of the economy, for 50 countries.
+
+    From Sterling (1977), in Belsley, Kuh and Welsch (1980), Regression Diagnostics.
+    """
+    source = "Sterling (1977), in Belsley, Kuh and Welsch (1980), Regression Diagnostics"
+    name = "life_cycle_savings"
+    return _view(f"{name}_x", "age", source), _view(f"{name}_y", "economy", source)
+
+
+def linnerud() -> tuple[xr.DataArray, xr.DataArray]:
+    """Return three exercise results, and three measures of the body, for 20 men.
+
+    From Linnerud, in Tenenhaus (1998), La régression PLS, through scikit-learn.
+    """
+    source = "Linnerud, in Tenenhaus (1998), La régression PLS"
+    return _view("linnerud_x", "exercise", source), _view("linnerud_y", "body", source)
 
 
 def austen() -> xr.Dataset:
@@ -76,3 +102,14 @@ def _text_dataset(dim: str, **columns: np.ndarray) -> xr.Dataset:
     # Without fastpath, xarray would make a new string object for every record.
     variables = {name: xr.Variable((dim,), text, fastpath=True) for name, text in columns.items()}
     return xr.Dataset(variables, attrs={"source": _AUSTEN})
+
+
+def _records(name: str, dim: str, source: str) -> xr.Dataset:
+    frame = pd.read_csv(FILES / f"{name}.csv")
+    variables = {title: (dim, column.to_numpy(copy=True)) for title, column in frame.items()}
+    return xr.Dataset(variables, attrs={"source": source})
+
+
+def _view(name: str, columns: str, source: str) -> xr.DataArray:
+    frame = pd.read_csv(FILES / f"{name}.csv", index_col=0).rename_axis(columns=columns)
+    return xr.DataArray(frame, attrs={"source": source}).copy()

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.blas import single_threaded_blas
+from ..core.deferred import dask
 from ..core.lazy import is_dask_frame
 from ..core.options import single_threaded_kernels
 from ..labels.alphabet import check_mode_is_free, mode_axis
@@ -40,9 +41,7 @@ class Chunks:
 
     def map(self, task: Callable[[Inputs], Any]) -> list[Any]:
         """Delay `task` for each chunk; None for a chunk without records."""
-        from dask import delayed
-
-        job, shared_task = delayed(_on_chunk), shared_in_graph(task)
+        job, shared_task = dask.delayed(_on_chunk), shared_in_graph(task)
         return [job(shared_task, where, piece) for where, piece in self._pieces.items()]
 
 
@@ -56,25 +55,19 @@ def sum_delayed(results: list[Any], add: Callable[[Any, Any], Any] = operator.ad
 
 def shared_in_graph(value: Any) -> Any:
     """Put a value in the graph once, for many tasks to share, unhashed and unsearched."""
-    from dask import delayed
-
-    return delayed(partial(_identity, value), pure=False)()
+    return dask.delayed(partial(_identity, value), pure=False)()
 
 
 def merge_in_tree(merge: Callable[[list[Any]], Any], results: list[Any]) -> Any:
     """Delay merges of a few neighbours at a time, passing over None."""
-    from dask import delayed
-
     while len(results) > 1:
         groups = (results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN))
-        results = [delayed(_merge)(merge, *group) for group in groups]
+        results = [dask.delayed(_merge)(merge, *group) for group in groups]
     return results[0]
 
 
 def compute(results: list[Any], *, keep: bool = False) -> Sequence[Any]:
     """Compute on the user's scheduler, and with `keep` leave the results on its workers."""
-    import dask
-
     # Labels and blocks of features travel in the graph, where a worker's death cannot lose them.
     quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
     # Set before distributed is imported, the key would take all of its defaults away on exit.
@@ -191,15 +184,11 @@ def _block_of_features(
 ) -> np.ndarray:
     pairs = list(zip(blocks, cores.values(), strict=True))
     shape = np.broadcast_shapes(*(block.shape[: block.ndim - core.ndim] for block, core in pairs))
-    rows = (
-        xr.DataArray(
-            np.broadcast_to(block, shape + core.shape).reshape(-1, *core.shape),
-            core.coords,
-            ("record", *core.dims),
-        )
-        for block, core in pairs
-    )
-    features = task(dict(zip(cores, rows, strict=True))).values
+    inputs = {}
+    for role, (block, core) in zip(cores, pairs, strict=True):
+        rows = np.broadcast_to(block, shape + core.shape).reshape(-1, *core.shape)
+        inputs[role] = xr.DataArray(rows, core.coords, ("record", *core.dims))
+    features = task(inputs).values
     return features.reshape(*shape, features.shape[-1])
 
 
@@ -242,8 +231,6 @@ def _template(array: xr.DataArray, dropped: Collection[Hashable]) -> xr.DataArra
 
 
 def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
-    from dask import delayed
-
     arrays = _as_arrays(inputs, along)
     cut = list(along or dict.fromkeys(dim for array in arrays.values() for dim in array.dims))
     templates = {role: _template(array, cut).compute() for role, array in arrays.items()}
@@ -264,7 +251,7 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
     ]
     shared = shared_in_graph((templates, cut))
     return {
-        f"chunk {i}, at {', '.join(where)}": delayed(_labelled)(shared, *blocks)
+        f"chunk {i}, at {', '.join(where)}": dask.delayed(_labelled)(shared, *blocks)
         for i, (where, *blocks) in enumerate(zip(product(*ranges), *grids, strict=True))
     }
 

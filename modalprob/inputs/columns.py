@@ -11,15 +11,8 @@ from ..core.lazy import as_pandas, is_dask_frame
 from ..core.messages import listing, plural, quote
 from ..labels.encoding import Values, index_of
 
-NUMBERS = (
-    "integer",
-    "floating",
-    "mixed-integer-float",
-    "integer-na",
-    "decimal",
-    "boolean",
-    "empty",
-)
+_FLOATS = ("floating", "mixed-integer-float", "decimal")
+NUMBERS = (*_FLOATS, "integer", "integer-na", "boolean", "empty")
 
 
 class Column(NamedTuple):

@@ -63,9 +63,8 @@ def read_features(data: Any, role: str, dim: Dims = None) -> Features:
         values = as_numbers(data, role)
         if values.ndim not in (1, 2):
             raise ValueError(f"{role} must have one or two dimensions; got shape {values.shape}.")
-        features = Features(
-            values[:, None] if values.ndim == 1 else values, np.arange(len(values)), None
-        )
+        matrix = values[:, None] if values.ndim == 1 else values
+        features = Features(matrix, np.arange(len(values)), None)
     if 0 in features.values.shape:
         raise ValueError(f"{role} is empty: its shape is {features.values.shape}.")
     check_unique(features.columns.labels, role)

@@ -87,11 +87,8 @@ def read_field(data: Any, title: str, dim: Dims) -> Field:
         field = Field(data, np.arange(len(data)), Grid(template), title)  # spares a pass over it
     else:
         values, rows, axis = read_features(data, title)
-        template = xr.DataArray(
-            np.ones(values.shape[1], bool),
-            axis.coords if axis else None,
-            [axis.name if axis else "feature"],
-        )
+        coords, name = (axis.coords, axis.name) if axis else (None, "feature")
+        template = xr.DataArray(np.ones(values.shape[1], bool), coords, [name])
         field = Field(values, rows, Grid(template), title)
     if 0 in field.values.shape:
         raise ValueError(f"{title} is empty: it has {field.values.shape} samples and features.")
@@ -132,18 +129,17 @@ def read_on_grid(data: Any, grid: Grid, title: str) -> Field:
     for dim in fitted.dims:
         if dim not in data.dims:
             raise ValueError(f"{title} lacks the dimension {dim!r} of the fit; it has {data.dims}.")
+        size = data.sizes[dim]
         if dim in data.indexes and dim in fitted.indexes:
             check_unique(data.indexes[dim], str(dim))
-            at = Alphabet(str(dim), data.indexes[dim]).find(fitted.indexes[dim])
-            if (at < 0).any():
-                raise ValueError(
-                    f"{title} lacks {listing(fitted.indexes[dim][at < 0])} along {dim!r}."
-                )
-            data = data if np.array_equal(at, np.arange(data.sizes[dim])) else data.isel({dim: at})
-        elif data.sizes[dim] != fitted.sizes[dim]:
-            raise ValueError(
-                f"{title} has {data.sizes[dim]} along {dim!r}, not {fitted.sizes[dim]}."
-            )
+            wanted = fitted.indexes[dim]
+            positions = Alphabet(str(dim), data.indexes[dim]).find(wanted)
+            if (positions < 0).any():
+                raise ValueError(f"{title} lacks {listing(wanted[positions < 0])} along {dim!r}.")
+            if not np.array_equal(positions, np.arange(size)):
+                data = data.isel({dim: positions})
+        elif size != fitted.sizes[dim]:
+            raise ValueError(f"{title} has {size} along {dim!r}, not {fitted.sizes[dim]}.")
     along = [dim for dim in data.dims if dim not in fitted.dims]
     return replace(_from_dataarray(data.transpose(*along, *fitted.dims), title, along), grid=grid)
 

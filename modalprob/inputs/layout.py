@@ -68,9 +68,8 @@ def check_alignment(inputs: dict[str, Any]) -> None:
     """Require equal lengths and indexes, without reading any values."""
     arrays = {role: data for role, data in inputs.items() if isinstance(data, xr.DataArray)}
     broadcast_sizes(arrays)
-    lengths = {
-        role: len(data) for role, data in inputs.items() if role not in arrays and np.ndim(data)
-    }
+    others = {role: data for role, data in inputs.items() if role not in arrays}
+    lengths = {role: len(data) for role, data in others.items() if np.ndim(data)}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{role} has {length}" for role, length in lengths.items())
         raise ValueError(f"The records must have equal lengths, but {found}.")

@@ -82,9 +82,8 @@ class Records(Generic[V]):
                 f"zero; got {plural(factors.size, 'weight')} that sum to {factors.sum():g}."
             )
         weights = factors if self.weights is None else factors * self.weights
-        return replace(
-            self, variables=[v.reweighted(weights) for v in self.variables], weights=weights
-        )
+        variables = [variable.reweighted(weights) for variable in self.variables]
+        return replace(self, variables=variables, weights=weights)
 
     def recoded(self: Records[Variable], position: int, alphabet: Alphabet) -> Records[Variable]:
         """Move one variable to another alphabet, dropping the records of labels that it lacks."""

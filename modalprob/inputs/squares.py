@@ -15,9 +15,8 @@ from .fields import read_on_grid
 def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
     """Read a number for each used feature, broadcasting a DataArray by dimension name."""
     if isinstance(data, xr.DataArray):
-        data = data.expand_dims(
-            {d: n for d, n in grid.template.sizes.items() if d not in data.dims}
-        )
+        absent = {dim: size for dim, size in grid.template.sizes.items() if dim not in data.dims}
+        data = data.expand_dims(absent)
     elif not isinstance(data, pd.Series | dict):
         data = (
             np.asarray(data, float)[None]

@@ -125,10 +125,8 @@ class Alphabet:
         """Return the position of each label's symbol, or −1 where it has none."""
         if self.bins is not None and pd.api.types.is_numeric_dtype(labels):
             values = labels.to_numpy(float, na_value=np.nan)
-            binned = np.where(
-                np.isfinite(values), self.bins.labels[self.bins.codes(values)], np.nan
-            )
-            return lookup(self.labels, pd.Index(binned))
+            binned = self.bins.labels[self.bins.codes(values)]
+            return lookup(self.labels, pd.Index(np.where(np.isfinite(values), binned, np.nan)))
         if isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex):  # text can name a date
             if isinstance(self.labels, pd.PeriodIndex) and labels.inferred_type == "string":
                 return lookup(self.labels.astype(str), labels)
@@ -172,12 +170,7 @@ def alphabet_pair(
 ) -> tuple[Alphabet, Alphabet]:
     """Name two variables so that their dimensions and levels can share a Dataset with results."""
     dims = [side if name is None else str(name) for name, side in zip(names, "xy", strict=True)]
-    levels = [
-        [f"{dim}_level_{i}" if name is None else str(name) for i, name in enumerate(index.names)]
-        if isinstance(index, pd.MultiIndex)
-        else []
-        for dim, index in zip(dims, labels, strict=True)
-    ]
+    levels = list(map(_level_names, dims, labels))
     wanted = [*dims, *levels[0], *levels[1]]
     taken = set(RESERVED_NAMES).union(wanted)
 
@@ -188,14 +181,17 @@ def alphabet_pair(
             taken.add(name)
         return name
 
-    x, y = (
-        Alphabet(
-            unclashed(dim, side),
-            index.set_names([unclashed(n, side) for n in level_names]) if level_names else index,
-        )
-        for side, dim, level_names, index in zip("xy", dims, levels, labels, strict=True)
-    )
-    return x, y
+    def named(axis: int, side: str) -> Alphabet:
+        name = unclashed(dims[axis], side)
+        renamed = [unclashed(level, side) for level in levels[axis]]
+        return Alphabet(name, labels[axis].set_names(renamed) if renamed else labels[axis])
+
+    return named(0, "x"), named(1, "y")
+
+
+def _level_names(dim: str, labels: pd.Index) -> list[str]:
+    names = labels.names if isinstance(labels, pd.MultiIndex) else []
+    return [f"{dim}_level_{i}" if name is None else str(name) for i, name in enumerate(names)]
 
 
 def free_axis(name: Any, labels: pd.Index, default: str) -> Alphabet:

@@ -49,30 +49,25 @@ def _encode(labels: pd.Index, key: str, dim: str, out: Variables) -> Spec:
     def store(values: Any, **attrs: str) -> None:
         out[key] = xr.Variable(dim, values, attrs)
 
-    def store_text() -> None:
-        """Give a reader with plain xarray something to look at."""
-        store(np.array([str(label).encode("unicode_escape").decode() for label in labels], object))
-
     dtype = labels.dtype
+    if isinstance(labels, pd.MultiIndex | pd.CategoricalIndex | pd.IntervalIndex | pd.PeriodIndex):
+        # These are stored in parts. The text gives a reader with plain xarray something to look at.
+        store(np.array([str(label).encode("unicode_escape").decode() for label in labels], object))
     if isinstance(labels, pd.MultiIndex):
-        store_text()
         levels = [
             _encode(labels.get_level_values(i), f"{key}_level_{i}", dim, out)
             for i in range(labels.nlevels)
         ]
         return {"kind": "multi", "names": list(labels.names), "levels": levels}
     if isinstance(labels, pd.CategoricalIndex):
-        store_text()
         out[f"{key}_codes"] = xr.Variable(dim, labels.codes.astype(np.int32))
         categories = _encode(labels.categories, f"{key}_categories", f"{key}_categories", out)
         return {"kind": "categorical", "ordered": bool(labels.ordered), "categories": categories}
     if isinstance(labels, pd.IntervalIndex):
-        store_text()
         left = _encode(labels.left, f"{key}_left", dim, out)
         right = _encode(labels.right, f"{key}_right", dim, out)
         return {"kind": "interval", "closed": labels.closed, "left": left, "right": right}
     if isinstance(labels, pd.PeriodIndex):
-        store_text()
         out[f"{key}_ordinals"] = xr.Variable(dim, labels.array.asi8)
         return {"kind": "period", "frequency": labels.freqstr}
     if isinstance(labels, pd.DatetimeIndex):
@@ -103,10 +98,8 @@ def _decode(spec: Spec, key: str, group: xr.Dataset) -> pd.Index:
             return pd.MultiIndex.from_arrays(levels, names=spec["names"])
         case "categorical":
             categories = _decode(spec["categories"], f"{key}_categories", group)
-            codes = group[f"{key}_codes"].values
-            return pd.CategoricalIndex(
-                pd.Categorical.from_codes(codes, categories, spec["ordered"])
-            )
+            codes, is_ordered = group[f"{key}_codes"].values, spec["ordered"]
+            return pd.CategoricalIndex(pd.Categorical.from_codes(codes, categories, is_ordered))
         case "interval":
             left, right = (_decode(spec[end], f"{key}_{end}", group) for end in ("left", "right"))
             return pd.IntervalIndex.from_arrays(left, right, spec["closed"])
@@ -143,10 +136,8 @@ def _zone_name(zone: dt.tzinfo | None) -> str | None:
 
 def _same(before: pd.Index, after: pd.Index) -> bool:
     present = ~is_missing(before)
-    return (
-        np.array_equal(present, ~is_missing(after))
-        and before[present].tolist() == after[present].tolist()
-    )
+    has_same_gaps = np.array_equal(present, ~is_missing(after))
+    return has_same_gaps and before[present].tolist() == after[present].tolist()
 
 
 def _timestamp(text: str, zone: str | None) -> pd.Timestamp:

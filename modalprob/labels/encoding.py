@@ -46,15 +46,11 @@ def encode(values: Values, name: str) -> Encoded:
         kind = values.dtype.kind
         if kind in "iu" and (result := kernels.encode.encode_integers(values, n_threads())):
             return Encoded(result[0], pd.Index(result[1]))
-        if (
-            kind in "iufO"
-            and values.itemsize == 8
-            and (result := kernels.encode.deduplicate(values, n_threads()))
-        ):
-            codes, labels = _encode_by_value(result[1], name)
-            return Encoded(
-                kernels.encode.look_up(result[0], np.int32(0), codes, n_threads()), labels
-            )
+        fills_a_word = kind in "iufO" and values.itemsize == 8
+        if fills_a_word and (result := kernels.encode.deduplicate(values, n_threads())):
+            table, labels = _encode_by_value(result[1], name)
+            codes = kernels.encode.look_up(result[0], np.int32(0), table, n_threads())
+            return Encoded(codes, labels)
     if getattr(values.dtype, "storage", None) == "pyarrow" and not is_small(len(values)):
         return _encode_in_pieces(values, name)
     return _encode_by_value(values, name)
@@ -75,10 +71,9 @@ def _encode_in_pieces(values: Values, name: str) -> Encoded:
     """Let Arrow, which releases the GIL, hash a piece on each thread."""
 
     def recode(part: Part) -> None:
-        own = np.append(np.int32(MISSING), merged[starts[part.number] : starts[part.number + 1]])
-        codes[part.span] = kernels.encode.look_up(
-            found[part.number][0], np.int64(MISSING), own, threads=1
-        )
+        table = np.append(np.int32(MISSING), merged[starts[part.number] : starts[part.number + 1]])
+        piece, _ = found[part.number]
+        codes[part.span] = kernels.encode.look_up(piece, np.int64(MISSING), table, threads=1)
 
     parts = split_evenly(len(values), worthwhile(n_threads(), len(values)))
     found = run(lambda part: _factorize(values[part.span], name), parts)

@@ -54,18 +54,16 @@ class Grid:
     def suffixed(self, clashes: Any, suffix: str) -> Grid:
         """Rename the dimensions and coordinates that are among `clashes`."""
         names = {*self.dims, *self.template.coords}
-        return replace(
-            self, template=self.template.rename({n: f"{n}_{suffix}" for n in names if n in clashes})
-        )
+        renamed = {name: f"{name}_{suffix}" for name in names if name in clashes}
+        return replace(self, template=self.template.rename(renamed))
 
     def spread(self, values: np.ndarray, across: xr.DataArray | None = None) -> xr.DataArray:
         """Lay values over (used feature, …) out on the grid, then along the dims of `across`."""
         across = xr.DataArray(0) if across is None else across
         full = np.full((self.template.size, across.size), np.nan)
         full[self.used] = values.reshape(len(values), -1)
-        array = xr.DataArray(
-            full.reshape(self.template.shape + across.shape), dims=self.dims + across.dims
-        )
+        shape, dims = self.template.shape + across.shape, self.dims + across.dims
+        array = xr.DataArray(full.reshape(shape), dims=dims)
         return array.assign_coords(self.template.coords).assign_coords(across.coords)
 
     def to_group(self, title: str) -> xr.Dataset:
@@ -82,14 +80,8 @@ class Grid:
             for name, coord in self.template.coords.items()
         }
         sizes = {str(dim): size for dim, size in self.template.sizes.items()}
-        return xr.Dataset(
-            variables,
-            attrs={
-                "grid": json.dumps(
-                    {"sizes": sizes, "coords": layout, "attrs": texts, "units": self.units}
-                )
-            },
-        )
+        description = {"sizes": sizes, "coords": layout, "attrs": texts, "units": self.units}
+        return xr.Dataset(variables, attrs={"grid": json.dumps(description)})
 
     @classmethod
     def from_group(cls, group: xr.Dataset) -> Grid:
@@ -102,10 +94,8 @@ class Grid:
             if name in sizes:
                 template = template.assign_coords(Alphabet(name, labels).coords)
             else:
-                template[name] = (
-                    coord["dims"],
-                    labels.to_numpy().reshape([sizes[d] for d in coord["dims"]]),
-                )
+                shape = [sizes[dim] for dim in coord["dims"]]
+                template[name] = coord["dims"], labels.to_numpy().reshape(shape)
         for name, attrs in layout["attrs"].items():
             template[name].attrs.update(attrs)
         return cls(template, layout["units"])

@@ -63,10 +63,8 @@ def union(first: pd.Index, second: pd.Index) -> pd.Index:
     if extra.empty:
         return first
     merged = appended(first, extra)
-    keeps_order = isinstance(first, pd.CategoricalIndex) or not (
-        _is_sorted(first) and _is_sorted(second)
-    )
-    return merged if keeps_order else merged[sorting_order(merged)]
+    sorts = not isinstance(first, pd.CategoricalIndex) and _is_sorted(first) and _is_sorted(second)
+    return merged[sorting_order(merged)] if sorts else merged
 
 
 def appended(labels: pd.Index, extra: pd.Index) -> pd.Index:

@@ -223,10 +223,8 @@ class Recommender(Described):
         history = scorer.histories(np.array([_position(scorer.users, user)]))
         parts, baseline = scorer.parts(history, _position(scorer.items, item))
         order = np.argsort(-parts, kind="stable")
-        axes, title = (
-            [scorer.items.take(history.indices[order])],
-            f"part of the score of {quote(item)}",
-        )
+        axes = [scorer.items.take(history.indices[order])]
+        title = f"part of the score of {quote(item)}"
         return labelled(parts[order], axes, "contribution", title).assign_attrs(baseline=baseline)
 
     def evaluate(
@@ -265,9 +263,8 @@ class Recommender(Described):
     def save(self, path: storage.PathLike) -> None:
         """Write a netCDF-4 file that `modalprob.load` reads. It holds each user's items."""
         groups = fit_groups(self._scorer.fit)
-        groups[storage.ROOT].attrs.update(
-            score=self._score, taper=int(self._taper), tol=self._recipe.settings.tol
-        )
+        tol = self._recipe.settings.tol
+        groups[storage.ROOT].attrs.update(score=self._score, taper=int(self._taper), tol=tol)
         storage.write(path, "Recommender", groups)
 
     @property
@@ -279,25 +276,23 @@ class Recommender(Described):
     def _history(self, items: Any, weights: Any, unseen: Unseen) -> sparse.csr_array:
         known = self._scorer.items
         labels = _labels(items, known)
-        at = _positions(known, labels, unseen)
-        if len(at) and (at < 0).all():
+        positions = _positions(known, labels, unseen)
+        is_known, n_items = positions >= 0, len(positions)
+        if n_items and not is_known.any():
             known.require(labels)
-        strengths = np.ones(len(at))
-        if weights is not None:
-            strengths = read_weights(weights)
-            if len(strengths) != len(at):
-                raise ValueError(
-                    f"There are {plural(len(at), 'item')}, but {len(strengths)} weights."
-                )
-        return sparse.csr_array(np.bincount(at[at >= 0], strengths[at >= 0], len(known))[None])
+        weights = np.ones(n_items) if weights is None else read_weights(weights)
+        if len(weights) != n_items:
+            raise ValueError(f"There are {plural(n_items, 'item')}, but {len(weights)} weights.")
+        totals = np.bincount(positions[is_known], weights[is_known], len(known))
+        return sparse.csr_array(totals[None])
 
     def _candidates(self, allow: Any, deny: Any, unseen: Unseen) -> np.ndarray:
         items, candidates = self._scorer.items, self._scorer.offered
         for listed, is_denied in ((allow, False), (deny, True)):
             if listed is not None:
                 labels = _labels(listed, items)  # NaN pads our own lists
-                at = _positions(items, labels[~is_missing(labels)], unseen)
-                candidates = candidates[np.isin(candidates, at, invert=is_denied)]
+                positions = _positions(items, labels[~is_missing(labels)], unseen)
+                candidates = candidates[np.isin(candidates, positions, invert=is_denied)]
         return candidates
 
     def _lists(
@@ -342,11 +337,8 @@ def _named(joint: Crosstab) -> Crosstab:
 
 
 def _listed(given: Any, alphabet: Alphabet) -> Any:
-    return (
-        list(given)
-        if isinstance(given, Set | Iterator | ValuesView)
-        else alphabet.wrap_tuple_label(given)
-    )
+    needs_list = isinstance(given, Set | Iterator | ValuesView)
+    return list(given) if needs_list else alphabet.wrap_tuple_label(given)
 
 
 def _labels(given: Any, alphabet: Alphabet) -> pd.Index:
