@@ -56,14 +56,10 @@ def read_modes(groups: storage.Groups, trusted: Trusted) -> ModesFit:
     kind: type[Recipe] = KnownMarginalsRecipe if has_known_marginals else TableRecipe
     if x.formula or y.formula:
         kind, options["side_columns"] = BasisRecipe, (x.side_columns, y.side_columns)
-    return ModesFit(
-        **_read_common(groups),
-        recipe=_read_recipe(groups, kind, **options),
-        sides=(x, y),
-        crosstab=read_crosstab(groups) if "joint" in groups else None,
-        known_inertias=(groups["x"]["inertia"].values, groups["y"]["inertia"].values),
-        has_known_marginals=has_known_marginals,
-    )
+    common: Any = _read_common(groups) | {"recipe": _read_recipe(groups, kind, **options)}
+    crosstab = read_crosstab(groups) if "joint" in groups else None
+    inertias = groups["x"]["inertia"].values, groups["y"]["inertia"].values
+    return ModesFit(**common, sides=(x, y), crosstab=crosstab, known_inertias=inertias)
 
 
 def read_cca(groups: storage.Groups) -> CCAFit:

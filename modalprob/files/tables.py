@@ -52,13 +52,9 @@ def read_crosstab(groups: storage.Groups) -> Crosstab:
     indptr = np.require(group["row_start"].values, np.int64, ["C", "W"])
     columns = np.require(group["column"].values, np.uint32, ["C", "W"])
     values = np.require(group["weight"].values, float, ["C", "W"])
-    if not (
-        len(indptr) == shape[0] + 1
-        and (indptr[0], indptr[-1]) == (0, len(values))
-        and (np.diff(indptr) >= 0).all()
-        and (columns < shape[1]).all()
-        and (values > 0).all()
-    ):
+    spans_cells = len(indptr) == len(x) + 1 and (indptr[0], indptr[-1]) == (0, len(values))
+    has_valid_rows = spans_cells and (np.diff(indptr) >= 0).all()
+    if not (has_valid_rows and (columns < len(y)).all() and (values > 0).all()):
         raise ValueError("the cells do not fit the labels")
     return Crosstab((x, y), Table(Csr(indptr, columns, values), shape), read_sample(group))
 

@@ -25,6 +25,7 @@ class KnownMarginalsRecipe(TableRecipe):
     """`marginals` holds Px and Py over the table's symbols, or None to take the table's own."""
 
     marginals: tuple[np.ndarray | None, ...] = (None, None)
+    has_known_marginals = True
 
     def solve(self, sums: Crosstab, start: ModesFit | None = None) -> ModesFit:
         """Decompose the table among the features that are centred under the marginals."""
@@ -41,7 +42,7 @@ class KnownMarginalsRecipe(TableRecipe):
         found = solve(quasi_cdm, self.count_modes(counted), self.settings)
         inertias = on_all_symbols(spaces, [quasi_cdm.inertias(0), quasi_cdm.inertias(1)])
         fit = finish(ModesFit, self, sums, spaces, found, may_pass_one=True, crosstab=sums)
-        return replace(fit, known_inertias=inertias, has_known_marginals=True)
+        return replace(fit, known_inertias=inertias)
 
 
 def read_known_marginal(

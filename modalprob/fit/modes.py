@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
-from ..core.arrays import read_only
+from ..core.arrays import ratio, read_only
 from ..inputs.records import Records
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import by_mode
@@ -32,7 +33,6 @@ class ModesFit(Fit[Side]):
 
     crosstab: Crosstab | None = None
     known_inertias: tuple[np.ndarray, ...] | None = None
-    has_known_marginals: bool = False
 
     @property
     def alphabets(self) -> tuple[Alphabet, Alphabet]:
@@ -52,7 +52,7 @@ class ModesFit(Fit[Side]):
     @property
     def joint(self) -> Crosstab | None:
         """The table, unless the marginals are not its own."""
-        return None if self.has_known_marginals else self.crosstab
+        return None if self.recipe.has_known_marginals else self.crosstab
 
     @property
     def records(self) -> Records[Any]:
@@ -83,6 +83,30 @@ class ModesFit(Fit[Side]):
     def inertia_shares(self, inertias: np.ndarray) -> np.ndarray:
         """Divide by the total inertia, giving NaN if there is none."""
         return inertias / (self.total_inertia if self.total_inertia > ZERO_SIGMA**2 else np.nan)
+
+    def squared_correlations(self, axis: int) -> np.ndarray:
+        """Return each mode's share of each symbol's inertia, over (symbol, mode)."""
+        side, inertias = self.sides[axis], self.inertias[axis]
+        inertias = np.where(inertias > ZERO_SIGMA**2 * side.metric, inertias, 0)
+        return ratio(side.contributions() * self.sigma**2, inertias[:, None], np.nan)
+
+    def table_of_modes(self) -> pd.DataFrame:
+        """Tabulate the modes."""
+        share = self.inertia_shares(self.sigma**2)
+        columns = {"sigma": self.sigma, "inertia": self.sigma**2, "share": share}
+        columns |= {"cumulative_share": np.cumsum(share), "tied": self.tied}
+        return pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
+
+    def table_of_symbols(self, axis: int) -> pd.DataFrame:
+        """Tabulate the symbols of one variable."""
+        side, cos2 = self.sides[axis], self.squared_correlations(axis)
+        shares = self.inertia_shares(self.inertias[axis])
+        columns = {"mass": side.marginal, "inertia_share": shares, "quality": cos2.sum(axis=1)}
+        principal = side.features * self.sigma
+        parts = {"principal": principal, "contribution": side.contributions(), "cos2": cos2}
+        for i in range(self.n_modes):
+            columns |= {f"{name}_{i + 1}": part[:, i] for name, part in parts.items()}
+        return pd.DataFrame(columns, side.alphabet.coords.indexes[side.alphabet.name])
 
     def labelled_sigma(self) -> xr.DataArray:
         """Return σ, with a name that says what it is."""

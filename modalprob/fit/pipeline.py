@@ -43,6 +43,7 @@ class Recipe(ABC):
 
     # Without n_modes, all modes are kept up to the first number; past it, the second number.
     default_modes: ClassVar[tuple[int, int]] = 99, 16
+    has_known_marginals: ClassVar[bool] = False
 
     @abstractmethod
     def sums(self, records: Any) -> Sums | CentredSamples:

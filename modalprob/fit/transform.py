@@ -1,6 +1,6 @@
 """Give new records their features, keeping the shape and coordinates that they came in."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -19,8 +19,8 @@ from ..inputs.features import Rows, frame_of, read_like, rows_like
 from ..inputs.fields import read_on_grid, stacked_variables
 from ..inputs.frames import columns_of
 from ..inputs.layout import Layout
-from ..labels.alphabet import check_mode_is_free, mode_axis
-from ..labels.arrays import by_mode
+from ..labels.alphabet import Alphabet, check_mode_is_free, mode_axis
+from ..labels.arrays import by_mode, coordinates
 from ..labels.encoding import MISSING, UNSEEN, Values, positions_in
 from ..labels.grid import Grid
 from .sides import GridSide, Side
@@ -115,6 +115,15 @@ def by_record(features: np.ndarray, rows: Rows, like: xr.DataArray) -> xr.DataAr
     values, dims = features.reshape(*frame.shape, like.size), (*frame.dims, "mode")
     result = xr.DataArray(values, frame.coords, dims, like.name, like.attrs)
     return result.assign_coords(mode_axis(like.size).coords)
+
+
+def on_frame(
+    values: np.ndarray, frame: xr.DataArray, axes: Sequence[Alphabet], name: str, long_name: str
+) -> xr.DataArray:
+    """Label values over (record, *axes), where the records are laid out as `frame` is."""
+    dims, shape = (*frame.dims, *(axis.name for axis in axes)), (*frame.shape, *map(len, axes))
+    array = xr.DataArray(values.reshape(shape), frame.coords, dims, name)
+    return array.assign_coords(coordinates(axes)).assign_attrs(long_name=long_name, units="1")
 
 
 def field_features(data: Any, side: GridSide, axis: int) -> Any:

@@ -152,12 +152,8 @@ def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -
     x, y = as_pair("epsilon", epsilon)
     _check_epsilon(max(x, y))
     axes, ones = [mode_axis(len(sigma))], np.ones(len(sigma))
-    slopes = {
-        "u_error_from_s": x * ones,
-        "u_error_from_t": x * sigma,
-        "v_error_from_t": y * ones,
-        "v_error_from_s": y * sigma,
-    }
+    slopes = {"u_error_from_s": x * ones, "u_error_from_t": x * sigma}
+    slopes |= {"v_error_from_t": y * ones, "v_error_from_s": y * sigma}
     return dataset(
         labelled(x * y * sigma, axes, "correlation", "correlation of U and V"),
         *(labelled(1 - s**2, axes, name, "mean square error") for name, s in slopes.items()),

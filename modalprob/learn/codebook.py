@@ -13,6 +13,7 @@ from ..core.deferred import kernels
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
+from ..fit.transform import on_frame
 from ..inputs.features import Dims, Features, frame_of, read_features, read_like
 from ..labels.alphabet import Alphabet, numbered
 from ..labels.arrays import labelled
@@ -85,9 +86,7 @@ class Codebook(Described):
         """Return the code of each vector's nearest centre, over the records' own dimensions."""
         read = self._read(vectors)
         codes = np.concatenate([part.argmin(axis=1) for part in self._distances(read.values)])
-        frame = frame_of(read.rows)
-        described = frame.copy(data=codes.reshape(frame.shape)).rename("code")
-        return described.assign_attrs(long_name="nearest centre", units="1")
+        return on_frame(codes, frame_of(read.rows), [], "code", "nearest centre")
 
     def memberships(self, vectors: Any, *, width: float) -> xr.DataArray:
         """Share each vector among the codes, with which to average their features.
@@ -109,15 +108,11 @@ class Codebook(Described):
         shares = np.vstack([normalised_exp(part * scale) for part in self._distances(read.values)])
         frame = frame_of(read.rows)
         codes = self._codes({*frame.dims, *frame.coords})
-        dims, attrs = (*frame.dims, codes.name), {"long_name": "share of the code", "units": "1"}
-        values = shares.reshape(*frame.shape, -1)
-        result = xr.DataArray(values, frame.coords, dims, "membership", attrs)
-        return result.assign_coords(codes.coords)
+        return on_frame(shares, frame, [codes], "membership", "share of the code")
 
     def _read(self, vectors: Any) -> Features:
-        return _require_complete(
-            read_like(_flattened(vectors, self._patch), self._columns, "vectors")
-        )
+        flat = _flattened(vectors, self._patch)
+        return _require_complete(read_like(flat, self._columns, "vectors"))
 
     def _codes(self, taken: set[Any]) -> Alphabet:
         return numbered("code", len(self._centres)).renamed_to_avoid(taken, "number")

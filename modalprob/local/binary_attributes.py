@@ -254,9 +254,7 @@ class Attributes(Described):
             name: f"of {dims[i]}, epsilon {self.epsilon[i]:.4g} (at most {rounded_down(limits[i])})"
             for i, name in enumerate("uv")
         }
-        columns = {
-            "sigma": self._chain.fit.sigma[: self.n_modes],
-            "correlation of u and v": self.epsilon[1] * self._chain.slopes(0, 1),
-        }
+        columns = {"sigma": self._chain.fit.sigma[: self.n_modes]}
+        columns["correlation of u and v"] = self.epsilon[1] * self._chain.slopes(0, 1)
         table = pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
         return Description(f"{plural(self.n_modes, 'sign')} for each variable", facts, table)

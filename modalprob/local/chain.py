@@ -110,10 +110,8 @@ class Chain:
         """Label a posterior, and the means of its signs."""
         means, axes = sign_means(probability, self.n_modes), (data.axis, mode_axis(self.n_modes))
         values = [sign_axis(f"{name}_value", self.n_modes) for name in of]
-        return [
-            *(labelled(means[i], axes, name, "posterior mean") for i, name in enumerate(of)),
-            labelled(probability, [data.axis, *values], "probability", "posterior"),
-        ]
+        arrays = [labelled(means[i], axes, name, "posterior mean") for i, name in enumerate(of)]
+        return [*arrays, labelled(probability, [data.axis, *values], "probability", "posterior")]
 
     def local_means(self, data: Groups, of: Which) -> np.ndarray:
         """Return the closed form of each sign's mean, over (attribute, group, mode)."""

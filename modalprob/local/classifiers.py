@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..core.options import check_dense
 from ..fit.tables import plain_modes
+from ..fit.transform import on_frame
 from ..inputs.features import Dims, Rows, frame_of, read_like
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
@@ -230,17 +231,13 @@ def by_row(probabilities: np.ndarray, rows: Rows, classes: Alphabet) -> xr.DataA
     """Label class probabilities, of shape (rows, classes), like the features that they are for."""
     frame = frame_of(rows).drop_vars(classes.name, errors="ignore")  # the rows' true classes
     classes = classes.renamed_to_avoid({*frame.dims, *frame.coords}, "y")
-    values, dims = probabilities.reshape(*frame.shape, len(classes)), (*frame.dims, classes.name)
-    array = xr.DataArray(values, frame.coords, dims, "probability").assign_coords(classes.coords)
-    return array.assign_attrs(long_name="probability of the class", units="1")
+    return on_frame(probabilities, frame, [classes], "probability", "probability of the class")
 
 
 def _linear_arrays(linear: Linear, examples: Examples) -> tuple[xr.DataArray, xr.DataArray]:
     axes = examples.features, examples.classes
-    return (
-        labelled(linear.coef, axes, "coef", "softmax weight", "1/feature"),
-        labelled(linear.intercept, axes[1:], "intercept", "softmax bias"),
-    )
+    coef = labelled(linear.coef, axes, "coef", "softmax weight", "1/feature")
+    return coef, labelled(linear.intercept, axes[1:], "intercept", "softmax bias")
 
 
 def _h_score_bound(examples: Examples, moments: ClassMoments, source: Any) -> float:

@@ -74,8 +74,7 @@ class Examples:
         """Multiply every weight."""
         if factor == 1:
             return self
-        csr = self.table.csr._replace(values=self.table.csr.values * factor)
-        table = Table(csr, self.table.shape)
+        table = self.table.with_values(self.table.csr.values * factor)
         return replace(self, table=table, unlabelled=self.unlabelled * factor)
 
 

@@ -207,10 +207,8 @@ def _hypotheses(
         p, alphabet = None, Alphabet(a.name, union(a.labels, b.labels)) if are_labelled else a
     else:
         p, alphabet = _reference(reference)
-    q1, q2 = (
-        _distribution(first, "first", alphabet, p),
-        _distribution(second, "second", alphabet, p),
-    )
+    q1 = _distribution(first, "first", alphabet, p)
+    q2 = _distribution(second, "second", alphabet, p)
     return q1, q2, (q1 + q2) / 2 if p is None else p, alphabet
 
 
@@ -239,10 +237,8 @@ def exponent_from_means(first: np.ndarray, second: np.ndarray, features: np.ndar
 
     bounds = [(_LEAST_SHARE, 1 - _LEAST_SHARE)] + [(-1e4 / size, 1e4 / size)] * len(gap)
     start = np.append(0.5, gap / size / 4)
-    options = {"ftol": 1e-15, "gtol": 1e-10}
-    best = scipy.optimize.minimize(
-        loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options
-    )
+    search: Any = {"method": "L-BFGS-B", "options": {"ftol": 1e-15, "gtol": 1e-10}}
+    best = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, **search)
     exponent = max(-best.fun * size**2, 0.0)
     # No rate that is finite passes that of the rarest symbol: beyond it, the test cannot err.
     rarest = min(first[first > 0].min(), second[second > 0].min())

@@ -136,7 +136,5 @@ def minimise(loss: Loss, start: np.ndarray, tol: float, most_steps: int) -> np.n
         return value, gradient.ravel()
 
     options = {"ftol": 0, "gtol": max(tol, 1e-14), "maxfun": most_steps, "maxiter": most_steps}
-    best = scipy.optimize.minimize(
-        flat, start.ravel(), jac=True, method="L-BFGS-B", options=options
-    )
-    return best.x.reshape(start.shape)
+    fit = scipy.optimize.minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return fit.x.reshape(start.shape)

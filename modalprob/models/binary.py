@@ -99,7 +99,7 @@ def attributes(
     hidden.observe_groups(builder, data, outcomes, prior, mass * probabilities)
     model = f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}"
     facts = {"model": model, "records": data.describe()}
-    return AttributesPart(builder, facts, data, of, chain, estimate)
+    return AttributesPart(builder, facts, float(estimate.max()), data, of, chain, estimate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,10 +141,6 @@ class AttributesPart(hidden.GroupsPart):
             if epsilon == 0
         )
         return Assessment("group posteriors", (), rms_gap(means, exact), float(divergence), caveats)
-
-    @property
-    def _dependence(self) -> float:
-        return float(self._estimate.max())
 
     def _gap_at(self, scale: float) -> float:
         chain = self._chain_at(scale * self._estimate)

@@ -22,7 +22,6 @@ from ..local.results import rms_gap
 from ..results.covariance import Covariance, moments_in
 from ..sums.moments import Moments
 from .builder import Builder, Tensor
-from .classes import describe_records
 from .draws import Draws, Quantity
 from .factors import Factors, Form, add_cholesky, aligned
 from .part import Assessment, Part
@@ -123,10 +122,10 @@ def cca(
     n_x, n_y = pair.cross.shape
     facts = {
         "model": f"{n_x} and {n_y} features, {plural(n_modes, 'mode')}, {factors.form}",
-        "records": describe_records(n, moments.n_missing),
+        "records": moments.sample.describe(n),
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
-    return CCAPart(builder, facts, fit, frame, factors)
+    return CCAPart(builder, facts, float(np.linalg.norm(factors.sigma)), fit, frame, factors)
 
 
 class _Frame(NamedTuple):
@@ -244,10 +243,6 @@ class CCAPart(Part):
         divergence = max(np.trace(ratio) - len(mean) - np.linalg.slogdet(ratio)[1], 0) / 2
         parameters, gap = ("sigma", "x_loadings", "y_loadings"), rms_gap(closed[x, y], mean[x, y])
         return Assessment("cross-covariances", parameters, gap, divergence, self._factors.caveats())
-
-    @property
-    def _dependence(self) -> float:
-        return float(np.linalg.norm(self._factors.sigma))
 
     def _gap_at(self, scale: float) -> float:
         raise TypeError("A CCA cannot be swept: its closed form is exact at any dependence.")

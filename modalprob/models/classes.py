@@ -80,10 +80,6 @@ class ClassifierPart(Part):
     @abstractmethod
     def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]: ...
 
-    @property
-    def _dependence(self) -> float:
-        return float(np.sqrt(2 * self._moments.h_score))
-
 
 def at_sample_size(examples: Examples, weights: Any, n: SampleSize) -> Examples:
     """Scale the weights to sum to the sample size. Whole `weights` count repeats of a record."""

@@ -11,6 +11,8 @@ from scipy.optimize import minimize
 
 from ..core.arguments import Seed, as_generator, check_choice, one_side
 from ..core.messages import plural
+from ..fit.sides import Side
+from ..fit.transform import on_frame
 from ..inputs.columns import as_column
 from ..inputs.features import frame_of, read_features, rows_like
 from ..inputs.layout import Layout
@@ -91,8 +93,9 @@ def effect(
     size = float(np.linalg.norm(fit.sigma[:k]))
     if size < 1e-12:
         raise ValueError("Every σ is 0, so the modes do not tell the levels apart.")
-    basis = _Basis(fit.alphabets[axis], fit.sides[axis].features[:, :k] * fit.sigma[:k])
-    codes, levels, features, shape = basis.read(labels, unseen)
+    side = fit.sides[axis]
+    basis = Side(side.alphabet, side.features[:, :k] * fit.sigma[:k], side.marginal)  # σf
+    codes, levels, features, shape = _read_levels(labels, basis, unseen)
     if (codes < 0).any():
         raise ValueError(
             f"{levels.name!r} has {plural(np.count_nonzero(codes < 0), 'missing value')}. Drop "
@@ -100,9 +103,8 @@ def effect(
         )
     ridge = None
     if response is not None:
-        ridge = _fit_ridge(
-            features / size, codes, _read_response(response, labels), residual=residual
-        )
+        response = _read_response(response, labels)
+        ridge = _fit_ridge(features / size, codes, response, residual=residual)
         ridge = ridge._replace(z=ridge.z / size)
 
     mode = mode_axis(k)
@@ -132,12 +134,11 @@ def effect(
         by_level += spread * builder.random("standard_residual", pm.Normal, levels, start=standard)
     value = by_level[builder.data("levels", codes.astype(np.int32), "record")]
     model = f"{plural(len(levels), 'level')} of {levels.name} through {plural(k, 'mode')}"
-    facts = {
-        "model": model + (", with residuals" if residual else ""),
-        "records": f"{len(codes):,}",
-    }
+    model += ", with residuals" if residual else ""
+    facts, sizes = {"model": model, "records": f"{len(codes):,}"}, np.bincount(codes)
     value = value if len(shape) == 1 else value.reshape(shape)
-    return EffectPart(builder, facts, value, basis, levels, features, np.bincount(codes), ridge)
+    dependence = np.nan if ridge is None else ridge.scale / ridge.noise
+    return EffectPart(builder, facts, dependence, value, basis, levels, features, sizes, ridge)
 
 
 class _Ridge(NamedTuple):
@@ -150,27 +151,19 @@ class _Ridge(NamedTuple):
     noise: float
 
 
-@dataclass(frozen=True, eq=False)
-class _Basis:
-    """σf for each symbol."""
-
-    alphabet: Alphabet
-    features: np.ndarray
-
-    def read(
-        self, labels: Any, unseen: Unseen
-    ) -> tuple[np.ndarray, Alphabet, np.ndarray, tuple[int, ...]]:
-        """Return each record's level, the levels, their features, and the records' shape."""
-        check_choice("unseen", unseen, ("raise", "zero"))
-        values, shape = as_column(self.alphabet.wrap_tuple_label(labels), self.alphabet.name)
-        if len(values) == 0:
-            raise ValueError(f"There are no labels of {self.alphabet.name!r}.")
-        codes, levels = encode(values, self.alphabet.name).without_unused_labels()
-        if unseen == "raise":
-            self.alphabet.require(levels, _REMEDY)
-        positions = self.alphabet.find(levels)
-        features = self.features[positions] * (positions >= 0)[:, None]
-        return codes, Alphabet(self.alphabet.name, levels), features, shape
+def _read_levels(
+    labels: Any, basis: Side, unseen: Unseen
+) -> tuple[np.ndarray, Alphabet, np.ndarray, tuple[int, ...]]:
+    """Return each record's level, the levels, their features, and the records' shape."""
+    check_choice("unseen", unseen, ("raise", "zero"))
+    alphabet = basis.alphabet
+    values, shape = as_column(alphabet.wrap_tuple_label(labels), alphabet.name)
+    if len(values) == 0:
+        raise ValueError(f"There are no labels of {alphabet.name!r}.")
+    codes, levels = encode(values, alphabet.name).without_unused_labels()
+    positions = alphabet.require(levels, _REMEDY) if unseen == "raise" else alphabet.find(levels)
+    features = basis.features[positions] * (positions >= 0)[:, None]
+    return codes, Alphabet(alphabet.name, levels), features, shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -178,7 +171,7 @@ class EffectPart(Part):
     """From `effect`. Its canonical quantities are ``z``, ``scale`` and ``residual_scale``."""
 
     _value: Tensor
-    _basis: _Basis
+    _basis: Side
     _levels: Alphabet
     _features: np.ndarray
     _sizes: np.ndarray
@@ -219,7 +212,7 @@ class EffectPart(Part):
         """
         draws = Draws(idata, self._builder)
         check_choice("unseen", unseen, ("raise", "zero"))
-        codes, levels, features, shape = self._basis.read(labels, "zero")
+        codes, levels, features, shape = _read_levels(labels, self._basis, "zero")
         fitted = self._levels.find(levels.labels)
         if unseen == "raise":
             self._basis.alphabet.require(levels.labels[fitted < 0], _REMEDY)
@@ -230,8 +223,7 @@ class EffectPart(Part):
             frame = draws.expand(frame, len(codes))
             effects = self._effects(draws, features, fitted, as_generator(seed))
         effects = np.concatenate([effects, np.full((*effects.shape[:-1], 1), np.nan)], axis=-1)
-        result = frame.copy(data=effects[..., codes].reshape(frame.shape))
-        return result.rename("effect").assign_attrs(long_name=f"effect of {levels.name}", units="1")
+        return on_frame(effects[..., codes], frame, [], "effect", f"effect of {levels.name}")
 
     def _effects(
         self, draws: Draws, features: np.ndarray, fitted: np.ndarray, rng: np.random.Generator
@@ -259,23 +251,15 @@ class EffectPart(Part):
                 quantities[key] = Quantity(draws[key], [], "size of the effect", closed.get(key))
         return quantities
 
-    @property
-    def _closed_form(self) -> _Ridge:
-        if self._ridge is None:
-            raise ValueError("An effect has a closed form only if it was built with response=.")
-        return self._ridge
-
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        if (ridge := self._ridge) is None:
+            raise ValueError("An effect has a closed form only if it was built with response=.")
         shares = self._sizes / self._sizes.sum()
         exact = self._mean_effects(draws, self._features, np.arange(len(shares)))
-        local = self._features @ self._closed_form.z + self._closed_form.residuals
+        local = self._features @ ridge.z + ridge.residuals
         exact, local = (np.sqrt(shares) * (e - shares @ e) for e in (exact, local))
-        divergence = np.sum((exact - local) ** 2) / (2 * self._closed_form.noise**2)
+        divergence = np.sum((exact - local) ** 2) / (2 * ridge.noise**2)
         return Assessment("effects", ("z",), rms_gap(local, exact), float(divergence))
-
-    @property
-    def _dependence(self) -> float:
-        return self._closed_form.scale / self._closed_form.noise
 
     def _gap_at(self, scale: float) -> float:
         raise TypeError("An effect cannot be swept: it has no likelihood of its own.")

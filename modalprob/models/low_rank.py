@@ -122,7 +122,8 @@ def association(
         "records": classes.describe_records(size, joint.sample.n_missing),
         "likelihood": likelihood,
     }
-    return AssociationPart(builder, facts, modes, table, factors)
+    dependence = float(np.linalg.norm(factors.sigma))
+    return AssociationPart(builder, facts, dependence, modes, table, factors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -205,10 +206,6 @@ class AssociationPart(Part):
         divergence = classes.predictive_kl(self._logits(draws), len(draws), local + np.log(py), px)
         gap, caveats = self._gap(local, mean), self._factors.caveats()
         return Assessment("logits", ("phi", "x_scores", "y_scores"), gap, divergence, caveats)
-
-    @property
-    def _dependence(self) -> float:
-        return float(np.linalg.norm(self._factors.sigma))
 
     def _gap_at(self, scale: float) -> float:
         p = scaled_counts(self._table.to_dense(), scale) / self._table.total

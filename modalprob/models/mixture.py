@@ -1,5 +1,6 @@
 """Gaussian classes with one covariance, whose labels are observed, latent or partly observed."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -19,17 +20,22 @@ from ..local.moments import ClassMoments, moments_of
 from ..solvers import clustering
 from ..solvers.whitening import whitening_of
 from ..sums.table import Table
-from . import classes, mixture_likelihood
-from .builder import Builder
+from . import classes
+from .builder import Builder, Tensor
 from .draws import Draws, Quantity
 from .factors import add_cholesky
-from .mixture_likelihood import Parameters
 from .priors import Priors, Slot, check_covariance, check_simplex
 
-_KEYS = ("whitened_means", "cholesky", "coef", "intercept", *mixture_likelihood.KEYS)
+_KEYS = (
+    *("whitened_means", "cholesky", "coef", "intercept", "observed", "observed_labels"),
+    *("counts", "sample_means", "scatter_root", "features", "labels"),
+    *("unlabelled_features", "unlabelled_weights", "unlabelled"),
+)
 _STARTS = 8
 # In standard deviations. Closer classes are not identified without labels, whatever R-hat says.
 _LEAST_SEPARATION = 1.5
+# The classes' probabilities and means, and the lower Cholesky factor of their covariance.
+Parameters = tuple[Tensor, Tensor, Tensor]
 
 
 def gaussian_mixture(
@@ -104,7 +110,7 @@ def gaussian_mixture(
             f"{moments.whitening.rank}, so they have no Gaussian density. Leave some out."
         )
     moments.gaussian_mixture()  # refuses classes without any spread
-    observations = mixture_likelihood.each_record(records) if per_record else None
+    observations = _each_record(records) if per_record else None
 
     axis, class_axis = examples.features, examples.classes
     slots = {
@@ -117,9 +123,9 @@ def gaussian_mixture(
     prefix = "raw_" if len(unnamed) > 1 else ""
     parameters = _parameters(builder, moments, slots, prefix)
     if observations is None:
-        mixture_likelihood.observe_summaries(builder, parameters, examples, moments.whitening.mean)
+        _observe_summaries(builder, parameters, examples, moments.whitening.mean)
     else:
-        mixture_likelihood.observe_records(builder, parameters, examples, observations)
+        _observe_records(builder, parameters, examples, observations)
 
     total, latent = examples.mass.sum(), examples.unlabelled.sum()
     facts = {
@@ -128,7 +134,8 @@ def gaussian_mixture(
         + (f"; {latent:,.0f} without a label" if latent else ""),
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
-    return GaussianMixturePart(builder, facts, examples, moments, unnamed)
+    dependence = math.sqrt(2 * moments.h_score)
+    return GaussianMixturePart(builder, facts, dependence, examples, moments, unnamed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -264,9 +271,8 @@ def _parameters(
     else:
         start = np.linalg.solve(total, (moments.means - origin).T).T
         whitened = builder.whitened("whitened_means", class_axis, axis, start=start)
-        means = builder.derived(
-            f"{prefix}means", origin + pt.dot(whitened, total.T), class_axis, axis
-        )
+        means = origin + pt.dot(whitened, total.T)
+        means = builder.derived(f"{prefix}means", means, class_axis, axis)
     if "covariance" in builder.priors:
         covariance = builder.given("covariance", moments.within)
         return weights, means, pt.linalg.cholesky(covariance)
@@ -275,3 +281,60 @@ def _parameters(
     cholesky = pt.dot(total, add_cholesky(builder, "cholesky", start))
     builder.derived("covariance", cholesky @ cholesky.T, *slots["covariance"].axes)
     return weights, means, cholesky
+
+
+def _each_record(examples: Examples) -> list[np.ndarray]:
+    """List the labelled rows, their classes, and the rows without a label, one by one."""
+    rows, labels, counts = examples.table.cells()
+    with_labels = classes.repeated(counts, examples.rows[rows], labels)
+    return with_labels + classes.repeated(examples.unlabelled, examples.rows)
+
+
+def _observe_records(
+    builder: Builder, parameters: Parameters, examples: Examples, records: list[np.ndarray]
+) -> None:
+    """Add observed variables for the labelled and for the unlabelled records."""
+    (weights, means, cholesky), axis = parameters, examples.features
+    rows, codes, unlabelled = records
+    if len(rows):
+        labels = builder.data("labels", codes.astype(np.int32), "record")
+        builder.observe("observed_labels", pm.Categorical, labels, "record", p=weights)
+        data = builder.data("features", rows, "record", axis)
+        mu = means[labels]
+        builder.observe("observed", pm.MvNormal, data, "record", axis, mu=mu, chol=cholesky)
+    if len(unlabelled):
+        axes = "unlabelled_record", axis
+        data = builder.data("unlabelled_features", unlabelled, *axes)
+        components = pm.MvNormal.dist(means, chol=cholesky)
+        builder.observe("unlabelled", pm.Mixture, data, *axes, w=weights, comp_dists=components)
+
+
+def _observe_summaries(
+    builder: Builder, parameters: Parameters, examples: Examples, origin: np.ndarray
+) -> None:
+    """Add the same log-likelihood from class summaries, and from distinct unlabelled rows."""
+    (weights, means, cholesky), axis, class_axis = parameters, examples.features, examples.classes
+    whiten = pt.linalg.solve_triangular(cholesky, np.eye(len(axis)), lower=True).T
+    log_peak = -pt.log(pt.diagonal(cholesky)).sum() - len(axis) * np.log(2 * np.pi) / 2
+    if examples.table.n_cells:
+        sample_means, scatter_root = _summaries(examples, origin)
+        counts = builder.data("counts", examples.table.margins[1], class_axis)
+        between = (builder.data("sample_means", sample_means, class_axis, axis) - means) @ whiten
+        within = builder.data("scatter_root", scatter_root, axis.as_second_axis(), axis) @ whiten
+        by_class = pt.log(weights) + log_peak - pt.sum(between**2, axis=1) / 2
+        builder.potential("observed", pt.sum(counts * by_class) - pt.sum(within**2) / 2)
+    if (latent := examples.unlabelled > 0).any():
+        rows = builder.data("unlabelled_features", examples.rows[latent], "unlabelled_row", axis)
+        mass = builder.data("unlabelled_weights", examples.unlabelled[latent], "unlabelled_row")
+        points, centres = (rows - origin) @ whiten, (means - origin) @ whiten
+        logits = points @ centres.T + pt.log(weights) - pt.sum(centres**2, axis=1) / 2
+        by_row = pt.logsumexp(logits, axis=1) + log_peak - pt.sum(points**2, axis=1) / 2
+        builder.potential("unlabelled", pt.sum(mass * by_row))
+
+
+def _summaries(examples: Examples, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes' means, and a square R for which RᵀR is the scatter about them."""
+    centred, (rows, labels, mass) = examples.rows - origin, examples.table.cells()
+    offsets = ratio(examples.table.to_scipy().T @ centred, examples.table.margins[1][:, None])
+    root = np.linalg.qr(np.sqrt(mass)[:, None] * (centred[rows] - offsets[labels]), mode="r")
+    return origin + offsets, np.pad(root, [(0, len(origin) - len(root)), (0, 0)])

@@ -41,6 +41,7 @@ class Part(Described):
 
     _builder: Builder
     _facts: dict[str, str]
+    _dependence: float  # its size, which the closed form takes to be small
 
     @property
     def name(self) -> str:
@@ -142,11 +143,6 @@ class Part(Described):
 
     @abstractmethod
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment: ...
-
-    @property
-    @abstractmethod
-    def _dependence(self) -> float:
-        """The size of the dependence, which the closed form takes to be small."""
 
     @abstractmethod
     def _gap_at(self, scale: float) -> float:

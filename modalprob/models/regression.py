@@ -1,5 +1,6 @@
 """Softmax regression on given features."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -117,7 +118,7 @@ def softmax(
         "records": classes.describe_records(examples.table.total, examples.sample.n_missing),
         "likelihood": likelihood,
     }
-    return SoftmaxPart(builder, facts, examples, moments, caveats)
+    return SoftmaxPart(builder, facts, math.sqrt(2 * moments.h_score), examples, moments, caveats)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

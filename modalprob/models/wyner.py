@@ -1,5 +1,6 @@
 """Groups of records, each with an unknown value of Wyner's common variable W."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -83,10 +84,8 @@ def common_information(
     outcomes = hidden.count_outcomes(data, symbols, cells, 2 * k)
 
     limit, mode = common.value * common.max_scale, mode_axis(k)
-    slots = {
-        "nu": Slot((), partial(_check_nu, limit), must_be_proper=True),
-        "share": Slot((mode,), check_simplex),
-    }
+    nu_slot = Slot((), partial(_check_nu, limit), must_be_proper=True)
+    slots = {"nu": nu_slot, "share": Slot((mode,), check_simplex)}
     builder = Builder(name, priors, slots, _KEYS)
     start = min(common.value, 0.95 * limit)
     if "nu" in builder.priors:
@@ -107,9 +106,8 @@ def common_information(
         probabilities *= common.fit.sides[axis].marginal[kept] * (1 + root * tilts)
     hidden.observe_groups(builder, data, outcomes, share[np.arange(2 * k) // 2] / 2, probabilities)
     model = f"w, with {plural(k, 'mode')}, for each {data.axis.name}"
-    return CommonInformationPart(
-        builder, {"model": model, "records": data.describe()}, data, common
-    )
+    facts = {"model": model, "records": data.describe()}
+    return CommonInformationPart(builder, facts, math.sqrt(common.value), data, common)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,10 +140,6 @@ class CommonInformationPart(hidden.GroupsPart):
         local = self._common.local_posterior(self._data)
         gap = rms_gap(local - self._common.prior, exact - self._common.prior)
         return Assessment("group posteriors", (), gap, float(divergences(exact, local).mean()))
-
-    @property
-    def _dependence(self) -> float:
-        return float(np.sqrt(self._common.value))
 
     def _gap_at(self, scale: float) -> float:
         common = replace(self._common, sigma=scale**2 * self._common.sigma)

@@ -107,12 +107,10 @@ class ManyModesPlot:
             shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
             labels = [f"{value:.4g}" for value in side.alphabet.labels]
             points = points.assign_coords({side.alphabet.name: labels})
-        return Cloud(
-            points[shown, chosen],
-            side.contributions(chosen)[shown] @ self._fit.sigma[chosen],
-            is_hollow=name not in self._fit.ranks,
-            is_path=side.curves is not None or side.alphabet.bins is not None,
-        )
+        importance = side.contributions(chosen)[shown] @ self._fit.sigma[chosen]
+        is_path = side.curves is not None or side.alphabet.bins is not None
+        is_hollow = name not in self._fit.ranks
+        return Cloud(points[shown, chosen], importance, is_hollow=is_hollow, is_path=is_path)
 
 
 def _shorten_legend(ax: Axes, clouds: list[Cloud]) -> None:

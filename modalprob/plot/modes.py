@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer, check_choice
 from ..fit.modes import ModesFit
+from ..fit.regions import check_draws, ellipse_arrays, interval_of
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet, axis_of
 from ..labels.arrays import labelled
 from .biplot import Cloud, biplot
 from .profiles import feature_curves, profiles
-from .regions import check_draws, ellipse_arrays, interval_of
 from .spectrum import add_intervals, percent, spectrum
 from .text import PLAIN, axes, label_some_ticks
 
@@ -96,11 +96,10 @@ class ModesPlot:
             if draws is not None:
                 drawn = self._features_drawn(draws, axis, chosen)
                 drawn = (drawn * draws["sigma"][..., chosen] ** power * scale)[:, :, present]
-                outline = (
-                    interval_of(drawn, prob).values[:, 0]
-                    if len(chosen) == 1
-                    else np.column_stack(ellipse_arrays(drawn, prob))
-                )
+                if len(chosen) == 1:
+                    outline = interval_of(drawn, prob).values[:, 0]
+                else:
+                    outline = np.column_stack(ellipse_arrays(drawn, prob))
             clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
         titles = [
             f"mode {i + 1} (σ = {s:.3g}"

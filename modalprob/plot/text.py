@@ -63,15 +63,9 @@ def label_some_ticks(axis: Axis, labels: Sequence[Any]) -> None:
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any]) -> None:
     """Add a legend above the axes, where it hides nothing."""
-    box = ax.legend(
-        handles,
-        [short(label) for label in labels],
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=min(len(handles), 4),
-        frameon=False,
-        borderaxespad=0,
-    )
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    texts = [short(label) for label in labels]
+    box = ax.legend(handles, texts, ncols=min(len(handles), 4), frameon=False, **place)
     for text in box.get_texts():
         text.set(**PLAIN)
 
@@ -91,9 +85,8 @@ def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool
     for label, point, color in captions:
         if len(taken) - len(centres) >= most:
             break
-        note = ax.annotate(
-            short(label), point, (0, 0), textcoords="offset points", color=color, size=9, **PLAIN
-        )
+        note = ax.annotate(short(label), point, (0, 0), textcoords="offset points", **PLAIN)
+        note.set(color=color, size=9)
         note.set(in_layout=False, path_effects=[withStroke(linewidth=2.5, foreground=paper)])
         for offset in _PLACES:
             box = _move(note, offset)

@@ -240,14 +240,11 @@ def _wilks_tests(sigma: np.ndarray, ranks: tuple[int, ...], n_samples: int) -> x
     df2 = (n_samples - 1 - (sum(ranks) + 1) / 2) * power - df1 / 2 + 1
     with np.errstate(divide="ignore"):
         statistic = (wilks ** (-1 / power) - 1) * df2 / df1
+    p_value = scipy.special.fdtrc(df1, df2, statistic)
     return dataset(
         by_mode(wilks, "wilks_lambda", "Wilks's Λ of this and the later modes"),
         by_mode(statistic, "f_statistic", "Rao's F"),
         by_mode(df1, "df1", "degrees of freedom of the numerator"),
         by_mode(df2, "df2", "degrees of freedom of the denominator"),
-        by_mode(
-            scipy.special.fdtrc(df1, df2, statistic),
-            "p_value",
-            "p-value of there being no further mode",
-        ),
+        by_mode(p_value, "p_value", "p-value of there being no further mode"),
     ).copy(deep=True)  # which the caller may write to

@@ -20,9 +20,8 @@ from ..files.tables import crosstab_groups
 from ..inputs.sample import Sample
 from ..labels.alphabet import axis_of
 from ..labels.arrays import labelled, marginal_array, probability_array
-from ..sums.cdm import Cdm
+from ..sums.cdm import Cdm, probabilities_from_dtm
 from ..sums.crosstab import Crosstab, check_total
-from ..sums.dtm import probabilities_from_dtm
 from ..sums.matrices import read_matrix
 from ..sums.pruning import Rare, read_pruning
 from ..sums.raking import rake, read_marginal

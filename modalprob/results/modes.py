@@ -20,7 +20,7 @@ from ..fit.modes import ZERO_SIGMA, ModesFit, Scaling
 from ..fit.transform import Unseen, features_of
 from ..labels.alphabet import axis_of
 from ..labels.arrays import by_mode, marginal_array
-from . import inertia, neighbours, projection, reconstruction
+from . import neighbours, projection, reconstruction
 from .base import Result
 from .joint import Joint
 
@@ -139,7 +139,7 @@ class Modes(Result[ModesFit]):
         Over all modes a symbol's shares sum to 1. They are NaN for a symbol at the origin.
         """
         axis = axis_of(variable, self.dims)
-        shares = inertia.squared_correlations(self._fit, axis)
+        shares = self._fit.squared_correlations(axis)
         return self._fit.sides[axis].by_symbol(shares, "squared_correlation", "squared correlation")
 
     def hgr_correlation(self, *, n_modes: int | None = None) -> float:
@@ -312,8 +312,8 @@ class Modes(Result[ModesFit]):
             for each mode the principal coordinate, contribution and squared correlation.
         """
         if variable is None:
-            return inertia.table_of_modes(self._fit)
-        return inertia.table_of_symbols(self._fit, axis_of(variable, self.dims))
+            return self._fit.table_of_modes()
+        return self._fit.table_of_symbols(axis_of(variable, self.dims))
 
     def to_dataset(self) -> xr.Dataset:
         """Return `sigma`, `tied`, `f`, `g`, `px` and `py` in one Dataset."""

@@ -12,6 +12,7 @@ from ..core.arguments import check_choice
 from ..core.arrays import ratio
 from ..core.lazy import as_pandas
 from ..fit.sides import Side
+from ..fit.transform import on_frame
 from ..labels.alphabet import Alphabet, check_mode_is_free, free_axis, mode_axis
 from ..labels.arrays import labelled
 from ..sums.matrices import Matrix, read_matrix
@@ -33,9 +34,8 @@ def principal_coordinates(
         stacked = profiles.transpose(*rest.dims, ...).values.reshape(math.prod(rest.shape), -1)
         frame = pd.DataFrame(stacked, columns=profiles.indexes.get(dim))
         matrix = read_matrix(frame if dim in profiles.indexes else stacked)
-        values = _place(matrix, 1, placed, other, total, unseen).reshape(*rest.shape, n_modes)
-        result = xr.DataArray(values, rest.coords, (*rest.dims, "mode"))
-        return result.assign_coords(mode_axis(n_modes).coords)
+        values = _place(matrix, 1, placed, other, total, unseen)
+        return on_frame(values, rest, [mode_axis(n_modes)], "", "")
     if isinstance(profiles, dict) or (
         np.ndim(profiles) == 1 and not _is_stacked_table(profiles, other)
     ):

@@ -18,16 +18,12 @@ class Mixture(NamedTuple):
 
 
 def spread_centres(
-    points: np.ndarray,
-    mass: np.ndarray,
-    n_centres: int,
-    given: np.ndarray,
-    rng: np.random.Generator,
+    points: np.ndarray, mass: np.ndarray, k: int, given: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Add to the `given` centres by k-means++: a point's chance grows with its squared distance."""
     centres = list(given) or [points[rng.choice(len(points), p=mass / mass.sum())]]
     distances = squared_distances(points, np.array(centres)).min(axis=1)
-    while len(centres) < n_centres:
+    while len(centres) < k:
         odds = mass * distances if (mass * distances).any() else mass
         centres.append(points[rng.choice(len(points), p=odds / odds.sum())])
         distances = np.minimum(distances, np.sum((points - centres[-1]) ** 2, axis=1))

@@ -11,6 +11,9 @@ from ..sums.cdm import Cdm
 from ..sums.table import Table
 from .blocks import inner, subtract
 
+# Each side's constant feature as a unit column, or None if its coordinates cannot express it.
+Constants = tuple[np.ndarray | None, np.ndarray | None]
+
 
 class Operator(Protocol):
     """B̃, acting on blocks whose columns are feature vectors √P·f.
@@ -98,9 +101,7 @@ class MatrixOperator(Operator):
     A side that has no constant feature gets a spare coordinate to stand for one.
     """
 
-    def __init__(
-        self, matrix: np.ndarray, constants: tuple[np.ndarray | None, np.ndarray | None]
-    ) -> None:
+    def __init__(self, matrix: np.ndarray, constants: Constants) -> None:
         self.n_spare = int(constants[0] is None), int(constants[1] is None)
         self._matrix = np.pad(matrix, [(spare, 0) for spare in self.n_spare])
         self.shape = self._matrix.shape[0], self._matrix.shape[1]

@@ -19,7 +19,7 @@ from ..labels.arrays import labelled
 from .ace import LOW_MASS_FOR_ITERATION, LOW_MASS_FOR_LAPACK, refine_low_mass_features, solve_ace
 from .direct import solve_direct
 from .krylov import solve_krylov
-from .operators import MatrixOperator, Operator
+from .operators import Constants, MatrixOperator, Operator
 from .solution import Task
 
 Solver = Literal["auto", "direct", "ace", "krylov"]
@@ -128,10 +128,7 @@ def solve(
 
 
 def solve_dense(
-    matrix: np.ndarray,
-    n_modes: int,
-    settings: Settings,
-    constants: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
+    matrix: np.ndarray, n_modes: int, settings: Settings, constants: Constants = (None, None)
 ) -> Decomposition:
     """Do as `solve` for a matrix that is dense already, and so goes to LAPACK by default."""
     solver = "direct" if settings.solver == "auto" else settings.solver

@@ -72,14 +72,10 @@ class Burt:
         return self.moments[self.columns[first], self.columns[second]]
 
     def __add__(self, other: Burt) -> Burt:
-        return Burt(
-            self.upper + other.upper,
-            self.total + other.total,
-            self.sample + other.sample,
-            self.n_with_weight + other.n_with_weight,
-            {i: _extremes(*np.hstack([e, other.extremes[i]])) for i, e in self.extremes.items()},
-            self.variables,
-        )
+        upper, total = self.upper + other.upper, self.total + other.total
+        sample, n_with_weight = self.sample + other.sample, self.n_with_weight + other.n_with_weight
+        ends = {i: _extremes(*np.hstack([e, other.extremes[i]])) for i, e in self.extremes.items()}
+        return Burt(upper, total, sample, n_with_weight, ends, self.variables)
 
     @cached_property
     def _diagonal(self) -> np.ndarray:

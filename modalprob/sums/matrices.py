@@ -80,10 +80,8 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
 def _unpack_cells(series: pd.Series) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index]]:
     """Read the result of ``groupby([x, y]).size()`` or ``value_counts()``."""
     check_unique(series.index, "the table")
-    (rows, x), (columns, y) = (
-        series.index.get_level_values(level).factorize(sort=True, use_na_sentinel=False)
-        for level in (0, 1)
-    )
+    rows, x = series.index.get_level_values(0).factorize(sort=True, use_na_sentinel=False)
+    columns, y = series.index.get_level_values(1).factorize(sort=True, use_na_sentinel=False)
     values = _frame_values(series.to_frame())[:, 0]
     return sparse.coo_array((values, (rows, columns)), (len(x), len(y))), series.index.names, (x, y)
 

@@ -186,9 +186,8 @@ class Table:
 
     def in_single_precision(self, row_scale: np.ndarray, column_scale: np.ndarray) -> Table:
         """Return ``diag(row_scale) @ table @ diag(column_scale)``, for `round_trip` alone."""
-        return Table(
-            kernels.cdm.scale_to_float32(self.csr, row_scale, column_scale, n_threads()), self.shape
-        )
+        csr = kernels.cdm.scale_to_float32(self.csr, row_scale, column_scale, n_threads())
+        return Table(csr, self.shape)
 
     def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the squared norms of the rows and columns of a `Cdm` with these factors."""

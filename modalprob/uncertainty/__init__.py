@@ -3,9 +3,9 @@
 `modalprob.posterior`, `modalprob.bootstrap` and `modalprob.rank_test` are the usual ways in.
 """
 
+from ..fit.regions import ellipses, intervals
 from .bounds import deviation_exponent, mean_square_bound, sample_size, tail_bound
 from .independence import independence_test, noise_floor
-from .regions import ellipses, intervals
 from .scoring import cross_validate, feature_quality, held_out
 
 __all__ = [

@@ -247,17 +247,12 @@ def _tails(
 ) -> dict[str, _Tail]:
     check_choice("of", of, ("sigma", "features", "information"))
     p, d, reach, factor = _least_marginal(table), sum(table.shape), np.sqrt(k / 2), np.exp(0.25)
-    tails = {
-        "sigma": {
-            "vector": _Tail(factor, p**2 / (8 * k), reach / p),
-            "matrix": _Tail(d, p / (4 * k**2), k),
-        },
-        "features": {
-            "vector": _Tail(factor, p**2 / (128 * k), 4 * reach / p),
-            "matrix": _Tail(d, p / (64 * k**2), 4 * k),
-        },
-        "information": {"vector": _Tail(factor, p**4 / (8 * k), reach / p**2)},
-    }[of]
+    if of == "information":
+        tails = {"vector": _Tail(factor, p**4 / (8 * k), reach / p**2)}
+    else:
+        c = 4 if of == "features" else 1  # the features' error obeys σ's bounds at δ / 4
+        tails = {"vector": _Tail(factor, p**2 / (8 * c**2 * k), c * reach / p)}
+        tails["matrix"] = _Tail(d, p / (4 * c**2 * k**2), c * k)
     check_choice("inequality", inequality, (None, *tails))
     tails = tails if inequality is None else {inequality: tails[inequality]}
     most = max(tail.max_delta for tail in tails.values())

@@ -125,9 +125,8 @@ def noise_floor(
         raise ValueError("Under regularize, the noise floor needs permutations.")
     joint = as_free_crosstab(joint, "The noise floor")
     count_table_modes(joint, 1)
-    return noise_floor_of(
-        joint, sample_size_of(joint, n), amounts, as_generator(seed), permutations
-    )
+    size, rng = sample_size_of(joint, n), as_generator(seed)
+    return noise_floor_of(joint, size, amounts, rng, permutations)
 
 
 def noise_floor_of(

@@ -213,12 +213,10 @@ def _moments(fit: ModesFit, joint: Crosstab) -> tuple[np.ndarray, np.ndarray, np
 
 def _scores(fit: ModesFit, test: Crosstab) -> tuple[np.ndarray, np.ndarray]:
     ff, gg, fg = _moments(fit, test)
-    fitted = [
-        np.cov(side.features.T, aweights=side.marginal, ddof=0).reshape(ff.shape)
-        if side.regularize
-        else np.eye(len(ff))
-        for side in fit.sides
-    ]
+    fitted: list[np.ndarray] = [np.eye(len(ff))] * 2
+    for axis, side in enumerate(fit.sides):
+        if side.regularize:
+            fitted[axis] = np.cov(side.features.T, aweights=side.marginal, ddof=0).reshape(ff.shape)
     h_score = np.empty(fit.n_modes)
     for k in range(1, fit.n_modes + 1):
         top = slice(k), slice(k)
