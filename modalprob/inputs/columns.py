@@ -13,15 +13,8 @@ from ..labels.alphabet import Alphabet
 from ..labels.days import describe_kind, to_days
 from ..labels.encoding import Values, index_of
 
-NUMBERS = (
-    "integer",
-    "floating",
-    "mixed-integer-float",
-    "integer-na",
-    "decimal",
-    "boolean",
-    "empty",
-)
+_FLOATS = ("floating", "mixed-integer-float", "decimal")
+NUMBERS = (*_FLOATS, "integer", "integer-na", "boolean", "empty")
 
 
 class Column(NamedTuple):

@@ -19,9 +19,8 @@ def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
     if isinstance(data, pd.Series) and index_of_records(data) is None:
         data = data.array
     if isinstance(data, xr.DataArray):
-        data = data.expand_dims(
-            {d: n for d, n in grid.template.sizes.items() if d not in data.dims}
-        )
+        absent = {dim: size for dim, size in grid.template.sizes.items() if dim not in data.dims}
+        data = data.expand_dims(absent)
     elif not isinstance(data, pd.Series | dict):
         data = (
             as_numbers(data, title)[None]
