@@ -1,7 +1,5 @@
 """The recipes for many variables: all at once, or pair by pair."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args

@@ -1,7 +1,5 @@
 """The independent units behind a table, which the bootstrap and cross-validation share out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
