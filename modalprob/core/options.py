@@ -127,7 +127,11 @@ def _is_watched() -> bool:
 
 def fits_dense(*shape: int) -> bool:
     """Say whether a float64 array of this shape is within the limit."""
-    return 8 * math.prod(shape) <= _current.max_dense_bytes
+    return _bytes_of(shape) <= _current.max_dense_bytes
+
+
+def _bytes_of(shape: tuple[int, ...]) -> int:
+    return 8 * math.prod(map(int, shape))  # a product of NumPy's integers would wrap round
 
 
 def check_dense(what: str, shape: tuple[int, ...], remedy: str) -> None:
@@ -135,7 +139,7 @@ def check_dense(what: str, shape: tuple[int, ...], remedy: str) -> None:
     if not fits_dense(*shape):
         raise ValueError(
             f"{what} needs {' × '.join(f'{n:,}' for n in shape)} numbers, or "
-            f"{byte_size(8 * math.prod(shape))} of memory; the limit is "
+            f"{byte_size(_bytes_of(shape))} of memory; the limit is "
             f"{byte_size(_current.max_dense_bytes)}. {remedy}, or raise the limit with "
             "mp.set_options(max_dense_bytes=...)."
         )

@@ -1,5 +1,6 @@
 """One variable, from any container, as a flat run of labels, quantities or weights."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
@@ -7,8 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.containers import as_known, as_pandas, index_of_records, is_dask_frame, unmasked
+from ..core.containers import (
+    as_known,
+    as_pandas,
+    index_of_records,
+    is_chunked,
+    is_dask_frame,
+    unmasked,
+)
 from ..core.messages import listing, plural, quote
+from ..core.options import check_dense
 from ..labels.alphabet import Alphabet
 from ..labels.days import describe_kind, to_days
 from ..labels.encoding import Values, index_of
@@ -42,6 +51,7 @@ def as_column(data: Any, name: str) -> Column:
         raise TypeError(
             f"{name} must be one variable, such as a column or a list; got a {type(data).__name__}."
         )
+    check_unstored(data, name)
     if isinstance(data, xr.DataArray):
         if data.dims == (data.name,) and data.name in data.indexes:
             return as_column(data.to_index(), name)
@@ -58,6 +68,25 @@ def as_column(data: Any, name: str) -> Column:
     # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.
     array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
     return Column(array.reshape(-1), array.shape)
+
+
+def check_unstored(data: Any, name: str) -> None:
+    """Refuse to fill out a broadcast view, a range or a Dask array that is past the limit."""
+    if isinstance(data, xr.DataArray):
+        if isinstance(data.variable, xr.IndexVariable):
+            return
+        data = data.data
+    if isinstance(data, np.ndarray):
+        if 0 not in data.strides or data.flags.forc:
+            return
+        shape = data.shape
+    elif isinstance(data, range):
+        shape = (len(data),)
+    elif is_chunked(data) and hasattr(data, "chunks") and not math.isnan(data.size):
+        shape = data.shape
+    else:
+        return
+    check_dense(f"Holding all values of {name or 'the input'}", shape, "Work on it in pieces")
 
 
 def as_index(labels: Any, name: str) -> pd.Index:

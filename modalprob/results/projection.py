@@ -11,6 +11,7 @@ import xarray as xr
 from ..core.arguments import check_choice
 from ..core.arrays import ratio
 from ..core.containers import as_pandas
+from ..core.options import check_dense
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet, check_mode_is_free, free_axis, mode_axis
 from ..labels.arrays import labelled
@@ -78,6 +79,8 @@ def _known_axis(matrix: Matrix, known: Alphabet, usual: int) -> int:
 def _place(
     matrix: Matrix, known_axis: int, placed: Side, other: Side, total: float, unseen: str
 ) -> np.ndarray:
+    shape = 2, matrix.table.shape[1 - known_axis], placed.features.shape[1]
+    check_dense("The projection", shape, "Project in pieces")
     counts = matrix.table.to_scipy()
     counts = counts if known_axis == 1 else counts.T
     labels, alphabet = matrix.labels[known_axis], other.alphabet

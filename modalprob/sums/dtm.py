@@ -16,7 +16,7 @@ _TOLERANCE = 1e-8
 
 def probabilities_from_dtm(matrix: Matrix, px: Any) -> np.ndarray:
     """Return P = √Px B √Py, where (1, √Px, √Py) is the top singular triple of B."""
-    check_dense("The DTM", matrix.table.shape, "Keep the joint itself")
+    check_dense("The DTM", (4, *matrix.table.shape), "Keep the joint itself")
     dtm = matrix.table.to_dense()
     left, sigma, _ = np.linalg.svd(dtm, full_matrices=False)
     if abs(sigma[0] - 1) > _TOLERANCE:

@@ -10,12 +10,14 @@ import xarray as xr
 from ..core.containers import as_pandas, index_of_records
 from ..core.deferred import sparse
 from ..core.messages import DataWarning, listing, quote, warn
-from ..inputs.columns import NUMBERS, as_index
+from ..core.options import check_dense
+from ..inputs.columns import NUMBERS, as_index, check_unstored
 from ..labels.indexes import check_unique
 from .table import Table
 
 # So few columns with more rows than this, and no row labels, are more likely records than a table.
 _NARROW, _LONG = 4, 50
+_MOST_SYMBOLS = 2**31 - 1
 
 
 class Matrix(NamedTuple):
@@ -59,7 +61,12 @@ def read_matrix(data: Any, labels: Sequence[Any] = (None, None)) -> Matrix:
 
 def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | None]]:
     if isinstance(data, xr.DataArray):
-        values = data.data.tocsr() if hasattr(data.data, "tocsr") else _numbers(data.values)
+        if hasattr(data.data, "tocsr"):
+            _check_sparse_shape(data.shape)
+            values = data.data.tocsr()
+        else:
+            check_unstored(data, "the table")
+            values = _numbers(data.values)
         return values, data.dims, [data.indexes.get(dim) for dim in data.dims]
     if isinstance(data, pd.DataFrame):
         values = _frame_values(data)
@@ -68,6 +75,7 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
     if isinstance(data, pd.Series) and data.index.nlevels == 2:
         return _unpack_cells(data)
     if hasattr(data, "tocoo"):
+        _check_sparse_shape(data.shape)
         return data, (None, None), (None, None)
     if isinstance(data, xr.Dataset | str | dict):
         raise TypeError(
@@ -75,6 +83,18 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
             f"{type(data).__name__}. For records, pass two variables."
         )
     return _numbers(data), (None, None), (None, None)
+
+
+def _check_sparse_shape(shape: tuple[int, ...]) -> None:
+    """Refuse more rows and columns than can have a label and a sum each, however few are used."""
+    what = f"A sparse table of shape {' × '.join(f'{n:,}' for n in shape)}"
+    remedy = (
+        "If its rows and columns are raw ids, count only those in use with "
+        "mp.count(cells.row, cells.col, weights=cells.data), where cells is table.tocoo()"
+    )
+    if max(shape) > _MOST_SYMBOLS:
+        raise ValueError(f"{what} has over {_MOST_SYMBOLS:,} symbols of a variable. {remedy}.")
+    check_dense(what, (2, sum(shape)), remedy)
 
 
 def _unpack_cells(series: pd.Series) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index]]:
@@ -89,6 +109,7 @@ def _unpack_cells(series: pd.Series) -> tuple[Any, Sequence[Hashable], Sequence[
 
 
 def _numbers(data: Any) -> np.ndarray:
+    check_unstored(data, "the table")
     array = np.asanyarray(data)
     if array.dtype == object and array.ndim == 2:
         return _frame_values(pd.DataFrame(array))
