@@ -11,8 +11,12 @@ import xarray as xr
 from ..core.arrays import read_only
 from ..core.deferred import scipy, sparse
 from ..core.messages import listing, plural
+from ..core.options import check_dense
 from .distribution import Distribution
 from .protocol import FittedBasis
+
+# A user's functions are held as given, standardised, and as sparse cells with their positions.
+_COPIES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +84,10 @@ class CustomCurves:
         name, data = type(basis).__name__, data.coarsened()
         if not hasattr(basis, "evaluate"):
             raise TypeError(f"A basis's fit must return the fitted basis; got a {name}.")
+        # Two values show how many functions there are, before all values are asked for.
+        for width in np.shape(basis.evaluate(read_only(data.values[:2])))[1:2]:
+            shape = _COPIES, max(len(data.values), width), width
+            check_dense(f"The basis {name}", shape, "Use fewer functions")
         columns = _checked_columns(basis, name, data.values)
         mean = columns[0] + np.average(columns - columns[0], 0, data.mass)
         scale = np.sqrt(np.average((columns - mean) ** 2, 0, data.mass))
@@ -91,6 +99,10 @@ class CustomCurves:
 
     def evaluate(self, values: np.ndarray) -> sparse.csr_array:
         """Evaluate every curve at finite values, over (value, curve)."""
+        shape = _COPIES, len(values), len(self.mean)
+        check_dense(
+            f"The basis {self.name}", shape, "Use fewer functions, or fewer records at once"
+        )
         columns = _checked_columns(self.basis, self.name, values, len(self.mean))
         columns = (columns - self.mean) / self.scale
         return sparse.csr_array(np.column_stack([1 - columns.sum(axis=1), columns]))

@@ -7,6 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, as_integer, as_number, as_pair
+from ..core.options import check_dense
+from ..inputs.columns import check_unstored
 from ..inputs.fields import read_field, read_on_grid
 from ..inputs.squares import as_matrix, read_square, read_vector
 from ..labels.alphabet import Alphabet, mode_axis
@@ -118,6 +120,7 @@ def unknown_task(features: Any, fit: CCA) -> xr.Dataset:
     rows = read_on_grid(features, field.grid, "features").take()
     if not np.isfinite(rows).all():
         raise ValueError("features must be finite wherever x has values.")
+    check_dense("The unknown task", (4, len(rows), len(rows)), "Use fewer features")
     whitened = field.loadings.T @ rows.T
     basis = whitened @ inverse_root(whitened.T @ whitened, invariant=True)
     captured, best = np.sum((basis.T @ cross) ** 2), np.sum(sigma[: basis.shape[1]] ** 2)
@@ -192,6 +195,7 @@ def bottleneck(fit: CCA, *, epsilon: Any = None, n_modes: int | None = None) -> 
     sigma = spectrum[: fit_of(fit).count_leading(n_modes)]
     steps = read_numbers("epsilon", np.arange(1, 20) / 20 if epsilon is None else epsilon)
     _check_epsilon(steps.max())
+    check_dense("The bottleneck", (8, len(steps), len(sigma)), "Use fewer values of epsilon")
     epsilons = steps[:, None]
     slopes = np.array([epsilons * np.ones_like(sigma), epsilons * sigma, epsilons**2 * sigma])
     local, exact = np.sum(slopes**2, axis=2) / 2, _information(slopes).sum(axis=2)
@@ -223,6 +227,7 @@ def bottleneck_curve(fit: CCA, *, beta: Any = None) -> xr.Dataset:
     if squares[0] == 1:
         raise ValueError("σ₁ is 1, so the bottleneck has no finite optimum at any β above 1.")
     betas = read_betas(beta, squares[0])
+    check_dense("The bottleneck", (3, len(betas), len(squares)), "Use fewer values of beta")
     gain = np.maximum(betas[:, None] * squares, 1)
     rate = np.log(1 + (gain - 1) / (1 - squares)).sum(axis=1) / 2
     return curve_dataset(betas, rate, rate - np.log(gain).sum(axis=1) / 2, squares[0])
@@ -253,8 +258,12 @@ def mehler(rho: float, *, n_modes: int = 3, values: Any = None) -> xr.Dataset:
     """
     if as_number("|rho|", abs(rho)) > 1:
         raise ValueError(f"rho must be from -1 to 1; got {rho}.")
-    mode = mode_axis(as_integer("n_modes", n_modes))
+    check_unstored(values, "values")
     points = np.linspace(-3, 3, 121) if values is None else np.ravel(values).astype(float)
+    # Each mode is first an array of its own, which takes room however few the points are.
+    shape = 3, max(len(points), 8), as_integer("n_modes", n_modes)
+    check_dense("Mehler's expansion", shape, "Use fewer modes or values")
+    mode = mode_axis(n_modes)
     hermite = [np.ones(len(points)), points]
     for i in range(1, n_modes):
         hermite.append((points * hermite[i] - np.sqrt(i) * hermite[i - 1]) / np.sqrt(i + 1))

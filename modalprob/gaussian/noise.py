@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_n_modes, as_number
+from ..core.options import check_dense
 from ..fit.cca import CCARecipe, WhitenedPair
 from ..fit.sides import WhitenedField
 from ..inputs.features import Dims, frame_of
@@ -100,6 +101,7 @@ def denoise(
 
 def _components(field: Field) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, and the principal axes that have any variance, with those variances."""
+    check_dense("Finding the components", (3, *field.values.shape), "Coarsen the grid")
     samples = Records([field])
     centred = CentredSamples.of(samples)
     check_missing(samples, centred.n, "drop", least=2)

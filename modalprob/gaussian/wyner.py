@@ -118,11 +118,12 @@ class CommonInformation(Described):
             ``x``, ``y`` and ``w`` over ``sample``. Names that x and y both have get a suffix.
         """
         fit, rng = self._fit, as_generator(seed)
-        frame = xr.DataArray(np.zeros(as_integer("size", size)), dims="sample")
+        width = fit.n_modes + sum(side.field.grid.template.size for side in fit.sides)
+        check_dense("The simulation", (as_integer("size", size), width), "Draw fewer samples")
+        frame = xr.DataArray(np.zeros(size), dims="sample")
         w, arrays = rng.standard_normal((fit.n_modes, size)), {}
         for axis, side in enumerate(fit.sides):
             field, grid = side.field, fit.distinct_grid(axis)
-            check_dense("The simulation", (size, grid.template.size), "Draw fewer samples")
             noise, directions = rng.standard_normal((field.rank, size)), side.whitened
             shrinkage = (np.sqrt(1 - fit.sigma) - 1)[:, None] * (directions.T @ noise)
             noise += directions @ (np.sqrt(fit.sigma)[:, None] * w + shrinkage)

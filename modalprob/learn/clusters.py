@@ -77,6 +77,7 @@ def cluster(
             f"{n_clusters}."
         )
     check_dense("The memberships", (4, len(points), n_clusters), "Ask for fewer clusters")
+    check_dense("The typical symbols", (3, n_clusters, n_typical), "Lower n_typical")
     rng, n_starts = as_generator(seed), as_integer("n_starts", n_starts)
     attempts = (_cluster_once(points, mass, n_clusters, method, rng) for _ in range(n_starts))
     memberships = max(attempts, key=lambda found: found.score).memberships

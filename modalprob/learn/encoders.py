@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import KFold, LeaveOneOut, check_cv
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,6 +17,7 @@ from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas
 from ..core.messages import plural, warns_once
+from ..core.options import check_dense
 from ..inputs.columns import as_column, as_floats, read_weights
 from ..inputs.doubts import check_labels, may_have_too_many_labels
 from ..inputs.frames import frame_inputs
@@ -210,6 +211,7 @@ class ModalEncoder(_Encoder):
         """Return the features of each column in turn, for records that the fit did not have."""
         check_is_fitted(self)
         columns = self._columns(X, reset=False)
+        _check_output_size(columns, sum(modes.n_modes for modes in self.modes_.values()))
         encoded = {name: encode_column(columns[name], fit_of(m)) for name, m in self.modes_.items()}
         return self._side_by_side(columns, encoded)
 
@@ -264,6 +266,8 @@ class ModalEncoder(_Encoder):
             seed = self.seed
             state = seed.integers(2**32) if isinstance(seed, np.random.Generator) else seed
             splitter = KFold(min(splitter, len(y)), shuffle=True, random_state=state)
+        if isinstance(splitter, KFold | LeaveOneOut):
+            check_dense("Listing the folds", (splitter.get_n_splits(y), len(y)), "Use fewer folds")
         splits = check_cv(splitter).split(X, np.asarray(y), **split_params)
         folds = [(np.asarray(train, int), np.asarray(test, int)) for train, test in splits]
         tested = np.concatenate([np.empty(0, int), *(test for _, test in folds)])
@@ -317,6 +321,7 @@ class ModalEncoder(_Encoder):
                 continue
             modes[name] = Modes(fit)
             if folds:
+                _check_output_size(columns, sum(found.n_modes for found in modes.values()))
                 rows = np.flatnonzero(kept)
                 encoded[name] = method.cross_fit(fit, records, rows, column.data, folds)
         if target.role in doubted:  # its remedy is another argument than the columns'
@@ -335,6 +340,12 @@ class ModalEncoder(_Encoder):
             if name in self.gap_columns_:
                 blocks.append(_gaps(column)[:, None])
         return np.hstack(blocks)
+
+
+def _check_output_size(columns: dict[Hashable, Any], width: int) -> None:
+    """Refuse features that do not fit twice: by column, and side by side."""
+    shape = 2, _count_records(columns), width
+    check_dense("The encoded records", shape, "Lower n_modes, or transform in pieces")
 
 
 def _count_records(columns: dict[Hashable, Any]) -> int:

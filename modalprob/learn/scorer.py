@@ -18,6 +18,8 @@ from ..labels.alphabet import POOL_LABEL, Alphabet
 
 Score = Literal["conditional", "attribute"]
 
+_FEWER_USERS = "Ask for fewer users at a time"
+
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
@@ -47,12 +49,15 @@ class Scorer:
 
     def histories(self, users: np.ndarray) -> sparse.csr_array:
         """Return these users' records. Position −1 has none."""
+        n_cells = int(np.diff(self._records.indptr)[users].sum())
+        check_dense("The users' records", (n_cells,), _FEWER_USERS)
         return self._records[users]
 
     def top(
         self, histories: sparse.csr_array, n: int, candidates: np.ndarray, include_seen: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each history's best items and their scores, or −1 and NaN past the last."""
+        check_dense("The tastes", (2, histories.shape[0], self.fit.n_modes), _FEWER_USERS)
         sizes = histories.sum(axis=1)[:, None]
         tastes = np.hstack([np.ones_like(sizes), ratio(histories @ self._centred, sizes)])
         if self.score == "attribute":
@@ -99,7 +104,7 @@ class Scorer:
 def _top_items(
     left: np.ndarray, right: np.ndarray, barred: sparse.csr_array, candidates: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    check_dense("The lists", (3, len(left), as_integer("n", n)), "Ask for fewer users at a time")
+    check_dense("The lists", (3, len(left), as_integer("n", n)), "Lower n or the number of users")
     if len(candidates) < len(right):
         right, barred = right[candidates], barred[:, candidates]
     barred = barred.sorted_indices()

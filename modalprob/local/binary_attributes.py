@@ -12,6 +12,7 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, check_choice
 from ..core.arrays import ratio
 from ..core.display import Described, Description
 from ..core.messages import plural
+from ..core.options import check_dense
 from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
 from .chain import Chain, Which, sign_axis, sign_means, which_attributes
@@ -232,6 +233,7 @@ class Attributes(Described):
         """
         check_choice("of", of, ("u", "v", "uv"))
         shape, rng = check_size(n_groups, size), as_generator(seed)
+        check_dense("The attributes", (4, n_groups, self.n_modes), "Simulate fewer groups")
         *symbols, mass = self._chain.fit.require_joint("The simulation").table.cells()
         signs = self._chain.draw_signs(n_groups, of, rng)
 

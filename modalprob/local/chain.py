@@ -83,6 +83,9 @@ class Chain:
 
     def sums(self, data: Groups, axis: int) -> np.ndarray:
         """Return each group's sum of f or of g."""
+        check_dense(
+            "The statistics", (2, len(data.axis), self.n_modes), "Use fewer modes or groups"
+        )
         return data.counts[axis] @ self.features(axis)
 
     def exact_posterior(self, data: Groups, of: Which) -> np.ndarray:

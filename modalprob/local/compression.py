@@ -7,7 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number
+from ..core.options import check_dense
 from ..fit.tables import plain_modes
+from ..inputs.columns import check_unstored
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..results.sources import as_crosstab, as_plain_fit
@@ -103,6 +105,7 @@ def bottleneck_dataset(
 
 def read_numbers(name: str, values: Any, *, positive: bool = False) -> np.ndarray:
     """Read one number or several."""
+    check_unstored(values, name)
     if np.size(values) == 0:
         raise ValueError(f"{name} is empty.")
     return np.array([as_number(name, value, positive=positive) for value in np.ravel(values)])
@@ -149,6 +152,9 @@ def bottleneck_curve(
         )
     slope = float(plain_modes(joint, 1).sigma[0] ** 2)
     betas, rng = read_betas(beta, slope), as_generator(seed)
+    # Each β has its encoders, and is then scored with what every start found at every other β.
+    shape = 4, len(betas), max(max(n_x, n_y) * n_clusters, len(betas))
+    check_dense("The bottleneck", shape, "Use fewer values of beta, or lower n_clusters=")
     rate, relevance = _blahut_arimoto(table.to_dense() / table.total, betas, n_clusters, rng)
     return curve_dataset(betas, rate, relevance, slope)
 

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_number
+from ..core.options import check_dense
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import dataset, labelled, scalar
 from ..results.joint import Joint
@@ -66,7 +67,7 @@ def scale_dependence(joint: Any, scale: float) -> Joint:
     array([0.0446, 0.0173, 0.0029])
     """
     joint, scale = as_crosstab(joint, "Scaling the dependence"), as_number("scale", scale)
-    joint.check_dense("The scaled table")
+    check_dense("The scaled table", (4, *joint.table.shape), "Prune rare symbols")
     counts = scaled_counts(joint.table.to_dense(), scale)
     return Joint(replace(joint, table=Table.from_dense(counts)))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import ratio
 from ..core.deferred import scipy
+from ..core.options import check_dense
 from ..solvers.whitening import Whitening, whitening_of
 from ..sums.table import Table
 from .numerics import log
@@ -88,6 +89,8 @@ def moments_of(rows: np.ndarray, table: Table) -> ClassMoments:
     """Return the moments of `rows`, each of which has a row of class weights in `table`."""
     mass, class_mass = table.margins
     whitening = whitening_of(rows, mass)
+    shape = 3, len(class_mass), rows.shape[1]
+    check_dense("The classes' means", shape, "Use fewer classes or features")
     sums = table.to_scipy().T @ (rows - whitening.mean)
     shifts = ratio(sums, class_mass[:, None]) @ whitening.matrix
     return ClassMoments(whitening, class_mass / table.total, shifts)

@@ -307,6 +307,8 @@ class CommonVariable:
 
     def exact_posterior(self, data: Groups) -> np.ndarray:
         """Return P(w | group)."""
+        shape = 4, len(data.axis), len(self.prior)
+        check_dense("The exact posterior", shape, "Use fewer modes or groups")
         parts = (log_likelihoods(data.counts[i], self.tilts(i)) for i in data.codes)
         return posterior_of(sum(parts, log(self.prior)))
 

@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 from ..api.count import count_records
 from ..core.arguments import as_integer
 from ..core.messages import plural, warns_once
+from ..core.options import check_dense
 from ..fit.modes import ModesFit
 from ..fit.tables import count_table_modes, plain_modes
 from ..inputs.columns import as_column
@@ -105,6 +106,8 @@ def association(
     k = count_table_modes(joint, as_integer("n_modes", n_modes))
     are_repeats = n is None and weights is not None and classes.are_counts(codes[2])
     size = joint.total if are_repeats else joint.sample.size(joint.total, n)
+    largest = max(joint.table.shape)  # each variable gets a complete basis
+    check_dense("The model", (3, largest, largest), "Prune rare symbols")
     table = Table.from_dense(joint.table.to_dense() * (size / joint.total))
     if per_record:
         records = classes.repeated(codes[2] * (size / joint.total), *codes[:2])

@@ -206,7 +206,9 @@ def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
         return examples
     if n_classes is None:
         raise TypeError("Without labels, give the number of classes as n_classes=.")
-    class_axis = numbered("cluster", as_integer("n_classes", n_classes, least=2))
+    shape = len(examples.rows), as_integer("n_classes", n_classes, least=2)
+    check_dense("The model", shape, "Use fewer classes")
+    class_axis = numbered("cluster", n_classes)
     table = Table(examples.table.csr, (len(examples.rows), n_classes))
     class_axis = class_axis.renamed_to_avoid({examples.features.name}, "y")
     return replace(examples, table=table, classes=class_axis)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from ..core.messages import DataWarning, quote, warn
-from ..core.options import check_dense
+from ..core.options import check_dense, fits_dense
 from ..inputs.features import Dims
 from ..inputs.sample import SampleSize
 from ..labels.alphabet import Alphabet, numbered
@@ -214,6 +214,8 @@ def _separated_pairs(whitened: np.ndarray, table: Table) -> list[tuple[int, int]
         broken = broken[np.argsort(margins.flat[broken])]
         stride = max(len(broken) // (8 * len(total_gain)), 1)
         cells, rivals = np.divmod(broken[::stride], n_classes)
+        if not fits_dense(3, len(constraints) + len(cells), n_classes * width):
+            break  # the search only serves a warning
         new = np.zeros((len(cells), n_classes, width))
         new[np.arange(len(cells)), rivals] = points[cells]
         new[np.arange(len(cells)), labels[cells]] = -points[cells]

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer, check_choice
+from ..core.options import check_dense
 from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet, axis_of
@@ -173,6 +174,7 @@ class ModesPlot:
         max_size = as_integer("max_size", max_size, least=2)
         rows, x, x_title = _group_in_order(self._fit.sides[0], chosen, max_size)
         columns, y, y_title = _group_in_order(self._fit.sides[1], chosen, max_size)
+        check_dense("The plot", (4, len(x), len(y)), "Lower max_size")
         p = joint.table.recode(rows, columns).to_dense() / joint.total
         lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
         return _draw_lift(labelled(lift, [x, y], "lift", "lift"), [x_title, y_title], ax)

@@ -7,6 +7,7 @@ traffic; the result is then checked, and if need be continued, in float64.
 
 import numpy as np
 
+from ..core.options import check_dense
 from . import ace
 from .blocks import combine, inner, project_out, whiten
 from .operators import Operator
@@ -93,6 +94,10 @@ class _Space:
         self._capacity = self._n_kept + max(n_modes, 8 * width)
         if self._capacity + width >= self._dimension:  # then fill the whole space: it is exact
             self._capacity = self._dimension
+        # Single precision takes half the room. The projection is held again for its eigenvectors.
+        length = max(operator.shape[1] * dtype.itemsize // 8, 3 * self._capacity)
+        remedy = "Ask for fewer modes, prune rare symbols, use solver='ace'"
+        check_dense("The Krylov solver", (length, self._capacity), remedy)
         self._columns = np.empty((operator.shape[1], 1 + self._capacity), dtype, order="F")
         self._columns[:, :1] = operator.constants[1]
         self._projection = np.zeros((self._capacity, self._capacity))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import ratio
+from ..core.options import check_dense
 
 # A direction of the correlation matrix with less variance than this is rounding error.
 COLLINEAR = 1e-12
@@ -32,6 +33,7 @@ class Whitening(NamedTuple):
 
 def whitening_of(rows: np.ndarray, mass: np.ndarray, *, invariant: bool = False) -> Whitening:
     """Return the whitening of `rows` under weights that need not sum to 1."""
+    check_dense("Whitening the features", (4, rows.shape[1], rows.shape[1]), "Use fewer features")
     mass = mass / mass.sum()
     origin = rows[np.argmax(mass)]  # makes a constant column exactly zero, and a large offset small
     centred = rows - origin

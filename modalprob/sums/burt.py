@@ -181,6 +181,8 @@ def _curve_sums(
     by_label, products = np.zeros((sum(sizes), width)), np.zeros((width, width))
     for start in range(0, len(smooth[0].values), _DENSE_BATCH):
         rows = slice(start, start + _DENSE_BATCH)
+        shape = 2, len(smooth[0].values[rows]), width
+        check_dense("A batch of the curves", shape, "Use fewer knots or variables")
         curves = np.hstack([_columns(variable, rows).toarray() for variable in smooth])
         weighted = curves if weights is None else curves * weights[rows, None]
         products += weighted.T @ curves

@@ -12,6 +12,7 @@ import numpy as np
 
 from modalprob_kernels.csr import Csr, offsets
 
+from ..core.options import check_dense
 from ..inputs.chunks import compute, merge_in_tree, run_on_one_core, shared_in_graph
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.variables import Variable
@@ -106,6 +107,7 @@ class PartitionedTable:
 
 def _row_bounds(mass: np.ndarray, n_parts: int) -> list[int]:
     """Cut the rows into ranges of about equal weight."""
+    check_dense("Cutting the table", (3, n_parts), "Use fewer partitions")
     cuts = np.searchsorted(np.cumsum(mass), mass.sum() * np.arange(1, n_parts) / n_parts)
     return np.unique([0, *cuts, len(mass)]).tolist()
 
