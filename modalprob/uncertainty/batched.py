@@ -1,16 +1,21 @@
 """Draw and decompose many dense tables at once, over a first axis."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import ratio
+from ..core.blas import single_threaded_blas
 from ..core.deferred import kernels
 
 _BATCH = 2**18
+_MOST_RECORDS = 2**63 - 1
 # Past this many columns, LAPACK on the Gram matrix beats Jacobi's rotations.
 _MOST_FOR_JACOBI = 12
+# Up to this many rows and columns, BLAS's threads gain nothing and do not change the rounding.
+_MOST_FOR_ONE_THREAD = 80
 # Below this σ, a vector may be the constant's.
 _LEAST_SIGMA = 1e-7
 # Smaller tables are done before Numba has loaded, and larger ones need LAPACK's blocking.
@@ -32,8 +37,28 @@ def batch_sizes(n_draws: int, n_cells: int, most: int = 2**30) -> Iterator[int]:
     return (min(step, n_draws - start) for start in range(0, n_draws, step))
 
 
+def blas_for_batches(shape: tuple[int, int]) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread while LAPACK decomposes batches of small tables of this shape.
+
+    On busy cores its threads wait for each other at every table, and Ctrl-C is not heard until the
+    whole batch is done.
+    """
+    is_small = min(shape) > _MOST_FOR_JACOBI and max(shape) <= _MOST_FOR_ONE_THREAD
+    return single_threaded_blas() if is_small else nullcontext()
+
+
+def check_drawable(n: float) -> None:
+    """Refuse a number of records that NumPy's generators cannot count."""
+    if n > _MOST_RECORDS:
+        raise ValueError(
+            f"At most {_MOST_RECORDS:.3g} records can be drawn at random, but there are {n:.3g}. "
+            "Scale the table down, or pass a smaller n=."
+        )
+
+
 def multinomial(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Draw counts of `n` records, over (draw, *p.shape)."""
+    check_drawable(n)
     flat = p.ravel() / p.sum()
     if n >= len(flat):
         return rng.multinomial(n, flat, size).reshape(size, *p.shape).astype(float)

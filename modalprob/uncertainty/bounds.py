@@ -12,6 +12,7 @@ import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
 from ..core.arrays import ratio
+from ..core.options import check_dense
 from ..fit.modes import ModesFit
 from ..fit.tables import TableRecipe, count_table_modes
 from ..labels.alphabet import Alphabet, mode_axis
@@ -202,6 +203,7 @@ def sample_size(
     if table.shape[0] * table.shape[1] > _MOST_SIMULATED_CELLS:
         high = np.nan
     else:
+        check_dense("The simulation", (6, draws), "Take fewer draws")
         settings = Settings("direct")
         truth = TableRecipe(n_modes=n_modes, settings=settings, regularize=regularize).solve(joint)
     while high > 1.03 * low + 1:

@@ -21,7 +21,7 @@ from ..labels.arrays import coordinates
 from ..results.sources import as_free_crosstab, fit_behind
 from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
-from .batched import Replicates, batch_sizes, decompose_all
+from .batched import Replicates, batch_sizes, blas_for_batches, decompose_all
 from .independence import is_sparse, noise_floor_of
 from .units import Units, read_regularize, read_units, sample_size_of
 
@@ -194,7 +194,8 @@ def _estimate(
         n_modes = source.n_modes if fit_behind(source) else min(_DEFAULT_MODES, max(most, 1))
     k = count_table_modes(joint, as_integer("n_modes", n_modes))
     followed = min(k + _SPARE_MODES, most)
-    shape = as_integer("draws", draws, least=2), sum(joint.table.shape), followed
+    # The features are held twice: as they are found, and once they are aligned.
+    shape = 2, as_integer("draws", draws, least=2), sum(joint.table.shape), followed
     check_dense("The draws", shape, "Take fewer draws or modes, or prune rare symbols")
     return TableRecipe(n_modes=followed, regularize=regularize).solve(joint), k
 
@@ -209,7 +210,8 @@ def _decompose_dense(
 ) -> Replicates:
     x, y = (np.flatnonzero(side.marginal) for side in modes.sides)
     counts = batch_sizes(draws, max(len(x) * len(y), work // 16))
-    batches = [decompose_all(tables(count), modes.n_modes, modes.regularize) for count in counts]
+    with blas_for_batches((len(x), len(y))):
+        batches = [decompose_all(tables(n), modes.n_modes, modes.regularize) for n in counts]
     found = Replicates(*map(np.concatenate, zip(*batches, strict=True)))
     if (len(x), len(y)) == tuple(map(len, modes.alphabets)):
         return found

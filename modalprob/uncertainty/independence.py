@@ -18,6 +18,7 @@ from ..solvers.solve import Settings
 from ..sums.cdm import Cdm, noise_edge
 from ..sums.crosstab import Crosstab
 from ..sums.table import Table
+from .batched import check_drawable
 from .units import read_regularize, sample_size_of
 
 _SHUFFLES = 9
@@ -144,6 +145,8 @@ def noise_floor_of(
     if permutations == 0:
         return noise_edge((table.shape[0] - 1, table.shape[1] - 1), n)
 
+    check_dense("The noise floor", (permutations,), "Use fewer permutations")
+    check_drawable(n)
     # Each marginal is rounded to whole records, which changes nothing for a table of counts.
     x, y = (
         np.diff(np.rint(np.cumsum(margin) * (round(n) / joint.total)), prepend=0).astype(np.int64)

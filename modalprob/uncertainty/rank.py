@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair, as_probability
 from ..core.messages import ApproximationWarning, warn, warns_once
+from ..core.options import check_dense
 from ..core.progress import Progress
 from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.sample import SampleSize
@@ -20,6 +21,8 @@ from .units import read_regularize, sample_size_of
 
 # |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
 _MOST_WORK = 5e9
+# The independent and null tables, and a simulated one as counts, as a CDM and as its Gram matrix.
+_COPIES = 5
 _FEWEST_MODES, _MOST_MODES = 3, 32
 # Once this many simulated σ pass the observed one, its p-value is known to about a quarter.
 _ENOUGH_HITS = 16
@@ -88,7 +91,8 @@ def rank_test(
             f"A table of {table.shape[0]:,} × {table.shape[1]:,} symbols is too large for the rank "
             "test. Prune rare symbols, or use mp.uncertainty.cross_validate."
         )
-    joint.check_dense("The rank test")
+    check_dense("The rank test", (_COPIES, *table.shape), "Prune rare symbols")
+    check_dense("The rank test", (draws,), "Take fewer draws")
     regularize = int(is_sparse(table, size)) if regularize is None else regularize
     amounts = as_pair("regularize", regularize)
     most, p_values = n_modes or min(table.most_modes, _MOST_MODES), [0.0]

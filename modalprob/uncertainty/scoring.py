@@ -9,6 +9,7 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, as_integer, as_number
 from ..core.arrays import ratio
 from ..core.messages import warns_once
+from ..core.options import check_dense
 from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..fit.tables import TableRecipe, count_table_modes, plain_modes
@@ -120,7 +121,9 @@ def cross_validate(
     if not amounts:
         raise ValueError("regularize is empty. Pass at least one value to try.")
     n_folds, rng = as_integer("n_folds", n_folds, least=2), as_generator(seed)
-    scores, settings = np.zeros((2, n_folds, len(amounts), k)), Settings(tol=1e-3, seed=rng)
+    shape = 2, n_folds, len(amounts), k
+    check_dense("Cross-validation", shape, "Use fewer folds, modes or values of regularize")
+    scores, settings = np.zeros(shape), Settings(tol=1e-3, seed=rng)
     for fold, (fitted, tested) in enumerate(units.folds(n_folds, rng)):
         if not (fitted.any() and tested.any()):
             raise ValueError(f"There are too few records for {n_folds} folds.")

@@ -13,6 +13,7 @@ from ..api.count import count_records
 from ..core.arguments import NumberOrPair, as_pair
 from ..core.deferred import sparse
 from ..core.messages import ApproximationWarning, listing, plural, warn
+from ..core.options import check_dense
 from ..inputs.pairs import pair_inputs, with_pair_names
 from ..inputs.reader import read_in_memory
 from ..inputs.records import Records
@@ -20,7 +21,7 @@ from ..inputs.sample import SampleSize
 from ..inputs.variables import Input, Missing, Variable
 from ..results.sources import as_free_crosstab, fit_behind
 from ..sums.crosstab import Crosstab
-from .batched import multinomial
+from .batched import check_drawable, multinomial
 
 # Weights are as good as equal if the effective sample size is this share of the records.
 _EVEN_SHARE = 0.95
@@ -47,6 +48,7 @@ class Units:
         if self.weights is None:
             return multinomial(round(self.n), self.sizes, size, rng)
         # Rao and Wu: one unit fewer than a stratum has, scaled up, gives an unbiased variance.
+        check_dense("Resampling", (2, size, len(self.sizes)), "Use fewer and larger groups")
         times = np.empty((size, len(self.sizes)))
         for stratum in self.strata:
             n = int(self.sizes[stratum].sum())
@@ -68,6 +70,7 @@ class Units:
         self, n_folds: int, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the cells to fit on, and those held out."""
+        check_drawable(self.sizes.sum())
         remaining = sizes = np.rint(self.sizes).astype(np.int64)
         if self.weights is None and not np.allclose(sizes, self.sizes, rtol=0, atol=1e-6):
             raise ValueError("Cross-validation needs records, or a table of whole counts.")
