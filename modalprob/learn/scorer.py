@@ -104,7 +104,7 @@ class Scorer:
 def _top_items(
     left: np.ndarray, right: np.ndarray, barred: sparse.csr_array, candidates: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    check_dense("The lists", (3, len(left), as_integer("n", n)), "Lower n or the number of users")
+    check_dense("The lists", (3, len(left), as_integer("n", n)), "Ask for fewer users or items")
     if len(candidates) < len(right):
         right, barred = right[candidates], barred[:, candidates]
     barred = barred.sorted_indices()
