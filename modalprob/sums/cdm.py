@@ -89,7 +89,7 @@ def noise_edge(sizes: tuple[int, int], n: float) -> float:
 
 def probabilities_from_dtm(matrix: Matrix, px: Any) -> np.ndarray:
     """Return P = √Px B √Py, where (1, √Px, √Py) is the top singular triple of B."""
-    check_dense("The DTM", matrix.table.shape, "Keep the joint itself")
+    check_dense("The DTM", (4, *matrix.table.shape), "Keep the joint itself")
     dtm = matrix.table.to_dense()
     left, sigma, _ = np.linalg.svd(dtm, full_matrices=False)
     if abs(sigma[0] - 1) > _DTM_TOLERANCE:
