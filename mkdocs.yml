@@ -63,6 +63,7 @@ nav:
       - reference/learn.md
       - reference/datasets.md
   - Project:
+      - upgrading.md
       - files.md
       - performance.md
       - architecture.md

@@ -28,7 +28,8 @@ def imports(node, *, in_functions):
     else:
         names = []
     yield from (name for name in names if name.partition(".")[0] not in OURS)
-    if in_functions or not isinstance(node, ast.FunctionDef):
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    if in_functions or not (isinstance(node, ast.FunctionDef) or is_for_types):
         for child in ast.iter_child_nodes(node):
             yield from imports(child, in_functions=in_functions)
 
@@ -44,7 +45,7 @@ def all_imports(*, in_functions):
 @pytest.mark.parametrize("in_functions", [False, True])
 def test_every_import_is_declared(in_functions):
     declared = import_names(PROJECT["dependencies"]) | sys.stdlib_module_names
-    if in_functions:  # only there can a package be optional
+    if in_functions:  # only there, and for types, can a package be optional
         extras = PROJECT["optional-dependencies"]
         declared |= import_names([*extras["dask"], *extras["test"]])
     found = all_imports(in_functions=in_functions)
