@@ -1,12 +1,14 @@
 """The bases that come with the library, and the reading of a basis argument."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
 
 from ..core.arguments import as_integer, as_number, check_choice
 from ..labels.alphabet import Binning
+from ..labels.days import as_days
 from .curves import BSplines
 from .distribution import Distribution, default_bins
 from .protocol import Basis, FittedBasis
@@ -69,8 +71,9 @@ class Spline:
     n_knots : int, optional
         The number of inner knots, at quantiles. By default, half the cube root of the number of
         records, from 1 to 10. With 0, the features are cubic polynomials.
-    knots : list of float, optional
-        The inner knots, in place of `n_knots`. Those outside the range are left out.
+    knots : list of float, dates or durations, optional
+        The inner knots, in place of `n_knots`. Those outside the range are left out. Dates and
+        durations become days, and a date without a time zone is taken to be in UTC.
     trim : float, optional
         The share of the records at each end that lies outside the fitted range. A cubic's free end
         would otherwise make a mode of one outlier. By default, the cube root of their number.
@@ -104,15 +107,18 @@ class Periodic:
 
     Parameters
     ----------
-    period : float
+    period : float or duration
+        A duration becomes days, the unit of dates.
     n_knots : int, optional
         The number of evenly spaced knots in a period. By default, 3 more than `Spline` has.
     """
 
-    period: float
+    period: Any
     n_knots: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        if isinstance(self.period, timedelta | np.timedelta64):
+            object.__setattr__(self, "period", as_days([self.period]).item())
         as_number("period", self.period, positive=True)
         if self.n_knots is not None:
             _check_count("n_knots", self.n_knots, least=3)
@@ -191,7 +197,7 @@ def _check_count_or_points(
         return
     if getattr(basis, count) is not None:
         raise TypeError(f"Give {count}= or {points}=, not both.")
-    values = np.asarray(getattr(basis, points), float)
+    values = as_days(getattr(basis, points))
     if values.ndim != 1 or len(values) < fewest_points or not (values[1:] > values[:-1]).all():
         raise ValueError(f"{points} must be {fewest_points} or more rising numbers; got {values}.")
     _check_count(count, len(values), 0)

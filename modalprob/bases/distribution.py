@@ -43,7 +43,8 @@ class Distribution:
     def __add__(self, other: Distribution) -> Distribution:
         values, which = np.unique(np.append(self.values, other.values), return_inverse=True)
         mass = np.bincount(which, np.append(self.mass, other.mass))
-        return Distribution(values, mass, self.n_records + other.n_records, self.times).coarsened()
+        times = self.times if len(self.values) else other.times  # gaps alone may show no type
+        return Distribution(values, mass, self.n_records + other.n_records, times).coarsened()
 
     def coarsened(self) -> Distribution:
         """Move the weight of very many values to the next of some quantiles, and keep the ends."""

@@ -13,7 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from ..core.blas import single_threaded_blas
-from ..core.containers import as_known, index_of_records, is_chunked, is_dask_frame, unmasked
+from ..core.containers import (
+    Positions,
+    as_known,
+    index_of_records,
+    is_chunked,
+    is_dask_frame,
+    unmasked,
+)
 from ..core.deferred import dask
 from ..core.options import single_threaded_kernels
 from ..labels.alphabet import check_mode_is_free, mode_axis
@@ -35,7 +42,7 @@ class Chunks:
 
     def __init__(self, inputs: Inputs, along: Sequence[Hashable] | None = None) -> None:
         if any(map(is_dask_frame, inputs.values())):
-            partitions = _by_partition(dict, inputs).to_delayed()
+            partitions = _by_partition(dict, inputs, along=along).to_delayed()
             self._pieces = {f"partition {i}": piece for i, piece in enumerate(partitions)}
         else:
             self._pieces = _blocks(inputs, along)
@@ -154,7 +161,12 @@ def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs) -> Any:
         raise ValueError(f"In {where}: {error}") from None
 
 
-def _by_partition(task: Callable[[Inputs], Any], inputs: Inputs, blank: Any = None) -> Any:
+def _by_partition(
+    task: Callable[[Inputs], Any],
+    inputs: Inputs,
+    blank: Any = None,
+    along: Sequence[Hashable] | None = None,
+) -> Any:
     """Take all columns in one expression, so that a shuffle cannot order them differently."""
     from dask.dataframe import map_partitions
 
@@ -169,7 +181,7 @@ def _by_partition(task: Callable[[Inputs], Any], inputs: Inputs, blank: Any = No
     lead, pieces = next(iter(lazy.values())), dict.fromkeys(inputs)
     if len(lazy) < len(inputs):
         ends = np.cumsum([0, *lead.map_partitions(len).compute()])
-        pieces |= {role: _cut(v, role, ends) for role, v in inputs.items() if role not in lazy}
+        pieces |= {k: _cut(v, k, ends, along) for k, v in inputs.items() if k not in lazy}
     return map_partitions(
         _PartitionTask(task, pieces),
         *lazy.values(),
@@ -179,17 +191,26 @@ def _by_partition(task: Callable[[Inputs], Any], inputs: Inputs, blank: Any = No
     )
 
 
-def _cut(data: Any, role: Any, ends: np.ndarray) -> list[Any]:
-    """Cut a column that is in memory where the partitions end."""
+def _cut(data: Any, role: Any, ends: np.ndarray, along: Sequence[Hashable] | None) -> list[Any]:
+    """Cut what is in memory where the partitions end: a column, or with `along` any samples."""
     data = as_known(data)
-    values, shape = as_column(data, role)
+    if along is not None and isinstance(data, xr.DataArray) and data.ndim > 1:
+        rows = data.transpose(*along, ...)
+        shape = rows.shape[: len(along)]
+    elif along is not None and np.ndim(data) > 1:
+        rows, shape = data.iloc if isinstance(data, pd.DataFrame) else data, np.shape(data)[:1]
+    else:
+        values, shape = as_column(data, role)
+        rows = values if index_of_records(data) is None else data.iloc
     if shape != (ends[-1],):
         raise ValueError(
             f"The records must have equal lengths, but Dask holds {ends[-1]:,} and {role} has the "
             f"shape {shape}."
         )
-    column = values if index_of_records(data) is None else data.iloc
-    return [column[start:stop] for start, stop in pairwise(ends)]
+    pieces = [rows[start:stop] for start, stop in pairwise(ends)]
+    if isinstance(data, pd.DataFrame) and index_of_records(data) is None:
+        return [piece.set_axis(Positions(len(piece))) for piece in pieces]
+    return pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,11 +258,16 @@ def _as_arrays(
     for role, data in inputs.items():
         if not isinstance(data, xr.DataArray):
             name, data = name_of(data), unmasked(as_known(data))
-            if isinstance(data, list) and along is None:
+            is_by_position = isinstance(getattr(data, "index", None), Positions)
+            if isinstance(data, list | tuple) and along is None:
                 values, shape = as_column(data, role)  # xarray would change the labels' types
                 data = values.reshape(shape)
-            elif isinstance(data, pd.Series | pd.DataFrame) and index_of_records(data) is None:
-                data = xr.DataArray(data).drop_vars("dim_0") if data.ndim == 2 else data.array
+            elif isinstance(data, tuple):  # xarray would take it for one value
+                data = list(data)
+            elif _has_zone(data):  # xarray would drop it
+                data = data.astype(object)
+            if is_by_position and data.ndim == 1:
+                data = data.array
             ndim = np.ndim(data)
             if np.isnan(np.shape(data)).any():
                 raise ValueError(f"{role} has chunks of unknown size. Call compute_chunk_sizes().")
@@ -251,6 +277,8 @@ def _as_arrays(
                 dims = next((a.dims for a in labelled if a.ndim == ndim), None)
                 dims = dims or (["record"] if ndim == 1 else None)
             data = xr.DataArray(data, dims=dims, name=name)
+            if is_by_position:
+                data = data.drop_vars(data.dims[:1], errors="ignore")
         arrays[role] = data
     records = {
         role: array if along is None else _template(array, set(array.dims) - set(along))
@@ -259,6 +287,11 @@ def _as_arrays(
     check_alignment(records)
     check_pairing(records)
     return arrays
+
+
+def _has_zone(data: Any) -> bool:
+    dtype = getattr(data, "dtype", None)
+    return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None) is not None
 
 
 def _template(array: xr.DataArray, dropped: Collection[Hashable]) -> xr.DataArray:

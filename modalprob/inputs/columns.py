@@ -101,6 +101,8 @@ def as_times(values: Values) -> pd.Index | None:
             return pd.DatetimeIndex(pd.to_datetime(values))
         if kind.startswith("timedelta"):
             return pd.TimedeltaIndex(values)
+        if kind == "period":
+            return pd.PeriodIndex(values).to_timestamp()
     return None
 
 

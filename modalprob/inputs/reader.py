@@ -189,7 +189,10 @@ def _load_chunk(read: Callable[[Inputs], Any], fitted: Sequence[Variable], chunk
 
 
 def _is_float(given: Input) -> bool:
-    return pd.api.types.is_float_dtype(getattr(given.data, "dtype", None))
+    if is_chunked(given.data):
+        return pd.api.types.is_float_dtype(getattr(given.data, "dtype", None))
+    values = as_column(given.data, given.role).values
+    return values.dtype.kind == "f" or holds_floats(values)
 
 
 def _with_default_bases(inputs: Sequence[Input]) -> list[Input]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,7 @@ from ..labels.alphabet import Alphabet, Binning
 from ..labels.days import to_days
 from ..labels.encoding import Encoded, Values, encode
 from ..labels.indexes import lookup, union
+from .chunks import Chunks, Inputs, sum_delayed
 from .columns import NUMBERS, as_column, as_times, read_quantities
 
 Missing = Literal["drop", "raise", "category"]
@@ -132,6 +134,12 @@ def read_variable(values: Values, given: Input) -> Variable:
         encoded = encode(values, title) if given.basis is not None else _as_labels(values, given)
         if encoded is not None:
             return Variable(encoded.codes, Alphabet(title, encoded.labels))
+    if _holds_cftime(values):
+        raise TypeError(
+            f"{title!r} holds cftime dates, which are not read as quantities. Turn them into days "
+            "with cftime.date2num(dates, 'days since 1970-01-01'), or pass the basis 'categorical' "
+            "if each is a label."
+        )
     if kind != "bins" and (times := as_times(values)) is not None:
         return Variable(to_days(times), Alphabet(title, times[:0]))
     return Variable(read_quantities(values, title), Alphabet(title, pd.Index([])))
@@ -141,15 +149,40 @@ def with_basis_by_dtype(given: Input) -> Input:
     """Read the basis "dtype": numbers, dates and durations are quantities, and the rest labels."""
     if given.basis != "dtype":
         return given
-    if is_chunked(given.data):
-        is_quantity = given.data.dtype.kind in "iufmM"
+    data = {given.role: given.data}
+    if not is_chunked(given.data):
+        is_quantity = _kinds_in(data) == {"quantities"}
+    elif _hides_its_type(given.data.dtype):
+        is_quantity = sum_delayed(Chunks(data).map(_kinds_in), operator.or_) == {"quantities"}
     else:
-        values = as_column(given.data, given.role).values
-        is_number = pd.api.types.infer_dtype(values) in set(NUMBERS) - {"boolean", "empty"}
-        is_quantity = is_number or as_times(values) is not None
+        is_quantity = given.data.dtype.kind in "iufmM"
     return given._replace(
         basis=(Spline() if given.allows_curves else Bins()) if is_quantity else None
     )
+
+
+def _hides_its_type(dtype: Any) -> bool:
+    """Say whether it takes the values to tell dates and decimals from labels."""
+    return dtype.kind == "O" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype)
+
+
+def _kinds_in(chunk: Inputs) -> set[str]:
+    """Say whether one variable holds "quantities" or "labels" by type; neither, if only gaps."""
+    ((role, data),) = chunk.items()
+    values = as_column(data, role).values
+    kind = pd.api.types.infer_dtype(values)
+    if kind == "empty":
+        return set()
+    is_number = kind in NUMBERS and kind != "boolean"
+    is_quantity = is_number or as_times(values) is not None or _holds_cftime(values)
+    return {"quantities" if is_quantity else "labels"}
+
+
+def _holds_cftime(values: Values) -> bool:
+    if not isinstance(values, np.ndarray) or values.dtype != object:
+        return False
+    known = (value for value in values if pd.isna(value) is not True)
+    return type(next(known, None)).__module__.startswith("cftime")
 
 
 def fit_basis(given: Input, data: Distribution) -> Variable:
@@ -208,9 +241,9 @@ def _as_labels(values: Values, given: Input) -> Encoded | None:
     )
 
 
-def holds_floats(labels: pd.Index) -> bool:
+def holds_floats(labels: pd.Index | Values) -> bool:
     """Say whether labels are of a type that a quantity would have."""
-    return labels.inferred_type in ("floating", "mixed-integer-float", "decimal")
+    return pd.api.types.infer_dtype(labels) in ("floating", "mixed-integer-float", "decimal")
 
 
 def _first_fraction(values: Values, title: str) -> float | None:

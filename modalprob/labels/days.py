@@ -1,5 +1,7 @@
 """Dates and durations as quantities, which are days: since 1970 in UTC, for dates."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,19 @@ def to_days(times: pd.Index) -> np.ndarray:
     """Return the days, with NaN for a missing time."""
     ticks_per_day = pd.Timedelta(days=1) / pd.Timedelta(1, times.unit)
     return np.where(times.isna(), np.nan, times.array.view("i8") / ticks_per_day)
+
+
+def as_days(points: Any) -> np.ndarray:
+    """Read the points of a basis: numbers as they are, and dates or durations as days."""
+    values = np.asarray(points)
+    kind = pd.api.types.infer_dtype(values) if values.ndim == 1 else ""
+    if kind == "period":
+        return to_days(pd.PeriodIndex(values).to_timestamp())
+    if kind.startswith("date"):
+        return to_days(pd.to_datetime(values, utc=True))
+    if kind.startswith("timedelta"):
+        return to_days(pd.to_timedelta(values))
+    return values.astype(float)
 
 
 def from_days(days: np.ndarray, like: pd.Index) -> pd.Index:

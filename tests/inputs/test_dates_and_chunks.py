@@ -1,0 +1,164 @@
+"""Dates of every kind, and inputs in memory beside Dask, give what the clean input gives."""
+
+import datetime
+from decimal import Decimal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+
+import modalprob as mp
+from modalprob.bases import Periodic, Spline
+
+N = 300
+
+
+@pytest.fixture(scope="module")
+def df():
+    rng = np.random.default_rng(0)
+    z, v, noise = rng.normal(size=(3, N))
+    day = pd.Timestamp("2020-05-01") + pd.to_timedelta(np.rint(60 * z), "D")
+    k = np.digitize(z + v, [-1, 0, 1])
+    return pd.DataFrame({"z": z, "v": v, "u": z + noise, "k": k, "day": day})
+
+
+def assert_same(found, clean):
+    assert_allclose(found.sigma, clean.sigma, atol=1e-8)
+
+
+def partitioned(frame):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(frame, 3)
+
+
+SAMPLES = {
+    "pandas": lambda frame: frame,
+    "polars": pl.from_pandas,
+    "arrow": pa.table,
+    "matrix": lambda frame: frame.to_numpy(),
+    "lists": lambda frame: frame.to_numpy().tolist(),
+    "tuple": lambda frame: tuple(frame.u),
+    "xarray": lambda frame: xr.DataArray(frame.to_numpy(), dims=["row", "column"]),
+    "polars column": lambda frame: pl.from_pandas(frame)["u"],
+}
+
+
+@pytest.mark.parametrize("container", SAMPLES)
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_samples_in_memory_beside_dask(df, container, as_frame):
+    x, y = df[["z", "v"]], SAMPLES[container](df[["u", "k"]])
+    found = mp.cca(partitioned(x) if as_frame else da.from_array(x.to_numpy(), (100, 2)), y)
+    clean = mp.cca(x, y)
+    assert_same(found, clean)
+    assert_allclose(abs(found.transform(y=y)), abs(clean.transform(y=y)), atol=1e-8)
+    if container in ("pandas", "polars", "arrow"):
+        assert list(found.g.indexes[found.g.dims[0]]) == ["u", "k"]
+
+
+def test_samples_beside_a_dask_frame_must_line_up(df):
+    x = partitioned(df[["z", "v"]])
+    with pytest.raises(ValueError, match="equal lengths"):
+        mp.cca(x, df[["u", "k"]].to_numpy()[1:])
+    with pytest.raises(ValueError, match="indexes"):
+        mp.cca(x, df[["u", "k"]][::-1])
+
+
+@pytest.mark.parametrize("container", [tuple, list])
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_python_floats_beside_dask(df, container, as_frame):
+    k = partitioned(df).k if as_frame else da.from_array(df.k.to_numpy(), 100)
+    found = mp.decompose(container(df.z), k)
+    assert_same(found, mp.decompose(df.z, df.k))
+
+
+ZONED = {
+    "series": lambda dates: dates,
+    "index": pd.Index,
+    "array": lambda dates: dates.array,
+    "polars": pl.from_pandas,
+    "arrow": lambda dates: dates.astype(pd.ArrowDtype(pa.timestamp("us", "Asia/Tokyo"))),
+    "empty chunk": lambda dates: dates.where(dates.index >= 100),
+}
+
+
+@pytest.mark.parametrize("container", ZONED)
+def test_dates_keep_their_zone_beside_a_dask_array(df, container):
+    dates = ZONED[container](df.day.dt.tz_localize("Asia/Tokyo"))
+    found = mp.decompose(dates, da.from_array(df.k.to_numpy(), 100), x_basis="dtype")
+    clean = mp.decompose(dates, df.k.to_numpy(), x_basis="dtype")
+    assert_same(found, clean)
+    assert str(found.f.indexes[found.f.dims[0]].tz) == "Asia/Tokyo"
+    assert_allclose(found.transform(x=dates), clean.transform(x=dates), atol=1e-6)
+
+
+KNOTS = pd.to_datetime(["2020-03-01", "2020-06-01"])
+
+
+@pytest.mark.parametrize(
+    "knots",
+    [
+        KNOTS,
+        list(KNOTS),
+        list(KNOTS.date),
+        KNOTS.to_numpy("M8[D]"),
+        KNOTS.to_period("M"),
+        KNOTS.tz_localize("UTC").tz_convert("Asia/Tokyo"),
+        pl.Series(KNOTS.to_numpy()),
+        KNOTS - pd.Timestamp(0),
+        [datetime.timedelta(18322), datetime.timedelta(18414)],
+    ],
+)
+def test_knots_become_days(knots):
+    assert Spline(knots=knots) == Spline(knots=[18322, 18414])
+
+
+@pytest.mark.parametrize(
+    "period", [pd.Timedelta(hours=36), datetime.timedelta(hours=36), np.timedelta64(36, "h")]
+)
+def test_a_period_becomes_days(period):
+    assert Periodic(period) == Periodic(1.5)
+
+
+QUANTITIES = {
+    "dates": lambda df: (df.day.dt.date, df.day),
+    "periods": lambda df: (df.day.dt.to_period("D"), df.day),
+    "decimals": lambda df: (df.z.map("{:.2f}".format).map(Decimal), df.z.round(2)),
+    "arrow decimals": lambda df: (
+        df.z.map("{:.2f}".format).map(Decimal).astype(pd.ArrowDtype(pa.decimal128(8, 2))),
+        df.z.round(2),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", QUANTITIES)
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("n_gaps", [0, 100])
+def test_quantities_by_dtype(df, kind, chunked, n_gaps):
+    column, plain = (values.where(df.index >= n_gaps) for values in QUANTITIES[kind](df))
+    frame = df.assign(c=column)
+    frame = partitioned(frame) if chunked else frame
+    found = mp.decompose(frame.c, frame.k, x_basis="dtype")
+    clean = mp.decompose(plain, df.k, x_basis="dtype")
+    assert_same(found, clean)
+    assert_allclose(found.transform(x=column), clean.transform(x=plain), atol=1e-6)
+
+
+def test_text_in_dask_objects_stays_labels(df):
+    frame = partitioned(df.assign(c=(df.z > 0).map({True: "a", False: "b"}).astype(object)))
+    assert_same(mp.decompose(frame.c, frame.k, x_basis="dtype"), mp.decompose(df.z > 0, df.k))
+
+
+@pytest.mark.parametrize("basis", ["dtype", "spline", "bins"])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_cftime_dates_are_refused_with_their_conversion(df, basis, chunked):
+    pytest.importorskip("cftime")
+    dates = xr.date_range("2000", periods=N, calendar="noleap", use_cftime=True).to_numpy()
+    with pytest.raises(TypeError, match=r"cftime\.date2num"):
+        mp.decompose(da.from_array(dates, 100) if chunked else dates, df.k, x_basis=basis)
