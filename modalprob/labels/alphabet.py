@@ -132,6 +132,8 @@ class Alphabet:
             values = labels.to_numpy(float, na_value=np.nan)
             binned = self.bins.labels[self.bins.codes(values)]
             return lookup(self.labels, pd.Index(np.where(np.isfinite(values), binned, np.nan)))
+        if len(self) == 1 and self.labels.dtype.kind == "M" and isinstance(labels, pd.PeriodIndex):
+            labels = labels.to_timestamp()  # a constant period was read as its start
         if isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex):  # text can name a date
             if isinstance(self.labels, pd.PeriodIndex) and labels.inferred_type == "string":
                 return lookup(self.labels.astype(str), labels)

@@ -150,6 +150,13 @@ def test_quantities_by_dtype(df, kind, chunked, n_gaps):
     assert_allclose(found.transform(x=column), clean.transform(x=plain), atol=1e-6)
 
 
+def test_a_constant_period_adds_nothing(df):
+    frame = df[["z", "u"]].assign(month=pd.Period("2020-01", "M"))
+    found = mp.decompose_many(frame, bases="dtype", n_modes=2).transform(frame)
+    clean = mp.decompose_many(frame.assign(month="a"), bases="dtype", n_modes=2)
+    assert_allclose(found, clean.transform(frame.assign(month="a")), atol=1e-8)
+
+
 def test_text_in_dask_objects_stays_labels(df):
     frame = partitioned(df.assign(c=(df.z > 0).map({True: "a", False: "b"}).astype(object)))
     assert_same(mp.decompose(frame.c, frame.k, x_basis="dtype"), mp.decompose(df.z > 0, df.k))
