@@ -11,7 +11,8 @@ from ..core.containers import is_chunked
 from ..core.messages import warns_once
 from ..fit.streaming import fit_stream
 from ..fit.tables import TableRecipe
-from ..inputs.pairs import pair_inputs, read_pair
+from ..inputs.doubts import FILL_OR_DROP, check_gaps
+from ..inputs.pairs import pair_inputs, read_complete_pairs
 from ..results.joint import Joint
 from ..results.modes import Modes
 from ..results.sources import as_crosstab
@@ -77,7 +78,7 @@ def decompose_stream(
 
 
 def _crosstabs(batches: Any) -> Iterator[Crosstab]:
-    dims = None
+    dims, n_gaps, n_kept, n_missing = None, np.zeros(2, int), 0, 0
     for batch in batches() if callable(batches) else batches:
         if isinstance(batch, Joint):
             crosstab = as_crosstab(batch, "A batch")
@@ -89,10 +90,15 @@ def _crosstabs(batches: Any) -> Iterator[Crosstab]:
             continue
         else:
             weights = batch[2] if len(batch) == 3 else None
-            crosstab = Crosstab.of(read_pair(pair_inputs(batch[0], batch[1]), weights, "drop"))
+            records = read_complete_pairs(pair_inputs(batch[0], batch[1]), weights, warns=False)
+            n_gaps += records.n_gaps
+            n_kept, n_missing = n_kept + len(records), n_missing + records.n_missing
+            crosstab = Crosstab.of(records)
         dims = dims or crosstab.dims
         if crosstab.dims != dims or any(a.pooled is not None or a.bins for a in crosstab.alphabets):
             raise ValueError(
                 f"Every batch must have the variables {dims}, with no pooled or binned labels."
             )
         yield crosstab
+    if dims:
+        check_gaps(zip(dims, n_gaps, strict=True), n_kept, n_missing, FILL_OR_DROP)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.deferred import scipy, sparse
 from ..core.messages import DataWarning, DegenerateModesWarning, listing, plural, warn
+from ..labels.days import from_days
 from ..sums.burt import N_EXTREMES, Burt
 from ..sums.crosstab import Crosstab
 from .cca import CCAFit
@@ -25,6 +26,8 @@ _MANY_SYMBOLS = 20
 SCANT_COUNT = 5
 # With fewer samples than this, three of them may make half of a mode by chance.
 _FEWEST_SAMPLES = 100
+# More samples than three are outliers if at most this share of them makes this much of a mode.
+_OUTLYING_SHARE, _NEARLY_ALL = 0.05, 0.9
 
 _SOME_GROUPS = "σ₁ is 1: the symbols fall into unconnected groups, which it only tells apart."
 _REMEDY = (
@@ -96,10 +99,14 @@ def _check_outliers(side: Side, extremes: np.ndarray, sum_of_squares: float, tot
     assert side.formula is not None
     shares = weights * side.formula.apply(values)[:, 0] ** 2 / sum_of_squares
     if (share := np.sort(shares)[-N_EXTREMES:].sum()) > 0.5 and weights.sum() <= 0.2 * total:
+        worst, labels = values[[np.argmax(shares)]], side.alphabet.labels
+        example, remedy = f"{worst[0]:g}", "Use the basis 'bins', or take logarithms or ranks first"
+        if labels.dtype.kind in "mM":
+            example = str(from_days(worst, labels)[0]).removesuffix(" 00:00:00")
+            remedy = "If those stand for an unknown time, make them NaT; otherwise take ranks first"
         warn(
             f"Mode 1 sits on outliers of {side.alphabet.name!r}: {min(share, 1):.0%} of it is "
-            f"{plural(N_EXTREMES, 'record')}, such as {values[np.argmax(shares)]:g}. "
-            "Use the basis 'bins', or take logarithms or ranks first.",
+            f"{plural(N_EXTREMES, 'record')}, such as {example}. {remedy}.",
             DegenerateModesWarning,
         )
 
@@ -172,13 +179,14 @@ def check_outlying_samples(fit: CCAFit) -> None:
         (f.take() - s.field.mean) @ s.weights[:, 0] for f, s in zip(fields, fit.sides, strict=True)
     ]
     products = np.nan_to_num(scores[0] * scores[1])
-    top = np.argpartition(products, -N_EXTREMES)[-N_EXTREMES:]
+    top = np.argsort(-products)[: int(_OUTLYING_SHARE * len(products))]
     # A weak mode is a small difference of large sums, so each variable must be swayed too.
-    shares = [np.sum(s[top] ** 2) / np.nansum(s**2) for s in scores]
-    if min(shares) > 0.5:
+    shares = np.min([np.nancumsum(s[top] ** 2) / np.nansum(s**2) for s in scores], axis=0)
+    if shares[N_EXTREMES - 1] > 0.5 or shares[-1] > _NEARLY_ALL:
+        n = N_EXTREMES if shares[N_EXTREMES - 1] > 0.5 else np.argmax(shares > _NEARLY_ALL) + 1
         warn(
-            f"Mode 1 sits on outliers: {min(shares):.0%} of it is {plural(N_EXTREMES, 'sample')}, "
-            f"such as the one at position {top[np.argmax(products[top])]}. If those hold fill "
+            f"Mode 1 sits on outliers: {shares[n - 1]:.0%} of it is {plural(n, 'sample')}, "
+            f"such as the one at position {top[0]}. If those hold fill "
             "values, make them NaN; otherwise take logarithms or ranks first.",
             DegenerateModesWarning,
         )

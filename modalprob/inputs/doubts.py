@@ -3,14 +3,15 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..core.messages import DataWarning, listing, plural, quote, warn
 from ..labels.indexes import named_like_totals
-from .records import AnyRecords
+from .records import AnyRecords, Records
 from .variables import MOST_FLOAT_LEVELS, Input
 
 # Labels are doubted if they have fewer records each than this, on average: numbers and dates, which
@@ -19,6 +20,11 @@ _RECORDS_PER_NUMBER, _RECORDS_PER_LABEL = 10, 3
 _FEWEST_RECORDS = 30
 _LABELS_EXAMINED = 200
 _MOST_NAMED = 30
+# Records are the cells of a table if they fill this share of it, or if none repeats where chance
+# would make this many do so.
+_FULL_TABLE, _CHANCE_REPEATS = 0.9, 5
+_GAPS_REMEDY = "Fill the gaps, or leave out the worst variables"
+FILL_OR_DROP = "Fill the gaps, or drop those records first"
 _REMEDIES = {
     "quantity": "Integers and dates are taken for labels: for a quantity, pass {} or 'dtype', and "
     "leave an identifier out.",
@@ -31,29 +37,55 @@ _NUMBER_AS_TEXT = re.compile(r"\s*[-+−]?[$€£]?\s?\d[\d.,' \xa0]*(e[-+]?\d+)
 
 def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
     """Warn of dropped records, of labels that have few records each, and of counted totals."""
-    n_records, doubted = len(records), []
-    if records.n_missing:
-        n_gaps = dict(zip((given.title for given in inputs), records.n_gaps, strict=True))
-        check_gaps(n_gaps, n_records, records.n_missing, ", or pass missing='category'")
-    are_cells = False
-    if records.is_weighted:  # then the records may be the cells of a table, with their counts
-        n_cells = math.prod(len(variable.alphabet) for variable in records.variables)
-        are_cells = len(inputs) == 2 and 2 * n_records >= n_cells
-        n_records = max(n_records, round(records.total)) if records.total % 1 == 0 else n_records
+    if records.n_missing and inputs[0].warns_of_gaps:
+        worst = records.variables[np.argmax(records.n_gaps)]
+        option = "" if worst.curves or worst.alphabet.bins else ", or pass missing='category'"
+        gaps = zip((given.title for given in inputs), records.n_gaps, strict=True)
+        check_gaps(gaps, len(records), records.n_missing, _GAPS_REMEDY + option)
+    doubted = []
     for position, (given, variable) in enumerate(zip(inputs, records.variables, strict=True)):
         if variable.curves or variable.alphabet.bins or given.optional:
             continue
         labels = variable.alphabet.labels
-        if not are_cells and may_have_too_many_labels(given, len(labels), n_records):
+        if may_have_too_many_labels(given, len(labels), len(records)):
             doubted.append((given, labels[records.summary(position).mass > 0]))
-        named: Any = named_like_totals(labels) if records.is_weighted and len(inputs) > 2 else []
-        if len(named) and records.summary(position).mass[named].max() >= 0.49 * records.total:
-            warn(
-                f"The label {listing(labels[named])} of {given.title!r} has half of the weight, "
-                "like a total of the others. If it is one, leave its records out.",
-                DataWarning,
-            )
-    check_labels(doubted, n_records)
+        if records.is_weighted and given.warns_of_totals and len(named_like_totals(labels)):
+            mass = records.summary(position).mass
+            if finding := describe_total(given.title, labels, mass, may_be_cut=len(inputs) > 2):
+                warn(finding, DataWarning)
+    if doubted and not (records.is_weighted and _are_cells(inputs, records)):
+        check_labels(doubted, len(records))
+
+
+def describe_total(
+    title: Any, labels: pd.Index, mass: np.ndarray, *, may_be_cut: bool = False
+) -> str | None:
+    """Find a label that is named like a total, with half of the weight; or more, if cut."""
+    if len(labels) < 3 or not len(named_like_totals(heaviest := labels[[np.argmax(mass)]])):
+        return None
+    if not 0.49 * mass.sum() <= mass.max() <= (1 if may_be_cut else 0.51) * mass.sum():
+        return None
+    return (
+        f"The label {listing(heaviest)} of {quote(title)} has half of the weight, like a total of "
+        "the others. If it is one, leave its records out."
+    )
+
+
+def _are_cells(inputs: Sequence[Input], records: AnyRecords) -> bool:
+    """Say whether weighted records are evidently a table in long form, and so not its sample."""
+    variables = [
+        v for v, given in zip(records.variables, inputs, strict=True) if not given.optional
+    ]
+    n_records = len(records)
+    if not isinstance(records, Records):  # to find repeats would take another pass
+        n_cells = math.prod(len(variable.alphabet) for variable in variables)
+        return not any(variable.curves for variable in variables) and 2 * n_records >= n_cells
+    frame = pd.DataFrame({i: variable.values for i, variable in enumerate(variables)})
+    sizes, n_distinct = frame.nunique().tolist(), n_records - int(frame.duplicated().sum())
+    n_cells = math.prod(sizes)
+    if n_distinct == n_records > max(sizes) and n_records**2 >= 2 * _CHANCE_REPEATS * n_cells:
+        return True
+    return n_distinct / _FULL_TABLE >= n_cells
 
 
 def may_have_too_many_labels(given: Input, n_labels: int, n_records: int) -> bool:
@@ -83,16 +115,31 @@ def check_labels(variables: Sequence[tuple[Input, pd.Index]], n_records: int) ->
         )
 
 
-def check_gaps(n_gaps: Mapping[Any, Any], n_kept: int, n_missing: int, remedy: str = "") -> None:
-    """Warn if most records were dropped, and name the variables that have the most gaps."""
+def check_classes(title: Any, labels: pd.Index, n_records: int) -> None:
+    """Warn of labels that have next to no records each, in a call that takes no basis."""
+    is_crowded = _FEWEST_RECORDS <= n_records < _RECORDS_PER_LABEL * len(labels)
+    if is_crowded and len(labels) > MOST_FLOAT_LEVELS and labels.dtype != "category":
+        warn(
+            f"{n_records:,} records are too few for each label of {quote(title)} ({len(labels):,} "
+            "labels), which shows a dependence even where there is none. If it is a quantity, bin "
+            "it, for example with pd.qcut. If each value is meant as a label, make it a "
+            "categorical.",
+            DataWarning,
+        )
+
+
+def check_gaps(
+    n_gaps: Iterable[tuple[Any, Any]], n_kept: int, n_missing: int, remedy: str = _GAPS_REMEDY
+) -> None:
+    """Warn if most records were dropped. `n_gaps` pairs each name with its number of gaps."""
     if n_missing <= n_kept:
         return
-    names = sorted((name for name in n_gaps if n_gaps[name]), key=lambda name: -n_gaps[name])
-    worst = ", ".join(f"{quote(name)} ({n_gaps[name]:,})" for name in names[:5])
-    more = f" and {plural(len(names) - 5, 'other variable')}" if len(names) > 5 else ""
+    gappy = sorted(((name, n) for name, n in n_gaps if n), key=lambda pair: -pair[1])
+    worst = ", ".join(f"{quote(name)} ({n:,})" for name, n in gappy[:5])
+    more = f" and {plural(len(gappy) - 5, 'other variable')}" if len(gappy) > 5 else ""
     warn(
         f"Only {n_kept:,} of {n_kept + n_missing:,} records are complete; the others were dropped "
-        f"for gaps in {worst}{more}. Fill the gaps, or leave out the worst variables{remedy}.",
+        f"for gaps in {worst}{more}. {remedy}.",
         DataWarning,
     )
 

@@ -17,7 +17,7 @@ from ..core.options import n_threads
 from ..labels.alphabet import Alphabet, alphabet_pair
 from ..labels.indexes import warn_of_lookalikes
 from .columns import name_of
-from .doubts import check_labels, may_have_too_many_labels
+from .doubts import FILL_OR_DROP, check_gaps, check_labels, may_have_too_many_labels
 from .layout import Layout
 from .reader import read_records
 from .records import AnyRecords, Records
@@ -29,14 +29,17 @@ R = TypeVar("R", bound=AnyRecords)
 def pair_inputs(
     x: Any, y: Any, bases: tuple[Any, Any] | None = None, *, allows_curves: bool = False
 ) -> list[Input]:
-    """Describe x and y. `bases` is None where the caller takes none, so no error suggests one."""
+    """Describe x and y. `bases` is None where the caller takes none, so no error suggests one.
+
+    Totals are left to `count_records`, which finds them more surely in the table.
+    """
     inputs = []
     for data, side, basis in zip(map(as_known, (x, y)), "xy", bases or (None, None), strict=True):
         title = side if name_of(data) is None else str(name_of(data))
         option = f"{side}_basis=" if bases else "", ""
         basis = as_basis(f"{side}_basis", basis)
         inputs.append(Input(data, side, title, basis, option, allows_curves=allows_curves))
-    return inputs
+    return [given._replace(warns_of_totals=False) for given in inputs]
 
 
 def read_pair(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRecords:
@@ -44,6 +47,15 @@ def read_pair(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRec
     check_choice("missing", missing, get_args(Missing))
     records = _integers_as_codes(inputs) if weights is None else None
     return with_pair_names(records or read_records(inputs, weights, missing))
+
+
+def read_complete_pairs(inputs: Sequence[Input], weights: Any, *, warns: bool = True) -> AnyRecords:
+    """Do as `read_pair` for a call that has no missing=, and so always drops the gaps."""
+    records = read_pair([given._replace(warns_of_gaps=False) for given in inputs], weights, "drop")
+    if warns and records.n_missing:
+        gaps = zip((given.title for given in inputs), records.n_gaps, strict=True)
+        check_gaps(gaps, len(records), records.n_missing, FILL_OR_DROP)
+    return records
 
 
 def with_pair_names(records: R) -> R:

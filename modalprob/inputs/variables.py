@@ -33,7 +33,8 @@ class Input(NamedTuple):
     `role` is what messages call the argument, and `title` the variable. `option` is the text round
     its basis in a call, and empty if the call takes none. An `optional` variable may be missing in
     a kept record. Without `allows_curves` it is to be counted, so it needs labels or bins.
-    `is_checked` is False where the caller expects many rare labels.
+    `is_checked` is False where the caller expects many rare labels. A caller that itself
+    looks for totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`.
     """
 
     data: Any
@@ -44,6 +45,8 @@ class Input(NamedTuple):
     optional: bool = False
     allows_curves: bool = True
     is_checked: bool = True
+    warns_of_totals: bool = True
+    warns_of_gaps: bool = True
 
     def format_basis_argument(self, basis: str) -> str:
         """Spell out how to ask for a basis."""

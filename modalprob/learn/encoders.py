@@ -18,7 +18,7 @@ from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas
 from ..core.messages import plural, warns_once
 from ..inputs.columns import as_column, as_floats, read_weights
-from ..inputs.doubts import check_labels, may_have_too_many_labels
+from ..inputs.doubts import FILL_OR_DROP, check_gaps, check_labels, may_have_too_many_labels
 from ..inputs.frames import frame_inputs
 from ..inputs.pairs import with_pair_names
 from ..inputs.reader import read_in_memory
@@ -319,6 +319,8 @@ class ModalEncoder(_Encoder):
             if folds:
                 rows = np.flatnonzero(kept)
                 encoded[name] = method.cross_fit(fit, records, rows, column.data, folds)
+        n_gaps = int(np.count_nonzero(~has_target))
+        check_gaps([(target.title, n_gaps)], len(y) - n_gaps, n_gaps, FILL_OR_DROP)
         if target.role in doubted:  # its remedy is another argument than the columns'
             _warn_of_rare_labels([doubted.pop(target.role)])
         _warn_of_rare_labels(doubted.values())

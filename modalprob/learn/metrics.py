@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..api.count import count_records
 from ..core.messages import listing, quote
 from ..inputs.columns import as_column
-from ..inputs.pairs import pair_inputs, read_pair
+from ..inputs.pairs import pair_inputs, read_complete_pairs
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled
 from ..labels.encoding import MISSING, positions_in
@@ -66,9 +67,8 @@ def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
 
 def count_choices(users: Any, items: Any, weights: Any = None) -> Crosstab:
     """Count who chose what, leaving out the users and items that have no records."""
-    return Crosstab.of(
-        read_pair(pair_inputs(users, items), weights, "drop")
-    ).without_empty_symbols()
+    records = read_complete_pairs(pair_inputs(users, items), weights)
+    return count_records(records, (0, 0), "drop").without_empty_symbols()
 
 
 def score_lists(positions: np.ndarray, held_out: Crosstab) -> xr.Dataset:

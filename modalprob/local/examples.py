@@ -13,7 +13,7 @@ from ..core.arguments import check_choice
 from ..core.containers import as_pandas
 from ..core.messages import listing, plural
 from ..inputs.columns import as_floats, describe_position, name_of
-from ..inputs.doubts import check_gaps
+from ..inputs.doubts import check_classes, check_gaps
 from ..inputs.features import Dims, Features, on_support, read_features
 from ..inputs.layout import Layout
 from ..inputs.sample import Sample
@@ -152,19 +152,17 @@ def _from_records(
     kept = complete if weights is None else complete & (weights > 0)
     if not kept.any():
         raise ValueError("Nothing is left to count: every record misses a value or has no weight.")
-    gaps = (
-        dict(zip(matrix.columns.labels, np.isnan(matrix.values)[order].sum(axis=0), strict=True))
-        if n_missing
-        else {}
-    )
-    check_gaps(
-        gaps | {name_of(labels) or "labels": np.sum(codes < 0) * (not keep_unlabelled)},
-        len(complete) - n_missing,
-        n_missing,
-    )
+    title = name_of(labels) or "labels"
+    if n_missing:
+        n_gaps = np.isnan(matrix.values)[order].sum(axis=0)
+        gaps = [*zip(matrix.columns.labels, n_gaps, strict=True)]
+        gaps += [] if keep_unlabelled else [(title, np.sum(codes < 0))]
+        check_gaps(gaps, len(complete) - n_missing, n_missing)
     order, codes, weights = order[kept], codes[kept], None if weights is None else weights[kept]
     if not isinstance(classes, pd.CategoricalIndex):
         codes, classes = Encoded(codes, classes).without_unused_labels()
+    if weights is None and not keep_unlabelled:  # weights may count repeats of a record
+        check_classes(title, classes, len(order))
 
     mass, known = np.ones(len(order)) if weights is None else weights, codes >= 0
     csr = Csr(offsets(known), codes[known].astype(np.uint32), mass[known])

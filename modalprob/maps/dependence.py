@@ -206,6 +206,8 @@ def _measure(
             check_joined("Testing all pairs", inputs.map_shape, n_modes)
         result = measure_map(inputs, doubts, n_modes=n_modes, orders=draw_orders(inputs), **options)
         result = _mirror(result[kept + tests]) if is_mirrored else result[kept + tests]
+    if weights is not None:
+        doubts.add_totals(x, y, weights)
     doubts.warn()
     return result
 

@@ -1,11 +1,19 @@
 """Gather what is doubtful about a map's input, for one warning."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntFlag
+from typing import Any
 
 import numpy as np
 
+from ..core.containers import as_pandas, is_chunked
 from ..core.messages import DataWarning, listing, warn
+from ..inputs.columns import as_column, name_of, read_weights
+from ..inputs.doubts import describe_total
+from ..inputs.frames import split_weights
+from ..labels.encoding import encode
+from .inputs import is_frame
 from .rules import FEW_RECORDS, RECORDS_PER_LABEL
 from .variables import Name
 
@@ -48,6 +56,7 @@ class Doubts:
     crowded: list[Name] = field(default_factory=list)
     rare_modes: list[tuple[Name, Name]] = field(default_factory=list)
     incomplete: list[Name] = field(default_factory=list)
+    totals: list[str] = field(default_factory=list)
 
     def add_flags(
         self, flags: np.ndarray, x: np.ndarray, y: np.ndarray, names: tuple[Name, ...]
@@ -72,6 +81,23 @@ class Doubts:
         for (i, j), n_cells in zip(*np.unique(pairs, axis=0, return_counts=True), strict=True):
             if i != j and n_cells >= least:
                 self.rare_modes.append((names[min(i, j)], names[max(i, j)]))
+
+    def add_totals(self, x: Any, y: Any, weights: Any) -> None:
+        """Note the totals of a table in long form, among series of labels that are in memory."""
+        columns = {name_of(x) or "x": x}
+        if is_frame(x):
+            columns, weights = split_weights(x, weights)
+        if is_chunked(weights) or np.ndim(weights := as_pandas(weights)) != 1:
+            return
+        for title, data in [*columns.items(), (name_of(y) or "y", y)]:
+            with suppress(TypeError, ValueError, NotImplementedError):  # a column that is unusable
+                if is_chunked(data) or np.shape(data := as_pandas(data)) != np.shape(weights):
+                    continue
+                if (values := as_column(data, str(title)).values).dtype.kind in "OUT":
+                    codes, labels = encode(values, str(title))
+                    mass = np.bincount(codes + 1, read_weights(weights), len(labels) + 1)[1:]
+                    if finding := describe_total(title, labels, mass):
+                        self.totals.append(finding)
 
     def warn(self) -> None:
         """Give one warning, with a line for each kind of finding, if there is any."""
@@ -98,6 +124,7 @@ class Doubts:
                 f"{_list(incomplete)}. If a gap has a meaning, give it a label with fillna; if "
                 "not, drop those records first."
             )
+        lines += dict.fromkeys(self.totals)
         if lines:
             warn("\n".join(lines), DataWarning)
 

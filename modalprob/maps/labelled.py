@@ -82,6 +82,8 @@ def _note_incomplete(inputs: Inputs, n_complete: np.ndarray, doubts: Doubts) -> 
     x, y, weights, dims, names = inputs
     if len(dims) > 1 or n_complete.ndim > x.number.ndim + y.number.ndim:
         return
+    if names[0] in doubts.unusable:  # a ranked column that was not measured at all
+        return
     is_counted = weights[0] > 0 if weights else xr.DataArray(True)
     half = (is_counted.sum().item() if weights else x.values.sizes[dims[0]]) / 2
     if (is_short := n_complete < half).any():

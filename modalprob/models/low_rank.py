@@ -15,6 +15,7 @@ from ..core.messages import plural, warns_once
 from ..fit.modes import ModesFit
 from ..fit.tables import count_table_modes, plain_modes
 from ..inputs.columns import as_column
+from ..inputs.doubts import check_classes
 from ..inputs.features import rows_like
 from ..inputs.pairs import pair_inputs, with_pair_names
 from ..inputs.reader import read_in_memory
@@ -229,6 +230,9 @@ def _read(
         joint = as_free_crosstab(x, "The association model")
         return joint, joint.table.cells()
     records = with_pair_names(read_in_memory(pair_inputs(x, y), weights, missing))
+    if weights is None:  # weights may count repeats of a record
+        for variable in records.variables:
+            check_classes(variable.alphabet.name, variable.alphabet.labels, len(records))
     mass = np.ones(len(records)) if records.weights is None else records.weights
     return count_records(records, (0, 0), "drop"), (
         *(variable.values for variable in records.variables),

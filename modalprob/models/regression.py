@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from scipy import sparse
 from scipy.optimize import linprog
 
-from ..core.messages import DataWarning, quote, warn
+from ..core.messages import DataWarning, quote, warn, warns_once
 from ..core.options import check_dense
 from ..inputs.features import Dims
 from ..inputs.sample import SampleSize
@@ -30,6 +30,7 @@ _MOST_ROUNDS = 50
 _SLACK = 1e-6
 
 
+@warns_once
 def softmax(
     features: Any,
     labels: Any,

@@ -56,7 +56,10 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
         for axis, (kind, position) in enumerate(zip(("row", "column"), found, strict=True))
         if position is not None
     ]
-    remedy = "Pass totals='drop' to leave totals out, or totals='keep' if these are real symbols."
+    remedy = (
+        "Pass mp.Joint.from_table(table, totals='drop') in place of the table to leave totals out, "
+        "or the same with totals='keep' if these are real symbols."
+    )
     if is_cut:
         warn(
             f"The {' and the '.join(suspects)} look like totals of a larger table. {remedy}",

@@ -13,7 +13,7 @@ from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..fit.tables import TableRecipe, count_table_modes, plain_modes
 from ..fit.transform import features_of
-from ..inputs.pairs import pair_inputs, read_pair
+from ..inputs.pairs import pair_inputs, read_complete_pairs
 from ..inputs.variables import Missing
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
@@ -182,7 +182,7 @@ def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
 
 def _test_joint(fit: ModesFit, x: Any, y: Any, weights: Any) -> Crosstab:
     if y is not None:  # each value of a continuous variable is a label here
-        joint = Crosstab.of(read_pair(pair_inputs(x, y, ("categorical",) * 2), weights, "drop"))
+        joint = Crosstab.of(read_complete_pairs(pair_inputs(x, y, ("categorical",) * 2), weights))
     elif weights is not None:
         raise TypeError("weights= can only be used with records: a table holds its own.")
     else:

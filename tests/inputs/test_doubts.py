@@ -44,7 +44,7 @@ def said(call):
 @pytest.mark.parametrize("form", [pd.DataFrame, lambda frame: dd.from_pandas(frame, 3)])
 def test_one_warning_names_every_column_with_its_cause(form):
     lines = said(lambda: mp.decompose_many(form(DATA), n_modes=2)).splitlines()
-    causes = {"'spline'": ["grams", "age", "born"], "identifier": ["ticket"], "as text": ["height"]}
+    causes = {"'spline'": ["grams", "age", "born"], "pool rare": ["ticket"], "as text": ["height"]}
     for cause, names in causes.items():
         (line,) = (line for line in lines if cause in line)
         assert [name for name in DATA if f"'{name}' (" in line] == names
@@ -170,3 +170,99 @@ def test_raw_frames_fit_under_dtype(path):
         modes = mp.decompose_many(data, bases="dtype", missing="category", n_modes=2)
     assert len(caught) <= 1
     assert_close(np.nanvar(modes.transform(data, unseen="nan"), axis=0), [1, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize("other", ["real", "desk"])
+def test_whole_weights_are_not_records(other):
+    weights = np.arange(N) % 100 + 50
+    data = DATA[[other]].assign(score=DATA.grams % 150)
+    assert "'score' (" in said(lambda: mp.decompose(data.score, data[other], weights=weights))
+    assert "'score' (" in said(lambda: mp.decompose_many(data, weights=weights, n_modes=1))
+
+
+def test_the_cells_of_a_sparse_or_wider_table_are_not_short_of_records():
+    random = np.random.default_rng(1)
+    cells = pd.MultiIndex.from_product([range(30), range(3), range(2)], names=list("abc"))
+    data = cells.to_frame(index=False).assign(n=random.integers(20, 60, len(cells)))
+    mp.decompose(data.a, data.b, weights=data.n)
+    mp.decompose_many(data, weights="n", n_modes=1)
+    mp.decompose_many(data.sample(frac=0.6, random_state=0), weights="n", n_modes=1)
+
+
+def test_an_unusable_column_is_no_gap_in_the_target():
+    data = DATA[["sex", "real"]].assign(ratio=DATA.real.mask(DATA.index == 0, np.inf))
+    assert "Over half" not in said(lambda: mp.dependence(data, "sex"))
+
+
+SPARSE = DATA.desk.where(DATA.index % 3 == 0)
+
+
+def test_gaps_of_variables_with_equal_names():
+    assert "gaps in 'y' (200)." in said(lambda: mp.count(SPARSE.rename("y"), DATA.sex.values))
+
+
+def test_a_category_for_gaps_is_advised_only_where_it_helps():
+    assert "missing=" in said(lambda: mp.decompose(SPARSE, DATA.sex))
+    batches = [(SPARSE[part], DATA.sex[part]) for part in (slice(100), slice(100, None))]
+    for call in (
+        lambda: mp.decompose(GAPPY.sex, GAPPY.real),
+        lambda: mp.learn.Recommender().fit(SPARSE, DATA.sex),
+        lambda: mp.decompose_stream(batches, n_modes=1),
+        lambda: mp.learn.ModalEncoder().fit(DATA[["sex"]], SPARSE),
+    ):
+        (line,) = said(call).splitlines()
+        assert "Only 100 of 300" in line
+        assert "missing=" not in line
+
+
+def test_the_remedy_for_totals_suits_any_call():
+    with pytest.raises(ValueError, match=r"Joint.from_table\(table, totals='drop'\)"):
+        mp.rank_test(TOTALS)
+    mp.rank_test(mp.Joint.from_table(TOTALS, totals="drop"))
+
+
+def test_an_outlying_date_is_shown_as_one():
+    born = DATA.born.dt.as_unit("s").mask(DATA.index == 3, pd.Timestamp("9999-12-31"))
+    real = DATA.real.mask(DATA.index == 3, 1e4)
+    message = said(lambda: mp.decompose(born, real, x_basis="linear", y_basis="linear"))
+    assert "such as 9999-12-31. If those stand for an unknown time" in message
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda data: mp.decompose(data.a, data.b, weights=data.n),
+        lambda data: mp.decompose_many(data, weights="n"),
+        lambda data: mp.maximal_correlation(data.a, data.b, weights=data.n),
+        lambda data: mp.dependence(data, "b", weights="n"),
+        lambda data: mp.learn.ModalEncoder().fit(data[["a"]], data.b, sample_weight=data.n),
+        lambda data: mp.learn.Recommender().fit(data.a, data.b, weights=data.n),
+    ],
+)
+def test_totals_of_a_pair_are_named_once(call):
+    message = said(lambda: call(TOTALS.stack().rename_axis(["a", "b"]).reset_index(name="n")))
+    assert message.count("'All' of 'a'") == 1
+    assert message.count("'All' of") == 2
+
+
+def test_a_common_answer_may_be_called_all():
+    data = DATA[["sex"]].assign(share=np.resize(["all", "all", "all", "some", "none"], N), n=1.5)
+    mp.decompose_many(data, weights="n")
+    mp.dependence(data, "sex", weights="n")
+
+
+@pytest.mark.parametrize("call", [mp.local.softmax, mp.local.h_score])
+def test_a_quantity_taken_for_classes(call):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", mp.ApproximationWarning)
+        with pytest.warns(mp.DataWarning, match="'grams'.*pd.qcut"):
+            call(DATA.real, DATA.grams)
+        call(DATA.real, DATA.grams.astype("category"))
+        call(DATA.real, pd.qcut(DATA.grams, 4))
+
+
+def test_many_fill_values_in_a_cca():
+    x, y = np.random.default_rng(1).standard_normal((2, 500, 2))
+    mp.cca(np.exp(x), np.exp(x + y / 2) ** 0.8)
+    x[:7] = y[:7] = -999
+    assert "is 7 samples" in said(lambda: mp.cca(x, y))
