@@ -38,7 +38,7 @@ _NUMBER_AS_TEXT = re.compile(r"\s*[-+−]?[$€£]?\s?\d[\d.,' \xa0]*(e[-+]?\d+)
 def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
     """Warn of dropped records, of labels that have few records each, and of counted totals."""
     if records.n_missing and inputs[0].warns_of_gaps:
-        worst = records.variables[np.argmax(records.n_gaps)]
+        worst = records.variables[int(np.argmax(records.n_gaps))]
         option = "" if worst.curves or worst.alphabet.bins else ", or pass missing='category'"
         gaps = zip((given.title for given in inputs), records.n_gaps, strict=True)
         check_gaps(gaps, len(records), records.n_missing, _GAPS_REMEDY + option)
