@@ -27,8 +27,6 @@ class Column(NamedTuple):
 def as_column(data: Any, name: str) -> Column:
     """Flatten anything array-like, keeping its labels' type."""
     data = as_pandas(data)
-    if hasattr(getattr(getattr(data, "dtype", None), "pyarrow_dtype", None), "index_type"):
-        data = pd.Series(data).array.__arrow_array__().to_pandas()  # a dictionary is a categorical
     if type(data) is pd.arrays.NumpyExtensionArray:
         data = np.asarray(data)
     if isinstance(data, pd.DataFrame | xr.Dataset | Mapping | Set):
@@ -41,11 +39,13 @@ def as_column(data: Any, name: str) -> Column:
         data = (
             data.values if isinstance(data.dtype, np.dtype) else as_column(data.data, name).values
         )
-    if isinstance(data, pd.MultiIndex | pd.api.extensions.ExtensionArray):
+    if isinstance(data, pd.MultiIndex):
         return Column(data, (len(data),))
+    if isinstance(data, pd.api.extensions.ExtensionArray):
+        return Column(_normalized(data), (len(data),))
     if isinstance(data, pd.Series | pd.Index):
         return Column(
-            data.to_numpy() if isinstance(data.dtype, np.dtype) else data.array, data.shape
+            data.to_numpy() if isinstance(data.dtype, np.dtype) else _normalized(data.array), data.shape
         )
     array = np.asarray(unmasked(data)) if hasattr(data, "__array__") else _objects(data)
     # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.
@@ -139,6 +139,21 @@ def read_weights(data: Any) -> np.ndarray:
             f"{describe_position(data, bad[0])} is {weights[bad[0]]} ({len(bad):,} such in all)."
         )
     return weights
+
+
+def _normalized(values: Values) -> Values:
+    """Recast the extension arrays that pandas cannot sort, or whose gaps it does not all see."""
+    arrow_type = getattr(values.dtype, "pyarrow_dtype", None)
+    if hasattr(arrow_type, "index_type"):  # a dictionary is a categorical
+        return values.__arrow_array__().to_pandas().array
+    if str(arrow_type) in ("string_view", "binary_view"):
+        plain = "large_" + str(arrow_type).removesuffix("_view")
+        return pd.arrays.ArrowExtensionArray(values.__arrow_array__().cast(plain))
+    if values.dtype.kind == "f" and values.dtype.na_value is pd.NA:
+        is_nan = np.isnan(as_floats(values))
+        if (is_nan != values.isna()).any():  # NaN beside the nulls
+            return values.take(np.where(is_nan, -1, np.arange(len(values))), allow_fill=True)
+    return values
 
 
 def _objects(data: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas
 from ..core.messages import plural, warns_once
-from ..inputs.columns import as_column, as_floats, read_weights
+from ..inputs.columns import as_column, read_weights
 from ..inputs.doubts import check_labels, may_have_too_many_labels
 from ..inputs.frames import frame_inputs
 from ..inputs.pairs import with_pair_names
@@ -42,7 +42,7 @@ class _Encoder(TransformerMixin, BaseEstimator):
     def _columns(self, X: Any, *, reset: bool) -> dict[Hashable, Any]:
         """Return the columns by name or position, each with its own type and without an index."""
         if isinstance(X := as_pandas(X), pd.DataFrame):
-            columns = [column.array for _, column in X.items()]
+            columns = [as_column(column, "X").values for _, column in X.items()]
         elif np.ma.isMaskedArray(X):  # check_array would drop the mask
             check_array(X.data, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + reset)
             columns = list(X.T)
@@ -345,7 +345,7 @@ def _target(columns: dict[Hashable, Any], y: Any) -> Any:
     if y is None:
         raise ValueError("ModalEncoder requires y to be passed, but the target y is None.")
     if isinstance(y := as_pandas(y), pd.Series):
-        y = y.array
+        y = as_column(y, "y").values
     elif np.ma.isMaskedArray(y):
         y = np.ma.array(column_or_1d(y.data, warn=True), mask=np.ma.getmaskarray(y).ravel())
     else:
@@ -393,9 +393,7 @@ def _warn_of_rare_labels(doubted: Collection[_Doubted]) -> None:
 
 
 def _gaps(column: Any) -> np.ndarray:
-    values = as_column(column, "X").values
-    # Arrow's floats may hold NaN beside their nulls, and pandas reports only the nulls.
-    return np.asarray(pd.isna(as_floats(values) if values.dtype.kind == "f" else values))
+    return np.asarray(pd.isna(as_column(column, "X").values))
 
 
 def _is_constant(column: Any) -> bool:
