@@ -72,7 +72,12 @@ def index_of_records(data: Any) -> pd.Index | None:
 
 
 def unmasked(array: Any) -> Any:
-    """Give the masked cells of an array the missing value of its type, or else None."""
+    """Give the masked cells of an array or list the missing value of their type, or else None."""
+    if array is np.ma.masked:
+        return None
+    if isinstance(array, list):
+        may_be_masked = any(issubclass(t, list | np.ma.MaskedArray) for t in set(map(type, array)))
+        return list(map(unmasked, array)) if may_be_masked else array
     if _library_of(array) == "dask" and not is_dask_frame(array):
         from dask.array.utils import meta_from_array
 

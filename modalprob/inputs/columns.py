@@ -160,7 +160,7 @@ def _objects(data: Any) -> np.ndarray:
     """Box Python values as they are, where NumPy would turn [1, "a"] into text."""
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         return np.array(data, object)
-    items = data if isinstance(data, list) else list(data)
+    items = unmasked(data if isinstance(data, list) else list(data))
     if items and isinstance(items[0], list | np.ndarray):
         return np.array(items, object)
     return np.fromiter(items, object, len(items))

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..api.many import decompose_many
 from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
-from ..core.containers import as_pandas
+from ..core.containers import as_pandas, unmasked
 from ..core.messages import plural, warns_once
 from ..inputs.columns import as_column, read_weights
 from ..inputs.doubts import check_labels, may_have_too_many_labels
@@ -47,6 +47,7 @@ class _Encoder(TransformerMixin, BaseEstimator):
             check_array(X.data, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + reset)
             columns = list(X.T)
         else:
+            X = unmasked(X)
             is_mixed = isinstance(X, list) and np.asarray(X).dtype.kind == "U"
             options = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
             columns = list(check_array(X, dtype=object if is_mixed else None, **options).T)
@@ -349,7 +350,7 @@ def _target(columns: dict[Hashable, Any], y: Any) -> Any:
     elif np.ma.isMaskedArray(y):
         y = np.ma.array(column_or_1d(y.data, warn=True), mask=np.ma.getmaskarray(y).ravel())
     else:
-        y = column_or_1d(y, warn=True)
+        y = column_or_1d(unmasked(y), warn=True)
     check_consistent_length(range(_count_records(columns)), y)
     return y
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.containers import as_pandas, index_of_records
+from ..core.containers import as_pandas, index_of_records, unmasked
 from ..core.deferred import sparse
 from ..core.messages import DataWarning, listing, quote, warn
 from ..inputs.columns import NUMBERS, as_index
@@ -87,7 +87,7 @@ def _unpack_cells(series: pd.Series) -> tuple[Any, Sequence[Hashable], Sequence[
 
 
 def _numbers(data: Any) -> np.ndarray:
-    array = np.asanyarray(data)
+    array = np.asanyarray(unmasked(data) if isinstance(data, list) else data)
     if array.dtype == object and array.ndim == 2:
         return _frame_values(pd.DataFrame(array))
     if array.dtype.kind not in "biuf":
