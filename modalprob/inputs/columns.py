@@ -45,7 +45,8 @@ def as_column(data: Any, name: str) -> Column:
         return Column(_normalized(data), (len(data),))
     if isinstance(data, pd.Series | pd.Index):
         return Column(
-            data.to_numpy() if isinstance(data.dtype, np.dtype) else _normalized(data.array), data.shape
+            data.to_numpy() if isinstance(data.dtype, np.dtype) else _normalized(data.array),
+            data.shape,
         )
     array = np.asarray(unmasked(data)) if hasattr(data, "__array__") else _objects(data)
     # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.

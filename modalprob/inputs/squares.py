@@ -9,6 +9,7 @@ import xarray as xr
 from ..core.containers import as_pandas, index_of_records
 from ..labels.alphabet import Alphabet
 from ..labels.grid import Grid
+from ..labels.indexes import lookup
 from .features import as_numbers
 from .fields import read_on_grid
 
@@ -36,7 +37,10 @@ def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
 def read_square(data: Any, grid: Grid, title: str) -> np.ndarray:
     """Read a covariance of the grid's features: by label, or else in their flat order."""
     matrix, size = as_matrix(data, title), grid.template.size
-    if isinstance(matrix, pd.DataFrame) and set(grid.dims) <= set(grid.template.indexes):
+    has_labels = set(grid.dims) <= set(grid.template.indexes)
+    if has_labels and isinstance(matrix, pd.DataFrame):
+        matrix = _with_row_labels(matrix, grid.labels)
+    if has_labels and isinstance(matrix, pd.DataFrame):
         rows, columns = (Alphabet(title, axis).require(grid.labels) for axis in matrix.axes)
     elif matrix.shape == (size, size):
         rows = columns = grid.used
@@ -60,11 +64,20 @@ def check_definite(matrix: np.ndarray, title: str) -> None:
 def as_matrix(data: Any, title: str) -> pd.DataFrame | np.ndarray:
     """Return a two-dimensional input as a DataFrame if it has labels, or else as an array."""
     data = as_pandas(data)
-    if isinstance(data, pd.DataFrame) and index_of_records(data) is None:
-        return data.to_numpy(float)  # its rows have no labels, so it is read in order
     if isinstance(data, xr.DataArray) and data.ndim == 2 and len(data.indexes) == 2:
         return data.to_pandas()
     matrix = data if isinstance(data, pd.DataFrame) else np.atleast_2d(as_numbers(data, title))
     if matrix.ndim != 2:
         raise ValueError(f"{title} must have two dimensions; got shape {matrix.shape}.")
     return matrix
+
+
+def _with_row_labels(frame: pd.DataFrame, features: pd.Index) -> pd.DataFrame | np.ndarray:
+    """Give rows that have no labels those of the columns, if these name any of the features."""
+    has_index = index_of_records(frame) is not None
+    is_numbered = frame.columns.inferred_type == "string" and frame.index.equals(
+        pd.RangeIndex(frame.shape[1])
+    )
+    if is_numbered and (lookup(frame.columns.unique(), features) >= 0).any():
+        return frame.set_axis(frame.columns)
+    return frame if has_index else frame.to_numpy(float)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import as_integer
+from ..core.containers import index_of_records
 from ..core.display import Described, Description
 from ..inputs.fields import read_field
 from ..inputs.sample import Sample
@@ -59,8 +60,9 @@ class Covariance(Described):
         array([0.6])
         """
         cross = as_matrix(xy, "xy")
-        x, y = read_field(cross.T, "xy", None).grid, read_field(cross, "xy", None).grid
         values = np.asarray(cross, float)
+        by_row = values if index_of_records(cross) is None else cross
+        x, y = read_field(by_row.T, "xy", None).grid, read_field(cross, "xy", None).grid
         x_block, y_block = read_square(xx, x, "xx"), read_square(yy, y, "yy")
         matrix = np.block([[x_block, values], [values.T, y_block]])
         check_definite(matrix, "Together, xx, yy and xy")
