@@ -103,14 +103,14 @@ def _as_series(column: Any) -> pd.Series:
         values = column.to_native().to_pandas().array
     elif isinstance(dtype, nw.Enum):
         values = pd.Categorical(column.cast(nw.String).to_numpy(), dtype.categories, ordered=True)
+    elif dtype.is_nested() or dtype in (nw.Int128, nw.UInt128):  # NumPy has no such types
+        values = np.fromiter(column.to_list(), object, len(column))
     elif (dtype.is_integer() or dtype == nw.Boolean) and column.null_count():
         values = pd.array(column.fill_null(False if dtype == nw.Boolean else 0).to_numpy())
         values[column.is_null().to_numpy()] = pd.NA
     elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
         naive = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         values = pd.array(naive).tz_localize("UTC").tz_convert(dtype.time_zone)
-    elif dtype.is_nested():
-        values = np.fromiter(column.to_list(), object, len(column))
     else:
         values = column.to_numpy()
     return pd.Series(values, Positions(len(column)), name=column.name or None, copy=False)
