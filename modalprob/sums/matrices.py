@@ -16,6 +16,10 @@ from .table import Table
 
 # So few columns with more rows than this, and no row labels, are more likely records than a table.
 _NARROW, _LONG = 4, 50
+_MOVE_LABELS = (
+    "make it the index in pandas (set_index, or index_col=0 when reading), or else drop it and "
+    "give it to Joint.from_table as x_labels="
+)
 
 
 class Matrix(NamedTuple):
@@ -36,7 +40,9 @@ def read_matrix(data: Any, labels: Sequence[Any] = (None, None)) -> Matrix:
 
     `labels` are for the axes that have none of their own.
     """
-    values, names, own_labels = _unpack(as_pandas(data))
+    values, names, own_labels = _unpack(data := as_pandas(data))
+    if isinstance(data, pd.DataFrame) and labels[0] is None:
+        _warn_of_label_column(data)
     if values.ndim != 2:
         raise ValueError(
             f"A table has two dimensions, but this has shape {values.shape}. For records, pass two "
@@ -63,7 +69,6 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
         return values, data.dims, [data.indexes.get(dim) for dim in data.dims]
     if isinstance(data, pd.DataFrame):
         values = _frame_values(data)
-        _warn_of_label_column(data)
         return values, [data.index.name, data.columns.name], [index_of_records(data), data.columns]
     if isinstance(data, pd.Series) and data.index.nlevels == 2:
         return _unpack_cells(data)
@@ -105,9 +110,9 @@ def _frame_values(frame: pd.DataFrame) -> Any:
         if text:
             raise TypeError(
                 f"A table must hold numbers only, but these columns do not: {listing(text)}. If "
-                "one holds the row labels, make it the index (set_index, or index_col=0 when "
-                "reading). If numbers were read as text, give the reader thousands= or decimal=. "
-                "If each row is a record, pass two columns instead."
+                f"one holds the row labels, {_MOVE_LABELS}. If numbers were read as text, convert "
+                "them (pandas reads them with thousands= or decimal=). If each row is a record, "
+                "pass two columns instead."
             )
     if dtypes and all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
         return frame.sparse.to_coo()
@@ -124,7 +129,8 @@ def _warn_of_label_column(frame: pd.DataFrame) -> None:
         warn(
             f"The columns {listing(frame.columns)} are read as a table of counts with "
             f"{len(frame):,} rows. If each row is a record, pass both columns of labels. "
-            "If they are counts, name the rows with rename_axis() to say so.",
+            "If they are counts, say so by naming the rows: with rename_axis() in pandas, or else "
+            "with x_labels= in Joint.from_table.",
             DataWarning,
         )
     if min(frame.shape) < 3:
@@ -134,7 +140,7 @@ def _warn_of_label_column(frame: pd.DataFrame) -> None:
     if isinstance(name, str) and steps[0] > 0 and (steps == steps[0]).all():
         warn(
             f"The column {name!r} runs {listing(first, 3)} like row labels, but is counted as "
-            f"data. If it holds labels, use set_index({name!r}), or index_col=0 when reading.",
+            f"data. If it holds labels, {_MOVE_LABELS}.",
             DataWarning,
         )
 
