@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.containers import as_known, as_pandas, index_of_records, is_dask_frame, unmasked
+from ..core.containers import (
+    as_known,
+    as_pandas,
+    index_of_records,
+    is_chunked,
+    is_dask_frame,
+    unmasked,
+)
 from ..core.messages import listing, plural, quote
 from ..labels.alphabet import Alphabet
 from ..labels.days import describe_kind, to_days
@@ -83,6 +90,27 @@ def as_floats(values: Values) -> np.ndarray:
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values.astype(float, copy=False)
     return pd.Series(values).to_numpy(float, na_value=np.nan)
+
+
+def is_constant_as_floats(values: Values) -> bool:
+    """Say whether these are integers that differ, but all round to one float64."""
+    if pd.api.types.infer_dtype(values) not in ("integer", "integer-na"):
+        return False
+    known = values[~gaps] if (gaps := pd.isna(values)).any() else values
+    return (
+        len(known) > 0
+        and (low := known.min()) < (high := known.max())
+        and float(low) == float(high)
+    )
+
+
+def check_resolution(data: Any, title: str, as_labels: str) -> None:
+    """Refuse a quantity in memory that only rounding makes constant."""
+    if not is_chunked(data) and is_constant_as_floats(as_column(data, title).values):
+        raise ValueError(
+            f"{title!r} holds integers so large and so close that float64 cannot tell them apart. "
+            f"Subtract an offset, such as the smallest, or take them as labels with {as_labels}."
+        )
 
 
 def is_single(data: Any) -> bool:

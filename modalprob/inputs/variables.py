@@ -18,7 +18,7 @@ from ..labels.alphabet import Alphabet, Binning
 from ..labels.days import to_days
 from ..labels.encoding import Encoded, Values, encode
 from ..labels.indexes import lookup, union
-from .columns import NUMBERS, as_column, as_times, read_quantities
+from .columns import NUMBERS, as_column, as_times, check_resolution, read_quantities
 
 Missing = Literal["drop", "raise", "category"]
 
@@ -157,6 +157,8 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
     basis, title = Spline() if given.basis is None else given.basis, given.title
     if len(data.values) == 0:
         raise ValueError(f"{title!r} is missing in every record.")
+    if len(data.values) == 1:
+        check_resolution(given.data, title, given.format_basis_argument("categorical"))
     if len(data.values) == 1 and kind_of(basis) == "curves":
         return Variable(NO_CODES, Alphabet(title, data.as_labels(data.values)))  # as if a label
     counts = data.mass / (data.mass.sum() / data.n_records)

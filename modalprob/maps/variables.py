@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..core.messages import quote
 from ..core.options import check_dense
-from ..inputs.columns import as_column, as_floats, describe_position
+from ..inputs.columns import as_column, as_floats, describe_position, is_constant_as_floats
 from ..labels.encoding import Values, encode
 from .rules import LABEL_RULES, Kind, Rule, choose_rule, kind_of
 
@@ -79,7 +79,12 @@ def read_variable(
     if is_categorical:  # by value, since the default block depends on the order of the codes
         values = np.asarray(pd.Series(values).astype(object))
     # Bins depend only on order, which codes keep exactly for any resolution, zone or calendar.
-    if rule in LABEL_RULES or kind is Kind.DATE:
+    is_rounded = (
+        kind is Kind.INTEGER
+        and array.chunks is None
+        and is_constant_as_floats(array.data if values is None else values)
+    )
+    if rule in LABEL_RULES or kind is Kind.DATE or is_rounded:
         floats = _as_codes(array, values, name)
     else:
         floats = _as_numbers(array, values, str(name))
