@@ -22,6 +22,11 @@ from ..labels.encoding import Values, index_of
 
 _FLOATS = ("floating", "mixed-integer-float", "decimal")
 NUMBERS = (*_FLOATS, "integer", "integer-na", "boolean", "empty")
+_SORTABLE_IN_ARROW = {
+    "string_view": "large_string",
+    "binary_view": "large_binary",
+    "halffloat": "float",
+}
 
 
 class Column(NamedTuple):
@@ -175,9 +180,8 @@ def _normalized(values: Values) -> Values:
     arrow_type = getattr(values.dtype, "pyarrow_dtype", None)
     if hasattr(arrow_type, "index_type"):  # a dictionary is a categorical
         return values.__arrow_array__().to_pandas().array
-    if str(arrow_type) in ("string_view", "binary_view"):
-        plain = "large_" + str(arrow_type).removesuffix("_view")
-        return pd.arrays.ArrowExtensionArray(values.__arrow_array__().cast(plain))
+    if plain := _SORTABLE_IN_ARROW.get(str(arrow_type)):
+        values = pd.arrays.ArrowExtensionArray(values.__arrow_array__().cast(plain))
     if values.dtype.kind == "f" and values.dtype.na_value is pd.NA:
         is_nan = np.isnan(as_floats(values))
         if (is_nan != values.isna()).any():  # NaN beside the nulls

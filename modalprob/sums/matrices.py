@@ -10,7 +10,7 @@ import xarray as xr
 from ..core.containers import as_pandas, index_of_records, unmasked
 from ..core.deferred import sparse
 from ..core.messages import DataWarning, listing, quote, warn
-from ..inputs.columns import NUMBERS, as_index
+from ..inputs.columns import NUMBERS, as_column, as_index
 from ..labels.indexes import check_unique
 from .table import Table
 
@@ -106,7 +106,11 @@ def _numbers(data: Any) -> np.ndarray:
 def _frame_values(frame: pd.DataFrame) -> Any:
     dtypes = set(frame.dtypes)
     if any(dtype.kind not in "biuf" for dtype in dtypes):
-        text = [k for k, v in frame.items() if pd.api.types.infer_dtype(v) not in NUMBERS]
+        text = [
+            k
+            for k, v in frame.items()
+            if pd.api.types.infer_dtype(as_column(v, str(k)).values) not in NUMBERS
+        ]
         if text:
             raise TypeError(
                 f"A table must hold numbers only, but these columns do not: {listing(text)}. If "
@@ -147,7 +151,8 @@ def _warn_of_label_column(frame: pd.DataFrame) -> None:
 
 def _axis_labels(own: pd.Index | None, given: Any, size: int, side: str) -> pd.Index | None:
     if given is None:
-        return own
+        is_arrow = own is not None and isinstance(own.dtype, pd.ArrowDtype)
+        return as_index(own, side) if is_arrow else own
     if own is not None:
         raise ValueError(f"{side}_labels is for a table without labels, but this one has its own.")
     labels = as_index(given, f"{side}_labels")

@@ -35,6 +35,7 @@ def frame_of(column):
 
 COLUMNS = {
     "NaN in Arrow": in_pandas(pa.array(FLOATS, mask=NULL)),
+    "NaN in float16": in_pandas(pa.array(FLOATS.astype(np.float16), mask=NULL)),
     "NaN in Float64": pd.Series(pd.arrays.FloatingArray(FLOATS, NULL)),
     "NaN in Polars": pl.Series(pa.array(FLOATS, mask=NULL)),
     "Int128": pl.Series(integers(0), dtype=pl.Int128),
@@ -131,6 +132,14 @@ def test_large_integers_with_a_wide_spread_are_quantities():
     modes = mp.decompose(2**60 + steps, Y, x_basis="dtype")
     assert_allclose(modes.sigma, mp.decompose(steps, Y, x_basis="dtype").sigma, atol=1e-6)
     assert np.isfinite(modes.transform(x=[2**60, 2**60 + 1])).all()
+
+
+def test_string_views_in_a_table():
+    labels, cells = in_pandas(pa.array(["a", "b"], pa.string_view())), [[5, 1], [2, 7]]
+    table = pd.DataFrame(cells, pd.Index(labels))
+    assert_allclose(mp.decompose(table).sigma, mp.decompose(np.array(cells)).sigma)
+    with pytest.raises(TypeError, match="numbers only"):
+        mp.decompose(pd.DataFrame({"row": labels, "n": [1, 2]}))
 
 
 def test_the_remedies_for_row_labels_hold_for_polars():
