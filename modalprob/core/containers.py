@@ -72,7 +72,12 @@ def index_of_records(data: Any) -> pd.Index | None:
 
 
 def unmasked(array: Any) -> Any:
-    """Give the masked cells of an array the missing value of its type, or else None."""
+    """Give the masked cells of an array or list the missing value of their type, or else None."""
+    if array is np.ma.masked:
+        return None
+    if isinstance(array, list):
+        may_be_masked = any(issubclass(t, list | np.ma.MaskedArray) for t in set(map(type, array)))
+        return list(map(unmasked, array)) if may_be_masked else array
     if _library_of(array) == "dask" and not is_dask_frame(array):
         from dask.array.utils import meta_from_array
 
@@ -98,14 +103,14 @@ def _as_series(column: Any) -> pd.Series:
         values = column.to_native().to_pandas().array
     elif isinstance(dtype, nw.Enum):
         values = pd.Categorical(column.cast(nw.String).to_numpy(), dtype.categories, ordered=True)
+    elif dtype.is_nested() or dtype in (nw.Int128, nw.UInt128):  # NumPy has no such types
+        values = np.fromiter(column.to_list(), object, len(column))
     elif (dtype.is_integer() or dtype == nw.Boolean) and column.null_count():
         values = pd.array(column.fill_null(False if dtype == nw.Boolean else 0).to_numpy())
         values[column.is_null().to_numpy()] = pd.NA
     elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
         naive = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         values = pd.array(naive).tz_localize("UTC").tz_convert(dtype.time_zone)
-    elif dtype.is_nested():
-        values = np.fromiter(column.to_list(), object, len(column))
     else:
         values = column.to_numpy()
     return pd.Series(values, Positions(len(column)), name=column.name or None, copy=False)

@@ -24,6 +24,11 @@ from ..labels.encoding import Values, index_of
 
 _FLOATS = ("floating", "mixed-integer-float", "decimal")
 NUMBERS = (*_FLOATS, "integer", "integer-na", "boolean", "empty")
+_SORTABLE_IN_ARROW = {
+    "string_view": "large_string",
+    "binary_view": "large_binary",
+    "halffloat": "float",
+}
 
 
 class Column(NamedTuple):
@@ -36,8 +41,6 @@ class Column(NamedTuple):
 def as_column(data: Any, name: str) -> Column:
     """Flatten anything array-like, keeping its labels' type."""
     data = as_pandas(data)
-    if hasattr(getattr(getattr(data, "dtype", None), "pyarrow_dtype", None), "index_type"):
-        data = pd.Series(data).array.__arrow_array__().to_pandas()  # a dictionary is a categorical
     if type(data) is pd.arrays.NumpyExtensionArray:
         data = np.asarray(data)
     if isinstance(data, pd.DataFrame | xr.Dataset | Mapping | Set):
@@ -51,11 +54,14 @@ def as_column(data: Any, name: str) -> Column:
         data = (
             data.values if isinstance(data.dtype, np.dtype) else as_column(data.data, name).values
         )
-    if isinstance(data, pd.MultiIndex | pd.api.extensions.ExtensionArray):
+    if isinstance(data, pd.MultiIndex):
         return Column(data, (len(data),))
+    if isinstance(data, pd.api.extensions.ExtensionArray):
+        return Column(_normalized(data), (len(data),))
     if isinstance(data, pd.Series | pd.Index):
         return Column(
-            data.to_numpy() if isinstance(data.dtype, np.dtype) else data.array, data.shape
+            data.to_numpy() if isinstance(data.dtype, np.dtype) else _normalized(data.array),
+            data.shape,
         )
     array = np.asarray(unmasked(data)) if hasattr(data, "__array__") else _objects(data)
     # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.
@@ -111,6 +117,27 @@ def as_floats(values: Values) -> np.ndarray:
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values.astype(float, copy=False)
     return pd.Series(values).to_numpy(float, na_value=np.nan)
+
+
+def is_constant_as_floats(values: Values) -> bool:
+    """Say whether these are integers that differ, but all round to one float64."""
+    if pd.api.types.infer_dtype(values) not in ("integer", "integer-na"):
+        return False
+    known = values[~gaps] if (gaps := pd.isna(values)).any() else values
+    return (
+        len(known) > 0
+        and (low := known.min()) < (high := known.max())
+        and float(low) == float(high)
+    )
+
+
+def check_resolution(data: Any, title: str, as_labels: str) -> None:
+    """Refuse a quantity in memory that only rounding makes constant."""
+    if not is_chunked(data) and is_constant_as_floats(as_column(data, title).values):
+        raise ValueError(
+            f"{title!r} holds integers so large and so close that float64 cannot tell them apart. "
+            f"Subtract an offset, such as the smallest, or take them as labels with {as_labels}."
+        )
 
 
 def is_single(data: Any) -> bool:
@@ -172,11 +199,25 @@ def read_weights(data: Any) -> np.ndarray:
     return weights
 
 
+def _normalized(values: Values) -> Values:
+    """Recast the extension arrays that pandas cannot sort, or whose gaps it does not all see."""
+    arrow_type = getattr(values.dtype, "pyarrow_dtype", None)
+    if hasattr(arrow_type, "index_type"):  # a dictionary is a categorical
+        return values.__arrow_array__().to_pandas().array
+    if plain := _SORTABLE_IN_ARROW.get(str(arrow_type)):
+        values = pd.arrays.ArrowExtensionArray(values.__arrow_array__().cast(plain))
+    if values.dtype.kind == "f" and values.dtype.na_value is pd.NA:
+        is_nan = np.isnan(as_floats(values))
+        if (is_nan != values.isna()).any():  # NaN beside the nulls
+            return values.take(np.where(is_nan, -1, np.arange(len(values))), allow_fill=True)
+    return values
+
+
 def _objects(data: Any) -> np.ndarray:
     """Box Python values as they are, where NumPy would turn [1, "a"] into text."""
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         return np.array(data, object)
-    items = data if isinstance(data, list) else list(data)
+    items = unmasked(data if isinstance(data, list) else list(data))
     if items and isinstance(items[0], list | np.ndarray):
         return np.array(items, object)
     return np.fromiter(items, object, len(items))

@@ -7,17 +7,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.containers import as_pandas, index_of_records
+from ..core.containers import as_pandas, index_of_records, unmasked
 from ..core.deferred import sparse
 from ..core.messages import DataWarning, listing, quote, warn
 from ..core.options import check_dense
-from ..inputs.columns import NUMBERS, as_index, check_unstored
+from ..inputs.columns import NUMBERS, as_column, as_index, check_unstored
 from ..labels.indexes import check_unique
 from .table import Table
 
 # So few columns with more rows than this, and no row labels, are more likely records than a table.
 _NARROW, _LONG = 4, 50
 _MOST_SYMBOLS = 2**31 - 1
+_MOVE_LABELS = (
+    "make it the index in pandas (set_index, or index_col=0 when reading), or else drop it and "
+    "give it to Joint.from_table as x_labels="
+)
 
 
 class Matrix(NamedTuple):
@@ -38,7 +42,9 @@ def read_matrix(data: Any, labels: Sequence[Any] = (None, None)) -> Matrix:
 
     `labels` are for the axes that have none of their own.
     """
-    values, names, own_labels = _unpack(as_pandas(data))
+    values, names, own_labels = _unpack(data := as_pandas(data))
+    if isinstance(data, pd.DataFrame) and labels[0] is None:
+        _warn_of_label_column(data)
     if values.ndim != 2:
         raise ValueError(
             f"A table has two dimensions, but this has shape {values.shape}. For records, pass two "
@@ -70,7 +76,6 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
         return values, data.dims, [data.indexes.get(dim) for dim in data.dims]
     if isinstance(data, pd.DataFrame):
         values = _frame_values(data)
-        _warn_of_label_column(data)
         return values, [data.index.name, data.columns.name], [index_of_records(data), data.columns]
     if isinstance(data, pd.Series) and data.index.nlevels == 2:
         return _unpack_cells(data)
@@ -108,7 +113,7 @@ def _unpack_cells(series: pd.Series) -> tuple[Any, Sequence[Hashable], Sequence[
 
 def _numbers(data: Any) -> np.ndarray:
     check_unstored(data, "the table")
-    array = np.asanyarray(data)
+    array = np.asanyarray(unmasked(data) if isinstance(data, list) else data)
     if array.dtype == object and array.ndim == 2:
         return _frame_values(pd.DataFrame(array))
     if array.dtype.kind not in "biuf":
@@ -122,13 +127,17 @@ def _numbers(data: Any) -> np.ndarray:
 def _frame_values(frame: pd.DataFrame) -> Any:
     dtypes = set(frame.dtypes)
     if any(dtype.kind not in "biuf" for dtype in dtypes):
-        text = [k for k, v in frame.items() if pd.api.types.infer_dtype(v) not in NUMBERS]
+        text = [
+            k
+            for k, v in frame.items()
+            if pd.api.types.infer_dtype(as_column(v, str(k)).values) not in NUMBERS
+        ]
         if text:
             raise TypeError(
                 f"A table must hold numbers only, but these columns do not: {listing(text)}. If "
-                "one holds the row labels, make it the index (set_index, or index_col=0 when "
-                "reading). If numbers were read as text, give the reader thousands= or decimal=. "
-                "If each row is a record, pass two columns instead."
+                f"one holds the row labels, {_MOVE_LABELS}. If numbers were read as text, convert "
+                "them (pandas reads them with thousands= or decimal=). If each row is a record, "
+                "pass two columns instead."
             )
     if dtypes and all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
         return frame.sparse.to_coo()
@@ -145,7 +154,8 @@ def _warn_of_label_column(frame: pd.DataFrame) -> None:
         warn(
             f"The columns {listing(frame.columns)} are read as a table of counts with "
             f"{len(frame):,} rows. If each row is a record, pass both columns of labels. "
-            "If they are counts, name the rows with rename_axis() to say so.",
+            "If they are counts, say so by naming the rows: with rename_axis() in pandas, or else "
+            "with x_labels= in Joint.from_table.",
             DataWarning,
         )
     if min(frame.shape) < 3:
@@ -155,14 +165,15 @@ def _warn_of_label_column(frame: pd.DataFrame) -> None:
     if isinstance(name, str) and steps[0] > 0 and (steps == steps[0]).all():
         warn(
             f"The column {name!r} runs {listing(first, 3)} like row labels, but is counted as "
-            f"data. If it holds labels, use set_index({name!r}), or index_col=0 when reading.",
+            f"data. If it holds labels, {_MOVE_LABELS}.",
             DataWarning,
         )
 
 
 def _axis_labels(own: pd.Index | None, given: Any, size: int, side: str) -> pd.Index | None:
     if given is None:
-        return own
+        is_arrow = own is not None and isinstance(own.dtype, pd.ArrowDtype)
+        return as_index(own, side) if is_arrow else own
     if own is not None:
         raise ValueError(f"{side}_labels is for a table without labels, but this one has its own.")
     labels = as_index(given, f"{side}_labels")
