@@ -123,12 +123,9 @@ def is_constant_as_floats(values: Values) -> bool:
     """Say whether these are integers that differ, but all round to one float64."""
     if pd.api.types.infer_dtype(values) not in ("integer", "integer-na"):
         return False
-    known = values[~gaps] if (gaps := pd.isna(values)).any() else values
-    return (
-        len(known) > 0
-        and (low := known.min()) < (high := known.max())
-        and float(low) == float(high)
-    )
+    known = np.asarray(values[~gaps] if (gaps := pd.isna(values)).any() else values)
+    low, high = (known.min(), known.max()) if known.size else (0, 0)
+    return bool(low < high and float(low) == float(high))
 
 
 def check_resolution(data: Any, title: str, as_labels: str) -> None:
