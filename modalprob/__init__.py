@@ -8,7 +8,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
-from . import bases, datasets, gaussian, learn, local, uncertainty
+from . import bases
 from ._version import __version__
 from .api.cca import cca
 from .api.count import count
@@ -29,11 +29,11 @@ from .results.cca import CCA
 from .results.joint import Joint
 from .results.many import ManyModes, PairModes
 from .results.modes import Modes
-from .uncertainty.draws import bootstrap, posterior
-from .uncertainty.rank import rank_test
 
 if TYPE_CHECKING:
-    from . import models
+    from . import datasets, gaussian, learn, local, models, uncertainty
+    from .uncertainty.draws import bootstrap, posterior
+    from .uncertainty.rank import rank_test
 
 __all__ = [
     "CCA",
@@ -69,9 +69,16 @@ __all__ = [
 ]
 
 
+# What a first fit does not need is imported when it is asked for. PyMC alone takes seconds.
+_SUBPACKAGES = "datasets", "gaussian", "learn", "local", "models", "uncertainty"
+_MODULE_OF = {"bootstrap": "draws", "posterior": "draws", "rank_test": "rank"}
+
+
 def __getattr__(name: str) -> Any:
-    if name == "models":  # PyMC takes seconds to import
+    if name in _SUBPACKAGES:
         return _import_module(f"{__name__}.{name}")
+    if name in _MODULE_OF:
+        return getattr(_import_module(f"{__name__}.uncertainty.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

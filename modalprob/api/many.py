@@ -91,7 +91,8 @@ def decompose_many(
     burt = Burt.of(records)
     if method == "pairs":
         pairs = PairsRecipe(**options, per_pair=per_pair).solve(burt)
-        check_few_records(pairs, burt, range(len(columns)))
+        # Among the modes of many pairs a few accidents do no harm, unless they fill the top tenth.
+        check_few_records(pairs, burt, range(len(columns)), pairs.n_modes // 10)
         return PairModes(pairs.keeping(records))
     fit = ManyRecipe(**options, supplementary=passive).solve(burt)
     check_few_records(fit, burt, [i for i, name in enumerate(columns) if name not in passive])

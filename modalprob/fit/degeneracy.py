@@ -72,32 +72,34 @@ def check_smooth_modes(fit: ModesFit, burt: Burt) -> None:
     check_few_records(fit, burt, (0, 1))
 
 
-def check_few_records(fit: Fit[Side], burt: Burt, active: Iterable[int]) -> None:
-    """Warn of a first mode that a few outliers, or the labels of a few records, make."""
-    if burt.n_with_weight < 10 * N_EXTREMES or fit.sigma[0] <= 1e-9:
+def check_few_records(fit: Fit[Side], burt: Burt, active: Iterable[int], mode: int = 0) -> None:
+    """Warn if a few outliers, or the labels of a few records, make the mode at this position."""
+    if burt.n_with_weight < 10 * N_EXTREMES or fit.sigma[mode] <= 1e-9:
         return
     sides = {position: fit.sides[position] for position in active}
-    variances = {i: _variance_of_first_feature(side, burt, i) for i, side in sides.items()}
+    variances = {i: _variance_of_feature(side, mode, burt, i) for i, side in sides.items()}
     for i, side in sides.items():
         if variances[i] < 0.5 * max(variances.values()):  # it has little part in the mode
             continue
         if side.formula and side.curves:
-            _check_outliers(side, burt.extremes[i], burt.total * variances[i], burt.total)
+            _check_outliers(side, mode, burt.extremes[i], burt.total * variances[i], burt.total)
         elif not side.regularize:
-            _check_labels_of_few_records(side, burt.n_with_weight)
+            _check_labels_of_few_records(side, mode, burt.n_with_weight)
 
 
-def _variance_of_first_feature(side: Side, burt: Burt, position: int) -> float:
+def _variance_of_feature(side: Side, mode: int, burt: Burt, position: int) -> float:
     if side.formula is None or side.curves is None:
-        return float(side.contributions([0]).sum())
-    coef = side.formula.coef[:, 0]
+        return float(side.contributions([mode]).sum())
+    coef = side.formula.coef[:, mode]
     return float(coef @ burt.block(position, position) @ coef)
 
 
-def _check_outliers(side: Side, extremes: np.ndarray, sum_of_squares: float, total: float) -> None:
+def _check_outliers(
+    side: Side, mode: int, extremes: np.ndarray, sum_of_squares: float, total: float
+) -> None:
     values, weights = extremes[:, ~np.isnan(extremes[0])]
     assert side.formula is not None
-    shares = weights * side.formula.apply(values)[:, 0] ** 2 / sum_of_squares
+    shares = weights * side.formula.apply(values)[:, mode] ** 2 / sum_of_squares
     if (share := np.sort(shares)[-N_EXTREMES:].sum()) > 0.5 and weights.sum() <= 0.2 * total:
         worst, labels = values[[np.argmax(shares)]], side.alphabet.labels
         example, remedy = f"{worst[0]:g}", "Use the basis 'bins', or take logarithms or ranks first"
@@ -105,20 +107,20 @@ def _check_outliers(side: Side, extremes: np.ndarray, sum_of_squares: float, tot
             example = str(from_days(worst, labels)[0]).removesuffix(" 00:00:00")
             remedy = "If those stand for an unknown time, make them NaT; otherwise take ranks first"
         warn(
-            f"Mode 1 sits on outliers of {side.alphabet.name!r}: {min(share, 1):.0%} of it is "
-            f"{plural(N_EXTREMES, 'record')}, such as {example}. {remedy}.",
+            f"Mode {mode + 1} sits on outliers of {side.alphabet.name!r}: {min(share, 1):.0%} of "
+            f"it is {plural(N_EXTREMES, 'record')}, such as {example}. {remedy}.",
             DegenerateModesWarning,
         )
 
 
-def _check_labels_of_few_records(side: Side, n_records: int) -> None:
-    shares = side.contributions([0])[:, 0]
+def _check_labels_of_few_records(side: Side, mode: int, n_records: int) -> None:
+    shares = side.contributions([mode])[:, 0]
     order = np.argsort(-shares)
     top = order[: np.searchsorted(np.cumsum(shares[order]), shares.sum() / 2) + 1]
     mass = side.marginal[top].sum()
     if mass <= _SMALL_SHARE and round(mass * n_records) < SCANT_COUNT:
         warn(
-            f"Mode 1 sits on rare labels of {side.alphabet.name!r}: over half of it is "
+            f"Mode {mode + 1} sits on rare labels of {side.alphabet.name!r}: over half of it is "
             f"{listing(side.alphabet.labels[top])}, with {100 * mass:.2g}% of the data. Pool such "
             "labels with others, or leave their records out.",
             DegenerateModesWarning,

@@ -103,7 +103,8 @@ class Space:
     def loadings_by_label(self, vectors: np.ndarray) -> tuple[np.ndarray, pd.Index]:
         """Return √Q·f and its labels, by which signs are chosen."""
         if self.mix is None:
-            return vectors, self.alphabet.labels[self.support]
+            labels = self.alphabet.labels
+            return vectors, labels if len(vectors) == len(labels) else labels[self.support]
         return self.root * self.tabulate(vectors), self.alphabet.labels
 
     def side(self, vectors: np.ndarray, signs: np.ndarray) -> Side:

@@ -115,6 +115,13 @@ def test_a_mode_of_one_record(method):
     assert "position 7" in said(lambda: mp.cca(numbers.u, numbers.v))
 
 
+def test_one_accident_among_the_modes_of_many_pairs_is_passed_over():
+    labels = pd.DataFrame(rng.integers(0, 4, (N, 8)), columns=list("abcdefgh"))
+    labels.loc[0, ["a", "b"]] = 9
+    assert mp.decompose_many(labels, method="pairs", n_modes=30).sigma[0] == pytest.approx(1)
+    assert "rare labels" in said(lambda: mp.decompose_many(labels, method="pairs", n_modes=5))
+
+
 @pytest.mark.parametrize("name", ["All", "everyone"])
 @pytest.mark.parametrize("call", [mp.count, mp.decompose])
 def test_totals_in_long_form(call, name):
