@@ -46,7 +46,7 @@ class _SharedLimit:
             if not self._users:
                 self._finished.set()
                 thread, self._thread = self._thread, None
-                if thread is not None:
+                if thread is not None and not sys.is_finalizing():  # by then it cannot run
                     thread.join()
 
 
