@@ -33,6 +33,7 @@ from .results.modes import Modes
 if TYPE_CHECKING:
     from . import datasets, gaussian, learn, local, models, uncertainty
     from .uncertainty.draws import bootstrap, posterior
+    from .uncertainty.independence import independence_test
     from .uncertainty.rank import rank_test
 
 __all__ = [
@@ -57,6 +58,7 @@ __all__ = [
     "decompose_stream",
     "dependence",
     "gaussian",
+    "independence_test",
     "learn",
     "load",
     "local",
@@ -71,7 +73,12 @@ __all__ = [
 
 # What a first fit does not need is imported when it is asked for. PyMC alone takes seconds.
 _SUBPACKAGES = "datasets", "gaussian", "learn", "local", "models", "uncertainty"
-_MODULE_OF = {"bootstrap": "draws", "posterior": "draws", "rank_test": "rank"}
+_MODULE_OF = {
+    "bootstrap": "draws",
+    "independence_test": "independence",
+    "posterior": "draws",
+    "rank_test": "rank",
+}
 
 
 def __getattr__(name: str) -> Any:

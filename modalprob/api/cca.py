@@ -1,15 +1,16 @@
 """Canonical correlation analysis: the modes of a Gaussian pair."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair
+from ..core.arguments import NumberOrPair, Seed, as_generator, as_n_modes, as_pair, check_choice
 from ..core.containers import is_chunked
 from ..core.messages import warns_once
 from ..fit.cca import CCARecipe
 from ..fit.degeneracy import check_cca, check_outlying_samples
+from ..inputs.design import Sampling
 from ..inputs.features import Dims
 from ..inputs.records import ChunkedRecords
 from ..inputs.samples import SampleMissing, check_missing, read_samples
@@ -28,7 +29,9 @@ def cca(
     *,
     dim: Dims = None,
     n_modes: int | None = None,
-    ridge: NumberOrPair = 0.0,
+    ridge: NumberOrPair | Literal["cv"] = 0.0,
+    groups: Any = None,
+    block: int | None = None,
     x_weights: Any = None,
     y_weights: Any = None,
     x_covariance: Any = None,
@@ -54,9 +57,15 @@ def cca(
         The dimensions of the samples. By default, the one that x and y share.
     n_modes : int, optional
         By default, all modes if either variable has a rank of at most 100, and otherwise 16.
-    ridge : float or (float, float)
+    ridge : float, (float, float) or "cv"
         Added to the diagonals of Λx and Λy, in the data's own units squared. σ is then smaller
-        than the correlation of the features.
+        than the correlation of the features. ``"cv"`` chooses it by five-fold cross-validation, for
+        the held-out correlations of the first three modes, and reports those of all.
+    groups : labels, optional
+        For ``"cv"``: samples that are not independent, and so are held out together.
+    block : int, optional
+        For ``"cv"``. Without `groups`, the samples are held out in runs, and this many steps on
+        either side of a run are not fitted. By default, the fields' autocorrelation decides.
     x_weights, y_weights : DataArray, Series or array, optional
         The area of each feature, such as the cosine of its latitude. Each feature's ridge is
         divided by it, so they should be of order 1. Without ridge, weights change nothing.
@@ -85,10 +94,21 @@ def cca(
     >>> fit.sigma.values.round(4), fit.f.dims
     (array([0.8248, 0.3653]), ('age', 'mode'))
     """
+    sampling, chooses_ridge = Sampling(groups=groups, block=block), isinstance(ridge, str)
+    sampling.check()
+    if chooses_ridge:
+        check_choice("ridge, if it is not a number,", ridge, ("cv",))
+        if y is None or x_covariance is not None or y_covariance is not None:
+            raise TypeError("ridge='cv' needs samples of x and y, and their own covariances.")
+    elif sampling.given:
+        raise TypeError(
+            f"{sampling.given[0]}= is for ridge='cv'. For tests and intervals, pass it to "
+            "mp.rank_test or mp.bootstrap."
+        )
     recipe = CCARecipe(
         n_modes=as_n_modes(n_modes),
         settings=Settings(solver, tol, max_iter, seed, progress),
-        ridge=as_pair("ridge", ridge),
+        ridge=as_pair("ridge", 0 if chooses_ridge else ridge),
     )
     if isinstance(x, Covariance) != (y is None):
         raise TypeError("Give samples of x and y, or else a mp.gaussian.Covariance alone.")
@@ -107,7 +127,13 @@ def cca(
             samples = read_samples(x, y, dim)
         sums = recipe.sums(samples)
         check_missing(samples, sums.n, missing)
+        held_out = None
+        if chooses_ridge:
+            if isinstance(samples, ChunkedRecords):
+                raise ValueError(samples.too_large_to_load("ridge='cv'"))
+            recipe, held_out = recipe.with_chosen_ridge(samples, sampling, as_generator(seed))
         fit = recipe.solve(sums).keeping(samples)
+        fit = fit if held_out is None else replace(fit, held_out=held_out[: fit.n_modes])
     check_cca(fit)
     check_outlying_samples(fit)
     return CCA(fit)

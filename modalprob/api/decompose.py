@@ -1,6 +1,7 @@
 """The main entry point: records or a table to modes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,9 @@ from ..sums.crosstab import Crosstab
 from ..sums.pruning import Rare, read_pruning, without_rare_symbols
 from ..sums.totals import Totals
 from .count import count_records
+
+# A table keeps up to this many records, for a design to be given later. More would cost time.
+_MOST_RECORDS_KEPT = 1_000_000
 
 
 @warns_once
@@ -158,6 +162,7 @@ def decompose(
         if rare == "drop" and any(min_counts):
             raise ValueError("With partitions=, min_count needs rare='pool'.")
 
+    kept = None
     if y is None:
         for_records = [name for name, kind in kinds.items() if kind in ("bins", "curves")]
         for_records += _given(weights=weights) + ["missing"] * (missing != "drop")
@@ -182,20 +187,24 @@ def decompose(
             check_table_modes(fit)
             return Modes(fit)
         crosstab = count_records(records, min_counts, rare)
+        kept = records.to_keep() if len(records) <= _MOST_RECORDS_KEPT else None
         del records  # the codes take more memory than the solver does
 
     if with_side_information:
         _refuse(known + _given(start=start), "cannot be combined with side information")
         restricted, cells = _hold_to_bases(recipe, bases, crosstab.records())
         x_alphabet, y_alphabet = (variable.alphabet for variable in cells.variables)
-        return Modes(restricted.solve(crosstab.extended(x_alphabet, y_alphabet)))
-    if known:
+        fit = restricted.solve(crosstab.extended(x_alphabet, y_alphabet))
+    elif known:
         unusable = ["regularize"] * any(recipe.regularize) + _given(start=start)
         _refuse(unusable, "cannot be combined with px or py")
-        return Modes(_fit_known_marginals(crosstab, recipe, px, py))
-    fit = recipe.solve(crosstab, earlier)
-    check_table_modes(fit)
-    return Modes(fit, x if isinstance(x, Joint) and not any(min_counts) else None)
+        fit = _fit_known_marginals(crosstab, recipe, px, py)
+    else:
+        fit = recipe.solve(crosstab, earlier)
+        check_table_modes(fit)
+        if isinstance(x, Joint) and not any(min_counts):
+            return Modes(fit, x)
+    return Modes(fit if kept is None else replace(fit, kept_records=kept))
 
 
 def fit_smooth_pair(records: AnyRecords, options: TableRecipe, bases: Sequence[Any]) -> ModesFit:

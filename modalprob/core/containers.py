@@ -86,7 +86,8 @@ def unmasked(array: Any) -> Any:
     if not np.ma.isMaskedArray(array):
         return array
     if array.dtype.kind in "fmM":
-        return array.filled(np.array("nan" if array.dtype.kind == "f" else "NaT", array.dtype))
+        gap: Any = np.array("nan" if array.dtype.kind == "f" else "NaT", array.dtype)
+        return array.filled(gap)
     return np.where(np.ma.getmaskarray(array), np.array(None), array.data.astype(object))
 
 

@@ -69,8 +69,10 @@ def read_cca(groups: storage.Groups) -> CCAFit:
     sample = Sample(n, None, False, int(joint.attrs["n_missing"]))
     is_known = bool(joint.attrs["known_marginal"])
     pair = WhitenedPair((x.field, y.field), joint["ccm"].values, sample, is_known)
-    recipe = _read_recipe(groups, CCARecipe, ridge=(x.ridge, y.ridge))
-    common = _read_root(groups[storage.ROOT])
+    root, ridge = groups[storage.ROOT], (x.ridge, y.ridge)
+    held_out = root["held_out_correlation"].values if "held_out_correlation" in root else None
+    recipe = _read_recipe(groups, CCARecipe, ridge=ridge, chooses_ridge=held_out is not None)
+    common: Any = _read_root(root) | {"held_out": held_out}
     return CCAFit(**common, recipe=recipe, sides=(x, y), total=pair.total, sample=sample, pair=pair)
 
 
@@ -102,6 +104,8 @@ def _modes_groups(fit: ModesFit, root: xr.Dataset) -> storage.Groups:
 
 def _cca_groups(fit: CCAFit, root: xr.Dataset) -> storage.Groups:
     root["sigma"], pair = fit.labelled_sigma(), fit.pair
+    if fit.held_out is not None:
+        root["held_out_correlation"] = by_mode(fit.held_out, "", "held-out correlation")
     facts = {"n_missing": pair.sample.n_missing, "known_marginal": int(pair.has_known_marginal)}
     facts |= {} if pair.sample.n_records is None else {"n_samples": pair.sample.n_records}
     joint = xr.Dataset({"ccm": (("x_component", "y_component"), pair.cross)}, attrs=facts)

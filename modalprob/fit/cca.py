@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.options import check_dense
+from ..inputs.design import Sampling
+from ..inputs.fields import Field
 from ..inputs.records import AnySamples, Records
 from ..inputs.sample import Sample
 from ..labels.arrays import by_mode
@@ -19,6 +21,7 @@ from ..solvers.solve import DEFAULT_SETTINGS, solve_dense
 from ..solvers.whitening import inverse_root, whiten_samples
 from ..sums.moments import CentredSamples, Moments
 from .pipeline import Fit, Recipe, finish
+from .ridge import choose_ridge
 from .sides import GridSide, WhitenedField
 from .spaces import GridSpace
 
@@ -61,9 +64,10 @@ class WhitenedPair:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CCAFit(Fit[GridSide]):
-    """The linear modes of a `pair` of fields."""
+    """The linear modes of a `pair` of fields. A chosen ridge gives `held_out` correlations."""
 
     pair: WhitenedPair
+    held_out: np.ndarray | None = None
 
     @property
     def ridge(self) -> tuple[float, float]:
@@ -103,6 +107,7 @@ class CCARecipe(Recipe):
     ridge: tuple[float, float] = (0.0, 0.0)
     areas: tuple[np.ndarray | None, ...] = (None, None)
     covariances: tuple[np.ndarray | None, ...] = (None, None)
+    chooses_ridge: bool = False
 
     default_modes = 100, 16
 
@@ -113,6 +118,14 @@ class CCARecipe(Recipe):
             return False
         check_dense("The fit", (5, len(samples), n_features), "Coarsen the grid")
         return True
+
+    def with_chosen_ridge(
+        self, samples: Records[Field], sampling: Sampling, rng: np.random.Generator
+    ) -> tuple[CCARecipe, np.ndarray]:
+        """Cross-validate the ridge. Also return the held-out correlations, of many modes."""
+        most = self.n_modes or self.default_modes[0]
+        ridge, correlations = choose_ridge(samples, self.areas, most, sampling, rng)
+        return replace(self, ridge=ridge, chooses_ridge=True), correlations
 
     def sums(self, records: AnySamples) -> Moments | CentredSamples:
         """Sum up the complete samples, or only centre those that are wide."""

@@ -19,6 +19,7 @@ from ..labels.indexes import warn_of_lookalikes
 from .columns import name_of
 from .doubts import FILL_OR_DROP, check_gaps, check_labels, may_have_too_many_labels
 from .layout import Layout
+from .origin import Origin
 from .reader import read_records
 from .records import AnyRecords, Records
 from .variables import Input, Missing, Variable
@@ -88,4 +89,4 @@ def _integers_as_codes(inputs: Sequence[Input]) -> Records[Variable] | None:
         if may_have_too_many_labels(given, size, n_records := math.prod(layout.shape)):
             used = np.flatnonzero(np.bincount(values.astype(np.intp, copy=False)))
             check_labels([(given, alphabet.labels[used])], n_records)
-    return Records(variables, has_unused_codes=True)
+    return Records(variables, has_unused_codes=True, origin=Origin(layout.template(), layout.shape))

@@ -21,6 +21,7 @@ from .chunks import Chunks, Inputs, sum_delayed
 from .columns import as_column, describe_position, read_quantities, read_weights
 from .doubts import check_records
 from .layout import Layout
+from .origin import Origin
 from .records import AnyRecords, Census, ChunkedRecords, Records
 from .variables import (
     NO_CODES,
@@ -98,12 +99,12 @@ def _complete_records(inputs: Sequence[Input], missing: Missing, data: Inputs) -
                 n_gaps[position] = len(is_present) - np.count_nonzero(is_present)
                 is_complete = is_present if is_complete is None else is_complete & is_present
         variables.append(variable.with_values(layout.spread(given.role, variable.values)))
-    records = Records(variables, weights)
+    records = Records(variables, weights, origin=Origin(layout.template(), layout.shape))
     if is_complete is None:
         return records
     kept = records.select(is_complete)
     variables = list(map(without_unused_labels, kept.variables))
-    return Records(variables, kept.weights, len(records) - len(kept), n_gaps=n_gaps)
+    return replace(kept, variables=variables, n_missing=len(records) - len(kept), n_gaps=n_gaps)
 
 
 def without_unused_labels(variable: Variable) -> Variable:

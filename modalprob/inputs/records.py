@@ -13,10 +13,11 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from ..bases.distribution import Distribution
-from ..core.messages import plural
+from ..core.messages import byte_size, plural
 from ..labels.alphabet import Alphabet
 from .chunks import Chunks, sum_delayed
 from .fields import Field
+from .origin import Origin
 from .sample import Sample
 from .variables import NO_CODES, Variable
 
@@ -40,6 +41,7 @@ class Records(Generic[V]):
     n_missing: int = 0
     has_unused_codes: bool = False
     n_gaps: Any = 0  # for each variable, the number of records that were dropped and lacked it
+    origin: Origin | None = None
 
     def __len__(self) -> int:
         return len(self.variables[0].values)
@@ -71,14 +73,16 @@ class Records(Generic[V]):
         """Return a copy of some records."""
         variables = [variable.with_values(variable.values[rows]) for variable in self.variables]
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, variables=variables, weights=weights)
+        origin = self.origin and self.origin.select(rows)
+        return replace(self, variables=variables, weights=weights, origin=origin)
 
     def to_keep(self) -> Records[V] | None:
         """Return a copy that changes to the user's data cannot reach, unless it would be large."""
         if sum(variable.values.nbytes for variable in self.variables) > MOST_BYTES_KEPT:
             return None
         variables = [variable.with_values(variable.values.copy()) for variable in self.variables]
-        return replace(self, variables=variables, weights=copy(self.weights))
+        origin = self.origin and self.origin.detached()
+        return replace(self, variables=variables, weights=copy(self.weights), origin=origin)
 
     def reweighted(self, factors: np.ndarray) -> Records[V]:
         """Count each record so many times."""
@@ -172,6 +176,15 @@ class ChunkedRecords(Generic[V]):
     def add_up(self, task: Callable[[Records[V]], T]) -> T:
         """Return the sum of `task` over the chunks."""
         return sum_delayed(self.map(task))
+
+    def too_large_to_load(self, what: str) -> str:
+        """Say that a method cannot work on sums, and what loading the records would take."""
+        width = sum(len(v.grid.used) if isinstance(v, Field) else 1 for v in self.variables)
+        return (
+            f"{what} needs the records in memory, but Dask holds them: {len(self):,} records of "
+            f"{plural(width, 'column')}, or about {byte_size(8 * len(self) * width)}. Call "
+            ".compute() on them, or on a sample of them."
+        )
 
     def to_keep(self) -> None:
         """Keep nothing, since the graph would hold on to the workers' memory."""

@@ -15,6 +15,7 @@ from .chunks import Chunks, Inputs
 from .features import Dims, record_dims
 from .fields import Field, read_field, stack_variables
 from .layout import Layout
+from .origin import Origin
 from .reader import take_census
 from .records import AnySamples, ChunkedRecords, Records
 
@@ -41,8 +42,14 @@ def read_samples(x: Any, y: Any, dim: Dims) -> AnySamples:
 def read_samples_in_memory(x: Any, y: Any, dim: Dims) -> Records[Field]:
     """Read two fields, and pass over their features that are all NaN."""
     x, y = as_known(x), as_known(y)
-    fields = _read_fields(_sample_dims(x, y, dim), {"x": x, "y": y}).variables
-    return Records([field.without_empty_features() for field in fields])
+    samples = _read_fields(_sample_dims(x, y, dim), {"x": x, "y": y})
+    return replace(samples, variables=[f.without_empty_features() for f in samples.variables])
+
+
+def complete_samples(samples: Records[Field]) -> Records[Field]:
+    """Leave out the samples that have a gap."""
+    gaps = np.any([np.isnan(field.take()).any(axis=1) for field in samples.variables], axis=0)
+    return samples.select(~gaps) if gaps.any() else samples
 
 
 def check_missing(samples: AnySamples, n_kept: float, missing: str, least: int = 1) -> None:
@@ -82,10 +89,10 @@ def _sample_dims(x: Any, y: Any, dim: Dims) -> Dims:
 
 def _read_fields(dim: Dims, data: Inputs) -> Records[Field]:
     fields = [read_field(data[title], title, dim) for title in "xy"]
-    Layout({field.title: field.rows for field in fields})  # checks that the samples agree
-    return Records(fields)
+    layout = Layout({field.title: field.rows for field in fields})  # checks that the samples agree
+    return Records(fields, origin=Origin(layout.template(), layout.shape))
 
 
 def _load_chunk(read: Callable[[Inputs], Any], fitted: Sequence[Field], chunk: Inputs) -> Any:
-    pairs = zip(read(chunk).variables, fitted, strict=True)
-    return Records([replace(field, grid=whole.grid) for field, whole in pairs])
+    pairs = zip((samples := read(chunk)).variables, fitted, strict=True)
+    return replace(samples, variables=[replace(field, grid=whole.grid) for field, whole in pairs])

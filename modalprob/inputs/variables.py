@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..bases.builtin import Bins, Spline, kind_of
-from ..bases.curves import BSplines, Curves, CustomCurves
+from ..bases.curves import Curves, CustomCurves
 from ..bases.distribution import Distribution, nearest_shares
 from ..core.arrays import read_only
 from ..core.containers import is_chunked
@@ -36,7 +36,8 @@ class Input(NamedTuple):
     its basis in a call, and empty if the call takes none. An `optional` variable may be missing in
     a kept record. Without `allows_curves` it is to be counted, so it needs labels or bins.
     `is_checked` is False where the caller expects many rare labels. A caller that itself
-    looks for totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`.
+    looks for totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`. Without
+    `asks_of_whole_floats`, they are labels however many there are.
     """
 
     data: Any
@@ -49,6 +50,7 @@ class Input(NamedTuple):
     is_checked: bool = True
     warns_of_totals: bool = True
     warns_of_gaps: bool = True
+    asks_of_whole_floats: bool = True
 
     def format_basis_argument(self, basis: str) -> str:
         """Spell out how to ask for a basis."""
@@ -76,13 +78,14 @@ class Variable:
     """A value for each record: a code into the alphabet, or a quantity. −1 and NaN are missing.
 
     Once its basis is fitted, a quantity has become codes of bins, or has `curves`. Its alphabet is
-    then a grid of quantiles, with `grid_mass` nearest to each.
+    then a grid of quantiles, with `grid_mass` nearest to each. `basis` chose the curves.
     """
 
     values: np.ndarray
     alphabet: Alphabet
     curves: Curves | None = None
     grid_mass: np.ndarray | None = None
+    basis: Any = None
 
     @property
     def is_quantity(self) -> bool:
@@ -204,15 +207,17 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
         raise ValueError(f"The basis of {title!r} cannot be fitted. {error}") from error
     if isinstance(fitted, Binning):  # then a table of counts will do
         return Variable(NO_CODES, Alphabet(title, pd.Index(fitted.labels), bins=fitted))
-    curves = fitted if isinstance(fitted, BSplines) else CustomCurves.of(fitted, data)
+    curves = fitted if isinstance(fitted, Curves) else CustomCurves.of(fitted, data)
     grid = data.grid()
     mass = nearest_shares(grid, data.values, data.mass)
-    return Variable(np.empty(0), Alphabet(title, data.as_labels(grid)), curves, mass)
+    return Variable(
+        np.empty(0), Alphabet(title, data.as_labels(grid)), curves, mass, deepcopy(basis)
+    )
 
 
 def check_few_floats(labels: pd.Index, given: Input) -> None:
     """Refuse to guess what many whole floats are."""
-    if len(labels) > MOST_FLOAT_LEVELS:
+    if len(labels) > MOST_FLOAT_LEVELS and given.asks_of_whole_floats:
         as_codes, as_curves = map(given.format_basis_argument, ("categorical", "spline"))
         raise ValueError(
             f"{given.title!r} holds {len(labels):,} different whole numbers as floats, so it may "

@@ -48,6 +48,17 @@ class CCA(Result[CCAFit]):
         return by_mode(ratio(self._fit.sigma, x * y), "correlation", "correlation of the features")
 
     @property
+    def held_out_correlation(self) -> xr.DataArray | None:
+        """The correlations on held-out samples under ``ridge="cv"``, and otherwise None.
+
+        They are a little high, since they chose the ridge. `modalprob.uncertainty.cross_validate`
+        chooses it again inside each fold.
+        """
+        if self._fit.held_out is None:
+            return None
+        return by_mode(self._fit.held_out, "held_out_correlation", "held-out correlation")
+
+    @property
     def tied(self) -> xr.DataArray:
         """Whether each σ equals another, kept or not. Only the span of tied modes has meaning."""
         return by_mode(self._fit.tied, "tied", "σ equals that of another mode")
@@ -196,18 +207,21 @@ class CCA(Result[CCAFit]):
         return _wilks_tests(pair.spectrum, pair.cross.shape, n)
 
     def summary(self) -> pd.DataFrame:
-        """Return a row for each mode: σ, the features' correlation, and whether it is tied."""
-        arrays = self.sigma, self.correlation, self.tied
-        return xr.merge(arrays, combine_attrs="drop").to_dataframe()
+        """Return a row for each mode: σ, the features' correlations, and whether it is tied."""
+        return xr.merge(self._by_mode(), combine_attrs="drop").to_dataframe()
 
     def to_dataset(self) -> xr.Dataset:
         """Return σ, weights and patterns. Names that x and y both have get ``_x`` and ``_y``."""
-        arrays = [self.sigma, self.correlation, self.tied]
+        arrays = self._by_mode()
         for axis, side in enumerate("xy"):
             names = {name: f"{name}_{side}" for name in self._fit.shared_names}
             weights, patterns = self._weights(axis), self._fit.labelled_patterns(axis)
             arrays += [weights.rename(names), patterns.rename(names)]
         return dataset(*arrays).assign_attrs(ridge=list(self.ridge))
+
+    def _by_mode(self) -> list[xr.DataArray]:
+        arrays = self.sigma, self.correlation, self.held_out_correlation, self.tied
+        return [array for array in arrays if array is not None]
 
     def _weights(self, axis: int) -> xr.DataArray:
         side = self._fit.sides[axis]
@@ -219,6 +233,8 @@ class CCA(Result[CCAFit]):
         facts["rank"] = "x {:,}, y {:,}".format(*pair.cross.shape)
         if any(self.ridge):
             facts["ridge"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(*self.ridge)
+        if self._fit.held_out is not None:
+            facts["ridge"] = "cross-validated; " + facts.get("ridge", "none")
         facts["solver"] = self._fit.report.describe()
         hidden = ["correlation"] * (not any(self.ridge)) + ["tied"] * (not self._fit.tied.any())
         return Description(plural(self.n_modes, "mode"), facts, table.drop(columns=hidden))

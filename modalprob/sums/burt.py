@@ -61,7 +61,7 @@ class Burt:
     @cached_property
     def columns(self) -> list[slice]:
         """Where each variable's columns are."""
-        return _raw_columns(self.variables)
+        return _places(self.variables)
 
     def marginal(self, position: int) -> np.ndarray:
         """Return the mass of each symbol of a categorical variable."""
@@ -105,7 +105,7 @@ def _sum_pair(variables: Sequence[Variable], weights: np.ndarray) -> sparse.csr_
     ordered, blocks = sorted(variables, key=lambda v: v.curves is not None), [0, 0, 0]
     for start in range(0, len(weights), _SPARSE_BATCH):
         rows = slice(start, start + _SPARSE_BATCH)
-        first, second = (_columns(variable, rows) for variable in ordered)
+        first, second = (raw_columns(variable, rows) for variable in ordered)
         for columns in (first, second):
             columns.data *= np.repeat(np.sqrt(weights[rows]), np.diff(columns.indptr))
         products = first.T @ first, first.T @ second, second.T @ second
@@ -137,7 +137,7 @@ def _width(variable: Variable) -> int:
     return len(variable.curves) if variable.curves else len(variable.alphabet) + 1
 
 
-def _raw_columns(variables: Sequence[Variable]) -> list[slice]:
+def _places(variables: Sequence[Variable]) -> list[slice]:
     """Lay the labelled variables out first, and then the smooth ones."""
     places, start = {}, 0
     for i in sorted(range(len(variables)), key=lambda i: variables[i].curves is not None):
@@ -179,7 +179,7 @@ def _curve_sums(
         rows = slice(start, start + _DENSE_BATCH)
         shape = 2, len(smooth[0].values[rows]), width
         check_dense("A batch of the curves", shape, "Use fewer knots or variables")
-        curves = np.hstack([_columns(variable, rows).toarray() for variable in smooth])
+        curves = np.hstack([raw_columns(variable, rows).toarray() for variable in smooth])
         weighted = curves if weights is None else curves * weights[rows, None]
         products += weighted.T @ curves
         for column, sums in zip(codes, np.split(by_label, np.cumsum(sizes)), strict=False):
@@ -187,7 +187,7 @@ def _curve_sums(
     return by_label, products
 
 
-def _columns(variable: Variable, rows: slice) -> sparse.csr_array:
+def raw_columns(variable: Variable, rows: slice = slice(None)) -> sparse.csr_array:
     """Return a variable's indicators or curves for some records. A missing quantity has zeros."""
     values = variable.values[rows]
     shape = len(values), _width(variable)

@@ -5,8 +5,10 @@
 
 from ..fit.regions import ellipses, intervals
 from .bounds import deviation_exponent, mean_square_bound, sample_size, tail_bound
-from .independence import independence_test, noise_floor
-from .scoring import cross_validate, feature_quality, held_out
+from .floors import noise_floor
+from .independence import independence_test
+from .scoring import feature_quality, held_out
+from .validation import cross_validate
 
 __all__ = [
     "cross_validate",

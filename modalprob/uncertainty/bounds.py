@@ -22,7 +22,7 @@ from ..solvers.solve import Settings
 from ..sums.cdm import Cdm
 from ..sums.table import Table
 from .batched import batch_sizes, decompose_all, multinomial
-from .units import read_regularize
+from .floors import read_regularize
 
 Error = Literal["sigma", "features", "information"]
 

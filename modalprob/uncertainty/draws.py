@@ -8,22 +8,26 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_number
-from ..core.messages import ApproximationWarning, listing, warn, warns_once
+from ..core.messages import plural, warns_once
 from ..core.options import check_dense
 from ..core.progress import Progress
-from ..fit.degeneracy import SCANT_COUNT
 from ..fit.modes import ModesFit
 from ..fit.tables import TableRecipe, count_table_modes
+from ..inputs.design import Design, Sampling
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
-from ..labels.alphabet import mode_axis, numbered
-from ..labels.arrays import coordinates
-from ..results.sources import as_free_crosstab, fit_behind
+from ..results.base import Result
+from ..results.sources import as_free_crosstab, fit_behind, modes_fit
 from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
 from .batched import Replicates, batch_sizes, blas_for_batches, decompose_all
-from .independence import is_sparse, noise_floor_of
-from .units import Units, read_regularize, read_units, sample_size_of
+from .flips import FEW_UNITS
+from .floors import is_sparse, noise_floor_of
+from .labelling import Correction, Noise, label_draws, recentred
+from .replay import Drawn
+from .resampling import resample_fit
+from .study import Study, read_study, sample_size_of
+from .units import TableUnits
 
 # Past this many cells a table is never made dense.
 _MOST_DENSE_CELLS = 40_000
@@ -31,8 +35,6 @@ _FEWEST_RECORDS_PER_CELL = 3
 # Modes after the kept ones that are followed too, since a tie may reach into them.
 _SPARE_MODES = 3
 _DEFAULT_MODES = 2
-# Equal σ are estimated less than this many standard errors apart 98% of the time.
-_TIE_ERRORS = 4.0
 
 
 @warns_once
@@ -85,9 +87,9 @@ def posterior(
     >>> mp.uncertainty.intervals(draws).sigma.sel(mode=1).values.round(2)
     array([0.43, 0.47])
     """
-    table = as_free_crosstab(joint, "The posterior")
-    if (given := fit_behind(joint)) is not None:
-        given.require_unregularised("The posterior")
+    table = _plain_table(joint)
+    if n_modes is None and fit_behind(joint):
+        n_modes = joint.n_modes
     size, rng = sample_size_of(table, n), as_generator(seed)
     n_cells = int(np.prod([len(symbols) for symbols in table.table.support]))
     strength = n_cells * (1 if prior is None else as_number("prior", prior, positive=True))
@@ -97,7 +99,7 @@ def posterior(
             f"prior of {strength:,.0f} records, or the empty cells, would swamp them. Use "
             "mp.bootstrap, or pool rare symbols."
         )
-    modes, k = _estimate(table, joint, n_modes, draws, (0.0, 0.0))
+    modes, k = _estimate(table, n_modes, draws, (0.0, 0.0))
     check_dense("The posterior", (8, n_cells), "Use mp.bootstrap")
     p = table.table.without_empty_symbols().to_dense() / table.total
     shares = np.outer(p.sum(axis=1), p.sum(axis=0)) if prior is None else 1 / n_cells
@@ -106,7 +108,19 @@ def posterior(
     centre = decompose_all(alpha[None], modes.n_modes, (0.0, 0.0))
     correction = (centre.sigma[0], centre.information[0], 1 + strength / size) if debias else None
     floor = noise_floor_of(table, size, (0.0, 0.0), rng)
-    return _label_draws(found, modes, k, size, floor, correction, "posterior")
+    return _label_table(found, modes, k, Noise(size, floor), correction, "posterior")
+
+
+def _plain_table(source: Any) -> Crosstab:
+    """Return the table of a fit that has no basis or penalty, or point to the bootstrap."""
+    if not isinstance(source, Result):
+        return as_free_crosstab(source, "The posterior")
+    try:
+        table = as_free_crosstab(source, "The posterior")
+        modes_fit(source).require_unregularised("The posterior")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{error} For the fit as it is, use mp.bootstrap.") from None
+    return table
 
 
 @warns_once
@@ -120,18 +134,20 @@ def bootstrap(
     groups: Any = None,
     strata: Any = None,
     weights: Any = None,
+    block: int | None = None,
+    data: Any = None,
     n: SampleSize = None,
     missing: Missing = "drop",
     debias: bool = True,
     seed: Seed = 0,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Resample the records, and return the modes of each resampled table.
+    """Resample the records, and replay the fit on each resample.
 
     Parameters
     ----------
-    x, y : Joint, Modes or table; or labels for each record
-        A large sparse table stays sparse, and each fit starts from the table's own modes.
+    x, y : Modes, CCA, ManyModes, Joint or table; or values for each record
+        A fit keeps its bases, penalty and marginals. A large sparse table stays sparse.
     n_modes, draws, debias, seed
         As for `posterior`.
     regularize : float or (float, float), optional
@@ -141,7 +157,14 @@ def bootstrap(
     strata : labels, optional
         Each record's stratum. Resampling stays inside strata, and so do the groups' labels.
     weights : array-like, optional
-        Survey weights, which stay with their records. For counts of repeats, pass a table.
+        Survey weights, which stay with their records, and whose scale does not matter. For counts
+        of repeats, pass a table. A fit that was made without weights is made again with these.
+    block : int, optional
+        For a series: runs of at least this many consecutive steps are resampled whole. It should
+        be several times as long as the series' memory.
+    data : frame, (x, y) or table, optional
+        The records of a fit that does not have them, as after `modalprob.load` or on Dask. With a
+        frame, `groups`, `strata` and `weights` may be the names of its columns.
     n : float or "effective", optional
         The sample size, which a table of weights or probabilities needs.
     missing : {"drop", "raise", "category"}
@@ -152,7 +175,15 @@ def bootstrap(
     Returns
     -------
     Dataset
-        As from `posterior`, and with its warnings. A symbol that a draw lacks has f = 0 there.
+        As from `posterior`. A symbol that a draw lacks has f = 0 there, and only a plain table has
+        ``information``. A CCA also has ``x_patterns`` and ``y_patterns``. Many variables have
+        ``inertia``, and the features of each variable as ``f_<name>``.
+
+    Warns
+    -----
+    ApproximationWarning
+        As `posterior` does; if there are few groups or blocks; and if the samples of a CCA are an
+        autocorrelated series, but no `block` or `groups` is given.
 
     Examples
     --------
@@ -162,9 +193,26 @@ def bootstrap(
     >>> draws.sigma.std("draw").values.round(2)
     array([[0.01, 0.01]])
     """
-    units = read_units(x, y, groups=groups, strata=strata, weights=weights, n=n, missing=missing)
-    amounts, rng = read_regularize(regularize, x), as_generator(seed)
-    modes, k = _estimate(units.joint, x, n_modes, draws, amounts)
+    sampling = Sampling(weights, groups, strata, block)
+    study = read_study("The bootstrap", x, y, sampling, data=data, n=n, missing=missing)
+    study, rng = study.regularised(regularize), as_generator(seed)
+    n_modes = study.fitted_modes if n_modes is None else as_integer("n_modes", n_modes)
+    draws = as_integer("draws", draws, least=2)
+    with Progress("modalprob bootstrap", None, progress) as bar:
+        resample = _bootstrap_table if study.is_table else _bootstrap_fit
+        return resample(study, n_modes, draws, debias, rng, bar).assign_attrs(study.attrs)
+
+
+def _bootstrap_table(
+    study: Study,
+    n_modes: int | None,
+    draws: int,
+    debias: bool,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> xr.Dataset:
+    units, amounts = TableUnits.of(study, rng), cast(TableRecipe, study.recipe).regularize
+    modes, k = _estimate(units.joint, n_modes, draws, amounts)
     table = units.joint.table.without_empty_symbols()
     n_cells = table.shape[0] * table.shape[1]
     if n_cells <= _MOST_DENSE_CELLS:
@@ -175,23 +223,45 @@ def bootstrap(
             dense[:, places] = units.resample(count, rng)
             return dense.reshape(count, *table.shape)
 
-        found = _decompose_dense(modes, draws, tables, len(units.sizes))
+        found = _decompose_dense(modes, draws, tables, len(units.design))
     else:
         found = _decompose_sparse(modes, draws, units, rng, progress)
 
     size = units.effective_size(rng)
     floor = noise_floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
     correction = (modes.sigma, table.mutual_information(), 1.0) if debias else None
-    return _label_draws(found, modes, k, size, floor, correction, "bootstrap")
+    noise = Noise(size, floor, _doubts(study, units.design, modes))
+    return _label_table(found, modes, k, noise, correction, "bootstrap")
+
+
+def _bootstrap_fit(
+    study: Study,
+    n_modes: int | None,
+    draws: int,
+    debias: bool,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> xr.Dataset:
+    fit = study.fit((n_modes or _DEFAULT_MODES) + _SPARE_MODES)
+    k = min(_DEFAULT_MODES, fit.n_modes) if n_modes is None else study.require_modes(n_modes, fit)
+    found, design, floor = resample_fit(study, fit, draws, rng, progress)
+    noise = Noise(study.n, floor, _doubts(study, design, fit))
+    return label_draws(found, fit, k, noise, Correction(fit.sigma) if debias else None, "bootstrap")
+
+
+def _doubts(study: Study, design: Design, fit: Any) -> list[str]:
+    """Say what is wrong with the design, for all modes alike."""
+    if design.kind != "record" and design.degrees_of_freedom < FEW_UNITS:
+        return [f"any mode, since {plural(len(design), design.kind)} are too few to resample"]
+    return [f"any mode, since {reason}"] if (reason := study.unheeded_memory(fit)) else []
 
 
 def _estimate(
-    joint: Crosstab, source: Any, n_modes: int | None, draws: int, regularize: tuple[float, float]
+    joint: Crosstab, n_modes: int | None, draws: int, regularize: tuple[float, float]
 ) -> tuple[ModesFit, int]:
     """Return the observed table's modes, with a few to spare, and the number asked for."""
     most = joint.table.most_modes
-    if n_modes is None:
-        n_modes = source.n_modes if fit_behind(source) else min(_DEFAULT_MODES, max(most, 1))
+    n_modes = min(_DEFAULT_MODES, max(most, 1)) if n_modes is None else n_modes
     k = count_table_modes(joint, as_integer("n_modes", n_modes))
     followed = min(k + _SPARE_MODES, most)
     # The features are held twice: as they are found, and once they are aligned.
@@ -221,125 +291,39 @@ def _decompose_dense(
 
 
 def _decompose_sparse(
-    modes: ModesFit, draws: int, units: Units, rng: np.random.Generator, show: bool | None
+    modes: ModesFit, draws: int, units: TableUnits, rng: np.random.Generator, progress: Progress
 ) -> Replicates:
     # The error of σ is about the square of the tolerance, far below its spread.
     found, settings = _zero_replicates(modes, draws), Settings(tol=1e-3, seed=rng, progress=False)
     recipe = cast(TableRecipe, replace(modes.recipe, settings=settings, allows_fewer_modes=True))
-    with Progress("modalprob bootstrap", None, show) as progress:
-        for i in range(draws):
-            joint = units.with_cells(units.resample(1, rng)[0])
-            if joint.table.most_modes > 0:
-                fit = recipe.solve(joint, start=modes)
-                found.sigma[i, : (k := fit.n_modes)] = fit.sigma
-                found.information[i] = joint.table.mutual_information()
-                found.f[i, :, :k], found.g[i, :, :k] = (side.features for side in fit.sides)
-            progress.step()
+    for i in range(draws):
+        joint = units.with_cells(units.resample(1, rng)[0])
+        if joint.table.most_modes > 0:
+            fit = recipe.solve(joint, start=modes)
+            found.sigma[i, : (k := fit.n_modes)] = fit.sigma
+            found.information[i] = joint.table.mutual_information()
+            found.f[i, :, :k], found.g[i, :, :k] = (side.features for side in fit.sides)
+        progress.step()
     return found
 
 
-def _label_draws(
+def _label_table(
     found: Replicates,
     modes: ModesFit,
     k: int,
-    n: float,
-    floor: float,
+    noise: Noise,
     correction: tuple[np.ndarray, float, float] | None,
     method: str,
 ) -> xr.Dataset:
-    """Align, correct and label. `correction` has the values that the draws scatter about."""
-    edges = _edges_of_ties(modes, found.sigma.std(axis=0), n)
-    f, g = _aligned_features(found, modes, edges, k)
+    """`correction` has the σ and information that the draws scatter about, and their dilution."""
     table = modes.require_joint("Resampling").table.without_empty_symbols()
-    estimate = table.mutual_information()
-    sigma, information, note = found.sigma, found.information, ""
+    estimate, information, of_sigma = table.mutual_information(), found.information, None
+    # On a sparse table the information's bias is not one that resampling can measure.
+    is_biased = bool(abs(information.mean() - estimate) > 2 * information.std())
     if correction is not None:
         sigma_centre, information_centre, dilution = correction
-        sigma = _recentred(sigma, sigma_centre, modes.sigma, dilution**0.5).clip(0, 1)
-        information = _recentred(information, information_centre, estimate, dilution**1.5).clip(0)
-        note = ", bias-corrected"
-
-    is_tied = np.repeat(np.diff(edges) > 1, np.diff(edges))[:k]
-    is_weak = modes.sigma[:k] < 2 * floor
-    rare_shares = [s.contributions()[s.marginal * n < SCANT_COUNT].sum(0) for s in modes.sides]
-    is_rare = np.maximum(*rare_shares)[:k] >= 0.5
-    # On a sparse table the information's bias is not one that resampling can measure.
-    bias = abs(found.information.mean() - estimate)
-    is_inflated = is_sparse(table, n) and bool(bias > 2 * found.information.std())
-    _warn_if_unreliable(is_tied, is_weak, is_rare, is_inflated, floor)
-    lead = [numbered("chain", 1), numbered("draw", len(f))]
-    mode, (x, y) = mode_axis(k), modes.alphabets
-    meaning = "covariance" if any(modes.regularize) else "correlation"
-    described = {
-        "sigma": (sigma[:, :k], [mode], f"modal {meaning}{note}", "1"),
-        "f": (f, [x, mode], f"standard coordinate of {x.name}", "1"),
-        "g": (g, [y, mode], f"standard coordinate of {y.name}", "1"),
-        "information": (information, [], f"mutual information{note}", "nat"),
-    }
-    variables = {
-        name: ([a.name for a in lead + axes], values[None], {"long_name": title, "units": units})
-        for name, (values, axes, title, units) in described.items()
-    }
-    attrs = {
-        "method": method + note,
-        "noise_floor": floor,
-        "estimate": modes.sigma[:k].tolist(),
-        "tied": is_tied.astype(int).tolist(),
-        "reliable": (~is_tied & ~is_weak & ~is_rare).astype(int).tolist(),
-        "regularize": list(modes.regularize),
-    }
-    return xr.Dataset(variables, coordinates([*lead, x, y, mode]), attrs)
-
-
-def _edges_of_ties(modes: ModesFit, spread: np.ndarray, n: float) -> np.ndarray:
-    """Return the edges of the runs of modes whose σ the data cannot tell apart."""
-    # Sorting narrows the spread of σ that are close, so the error of a correlation is a floor.
-    errors = np.maximum(spread, 0 if any(modes.regularize) else (1 - modes.sigma**2) / np.sqrt(n))
-    is_apart = -np.diff(modes.sigma) > _TIE_ERRORS * np.maximum(errors[:-1], errors[1:]) + 1e-12
-    return np.flatnonzero([True, *is_apart, True])
-
-
-def _aligned_features(
-    found: Replicates, modes: ModesFit, edges: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Turn the first `k` drawn features towards the estimate: by sign, or in a tie by rotation."""
-    x, y = (side.metric[:, None] * side.features for side in modes.sides)
-    overlaps = np.tensordot(found.f, x, (1, 0)) + np.tensordot(found.g, y, (1, 0))
-    rotation = np.zeros_like(overlaps)
-    for run in map(slice, edges[edges < k], edges[1:]):
-        if run.stop - run.start == 1:
-            rotation[:, run, run] = np.where(overlaps[:, run, run] < 0, -1, 1)
-        else:  # Procrustes
-            left, _, right = np.linalg.svd(overlaps[:, run, run])
-            rotation[:, run, run] = left @ right
-    rotation = rotation[..., :k].copy()
-    return found.f @ rotation, found.g @ rotation
-
-
-def _recentred(draws: np.ndarray, centre: Any, estimate: Any, stretch: float) -> np.ndarray:
-    """Correct for bias, which is estimated by how far the mean draw lies above `centre`."""
-    mean = draws.mean(axis=0)
-    return estimate - (mean - centre) + stretch * (draws - mean)
-
-
-def _warn_if_unreliable(
-    is_tied: np.ndarray, is_weak: np.ndarray, is_rare: np.ndarray, is_inflated: bool, floor: float
-) -> None:
-    findings = []
-    if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
-        findings.append(
-            f"mode {listing(tied)}, tied with another within the noise: only the span of tied "
-            "features means anything, and their σ repel each other"
-        )
-    if is_weak.any():
-        findings.append(
-            f"mode {np.argmax(is_weak) + 1} and later, under twice the noise floor of {floor:.3g}: "
-            "such intervals leave out zero even for pure noise, so ask mp.rank_test or, for "
-            "records in groups, mp.uncertainty.cross_validate"
-        )
-    if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
-        findings.append(f"mode {listing(rare)}, on symbols with under {SCANT_COUNT} records each")
-    if is_inflated:
-        findings.append("the information, which so sparse a table inflates beyond correction")
-    if findings:
-        warn(f"Intervals are not reliable for {'; nor for '.join(findings)}.", ApproximationWarning)
+        of_sigma = Correction(sigma_centre, dilution**0.5)
+        information = recentred(information, estimate, information_centre, dilution**1.5).clip(0)
+    judged = information, is_biased and is_sparse(table, noise.n)
+    drawn = Drawn(found.sigma, [found.f, found.g])
+    return label_draws(drawn, modes, k, noise, of_sigma, method, judged)

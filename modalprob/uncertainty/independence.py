@@ -1,167 +1,211 @@
-"""What independent records would give: the χ² and G² tests, and the noise floor of σ₁."""
+"""Whether two variables are independent: χ² for a table, and its kin for all other data."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer
+from ..bases.builtin import BasisArgument
+from ..bases.distribution import Distribution
+from ..core.arguments import Seed, as_generator
 from ..core.deferred import scipy
-from ..core.messages import ApproximationWarning, warn
+from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..fit.tables import TableRecipe, count_table_modes
+from ..inputs.design import Design, Sampling
 from ..inputs.sample import SampleSize
+from ..inputs.variables import Missing, Variable
 from ..labels.arrays import dataset, scalar
-from ..results.sources import as_crosstab, as_free_crosstab
-from ..solvers.solve import Settings
-from ..sums.cdm import Cdm, noise_edge
+from ..results.many import ManyModes, PairModes
+from ..sums.cdm import Cdm
 from ..sums.crosstab import Crosstab
-from ..sums.table import Table
-from .batched import check_drawable
-from .units import read_regularize, sample_size_of
+from .columns import Columns, Expansion, expand
+from .flips import PairFlips, check_enough_units, check_width
+from .floors import is_sparse, least_expected
+from .products import products_of
+from .rao_scott import rao_scott
+from .study import Study, read_study
+from .units import TableUnits
 
-_SHUFFLES = 9
-_QUANTILE = 0.9
+# A continuous variable takes part through so many polynomials of its rank. Each counts for less
+# than the one before, since simple dependence is the commonest.
+_DEGREE, _DECAY = 4, 0.6
+_USUAL_LEVEL = 0.05
 
 
-def independence_test(joint: Any, *, n: SampleSize = None) -> xr.Dataset:
-    """Test independence by Pearson's χ², without continuity correction, and by G².
+@warns_once
+def independence_test(
+    joint: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    groups: Any = None,
+    strata: Any = None,
+    block: int | None = None,
+    data: Any = None,
+    n: SampleSize = None,
+    missing: Missing = "drop",
+    x_basis: BasisArgument = None,
+    y_basis: BasisArgument = None,
+    seed: Seed = 0,
+) -> xr.Dataset:
+    """Test whether two variables, categorical or continuous, are independent.
+
+    A table gets Pearson's χ², without continuity correction, and G². Labels with weights, groups,
+    strata or blocks get the second-order Rao-Scott test. With a continuous variable, the statistic
+    is the sum of the squared covariances of the two variables' features. By default, those are
+    four polynomials of the rank, so outliers and monotone transformations change nothing.
 
     Parameters
     ----------
-    joint : Joint, Modes or table
-    n : float or "effective", optional
-        The sample size, which a table of weights or probabilities needs.
+    joint, y : Modes, CCA, Joint or table; or values of x and of y for each record
+        Modes of two categorical variables stand for their table. Other fits are tested in their
+        own bases.
+    weights, groups, strata, block, data, n
+        How the records were sampled. See `modalprob.bootstrap`.
+    missing, x_basis, y_basis
+        For records; see `modalprob.decompose`. Integers are labels, unless a basis is given.
+    seed : int or Generator
+        Past 4,096 records or groups of a continuous variable, and on Dask, variances come from
+        random pools of them.
 
     Returns
     -------
     Dataset
-        ``chi2`` and ``g2``, with ``chi2_p_value``, ``g2_p_value``, ``df`` and ``min_expected``.
+        Always ``p_value``, and the ``method`` in ``attrs``. For a table it is that of ``chi2``,
+        beside ``chi2_p_value``, ``g2``, ``g2_p_value``, ``df`` and ``min_expected``. The Rao-Scott
+        test gives ``F``, ``df_numerator`` and ``df_denominator``, and the others a ``statistic``.
 
     Warns
     -----
     ApproximationWarning
-        If the table is too sparse for the χ² distribution: over a fifth of the cells expect fewer
-        than five records, or one expects fewer than one.
+        If a table is too sparse for the χ² distribution: over a fifth of the cells expect fewer
+        than five records, or one expects fewer than one. If there are few groups or blocks.
 
     Examples
     --------
-    >>> test = mp.uncertainty.independence_test(mp.datasets.caith())
-    >>> round(test.chi2.item()), test.df.item(), test.chi2_p_value.item() < 0.001
+    >>> test = mp.independence_test(mp.datasets.caith())
+    >>> round(test.chi2.item()), test.df.item(), test.p_value.item() < 0.001
     (1240, 12, True)
+    >>> air = mp.datasets.airquality()
+    >>> mp.independence_test(air.Month, air.Wind).p_value.item() < 0.05
+    True
     """
-    joint = as_crosstab(joint, "The test")
-    count_table_modes(joint, 1)
-    size, table = sample_size_of(joint, n), joint.table.without_empty_symbols()
-    chi2, g2 = size * Cdm(joint.table).total_inertia(), 2 * size * table.mutual_information()
-    df = (table.shape[0] - 1) * (table.shape[1] - 1)
-    if is_sparse(table, size):
-        warn(
-            "The table is too sparse for these p-values, which need about five records expected in "
-            "each cell. mp.rank_test does not.",
-            ApproximationWarning,
+    if isinstance(joint, ManyModes | PairModes):
+        raise TypeError(
+            f"The test is of two variables; got {type(joint).__name__}. For many, use the first "
+            "p-value of mp.rank_test."
         )
+    sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
+    options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
+    study = read_study("The test", joint, y, sampling, **options)
+    if study.table is None:
+        by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
+        return _test_features(study, by_rank, rng).assign_attrs(study.attrs)
+    count_table_modes(study.table, 1)
+    if study.raw is None:
+        return _test_table(study.table, study.n)
+    return _test_survey(replace(study, recipe=TableRecipe()), rng).assign_attrs(study.attrs)
+
+
+def _test_table(joint: Crosstab, n: float) -> xr.Dataset:
+    table = joint.table.without_empty_symbols()
+    chi2, g2 = n * Cdm(joint.table).total_inertia(), 2 * n * table.mutual_information()
+    df = (table.shape[0] - 1) * (table.shape[1] - 1)
+    if is_sparse(table, n):
+        _warn_of_sparse_table()
     return dataset(
+        scalar(scipy.special.chdtrc(df, chi2), "p_value", "p-value of independence"),
         scalar(chi2, "chi2", "Pearson's χ²"),
         scalar(scipy.special.chdtrc(df, chi2), "chi2_p_value", "p-value of χ²"),
         scalar(g2, "g2", "likelihood-ratio statistic"),
         scalar(scipy.special.chdtrc(df, g2), "g2_p_value", "p-value of G²"),
         scalar(df, "df", "degrees of freedom"),
-        scalar(_least_expected(table, size), "min_expected", "least expected count"),
+        scalar(least_expected(table, n), "min_expected", "least expected count"),
+    ).assign_attrs(method="Pearson's χ²")
+
+
+def _test_survey(study: Study, rng: np.random.Generator) -> xr.Dataset:
+    units = TableUnits.of(study, rng)
+    check_enough_units(units.design, _USUAL_LEVEL)
+    found = rao_scott(units)
+    if least_expected(units.joint.table.without_empty_symbols(), study.n) < 1:
+        _warn_of_sparse_table()
+    return dataset(
+        scalar(found.p_value, "p_value", "p-value of independence"),
+        scalar(found.statistic, "F", "Rao and Scott's F"),
+        scalar(found.df_numerator, "df_numerator", "degrees of freedom of the numerator"),
+        scalar(found.df_denominator, "df_denominator", "degrees of freedom of the denominator"),
+    ).assign_attrs(method="second-order Rao-Scott")
+
+
+def _warn_of_sparse_table() -> None:
+    warn(
+        "The table is too sparse for these p-values, which need about five records expected in "
+        "each cell. mp.rank_test does not.",
+        ApproximationWarning,
     )
 
 
-def is_sparse(table: Table, n: float) -> bool:
-    """Apply Cochran's rule to a table with no empty symbol, without forming its cells."""
-    px, py = (np.sort(margin) / table.total for margin in table.margins)
-    n_under_five = np.searchsorted(py, 5 / (n * px)).sum()
-    return bool(_least_expected(table, n) < 1 or n_under_five > len(px) * len(py) / 5)
+def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) -> xr.Dataset:
+    fit = study.fit(1)
+    check_width(fit, "The test")
+    variables = list(expand(fit, study.sums).variables)
+    for axis in (0, 1):
+        if by_rank[axis] and fit.sides[axis].curves is not None:
+            variables[axis] = _rank_polynomials(study.records.summary(axis))
+    expansion = Expansion(variables)
+    flips = PairFlips(expansion, products_of(study, expansion, rng), rng)
+    check_enough_units(flips.design, _USUAL_LEVEL)
+    if reason := study.unheeded_memory(fit):
+        warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
+    x, y = flips.centred_features
+    check_dense("The test", (3, len(flips.design), x.size * y.shape[1]), "Use fewer features")
+    sums = flips.products.by_unit(x, y).reshape(len(flips.design), -1) / flips.total
+    statistic = np.sum(sums.sum(axis=0) ** 2)
+    p_value = _tail_of_flips(statistic, _within_strata(sums, flips.design))
+    return dataset(
+        scalar(p_value, "p_value", "p-value of independence"),
+        scalar(statistic, "statistic", "sum of the squared covariances of the features"),
+    ).assign_attrs(method="polynomials of ranks" if any(by_rank) else "features of the fit")
 
 
-def _least_expected(table: Table, n: float) -> float:
-    """Return the least count that a cell expects under independence."""
-    return float(n * np.prod([margin.min() / table.total for margin in table.margins]))
+def _rank_polynomials(data: Distribution) -> Columns:
+    data = data.coarsened()
+    ranks = (2 * np.cumsum(data.mass) - data.mass) / data.mass.sum() - 1
+    degrees = np.arange(1, _DEGREE + 1)
+    scales = np.sqrt(2 * degrees + 1) * _DECAY ** (degrees - 1)
+    return Columns(partial(_legendre, data.values, ranks), np.diag(scales))
 
 
-def noise_floor(
-    joint: Any,
-    *,
-    regularize: NumberOrPair | None = None,
-    permutations: int | None = None,
-    n: SampleSize = None,
-    seed: Seed = 0,
-) -> float:
-    """Return the σ₁ that independent records with these marginals pass about one time in ten.
-
-    This is the noise floor of `modalprob.rank_test` and of draws too. That of a permutation map,
-    from `modalprob.dependence`, is a 95th percentile instead.
-
-    Parameters
-    ----------
-    joint : Joint, Modes or table
-    regularize : float or (float, float), optional
-        As for `modalprob.decompose`; by default that of the modes given, or else 0.
-    permutations : int, optional
-        Take the 90th percentile of this many independent tables. With 0, the floor is
-        (√(|X| − 1) + √(|Y| − 1)) / √n, which needs well-filled cells and no `regularize`. By
-        default that is used where it holds, and otherwise nine tables are.
-    n : float or "effective", optional
-        The sample size, which a table of weights or probabilities needs.
-    seed : int or Generator
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
-    >>> round(mp.uncertainty.noise_floor(mp.datasets.caith()), 3)
-    0.051
-    """
-    amounts = read_regularize(regularize, joint)
-    if permutations is not None:
-        permutations = as_integer("permutations", permutations, least=0)
-    if permutations == 0 and any(amounts):
-        raise ValueError("Under regularize, the noise floor needs permutations.")
-    joint = as_free_crosstab(joint, "The noise floor")
-    count_table_modes(joint, 1)
-    size, rng = sample_size_of(joint, n), as_generator(seed)
-    return noise_floor_of(joint, size, amounts, rng, permutations)
+def _legendre(values: np.ndarray, ranks: np.ndarray, variable: Variable) -> np.ndarray:
+    at = np.interp(variable.values, values, ranks)
+    return np.polynomial.legendre.legvander(at, _DEGREE)[:, 1:]
 
 
-def noise_floor_of(
-    joint: Crosstab,
-    n: float,
-    regularize: tuple[float, float],
-    rng: np.random.Generator,
-    permutations: int | None = None,
-) -> float:
-    """Return the noise floor, by the formula or by pairing the records at random."""
-    table = joint.table.without_empty_symbols()
-    if permutations is None:
-        permutations = _SHUFFLES if any(regularize) or _least_expected(table, n) < 1 else 0
-    if permutations == 0:
-        return noise_edge((table.shape[0] - 1, table.shape[1] - 1), n)
-
-    check_dense("The noise floor", (permutations,), "Use fewer permutations")
-    check_drawable(n)
-    # Each marginal is rounded to whole records, which changes nothing for a table of counts.
-    x, y = (
-        np.diff(np.rint(np.cumsum(margin) * (round(n) / joint.total)), prepend=0).astype(np.int64)
-        for margin in joint.table.margins
-    )
-    top_sigmas, settings = [], Settings(tol=1e-2, seed=rng, progress=False)
-    recipe = TableRecipe(n_modes=1, settings=settings, regularize=regularize)
-    for _ in range(permutations):
-        shuffled = replace(joint, table=_paired_at_random(x, y, rng))
-        top_sigmas.append(recipe.solve(shuffled).sigma[0] if shuffled.table.most_modes else 0)
-    return float(np.quantile(top_sigmas, _QUANTILE))
+def _within_strata(sums: np.ndarray, design: Design) -> np.ndarray:
+    """Take out what strata differ in by design, and make up for the means that were estimated."""
+    if len(design.strata) > 1:
+        sums = design.centred(sums.T).T + sums.mean(axis=0)
+    return sums * np.sqrt(len(sums) / (len(sums) - 1))
 
 
-def _paired_at_random(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Table:
-    if len(x) * len(y) < x.sum() < 2**31:  # then drawing cells is quicker than shuffling records
-        return Table.from_dense(scipy.stats.random_table(x, y).rvs(random_state=rng).astype(float))
-    check_dense("Shuffling the records", (int(x.sum()),), "Pass permutations=0")
-    rows, columns = (np.repeat(np.arange(len(m), dtype=np.int32), m) for m in (x, y))
-    return Table.from_codes(rows, rng.permutation(columns), None, (len(x), len(y)))
+def _tail_of_flips(statistic: float, sums: np.ndarray) -> float:
+    """Return the chance that ‖Σ ±sums‖² passes `statistic`, from its first three moments."""
+    squares = np.sum(sums**2, axis=1)
+    if len(sums) < sums.shape[1]:
+        gram = sums @ sums.T
+        paths = np.sum(gram**2, axis=1)
+    else:
+        gram = sums.T @ sums
+        paths = np.sum(sums @ gram * sums, axis=1)
+    # A unit's product with itself has no sign, so it adds to the mean alone.
+    second = np.sum(gram**2) - squares @ squares
+    third = np.sum(gram @ gram * gram) - 3 * squares @ paths + 2 * np.sum(squares**3)
+    if not second > 1e-12 * squares.sum() ** 2:
+        return 1.0
+    df = second**3 / max(third, 1e-3 * second**1.5) ** 2
+    shifted = (statistic - squares.sum()) * np.sqrt(df / second) + df
+    return float(scipy.special.chdtrc(df, max(shifted, 0)))

@@ -3,28 +3,22 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from ..core.arguments import Seed, as_generator, as_integer, as_number
 from ..core.arrays import ratio
 from ..core.messages import warns_once
-from ..core.options import check_dense
 from ..fit.modes import ModesFit
 from ..fit.sides import Side
-from ..fit.tables import TableRecipe, count_table_modes, plain_modes
+from ..fit.tables import plain_modes
 from ..fit.transform import features_of
 from ..inputs.pairs import pair_inputs, read_complete_pairs
-from ..inputs.variables import Missing
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
 from ..local.moments import moments_of
 from ..results.modes import Modes
-from ..results.sources import as_crosstab, as_free_crosstab, modes_fit
-from ..solvers.solve import Settings
+from ..results.sources import as_crosstab, modes_fit
 from ..solvers.whitening import symmetric_inverse_root
 from ..sums.crosstab import Crosstab
-from .units import read_units
 
 
 @warns_once
@@ -59,7 +53,7 @@ def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.
     """
     fit = modes_fit(modes)
     test = _test_joint(fit, x, y, weights)
-    correlation, h_score = _scores(fit, test)
+    correlation, h_score = scores_on_table(fit, test)
     rows, columns, values = test.table.cells()
     x_known, y_known = map(_is_known, fit.sides, test.alphabets)
     unseen = values[~(x_known[rows] & y_known[columns])].sum() / test.total
@@ -68,83 +62,6 @@ def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.
         labelled(correlation, axes, "correlation", "held-out correlation"),
         labelled(h_score, axes, "h_score", "held-out H-score of the modes so far", "nat"),
         scalar(unseen, "unseen", "share of the records with a new label"),
-    )
-
-
-@warns_once
-def cross_validate(
-    x: Any,
-    y: Any = None,
-    *,
-    n_modes: int | None = None,
-    regularize: Any = (0, 0.3, 1, 3, 10),
-    n_folds: int = 5,
-    groups: Any = None,
-    weights: Any = None,
-    missing: Missing = "drop",
-    seed: Seed = 0,
-) -> xr.Dataset:
-    """Choose `n_modes` and `regularize` by the `held_out` H-score.
-
-    Parameters
-    ----------
-    x, y : Joint or table of counts; or labels for each record
-    n_modes : int, optional
-        The most modes to try; by default, as for `modalprob.decompose`.
-    regularize : float or list of float
-        The values to try.
-    n_folds : int
-    groups : labels, optional
-        Records that are not independent, such as one person's, and so stay in one fold.
-    weights, missing
-        For records; see `modalprob.count`.
-    seed : int or Generator
-
-    Returns
-    -------
-    Dataset
-        Over (``regularize``, ``mode``): the folds' mean ``correlation`` and ``h_score``, and the
-        standard error ``h_score_se``. The highest score is at ``best_regularize`` and
-        ``best_n_modes``, which is 0 if no score is positive.
-
-    Examples
-    --------
-    >>> scores = mp.uncertainty.cross_validate(mp.datasets.caith(), regularize=0)
-    >>> scores.correlation.values.round(1)
-    array([[0.4, 0.2, 0. ]])
-    """
-    if y is None and as_free_crosstab(x, "Cross-validation").sample.weighted:
-        raise ValueError("Cross-validation needs records, or a table of whole counts.")
-    units = read_units(x, y, groups=groups, strata=None, weights=weights, n=None, missing=missing)
-    k = count_table_modes(units.joint, n_modes)
-    amounts = list(dict.fromkeys(as_number("regularize", value) for value in np.ravel(regularize)))
-    if not amounts:
-        raise ValueError("regularize is empty. Pass at least one value to try.")
-    n_folds, rng = as_integer("n_folds", n_folds, least=2), as_generator(seed)
-    shape = 2, n_folds, len(amounts), k
-    check_dense("Cross-validation", shape, "Use fewer folds, modes or values of regularize")
-    scores, settings = np.zeros(shape), Settings(tol=1e-3, seed=rng)
-    for fold, (fitted, tested) in enumerate(units.folds(n_folds, rng)):
-        if not (fitted.any() and tested.any()):
-            raise ValueError(f"There are too few records for {n_folds} folds.")
-        train, test = units.with_cells(fitted), units.with_cells(tested)
-        n_found = min(k, train.table.most_modes)  # a mode that a fold lacks adds nothing
-        for i, amount in enumerate(amounts if n_found else []):
-            recipe = TableRecipe(n_modes=n_found, settings=settings, regularize=(amount, amount))
-            correlation, h_score = _scores(recipe.solve(train), test)
-            scores[0, fold, i, :n_found] = np.nan_to_num(correlation)
-            scores[1, fold, i] = np.pad(h_score, (0, k - n_found), "edge")
-
-    correlation, h_score = scores.mean(axis=1)
-    row, column = np.unravel_index(np.argmax(h_score), h_score.shape)
-    axes = Alphabet("regularize", pd.Index(amounts)), mode_axis(k)
-    error = scores[1].std(axis=0, ddof=1) / np.sqrt(n_folds)
-    return dataset(
-        labelled(correlation, axes, "correlation", "held-out correlation"),
-        labelled(h_score, axes, "h_score", "held-out H-score of the modes so far", "nat"),
-        labelled(error, axes, "h_score_se", "standard error of the H-score", "nat"),
-        scalar(amounts[row], "best_regularize", "regularize of the highest score"),
-        scalar((column + 1) * (h_score.max() > 0), "best_n_modes", "n_modes of the highest score"),
     )
 
 
@@ -217,16 +134,23 @@ def _moments(fit: ModesFit, joint: Crosstab) -> tuple[np.ndarray, np.ndarray, np
     return f.T * px @ f, g.T * py @ g, f.T @ (joint.block(0, 1) @ g)
 
 
-def _scores(fit: ModesFit, test: Crosstab) -> tuple[np.ndarray, np.ndarray]:
-    ff, gg, fg = _moments(fit, test)
-    fitted: list[np.ndarray] = [np.eye(len(ff))] * 2
+def scores_on_table(fit: ModesFit, test: Crosstab) -> tuple[np.ndarray, np.ndarray]:
+    """Return each mode's correlation and H-score under another joint."""
+    fitted: list[np.ndarray] = [np.eye(fit.n_modes)] * 2
     for axis, side in enumerate(fit.sides):
         if side.regularize:
-            fitted[axis] = np.cov(side.features.T, aweights=side.marginal, ddof=0).reshape(ff.shape)
-    h_score = np.empty(fit.n_modes)
-    for k in range(1, fit.n_modes + 1):
+            fitted[axis] = np.atleast_2d(np.cov(side.features.T, aweights=side.marginal, ddof=0))
+    return scores_of_moments(fit.sigma, fitted, *_moments(fit, test))
+
+
+def scores_of_moments(
+    sigma: np.ndarray, fitted: list[np.ndarray], ff: np.ndarray, gg: np.ndarray, fg: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Do the same from the features' covariances: as they were `fitted`, and on other records."""
+    h_score = np.empty(len(sigma))
+    for k in range(1, len(sigma) + 1):
         top = slice(k), slice(k)
-        core = np.linalg.solve(fitted[0][top], np.diag(fit.sigma[:k]))
+        core = np.linalg.solve(fitted[0][top], np.diag(sigma[:k]))
         core = np.linalg.solve(fitted[1][top], core.T).T
         h_score[k - 1] = np.sum(core * fg[top]) - np.sum(ff[top] @ core * (core @ gg[top])) / 2
     return ratio(np.diag(fg), np.sqrt(np.diag(ff) * np.diag(gg)), np.nan), h_score

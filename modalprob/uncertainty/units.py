@@ -1,57 +1,64 @@
-"""The independent units behind a table, which the bootstrap and cross-validation share out."""
+"""Resample independent units, and the cells of a table with them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from ..api.count import count_records
-from ..core.arguments import NumberOrPair, as_pair
 from ..core.deferred import sparse
-from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..core.options import check_dense
-from ..inputs.pairs import pair_inputs, with_pair_names
-from ..inputs.reader import read_in_memory
+from ..inputs.design import Design
 from ..inputs.records import Records
-from ..inputs.sample import SampleSize
-from ..inputs.variables import Input, Missing, Variable
-from ..results.sources import as_free_crosstab, fit_behind
 from ..sums.crosstab import Crosstab
-from .batched import check_drawable, multinomial
+from ..sums.table import Table
+from .batched import multinomial
+from .study import Study
 
-# Weights are as good as equal if the effective sample size is this share of the records.
-_EVEN_SHARE = 0.95
 _TRIALS = 40
 
 
-@dataclass(frozen=True, eq=False)
-class Units:
-    """Records or clusters to resample, sorted by stratum. Identical ones are merged.
+def resample_units(design: Design, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Return how many times each bootstrap draw takes each unit, over (draw, unit)."""
+    # Rao and Wu: one unit fewer than a stratum has, scaled up, gives an unbiased variance.
+    check_dense("Resampling", (2, n_draws, len(design)), "Use fewer and larger groups")
+    times = np.empty((n_draws, len(design)))
+    for stratum in design.strata:
+        n = round(design.counts[stratum].sum())
+        times[:, stratum] = multinomial(n - 1, design.counts[stratum], n_draws, rng) * (n / (n - 1))
+    return times
 
-    `sizes` counts those that were merged. `weights` is sparse, over (merged unit, non-zero cell),
-    and None if the units are the records of each cell. `n` is the effective number of records.
+
+@dataclass(frozen=True, eq=False)
+class TableUnits:
+    """The units behind a table, of which `n` is the effective number of records.
+
+    `weights` is sparse, over (unit, non-zero cell), and None if the units are the records of each
+    cell.
     """
 
     joint: Crosstab
     n: float
-    sizes: np.ndarray
+    design: Design
     weights: Any = None
-    strata: tuple[slice, ...] = ()
-    is_grouped: bool = False
+
+    @classmethod
+    def of(cls, study: Study, rng: np.random.Generator) -> Self:
+        """Sum up each unit's cells. Records that are alike in everything are merged."""
+        assert study.table is not None
+        if study.raw is None:
+            return cls(study.table, study.n, study.design)
+        table, design = study.table.table, None
+        if study.sampling.kind == "record" and not study.is_chunked:
+            design = study.design.merged(*_cells_and_weights(table, study.records))
+        design, weights = study.sum_by_unit(partial(_sum_cells, table), rng, design)
+        return cls(study.table, study.n, design, sparse.csr_array(weights))
 
     def resample(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Return the cells of bootstrap tables, over (draw, cell)."""
         if self.weights is None:
-            return multinomial(round(self.n), self.sizes, size, rng)
-        # Rao and Wu: one unit fewer than a stratum has, scaled up, gives an unbiased variance.
-        check_dense("Resampling", (2, size, len(self.sizes)), "Use fewer and larger groups")
-        times = np.empty((size, len(self.sizes)))
-        for stratum in self.strata:
-            n = int(self.sizes[stratum].sum())
-            times[:, stratum] = multinomial(n - 1, self.sizes[stratum], size, rng) * (n / (n - 1))
-        return (self.weights.T @ times.T).T
+            return multinomial(round(self.n), self.design.counts, size, rng)
+        return (self.weights.T @ resample_units(self.design, size, rng).T).T
 
     def effective_size(self, rng: np.random.Generator) -> float:
         """Return how many independent records would leave the CDM as noisy, up to `n`."""
@@ -64,100 +71,22 @@ class Units:
         noise = np.mean([(cells / (cells.sum() or 1) - p) ** 2 @ scale for cells in trials])
         return min(self.n, p * (1 - p) @ scale / noise) if noise else self.n
 
-    def folds(
-        self, n_folds: int, rng: np.random.Generator
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the cells to fit on, and those held out."""
-        check_drawable(self.sizes.sum())
-        remaining = sizes = np.rint(self.sizes).astype(np.int64)
-        if self.weights is None and not np.allclose(sizes, self.sizes, rtol=0, atol=1e-6):
-            raise ValueError("Cross-validation needs records, or a table of whole counts.")
-        if sizes.sum() < n_folds:
-            raise ValueError(f"{n_folds} folds need as many groups or records; got {sizes.sum()}.")
-        order = rng.permutation(len(sizes)) % n_folds
-        for fold in range(n_folds):
-            share = 1 / (n_folds - fold)
-            held = 1 * (order == fold) if self.is_grouped else rng.binomial(remaining, share)
-            remaining = remaining - held
-            yield self._cells(sizes - held), self._cells(held)
+    def cells_of(self, times: np.ndarray) -> np.ndarray:
+        """Return the cells of the table that takes each unit so many times."""
+        return times.astype(float) if self.weights is None else times @ self.weights
 
     def with_cells(self, values: np.ndarray) -> Crosstab:
         """Return the joint with other values in its cells."""
         return replace(self.joint, table=self.joint.table.with_values(values))
 
-    def _cells(self, counts: np.ndarray) -> np.ndarray:
-        return counts.astype(float) if self.weights is None else counts @ self.weights
 
-
-def read_units(
-    x: Any, y: Any, *, groups: Any, strata: Any, weights: Any, n: SampleSize, missing: Missing
-) -> Units:
-    """Read a table, whose records are the units; or records, perhaps in groups and strata."""
-    design = {role: v for role, v in (("strata", strata), ("groups", groups)) if v is not None}
-    if y is None:
-        if design or weights is not None:
-            raise TypeError("groups=, strata= and weights= can only be used with records.")
-        joint = as_free_crosstab(x, "Resampling")
-        size = sample_size_of(joint, n)
-        return Units(joint, size, joint.table.csr.values * (size / joint.total))
-    if n is not None:
-        raise TypeError("n= is for a table. Records are their own sample.")
-    labels = [Input(data, role, role, optional=True) for role, data in design.items()]
-    records = with_pair_names(read_in_memory(pair_inputs(x, y) + labels, weights, missing))
-    joint = count_records(records, (0, 0), "drop")
-    if not design and weights is None:
-        return Units(joint, joint.total, joint.table.csr.values)
-    return _units_of_records(joint, records)
-
-
-def read_regularize(regularize: NumberOrPair | None, source: Any) -> tuple[float, float]:
-    """Read ``regularize=``; by default that of `source` if it is modes, or else 0."""
-    if regularize is None:
-        return source.regularize if fit_behind(source) else (0.0, 0.0)
-    return as_pair("regularize", regularize)
-
-
-def sample_size_of(joint: Crosstab, n: SampleSize) -> float:
-    """Return the number of records that a table stands for."""
-    size = joint.sample.size(joint.total, n)
-    if size < 2:
-        raise ValueError(f"Inference needs two records or more; got {size:g}.")
-    n_records, squares = joint.sample.n_records, joint.sample.sum_squared_weights
-    if n_records and squares and joint.total * (joint.total / squares) < _EVEN_SHARE * n_records:
-        warn(
-            "The records' weights are uneven, and one sample size for all cells is too optimistic "
-            "if they go with x or y, as after raking. Test independence before such weighting, and "
-            "take intervals from mp.bootstrap(x, y, weights=...).",
-            ApproximationWarning,
-        )
-    return size
-
-
-def _units_of_records(joint: Crosstab, records: Records[Variable]) -> Units:
-    (x, y, *labels), table = records.variables, joint.table
-    design = {variable.alphabet.name: variable for variable in labels}
-    for role, variable in design.items():
-        if n_gaps := np.count_nonzero(variable.values < 0):
-            raise ValueError(f"{role} is missing for {plural(n_gaps, 'complete record')}.")
+def _cells_and_weights(table: Table, records: Records[Any]) -> tuple[np.ndarray, np.ndarray]:
+    x, y = records.variables
     weights = np.ones(len(records)) if records.weights is None else records.weights
     # A record of weight zero may have no cell, but it stays in the design, as in a subpopulation.
-    cell = table.find_cells(x.values, y.values).clip(0)
-    frame = pd.DataFrame({"strata": 0, "cell": cell, "weight": weights})
-    frame = frame.assign(**{role: variable.values for role, variable in design.items()})
-    is_grouped = "groups" in frame
-    # Records that are alike in everything need not be told apart.
-    alike = frame.groupby(["strata", "groups"] if is_grouped else ["strata", "cell", "weight"])
-    unit, counts = alike.ngroup().to_numpy(), alike.size()
-    sizes = np.ones(len(counts)) if is_grouped else counts.to_numpy(float)
-    matrix = sparse.csr_array((weights / sizes[unit], (unit, cell)), (len(sizes), table.n_cells))
+    return table.find_cells(x.values, y.values).clip(0), weights
 
-    codes, starts = np.unique(counts.index.get_level_values("strata"), return_index=True)
-    if (is_single := np.add.reduceat(sizes, starts) < 2).any():
-        where = "The data has"
-        if "strata" in design:
-            where = f"The strata {listing(design['strata'].alphabet.labels[codes[is_single]])} have"
-        noun = "group" if is_grouped else "record"
-        raise ValueError(f"{where} only 1 {noun}, but it takes two to estimate a variance.")
-    strata = tuple(map(slice, starts, [*starts[1:], None]))
-    n_effective = joint.sample.size(joint.total, "effective")
-    return Units(joint, n_effective, sizes, matrix, strata, is_grouped)
+
+def _sum_cells(table: Table, records: Records[Any], unit: np.ndarray, n_units: int) -> Any:
+    cells, weights = _cells_and_weights(table, records)
+    return sparse.csr_array((weights, (unit, cells)), (n_units, table.n_cells))

@@ -1,0 +1,82 @@
+"""Read the records of a fit again, in the bases that it was fitted with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..bases.curves import Curves
+from ..labels.alphabet import Alphabet, Binning
+from ..labels.grid import Grid
+from .records import AnyRecords, AnySamples, Records
+from .samples import read_samples
+from .variables import Missing
+
+
+@dataclass(frozen=True, eq=False)
+class _Chosen:
+    """A basis that has been fitted already."""
+
+    fitted: Curves | Binning
+
+    @property
+    def _kind(self) -> str:
+        return "bins" if isinstance(self.fitted, Binning) else "curves"
+
+    def fit(self, values: np.ndarray, weights: np.ndarray) -> Any:
+        return self.fitted
+
+
+def basis_like(alphabet: Alphabet, curves: Curves | None) -> Any:
+    """Return the basis under which a variable is read as a fit read it."""
+    fitted = curves or alphabet.bins
+    return "categorical" if fitted is None else _Chosen(fitted)
+
+
+def missing_like(alphabets: Sequence[Alphabet]) -> Missing:
+    """Say what a fit with these symbols did with missing values."""
+    return "category" if any(a.position_of_missing >= 0 for a in alphabets) else "drop"
+
+
+def in_alphabets(records: AnyRecords, alphabets: Sequence[Alphabet]) -> AnyRecords:
+    """Give a pair the names and symbols of a fit, which may have pruned, pooled or added some."""
+    for axis, alphabet in enumerate(alphabets):
+        variables = list(records.variables)
+        if variables[axis].curves is not None:
+            renamed = replace(variables[axis].alphabet, name=alphabet.name)
+            variables[axis] = replace(variables[axis], alphabet=renamed)
+            records = replace(records, variables=variables)
+        elif variables[axis].alphabet is not alphabet:
+            records = records.recoded(axis, alphabet)
+    return replace(records, has_unused_codes=False) if isinstance(records, Records) else records
+
+
+def read_samples_like(x: Any, y: Any, grids: Sequence[Grid]) -> AnySamples:
+    """Read two fields, whose samples run along the dimensions that a fit's `grids` lack."""
+    dims = None
+    for data, grid in zip((x, y), grids, strict=True):
+        if isinstance(data, xr.DataArray | xr.Dataset):
+            dims = [dim for dim in data.dims if dim not in grid.dims]
+    samples = read_samples(x, y, dims)
+    for field, grid in zip(samples.variables, grids, strict=True):
+        if not np.array_equal(field.grid.labels, grid.labels):
+            raise ValueError(
+                f"{field.title} in data= must have the features of the fit, in their order: "
+                f"{grid.describe()}. It has {field.grid.describe()}."
+            )
+    return samples
+
+
+def first_variables(records: Any, n_variables: int) -> Any:
+    """Leave out the further variables, such as groups and strata."""
+    kept = replace(records, variables=records.variables[:n_variables])
+    if isinstance(records, Records):
+        return kept
+    return replace(kept, load=partial(_load_first_variables, records.load, n_variables))
+
+
+def _load_first_variables(load: Any, n_variables: int, chunk: Any) -> Any:
+    return first_variables(load(chunk), n_variables)

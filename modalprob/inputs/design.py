@@ -1,0 +1,246 @@
+"""How records were sampled: the independent units, which are resampled, flipped or held out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..core.arguments import as_integer
+from ..core.messages import listing, plural
+from ..labels.encoding import Encoded, encode
+from .layout import Layout
+from .origin import Origin
+from .records import Records
+
+UnitKind = Literal["record", "group", "block"]
+
+_FEWEST_BLOCKS = 4
+
+
+class Sampling(NamedTuple):
+    """The arguments that describe a design, as they were given."""
+
+    weights: Any = None
+    groups: Any = None
+    strata: Any = None
+    block: int | None = None
+
+    @property
+    def given(self) -> list[str]:
+        """The names of the arguments that were given."""
+        return [name for name, value in self._asdict().items() if value is not None]
+
+    @property
+    def labels(self) -> list[str]:
+        """Those of them that hold a label for each record."""
+        return [name for name in ("groups", "strata") if name in self.given]
+
+    @property
+    def kind(self) -> UnitKind:
+        """What the independent units are."""
+        return "block" if self.block else "record" if self.groups is None else "group"
+
+    def check(self) -> None:
+        """Refuse arguments that cannot go together."""
+        if self.block is not None and as_integer("block", self.block) and self.groups is not None:
+            raise TypeError(
+                "Give groups= or block=, not both. Groups are kept whole, which allows for any "
+                "autocorrelation inside them."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Independent units, numbered stratum by stratum. Blocks are numbered in the order of time.
+
+    `unit` is that of each record, and `stratum` that of each unit. Where identical records have
+    been merged into one unit, `sizes` counts them.
+    """
+
+    kind: UnitKind
+    unit: np.ndarray
+    stratum: np.ndarray
+    sizes: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, kind: UnitKind, keys: np.ndarray, strata: Encoded | None) -> Design:
+        """Make a unit of each key in each stratum, and require two units in every stratum."""
+        codes = np.zeros(len(keys), np.int64) if strata is None else strata.codes.astype(np.int64)
+        n_keys = int(keys.max()) + 1
+        found, unit = np.unique(codes * n_keys + keys, return_inverse=True)
+        present, stratum, counts = np.unique(found // n_keys, False, True, True)
+        if (counts < 2).any():
+            where = "The data has"
+            if strata is not None:
+                where = f"The strata {listing(strata.labels[present[counts < 2]])} have"
+            raise ValueError(f"{where} only 1 {kind}, but it takes two to estimate a variance.")
+        return cls(kind, unit, stratum)
+
+    def __len__(self) -> int:
+        return len(self.stratum)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of records, groups or blocks that each unit stands for."""
+        return np.ones(len(self)) if self.sizes is None else self.sizes
+
+    @cached_property
+    def strata(self) -> list[slice]:
+        """Where the units of each stratum are."""
+        starts = np.flatnonzero(np.diff(self.stratum, prepend=-1))
+        return list(map(slice, starts, [*starts[1:], len(self)]))
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        """The number of independent units, less that of the strata."""
+        return round(self.counts.sum()) - len(self.strata)
+
+    def merged(self, *traits: np.ndarray) -> Design:
+        """Merge the independent records that agree in their stratum and in all `traits`."""
+        frame = pd.DataFrame(dict(enumerate([self.stratum[self.unit], *traits])))
+        alike = frame.groupby(list(frame))
+        sizes = alike.size()
+        stratum = sizes.index.get_level_values(0).to_numpy()
+        return Design(self.kind, alike.ngroup().to_numpy(), stratum, sizes.to_numpy(float))
+
+    def pooled(self, most: int, rng: np.random.Generator) -> Design:
+        """Deal the units of each stratum at random into larger ones, about `most` in all.
+
+        Those are independent too, and give the same variances with less work.
+        """
+        if len(self) <= most or self.sizes is not None:
+            return self
+        lengths = np.bincount(self.stratum)
+        n_pools = np.maximum(lengths * most // len(self), 2)
+        first_pools = np.cumsum(n_pools) - n_pools
+        pool = first_pools[self.stratum] + self._shuffled(rng) % n_pools[self.stratum]
+        return Design(self.kind, pool[self.unit], np.repeat(np.arange(len(n_pools)), n_pools))
+
+    def signs(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw a sign for each unit, over (draw, unit); for a merged one, the sum of its signs."""
+        if self.sizes is None:
+            return 2.0 * rng.integers(2, size=(n_draws, len(self)), dtype=np.int8) - 1
+        whole = np.ceil(self.sizes - 1e-9).astype(np.int64).clip(1)
+        sums = 2.0 * rng.binomial(whole, 0.5, (n_draws, len(self))) - whole
+        return sums * np.sqrt(self.sizes / whole)
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Take each stratum's mean out of values over (…, unit), and make up the variance lost."""
+        starts = [stratum.start for stratum in self.strata]
+        n_units = np.add.reduceat(self.counts, starts)
+        means = np.add.reduceat(values, starts, axis=-1) / n_units
+        stretch = np.sqrt(n_units / (n_units - 1))
+        return (values - self.counts * means[..., self.stratum]) * stretch[self.stratum]
+
+    def folds(
+        self, n_folds: int, rng: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield how much of each unit to fit on, and how much to hold out.
+
+        A series is held out in runs of blocks, and the block at either end of a run is left unused.
+        """
+        remaining = sizes = np.rint(self.counts).astype(np.int64)
+        is_series = self.kind == "block"
+        if sizes.sum() < (least := max(n_folds, 4) if is_series else n_folds):
+            raise ValueError(
+                f"{n_folds} folds need at least {plural(least, self.kind)}; got {sizes.sum()}."
+            )
+        if is_series:
+            runs = (
+                np.arange(s.stop - s.start) * n_folds // (s.stop - s.start) for s in self.strata
+            )
+            order = np.concatenate(list(runs))
+        else:
+            order = self._shuffled(rng) % n_folds
+        for fold in range(n_folds):
+            share = 1 / (n_folds - fold)
+            held = 1 * (order == fold) if self.sizes is None else rng.binomial(remaining, share)
+            remaining, fitted = remaining - held, sizes - held
+            if is_series:
+                is_same_series = np.diff(self.stratum) == 0
+                fitted[1:][is_same_series & (held[:-1] > 0)] = 0
+                fitted[:-1][is_same_series & (held[1:] > 0)] = 0
+            yield fitted, held
+
+    def by_record(self, times: np.ndarray) -> np.ndarray:
+        """Turn how often each unit is taken into a factor for each record's weight."""
+        return (times / self.counts)[self.unit]
+
+    def _shuffled(self, rng: np.random.Generator) -> np.ndarray:
+        """Rank the units at random, but stratum by stratum."""
+        order = np.lexsort((rng.permutation(len(self)), self.stratum))
+        return np.argsort(order)
+
+
+def read_design(records: Records[Any], sampling: Sampling) -> tuple[Records[Any], Design]:
+    """Line the design up with the records as they were given, and give them its weights."""
+    origin = records.origin or Origin(None, (len(records),))
+    layout, positions = _layout(origin, sampling), origin.positions
+    labels: dict[str, Encoded] = {}
+    for role in sampling.labels:
+        codes, names = encode(layout.columns[role].values, role)
+        labels[role] = Encoded(layout.spread(role, codes)[positions], names)
+        require_labels(labels[role].codes, role)
+    if (weights := layout.weights()) is not None:
+        records = _weighted(records, weights[positions])
+    if sampling.block:
+        if not origin.is_in_time_order and sampling.strata is None:
+            raise ValueError(
+                "block= needs the records in the order of time, but their times are not sorted. "
+                "Sort them or, for several series, pass groups= or strata=."
+            )
+        keys = blocks_of(origin.steps(), sampling.block, _FEWEST_BLOCKS)
+    else:
+        keys = labels["groups"].codes if "groups" in labels else np.arange(len(records))
+    return records, Design.of(sampling.kind, keys, labels.get("strata"))
+
+
+def require_labels(codes: np.ndarray, role: str) -> None:
+    """Refuse a record that has no group or stratum."""
+    if n_gaps := np.count_nonzero(codes < 0):
+        raise ValueError(f"{role} is missing for {plural(n_gaps, 'complete record')}.")
+
+
+def blocks_of(steps: np.ndarray, block: int, fewest: int) -> np.ndarray:
+    """Cut the span of the complete records into runs of about equal length, at least `block`."""
+    steps = steps - steps.min()
+    span = int(steps.max()) + 1
+    if span < fewest * block:
+        raise ValueError(
+            f"block={block} is longer than the series allows: its complete records span "
+            f"{plural(span, 'step')}, so a block can be at most {span // fewest}."
+        )
+    return steps * (span // block) // span
+
+
+def _layout(origin: Origin, sampling: Sampling) -> Layout:
+    """Line the arguments up. Text is the name of one of the records' coordinates."""
+    rows = origin.detached().template
+    given = {role: getattr(sampling, role) for role in sampling.given if role != "block"}
+    for role, value in given.items():
+        if isinstance(value, str) and value.partition(".")[0] in getattr(rows, "coords", ()):
+            given[role] = rows[value]
+    layout = Layout({"the data": rows} | given)
+    if layout.shape != origin.shape:
+        raise ValueError(
+            f"{' or '.join(given)} has a dimension that the records lack: they have the shape "
+            f"{origin.shape}, and with it {layout.shape}."
+        )
+    return layout
+
+
+def _weighted(records: Records[Any], weights: np.ndarray) -> Records[Any]:
+    if not weights.any():
+        raise ValueError("Nothing is left to count: every complete record has weight zero.")
+    own = records.weights
+    if own is not None and not np.allclose(own / own.max(), weights / weights.max(), 1e-6, 0):
+        raise ValueError(
+            "This fit was made with other weights, and has kept them. Leave weights= out, or fit "
+            "again with these."
+        )
+    return replace(records, weights=None).reweighted(weights / weights.max())

@@ -1,0 +1,116 @@
+"""Replay a recipe under many sets of weights at once, from the moments of its columns.
+
+This gives what `Fit.refit` would, without the cost of a fit for each.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import ratio
+from ..core.deferred import scipy
+from ..fit.many import ManyFit
+from ..fit.pipeline import Fit
+from .columns import Columns, Expansion
+
+# A direction that keeps less than this share of its variance is absent from a draw.
+_ABSENT = 1e-10
+# Past this size, it pays to find only the top eigenvectors, one matrix at a time.
+_MOST_FOR_ALL_VECTORS = 40
+
+
+class Drawn(NamedTuple):
+    """σ over (draw, mode), and each variable's features over (draw, symbol, mode).
+
+    For a field, the features are its whitened weights, followed by its whitened patterns.
+    """
+
+    sigma: np.ndarray
+    features: Sequence[np.ndarray]
+
+
+def replay(fit: Fit, expansion: Expansion, moments: np.ndarray) -> Drawn:
+    """Return as many modes as `fit` has, for each of a stack of sums of products."""
+    moments = ratio(moments, moments[:, :1, :1])
+    own = [moments[:, places[:, None], places] for places in expansion.places]
+    solve = _solve_many if isinstance(fit, ManyFit) else _solve_pair
+    sigma, coefficients = solve(fit, expansion, moments, own)
+    return Drawn(sigma, list(map(_tabulate, expansion.variables, own, coefficients)))
+
+
+def top_eigenpairs(matrices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `k` largest eigenvalues of each symmetric matrix, falling, and their vectors."""
+    size = matrices.shape[1]
+    if size <= _MOST_FOR_ALL_VECTORS or 3 * k > size:
+        values, vectors = np.linalg.eigh(matrices)
+    else:
+        options = {"subset_by_index": (size - k, size - 1), "check_finite": False}
+        found = [scipy.linalg.eigh(matrix, **options) for matrix in matrices]
+        values, vectors = map(np.array, zip(*found, strict=True))
+    return values[:, : -k - 1 : -1], vectors[..., : -k - 1 : -1]
+
+
+def _solve_pair(
+    fit: Fit, expansion: Expansion, moments: np.ndarray, own: list[np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    (x, y), (rows, columns) = map(_whitener, expansion.variables, own), expansion.places
+    cross = x.mT @ moments[:, rows[:, None], columns] @ y
+    if not fit.recipe.has_known_marginals:  # a penalty may centre features elsewhere
+        cross -= (own[0][:, :1] @ x).mT * (own[1][:, :1] @ y)
+    is_wide = cross.shape[2] > cross.shape[1]
+    tall = cross.mT if is_wide else cross
+    squares, right = top_eigenpairs(tall.mT @ tall, fit.n_modes)
+    sigma = np.sqrt(squares * (squares > _ABSENT**1.5))
+    left, right = ratio(tall @ right, sigma[:, None]), right * (sigma > 0)[:, None]
+    return sigma, [x @ right, y @ left] if is_wide else [x @ left, y @ right]
+
+
+def _solve_many(
+    fit: Fit, expansion: Expansion, moments: np.ndarray, own: list[np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    variables, places = expansion.variables, expansion.places
+    active = [i for i, columns in enumerate(variables) if columns.is_active]
+    whiteners = {i: _whitener(variables[i], own[i]) for i in active}
+    half = np.concatenate([w.mT @ moments[:, places[i]] for i, w in whiteners.items()], axis=1)
+    whole = np.concatenate([w.mT @ half.mT[:, places[i]] for i, w in whiteners.items()], axis=1)
+    values, vectors = top_eigenpairs(whole, fit.n_modes)
+    inertia, vectors = values.clip(0) / len(active), vectors * np.sqrt(len(active))
+    parts = np.split(vectors, np.cumsum([w.shape[2] for w in whiteners.values()])[:-1], axis=1)
+    coefficients = {i: w @ part for (i, w), part in zip(whiteners.items(), parts, strict=True)}
+    for i in set(range(len(variables))) - set(active):
+        # The records' scores are regressed on a supplementary variable.
+        sums = ratio(half.mT[:, places[i]] @ vectors, len(active) * inertia[:, None])
+        basis = variables[i].basis[:, 1:]
+        coefficients[i] = basis @ np.linalg.pinv(basis.T @ own[i] @ basis, 1e-12) @ basis.T @ sums
+    return inertia, [coefficients[i] for i in range(len(variables))]
+
+
+def _whitener(columns: Columns, own: np.ndarray) -> np.ndarray:
+    """Return orthonormal features in each draw, over (draw, constant and columns, feature)."""
+    basis = columns.basis
+    if columns.is_known:
+        return basis[None, :, 1:].repeat(len(own), axis=0)
+    metric = basis.T @ own @ basis + (0 if columns.added is None else columns.added)
+    means = ratio(metric[:, :1, 1:], metric[:, :1, :1])
+    covariance = metric[:, 1:, 1:] - metric[:, 1:, :1] * means
+    return (basis[:, 1:] - basis[:, :1] * means) @ _inverse_roots(covariance)
+
+
+def _inverse_roots(covariances: np.ndarray) -> np.ndarray:
+    try:
+        factors = np.linalg.cholesky(covariances)
+        if np.diagonal(factors, 0, 1, 2).min(initial=1) ** 2 > _ABSENT:
+            return np.linalg.inv(factors).mT
+    except np.linalg.LinAlgError:  # a draw lacks a symbol, or has too few distinct records
+        pass
+    variances, axes = np.linalg.eigh(covariances)
+    return ratio(axes, np.sqrt(variances * (variances > _ABSENT))[:, None])
+
+
+def _tabulate(columns: Columns, own: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    constant, slopes = coefficients[:, :1], coefficients[:, 1:]
+    if columns.at_symbols is None:
+        return np.hstack([slopes, slopes if columns.is_known else own[:, 1:] @ coefficients])
+    features = constant + columns.at_symbols @ slopes
+    return features * (own[:, 1:-1, :1] > 0) if columns.are_indicators else features

@@ -1,0 +1,387 @@
+"""What every test and interval starts from: a recipe, its records, and how they were sampled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..api.count import count_records
+from ..bases.builtin import kind_of
+from ..core.arguments import NumberOrPair, as_pair
+from ..core.containers import is_chunked
+from ..core.messages import ApproximationWarning, DataWarning, byte_size, plural, warn
+from ..fit.cca import CCAFit
+from ..fit.many import FrameFit, PairsFit
+from ..fit.modes import ModesFit
+from ..fit.pipeline import Fit, Recipe
+from ..fit.restricted import BasisRecipe
+from ..fit.tables import TableRecipe
+from ..inputs import again
+from ..inputs.design import Design, Sampling, read_design
+from ..inputs.fields import Field
+from ..inputs.frames import columns_of, frame_inputs, read_frame, require_names
+from ..inputs.pairs import pair_inputs, read_pair, with_pair_names
+from ..inputs.reader import read_records
+from ..inputs.records import MOST_BYTES_KEPT, ChunkedRecords, Records
+from ..inputs.sample import SampleSize
+from ..inputs.samples import complete_samples
+from ..inputs.variables import Input, Missing
+from ..results.base import Result, fit_of
+from ..results.sources import as_crosstab
+from ..sums.crosstab import Crosstab
+from .chunked import UnitTask, sum_chunks_by_unit
+
+# Weights are as good as equal if the effective sample size is this share of the records.
+_EVEN_SHARE = 0.95
+# Two series with this lag-one correlation add a fifth to the variance of their covariance.
+_LEAST_MEMORY = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A recipe and the records to replay it on. `n` is their effective number.
+
+    A table stands for its own records, and has no `raw` ones. Those in Dask are followed by their
+    groups and strata, and have no `known_design` until they have been summed.
+    """
+
+    recipe: Recipe
+    sampling: Sampling
+    n: float
+    table: Crosstab | None = None
+    raw: Any = None
+    known_design: Design | None = None
+    fitted_modes: int | None = None
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the recipe is that of a table with free features."""
+        return type(self.recipe) is TableRecipe
+
+    @property
+    def is_chunked(self) -> bool:
+        """Whether Dask holds the records."""
+        return isinstance(self.raw, ChunkedRecords)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What a result records of the design."""
+        names = ["weights"] * (self.raw is not None and self.raw.is_weighted) + self.sampling.labels
+        names += [f"blocks of {self.sampling.block}"] * bool(self.sampling.block)
+        return {"design": ", ".join(names)} if names else {}
+
+    @cached_property
+    def records(self) -> Any:
+        """The records that the recipe sums up."""
+        if self.raw is None and self.table is not None:
+            return self.table.records()
+        n_further = len(self.sampling.labels) * self.is_chunked
+        return again.first_variables(self.raw, len(self.raw.variables) - n_further)
+
+    @cached_property
+    def design(self) -> Design:
+        """The units of records in memory. Those of a table are merged cell by cell."""
+        if self.known_design is not None:
+            return self.known_design
+        counts, cells = self.records.weights, np.arange(len(self.records))
+        return Design("record", cells, np.zeros_like(cells), counts * (self.n / counts.sum()))
+
+    @cached_property
+    def sums(self) -> Any:
+        """All that the recipe needs of the records."""
+        return self.recipe.sums(self.records) if self.table is None else self.table
+
+    def fit(self, n_modes: int | None) -> Any:
+        """Replay the recipe, for up to `n_modes` modes."""
+        return self.recipe_for(n_modes).solve(self.sums)
+
+    def require_modes(self, n_modes: int, fit: Fit[Any]) -> int:
+        """Refuse a number of modes that the replayed `fit` falls short of."""
+        if n_modes > fit.n_modes:
+            raise ValueError(
+                f"n_modes can be at most {fit.n_modes}, which is all that these variables have; "
+                f"got {n_modes}."
+            )
+        return n_modes
+
+    def unheeded_memory(self, fit: Fit[Any]) -> str | None:
+        """Say so if a CCA's samples are an autocorrelated series, and are taken as independent."""
+        if not isinstance(fit, CCAFit) or self.is_chunked or self.sampling.kind != "record":
+            return None
+        origin = self.records.origin
+        if origin is None or origin.time_axis is None or origin.shape[origin.time_axis] < 20:
+            return None
+        memories = []
+        for side, field in zip(fit.sides, self.records.variables, strict=True):
+            scores = np.zeros(origin.shape)
+            scores.flat[origin.positions] = (field.take() - side.field.mean) @ side.weights[:, 0]
+            scores = np.moveaxis(scores, origin.time_axis, 0)
+            memories.append(np.sum(scores[1:] * scores[:-1]) / np.sum(scores**2))
+        if min(memories) < max(_LEAST_MEMORY, 3 / np.sqrt(self.n)):
+            return None
+        return (
+            "the samples are a series, and the first features have the lag-one correlations "
+            "{:.2f} and {:.2f}, which call for block=".format(*memories)
+        )
+
+    def recipe_for(self, n_modes: int | None) -> Recipe:
+        """Return the recipe that quietly finds up to `n_modes` modes."""
+        settings = replace(self.recipe.settings, progress=False)
+        return replace(self.recipe, n_modes=n_modes, allows_fewer_modes=True, settings=settings)
+
+    def sum_by_unit(
+        self, task: UnitTask, rng: np.random.Generator, design: Design | None = None
+    ) -> tuple[Design, Any]:
+        """Return the units and a row of sums for each; for a merged unit, those of one record."""
+        if self.is_chunked:
+            return sum_chunks_by_unit(self.raw, self.sampling, task, rng)
+        design = design or self.design
+        sums = task(self.records, design.unit, len(design))
+        return design, sums if design.sizes is None else sums * (1 / design.sizes[:, None])
+
+    def require_in_memory(self, what: str) -> None:
+        """Refuse records that Dask holds."""
+        if self.is_chunked:
+            raise ValueError(self.raw.too_large_to_load(what))
+
+    @property
+    def has_symbols(self) -> bool:
+        """Whether the recipe takes ``regularize=``."""
+        if not (self.is_table or isinstance(self.recipe, BasisRecipe)):
+            return False
+        return self.table is not None or not all(v.curves for v in self.records.variables)
+
+    def regularised(self, regularize: NumberOrPair | None) -> Study:
+        """Override the recipe's ``regularize``, unless that is None."""
+        if regularize is None:
+            return self
+        amounts: Any = {"regularize": as_pair("regularize", regularize)}
+        if self.has_symbols:
+            return replace(self, recipe=replace(self.recipe, **amounts))
+        if any(amounts["regularize"]):
+            raise TypeError(
+                "regularize= is for the symbols of two variables. It does not apply to curves "
+                "alone, known marginals, a CCA or many variables."
+            )
+        return self
+
+
+def read_study(
+    what: str,
+    x: Any,
+    y: Any,
+    sampling: Sampling,
+    *,
+    data: Any = None,
+    n: SampleSize = None,
+    missing: Missing = "drop",
+    bases: tuple[Any, Any] | None = None,
+) -> Study:
+    """Read a fit, a table, or the records of x and y. `what` names the method in errors."""
+    sampling.check()
+    is_fit = isinstance(x, Result) and y is None
+    if data is not None and not is_fit:
+        raise TypeError("data= is for the records of a fit, which must then be the only argument.")
+    if y is not None:
+        inputs = pair_inputs(x, y, bases, allows_curves=True)
+        if any(kind_of(given.basis) == "side information" for given in inputs):
+            raise TypeError(f"{what} takes side information in a fit. Use mp.decompose first.")
+        if bases is None:
+            inputs = [given._replace(asks_of_whole_floats=False) for given in inputs]
+        return _of_records(None, _read_pair(inputs, sampling, missing), sampling, n)
+    if any(basis is not None for basis in bases or ()):
+        raise TypeError("x_basis= and y_basis= can only be used with records (x and y).")
+    if is_fit:
+        study = _of_fit(what, fit_of(x), sampling, data, n)
+        return replace(study, fitted_modes=x.n_modes)
+    return _of_table(TableRecipe(), as_crosstab(x, what), sampling, n)
+
+
+def sample_size_of(joint: Crosstab, n: SampleSize) -> float:
+    """Return the number of records that a table stands for."""
+    size = joint.sample.size(joint.total, n)
+    if size < 2:
+        raise ValueError(f"Inference needs two records or more; got {size:g}.")
+    n_records, squares = joint.sample.n_records, joint.sample.sum_squared_weights
+    if n_records and squares and joint.total * (joint.total / squares) < _EVEN_SHARE * n_records:
+        warn(
+            "The records' weights are uneven, and one sample size for all cells is too optimistic "
+            "if they go with x or y, as after raking. Pass the records themselves, as x, y and "
+            "weights=.",
+            ApproximationWarning,
+        )
+    return size
+
+
+def _of_table(recipe: Recipe, table: Crosstab, sampling: Sampling, n: SampleSize) -> Study:
+    if sampling.given:
+        raise TypeError(
+            f"{' and '.join(f'{name}=' for name in sampling.given)} can only be used with records, "
+            "which a table does not tell apart."
+        )
+    return Study(recipe, sampling, sample_size_of(table, n), table)
+
+
+def _of_records(recipe: Recipe | None, records: Any, sampling: Sampling, n: SampleSize) -> Study:
+    """Attach the design. Without a `recipe`, take that of `modalprob.decompose`."""
+    if n is not None:
+        raise TypeError("n= is for a table. Records are their own sample.")
+    first = records.variables[0]
+    is_smooth = not isinstance(first, Field) and any(v.curves for v in records.variables)
+    recipe = recipe or (BasisRecipe() if is_smooth else TableRecipe())
+    is_counted = isinstance(recipe, TableRecipe | BasisRecipe) and not is_smooth
+    if is_counted and not (sampling.given or records.is_weighted):
+        table = count_records(records, (0, 0), "drop")
+        return Study(recipe, sampling, table.total, table)
+
+    design = None
+    if isinstance(records, Records):
+        records = complete_samples(records) if isinstance(first, Field) else records
+        if sampling.kind == "record" and not isinstance(first, Field):
+            _warn_of_counts(records)
+        records, design = read_design(records, sampling)
+        if records.weights is not None:  # their scale must not matter, nor overflow
+            weights = records.weights / records.weights.max()
+            records = replace(records, weights=weights / weights.mean())
+    size = records.sample.size(records.total, "effective")
+    study = Study(recipe, sampling, size, None, records, design)
+    return (
+        replace(study, table=count_records(study.records, (0, 0), "drop")) if is_counted else study
+    )
+
+
+def _warn_of_counts(records: Records[Any]) -> None:
+    weights = records.weights
+    if weights is None or np.ptp(weights) == 0 or (weights % 1).any():
+        return
+    values = np.column_stack([variable.values for variable in records.variables])
+    is_labelled = not any(variable.curves for variable in records.variables)
+    if is_labelled and len(np.unique(values, axis=0)) == len(records):
+        warn(
+            f"The weights look like counts: they are whole numbers, one for each cell. Here they "
+            f"are survey weights, so the sample is {plural(len(records), 'record')}, not "
+            f"{weights.sum():,.0f}. Pass counts as a table, or repeat each record.",
+            DataWarning,
+        )
+
+
+def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSize) -> Study:
+    if isinstance(fit, PairsFit):
+        raise TypeError(
+            f"{what} does not take PairModes, whose pairs were chosen for being the strongest. Use "
+            "method='joint', or give it one pair."
+        )
+    table = fit.crosstab if isinstance(fit, ModesFit) else None
+    if data is None:
+        if table is not None and not sampling.given:
+            return _of_table(fit.recipe, table, sampling, n)
+        if fit.kept_records is None:
+            raise ValueError(
+                f"{what} needs the records of this fit, which does not have them: it was loaded, "
+                "was made from sums, from Dask or from a stream, or had too many to keep (a "
+                f"million for a table, or else {byte_size(MOST_BYTES_KEPT)}). Pass them as data=."
+            )
+        return _of_records(fit.recipe, _as_fitted(fit, fit.kept_records), sampling, n)
+
+    if isinstance(fit, ModesFit) and _is_table(data, fit):
+        given = as_crosstab(data, what)
+        given = given.transpose() if given.dims == fit.dims[::-1] else given
+        counted = Crosstab.of(again.in_alphabets(given.records(), fit.alphabets))
+        counted = replace(counted, sample=given.sample_with(counted.table))
+        study = _of_table(fit.recipe, counted, sampling, n)
+    else:
+        sampling = _with_columns_named(sampling, data)
+        study = _of_records(fit.recipe, _read_again(what, fit, data, sampling), sampling, n)
+    _check_same_data(study, fit)
+    return study
+
+
+def _is_table(data: Any, fit: ModesFit) -> bool:
+    """Tell a table from records, which are a pair or have the variables' names."""
+    if isinstance(data, tuple) or any(side.curves for side in fit.sides):
+        return False
+    names = getattr(data, "column_names", getattr(data, "columns", None))
+    names = getattr(data, "variables", data if isinstance(data, dict) else names)
+    return names is None or not set(fit.dims) <= set(map(str, names))
+
+
+def _with_columns_named(sampling: Sampling, data: Any) -> Sampling:
+    names = {k: v for k, v in sampling._asdict().items() if isinstance(v, str)}
+    if not names or isinstance(data, tuple):
+        return sampling
+    columns = columns_of(data)
+    return sampling._replace(**{k: columns[v] for k, v in names.items() if v in columns})
+
+
+def _read_again(what: str, fit: Fit[Any], data: Any, sampling: Sampling) -> Any:
+    if isinstance(fit, CCAFit):
+        samples = again.read_samples_like(*_as_two(data), [s.field.grid for s in fit.sides])
+        if isinstance(samples, ChunkedRecords) and set(sampling.given) - {"block"}:
+            raise ValueError(
+                samples.too_large_to_load(f"With {sampling.given[0]}=, {what.lower()}")
+            )
+        return samples
+    bases = [again.basis_like(side.alphabet, side.curves) for side in fit.sides]
+    missing = again.missing_like([side.alphabet for side in fit.sides])
+    if isinstance(fit, FrameFit):
+        columns = columns_of(data)
+        require_names(fit.names, columns, "The fit")
+        passive = getattr(fit.recipe, "supplementary", ())
+        inputs = frame_inputs({name: columns[name] for name in fit.names}, None, passive)
+    else:
+        if not isinstance(data, tuple):
+            columns = {str(name): column for name, column in columns_of(data).items()}
+            require_names(names := [side.alphabet.name for side in fit.sides], columns, "The fit")
+            data = tuple(columns[name] for name in names)
+        inputs = pair_inputs(*_as_two(data), allows_curves=True)
+    inputs = [given._replace(basis=basis) for given, basis in zip(inputs, bases, strict=True)]
+    inputs = [given._replace(warns_of_gaps=False, warns_of_totals=False) for given in inputs]
+    if isinstance(fit, FrameFit):
+        return read_frame(inputs + _design_inputs(inputs, sampling), sampling.weights, missing)
+    return _as_fitted(fit, _read_pair(inputs, sampling, missing))
+
+
+def _as_two(data: Any) -> tuple[Any, Any]:
+    if not (isinstance(data, tuple | list) and len(data) == 2):
+        raise TypeError(f"data= must be the pair (x, y); got a {type(data).__name__}.")
+    return data[0], data[1]
+
+
+def _as_fitted(fit: Fit[Any], records: Any) -> Any:
+    return again.in_alphabets(records, fit.alphabets) if isinstance(fit, ModesFit) else records
+
+
+def _read_pair(inputs: list[Input], sampling: Sampling, missing: Missing) -> Any:
+    if further := _design_inputs(inputs, sampling):
+        return with_pair_names(read_records(inputs + further, sampling.weights, missing))
+    return read_pair(inputs, sampling.weights, missing)
+
+
+def _design_inputs(inputs: Sequence[Input], sampling: Sampling) -> list[Input]:
+    """Describe groups and strata as further variables, if they must be cut into chunks too."""
+    if not is_chunked(sampling.weights, *(given.data for given in inputs)):
+        return []
+    return [
+        Input(getattr(sampling, role), role, role, optional=True, warns_of_totals=False)
+        for role in sampling.labels
+    ]
+
+
+def _check_same_data(study: Study, fit: Fit[Any]) -> None:
+    """Require that the recipe gives the fit again, unless weights have been added."""
+    was_weighted = fit.sample is not None and fit.sample.weighted
+    if study.sampling.weights is not None and not was_weighted:
+        return
+    found = study.fit(1).sigma[0]
+    if abs(found - fit.sigma[0]) > 1e-6 + 2 * fit.report.residual:
+        advice = " It was made with weights, so pass weights= too." * (
+            was_weighted and study.sampling.weights is None
+        )
+        raise ValueError(
+            f"data= is not the data of this fit: its first mode has the strength {found:.6g}, and "
+            f"the fit's has {fit.sigma[0]:.6g}.{advice}"
+        )
