@@ -1,5 +1,7 @@
 """Count and decompose many small tables, one for each pair of rows of codes."""
 
+from typing import Literal
+
 import numpy as np
 
 from .jit import kernel
@@ -8,6 +10,10 @@ from .threads import batches
 
 # A kernel cannot be interrupted, so one call takes only about this many steps.
 _WORK_PER_CALL = 2**24
+_FITTING_ROUNDS = 30
+
+# Shuffle y; shuffle y with its factor of the weights; or flip the signs of products.
+Randomisation = Literal["shuffle", "carry", "flip"]
 
 
 @kernel
@@ -92,26 +98,34 @@ def top_sigmas(tables: np.ndarray, sigma: np.ndarray) -> None:
         sigma[i] = _top_sigma(tables[i].ravel(), n_x, n_y, gram, scratch)
 
 
-def permute_all(
+def fill_null(
     x: np.ndarray,
     y: np.ndarray,
     y_rows: np.ndarray,
     weights: np.ndarray,
     shapes: np.ndarray,
+    chosen: np.ndarray,
+    stride: int,
     blocks: np.ndarray,
-    orders: np.ndarray,
+    draws: np.ndarray,
     null: np.ndarray,
+    method: Randomisation,
 ) -> None:
-    """Fill `null` with σ₁ after shuffling y in blocks, once for each row of `orders`.
+    """Fill the `chosen` rows of `null` with σ₁ under independence, once for each row of `draws`.
 
-    Each order is a permutation of all places. Its entries below the number of blocks are a
-    permutation of the blocks, so series with blocks of any length share it.
+    A series has `stride` records at each step, and its blocks count the steps that have any. To
+    flip, a draw has a sign for each block; otherwise it is an order of the steps.
     """
-    work = x.size + int(np.sum(shapes.prod(axis=1) * shapes.min(axis=1)))
-    for trials in batches(0, len(orders), max(_WORK_PER_CALL // max(work, 1), 1)):
-        found = np.empty(null[:, trials].shape)
-        _permute(x, y, y_rows, weights, shapes, blocks, orders[trials], found)
-        null[:, trials] = found
+    series, sizes = (x, y, y_rows, weights, shapes, chosen, stride, blocks), shapes[chosen]
+    n_passes = sizes.min(axis=1) + (stride if method == "flip" else 0)
+    work = len(chosen) * x.shape[1] + int(np.sum(sizes.prod(axis=1) * n_passes))
+    for trials in batches(0, len(draws), max(_WORK_PER_CALL // max(work, 1), 1)):
+        found = np.empty((len(chosen), len(draws[trials])))
+        if method == "flip":
+            _flip(*series, draws[trials], found)
+        else:
+            _permute(*series, method == "carry", draws[trials], found)
+        null[chosen, trials] = found
 
 
 @kernel
@@ -121,33 +135,264 @@ def _permute(
     y_rows: np.ndarray,
     weights: np.ndarray,
     shapes: np.ndarray,
+    chosen: np.ndarray,
+    stride: int,
     blocks: np.ndarray,
+    carries_weights: bool,
     orders: np.ndarray,
     null: np.ndarray,
 ) -> None:
+    """Shuffle y in blocks, against x and the weights.
+
+    With `carries_weights`, each variable keeps its own factor of the weights, and the rest of
+    them stays with the variable that it goes with more.
+
+    An order's entries below the number of blocks are a permutation of the blocks, so series with
+    blocks of any length share it.
+    """
     table, gram, scratch = _workspace(shapes)
     length = x.shape[1]
-    present, shuffled = np.empty(length, np.int64), np.empty(length + 1, y.dtype)
-    for i in range(len(x)):
+    offsets, levels = np.empty(length, np.uint32), np.empty(length, np.uint32)
+    masses, starts = np.ones(length), np.empty(length // stride + 1, np.uint64)
+    pieces, factors = np.empty(orders.shape[1] + 1, np.uint64), np.ones(scratch.shape[1])
+    for place, i in enumerate(chosen):
         n_x, n_y = shapes[i]
-        a, b, cells, block = x[i], y[y_rows[i]], table[: n_x * n_y], blocks[i]
-        n = 0
-        for t in range(length):
-            present[n] = t
-            n += a[t] >= 0
+        a, b, cells = x[i], y[y_rows[i]], table[: n_x * n_y]
+        if carries_weights:
+            x_effects, y_effects = _fit_log_weights(a, b, weights[i], n_x, n_y)
+            if _misfit_goes_with_y(a, b, weights[i], x_effects, y_effects):
+                a, b, n_x, n_y, y_effects = b, a, n_y, n_x, x_effects
+            factors[:n_y] = np.exp(y_effects)
+        n, n_steps, n_blocks = 0, 0, 0
+        for first in range(0, length, stride):
+            before = n
+            for t in range(first, first + stride):
+                if a[t] >= 0:
+                    offsets[n], levels[n] = a[t] * n_y, b[t]
+                    masses[n] = weights[i, t] / factors[b[t]] if len(weights) else 1.0
+                    n += 1
+            if n > before:
+                if n_steps == n_blocks * blocks[i]:
+                    starts[n_blocks] = before
+                    n_blocks += 1
+                n_steps += 1
+        starts[n_blocks] = n
         for trial in range(len(orders)):
-            filled = 0
-            for piece in orders[trial]:
-                for t in range(piece * block, min((piece + 1) * block, length)):
-                    shuffled[filled] = b[t]
-                    filled += a[t] >= 0
+            order = orders[trial]
             cells[:] = 0
-            for j in range(n):
-                t = present[j]
-                cells[np.uint32(a[t] * n_y + shuffled[j])] += weights[i, t] if len(weights) else 1.0
-            _margins(cells, n_x, n_y, scratch)
-            has_modes = _spectrum(cells, n_x, n_y, gram, scratch) > 0
-            null[i, trial] = _root(scratch[2, 0]) if has_modes else np.nan
+            if n_blocks == n == len(order):
+                for j in range(n):
+                    cells[offsets[j] + levels[np.uint64(order[j])]] += masses[j]
+            else:
+                n_kept, filled, one = 0, np.uint64(0), np.uint64(1)
+                for piece in order:  # without a branch, which would mispredict
+                    pieces[n_kept] = piece
+                    n_kept += piece < n_blocks
+                for kept in pieces[:n_kept]:
+                    for source in range(starts[kept], starts[kept + one]):
+                        cells[offsets[filled] + levels[source]] += masses[filled]
+                        filled += one
+            if carries_weights:
+                for row in range(n_x):
+                    for column in range(n_y):
+                        cells[row * n_y + column] *= factors[column]
+            null[place, trial] = _top_sigma(cells, n_x, n_y, gram, scratch)
+
+
+@kernel
+def _fit_log_weights(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, n_x: int, n_y: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return α and β of log w = α(x) + β(y) + a constant, by alternating least squares."""
+    counts, x_sums, y_sums = np.zeros((n_x, n_y)), np.zeros(n_x), np.zeros(n_y)
+    for t in range(len(x)):
+        if x[t] >= 0:
+            logarithm = np.log(weights[t])
+            counts[x[t], y[t]] += 1
+            x_sums[x[t]] += logarithm
+            y_sums[y[t]] += logarithm
+    alpha, beta = np.zeros(n_x), np.zeros(n_y)
+    for _ in range(_FITTING_ROUNDS):
+        _fit_effects(counts, x_sums, beta, alpha)
+        _fit_effects(counts.T, y_sums, alpha, beta)
+    # The scale of the weights goes to neither, so that no factor overflows.
+    return alpha - alpha.max(), beta - beta.max()
+
+
+@kernel
+def _misfit_goes_with_y(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, alpha: np.ndarray, beta: np.ndarray
+) -> bool:
+    """Say whether y's levels explain more than x's of how far the weights are from their fit."""
+    present = np.flatnonzero(x >= 0)
+    a, b = x[present], y[present]
+    residuals = np.log(weights[present]) - alpha[a] - beta[b]
+    misfit = (residuals - residuals.mean()) ** 2
+    misfit -= misfit.mean()
+    by_x = np.sum(np.bincount(a, misfit) ** 2 / np.maximum(np.bincount(a), 1))
+    by_y = np.sum(np.bincount(b, misfit) ** 2 / np.maximum(np.bincount(b), 1))
+    return bool(by_y > by_x + 1e-12)  # rounding must not decide where the fit is exact
+
+
+@kernel
+def _fit_effects(counts: np.ndarray, sums: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
+    """Give each row the mean of its records, less the effects of their columns."""
+    for row in range(len(out)):
+        rest, n = sums[row], 0.0
+        for column in range(len(others)):
+            rest -= counts[row, column] * others[column]
+            n += counts[row, column]
+        out[row] = rest / max(n, 1)
+
+
+@kernel
+def _flip(
+    x: np.ndarray,
+    y: np.ndarray,
+    y_rows: np.ndarray,
+    weights: np.ndarray,
+    shapes: np.ndarray,
+    chosen: np.ndarray,
+    stride: int,
+    blocks: np.ndarray,
+    signs: np.ndarray,
+    null: np.ndarray,
+) -> None:
+    """Change the sign of some blocks' weighted products of centred indicators of x and y.
+
+    Every record keeps its weight. Each of a step's `stride` tracks is centred apart, so that what
+    x and y share across the tracks stays in the table, as it does when steps are shuffled.
+    """
+    table, gram, scratch = _workspace(shapes)
+    length, margins = x.shape[1], np.empty((4, scratch.shape[1]))
+    observed, signed = np.empty(len(table)), np.empty(len(table))
+    places, owners = np.empty(length, np.uint32), np.empty(length, np.uint32)
+    masses, corrected = np.empty(length), np.empty(length)
+    starts = np.zeros(stride + 1, np.int64)
+    for place, i in enumerate(chosen):
+        n_x, n_y = shapes[i]
+        size, cells = n_x * n_y, table[: n_x * n_y]
+        records = places, owners, masses, starts
+        _list_by_track(x[i], y[y_rows[i]], weights[i], n_y, blocks[i], *records)
+        for trial in range(len(signs)):
+            sign = signs[trial]
+            cells[:] = 0
+            for track in range(stride):
+                start, stop = starts[track], starts[track + 1]
+                if start == stop:
+                    continue
+                if trial == 0 or stride > 1:
+                    observed[:size] = 0
+                    for j in range(start, stop):
+                        observed[places[j]] += masses[j]
+                    _sum_margins(observed, n_x, n_y, margins[0], margins[1])
+                if trial == 0:
+                    own = corrected[start:stop]
+                    own[:] = masses[start:stop]
+                    _shrink_full_cells(own, places[start:stop], observed, n_y, margins)
+                    _correct_for_leverage(own, masses[start:stop], owners[start:stop])
+                signed[:size], balance = 0, 0
+                for j in range(np.uint64(start), np.uint64(stop)):
+                    signed[places[j]] += sign[owners[j]] * corrected[j]
+                    balance += sign[owners[j]]
+                # Each block gives up its share of the dependence, or a few would repeat it all.
+                for cell in range(size):
+                    signed[cell] -= balance / (stop - start) * observed[cell]
+                _add_centred(signed, n_x, n_y, margins, cells)
+            null[place, trial] = _top_sigma(cells, n_x, n_y, gram, scratch)
+
+
+@kernel
+def _list_by_track(
+    x: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    n_y: int,
+    block: int,
+    places: np.ndarray,
+    owners: np.ndarray,
+    masses: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """List the records' places in the table, blocks and weights, with a track from each start."""
+    stride, n, n_steps, largest = len(starts) - 1, 0, 0, 0.0
+    block_of_step = np.empty(len(x) // stride, np.uint32)
+    for step in range(len(block_of_step)):
+        block_of_step[step], is_occupied = n_steps // block, False
+        for t in range(step * stride, (step + 1) * stride):
+            if x[t] >= 0:
+                is_occupied, largest = True, max(largest, weights[t])
+        n_steps += is_occupied
+    for track in range(stride):
+        for step in range(len(block_of_step)):
+            t = step * stride + track
+            if x[t] >= 0:
+                places[n], owners[n] = x[t] * n_y + y[t], block_of_step[step]
+                masses[n] = weights[t] / largest
+                n += 1
+        starts[track + 1] = n
+
+
+@kernel
+def _sum_margins(
+    cells: np.ndarray, n_x: int, n_y: int, row_sums: np.ndarray, column_sums: np.ndarray
+) -> None:
+    row_sums[:], column_sums[:] = 0, 0
+    for row in range(n_x):
+        for column in range(n_y):
+            row_sums[row] += cells[row * n_y + column]
+            column_sums[column] += cells[row * n_y + column]
+
+
+@kernel
+def _shrink_full_cells(
+    masses: np.ndarray, places: np.ndarray, observed: np.ndarray, n_y: int, margins: np.ndarray
+) -> None:
+    """Give an overfull cell the geometric mean of its variance and that under independence.
+
+    Its own variance grows with the dependence, which costs power, and the other alone gives too
+    many false alarms. A record does not count towards its own cell's excess.
+    """
+    total = margins[0].sum()
+    for j in range(len(masses)):
+        row, column = divmod(np.int64(places[j]), n_y)
+        expected = margins[0, row] * margins[1, column] / total + masses[j]
+        if expected < observed[places[j]]:
+            masses[j] *= np.sqrt(np.sqrt(expected / observed[places[j]]))
+
+
+@kernel
+def _correct_for_leverage(corrected: np.ndarray, masses: np.ndarray, owners: np.ndarray) -> None:
+    """Divide each block of `corrected` by the other blocks' share of the `masses`.
+
+    A heavy block draws the means towards itself, so its centred products understate its effect.
+    """
+    total, start = masses.sum(), 0
+    while start < len(masses):
+        stop, mass = start, 0.0
+        while stop < len(masses) and owners[stop] == owners[start]:
+            mass += masses[stop]
+            stop += 1
+        if mass < (1 - 1e-12) * total:
+            for j in range(start, stop):
+                corrected[j] *= total / (total - mass)
+        start = stop
+
+
+@kernel
+def _add_centred(
+    signed: np.ndarray, n_x: int, n_y: int, margins: np.ndarray, cells: np.ndarray
+) -> None:
+    """Add to `cells` the independent table of ``margins[:2]``, and `signed` centred on those."""
+    x_mass, y_mass, row_sums, column_sums = margins[0], margins[1], margins[2], margins[3]
+    _sum_margins(signed, n_x, n_y, row_sums, column_sums)
+    scale, signed_total = 1 / max(x_mass.sum(), 1e-300), row_sums.sum()
+    for row in range(n_x):
+        share = x_mass[row] * scale
+        of_y_mass = share - (row_sums[row] - signed_total * share) * scale
+        for column in range(n_y):
+            cell = row * n_y + column
+            cells[cell] += signed[cell] - share * column_sums[column] + of_y_mass * y_mass[column]
 
 
 @kernel

@@ -12,11 +12,11 @@ from ..inputs.variables import MOST_FLOAT_LEVELS
 from .doubts import Doubts, Flag, infinite_values, too_many_labels
 from .memory import Demand, copied_size, plan_batches
 from .noise import FLOOR_QUANTILE, noise_floor
+from .permutations import Permutations, Tables, Tester, choose_blocks
 from .rules import FEW_RECORDS, RECORDS_PER_LABEL, Rule, apply_rules
 from .variables import BAD_WEIGHTS, Name
 
 _NO_WEIGHTS = np.empty((0, 0))
-_FEWEST_BLOCKS = 6
 _PERMUTATION_QUANTILE = 0.95
 # Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
 _RARE_SHARE = 0.1
@@ -25,7 +25,7 @@ _RARE_GAIN = 0.1
 
 @dataclass(frozen=True)
 class Job:
-    """What to compute. `orders` holds permutations, and `block` is None to choose one by cell.
+    """What to compute. `block` is None to choose one for each cell.
 
     With a `ranking_seed`, x is a column that is scored against the target y, and a fault of x makes
     a cell NaN. Findings go to `doubts` or, if there is none, straight into a warning.
@@ -37,7 +37,7 @@ class Job:
     threads: int
     doubts: Doubts | None
     with_information: bool = True
-    orders: np.ndarray | None = None
+    permutations: Permutations | None = None
     block: int | None = None
     ranking_seed: int | None = None
 
@@ -68,18 +68,8 @@ class _Series(NamedTuple):
     rows: np.ndarray
 
 
-class _Tables(NamedTuple):
-    """A batch of tables, in the order of the kernels' arguments."""
-
-    x: np.ndarray
-    y: np.ndarray
-    y_rows: np.ndarray
-    weights: np.ndarray
-    shapes: np.ndarray
-
-
 class _Shared(NamedTuple):
-    """What the threads share. Rows, rules and numbers are views with the shape of the map."""
+    """What the threads share. Rows, rules and numbers have an entry for each cell."""
 
     series: list[_Series]
     rules: list[np.ndarray]
@@ -87,6 +77,14 @@ class _Shared(NamedTuple):
     stride: int
     out: Cells
     flags: np.ndarray
+
+    def read_in(self, order: np.ndarray) -> "_Shared":
+        """Return the same work, with the inputs of the cells in another order."""
+        return self._replace(
+            series=[_Series(values, rows.flat[order]) for values, rows in self.series],
+            rules=[rule.flat[order] for rule in self.rules],
+            numbers=[number.flat[order] for number in self.numbers],
+        )
 
 
 def measure(
@@ -105,7 +103,7 @@ def measure(
     shape = np.broadcast_shapes(*leads, x_rule.shape, y_rule.shape)
     core = x.shape[len(leads[0]) :]
     length, n_cells = math.prod(core), math.prod(shape)
-    n_permutations = 0 if job.orders is None else len(job.orders)
+    n_permutations = 0 if job.permutations is None else len(job.permutations.orders)
     n_copied = sum(copied_size(array, job.n_core_dims) for array in arrays)
     # Beside the results there are the flags, and `n` once more as integers.
     per_cell = job.n_modes + len(Cells._fields) + 1
@@ -134,17 +132,46 @@ def measure(
     )
     is_y_shared = not weights and len(series[1].values) == 1 and y_rule.size == 1
 
+    n_steps = _count_steps(shared, job, step, threads) if n_permutations else None
+    order = None
+    if n_steps is not None and (n_steps < core[0]).any():
+        step, threads = plan_batches(demand.with_gaps(), threads)
+        # Orders are drawn for each number of occupied steps, so like cells are taken together.
+        order = np.argsort(n_steps, kind="stable")
+        shared = shared.read_in(order)
+
     def work(part: Part) -> None:
         worker = _Worker(shared, job, step, is_y_shared)
         for cells in part.batches(step):
             worker.process(cells)
 
     run(work, split_evenly(n_cells, threads))
+    if order is not None:
+        for array in (*out, shared.flags):
+            array[order] = array.copy()
     doubts = job.doubts or Doubts()
-    doubts.add_flags(shared.flags.reshape(shape), x_number, y_number, job.names)
+    n_tested = 0
+    if n_steps is not None:
+        n_tested = int(np.count_nonzero(~np.isnan(out.p_value)))
+        doubts.add_tests(shared.flags, n_steps, n_tested)
+    doubts.add_flags(shared.flags.reshape(shape), x_number, y_number, job.names, n_tested)
     if job.doubts is None:
         doubts.warn()
     return Cells(*(array.reshape(shape + array.shape[1:]) for array in out))
+
+
+def _count_steps(shared: _Shared, job: Job, step: int, threads: int) -> np.ndarray:
+    """Return the number of steps at which each cell has a complete pair."""
+    n_steps = np.empty(len(shared.flags), np.int64)
+
+    def work(part: Part) -> None:
+        worker = _Worker(shared, job, step, is_y_shared=False)
+        for cells in part.batches(step):
+            n_steps[cells] = worker.count_steps(cells)
+
+    run(work, split_evenly(len(n_steps), threads))
+    shared.flags[:] = 0  # they are found again, perhaps in another order
+    return n_steps
 
 
 class _Worker:
@@ -159,6 +186,15 @@ class _Worker:
         if is_y_shared:
             self._n_present_in_y = int(np.count_nonzero(~np.isnan(shared.series[1].values)))
         self._y_levels: tuple[np.ndarray, np.ndarray] | None = None
+        self._tester = None
+        if job.permutations is not None:
+            quantile = _PERMUTATION_QUANTILE if job.ranking_seed is None else FLOOR_QUANTILE
+            self._tester = Tester(job.permutations, shared.stride, quantile)
+
+    def count_steps(self, cells: slice) -> np.ndarray:
+        """Return the number of occupied steps of each of a batch of cells."""
+        x, *_ = self._gather(cells)
+        return self._count_occupied(~np.isnan(x))[0]
 
     def process(self, cells: slice) -> None:
         """Fill the results for a batch of cells."""
@@ -168,7 +204,7 @@ class _Worker:
         x, y, weights, counts = self._gather(cells)
         x_codes, n_x = self._quantise(0, x, weights, counts, cells)
         y_codes, n_y, y_rows = self._quantise_y(y, weights, counts, cells)
-        tables = _Tables(x_codes, y_codes, y_rows, weights, np.column_stack([n_x, n_y[y_rows]]))
+        tables = Tables(x_codes, y_codes, y_rows, weights, np.column_stack([n_x, n_y[y_rows]]))
         information = out.information[cells] if job.with_information else np.empty(0)
         rarest = np.empty(len(x))
         decompose_all(*tables, out.sigma[cells], information, rarest)
@@ -176,8 +212,8 @@ class _Worker:
         out.information[cells][~has_modes] = np.nan
 
         sigma = self._discount_rare_modes(tables, rarest, counts, cells)
-        if job.orders is not None:
-            self._permute(tables, job.orders, counts, cells)
+        if self._tester is not None:
+            self._test(tables, self._tester, counts, cells)
         if job.ranking_seed is not None:
             self._score(tables, sigma, job.ranking_seed, cells)
 
@@ -250,7 +286,7 @@ class _Worker:
         return *self._y_levels, np.zeros(len(y), np.int64)
 
     def _discount_rare_modes(
-        self, tables: _Tables, rarest: np.ndarray, counts: np.ndarray, cells: slice
+        self, tables: Tables, rarest: np.ndarray, counts: np.ndarray, cells: slice
     ) -> np.ndarray:
         """Flag the cells whose σ₁ a few records make. Return σ₁, there without those records."""
         from modalprob_kernels.tables import decompose_without_rare
@@ -272,37 +308,36 @@ class _Worker:
         self._shared.flags[cells][is_rare_mode] |= int(Flag.RARE_MODE)
         return np.where(is_rare_mode, bulk, sigma)
 
-    def _permute(
-        self, tables: _Tables, orders: np.ndarray, counts: np.ndarray, cells: slice
-    ) -> None:
-        from modalprob_kernels.tables import permute_all
+    def _count_occupied(self, is_present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        from modalprob_kernels.serial import count_occupied
 
-        out, blocks = self._out, self._choose_blocks(tables, counts)
-        null, has_modes = np.empty((len(counts), len(orders))), ~np.isnan(out.sigma[cells, 0])
-        permute_all(*tables, blocks * self._shared.stride, orders, null)
-        n_as_large = np.sum(null >= out.sigma[cells, :1] - 1e-9, axis=1)
-        out.p_value[cells] = np.where(has_modes, (1 + n_as_large) / (1 + len(orders)), np.nan)
-        quantile = _PERMUTATION_QUANTILE if self._job.ranking_seed is None else FLOOR_QUANTILE
-        out.noise_floor[cells] = np.quantile(null, quantile, axis=1)
-        out.block[cells] = np.where(has_modes, blocks, np.nan)
+        n_steps, n_tracks = np.empty((2, len(is_present)), np.int64)
+        by_step = is_present.reshape(len(is_present), -1, self._shared.stride)
+        count_occupied(by_step, n_steps, n_tracks)
+        return n_steps, n_tracks
 
-    def _choose_blocks(self, tables: _Tables, counts: np.ndarray) -> np.ndarray:
-        """Choose blocks long enough that little of the shared persistence crosses their ends."""
-        from modalprob_kernels.tables import persistence
+    def _test(self, tables: Tables, tester: Tester, counts: np.ndarray, cells: slice) -> None:
+        """Compare σ₁ with what it is when blocks of the occupied steps are randomised."""
+        out, flags, stride = self._out, self._shared.flags[cells], self._shared.stride
+        n_steps, n_tracks = self._count_occupied(tables.x >= 0)
+        is_tested = ~np.isnan(out.sigma[cells, 0])
+        if self._job.block is None:
+            n_per_track = np.maximum(counts, 1) / np.maximum(n_tracks, 1)
+            blocks, is_too_short = choose_blocks(tables, stride, n_steps, n_per_track)
+            flags[is_tested & is_too_short] |= int(Flag.LONG_MEMORY)
+        else:
+            blocks, has_room = (
+                np.full(len(counts), self._job.block),
+                self._job.block <= n_steps // 2,
+            )
+            flags[is_tested & ~has_room] |= int(Flag.LONG_BLOCK)
+            is_tested &= has_room
 
-        x, y, stride = tables.x, tables.y, self._shared.stride
-        if self._job.block is not None:
-            return np.full(len(x), self._job.block)
-        x_memory, y_memory = np.empty(len(x)), np.empty(len(y))
-        persistence(x, stride, x_memory)
-        persistence(y, stride, y_memory)
-        rho, n_steps = np.minimum(x_memory * y_memory[tables.y_rows], 0.999), x.shape[1] // stride
-        # Thrice the block that would best estimate the variance of a mean of an AR(1) series.
-        filled = np.maximum(counts, 1) / x.shape[1]
-        length = 3 * np.cbrt((2 * rho / (1 - rho**2)) ** 2 * n_steps * filled) / filled
-        return np.clip(length, 1, max(n_steps // _FEWEST_BLOCKS, 1)).astype(np.int64)
+        sigma = np.where(is_tested, out.sigma[cells, 0], np.nan)
+        out.p_value[cells], out.noise_floor[cells] = tester.test(tables, sigma, n_steps, blocks)
+        out.block[cells] = np.where(is_tested, blocks, np.nan)
 
-    def _score(self, tables: _Tables, sigma: np.ndarray, seed: int, cells: slice) -> None:
+    def _score(self, tables: Tables, sigma: np.ndarray, seed: int, cells: slice) -> None:
         """Give the share of the way from the noise floor to 1 that σ₁ goes."""
         floor, score = self._out.noise_floor[cells], self._out.score[cells]
         for i in np.flatnonzero(~np.isnan(sigma)):

@@ -23,6 +23,7 @@ from .inputs import (
 )
 from .labelled import measure_map
 from .memory import check_joined, check_permutations
+from .permutations import Permutations
 from .ranking import rank_columns
 
 MapBasis = Literal["categorical", "bins", "dtype"] | Bins | None
@@ -125,11 +126,14 @@ def dependence(
     n_modes : int
         A mode that a cell's table is too small to have is NaN.
     permutations : int
-        How many times to shuffle y against x. The least p-value is 1 / (permutations + 1).
+        How many times to shuffle y against x. The least p-value is 1 / (permutations + 1). Where
+        `weights` vary along the series, the signs of the weighted products are flipped instead,
+        and a small p-value must also stand under a shuffle that leaves each variable its weights.
     block : int, optional
         The length of the runs that are shuffled whole, along the first of `dim` that both
-        have. Other dimensions move together. By default each cell's autocorrelation decides, up
-        to a sixth of the series. For a cycle, such as the hour, avoid multiples of its period.
+        have. Other dimensions move together. It counts valid samples, and is at most half of
+        them. By default each cell's autocorrelation at all lags decides, up to a sixth of them.
+        For a cycle, such as the hour, avoid multiples of its period.
     seed : int or Generator
 
     Returns
@@ -143,6 +147,12 @@ def dependence(
         A ranking always has ``score`` and ``noise_floor``, there the 90th percentile of σ₁ for
         independent records or, if it is higher, under `permutations`. The best column comes first,
         unless the result is lazy or has other dimensions. A column that cannot be used is NaN.
+
+    Warns
+    -----
+    ApproximationWarning
+        If the series vary too slowly for the longest default block. Beside other findings, this
+        is a line of the call's `DataWarning`.
 
     Examples
     --------
@@ -185,16 +195,16 @@ def _measure(
     tests = ["p_value", "noise_floor", "block"] if permutations else []
 
     @lru_cache(maxsize=1)  # the columns of a ranking share their permutations
-    def orders_of_length(n_steps: int) -> np.ndarray | None:
-        return _draw_orders(permutations, n_steps, block, rng)
+    def draw_for_length(n_steps: int) -> Permutations | None:
+        return _draw_permutations(permutations, n_steps, block, rng)
 
-    def draw_orders(inputs: Inputs) -> np.ndarray | None:
-        return orders_of_length(inputs.x.values.sizes[inputs.dims[0]])
+    def draw(inputs: Inputs) -> Permutations | None:
+        return draw_for_length(inputs.x.values.sizes[inputs.dims[0]])
 
     if y is not None and is_frame(x):
         columns = read_against_target(x, y, weights, dim, bases)
         options |= {"n_modes": n_modes, "ranking_seed": int(rng.integers(2**63))}
-        result = rank_columns(columns, len(x.keys()), doubts, draw_orders, **options)
+        result = rank_columns(columns, len(x.keys()), doubts, draw, **options)
         result = result[list(dict.fromkeys(["score", *kept, "noise_floor", *tests]))]
     else:
         if y is None:
@@ -204,17 +214,19 @@ def _measure(
         is_mirrored = y is None and permutations > 0
         if is_mirrored and not inputs.is_lazy:
             check_joined("Testing all pairs", inputs.map_shape, n_modes)
-        result = measure_map(inputs, doubts, n_modes=n_modes, orders=draw_orders(inputs), **options)
+        result = measure_map(inputs, doubts, n_modes=n_modes, permutations=draw(inputs), **options)
         result = _mirror(result[kept + tests]) if is_mirrored else result[kept + tests]
+    if block is not None:
+        doubts.check_block(block)
     if weights is not None:
         doubts.add_totals(x, y, weights)
     doubts.warn()
     return result
 
 
-def _draw_orders(
+def _draw_permutations(
     n_permutations: int, n_steps: int, block: int | None, rng: np.random.Generator
-) -> np.ndarray | None:
+) -> Permutations | None:
     if block is not None and not (n_permutations and as_integer("block", block) <= n_steps // 2):
         raise ValueError(
             f"block= needs permutations=, and can be at most {n_steps // 2}; got {block}."
@@ -222,8 +234,7 @@ def _draw_orders(
     if not n_permutations:
         return None
     check_permutations(n_permutations, n_steps)
-    orders = np.tile(np.arange(n_steps), (n_permutations, 1))
-    return rng.permuted(orders, axis=1, out=orders)
+    return Permutations.draw(n_permutations, n_steps, rng)
 
 
 def _mirror(result: xr.Dataset) -> xr.Dataset:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.containers import as_pandas, is_chunked
-from ..core.messages import DataWarning, listing, warn
+from ..core.messages import ApproximationWarning, DataWarning, listing, warn
 from ..inputs.columns import as_column, name_of, read_weights
 from ..inputs.doubts import describe_total
 from ..inputs.frames import split_weights
@@ -20,16 +20,20 @@ from .variables import Name
 _MOST_NAMED = 20
 # Among the thousands of cells of a grid, a few will owe their mode to a few records by chance.
 _LEAST_SHARE_OF_CELLS = 0.01
+# Likewise some will seem to have a long memory.
+_LEAST_SHARE_OF_TESTS = 0.15
 
 
 class Flag(IntFlag):
-    """What the work on a cell found. The last two are errors, but for a column that is ranked."""
+    """What the work on a cell found. Outside a ranking, the fourth and fifth are errors."""
 
     X_CROWDED = 1
     Y_CROWDED = 2
     RARE_MODE = 4
     INFINITE = 8
     TOO_MANY_LABELS = 16
+    LONG_MEMORY = 32
+    LONG_BLOCK = 64
 
 
 def infinite_values(name: Name, where: str = "") -> str:
@@ -57,9 +61,33 @@ class Doubts:
     rare_modes: list[tuple[Name, Name]] = field(default_factory=list)
     incomplete: list[Name] = field(default_factory=list)
     totals: list[str] = field(default_factory=list)
+    long_memory: list[tuple[Name, Name]] = field(default_factory=list)
+    n_tested: int = 0
+    n_untested: int = 0
+    most_untested_steps: int = 0
+
+    def add_tests(self, flags: np.ndarray, n_steps: np.ndarray, n_tested: int) -> None:
+        """Count the cells that were tested, and those with too few steps for the given block."""
+        too_few = n_steps[(flags & int(Flag.LONG_BLOCK)) > 0]
+        self.n_tested += n_tested
+        self.n_untested += len(too_few)
+        self.most_untested_steps = int(too_few.max(initial=self.most_untested_steps))
+
+    def check_block(self, block: int) -> None:
+        """Refuse a block for which no cell has enough samples."""
+        if self.n_untested and not self.n_tested:
+            raise ValueError(
+                f"block= can be at most {self.most_untested_steps // 2}, which is half of the "
+                f"{self.most_untested_steps:,} valid samples of the longest series; got {block}."
+            )
 
     def add_flags(
-        self, flags: np.ndarray, x: np.ndarray, y: np.ndarray, names: tuple[Name, ...]
+        self,
+        flags: np.ndarray,
+        x: np.ndarray,
+        y: np.ndarray,
+        names: tuple[Name, ...],
+        n_tested: int,
     ) -> None:
         """Note the flags of cells. `x` and `y` broadcast to them, and are places in `names`."""
         if not flags.any():
@@ -76,11 +104,16 @@ class Doubts:
         crowded = np.union1d(flagged(x, Flag.X_CROWDED), flagged(y, Flag.Y_CROWDED))
         self.crowded += [names[i] for i in crowded]
 
-        pairs = np.column_stack([flagged(x, Flag.RARE_MODE), flagged(y, Flag.RARE_MODE)])
-        least = _LEAST_SHARE_OF_CELLS * flags.size / (x.size * y.size)
-        for (i, j), n_cells in zip(*np.unique(pairs, axis=0, return_counts=True), strict=True):
-            if i != j and n_cells >= least:
-                self.rare_modes.append((names[min(i, j)], names[max(i, j)]))
+        for flag, least_share, found in (
+            (Flag.RARE_MODE, _LEAST_SHARE_OF_CELLS, self.rare_modes),
+            (Flag.LONG_MEMORY, _LEAST_SHARE_OF_TESTS, self.long_memory),
+        ):
+            pairs = np.column_stack([flagged(x, flag), flagged(y, flag)])
+            n_counted = flags.size if flag is Flag.RARE_MODE else n_tested
+            least = least_share * n_counted / (x.size * y.size)
+            for (i, j), n_cells in zip(*np.unique(pairs, axis=0, return_counts=True), strict=True):
+                if i != j and n_cells >= least:
+                    found.append((names[min(i, j)], names[max(i, j)]))
 
     def add_totals(self, x: Any, y: Any, weights: Any) -> None:
         """Note the totals of a table in long form, among series of labels that are in memory."""
@@ -111,12 +144,10 @@ class Doubts:
         if crowded:
             lines.append(_describe_crowded(crowded))
         if pairs:
-            shown = "; ".join(f"{x} and {y}" for x, y in pairs[:_MOST_NAMED])
-            rest = f"; and {len(pairs) - _MOST_NAMED:,} more" if len(pairs) > _MOST_NAMED else ""
             lines.append(
-                f"A few records make σ₁ of {shown}{rest}: it is far smaller without the labels "
-                f"that have under {FEW_RECORDS} records. Pool those labels, or give their records "
-                "zero in weights=."
+                f"A few records make σ₁ of {_list_pairs(pairs)}: it is far smaller without the "
+                f"labels that have under {FEW_RECORDS} records. Pool those labels, or give their "
+                "records zero in weights=."
             )
         if incomplete:
             lines.append(
@@ -125,12 +156,30 @@ class Doubts:
                 "not, drop those records first."
             )
         lines += dict.fromkeys(self.totals)
+        if self.n_untested:
+            lines.append(
+                f"block= is over half of the valid samples in {self.n_untested:,} of the series, "
+                "so p_value is NaN there. Give a shorter block, or none."
+            )
+        category = DataWarning if lines else ApproximationWarning
+        if self.long_memory:
+            lines.append(
+                f"The series of {_list_pairs(list(dict.fromkeys(self.long_memory)))} vary too "
+                "slowly for their length: even with blocks of a sixth of it, p_value is too small "
+                "and noise_floor too low. Remove trends and cycles, or take differences. To "
+                "accept a length, pass block=, which is 1 for independent records."
+            )
         if lines:
-            warn("\n".join(lines), DataWarning)
+            warn("\n".join(lines), category)
 
 
 def _list(names: list[Name], most: int = _MOST_NAMED) -> str:
     return listing([name.title for name in names], most)
+
+
+def _list_pairs(pairs: list[tuple[Name, Name]]) -> str:
+    shown = "; ".join(f"{x} and {y}" for x, y in pairs[:_MOST_NAMED])
+    return shown + (f"; and {len(pairs) - _MOST_NAMED:,} more" if len(pairs) > _MOST_NAMED else "")
 
 
 def _describe_crowded(names: list[Name]) -> str:

@@ -29,7 +29,7 @@ def measure_map(inputs: Inputs, doubts: Doubts, *, n_modes: int, **options: Any)
     """Return the fields of `Cells`. Lazy chunks give their own warnings, when computed."""
     x, y, weights, dims, names = inputs
     is_ranking = options.get("ranking_seed") is not None
-    is_symmetric = options.get("orders") is None and not is_ranking
+    is_symmetric = options.get("permutations") is None and not is_ranking
     if x.values.size < y.values.size and is_symmetric:
         x, y = y, x  # a lone series is binned only once as y
     threads, found = (1, None) if inputs.is_lazy else (n_threads(), doubts)

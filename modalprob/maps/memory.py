@@ -14,6 +14,8 @@ _BATCH = 2**16
 _COPIES, _WEIGHTED_COPIES = 7, 12
 # A null value is held once more to be sorted, and once to be compared.
 _NULL_COPIES = 3
+# A sorted cell has its place, three rows, two rules and two names.
+_SORTED_INPUTS = 8
 
 
 class Demand(NamedTuple):
@@ -26,6 +28,11 @@ class Demand(NamedTuple):
     is_weighted: bool
     n_permutations: int
     n_steps: int
+    has_gaps: bool = False
+
+    def with_gaps(self) -> "Demand":
+        """Add what a test of series with gaps holds: sorted cells, and each thread's own orders."""
+        return self._replace(per_cell=2 * self.per_cell + _SORTED_INPUTS, has_gaps=True)
 
 
 def check_permutations(n_permutations: int, n_steps: int) -> None:
@@ -54,17 +61,20 @@ def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
     """Return the cells in a batch and the threads, as many as the limit leaves room for."""
     copies = _WEIGHTED_COPIES if demand.is_weighted else _COPIES
     per_series = copies * demand.length + _NULL_COPIES * demand.n_permutations
+    n_orders = demand.n_permutations * demand.n_steps
+    # A thread draws its own orders for series with gaps, and signs of a byte for weighted ones.
+    per_thread = n_orders * demand.has_gaps + n_orders // 8 * demand.is_weighted
     held = {
         "Use fewer cells or modes, or smaller Dask chunks": demand.n_cells * demand.per_cell,
         "Reduce over fewer dimensions, or use smaller Dask chunks": demand.n_copied,
-        "Use fewer permutations": demand.n_permutations * demand.n_steps,
+        "Use fewer permutations": n_orders,
     }
     fixed, parts = sum(held.values()), held | {"Use shorter series": per_series}
     what = f"A map of {plural(demand.n_cells, 'cell')} and {plural(demand.length, 'record')}"
-    check_dense(what, (fixed + per_series,), max(parts, key=parts.__getitem__))
+    check_dense(what, (fixed + per_thread + per_series,), max(parts, key=parts.__getitem__))
 
     threads = max(min(threads, demand.n_cells), 1)
     step = max(min(_BATCH // max(demand.length, demand.n_permutations), demand.n_cells), 1)
-    while not fits_dense(fixed + threads * step * per_series):
+    while not fits_dense(fixed + threads * (per_thread + step * per_series)):
         step, threads = (step // 2, threads) if step > 1 else (1, threads - 1)
     return step, threads

@@ -11,6 +11,7 @@ from .doubts import Doubts
 from .inputs import PAIR_DIMS, Inputs
 from .labelled import measure_map
 from .memory import check_joined
+from .permutations import Permutations
 from .variables import Name
 
 _DIM = PAIR_DIMS[0]
@@ -20,7 +21,7 @@ def rank_columns(
     columns: Iterable[tuple[Name, Inputs | str]],
     n_columns: int,
     doubts: Doubts,
-    draw_orders: Callable[[Inputs], np.ndarray | None],
+    draw_permutations: Callable[[Inputs], Permutations | None],
     **options: Any,
 ) -> xr.Dataset:
     """Measure one column at a time, and put the best first unless the result is lazy or a grid."""
@@ -31,7 +32,7 @@ def rank_columns(
             continue
         if not inputs.is_lazy:
             check_joined("The ranking", (n_columns, *inputs.map_shape), options["n_modes"])
-        result = measure_map(inputs, doubts, orders=draw_orders(inputs), **options)
+        result = measure_map(inputs, doubts, permutations=draw_permutations(inputs), **options)
         if not inputs.is_lazy and np.isnan(result["score"].values).all():
             doubts.unusable.setdefault(name, _why_no_modes(name, result["n"].values))
         results[name] = result

@@ -1,0 +1,162 @@
+"""The permutation test of a batch of tables: its draws, its blocks and its p-values."""
+
+from copy import deepcopy
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from modalprob_kernels.tables import Randomisation
+
+_FEWEST_BLOCKS = 6
+# A block under this many times the memory misses enough of σ₁'s variance to spoil the level.
+_LEAST_MEMORIES_PER_BLOCK = 8
+# A larger p-value decides nothing, and is not worth a second test.
+_MOST_CONFIRMED = 0.2
+
+
+class Tables(NamedTuple):
+    """A batch of tables, in the order of the kernels' arguments."""
+
+    x: np.ndarray
+    y: np.ndarray
+    y_rows: np.ndarray
+    weights: np.ndarray
+    shapes: np.ndarray
+
+
+class Permutations(NamedTuple):
+    """Orders of all the steps of an axis, and the generator as it was before it drew them."""
+
+    orders: np.ndarray
+    rng: np.random.Generator
+
+    @classmethod
+    def draw(cls, n_permutations: int, n_steps: int, rng: np.random.Generator) -> "Permutations":
+        """Draw the orders, which advances `rng`."""
+        before = deepcopy(rng)
+        orders = np.tile(np.arange(n_steps), (n_permutations, 1))
+        return cls(rng.permuted(orders, axis=1, out=orders), before)
+
+    def orders_of(self, n_steps: int) -> np.ndarray:
+        """Return the orders that an axis of `n_steps` would get, so that padding changes none."""
+        if n_steps == self.orders.shape[1]:
+            return self.orders
+        return self.draw(len(self.orders), n_steps, deepcopy(self.rng)).orders
+
+    def signs_of(self, n_steps: int) -> np.ndarray:
+        """Return, for each permutation, a sign for each of up to `n_steps` blocks."""
+        signs = deepcopy(self.rng).integers(2, size=(len(self.orders), n_steps), dtype=np.int8)
+        signs *= 2
+        signs -= 1
+        return signs
+
+
+class Verdicts(NamedTuple):
+    """The p-value and the noise floor of each of a batch of cells."""
+
+    p_value: np.ndarray
+    noise_floor: np.ndarray
+
+
+class Tester:
+    """Tests batches of tables on one thread, and keeps the draws for the last length of series."""
+
+    def __init__(self, permutations: Permutations, stride: int, quantile: float) -> None:
+        self._permutations, self._stride, self._quantile = permutations, stride, quantile
+        self._draws: dict[tuple[int, bool], np.ndarray] = {}
+
+    def test(
+        self, tables: Tables, sigma: np.ndarray, n_steps: np.ndarray, blocks: np.ndarray
+    ) -> Verdicts:
+        """Compare each σ₁ with those of randomised blocks. A σ₁ of NaN is not tested.
+
+        A shuffle would part y from weights that vary along the series. There the signs of the
+        blocks' products are flipped, which suits any weights, but misses the variance of a cell
+        that is empty by chance. So a small p-value must also stand when y is shuffled with its
+        own factor of the weights, which is exact if they are a product over the levels.
+        """
+        from modalprob_kernels.serial import find_varying_weights
+        from modalprob_kernels.tables import fill_null
+
+        is_weighted = np.zeros(len(sigma), bool)
+        if len(tables.weights):
+            find_varying_weights(tables.x, tables.weights, self._stride, is_weighted)
+        result = Verdicts(*np.full((2, len(sigma)), np.nan))
+        null = np.empty((len(sigma), len(self._permutations.orders)))
+
+        def compare(is_chosen: np.ndarray, method: "Randomisation") -> None:
+            if not is_chosen.any():
+                return
+            for length in np.unique(n_steps[is_chosen]).tolist():
+                rows = np.flatnonzero(is_chosen & (n_steps == length))
+                draws = self._draws_of(length, are_signs=method == "flip")
+                fill_null(*tables, rows, self._stride, blocks, draws, null, method)
+            found = null[is_chosen]
+            n_as_large = np.sum(found >= sigma[is_chosen, None] - 1e-9, axis=1)
+            p_value = (1 + n_as_large) / (1 + found.shape[1])
+            floor = np.quantile(found, self._quantile, axis=1, overwrite_input=True)
+            result.p_value[is_chosen] = np.fmax(result.p_value[is_chosen], p_value)
+            result.noise_floor[is_chosen] = np.fmax(result.noise_floor[is_chosen], floor)
+
+        compare(~np.isnan(sigma) & ~is_weighted, "shuffle")
+        compare(~np.isnan(sigma) & is_weighted, "flip")
+        compare(is_weighted & (result.p_value <= _MOST_CONFIRMED), "carry")
+        return result
+
+    def _draws_of(self, n_steps: int, *, are_signs: bool) -> np.ndarray:
+        key = n_steps, are_signs
+        if key not in self._draws:
+            self._draws = {kept: draws for kept, draws in self._draws.items() if kept[0] == n_steps}
+            draw = self._permutations.signs_of if are_signs else self._permutations.orders_of
+            self._draws[key] = draw(n_steps)
+        return self._draws[key]
+
+
+def choose_blocks(
+    tables: Tables, stride: int, n_steps: np.ndarray, n_per_track: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose blocks long enough that little of the shared persistence crosses their ends.
+
+    Return them in occupied steps, and whether each series is too short for the block it needs.
+    """
+    from modalprob_kernels.serial import band_persistence
+    from modalprob_kernels.tables import persistence
+
+    x, y, y_rows = tables.x, tables.y, tables.y_rows
+    x_lag_one, y_lag_one = np.empty(len(x)), np.empty(len(y))
+    persistence(x, stride, x_lag_one)
+    persistence(y, stride, y_lag_one)
+    edges = _lag_edges(int(n_steps.max()))
+    x_bands, y_bands = np.empty((len(x), len(edges) - 1)), np.empty((len(y), len(edges) - 1))
+    band_persistence(x, stride, edges, x_bands)
+    band_persistence(y, stride, edges, y_bands)
+
+    shared = x_bands * y_bands[y_rows]
+    by_bands = _memory_of_bands(shared, edges)
+    # A short series hides its far lags, so the decay that lag one implies is the least assumed.
+    memory = np.maximum(by_bands, _memory_of_lag_one(x_lag_one * y_lag_one[y_rows]))
+    # That counts differences between tracks too, which a shuffle keeps: they call for no warning.
+    within_tracks = np.maximum(by_bands, _memory_of_lag_one(shared[:, 0]))
+    # Thrice the block that would best estimate the variance of a mean.
+    wanted = 3 * np.cbrt(memory**2 * n_per_track) * (n_steps / n_per_track)
+    longest = np.maximum(n_steps // _FEWEST_BLOCKS, 1)
+    is_too_short = (wanted > longest) & (_LEAST_MEMORIES_PER_BLOCK * within_tracks > longest)
+    return np.clip(wanted, 1, longest).astype(np.int64), is_too_short
+
+
+def _lag_edges(n_steps: int) -> np.ndarray:
+    """Take lags 1 to 3 singly, and then octaves, whose means show even faint slow variation."""
+    return np.array([1, 2, 3, *(2**power for power in range(2, max(n_steps.bit_length(), 3)))])
+
+
+def _memory_of_bands(shared: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return Σ|k| r(k) / Σ r(k) over all lags k, where r is the product of the persistences."""
+    mass, middles = 2 * shared * np.diff(edges), (edges[:-1] + edges[1:] - 1) / 2
+    return (mass * middles).sum(axis=1) / (1 + mass.sum(axis=1))
+
+
+def _memory_of_lag_one(shared: np.ndarray) -> np.ndarray:
+    """Return that ratio if r decays geometrically from its value at lag one."""
+    rho = np.minimum(shared, 0.999)
+    return 2 * rho / (1 - rho**2)
