@@ -1,10 +1,13 @@
-"""Measure the coverage, error rates and speed of the inference. All of it takes half an hour."""
+"""Measure the coverage, error rates and speed of the inference. All of it takes an hour."""
 
 import sys
 import warnings
+from itertools import product
 
 import numpy as np
+from joblib import Parallel, delayed
 
+import designs
 import harness
 import modalprob as mp
 import studies
@@ -77,6 +80,22 @@ def rank(scale: float) -> None:
             harness.print_row([title, str(sigma), *(f"{rate:.1%}" for rate in rates)])
 
 
+def sampling(scale: float) -> None:
+    """Study every kind of fit under every design. Figures that miss their target are bold."""
+
+    def shares(values: np.ndarray, low: float = 0, high: float = 1) -> str:
+        return ", ".join(f"{v:.1%}" if low <= v <= high else f"**{v:.1%}**" for v in values)
+
+    cells = list(product(designs.KINDS, designs.DESIGNS))
+    outcomes = Parallel(n_jobs=-1, return_as="generator")(
+        delayed(designs.study)(*cell, int(500 * scale)) for cell in cells
+    )
+    harness.print_header("Fit", "Design", "A mode too many", "Power", "Coverage", "Warned")
+    for cell, (too_many, too_few, covered, warned) in zip(cells, outcomes, strict=True):
+        columns = shares(too_many, high=0.07), shares(1 - too_few[1:]), shares(covered, 0.85, 0.95)
+        harness.print_row([*cell, *columns, shares(warned)])
+
+
 def bounds(scale: float) -> None:
     """Set simulated errors beside the bounds, and find how they fall with n."""
     tables = CAITH, np.array([[3, 2], [2, 3]]), studies.planted((0.3, 0.2), (8, 8))
@@ -105,7 +124,7 @@ def stream(scale: float) -> None:
 
 def main() -> None:
     """Run the parts that are named before any option, or else all."""
-    parts = {part.__name__: part for part in (speed, coverage, rank, bounds, stream)}
+    parts = {part.__name__: part for part in (speed, coverage, rank, sampling, bounds, stream)}
     chosen = [sys.argv.pop(1) for name in sys.argv[1:] if name in parts]
     scale = harness.arguments(f"{__doc__} Parts: {', '.join(parts)}.").scale
     warnings.simplefilter("ignore", mp.DegenerateModesWarning)

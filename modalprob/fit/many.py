@@ -50,14 +50,22 @@ class ManyFit(FrameFit):
 
     def inertias(self, kind: Inertia) -> tuple[np.ndarray, float]:
         """Return each mode's inertia of one kind, and the total."""
+        inertias, n, rank = (
+            self.convert(self.sigma, kind),
+            len(self.ranks),
+            sum(self.ranks.values()),
+        )
+        adjusted = (self.total_burt_inertia - rank / n**2) * n / (n - 1)
+        totals = {"indicator": rank / n, "burt": self.total_burt_inertia, "adjusted": adjusted}
+        return inertias, totals[kind]
+
+    def convert(self, indicator: Any, kind: Inertia) -> Any:
+        """Turn indicator inertias into those of another kind."""
         check_choice("inertia", kind, get_args(Inertia))
-        n, rank = len(self.ranks), sum(self.ranks.values())
-        if kind == "indicator":
-            return self.sigma, rank / n
-        if kind == "burt":
-            return self.sigma**2, self.total_burt_inertia
-        excess = np.maximum(self.sigma - 1 / n, 0)
-        return (excess * n / (n - 1)) ** 2, (self.total_burt_inertia - rank / n**2) * n / (n - 1)
+        if kind == "adjusted":
+            n = len(self.ranks)
+            return (np.maximum(indicator - 1 / n, 0) * n / (n - 1)) ** 2
+        return indicator**2 if kind == "burt" else indicator
 
     def shares(self, kind: Inertia) -> np.ndarray:
         """Return each mode's share of the total inertia, or NaN if there is none."""

@@ -6,11 +6,12 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_probability
+from ..core.messages import listing, quote
 from ..labels.alphabet import axis_of
 from ..labels.arrays import dataset
 from .transform import on_frame
 
-_DRAWS = ("chain", "draw")
+DRAW_DIMS = ("chain", "draw")
 
 
 def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
@@ -25,7 +26,8 @@ def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
     Returns
     -------
     Dataset
-        ``sigma``, ``f``, ``g`` and ``information``, over ``bound``: "lower" and "upper".
+        Each array of the draws, over ``bound``: "lower" and "upper". For a table of them, see
+        `interval_table`.
 
     Examples
     --------
@@ -33,7 +35,7 @@ def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
     >>> mp.uncertainty.intervals(draws, prob=0.8).sigma.sel(mode=1).values.round(2)
     array([0.43, 0.46])
     """
-    check_draws(draws, variables=())
+    check_draws(draws)
     bounds = dataset(*(interval_of(array, prob) for array in draws.values()))
     return bounds.assign_attrs(draws.attrs, prob=prob)
 
@@ -50,7 +52,7 @@ def ellipses(
     draws : Dataset
         From `modalprob.posterior` or `modalprob.bootstrap`.
     variable : str
-        A dimension's name, "x" or "y".
+        A dimension's name, "x" or "y"; or the name of one of many variables.
     modes : (int, int)
     prob : float
 
@@ -68,17 +70,27 @@ def ellipses(
     'black'
     """
     check_draws(draws)
-    dims = str(draws["f"].dims[2]), str(draws["g"].dims[2])
     n_drawn = draws.sizes["mode"]
     if np.shape(modes) != (2,) or not set(modes) <= set(draws["mode"].values):
         raise ValueError(f"modes must be two of those drawn, 1 to {n_drawn}; got {modes}.")
-    points = (draws["fg"[axis_of(variable, dims)]] * draws["sigma"]).sel(mode=list(modes))
-    return dataset(*ellipse_arrays(points, prob))
+    return dataset(*ellipse_arrays(_principal(draws, variable).sel(mode=list(modes)), prob))
 
 
-def check_draws(draws: Any, variables: tuple[str, ...] = ("sigma", "f", "g")) -> None:
+def _principal(draws: xr.Dataset, variable: str) -> xr.DataArray:
+    if "inertia" in draws:
+        names = [str(key)[2:] for key in draws if key != "inertia"]
+        if str(variable) not in names:
+            raise ValueError(f"The variables are {listing(names)}; got {quote(variable)}.")
+        return draws[f"f_{variable}"] * draws["inertia"] ** 0.5
+    if "x_patterns" in draws or not {"sigma", "f", "g"} <= set(draws):
+        raise TypeError("draws must come from mp.posterior or mp.bootstrap, of modes with symbols.")
+    dims = str(draws["f"].dims[2]), str(draws["g"].dims[2])
+    return draws["fg"[axis_of(variable, dims)]] * draws["sigma"]
+
+
+def check_draws(draws: Any) -> None:
     """Require the result of `posterior` or `bootstrap`."""
-    if not (isinstance(draws, xr.Dataset) and {*variables, *_DRAWS} <= {*draws, *draws.dims}):
+    if not (isinstance(draws, xr.Dataset) and set(DRAW_DIMS) <= set(draws.dims)):
         raise TypeError("draws must come from mp.posterior or mp.bootstrap.")
 
 
@@ -89,7 +101,7 @@ def interval_of(draws: xr.DataArray, prob: float) -> xr.DataArray:
     ends = xr.apply_ufunc(
         lambda values: np.moveaxis(np.quantile(values, [tail, 1 - tail], axis=(-2, -1)), 0, -1),
         draws,
-        input_core_dims=[_DRAWS],
+        input_core_dims=[DRAW_DIMS],
         output_core_dims=[[dim]],
         keep_attrs=True,
     )
@@ -98,13 +110,13 @@ def interval_of(draws: xr.DataArray, prob: float) -> xr.DataArray:
 
 def ellipse_arrays(points: xr.DataArray, prob: float) -> list[xr.DataArray]:
     """Return the half-axes and angle of the normal ellipse of each symbol's draws on two modes."""
-    values = points.transpose(*_DRAWS, ..., "mode").values
+    values = points.transpose(*DRAW_DIMS, ..., "mode").values
     values = values.reshape(-1, *values.shape[2:])
     values = values - values.mean(axis=0)
     variances, axes = np.linalg.eigh(np.einsum("dsi,dsj->sij", values, values) / (len(values) - 1))
     radii = np.sqrt(-2 * np.log1p(-as_probability("prob", prob)) * np.maximum(variances, 0))
     angle = np.degrees(np.arctan2(axes[:, 1, 1], axes[:, 0, 1])) % 180
-    frame = points.isel(dict.fromkeys((*_DRAWS, "mode"), 0), drop=True)
+    frame = points.isel(dict.fromkeys((*DRAW_DIMS, "mode"), 0), drop=True)
     major = on_frame(radii[:, 1], frame, [], "major", "longer half-axis")
     minor = on_frame(radii[:, 0], frame, [], "minor", "shorter half-axis")
     direction = on_frame(angle, frame, [], "angle", "angle of the longer axis")

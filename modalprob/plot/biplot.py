@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
+from ..fit.regions import ellipse_arrays, interval_of
 from .text import PLAIN, Caption, annotate, axes, label_ticks, legend
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
@@ -29,6 +30,13 @@ class Cloud(NamedTuple):
     outline: np.ndarray | None = None
     is_hollow: bool = False
     is_path: bool = False
+
+
+def outlines(drawn: xr.DataArray, prob: float) -> np.ndarray:
+    """Return the `outline` of a cloud, from draws of its points."""
+    if drawn.sizes["mode"] == 1:
+        return interval_of(drawn, prob).values[:, 0]
+    return np.column_stack(ellipse_arrays(drawn, prob))
 
 
 def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Axes | None) -> Axes:

@@ -10,25 +10,41 @@ from matplotlib.axis import Axis
 
 from ..core.arguments import as_integer, check_choice
 from ..fit.cca import CCAFit
+from ..fit.draws import drawn_field, drawn_strengths
+from ..fit.regions import interval_of
 from ..fit.transform import field_features
 from ..inputs.layout import check_alignment
 from .modes import choose_modes
-from .spectrum import spectrum
-from .text import MOST_TICKS, PLAIN, axes, label_some_ticks
+from .spectrum import add_intervals, spectrum
+from .text import MOST_TICKS, PLAIN, axes, label_some_ticks, legend
 
 
 class CCAPlot:
-    """Pictures of a CCA. Each draws on `ax`, or on a new figure, and returns the axes."""
+    """Pictures of a CCA. Each draws on `ax`, or on a new figure, and returns the axes.
+
+    `draws` come from `bootstrap` of the same fit, and `prob` is the mass of each interval.
+    """
 
     def __init__(self, fit: CCAFit) -> None:
         self._fit = fit
 
-    def spectrum(self, *, ax: Axes | None = None) -> Axes:
-        """Draw σ for each mode."""
-        return spectrum(self._fit.labelled_sigma(), self._fit.sigma * np.nan, ax)
+    def spectrum(
+        self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
+    ) -> Axes:
+        """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
+        ax = spectrum(self._fit.labelled_sigma(), self._fit.sigma * np.nan, ax)
+        if draws is not None:
+            add_intervals(ax, drawn_strengths(self._fit, draws), draws.attrs["noise_floor"], prob)
+        return ax
 
     def pattern(
-        self, variable: Literal["x", "y"] = "x", *, mode: int = 1, ax: Axes | None = None
+        self,
+        variable: Literal["x", "y"] = "x",
+        *,
+        mode: int = 1,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
+        ax: Axes | None = None,
     ) -> Axes:
         """Draw one pattern: as a map for two dimensions, and as bars or a line for one.
 
@@ -36,6 +52,9 @@ class CCAPlot:
         ----------
         variable : {"x", "y"}
         mode : int
+        draws, prob
+            Bars and lines get intervals. A map gets a dot in each cell whose interval leaves out
+            zero. Each cell is judged alone, so about 1 − `prob` of the true zeros get one too.
         ax : Axes, optional
 
         Returns
@@ -43,9 +62,13 @@ class CCAPlot:
         Axes
         """
         check_choice("variable", variable, ("x", "y"))
-        patterns = self._fit.labelled_patterns("xy".index(variable))
-        title = f"pattern {mode} of {variable} (σ = {self._fit.sigma[self._index(mode)]:.2f})"
-        return _draw_field(patterns.sel(mode=mode, drop=True), title, ax)
+        axis, index, bounds = "xy".index(variable), self._index(mode), None
+        if draws is not None:
+            bounds = interval_of(drawn_field(self._fit, draws, axis, [index]), prob).values
+        pattern = self._fit.labelled_patterns(axis).sel(mode=mode, drop=True)
+        ax = _draw_field(pattern, bounds, prob, ax)
+        ax.set_title(f"pattern {mode} of {variable} (σ = {self._fit.sigma[index]:.2f})", loc="left")
+        return ax
 
     def scores(self, x: Any, y: Any, *, mode: int = 1, ax: Axes | None = None) -> Axes:
         """Draw one mode's feature of y against that of x, for paired samples.
@@ -72,8 +95,10 @@ class CCAPlot:
         return choose_modes(as_integer("mode", mode), self._fit.n_modes, default=1)[0]
 
 
-def _draw_field(pattern: xr.DataArray, title: str, ax: Axes | None) -> Axes:
-    """Draw signed values over one dimension or two. NaN is grey."""
+def _draw_field(
+    pattern: xr.DataArray, bounds: np.ndarray | None, prob: float, ax: Axes | None
+) -> Axes:
+    """Draw signed values over one dimension or two, and any `bounds` of them. NaN is grey."""
     dims = [dim for dim in pattern.dims if pattern.sizes[dim] > 1] or [pattern.dims[0]]
     if len(dims) > 2:
         raise ValueError(
@@ -81,22 +106,36 @@ def _draw_field(pattern: xr.DataArray, title: str, ax: Axes | None) -> Axes:
         )
     pattern = pattern.squeeze([dim for dim in pattern.dims if dim not in dims])
     ax = axes(ax)
-    across = _positions(pattern, -1, ax.xaxis)
-    if pattern.ndim == 2:
-        reach = float(np.abs(pattern).max()) or 1
-        colors = mpl.colormaps["RdBu_r"].with_extremes(bad="0.75")
-        up = _positions(pattern, 0, ax.yaxis)
-        mesh = ax.pcolormesh(across, up, pattern.values, cmap=colors, vmin=-reach, vmax=reach)
-        ax.figure.colorbar(mesh, ax=ax, label=pattern.attrs["long_name"])
-    else:
-        if _has_sorted_numbers(pattern, 0) and len(pattern) > MOST_TICKS:
-            ax.plot(across, pattern.values)
-        else:
-            ax.bar(across, pattern.values, width=0.8 * np.abs(np.diff(across)).min(initial=1))
-        ax.axhline(0, color="0.6", lw=0.8)
-        ax.set_ylabel(pattern.attrs["long_name"])
-    ax.set_title(title, loc="left")
+    ends = None if bounds is None else np.moveaxis(bounds.reshape(*pattern.shape, 2), -1, 0)
+    (_draw_map if pattern.ndim == 2 else _draw_row)(pattern, ends, f"{prob:.0%} interval", ax)
     return ax
+
+
+def _draw_map(pattern: xr.DataArray, ends: np.ndarray | None, name: str, ax: Axes) -> None:
+    across, up = _positions(pattern, 1, ax.xaxis), _positions(pattern, 0, ax.yaxis)
+    reach = float(np.abs(pattern).max()) or 1
+    colors = mpl.colormaps["RdBu_r"].with_extremes(bad="0.75")
+    mesh = ax.pcolormesh(across, up, pattern.values, cmap=colors, vmin=-reach, vmax=reach)
+    ax.figure.colorbar(mesh, ax=ax, label=pattern.attrs["long_name"])
+    if ends is not None:
+        rows, columns = np.nonzero((ends[0] > 0) | (ends[1] < 0))
+        size = np.clip(60 / max(pattern.shape), 0.5, 4) ** 2
+        ax.scatter(across[columns], up[rows], size, "k", lw=0, rasterized=len(rows) > 2000)
+        ax.set_xlabel(f"{ax.get_xlabel()} (dots: the {name} leaves out zero)", **PLAIN)
+
+
+def _draw_row(pattern: xr.DataArray, ends: np.ndarray | None, name: str, ax: Axes) -> None:
+    across = _positions(pattern, 0, ax.xaxis)
+    if is_line := _has_sorted_numbers(pattern, 0) and len(pattern) > MOST_TICKS:
+        ax.plot(across, pattern.values)
+    else:
+        ax.bar(across, pattern.values, width=0.8 * np.abs(np.diff(across)).min(initial=1))
+    if ends is not None and is_line:
+        legend(ax, [ax.fill_between(across, ends[0], ends[1], alpha=0.2, lw=0)], [name])
+    elif ends is not None:
+        legend(ax, [ax.vlines(across, ends[0], ends[1], color="k", lw=1.5)], [name])
+    ax.axhline(0, color="0.6", lw=0.8)
+    ax.set_ylabel(pattern.attrs["long_name"])
 
 
 def _draw_scores(s: np.ndarray, t: np.ndarray, mode: int, ax: Axes | None) -> Axes:

@@ -4,18 +4,20 @@ from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer
 from ..core.messages import listing
+from ..fit.draws import drawn_strengths, drawn_variable
 from ..fit.many import Inertia, ManyFit
 from ..fit.modes import Scaling
 from ..inputs.frames import as_names
 from ..labels.arrays import by_mode
-from .biplot import Cloud, biplot
-from .modes import choose_modes
-from .profiles import feature_curves, profiles
-from .spectrum import percent, spectrum
+from .biplot import Cloud, biplot, outlines
+from .modes import choose_drawn_modes
+from .profiles import features_of_side
+from .spectrum import add_intervals, percent, spectrum
 from .text import legend
 
 # A continuous variable is mapped as a path through these quantiles.
@@ -24,15 +26,34 @@ _MOST_IN_LEGEND = 12
 
 
 class ManyModesPlot:
-    """Pictures of the modes of many variables. Each draws on `ax`, and returns the axes."""
+    """Pictures of the modes of many variables. Each draws on `ax`, and returns the axes.
+
+    `draws` come from `bootstrap` of the same fit, and `prob` is the mass of each interval.
+    """
 
     def __init__(self, fit: ManyFit) -> None:
         self._fit = fit
 
-    def spectrum(self, *, inertia: Inertia = "indicator", ax: Axes | None = None) -> Axes:
-        """Draw each mode's inertia, of the kind that `ManyModes` describes."""
-        heights = by_mode(self._fit.inertias(inertia)[0], "inertia", f"{inertia} inertia")
-        return spectrum(heights, self._fit.shares(inertia), ax)
+    def spectrum(
+        self,
+        *,
+        inertia: Inertia = "indicator",
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw each mode's inertia, of the kind that `ManyModes` describes.
+
+        With `draws`, also draw their intervals and the noise floor.
+        """
+        fit = self._fit
+        heights = by_mode(fit.inertias(inertia)[0], "inertia", f"{inertia} inertia")
+        ax = spectrum(heights, fit.shares(inertia), ax, annotate=draws is None)
+        if draws is not None:
+            drawn = drawn_strengths(fit, draws)
+            drawn = drawn.copy(data=fit.convert(drawn.values, inertia))
+            add_intervals(ax, drawn, fit.convert(draws.attrs["noise_floor"], inertia), prob)
+        return ax
 
     def categories(
         self,
@@ -42,6 +63,8 @@ class ManyModesPlot:
         scaling: Scaling = "principal",
         inertia: Inertia = "indicator",
         n_labels: int = 50,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the symbols of the variables on one map.
@@ -60,19 +83,22 @@ class ManyModesPlot:
             See `ManyModes.coordinates`.
         n_labels : int
             The most labels to write. Those that contribute most come first, as far as they fit.
+        draws, prob
+            For confidence ellipses, or bars on one mode, round up to `n_labels` symbols of each
+            variable.
         ax : Axes, optional
 
         Returns
         -------
         Axes
         """
-        chosen = choose_modes(modes, self._fit.n_modes, default=2)
+        chosen = choose_drawn_modes(modes, self._fit, draws, default=2)
         if len(chosen) > 2:
             raise ValueError(f"A map shows one mode or two; got modes={modes!r}.")
         names = self._fit.names if variables is None else as_names(variables)
         if not names:
             raise ValueError(f"variables is empty; choose among {listing(self._fit.names)}.")
-        clouds = [self._cloud(name, chosen, scaling, inertia) for name in names]
+        clouds = [self._cloud(name, chosen, scaling, inertia, draws, prob) for name in names]
         titles = [
             f"mode {i + 1}"
             + ("" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)")
@@ -89,18 +115,26 @@ class ManyModesPlot:
         *,
         modes: int | Sequence[int] | None = None,
         n_labels: int = 30,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw one variable's features, as ``plot.features`` of `Modes` does."""
-        side, chosen = self._fit.side(variable), choose_modes(modes, self._fit.n_modes, 3)
-        if side.curves is not None or side.alphabet.bins is not None:
-            return feature_curves(side, chosen, ax)
-        present = side.marginal > 0
-        features = self._fit.coordinates(variable, "standard", "indicator")[present, chosen]
-        importance = side.contributions(chosen)[present].sum(axis=1)
-        return profiles(features, importance, as_integer("n_labels", n_labels), None, ax)
+        side, chosen = self._fit.side(variable), choose_drawn_modes(modes, self._fit, draws, 3)
+        drawn = None if draws is None else drawn_variable(self._fit, draws, variable, chosen)
+        features = self._fit.coordinates(variable, "standard", "indicator")[:, chosen]
+        importance = side.contributions(chosen).sum(axis=1)
+        return features_of_side(side, features, importance, n_labels, drawn, prob, ax)
 
-    def _cloud(self, name: Hashable, chosen: list[int], scaling: Scaling, kind: Inertia) -> Cloud:
+    def _cloud(
+        self,
+        name: Hashable,
+        chosen: list[int],
+        scaling: Scaling,
+        kind: Inertia,
+        draws: xr.Dataset | None,
+        prob: float,
+    ) -> Cloud:
         side, points = self._fit.side(name), self._fit.coordinates(name, scaling, kind)
         shown = np.flatnonzero(side.marginal)
         if side.curves is not None:
@@ -109,8 +143,14 @@ class ManyModesPlot:
             points = points.assign_coords({side.alphabet.name: labels})
         importance = side.contributions(chosen)[shown] @ self._fit.sigma[chosen]
         is_path = side.curves is not None or side.alphabet.bins is not None
-        is_hollow = name not in self._fit.ranks
-        return Cloud(points[shown, chosen], importance, is_hollow=is_hollow, is_path=is_path)
+        is_hollow, outline = name not in self._fit.ranks, None
+        if draws is not None:
+            drawn = drawn_variable(self._fit, draws, name, chosen)[:, :, shown]
+            if scaling == "principal":
+                inertias = self._fit.convert(draws["inertia"].values[:, :, None, chosen], kind)
+                drawn = drawn * np.sqrt(inertias)
+            outline = outlines(drawn, prob)
+        return Cloud(points[shown, chosen], importance, outline, is_hollow, is_path)
 
 
 def _shorten_legend(ax: Axes, clouds: list[Cloud]) -> None:

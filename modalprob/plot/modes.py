@@ -1,7 +1,7 @@
 """``modes.plot``: pictures of the modes of two variables, and of their table."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 
 from ..core.arguments import as_integer, check_choice
 from ..core.options import check_dense
+from ..fit.draws import drawn_features, drawn_strengths
 from ..fit.modes import ModesFit
-from ..fit.regions import check_draws, ellipse_arrays, interval_of
+from ..fit.pipeline import Fit
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet, axis_of
 from ..labels.arrays import labelled
-from .biplot import Cloud, biplot
-from .profiles import feature_curves, profiles
+from .biplot import Cloud, biplot, outlines
+from .profiles import features_of_side
 from .spectrum import add_intervals, percent, spectrum
 from .text import PLAIN, axes, label_some_ticks
 
@@ -48,9 +49,7 @@ class ModesPlot:
         sigma = self._fit.labelled_sigma()
         ax = spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax, annotate=draws is None)
         if draws is not None:
-            self._check_draws(draws)
-            bounds = interval_of(draws["sigma"], prob)[: self._fit.n_modes]
-            add_intervals(ax, bounds, draws.attrs["noise_floor"], prob)
+            add_intervals(ax, drawn_strengths(self._fit, draws), draws.attrs["noise_floor"], prob)
         return ax
 
     def biplot(
@@ -95,12 +94,9 @@ class ModesPlot:
             points = self._fit.coordinates(axis)[:, chosen] * sigma**power * scale
             outline = None
             if draws is not None:
-                drawn = self._features_drawn(draws, axis, chosen)
-                drawn = (drawn * draws["sigma"][..., chosen] ** power * scale)[:, :, present]
-                if len(chosen) == 1:
-                    outline = interval_of(drawn, prob).values[:, 0]
-                else:
-                    outline = np.column_stack(ellipse_arrays(drawn, prob))
+                drawn = drawn_features(self._fit, draws, axis, chosen)
+                drawn = drawn * draws["sigma"][..., chosen] ** power * scale
+                outline = outlines(drawn[:, :, present], prob)
             clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
         titles = [
             f"mode {i + 1} (σ = {s:.3g}"
@@ -138,20 +134,13 @@ class ModesPlot:
         Axes
         """
         axis = axis_of(variable, self._fit.dims)
-        side, n_default = self._fit.sides[axis], 3
-        if draws is not None:
-            self._check_draws(draws)
-            n_default = min(draws.sizes["mode"], 3)
-        chosen = choose_modes(modes, self._fit.n_modes, n_default)
-        if draws is None and (side.curves is not None or side.alphabet.bins is not None):
-            return feature_curves(side, chosen, ax)
-        present = side.marginal > 0
-        features = self._fit.coordinates(axis)[:, chosen][present]
-        bands = None
-        if draws is not None:
-            bands = interval_of(self._features_drawn(draws, axis, chosen), prob).values[present]
-        importance = self._importance(side, chosen)[present]
-        return profiles(features, importance, as_integer("n_labels", n_labels), bands, ax)
+        side, chosen = self._fit.sides[axis], choose_drawn_modes(modes, self._fit, draws, default=3)
+        drawn = None if draws is None else drawn_features(self._fit, draws, axis, chosen)
+        features, importance = (
+            self._fit.coordinates(axis)[:, chosen],
+            self._importance(side, chosen),
+        )
+        return features_of_side(side, features, importance, n_labels, drawn, prob, ax)
 
     def table(self, *, mode: int = 1, max_size: int = 60, ax: Axes | None = None) -> Axes:
         """Draw the table, with rows and columns ordered by a mode, against independence.
@@ -178,27 +167,6 @@ class ModesPlot:
         lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
         return _draw_lift(labelled(lift, [x, y], "lift", "lift"), [x_title, y_title], ax)
 
-    def _check_draws(self, draws: xr.Dataset) -> None:
-        check_draws(draws)
-        estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: self._fit.n_modes]
-        if not np.allclose(estimate, self._fit.sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
-            raise ValueError("The draws are not of these modes: their data or regularize differ.")
-
-    def _features_drawn(self, draws: xr.Dataset, axis: int, chosen: list[int]) -> xr.DataArray:
-        self._check_draws(draws)
-        if max(chosen) >= draws.sizes["mode"]:
-            raise ValueError(f"The draws have only {draws.sizes['mode']} of the modes.")
-        alphabet = self._fit.alphabets[axis]
-        arrays = [draws[name] for name in "fg" if alphabet.name in draws[name].dims]
-        if not arrays:
-            raise ValueError(f"The draws have no variable {alphabet.name!r}.")
-        rows = Alphabet(alphabet.name, arrays[0].get_index(alphabet.name)).require(alphabet.labels)
-        drawn, side = arrays[0].isel({alphabet.name: rows, "mode": chosen}), self._fit.sides[axis]
-        overlap = side.metric @ (drawn.mean(("chain", "draw")).values * side.features[:, chosen])
-        if (overlap[np.ravel(draws.attrs["reliable"])[chosen] == 1] < 0.5).any():
-            raise ValueError("The draws are not of these modes: their features differ.")
-        return drawn
-
     def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
         return side.contributions(chosen) @ self._fit.sigma[chosen] ** 2
 
@@ -211,6 +179,15 @@ def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) 
     if not numbers or max(numbers) > n_modes:
         raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
     return [number - 1 for number in numbers]
+
+
+def choose_drawn_modes(
+    modes: int | Sequence[int] | None, fit: Fit[Any], draws: xr.Dataset | None, default: int
+) -> list[int]:
+    """Do the same, but by default take no mode that the draws lack."""
+    if draws is not None:
+        default = min(default, drawn_strengths(fit, draws).sizes["mode"])
+    return choose_modes(modes, fit.n_modes, default)
 
 
 def _group_in_order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:

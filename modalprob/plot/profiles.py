@@ -4,13 +4,33 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ..core.arguments import as_integer
+from ..fit.regions import interval_of
 from ..fit.sides import Side
 from ..fit.transform import features_of
 from ..labels.days import from_days
 from .text import PLAIN, axes, label_ticks, legend
 
 
-def profiles(
+def features_of_side(
+    side: Side,
+    features: xr.DataArray,
+    importance: np.ndarray,
+    n_labels: int,
+    drawn: xr.DataArray | None,
+    prob: float,
+    ax: Axes | None,
+) -> Axes:
+    """Draw some of a variable's `features` as befits it, with bands if they were also `drawn`."""
+    bands = None if drawn is None else interval_of(drawn, prob).values
+    if side.curves is not None or (side.alphabet.bins is not None and bands is None):
+        return _curves(side, list(features["mode"].values - 1), bands, ax)
+    present, n_labels = side.marginal > 0, as_integer("n_labels", n_labels)
+    bands = None if bands is None else bands[present]
+    return _profiles(features[present], importance[present], n_labels, bands, ax)
+
+
+def _profiles(
     features: xr.DataArray,
     importance: np.ndarray,
     n_labels: int,
@@ -46,7 +66,7 @@ def profiles(
     return ax
 
 
-def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
+def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | None) -> Axes:
     """Draw the features of a variable that has curves or bins, over marks where the data lie."""
     grid, name = side.alphabet.numbers(), side.alphabet.name
     marks = side.alphabet.bins.edges if side.alphabet.bins else grid
@@ -69,6 +89,12 @@ def feature_curves(side: Side, chosen: list[int], ax: Axes | None) -> Axes:
 
     ax = axes(ax)
     lines = ax.plot(shown, features)
+    for i, line in enumerate([] if bands is None else lines):
+        # Only the distances from the curve are interpolated, so that the band is as smooth as it.
+        distances = bands[:, i].T - side.features[:, chosen[i]]
+        period = (side.curves and side.curves.period) or None
+        low, high = (features[:, i] + np.interp(points, grid, d, period=period) for d in distances)
+        ax.fill_between(shown, low, high, color=line.get_color(), alpha=0.2, lw=0)
     ax.plot(ticks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     if side.curves is not None:  # thin tails can swing far, and would flatten the rest

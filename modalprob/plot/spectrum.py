@@ -5,6 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..fit.regions import interval_of
 from .text import axes, legend
 
 _MOST_ANNOTATED = 12
@@ -31,8 +32,9 @@ def spectrum(
     return ax
 
 
-def add_intervals(ax: Axes, bounds: xr.DataArray, floor: float, prob: float) -> None:
-    """Draw intervals, over (mode, bound), and the noise floor on a spectrum."""
+def add_intervals(ax: Axes, drawn: xr.DataArray, floor: float, prob: float) -> None:
+    """Add the intervals of drawn strengths, and the noise floor, to a spectrum."""
+    bounds = interval_of(drawn, prob)
     bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
     line = ax.axhline(floor, color="C3", ls="--", lw=1)
     ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))

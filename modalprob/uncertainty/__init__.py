@@ -8,6 +8,7 @@ from .bounds import deviation_exponent, mean_square_bound, sample_size, tail_bou
 from .floors import noise_floor
 from .independence import independence_test
 from .scoring import feature_quality, held_out
+from .tidy import interval_table
 from .validation import cross_validate
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "feature_quality",
     "held_out",
     "independence_test",
+    "interval_table",
     "intervals",
     "mean_square_bound",
     "noise_floor",

@@ -1,0 +1,97 @@
+"""A fit's estimates and their intervals, as one table."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..fit.cca import CCAFit
+from ..fit.draws import drawn_features, drawn_field, drawn_strengths, drawn_variable
+from ..fit.many import ManyFit, PairsFit
+from ..fit.pipeline import Fit
+from ..fit.regions import interval_of
+from ..results.base import Result, fit_of
+from .labelling import strength_of
+
+# A quantity's name, its variable, the variable's labels, and its estimate over (label, mode).
+Rows = tuple[str, Any, list[Any], np.ndarray]
+
+
+def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.DataFrame:
+    """Return a row for each strength and each value of a feature, with its interval.
+
+    Parameters
+    ----------
+    fit : Modes, CCA or ManyModes
+    draws : Dataset
+        From `modalprob.bootstrap` or `modalprob.posterior` of `fit`.
+    prob : float
+
+    Returns
+    -------
+    DataFrame
+        ``quantity``, ``variable``, ``label`` and ``mode`` say what a row is. The quantities are
+        "sigma" or "inertia", "feature" in standard coordinates, and a CCA's "weight" and "pattern".
+        Then come the fit's ``estimate``, its standard error ``se``, the interval's ``lower`` and
+        ``upper`` ends, and whether the mode's intervals are ``reliable``. Labels without records
+        and empty cells are left out. A curve is given at quantiles of its variable.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=1)
+    >>> table = mp.uncertainty.interval_table(modes, mp.bootstrap(modes))
+    >>> table.round(2).head(3)
+      quantity variable  label  mode  estimate    se  lower  upper  reliable
+    0    sigma      NaN    NaN     1      0.45  0.01   0.43   0.46      True
+    """
+    if not isinstance(fit, Result) or isinstance(found := fit_of(fit), PairsFit):
+        raise TypeError(f"fit must be Modes, a CCA or ManyModes; got {type(fit).__name__}.")
+    strengths = drawn_strengths(found, draws)
+    chosen = list(range(strengths.sizes["mode"]))
+    parts = [((strength_of(found)[0], None, [None], found.sigma[None]), strengths)]
+    parts += _features(found, draws, chosen)
+    table = pd.concat([_tabulate(rows, drawn, prob) for rows, drawn in parts], ignore_index=True)
+    table["reliable"] = np.ravel(draws.attrs["reliable"]).astype(bool)[table["mode"] - 1]
+    return table
+
+
+def _features(
+    fit: Fit[Any], draws: xr.Dataset, chosen: list[int]
+) -> Iterator[tuple[Rows, xr.DataArray]]:
+    for i, side in enumerate(fit.sides):
+        if isinstance(fit, CCAFit):
+            cells = side.field.grid.template
+            labels = cells.to_series().index.to_list()
+            for name, values in ("weight", side.weights), ("pattern", side.patterns):
+                estimate = side.on_grid(values, "", "", "").values.reshape(cells.size, -1)
+                drawn = drawn_field(fit, draws, i, chosen, of_weights=name == "weight")
+                yield (name, "xy"[i], labels, estimate), drawn
+            continue
+        if isinstance(fit, ManyFit):
+            name, drawn = fit.names[i], drawn_variable(fit, draws, fit.names[i], chosen)
+        else:
+            name, drawn = side.alphabet.name, drawn_features(fit, draws, i, chosen)
+        estimate = np.where(side.marginal[:, None] > 0, side.features, np.nan)
+        yield ("feature", name, side.alphabet.labels.to_list(), estimate), drawn
+
+
+def _tabulate(rows: Rows, drawn: xr.DataArray, prob: float) -> pd.DataFrame:
+    quantity, variable, labels, estimate = rows
+    k = drawn.sizes["mode"]
+    bounds = interval_of(drawn, prob).values.reshape(-1, k, 2)
+    errors = drawn.values.std(axis=(0, 1), ddof=1).reshape(-1, k)
+    table = pd.DataFrame(
+        {
+            "quantity": quantity,
+            "variable": pd.Series([variable] * (k * len(labels)), dtype=object),
+            "label": pd.Series(labels * k, dtype=object),
+            "mode": np.arange(1, k + 1).repeat(len(labels)),
+            "estimate": estimate[:, :k].T.ravel(),
+            "se": errors.T.ravel(),
+            "lower": bounds[..., 0].T.ravel(),
+            "upper": bounds[..., 1].T.ravel(),
+        }
+    )
+    return table.dropna(subset="estimate")
