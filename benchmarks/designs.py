@@ -101,7 +101,7 @@ def _cca(ridge: Any) -> Callable[[np.ndarray, int, Any], mp.CCA]:
         x, y = noise[:, 2::2], noise[:, 3::2]
         patterns = np.stack([np.ones(x.shape[1]), (-1) ** np.arange(x.shape[1])])
         shared = noise[:, :2] * LOADINGS[rank] @ patterns
-        return mp.cca(x + shared, y + shared, ridge=ridge, n_modes=3)  # weights go to the tests
+        return mp.cca(x + shared, y + shared, ridge=ridge, weights=weights, n_modes=3)
 
     return fit
 

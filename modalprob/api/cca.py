@@ -8,12 +8,13 @@ import numpy as np
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_n_modes, as_pair, check_choice
 from ..core.containers import is_chunked
 from ..core.messages import warns_once
-from ..fit.cca import CCARecipe
+from ..fit.cca import CCARecipe, WhitenedPair
 from ..fit.degeneracy import check_cca, check_outlying_samples
-from ..inputs.design import Sampling
+from ..inputs.design import Sampling, read_design
 from ..inputs.features import Dims
 from ..inputs.records import ChunkedRecords
-from ..inputs.samples import SampleMissing, check_missing, read_samples
+from ..inputs.sample import Sample
+from ..inputs.samples import SampleMissing, check_missing, complete_samples, read_samples
 from ..inputs.squares import read_square, read_vector
 from ..labels.grid import Grid
 from ..results.cca import CCA
@@ -30,6 +31,7 @@ def cca(
     dim: Dims = None,
     n_modes: int | None = None,
     ridge: NumberOrPair | Literal["cv"] = 0.0,
+    weights: Any = None,
     groups: Any = None,
     block: int | None = None,
     x_weights: Any = None,
@@ -61,6 +63,8 @@ def cca(
         Added to the diagonals of Λx and Λy, in the data's own units squared. σ is then smaller
         than the correlation of the features. ``"cv"`` chooses it by five-fold cross-validation, for
         the held-out correlations of the first three modes, and reports those of all.
+    weights : array-like, optional
+        A survey weight for each sample in memory. Their scale does not matter.
     groups : labels, optional
         For ``"cv"``: samples that are not independent, and so are held out together.
     block : int, optional
@@ -112,6 +116,8 @@ def cca(
     )
     if isinstance(x, Covariance) != (y is None):
         raise TypeError("Give samples of x and y, or else a mp.gaussian.Covariance alone.")
+    if y is None and weights is not None:
+        raise TypeError("weights= needs the samples themselves, and not their Covariance.")
     samples = None if y is None else read_samples(x, y, dim)
     grids = moments_in(x).grids if samples is None else [field.grid for field in samples.variables]
     recipe = replace(
@@ -125,8 +131,10 @@ def cca(
         if isinstance(samples, ChunkedRecords) and recipe.needs_samples(samples):
             x, y = (data.compute() if is_chunked(data) else data for data in (x, y))
             samples = read_samples(x, y, dim)
-        sums = recipe.sums(samples)
+        sums: Any = recipe.sums(samples)
         check_missing(samples, sums.n, missing)
+        if weights is not None:
+            samples, sums = _weighted(recipe, samples, weights)
         held_out = None
         if chooses_ridge:
             if isinstance(samples, ChunkedRecords):
@@ -163,6 +171,16 @@ def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "dr
     moments = Moments.of(samples)
     check_missing(samples, moments.n, missing)
     return Covariance(moments)
+
+
+def _weighted(recipe: CCARecipe, samples: Any, weights: Any) -> tuple[Any, WhitenedPair]:
+    """Give the complete samples their weights, and sum them up again."""
+    if isinstance(samples, ChunkedRecords):
+        raise ValueError(samples.too_large_to_load("With weights=, a CCA"))
+    kept: Any = read_design(complete_samples(samples), Sampling(weights))[0]
+    n_counted = int(np.count_nonzero(kept.weights))
+    sample = Sample.of_records(n_counted, kept.weights, len(samples) - len(kept))
+    return kept, replace(WhitenedPair.of(recipe.sums(kept), recipe.covariances), sample=sample)
 
 
 def _read_areas(data: Any, grid: Grid, side: str) -> np.ndarray | None:

@@ -66,7 +66,7 @@ def read_cca(groups: storage.Groups) -> CCAFit:
     """Read the fit of two fields."""
     x, y, joint = read_grid_side(groups, "x"), read_grid_side(groups, "y"), groups["joint"]
     n = int(joint.attrs["n_samples"]) if "n_samples" in joint.attrs else None
-    sample = Sample(n, None, False, int(joint.attrs["n_missing"]))
+    sample = Sample(n, None, "weighted" in joint.attrs, int(joint.attrs["n_missing"]))
     is_known = bool(joint.attrs["known_marginal"])
     pair = WhitenedPair((x.field, y.field), joint["ccm"].values, sample, is_known)
     root, ridge = groups[storage.ROOT], (x.ridge, y.ridge)
@@ -108,6 +108,7 @@ def _cca_groups(fit: CCAFit, root: xr.Dataset) -> storage.Groups:
         root["held_out_correlation"] = by_mode(fit.held_out, "", "held-out correlation")
     facts = {"n_missing": pair.sample.n_missing, "known_marginal": int(pair.has_known_marginal)}
     facts |= {} if pair.sample.n_records is None else {"n_samples": pair.sample.n_records}
+    facts |= {"weighted": 1} if pair.sample.weighted else {}
     joint = xr.Dataset({"ccm": (("x_component", "y_component"), pair.cross)}, attrs=facts)
     x, y = map(grid_side_group, "xy", fit.sides)
     return {"joint": joint, "x": x, "y": y}

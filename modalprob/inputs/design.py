@@ -178,7 +178,10 @@ class Design:
 
 
 def read_design(records: Records[Any], sampling: Sampling) -> tuple[Records[Any], Design]:
-    """Line the design up with the records as they were given, and give them its weights."""
+    """Line the design up with the records as they were given, and give them its weights.
+
+    Those that are not zero are scaled to a mean of 1.
+    """
     origin = records.origin or Origin(None, (len(records),))
     layout, positions = _layout(origin, sampling), origin.positions
     labels: dict[str, Encoded] = {}
@@ -188,6 +191,9 @@ def read_design(records: Records[Any], sampling: Sampling) -> tuple[Records[Any]
         require_labels(labels[role].codes, role)
     if (weights := layout.weights()) is not None:
         records = _weighted(records, weights[positions])
+    if records.weights is not None:
+        weights = records.weights / records.weights.max()  # their sum must not overflow
+        records = replace(records, weights=weights / weights[weights > 0].mean())
     if sampling.block:
         if not origin.is_in_time_order and sampling.strata is None:
             raise ValueError(

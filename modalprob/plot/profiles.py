@@ -89,12 +89,13 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
 
     ax = axes(ax)
     lines = ax.plot(shown, features)
-    for i, line in enumerate([] if bands is None else lines):
+    if bands is not None:
         # Only the distances from the curve are interpolated, so that the band is as smooth as it.
-        distances = bands[:, i].T - side.features[:, chosen[i]]
+        distances = (bands - side.features[:, chosen, None]).transpose(1, 2, 0)
         period = (side.curves and side.curves.period) or None
-        low, high = (features[:, i] + np.interp(points, grid, d, period=period) for d in distances)
-        ax.fill_between(shown, low, high, color=line.get_color(), alpha=0.2, lw=0)
+        for line, curve, ends in zip(lines, features.T, distances, strict=True):
+            low, high = (curve + np.interp(points, grid, end, period=period) for end in ends)
+            ax.fill_between(shown, low, high, color=line.get_color(), alpha=0.2, lw=0)
     ax.plot(ticks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     if side.curves is not None:  # thin tails can swing far, and would flatten the rest

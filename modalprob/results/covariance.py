@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,8 @@ def moments_in(covariance: Covariance) -> Moments:
 
 def describe_samples(grids: Sequence[Grid], sample: Sample) -> dict[str, str]:
     """Give the lines of a repr that introduce two fields and their samples."""
-    return {"x": grids[0].describe(), "y": grids[1].describe(), "samples": sample.describe(0)}
+    samples = replace(sample, weighted=False).describe(0) + "; weighted" * sample.weighted
+    return {"x": grids[0].describe(), "y": grids[1].describe(), "samples": samples}
 
 
 def _positions(side: str, wanted: Grid, given: Grid) -> np.ndarray:

@@ -244,9 +244,6 @@ def _of_records(recipe: Recipe | None, records: Any, sampling: Sampling, n: Samp
         if sampling.kind == "record" and not isinstance(first, Field):
             _warn_of_counts(records)
         records, design = read_design(records, sampling)
-        if records.weights is not None:  # their scale must not matter, nor overflow
-            weights = records.weights / records.weights.max()
-            records = replace(records, weights=weights / weights.mean())
     size = records.sample.size(records.total, "effective")
     study = Study(recipe, sampling, size, None, records, design)
     return (

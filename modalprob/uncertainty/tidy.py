@@ -1,7 +1,7 @@
 """A fit's estimates and their intervals, as one table."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import xarray as xr
 from ..fit.cca import CCAFit
 from ..fit.draws import drawn_features, drawn_field, drawn_strengths, drawn_variable
 from ..fit.many import ManyFit, PairsFit
+from ..fit.modes import ModesFit
 from ..fit.pipeline import Fit
 from ..fit.regions import interval_of
 from ..results.base import Result, fit_of
@@ -44,7 +45,9 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
     >>> table = mp.uncertainty.interval_table(modes, mp.bootstrap(modes))
     >>> table.round(2).head(3)
       quantity variable  label  mode  estimate    se  lower  upper  reliable
-    0    sigma      NaN    NaN     1      0.45  0.01   0.43   0.46      True
+    0    sigma     None   None     1      0.45  0.01   0.43   0.46      True
+    1  feature      eye   blue     1     -0.90  0.07  -1.01  -0.78      True
+    2  feature      eye  light     1     -0.99  0.04  -1.04  -0.92      True
     """
     if not isinstance(fit, Result) or isinstance(found := fit_of(fit), PairsFit):
         raise TypeError(f"fit must be Modes, a CCA or ManyModes; got {type(fit).__name__}.")
@@ -64,15 +67,15 @@ def _features(
         if isinstance(fit, CCAFit):
             cells = side.field.grid.template
             labels = cells.to_series().index.to_list()
-            for name, values in ("weight", side.weights), ("pattern", side.patterns):
+            for quantity, values in ("weight", side.weights), ("pattern", side.patterns):
                 estimate = side.on_grid(values, "", "", "").values.reshape(cells.size, -1)
-                drawn = drawn_field(fit, draws, i, chosen, of_weights=name == "weight")
-                yield (name, "xy"[i], labels, estimate), drawn
+                drawn = drawn_field(fit, draws, i, chosen, of_weights=quantity == "weight")
+                yield (quantity, "xy"[i], labels, estimate), drawn
             continue
         if isinstance(fit, ManyFit):
             name, drawn = fit.names[i], drawn_variable(fit, draws, fit.names[i], chosen)
         else:
-            name, drawn = side.alphabet.name, drawn_features(fit, draws, i, chosen)
+            name, drawn = side.alphabet.name, drawn_features(cast(ModesFit, fit), draws, i, chosen)
         estimate = np.where(side.marginal[:, None] > 0, side.features, np.nan)
         yield ("feature", name, side.alphabet.labels.to_list(), estimate), drawn
 
