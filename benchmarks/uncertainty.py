@@ -2,9 +2,12 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from itertools import product
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 
 import designs
@@ -44,6 +47,26 @@ def speed(scale: float) -> None:
     harness.print_header("4,000 draws", "seconds", "the loop's time over this")
     for name, seconds in times.items():
         harness.print_row([name, f"{seconds:.3g}", f"{max(times.values()) / seconds:.1f}×"])
+
+
+def replay(scale: float) -> None:
+    """Time 1,000 draws of an MCA and of a CCA, beside a loop that resamples and fits again."""
+    rng, n_draws = np.random.default_rng(0), int(1000 * scale)
+    items = pd.read_csv(harness.DATA / "surveys/bfi.csv").iloc[:, :25].dropna().astype(int)
+    common = rng.standard_normal((10_000, 2)) * [1, 0.3]
+    x, y = (common @ rng.standard_normal((2, 20)) + rng.normal(0, 3, (10_000, 20)) for _ in "xy")
+    fits: dict[str, tuple[Callable[[Any], Any], int]] = {
+        "MCA of bfi": (lambda rows: mp.decompose_many(items.iloc[rows], n_modes=2), len(items)),
+        "CCA of 10,000 × (20 + 20)": (lambda rows: mp.cca(x[rows], y[rows], n_modes=2), len(x)),
+    }
+    harness.print_header(f"{n_draws:,} draws", "bootstrap, seconds", "loop", "share of its time")
+    for title, (fit, n) in fits.items():
+        jobs = {
+            "bootstrap": lambda fit=fit: mp.bootstrap(fit(slice(None)), draws=n_draws),
+            "loop": lambda fit=fit, n=n: [fit(rng.integers(n, size=n)) for _ in range(n_draws)],
+        }
+        ours, loop = harness.best_times(jobs, 3).values()
+        harness.print_row([title, f"{ours:.3g}", f"{loop:.3g}", f"{ours / loop:.3f}"])
 
 
 def coverage(scale: float) -> None:
@@ -124,7 +147,8 @@ def stream(scale: float) -> None:
 
 def main() -> None:
     """Run the parts that are named before any option, or else all."""
-    parts = {part.__name__: part for part in (speed, coverage, rank, sampling, bounds, stream)}
+    functions = speed, replay, coverage, rank, sampling, bounds, stream
+    parts = {function.__name__: function for function in functions}
     chosen = [sys.argv.pop(1) for name in sys.argv[1:] if name in parts]
     scale = harness.arguments(f"{__doc__} Parts: {', '.join(parts)}.").scale
     warnings.simplefilter("ignore", mp.DegenerateModesWarning)

@@ -39,13 +39,12 @@ class KeyedSums:
             return parts[0]
         keys, row = np.unique(np.concatenate([part.keys for part in parts]), return_inverse=True)
         blocks = [part.sums for part in parts]
-        is_dense = all(isinstance(block, np.ndarray) for block in blocks)
         size = sum(block.size for block in blocks)
         check_dense("The sums of the groups", (3, size), "Use fewer and larger groups")
-        stacked = np.vstack(blocks) if is_dense else sparse.vstack(map(sparse.csr_array, blocks))
-        return cls(
-            keys, sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row))))) @ stacked
-        )
+        adder = sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
+        if all(isinstance(block, np.ndarray) for block in blocks):
+            return cls(keys, adder @ np.vstack(blocks))
+        return cls(keys, adder @ sparse.vstack([sparse.csr_array(block) for block in blocks]))
 
     def __add__(self, other: Self) -> Self:
         return self.merge([self, other])

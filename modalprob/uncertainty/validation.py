@@ -254,7 +254,9 @@ def _scores_of_many(fit: ManyFit, features: list[np.ndarray]) -> tuple[np.ndarra
 
 def _label_scores(scores: np.ndarray, name: str, amounts: list[float]) -> xr.Dataset:
     correlation, h_score = scores.mean(axis=1)
-    row, column = np.unravel_index(np.argmax(h_score), h_score.shape)
+    # With all modes the penalty changes nothing, so the first of equal scores is taken.
+    is_best = np.isclose(h_score, h_score.max(), rtol=1e-9, atol=0)
+    row, column = np.unravel_index(np.argmax(is_best), h_score.shape)
     axes = Alphabet(name, pd.Index(amounts or [0.0])), mode_axis(scores.shape[-1])
     error = scores[1].std(axis=0, ddof=1) / np.sqrt(scores.shape[1])
     result = dataset(

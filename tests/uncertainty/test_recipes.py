@@ -12,10 +12,7 @@ SITES = pd.Index(list("abcdefgh"), name="site")
 TABLE = pd.DataFrame([[40, 10], [10, 40], [10, 40], [40, 10]] * 2, SITES, ["u", "v"])
 DEPTH = mp.bases.SideInformation(pd.DataFrame({"depth": [1, 2, 3, 4, 5, 6, 7, 8.4]}, SITES))
 TOOLS = {
-    "bootstrap": mp.bootstrap,
     "posterior": mp.posterior,
-    "rank_test": mp.rank_test,
-    "cross_validate": mp.uncertainty.cross_validate,
     "noise_floor": mp.uncertainty.noise_floor,
     "sample_size": partial(mp.uncertainty.sample_size, delta=0.1),
     "association": lambda fit: mp.models.association(fit),
@@ -38,6 +35,27 @@ def test_splines_and_known_marginals_are_refused_by_name(tool):
         TOOLS[tool](mp.decompose(air.Month, air.Wind))
     with pytest.raises(ValueError, match="known marginals"):
         TOOLS[tool](mp.decompose(TABLE, py=[0.45, 0.55]))
+
+
+def test_side_information_is_honoured_after_loading_too(tmp_path):
+    modes = mp.decompose(TABLE, x_basis=DEPTH)
+    modes.save(tmp_path / "modes.nc")
+    assert mp.rank_test(TABLE).n_significant == 1
+    for fit in modes, mp.load(tmp_path / "modes.nc"):
+        assert mp.rank_test(fit).n_significant == 0
+        assert mp.uncertainty.cross_validate(fit).correlation.max() < 0.2
+        with pytest.warns(mp.ApproximationWarning, match="noise floor"):
+            assert mp.bootstrap(fit, draws=100).sigma.max() < 0.3
+
+
+def test_the_posterior_points_to_the_bootstrap(caith):
+    for fit in (
+        mp.decompose(TABLE, x_basis=DEPTH),
+        mp.decompose(caith, regularize=1),
+        mp.cca(*mp.datasets.linnerud()),
+    ):
+        with pytest.raises((TypeError, ValueError), match=r"use mp\.bootstrap"):
+            mp.posterior(fit)
 
 
 def test_questions_about_the_table_alone_are_still_answered():

@@ -24,7 +24,7 @@ from tests.support import (
 def test_independence_is_tested_as_in_r(name):
     r, result = reference("chisq", name), uncertainty.independence_test(public_table(name))
     for key in result:
-        assert_close(result[key], r[key], atol=1e-300, rtol=1e-9)
+        assert_close(result[key], r[key if key != "p_value" else "chi2_p_value"], 1e-300, 1e-9)
     assert_described(result)
 
 
@@ -197,18 +197,10 @@ def test_the_noise_floor_takes_regularize_from_modes_unless_told():
     assert uncertainty.noise_floor(modes, regularize=0) == uncertainty.noise_floor(table)
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        mp.bootstrap,
-        uncertainty.cross_validate,
-        lambda x, y: mp.decompose_stream([(x, y)], n_modes=1),
-    ],
-)
-def test_fractions_get_a_remedy_that_needs_no_basis(function):
+def test_fractions_in_a_stream_get_a_remedy_that_needs_no_basis():
     x = np.tile([0.5, 1.5, 0.5, 1.5, 0.5], 40)
     y = np.tile([0, 1, 0, 1, 1], 40)
     with pytest.raises(ValueError, match=r"'x' is continuous.*make it a categorical") as error:
-        function(x, y)
+        mp.decompose_stream([(x, y)], n_modes=1)
     assert "basis" not in str(error.value)
-    function(pd.Categorical(x), y)
+    mp.decompose_stream([(pd.Categorical(x), y)], n_modes=1)
