@@ -150,7 +150,7 @@ def check_cca(fit: CCAFit) -> None:
                 DegenerateModesWarning,
             )
         return
-    if pair.sample.n_records is None:
+    if pair.sample.n_records is None or fit.held_out is not None:  # those say what is real
         return
     room, (p, q) = pair.sample.n_records - 1, pair.cross.shape
     if not (x_ridge or y_ridge) and p + q > room:

@@ -21,7 +21,7 @@ def drawn_strengths(fit: Fit[Any], draws: xr.Dataset) -> xr.DataArray:
     """Return the draws of σ, or of the inertias of many variables, for the modes that both have."""
     check_draws(draws)
     name = "inertia" if isinstance(fit, ManyFit) else "sigma"
-    if name not in draws or ("x_patterns" in draws) != isinstance(fit, CCAFit):
+    if name not in draws.data_vars or ("x_patterns" in draws.data_vars) != isinstance(fit, CCAFit):
         raise ValueError(_FOREIGN.format("they are of another kind of fit"))
     estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: fit.n_modes]
     if not np.allclose(estimate, fit.sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
@@ -43,9 +43,9 @@ def drawn_variable(
 ) -> xr.DataArray:
     """Return the same for one of many variables."""
     _require_modes(fit, draws, chosen)
-    alphabet = fit.side(name).alphabet
-    key = f"f_{alphabet.name}"
-    return _in_order([draws[key]] if key in draws else [], alphabet)[..., chosen]
+    alphabet, drawn = fit.side(name).alphabet, draws.data_vars.get(f"f_{name}")
+    arrays = [] if drawn is None else [drawn.rename({drawn.dims[2]: alphabet.name})]
+    return _in_order(arrays, alphabet)[..., chosen]
 
 
 def drawn_field(

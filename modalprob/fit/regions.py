@@ -77,12 +77,12 @@ def ellipses(
 
 
 def _principal(draws: xr.Dataset, variable: str) -> xr.DataArray:
-    if "inertia" in draws:
+    if "inertia" in draws.data_vars:
         names = [str(key)[2:] for key in draws if key != "inertia"]
         if str(variable) not in names:
             raise ValueError(f"The variables are {listing(names)}; got {quote(variable)}.")
         return draws[f"f_{variable}"] * draws["inertia"] ** 0.5
-    if "x_patterns" in draws or not {"sigma", "f", "g"} <= set(draws):
+    if "x_patterns" in draws.data_vars or not {"sigma", "f", "g"} <= set(draws):
         raise TypeError("draws must come from mp.posterior or mp.bootstrap, of modes with symbols.")
     dims = str(draws["f"].dims[2]), str(draws["g"].dims[2])
     return draws["fg"[axis_of(variable, dims)]] * draws["sigma"]

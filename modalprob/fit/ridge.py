@@ -17,6 +17,8 @@ N_FOLDS = 5
 # The ridges that are tried, as multiples of each field's greatest variance in any direction.
 _MULTIPLES = np.r_[0, 10 ** np.arange(-6, 1.1, 0.5)]
 _MODES_JUDGED = 3
+# The largest ridge is taken whose score is within this share of the best.
+_AS_GOOD = 1e-3
 # A series has forgotten itself once its autocorrelation falls below this.
 _FORGOTTEN = 0.2
 
@@ -60,7 +62,7 @@ def choose_ridge(
     scores = np.sum(judged.clip(0) ** 2, axis=1)
     if sum(field.shape[1] for field in fields) >= len(samples) - 1:
         scores[0] = -1  # without ridge, some correlations must be 1
-    best = len(scores) - 1 - np.argmax(scores[::-1] >= scores.max() * (1 - 1e-9))
+    best = len(scores) - 1 - np.argmax(scores[::-1] >= scores.max() * (1 - _AS_GOOD))
     x, y = _MULTIPLES[best] * np.array(greatest)
     return ChosenRidge((float(x), float(y)), correlations[best])
 
@@ -77,7 +79,7 @@ def _components(field: Field, areas: np.ndarray | None, weights: np.ndarray) -> 
 def _design(samples: Records[Field], sampling: Sampling, fields: list[np.ndarray]) -> Design:
     if sampling.groups is None and sampling.block is None:
         origin = samples.origin
-        if origin is not None and origin.is_in_time_order and np.ptp(origin.steps()) >= 2 * N_FOLDS:
+        if origin is not None and np.ptp(origin.steps()) >= 2 * N_FOLDS:
             sampling = Sampling(block=min(_memory(field, origin.steps()) for field in fields))
     return read_design(samples, sampling)[1]
 

@@ -59,13 +59,15 @@ class Design:
     """Independent units, numbered stratum by stratum. Blocks are numbered in the order of time.
 
     `unit` is that of each record, and `stratum` that of each unit. Where identical records have
-    been merged into one unit, `sizes` counts them.
+    been merged into one unit, `sizes` counts them. A record outside a subpopulation stays in the
+    design, and `has_weight` is False for it.
     """
 
     kind: UnitKind
     unit: np.ndarray
     stratum: np.ndarray
     sizes: np.ndarray | None = None
+    has_weight: np.ndarray | None = None
 
     @classmethod
     def of(cls, kind: UnitKind, keys: np.ndarray, strata: Encoded | None) -> Design:
@@ -77,7 +79,10 @@ class Design:
         if (counts < 2).any():
             where = "The data has"
             if strata is not None:
-                where = f"The strata {listing(strata.labels[present[counts < 2]])} have"
+                names = listing(lonely := strata.labels[present[counts < 2]])
+                where = (
+                    f"The strata {names} have" if lonely.size > 1 else f"The stratum {names} has"
+                )
             raise ValueError(f"{where} only 1 {kind}, but it takes two to estimate a variance.")
         return cls(kind, unit, stratum)
 
@@ -95,10 +100,30 @@ class Design:
         starts = np.flatnonzero(np.diff(self.stratum, prepend=-1))
         return list(map(slice, starts, [*starts[1:], len(self)]))
 
+    @cached_property
+    def is_filled(self) -> np.ndarray:
+        """Whether each unit has any weight."""
+        if self.has_weight is None:
+            return np.ones(len(self), bool)
+        return np.bincount(self.unit, self.has_weight, len(self)) > 0
+
+    @property
+    def n_filled(self) -> int:
+        """The number of records, groups or blocks that have any weight."""
+        return round(self.counts[self.is_filled].sum())
+
     @property
     def degrees_of_freedom(self) -> int:
-        """The number of independent units, less that of the strata."""
-        return round(self.counts.sum()) - len(self.strata)
+        """That number, less that of their strata."""
+        return self.n_filled - len(np.unique(self.stratum[self.is_filled]))
+
+    def where(self, has_weight: np.ndarray) -> Design:
+        """Note which records have weight, and require two units of them."""
+        design = replace(self, has_weight=None if has_weight.all() else has_weight)
+        if design.degrees_of_freedom < 1:
+            where = "Each stratum" if len(self.strata) > 1 else "The data"
+            raise ValueError(f"{where} has weight in only 1 {self.kind}, but a variance takes two.")
+        return design
 
     def merged(self, *traits: np.ndarray) -> Design:
         """Merge the independent records that agree in their stratum and in all `traits`."""
@@ -106,7 +131,8 @@ class Design:
         alike = frame.groupby(list(frame))
         sizes = alike.size()
         stratum = sizes.index.get_level_values(0).to_numpy()
-        return Design(self.kind, alike.ngroup().to_numpy(), stratum, sizes.to_numpy(float))
+        unit = alike.ngroup().to_numpy()
+        return replace(self, unit=unit, stratum=stratum, sizes=sizes.to_numpy(float))
 
     def pooled(self, most: int, rng: np.random.Generator) -> Design:
         """Deal the units of each stratum at random into larger ones, about `most` in all.
@@ -119,7 +145,8 @@ class Design:
         n_pools = np.maximum(lengths * most // len(self), 2)
         first_pools = np.cumsum(n_pools) - n_pools
         pool = first_pools[self.stratum] + self._shuffled(rng) % n_pools[self.stratum]
-        return Design(self.kind, pool[self.unit], np.repeat(np.arange(len(n_pools)), n_pools))
+        stratum = np.repeat(np.arange(len(n_pools)), n_pools)
+        return replace(self, unit=pool[self.unit], stratum=stratum)
 
     def signs(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draw a sign for each unit, over (draw, unit); for a merged one, the sum of its signs."""
@@ -195,15 +222,12 @@ def read_design(records: Records[Any], sampling: Sampling) -> tuple[Records[Any]
         weights = records.weights / records.weights.max()  # their sum must not overflow
         records = replace(records, weights=weights / weights[weights > 0].mean())
     if sampling.block:
-        if not origin.is_in_time_order and sampling.strata is None:
-            raise ValueError(
-                "block= needs the records in the order of time, but their times are not sorted. "
-                "Sort them or, for several series, pass groups= or strata=."
-            )
-        keys = blocks_of(origin.steps(), sampling.block, _FEWEST_BLOCKS)
+        check_span(int(np.ptp(steps := origin.steps())) + 1, sampling.block)
+        keys = blocks_of(steps, sampling.block)
     else:
         keys = labels["groups"].codes if "groups" in labels else np.arange(len(records))
-    return records, Design.of(sampling.kind, keys, labels.get("strata"))
+    design = Design.of(sampling.kind, keys, labels.get("strata"))
+    return records, design if records.weights is None else design.where(records.weights > 0)
 
 
 def require_labels(codes: np.ndarray, role: str) -> None:
@@ -212,16 +236,19 @@ def require_labels(codes: np.ndarray, role: str) -> None:
         raise ValueError(f"{role} is missing for {plural(n_gaps, 'complete record')}.")
 
 
-def blocks_of(steps: np.ndarray, block: int, fewest: int) -> np.ndarray:
-    """Cut the span of the complete records into runs of about equal length, at least `block`."""
-    steps = steps - steps.min()
-    span = int(steps.max()) + 1
-    if span < fewest * block:
+def check_span(n_steps: int, block: int) -> None:
+    """Refuse a series that has too few blocks."""
+    if n_steps < _FEWEST_BLOCKS * block:
         raise ValueError(
             f"block={block} is longer than the series allows: its complete records span "
-            f"{plural(span, 'step')}, so a block can be at most {span // fewest}."
+            f"{plural(n_steps, 'step')}, so a block can be at most {n_steps // _FEWEST_BLOCKS}."
         )
-    return steps * (span // block) // span
+
+
+def blocks_of(steps: np.ndarray, block: int) -> np.ndarray:
+    """Cut the span of the steps into runs of about equal length, at least `block` if it allows."""
+    span = int(np.ptp(steps)) + 1
+    return (steps - steps.min()) * (span // block) // span
 
 
 def _layout(origin: Origin, sampling: Sampling) -> Layout:
@@ -230,7 +257,10 @@ def _layout(origin: Origin, sampling: Sampling) -> Layout:
     given = {role: getattr(sampling, role) for role in sampling.given if role != "block"}
     for role, value in given.items():
         if isinstance(value, str) and value.partition(".")[0] in getattr(rows, "coords", ()):
-            given[role] = rows[value]
+            try:
+                given[role] = rows[value]
+            except (AttributeError, KeyError) as error:
+                raise ValueError(f"{role}={value!r} is no part of a date: {error}.") from None
     layout = Layout({"the data": rows} | given)
     if layout.shape != origin.shape:
         raise ValueError(

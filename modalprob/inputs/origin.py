@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.containers import index_of_records
+from ..core.messages import plural
 from .features import rows_like
 
 
@@ -29,25 +30,28 @@ class Origin:
         return positions
 
     @property
-    def time_axis(self) -> int | None:
-        """The first axis that is labelled by dates or durations, or is called time."""
-        for axis, index in enumerate(self._indexes()):
-            is_calendar = isinstance(index, pd.PeriodIndex | xr.CFTimeIndex)
-            if is_calendar or index.dtype.kind in "mM" or index.name == "time":
-                return axis
-        return None
+    def has_times(self) -> bool:
+        """Whether all records have a date, a duration, or a label on an axis called time."""
+        found = self._times()
+        return found is not None and not found[1].hasnans
 
     @property
     def is_in_time_order(self) -> bool:
         """Whether the times, if there are any, rise or fall throughout."""
-        if self.time_axis is None:
-            return True
-        times = self._indexes()[self.time_axis]
-        return bool(times.is_monotonic_increasing or times.is_monotonic_decreasing)
+        changes = np.diff(self.steps())
+        return bool((changes >= 0).all() or (changes <= 0).all())
 
     def steps(self) -> np.ndarray:
-        """Return each kept record's place along the axis of time, or else along the first."""
-        return np.unravel_index(self.positions, self.shape)[self.time_axis or 0]
+        """Return the rank of each kept record's time, or else its place along the first axis."""
+        places = np.unravel_index(self.positions, self.shape)
+        if (found := self._times()) is None:
+            return places[0]
+        axis, times = found
+        is_text = times.inferred_type == "string"  # which does not sort as time does
+        steps = pd.factorize(times, sort=not is_text)[0][places[axis]]
+        if n_gaps := np.count_nonzero(steps < 0):
+            raise ValueError(f"The time is missing for {plural(n_gaps, 'complete record')}.")
+        return steps
 
     def select(self, rows: np.ndarray) -> Self:
         """Keep some of the records."""
@@ -56,6 +60,14 @@ class Origin:
     def detached(self) -> Self:
         """Let go of the input's values, and keep its labels."""
         return replace(self, template=rows_like(self.template, self.shape))
+
+    def _times(self) -> tuple[int, pd.Index] | None:
+        for axis, index in enumerate(self._indexes()):
+            for level in map(index.get_level_values, range(index.nlevels)):
+                is_calendar = isinstance(level, pd.PeriodIndex | xr.CFTimeIndex)
+                if is_calendar or level.dtype.kind in "mM" or level.name == "time":
+                    return axis, level
+        return None
 
     def _indexes(self) -> list[pd.Index]:
         if isinstance(self.template, xr.DataArray):

@@ -1,5 +1,6 @@
 """Sum records by their independent units, a chunk or a batch at a time."""
 
+import operator
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 from ..core.deferred import sparse
 from ..core.options import check_dense
 from ..inputs.again import first_variables
-from ..inputs.design import Design, Sampling, blocks_of, require_labels
+from ..inputs.design import Design, Sampling, blocks_of, check_span, require_labels
 from ..inputs.fields import Field
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.samples import complete_samples
@@ -20,9 +21,13 @@ from ..labels.encoding import Encoded
 # Given records, the unit of each and the number of units, it returns a row of sums for each unit.
 UnitTask = Callable[[Records[Any], np.ndarray, int], Any]
 
-# Independent records, or blocks, are dealt at random into about this many units.
+# Past this many, units are pooled at random. That changes a standard error by about 1%.
+MOST_UNITS = 4096
+# On Dask, where each chunk has sums for every pool, there are about this many pools.
 N_POOLS = 512
 _FEWEST_POOLS_IN_STRATUM = 8
+# A short last chunk is tolerated.
+_SHORTEST_MEAN_BLOCK = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,18 @@ class KeyedSums:
         return self.merge([self, other])
 
 
+@dataclass(frozen=True, eq=False)
+class _ChunkSums:
+    """The sums of some chunks' units, and how many steps and blocks those chunks have."""
+
+    units: KeyedSums
+    n_steps: int
+    n_blocks: int
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(operator.add, vars(self).values(), vars(other).values()))
+
+
 def sum_chunks_by_unit(
     records: ChunkedRecords[Any], sampling: Sampling, task: UnitTask, rng: np.random.Generator
 ) -> tuple[Design, Any]:
@@ -58,15 +75,27 @@ def sum_chunks_by_unit(
     strata = records.variables[-1].alphabet.labels if has_strata else None
     if sampling.kind == "group":
         n_keys = len(records.variables[-1 - has_strata].alphabet)
+    elif len(records) <= MOST_UNITS * (sampling.block or 1):
+        n_keys = 2**40  # so that each has a pool to itself
     else:
         n_keys = max(N_POOLS // (1 if strata is None else len(strata)), _FEWEST_POOLS_IN_STRATUM)
     seed = int(rng.integers(2**32))
     found = records.add_up(partial(_sum_chunk, sampling.labels, sampling.block, n_keys, seed, task))
     assert found is not None
-    codes, keys = np.divmod(found.keys, n_keys)
-    return Design.of(
-        sampling.kind, keys, Encoded(codes, strata) if has_strata else None
-    ), found.sums
+    if sampling.block:
+        _check_blocks(found, sampling.block)
+    codes, keys = np.divmod(found.units.keys, n_keys)
+    design = Design.of(sampling.kind, keys, Encoded(codes, strata) if has_strata else None)
+    return design.where(abs(found.units.sums).sum(axis=1) > 0), found.units.sums
+
+
+def _check_blocks(found: _ChunkSums, block: int) -> None:
+    check_span(found.n_steps, block)
+    if (length := found.n_steps / found.n_blocks) < _SHORTEST_MEAN_BLOCK * block:
+        raise ValueError(
+            f"Blocks end with their chunks, which leaves them {length:.0f} steps long on average, "
+            f"not block={block}. Make the chunks longer."
+        )
 
 
 def _sum_chunk(
@@ -76,34 +105,42 @@ def _sum_chunk(
     seed: int,
     task: UnitTask,
     records: Records[Any],
-) -> KeyedSums | None:
+) -> _ChunkSums | None:
     if isinstance(records.variables[0], Field) and not len(records := complete_samples(records)):
         return None
     n_variables = len(records.variables) - len(roles)
     codes = {role: v.values for role, v in zip(roles, records.variables[n_variables:], strict=True)}
     for role, values in codes.items():
         require_labels(values, role)
-    keys = codes["groups"] if "groups" in codes else _deal(records, block, n_keys, seed)
-    keys, unit = np.unique(np.int64(n_keys) * codes.get("strata", 0) + keys, return_inverse=True)
-    return KeyedSums(keys, task(first_variables(records, n_variables), unit, len(keys)))
+    steps = _steps(records) if block else np.arange(len(records))
+    pieces = blocks_of(steps, block or 1)
+    stratum = codes.get("strata", np.zeros(len(records))).astype(np.int64)
+    if (keys := codes.get("groups")) is None:
+        # A task does not know which chunk it has, so the values make each chunk's deal its own.
+        digests = [zlib.crc32(np.ascontiguousarray(v.values)) for v in records.variables]
+        keys = _deal(pieces, stratum, n_keys, np.random.default_rng([seed, *digests]))
+    keys, unit = np.unique(n_keys * stratum + keys, return_inverse=True)
+    sums = KeyedSums(keys, task(first_variables(records, n_variables), unit, len(keys)))
+    return _ChunkSums(sums, int(np.ptp(steps)) + 1, int(pieces.max()) + 1)
 
 
-def _deal(records: Records[Any], block: int | None, n_pools: int, seed: int) -> np.ndarray:
-    """Put each record, or each block of a chunk, into a pool at random."""
-    pieces = np.arange(len(records))
-    if block and records.origin is not None:
-        if len(records.origin.shape) > 1:
-            raise ValueError(
-                f"With Dask, block= needs records along one dimension, but this chunk has the "
-                f"shape {records.origin.shape}. Call .compute() on them, or pass groups=."
-            )
-        steps = records.origin.steps()
-        if block > 4 * records.origin.shape[0]:
-            raise ValueError(
-                f"block={block} is much longer than this chunk of {records.origin.shape[0]}, and "
-                "blocks end with their chunks. Make the chunks longer."
-            )
-        pieces = blocks_of(steps, min(block, int(np.ptp(steps)) + 1), 1)
-    # A task does not know which chunk it has, so the values make each chunk's deal its own.
-    rng = np.random.default_rng([seed, zlib.crc32(records.variables[0].values[:256].tobytes())])
-    return rng.integers(n_pools, size=pieces.max() + 1)[pieces]
+def _steps(records: Records[Any]) -> np.ndarray:
+    origin = records.origin
+    assert origin is not None
+    if len(origin.shape) > 1:
+        raise ValueError(
+            f"With Dask, block= needs records along one dimension, but this chunk has the shape "
+            f"{origin.shape}. Call .compute() on them, or pass groups=."
+        )
+    if not origin.is_in_time_order:
+        raise ValueError("With Dask, block= needs the records in the order of time. Sort them.")
+    return origin.steps()
+
+
+def _deal(
+    pieces: np.ndarray, stratum: np.ndarray, n_pools: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Shuffle each stratum's records or blocks, and deal them into the pools in turn."""
+    shuffled = rng.permutation(n_pieces := pieces.max() + 1)[pieces]
+    turn = np.unique(stratum * n_pieces + shuffled, return_inverse=True)[1]
+    return (turn + rng.integers(n_pools)) % n_pools

@@ -161,7 +161,8 @@ def bootstrap(
         of repeats, pass a table. A fit that was made without weights is made again with these.
     block : int, optional
         For a series: runs of at least this many consecutive steps are resampled whole. It should
-        be several times as long as the series' memory.
+        be several times as long as the series' memory. If the records are labelled by time, each
+        distinct time is a step.
     data : frame, (x, y) or table, optional
         The records of a fit that does not have them, as after `modalprob.load` or on Dask. With a
         frame, `groups`, `strata` and `weights` may be the names of its columns.
@@ -183,7 +184,7 @@ def bootstrap(
     -----
     ApproximationWarning
         As `posterior` does; if there are few groups or blocks; and if the samples of a CCA are an
-        autocorrelated series, but no `block` or `groups` is given.
+        autocorrelated series in memory, but no `block` or `groups` is given.
 
     Examples
     --------
@@ -252,7 +253,7 @@ def _bootstrap_fit(
 def _doubts(study: Study, design: Design, fit: Any) -> list[str]:
     """Say what is wrong with the design, for all modes alike."""
     if design.kind != "record" and design.degrees_of_freedom < FEW_UNITS:
-        return [f"any mode, since {plural(len(design), design.kind)} are too few to resample"]
+        return [f"any mode, since {plural(design.n_filled, design.kind)} are too few to resample"]
     return [f"any mode, since {reason}"] if (reason := study.unheeded_memory(fit)) else []
 
 

@@ -185,7 +185,7 @@ def check_width(fit: Fit[Any], what: str) -> None:
 
 def check_enough_units(design: Design, level: float) -> None:
     """Refuse units whose signs have too few patterns to reach `level`; warn of few."""
-    n_units, least = round(design.counts.sum()), 1 + int(np.ceil(-np.log2(level)))
+    n_units, least = design.n_filled, 1 + int(np.ceil(-np.log2(level)))
     if n_units < least:
         raise ValueError(
             f"There are too few {design.kind}s for a test at level {level:g}: it takes {least}, "

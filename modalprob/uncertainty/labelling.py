@@ -1,6 +1,7 @@
 """Turn raw draws into a result: align them, correct their bias, judge them and label them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,7 +135,11 @@ def _label_symbols(
     fit: Any, features: list[np.ndarray], lead: list[Alphabet], mode: Alphabet
 ) -> list[xr.DataArray]:
     alphabets = [side.alphabet for side in fit.sides]
-    names = [f"f_{a.name}" for a in alphabets] if isinstance(fit, ManyFit) else ["f", "g"]
+    names = ["f", "g"]
+    if isinstance(fit, ManyFit):
+        names = [f"f_{name}" for name in fit.names]
+        taken = {"inertia", *names}
+        alphabets = [replace(a, name=f"{a.name}_x") if a.name in taken else a for a in alphabets]
     return [
         labelled(values[None], [*lead, axis, mode], name, f"standard coordinate of {axis.name}")
         for name, axis, values in zip(names, alphabets, features, strict=True)

@@ -13,12 +13,10 @@ from ..core.deferred import sparse
 from ..core.options import check_dense, fits_dense
 from ..inputs.design import Design
 from ..inputs.records import Records
-from .chunked import KeyedSums
+from .chunked import MOST_UNITS, KeyedSums
 from .columns import Expansion
 from .study import Study
 
-# Past this many, units are pooled at random. That changes a standard error by about 1%.
-MOST_UNITS = 4096
 # Up to this many numbers, each unit's products are summed once for all draws.
 _MOST_PACKED = 2**25
 _BATCH = 2**22

@@ -100,7 +100,7 @@ def rank_test(
     -----
     ApproximationWarning
         If there are few groups or blocks, and if the samples of a CCA are an autocorrelated series
-        but no `block` or `groups` is given.
+        in memory, but no `block` or `groups` is given.
 
     Examples
     --------

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
 from ..api.count import count_records
 from ..bases.builtin import kind_of
 from ..core.arguments import NumberOrPair, as_pair
-from ..core.containers import is_chunked
+from ..core.containers import as_known, is_chunked
 from ..core.messages import ApproximationWarning, DataWarning, byte_size, plural, warn
 from ..fit.cca import CCAFit
 from ..fit.many import FrameFit, PairsFit
@@ -29,7 +30,7 @@ from ..inputs.reader import read_records
 from ..inputs.records import MOST_BYTES_KEPT, ChunkedRecords, Records
 from ..inputs.sample import SampleSize
 from ..inputs.samples import complete_samples
-from ..inputs.variables import Input, Missing
+from ..inputs.variables import MOST_FLOAT_LEVELS, Input, Missing, holds_floats
 from ..results.base import Result, fit_of
 from ..results.sources import as_crosstab
 from ..sums.crosstab import Crosstab
@@ -113,13 +114,11 @@ class Study:
         if not isinstance(fit, CCAFit) or self.is_chunked or self.sampling.kind != "record":
             return None
         origin = self.records.origin
-        if origin is None or origin.time_axis is None or origin.shape[origin.time_axis] < 20:
+        if origin is None or not origin.has_times or np.ptp(steps := origin.steps()) < 20:
             return None
         memories = []
         for side, field in zip(fit.sides, self.records.variables, strict=True):
-            scores = np.zeros(origin.shape)
-            scores.flat[origin.positions] = (field.take() - side.field.mean) @ side.weights[:, 0]
-            scores = np.moveaxis(scores, origin.time_axis, 0)
+            scores = np.bincount(steps, (field.take() - side.field.mean) @ side.weights[:, 0])
             memories.append(np.sum(scores[1:] * scores[:-1]) / np.sum(scores**2))
         if min(memories) < max(_LEAST_MEMORY, 3 / np.sqrt(self.n)):
             return None
@@ -192,7 +191,10 @@ def read_study(
             raise TypeError(f"{what} takes side information in a fit. Use mp.decompose first.")
         if bases is None:
             inputs = [given._replace(asks_of_whole_floats=False) for given in inputs]
-        return _of_records(None, _read_pair(inputs, sampling, missing), sampling, n)
+        records = _read_pair(inputs, sampling, missing)
+        if bases is None:
+            _warn_of_whole_floats(records)
+        return _of_records(None, records, sampling, n)
     if any(basis is not None for basis in bases or ()):
         raise TypeError("x_basis= and y_basis= can only be used with records (x and y).")
     if is_fit:
@@ -251,13 +253,37 @@ def _of_records(recipe: Recipe | None, records: Any, sampling: Sampling, n: Samp
     )
 
 
+def _warn_of_whole_floats(records: Any) -> None:
+    for variable in records.variables[:2]:
+        labels = variable.alphabet.labels
+        if not variable.curves and len(labels) > MOST_FLOAT_LEVELS and holds_floats(labels):
+            warn(
+                f"{variable.alphabet.name!r} holds {len(labels):,} different whole numbers as "
+                "floats, which are taken for labels. If they are, make it a categorical. For a "
+                "quantity, pass the modes of mp.decompose with the basis 'spline'.",
+                DataWarning,
+            )
+
+
+def _are_distinct_cells(records: Records[Any]) -> bool:
+    """Say whether no two records have the same labels, as in a table in long form."""
+    if any(variable.curves for variable in records.variables):
+        return False
+    cells = pd.DataFrame({i: variable.values for i, variable in enumerate(records.variables)})
+    return not cells.duplicated().any()
+
+
+def has_survey_records(fit: ModesFit) -> bool:
+    """Say whether a fit has kept weighted records, which are more than its table's cells."""
+    records = fit.kept_records
+    return records is not None and records.is_weighted and not _are_distinct_cells(records)
+
+
 def _warn_of_counts(records: Records[Any]) -> None:
     weights = records.weights
     if weights is None or np.ptp(weights) == 0 or (weights % 1).any():
         return
-    values = np.column_stack([variable.values for variable in records.variables])
-    is_labelled = not any(variable.curves for variable in records.variables)
-    if is_labelled and len(np.unique(values, axis=0)) == len(records):
+    if _are_distinct_cells(records):
         warn(
             f"The weights look like counts: they are whole numbers, one for each cell. Here they "
             f"are survey weights, so the sample is {plural(len(records), 'record')}, not "
@@ -272,9 +298,13 @@ def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSi
             f"{what} does not take PairModes, whose pairs were chosen for being the strongest. Use "
             "method='joint', or give it one pair."
         )
-    table = fit.crosstab if isinstance(fit, ModesFit) else None
     if data is None:
-        if table is not None and not sampling.given:
+        is_counted = isinstance(fit, ModesFit) and not (n is None and has_survey_records(fit))
+        if (
+            is_counted
+            and not sampling.given
+            and (table := cast(ModesFit, fit).crosstab) is not None
+        ):
             return _of_table(fit.recipe, table, sampling, n)
         if fit.kept_records is None:
             raise ValueError(
@@ -284,6 +314,7 @@ def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSi
             )
         return _of_records(fit.recipe, _as_fitted(fit, fit.kept_records), sampling, n)
 
+    data = tuple(data) if _is_list_of_two_columns(data) else as_known(data)
     if isinstance(fit, ModesFit) and _is_table(data, fit):
         given = as_crosstab(data, what)
         given = given.transpose() if given.dims == fit.dims[::-1] else given
@@ -293,8 +324,16 @@ def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSi
     else:
         sampling = _with_columns_named(sampling, data)
         study = _of_records(fit.recipe, _read_again(what, fit, data, sampling), sampling, n)
-    _check_same_data(study, fit)
+    if sampling.weights is None or (fit.sample is not None and fit.sample.weighted):
+        _check_same_data(study, fit)
+    else:  # the weights are new, so the fit is found again without them
+        plain = _read_again(what, fit, data, Sampling())
+        _check_same_data(_of_records(fit.recipe, plain, Sampling(), None), fit)
     return study
+
+
+def _is_list_of_two_columns(data: Any) -> bool:
+    return isinstance(data, list) and len(data) == 2 and not isinstance(data[0], list)
 
 
 def _is_table(data: Any, fit: ModesFit) -> bool:
@@ -303,14 +342,18 @@ def _is_table(data: Any, fit: ModesFit) -> bool:
         return False
     names = getattr(data, "column_names", getattr(data, "columns", None))
     names = getattr(data, "variables", data if isinstance(data, dict) else names)
-    return names is None or not set(fit.dims) <= set(map(str, names))
+    return names is None or set(fit.dims).isdisjoint(map(str, names))
 
 
 def _with_columns_named(sampling: Sampling, data: Any) -> Sampling:
-    names = {k: v for k, v in sampling._asdict().items() if isinstance(v, str)}
+    given = sampling._replace(block=None)._asdict()
+    names = {role: name for role, name in given.items() if isinstance(name, str | int)}
     if not names or isinstance(data, tuple):
         return sampling
     columns = columns_of(data)
+    if not hasattr(data, "coords"):  # which may be named too
+        for role, name in names.items():
+            require_names([name], columns, f"{role}=")
     return sampling._replace(**{k: columns[v] for k, v in names.items() if v in columns})
 
 
@@ -369,10 +412,8 @@ def _design_inputs(inputs: Sequence[Input], sampling: Sampling) -> list[Input]:
 
 
 def _check_same_data(study: Study, fit: Fit[Any]) -> None:
-    """Require that the recipe gives the fit again, unless weights have been added."""
+    """Require that the recipe gives the fit again."""
     was_weighted = fit.sample is not None and fit.sample.weighted
-    if study.sampling.weights is not None and not was_weighted:
-        return
     found = study.fit(1).sigma[0]
     if abs(found - fit.sigma[0]) > 1e-6 + 2 * fit.report.residual:
         advice = " It was made with weights, so pass weights= too." * (

@@ -26,6 +26,8 @@ def resample_units(design: Design, n_draws: int, rng: np.random.Generator) -> np
     for stratum in design.strata:
         n = round(design.counts[stratum].sum())
         times[:, stratum] = multinomial(n - 1, design.counts[stratum], n_draws, rng) * (n / (n - 1))
+    if design.has_weight is not None and (is_empty := times @ design.is_filled == 0).any():
+        times[is_empty] = resample_units(design, int(is_empty.sum()), rng)
     return times
 
 

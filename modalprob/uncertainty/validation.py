@@ -27,7 +27,7 @@ from ..results.sources import as_crosstab, fit_behind
 from ..solvers.solve import Settings
 from .batched import check_drawable
 from .scoring import scores_of_moments, scores_on_table
-from .study import Study, read_study
+from .study import Study, has_survey_records, read_study
 from .units import TableUnits
 
 _USUAL_AMOUNTS = (0, 0.3, 1, 3, 10)
@@ -64,7 +64,8 @@ def cross_validate(
         The most modes to try. For a table, the default is that of `modalprob.decompose`, and
         otherwise the fit's own number.
     regularize : float or list of float
-        The values to try, if there are two variables and one has symbols that can be shrunk.
+        The values to try, if there are two variables and one has symbols that can be shrunk. None
+        keeps the fit's own.
     ridge : float or list of float, optional
         The values to try, for a CCA. By default, its own.
     n_folds : int
@@ -117,7 +118,7 @@ def cross_validate(
 
 def _require_whole_counts(source: Any) -> None:
     if (fit := fit_behind(source)) is not None:
-        table = fit.crosstab
+        table = None if has_survey_records(fit) else fit.crosstab
     else:
         table = None if isinstance(source, Result) else as_crosstab(source, "Cross-validation")
     if table is not None and table.sample.weighted:
@@ -133,7 +134,11 @@ def _read_penalties(study: Study, regularize: Any, ridge: Any) -> tuple[str, lis
         study.regularised(float(np.max(regularize, initial=0)))  # refuses anything but 0
     if values is None:
         return name, []
-    if not (amounts := list(dict.fromkeys(as_number(name, value) for value in np.ravel(values)))):
+    if not (
+        amounts := list(
+            dict.fromkeys(as_number(name, value) for value in np.ravel(values).tolist())
+        )
+    ):
         raise ValueError(f"{name} is empty. Pass at least one value to try.")
     return name, amounts
 
@@ -149,7 +154,9 @@ def _folds(
 
 def _require_both(fitted: np.ndarray, tested: np.ndarray, n_folds: int) -> None:
     if not (fitted.any() and tested.any()):
-        raise ValueError(f"There are too few records for {n_folds} folds.")
+        raise ValueError(
+            f"There are too few records for {n_folds} folds: one has none with weight."
+        )
 
 
 def _score_tables(
@@ -158,14 +165,13 @@ def _score_tables(
     if study.sampling.block:
         study.require_in_memory("Cross-validation by blocks")
     units, settings = TableUnits.of(study, rng), Settings(tol=1e-3, seed=rng)
+    pairs = [(a, a) for a in amounts] or [cast(TableRecipe, study.recipe).regularize]
     for times in _folds(units.design, n_folds, rng):
         fitted, tested = map(units.cells_of, times)
         _require_both(fitted, tested, n_folds)
         train, test = units.with_cells(fitted), units.with_cells(tested)
         n_found = min(k, train.table.most_modes)
-        recipes = [
-            TableRecipe(n_modes=n_found, settings=settings, regularize=(a, a)) for a in amounts
-        ]
+        recipes = [TableRecipe(n_modes=n_found, settings=settings, regularize=p) for p in pairs]
         yield [scores_on_table(recipe.solve(train), test) for recipe in recipes if n_found]
 
 

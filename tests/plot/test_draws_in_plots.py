@@ -57,6 +57,16 @@ def test_the_map_of_many_variables_has_ellipses():
     assert_close(found.major * found.minor, areas)
 
 
+@pytest.mark.parametrize("name", ["inertia", "mode", "draw", "sigma", "x_patterns", "f_b"])
+def test_a_variable_may_have_a_name_that_the_draws_use(name):
+    data = DATA[["a", "b", "c"]].rename(columns={"a": name})
+    many, pair = mp.decompose_many(data, n_modes=2), mp.decompose(data[name], data.b, n_modes=2)
+    for fit, plain, key in (many, KINDS["many"](DATA), name), (pair, KINDS["table"](DATA), "x"):
+        draws, expected = mp.bootstrap(fit, draws=20), mp.bootstrap(plain, draws=20)
+        assert_close(interval_table(fit, draws).se, interval_table(plain, expected).se)
+        assert_close(ellipses(draws, key).major, ellipses(expected, "a").major)
+
+
 def test_a_map_has_dots_where_the_pattern_is_not_zero():
     rng = np.random.default_rng(0)
     signal, pattern = rng.standard_normal(300), np.zeros((6, 8))

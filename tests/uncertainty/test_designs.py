@@ -130,12 +130,13 @@ class TestEveryTool:
         ("options", "message"),
         [
             ({"groups": np.zeros(N, int)}, "only 1 group"),
-            ({"groups": DATA.school, "strata": DATA.school.clip(0, 1)}, "strata 0 have only 1"),
+            ({"groups": DATA.school, "strata": DATA.school.clip(0, 1)}, "stratum 0 has only 1"),
             ({"groups": DATA.school.mask(DATA.index < 2).astype("Int64")}, "missing for 2"),
             ({"groups": np.arange(9)}, r"groups.*9"),
             ({"block": 151}, "at most 150"),
             ({"block": 0}, "block"),
             ({"block": 5, "groups": DATA.school}, "not both"),
+            ({"groups": DATA.school, "weights": 1.0 * (DATA.school == 3)}, "weight in only 1"),
             ({"weights": np.zeros(N)}, "weight"),
             ({"weights": -DATA.survey}, "negative"),
         ],
@@ -170,16 +171,53 @@ def test_weights_that_look_like_counts_get_a_warning(caith):
     assert any("20 records, not 5,387" in str(warning.message) for warning in caught)
 
 
-def test_a_series_without_blocks_gets_a_warning_and_unsorted_times_an_error():
+def test_a_series_without_blocks_gets_a_warning():
     rng, time = np.random.default_rng(0), pd.date_range("2001", periods=400)
     x, y = (pd.DataFrame(red_noise(rng, 400, 3), time) for _ in "xy")
     for tool in mp.rank_test, mp.independence_test, mp.bootstrap:
         with pytest.warns(mp.ApproximationWarning, match="call for block="):
             tool(mp.cca(x, y))
     assert mp.rank_test(mp.cca(x, y), block=20).n_significant == 0
-    order = rng.permutation(400)
-    with pytest.raises(ValueError, match="times are not sorted"):
-        mp.rank_test(mp.cca(x.iloc[order], y.iloc[order]), block=20)
+
+
+@allow_doubts
+def test_blocks_follow_the_times_however_the_samples_are_laid_out():
+    rng, time = np.random.default_rng(0), pd.date_range("2001", periods=120)
+    fields = [
+        xr.DataArray(red_noise(rng, 120, 4, 2), {"time": time}, ["time", "member", dim])
+        for dim in "pq"
+    ]
+    expected = mp.bootstrap(mp.cca(*fields, dim=["time", "member"]), block=6, draws=20)
+    order = rng.permutation(480)
+    stacked = mp.cca(*(field.stack(s=["member", "time"]).isel(s=order) for field in fields))
+    assert_close(mp.bootstrap(stacked, block=6, draws=20).sigma, expected.sigma)
+    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+        mp.rank_test(stacked)
+
+
+@pytest.mark.parametrize("pair", ["ab", "uv"])
+def test_groups_outside_a_subpopulation_do_not_count(pair):
+    x, y = DATA[pair[0]], DATA[pair[1]]
+    options = {"groups": np.arange(N) // 30, "weights": 1.0 * (np.arange(N) < 90)}
+    with pytest.raises(ValueError, match="the data has 3"):
+        mp.independence_test(x, y, **options)
+    with pytest.warns(mp.ApproximationWarning, match="3 groups are too few"):
+        assert mp.bootstrap(x, y, n_modes=1, debias=False, **options).sigma.min() > 0.5
+
+
+@allow_doubts
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_weighted_table_uses_the_records_that_it_kept(tool):
+    fit = mp.decompose(DATA.a, DATA.b, weights=DATA.survey)
+    xr.testing.assert_identical(tool(fit), tool(fit, weights=DATA.survey))
+
+
+@allow_doubts
+def test_many_whole_floats_get_a_warning():
+    ages = (DATA.u * 3).round()
+    with pytest.warns(mp.DataWarning, match="'u' holds 19 different whole numbers"):
+        found = mp.bootstrap(ages, DATA.a, draws=9)
+    assert_close(found.sigma, mp.bootstrap(ages.astype("category"), DATA.a, draws=9).sigma)
 
 
 def test_a_coordinate_can_name_the_groups():
@@ -190,6 +228,8 @@ def test_a_coordinate_can_name_the_groups():
     )
     by_name, by_value = (mp.rank_test(mp.cca(x, y), groups=g) for g in ("time.year", time.year))
     xr.testing.assert_identical(by_name, by_value)
+    with pytest.raises(ValueError, match="no part of a date"):
+        mp.rank_test(mp.cca(x, y), groups="time.decade")
 
 
 def test_a_weighted_cca_is_that_of_repeated_samples():

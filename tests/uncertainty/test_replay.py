@@ -4,6 +4,8 @@ from itertools import combinations_with_replacement
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import xarray as xr
 
@@ -103,8 +105,20 @@ def test_a_loaded_fit_needs_its_data_and_then_gives_the_same(kind, tmp_path):
             tool(loaded, groups=DATA.school)
         found = tool(loaded, groups="school", strata="region", data=DATA)
         xr.testing.assert_allclose(found, tool(fit, groups=DATA.school, strata=DATA.region))
-    with pytest.raises(ValueError, match="not the data of this fit"):
-        mp.bootstrap(loaded, groups="school", data=DATA[:500])
+    for weights in None, "survey":
+        with pytest.raises(ValueError, match="not the data of this fit"):
+            mp.bootstrap(loaded, groups="school", weights=weights, data=DATA[:500])
+
+
+def test_records_are_not_taken_for_a_table():
+    fit = KINDS["table"](DATA)
+    expected = mp.rank_test(fit, block=5)
+    for data in [DATA.a, DATA.b], pl.from_pandas(DATA).lazy():
+        xr.testing.assert_identical(mp.rank_test(fit, data=data, block=5), expected)
+    with pytest.raises(ValueError, match="The fit names 'b'"):
+        mp.rank_test(fit, data=DATA.drop(columns="b"))
+    with pytest.raises(ValueError, match="groups= names 'schol'"):
+        mp.rank_test(fit, data=DATA, groups="schol")
 
 
 @pytest.mark.parametrize("kind", CCAS)
@@ -155,7 +169,8 @@ class TestDask:
         assert_close(*(np.unique(strengths(d).round(8)) for d in (found, expected)), atol=2e-8)
 
     @pytest.mark.parametrize("block", [None, 5])
-    def test_records_and_blocks_are_pooled_with_the_same_spread(self, block):
+    def test_records_and_blocks_are_pooled_with_the_same_spread(self, block, monkeypatch):
+        monkeypatch.setattr("modalprob.uncertainty.chunked.MOST_UNITS", 0)
         x, y = (
             xr.DataArray(field.values, dims=["time", d])
             for field, d in zip(fields_of("plain"), "pq", strict=True)
@@ -165,6 +180,22 @@ class TestDask:
         found, expected = (mp.bootstrap(fit, data=data, block=block) for data in (lazy, (x, y)))
         assert_close(found.sigma.std("draw"), expected.sigma.std("draw"), rtol=0.2)
         assert mp.rank_test(fit, data=lazy, block=block).n_significant == 2
+
+    def test_small_strata_keep_their_records_apart(self):
+        frame, fit = dd.from_pandas(DATA.assign(pair=np.arange(N) % 300), 7), KINDS["table"](DATA)
+        found = mp.independence_test(fit, data=frame, strata="pair")
+        xr.testing.assert_allclose(found, mp.independence_test(fit, strata=np.arange(N) % 300))
+
+    def test_blocks_must_fit_the_chunks_and_the_series(self):
+        fit, timed = KINDS["table"](DATA), DATA.set_index(pd.date_range("2001", periods=N))
+        assert mp.rank_test(fit, data=dd.from_pandas(timed, chunksize=298), block=20).n_significant
+        for data, block, message in [
+            (dd.from_pandas(timed, chunksize=10), 20, "10 steps long on average"),
+            (dd.from_pandas(timed, chunksize=200), 200, "at most 150"),
+            (dd.from_pandas(timed.sample(frac=1, random_state=0), 2, sort=False), 9, "Sort them"),
+        ]:
+            with pytest.raises(ValueError, match=message):
+                mp.rank_test(fit, data=data, block=block)
 
     def test_what_needs_all_records_is_refused_with_their_size(self):
         with pytest.raises(ValueError, match=r"600 records.*compute"):

@@ -56,6 +56,11 @@ def test_groups_keep_repeats_from_leaking():
     assert cross_validate(mp.cca(x, y), groups=np.arange(400) // 10).best_n_modes == 0
 
 
+def test_none_keeps_the_penalty_of_the_fit(caith):
+    found = cross_validate(mp.decompose(caith, regularize=2), regularize=None)
+    assert_close(found.h_score, cross_validate(caith, regularize=2).h_score[0])
+
+
 def test_a_penalty_that_does_not_apply_is_refused():
     with pytest.raises(TypeError, match="ridge= is for a CCA"):
         cross_validate(KINDS["table"](DATA), ridge=[1])
