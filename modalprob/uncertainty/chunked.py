@@ -117,7 +117,7 @@ def _sum_chunk(
     stratum = codes.get("strata", np.zeros(len(records))).astype(np.int64)
     if (keys := codes.get("groups")) is None:
         # A task does not know which chunk it has, so the values make each chunk's deal its own.
-        digests = [zlib.crc32(np.ascontiguousarray(v.values)) for v in records.variables]
+        digests = [zlib.crc32(v.values.tobytes()) for v in records.variables]
         keys = _deal(pieces, stratum, n_keys, np.random.default_rng([seed, *digests]))
     keys, unit = np.unique(n_keys * stratum + keys, return_inverse=True)
     sums = KeyedSums(keys, task(first_variables(records, n_variables), unit, len(keys)))

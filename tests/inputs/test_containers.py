@@ -119,7 +119,8 @@ CALLS = {
     ),
     "bootstrap": (
         "text flag",
-        lambda d: mp.bootstrap(d["text"], d["flag"], weights=d["weight"], draws=20).sigma,
+        # With a group for each record, Dask's units come in the same order as the others'.
+        lambda d: mp.bootstrap(d["text"], d["flag"], weights=d["weight"], groups=d["weight"]).sigma,
     ),
     "cross-validation": (
         "text id",

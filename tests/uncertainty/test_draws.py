@@ -182,7 +182,7 @@ class TestDesigns:
 
     def test_bad_designs(self, caith):
         x, y = list("aabb"), list("uvuv")
-        with pytest.raises(ValueError, match="The strata 't' have only 1 group"):
+        with pytest.raises(ValueError, match="The stratum 't' has only 1 group"):
             mp.bootstrap(x, y, strata=list("sstt"), groups=[1, 2, 3, 3])
         with pytest.raises(ValueError, match="groups is missing for 1 complete record"):
             mp.bootstrap(x, y, groups=[1, 2, None, 3])
