@@ -79,7 +79,7 @@ def sum_chunks_by_unit(
         n_keys = 2**40  # so that each has a pool to itself
     else:
         n_keys = max(N_POOLS // (1 if strata is None else len(strata)), _FEWEST_POOLS_IN_STRATUM)
-    seed = int(rng.integers(2**32))
+    seed = 0 if sampling.kind == "group" else int(rng.integers(2**32))  # groups are not dealt
     found = records.add_up(partial(_sum_chunk, sampling.labels, sampling.block, n_keys, seed, task))
     assert found is not None
     if sampling.block:

@@ -160,13 +160,7 @@ class TestDask:
         options = {"groups": "school", "strata": "region", "weights": "survey"}
         for tool in mp.bootstrap, mp.rank_test:
             found, expected = (tool(fit, data=data, **options) for data in (self.frame, DATA))
-            xr.testing.assert_allclose(strengths(found).mean(), strengths(expected).mean(), 0.01)
-        groups = DATA.assign(third=np.arange(N) % 3)
-        found, expected = (
-            mp.bootstrap(fit, data=data, groups="third", debias=False, draws=60)
-            for data in (dd.from_pandas(groups, npartitions=7), groups)
-        )
-        assert_close(*(np.unique(strengths(d).round(8)) for d in (found, expected)), atol=2e-8)
+            xr.testing.assert_allclose(found, expected, atol=1e-7)
 
     @pytest.mark.parametrize("block", [None, 5])
     def test_records_and_blocks_are_pooled_with_the_same_spread(self, block, monkeypatch):
