@@ -247,7 +247,8 @@ def _bootstrap_fit(
     k = min(_DEFAULT_MODES, fit.n_modes) if n_modes is None else study.require_modes(n_modes, fit)
     found, design, floor = resample_fit(study, fit, draws, rng, progress)
     noise = Noise(study.n, floor, _doubts(study, design, fit))
-    return label_draws(found, fit, k, noise, Correction(fit.sigma) if debias else None, "bootstrap")
+    correction = Correction(fit.sigma, is_by_fisher=True) if debias else None
+    return label_draws(found, fit, k, noise, correction, "bootstrap")
 
 
 def _doubts(study: Study, design: Design, fit: Any) -> list[str]:

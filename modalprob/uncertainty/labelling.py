@@ -19,6 +19,8 @@ from .replay import Drawn
 
 # Equal σ are estimated less than this many standard errors apart 98% of the time.
 _TIE_ERRORS = 4.0
+# A draw closer to 1 than this would rule the mean of Fisher's z.
+_MOST_FOR_FISHER = 0.9999
 
 
 class Noise(NamedTuple):
@@ -30,10 +32,14 @@ class Noise(NamedTuple):
 
 
 class Correction(NamedTuple):
-    """The σ that the draws scatter about, and the factor by which a prior has narrowed them."""
+    """The σ that the draws scatter about, and the factor by which a prior has narrowed them.
+
+    With `is_by_fisher`, correlations are corrected as Fisher's z, whose spread is more even.
+    """
 
     centre: np.ndarray
     stretch: float = 1.0
+    is_by_fisher: bool = False
 
 
 def label_draws(
@@ -51,8 +57,7 @@ def label_draws(
     features = [drawn @ rotation for drawn in found.features]
     sigma, note = found.sigma, ""
     if correction is not None:
-        sigma, note = recentred(sigma, fit.sigma, *correction), ", bias-corrected"
-        sigma = sigma.clip(0, None if _may_pass_one(fit) else 1)
+        sigma, note = _corrected(sigma, fit, correction), ", bias-corrected"
 
     lead, mode = [numbered("chain", 1), numbered("draw", len(sigma))], mode_axis(k)
     name, meaning = strength_of(fit)
@@ -97,6 +102,22 @@ def recentred(draws: np.ndarray, estimate: Any, centre: Any, stretch: float) -> 
     return estimate - (mean - centre) + stretch * (draws - mean)
 
 
+def _corrected(sigma: np.ndarray, fit: Fit[Any], correction: Correction) -> np.ndarray:
+    centre, stretch, is_by_fisher = correction
+    corrected = recentred(sigma, fit.sigma, centre, stretch)
+    if _may_pass_one(fit):
+        return corrected.clip(0)
+    if is_by_fisher and _are_correlations(fit):
+        modes = np.vstack([sigma, fit.sigma]).max(axis=0) < _MOST_FOR_FISHER
+        z, estimate, centre = (np.arctanh(a[..., modes]) for a in (sigma, fit.sigma, centre))
+        corrected[:, modes] = np.tanh(recentred(z, estimate, centre, stretch))
+    return corrected.clip(0, 1)
+
+
+def _are_correlations(fit: Fit[Any]) -> bool:
+    return not isinstance(fit, ManyFit) and not np.any([*penalty_of(fit).values()])
+
+
 def _may_pass_one(fit: Fit[Any]) -> bool:
     return (
         fit.pair.has_known_marginal if isinstance(fit, CCAFit) else fit.recipe.has_known_marginals
@@ -106,8 +127,7 @@ def _may_pass_one(fit: Fit[Any]) -> bool:
 def _edges_of_ties(fit: Fit[Any], spread: np.ndarray, n: float) -> np.ndarray:
     """Return the edges of the runs of modes whose σ the data cannot tell apart."""
     # Sorting narrows the spread of σ that are close, so the error of a correlation is a floor.
-    is_correlation = not isinstance(fit, ManyFit) and not np.any([*penalty_of(fit).values()])
-    errors = np.maximum(spread, is_correlation * (1 - fit.sigma**2) / np.sqrt(n))
+    errors = np.maximum(spread, _are_correlations(fit) * (1 - fit.sigma**2) / np.sqrt(n))
     is_apart = -np.diff(fit.sigma) > _TIE_ERRORS * np.maximum(errors[:-1], errors[1:]) + 1e-12
     return np.flatnonzero([True, *is_apart, True])
 

@@ -95,6 +95,15 @@ def test_draws_of_fields(kind, by_rows, monkeypatch):
     assert_described(draws)
 
 
+def test_correlations_are_corrected_as_fishers_z_unless_they_reach_one():
+    x, y = fields_of("plain")
+    fit = mp.cca(x, y.assign(copy=x[0]), n_modes=2)
+    plain, corrected = (mp.bootstrap(fit, draws=50, debias=d).sigma[0] for d in (False, True))
+    z, estimate = np.arctanh(plain[:, 1]), np.arctanh(fit.sigma[1])
+    assert_close(corrected[:, 1], np.tanh(z - 2 * (z.mean() - estimate)))
+    assert_close(corrected[:, 0], 1, atol=1e-7)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_loaded_fit_needs_its_data_and_then_gives_the_same(kind, tmp_path):
     fit = KINDS[kind](DATA)
