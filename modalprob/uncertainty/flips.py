@@ -92,9 +92,7 @@ class PairFlips(Flips):
         x, y = (self.residuals(side[:, rank:], x[:, :rank], y[:, :rank]) for side in (x, y))
         observed = _norms((x.T @ self.moments @ y)[None])[0]
         cross, design = self.products.cross(x, y), self.design
-        # Each control takes up a little of the units' spread.
-        n_units = design.counts.sum()
-        stretch = np.sqrt(n_units / max(n_units - 1 - 2 * rank, 1))
+        n_units, stretch = design.counts.sum(), self._stretch(1 + 2 * rank)
         for count in batch_counts(n_draws, len(x) ** 2 + len(design), _STEP):
             signs = design.signs(count, self.rng)
             if len(design.strata) > 1:  # strata may differ from each other by design
@@ -110,6 +108,13 @@ class PairFlips(Flips):
         signs = (self.design.centred(self.design.signs(count, self.rng)) for count in counts)
         null = np.concatenate([_norms(cross(batch / self.total)) for batch in signs])
         return float(np.quantile(null, FLOOR_QUANTILE))
+
+    def _stretch(self, n_controls: int) -> np.ndarray:
+        """Return factors that give each unit back the spread which the controls took up."""
+        n_units = self.design.counts.sum()
+        # A heavy unit loses the most, and among many features it sets the norm nearly alone.
+        left = 1 - n_controls * self.products.weights / self.total
+        return np.maximum(left, max((1 - n_controls / n_units) / 4, 1 / n_units)) ** -0.5
 
     @cached_property
     def centred_features(self) -> list[np.ndarray]:

@@ -34,6 +34,11 @@ class PackedProducts:
     sums: Any
     width: int
 
+    @property
+    def weights(self) -> np.ndarray:
+        """The weight of each unit."""
+        return _dense(self._by_column[:, [0]])[:, 0]
+
     def moments(self, times: np.ndarray) -> np.ndarray:
         """Take each unit so many `times`, over (draw, unit); return (draw, column, column)."""
         return np.take(_dense(times @ self.sums), _packing(self.width), axis=1)
@@ -62,6 +67,11 @@ class RowProducts:
 
     design: Design
     rows: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        """See `PackedProducts`."""
+        return np.bincount(self.design.unit, self.rows[:, 0] ** 2, len(self.design))
 
     def moments(self, times: np.ndarray) -> np.ndarray:
         """See `PackedProducts`."""

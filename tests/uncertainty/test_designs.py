@@ -90,6 +90,15 @@ def test_a_small_version_of_the_study(kind, design):
     assert outcome.covered.mean() >= 0.76
 
 
+def test_heavy_samples_of_wide_fields_make_no_further_mode():
+    kind, rng, n_alarms = designs.KINDS["Wide CCA"], np.random.default_rng(0), 0
+    for _ in range(30):
+        noise, options = designs.sample("weighted", kind, rng)
+        test = mp.rank_test(kind.fit(noise, 1, options["weights"]), n_modes=2, draws=39, seed=rng)
+        n_alarms += test.n_significant.item() > 1
+    assert n_alarms <= 3
+
+
 @allow_doubts
 @pytest.mark.parametrize("kind", ["table", "splines", "many"])
 def test_repeating_records_inside_groups_adds_no_evidence(kind):
