@@ -29,6 +29,7 @@ _MOST_COLUMNS = 2500
 # With fewer degrees of freedom than this, the design's variances are too rough to rely on.
 FEW_UNITS = 14
 _FLOOR_DRAWS = 40
+_MOST_NEIGHBOURS_CELLS = 2**23
 # Draws come this many at a time, so that a test can stop once it has failed.
 _STEP = 32
 
@@ -93,6 +94,9 @@ class PairFlips(Flips):
         observed = _norms((x.T @ self.moments @ y)[None])[0]
         cross, design = self.products.cross(x, y), self.design
         n_units, stretch = design.counts.sum(), self._stretch(1 + 2 * rank)
+        if design.kind == "block":
+            n_first = int(np.clip(_MOST_NEIGHBOURS_CELLS // (x.shape[1] * y.shape[1]), 8, 256))
+            stretch *= stretch_for_neighbours(cross(np.eye(min(n_first, len(design)), len(design))))
         for count in batch_counts(n_draws, len(x) ** 2 + len(design), _STEP):
             signs = design.signs(count, self.rng)
             if len(design.strata) > 1:  # strata may differ from each other by design
@@ -176,6 +180,17 @@ class ManyFlips(Flips):
                 upper[:, ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = block
             self._drawn.extend(upper + upper.mT)
         return np.array(self._drawn[start:stop])
+
+
+def stretch_for_neighbours(sums: np.ndarray) -> float:
+    """Return the factor by which correlation between adjacent blocks widens their total.
+
+    Flips leave it out. Among many features the null is so narrow that even a little matters.
+    """
+    centred = (sums - sums.mean(axis=0)).reshape(len(sums), -1)
+    variance = np.sum(centred**2) / (len(sums) - 1)
+    covariance = np.sum(centred[1:] * centred[:-1]) / (len(sums) - 1) + variance / len(sums)
+    return float(np.sqrt(1 + 2 * max(covariance, 0) / variance)) if variance > 0 else 1.0
 
 
 def check_width(fit: Fit[Any], what: str) -> None:

@@ -22,7 +22,7 @@ from ..results.many import ManyModes, PairModes
 from ..sums.cdm import Cdm
 from ..sums.crosstab import Crosstab
 from .columns import Columns, Expansion, expand
-from .flips import PairFlips, check_enough_units, check_width
+from .flips import PairFlips, check_enough_units, check_width, stretch_for_neighbours
 from .floors import is_sparse, least_expected
 from .products import products_of
 from .rao_scott import rao_scott
@@ -165,6 +165,8 @@ def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) 
     check_dense("The test", (3, len(flips.design), x.size * y.shape[1]), "Use fewer features")
     sums = flips.products.by_unit(x, y).reshape(len(flips.design), -1) / flips.total
     statistic = np.sum(sums.sum(axis=0) ** 2)
+    if flips.design.kind == "block":
+        sums *= stretch_for_neighbours(sums)
     p_value = _tail_of_flips(statistic, _within_strata(sums, flips.design))
     return dataset(
         scalar(p_value, "p_value", "p-value of independence"),

@@ -90,13 +90,15 @@ def test_a_small_version_of_the_study(kind, design):
     assert outcome.covered.mean() >= 0.76
 
 
-def test_heavy_samples_of_wide_fields_make_no_further_mode():
+@pytest.mark.parametrize(("design", "rank"), [("weighted", 1), ("serial", 0)])
+def test_heavy_samples_and_adjacent_blocks_of_wide_fields_make_no_further_mode(design, rank):
     kind, rng, n_alarms = designs.KINDS["Wide CCA"], np.random.default_rng(0), 0
     for _ in range(30):
-        noise, options = designs.sample("weighted", kind, rng)
-        test = mp.rank_test(kind.fit(noise, 1, options["weights"]), n_modes=2, draws=39, seed=rng)
-        n_alarms += test.n_significant.item() > 1
-    assert n_alarms <= 3
+        noise, options = designs.sample(design, kind, rng)
+        fit = kind.fit(noise, rank, options.get("weights"))
+        test = mp.rank_test(fit, n_modes=rank + 1, draws=39, seed=rng, **options)
+        n_alarms += test.n_significant.item() > rank
+    assert n_alarms <= 4  # level 5% passes this less than once in 50
 
 
 @allow_doubts
