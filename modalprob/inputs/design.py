@@ -45,6 +45,12 @@ class Sampling(NamedTuple):
         """What the independent units are."""
         return "block" if self.block else "record" if self.groups is None else "group"
 
+    def describe(self, is_weighted: bool) -> dict[str, str]:
+        """Give the attributes that a result has for the design."""
+        names = ["weights"] * is_weighted + self.labels
+        names += [f"blocks of {self.block}"] * bool(self.block)
+        return {"design": ", ".join(names)} if names else {}
+
     def check(self) -> None:
         """Refuse arguments that cannot go together."""
         if self.block is not None and as_integer("block", self.block) and self.groups is not None:

@@ -7,31 +7,34 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..bases.builtin import BasisArgument
+from ..bases.builtin import BasisArgument, kind_of
 from ..bases.distribution import Distribution
 from ..core.arguments import Seed, as_generator
 from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..fit.tables import TableRecipe, count_table_modes
-from ..inputs.design import Design, Sampling
+from ..inputs.controls import control_inputs
+from ..inputs.design import Sampling, read_design
+from ..inputs.pairs import pair_inputs
+from ..inputs.reader import read_records
+from ..inputs.records import ChunkedRecords
 from ..inputs.sample import SampleSize
-from ..inputs.variables import Missing, Variable
+from ..inputs.variables import Input, Missing, Variable
 from ..labels.arrays import dataset, scalar
 from ..results.many import ManyModes, PairModes
 from ..sums.cdm import Cdm
 from ..sums.crosstab import Crosstab
 from .columns import Columns, Expansion, expand
+from .conditional import conditional_test
 from .flips import PairFlips, check_enough_units, check_width, stretch_for_neighbours
 from .floors import is_sparse, least_expected
 from .products import products_of
+from .quadratic import RANK_SCALES, legendre, mid_ranks, tail_of_flips, within_strata
 from .rao_scott import rao_scott
-from .study import Study, read_study
+from .study import Study, read_study, warn_of_counts
 from .units import TableUnits
 
-# A continuous variable takes part through so many polynomials of its rank. Each counts for less
-# than the one before, since simple dependence is the commonest.
-_DEGREE, _DECAY = 4, 0.6
 _USUAL_LEVEL = 0.05
 
 
@@ -40,6 +43,7 @@ def independence_test(
     joint: Any,
     y: Any = None,
     *,
+    given: Any = None,
     weights: Any = None,
     groups: Any = None,
     strata: Any = None,
@@ -49,6 +53,7 @@ def independence_test(
     missing: Missing = "drop",
     x_basis: BasisArgument = None,
     y_basis: BasisArgument = None,
+    given_basis: Any = None,
     seed: Seed = 0,
 ) -> xr.Dataset:
     """Test whether two variables, categorical or continuous, are independent.
@@ -63,20 +68,27 @@ def independence_test(
     joint, y : Modes, CCA, Joint or table; or values of x and of y for each record
         Modes of two categorical variables stand for their table. Other fits are tested in their
         own bases.
+    given : values, frame or str, optional
+        For records in memory: one control or several to hold fixed, which may be categorical or
+        continuous. Text names a coordinate of x or y, as ``"time.month"`` does.
     weights, groups, strata, block, data, n
         How the records were sampled. See `modalprob.bootstrap`.
     missing, x_basis, y_basis
         For records; see `modalprob.decompose`. Integers are labels, unless a basis is given.
+    given_basis : dict or basis, optional
+        A basis for some controls by name, or one for all. By default, the effect of floats may be
+        any smooth function of them all. ``"dtype"`` allows that for integers and dates too.
     seed : int or Generator
         Past 4,096 records or groups of a continuous variable, and on Dask, variances come from
-        random pools of them.
+        random pools of them. Several continuous controls are fitted about random records.
 
     Returns
     -------
     Dataset
         Always ``p_value``, and the ``method`` in ``attrs``. For a table it is that of ``chi2``,
         beside ``chi2_p_value``, ``g2``, ``g2_p_value``, ``df`` and ``min_expected``. The Rao-Scott
-        test gives ``F``, ``df_numerator`` and ``df_denominator``, and the others a ``statistic``.
+        test gives ``F``, ``df_numerator`` and ``df_denominator``, and the others a ``statistic``;
+        or, with `given`, the ``n_layers`` that the controls' labels make.
 
     Warns
     -----
@@ -92,6 +104,10 @@ def independence_test(
     >>> air = mp.datasets.airquality()
     >>> mp.independence_test(air.Month, air.Wind).p_value.item() < 0.05
     True
+    >>> birds = mp.datasets.penguins()
+    >>> test = mp.independence_test(birds.island, birds.bill_length_mm, given=birds.species)
+    >>> test.p_value.item() < 0.05
+    False
     """
     if isinstance(joint, ManyModes | PairModes):
         raise TypeError(
@@ -99,15 +115,44 @@ def independence_test(
             "p-value of mp.rank_test."
         )
     sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
+    by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
+    if given is not None:
+        if y is None or data is not None or n is not None:
+            raise TypeError("given= needs the records of x and y, and takes neither data= nor n=.")
+        pair = pair_inputs(joint, y, (x_basis, y_basis), allows_curves=True)
+        if controls := control_inputs(given, given_basis, pair):
+            return _test_records_given(pair + controls, sampling, missing, by_rank, rng)
+    elif given_basis is not None:
+        raise TypeError("given_basis= can only be used with given=.")
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
     study = read_study("The test", joint, y, sampling, **options)
     if study.table is None:
-        by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
         return _test_features(study, by_rank, rng).assign_attrs(study.attrs)
     count_table_modes(study.table, 1)
     if study.raw is None:
         return _test_table(study.table, study.n)
     return _test_survey(replace(study, recipe=TableRecipe()), rng).assign_attrs(study.attrs)
+
+
+def _test_records_given(
+    inputs: list[Input],
+    sampling: Sampling,
+    missing: Missing,
+    by_rank: list[bool],
+    rng: np.random.Generator,
+) -> xr.Dataset:
+    sampling.check()
+    if any(kind_of(variable.basis) == "side information" for variable in inputs):
+        raise TypeError("With given=, the test takes no side information.")
+    records = read_records(inputs, sampling.weights, missing)
+    if isinstance(records, ChunkedRecords):
+        raise ValueError(records.too_large_to_load("With given=, the test"))
+    if sampling.kind == "record":
+        warn_of_counts(records)
+    records, design = read_design(records, sampling)
+    check_enough_units(design, _USUAL_LEVEL)
+    described = sampling.describe(records.is_weighted)
+    return conditional_test(records, design, by_rank, rng).assign_attrs(described)
 
 
 def _test_table(joint: Crosstab, n: float) -> xr.Dataset:
@@ -167,7 +212,8 @@ def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) 
     statistic = np.sum(sums.sum(axis=0) ** 2)
     if flips.design.kind == "block":
         sums *= stretch_for_neighbours(sums)
-    p_value = _tail_of_flips(statistic, _within_strata(sums, flips.design))
+    stretch = np.sqrt(len(sums) / (len(sums) - 1))  # for the means that were estimated
+    p_value = tail_of_flips(statistic, within_strata(sums, flips.design) * stretch)
     return dataset(
         scalar(p_value, "p_value", "p-value of independence"),
         scalar(statistic, "statistic", "sum of the squared covariances of the features"),
@@ -176,38 +222,8 @@ def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) 
 
 def _rank_polynomials(data: Distribution) -> Columns:
     data = data.coarsened()
-    ranks = (2 * np.cumsum(data.mass) - data.mass) / data.mass.sum() - 1
-    degrees = np.arange(1, _DEGREE + 1)
-    scales = np.sqrt(2 * degrees + 1) * _DECAY ** (degrees - 1)
-    return Columns(partial(_legendre, data.values, ranks), np.diag(scales))
+    return Columns(partial(_at_ranks, data.values, mid_ranks(data.mass)), np.diag(RANK_SCALES))
 
 
-def _legendre(values: np.ndarray, ranks: np.ndarray, variable: Variable) -> np.ndarray:
-    at = np.interp(variable.values, values, ranks)
-    return np.polynomial.legendre.legvander(at, _DEGREE)[:, 1:]
-
-
-def _within_strata(sums: np.ndarray, design: Design) -> np.ndarray:
-    """Take out what strata differ in by design, and make up for the means that were estimated."""
-    if len(design.strata) > 1:
-        sums = design.centred(sums.T).T + sums.mean(axis=0)
-    return sums * np.sqrt(len(sums) / (len(sums) - 1))
-
-
-def _tail_of_flips(statistic: float, sums: np.ndarray) -> float:
-    """Return the chance that ‖Σ ±sums‖² passes `statistic`, from its first three moments."""
-    squares = np.sum(sums**2, axis=1)
-    if len(sums) < sums.shape[1]:
-        gram = sums @ sums.T
-        paths = np.sum(gram**2, axis=1)
-    else:
-        gram = sums.T @ sums
-        paths = np.sum(sums @ gram * sums, axis=1)
-    # A unit's product with itself has no sign, so it adds to the mean alone.
-    second = np.sum(gram**2) - squares @ squares
-    third = np.sum(gram @ gram * gram) - 3 * squares @ paths + 2 * np.sum(squares**3)
-    if not second > 1e-12 * squares.sum() ** 2:
-        return 1.0
-    df = second**3 / max(third, 1e-3 * second**1.5) ** 2
-    shifted = (statistic - squares.sum()) * np.sqrt(df / second) + df
-    return float(scipy.special.chdtrc(df, max(shifted, 0)))
+def _at_ranks(values: np.ndarray, ranks: np.ndarray, variable: Variable) -> np.ndarray:
+    return legendre(np.interp(variable.values, values, ranks))

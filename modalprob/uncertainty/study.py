@@ -71,9 +71,7 @@ class Study:
     @property
     def attrs(self) -> dict[str, Any]:
         """What a result records of the design."""
-        names = ["weights"] * (self.raw is not None and self.raw.is_weighted) + self.sampling.labels
-        names += [f"blocks of {self.sampling.block}"] * bool(self.sampling.block)
-        return {"design": ", ".join(names)} if names else {}
+        return self.sampling.describe(self.raw is not None and self.raw.is_weighted)
 
     @cached_property
     def records(self) -> Any:
@@ -244,7 +242,7 @@ def _of_records(recipe: Recipe | None, records: Any, sampling: Sampling, n: Samp
     if isinstance(records, Records):
         records = complete_samples(records) if isinstance(first, Field) else records
         if sampling.kind == "record" and not isinstance(first, Field):
-            _warn_of_counts(records)
+            warn_of_counts(records)
         records, design = read_design(records, sampling)
     size = records.sample.size(records.total, "effective")
     study = Study(recipe, sampling, size, None, records, design)
@@ -279,7 +277,8 @@ def has_survey_records(fit: ModesFit) -> bool:
     return records is not None and records.is_weighted and not _are_distinct_cells(records)
 
 
-def _warn_of_counts(records: Records[Any]) -> None:
+def warn_of_counts(records: Records[Any]) -> None:
+    """Warn of survey weights that look like the counts of a table in long form."""
     weights = records.weights
     if weights is None or np.ptp(weights) == 0 or (weights % 1).any():
         return
