@@ -50,6 +50,7 @@ nav:
       - limited.md
   - Inference and learning:
       - uncertainty.md
+      - controls.md
       - local.md
       - pymc.md
       - learn.md

@@ -44,7 +44,11 @@ OTHERS: dict[str, Model] = {
     ),
     "mixed controls": lambda z, e, h, c, link: (
         (z[:, 0] - 1.5) * np.sin(z[:, -1]) + e,
-        z[:, 0] * np.tanh(z[:, -1]) + z[:, 0] % 2 + h + 0.15 * link * np.sin(2 * e) + 0.1 * link * e,
+        z[:, 0] * np.tanh(z[:, -1])
+        + z[:, 0] % 2
+        + h
+        + 0.15 * link * np.sin(2 * e)
+        + 0.1 * link * e,
     ),
     "link that changes sign": lambda z, e, h, c, link: (
         z[:, 0] + _sum(z[:, 1:]) + e,
@@ -55,12 +59,16 @@ MODELS = DESIGNED | OTHERS
 _WITH_A_LABEL = "mixed controls", "link that changes sign"
 
 
-def draw(name: str, n: int, d: int, is_linked: bool, seed: int) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+def draw(
+    name: str, n: int, d: int, is_linked: bool, seed: int
+) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
     """Return x, y and `d` continuous controls. The link weakens as n grows, to keep power alike."""
     rng = np.random.default_rng([seed, n, d, is_linked, list(MODELS).index(name)])
     is_heavy = name == "heavy-tailed controls"
     z = pd.DataFrame(rng.standard_t(3, (n, d)) if is_heavy else rng.standard_normal((n, d)))
     if name in _WITH_A_LABEL:
         z.insert(0, "label", rng.integers(4, size=n))
-    x, y = MODELS[name](z.to_numpy(float), *rng.standard_normal((3, n)), is_linked * (500 / n) ** 0.5)
+    x, y = MODELS[name](
+        z.to_numpy(float), *rng.standard_normal((3, n)), is_linked * (500 / n) ** 0.5
+    )
     return x, y, z

@@ -39,12 +39,12 @@ def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
     """Warn of dropped records, of labels that have few records each, and of counted totals."""
     if records.n_missing and inputs[0].warns_of_gaps:
         worst = records.variables[int(np.argmax(records.n_gaps))]
-        option = "" if worst.curves or worst.alphabet.bins else ", or pass missing='category'"
+        option = "" if worst.is_quantity or worst.alphabet.bins else ", or pass missing='category'"
         gaps = zip((given.title for given in inputs), records.n_gaps, strict=True)
         check_gaps(gaps, len(records), records.n_missing, _GAPS_REMEDY + option)
     doubted = []
     for position, (given, variable) in enumerate(zip(inputs, records.variables, strict=True)):
-        if variable.curves or variable.alphabet.bins or given.optional:
+        if variable.is_quantity or variable.alphabet.bins or given.optional:
             continue
         labels = variable.alphabet.labels
         if may_have_too_many_labels(given, len(labels), len(records)):
@@ -79,7 +79,7 @@ def _are_cells(inputs: Sequence[Input], records: AnyRecords) -> bool:
     n_records = len(records)
     if not isinstance(records, Records):  # to find repeats would take another pass
         n_cells = math.prod(len(variable.alphabet) for variable in variables)
-        return not any(variable.curves for variable in variables) and 2 * n_records >= n_cells
+        return not any(variable.is_quantity for variable in variables) and 2 * n_records >= n_cells
     frame = pd.DataFrame({i: variable.values for i, variable in enumerate(variables)})
     sizes, n_distinct = frame.nunique().tolist(), n_records - int(frame.duplicated().sum())
     n_cells = math.prod(sizes)

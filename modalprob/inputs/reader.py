@@ -57,7 +57,7 @@ def read_in_memory(inputs: Sequence[Input], weights: Any, missing: Missing) -> R
     _check_something_left(blank[:1] or inputs, len(records), records.n_missing, has_weight)
     variables = [
         fit_basis(given, raw.summary(records.weights)).with_values(raw.values)
-        if raw.is_quantity
+        if raw.is_quantity and given.needs_basis
         else raw
         for given, raw in zip(inputs, records.variables, strict=True)
     ]

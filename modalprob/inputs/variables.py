@@ -37,7 +37,8 @@ class Input(NamedTuple):
     a kept record. Without `allows_curves` it is to be counted, so it needs labels or bins.
     `is_checked` is False where the caller expects many rare labels. A caller that itself
     looks for totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`. Without
-    `asks_of_whole_floats`, they are labels however many there are.
+    `asks_of_whole_floats`, they are labels however many there are. A quantity in memory that
+    `stays_raw` gets no curves, unless it asks for others than the default.
     """
 
     data: Any
@@ -51,6 +52,15 @@ class Input(NamedTuple):
     warns_of_totals: bool = True
     warns_of_gaps: bool = True
     asks_of_whole_floats: bool = True
+    stays_raw: bool = False
+
+    @property
+    def needs_basis(self) -> bool:
+        """Whether a basis is to be fitted, if this is a quantity."""
+        is_default = type(self.basis) is Spline and all(
+            v is None for v in vars(self.basis).values()
+        )
+        return not (self.stays_raw and (self.basis is None or is_default))
 
     def format_basis_argument(self, basis: str) -> str:
         """Spell out how to ask for a basis."""

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from ..bases.builtin import Spline
 from ..bases.curves import BSplines
 from ..core.arrays import ratio
 from ..core.deferred import scipy, sparse
@@ -27,7 +26,9 @@ _LARGE_LAYER = 100
 # The limits keep the time linear in the number of records.
 _MOST_KNOTS, _MOST_BUMPS, _MOST_SLOPES = 40, 300, 200
 _RECORDS_PER_SLOPE = 10
-_BATCH = 2**22
+_BATCH = 2**13
+# Past this many units, each has so little leverage that their mean will do.
+_MOST_WITH_OWN_LEVERAGE = 2**15
 
 # Given some of a regression's records, by position, it returns their columns.
 Term = Callable[[slice], np.ndarray]
@@ -63,10 +64,10 @@ class Adjustment:
         """Choose the terms, for records whose `weights` are positive."""
         layer = np.zeros(len(weights), np.int64)
         for control in controls:
-            if not control.curves:
+            if not control.is_quantity:
                 keys = layer * len(control.alphabet) + control.values
                 layer = np.unique(keys, return_inverse=True)[1]
-        n_smooth = sum(control.curves is not None for control in controls)
+        n_smooth = sum(control.is_quantity for control in controls)
         is_large = (np.bincount(layer) >= _LARGE_LAYER * n_smooth) & (n_smooth > 0)
         part = np.where(is_large[layer], layer, -1)
         order, regressions = np.argsort(part, kind="stable"), []
@@ -120,7 +121,7 @@ class _Regression:
         """Return the weighted sum of squares of the fit to each unit's indicator."""
         cells = sparse.csr_array((self.weights, (unit, self.layer)))
         explained = (cells * cells) @ (1 / self._layer_weights)
-        if self.terms and n_units * self._width > 4 * _BATCH:  # then each has next to none
+        if self.terms and n_units > _MOST_WITH_OWN_LEVERAGE:
             totals = np.bincount(unit, self.weights)
             return explained + totals * (self._whitener.shape[1] / n_units)
         if self.terms:
@@ -141,20 +142,15 @@ class _Regression:
         return adder(self.layer, self.weights / totals[self.layer], len(totals))
 
     @cached_property
-    def _width(self) -> int:
-        return sum(term(slice(1)).shape[1] for term in self.terms)
-
-    @cached_property
     def _spans(self) -> list[slice]:
-        step = _BATCH // self._width
-        return [slice(start, start + step) for start in range(0, len(self.rows), step)]
+        return [slice(start, start + _BATCH) for start in range(0, len(self.rows), _BATCH)]
 
     def _columns(self, span: slice) -> np.ndarray:
         return np.hstack([term(span) for term in self.terms])
 
     @cached_property
     def _means(self) -> np.ndarray:
-        shape = 2, len(self._layer_weights), self._width
+        shape = 2, len(self._layer_weights), self._columns(slice(1)).shape[1]
         check_dense("The controls", shape, "Use fewer controls, or pool their rare labels")
         return sum(self._averager[:, span] @ self._columns(span) for span in self._spans)
 
@@ -172,25 +168,19 @@ class _Regression:
 
     @cached_property
     def _whitener(self) -> np.ndarray:
-        gram = np.zeros((self._width, self._width))
+        gram: Any = 0
         for span, columns in self._centred_batches():
             weighted = columns * np.sqrt(self.weights[span])[:, None]
             gram += weighted.T @ weighted
         # No column is much above 1, so one that is constant in each layer leaves only rounding.
-        noise = np.full(self._width, 1e-12 * np.sqrt(self.weights.sum()))
+        noise = np.full(len(gram), 1e-12 * np.sqrt(self.weights.sum()))
         return inverse_root(gram, invariant=True, noise=noise)
 
 
 def _terms(controls: Sequence[Variable], rng: np.random.Generator) -> list[Term]:
     """Return the terms for the continuous controls, in a number that suits that of the records."""
-    smooth = [control for control in controls if control.curves]
-    is_free = [type(c.basis) is Spline and vars(c.basis) == vars(Spline()) for c in smooth]
-    terms: list[Term] = [
-        partial(_curves, control.curves, control.values)
-        for control, free in zip(smooth, is_free, strict=True)
-        if not free
-    ]
-    free = [c.values for c, free in zip(smooth, is_free, strict=True) if free and np.ptp(c.values)]
+    terms: list[Term] = [partial(_curves, c.curves, c.values) for c in controls if c.curves]
+    free = [c.values for c in controls if c.is_quantity and not c.curves and np.ptp(c.values)]
     if not free:
         return terms
     n, d = len(free[0]), len(free)
@@ -202,10 +192,12 @@ def _terms(controls: Sequence[Variable], rng: np.random.Generator) -> list[Term]
         knots = np.unique(np.quantile(column, np.linspace(0, 1, n_knots + 2)))
         terms.append(partial(_curves, BSplines("spline", knots), column))
     if d > 1:
-        centres = scores[rng.choice(n, min(round(2.5 * np.sqrt(n)), n // 4 + 2, _MOST_BUMPS), False)]
+        centres = scores[
+            rng.choice(n, min(round(2.5 * np.sqrt(n)), n // 4 + 2, _MOST_BUMPS), False)
+        ]
         distances = scipy.spatial.distance.pdist(centres, "sqeuclidean")
         terms.append(partial(_bumps, scores, centres, np.median(distances) or 1))
-    return terms + _slopes([control for control in controls if not control.curves], scores)
+    return terms + _slopes([control for control in controls if not control.is_quantity], scores)
 
 
 def _curves(curves: Any, values: np.ndarray, span: slice) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The test of conditional independence: do the features of x and y covary, beyond the controls?"""
+"""The test of conditional independence, by the covariances of what controls leave of x and y."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,16 +26,18 @@ _FEWEST_SPARE_RECORDS = 10
 
 
 def conditional_test(
-    records: Records[Variable], design: Design, by_rank: Sequence[bool], rng: np.random.Generator
+    records: Records[Variable], design: Design, rng: np.random.Generator
 ) -> xr.Dataset:
-    """Test the first two variables, given the others. Those `by_rank` may be transformed."""
-    if records.weights is not None and not records.weights.all():
-        design = replace(design, unit=design.unit[records.weights > 0])
-        records = records.select(records.weights > 0)
+    """Test the first two variables, given the others. Quantities without curves are ranked."""
+    if (rows := design.has_weight) is not None:
+        records, design = (
+            records.select(rows),
+            replace(design, unit=design.unit[rows], has_weight=None),
+        )
     weights = np.ones(len(records)) if records.weights is None else records.weights
     pair, controls = records.variables[:2], records.variables[2:]
-    is_ranked = [bool(ranked and v.curves) for ranked, v in zip(by_rank, pair, strict=True)]
-    features = [_features(*given, weights) for given in zip(pair, is_ranked, strict=True)]
+    is_ranked = [variable.is_quantity and not variable.curves for variable in pair]
+    features = [_features(variable, weights) for variable in pair]
     shape = 4, len(records), features[0].shape[1] * features[1].shape[1]
     check_dense("The test", shape, "Pool the rare labels of x and y")
 
@@ -135,11 +137,11 @@ def _rank_features(values: np.ndarray) -> np.ndarray:
     return legendre(ranks_of(values)) * RANK_SCALES
 
 
-def _features(variable: Variable, is_ranked: bool, weights: np.ndarray) -> np.ndarray:
-    if is_ranked:
-        return _rank_features(variable.values)
+def _features(variable: Variable, weights: np.ndarray) -> np.ndarray:
     if variable.curves:
         columns = variable.curves.evaluate(variable.values).toarray()
+    elif variable.is_quantity and np.ptp(variable.values) > 0:
+        return _rank_features(variable.values)
     else:
         present, codes = np.unique(variable.values, return_inverse=True)
         check_dense("The test", (3, len(codes), len(present)), "Pool the rare labels of x and y")
@@ -165,7 +167,7 @@ def _check_enough_left(
         )
     for variable, before, after in zip(records.variables, features, residuals, strict=False):
         name, left = variable.alphabet.name, after.var(axis=0).sum() / before.var(axis=0).sum()
-        is_copy = variable.curves and any(
+        is_copy = variable.is_quantity and any(
             np.array_equal(variable.values, control.values) for control in records.variables[2:]
         )
         if left < _NOTHING_LEFT or is_copy:

@@ -115,18 +115,18 @@ def independence_test(
             "p-value of mp.rank_test."
         )
     sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
-    by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
     if given is not None:
         if y is None or data is not None or n is not None:
             raise TypeError("given= needs the records of x and y, and takes neither data= nor n=.")
         pair = pair_inputs(joint, y, (x_basis, y_basis), allows_curves=True)
         if controls := control_inputs(given, given_basis, pair):
-            return _test_records_given(pair + controls, sampling, missing, by_rank, rng)
+            return _test_records_given(pair + controls, sampling, missing, rng)
     elif given_basis is not None:
         raise TypeError("given_basis= can only be used with given=.")
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
     study = read_study("The test", joint, y, sampling, **options)
     if study.table is None:
+        by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
         return _test_features(study, by_rank, rng).assign_attrs(study.attrs)
     count_table_modes(study.table, 1)
     if study.raw is None:
@@ -135,16 +135,12 @@ def independence_test(
 
 
 def _test_records_given(
-    inputs: list[Input],
-    sampling: Sampling,
-    missing: Missing,
-    by_rank: list[bool],
-    rng: np.random.Generator,
+    inputs: list[Input], sampling: Sampling, missing: Missing, rng: np.random.Generator
 ) -> xr.Dataset:
     sampling.check()
     if any(kind_of(variable.basis) == "side information" for variable in inputs):
         raise TypeError("With given=, the test takes no side information.")
-    records = read_records(inputs, sampling.weights, missing)
+    records = read_records([i._replace(stays_raw=True) for i in inputs], sampling.weights, missing)
     if isinstance(records, ChunkedRecords):
         raise ValueError(records.too_large_to_load("With given=, the test"))
     if sampling.kind == "record":
@@ -152,7 +148,7 @@ def _test_records_given(
     records, design = read_design(records, sampling)
     check_enough_units(design, _USUAL_LEVEL)
     described = sampling.describe(records.is_weighted)
-    return conditional_test(records, design, by_rank, rng).assign_attrs(described)
+    return conditional_test(records, design, rng).assign_attrs(described)
 
 
 def _test_table(joint: Crosstab, n: float) -> xr.Dataset:

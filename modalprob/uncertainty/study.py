@@ -265,7 +265,7 @@ def _warn_of_whole_floats(records: Any) -> None:
 
 def _are_distinct_cells(records: Records[Any]) -> bool:
     """Say whether no two records have the same labels, as in a table in long form."""
-    if any(variable.curves for variable in records.variables):
+    if any(variable.is_quantity for variable in records.variables):
         return False
     cells = pd.DataFrame({i: variable.values for i, variable in enumerate(records.variables)})
     return not cells.duplicated().any()

@@ -1,0 +1,160 @@
+"""The test of independence with some controls held fixed."""
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xarray as xr
+from scipy import sparse
+
+import modalprob as mp
+from benchmarks import confounded, designs
+from modalprob.inputs.variables import Variable
+from modalprob.labels.alphabet import Alphabet
+from modalprob.uncertainty.adjustment import Adjustment
+from modalprob.uncertainty.quadratic import tail_of_flips
+from tests.support import assert_close, assert_described
+
+X, Y, Z = confounded.draw("mixed controls", 400, 2, True, 0)
+Z.columns = ["label", "u", "v"]
+
+
+def p_value(x=X, y=Y, **options):
+    return mp.independence_test(x, y, **options).p_value.item()
+
+
+def assert_holds_its_level(p_values):
+    # Of 100 uniform p-values, over 11 are below 0.05 less than once in 200 times.
+    assert len(p_values) == 100
+    assert np.count_nonzero(np.array(p_values) <= 0.05) <= 11
+
+
+@pytest.mark.parametrize("name", ["additive", "heavy-tailed noise", "link that changes sign"])
+def test_a_small_version_of_the_study(name):
+    def p_values(is_linked, n_runs):
+        drawn = (confounded.draw(name, 500, 2, is_linked, seed) for seed in range(n_runs))
+        return [p_value(x, y, given=z) for x, y, z in drawn]
+
+    assert_holds_its_level(p_values(False, 100))
+    assert np.median(p_values(True, 21)) < 0.1
+
+
+@pytest.mark.parametrize("design", designs.DESIGNS[1:])
+def test_the_level_under_a_design(design):
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(100):
+        noise, options = designs.sample(design, designs.Kind(None, n=500, group=10), rng)
+        z, e, h = noise.T
+        p_values.append(p_value(np.sin(z) + e, z + h > 0, given=z, **options))
+    assert_holds_its_level(p_values)
+
+
+@pytest.mark.parametrize("n_layers", [4, 100])
+def test_labels_with_uneven_margins_in_many_layers(n_layers):
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(100):
+        z, shares = rng.integers(n_layers, size=400), rng.dirichlet([1, 1, 1], (2, n_layers))
+        x, y = (rng.multinomial(1, of_layers[z]).argmax(axis=1) for of_layers in shares)
+        p_values.append(p_value(x, y, given=z, given_basis="categorical"))
+    assert_holds_its_level(p_values)
+    assert p_value(x, np.where(rng.random(400) < 0.3, x, y), given=pd.Categorical(z)) < 0.01
+
+
+def test_layers_that_cancel_on_average_are_found():
+    x, z = np.random.default_rng(0).integers(2, size=(2, 200))
+    assert p_value(x, x ^ z) > 0.05
+    assert p_value(x, x ^ z, given=z) < 1e-10
+
+
+def test_a_shared_season_is_no_dependence():
+    rng, time = np.random.default_rng(0), pd.date_range("1981", periods=480, freq="MS")
+    season = xr.DataArray(np.cos(np.pi * time.month / 6), {"time": time})
+    x, y = (season + (1 + season / 2) * rng.standard_normal(480) for _ in "xy")
+    test = mp.independence_test(x, y, given="time.month")
+    assert p_value(x, y) < 1e-6 < 0.05 < test.p_value
+    assert (test.n_layers, test.attrs["given"]) == (12, ["time.month"])
+    assert_described(test)
+
+
+@pytest.mark.parametrize("batch", [64, 8192])
+def test_residuals_and_leverages_are_those_of_dense_least_squares(batch, monkeypatch):
+    monkeypatch.setattr("modalprob.uncertainty.adjustment._BATCH", batch)
+    rng, layer = np.random.default_rng(0), np.minimum(np.arange(400) % 9, 3)
+    weights, unit = rng.uniform(0.5, 2, 400), np.arange(400) // 8
+    controls = [Variable(values, Alphabet("z", pd.RangeIndex(4))) for values in (layer, Z.u.values)]
+    adjustment, hat = Adjustment.of(controls, weights, rng), np.zeros((400, 400))
+    assert sorted(len(part.rows) for part in adjustment.regressions) == [135, 265]
+    for part in adjustment.regressions:
+        columns = [np.eye(4)[layer[part.rows]], *(term(slice(None)) for term in part.terms)]
+        roots = np.sqrt(weights[part.rows])[:, None]
+        inverse = np.linalg.pinv(roots * np.hstack(columns), 1e-9)
+        hat[np.ix_(part.rows, part.rows)] = np.hstack(columns) @ inverse * roots.T
+    assert_close(adjustment.residuals(np.eye(400)), np.eye(400) - hat, atol=1e-6)
+    assert_close(adjustment.leverages(np.arange(400), weights), np.diag(hat), atol=1e-6)
+    shifts, totals = np.eye(50)[unit], np.bincount(unit, weights)
+    expected = weights @ (hat @ shifts) ** 2 / totals
+    assert_close(adjustment.leverages(unit, totals), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(60, 3), (30, 50)])
+def test_the_tail_is_that_of_simulated_flips(shape):
+    rng = np.random.default_rng(0)
+    sums = rng.standard_normal(shape) * 0.8 ** np.arange(shape[1])
+    null = np.sum((rng.choice([-1, 1], (40_000, shape[0])) @ sums) ** 2, axis=1)
+    for form in sums, sparse.csr_array(sums):
+        assert tail_of_flips(np.quantile(null, 0.95), form) == pytest.approx(0.05, abs=0.005)
+
+
+def test_containers_gaps_units_and_zero_weights_change_nothing():
+    expected = p_value(given=Z)
+    assert 1e-8 < expected < 0.9
+    padded = pd.concat([Z, Z.assign(u=np.nan)], ignore_index=True)
+    twice = np.tile(X, 2), np.tile(Y, 2)
+    found = [
+        p_value(given=pl.from_pandas(Z)),
+        p_value(given=dict(Z.assign(label=Z.label.astype(str)))),
+        p_value(given=Z.assign(u=1e6 * Z.u + 1e8, constant=2.5)),
+        p_value(np.exp(Y), X**3, given=Z),
+        p_value(*twice, given=padded),
+        p_value(*twice, given=padded.fillna(9.5), weights=np.repeat([3.0, 0], 400)),
+    ]
+    assert_close(found, expected, rtol=1e-4)
+    assert p_value(given=Z[[]]) == p_value(given=[]) == p_value()
+
+
+def test_a_basis_is_honoured():
+    rng = np.random.default_rng(0)
+    z, e, h = rng.standard_normal((3, 500))
+    assert p_value(z**2 + e, z**2 + h, given=z, given_basis="linear") < 1e-6
+    assert p_value(z**2 + e, z**2 + h, given=z) > 0.05
+    assert p_value(e, e**2 + h, given=z) < 1e-6
+    assert p_value(e, e**2 + h, given=z, x_basis="linear", y_basis="linear") > 0.01
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"x": Z.label % 2, "given": Z.label}, "'label' is determined by 'label'"),
+        ({"x": Z.u, "given": Z}, "'u' is determined by 'label', 'u', 'v'"),
+        ({"x": np.full(400, 0.5), "x_basis": "dtype", "given": Z}, "'x' is constant"),
+        ({"given": range(400), "given_basis": "categorical"}, "too few to hold 'given' fixed"),
+        ({"given": "age"}, "not a coordinate"),
+        ({"given": Z[:9]}, "9"),
+        ({"given": Z, "given_basis": {"age": "spline"}}, "given_basis= names 'age'"),
+        ({"given_basis": "dtype"}, "only be used with given="),
+        ({"given": Z, "n": 5}, "neither data= nor n="),
+        ({"x": mp.datasets.caith(), "y": None, "given": Z}, "needs the records"),
+        ({"given": da.from_array(Z.u.values, 100)}, "400 records of 3 columns"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        p_value(**options)
+
+
+def test_doubtful_controls_get_a_warning():
+    with pytest.warns(mp.ApproximationWarning, match="'x' is nearly determined by 'u'"):
+        p_value(np.exp(Z.u.values), given=Z.u)
+    with pytest.warns(mp.DataWarning, match=r"given_basis={'u': 'spline'}"):
+        p_value(given=(20 * Z.u).astype(int))
