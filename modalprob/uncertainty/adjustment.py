@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -152,7 +152,8 @@ class _Regression:
     def _means(self) -> np.ndarray:
         shape = 2, len(self._layer_weights), self._columns(slice(1)).shape[1]
         check_dense("The controls", shape, "Use fewer controls, or pool their rare labels")
-        return sum(self._averager[:, span] @ self._columns(span) for span in self._spans)
+        parts = (self._averager[:, span] @ self._columns(span) for span in self._spans)
+        return reduce(np.add, parts)
 
     @cached_property
     def _only_batch(self) -> np.ndarray:
@@ -225,5 +226,5 @@ def _slopes(labelled: Sequence[Variable], scores: np.ndarray) -> list[Term]:
     return [partial(_for_label, polynomials, codes, code) for _, codes, code in found]
 
 
-def _for_label(columns: np.ndarray, codes: np.ndarray, code: int, span: slice) -> np.ndarray:
+def _for_label(columns: np.ndarray, codes: np.ndarray, code: np.integer, span: slice) -> np.ndarray:
     return columns[span] * (codes[span] == code)[:, None]

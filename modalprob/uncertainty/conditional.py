@@ -23,6 +23,8 @@ from .quadratic import RANK_SCALES, legendre, tail_of_flips, within_strata
 # The controls determine a variable if they leave less than this share of its variance; or nearly.
 _NOTHING_LEFT, _LITTLE_LEFT = 1e-10, 1e-3
 _FEWEST_SPARE_RECORDS = 10
+# With several continuous controls, the level has been checked up to this many records.
+_MOST_CHECKED_RECORDS = 5000
 
 
 def conditional_test(
@@ -46,6 +48,7 @@ def conditional_test(
     scores = [normal_scores(v.values)[:, None] for v, r in zip(pair, is_ranked, strict=True) if r]
     x, y, *scores = _residuals(adjustment, features + scores)
     _check_enough_left(records, features, (x, y), products)
+    _warn_of_long_data(records)
     p_values = [products.test_on_average(x, y)]
     if scores:
         # If the controls explain most of a variable, its own ranks hardly tell what is left apart.
@@ -150,6 +153,17 @@ def _features(variable: Variable, weights: np.ndarray) -> np.ndarray:
     if whitening.matrix.shape[1] == 0:
         raise ValueError(f"{variable.alphabet.name!r} is constant, so nothing can depend on it.")
     return (columns - whitening.mean) @ whitening.matrix
+
+
+def _warn_of_long_data(records: Records[Variable]) -> None:
+    n_free = sum(control.is_quantity and not control.curves for control in records.variables[2:])
+    if n_free > 1 and len(records) > _MOST_CHECKED_RECORDS:
+        warn(
+            f"Past {_MOST_CHECKED_RECORDS:,} records, the fit of several continuous controls may "
+            "leave enough of their effect to give a false alarm. A large p-value stands; check a "
+            "small one on a sample of the records.",
+            ApproximationWarning,
+        )
 
 
 def _check_enough_left(

@@ -95,6 +95,7 @@ def independence_test(
     ApproximationWarning
         If a table is too sparse for the χ² distribution: over a fifth of the cells expect fewer
         than five records, or one expects fewer than one. If there are few groups or blocks.
+        If several continuous controls are given with over 5,000 records.
 
     Examples
     --------

@@ -154,6 +154,9 @@ def test_bad_input_is_named(options, message):
 
 
 def test_doubtful_controls_get_a_warning():
+    x, y, z = confounded.draw("additive", 5001, 2, False, 0)
+    with pytest.warns(mp.ApproximationWarning, match="Past 5,000 records"):
+        p_value(x, y, given=z)
     with pytest.warns(mp.ApproximationWarning, match="'x' is nearly determined by 'u'"):
         p_value(np.exp(Z.u.values), given=Z.u)
     with pytest.warns(mp.DataWarning, match=r"given_basis={'u': 'spline'}"):
