@@ -44,9 +44,9 @@ def rejections(test: str, name: str, n: int, d: int, n_runs: int) -> list[float]
 def errors(scale: float) -> None:
     """Print false alarms and power. The slower tests get fewer runs, and KCI only short data."""
     for n, d, runs in [
-        (500, 1, {"modalprob": 500, "KCI": 40, "RCIT": 100}),
-        (500, 3, {"modalprob": 500, "KCI": 40, "RCIT": 100}),
-        (5000, 3, {"modalprob": 100, "RCIT": 40}),
+        (500, 1, {"modalprob": 200, "KCI": 40, "RCIT": 100}),
+        (500, 3, {"modalprob": 200, "KCI": 40, "RCIT": 100}),
+        (5000, 3, {"modalprob": 60, "RCIT": 60}),
     ]:
         found = Parallel(n_jobs=-1)(
             delayed(rejections)(test, name, n, d, int(runs[test] * scale))

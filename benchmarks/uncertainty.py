@@ -1,4 +1,4 @@
-"""Measure the coverage, error rates and speed of the inference. All of it takes an hour."""
+"""Measure the coverage, error rates and speed of the inference. All of it takes two hours."""
 
 import sys
 import warnings
