@@ -11,6 +11,7 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_nu
 from ..core.messages import plural, warns_once
 from ..core.options import check_dense
 from ..core.progress import Progress
+from ..fit.cca import CCAFit
 from ..fit.modes import ModesFit
 from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.design import Design, Sampling
@@ -183,8 +184,8 @@ def bootstrap(
     Warns
     -----
     ApproximationWarning
-        As `posterior` does; if there are few groups or blocks; and if the samples of a CCA are an
-        autocorrelated series in memory, but no `block` or `groups` is given.
+        As `posterior` does; if there are few groups or blocks; and if a CCA has more features than
+        samples, or is of autocorrelated series in memory, but no `block` or `groups` is given.
 
     Examples
     --------
@@ -253,9 +254,12 @@ def _bootstrap_fit(
 
 def _doubts(study: Study, design: Design, fit: Any) -> list[str]:
     """Say what is wrong with the design, for all modes alike."""
+    reasons = [study.unheeded_memory(fit)]
     if design.kind != "record" and design.degrees_of_freedom < FEW_UNITS:
-        return [f"any mode, since {plural(design.n_filled, design.kind)} are too few to resample"]
-    return [f"any mode, since {reason}"] if (reason := study.unheeded_memory(fit)) else []
+        reasons.append(f"{plural(design.n_filled, design.kind)} are too few to resample")
+    if isinstance(fit, CCAFit) and sum(fit.pair.cross.shape) >= round(fit.total):
+        reasons.append("there are more features than samples, which makes them too short")
+    return [f"any mode, since {reason}" for reason in reasons if reason]
 
 
 def _estimate(

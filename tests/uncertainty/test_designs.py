@@ -175,6 +175,11 @@ def test_few_groups_get_a_warning_and_too_few_an_error(fit):
             test(fit, groups=np.arange(N) % 5)
 
 
+def test_draws_of_wide_fields_get_a_warning():
+    with pytest.warns(mp.ApproximationWarning, match="more features than samples"):
+        assert mp.bootstrap(cca_of("wide"), draws=20).attrs["reliable"] == [0, 0]
+
+
 def test_weights_that_look_like_counts_get_a_warning(caith):
     cells = caith.to_series().reset_index(name="n")
     with pytest.warns(mp.ModalprobWarning) as caught:
