@@ -3,27 +3,18 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from ..bases.builtin import as_basis, kind_of
 from ..core.containers import as_known
 from ..core.messages import quote
 from .columns import name_of
-from .frames import columns_of, require_names
+from .frames import columns_of, frame_inputs
 from .variables import Input
 
 
 def control_inputs(given: Any, basis: Any, pair: list[Input]) -> list[Input]:
     """Describe one control or several. Text names a coordinate of x or y, such as "time.month"."""
     columns = _named_columns(as_known(given), pair)
-    if isinstance(basis, Mapping):
-        require_names(basis, columns, "given_basis=")
-    inputs = []
-    for name, column in columns.items():
-        own = as_basis("given_basis", basis.get(name) if isinstance(basis, Mapping) else basis)
-        if kind_of(own) == "side information":
-            raise TypeError("A control takes no side information. Pass its columns as controls.")
-        option = f"given_basis={{{quote(name)}: ", "}"
-        inputs.append(Input(column, f"the control {quote(name)}", str(name), own, option))
-    return inputs
+    inputs = zip(columns, frame_inputs(columns, basis, (), "given_basis"), strict=True)
+    return [control._replace(role=f"the control {quote(name)}") for name, control in inputs]
 
 
 def _named_columns(given: Any, pair: list[Input]) -> dict[Hashable, Any]:

@@ -61,17 +61,23 @@ def split_weights(data: Any, weights: Any) -> tuple[dict[Hashable, Any], Any]:
 
 
 def frame_inputs(
-    columns: dict[Hashable, Any], bases: Any, supplementary: Collection[Hashable]
+    columns: dict[Hashable, Any],
+    bases: Any,
+    supplementary: Collection[Hashable],
+    argument: str = "bases",
 ) -> list[Input]:
-    """Give each variable its basis: its own from a mapping, or else the one that all share."""
+    """Give each variable its basis: its own from a mapping, or else the one that all share.
+
+    Messages call `bases` by the name of the caller's `argument`.
+    """
     if isinstance(bases, Mapping):
-        require_names(bases, columns, "bases=")
+        require_names(bases, columns, f"{argument}=")
     inputs = []
     for name, column in columns.items():
-        basis = as_basis("bases", bases.get(name) if isinstance(bases, Mapping) else bases)
+        basis = as_basis(argument, bases.get(name) if isinstance(bases, Mapping) else bases)
         if kind_of(basis) == "side information":
             raise TypeError("Side information is for mp.decompose, of two variables.")
-        option = f"bases={{{quote(name)}: ", "}"
+        option = f"{argument}={{{quote(name)}: ", "}"
         role = f"variable {quote(name)}"
         inputs.append(Input(column, role, str(name), basis, option, name in supplementary))
     return inputs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -298,13 +298,13 @@ def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSi
             "method='joint', or give it one pair."
         )
     if data is None:
-        is_counted = isinstance(fit, ModesFit) and not (n is None and has_survey_records(fit))
         if (
-            is_counted
+            isinstance(fit, ModesFit)
+            and fit.crosstab is not None
             and not sampling.given
-            and (table := cast(ModesFit, fit).crosstab) is not None
+            and (n is not None or not has_survey_records(fit))
         ):
-            return _of_table(fit.recipe, table, sampling, n)
+            return _of_table(fit.recipe, fit.crosstab, sampling, n)
         if fit.kept_records is None:
             raise ValueError(
                 f"{what} needs the records of this fit, which does not have them: it was loaded, "
