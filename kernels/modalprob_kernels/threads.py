@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -110,7 +110,7 @@ def run(task: Callable[[Part], T], parts: Sequence[Part]) -> list[T]:
             pool = helpers.pool(len(rest))
             for part in rest:
                 others.append(pool.submit(help_with, part))
-            return [task(first), *(other.result() for other in others)]
+            return [task(first), *map(_result_of, others)]
         except BaseException:
             cancelled.set()
             wait(others)
@@ -144,6 +144,13 @@ def helpers_within(context: Callable[[], AbstractContextManager[object]]) -> Ite
         yield
     finally:
         _own.helper_context = previous
+
+
+def _result_of(future: Future[T]) -> T:
+    # A wait without a limit sleeps through a Ctrl-C that arrives just as it begins.
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()
 
 
 def _parts(bounds: list[int]) -> list[Part]:
