@@ -38,7 +38,8 @@ class Input(NamedTuple):
     `is_checked` is False where the caller expects many rare labels. A caller that itself
     looks for totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`. Without
     `asks_of_whole_floats`, they are labels however many there are. A quantity in memory that
-    `stays_raw` gets no curves, unless it asks for others than the default.
+    `stays_raw` gets no curves, unless it asks for others than the default. One that `may_be_blank`
+    and has no value at all gets an empty alphabet.
     """
 
     data: Any
@@ -53,6 +54,7 @@ class Input(NamedTuple):
     warns_of_gaps: bool = True
     asks_of_whole_floats: bool = True
     stays_raw: bool = False
+    may_be_blank: bool = False
 
     @property
     def needs_basis(self) -> bool:
@@ -205,6 +207,8 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
     """Fit the basis of a quantity, which is a spline by default. The result has no values yet."""
     basis, title = Spline() if given.basis is None else given.basis, given.title
     if len(data.values) == 0:
+        if given.may_be_blank:
+            return Variable(NO_CODES, Alphabet(title, pd.Index([])))
         raise ValueError(f"{title!r} is missing in every record.")
     if len(data.values) == 1:
         check_resolution(given.data, title, given.format_basis_argument("categorical"))
