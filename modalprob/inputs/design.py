@@ -13,6 +13,7 @@ import pandas as pd
 from ..core.arguments import as_integer
 from ..core.messages import listing, plural
 from ..labels.encoding import Encoded, encode
+from .controls import coordinate_named
 from .layout import Layout
 from .origin import Origin
 from .records import Records
@@ -263,10 +264,7 @@ def _layout(origin: Origin, sampling: Sampling) -> Layout:
     given = {role: getattr(sampling, role) for role in sampling.given if role != "block"}
     for role, value in given.items():
         if isinstance(value, str) and value.partition(".")[0] in getattr(rows, "coords", ()):
-            try:
-                given[role] = rows[value]
-            except (AttributeError, KeyError) as error:
-                raise ValueError(f"{role}={value!r} is no part of a date: {error}.") from None
+            given[role] = coordinate_named(value, [rows], role)
     layout = Layout({"the data": rows} | given)
     if layout.shape != origin.shape:
         raise ValueError(
