@@ -46,6 +46,7 @@ nav:
       - large.md
       - continuous.md
       - many.md
+      - additive.md
       - gaussian.md
       - limited.md
   - Inference and learning:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
 from . import bases
 from ._version import __version__
+from .api.additive import ace
 from .api.cca import cca
 from .api.count import count
 from .api.decompose import decompose
@@ -25,6 +26,7 @@ from .core.messages import (
 from .core.options import set_options
 from .loading import load
 from .maps.dependence import dependence, maximal_correlation
+from .results.additive import ACE
 from .results.cca import CCA
 from .results.joint import Joint
 from .results.many import ManyModes, PairModes
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from .uncertainty.rank import rank_test
 
 __all__ = [
+    "ACE",
     "CCA",
     "ApproximationWarning",
     "ConvergenceWarning",
@@ -48,6 +51,7 @@ __all__ = [
     "Modes",
     "PairModes",
     "__version__",
+    "ace",
     "bases",
     "bootstrap",
     "cca",

@@ -10,4 +10,17 @@ This file and `threads` import no Numba, so that small jobs never pay for loadin
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
-    from . import birch, burt, cdm, count, encode, jacobi, power, ranking, sampling, simd, spectra  # noqa: F401
+    from . import (  # noqa: F401
+        additive,
+        birch,
+        burt,
+        cdm,
+        count,
+        encode,
+        jacobi,
+        power,
+        ranking,
+        sampling,
+        simd,
+        spectra,
+    )

@@ -1,4 +1,4 @@
-"""Modal features at work: recommending, clustering, quantising, and scikit-learn transformers."""
+"""Modal features at work: recommending, clustering, quantising, and scikit-learn estimators."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +8,11 @@ from .metrics import ranking_metrics
 from .recommender import Recommender
 
 if TYPE_CHECKING:
+    from .additive import ACERegressor
     from .encoders import ManyModesEncoder, ModalEncoder
 
 __all__ = [
+    "ACERegressor",
     "Codebook",
     "ManyModesEncoder",
     "ModalEncoder",
@@ -23,9 +25,9 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:  # scikit-learn takes a second to import
-        from . import encoders
+        from . import additive, encoders
 
-        return getattr(encoders, name)
+        return getattr(additive if name == "ACERegressor" else encoders, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -17,10 +17,12 @@ from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.design import Design, Sampling
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
+from ..results.additive import ACE
 from ..results.base import Result
 from ..results.sources import as_free_crosstab, fit_behind, modes_fit
 from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
+from .additive import bootstrap_additive, read_additive_study
 from .batched import Replicates, batch_sizes, blas_for_batches, decompose_all
 from .flips import FEW_UNITS
 from .floors import is_sparse, noise_floor_of
@@ -147,7 +149,7 @@ def bootstrap(
 
     Parameters
     ----------
-    x, y : Modes, CCA, ManyModes, Joint or table; or values for each record
+    x, y : Modes, CCA, ManyModes, ACE, Joint or table; or values for each record
         A fit keeps its bases, penalty and marginals. A large sparse table stays sparse.
     n_modes, draws, debias, seed
         As for `posterior`.
@@ -166,7 +168,8 @@ def bootstrap(
         distinct time is a step.
     data : frame, (x, y) or table, optional
         The records of a fit that does not have them, as after `modalprob.load` or on Dask. With a
-        frame, `groups`, `strata` and `weights` may be the names of its columns.
+        frame, `groups`, `strata` and `weights` may be the names of its columns. An additive fit
+        takes a frame that has its target, or (predictors, target), in memory.
     n : float or "effective", optional
         The sample size, which a table of weights or probabilities needs.
     missing : {"drop", "raise", "category"}
@@ -179,7 +182,8 @@ def bootstrap(
     Dataset
         As from `posterior`. A symbol that a draw lacks has f = 0 there, and only a plain table has
         ``information``. A CCA also has ``x_patterns`` and ``y_patterns``. Many variables have
-        ``inertia``, and the features of each variable as ``f_<name>``.
+        ``inertia``, and the features of each variable as ``f_<name>``. An additive fit has
+        ``sigma``, ``importance``, ``gaps``, each term as ``f_<name>``, and the target's ``g``.
 
     Warns
     -----
@@ -196,10 +200,15 @@ def bootstrap(
     array([[0.01, 0.01]])
     """
     sampling = Sampling(weights, groups, strata, block)
+    draws, rng = as_integer("draws", draws, least=2), as_generator(seed)
+    if isinstance(x, ACE):
+        unused = {"y": y, "regularize": regularize, "n": n}
+        additive = read_additive_study("The bootstrap", x, sampling, data, n_modes, **unused)
+        with Progress("modalprob bootstrap", None, progress) as bar:
+            return bootstrap_additive(additive, draws, debias, rng, bar)
     study = read_study("The bootstrap", x, y, sampling, data=data, n=n, missing=missing)
-    study, rng = study.regularised(regularize), as_generator(seed)
+    study = study.regularised(regularize)
     n_modes = study.fitted_modes if n_modes is None else as_integer("n_modes", n_modes)
-    draws = as_integer("draws", draws, least=2)
     with Progress("modalprob bootstrap", None, progress) as bar:
         resample = _bootstrap_table if study.is_table else _bootstrap_fit
         return resample(study, n_modes, draws, debias, rng, bar).assign_attrs(study.attrs)

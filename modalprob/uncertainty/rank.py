@@ -25,7 +25,9 @@ from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import dataset, labelled, scalar
+from ..results.additive import ACE
 from ..solvers.solve import Settings
+from .additive import rank_test_additive, read_additive_study
 from .batched import batch_sizes, count_modes_above, multinomial
 from .flips import Flips, check_enough_units
 from .floors import is_sparse, noise_floor_of
@@ -67,11 +69,13 @@ def rank_test(
     For a table of independent records, tables are drawn from the joint cut to r modes. That holds
     its level on sparse tables and beyond the first mode, where χ² tests do not. For any other fit
     or design, what is left after r modes is summed by record, group or block, and the signs of
-    those sums are flipped. For many variables, a mode is real if its inertia is above 1/Q.
+    those sums are flipped. For many variables, a mode is real if its inertia is above 1/Q. An
+    additive fit has one mode, which is tested under a fixed ridge, since its own smoothness was
+    chosen to suit the target.
 
     Parameters
     ----------
-    joint, y : Modes, CCA, ManyModes, Joint or table; or values of x and of y for each record
+    joint, y : Modes, CCA, ManyModes, ACE, Joint or table; or values of x and of y for each record
         For a table, |X| × |Y| × the smaller may be at most 5 × 10⁹. Otherwise there may be 2,500
         symbols or features in all. Past that, use `modalprob.uncertainty.cross_validate`.
     n_modes : int, optional
@@ -108,14 +112,18 @@ def rank_test(
     2
     """
     sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
-    options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
-    study = read_study("The rank test", joint, y, sampling, **options)
     if (as_integer("draws", draws) + 1) * as_probability("level", level) < 1:
         raise ValueError(
             f"At level {level:g}, no mode can pass with fewer than {1 / level - 1:.0f} draws."
         )
     check_dense("The rank test", (draws,), "Take fewer draws")
     n_modes = as_n_modes(n_modes)
+    if isinstance(joint, ACE):
+        unused = {"y": y, "regularize": regularize, "n": n, "x_basis": x_basis, "y_basis": y_basis}
+        additive = read_additive_study("The rank test", joint, sampling, data, n_modes, **unused)
+        return rank_test_additive(additive, draws, level, rng)
+    options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
+    study = read_study("The rank test", joint, y, sampling, **options)
     if study.is_table and study.table is not None:
         count_table_modes(study.table, n_modes or 1)
         if regularize is None and not any(cast(TableRecipe, study.recipe).regularize):

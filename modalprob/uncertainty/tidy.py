@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..fit.additive import AdditiveFit
+from ..fit.additive_draws import check_drawn, names_of_draws
 from ..fit.cca import CCAFit
 from ..fit.draws import drawn_features, drawn_field, drawn_strengths, drawn_variable
 from ..fit.many import ManyFit, PairsFit
@@ -25,7 +27,7 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
 
     Parameters
     ----------
-    fit : Modes, CCA or ManyModes
+    fit : Modes, CCA, ManyModes or ACE
     draws : Dataset
         From `modalprob.bootstrap` or `modalprob.posterior` of `fit`.
     prob : float
@@ -35,9 +37,10 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
     DataFrame
         ``quantity``, ``variable``, ``label`` and ``mode`` say what a row is. The quantities are
         "sigma" or "inertia", "feature" in standard coordinates, and a CCA's "weight" and "pattern".
-        Then come the fit's ``estimate``, its standard error ``se``, the interval's ``lower`` and
-        ``upper`` ends, and whether the mode's intervals are ``reliable``. Labels without records
-        and empty cells are left out. A curve is given at quantiles of its variable.
+        An additive fit has "sigma", "importance", "term", "gap", and "g" for its target. Then come
+        the fit's ``estimate``, its standard error ``se``, the interval's ``lower`` and ``upper``
+        ends, and whether the mode's intervals are ``reliable``. Labels without records and empty
+        cells are left out. A curve is given at quantiles of its variable.
 
     Examples
     --------
@@ -50,14 +53,36 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
     2  feature      eye  light     1     -0.99  0.04  -1.04  -0.92      True
     """
     if not isinstance(fit, Result) or isinstance(found := fit_of(fit), PairsFit):
-        raise TypeError(f"fit must be Modes, a CCA or ManyModes; got {type(fit).__name__}.")
-    strengths = drawn_strengths(found, draws)
-    chosen = list(range(strengths.sizes["mode"]))
-    parts = [((strength_of(found)[0], None, [None], found.sigma[None]), strengths)]
-    parts += _features(found, draws, chosen)
+        raise TypeError(f"fit must be Modes, a CCA, ManyModes or ACE; got {type(fit).__name__}.")
+    parts = (_terms if isinstance(found, AdditiveFit) else _modes)(found, draws)
     table = pd.concat([_tabulate(rows, drawn, prob) for rows, drawn in parts], ignore_index=True)
     table["reliable"] = np.ravel(draws.attrs["reliable"]).astype(bool)[table["mode"] - 1]
     return table
+
+
+def _modes(fit: Any, draws: xr.Dataset) -> Iterator[tuple[Rows, xr.DataArray]]:
+    strengths = drawn_strengths(fit, draws)
+    yield (strength_of(fit)[0], None, [None], fit.sigma[None]), strengths
+    yield from _features(fit, draws, list(range(strengths.sizes["mode"])))
+
+
+def _terms(fit: Any, draws: xr.Dataset) -> Iterator[tuple[Rows, xr.DataArray]]:
+    check_drawn(fit, draws)
+    yield ("sigma", None, [None], fit.sigma[None]), draws["sigma"]
+    names = [*fit.names, fit.recipe.target_name]
+    for i, (name, side, key) in enumerate(zip(names, fit.sides, names_of_draws(fit), strict=True)):
+        is_shown = (side.marginal[:, None] > 0) | (side.curves is not None)
+        estimate, labels = np.where(is_shown, side.features, np.nan), side.alphabet.labels.to_list()
+        yield ("g" if key == "g" else "term", name, labels, estimate), _as_one_mode(draws[key])
+        if key != "g":
+            term, drawn = fit.terms[i], _as_one_mode(draws[["importance", "gaps"]].isel(term=i))
+            gap = term.gap_effect if term.gap_share else np.nan
+            yield ("gap", name, [None], np.array([[gap]])), drawn["gaps"]
+            yield ("importance", name, [None], np.array([[term.importance]])), drawn["importance"]
+
+
+def _as_one_mode(drawn: Any) -> Any:
+    return drawn.expand_dims("mode", -1)
 
 
 def _features(

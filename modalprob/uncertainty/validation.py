@@ -22,9 +22,11 @@ from ..inputs.records import Records
 from ..inputs.variables import Input, Missing, Variable, fit_basis
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
+from ..results.additive import ACE
 from ..results.base import Result
 from ..results.sources import as_crosstab, fit_behind
 from ..solvers.solve import Settings
+from .additive import cross_validate_additive, read_additive_study
 from .batched import check_drawable
 from .scoring import scores_of_moments, scores_on_table
 from .study import Study, has_survey_records, read_study
@@ -55,11 +57,12 @@ def cross_validate(
 ) -> xr.Dataset:
     """Choose `n_modes` and a penalty by the `held_out` H-score.
 
-    Each fold places its own knots and, for ``ridge="cv"``, chooses its own ridge.
+    Each fold places its own knots and, for ``ridge="cv"``, chooses its own ridge. An additive fit
+    chooses its own smoothness in each.
 
     Parameters
     ----------
-    x, y : Modes, CCA, ManyModes, Joint or table of counts; or values for each record
+    x, y : Modes, CCA, ManyModes, ACE, Joint or table of counts; or values for each record
     n_modes : int, optional
         The most modes to try. For a table, the default is that of `modalprob.decompose`, and
         otherwise the fit's own number.
@@ -85,7 +88,8 @@ def cross_validate(
         Over ``mode``, and ``regularize`` or ``ridge`` if they were tried: the folds' mean
         ``correlation`` and ``h_score``, and the standard error ``h_score_se``. The highest score
         is at ``best_n_modes``, which is 0 if no score is positive, and at ``best_regularize`` or
-        ``best_ridge``. For many variables, both scores are averages over their pairs.
+        ``best_ridge``. For many variables, both scores are averages over their pairs. An additive
+        fit of a quantity also has ``r_squared`` on the target's own scale, and ``r_squared_se``.
 
     Examples
     --------
@@ -94,6 +98,11 @@ def cross_validate(
     array([[0.4, 0.2, 0. ]])
     """
     sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
+    if isinstance(x, ACE):
+        tried = None if regularize is _USUAL_AMOUNTS else regularize
+        unused = {"y": y, "regularize": tried, "ridge": ridge}
+        additive = read_additive_study("Cross-validation", x, sampling, data, n_modes, **unused)
+        return cross_validate_additive(additive, as_integer("n_folds", n_folds, least=2), rng)
     if y is None and data is None and not sampling.given:
         _require_whole_counts(x)
     study = read_study("Cross-validation", x, y, sampling, data=data, missing=missing)

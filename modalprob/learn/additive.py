@@ -1,0 +1,85 @@
+"""Additive ACE as a scikit-learn regressor."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from ..api.additive import fit_additive
+from ..bases.builtin import BasisArgument
+from ..core.messages import warns_once
+from ..inputs.variables import Missing
+from ..results.additive import ACE
+from .encoders import _Encoder, _target, _weights
+
+
+class ACERegressor(RegressorMixin, BaseEstimator):
+    """Additive ACE on raw columns, which may hold text, dates, gaps and labels not seen in `fit`.
+
+    Parameters
+    ----------
+    bases, missing
+        See `modalprob.ace`.
+    y_basis : {"spline", "linear"} or Spline
+        Whether the target is transformed too. Predictions are on its own scale either way.
+
+    Attributes
+    ----------
+    ace_ : ACE
+        The fit, with its terms, importances and pictures.
+
+    Examples
+    --------
+    >>> penguins = mp.datasets.penguins().to_dataframe().dropna(subset="body_mass_g")
+    >>> X, y = penguins.drop(columns="body_mass_g"), penguins["body_mass_g"]
+    >>> is_past = X["year"] < 2009
+    >>> model = mp.learn.ACERegressor().fit(X[is_past], y[is_past])
+    >>> model.score(X[~is_past], y[~is_past]) > 0.8
+    True
+    """
+
+    _columns: Any = _Encoder._columns
+
+    def __init__(
+        self,
+        *,
+        bases: Any = "dtype",
+        y_basis: BasisArgument = "spline",
+        missing: Missing = "category",
+    ) -> None:
+        self.bases = bases
+        self.y_basis = y_basis
+        self.missing = missing
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @warns_once
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the terms.
+
+        Weights that are all whole numbers count repeats of their records, as elsewhere in
+        scikit-learn. Of any others, only the ratios matter.
+        """
+        if y is None:
+            raise ValueError("ACERegressor requires y to be passed, but the target y is None.")
+        if self.y_basis == "categorical":
+            raise ValueError("A regressor's target is a quantity. For classes, use mp.ace.")
+        columns = self._columns(X, reset=True)
+        y = check_array(_target(columns, y), ensure_2d=False, dtype=float, input_name="y")
+        weights = _weights(columns, sample_weight)
+        are_counts = weights is not None and not (weights % 1).any()
+        options = self.bases, self.y_basis, weights, self.missing
+        fit = fit_additive(columns, y, *options, weights_are_counts=are_counts)
+        self.ace_ = ACE(replace(fit, kept_records=None))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the expected target of each record."""
+        check_is_fitted(self)
+        return self.ace_.predict(self._columns(X, reset=False)).values
