@@ -110,15 +110,15 @@ def r_squared(y: np.ndarray, predicted: np.ndarray) -> float:
 
 def accuracy(options: argparse.Namespace) -> None:
     """Hold out a random quarter of each data set, several times."""
-    print_header("Mean R² (least), median seconds", *METHODS)
+    print_header("Mean R² (least), median seconds", *options.methods)
     for file, (target, takes_log) in FILES.items():
         frame = pd.read_csv(options.data / "regression" / file)
         y = (np.log if takes_log else np.asarray)(frame.pop(target).to_numpy(float))
         found = defaultdict(list)
         for seed in range(options.splits):
             held = np.random.default_rng(seed).permutation(len(y)) < len(y) // 4
-            for name, method in METHODS.items():
-                seconds, predicted = method(frame[~held], y[~held], frame[held])
+            for name in options.methods:
+                seconds, predicted = METHODS[name](frame[~held], y[~held], frame[held])
                 found[name].append((r_squared(y[held], predicted), seconds))
         cells = [
             f"{scores.mean():.4f} ({scores.min():.3f}), {np.median(seconds):.3g} s"
@@ -242,6 +242,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (accuracy, long_data, coverage, level)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--runs", type=int, default=200, help="of each simulation")
