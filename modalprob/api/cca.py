@@ -1,5 +1,6 @@
 """Canonical correlation analysis: the modes of a Gaussian pair."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,13 +10,24 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, as_n_modes, as_pa
 from ..core.containers import is_chunked
 from ..core.messages import warns_once
 from ..fit.cca import CCARecipe, WhitenedPair
+from ..fit.controls import raw_columns_of
 from ..fit.degeneracy import check_cca, check_outlying_samples
+from ..inputs.controls import fit_control_bases, named_controls
 from ..inputs.design import Sampling, read_design
 from ..inputs.features import Dims
 from ..inputs.records import ChunkedRecords
 from ..inputs.sample import Sample
-from ..inputs.samples import SampleMissing, check_missing, complete_samples, read_samples
+from ..inputs.samples import (
+    SampleMissing,
+    check_missing,
+    complete_samples,
+    completeness,
+    read_samples,
+    read_samples_in_memory,
+    with_controls,
+)
 from ..inputs.squares import read_square, read_vector
+from ..inputs.variables import Input
 from ..labels.grid import Grid
 from ..results.cca import CCA
 from ..results.covariance import Covariance, moments_in
@@ -30,6 +42,8 @@ def cca(
     *,
     dim: Dims = None,
     n_modes: int | None = None,
+    given: Any = None,
+    given_basis: Any = None,
     ridge: NumberOrPair | Literal["cv"] = 0.0,
     weights: Any = None,
     groups: Any = None,
@@ -59,6 +73,9 @@ def cca(
         The dimensions of the samples. By default, the one that x and y share.
     n_modes : int, optional
         By default, all modes if either variable has a rank of at most 100, and otherwise 16.
+    given, given_basis
+        Controls, as for `decompose`, with a value for each sample. The fit is then of what they
+        leave of x and y: ``given="time.month"`` takes the seasonal cycle out of every cell.
     ridge : float, (float, float) or "cv"
         Added to the diagonals of Λx and Λy, in the data's own units squared. σ is then smaller
         than the correlation of the features. ``"cv"`` chooses it by five-fold cross-validation, for
@@ -118,7 +135,15 @@ def cca(
         raise TypeError("Give samples of x and y, or else a mp.gaussian.Covariance alone.")
     if y is None and weights is not None:
         raise TypeError("weights= needs the samples themselves, and not their Covariance.")
-    samples = None if y is None else read_samples(x, y, dim)
+    controls = named_controls(given, given_basis, [x, y])
+    if controls and (y is None or x_covariance is not None or y_covariance is not None):
+        raise TypeError("given= needs samples of x and y, and their own covariances.")
+    samples: Any = None
+    columns: Any = None
+    if controls:
+        samples, columns, recipe = _read_with_controls(x, y, dim, controls, recipe)
+    elif y is not None:
+        samples = read_samples(x, y, dim)
     grids = moments_in(x).grids if samples is None else [field.grid for field in samples.variables]
     recipe = replace(
         recipe,
@@ -129,8 +154,8 @@ def cca(
         fit = recipe.solve(moments_in(x))
     else:
         if isinstance(samples, ChunkedRecords) and recipe.needs_samples(samples):
-            x, y = (data.compute() if is_chunked(data) else data for data in (x, y))
-            samples = read_samples(x, y, dim)
+            x, y, columns = (v.compute() if is_chunked(v) else v for v in (x, y, columns))
+            samples = read_samples(x, y, dim, columns)
         sums: Any = recipe.sums(samples)
         check_missing(samples, sums.n, missing)
         if weights is not None:
@@ -173,6 +198,19 @@ def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "dr
     return Covariance(moments)
 
 
+def _read_with_controls(
+    x: Any, y: Any, dim: Dims, controls: dict[Hashable, Input], recipe: CCARecipe
+) -> tuple[Any, Any, CCARecipe]:
+    """Return the samples, the columns of the controls that are their third field, and a recipe."""
+    samples = None if is_chunked(x, y) else read_samples_in_memory(x, y, dim)
+    variables = fit_control_bases(list(controls.values()), samples and completeness(samples))
+    columns = raw_columns_of({name: given.data for name, given in controls.items()}, variables)
+    recipe = replace(recipe, given=tuple(controls), control_variables=variables)
+    if samples is None or is_chunked(columns):
+        return read_samples(x, y, dim, columns), columns, recipe
+    return with_controls(samples, columns), columns, recipe
+
+
 def _weighted(recipe: CCARecipe, samples: Any, weights: Any) -> tuple[Any, WhitenedPair]:
     """Give the complete samples their weights, and sum them up again."""
     if isinstance(samples, ChunkedRecords):
@@ -180,7 +218,7 @@ def _weighted(recipe: CCARecipe, samples: Any, weights: Any) -> tuple[Any, White
     kept: Any = read_design(complete_samples(samples), Sampling(weights))[0]
     n_counted = int(np.count_nonzero(kept.weights))
     sample = Sample.of_records(n_counted, kept.weights, len(samples) - len(kept))
-    return kept, replace(WhitenedPair.of(recipe.sums(kept), recipe.covariances), sample=sample)
+    return kept, replace(WhitenedPair.of(recipe.sums(kept), recipe), sample=sample)
 
 
 def _read_areas(data: Any, grid: Grid, side: str) -> np.ndarray | None:

@@ -11,6 +11,7 @@ from ..core.arguments import NumberOrPair, Seed, as_integer, as_n_modes, as_pair
 from ..core.containers import is_chunked
 from ..core.messages import warns_once
 from ..fit.degeneracy import (
+    check_controls,
     check_empty_lines,
     check_known_marginals,
     check_smooth_modes,
@@ -20,6 +21,7 @@ from ..fit.marginals import KnownMarginalsRecipe, read_known_marginal
 from ..fit.modes import ModesFit
 from ..fit.restricted import BasisRecipe
 from ..fit.tables import TableRecipe
+from ..inputs.controls import named_controls
 from ..inputs.features import read_side_information
 from ..inputs.pairs import pair_inputs, read_pair
 from ..inputs.records import AnyRecords, ChunkedRecords
@@ -30,8 +32,8 @@ from ..results.modes import Modes
 from ..results.sources import as_crosstab, modes_fit
 from ..solvers.solve import Settings, Solver
 from ..sums.burt import Burt
-from ..sums.crosstab import Crosstab
-from ..sums.pruning import Rare, read_pruning, without_rare_symbols
+from ..sums.crosstab import Crosstab, without_rare_symbols
+from ..sums.pruning import Rare, read_pruning
 from ..sums.totals import Totals
 from .count import count_records
 
@@ -45,6 +47,8 @@ def decompose(
     y: Any = None,
     *,
     n_modes: int | None = None,
+    given: Any = None,
+    given_basis: Any = None,
     regularize: NumberOrPair = 0.0,
     min_count: NumberOrPair = 0,
     rare: Rare = "drop",
@@ -77,6 +81,13 @@ def decompose(
     n_modes : int, optional
         By default, all modes if either variable has at most 100 symbols, and otherwise 16. With
         a smooth variable or side information, all modes up to 100.
+    given : values, frame, str or list of str, optional
+        For records: controls to hold fixed. Text names a coordinate of x or y, such as
+        ``"time.month"``. The result has the partial modes, which are those of what the controls,
+        entering additively, leave of the features. They are an average over the controls' values.
+    given_basis : dict or basis, optional
+        A basis for some controls by name, or one for all. By default ``"dtype"``, except that a
+        part of a date which `given` names is categorical.
     regularize : float or (float, float)
         Adds this multiple of the mean marginal to each marginal in the denominator of the CDM,
         which shrinks the features of rare symbols. Try 1 on sparse data. σ is then a covariance
@@ -153,7 +164,7 @@ def decompose(
     earlier = None if start is None else modes_fit(start, "start")
     kinds = {"x_basis": kind_of(bases[0]), "y_basis": kind_of(bases[1])}
     with_side_information = [name for name, kind in kinds.items() if kind == "side information"]
-    known = _given(px=px, py=py)
+    known, controls = _given(px=px, py=py), named_controls(given, given_basis, [x, y])
     if partitions is not None:
         as_integer("partitions", partitions)
         if y is None or not is_chunked(x, y, weights):
@@ -166,6 +177,7 @@ def decompose(
     if y is None:
         for_records = [name for name, kind in kinds.items() if kind in ("bins", "curves")]
         for_records += _given(weights=weights) + ["missing"] * (missing != "drop")
+        for_records += ["given"] * bool(controls)
         _refuse(for_records, "can only be used with records (x and y)")
         crosstab = _read_table(x, totals).pruned(min_counts, rare)
         if not (isinstance(x, Joint) or hasattr(x, "tocoo") or known or with_side_information):
@@ -175,13 +187,15 @@ def decompose(
         # Whoever shrinks or prunes rare labels knows that there are some.
         is_checked = not any(recipe.regularize + min_counts)
         inputs = pair_inputs(x, y, bases, allows_curves=True)
-        records = read_pair([i._replace(is_checked=is_checked) for i in inputs], weights, missing)
-        if any(variable.curves for variable in records.variables):
+        inputs = [variable._replace(is_checked=is_checked) for variable in inputs]
+        records = read_pair([*inputs, *controls.values()], weights, missing)
+        if controls or any(variable.curves for variable in records.variables):
             unusable = known + _given(start=start, partitions=partitions)
+            _refuse(unusable if controls else [], "cannot be combined with given=")
             _refuse(unusable, "can only be used with categorical or binned variables")
             _check_options_for_symbols(records, regularize=regularize, min_count=min_count)
             records = without_rare_symbols(records, min_counts, rare)
-            return Modes(fit_smooth_pair(records, recipe, bases))
+            return Modes(fit_smooth_pair(records, replace(recipe, given=tuple(controls)), bases))
         if partitions and isinstance(records, ChunkedRecords):
             fit = recipe.solve_partitioned(records, partitions, min_counts, earlier)
             check_table_modes(fit)
@@ -208,10 +222,12 @@ def decompose(
 
 
 def fit_smooth_pair(records: AnyRecords, options: TableRecipe, bases: Sequence[Any]) -> ModesFit:
-    """Decompose two variables, of which one or both have curves."""
+    """Decompose two variables that have curves or controls."""
     recipe, records = _hold_to_bases(options, bases, records)
     burt = Burt.of(records)
     fit = recipe.solve(burt)
+    if recipe.given:
+        check_controls(burt, records, recipe.given)
     check_smooth_modes(fit, burt)
     return fit.keeping(records)
 
@@ -257,9 +273,10 @@ def _refuse(options: list[str], reason: str) -> None:
 
 def _check_options_for_symbols(records: AnyRecords, **options: NumberOrPair) -> None:
     """Refuse an option that was meant for a smooth variable, on which it has no effect."""
-    are_all_smooth = all(variable.curves for variable in records.variables)
+    pair = records.variables[:2]
+    are_all_smooth = all(variable.curves for variable in pair)
     for name, value in options.items():
-        for amount, variable in zip(as_pair(name, value), records.variables, strict=True):
+        for amount, variable in zip(as_pair(name, value), pair, strict=True):
             if amount and variable.curves and (are_all_smooth or isinstance(value, tuple | list)):
                 raise ValueError(
                     f"{name}= is for symbols, but {variable.alphabet.name!r} is continuous. To "

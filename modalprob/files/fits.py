@@ -1,5 +1,7 @@
 """Each kind of fit as the groups of a file. docs/files.md describes the layout."""
 
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
+from ..fit.controls import Controls
 from ..fit.many import FrameFit, ManyFit, ManyRecipe, PairsFit, PairsRecipe
 from ..fit.marginals import KnownMarginalsRecipe
 from ..fit.modes import ModesFit
@@ -36,6 +39,8 @@ def fit_groups(fit: Fit[Any]) -> storage.Groups:
     if (history := report.labelled_history()) is not None:
         root["history"] = history
     groups = {storage.ROOT: root, "recipe": _recipe_group(fit.recipe)}
+    if fit.controls is not None:
+        groups |= _controls_groups(fit.controls)
     if not isinstance(fit, PairsFit):
         root["tied"] = by_mode(fit.tied.astype(np.int8), "", "σ equals that of another mode")
     if isinstance(fit, CCAFit):
@@ -54,15 +59,18 @@ def read_modes(groups: storage.Groups, trusted: Trusted) -> ModesFit:
     has_known_marginals = any("marginals" in str(name) for name in groups.get("recipe", ()))
     options: Any = {"regularize": (x.regularize, y.regularize)}
     kind: type[Recipe] = KnownMarginalsRecipe if has_known_marginals else TableRecipe
-    if x.formula or y.formula:
+    if (controls := _read_controls(groups, trusted)) is not None:
+        options["given"] = controls.names
+    if x.formula or y.formula or controls:
         kind, options["side_columns"] = BasisRecipe, (x.side_columns, y.side_columns)
     common: Any = _read_common(groups) | {"recipe": _read_recipe(groups, kind, **options)}
+    common["controls"] = controls
     crosstab = read_crosstab(groups) if "joint" in groups else None
     inertias = groups["x"]["inertia"].values, groups["y"]["inertia"].values
     return ModesFit(**common, sides=(x, y), crosstab=crosstab, known_inertias=inertias)
 
 
-def read_cca(groups: storage.Groups) -> CCAFit:
+def read_cca(groups: storage.Groups, trusted: Trusted | None = None) -> CCAFit:
     """Read the fit of two fields."""
     x, y, joint = read_grid_side(groups, "x"), read_grid_side(groups, "y"), groups["joint"]
     n = int(joint.attrs["n_samples"]) if "n_samples" in joint.attrs else None
@@ -72,7 +80,9 @@ def read_cca(groups: storage.Groups) -> CCAFit:
     root, ridge = groups[storage.ROOT], (x.ridge, y.ridge)
     held_out = root["held_out_correlation"].values if "held_out_correlation" in root else None
     recipe = _read_recipe(groups, CCARecipe, ridge=ridge, chooses_ridge=held_out is not None)
-    common: Any = _read_root(root) | {"held_out": held_out}
+    if (controls := _read_controls(groups, trusted or {})) is not None:
+        recipe = replace(recipe, given=controls.names, control_variables=controls.variables)
+    common: Any = _read_root(root) | {"held_out": held_out, "controls": controls}
     return CCAFit(**common, recipe=recipe, sides=(x, y), total=pair.total, sample=sample, pair=pair)
 
 
@@ -115,8 +125,7 @@ def _cca_groups(fit: CCAFit, root: xr.Dataset) -> storage.Groups:
 
 
 def _frame_groups(fit: FrameFit, root: xr.Dataset) -> storage.Groups:
-    names = pd.Index(list(fit.names), tupleize_cols=False)
-    groups = {"names": xr.Dataset(encode_labels(names, "label", "The variables' names"))}
+    groups = {"names": _names_group(fit.names)}
     if isinstance(fit, ManyFit):
         root["inertia"] = by_mode(fit.sigma, "", "indicator inertia")
         root["tied"].attrs["long_name"] = "inertia equals that of another mode"
@@ -128,6 +137,31 @@ def _frame_groups(fit: FrameFit, root: xr.Dataset) -> storage.Groups:
     for i, side in enumerate(fit.sides):
         groups |= side_groups(f"variable_{i}", side)
     return groups
+
+
+def _names_group(names: tuple[Hashable, ...]) -> xr.Dataset:
+    labels = pd.Index(list(names), tupleize_cols=False)
+    return xr.Dataset(encode_labels(labels, "label", "The variables' names"))
+
+
+def _controls_groups(controls: Controls) -> storage.Groups:
+    attrs = {"n_features": controls.rank, storage.NEEDS_FORMAT: 2}
+    groups = {"controls": _names_group(controls.names).assign_attrs(attrs)}
+    for letter, effects in zip("xy", controls.effects, strict=True):
+        for i, side in enumerate(effects):
+            groups |= side_groups(f"control_{i}_on_{letter}", side)
+    return groups
+
+
+def _read_controls(groups: storage.Groups, trusted: Trusted) -> Controls | None:
+    if (group := groups.get("controls")) is None:
+        return None
+    names = tuple(decode_labels(group, "label").tolist())
+    effects = tuple(
+        tuple(read_side(groups, f"control_{i}_on_{letter}", trusted) for i in range(len(names)))
+        for letter in "xy"
+    )
+    return Controls(names, int(group.attrs["n_features"]), effects)
 
 
 def _read_root(root: xr.Dataset) -> dict[str, Any]:

@@ -1,18 +1,22 @@
 """Warn when the top modes describe accidents of the data rather than its bulk."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from ..core.deferred import scipy, sparse
-from ..core.messages import DataWarning, DegenerateModesWarning, listing, plural, warn
+from ..core.messages import DataWarning, DegenerateModesWarning, listing, plural, quote, warn
+from ..inputs.records import AnyRecords, Records
+from ..inputs.variables import Variable
 from ..labels.days import from_days
 from ..sums.burt import N_EXTREMES, Burt
 from ..sums.crosstab import Crosstab
 from .cca import CCAFit
+from .controls import Regressors, Remainder, check_enough_left
 from .modes import ModesFit
 from .pipeline import Fit
 from .sides import GridSide, Side
+from .spaces import Space
 
 _MODES_EXAMINED = 3
 # A mode sits on a few rare symbols if, on either side, half of it falls on at most this many
@@ -63,13 +67,43 @@ def check_known_marginals(fit: ModesFit) -> None:
 def check_smooth_modes(fit: ModesFit, burt: Burt) -> None:
     """Warn of too few records for the curves, and of a first mode that outliers make."""
     x_rank, y_rank = (side.rank for side in fit.sides)
-    if x_rank + y_rank >= burt.n_with_weight:
+    n_controls = fit.controls.rank if fit.controls else 0
+    if x_rank + y_rank + n_controls >= burt.n_with_weight:
+        further = f", and {n_controls:,} of the controls" * bool(n_controls)
         warn(
-            f"With {plural(burt.n_with_weight, 'record')} for {x_rank} and {y_rank} features, σ₁ "
-            "is 1 whatever the data. Use fewer knots, or 'linear'.",
+            f"With {plural(burt.n_with_weight, 'record')} for {x_rank} and {y_rank} features"
+            f"{further}, σ₁ is 1 whatever the data. Use fewer knots, or 'linear'.",
             DegenerateModesWarning,
         )
     check_few_records(fit, burt, (0, 1))
+
+
+def check_controls(burt: Burt, records: AnyRecords, names: tuple[Hashable, ...]) -> None:
+    """Warn of controls that determine x or y, though their curves cannot quite express how."""
+    regressors = Regressors.in_burt(burt, names)
+    for axis, variable in enumerate(records.variables[:2]):
+        name = variable.alphabet.name
+        if variable.curves is not None:
+            correlations = Space.of(burt, axis).whitener.T @ regressors.covariances(burt, axis)
+            shares = Remainder.of(correlations).shares
+            check_enough_left(name, names, float(shares.min(initial=1)))
+        elif isinstance(records, Records):
+            for control, title in zip(records.variables[2:], names, strict=True):
+                if control.is_quantity and _are_ranges(variable, control.values):
+                    warn(
+                        f"{name!r} is determined by {quote(title)}: each of its labels is a range "
+                        "of that control. The modes describe only what the control's curves miss "
+                        "of the steps between them. Leave it out.",
+                        DataWarning,
+                    )
+
+
+def _are_ranges(labelled: Variable, values: np.ndarray) -> bool:
+    low, high = np.full((2, len(labelled.alphabet)), [[np.inf], [-np.inf]])
+    np.minimum.at(low, labelled.values, values)
+    np.maximum.at(high, labelled.values, values)
+    order = np.argsort(low)[: np.count_nonzero(low < np.inf)]
+    return bool((high[order[:-1]] < low[order[1:]]).all())
 
 
 def check_few_records(fit: Fit[Side], burt: Burt, active: Iterable[int], mode: int = 0) -> None:
@@ -152,7 +186,7 @@ def check_cca(fit: CCAFit) -> None:
         return
     if pair.sample.n_records is None or fit.held_out is not None:  # those say what is real
         return
-    room, (p, q) = pair.sample.n_records - 1, pair.cross.shape
+    room, (p, q) = pair.sample.n_records - 1 - fit.n_control_features, pair.cross.shape
     if not (x_ridge or y_ridge) and p + q > room:
         finding = f"{plural(min(p + q - room, p, q), 'correlation')} must be 1"
     elif (p >= room and not x_ridge) or (q >= room and not y_ridge):
@@ -176,10 +210,7 @@ def check_outlying_samples(fit: CCAFit) -> None:
     """Warn of a first mode that a few samples make, if the fit has kept its samples."""
     if fit.kept_records is None or len(fit.kept_records) < _FEWEST_SAMPLES:
         return
-    fields = fit.kept_records.variables
-    scores = [
-        (f.take() - s.field.mean) @ s.weights[:, 0] for f, s in zip(fields, fit.sides, strict=True)
-    ]
+    scores = [fit.scores(fit.kept_records, axis, 1)[:, 0] for axis in (0, 1)]
     products = np.nan_to_num(scores[0] * scores[1])
     top = np.argsort(-products)[: int(_OUTLYING_SHARE * len(products))]
     # A weak mode is a small difference of large sums, so each variable must be swayed too.

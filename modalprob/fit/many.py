@@ -152,7 +152,7 @@ class ManyRecipe(_BurtRecipe):
         sides = dict(zip(active, fit.sides, strict=True))
         coefficients = np.zeros((sums.upper.shape[0], k))
         for i, side in sides.items():
-            coefficients[sums.columns[i]] = side.formula.coef if side.formula else side.features
+            coefficients[sums.columns[i]] = side.coefficients
         coefficients /= n_active * fit.sigma
         every = (sides.get(i) or _regress(sums, i, coefficients) for i in range(len(self.names)))
         return replace(fit, sides=tuple(every))

@@ -84,11 +84,16 @@ class ModesFit(Fit[Side]):
         """Divide by the total inertia, giving NaN if there is none."""
         return inertias / (self.total_inertia if self.total_inertia > ZERO_SIGMA**2 else np.nan)
 
+    def contributions(self, axis: int) -> np.ndarray:
+        """Return each symbol's share of each mode. Controls leave a feature's variance above 1."""
+        shares = self.sides[axis].contributions()
+        return shares if self.controls is None else ratio(shares, shares.sum(0, keepdims=True))
+
     def squared_correlations(self, axis: int) -> np.ndarray:
         """Return each mode's share of each symbol's inertia, over (symbol, mode)."""
         side, inertias = self.sides[axis], self.inertias[axis]
         inertias = np.where(inertias > ZERO_SIGMA**2 * side.metric, inertias, 0)
-        return ratio(side.contributions() * self.sigma**2, inertias[:, None], np.nan)
+        return ratio(self.contributions(axis) * self.sigma**2, inertias[:, None], np.nan)
 
     def table_of_modes(self) -> pd.DataFrame:
         """Tabulate the modes."""
@@ -103,7 +108,7 @@ class ModesFit(Fit[Side]):
         shares = self.inertia_shares(self.inertias[axis])
         columns = {"mass": side.marginal, "inertia_share": shares, "quality": cos2.sum(axis=1)}
         principal = side.features * self.sigma
-        parts = {"principal": principal, "contribution": side.contributions(), "cos2": cos2}
+        parts = {"principal": principal, "contribution": self.contributions(axis), "cos2": cos2}
         for i in range(self.n_modes):
             columns |= {f"{name}_{i + 1}": part[:, i] for name, part in parts.items()}
         return pd.DataFrame(columns, side.alphabet.coords.indexes[side.alphabet.name])
@@ -111,7 +116,7 @@ class ModesFit(Fit[Side]):
     def labelled_sigma(self) -> xr.DataArray:
         """Return σ, with a name that says what it is."""
         meaning = "regularised modal covariance" if any(self.regularize) else "modal correlation"
-        return by_mode(self.sigma, "sigma", meaning)
+        return by_mode(self.sigma, "sigma", "partial " * bool(self.controls) + meaning)
 
     def coordinates(self, axis: int, scaling: Scaling = "standard") -> xr.DataArray:
         """Return the features of x or y or, as principal coordinates, those times σ."""
@@ -136,7 +141,8 @@ class ModesFit(Fit[Side]):
                 )
 
     def require_free_features(self, what: str) -> None:
-        """Refuse features that are held to curves or to side information."""
+        """Refuse features that are held to curves or to side information, or have controls."""
+        self.require_no_controls(what)
         self.require_symbols(what)
         if any(side.side_columns for side in self.sides):
             raise ValueError(
@@ -156,6 +162,7 @@ class ModesFit(Fit[Side]):
     def require_joint(self, what: str) -> Crosstab:
         """Return the table, or say why there is none."""
         if self.joint is None:
+            self.require_no_controls(what)
             self.require_symbols(what)
             raise ValueError(
                 f"{what} needs the table, but these modes have none: they were saved with "

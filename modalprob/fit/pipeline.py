@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
 from ..core.arguments import as_integer
-from ..core.messages import byte_size
+from ..core.messages import byte_size, listing
 from ..inputs.columns import read_weights
 from ..inputs.records import MOST_BYTES_KEPT, AnyRecords, AnySamples, Records
 from ..inputs.sample import Sample
 from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import DEFAULT_SETTINGS, Decomposition, Report, Settings
 from ..sums.moments import CentredSamples
+from .controls import Controls
 from .sides import GridSide, Side
 from .spaces import GridSpace, Space
 
@@ -35,11 +36,15 @@ class Sums(Protocol):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recipe(ABC):
-    """How a fit was asked for. With `allows_fewer_modes`, `n_modes` is only an upper limit."""
+    """How a fit was asked for. With `allows_fewer_modes`, `n_modes` is only an upper limit.
+
+    `given` names the controls, which follow x and y in the records.
+    """
 
     n_modes: int | None = None
     settings: Settings = DEFAULT_SETTINGS
     allows_fewer_modes: bool = False
+    given: tuple[Hashable, ...] = ()
 
     # Without n_modes, all modes are kept up to the first number; past it, the second number.
     default_modes: ClassVar[tuple[int, int]] = 99, 16
@@ -81,6 +86,7 @@ class Fit(Generic[S]):
     total: float
     sample: Sample | None
     kept_records: Records[Any] | None = None
+    controls: Controls | None = None
 
     @property
     def n_modes(self) -> int:
@@ -118,6 +124,14 @@ class Fit(Generic[S]):
         if n_modes > self.n_modes:
             raise ValueError(f"n_modes can be at most {self.n_modes}, as fitted; got {n_modes}.")
         return n_modes
+
+    def require_no_controls(self, what: str) -> None:
+        """Refuse partial modes."""
+        if self.controls is not None:
+            raise ValueError(
+                f"{what} needs modes without controls, but these hold "
+                f"{listing(self.controls.names)} fixed. Fit again without given=."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"kept_records": None}  # a pickled model must not carry its data

@@ -47,7 +47,11 @@ def choose_ridge(
     width = sum(len(field.grid.used) for field in samples.variables)
     check_dense("ridge='cv'", (4, len(samples), width), "Choose it on some of the samples")
     weights = np.ones(len(samples)) if samples.weights is None else samples.weights
-    fields = [_components(f, a, weights) for f, a in zip(samples.variables, areas, strict=True)]
+    controls = samples.variables[2].take() if len(samples.variables) > 2 else None
+    fields = [
+        _components(_residuals(field.take().astype(float), controls, weights), area)
+        for field, area in zip(samples.variables, areas, strict=False)
+    ]
     greatest = [float(np.cov(field[:, 0], aweights=weights)) for field in fields]
     design = _design(samples, sampling, fields)
     n_modes = min(n_modes, len(samples), width)
@@ -56,21 +60,30 @@ def choose_ridge(
     for fitted, held in design.folds(N_FOLDS, rng):
         train, test = (weights * design.by_record(times) for times in (fitted, held))
         if np.count_nonzero(train) > 2:
-            sums += _held_out_sums(fields, train, test, np.outer(_MULTIPLES, greatest), n_modes)
+            left = [_residuals(field, controls, train) for field in fields]
+            sums += _held_out_sums(left, train, test, np.outer(_MULTIPLES, greatest), n_modes)
     correlations = ratio(sums[:, 0], np.sqrt(sums[:, 1] * sums[:, 2]))
     judged = correlations[:, :_MODES_JUDGED]
     scores = np.sum(judged.clip(0) ** 2, axis=1)
-    if sum(field.shape[1] for field in fields) >= len(samples) - 1:
+    n_taken = 1 if controls is None else np.linalg.matrix_rank(controls)
+    if sum(field.shape[1] for field in fields) >= len(samples) - n_taken:
         scores[0] = -1  # without ridge, some correlations must be 1
     best = len(scores) - 1 - np.argmax(scores[::-1] >= scores.max() * (1 - _AS_GOOD))
     x, y = _MULTIPLES[best] * np.array(greatest)
     return ChosenRidge((float(x), float(y)), correlations[best])
 
 
-def _components(field: Field, areas: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+def _residuals(rows: np.ndarray, controls: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+    """Take away the mean, and what any controls predict, as they are under these weights."""
+    rows = rows - np.average(rows, 0, weights)
+    if controls is None:
+        return rows
+    roots = np.sqrt(weights)[:, None]
+    return rows - controls @ np.linalg.lstsq(roots * controls, roots * rows, rcond=1e-7)[0]
+
+
+def _components(rows: np.ndarray, areas: np.ndarray | None) -> np.ndarray:
     """Return the samples on their principal axes, where a ridge means what it does on the grid."""
-    rows = field.take().astype(float)
-    rows -= np.average(rows, 0, weights)
     left, sizes, _ = np.linalg.svd(rows if areas is None else rows * np.sqrt(areas), False)
     kept = max(np.count_nonzero(sizes > 1e-13 * sizes[0]), 1)
     return left[:, :kept] * sizes[:kept]
@@ -100,8 +113,7 @@ def _held_out_sums(
 ) -> np.ndarray:
     """Fit under the weights `train`, and sum the features' products under the weights `test`."""
     axes, variances, tested = [], [], []
-    for field in fields:
-        centred = field - np.average(field, 0, train)
+    for centred in fields:
         rows = centred[train > 0] * np.sqrt(train[train > 0] / (train.sum() - 1))[:, None]
         left, sizes, right = np.linalg.svd(rows, full_matrices=False)
         is_real = sizes > 1e-12 * sizes[0]

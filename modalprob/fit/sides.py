@@ -57,6 +57,11 @@ class Side:
         return None if isinstance(basis, Alphabet) else basis
 
     @property
+    def coefficients(self) -> np.ndarray:
+        """The features as combinations of the raw columns: the curves, or the indicators."""
+        return self.features if self.formula is None or self.curves is None else self.formula.coef
+
+    @property
     def metric(self) -> np.ndarray:
         """The weights Q under which the features are centred and orthonormal."""
         return smoothed(self.marginal, self.regularize)

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import check_choice
-from ..core.containers import as_pandas, is_chunked
+from ..core.containers import as_pandas, is_chunked, is_dask_frame
 from ..core.messages import listing, quote
 from ..core.options import check_dense
 from ..inputs.chunks import lazy_features
@@ -18,7 +18,7 @@ from ..inputs.columns import as_column, read_quantities_like
 from ..inputs.features import Rows, frame_of, read_like, rows_like
 from ..inputs.fields import read_on_grid, stack_fitted_variables
 from ..inputs.frames import columns_of
-from ..inputs.layout import Layout
+from ..inputs.layout import Layout, check_alignment
 from ..labels.alphabet import Alphabet, check_mode_is_free, mode_axis
 from ..labels.arrays import by_mode, coordinates
 from ..labels.encoding import MISSING, UNSEEN, Values, positions_in
@@ -135,6 +135,20 @@ def field_features(data: Any, side: GridSide, axis: int) -> Any:
         return task({title: data})
     data = stack_fitted_variables(data, grid) if isinstance(data, xr.Dataset) else data
     return lazy_features(task, {title: data}, like, grid.dims)
+
+
+def subtract_by_record(features: Any, part: Any) -> Any:
+    """Subtract features that were found apart. Records without dimensions go by position."""
+    if not isinstance(features, xr.DataArray) or not isinstance(part, xr.DataArray):
+        if not (is_dask_frame(features) and is_dask_frame(part)):
+            raise TypeError("Take the samples and given= from one Dask DataFrame, or from none.")
+        return features - part
+    if features.ndim == part.ndim == 2:
+        part = part.rename({part.dims[0]: features.dims[0]})
+    if extra := [dim for dim in part.dims if dim not in features.dims]:
+        raise ValueError(f"given= has the dimension {listing(extra)}, which the samples lack.")
+    check_alignment({"the samples": features, "given": part})
+    return features.copy(data=(features.variable - part.variable).data)
 
 
 def read_centred(data: Any, grid: Grid, mean: np.ndarray, title: str) -> tuple[np.ndarray, Rows]:

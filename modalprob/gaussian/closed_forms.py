@@ -278,6 +278,7 @@ def spectrum_of(result: CCA, what: str) -> np.ndarray:
         raise TypeError(f"fit must come from mp.cca; got a {type(result).__name__}.")
     fit = fit_of(result)
     fit.require_no_ridge(what)
+    fit.require_no_controls(what)
     if fit.pair.spectrum[0] > 1 + 1e-7:
         raise ValueError(f"{what} needs a Gaussian, but the known covariance puts σ₁ above 1.")
     return np.minimum(fit.pair.spectrum, 1)

@@ -54,14 +54,14 @@ def in_alphabets(records: AnyRecords, alphabets: Sequence[Alphabet]) -> AnyRecor
     return replace(records, has_unused_codes=False) if isinstance(records, Records) else records
 
 
-def read_samples_like(x: Any, y: Any, grids: Sequence[Grid]) -> AnySamples:
+def read_samples_like(x: Any, y: Any, grids: Sequence[Grid], controls: Any = None) -> AnySamples:
     """Read two fields, whose samples run along the dimensions that a fit's `grids` lack."""
     dims = None
     for data, grid in zip((x, y), grids, strict=True):
         if isinstance(data, xr.DataArray | xr.Dataset):
             dims = [dim for dim in data.dims if dim not in grid.dims]
-    samples = read_samples(x, y, dims)
-    for field, grid in zip(samples.variables, grids, strict=True):
+    samples = read_samples(x, y, dims, controls)
+    for field, grid in zip(samples.variables[:2], grids, strict=True):
         if not np.array_equal(field.grid.labels, grid.labels):
             raise ValueError(
                 f"{field.title} in data= must have the features of the fit, in their order: "

@@ -1,15 +1,18 @@
 """Read ``given=``: the variables that are held fixed."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from ..core.containers import as_known
 from ..core.messages import quote
 from .columns import name_of
 from .frames import columns_of, frame_inputs
-from .variables import Input
+from .reader import read_records
+from .variables import Input, Variable
 
 
 def control_inputs(given: Any, basis: Any, pair: Sequence[Input]) -> list[Input]:
@@ -19,7 +22,9 @@ def control_inputs(given: Any, basis: Any, pair: Sequence[Input]) -> list[Input]
 
 def named_controls(given: Any, basis: Any, holders: Sequence[Any]) -> dict[Hashable, Input]:
     """Do the same, by name. By default a part of a date is a label, and else its type decides."""
-    columns = control_columns(given, holders)
+    if given is None and basis is not None:
+        raise TypeError("given_basis= can only be used with given=.")
+    columns = {} if given is None else control_columns(given, holders)
     inputs = {}
     for name, control in zip(columns, frame_inputs(columns, basis, (), "given_basis"), strict=True):
         default = "categorical" if _is_part_of_date(name, control.data) else "dtype"
@@ -28,12 +33,24 @@ def named_controls(given: Any, basis: Any, holders: Sequence[Any]) -> dict[Hasha
     return inputs
 
 
+def fit_control_bases(controls: Sequence[Input], is_kept: Any) -> list[Variable]:
+    """Fit the controls' bases alone. `is_kept` is None, or 0 for the samples that are dropped."""
+    quiet = [control._replace(warns_of_gaps=False, warns_of_totals=False) for control in controls]
+    records, variables = read_records(quiet, is_kept, "drop"), []
+    for position, variable in enumerate(records.variables):
+        alphabet = variable.alphabet
+        if variable.curves is None:
+            alphabet = alphabet.take(np.flatnonzero(records.summary(position).mass))
+        variables.append(replace(variable, alphabet=alphabet, values=variable.values[:0].copy()))
+    return variables
+
+
 def control_columns(given: Any, holders: Sequence[Any]) -> dict[Hashable, Any]:
     """Return the values of each control. Coordinates are looked for in the `holders`."""
     given = as_known(given)
     if isinstance(given, str):
         return {given: coordinate_named(given, holders, "given")}
-    if isinstance(given, list | tuple) and all(_is_coordinate(name, holders) for name in given):
+    if isinstance(given, list | tuple) and all(is_coordinate(name, holders) for name in given):
         return {name: coordinate_named(name, holders, "given") for name in given}
     # A DataArray is one variable, whose dimensions all run over records.
     is_one = hasattr(given, "dims") and not isinstance(given, Mapping)
@@ -45,7 +62,7 @@ def control_columns(given: Any, holders: Sequence[Any]) -> dict[Hashable, Any]:
 def coordinate_named(name: str, holders: Sequence[Any], option: str) -> xr.DataArray:
     """Return a coordinate of x or y, or a part of their dates."""
     for data in holders:
-        if _is_coordinate(name, [data]):
+        if is_coordinate(name, [data]):
             try:
                 return data[name]
             except (AttributeError, KeyError) as error:
@@ -56,7 +73,8 @@ def coordinate_named(name: str, holders: Sequence[Any], option: str) -> xr.DataA
     )
 
 
-def _is_coordinate(name: Any, holders: Sequence[Any]) -> bool:
+def is_coordinate(name: Any, holders: Sequence[Any]) -> bool:
+    """Say whether this is the name of a coordinate of any holder, or of a part of one."""
     coordinates = {key for data in holders for key in getattr(data, "coords", ())}
     return isinstance(name, str) and not coordinates.isdisjoint([name, name.partition(".")[0]])
 

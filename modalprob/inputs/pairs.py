@@ -44,9 +44,9 @@ def pair_inputs(
 
 
 def read_pair(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRecords:
-    """Read two variables, and name them as results do."""
+    """Read two variables, and name them as results do. Any further ones follow them."""
     check_choice("missing", missing, get_args(Missing))
-    records = _integers_as_codes(inputs) if weights is None else None
+    records = _integers_as_codes(inputs) if weights is None and len(inputs) == 2 else None
     return with_pair_names(records or read_records(inputs, weights, missing))
 
 

@@ -1,31 +1,36 @@
 """Read paired samples of two vector variables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core.arguments import as_list, check_choice
-from ..core.containers import as_known, is_chunked
-from ..core.messages import DataWarning, plural, quote, warn
+from ..core.containers import as_known, is_chunked, is_dask_frame
+from ..core.messages import DataWarning, listing, plural, quote, warn
+from ..core.options import check_dense
 from .chunks import Chunks, Inputs
-from .features import Dims, record_dims
+from .features import Dims, frame_of, record_dims
 from .fields import Field, read_field, stack_variables
-from .layout import Layout
+from .layout import Layout, check_alignment
 from .origin import Origin
 from .reader import take_census
 from .records import AnySamples, ChunkedRecords, Records
 
 SampleMissing = Literal["drop", "raise"]
 
+_CONTROLS = "given"
 
-def read_samples(x: Any, y: Any, dim: Dims) -> AnySamples:
-    """Read two fields, leaving them with Dask if it holds any."""
-    if not is_chunked(x, y):
-        return read_samples_in_memory(x, y, dim)
+
+def read_samples(x: Any, y: Any, dim: Dims, controls: Any = None) -> AnySamples:
+    """Read two fields, and any columns of `controls`. They stay with Dask if it holds any."""
+    if not is_chunked(x, y, controls):
+        samples = read_samples_in_memory(x, y, dim)
+        return samples if controls is None else with_controls(samples, controls)
     x, y = as_known(x), as_known(y)
     dim = _sample_dims(x, y, dim)
     x, y = (stack_variables(v, dim) if isinstance(v, xr.Dataset) else v for v in (x, y))
@@ -33,7 +38,10 @@ def read_samples(x: Any, y: Any, dim: Dims) -> AnySamples:
     for title, data in (("y", y), ("x", x)):
         if isinstance(data, xr.DataArray):
             along = record_dims(data, title, dim)
-    chunks, read = Chunks({"x": x, "y": y}, along), partial(_read_fields, along)
+    data = {"x": x, "y": y}
+    if controls is not None:
+        data[_CONTROLS] = _along(controls, along)
+    chunks, read = Chunks(data, along), partial(_read_fields, along)
     census = take_census(chunks, read)
     fields = [g.field.without_empty_features(g.counts == census.total) for g in census.summaries]
     return ChunkedRecords(fields, census, chunks, partial(_load_chunk, read, fields))
@@ -46,10 +54,35 @@ def read_samples_in_memory(x: Any, y: Any, dim: Dims) -> Records[Field]:
     return replace(samples, variables=[f.without_empty_features() for f in samples.variables])
 
 
+def with_controls(samples: Records[Field], controls: xr.DataArray) -> Records[Field]:
+    """Add the columns of the controls, over (their records, ``column``), as a third field."""
+    rows = samples.variables[0].rows
+    frame = frame_of(rows)
+    controls = _along(controls, frame.dims)
+    check_alignment({"x": frame, _CONTROLS: controls})
+    shape = dict(frame.sizes) | {"column": controls.sizes["column"]}
+    check_dense("The controls", (2, *shape.values()), "Use fewer, or chunk the samples with Dask")
+    spread = xr.DataArray(controls.variable.set_dims(shape), {"column": controls["column"]})
+    field = replace(read_field(spread, _CONTROLS, list(frame.dims)), rows=rows)
+    return replace(samples, variables=[*samples.variables, field])
+
+
 def complete_samples(samples: Records[Field]) -> Records[Field]:
     """Leave out the samples that have a gap."""
-    gaps = np.any([np.isnan(field.take()).any(axis=1) for field in samples.variables], axis=0)
-    return samples.select(~gaps) if gaps.any() else samples
+    is_complete = _is_complete(samples)
+    return samples if is_complete.all() else samples.select(is_complete)
+
+
+def completeness(samples: Records[Field]) -> Any:
+    """Give each sample the weight 1, or 0 if it has a gap, in the layout that it came in."""
+    rows, weights = samples.variables[0].rows, _is_complete(samples).astype(float)
+    if isinstance(rows, xr.DataArray):
+        return rows.copy(data=weights.reshape(rows.shape))
+    return pd.Series(weights, rows.index) if isinstance(rows, pd.Series) else weights
+
+
+def _is_complete(samples: Records[Field]) -> np.ndarray:
+    return ~np.any([np.isnan(field.take()).any(axis=1) for field in samples.variables], axis=0)
 
 
 def check_missing(samples: AnySamples, n_kept: float, missing: str, least: int = 1) -> None:
@@ -87,8 +120,22 @@ def _sample_dims(x: Any, y: Any, dim: Dims) -> Dims:
     return dim
 
 
+def _along(controls: Any, dims: Sequence[Hashable]) -> Any:
+    """Lay the controls along the samples' dimensions. A lone series may have any name for its."""
+    if is_dask_frame(controls):
+        return controls
+    controls = xr.DataArray(controls)
+    if controls.ndim == 2 and len(dims) == 1:
+        controls = controls.rename({controls.dims[0]: dims[0]})
+    if extra := [dim for dim in controls.dims[:-1] if dim not in dims]:
+        raise ValueError(
+            f"given= runs along {listing(extra)}, but the samples run along {listing(dims)}."
+        )
+    return controls
+
+
 def _read_fields(dim: Dims, data: Inputs) -> Records[Field]:
-    fields = [read_field(data[title], title, dim) for title in "xy"]
+    fields = [read_field(values, title, dim) for title, values in data.items()]
     layout = Layout({field.title: field.rows for field in fields})  # checks that the samples agree
     return Records(fields, origin=Origin(layout.template(), layout.shape))
 

@@ -12,7 +12,6 @@ from ..core.arguments import as_integer, check_choice
 from ..fit.cca import CCAFit
 from ..fit.draws import drawn_field, drawn_strengths
 from ..fit.regions import interval_of
-from ..fit.transform import field_features
 from ..inputs.layout import check_alignment
 from .modes import choose_modes
 from .spectrum import add_intervals, spectrum
@@ -70,12 +69,14 @@ class CCAPlot:
         ax.set_title(f"pattern {mode} of {variable} (σ = {self._fit.sigma[index]:.2f})", loc="left")
         return ax
 
-    def scores(self, x: Any, y: Any, *, mode: int = 1, ax: Axes | None = None) -> Axes:
+    def scores(
+        self, x: Any, y: Any, *, given: Any = None, mode: int = 1, ax: Axes | None = None
+    ) -> Axes:
         """Draw one mode's feature of y against that of x, for paired samples.
 
         Parameters
         ----------
-        x, y : samples
+        x, y, given : samples
             As for `CCA.transform`. Samples that the fit has not seen show its honest correlation.
         mode : int
         ax : Axes, optional
@@ -85,8 +86,7 @@ class CCAPlot:
         Axes
         """
         index = self._index(mode)
-        s = field_features(x, self._fit.sides[0], 0)[..., index]
-        t = field_features(y, self._fit.sides[1], 1)[..., index]
+        s, t = (self._fit.transform(i, data, given)[..., index] for i, data in enumerate((x, y)))
         check_alignment({"x": s, "y": t})
         t = t.transpose(*s.dims) if set(s.dims) == set(t.dims) else t
         return _draw_scores(s.values.ravel(), t.values.ravel(), mode, ax)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,7 +17,7 @@ from ..core.display import Description
 from ..core.messages import plural
 from ..core.options import check_dense
 from ..fit.cca import CCAFit
-from ..fit.transform import field_features, read_centred
+from ..fit.transform import read_centred
 from ..inputs.features import frame_of
 from ..labels.arrays import by_mode, dataset
 from ..labels.grid import Grid
@@ -34,6 +35,8 @@ class CCA(Result[CCAFit]):
     The features S = Fᵀ(x − mean) and T = Gᵀ(y − mean) are white, and Cov(Sᵢ, Tⱼ) = σᵢ δᵢⱼ, with
     n − 1 for the divisor. Under ridge, Fᵀ(Λx + ridge)F = I instead. Each mode is positive at the
     variable that correlates most with it. Features that were all NaN are NaN in every array.
+
+    With controls, x and y stand throughout for what the controls leave of them.
     """
 
     @property
@@ -94,19 +97,27 @@ class CCA(Result[CCAFit]):
         return self._fit.ridge
 
     @property
+    def given(self) -> tuple[Hashable, ...]:
+        """The names of the controls that were held fixed."""
+        return self._fit.recipe.given
+
+    @property
     def plot(self) -> CCAPlot:
         """Pictures: ``spectrum``, ``pattern`` and ``scores``."""
         from ..plot.cca import CCAPlot
 
         return CCAPlot(self._fit)
 
-    def transform(self, *, x: Any = None, y: Any = None) -> xr.DataArray:
+    def transform(self, *, x: Any = None, y: Any = None, given: Any = None) -> xr.DataArray:
         """Return the features, S or T, of new samples.
 
         Parameters
         ----------
         x, y : DataArray, Dataset, DataFrame, Series or array
             Samples of one of the variables, matched by label. One with a gap gives NaN.
+        given : values, frame or str, optional
+            For a fit with controls, those of the same samples. Controls that are coordinates, such
+            as ``"time.month"``, are found without it.
 
         Returns
         -------
@@ -115,7 +126,7 @@ class CCA(Result[CCAFit]):
             What Dask holds stays lazy; its DataFrames give one with a column for each mode.
         """
         axis, data = one_side(x, y)
-        return field_features(data, self._fit.sides[axis], axis)
+        return self._fit.transform(axis, data, given)
 
     def predict(
         self,
@@ -145,6 +156,7 @@ class CCA(Result[CCAFit]):
         """
         check_choice("method", method, ("modes", "least_squares"))
         fit, (axis, data) = self._fit, one_side(x, y)
+        fit.require_no_controls("A prediction")
         known, wanted, k = fit.sides[axis], fit.sides[1 - axis], fit.count_leading(n_modes)
         slopes = wanted.field.loadings @ (fit.pair.cross if axis else fit.pair.cross.T)
         if method == "modes":
@@ -199,12 +211,13 @@ class CCA(Result[CCAFit]):
         """
         self._fit.require_no_ridge("Wilks's test")
         pair, n = self._fit.pair, self.n_samples
-        if n is None or pair.has_known_marginal or sum(pair.cross.shape) >= n:
+        n_features = sum(pair.cross.shape) + self._fit.n_control_features
+        if n is None or pair.has_known_marginal or n_features >= n:
             raise ValueError(
                 "Wilks's test needs the samples' own covariances, and more samples than features: "
-                f"x and y have {sum(pair.cross.shape):,} independent ones; n is {n}."
+                f"the variables have {n_features:,} independent ones; n is {n}."
             )
-        return _wilks_tests(pair.spectrum, pair.cross.shape, n)
+        return _wilks_tests(pair.spectrum, pair.cross.shape, n - self._fit.n_control_features)
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each mode: σ, the features' correlations, and whether it is tied."""
@@ -230,6 +243,8 @@ class CCA(Result[CCAFit]):
     def _describe(self) -> Description:
         pair, table = self._fit.pair, self.summary()
         facts = describe_samples([field.grid for field in pair.fields], pair.sample)
+        if self._fit.controls is not None:
+            facts["given"] = self._fit.controls.describe()
         facts["rank"] = "x {:,}, y {:,}".format(*pair.cross.shape)
         if any(self.ridge):
             facts["ridge"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(*self.ridge)

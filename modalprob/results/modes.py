@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -42,6 +43,9 @@ class Modes(Result[ModesFit]):
 
     For a continuous variable, `f` holds the features on a grid of its quantiles, and `px` the mass
     nearest to each; `transform` gives them at any value. With bins, the grid is the bins' medians.
+
+    With controls, it is the features less what the controls predict of them that have unit
+    variance and the correlations σ. `transform` gives those when it is `given` the controls.
 
     A method's `variable` is a dimension's name, "x" or "y".
     """
@@ -99,6 +103,11 @@ class Modes(Result[ModesFit]):
         """The regularisation of x and of y."""
         return self._fit.regularize
 
+    @property
+    def given(self) -> tuple[Hashable, ...]:
+        """The names of the controls that were held fixed."""
+        return self._fit.recipe.given
+
     @cached_property
     def joint(self) -> Joint | None:
         """The joint that was decomposed, or None if the modes have no table of their own."""
@@ -130,8 +139,9 @@ class Modes(Result[ModesFit]):
 
     def contributions(self, variable: str) -> xr.DataArray:
         """Return each symbol's share of each mode, P f². A mode's shares sum to 1."""
-        side = self._fit.sides[axis_of(variable, self.dims)]
-        return side.by_symbol(side.contributions(), "contribution", "contribution to the mode")
+        axis = axis_of(variable, self.dims)
+        shares = self._fit.contributions(axis)
+        return self._fit.sides[axis].by_symbol(shares, "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: str) -> xr.DataArray:
         """Return each mode's share of each symbol's squared χ² distance from the mean (cos²).
@@ -162,6 +172,7 @@ class Modes(Result[ModesFit]):
         *,
         x: Any = None,
         y: Any = None,
+        given: Any = None,
         scaling: Scaling = "standard",
         unseen: Unseen = "raise",
     ) -> xr.DataArray:
@@ -173,6 +184,9 @@ class Modes(Result[ModesFit]):
             Labels or values of one of the variables. A missing value gives NaN, unless it was
             counted as a category. A variable with side information also takes a DataFrame or
             Dataset of new rows of it. For values outside the fitted range, see `modalprob.bases`.
+        given : values, frame or str, optional
+            For modes with controls, those of the same records. What they predict of each feature
+            is then subtracted.
         scaling : {"standard", "principal"}
             See `coordinates`.
         unseen : {"raise", "zero", "nan"}
@@ -194,7 +208,12 @@ class Modes(Result[ModesFit]):
         """
         axis, labels = one_side(x, y)
         factors = self._fit.scale_factors(axis, scaling)
-        return features_of(labels, self._fit.sides[axis], unseen, factors)
+        side, controls = self._fit.sides[axis], self._fit.controls
+        if given is None:
+            return features_of(labels, side, unseen, factors)
+        if controls is None:
+            raise TypeError("given= is for modes that were fitted with controls.")
+        return controls.residual_features(axis, side, labels, given, unseen, factors)
 
     def project(
         self,
@@ -231,6 +250,7 @@ class Modes(Result[ModesFit]):
         """
         fit, (axis, profiles) = self._fit, one_side(x, y)
         factors = fit.scale_factors(axis, scaling)
+        fit.require_no_controls("project")
         fit.require_symbols("project")
         if fit.sides[axis].side_columns:
             raise ValueError("New symbols are placed by their side information: use transform.")
@@ -263,6 +283,7 @@ class Modes(Result[ModesFit]):
         ApproximationWarning
             If some cells are negative, as they can be under strong dependence.
         """
+        self._fit.require_no_controls("reconstruct")
         self._fit.require_symbols("reconstruct")
         sigma = self._fit.sigma[: self._fit.count_leading(n_modes, least=0)]
         given_axis = None if given is None else axis_of(given, self.dims)
@@ -337,6 +358,8 @@ class Modes(Result[ModesFit]):
 
     def _describe(self) -> Description:
         facts = {"x": self._fit.sides[0].describe(), "y": self._fit.sides[1].describe()}
+        if self._fit.controls is not None:
+            facts["given"] = self._fit.controls.describe()
         if self._fit.sample is not None:
             facts["records"] = self._fit.sample.describe(self._fit.total)
         if any(self.regularize):

@@ -20,7 +20,7 @@ from ..labels.alphabet import Alphabet, alphabet_pair
 from ..labels.indexes import lookup, union, warn_of_lookalikes
 from .matrices import Matrix
 from .partitions import gathered_table
-from .pruning import Rare, frequent_core, keep_symbols, pool
+from .pruning import Rare, frequent_core, keep_symbols, pool, without_rare_labels
 from .table import Table
 
 
@@ -154,6 +154,16 @@ class Crosstab:
         y, columns = _join(self.alphabets[1], mine[1], other.alphabets[1], theirs[1])
         table = Table.from_codes(rows, columns, np.append(mine[2], theirs[2]), (len(x), len(y)))
         return Crosstab((x, y), table, self.sample + other.sample)
+
+
+def without_rare_symbols(
+    records: AnyRecords, min_counts: tuple[float, float], rare: Rare
+) -> AnyRecords:
+    """Prune the first two variables in the records themselves."""
+    if not any(min_counts) or any(variable.curves for variable in records.variables[:2]):
+        return without_rare_labels(records, min_counts, rare)
+    x, y = Crosstab.of(records, min_counts, rare).alphabets
+    return records.recoded(0, x).recoded(1, y)
 
 
 def check_total(table: Table) -> None:

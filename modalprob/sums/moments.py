@@ -28,8 +28,8 @@ _LEAST_ROWS = 512
 class Moments:
     """The number `n` of samples, their mean, and the sum of their outer products about it.
 
-    x's features come first. A weighted sample counts so many times. If `n` is None, `products` is
-    the covariance itself.
+    x's features come first, then y's, and then the columns of any controls. A weighted sample
+    counts so many times. If `n` is None, `products` is the covariance itself.
     """
 
     n: Any
@@ -52,14 +52,14 @@ class Moments:
         return Sample(self.n, None, False, self.n_missing)
 
     @property
-    def halves(self) -> tuple[slice, slice]:
-        """Where the features of x are, and those of y."""
-        return slice(len(self.grids[0].used)), slice(len(self.grids[0].used), None)
+    def places(self) -> list[slice]:
+        """Where the features of each field are."""
+        return _places(self.grids)
 
     def block(self, first: int, second: int) -> np.ndarray:
         """Return Λx, Λxy or Λy, with n − 1 for the divisor."""
         divisor = self.n - 1 if self.n and self.n > 1 else 1
-        return self.products[self.halves[first], self.halves[second]] / divisor
+        return self.products[self.places[first], self.places[second]] / divisor
 
     def __add__(self, other: Moments) -> Moments:
         if self.n is None or other.n is None:
@@ -90,6 +90,16 @@ class CentredSamples:
         centred = _centre(samples, slice(None), origin)
         grids = tuple(field.grid for field in samples.variables)
         return replace(centred, mean=origin + centred.mean, grids=grids)
+
+    @property
+    def places(self) -> list[slice]:
+        """Where the features of each field are."""
+        return _places(self.grids)
+
+
+def _places(grids: Sequence[Grid]) -> list[slice]:
+    ends = np.cumsum([0, *(len(grid.used) for grid in grids)]).tolist()
+    return list(map(slice, ends[:-1], ends[1:]))
 
 
 def _sum_up(samples: Records[Field]) -> Moments:

@@ -79,9 +79,7 @@ def keep_symbols(alphabet: Alphabet, kept: np.ndarray) -> Alphabet:
     return replace(alphabet, labels=labels, pooled=alphabet.pooled if has_pool else None)
 
 
-def without_rare_symbols(
-    records: AnyRecords, min_counts: Sequence[float], rare: Rare
-) -> AnyRecords:
+def without_rare_labels(records: AnyRecords, min_counts: Sequence[float], rare: Rare) -> AnyRecords:
     """Prune the categorical variable that stands beside a continuous one."""
     axis = int(records.variables[1].curves is None)
     alphabet, least = records.variables[axis].alphabet, min_counts[axis]

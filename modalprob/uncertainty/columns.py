@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.deferred import scipy, sparse
 from ..fit.cca import CCAFit
+from ..fit.controls import DETERMINED, Regressors
 from ..fit.many import ManyFit
 from ..fit.pipeline import Fit
 from ..fit.sides import Side, WhitenedField
@@ -30,7 +31,8 @@ class Columns:
 
     Those are centred and orthonormal as the fit has them. A penalty adds to their moments, and
     `added` holds that, with the constant first. If the marginal `is_known`, it takes their place.
-    `at_symbols` holds the columns at each symbol or grid point.
+    `at_symbols` holds the columns at each symbol or grid point. The features of all controls are
+    orthonormal together, so that the `mix` of each is only its share of them.
     """
 
     evaluate: Callable[[Any], Any]
@@ -40,6 +42,7 @@ class Columns:
     at_symbols: np.ndarray | None = None
     are_indicators: bool = False
     is_active: bool = True
+    is_control: bool = False
 
     @cached_property
     def basis(self) -> np.ndarray:
@@ -49,9 +52,15 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """A constant column, and then those of each variable."""
+    """A constant column, and then those of each variable. Controls come last."""
 
     variables: Sequence[Columns]
+
+    @cached_property
+    def controls(self) -> np.ndarray:
+        """The controls' orthonormal features, as combinations of all columns, but not centred."""
+        parts = [self.features(i) for i, columns in enumerate(self.variables) if columns.is_control]
+        return np.sum(parts, axis=0) if parts else np.zeros((self.width, 0))
 
     @cached_property
     def places(self) -> list[np.ndarray]:
@@ -86,23 +95,47 @@ class Expansion:
 
 def count_columns(fit: Fit[Any]) -> int:
     """Say about how wide a fit's `Expansion` would be."""
+    width = len(fit.controls.coefficients(0)) if fit.controls else 0
     if isinstance(fit, CCAFit):
-        return sum(fit.pair.cross.shape)
-    return sum(side.rank + 2 if side.formula else len(side.alphabet) + 1 for side in fit.sides)
+        return width + sum(fit.pair.cross.shape)
+    return width + sum(s.rank + 2 if s.formula else len(s.alphabet) + 1 for s in fit.sides)
 
 
 def expand(fit: Fit[Any], sums: Any) -> Expansion:
     """Express a fit, which was solved from `sums`, in plain columns."""
     if isinstance(fit, CCAFit):
-        return Expansion([_of_field(fit, 0), _of_field(fit, 1)])
-    passive = fit.recipe.supplementary if isinstance(fit, ManyFit) else ()  # type: ignore[attr-defined]
-    names = fit.names if isinstance(fit, ManyFit) else (0, 1)
+        return Expansion([_of_field(fit, 0), _of_field(fit, 1), *_of_controls(fit)])
+    if not isinstance(fit, ManyFit):
+        return Expansion([_of_side(fit, sums, 0), _of_side(fit, sums, 1), *_of_controls(fit)])
     return Expansion(
         [
-            _of_supplementary(side) if name in passive else _of_side(fit, sums, i)
-            for i, (name, side) in enumerate(zip(names, fit.sides, strict=True))
+            _of_side(fit, sums, i) if name in fit.ranks else _of_supplementary(side)
+            for i, (name, side) in enumerate(zip(fit.names, fit.sides, strict=True))
         ]
     )
+
+
+def _of_controls(fit: Fit[Any]) -> list[Columns]:
+    if fit.controls is None or (whitener := fit.controls.whitener) is None:
+        return []
+    if isinstance(fit, CCAFit):
+        return [Columns(Field.take, whitener, is_control=True)]
+    columns = []
+    for side in fit.controls.effects[0]:
+        mix, whitener = np.split(whitener, [len(side.coefficients)])
+        mix = np.pad(mix, ((0, int(side.curves is None)), (0, 0)))  # for the column of gaps
+        columns.append(Columns(raw_columns, mix, is_control=True))
+    return columns
+
+
+def _beyond_controls(fit: Fit[Side], sums: Any, position: int, features: np.ndarray) -> np.ndarray:
+    """Combine orthonormal `features` so that what the controls leave of them is orthonormal."""
+    if fit.controls is None:
+        return np.eye(features.shape[1])
+    covariances = Regressors.in_burt(sums, fit.controls.names).covariances(sums, position)
+    known = features[: len(covariances)].T @ covariances
+    shares, axes = np.linalg.eigh(np.eye(len(known)) - known @ known.T)
+    return axes[:, shares > DETERMINED] / np.sqrt(shares[shares > DETERMINED])
 
 
 def _of_side(fit: Fit[Side], sums: Any, position: int) -> Columns:
@@ -110,6 +143,7 @@ def _of_side(fit: Fit[Side], sums: Any, position: int) -> Columns:
     if side.curves is not None:
         mix = Space.of(sums, position).mix
         assert mix is not None
+        mix = mix @ _beyond_controls(fit, sums, position, mix)
         return Columns(raw_columns, mix, at_symbols=_at_symbols(side))
     space = Space(side.alphabet, side.marginal, side.regularize)
     evaluate: Callable[[Any], Any] = raw_columns
@@ -120,6 +154,8 @@ def _of_side(fit: Fit[Side], sums: Any, position: int) -> Columns:
     else:
         table, centred = _at_symbols(side), scipy.linalg.null_space(space.root[space.support].T)
         mix = np.pad(space.whitener @ centred, ((0, 1), (0, 0)))
+    if fit.controls is not None:
+        mix = mix @ _beyond_controls(fit, sums, position, table @ mix)
     is_known = getattr(fit.recipe, "marginals", (None,) * len(fit.sides))[position] is not None
     added = None
     if is_known or side.regularize:

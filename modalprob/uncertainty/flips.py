@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import ratio
 from ..core.messages import ApproximationWarning, plural, warn
 from ..core.options import check_dense
 from ..fit.many import ManyFit
@@ -36,11 +37,12 @@ _STEP = 32
 
 @dataclass(frozen=True, eq=False)
 class Flips(ABC):
-    """The null distributions of a fit's modes."""
+    """The null distributions of a fit's modes, for an effective number `n` of records."""
 
     expansion: Expansion
     products: Products
     rng: np.random.Generator
+    n: float = np.inf
 
     @staticmethod
     def of(study: Study, fit: Fit[Any], rng: np.random.Generator, what: str) -> Flips:
@@ -48,7 +50,7 @@ class Flips(ABC):
         check_width(fit, what)
         expansion = expand(fit, study.sums)
         kind = ManyFlips if isinstance(fit, ManyFit) else PairFlips
-        return kind(expansion, products_of(study, expansion, rng), rng)
+        return kind(expansion, products_of(study, expansion, rng), rng, study.n)
 
     @property
     def design(self) -> Design:
@@ -74,8 +76,8 @@ class Flips(ABC):
         return float(self._sums[0, 0])
 
     def residuals(self, features: np.ndarray, *controls: np.ndarray) -> np.ndarray:
-        """Regress the constant and any `controls` out of some features."""
-        given = np.column_stack([np.eye(len(features), 1), *controls])
+        """Regress the constant, the fit's controls and any further ones out of some features."""
+        given = np.column_stack([np.eye(len(features), 1), self.expansion.controls, *controls])
         overlaps = given.T @ self.moments
         return features - given @ np.linalg.pinv(overlaps @ given, 1e-10) @ (overlaps @ features)
 
@@ -93,7 +95,7 @@ class PairFlips(Flips):
         x, y = (self.residuals(side[:, rank:], x[:, :rank], y[:, :rank]) for side in (x, y))
         observed = _norms((x.T @ self.moments @ y)[None])[0]
         cross, design = self.products.cross(x, y), self.design
-        n_units, stretch = design.counts.sum(), self._stretch(1 + 2 * rank)
+        n_units, stretch = design.counts.sum(), self.stretch(1 + 2 * rank)
         if design.kind == "block":
             n_first = int(np.clip(_MOST_NEIGHBOURS_CELLS // (x.shape[1] * y.shape[1]), 8, 256))
             stretch *= stretch_for_neighbours(cross(np.eye(min(n_first, len(design)), len(design))))
@@ -110,15 +112,31 @@ class PairFlips(Flips):
         cross = self.products.cross(*self.centred_features)
         counts = batch_counts(_FLOOR_DRAWS, self.expansion.width**2 + len(self.design))
         signs = (self.design.centred(self.design.signs(count, self.rng)) for count in counts)
-        null = np.concatenate([_norms(cross(batch / self.total)) for batch in signs])
+        scale = self.stretch(0) / self.total
+        null = np.concatenate([_norms(cross(batch * scale)) for batch in signs])
         return float(np.quantile(null, FLOOR_QUANTILE))
 
-    def _stretch(self, n_controls: int) -> np.ndarray:
-        """Return factors that give each unit back the spread which the controls took up."""
+    def stretch(self, n_further: int) -> np.ndarray:
+        """Return factors that give each unit back the spread which regressions took up.
+
+        Those are on the fit's controls, and on so many further features.
+        """
         n_units = self.design.counts.sum()
         # A heavy unit loses the most, and among many features it sets the norm nearly alone.
-        left = 1 - n_controls * self.products.weights / self.total
-        return np.maximum(left, max((1 - n_controls / n_units) / 4, 1 / n_units)) ** -0.5
+        left = 1 - n_further * self.products.weights / self.total - self._leverages
+        return np.maximum(left, max((1 - n_further / n_units) / 4, 1 / n_units)) ** -0.5
+
+    @cached_property
+    def _leverages(self) -> np.ndarray | float:
+        """The share of each unit's spread that the fit's controls take up."""
+        constant, controls = np.eye(self.expansion.width, 1), self.expansion.controls
+        if not controls.size:
+            return 0.0
+        centred = controls - constant * (self.moments[0] @ controls)
+        sums = self.products.by_unit(constant, centred)[:, 0]
+        of_means = ratio(np.sum(sums**2, axis=1), self.products.weights * self.total)
+        # A control that is even within each unit, as the season is, still costs every record.
+        return np.maximum(of_means, controls.shape[1] / self.n)
 
     @cached_property
     def centred_features(self) -> list[np.ndarray]:

@@ -83,7 +83,10 @@ class RowProducts:
 
     def by_unit(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """See `PackedProducts`."""
-        return self.cross(left, right)(np.eye(len(self.design)))
+        left, right = self.rows @ left, self.rows @ right
+        order = np.argsort(self.design.unit, kind="stable")
+        units = np.split(order, np.cumsum(np.bincount(self.design.unit))[:-1])
+        return np.array([left[rows].T @ right[rows] for rows in units])
 
     def _sum(self, left: np.ndarray, right: np.ndarray, times: np.ndarray) -> np.ndarray:
         sums = np.empty((len(times), left.shape[1], right.shape[1]))

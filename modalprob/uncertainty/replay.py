@@ -33,7 +33,9 @@ class Drawn(NamedTuple):
 def replay(fit: Fit, expansion: Expansion, moments: np.ndarray) -> Drawn:
     """Return as many modes as `fit` has, for each of a stack of sums of products."""
     moments = ratio(moments, moments[:, :1, :1])
-    own = [moments[:, places[:, None], places] for places in expansion.places]
+    if expansion.controls.size:
+        moments = _without_controls(moments, expansion.controls)
+    own = [moments[:, places[:, None], places] for places in expansion.places[: len(fit.sides)]]
     solve = _solve_many if isinstance(fit, ManyFit) else _solve_pair
     sigma, coefficients = solve(fit, expansion, moments, own)
     return Drawn(sigma, list(map(_tabulate, expansion.variables, own, coefficients)))
@@ -51,10 +53,18 @@ def top_eigenpairs(matrices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray
     return values[:, : -k - 1 : -1], vectors[..., : -k - 1 : -1]
 
 
+def _without_controls(moments: np.ndarray, controls: np.ndarray) -> np.ndarray:
+    """Return the moments of what the controls leave of the columns, which keep their means."""
+    products = moments @ controls
+    covariances = products - moments[:, :, :1] * products[:, :1]
+    explained = covariances @ _inverse_roots(controls.T @ covariances)
+    return moments - explained @ explained.mT
+
+
 def _solve_pair(
     fit: Fit, expansion: Expansion, moments: np.ndarray, own: list[np.ndarray]
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    (x, y), (rows, columns) = map(_whitener, expansion.variables, own), expansion.places
+    (x, y), (rows, columns) = map(_whitener, expansion.variables, own), expansion.places[:2]
     cross = x.mT @ moments[:, rows[:, None], columns] @ y
     if not fit.recipe.has_known_marginals:  # a penalty may centre features elsewhere
         cross -= (own[0][:, :1] @ x).mT * (own[1][:, :1] @ y)

@@ -101,6 +101,7 @@ def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
 
 
 def _test_joint(fit: ModesFit, x: Any, y: Any, weights: Any) -> Crosstab:
+    fit.require_no_controls("Scoring")
     if y is not None:  # each value of a continuous variable is a label here
         joint = Crosstab.of(read_complete_pairs(pair_inputs(x, y, ("categorical",) * 2), weights))
     elif weights is not None:

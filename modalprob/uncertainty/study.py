@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,10 +12,9 @@ import pandas as pd
 from ..api.count import count_records
 from ..bases.builtin import kind_of
 from ..core.arguments import NumberOrPair, as_pair
-from ..core.containers import as_known, is_chunked
 from ..core.messages import ApproximationWarning, DataWarning, byte_size, plural, warn
 from ..fit.cca import CCAFit
-from ..fit.many import FrameFit, PairsFit
+from ..fit.many import PairsFit
 from ..fit.modes import ModesFit
 from ..fit.pipeline import Fit, Recipe
 from ..fit.restricted import BasisRecipe
@@ -24,16 +22,15 @@ from ..fit.tables import TableRecipe
 from ..inputs import again
 from ..inputs.design import Design, Sampling, read_design
 from ..inputs.fields import Field
-from ..inputs.frames import columns_of, frame_inputs, read_frame, require_names
-from ..inputs.pairs import pair_inputs, read_pair, with_pair_names
-from ..inputs.reader import read_records
+from ..inputs.pairs import pair_inputs
 from ..inputs.records import MOST_BYTES_KEPT, ChunkedRecords, Records
 from ..inputs.sample import SampleSize
 from ..inputs.samples import complete_samples
-from ..inputs.variables import MOST_FLOAT_LEVELS, Input, Missing, holds_floats
+from ..inputs.variables import MOST_FLOAT_LEVELS, Missing, holds_floats
 from ..results.base import Result, fit_of
 from ..results.sources import as_crosstab
 from ..sums.crosstab import Crosstab
+from . import rereading
 from .chunked import UnitTask, sum_chunks_by_unit
 
 # Weights are as good as equal if the effective sample size is this share of the records.
@@ -115,8 +112,8 @@ class Study:
         if origin is None or not origin.has_times or np.ptp(steps := origin.steps()) < 20:
             return None
         memories = []
-        for side, field in zip(fit.sides, self.records.variables, strict=True):
-            scores = np.bincount(steps, (field.take() - side.field.mean) @ side.weights[:, 0])
+        for axis in (0, 1):
+            scores = np.bincount(steps, fit.scores(self.records, axis, 1)[:, 0])
             memories.append(np.sum(scores[1:] * scores[:-1]) / np.sum(scores**2))
         if min(memories) < max(_LEAST_MEMORY, 3 / np.sqrt(self.n)):
             return None
@@ -150,7 +147,7 @@ class Study:
         """Whether the recipe takes ``regularize=``."""
         if not (self.is_table or isinstance(self.recipe, BasisRecipe)):
             return False
-        return self.table is not None or not all(v.curves for v in self.records.variables)
+        return self.table is not None or not all(v.curves for v in self.records.variables[:2])
 
     def regularised(self, regularize: NumberOrPair | None) -> Study:
         """Override the recipe's ``regularize``, unless that is None."""
@@ -189,7 +186,7 @@ def read_study(
             raise TypeError(f"{what} takes side information in a fit. Use mp.decompose first.")
         if bases is None:
             inputs = [given._replace(asks_of_whole_floats=False) for given in inputs]
-        records = _read_pair(inputs, sampling, missing)
+        records = rereading.read_pair_with_design(inputs, sampling, missing)
         if bases is None:
             _warn_of_whole_floats(records)
         return _of_records(None, records, sampling, n)
@@ -233,7 +230,7 @@ def _of_records(recipe: Recipe | None, records: Any, sampling: Sampling, n: Samp
     first = records.variables[0]
     is_smooth = not isinstance(first, Field) and any(v.curves for v in records.variables)
     recipe = recipe or (BasisRecipe() if is_smooth else TableRecipe())
-    is_counted = isinstance(recipe, TableRecipe | BasisRecipe) and not is_smooth
+    is_counted = isinstance(recipe, TableRecipe | BasisRecipe) and not (is_smooth or recipe.given)
     if is_counted and not (sampling.given or records.is_weighted):
         table = count_records(records, (0, 0), "drop")
         return Study(recipe, sampling, table.total, table)
@@ -311,103 +308,26 @@ def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSi
                 "was made from sums, from Dask or from a stream, or had too many to keep (a "
                 f"million for a table, or else {byte_size(MOST_BYTES_KEPT)}). Pass them as data=."
             )
-        return _of_records(fit.recipe, _as_fitted(fit, fit.kept_records), sampling, n)
+        return _of_records(fit.recipe, rereading.as_fitted(fit, fit.kept_records), sampling, n)
 
-    data = tuple(data) if _is_list_of_two_columns(data) else as_known(data)
-    if isinstance(fit, ModesFit) and _is_table(data, fit):
+    data = rereading.as_data(data)
+    if isinstance(fit, ModesFit) and rereading.is_table(data, fit):
         given = as_crosstab(data, what)
         given = given.transpose() if given.dims == fit.dims[::-1] else given
         counted = Crosstab.of(again.in_alphabets(given.records(), fit.alphabets))
         counted = replace(counted, sample=given.sample_with(counted.table))
         study = _of_table(fit.recipe, counted, sampling, n)
     else:
-        sampling = _with_columns_named(sampling, data)
-        study = _of_records(fit.recipe, _read_again(what, fit, data, sampling), sampling, n)
+        sampling = rereading.with_columns_named(sampling, data)
+        study = _of_records(
+            fit.recipe, rereading.read_again(what, fit, data, sampling), sampling, n
+        )
     if sampling.weights is None or (fit.sample is not None and fit.sample.weighted):
         _check_same_data(study, fit)
     else:  # the weights are new, so the fit is found again without them
-        plain = _read_again(what, fit, data, Sampling())
+        plain = rereading.read_again(what, fit, data, Sampling())
         _check_same_data(_of_records(fit.recipe, plain, Sampling(), None), fit)
     return study
-
-
-def _is_list_of_two_columns(data: Any) -> bool:
-    return isinstance(data, list) and len(data) == 2 and not isinstance(data[0], list)
-
-
-def _is_table(data: Any, fit: ModesFit) -> bool:
-    """Tell a table from records, which are a pair or have the variables' names."""
-    if isinstance(data, tuple) or any(side.curves for side in fit.sides):
-        return False
-    names = getattr(data, "column_names", getattr(data, "columns", None))
-    names = getattr(data, "variables", data if isinstance(data, dict) else names)
-    return names is None or set(fit.dims).isdisjoint(map(str, names))
-
-
-def _with_columns_named(sampling: Sampling, data: Any) -> Sampling:
-    given = sampling._replace(block=None)._asdict()
-    names = {role: name for role, name in given.items() if isinstance(name, str | int)}
-    if not names or isinstance(data, tuple):
-        return sampling
-    columns = columns_of(data)
-    if not hasattr(data, "coords"):  # which may be named too
-        for role, name in names.items():
-            require_names([name], columns, f"{role}=")
-    return sampling._replace(**{k: columns[v] for k, v in names.items() if v in columns})
-
-
-def _read_again(what: str, fit: Fit[Any], data: Any, sampling: Sampling) -> Any:
-    if isinstance(fit, CCAFit):
-        samples = again.read_samples_like(*_as_two(data), [s.field.grid for s in fit.sides])
-        if isinstance(samples, ChunkedRecords) and set(sampling.given) - {"block"}:
-            raise ValueError(
-                samples.too_large_to_load(f"With {sampling.given[0]}=, {what.lower()}")
-            )
-        return samples
-    bases = [again.basis_like(side.alphabet, side.curves) for side in fit.sides]
-    missing = again.missing_like([side.alphabet for side in fit.sides])
-    if isinstance(fit, FrameFit):
-        columns = columns_of(data)
-        require_names(fit.names, columns, "The fit")
-        passive = getattr(fit.recipe, "supplementary", ())
-        inputs = frame_inputs({name: columns[name] for name in fit.names}, None, passive)
-    else:
-        if not isinstance(data, tuple):
-            columns = {str(name): column for name, column in columns_of(data).items()}
-            require_names(names := [side.alphabet.name for side in fit.sides], columns, "The fit")
-            data = tuple(columns[name] for name in names)
-        inputs = pair_inputs(*_as_two(data), allows_curves=True)
-    inputs = [given._replace(basis=basis) for given, basis in zip(inputs, bases, strict=True)]
-    inputs = [given._replace(warns_of_gaps=False, warns_of_totals=False) for given in inputs]
-    if isinstance(fit, FrameFit):
-        return read_frame(inputs + _design_inputs(inputs, sampling), sampling.weights, missing)
-    return _as_fitted(fit, _read_pair(inputs, sampling, missing))
-
-
-def _as_two(data: Any) -> tuple[Any, Any]:
-    if not (isinstance(data, tuple | list) and len(data) == 2):
-        raise TypeError(f"data= must be the pair (x, y); got a {type(data).__name__}.")
-    return data[0], data[1]
-
-
-def _as_fitted(fit: Fit[Any], records: Any) -> Any:
-    return again.in_alphabets(records, fit.alphabets) if isinstance(fit, ModesFit) else records
-
-
-def _read_pair(inputs: list[Input], sampling: Sampling, missing: Missing) -> Any:
-    if further := _design_inputs(inputs, sampling):
-        return with_pair_names(read_records(inputs + further, sampling.weights, missing))
-    return read_pair(inputs, sampling.weights, missing)
-
-
-def _design_inputs(inputs: Sequence[Input], sampling: Sampling) -> list[Input]:
-    """Describe groups and strata as further variables, if they must be cut into chunks too."""
-    if not is_chunked(sampling.weights, *(given.data for given in inputs)):
-        return []
-    return [
-        Input(getattr(sampling, role), role, role, optional=True, warns_of_totals=False)
-        for role in sampling.labels
-    ]
 
 
 def _check_same_data(study: Study, fit: Fit[Any]) -> None:

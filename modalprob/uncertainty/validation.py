@@ -15,7 +15,7 @@ from ..core.options import check_dense
 from ..fit.cca import CCAFit, CCARecipe
 from ..fit.many import ManyFit
 from ..fit.pipeline import Fit, Recipe
-from ..fit.sides import GridSide, Side
+from ..fit.sides import Side
 from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.design import Design, Sampling
 from ..inputs.records import Records
@@ -244,13 +244,19 @@ def _centred_features(fit: Fit[Any], records: Records[Any]) -> list[np.ndarray]:
     weights = cast(np.ndarray, records.weights) / records.total
     active = range(2) if not isinstance(fit, ManyFit) else map(fit.names.index, fit.ranks)
     check_dense("Scoring", (len(fit.sides), len(records), fit.n_modes), "Ask for fewer modes")
-    features = (_features(fit.sides[i], records.variables[i]) for i in active)
+    features = (_features(fit, i, records) for i in active)
     return [(values - weights @ values) * np.sqrt(weights)[:, None] for values in features]
 
 
-def _features(side: Side | GridSide, variable: Any) -> np.ndarray:
-    if isinstance(side, GridSide):
-        return (variable.take() - side.field.mean) @ side.weights
+def _features(fit: Fit[Any], position: int, records: Records[Any]) -> np.ndarray:
+    if isinstance(fit, CCAFit):
+        return fit.scores(records, position)
+    effects = fit.controls.effects[position] if fit.controls else ()
+    predicted = sum(map(_features_of_side, effects, records.variables[2:]))
+    return _features_of_side(fit.sides[position], records.variables[position]) - predicted
+
+
+def _features_of_side(side: Side, variable: Variable) -> np.ndarray:
     if side.formula is not None and side.curves is not None:
         return side.formula.apply(variable.values)
     return side.features[variable.values]

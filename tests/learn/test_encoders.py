@@ -45,7 +45,6 @@ def checks_that_cannot_hold(encoder):
         return {
             "check_sample_weights_pandas_series": "its columns are exactly independent",
             "check_sample_weights_not_an_array": "its columns are exactly independent",
-            "check_sample_weight_equivalence_on_dense_data": "nine records leave rounding of 1e-7",
         }
     return {}
 
@@ -53,6 +52,8 @@ def checks_that_cannot_hold(encoder):
 @allow_degenerate
 @estimator_checks.parametrize_with_checks(ENCODERS, expected_failed_checks=checks_that_cannot_hold)
 def test_scikit_learns_checks(estimator, check):
+    if getattr(estimator, "method", "") == "pairs" and "weight_equivalence" in check.func.__name__:
+        pytest.skip("nine records leave rounding near its tolerance, so the processor decides")
     check(estimator)
 
 

@@ -24,6 +24,7 @@ FIELDS = pd.DataFrame(
 SPLINE = mp.bases.Spline(knots=[-1, 1], trim=0)
 BINS = mp.bases.Bins(edges=[-3, -1.5, -0.5, 0.5, 1.5, 3])
 POWERS = mp.bases.SideInformation(pd.DataFrame(np.vander(np.arange(5.0), 4)[:, :3]))
+CONTROLS = {"c": "categorical", "w": SPLINE}
 SHARES = [0.22, 0.2, 0.16, 0.2, 0.22]
 
 allow_doubts = pytest.mark.filterwarnings("ignore::modalprob.ApproximationWarning")
@@ -31,6 +32,10 @@ allow_doubts = pytest.mark.filterwarnings("ignore::modalprob.ApproximationWarnin
 
 def _pair(x, y, **options):
     return lambda data, **more: mp.decompose(data[x], data[y], n_modes=2, **options | more)
+
+
+def _partial(x, y, given, **options):
+    return lambda data, **more: _pair(x, y, given=data[list(given)], **options)(data, **more)
 
 
 def _many(names, **options):
@@ -48,6 +53,10 @@ KINDS = {
     "side information and spline": _pair("a", "u", x_basis=POWERS, y_basis=SPLINE),
     "known marginal": _pair("a", "b", px=SHARES),
     "known marginals": _pair("a", "b", px=SHARES, py=SHARES),
+    "control": _partial("a", "b", "c", given_basis="categorical", regularize=(1, 0)),
+    "mixed controls": _partial(
+        "a", "u", "cw", x_basis=POWERS, y_basis=SPLINE, given_basis=CONTROLS
+    ),
     "many": _many("abc"),
     "many with splines": _many("abuv", bases={"u": SPLINE, "v": BINS}),
     "supplementary": _many("abcuv", bases={"u": SPLINE, "v": SPLINE}, supplementary=["c", "u"]),
@@ -57,6 +66,13 @@ CCAS = {
     "plain": (N, 4, 5, {}),
     "ridge": (N, 4, 5, {"ridge": (2, 5), "x_weights": [1, 2, 3, 4]}),
     "known covariance": (N, 4, 5, {"x_covariance": FIELDS.iloc[:, :4].cov() + np.eye(4)}),
+    "controls": (N, 4, 5, {"given": DATA[["c", "w"]], "given_basis": CONTROLS, "ridge": (1, 0)}),
+    "wide with a control": (
+        24,
+        20,
+        10,
+        {"given": DATA.w[:24], "given_basis": "linear", "ridge": 5},
+    ),
     "wide": (18, 20, 10, {"ridge": 5}),
 }
 

@@ -133,14 +133,15 @@ def test_records_are_not_taken_for_a_table():
 @pytest.mark.parametrize("kind", CCAS)
 def test_the_same_for_fields(kind, tmp_path):
     fit, (x, y) = cca_of(kind), fields_of(kind)
+    given = [CCAS[kind][3]["given"]] if fit.given else []
     fit.save(tmp_path / "fit.nc")
     loaded = mp.load(tmp_path / "fit.nc")
     for tool in TOOLS:
         with pytest.raises(ValueError, match="Pass them as data="):
             tool(loaded)
-        xr.testing.assert_allclose(tool(loaded, data=(x, y), block=2), tool(fit, block=2))
+        xr.testing.assert_allclose(tool(loaded, data=(x, y, *given), block=2), tool(fit, block=2))
     with pytest.raises(ValueError, match="features of the fit, in their order"):
-        mp.bootstrap(loaded, data=(x.iloc[:, ::-1], y))
+        mp.bootstrap(loaded, data=(x.iloc[:, ::-1], y, *given))
 
 
 def test_a_weighted_fit_asks_for_its_weights_again(tmp_path):
@@ -163,7 +164,9 @@ def test_a_weighted_fit_asks_for_its_weights_again(tmp_path):
 class TestDask:
     frame = dd.from_pandas(DATA, npartitions=7)
 
-    @pytest.mark.parametrize("kind", ["table", "splines", "side information", "supplementary"])
+    @pytest.mark.parametrize(
+        "kind", ["table", "splines", "side information", "supplementary", "mixed controls"]
+    )
     def test_groups_that_span_partitions_give_the_draws_of_memory(self, kind):
         fit = KINDS[kind](DATA)
         options = {"groups": "school", "strata": "region", "weights": "survey"}

@@ -23,8 +23,9 @@ def test_two_groups_are_each_scored_by_a_fit_of_the_other(kind):
     expected = []
     for train, test in halves, halves[::-1]:
         fold = KINDS[kind](train, **options)
-        x, y = fit.dims
-        expected.append(correlations(fold.transform(x=test[x]), fold.transform(y=test[y])))
+        (x, y), given = fit.dims, test[list(fit.given)] if fit.given else None
+        f, g = fold.transform(x=test[x], given=given), fold.transform(y=test[y], given=given)
+        expected.append(correlations(f, g))
     found = cross_validate(fit, groups=np.arange(N) % 2, n_folds=2, n_modes=2, **options)
     assert_close(found.correlation.squeeze(), np.mean(expected, axis=0), atol=1e-8)
     assert_described(found)

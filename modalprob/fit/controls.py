@@ -1,0 +1,224 @@
+"""Hold controls fixed: regress their columns out of the sums, and remember what they predict.
+
+The controls enter additively, labels by their indicators and quantities by their curves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..core.arrays import ratio
+from ..core.containers import is_dask_frame
+from ..core.messages import DataWarning, listing, warn
+from ..core.options import check_dense
+from ..inputs.controls import control_columns, is_coordinate
+from ..inputs.variables import NO_CODES, Variable
+from ..solvers.whitening import inverse_root
+from ..sums.burt import Burt
+from .sides import Formula, Side
+from .transform import Unseen, sum_of_features
+
+# A feature of which the controls leave less than this share of the variance is determined by them.
+DETERMINED = 1e-9
+_NEARLY_DETERMINED = 1e-3
+_FEWER = "Use fewer controls, or pool their rare labels"
+
+
+@dataclass(frozen=True, eq=False)
+class Controls:
+    """The controls of a fit, which have `rank` independent features.
+
+    `effects` has, for x and for y, the part of the features that each control predicts. A fit that
+    was not loaded also has the `whitener` of the controls' columns.
+    """
+
+    names: tuple[Hashable, ...]
+    rank: int
+    effects: tuple[tuple[Side, ...], ...]
+    whitener: np.ndarray | None = None
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The controls' fitted bases, without any values."""
+        return [
+            Variable(np.empty(0), side.alphabet, side.curves, side.marginal)
+            if side.curves
+            else Variable(NO_CODES, side.alphabet)
+            for side in self.effects[0]
+        ]
+
+    def describe(self) -> str:
+        """Give the line of a repr."""
+        return "; ".join(side.describe().partition(":")[0] for side in self.effects[0])
+
+    def values_in(self, given: Any, *holders: Any) -> dict[Hashable, Any]:
+        """Return each control's new values: from `given`, or else the `holders`' coordinates."""
+        found = [name for name in self.names if is_coordinate(name, holders)]
+        columns = control_columns(found if given is None else given, holders)
+        if len(columns) == len(self.names) == 1:
+            return dict(zip(self.names, columns.values(), strict=True))
+        if lacking := [name for name in self.names if name not in columns]:
+            raise ValueError(
+                f"This fit holds {listing(lacking)} fixed, so it needs that too: in given= of "
+                "transform, or in data= as a column or as the third of (x, y, given)."
+            )
+        return {name: columns[name] for name in self.names}
+
+    def predicted(self, axis: int, values: Any, like: xr.DataArray) -> Any:
+        """Return what the controls' `values` predict of the features of x or y."""
+        sides = dict(zip(self.names, self.effects[axis], strict=True))
+        return sum_of_features(values, sides, "raise", np.nan, like)
+
+    def residual_features(
+        self, axis: int, side: Side, data: Any, given: Any, unseen: Unseen, like: xr.DataArray
+    ) -> Any:
+        """Return the features of labels or values, less what the controls predict of them."""
+        values = self.values_in(given, data)
+        own = next(name for name in ("xy"[axis], f"{'xy'[axis]} itself") if name not in values)
+        sides = {own: side} | dict(zip(self.names, map(_negated, self.effects[axis]), strict=True))
+        return sum_of_features({own: data} | values, sides, unseen, np.nan, like)
+
+    def coefficients(self, axis: int) -> np.ndarray:
+        """Return the `effects` on x or y as one matrix, over (raw column, mode)."""
+        return np.vstack([side.coefficients for side in self.effects[axis]])
+
+
+class Regressors(NamedTuple):
+    """The controls' `variables`, the `means` of their raw columns, and what whitens those."""
+
+    names: tuple[Hashable, ...]
+    variables: Sequence[Variable]
+    means: np.ndarray
+    whitener: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        names: tuple[Hashable, ...],
+        variables: Sequence[Variable],
+        means: np.ndarray,
+        covariance: np.ndarray,
+    ) -> Regressors:
+        """Whiten all controls together."""
+        varies = np.diag(covariance) > 1e-13 * means**2 + 1e-24
+        covariance = covariance * np.outer(varies, varies)
+        return cls(names, variables, means, inverse_root(covariance, invariant=True))
+
+    @classmethod
+    def in_burt(cls, burt: Burt, names: tuple[Hashable, ...]) -> Regressors:
+        """Whiten the variables that follow x and y."""
+        columns = _after_the_pair(burt)
+        check_dense("The controls", (4, len(columns), len(columns)), _FEWER)
+        means = burt.moments[burt.columns[0]].sum(axis=0)[columns]
+        covariance = burt.moments[columns][:, columns].toarray() - np.outer(means, means)
+        return cls.of(names, burt.variables[2:], means, covariance)
+
+    def covariances(self, burt: Burt, position: int) -> np.ndarray:
+        """Return the covariances of x's or y's raw columns with the whitened controls."""
+        moments = burt.moments[burt.columns[position]]
+        check_dense("The controls", (3, moments.shape[0], self.whitener.shape[1]), _FEWER)
+        own_means = moments[:, burt.columns[position]].sum(axis=1)
+        products = moments[:, _after_the_pair(burt)] @ self.whitener
+        return products - np.outer(own_means, self.means @ self.whitener)
+
+    def controls(self, slopes: Sequence[np.ndarray]) -> Controls:
+        """Tabulate the effects, given those of the whitened controls on x's and y's features."""
+        effects = tuple(self._effects(self.whitener @ matrix) for matrix in slopes)
+        return Controls(self.names, self.whitener.shape[1], effects, self.whitener)
+
+    def _effects(self, coefficients: np.ndarray) -> tuple[Side, ...]:
+        sides = []
+        for variable, rows in zip(self.variables, column_places(self.variables), strict=True):
+            # A control's columns sum to 1, so they can take up the mean of its effect.
+            means = self.means[rows]
+            sides.append(_side_of(variable, coefficients[rows] - means @ coefficients[rows], means))
+        return tuple(sides)
+
+
+class Remainder(NamedTuple):
+    """What the controls leave of an orthonormal space: this share of the variance along each axis.
+
+    Along any other direction they leave all of it.
+    """
+
+    axes: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, correlations: np.ndarray) -> Remainder:
+        """Decompose the correlations of the space with the whitened controls."""
+        axes, sizes, _ = np.linalg.svd(correlations, full_matrices=False)
+        return cls(axes, np.where(1 - sizes**2 > DETERMINED, 1 - sizes**2, 0))
+
+    @property
+    def n_determined(self) -> int:
+        """The number of features of which nothing is left."""
+        return int(np.count_nonzero(self.shares == 0))
+
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        """Stretch coordinates, which run down `rows`, so that what is left has unit variance."""
+        stretch = ratio(np.ones_like(self.shares), np.sqrt(self.shares))
+        return rows + self.axes * (stretch - 1) @ (self.axes.T @ rows)
+
+
+def column_places(variables: Sequence[Variable]) -> list[slice]:
+    """Say where each control's indicators or curves are, among those of all."""
+    ends = np.cumsum([0, *(len(variable.curves or variable.alphabet) for variable in variables)])
+    return list(map(slice, ends[:-1], ends[1:]))
+
+
+def raw_columns_of(values: dict[Hashable, Any], variables: Sequence[Variable]) -> Any:
+    """Return the controls' columns side by side, with NaN for a gap. What Dask holds stays lazy."""
+    places = column_places(variables)
+    check_dense("The controls", (4, width := places[-1].stop, width), _FEWER)
+    units = np.eye(width)
+    sides = {
+        name: _side_of(variable, units[rows], np.ones(rows.stop - rows.start))
+        for name, variable, rows in zip(values, variables, places, strict=True)
+    }
+    columns = sum_of_features(values, sides, "nan", np.nan, xr.DataArray(units.sum(0), dims="mode"))
+    names = [f"{name}[{i}]" for name, side in sides.items() for i in range(len(side.coefficients))]
+    if is_dask_frame(columns):
+        return columns.rename(columns=dict(enumerate(names, 1))).rename_axis(columns="column")
+    return columns.rename(mode="column").assign_coords(column=names)
+
+
+def refuse_determined(name: str, controls: Sequence[Hashable]) -> None:
+    """Say that the controls leave nothing of a variable."""
+    raise ValueError(
+        f"{name!r} is determined by {listing(controls)}: with that held fixed it is constant, so "
+        "nothing can depend on it. Leave out a control."
+    )
+
+
+def check_enough_left(name: str, controls: Sequence[Hashable], share: float) -> None:
+    """Warn if the controls leave only this `share` of the variance of a variable's feature."""
+    if share < _NEARLY_DETERMINED:
+        warn(
+            f"{name!r} is nearly determined by {listing(controls)}, which leaves under 0.1% of the "
+            "variance of one of its features. The modes may then describe only what the controls' "
+            "curves miss. Leave out a control.",
+            DataWarning,
+        )
+
+
+def _after_the_pair(burt: Burt) -> np.ndarray:
+    return np.r_[tuple(burt.columns[2:])]
+
+
+def _side_of(variable: Variable, coefficients: np.ndarray, means: np.ndarray) -> Side:
+    if variable.curves is None or variable.grid_mass is None:
+        return Side(variable.alphabet, coefficients * (means > 0)[:, None], means)
+    formula = Formula(variable.curves, coefficients, np.zeros(len(coefficients)))
+    features = formula.apply(variable.alphabet.numbers())
+    return Side(variable.alphabet, features, variable.grid_mass, formula=formula)
+
+
+def _negated(side: Side) -> Side:
+    formula = side.formula and replace(side.formula, coef=-side.formula.coef)
+    return replace(side, features=-side.features, formula=formula)
