@@ -17,10 +17,12 @@ from ..fit.degeneracy import (
     check_smooth_modes,
     check_table_modes,
 )
+from ..fit.layers import LayersFit, LayersRecipe
 from ..fit.marginals import KnownMarginalsRecipe, read_known_marginal
 from ..fit.modes import ModesFit
 from ..fit.restricted import BasisRecipe
 from ..fit.tables import TableRecipe
+from ..inputs.again import first_variables
 from ..inputs.controls import named_controls
 from ..inputs.features import read_side_information
 from ..inputs.pairs import pair_inputs, read_pair
@@ -28,6 +30,7 @@ from ..inputs.records import AnyRecords, ChunkedRecords
 from ..inputs.variables import Missing
 from ..labels.alphabet import Alphabet
 from ..results.joint import Joint
+from ..results.layers import Layers
 from ..results.modes import Modes
 from ..results.sources import as_crosstab, modes_fit
 from ..solvers.solve import Settings, Solver
@@ -36,6 +39,7 @@ from ..sums.crosstab import Crosstab, without_rare_symbols
 from ..sums.pruning import Rare, read_pruning
 from ..sums.totals import Totals
 from .count import count_records
+from .layers import check_layer_count, fit_layers, layer_input, read_three_way
 
 # A table keeps up to this many records, for a design to be given later. More would cost time.
 _MOST_RECORDS_KEPT = 1_000_000
@@ -49,6 +53,7 @@ def decompose(
     n_modes: int | None = None,
     given: Any = None,
     given_basis: Any = None,
+    by: Any = None,
     regularize: NumberOrPair = 0.0,
     min_count: NumberOrPair = 0,
     rare: Rare = "drop",
@@ -66,7 +71,7 @@ def decompose(
     max_iter: int = 2000,
     seed: Seed = 0,
     progress: bool | None = None,
-) -> Modes:
+) -> Any:
     """Find the features that carry the dependence: P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)).
 
     This is correspondence analysis, with f and g the standard coordinates.
@@ -88,6 +93,10 @@ def decompose(
     given_basis : dict or basis, optional
         A basis for some controls by name, or one for all. By default ``"dtype"``, except that a
         part of a date which `given` names is categorical.
+    by : labels or str, optional
+        Each record's group or wave, or the name of a coordinate of x or y that holds it. For a
+        DataArray of three dimensions, the name of the layers' one. The result is then `Layers`:
+        the modes of each, lined up with those of all together.
     regularize : float or (float, float)
         Adds this multiple of the mean marginal to each marginal in the denominator of the CDM,
         which shrinks the features of rare symbols. Try 1 on sparse data. σ is then a covariance
@@ -129,7 +138,7 @@ def decompose(
 
     Returns
     -------
-    Modes
+    Modes or Layers
 
     Warns
     -----
@@ -165,6 +174,8 @@ def decompose(
     kinds = {"x_basis": kind_of(bases[0]), "y_basis": kind_of(bases[1])}
     with_side_information = [name for name, kind in kinds.items() if kind == "side information"]
     known, controls = _given(px=px, py=py), named_controls(given, given_basis, [x, y])
+    if by is not None:
+        _refuse(known + _given(start=start, partitions=partitions), "cannot be combined with by=")
     if partitions is not None:
         as_integer("partitions", partitions)
         if y is None or not is_chunked(x, y, weights):
@@ -179,6 +190,9 @@ def decompose(
         for_records += _given(weights=weights) + ["missing"] * (missing != "drop")
         for_records += ["given"] * bool(controls)
         _refuse(for_records, "can only be used with records (x and y)")
+        if by is not None:
+            _refuse(with_side_information, "can be combined with by= only for records")
+            return Layers(fit_layers(recipe, read_three_way(x, by, totals, min_counts, rare)))
         crosstab = _read_table(x, totals).pruned(min_counts, rare)
         if not (isinstance(x, Joint) or hasattr(x, "tocoo") or known or with_side_information):
             check_empty_lines(crosstab)
@@ -188,14 +202,18 @@ def decompose(
         is_checked = not any(recipe.regularize + min_counts)
         inputs = pair_inputs(x, y, bases, allows_curves=True)
         inputs = [variable._replace(is_checked=is_checked) for variable in inputs]
-        records = read_pair([*inputs, *controls.values()], weights, missing)
-        if controls or any(variable.curves for variable in records.variables):
+        layer = [] if by is None else [layer_input(by, [x, y])]
+        records = read_pair([*inputs, *controls.values(), *layer], weights, missing)
+        if layer or controls or any(variable.curves for variable in records.variables):
             unusable = known + _given(start=start, partitions=partitions)
             _refuse(unusable if controls else [], "cannot be combined with given=")
             _refuse(unusable, "can only be used with categorical or binned variables")
             _check_options_for_symbols(records, regularize=regularize, min_count=min_count)
             records = without_rare_symbols(records, min_counts, rare)
-            return Modes(fit_smooth_pair(records, replace(recipe, given=tuple(controls)), bases))
+            recipe = replace(recipe, given=tuple(controls))
+            if layer:
+                return Layers(_fit_layers_of_records(records, recipe, bases))
+            return Modes(fit_smooth_pair(records, recipe, bases))
         if partitions and isinstance(records, ChunkedRecords):
             fit = recipe.solve_partitioned(records, partitions, min_counts, earlier)
             check_table_modes(fit)
@@ -230,6 +248,24 @@ def fit_smooth_pair(records: AnyRecords, options: TableRecipe, bases: Sequence[A
         check_controls(burt, records, recipe.given)
     check_smooth_modes(fit, burt)
     return fit.keeping(records)
+
+
+def _fit_layers_of_records(
+    records: AnyRecords, options: TableRecipe, bases: Sequence[Any]
+) -> LayersFit:
+    check_layer_count(records.variables[-1].alphabet)
+    restricted, records = _hold_to_bases(options, bases, records)
+    is_smooth = any(variable.curves for variable in records.variables)
+    recipe = restricted if is_smooth or options.given or any(restricted.side_columns) else options
+    sums = LayersRecipe.of(recipe).sums(records)
+    fit = fit_layers(recipe, sums)
+    if isinstance(sums.pooled, Burt):
+        if recipe.given:
+            check_controls(sums.pooled, first_variables(records, -1), recipe.given)
+        check_smooth_modes(fit.pooled, sums.pooled)
+    elif recipe is options:
+        check_table_modes(fit.pooled)
+    return fit.keeping(records) if len(records) <= _MOST_RECORDS_KEPT else fit
 
 
 def _hold_to_bases(

@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from itertools import islice
@@ -41,6 +42,7 @@ T = TypeVar("T")
 
 _MOST_FINDINGS = 12
 _findings: ContextVar[dict[str, type[Warning]] | None] = ContextVar("findings", default=None)
+_subject: ContextVar[str] = ContextVar("subject", default="")
 
 
 def warns_once(function: Callable[P, T]) -> Callable[P, T]:
@@ -62,6 +64,18 @@ def warns_once(function: Callable[P, T]) -> Callable[P, T]:
     return gathering
 
 
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Begin the warnings and errors of one part of a call with the part that they concern."""
+    token = _subject.set(f"{subject}: ")
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{subject}: {error}") from None
+    finally:
+        _subject.reset(token)
+
+
 def _warn_of_all(found: dict[str, type[Warning]]) -> None:
     lines, categories = list(found), set(found.values())
     if (n_more := len(lines) - _MOST_FINDINGS) > 0:
@@ -71,6 +85,7 @@ def _warn_of_all(found: dict[str, type[Warning]]) -> None:
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn, pointing at the first caller outside this library. See also `warns_once`."""
+    message = _subject.get() + message.removeprefix(_subject.get())
     if category in (DataWarning, DegenerateModesWarning) and (found := _findings.get()) is not None:
         found[message] = category
         return

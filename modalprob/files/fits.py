@@ -12,7 +12,7 @@ from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
 from ..fit.controls import Controls
 from ..fit.many import FrameFit, ManyFit, ManyRecipe, PairsFit, PairsRecipe
 from ..fit.marginals import KnownMarginalsRecipe
-from ..fit.modes import ModesFit
+from ..fit.modes import Alignment, ModesFit
 from ..fit.pipeline import Fit, Recipe
 from ..fit.restricted import BasisRecipe
 from ..fit.tables import TableRecipe
@@ -65,6 +65,8 @@ def read_modes(groups: storage.Groups, trusted: Trusted) -> ModesFit:
         kind, options["side_columns"] = BasisRecipe, (x.side_columns, y.side_columns)
     common: Any = _read_common(groups) | {"recipe": _read_recipe(groups, kind, **options)}
     common["controls"] = controls
+    if "own_position" in (root := groups[storage.ROOT]):
+        common["alignment"] = Alignment(root["own_position"].values, root["own_sign"].values)
     crosstab = read_crosstab(groups) if "joint" in groups else None
     inertias = groups["x"]["inertia"].values, groups["y"]["inertia"].values
     return ModesFit(**common, sides=(x, y), crosstab=crosstab, known_inertias=inertias)
@@ -106,6 +108,9 @@ def read_pairs(groups: storage.Groups, trusted: Trusted) -> PairsFit:
 
 def _modes_groups(fit: ModesFit, root: xr.Dataset) -> storage.Groups:
     root["sigma"] = fit.labelled_sigma()
+    if fit.alignment is not None:
+        root["own_position"], root["own_sign"] = (("mode", part) for part in fit.alignment)
+        root.attrs[storage.NEEDS_FORMAT] = 2
     groups = side_groups("x", fit.sides[0]) | side_groups("y", fit.sides[1])
     for key, inertias in zip("xy", fit.inertias, strict=True):
         groups[key]["inertia"] = "label", inertias

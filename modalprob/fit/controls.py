@@ -80,8 +80,14 @@ class Controls:
         """Return the features of labels or values, less what the controls predict of them."""
         values = self.values_in(given, data)
         own = next(name for name in ("xy"[axis], f"{'xy'[axis]} itself") if name not in values)
-        sides = {own: side} | dict(zip(self.names, map(_negated, self.effects[axis]), strict=True))
+        negated = self.rearranged(np.arange(like.size), -1).effects[axis]
+        sides = {own: side} | dict(zip(self.names, negated, strict=True))
         return sum_of_features({own: data} | values, sides, unseen, np.nan, like)
+
+    def rearranged(self, order: np.ndarray, signs: Any) -> Controls:
+        """See `Side.rearranged`."""
+        effects = tuple(tuple(s.rearranged(order, signs) for s in own) for own in self.effects)
+        return replace(self, effects=effects)
 
     def coefficients(self, axis: int) -> np.ndarray:
         """Return the `effects` on x or y as one matrix, over (raw column, mode)."""
@@ -217,8 +223,3 @@ def _side_of(variable: Variable, coefficients: np.ndarray, means: np.ndarray) ->
     formula = Formula(variable.curves, coefficients, np.zeros(len(coefficients)))
     features = formula.apply(variable.alphabet.numbers())
     return Side(variable.alphabet, features, variable.grid_mass, formula=formula)
-
-
-def _negated(side: Side) -> Side:
-    formula = side.formula and replace(side.formula, coef=-side.formula.coef)
-    return replace(side, features=-side.features, formula=formula)

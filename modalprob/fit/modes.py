@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -24,15 +24,24 @@ Scaling = Literal["standard", "principal"]
 ZERO_SIGMA = 1e-13
 
 
+class Alignment(NamedTuple):
+    """Each mode's position among those that its recipe finds, and its sign beside theirs."""
+
+    order: np.ndarray
+    signs: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModesFit(Fit[Side]):
     """`crosstab` is the table that was decomposed, if it is at hand.
 
-    `known_inertias` has each symbol's inertia where the table's own CDM would not give it.
+    `known_inertias` has each symbol's inertia where the table's own CDM would not give it. The
+    modes of a layer have an `alignment` with those of the pooled fit.
     """
 
     crosstab: Crosstab | None = None
     known_inertias: tuple[np.ndarray, ...] | None = None
+    alignment: Alignment | None = None
 
     @property
     def alphabets(self) -> tuple[Alphabet, Alphabet]:
@@ -67,6 +76,23 @@ class ModesFit(Fit[Side]):
         sample = self.crosstab.sample_with(fit.crosstab.table)
         crosstab = replace(fit.crosstab, sample=sample)
         return replace(fit, crosstab=crosstab, sample=sample, kept_records=None)
+
+    def rearranged(self, alignment: Alignment) -> Self:
+        """Give the modes another order and other signs."""
+        order, signs = alignment
+        return replace(
+            self,
+            sigma=self.sigma[order],
+            tied=self.tied[order],
+            sides=tuple(side.rearranged(order, signs) for side in self.sides),
+            controls=self.controls and self.controls.rearranged(order, signs),
+            alignment=alignment,
+        )
+
+    @property
+    def has_top_modes(self) -> bool:
+        """Whether these are the strongest modes, in falling order."""
+        return self.alignment is None or bool((self.alignment.order == range(self.n_modes)).all())
 
     @cached_property
     def inertias(self) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,7 @@
 """The fitted features of one variable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -65,6 +66,11 @@ class Side:
     def metric(self) -> np.ndarray:
         """The weights Q under which the features are centred and orthonormal."""
         return smoothed(self.marginal, self.regularize)
+
+    def rearranged(self, order: np.ndarray, signs: Any) -> "Side":
+        """Take the modes at these positions, times these signs."""
+        formula = self.formula and replace(self.formula, coef=self.formula.coef[:, order] * signs)
+        return replace(self, features=self.features[:, order] * signs, formula=formula)
 
     def contributions(self, modes: slice | list[int] = slice(None)) -> np.ndarray:
         """Return each symbol's share of each mode, Q f²."""

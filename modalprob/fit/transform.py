@@ -1,7 +1,6 @@
 """Give new records their features, keeping the shape and coordinates that they came in."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -94,16 +93,11 @@ def _sum_of_features(
     for (role, column), side in zip(layout.columns.items(), sides.values(), strict=True):
         used = np.flatnonzero(side.features.any(axis=0))  # of pairs, most modes are other pairs'
         if len(used):
-            features = features_of_values(column.values, _with_modes(side, used), unseen)
+            features = features_of_values(column.values, side.rearranged(used, 1), unseen)
             features[np.isnan(features[:, 0])] = missing
             for mode, feature in zip(used, features.T, strict=True):
                 sums[mode] += layout.spread(role, feature)
     return by_record(sums.T, rows_like(layout.template(), layout.shape), like)
-
-
-def _with_modes(side: Side, modes: np.ndarray) -> Side:
-    formula = side.formula and replace(side.formula, coef=side.formula.coef[:, modes])
-    return replace(side, features=side.features[:, modes], formula=formula)
 
 
 def by_record(features: np.ndarray, rows: Rows, like: xr.DataArray) -> xr.DataArray:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arguments import as_integer
-from ..core.messages import listing, plural
+from ..core.messages import ApproximationWarning, DataWarning, listing, plural, warn
 from ..labels.encoding import Encoded, encode
 from .controls import coordinate_named
 from .layout import Layout
@@ -21,6 +21,8 @@ from .records import Records
 UnitKind = Literal["record", "group", "block"]
 
 _FEWEST_BLOCKS = 4
+# With fewer degrees of freedom than this, the design's variances are too rough to rely on.
+FEW_UNITS = 14
 
 
 class Sampling(NamedTuple):
@@ -235,6 +237,43 @@ def read_design(records: Records[Any], sampling: Sampling) -> tuple[Records[Any]
         keys = labels["groups"].codes if "groups" in labels else np.arange(len(records))
     design = Design.of(sampling.kind, keys, labels.get("strata"))
     return records, design if records.weights is None else design.where(records.weights > 0)
+
+
+def check_enough_units(design: Design, level: float) -> None:
+    """Refuse units whose signs have too few patterns to reach `level`; warn of few."""
+    n_units, least = design.n_filled, 1 + int(np.ceil(-np.log2(level)))
+    if n_units < least:
+        raise ValueError(
+            f"There are too few {design.kind}s for a test at level {level:g}: it takes {least}, "
+            f"and the data has {n_units}." + " Use a shorter block." * (design.kind == "block")
+        )
+    if design.kind != "record" and design.degrees_of_freedom < FEW_UNITS:
+        warn(
+            f"With only {plural(n_units, design.kind)}, the test is rough and has little power.",
+            ApproximationWarning,
+        )
+
+
+def warn_of_counts(records: Records[Any]) -> None:
+    """Warn of survey weights that look like the counts of a table in long form."""
+    weights = records.weights
+    if weights is None or np.ptp(weights) == 0 or (weights % 1).any():
+        return
+    if are_distinct_cells(records):
+        warn(
+            f"The weights look like counts: they are whole numbers, one for each cell. Here they "
+            f"are survey weights, so the sample is {plural(len(records), 'record')}, not "
+            f"{weights.sum():,.0f}. Pass counts as a table, or repeat each record.",
+            DataWarning,
+        )
+
+
+def are_distinct_cells(records: Records[Any]) -> bool:
+    """Say whether no two records have the same labels, as in a table in long form."""
+    if any(variable.is_quantity for variable in records.variables):
+        return False
+    cells = pd.DataFrame({i: variable.values for i, variable in enumerate(records.variables)})
+    return not cells.duplicated().any()
 
 
 def require_labels(codes: np.ndarray, role: str) -> None:

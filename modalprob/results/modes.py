@@ -54,7 +54,7 @@ class Modes(Result[ModesFit]):
 
     @property
     def sigma(self) -> xr.DataArray:
-        """σ, over ``mode``, in falling order."""
+        """σ, over ``mode``, in falling order unless these are one of some `Layers`."""
         return self._fit.labelled_sigma()
 
     @property
@@ -165,6 +165,11 @@ class Modes(Result[ModesFit]):
         float
         """
         self._fit.require_unregularised("The HGR correlation")
+        if not self._fit.has_top_modes:
+            raise ValueError(
+                "The HGR correlation needs the strongest modes, but these are in the order of a "
+                "pooled fit. Decompose this layer alone."
+            )
         return float(self._fit.sigma[: self._fit.count_leading(n_modes)].sum())
 
     def transform(

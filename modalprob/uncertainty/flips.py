@@ -16,19 +16,18 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import ratio
-from ..core.messages import ApproximationWarning, plural, warn
 from ..core.options import check_dense
 from ..fit.many import ManyFit
 from ..fit.pipeline import Fit
+from ..inputs.design import FEW_UNITS as FEW_UNITS
 from ..inputs.design import Design
+from ..inputs.design import check_enough_units as check_enough_units
 from .columns import Expansion, count_columns, expand
 from .floors import FLOOR_QUANTILE
 from .products import Products, batch_counts, products_of
 from .study import Study
 
 _MOST_COLUMNS = 2500
-# With fewer degrees of freedom than this, the design's variances are too rough to rely on.
-FEW_UNITS = 14
 _FLOOR_DRAWS = 40
 _MOST_NEIGHBOURS_CELLS = 2**23
 # Draws come this many at a time, so that a test can stop once it has failed.
@@ -219,21 +218,6 @@ def check_width(fit: Fit[Any], what: str) -> None:
             f"{width:,}. Prune or coarsen them, or use mp.uncertainty.cross_validate."
         )
     check_dense(what, (8, width, width), "Prune or coarsen the variables")
-
-
-def check_enough_units(design: Design, level: float) -> None:
-    """Refuse units whose signs have too few patterns to reach `level`; warn of few."""
-    n_units, least = design.n_filled, 1 + int(np.ceil(-np.log2(level)))
-    if n_units < least:
-        raise ValueError(
-            f"There are too few {design.kind}s for a test at level {level:g}: it takes {least}, "
-            f"and the data has {n_units}." + " Use a shorter block." * (design.kind == "block")
-        )
-    if design.kind != "record" and design.degrees_of_freedom < FEW_UNITS:
-        warn(
-            f"With only {plural(n_units, design.kind)}, the test is rough and has little power.",
-            ApproximationWarning,
-        )
 
 
 def _norms(matrices: np.ndarray) -> np.ndarray:

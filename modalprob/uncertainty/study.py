@@ -7,20 +7,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..api.count import count_records
 from ..bases.builtin import kind_of
 from ..core.arguments import NumberOrPair, as_pair
-from ..core.messages import ApproximationWarning, DataWarning, byte_size, plural, warn
+from ..core.messages import ApproximationWarning, DataWarning, byte_size, warn
 from ..fit.cca import CCAFit
+from ..fit.layers import LayersFit
 from ..fit.many import PairsFit
 from ..fit.modes import ModesFit
 from ..fit.pipeline import Fit, Recipe
 from ..fit.restricted import BasisRecipe
 from ..fit.tables import TableRecipe
 from ..inputs import again
-from ..inputs.design import Design, Sampling, read_design
+from ..inputs.design import Design, Sampling, are_distinct_cells, read_design, warn_of_counts
 from ..inputs.fields import Field
 from ..inputs.pairs import pair_inputs
 from ..inputs.records import MOST_BYTES_KEPT, ChunkedRecords, Records
@@ -260,35 +260,15 @@ def _warn_of_whole_floats(records: Any) -> None:
             )
 
 
-def _are_distinct_cells(records: Records[Any]) -> bool:
-    """Say whether no two records have the same labels, as in a table in long form."""
-    if any(variable.is_quantity for variable in records.variables):
-        return False
-    cells = pd.DataFrame({i: variable.values for i, variable in enumerate(records.variables)})
-    return not cells.duplicated().any()
-
-
 def has_survey_records(fit: ModesFit) -> bool:
     """Say whether a fit has kept weighted records, which are more than its table's cells."""
     records = fit.kept_records
-    return records is not None and records.is_weighted and not _are_distinct_cells(records)
-
-
-def warn_of_counts(records: Records[Any]) -> None:
-    """Warn of survey weights that look like the counts of a table in long form."""
-    weights = records.weights
-    if weights is None or np.ptp(weights) == 0 or (weights % 1).any():
-        return
-    if _are_distinct_cells(records):
-        warn(
-            f"The weights look like counts: they are whole numbers, one for each cell. Here they "
-            f"are survey weights, so the sample is {plural(len(records), 'record')}, not "
-            f"{weights.sum():,.0f}. Pass counts as a table, or repeat each record.",
-            DataWarning,
-        )
+    return records is not None and records.is_weighted and not are_distinct_cells(records)
 
 
 def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSize) -> Study:
+    if isinstance(fit, LayersFit):
+        raise TypeError(f"{what} takes one layer, from layers.sel, or else layers.pooled.")
     if isinstance(fit, PairsFit):
         raise TypeError(
             f"{what} does not take PairModes, whose pairs were chosen for being the strongest. Use "
@@ -333,7 +313,8 @@ def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSi
 def _check_same_data(study: Study, fit: Fit[Any]) -> None:
     """Require that the recipe gives the fit again."""
     was_weighted = fit.sample is not None and fit.sample.weighted
-    found = study.fit(1).sigma[0]
+    alignment = fit.alignment if isinstance(fit, ModesFit) else None
+    found = study.fit(1 + int(alignment.order[0]) if alignment else 1).sigma[-1]
     if abs(found - fit.sigma[0]) > 1e-6 + 2 * fit.report.residual:
         advice = " It was made with weights, so pass weights= too." * (
             was_weighted and study.sampling.weights is None
