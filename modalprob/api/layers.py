@@ -33,7 +33,7 @@ _MOST_NOISE = 0.5
 def layer_input(by: Any, pair: Sequence[Any]) -> Input:
     """Describe each record's layer. Text names a coordinate of x or y, such as "time.season"."""
     data = coordinate_named(by, pair, "by") if isinstance(by, str) else as_known(by)
-    if hasattr(data, "columns"):
+    if getattr(data, "ndim", 1) == 2 and hasattr(data, "columns"):
         raise TypeError("by= takes one variable. Combine several into one label for each record.")
     title = "layer" if name_of(data) is None else str(name_of(data))
     return Input(data, "by", title, None, allows_curves=False)
@@ -66,11 +66,13 @@ def read_three_way(
         if (layer != 0).any():
             with about(f"In {by} {quote(label)}"):
                 crosstabs[label] = _read_table(layer, "keep")
-    pooled = _read_table(table.sum(by), totals).pruned(min_counts, rare)
-    # The layers are searched for totals too, beside those cells of x and y that were kept.
-    cells = xr.DataArray(table.values.reshape(len(table), -1), {by: labels}, [by, f"{by} cell"])
-    has_total = totals != "keep" and len(named_like_totals(labels)) > 0
-    axis = _read_table(cells, totals).alphabets[0] if has_total else Alphabet(by, labels)
+    axis = Alphabet(by, labels)
+    if len(named_like_totals(labels)):
+        cells = xr.DataArray(table.values.reshape(len(table), -1), {by: labels}, [by, f"{by} cell"])
+        axis = _read_table(cells, totals).alphabets[0]
+        if not any(len(named_like_totals(table.get_index(dim))) for dim in table.dims[1:]):
+            totals = "raise" if totals == "drop" else totals  # there is nothing more to drop
+    pooled = _read_table(table[labels.isin(axis.labels)].sum(by), totals).pruned(min_counts, rare)
     tables = {}
     for position, label in enumerate(axis.labels):
         if (crosstab := crosstabs.get(label)) is not None:

@@ -3,7 +3,6 @@
 That is the log-linear model with no three-way interaction. Tables are over (…, layer, x, y).
 """
 
-from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +14,13 @@ from ..inputs.design import Design
 from ..inputs.records import Records
 from .layers import LayersFit
 
-_MOST_SWEEPS, _TOLERANCE = 100, 1e-6
+_MOST_SWEEPS, _TOLERANCE = 100, 1e-5
 _BATCH = 2**17
 _MOST_CELLS = 10**6
 _MOST_UNITS = 4096
+# Flips need no correction if every cell expects the weight of this many units.
+_WELL_FILLED = 5
+_DEALS, _MOST_DEALT = (10, 100), 2**22
 
 
 class Change(NamedTuple):
@@ -68,7 +70,7 @@ def change_in_counts(
         return _statistics(fit, tables - fitted, fitted)
 
     observed = _statistics(fit, counts - expected, expected)
-    return Change(observed, np.concatenate(list(_in_batches(draw, n_draws, counts.size))))
+    return Change(observed, np.concatenate([draw(n) for n in _batches(n_draws, counts.size)]))
 
 
 def change_under_design(
@@ -94,7 +96,8 @@ def change_under_design(
         return _statistics(fit, _beyond_margins(flipped, expected), expected)
 
     observed = _statistics(fit, counts - expected, expected)
-    drawn = np.concatenate(list(_in_batches(draw, n_draws, counts.size + len(design))))
+    drawn = np.concatenate([draw(n) for n in _batches(n_draws, counts.size + len(design))])
+    drawn[:, 0] *= _shortfall_of_flips(by_unit, expected, rng)
     return Change(observed, drawn)
 
 
@@ -111,6 +114,34 @@ def fit_without_change(tables: np.ndarray, start: np.ndarray | None = None) -> n
         if worst < _TOLERANCE**2:
             break
     return fitted
+
+
+def _shortfall_of_flips(by_unit: Any, expected: np.ndarray, rng: np.random.Generator) -> float:
+    """Return how many times larger χ² is than its flips, when nothing has changed.
+
+    In a sparse table, the fit follows each unit's weight in a cell, and so hides some of its
+    spread. To measure that, those weights are dealt out again among the cells of their layers.
+    """
+    n_cells, sizes = expected[0].size, by_unit.data
+    if expected[expected > 0].min() * sizes.sum() >= _WELL_FILLED * np.sum(sizes**2):
+        return 1.0
+    n_deals = int(np.clip(_MOST_DEALT // max(len(sizes), expected.size), *_DEALS))
+    cumulative = np.cumsum(expected)
+    ends, layer = np.append(0, cumulative[n_cells - 1 :: n_cells]), by_unit.indices // n_cells
+    sums = np.zeros(2)
+    for count in _batches(n_deals, expected.size + len(sizes)):
+        places = rng.uniform(ends[layer], ends[layer + 1], (count, len(sizes)))
+        cells = np.searchsorted(cumulative[:-1], places, "right")
+        tables, flipped = (
+            np.reshape(
+                [np.bincount(row, w, expected.size) for row in cells], (count, *expected.shape)
+            )
+            for w in (sizes, sizes * rng.choice([-1, 1], len(sizes)))
+        )
+        fitted = fit_without_change(tables, expected)
+        residuals = tables - fitted, _beyond_margins(flipped, fitted)
+        sums += [ratio(part**2, fitted).sum() for part in residuals]
+    return max(sums[0] / sums[1], 1.0) if sums[1] > 1e-9 else 1.0
 
 
 def _beyond_margins(changes: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -141,6 +172,6 @@ def _statistics(fit: LayersFit, residuals: np.ndarray, expected: np.ndarray) -> 
     return np.concatenate([chi2[..., None], ratio(along_modes, sizes).sum(axis=-2)], axis=-1)
 
 
-def _in_batches(draw: Callable[[int], np.ndarray], n_draws: int, size: int) -> Iterator[np.ndarray]:
+def _batches(n_draws: int, size: int) -> list[int]:
     step = max(_BATCH // size, 1)
-    return (draw(min(step, n_draws - start)) for start in range(0, n_draws, step))
+    return [min(step, n_draws - start) for start in range(0, n_draws, step)]

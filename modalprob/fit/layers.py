@@ -65,7 +65,7 @@ class LayersFit(Fit[Side]):
         return self.layers[position]
 
     def stack(self, arrays: Mapping[int, np.ndarray]) -> np.ndarray:
-        """Stack an array of each layer, whose last axis is the mode, with NaN for what is lacking."""
+        """Stack each layer's array, whose last axis is the mode. What is lacking is NaN."""
         shape = len(self.axis), *next(iter(arrays.values())).shape[:-1], self.n_modes
         stacked = np.full(shape, np.nan)
         for position, array in arrays.items():
@@ -95,7 +95,7 @@ class LayersFit(Fit[Side]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LayersRecipe(Recipe):
-    """`each` is the recipe of the pooled fit and of each layer. The records end with their layer."""
+    """`each` is the recipe of the pooled fit and of each layer. Records end with their layer."""
 
     each: Recipe
 

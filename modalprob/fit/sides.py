@@ -69,8 +69,10 @@ class Side:
 
     def rearranged(self, order: np.ndarray, signs: Any) -> "Side":
         """Take the modes at these positions, times these signs."""
-        formula = self.formula and replace(self.formula, coef=self.formula.coef[:, order] * signs)
-        return replace(self, features=self.features[:, order] * signs, formula=formula)
+        formula = self.formula and replace(
+            self.formula, coef=self.formula.coef.take(order, 1) * signs
+        )
+        return replace(self, features=self.features.take(order, 1) * signs, formula=formula)
 
     def contributions(self, modes: slice | list[int] = slice(None)) -> np.ndarray:
         """Return each symbol's share of each mode, Q f²."""

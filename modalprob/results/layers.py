@@ -247,7 +247,7 @@ class Layers(Result[LayersFit]):
         if fit.sample is not None:
             facts["records"] = fit.sample.describe(fit.total)
         facts["pooled σ"] = listing([float(f"{value:.4g}") for value in fit.sigma])
-        title = f"{plural(fit.n_modes, 'mode')} of {x} × {y}, in {plural(len(fit.axis), 'layer')} of {by}"
+        title = f"{plural(fit.n_modes, 'mode')} of {x} × {y}, by {by}"
         return Description(title, facts, self.summary())
 
 

@@ -72,9 +72,9 @@ class _Part:
     grid_weights: Mapping[int, np.ndarray]
 
     def __add__(self, other: _Part) -> _Part:
-        add = _add_tables if isinstance(self.sums, Table) else operator.add
+        add: Any = _add_tables if isinstance(self.sums, Table) else operator.add
         grid_weights = _merged(self.grid_weights, other.grid_weights)
-        return _Part(add(self.sums, other.sums), self.sample + other.sample, grid_weights)  # type: ignore[operator]
+        return _Part(add(self.sums, other.sums), self.sample + other.sample, grid_weights)
 
     def labelled(self, variables: Sequence[Variable]) -> Crosstab | Burt:
         if isinstance(self.sums, Table):

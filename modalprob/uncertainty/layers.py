@@ -42,7 +42,7 @@ def for_each_layer(tool: Tool[P]) -> Tool[P]:
             if own.get("n_modes") is not None and own["n_modes"] <= fit.n_modes:
                 own["n_modes"] = min(own["n_modes"], layer.n_modes)
             with about(f"In {fit.describe_layer(position)}"):
-                results[position] = _with_attrs_as_coords(tool(Modes(layer), **own))  # type: ignore[arg-type, call-arg]
+                results[position] = _with_attrs_as_coords(tool(Modes(layer), **own))  # type: ignore[arg-type]
         return stack_layers(fit, results).transpose("chain", "draw", ..., missing_dims="ignore")
 
     return run
@@ -57,7 +57,7 @@ def in_pooled_order(draw: Tool[P]) -> Tool[P]:
         if (fit := fit_behind(source)) is None or fit.alignment is None:
             return draw(*args, **kwargs)
         order, signs = (part[: fit.count_leading(options.get("n_modes"))] for part in fit.alignment)
-        draws = draw(source, **options | {"n_modes": int(order.max()) + 1})  # type: ignore[arg-type, call-arg]
+        draws = draw(source, **options | {"n_modes": int(order.max()) + 1})  # type: ignore[arg-type]
         return _rearranged(draws, Alignment(order, signs))
 
     return run
@@ -85,7 +85,7 @@ def _own_data(fit: LayersFit, position: int, data: Any) -> dict[str, Any]:
 
 def _with_attrs_as_coords(result: xr.Dataset) -> xr.Dataset:
     attrs = dict(result.attrs)
-    moved = {name: ("mode", attrs.pop(name)) for name in _BY_MODE if name in attrs}
+    moved: dict[str, Any] = {name: ("mode", attrs.pop(name)) for name in _BY_MODE if name in attrs}
     moved |= {name: ((), attrs.pop(name)) for name in ["noise_floor"] if name in attrs}
     return result.assign_coords(moved).drop_attrs(deep=False).assign_attrs(attrs)
 

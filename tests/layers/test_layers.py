@@ -65,7 +65,8 @@ def test_each_layer_is_the_fit_of_its_records(kind):
         assert_close(abs(found.transform(x=x)), abs(alone.transform(x=x)), atol=1e-7)
         assert_close(layers.transform(x=x).sel(wave=wave), found.transform(x=x))
         assert_close(layers.px.sel(wave=wave).sum(), 1)
-    assert ((layers.f * layers.pooled.f * layers.px).sum(layers.dims[1]).sel(mode=1) > 0.8).all()
+    assert ((layers.f * layers.pooled.f * layers.px).sum(layers.dims[1]).sel(mode=1) > 0).all()
+    assert (layers.similarity.sel(mode=1) > 0.9).all()
     assert_described(layers.to_dataset())
 
 
