@@ -161,6 +161,11 @@ BasisArgument = (
 def as_basis(name: str, basis: Any) -> Any:
     """Return a basis object, "categorical", "dtype", or None for the default."""
     if isinstance(basis, str | None):
+        if basis == "ordinal":
+            raise ValueError(
+                f"{name} cannot be 'ordinal' here. That basis is for mp.decompose_many, which "
+                "takes two variables or more."
+            )
         check_choice(name, basis, (None, "categorical", "bins", "spline", "linear", "dtype"))
         kind = {"bins": Bins, "spline": Spline, "linear": Linear}.get(basis or "")
         return kind() if kind else basis

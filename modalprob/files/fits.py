@@ -93,10 +93,32 @@ def read_many(groups: storage.Groups, trusted: Trusted) -> ManyFit:
     common, n_features = _read_frame(groups, trusted), groups["names"]["n_features"].values.tolist()
     names = common["names"]
     ranks = {name: rank for name, rank in zip(names, n_features, strict=True) if rank >= 0}
-    passive = tuple(name for name in names if name not in ranks)
-    recipe = _read_recipe(groups, ManyRecipe, names=names, supplementary=passive)
-    total = float(groups[storage.ROOT].attrs["total_burt_inertia"])
-    return ManyFit(**common, recipe=recipe, ranks=ranks, total_burt_inertia=total)
+    root, sides = groups[storage.ROOT], dict(zip(names, common["sides"], strict=True))
+    own = {name: groups[f"variable_{i}"] for i, name in enumerate(names)}
+    options: Any = {
+        "names": names,
+        "supplementary": tuple(name for name in names if name not in ranks),
+        "ordinal": tuple(name for name in names if "ordinal" in own[name].attrs),
+        "n_scored": int(root.attrs.get("n_scored_modes", 0)),
+        "are_gaps_passive": "gaps_are_passive" in root.attrs,
+        "passive": {
+            name: sides[name].alphabet.labels[group["passive"].values > 0].tolist()
+            for name, group in own.items()
+            if "passive" in group
+        },
+    }
+    # Early files lack these. They had no passive labels, so the numbers of features give them.
+    plain = sum(ranks.values()) / len(ranks)
+    variances = [sides[name].contributions().sum(axis=0) for name in ranks]
+    details: Any = {
+        "variances": root["variance"].values if "variance" in root else np.array(variances),
+        "total_inertia": float(root.attrs.get("total_inertia", plain)),
+        "total_burt_inertia": float(root.attrs["total_burt_inertia"]),
+        "own_burt_inertia": float(root.attrs.get("own_burt_inertia", plain / len(ranks))),
+    }
+    return ManyFit(
+        **common, recipe=_read_recipe(groups, ManyRecipe, **options), ranks=ranks, **details
+    )
 
 
 def read_pairs(groups: storage.Groups, trusted: Trusted) -> PairsFit:
@@ -134,14 +156,33 @@ def _frame_groups(fit: FrameFit, root: xr.Dataset) -> storage.Groups:
     if isinstance(fit, ManyFit):
         root["inertia"] = by_mode(fit.sigma, "", "indicator inertia")
         root["tied"].attrs["long_name"] = "inertia equals that of another mode"
-        root.attrs["total_burt_inertia"] = fit.total_burt_inertia
+        root["variance"] = ("active_variable", "mode"), fit.variances
+        for name in "total_inertia", "total_burt_inertia", "own_burt_inertia":
+            root.attrs[name] = getattr(fit, name)
         groups["names"]["n_features"] = "label", [fit.ranks.get(name, -1) for name in fit.names]
     elif isinstance(fit, PairsFit):
         root["sigma"] = by_mode(fit.sigma, "", "modal correlation")
         root["pair"] = ("mode", "side"), fit.pairs
     for i, side in enumerate(fit.sides):
         groups |= side_groups(f"variable_{i}", side)
+    if fit.associations is not None:
+        groups["pairs"] = xr.Dataset({"cramers_v": (("first", "second"), fit.associations)})
+    if isinstance(fit.recipe, ManyRecipe):
+        _note_passive_and_ordinal(fit, fit.recipe, root, groups)
     return groups
+
+
+def _note_passive_and_ordinal(
+    fit: FrameFit, recipe: ManyRecipe, root: xr.Dataset, groups: storage.Groups
+) -> None:
+    if recipe.passive or recipe.are_gaps_passive or recipe.ordinal:
+        root.attrs |= {storage.NEEDS_FORMAT: 2, "n_scored_modes": recipe.n_scored}
+        root.attrs |= {"gaps_are_passive": 1} if recipe.are_gaps_passive else {}
+    for i, (name, side) in enumerate(zip(fit.names, fit.sides, strict=True)):
+        group = groups[f"variable_{i}"]
+        group.attrs |= {"ordinal": 1} if name in recipe.ordinal else {}
+        if (is_passive := recipe.is_passive(name, side.alphabet)).any():
+            group["passive"] = "label", is_passive.astype(np.int8)
 
 
 def _names_group(names: tuple[Hashable, ...]) -> xr.Dataset:
@@ -186,7 +227,8 @@ def _read_common(groups: storage.Groups) -> dict[str, Any]:
 def _read_frame(groups: storage.Groups, trusted: Trusted) -> dict[str, Any]:
     names = tuple(decode_labels(groups["names"], "label").tolist())
     sides = tuple(read_side(groups, f"variable_{i}", trusted) for i in range(len(names)))
-    return _read_common(groups) | {"names": names, "sides": sides}
+    associations = groups["pairs"]["cramers_v"].values if "pairs" in groups else None
+    return _read_common(groups) | {"names": names, "sides": sides, "associations": associations}
 
 
 def _recipe_group(recipe: Recipe) -> xr.Dataset:

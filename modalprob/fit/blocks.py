@@ -54,10 +54,34 @@ class Blocks:
         matrix = (whitener.T @ burt.moments @ whitener).tocsr()
         return cls(matrix, means @ whitener, places, [space.rank for space in spaces])
 
-    def squared_norm(self) -> float:
-        """Return the sum of the squares of all the CDMs."""
-        root, cells = self.root, self.matrix.data
-        return float(cells @ cells - 2 * root @ (self.matrix @ root) + (root @ root) ** 2)
+    def squared_norms(self) -> np.ndarray:
+        """Return the sum of the squares of each CDM, over (variable, variable)."""
+        size, widths = len(self.root), [rows.stop - rows.start for rows in self.places]
+        owners, shape = np.repeat(np.arange(len(widths)), widths), (size, len(widths))
+        ones, roots = (
+            sparse.csr_array((values, owners, np.arange(size + 1)), shape)
+            for values in (np.ones(size), self.root)
+        )
+        squares = ones.T @ (self.matrix.power(2) @ ones) - 2 * roots.T @ (self.matrix @ roots)
+        masses = self.root**2 @ ones
+        return (squares.toarray() + np.outer(masses, masses)).clip(0)
+
+    def trace(self) -> float:
+        """Return the sum of all eigenvalues."""
+        return float(self.matrix.trace() - self.root @ self.root)
+
+    def to_dense(self) -> np.ndarray:
+        """Return the whole matrix."""
+        return self.matrix.toarray() - np.outer(self.root, self.root)
+
+    def reduced(self, scorings: np.ndarray, is_ordinal: Sequence[bool]) -> Blocks:
+        """Keep one coordinate of each ordinal variable, which is its scoring."""
+        mix = sparse.csr_array(scorings)
+        widths = np.where(is_ordinal, 1, [rows.stop - rows.start for rows in self.places])
+        places = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]))]
+        varies = [bool(scorings[:, columns].any()) for columns in places]
+        ranks = np.where(is_ordinal, varies, self.ranks).tolist()
+        return Blocks((mix.T @ self.matrix @ mix).tocsr(), self.root @ mix, places, ranks)
 
     def joint_modes(self, n_modes: int, settings: Settings) -> Decomposition:
         """Return the top eigenvalues and vectors of the whole matrix."""

@@ -23,7 +23,8 @@ class Space:
     """A variable's centred, orthonormal features, as ``columns @ mix`` of its raw columns.
 
     The raw columns are indicators of its symbols, or its curves. Without `mix`, every function of
-    the symbols is allowed, and only needs scaling.
+    the symbols is allowed, and only needs scaling. Every feature is 0 at a symbol that
+    `is_passive`, and is then not centred.
     """
 
     alphabet: Alphabet
@@ -31,6 +32,7 @@ class Space:
     regularize: float = 0.0
     mix: np.ndarray | None = None
     formula: Formula | None = None
+    is_passive: np.ndarray | None = None
 
     @classmethod
     def of(cls, burt: Burt, position: int, regularize: float = 0.0) -> Space:
@@ -62,13 +64,15 @@ class Space:
 
     @cached_property
     def support(self) -> np.ndarray:
-        """The positions of the symbols that have any mass."""
-        return np.flatnonzero(self.marginal)
+        """The positions of the symbols that have any mass, and are not passive."""
+        return np.flatnonzero(self.marginal * (1 if self.is_passive is None else ~self.is_passive))
 
     @property
     def rank(self) -> int:
         """The number of independent features."""
-        return len(self.support) - 1 if self.mix is None else self.mix.shape[1]
+        if self.mix is not None:
+            return self.mix.shape[1]
+        return len(self.support) - int(len(self.support) == np.count_nonzero(self.marginal))
 
     @property
     def constant(self) -> np.ndarray | None:

@@ -66,9 +66,14 @@ def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray
 
 
 def sum_of_features(
-    data: Any, sides: Mapping[Hashable, Side], unseen: Unseen, missing: float, like: xr.DataArray
+    data: Any,
+    sides: Mapping[Hashable, Side],
+    unseen: Unseen,
+    missing: float,
+    like: xr.DataArray,
+    offset: Any = 0.0,
 ) -> Any:
-    """Return Σ f(x) over the variables that have `sides`, with `missing` for an f that is NaN.
+    """Return `offset` + Σ f(x) over the variables with `sides`, and `missing` for an f of NaN.
 
     `like` holds a factor for each mode, and the result's name and attributes.
     """
@@ -79,17 +84,22 @@ def sum_of_features(
             f"The data lacks {listing(lacking)}, which the fit had; it has {listing(list(given))}."
         )
     given = {name: given[name] for name in sides}
-    task = partial(_sum_of_features, sides, unseen, missing, like)
+    task = partial(_sum_of_features, sides, unseen, missing, like, offset)
     return lazy_features(task, given, like) if is_chunked(*given.values()) else task(given)
 
 
 def _sum_of_features(
-    sides: Mapping[Hashable, Side], unseen: Unseen, missing: float, like: xr.DataArray, given: Any
+    sides: Mapping[Hashable, Side],
+    unseen: Unseen,
+    missing: float,
+    like: xr.DataArray,
+    offset: Any,
+    given: Any,
 ) -> xr.DataArray:
     layout = Layout({f"variable {quote(name)}": given[name] for name in sides})
     check_dense("The transformed records", (*layout.shape, like.size), "Transform them in pieces")
 
-    sums = np.zeros((like.size, int(np.prod(layout.shape))))
+    sums = np.full((like.size, int(np.prod(layout.shape))), np.reshape(offset, (-1, 1)), float)
     for (role, column), side in zip(layout.columns.items(), sides.values(), strict=True):
         used = np.flatnonzero(side.features.any(axis=0))  # of pairs, most modes are other pairs'
         if len(used):

@@ -4,25 +4,30 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice, zip_longest
 from typing import Any, NamedTuple
 
+import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.patches import Ellipse
 
 from ..fit.regions import ellipse_arrays, interval_of
-from .text import PLAIN, Caption, annotate, axes, label_ticks, legend
+from .text import PLAIN, Caption, annotate, axes, label_ticks, legend, short
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
 _MARKERS = "o^sDvPX"  # their number is prime to that of the colours
 # With more symbols than this, points are small, faint, and rasterised in vector output.
 _CROWD = 200
+# More variables than this cannot be told apart by their marks, so labels name them.
+MOST_IN_LEGEND = 10
 
 
 class Cloud(NamedTuple):
     """Points over (symbol, mode), and how much each deserves a label.
 
     An `outline` gives each its interval on one mode, or its half-axes and angle on two. The points
-    of a path are in order, and are joined.
+    of a path are in order, and are joined, but for those that are passive.
     """
 
     points: xr.DataArray
@@ -30,6 +35,17 @@ class Cloud(NamedTuple):
     outline: np.ndarray | None = None
     is_hollow: bool = False
     is_path: bool = False
+    is_passive: np.ndarray | None = None
+
+    @property
+    def is_active(self) -> np.ndarray:
+        """Whether each point is of a label that is not passive."""
+        return np.ones(len(self.points), bool) if self.is_passive is None else ~self.is_passive
+
+    @property
+    def labels(self) -> pd.Index:
+        """The label of each point."""
+        return self.points.get_index(self.points.dims[0])
 
 
 def outlines(drawn: xr.DataArray, prob: float) -> np.ndarray:
@@ -52,11 +68,16 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
             jitter = 2 * (np.arange(len(xy)) * 0.6180339887 % 1) - 1
             xy = np.column_stack([xy, jitter * (0.3 if len(xy) > 8 else 0) - row])
         size, alpha = (4, 0.3) if is_crowd else (26, 1)
-        x, y = xy.T
-        style: dict[str, Any] = {"marker": marker, "c": color, "lw": 0}
-        if cloud.is_hollow:
-            style = {"marker": marker, "facecolors": "none", "edgecolors": color}
+        x, y = xy[cloud.is_active].T
+        hollow: dict[str, Any] = {"marker": marker, "facecolors": "none", "edgecolors": color}
+        style: dict[str, Any] = (
+            hollow if cloud.is_hollow else {"marker": marker, "c": color, "lw": 0}
+        )
         ax.scatter(x, y, s=size, alpha=alpha, rasterized=is_crowd, **style)
+        if not cloud.is_active.all():
+            ax.scatter(
+                xy[~cloud.is_active, 0], xy[~cloud.is_active, 1], s=size, alpha=alpha, **hollow
+            )
         if cloud.is_path and not is_flat:
             ax.plot(x, y, color=color, lw=0.8, alpha=0.6)
         if cloud.outline is not None:
@@ -65,24 +86,90 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
         handles.append(ax.scatter([], [], **style))
         captions.append(_captions(cloud, xy, color))
 
+    _frame(ax, titles)
+    is_legend_too_long = not is_flat and len(clouds) > MOST_IN_LEGEND
+    if is_flat:
+        label_ticks(ax.yaxis, -np.arange(len(names)), names)
+        ax.set_ylim(0.4 - len(names), 0.6)
+    elif is_legend_too_long:
+        captions = list(map(_with_name, names, captions))
+    else:
+        legend(ax, handles, names)
+
+    if is_legend_too_long:
+        order = np.argsort([-cloud.importance.max() for cloud in clouds], kind="stable")
+        captions = [captions[i] for i in order]
+    in_turn = (caption for caption in chain.from_iterable(zip_longest(*captions)) if caption)
+    fits_all = sum(len(cloud.points) for cloud in clouds) <= n_labels
+    annotate(ax, islice(in_turn, 4 * n_labels), most=n_labels, keep_all=fits_all)
+    return ax
+
+
+def item_map(
+    clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Axes | None
+) -> Axes:
+    """Draw questions that share their answers: a colour for each answer, and the questions' names.
+
+    A path is named at its last point, and any other cloud at the points that contribute most.
+    """
+    ax, answers = axes(ax, figsize=(8, 7)), shared_answers(clouds)
+    shades = mpl.colormaps["coolwarm"](np.linspace(0, 1, len(answers)))[:, :3] * 0.85
+    is_ordered = answers.dtype.kind in "iuf" or all(c.is_path for c in clouds if not c.is_hollow)
+    palette = list(map(to_hex, shades)) if is_ordered else list(_COLORS)
+    captions: list[tuple[float, Caption]] = []
+    for cloud in clouds:
+        xy, name, is_active = cloud.points.values, str(cloud.points.dims[0]), cloud.is_active
+        places = np.where(is_active & (not cloud.is_hollow), answers.get_indexer(cloud.labels), -1)
+        colors = np.array([*palette, "0.3"])[places]
+        (x, y), is_answer = xy.T, places >= 0
+        ax.scatter(x[is_answer], y[is_answer], c=colors[is_answer].tolist(), s=22, lw=0, zorder=3)
+        ax.scatter(x[~is_answer], y[~is_answer], facecolors="none", edgecolors="0.5", s=22, lw=0.7)
+        if cloud.is_path:
+            ax.plot(*xy[is_active].T, color="0.7", lw=0.7, zorder=1)
+        if cloud.outline is not None:
+            for color in set(colors):
+                _outline(ax, xy[colors == color], cloud.outline[colors == color], color)
+        if cloud.is_path and not cloud.is_hollow:
+            last = np.flatnonzero(is_active)[-1]
+            captions.append((np.inf, Caption(name, tuple(xy[last]), "0.1")))
+            continue
+        texts = [
+            name if at >= 0 else f"{name}: {short(label)}"
+            for label, at in zip(cloud.labels, places, strict=True)
+        ]
+        each = map(Caption, texts, map(tuple, xy), colors)
+        captions += zip(cloud.importance, each, strict=True)
+    _frame(ax, titles)
+    handles = [ax.scatter([], [], color=color, s=22) for color in palette[: len(answers)]]
+    legend(ax, handles, answers, n_columns=6)
+    captions.sort(key=lambda pair: -pair[0])
+    in_order = [caption for _, caption in captions[: 2 * n_labels]]
+    annotate(ax, in_order, most=n_labels, keep_all=len(captions) <= n_labels)
+    return ax
+
+
+def shared_answers(clouds: Sequence[Cloud]) -> pd.Index:
+    """Return the labels of the active clouds, in order, if one of them has them all; else none."""
+    lists = [cloud.labels[cloud.is_active] for cloud in clouds if not cloud.is_hollow]
+    answers = max(lists, key=len, default=pd.Index([]))
+    is_shared = len(answers) <= len(_COLORS) and all(own.isin(answers).all() for own in lists)
+    return answers if is_shared else answers[:0]
+
+
+def _frame(ax: Axes, titles: Sequence[str]) -> None:
     ax.axvline(0, color="0.8", lw=0.8, zorder=0)
     ax.set_xlabel(titles[0], **PLAIN)
     # Room for labels. Margins would not do: an equal aspect is free to use them up.
     ax.update_datalim(ax.dataLim.expanded(1.15, 1.12).get_points())
     ax.autoscale_view()
-    if is_flat:
-        label_ticks(ax.yaxis, -np.arange(len(names)), names)
-        ax.set_ylim(0.4 - len(names), 0.6)
-    else:
+    if len(titles) == 2:
         ax.axhline(0, color="0.8", lw=0.8, zorder=0)
         ax.set_ylabel(titles[1], **PLAIN)
         ax.set_aspect("equal", adjustable="datalim")  # distances and angles mean something here
-        legend(ax, handles, names)
 
-    in_turn = (caption for caption in chain.from_iterable(zip_longest(*captions)) if caption)
-    fits_all = sum(len(cloud.points) for cloud in clouds) <= n_labels
-    annotate(ax, islice(in_turn, 4 * n_labels), most=n_labels, keep_all=fits_all)
-    return ax
+
+def _with_name(name: str, captions: Iterator[Caption]) -> Iterator[Caption]:
+    return (c._replace(label=f"{short(name, 10)}: {short(c.label, 12)}") for c in captions)
 
 
 def _outline(ax: Axes, xy: np.ndarray, outline: np.ndarray, color: str) -> None:
@@ -95,6 +182,6 @@ def _outline(ax: Axes, xy: np.ndarray, outline: np.ndarray, color: str) -> None:
 
 
 def _captions(cloud: Cloud, xy: np.ndarray, color: str) -> Iterator[Caption]:
-    labels = cloud.points.get_index(cloud.points.dims[0])
+    labels = cloud.labels
     for i in np.argsort(-cloud.importance, kind="stable"):
         yield Caption(labels[i], (xy[i, 0], xy[i, 1]), color)

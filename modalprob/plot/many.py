@@ -1,7 +1,6 @@
 """``many_modes.plot``: choose what to draw, and hand it to the pictures."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, cast
 
 import numpy as np
 import xarray as xr
@@ -10,28 +9,60 @@ from matplotlib.axes import Axes
 from ..core.arguments import as_integer
 from ..core.messages import listing
 from ..fit.draws import drawn_strengths, drawn_variable
-from ..fit.many import Inertia, ManyFit
+from ..fit.many import FrameFit, Inertia, ManyFit
 from ..fit.modes import Scaling
+from ..fit.ordinal import levels_of
 from ..inputs.frames import as_names
 from ..labels.arrays import by_mode
-from .biplot import Cloud, biplot, outlines
-from .modes import choose_drawn_modes
+from ..labels.indexes import is_missing
+from .biplot import Cloud, biplot, item_map, outlines, shared_answers
+from .matrices import matrix_of_pairs, shaded_table
+from .modes import choose_drawn_modes, choose_modes
 from .profiles import features_of_side
 from .spectrum import add_intervals, percent, spectrum
-from .text import legend
 
 # A continuous variable is mapped as a path through these quantiles.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-_MOST_IN_LEGEND = 12
+_FEWEST_ITEMS = 5
 
 
-class ManyModesPlot:
+class PairModesPlot:
+    """A picture of the pairs among many variables. It draws on `ax`, and returns the axes."""
+
+    def __init__(self, fit: FrameFit) -> None:
+        self._frame_fit = fit
+
+    def pairs(
+        self, matrix: xr.DataArray | None = None, *, cluster: bool = True, ax: Axes | None = None
+    ) -> Axes:
+        """Draw how strongly each pair of variables is associated.
+
+        Parameters
+        ----------
+        matrix : DataArray, optional
+            By default, the fit's ``associations``. For σ₁, pass ``mp.maximal_correlation(frame)``.
+        cluster : bool
+            Whether to reorder the variables, so that those which go together stand together.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        if not isinstance(matrix, xr.DataArray | None):
+            raise TypeError(f"matrix must be a DataArray; got a {type(matrix).__name__}.")
+        values = self._frame_fit.labelled_associations() if matrix is None else matrix
+        return matrix_of_pairs(values, cluster, ax)
+
+
+class ManyModesPlot(PairModesPlot):
     """Pictures of the modes of many variables. Each draws on `ax`, and returns the axes.
 
     `draws` come from `bootstrap` of the same fit, and `prob` is the mass of each interval.
     """
 
     def __init__(self, fit: ManyFit) -> None:
+        super().__init__(fit)
         self._fit = fit
 
     def spectrum(
@@ -69,9 +100,10 @@ class ManyModesPlot:
     ) -> Axes:
         """Draw the symbols of the variables on one map.
 
-        Supplementary variables have hollow marks. A continuous one is a path through its 5th,
-        25th, 50th, 75th and 95th percentiles. Of more than 12 variables, the legend names those
-        that matter most to the modes shown.
+        Supplementary variables and passive labels have hollow marks. An ordinal variable is a
+        path, and so is a continuous one, through its 5th, 25th, 50th, 75th and 95th percentiles.
+        Where five variables or more share their labels, as the items of a questionnaire do, the
+        colours stand for those answers, and the text names the items.
 
         Parameters
         ----------
@@ -104,9 +136,18 @@ class ManyModesPlot:
             + ("" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)")
             for i, share in zip(chosen, self._fit.shares(inertia)[chosen], strict=True)
         ]
-        ax = biplot(clouds, titles, as_integer("n_labels", n_labels, least=0), ax)
-        if len(chosen) == 2 and len(clouds) > _MOST_IN_LEGEND:
-            _shorten_legend(ax, clouds)
+        n_active = sum(not cloud.is_hollow for cloud in clouds)
+        are_items = len(chosen) == 2 and n_active >= _FEWEST_ITEMS and len(shared_answers(clouds))
+        draw = item_map if are_items else biplot
+        return draw(clouds, titles, as_integer("n_labels", n_labels, least=0), ax)
+
+    def variables(
+        self, *, modes: int | Sequence[int] | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the ``correlation_ratios`` of the variables with the first six modes, or others."""
+        chosen = choose_modes(modes, self._fit.n_modes, default=6)
+        ax = shaded_table(self._fit.correlation_ratios()[:, chosen], ax)
+        ax.set_xlabel("mode")
         return ax
 
     def features(
@@ -137,12 +178,15 @@ class ManyModesPlot:
     ) -> Cloud:
         side, points = self._fit.side(name), self._fit.coordinates(name, scaling, kind)
         shown = np.flatnonzero(side.marginal)
+        is_passive, is_ordinal = self._fit.is_passive(name), self._fit.is_ordinal(name)
+        if is_ordinal:
+            shown = shown[np.argsort(levels_of(side.alphabet, is_passive)[shown], kind="stable")]
         if side.curves is not None:
             shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
             labels = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in side.alphabet.labels]
             points = points.assign_coords({side.alphabet.name: labels})
         importance = side.contributions(chosen)[shown] @ self._fit.sigma[chosen]
-        is_path = side.curves is not None or side.alphabet.bins is not None
+        is_path = is_ordinal or side.curves is not None or side.alphabet.bins is not None
         is_hollow, outline = name not in self._fit.ranks, None
         if draws is not None:
             drawn = drawn_variable(self._fit, draws, name, chosen)[:, :, shown]
@@ -150,13 +194,7 @@ class ManyModesPlot:
                 inertias = self._fit.convert(draws["inertia"].values[:, :, None, chosen], kind)
                 drawn = drawn * np.sqrt(inertias)
             outline = outlines(drawn, prob)
-        return Cloud(points[shown, chosen], importance, outline, is_hollow, is_path)
-
-
-def _shorten_legend(ax: Axes, clouds: list[Cloud]) -> None:
-    """Name only the most important clouds, lest the legend squeeze the map away."""
-    importance = np.array([cloud.importance.sum() for cloud in clouds])
-    kept = np.sort(np.argsort(-importance, kind="stable")[:_MOST_IN_LEGEND])
-    handles = cast(Any, ax.get_legend()).legend_handles
-    legend(ax, [handles[i] for i in kept], [clouds[i].points.dims[0] for i in kept])
-    cast(Any, ax.get_legend()).set_title(f"{len(kept)} of {len(clouds):,} variables")
+        is_aside = is_passive | (is_path & is_missing(side.alphabet.labels))
+        return Cloud(
+            points[shown, chosen], importance, outline, is_hollow, is_path, is_aside[shown]
+        )

@@ -61,11 +61,11 @@ def label_some_ticks(axis: Axis, labels: Sequence[Any]) -> None:
     label_ticks(axis, range(0, len(labels), step), labels[::step])
 
 
-def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any]) -> None:
+def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any], n_columns: int = 4) -> None:
     """Add a legend above the axes, where it hides nothing."""
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     texts = [short(label) for label in labels]
-    box = ax.legend(handles, texts, ncols=min(len(handles), 4), frameon=False, **place)
+    box = ax.legend(handles, texts, ncols=min(len(handles), n_columns), frameon=False, **place)
     for text in box.get_texts():
         text.set(**PLAIN)
 

@@ -19,11 +19,11 @@ from ..fit.many import FrameFit, Inertia, ManyFit, PairsFit
 from ..fit.modes import Scaling
 from ..fit.transform import Unseen
 from ..labels.alphabet import mode_axis
-from ..labels.arrays import by_mode
+from ..labels.arrays import by_mode, labelled
 from .base import Result
 
 if TYPE_CHECKING:
-    from ..plot.many import ManyModesPlot
+    from ..plot.many import ManyModesPlot, PairModesPlot
 
 F = TypeVar("F", bound=FrameFit)
 
@@ -44,14 +44,25 @@ class _OfMany(Result[F]):
         arrays = [s.by_symbol(read_only(s.features), "f", "standard coordinate") for s in sides]
         return MappingProxyType(dict(zip(self.variables, arrays, strict=True)))
 
+    @property
+    def associations(self) -> xr.DataArray:
+        """Cramér's V of each pair of active variables: the root of the mean of their σ².
+
+        For two ordinal variables, that is the size of the correlation of their scorings.
+        """
+        return self._fit.labelled_associations()
+
     def _facts(self, names: list[Hashable]) -> dict[str, str]:
         shown = names[:_MOST_VARIABLES_SHOWN]
-        facts = {f"variable {i + 1}": self._fit.side(v).describe() for i, v in enumerate(shown)}
+        facts = {f"variable {i + 1}": self._describe_variable(v) for i, v in enumerate(shown)}
         if rest := names[len(shown) :]:
             facts["and"] = listing(rest)
         if self._fit.sample is not None:
             facts["records"] = self._fit.sample.describe(self._fit.total)
         return facts | {"solver": self._fit.report.describe()}
+
+    def _describe_variable(self, name: Hashable) -> str:
+        return self._fit.side(name).describe()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +76,9 @@ class ManyModes(_OfMany[ManyFit]):
     A method's `inertia` says which matrix is taken to be decomposed. ``"indicator"`` gives L, and
     ``"burt"`` L². ``"adjusted"`` is Greenacre's (Q/(Q − 1))² (L − 1/Q)², and zero for L under 1/Q:
     it leaves out each variable's dependence on itself, so its shares are the ones to quote.
+
+    An ordinal variable's features are multiples of its one scoring. A passive label is placed at
+    the mean of its records, but counts as 0 in their scores and in the variances.
     """
 
     @property
@@ -88,8 +102,27 @@ class ManyModes(_OfMany[ManyFit]):
         return tuple(name for name in self.variables if name not in self._fit.ranks)
 
     @property
+    def correlation_ratios(self) -> xr.DataArray:
+        """The share η² of each mode's variance that each variable explains, over (variable, mode).
+
+        These are also called discrimination measures. Those of the active variables average to the
+        inertia. For an ordinal variable, η² is the square of its loading.
+        """
+        return self._fit.correlation_ratios()
+
+    @property
+    def scorings(self) -> Mapping[Hashable, xr.DataArray]:
+        """Each ordinal variable's rising scoring, of mean 0 and variance 1; NaN where passive."""
+        fit = self._fit
+        arrays = {
+            name: labelled(fit.scoring(name), [fit.side(name).alphabet], "scoring", "scoring")
+            for name in filter(fit.is_ordinal, self.variables)
+        }
+        return MappingProxyType(arrays)
+
+    @property
     def plot(self) -> ManyModesPlot:
-        """Pictures: ``spectrum``, ``categories`` and ``features``."""
+        """Pictures: ``spectrum``, ``categories``, ``features``, ``variables`` and ``pairs``."""
         from ..plot.many import ManyModesPlot
 
         return ManyModesPlot(self._fit)
@@ -116,7 +149,7 @@ class ManyModes(_OfMany[ManyFit]):
 
     def contributions(self, variable: Hashable) -> xr.DataArray:
         """Return each symbol's share of each mode. Over all active variables they sum to 1."""
-        side = self._fit.side(variable)
+        side = self._fit.shaping_side(variable)
         shares = side.contributions() / len(self._fit.ranks) * (variable in self._fit.ranks)
         return side.by_symbol(shares, "contribution", "contribution to the mode")
 
@@ -125,6 +158,11 @@ class ManyModes(_OfMany[ManyFit]):
         side = self._fit.side(variable)
         if side.curves is not None:
             raise ValueError(f"{quote(variable)} is continuous, so it has no indicators.")
+        if self._fit.is_ordinal(variable):
+            raise ValueError(
+                f"{quote(variable)} is ordinal, so its labels have no places of their own. See "
+                "correlation_ratios."
+            )
         mass = side.marginal[:, None]
         shares = ratio(mass * side.features**2 * self._fit.sigma, (1 - mass) * (mass > 0), np.nan)
         return side.by_symbol(shares, "squared_correlation", "squared correlation")
@@ -138,7 +176,7 @@ class ManyModes(_OfMany[ManyFit]):
         ----------
         data : DataFrame, Dataset, dict of columns, or matrix
             With every active variable. A missing value gives NaN, unless it was counted as a
-            category.
+            category or as passive.
         scaling : {"standard", "principal"}
             A record's principal coordinate is the mean of its features, with variance `inertia`.
             The standard one has variance 1.
@@ -173,6 +211,13 @@ class ManyModes(_OfMany[ManyFit]):
         table.attrs["total_inertia"] = total
         return table.rename_axis("mode")
 
+    def _describe_variable(self, name: Hashable) -> str:
+        fit, alphabet = self._fit, self._fit.side(name).alphabet
+        kind = "ordinal" if fit.is_ordinal(name) else "categorical"
+        text = fit.side(name).describe().replace(", categorical, ", f", {kind}, ", 1)
+        passive = alphabet.labels[fit.is_passive(name)]
+        return f"{text}; passive: {listing(passive, 3)}" if len(passive) else text
+
     def _describe(self) -> Description:
         facts = self._facts(list(self._fit.ranks))
         if self.supplementary:
@@ -197,6 +242,13 @@ class PairModes(_OfMany[PairsFit]):
     def sigma(self) -> xr.DataArray:
         """σ, over ``mode``, in falling order."""
         return by_mode(self._fit.sigma, "sigma", "modal correlation")
+
+    @property
+    def plot(self) -> PairModesPlot:
+        """A picture: ``pairs``."""
+        from ..plot.many import PairModesPlot
+
+        return PairModesPlot(self._fit)
 
     def transform(self, data: Any, *, unseen: Unseen = "raise") -> xr.DataArray:
         """Return f + g of each mode for each record. See `ManyModes.transform`."""

@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from ..core.deferred import scipy
 from .operators import Operator
 from .solution import Solution, Task, Triples, following
+
+# Past this size, it pays to find only the top eigenvectors, one matrix at a time.
+_MOST_FOR_ALL_VECTORS = 40
 
 
 def solve_direct(operator: Operator, task: Task) -> Solution:
@@ -20,6 +24,18 @@ def solve_direct(operator: Operator, task: Task) -> Solution:
     left, right = _restore(x_mirror, left[:, :k]), _restore(y_mirror, right[:k].T)
     residuals = np.linalg.norm(matrix.T @ left - right * sigma[:k], axis=0)
     return Solution(Triples(sigma[:k], left, right, residuals), following(sigma, k))
+
+
+def top_eigenpairs(matrices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `k` largest eigenvalues of each symmetric matrix, falling, and their vectors."""
+    size = matrices.shape[1]
+    if size <= _MOST_FOR_ALL_VECTORS or 3 * k > size:
+        values, vectors = np.linalg.eigh(matrices)
+    else:
+        options = {"subset_by_index": (size - k, size - 1), "check_finite": False}
+        found = [scipy.linalg.eigh(matrix, **options) for matrix in matrices]
+        values, vectors = map(np.array, zip(*found, strict=True))
+    return values[:, : -k - 1 : -1], vectors[..., : -k - 1 : -1]
 
 
 def _mirror(constant: np.ndarray) -> np.ndarray:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..core.deferred import scipy, sparse
 from ..fit.cca import CCAFit
 from ..fit.controls import DETERMINED, Regressors
-from ..fit.many import ManyFit
+from ..fit.many import ManyFit, ManyRecipe
+from ..fit.ordinal import Scales
 from ..fit.pipeline import Fit
 from ..fit.sides import Side, WhitenedField
 from ..fit.spaces import GridSpace, Space
@@ -33,6 +34,9 @@ class Columns:
     `added` holds that, with the constant first. If the marginal `is_known`, it takes their place.
     `at_symbols` holds the columns at each symbol or grid point. The features of all controls are
     orthonormal together, so that the `mix` of each is only its share of them.
+
+    A variable with passive labels or an order is not whitened: its features are the indicators of
+    the labels that are `shaping` the modes, each over √P. An ordinal one has `levels` for them.
     """
 
     evaluate: Callable[[Any], Any]
@@ -43,6 +47,14 @@ class Columns:
     are_indicators: bool = False
     is_active: bool = True
     is_control: bool = False
+    shaping: np.ndarray | None = None
+    levels: np.ndarray | None = None
+
+    def roots(self, own: np.ndarray) -> np.ndarray:
+        """Return √P of the shaping labels, over (draw, feature), from the variable's moments."""
+        if self.shaping is None:
+            return np.zeros((len(own), self.mix.shape[1]))
+        return np.sqrt(own[:, 0, 1 + self.shaping].clip(0))
 
     @cached_property
     def basis(self) -> np.ndarray:
@@ -61,6 +73,15 @@ class Expansion:
         """The controls' orthonormal features, as combinations of all columns, but not centred."""
         parts = [self.features(i) for i, columns in enumerate(self.variables) if columns.is_control]
         return np.sum(parts, axis=0) if parts else np.zeros((self.width, 0))
+
+    @cached_property
+    def scales(self) -> Scales | None:
+        """The orders among the features of the active variables, if any is ordinal."""
+        active = [columns for columns in self.variables if columns.is_active]
+        levels = [columns.levels for columns in active]
+        if all(own is None for own in levels):
+            return None
+        return Scales.of([columns.mix.shape[1] for columns in active], levels)
 
     @cached_property
     def places(self) -> list[np.ndarray]:
@@ -107,12 +128,19 @@ def expand(fit: Fit[Any], sums: Any) -> Expansion:
         return Expansion([_of_field(fit, 0), _of_field(fit, 1), *_of_controls(fit)])
     if not isinstance(fit, ManyFit):
         return Expansion([_of_side(fit, sums, 0), _of_side(fit, sums, 1), *_of_controls(fit)])
-    return Expansion(
-        [
-            _of_side(fit, sums, i) if name in fit.ranks else _of_supplementary(side)
-            for i, (name, side) in enumerate(zip(fit.names, fit.sides, strict=True))
-        ]
-    )
+    return Expansion([_of_one_of_many(fit, sums, i) for i in range(len(fit.names))])
+
+
+def _of_one_of_many(fit: ManyFit, sums: Any, position: int) -> Columns:
+    name, side, recipe = fit.names[position], fit.sides[position], cast(ManyRecipe, fit.recipe)
+    if name not in fit.ranks:
+        return _of_supplementary(side)
+    space = recipe.space(sums, position)
+    if space.is_passive is None and name not in recipe.ordinal:
+        return _of_side(fit, sums, position)
+    mix = np.pad(space.whitener.toarray(), ((0, 1), (0, 0)))
+    details: Any = {"shaping": space.support, "levels": recipe.levels(name, space)}
+    return Columns(raw_columns, mix, at_symbols=_at_symbols(side), are_indicators=True, **details)
 
 
 def _of_controls(fit: Fit[Any]) -> list[Columns]:

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..core.arrays import ratio
+from ..core.deferred import scipy
 from ..core.options import check_dense
-from ..fit.many import ManyFit
+from ..fit.many import ManyFit, ManyRecipe
 from ..fit.pipeline import Fit
 from ..inputs.design import FEW_UNITS as FEW_UNITS
 from ..inputs.design import Design
@@ -32,6 +33,8 @@ _FLOOR_DRAWS = 40
 _MOST_NEIGHBOURS_CELLS = 2**23
 # Draws come this many at a time, so that a test can stop once it has failed.
 _STEP = 32
+# The tolerance for the scorings of a flip. Its inertia is far more exact than they are.
+_ROUGH_ENOUGH = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +51,10 @@ class Flips(ABC):
         """Sum up the products of a study's units, in the columns of its `fit`."""
         check_width(fit, what)
         expansion = expand(fit, study.sums)
-        kind = ManyFlips if isinstance(fit, ManyFit) else PairFlips
-        return kind(expansion, products_of(study, expansion, rng), rng, study.n)
+        parts = expansion, products_of(study, expansion, rng), rng, study.n
+        if not isinstance(fit, ManyFit):
+            return PairFlips(*parts)
+        return ManyFlips(*parts) if expansion.scales is None else OrdinalFlips(*parts, fit=fit)
 
     @property
     def design(self) -> Design:
@@ -197,6 +202,43 @@ class ManyFlips(Flips):
                 upper[:, ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = block
             self._drawn.extend(upper + upper.mT)
         return np.array(self._drawn[start:stop])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OrdinalFlips(ManyFlips):
+    """Scorings are found anew for each flip, since they make the most of noise too.
+
+    Every mode is set beside the first of the flips, which errs on the safe side for later ones.
+    """
+
+    fit: ManyFit
+
+    def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
+        """See `Flips`."""
+        for start in range(0, n_draws, _STEP):
+            yield self._first_inertias(start, min(start + _STEP, n_draws)) >= self.fit.sigma[rank]
+
+    def noise_floor(self) -> float:
+        """See `Flips`. It is an indicator inertia."""
+        return float(np.quantile(self._first_inertias(0, _FLOOR_DRAWS), FLOOR_QUANTILE))
+
+    @cached_property
+    def _found(self) -> list[float]:
+        return []
+
+    def _first_inertias(self, start: int, stop: int) -> np.ndarray:
+        if len(self._found) < stop:
+            own = scipy.linalg.block_diag(*(f.T @ self.moments @ f for f in self._features))
+            matrices, expansion = own + self._flipped(len(self._found), stop), self.expansion
+            pairs = zip(expansion.variables, expansion.places, strict=True)
+            roots = np.hstack([c.roots(self.moments[None, :, p]) for c, p in pairs if c.is_active])
+            recipe = cast(ManyRecipe, self.fit.recipe)
+            recipe = replace(recipe, settings=replace(recipe.settings, tol=_ROUGH_ENOUGH))
+            assert expansion.scales is not None
+            found = recipe.score(expansion.scales, matrices, roots.repeat(len(matrices), axis=0))
+            values = np.linalg.eigvalsh(found.scorings.mT @ matrices @ found.scorings)
+            self._found.extend(values[:, -1] / len(self._features))
+        return np.array(self._found[start:stop])
 
 
 def stretch_for_neighbours(sums: np.ndarray) -> float:

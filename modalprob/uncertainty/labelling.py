@@ -221,7 +221,7 @@ def _judge(fit: Fit[Any], is_tied: np.ndarray, noise: Noise, is_inflated: bool) 
 def _shares_of_rare_symbols(fit: Fit[Any], n: float) -> np.ndarray:
     sides = () if isinstance(fit, CCAFit) else fit.sides
     if isinstance(fit, ManyFit):
-        sides = tuple(map(fit.side, fit.ranks))
+        sides = tuple(map(fit.shaping_side, fit.ranks))
     shares = np.zeros((1 + len(sides), fit.n_modes))
     for row, side in zip(shares, sides, strict=False):
         if side.formula is None:

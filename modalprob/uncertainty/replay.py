@@ -4,20 +4,18 @@ This gives what `Fit.refit` would, without the cost of a fit for each.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..core.arrays import ratio
-from ..core.deferred import scipy
-from ..fit.many import ManyFit
+from ..fit.many import ManyFit, ManyRecipe
 from ..fit.pipeline import Fit
+from ..solvers.direct import top_eigenpairs
 from .columns import Columns, Expansion
 
 # A direction that keeps less than this share of its variance is absent from a draw.
 _ABSENT = 1e-10
-# Past this size, it pays to find only the top eigenvectors, one matrix at a time.
-_MOST_FOR_ALL_VECTORS = 40
 
 
 class Drawn(NamedTuple):
@@ -39,18 +37,6 @@ def replay(fit: Fit, expansion: Expansion, moments: np.ndarray) -> Drawn:
     solve = _solve_many if isinstance(fit, ManyFit) else _solve_pair
     sigma, coefficients = solve(fit, expansion, moments, own)
     return Drawn(sigma, list(map(_tabulate, expansion.variables, own, coefficients)))
-
-
-def top_eigenpairs(matrices: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `k` largest eigenvalues of each symmetric matrix, falling, and their vectors."""
-    size = matrices.shape[1]
-    if size <= _MOST_FOR_ALL_VECTORS or 3 * k > size:
-        values, vectors = np.linalg.eigh(matrices)
-    else:
-        options = {"subset_by_index": (size - k, size - 1), "check_finite": False}
-        found = [scipy.linalg.eigh(matrix, **options) for matrix in matrices]
-        values, vectors = map(np.array, zip(*found, strict=True))
-    return values[:, : -k - 1 : -1], vectors[..., : -k - 1 : -1]
 
 
 def _without_controls(moments: np.ndarray, controls: np.ndarray) -> np.ndarray:
@@ -84,15 +70,30 @@ def _solve_many(
     whiteners = {i: _whitener(variables[i], own[i]) for i in active}
     half = np.concatenate([w.mT @ moments[:, places[i]] for i, w in whiteners.items()], axis=1)
     whole = np.concatenate([w.mT @ half.mT[:, places[i]] for i, w in whiteners.items()], axis=1)
-    values, vectors = top_eigenpairs(whole, fit.n_modes)
+    if expansion.scales is None:
+        values, vectors = top_eigenpairs(whole, fit.n_modes)
+    else:
+        roots = np.hstack([variables[i].roots(own[i]) for i in active])
+        scorings = cast(ManyRecipe, fit.recipe).score(expansion.scales, whole, roots).scorings
+        values, vectors = top_eigenpairs(scorings.mT @ whole @ scorings, fit.n_modes)
+        vectors = scorings @ vectors
     inertia, vectors = values.clip(0) / len(active), vectors * np.sqrt(len(active))
     parts = np.split(vectors, np.cumsum([w.shape[2] for w in whiteners.values()])[:-1], axis=1)
     coefficients = {i: w @ part for (i, w), part in zip(whiteners.items(), parts, strict=True)}
-    for i in set(range(len(variables))) - set(active):
-        # The records' scores are regressed on a supplementary variable.
+    for i, columns in enumerate(variables):
+        if columns.is_active and columns.shaping is None:
+            continue
+        # The records' scores are regressed on a supplementary variable, and on passive labels.
         sums = ratio(half.mT[:, places[i]] @ vectors, len(active) * inertia[:, None])
-        basis = variables[i].basis[:, 1:]
-        coefficients[i] = basis @ np.linalg.pinv(basis.T @ own[i] @ basis, 1e-12) @ basis.T @ sums
+        if columns.shaping is None:
+            basis = columns.basis[:, 1:]
+            coefficients[i] = (
+                basis @ np.linalg.pinv(basis.T @ own[i] @ basis, 1e-12) @ basis.T @ sums
+            )
+        else:
+            means, rows = ratio(sums, own[i][:, :, :1]), 1 + columns.shaping
+            means[:, 0], means[:, rows] = 0, coefficients[i][:, rows]
+            coefficients[i] = means
     return inertia, [coefficients[i] for i in range(len(variables))]
 
 
@@ -101,6 +102,9 @@ def _whitener(columns: Columns, own: np.ndarray) -> np.ndarray:
     basis = columns.basis
     if columns.is_known:
         return basis[None, :, 1:].repeat(len(own), axis=0)
+    if columns.shaping is not None:
+        roots, picked = columns.roots(own)[:, None], np.eye(len(basis))[:, 1 + columns.shaping]
+        return ratio(picked, roots) - basis[:, :1] * roots
     metric = basis.T @ own @ basis + (0 if columns.added is None else columns.added)
     means = ratio(metric[:, :1, 1:], metric[:, :1, :1])
     covariance = metric[:, 1:, 1:] - metric[:, 1:, :1] * means

@@ -28,6 +28,7 @@ from ..results.sources import as_crosstab, fit_behind
 from ..solvers.solve import Settings
 from .additive import cross_validate_additive, read_additive_study
 from .batched import check_drawable
+from .layers import for_each_layer
 from .scoring import scores_of_moments, scores_on_table
 from .study import Study, has_survey_records, read_study
 from .units import TableUnits
@@ -39,6 +40,7 @@ FoldScores = list[tuple[np.ndarray, np.ndarray]]
 
 
 @warns_once
+@for_each_layer
 def cross_validate(
     x: Any,
     y: Any = None,
@@ -251,6 +253,8 @@ def _centred_features(fit: Fit[Any], records: Records[Any]) -> list[np.ndarray]:
 def _features(fit: Fit[Any], position: int, records: Records[Any]) -> np.ndarray:
     if isinstance(fit, CCAFit):
         return fit.scores(records, position)
+    if isinstance(fit, ManyFit):
+        return _features_of_side(fit.shaping_side(fit.names[position]), records.variables[position])
     effects = fit.controls.effects[position] if fit.controls else ()
     predicted = sum(map(_features_of_side, effects, records.variables[2:]))
     return _features_of_side(fit.sides[position], records.variables[position]) - predicted

@@ -248,17 +248,11 @@ def test_the_map_shows_principal_coordinates():
     assert_close(heights, modes.inertia**2)
 
 
-def test_the_legend_of_many_variables_names_the_important_ones():
-    import matplotlib.pyplot as plt
-
+def test_among_many_variables_the_labels_name_the_important_ones():
     noise = pd.DataFrame(np.random.default_rng(1).integers(2, size=(500, 30))).add_prefix("noise")
     modes = mp.decompose_many(noise.join(survey()), n_modes=2)
-    ax = modes.plot.categories(n_labels=0)
-    names = [text.get_text() for text in ax.get_legend().get_texts()]
-    assert len(names) == 12
-    assert names[-4:] == list("abcd")
-    assert ax.get_legend().get_title().get_text() == "12 of 34 variables"
-    plt.close(ax.figure)
+    ax = modes.plot.categories(n_labels=4)
+    assert sorted(text.get_text().partition(":")[0] for text in ax.texts) == list("abcd")
     with pytest.raises(ValueError, match="variables is empty"):
         modes.plot.categories([])
 

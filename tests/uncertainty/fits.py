@@ -59,6 +59,10 @@ KINDS = {
     ),
     "many": _many("abc"),
     "many with splines": _many("abuv", bases={"u": SPLINE, "v": BINS}),
+    "many with passive labels": _many("abcu", bases={"u": SPLINE}, passive={"a": [2], "b": [1, 3]}),
+    "many with orders": _many(
+        "abcu", bases={"a": "ordinal", "b": "ordinal", "u": SPLINE}, passive={"a": [1]}, tol=1e-10
+    ),
     "supplementary": _many("abcuv", bases={"u": SPLINE, "v": SPLINE}, supplementary=["c", "u"]),
 }
 # The number of samples, of x's features and of y's, and the options.
