@@ -29,6 +29,7 @@ from .maps.dependence import dependence, maximal_correlation
 from .results.additive import ACE
 from .results.cca import CCA
 from .results.joint import Joint
+from .results.layers import Layers
 from .results.many import ManyModes, PairModes
 from .results.modes import Modes
 
@@ -46,6 +47,7 @@ __all__ = [
     "DataWarning",
     "DegenerateModesWarning",
     "Joint",
+    "Layers",
     "ManyModes",
     "ModalprobWarning",
     "Modes",

@@ -7,19 +7,22 @@ from .bases.protocol import FittedBasis
 from .files import storage
 from .files.additive import read_additive_fit
 from .files.fits import read_cca, read_many, read_modes, read_pairs
+from .files.layers import read_layers
 from .files.sides import Trusted
 from .files.tables import read_crosstab
 from .learn.recommender import read_recommender
 from .results.additive import ACE
 from .results.cca import CCA
 from .results.joint import Joint
+from .results.layers import Layers
 from .results.many import ManyModes, PairModes
 from .results.modes import Modes
 
 _READERS: dict[str, Callable[[storage.Groups, Trusted], Any]] = {
     "ACE": lambda groups, trusted: ACE(read_additive_fit(groups, trusted)),
-    "CCA": lambda groups, _: CCA(read_cca(groups)),
+    "CCA": lambda groups, trusted: CCA(read_cca(groups, trusted)),
     "Joint": lambda groups, _: Joint(read_crosstab(groups)),
+    "Layers": lambda groups, trusted: Layers(read_layers(groups, trusted)),
     "ManyModes": lambda groups, trusted: ManyModes(read_many(groups, trusted)),
     "Modes": lambda groups, trusted: Modes(read_modes(groups, trusted)),
     "PairModes": lambda groups, trusted: PairModes(read_pairs(groups, trusted)),
@@ -39,7 +42,7 @@ def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -
 
     Returns
     -------
-    Modes, Joint, CCA, ManyModes, PairModes, ACE or Recommender
+    Modes, Layers, Joint, CCA, ManyModes, PairModes, ACE or Recommender
         Whichever was saved, wholly in memory.
 
     Raises

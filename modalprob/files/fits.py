@@ -72,7 +72,7 @@ def read_modes(groups: storage.Groups, trusted: Trusted) -> ModesFit:
     return ModesFit(**common, sides=(x, y), crosstab=crosstab, known_inertias=inertias)
 
 
-def read_cca(groups: storage.Groups, trusted: Trusted | None = None) -> CCAFit:
+def read_cca(groups: storage.Groups, trusted: Trusted) -> CCAFit:
     """Read the fit of two fields."""
     x, y, joint = read_grid_side(groups, "x"), read_grid_side(groups, "y"), groups["joint"]
     n = int(joint.attrs["n_samples"]) if "n_samples" in joint.attrs else None
@@ -82,7 +82,7 @@ def read_cca(groups: storage.Groups, trusted: Trusted | None = None) -> CCAFit:
     root, ridge = groups[storage.ROOT], (x.ridge, y.ridge)
     held_out = root["held_out_correlation"].values if "held_out_correlation" in root else None
     recipe = _read_recipe(groups, CCARecipe, ridge=ridge, chooses_ridge=held_out is not None)
-    if (controls := _read_controls(groups, trusted or {})) is not None:
+    if (controls := _read_controls(groups, trusted)) is not None:
         recipe = replace(recipe, given=controls.names, control_variables=controls.variables)
     common: Any = _read_root(root) | {"held_out": held_out, "controls": controls}
     return CCAFit(**common, recipe=recipe, sides=(x, y), total=pair.total, sample=sample, pair=pair)

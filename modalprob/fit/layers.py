@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from ..core.arrays import ratio
 from ..core.deferred import scipy
@@ -17,6 +18,7 @@ from ..labels.alphabet import Alphabet
 from ..sums.layers import Layered, split_by_layer
 from .modes import Alignment, ModesFit
 from .pipeline import Fit, Recipe
+from .regions import check_draws
 from .sides import Side
 
 # A layer's further modes that are found too, since one of them may match a pooled one.
@@ -63,6 +65,15 @@ class LayersFit(Fit[Side]):
             reason = self.failures.get(position, "It has too few records.")
             raise ValueError(f"There are no modes for {self.describe_layer(position)}. {reason}")
         return self.layers[position]
+
+    def check_drawn(self, draws: xr.Dataset) -> None:
+        """Refuse the draws of another fit."""
+        check_draws(draws)
+        estimate, own = draws.coords.get("estimate", xr.DataArray()), self.strengths()
+        is_shaped = estimate.dims == (self.axis.name, "mode") and len(estimate) == len(own)
+        k = min(self.n_modes, draws.sizes["mode"])
+        if not (is_shaped and np.allclose(estimate[:, :k], own[:, :k], 1e-4, 1e-7, equal_nan=True)):
+            raise ValueError("The draws are not of these layers. Pass those to mp.bootstrap.")
 
     def stack(self, arrays: Mapping[int, np.ndarray]) -> np.ndarray:
         """Stack each layer's array, whose last axis is the mode. What is lacking is NaN."""

@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 
 from ..core.arguments import as_integer
 from ..fit.layers import LayersFit
-from ..fit.regions import check_draws, interval_of
+from ..fit.regions import interval_of
 from ..labels.alphabet import axis_of
 from .modes import choose_modes
 from .text import PLAIN, Caption, annotate, axes, label_some_ticks, legend, short
@@ -111,13 +111,8 @@ class LayersPlot:
     ) -> list[int]:
         n_modes = self._fit.n_modes
         if draws is not None:
-            check_draws(draws)
-            estimate = draws.coords.get("estimate", xr.DataArray())
+            self._fit.check_drawn(draws)
             n_modes = min(n_modes, draws.sizes["mode"])
-            own = self._fit.strengths()[:, :n_modes]
-            is_shaped = estimate.dims == (self._fit.axis.name, "mode") and len(estimate) == len(own)
-            if not (is_shaped and np.allclose(estimate[:, :n_modes], own, 1e-4, 1e-7, True)):
-                raise ValueError("The draws are not of these layers. Pass those to mp.bootstrap.")
         return choose_modes(modes, n_modes, default)
 
     def _place_layers(self, ax: Axes) -> np.ndarray:

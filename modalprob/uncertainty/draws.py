@@ -14,7 +14,7 @@ from ..core.progress import Progress
 from ..fit.cca import CCAFit
 from ..fit.modes import ModesFit
 from ..fit.tables import TableRecipe, count_table_modes
-from ..inputs.design import Design, Sampling
+from ..inputs.design import FEW_UNITS, Design, Sampling
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
 from ..results.additive import ACE
@@ -24,9 +24,9 @@ from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
 from .additive import bootstrap_additive, read_additive_study
 from .batched import Replicates, batch_sizes, blas_for_batches, decompose_all
-from .flips import FEW_UNITS
 from .floors import is_sparse, noise_floor_of
 from .labelling import Correction, Noise, label_draws, recentred
+from .layers import for_each_layer, in_pooled_order
 from .replay import Drawn
 from .resampling import resample_fit
 from .study import Study, read_study, sample_size_of
@@ -41,6 +41,8 @@ _DEFAULT_MODES = 2
 
 
 @warns_once
+@for_each_layer
+@in_pooled_order
 def posterior(
     joint: Any,
     *,
@@ -55,7 +57,7 @@ def posterior(
 
     Parameters
     ----------
-    joint : Joint, Modes or table
+    joint : Joint, Modes, Layers or table
     n_modes : int, optional
         By default, as many modes as were given, or else two.
     draws : int
@@ -127,6 +129,8 @@ def _plain_table(source: Any) -> Crosstab:
 
 
 @warns_once
+@for_each_layer
+@in_pooled_order
 def bootstrap(
     x: Any,
     y: Any = None,
@@ -149,8 +153,9 @@ def bootstrap(
 
     Parameters
     ----------
-    x, y : Modes, CCA, ManyModes, ACE, Joint or table; or values for each record
-        A fit keeps its bases, penalty and marginals. A large sparse table stays sparse.
+    x, y : Modes, Layers, CCA, ManyModes, ACE, Joint or table; or values for each record
+        A fit keeps its bases, penalty and marginals. A large sparse table stays sparse. Layers are
+        resampled one by one, and their draws are joined along their dimension.
     n_modes, draws, debias, seed
         As for `posterior`.
     regularize : float or (float, float), optional

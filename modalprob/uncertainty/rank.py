@@ -20,7 +20,7 @@ from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..core.progress import Progress
 from ..fit.tables import TableRecipe, count_table_modes
-from ..inputs.design import Sampling
+from ..inputs.design import Sampling, check_enough_units
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
 from ..labels.alphabet import mode_axis
@@ -29,9 +29,10 @@ from ..results.additive import ACE
 from ..solvers.solve import Settings
 from .additive import rank_test_additive, read_additive_study
 from .batched import batch_sizes, count_modes_above, multinomial
-from .flips import Flips, check_enough_units
+from .flips import Flips
 from .floors import is_sparse, noise_floor_of
 from .labelling import penalty_of, strength_of
+from .layers import for_each_layer
 from .study import Study, read_study
 
 # |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
@@ -44,6 +45,7 @@ _ENOUGH_HITS = 16
 
 
 @warns_once
+@for_each_layer
 def rank_test(
     joint: Any,
     y: Any = None,
@@ -75,7 +77,7 @@ def rank_test(
 
     Parameters
     ----------
-    joint, y : Modes, CCA, ManyModes, ACE, Joint or table; or values of x and of y for each record
+    joint, y : Modes, Layers, CCA, ManyModes, ACE, Joint or table; or the records of x and of y
         For a table, |X| × |Y| × the smaller may be at most 5 × 10⁹. Otherwise there may be 2,500
         symbols or features in all. Past that, use `modalprob.uncertainty.cross_validate`.
     n_modes : int, optional

@@ -11,11 +11,13 @@ from ..fit.additive import AdditiveFit
 from ..fit.additive_draws import check_drawn, names_of_draws
 from ..fit.cca import CCAFit
 from ..fit.draws import drawn_features, drawn_field, drawn_strengths, drawn_variable
+from ..fit.layers import LayersFit
 from ..fit.many import ManyFit, PairsFit
 from ..fit.modes import ModesFit
 from ..fit.pipeline import Fit
 from ..fit.regions import interval_of
 from ..results.base import Result, fit_of
+from ..results.modes import Modes
 from .labelling import strength_of
 
 # A quantity's name, its variable, the variable's labels, and its estimate over (label, mode).
@@ -27,7 +29,7 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
 
     Parameters
     ----------
-    fit : Modes, CCA, ManyModes or ACE
+    fit : Modes, Layers, CCA, ManyModes or ACE
     draws : Dataset
         From `modalprob.bootstrap` or `modalprob.posterior` of `fit`.
     prob : float
@@ -40,7 +42,8 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
         An additive fit has "sigma", "importance", "term", "gap", and "g" for its target. Then come
         the fit's ``estimate``, its standard error ``se``, the interval's ``lower`` and ``upper``
         ends, and whether the mode's intervals are ``reliable``. Labels without records and empty
-        cells are left out. A curve is given at quantiles of its variable.
+        cells are left out. A curve is given at quantiles of its variable. Layers have a further
+        column in front, named after them.
 
     Examples
     --------
@@ -54,10 +57,23 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
     """
     if not isinstance(fit, Result) or isinstance(found := fit_of(fit), PairsFit):
         raise TypeError(f"fit must be Modes, a CCA, ManyModes or ACE; got {type(fit).__name__}.")
+    if isinstance(found, LayersFit):
+        return _of_layers(found, draws, prob)
     parts = (_terms if isinstance(found, AdditiveFit) else _modes)(found, draws)
     table = pd.concat([_tabulate(rows, drawn, prob) for rows, drawn in parts], ignore_index=True)
     table["reliable"] = np.ravel(draws.attrs["reliable"]).astype(bool)[table["mode"] - 1]
     return table
+
+
+def _of_layers(fit: LayersFit, draws: xr.Dataset, prob: float) -> pd.DataFrame:
+    fit.check_drawn(draws)
+    tables = []
+    for position, layer in fit.layers.items():
+        own = draws.isel({fit.axis.name: position, "mode": slice(layer.n_modes)})
+        own = own.assign_attrs({name: own[name].values for name in ("estimate", "reliable")})
+        tables.append(table := interval_table(Modes(layer), own, prob=prob))
+        table.insert(0, fit.axis.name, [fit.axis.labels[position]] * len(table), True)
+    return pd.concat(tables, ignore_index=True)
 
 
 def _modes(fit: Any, draws: xr.Dataset) -> Iterator[tuple[Rows, xr.DataArray]]:

@@ -64,7 +64,7 @@ def cross_validate(
 
     Parameters
     ----------
-    x, y : Modes, CCA, ManyModes, ACE, Joint or table of counts; or values for each record
+    x, y : Modes, Layers, CCA, ManyModes, ACE, Joint or table of counts; or values for each record
     n_modes : int, optional
         The most modes to try. For a table, the default is that of `modalprob.decompose`, and
         otherwise the fit's own number.

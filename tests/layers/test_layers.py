@@ -156,6 +156,8 @@ def test_labels_keep_their_place_and_small_layers_are_named(tmp_path):
     assert (draws.sigma.isnull().all(["chain", "draw"]) == layers.sigma.isnull()).all()
     assert layers.transform(x=["p"]).shape == (5, 1, 2)
     layers.plot.sigma(draws=draws)
+    table = mp.uncertainty.interval_table(layers, draws).query("quantity == 'sigma'")
+    assert_close(table.set_index(["wave", "mode"]).estimate, layers.sigma.to_series().dropna())
     layers.save(tmp_path / "layers.nc")
     xr.testing.assert_identical(mp.load(tmp_path / "layers.nc").change_test(), layers.change_test())
 
