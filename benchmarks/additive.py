@@ -245,7 +245,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--splits", type=int, default=5)
-    parser.add_argument("--runs", type=int, default=200, help="of each simulation")
+    parser.add_argument("--runs", type=int, default=100, help="of each simulation")
     options = parser.parse_args()
     print_machine("numpy", "pygam", "interpret-core")
     warnings.simplefilter("ignore")
