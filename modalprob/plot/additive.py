@@ -22,6 +22,7 @@ from .text import PLAIN, axes, label_ticks, short
 
 _MOST_PANELS, _PANEL_SIZE = 12, (3.2, 2.7)
 _GAP_COLOR = "C1"
+_HEADROOM = 2.0
 
 
 class ACEPlot:
@@ -54,7 +55,8 @@ class ACEPlot:
         n_labels : int
             The most labels in a panel. Those that contribute most are shown.
         sharey : bool
-            Whether new panels have one scale, on which the terms' sizes can be compared.
+            Whether new panels have one scale, on which the terms' sizes can be compared. It
+            suits the bulk of the records, so a curve may leave it in a thin tail.
         draws, prob
             Without `draws`, the bands are the fit's own.
         ax : Axes or array of Axes, optional
@@ -82,6 +84,11 @@ class ACEPlot:
                 name = short(fit.recipe.target_name)
                 panel.set_ylabel(f"effect on g({name})" if fit.calibration else f"effect on {name}")
                 panel.yaxis.label.set(**PLAIN)
+        if ax is None and sharey:  # a thin tail can swing far, and would flatten all the rest
+            reach = _HEADROOM * max(_height_of_bulk(fit.sides[i]) for i in chosen)
+            reach = max(reach, *(1.2 * abs(fit.terms[i].gap_effect) for i in chosen))
+            reach = max(reach, *(2 * np.median(np.abs(band)) for band in bands))
+            panels[0].set_ylim(*np.clip(panels[0].get_ylim(), -reach, reach))
         return panels
 
     def target(
@@ -134,6 +141,13 @@ def _new_panels(count: int, sharey: bool) -> np.ndarray:
     for spare in panels[count:]:
         spare.remove()
     return panels[:count]
+
+
+def _height_of_bulk(side: Side) -> float:
+    """Return a term's largest size over all labels, or over the middle 96% of a quantity."""
+    shares = np.cumsum(side.marginal) / side.marginal.sum()
+    low, high = np.searchsorted(shares, [0.02, 0.98]) if side.curves else (0, len(shares))
+    return float(np.abs(side.features[low : high + 1]).max())
 
 
 def _draw(ax: Axes, side: Side, name: Hashable, band: np.ndarray, n_labels: int) -> None:
