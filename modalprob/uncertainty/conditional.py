@@ -1,15 +1,14 @@
 """The test of conditional independence, by the covariances of what controls leave of x and y."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
 from ..core.arrays import ratio
-from ..core.deferred import sparse
 from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..core.options import check_dense
 from ..inputs.design import Design
@@ -17,14 +16,21 @@ from ..inputs.records import Records
 from ..inputs.variables import Variable
 from ..labels.arrays import dataset, scalar
 from ..solvers.whitening import whitening_of
-from .adjustment import Adjustment, adder, normal_scores, ranks_of
-from .quadratic import RANK_SCALES, legendre, tail_of_flips, within_strata
+from .adjustment import Controls, Regression, adder, normal_scores, ranks_of, unit_range
+from .flips import stretch_for_neighbours
+from .quadratic import DEGREE, legendre, rank_scales, tail_of_flips, within_strata
 
 # The controls determine a variable if they leave less than this share of its variance; or nearly.
 _NOTHING_LEFT, _LITTLE_LEFT = 1e-10, 1e-3
 _FEWEST_SPARE_RECORDS = 10
-# With several continuous controls, the level has been checked up to this many records.
-_MOST_CHECKED_RECORDS = 5000
+# The level has been checked on long data for so many continuous controls, and on short for more.
+_MOST_CHECKED_CONTROLS, _SHORT_DATA = 3, 5000
+# Labels with less than this share of their variance left change too sharply with the controls.
+_SHARP = 0.3
+# Values are detrended in place of their scores only if they leave clearly less.
+_CLEARLY_LESS = 0.9
+# Links through spread or curvature are commoner once the controls have taken the trends.
+_RANK_SCALES = rank_scales(0.75)
 
 
 def conditional_test(
@@ -37,77 +43,114 @@ def conditional_test(
             replace(design, unit=design.unit[rows], has_weight=None),
         )
     weights = np.ones(len(records)) if records.weights is None else records.weights
-    pair, controls = records.variables[:2], records.variables[2:]
-    is_ranked = [variable.is_quantity and not variable.curves for variable in pair]
-    features = [_features(variable, weights) for variable in pair]
-    shape = 4, len(records), features[0].shape[1] * features[1].shape[1]
+    pair, controls = records.variables[:2], Controls.of(records.variables[2:])
+    x, y = (_Features.of(variable, weights) for variable in pair)
+    shape = 4, len(records), x.residuals.shape[1] * y.residuals.shape[1]
     check_dense("The test", shape, "Pool the rare labels of x and y")
 
-    adjustment = Adjustment.of(controls, weights, rng)
-    products = _Products(adjustment, design, weights)
-    scores = [normal_scores(v.values)[:, None] for v, r in zip(pair, is_ranked, strict=True) if r]
-    x, y, *scores = _residuals(adjustment, features + scores)
-    _check_enough_left(records, features, (x, y), products)
-    _warn_of_long_data(records)
-    p_values = [products.test_on_average(x, y)]
-    if scores:
-        # If the controls explain most of a variable, its own ranks hardly tell what is left apart.
-        again = iter(_residuals(adjustment, [_rank_features(s[:, 0]) for s in scores]))
-        x, y = (next(again) if ranked else r for ranked, r in zip(is_ranked, (x, y), strict=True))
-        p_values.append(products.test_on_average(x, y))
-    if adjustment.n_layers > 1:
-        p_values.append(products.test_by_layer(x, y))
+    leverage, explained = np.empty(len(records)), np.zeros(len(design))
+    for regression in controls.regressions(weights, rng):
+        x.adjust(regression)
+        y.adjust(regression)
+        leverage[regression.rows] = regression.leverage
+        if design.kind != "record":
+            units, unit = np.unique(design.unit[regression.rows], return_inverse=True)
+            explained[units] += regression.explained(unit)
+    n_spare = len(records) - leverage.sum()
+    _check_enough_left(records, (x, y), n_spare)
+    _warn_of_rough_fit(controls, (x, y), n_spare)
+
+    products = _Products(design, weights, leverage, explained)
+    p_values = [products.test_on_average(x.residuals, y.residuals)]
+    if controls.n_layers > 1:
+        p_values.append(products.test_by_layer(x.residuals, y.residuals, controls.layer))
     simes = np.min(np.sort(p_values) * len(p_values) / np.arange(1, len(p_values) + 1))
     return dataset(
         scalar(simes, "p_value", "p-value of conditional independence"),
-        scalar(adjustment.n_layers, "n_layers", "combinations of the controls' labels"),
-    ).assign_attrs(
-        method="covariances of residual features", given=[c.alphabet.name for c in controls]
-    )
+        scalar(controls.n_layers, "n_layers", "combinations of the controls' labels"),
+    ).assign_attrs(method="covariances of residual features", given=_names_of_controls(records))
+
+
+@dataclass(frozen=True, eq=False)
+class _Features:
+    """The `columns` of x or y, what is `left` of them, and the `residuals` that are tested.
+
+    If the controls explain most of a quantity, the polynomials of its own rank are steep functions
+    of them, which no regression can follow. So it `is_ranked` after its trend has been taken out.
+    Its columns are two scales for that trend: its normal scores, and its values.
+    """
+
+    columns: np.ndarray
+    is_ranked: bool
+    left: np.ndarray
+    residuals: np.ndarray
+
+    @classmethod
+    def of(cls, variable: Variable, weights: np.ndarray) -> Self:
+        if variable.is_quantity and not variable.curves and np.ptp(variable.values) > 0:
+            scales = np.column_stack([normal_scores(variable.values), unit_range(variable.values)])
+            return cls(scales, True, np.empty_like(scales), np.empty((len(scales), DEGREE)))
+        columns = _whitened_columns(variable, weights)
+        return cls(columns, False, left := np.empty_like(columns), left)
+
+    def adjust(self, regression: Regression) -> None:
+        """Fill in the rows of one regression."""
+        columns = self.columns[rows := regression.rows]
+        self.left[rows] = left = regression.residuals(columns)
+        if self.is_ranked:
+            held_out = left / np.maximum(1 - regression.leverage, 1e-3)[:, None]
+            of_scores, of_values = ratio(regression.weights @ held_out**2, columns.var(axis=0))
+            scale = columns[:, [int(of_values < _CLEARLY_LESS * of_scores)]]
+            # Rounding error must not break ties.
+            ranks = ranks_of(regression.detrended(scale)[:, 0].round(12))
+            self.residuals[rows] = regression.residuals(legendre(ranks) * _RANK_SCALES)
+
+    def shares_left(self) -> np.ndarray:
+        """Return the share of the variance that the controls leave, on each scale."""
+        left, whole = self.left.var(axis=0), self.columns.var(axis=0)
+        return left / whole if self.is_ranked else np.array([left.sum() / whole.sum()])
 
 
 @dataclass(frozen=True, eq=False)
 class _Products:
-    """Sums the products of the residuals of x and y, and sets them beside their units' spread."""
+    """Sums the products of the residuals of x and y, and sets them beside their units' spread.
 
-    adjustment: Adjustment
+    Each record has a `leverage`, and each unit the weight of it that the regressions `explained`.
+    """
+
     design: Design
     weights: np.ndarray
+    leverage: np.ndarray
+    explained: np.ndarray
 
     def test_on_average(self, x: np.ndarray, y: np.ndarray) -> float:
         """Return the p-value of the covariances over all records."""
         statistic = np.sum((x.T * self.weights @ y) ** 2)
         sums = self._by_unit @ self._restored_products(x, y)
-        return tail_of_flips(statistic, within_strata(sums, self.design))
+        return tail_of_flips(statistic, within_strata(self._widened(sums), self.design))
 
-    def test_by_layer(self, x: np.ndarray, y: np.ndarray) -> float:
+    def test_by_layer(self, x: np.ndarray, y: np.ndarray, layer: np.ndarray) -> float:
         """Return that of the covariances inside the layers, which may cancel on average."""
-        layer, n_layers = self.adjustment.layer, self.adjustment.n_layers
+        n_layers = int(layer.max()) + 1
         weights = self.weights / np.sqrt(np.bincount(layer, self.weights**2))[layer]
         statistic = np.sum((adder(layer, weights, n_layers) @ _outer(x, y)) ** 2)
-        cells, cell = np.unique(self.design.unit * n_layers + layer, return_inverse=True)
+        cells, cell = np.unique(layer * len(self.design) + self.design.unit, return_inverse=True)
         sums = adder(cell, weights, len(cells)) @ self._restored_products(x, y)
-        (units, layers), width = np.divmod(cells, n_layers), sums.shape[1]
-        places = units.repeat(width), (layers[:, None] * width + np.arange(width)).ravel()
-        shape = len(self.design), n_layers * width
-        return tail_of_flips(statistic, sparse.csr_array((sums.ravel(), places), shape))
+        layers, units = np.divmod(cells, len(self.design))
+        if self.design.kind != "block" and np.bincount(units).max() == 1:
+            return tail_of_flips(statistic, *_stacked_by_size(sums, layers))
+        shape = len(self.design), n_layers, sums.shape[1]
+        check_dense("The test", (3, *shape), "Use fewer controls, or pool their rare labels")
+        side_by_side = np.zeros(shape)
+        side_by_side[units, layers] = sums
+        return tail_of_flips(statistic, self._widened(side_by_side.reshape(shape[0], -1)))
 
-    @cached_property
-    def leverage(self) -> np.ndarray:
-        """The share of each record's own value in its fitted one."""
-        return self.adjustment.leverages(np.arange(len(self.weights)), self.weights)
+    def _widened(self, sums: np.ndarray) -> np.ndarray:
+        return sums * stretch_for_neighbours(sums) if self.design.kind == "block" else sums
 
     @cached_property
     def _by_unit(self) -> Any:
         return adder(self.design.unit, self.weights, len(self.design))
-
-    @cached_property
-    def _unit_weights(self) -> np.ndarray:
-        return np.bincount(self.design.unit, self.weights, len(self.design))
-
-    @cached_property
-    def _unit_leverage(self) -> np.ndarray:
-        return self.adjustment.leverages(self.design.unit, self._unit_weights)
 
     def _restored_products(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _outer(self._restored(x), self._restored(y))
@@ -116,9 +159,10 @@ class _Products:
         """Give back the spread that the regression took, between the units and inside them."""
         if self.design.kind == "record":
             return residuals * _stretch(self.leverage)
-        unit, means = self.design.unit, self._by_unit @ residuals
-        means = ratio(means, self._unit_weights[:, None])
-        between = (means * _stretch(self._unit_leverage))[unit]
+        unit = self.design.unit
+        totals = np.bincount(unit, self.weights, len(self.design))
+        means = ratio(self._by_unit @ residuals, totals[:, None])
+        between = (means * _stretch(ratio(self.explained, totals)))[unit]
         return between + (residuals - means[unit]) * _stretch(self.leverage)
 
 
@@ -131,20 +175,17 @@ def _outer(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return (x[:, :, None] * y[:, None]).reshape(len(x), -1)
 
 
-def _residuals(adjustment: Adjustment, blocks: list[np.ndarray]) -> list[np.ndarray]:
-    ends = np.cumsum([block.shape[1] for block in blocks])
-    return np.split(adjustment.residuals(np.hstack(blocks)), ends[:-1], axis=1)
+def _stacked_by_size(sums: np.ndarray, layer: np.ndarray) -> Iterator[np.ndarray]:
+    """Take rows that are sorted by layer, and yield the layers of each size as one array."""
+    sizes = np.bincount(layer)
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes):
+        yield sums[starts[sizes == size, None] + np.arange(size)]
 
 
-def _rank_features(values: np.ndarray) -> np.ndarray:
-    return legendre(ranks_of(values)) * RANK_SCALES
-
-
-def _features(variable: Variable, weights: np.ndarray) -> np.ndarray:
+def _whitened_columns(variable: Variable, weights: np.ndarray) -> np.ndarray:
     if variable.curves:
         columns = variable.curves.evaluate(variable.values).toarray()
-    elif variable.is_quantity and np.ptp(variable.values) > 0:
-        return _rank_features(variable.values)
     else:
         present, codes = np.unique(variable.values, return_inverse=True)
         check_dense("The test", (3, len(codes), len(present)), "Pool the rare labels of x and y")
@@ -155,40 +196,46 @@ def _features(variable: Variable, weights: np.ndarray) -> np.ndarray:
     return (columns - whitening.mean) @ whitening.matrix
 
 
-def _warn_of_long_data(records: Records[Variable]) -> None:
-    n_free = sum(control.is_quantity and not control.curves for control in records.variables[2:])
-    if n_free > 1 and len(records) > _MOST_CHECKED_RECORDS:
-        warn(
-            f"Past {_MOST_CHECKED_RECORDS:,} records, the fit of several continuous controls may "
-            "leave enough of their effect to give a false alarm. A large p-value stands; check a "
-            "small one on a sample of the records.",
-            ApproximationWarning,
-        )
+def _warn_of_rough_fit(controls: Controls, pair: Sequence[_Features], n_spare: float) -> None:
+    n, n_free = len(controls.layer), len(controls.free)
+    if n_free > _MOST_CHECKED_CONTROLS and n > _SHORT_DATA:
+        cause = f"With {n_free} continuous controls and over {_SHORT_DATA:,} records"
+    elif n_free > 1 and all(
+        not side.is_ranked and side.shares_left()[0] < _SHARP * n_spare / n for side in pair
+    ):
+        cause = "Since the controls predict most of both variables"
+    else:
+        return
+    warn(
+        f"{cause}, their fit may leave enough of their effect to give a false alarm. A large "
+        "p-value stands, but a small one is in doubt.",
+        ApproximationWarning,
+    )
+
+
+def _names_of_controls(records: Records[Variable]) -> list[str]:
+    return [control.alphabet.name for control in records.variables[2:]]
 
 
 def _check_enough_left(
-    records: Records[Variable],
-    features: Sequence[np.ndarray],
-    residuals: Sequence[np.ndarray],
-    products: _Products,
+    records: Records[Variable], pair: Sequence[_Features], n_spare: float
 ) -> None:
-    controls = listing([control.alphabet.name for control in records.variables[2:]])
-    if (n_spare := len(records) - products.leverage.sum()) < _FEWEST_SPARE_RECORDS:
+    controls = listing(_names_of_controls(records))
+    if n_spare < _FEWEST_SPARE_RECORDS:
         raise ValueError(
             f"{plural(len(records), 'record')} are too few to hold {controls} fixed, which takes "
-            f"up all but {max(n_spare, 0):.0f} of them. Use fewer controls, or pool their labels. "
-            "If one is a quantity, pass given_basis='dtype'."
+            f"up all but {max(n_spare, 0):.0f} of them. Use fewer controls, or pool their labels."
         )
-    for variable, before, after in zip(records.variables, features, residuals, strict=False):
-        name, left = variable.alphabet.name, after.var(axis=0).sum() / before.var(axis=0).sum()
+    for variable, features in zip(records.variables, pair, strict=False):
+        name, left = variable.alphabet.name, features.shares_left()
         is_copy = variable.is_quantity and any(
             np.array_equal(variable.values, control.values) for control in records.variables[2:]
         )
-        if left < _NOTHING_LEFT or is_copy:
+        if left.min() < _NOTHING_LEFT or is_copy:
             raise ValueError(
                 f"{name!r} is determined by {controls}, so nothing of it is left to test."
             )
-        if left < _LITTLE_LEFT:
+        if left[0] < _LITTLE_LEFT:
             warn(
                 f"{name!r} is nearly determined by {controls}. What is left may be only the error "
                 "of their fit, so a small p-value means little.",

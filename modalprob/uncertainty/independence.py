@@ -30,7 +30,7 @@ from .conditional import conditional_test
 from .flips import PairFlips, check_enough_units, check_width, stretch_for_neighbours
 from .floors import is_sparse, least_expected
 from .products import products_of
-from .quadratic import RANK_SCALES, legendre, mid_ranks, tail_of_flips, within_strata
+from .quadratic import legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
 from .rao_scott import rao_scott
 from .study import Study, read_study, warn_of_counts
 from .units import TableUnits
@@ -76,8 +76,9 @@ def independence_test(
     missing, x_basis, y_basis
         For records; see `modalprob.decompose`. Integers are labels, unless a basis is given.
     given_basis : dict or basis, optional
-        A basis for some controls by name, or one for all. By default, the effect of floats may be
-        any smooth function of them all. ``"dtype"`` allows that for integers and dates too.
+        A basis for some controls by name, or one for all. By default, numbers and dates are
+        quantities, whose effect may be any smooth function of them all, and the rest are labels.
+        Pass ``"categorical"`` for codes with more than 12 values.
     seed : int or Generator
         Past 4,096 records or groups of a continuous variable, and on Dask, variances come from
         random pools of them. Several continuous controls are fitted about random records.
@@ -95,7 +96,8 @@ def independence_test(
     ApproximationWarning
         If a table is too sparse for the χ² distribution: over a fifth of the cells expect fewer
         than five records, or one expects fewer than one. If there are few groups or blocks.
-        If several continuous controls are given with over 5,000 records.
+        If over three continuous controls are given with over 5,000 records, or the controls nearly
+        determine x or y.
 
     Examples
     --------
@@ -219,7 +221,7 @@ def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) 
 
 def _rank_polynomials(data: Distribution) -> Columns:
     data = data.coarsened()
-    return Columns(partial(_at_ranks, data.values, mid_ranks(data.mass)), np.diag(RANK_SCALES))
+    return Columns(partial(_at_ranks, data.values, mid_ranks(data.mass)), np.diag(rank_scales()))
 
 
 def _at_ranks(values: np.ndarray, ranks: np.ndarray, variable: Variable) -> np.ndarray:

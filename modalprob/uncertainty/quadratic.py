@@ -1,16 +1,17 @@
 """Tests whose statistic is a sum of squared covariances: their features, and their p-value."""
 
-from typing import Any
-
 import numpy as np
 
 from ..core.deferred import scipy
 from ..inputs.design import Design
 
-# A continuous variable takes part through so many polynomials of its rank. Each counts for less
-# than the one before, since simple dependence is the commonest.
+# A continuous variable takes part through so many polynomials of its rank.
 DEGREE = 4
-RANK_SCALES = np.sqrt(2 * np.arange(1, DEGREE + 1) + 1) * 0.6 ** np.arange(DEGREE)
+
+
+def rank_scales(decay: float = 0.6) -> np.ndarray:
+    """Make each polynomial count for less than the last, since simple dependence is commonest."""
+    return np.sqrt(2 * np.arange(1, DEGREE + 1) + 1) * decay ** np.arange(DEGREE)
 
 
 def mid_ranks(mass: np.ndarray) -> np.ndarray:
@@ -28,23 +29,30 @@ def within_strata(sums: np.ndarray, design: Design) -> np.ndarray:
     return design.centred(sums.T).T + sums.mean(axis=0) if len(design.strata) > 1 else sums
 
 
-def tail_of_flips(statistic: float, sums: Any) -> float:
+def tail_of_flips(statistic: float, *sums: np.ndarray) -> float:
     """Return the chance that ‖Σ ±sums‖² passes `statistic`, from its first three moments.
 
-    `sums` is dense or sparse, with a row for each independent unit.
+    `sums` has a row for each independent unit. With several such matrices, given in turn or
+    stacked, each has units of its own, and their squared norms add.
     """
-    squares = (sums * sums).sum(axis=1)
-    if sums.shape[0] < sums.shape[1] and isinstance(sums, np.ndarray):
-        gram = sums @ sums.T
-        paths = (gram * gram).sum(axis=1)
-    else:
-        gram = sums.T @ sums
-        paths = (sums @ gram * sums).sum(axis=1)
-    # A unit's product with itself has no sign, so it adds to the mean alone.
-    second = (gram * gram).sum() - squares @ squares
-    third = (gram @ gram * gram).sum() - 3 * squares @ paths + 2 * np.sum(squares**3)
-    if not second > 1e-12 * squares.sum() ** 2:
+    mean, second, third = np.sum([_cumulants(part) for part in sums], axis=0)
+    if not second > 1e-12 * mean**2:
         return 1.0
     df = second**3 / max(third, 1e-3 * second**1.5) ** 2
-    shifted = (statistic - squares.sum()) * np.sqrt(df / second) + df
+    shifted = (statistic - mean) * np.sqrt(df / second) + df
     return float(scipy.special.chdtrc(df, max(shifted, 0)))
+
+
+def _cumulants(sums: np.ndarray) -> tuple[float, float, float]:
+    """Return the first three cumulants of ‖Σ ±sums‖², over 1, 2 and 8."""
+    squares = np.einsum("...j,...j", sums, sums)
+    if sums.shape[-2] < sums.shape[-1]:
+        gram = sums @ sums.mT
+        paths = np.einsum("...j,...j", gram, gram)
+    else:
+        gram = sums.mT @ sums
+        paths = np.einsum("...j,...j", sums @ gram, sums)
+    # A unit's product with itself has no sign, so it adds to the mean alone.
+    second = np.vdot(gram, gram) - np.vdot(squares, squares)
+    third = np.vdot(gram @ gram, gram) - 3 * np.vdot(squares, paths) + 2 * np.sum(squares**3)
+    return squares.sum(), second, third
