@@ -52,6 +52,7 @@ nav:
   - Inference and learning:
       - uncertainty.md
       - controls.md
+      - conditional.md
       - layers.md
       - local.md
       - pymc.md

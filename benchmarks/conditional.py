@@ -121,7 +121,7 @@ if __name__ == "__main__":
     speed(scale)
     for d in 1, 3:
         errors(500, d, 2000 * scale, dict.fromkeys(TESTS, 100 * scale))
-    errors(5000, 3, 1000 * scale, {"modalprob": 100 * scale, "RCIT": 100 * scale})
+    errors(5000, 3, 600 * scale, {"modalprob": 50 * scale, "RCIT": 50 * scale})
     long_data(int(10**6 * scale), 1)
-    under_designs(int(2000 * scale))
-    graphs(max(int(10 * scale), 1))
+    under_designs(int(1500 * scale))
+    graphs(max(int(6 * scale), 1))
