@@ -36,6 +36,14 @@ def scaled(scale: float) -> tuple[np.ndarray, np.ndarray]:
     return planted(int(20_000_000 * scale), (int(200_000 * scale), int(50_000 * scale)))
 
 
+def words(n_labels: int, shortest: int, longest: int) -> np.ndarray:
+    """Draw distinct labels of lower-case letters, whose lengths are spread evenly between two."""
+    rng = np.random.default_rng(n_labels)
+    letters = rng.integers(ord("a"), ord("z") + 1, (2 * n_labels, longest), np.uint8)
+    letters[np.arange(longest) >= rng.integers(shortest, longest + 1, (len(letters), 1))] = 0
+    return pd.unique(letters.view(f"S{longest}")[:, 0].astype(str).astype(object))[:n_labels]
+
+
 def dense(size: int) -> pd.DataFrame:
     """Draw a square table of counts, five to a cell, whose logarithms have rank 20."""
     rng = np.random.default_rng(0)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
     from . import (  # noqa: F401
         additive,
+        basis,
         birch,
         burt,
         cdm,
@@ -23,4 +24,5 @@ if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
         sampling,
         simd,
         spectra,
+        text,
     )

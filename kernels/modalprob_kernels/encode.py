@@ -56,6 +56,11 @@ def look_up(values: np.ndarray, low: np.integer, lookup: np.ndarray, threads: in
     return codes
 
 
+def recode(codes: np.ndarray, lookup: np.ndarray) -> None:
+    """Replace int32 codes by ``lookup[codes]``, in which −1 is the last entry."""
+    _look_up(read_only(codes), np.int32(-1), np.roll(lookup, 1), codes)
+
+
 def deduplicate(values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray] | None:
     """Return int32 codes and a short array with ``short[codes] == values``, for 8-byte values.
 

@@ -87,11 +87,20 @@ def _cells(table: Csr, row: int) -> tuple[np.uint64, np.uint64, np.uint64]:
 @kernel
 def _gather(table: Csr, row: int, panel: np.ndarray, step: np.uint64) -> object:
     first, end, ahead = _cells(table, row)
-    total = zeros(panel)
-    for cell in range(first, end):
-        prefetch(panel, step * table.columns[np.uint64(cell) + ahead])
-        total = multiply_add(table.values[cell], load(panel, step * table.columns[cell]), total)
-    return total
+    _, columns, values = table
+    one, two = np.uint64(1), np.uint64(2)
+    # Two sums, since each step of one must wait for the step before.
+    even, odd, cell = zeros(panel), zeros(panel), first
+    while cell + one < end:
+        prefetch(panel, step * columns[cell + ahead])
+        prefetch(panel, step * columns[cell + one + ahead])
+        even = multiply_add(values[cell], load(panel, step * columns[cell]), even)
+        odd = multiply_add(values[cell + one], load(panel, step * columns[cell + one]), odd)
+        cell += two
+    if cell < end:
+        prefetch(panel, step * columns[cell + ahead])
+        even = multiply_add(values[cell], load(panel, step * columns[cell]), even)
+    return multiply_add(values.dtype.type(1), even, odd)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Bring any container into a form that the reader knows: NumPy, pandas, xarray or Dask."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,12 @@ def as_pandas(data: Any) -> Any:
     return data.compute() if is_dask_frame(data) else as_known(data)
 
 
-def as_known(data: Any) -> Any:
+def as_known(data: Any, *, keeps_views: bool = False) -> Any:
     """Turn the frames and columns of Polars, Arrow and the like into those of pandas.
 
     A Dataset loses the variables that it declares to be cell bounds. Anything else is passed on.
+    With `keeps_views`, a lone column of Arrow's string views is not copied, though pandas can do
+    next to nothing with it.
     """
     if isinstance(data, xr.Dataset):
         described = [variable.encoding | variable.attrs for variable in data.variables.values()]
@@ -58,7 +61,7 @@ def as_known(data: Any) -> Any:
     found = nw.from_native(data, allow_series=True, pass_through=True)
     found = found.collect() if isinstance(found, nw.LazyFrame) else found
     if isinstance(found, nw.Series):
-        return _as_series(found)
+        return _as_series(found, keeps_views)
     if isinstance(found, nw.DataFrame):
         columns = {column.name: _as_series(column).array for column in found.iter_columns()}
         return pd.DataFrame(columns, Positions(len(found)), copy=False)
@@ -91,19 +94,35 @@ def unmasked(array: Any) -> Any:
     return np.where(np.ma.getmaskarray(array), np.array(None), array.data.astype(object))
 
 
+def plain_text(text: Any) -> Any:
+    """Return any of Arrow's kinds of text as pandas holds text by default."""
+    series = text.cast("large_string").to_pandas()
+    return series.to_numpy() if series.dtype == object else series.array
+
+
 def _library_of(data: Any) -> str:
     return type(data).__module__.partition(".")[0]
 
 
-def _as_series(column: Any) -> pd.Series:
+def _as_series(column: Any, keeps_views: bool = False) -> pd.Series:
     """Convert one column. NumPy alone would round its integers and forget its categories."""
     import narwhals.stable.v2 as nw
 
-    dtype = column.dtype
+    dtype, has_arrow = column.dtype, find_spec("pyarrow") is not None
+    is_polars = column.implementation.is_polars()
     if column.implementation.is_pyarrow() and dtype == nw.Categorical:
         values = column.to_native().to_pandas().array
+    elif isinstance(dtype, nw.Enum) and is_polars:
+        codes = column.to_native().to_physical().cast(int).fill_null(-1).to_numpy()
+        values = pd.Categorical.from_codes(codes, dtype.categories, ordered=True)
     elif isinstance(dtype, nw.Enum):
         values = pd.Categorical(column.cast(nw.String).to_numpy(), dtype.categories, ordered=True)
+    elif has_arrow and (dtype == nw.String or (dtype == nw.Categorical and is_polars)):
+        import pyarrow as pa
+
+        text = pa.chunked_array(column if dtype == nw.String else column.cast(nw.String))
+        is_kept = keeps_views and text.type == pa.string_view()
+        values = pd.arrays.ArrowExtensionArray(text) if is_kept else plain_text(text)
     elif dtype.is_nested() or dtype in (nw.Int128, nw.UInt128):  # NumPy has no such types
         values = np.fromiter(column.to_list(), object, len(column))
     elif (dtype.is_integer() or dtype == nw.Boolean) and column.null_count():

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.arrays import is_small
 from ..core.containers import (
     as_known,
     as_pandas,
     index_of_records,
     is_chunked,
     is_dask_frame,
+    plain_text,
     unmasked,
 )
 from ..core.messages import listing, plural, quote
@@ -25,7 +27,6 @@ from ..labels.encoding import Values, index_of
 _FLOATS = ("floating", "mixed-integer-float", "decimal")
 NUMBERS = (*_FLOATS, "integer", "integer-na", "boolean", "empty")
 _SORTABLE_IN_ARROW = {
-    "string_view": "large_string",
     "binary_view": "large_binary",
     "halffloat": "float",
 }
@@ -38,9 +39,14 @@ class Column(NamedTuple):
     shape: tuple[int, ...]
 
 
-def as_column(data: Any, name: str) -> Column:
-    """Flatten anything array-like, keeping its labels' type."""
+def as_column(data: Any, name: str, *, keeps_views: bool = False) -> Column:
+    """Flatten anything array-like, keeping its labels' type.
+
+    With `keeps_views`, a long Series of string views is not copied. Only `encode` can read that.
+    """
     data = as_pandas(data)
+    if keeps_views and isinstance(data, pd.Series) and are_views(data) and not is_small(len(data)):
+        return Column(data.array, data.shape)
     if type(data) is pd.arrays.NumpyExtensionArray:
         data = np.asarray(data)
     if isinstance(data, pd.DataFrame | xr.Dataset | Mapping | Set):
@@ -196,11 +202,18 @@ def read_weights(data: Any) -> np.ndarray:
     return weights
 
 
+def are_views(values: Values) -> bool:
+    """Say whether these are Arrow's string views."""
+    return str(getattr(values.dtype, "pyarrow_dtype", None)) == "string_view"
+
+
 def _normalized(values: Values) -> Values:
     """Recast the extension arrays that pandas cannot sort, or whose gaps it does not all see."""
     arrow_type = getattr(values.dtype, "pyarrow_dtype", None)
     if hasattr(arrow_type, "index_type"):  # a dictionary is a categorical
         return values.__arrow_array__().to_pandas().array
+    if are_views(values):
+        return plain_text(values.__arrow_array__())
     if plain := _SORTABLE_IN_ARROW.get(str(arrow_type)):
         values = pd.arrays.ArrowExtensionArray(values.__arrow_array__().cast(plain))
     if values.dtype.kind == "f" and values.dtype.na_value is pd.NA:

@@ -1,6 +1,6 @@
 """Line up the inputs that describe the same records."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from itertools import combinations, product
 from typing import Any
 
@@ -15,11 +15,17 @@ from .columns import as_column, read_weights
 
 
 class Layout:
-    """How inputs line up: DataArrays by dimension name, anything else value by value."""
+    """How inputs line up: DataArrays by dimension name, anything else value by value.
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
+    The inputs in `keeps_views` are only to be encoded; see `as_column`.
+    """
+
+    def __init__(self, given: Mapping[str, Any], keeps_views: Collection[str] = ()) -> None:
         self.inputs = {role: as_pandas(data) for role, data in given.items() if data is not None}
-        self.columns = {role: as_column(data, role) for role, data in self.inputs.items()}
+        self.columns = {
+            role: as_column(data, role, keeps_views=role in keeps_views)
+            for role, data in self.inputs.items()
+        }
         self._arrays = {k: v for k, v in self.inputs.items() if isinstance(v, xr.DataArray)}
         self._sizes = broadcast_sizes(self._arrays)
         check_pairing(self._arrays)

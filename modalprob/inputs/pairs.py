@@ -34,8 +34,8 @@ def pair_inputs(
 
     Totals are left to `count_records`, which finds them more surely in the table.
     """
-    inputs = []
-    for data, side, basis in zip(map(as_known, (x, y)), "xy", bases or (None, None), strict=True):
+    inputs, pair = [], [as_known(data, keeps_views=not is_chunked(x, y)) for data in (x, y)]
+    for data, side, basis in zip(pair, "xy", bases or (None, None), strict=True):
         title = side if name_of(data) is None else str(name_of(data))
         option = f"{side}_basis=" if bases else "", ""
         basis = as_basis(f"{side}_basis", basis)

@@ -77,7 +77,7 @@ def _census_of(read: Callable[[Inputs], Records[Any]], chunk: Inputs) -> Census:
 
 def _complete_records(inputs: Sequence[Input], missing: Missing, data: Inputs) -> Records[Variable]:
     """Read the `data` under each input's role. No basis is fitted yet."""
-    layout = Layout(data)
+    layout = Layout(data, [given.role for given in inputs if given.basis in (None, "categorical")])
     weights, variables, is_complete = layout.weights(), [], None
     n_gaps = np.zeros(len(inputs), int)
     for position, given in enumerate(inputs):

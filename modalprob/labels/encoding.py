@@ -5,13 +5,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
-
 from ..core.arrays import is_small, recoding
 from ..core.deferred import kernels
 from ..core.options import n_threads
 from .alphabet import Alphabet
 from .indexes import is_missing, sorting_order
+from .text import arrow_text, encode_text
 
 # A flat run of values: an ndarray, a pandas extension array or a MultiIndex.
 Values = Any
@@ -51,8 +50,8 @@ def encode(values: Values, name: str) -> Encoded:
             table, labels = _encode_by_value(result[1], name)
             codes = kernels.encode.look_up(result[0], np.int32(0), table, n_threads())
             return Encoded(codes, labels)
-    if getattr(values.dtype, "storage", None) == "pyarrow" and not is_small(len(values)):
-        return _encode_in_pieces(values, name)
+    if not is_small(len(values)) and arrow_text(values) is not None:
+        return Encoded(*encode_text(values))
     return _encode_by_value(values, name)
 
 
@@ -65,23 +64,6 @@ def positions_in(alphabet: Alphabet, values: Values, remedy: str | None) -> np.n
     positions = alphabet.find(labels) if remedy is None else alphabet.require(labels, remedy)
     positions[positions < 0] = UNSEEN
     return np.append(positions, alphabet.position_of_missing)[codes]
-
-
-def _encode_in_pieces(values: Values, name: str) -> Encoded:
-    """Let Arrow, which releases the GIL, hash a piece on each thread."""
-
-    def recode(part: Part) -> None:
-        table = np.append(np.int32(MISSING), merged[starts[part.number] : starts[part.number + 1]])
-        piece, _ = found[part.number]
-        codes[part.span] = kernels.encode.look_up(piece, np.int64(MISSING), table, threads=1)
-
-    parts = split_evenly(len(values), worthwhile(n_threads(), len(values)))
-    found = run(lambda part: _factorize(values[part.span], name), parts)
-    first, *rest = distinct = [labels for _, labels in found]
-    merged, labels = _encode_by_value(first.append(rest).array, name)
-    starts, codes = np.cumsum([0, *map(len, distinct)]), np.empty(len(values), np.int32)
-    run(recode, parts)
-    return Encoded(codes, labels)
 
 
 def _encode_by_value(values: Values, name: str) -> Encoded:

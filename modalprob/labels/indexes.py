@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..core.messages import DataWarning, listing, quote, warn
+from .text import arrow_text, may_look_alike
 
 _TOTALS = frozenset({"all", "(all)", "total", "totals", "grand total", "sum", "overall"})
 _MOST_LABELS_WITH_TOTALS = 10_000
+_FEW_LABELS = 1000
 
 
 def sort_key(label: Any) -> tuple[str, Any]:
@@ -118,6 +120,9 @@ def warn_of_lookalikes(labels: pd.Index, name: str) -> None:
     if isinstance(labels, pd.CategoricalIndex):
         labels = labels.categories
     if labels.dtype.kind not in "OU" or isinstance(labels, pd.IntervalIndex | pd.PeriodIndex):
+        return
+    text = arrow_text(labels.array)
+    if text is not None and len(text) > _FEW_LABELS and not may_look_alike(text):
         return
     originals = labels.dropna().tolist()
     texts = list(map(str, originals))

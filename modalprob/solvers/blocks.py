@@ -6,6 +6,8 @@ import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly
 
+from ..core.arrays import is_small
+from ..core.deferred import kernels
 from ..core.options import threads_for
 
 # Whitening is accurate in one pass if no direction of the block shrinks below this, squared.
@@ -34,6 +36,9 @@ def combine(a: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
 def project_out(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Remove the span of an orthonormal `basis` from `block`, in place; return the coefficients."""
+    is_thin = block.shape[1] == 8 <= basis.shape[1] and basis.flags.f_contiguous
+    if is_thin and block.dtype == np.float32 and not is_small(block.size):
+        return kernels.basis.project_out(block, basis, len(_parts(basis)))
     coefficients = inner(basis, block)
     subtract(block, basis, coefficients)
     return coefficients
