@@ -97,7 +97,7 @@ def change_under_design(
 
     observed = _statistics(fit, counts - expected, expected)
     drawn = np.concatenate([draw(n) for n in _batches(n_draws, counts.size + len(design))])
-    drawn[:, 0] *= _shortfall_of_flips(by_unit, expected, rng)
+    drawn *= _shortfall_of_flips(by_unit, expected, rng)
     return Change(observed, drawn)
 
 

@@ -16,12 +16,12 @@ from ..core.arrays import ratio
 from ..core.containers import is_dask_frame
 from ..core.messages import DataWarning, listing, warn
 from ..core.options import check_dense
-from ..inputs.controls import control_columns, is_coordinate
+from ..inputs.controls import UNNAMED, control_columns, is_coordinate
 from ..inputs.variables import NO_CODES, Variable
 from ..solvers.whitening import inverse_root
 from ..sums.burt import Burt
 from .sides import Formula, Side
-from .transform import Unseen, sum_of_features
+from .transform import Unseen, features_of, subtract_by_record, sum_of_features
 
 # A feature of which the controls leave less than this share of the variance is determined by them.
 DETERMINED = 1e-9
@@ -60,7 +60,7 @@ class Controls:
         """Return each control's new values: from `given`, or else the `holders`' coordinates."""
         found = [name for name in self.names if is_coordinate(name, holders)]
         columns = control_columns(found if given is None else given, holders)
-        if len(columns) == len(self.names) == 1:
+        if len(columns) == len(self.names) == 1 and _may_be_the_same([*columns, *self.names]):
             return dict(zip(self.names, columns.values(), strict=True))
         if lacking := [name for name in self.names if name not in columns]:
             raise ValueError(
@@ -72,13 +72,19 @@ class Controls:
     def predicted(self, axis: int, values: Any, like: xr.DataArray) -> Any:
         """Return what the controls' `values` predict of the features of x or y."""
         sides = dict(zip(self.names, self.effects[axis], strict=True))
-        return sum_of_features(values, sides, "raise", np.nan, like)
+        if any(getattr(value, "ndim", None) != 0 for value in values.values()):
+            return sum_of_features(values, sides, "raise", np.nan, like)
+        one_record = {name: np.ravel(value) for name, value in values.items()}
+        return sum_of_features(one_record, sides, "raise", np.nan, like)[0]
 
     def residual_features(
         self, axis: int, side: Side, data: Any, given: Any, unseen: Unseen, like: xr.DataArray
     ) -> Any:
         """Return the features of labels or values, less what the controls predict of them."""
         values = self.values_in(given, data)
+        if side.side_columns is not None:  # which may come as rows, and not as one column
+            features = features_of(data, side, unseen, like)
+            return subtract_by_record(features, self.predicted(axis, values, like))
         own = next(name for name in ("xy"[axis], f"{'xy'[axis]} itself") if name not in values)
         negated = self.rearranged(np.arange(like.size), -1).effects[axis]
         sides = {own: side} | dict(zip(self.names, negated, strict=True))
@@ -211,6 +217,12 @@ def check_enough_left(name: str, controls: Sequence[Hashable], share: float) -> 
             "curves miss. Leave out a control.",
             DataWarning,
         )
+
+
+def _may_be_the_same(pair: list[Hashable]) -> bool:
+    """Say whether either control has no name, or they are named as "month" and "time.month"."""
+    names = [str(name).rpartition(".")[2] for name in pair]
+    return UNNAMED in names or names[0] == names[1]
 
 
 def _after_the_pair(burt: Burt) -> np.ndarray:

@@ -12,7 +12,7 @@ from .cca import CCAFit
 from .many import ManyFit
 from .modes import ModesFit
 from .pipeline import Fit
-from .regions import DRAW_DIMS, check_draws
+from .regions import DRAW_DIMS, check_draws, note_of
 
 _FOREIGN = "The draws are not of these modes: {}."
 
@@ -23,7 +23,9 @@ def drawn_strengths(fit: Fit[Any], draws: xr.Dataset) -> xr.DataArray:
     name = "inertia" if isinstance(fit, ManyFit) else "sigma"
     if name not in draws.data_vars or ("x_patterns" in draws.data_vars) != isinstance(fit, CCAFit):
         raise ValueError(_FOREIGN.format("they are of another kind of fit"))
-    estimate = np.ravel(draws.attrs.get("estimate", np.nan))[: fit.n_modes]
+    if draws[name].ndim > len(DRAW_DIMS) + 1:
+        raise ValueError(_FOREIGN.format("they are of several layers, of which sel chooses one"))
+    estimate = note_of(draws, "estimate")[: fit.n_modes]
     if not np.allclose(estimate, fit.sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
         raise ValueError(_FOREIGN.format("their data or regularize differ, or their weights"))
     return draws[name][..., : fit.n_modes]
@@ -87,5 +89,5 @@ def _mean(drawn: xr.DataArray) -> np.ndarray:
 
 
 def _require_overlap(overlap: np.ndarray, draws: xr.Dataset, chosen: list[int]) -> None:
-    if (overlap[np.ravel(draws.attrs["reliable"])[chosen] == 1] < 0.5).any():
+    if (overlap[note_of(draws, "reliable")[chosen] == 1] < 0.5).any():
         raise ValueError(_FOREIGN.format("their features differ"))

@@ -340,7 +340,9 @@ class PairsRecipe(_BurtRecipe):
 
 def _cramers_v(squared_norms: np.ndarray, ranks: Sequence[int]) -> np.ndarray:
     """Return the root of the mean of each pair's σ², and NaN for a constant."""
-    return np.sqrt(ratio(squared_norms, np.minimum.outer(ranks, ranks), np.nan)).clip(max=1)
+    # A variable's norm with itself is its rank, less what a rare passive label hardly adds to that.
+    own = np.diag(squared_norms) * np.greater(ranks, 0)
+    return np.sqrt(ratio(squared_norms, np.minimum.outer(own, own), np.nan)).clip(max=1)
 
 
 def _with_the_rest_placed(fit: ManyFit, burt: Burt, spaces: Mapping[int, Space]) -> ManyFit:

@@ -94,6 +94,14 @@ class ModesFit(Fit[Side]):
         """Whether these are the strongest modes, in falling order."""
         return self.alignment is None or bool((self.alignment.order == range(self.n_modes)).all())
 
+    def require_top_modes(self, what: str) -> None:
+        """Refuse a layer's modes if lining them up has changed their order."""
+        if not self.has_top_modes:
+            raise ValueError(
+                f"{what} needs the strongest modes, but these are in the order of a pooled fit. "
+                "For this layer's own order, pass mp.decompose(modes.joint)."
+            )
+
     @cached_property
     def inertias(self) -> tuple[np.ndarray, ...]:
         """For x and for y, each symbol's part of Σσ² over all modes."""

@@ -84,7 +84,7 @@ def _principal(draws: xr.Dataset, variable: str) -> xr.DataArray:
         return draws[f"f_{variable}"] * draws["inertia"] ** 0.5
     if "x_patterns" in draws.data_vars or not {"sigma", "f", "g"} <= set(draws):
         raise TypeError("draws must come from mp.posterior or mp.bootstrap, of modes with symbols.")
-    dims = str(draws["f"].dims[2]), str(draws["g"].dims[2])
+    dims = str(draws["f"].dims[-2]), str(draws["g"].dims[-2])
     return draws["fg"[axis_of(variable, dims)]] * draws["sigma"]
 
 
@@ -108,12 +108,21 @@ def interval_of(draws: xr.DataArray, prob: float) -> xr.DataArray:
     return ends.assign_coords({dim: ["lower", "upper"]})
 
 
+def note_of(draws: xr.Dataset, name: str) -> np.ndarray:
+    """Return an attribute of draws, or NaN. In the draws of layers it is a coordinate."""
+    return np.ravel(draws[name] if name in draws.coords else draws.attrs.get(name, np.nan))
+
+
 def ellipse_arrays(points: xr.DataArray, prob: float) -> list[xr.DataArray]:
     """Return the half-axes and angle of the normal ellipse of each symbol's draws on two modes."""
     values = points.transpose(*DRAW_DIMS, ..., "mode").values
-    values = values.reshape(-1, *values.shape[2:])
-    values = values - values.mean(axis=0)
+    values = values.reshape(values.shape[0] * values.shape[1], -1, 2)
+    values, is_lacking = (
+        np.nan_to_num(values - values.mean(axis=0)),
+        np.isnan(values[0]).any(axis=1),
+    )
     variances, axes = np.linalg.eigh(np.einsum("dsi,dsj->sij", values, values) / (len(values) - 1))
+    variances[is_lacking] = axes[is_lacking] = np.nan
     radii = np.sqrt(-2 * np.log1p(-as_probability("prob", prob)) * np.maximum(variances, 0))
     angle = np.degrees(np.arctan2(axes[:, 1, 1], axes[:, 0, 1])) % 180
     frame = points.isel(dict.fromkeys((*DRAW_DIMS, "mode"), 0), drop=True)

@@ -5,14 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ..core.containers import as_known
+from ..core.containers import as_known, is_chunked
 from ..core.messages import quote
+from ..labels.indexes import check_unique
 from .columns import name_of
 from .frames import columns_of, frame_inputs
+from .layout import Layout
 from .reader import read_records
 from .variables import Input, Variable
+
+UNNAMED = "given"
 
 
 def control_inputs(given: Any, basis: Any, pair: Sequence[Input]) -> list[Input]:
@@ -36,6 +41,8 @@ def named_controls(given: Any, basis: Any, holders: Sequence[Any]) -> dict[Hasha
 def fit_control_bases(controls: Sequence[Input], is_kept: Any) -> list[Variable]:
     """Fit the controls' bases alone. `is_kept` is None, or 0 for the samples that are dropped."""
     quiet = [control._replace(warns_of_gaps=False, warns_of_totals=False) for control in controls]
+    if is_kept is not None and not is_chunked(*(control.data for control in controls)):
+        Layout({"x": is_kept} | {control.role: control.data for control in controls})  # must agree
     records, variables = read_records(quiet, is_kept, "drop"), []
     for position, variable in enumerate(records.variables):
         alphabet = variable.alphabet
@@ -52,10 +59,18 @@ def control_columns(given: Any, holders: Sequence[Any]) -> dict[Hashable, Any]:
         return {given: coordinate_named(given, holders, "given")}
     if isinstance(given, list | tuple) and all(is_coordinate(name, holders) for name in given):
         return {name: coordinate_named(name, holders, "given") for name in given}
+    if isinstance(given, list | tuple):
+        if all(name_of(column) is not None for column in given):
+            check_unique(
+                pd.Index([name_of(column) for column in given], tupleize_cols=False), "given"
+            )
+            given = {name_of(column): column for column in given}
+        elif all(isinstance(name, str) for name in given) and _is_shorter(given, holders):
+            return {name: coordinate_named(name, holders, "given") for name in given}
     # A DataArray is one variable, whose dimensions all run over records.
     is_one = hasattr(given, "dims") and not isinstance(given, Mapping)
     if is_one or not (isinstance(given, Mapping) or getattr(given, "ndim", 1) == 2):
-        return {"given" if name_of(given) is None else name_of(given): given}
+        return {UNNAMED if name_of(given) is None else name_of(given): given}
     return columns_of(given)
 
 
@@ -77,6 +92,12 @@ def is_coordinate(name: Any, holders: Sequence[Any]) -> bool:
     """Say whether this is the name of a coordinate of any holder, or of a part of one."""
     coordinates = {key for data in holders for key in getattr(data, "coords", ())}
     return isinstance(name, str) and not coordinates.isdisjoint([name, name.partition(".")[0]])
+
+
+def _is_shorter(values: Sequence[Any], holders: Sequence[Any]) -> bool:
+    """Say whether a list is too short to hold a value for each record, so that it holds names."""
+    shapes = [data.shape for data in holders if not is_chunked(data) and hasattr(data, "shape")]
+    return any(len(values) not in (*shape, np.prod(shape)) for shape in shapes)
 
 
 def _is_part_of_date(name: Hashable, data: Any) -> bool:

@@ -78,6 +78,8 @@ def appended(labels: pd.Index, extra: pd.Index) -> pd.Index:
     """Add new labels at the end."""
     if isinstance(labels, pd.CategoricalIndex):
         merged = labels.astype(object).append(extra.astype(object))
+        if extra.dropna().astype(object).isin(labels.categories).all():  # its order still holds
+            return pd.CategoricalIndex(merged, dtype=labels.dtype)
         return pd.CategoricalIndex(merged, categories=merged.dropna().infer_objects())
     merged = labels.append(extra)
     are_floats = [index.dtype.kind == "f" for index in (labels, extra)]

@@ -141,7 +141,9 @@ def item_map(
         captions += zip(cloud.importance, each, strict=True)
     _frame(ax, titles)
     handles = [ax.scatter([], [], color=color, s=22) for color in palette[: len(answers)]]
-    legend(ax, handles, answers, n_columns=6)
+    if has_passive := not all(cloud.is_active.all() for cloud in clouds):
+        handles.append(ax.scatter([], [], facecolors="none", edgecolors="0.5", s=22, lw=0.7))
+    legend(ax, handles, [*answers, *["passive"] * has_passive], n_columns=7)
     captions.sort(key=lambda pair: -pair[0])
     in_order = [caption for _, caption in captions[: 2 * n_labels]]
     annotate(ax, in_order, most=n_labels, keep_all=len(captions) <= n_labels)

@@ -12,6 +12,7 @@ from ..core.options import check_dense
 from ..fit.draws import drawn_features, drawn_strengths
 from ..fit.modes import ModesFit
 from ..fit.pipeline import Fit
+from ..fit.regions import note_of
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet, axis_of
 from ..labels.arrays import labelled
@@ -49,7 +50,8 @@ class ModesPlot:
         sigma = self._fit.labelled_sigma()
         ax = spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax, annotate=draws is None)
         if draws is not None:
-            add_intervals(ax, drawn_strengths(self._fit, draws), draws.attrs["noise_floor"], prob)
+            drawn = drawn_strengths(self._fit, draws)
+            add_intervals(ax, drawn, note_of(draws, "noise_floor").item(), prob)
         return ax
 
     def biplot(

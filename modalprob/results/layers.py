@@ -255,7 +255,9 @@ def stack_layers(fit: LayersFit, results: dict[int, Any]) -> Any:
     """Join a DataArray or Dataset of each fitted layer, with NaN for any layer or mode lacking."""
     name, first = fit.axis.name, next(iter(results.values()))
     varying = [
-        key for key in ("estimate", "tied", "reliable", "noise_floor") if key in first.coords
+        key
+        for key in ("estimate", "tied", "reliable", "noise_floor", "regularize_x", "regularize_y")
+        if key in first.coords
     ]
     joined = xr.concat(
         list(results.values()), name, join="outer", coords=varying, compat="override"

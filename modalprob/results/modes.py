@@ -165,11 +165,7 @@ class Modes(Result[ModesFit]):
         float
         """
         self._fit.require_unregularised("The HGR correlation")
-        if not self._fit.has_top_modes:
-            raise ValueError(
-                "The HGR correlation needs the strongest modes, but these are in the order of a "
-                "pooled fit. Decompose this layer alone."
-            )
+        self._fit.require_top_modes("The HGR correlation")
         return float(self._fit.sigma[: self._fit.count_leading(n_modes)].sum())
 
     def transform(

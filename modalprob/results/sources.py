@@ -50,4 +50,5 @@ def as_plain_fit(source: Any, what: str) -> ModesFit:
         return plain_modes(as_crosstab(source, what), None)
     fit.require_free_features(what)
     fit.require_unregularised(what)
-    return fit if fit.has_top_modes else plain_modes(fit.require_joint(what), fit.n_modes)
+    fit.require_top_modes(what)
+    return fit

@@ -132,7 +132,7 @@ def _pick(parts: list[Csr] | None, i: int) -> Csr | None:
 def _count_chunk(
     recodings: Any, bounds: list[int], shape: Any, records: Records[Variable]
 ) -> list[Csr]:
-    codes = [variable.values for variable in records.variables]
+    codes = [variable.values for variable in records.variables[:2]]
     x, y = codes if recodings is None else (new[codes[axis]] for axis, new in recodings)
     indptr, columns, values = Table.from_codes(x, y, records.weights, shape).csr
     parts = []

@@ -32,7 +32,7 @@ from .batched import batch_sizes, count_modes_above, multinomial
 from .flips import Flips
 from .floors import is_sparse, noise_floor_of
 from .labelling import penalty_of, strength_of
-from .layers import for_each_layer
+from .layers import for_each_layer, in_pooled_order
 from .study import Study, read_study
 
 # |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
@@ -46,6 +46,7 @@ _ENOUGH_HITS = 16
 
 @warns_once
 @for_each_layer
+@in_pooled_order
 def rank_test(
     joint: Any,
     y: Any = None,

@@ -15,7 +15,7 @@ from ..fit.layers import LayersFit
 from ..fit.many import ManyFit, PairsFit
 from ..fit.modes import ModesFit
 from ..fit.pipeline import Fit
-from ..fit.regions import interval_of
+from ..fit.regions import interval_of, note_of
 from ..results.base import Result, fit_of
 from ..results.modes import Modes
 from .labelling import strength_of
@@ -61,7 +61,7 @@ def interval_table(fit: Any, draws: xr.Dataset, *, prob: float = 0.9) -> pd.Data
         return _of_layers(found, draws, prob)
     parts = (_terms if isinstance(found, AdditiveFit) else _modes)(found, draws)
     table = pd.concat([_tabulate(rows, drawn, prob) for rows, drawn in parts], ignore_index=True)
-    table["reliable"] = np.ravel(draws.attrs["reliable"]).astype(bool)[table["mode"] - 1]
+    table["reliable"] = note_of(draws, "reliable").astype(bool)[table["mode"] - 1]
     return table
 
 
@@ -70,7 +70,6 @@ def _of_layers(fit: LayersFit, draws: xr.Dataset, prob: float) -> pd.DataFrame:
     tables = []
     for position, layer in fit.layers.items():
         own = draws.isel({fit.axis.name: position, "mode": slice(layer.n_modes)})
-        own = own.assign_attrs({name: own[name].values for name in ("estimate", "reliable")})
         tables.append(table := interval_table(Modes(layer), own, prob=prob))
         table.insert(0, fit.axis.name, [fit.axis.labels[position]] * len(table), True)
     return pd.concat(tables, ignore_index=True)

@@ -28,7 +28,7 @@ from ..results.sources import as_crosstab, fit_behind
 from ..solvers.solve import Settings
 from .additive import cross_validate_additive, read_additive_study
 from .batched import check_drawable
-from .layers import for_each_layer
+from .layers import for_each_layer, in_own_order
 from .scoring import scores_of_moments, scores_on_table
 from .study import Study, has_survey_records, read_study
 from .units import TableUnits
@@ -41,6 +41,7 @@ FoldScores = list[tuple[np.ndarray, np.ndarray]]
 
 @warns_once
 @for_each_layer
+@in_own_order
 def cross_validate(
     x: Any,
     y: Any = None,

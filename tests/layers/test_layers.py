@@ -107,6 +107,8 @@ def test_modes_keep_their_identity_where_strengths_cross(crossing):
     assert_close(crossing.sel(t=2).sigma, [0.1, 0.15], atol=1e-3)
     with pytest.raises(ValueError, match="strongest modes"):
         crossing.sel(t=2).hgr_correlation()
+    with pytest.raises(ValueError, match="strongest modes"):
+        mp.local.attributes(crossing.sel(t=2))
 
 
 def test_draws_have_the_order_and_signs_of_the_layers(crossing, tmp_path):
@@ -119,8 +121,13 @@ def test_draws_have_the_order_and_signs_of_the_layers(crossing, tmp_path):
         one = tool(mp.load(tmp_path / "layer.nc"), n_modes=1, draws=50)
         assert_close(one.g.mean(["chain", "draw"]), crossing.g[3, :, :1], atol=0.05)
     assert mp.uncertainty.intervals(draws).sigma.dims == ("t", "mode", "bound")
-    assert (mp.rank_test(crossing).n_significant == 2).all()
-    assert mp.uncertainty.cross_validate(crossing).best_n_modes.dims == ("t",)
+    assert mp.uncertainty.ellipses(draws, "y").major.dims == ("t", "y")
+    crossing.sel(t=2).plot.biplot(draws=draws.sel(t=2))
+    test = mp.rank_test(crossing)
+    assert_close(test.sigma, crossing.sigma)
+    assert (test.n_significant == 2).all()
+    assert test.regularize_x.dims == ("t",)
+    assert "own_mode" in mp.uncertainty.cross_validate(crossing).h_score.dims
 
 
 @pytest.mark.parametrize("kind", ["weighted", "control"])
@@ -131,7 +138,7 @@ def test_a_loaded_fit_is_the_same_and_takes_its_data(kind, tmp_path):
     xr.testing.assert_identical(loaded.to_dataset(), layers.to_dataset())
     assert repr(loaded) == repr(layers)
     weights = "w" if kind == "weighted" else None
-    found = mp.bootstrap(loaded, data=DATA, groups="person", weights=weights, draws=20)
+    found = mp.bootstrap(loaded, data=DATA, groups=DATA.person.values, weights=weights, draws=20)
     xr.testing.assert_allclose(found, mp.bootstrap(layers, groups=DATA.person, draws=20))
     with pytest.raises(ValueError, match=r"In wave 2010: .*data="):
         mp.bootstrap(loaded, groups=DATA.person)
@@ -154,6 +161,8 @@ def test_labels_keep_their_place_and_small_layers_are_named(tmp_path):
         layers.sel(wave=2020)
     draws = mp.bootstrap(layers, draws=20)
     assert (draws.sigma.isnull().all(["chain", "draw"]) == layers.sigma.isnull()).all()
+    with pytest.warns(mp.DataWarning, match="NaN for 1 layer. In wave 2022: 30 folds"):
+        mp.uncertainty.cross_validate(layers, n_folds=30, regularize=0)
     assert layers.transform(x=["p"]).shape == (5, 1, 2)
     layers.plot.sigma(draws=draws)
     table = mp.uncertainty.interval_table(layers, draws).query("quantity == 'sigma'")

@@ -123,6 +123,22 @@ def test_orders_come_from_categories_numbers_or_dates():
     assert expected.n_modes == 2
 
 
+def test_an_order_outlives_a_gap_in_a_later_partition():
+    words = ITEMS.apply(in_words)
+    words.iloc[-1, 0] = np.nan
+    found, expected = (
+        mp.decompose_many(data, bases="ordinal", missing="passive")
+        for data in (dd.from_pandas(words, 2), words)
+    )
+    assert_close(found.inertia, expected.inertia)
+
+
+def test_a_few_passive_gaps_hardly_change_the_associations():
+    gappy = ITEMS.mask(np.eye(N, 6, dtype=bool))
+    found = mp.decompose_many(gappy, missing="passive").associations
+    assert_close(found, mp.decompose_many(ITEMS).associations, atol=0.005)
+
+
 def test_a_gap_that_is_a_category_may_stand_anywhere_in_the_order():
     data = ITEMS.assign(p=ITEMS.p.mask(ITEMS.p == 1), two=np.where(ITEMS.q > 3, "no", "yes"), one=1)
     scoring = mp.decompose_many(data, bases="ordinal", missing="category").scorings["p"]

@@ -141,7 +141,10 @@ def test_a_penalty_is_added_to_what_is_left():
 
 def test_rare_symbols_are_pruned():
     rare = pd.concat([DATA, DATA[:2].assign(a=9), DATA[:3].assign(b=9)], ignore_index=True)
-    assert_close(partial("a", "b", ["party"], rare, min_count=5).f, partial("a", "b", ["party"]).f)
+    for data in rare, dd.from_pandas(rare, 2):
+        assert_close(
+            partial("a", "b", ["party"], data, min_count=5).f, partial("a", "b", ["party"]).f
+        )
 
 
 @pytest.mark.parametrize(
@@ -272,3 +275,26 @@ def test_saved_fits_keep_their_controls(tmp_path):
         assert repr(loaded) == repr(fit)
         with xr.open_dataset(tmp_path / "fit.nc") as root:
             assert root.attrs["modalprob_format"] == 2
+
+
+def test_controls_may_be_listed_and_are_matched_by_name():
+    modes = mp.decompose(DATA.a, DATA.b, given=[DATA.age, DATA.party], given_basis={"age": SPLINE})
+    assert_close(modes.sigma, partial("a", "b").sigma)
+    with pytest.raises(ValueError, match="'age' is not a coordinate"):
+        mp.decompose(DATA.a, DATA.b, given=["age", "party"])
+    with pytest.raises(ValueError, match="indexes of x and the control 'age' disagree"):
+        mp.cca(DATA[["u"]], DATA[["v"]], given=DATA.age[::-1])
+    one = partial("a", "b", ["age"])
+    assert_close(one.transform(x=DATA.a, given=age), one.transform(x=DATA.a, given=DATA.age))
+    for other in DATA[["u"]], DATA.u:
+        with pytest.raises(ValueError, match="holds 'age' fixed"):
+            one.transform(x=DATA.a, given=other)
+
+
+def test_one_sample_and_rows_of_side_information_are_transformed_too():
+    fit = mp.cca(SST, SLP, given="time.month")
+    assert_close(fit.transform(x=SST[5]), fit.transform(x=SST)[5])
+    rows = pd.DataFrame(np.vander(np.arange(5.0), 3)[:, :2])
+    modes = partial("a", "b", x_basis=mp.bases.SideInformation(rows))
+    by_rows = modes.transform(x=rows.loc[DATA.a].set_axis(DATA.index), given=Z)
+    assert_close(by_rows, modes.transform(x=DATA.a, given=Z))
