@@ -1,13 +1,17 @@
 """What one would write without modalprob."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import prince
+import pyarrow as pa
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, svds
 from sklearn.utils.extmath import randomized_svd
@@ -21,6 +25,38 @@ def scipy_count(x: Any, y: Any) -> sparse.csr_array:
     rows, columns = (own.astype(np.int32, copy=False) for own in codes)
     del codes
     return sparse.coo_array((np.ones(len(x)), (rows, columns))).tocsr()
+
+
+def arrow_count(frame: Any) -> sparse.csr_array:
+    """Encode the text of x and y with Arrow, a column on each thread, and count with SciPy."""
+
+    def codes(name: str) -> np.ndarray:
+        column = frame[name] if isinstance(frame, pa.Table) else pa.chunked_array(frame[name])
+        chunks = column.dictionary_encode().unify_dictionaries().chunks
+        return np.concatenate([chunk.indices for chunk in chunks])
+
+    with ThreadPoolExecutor(2) as pool:
+        rows, columns = pool.map(codes, "xy")
+    return sparse.coo_array((np.ones(len(rows)), (rows, columns))).tocsr()
+
+
+def polars_count(frame: Any) -> sparse.csr_array:
+    """Do the same with Polars' categoricals."""
+    frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
+    codes = frame.select(
+        pl.col(n).cast(pl.Categorical(pl.Categories.random())).to_physical() for n in "xy"
+    )
+    rows, columns = (codes[name].to_numpy().view(np.int32) for name in "xy")
+    return sparse.coo_array((np.ones(len(rows)), (rows, columns))).tocsr()
+
+
+TEXT_TO_TABLE = {"Arrow": arrow_count, "Polars": polars_count}
+GROUP_BY = {
+    "Polars": lambda frame: frame.lazy().group_by("x", "y").len().collect(),
+    "DuckDB": lambda frame: (
+        duckdb.sql("SELECT x, y, count(*) FROM frame GROUP BY ALL").arrow().read_all()
+    ),
+}
 
 
 def _dtm(counts: sparse.csr_array) -> sparse.csr_array:

@@ -1,9 +1,10 @@
-"""Time modalprob beside its fastest peer, at equal accuracy, and print a table of all targets.
+"""Time modalprob at its defaults beside its fastest peer, and print a table of all targets.
 
-Each solver, ours too, gets the loosest setting that keeps every σ within 1e-6 of ARPACK's at a
-strict one. Ratios at our defaults stand beside those. Compilation is timed apart.
+Each peer gets the loosest setting that keeps every σ within 1e-6 of ARPACK's at a strict one.
+Compilation is timed apart.
 """
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -14,31 +15,40 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import dask.array as da
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+from dask.callbacks import Callback
 
 import harness
 import modalprob as mp
 import peers
 import workloads
-from modalprob_kernels.threads import run, split_evenly
 
 ACCURACY = 1e-6
+FIRST_DATA = (
+    "import timeit, modalprob as mp; table, birds = mp.datasets.caith(), mp.datasets.penguins()"
+)
+FIRST_CALLS = {
+    "`bootstrap`": "mp.bootstrap(table, n_modes=2)",
+    "map": "mp.maximal_correlation(birds[['bill_length_mm', 'bill_depth_mm', 'species']])",
+}
 Job = Callable[[], Any]
 notes: list[str] = []
 
 
 class Contest(NamedTuple):
-    """The fastest accurate peer on one table, and our loosest accurate tolerance."""
+    """The fastest accurate peer on one table."""
 
     n_modes: int
     name: str
     peer: Callable[[Any], np.ndarray]
-    tol: float
 
-    def ours(self, *data: Any, **options: Any) -> np.ndarray:
+    def ours(self, *data: Any) -> np.ndarray:
         """Return our σ."""
-        return mp.decompose(*data, n_modes=self.n_modes, **options).sigma.values
+        return mp.decompose(*data, n_modes=self.n_modes).sigma.values
 
     def pipeline(self, x: Any, y: Any) -> np.ndarray:
         """Return the peer's σ, from records."""
@@ -71,19 +81,9 @@ def choose_contest(title: str, x: Any, y: Any, n_modes: int) -> Contest:
         tried.append(f"{name} {found} {seconds:.3g} s")
         best = best if setting is None else min(best, (seconds, name, setting))
     _, name, setting = best
-
-    def ours(tol: float) -> np.ndarray:
-        return mp.decompose(joint, n_modes=n_modes, tol=tol).sigma.values
-
-    tol, _ = loosest(ours, peers.TOLERANCES[2:], exact, np.inf)
     error = np.abs(mp.decompose(joint, n_modes=n_modes).sigma.values - exact).max()
-    notes.append(
-        f"{title}, {n_modes} modes: {'; '.join(tried)}. Ours: tol={tol:g}; "
-        f"error {error:.0e} at the defaults."
-    )
-    return Contest(
-        n_modes, name, lambda table: peers.SOLVERS[name][0](table, n_modes, setting), tol
-    )
+    notes.append(f"{title}, {n_modes} modes: {'; '.join(tried)}. Our error is {error:.0e}.")
+    return Contest(n_modes, name, lambda table: peers.SOLVERS[name][0](table, n_modes, setting))
 
 
 def report(work: str, against: str, ours: str, theirs: str, ratio: str, target: str = "") -> None:
@@ -91,43 +91,57 @@ def report(work: str, against: str, ours: str, theirs: str, ratio: str, target: 
     harness.print_row([work, against, ours, theirs, ratio, target])
 
 
-def race(
-    work: str, against: str, ours: Job, theirs: Job, target: str, *, tol: float | None = None
-) -> None:
-    """Time both sides. With `tol`, `ours` runs with that and without it."""
-    jobs = {"default": ours, "theirs": theirs} | ({"ours": partial(ours, tol=tol)} if tol else {})
+def race(work: str, against: str, ours: Job, theirs: Job, target: str = "") -> None:
+    """Time both sides."""
     ours()
-    times = harness.best_times(jobs, OPTIONS.repeats)
-    mine, peer = times.get("ours", times["default"]), times["theirs"]
-    ratio = f"{peer / mine:.1f}×" + (f" ({peer / times['default']:.1f}×)" if tol else "")
-    report(work, against, f"{mine:.3g} s", f"{peer:.3g} s", ratio, target)
+    mine, peer = harness.best_times({"ours": ours, "theirs": theirs}, OPTIONS.repeats).values()
+    report(work, against, f"{mine:.3g} s", f"{peer:.3g} s", f"{peer / mine:.1f}×", target)
 
 
 def race_records(title: str, x: Any, y: Any, contest: Contest, target: str = "") -> None:
     """Time the whole pipeline."""
     ours, theirs = partial(contest.ours, x, y), partial(contest.pipeline, x, y)
-    work = f"{title} to {contest.n_modes} modes"
-    race(work, f"pandas, {contest.name}", ours, theirs, target, tol=contest.tol)
+    race(f"{title} to {contest.n_modes} modes", f"pandas, {contest.name}", ours, theirs, target)
 
 
-def race_table(title: str, x: Any, y: Any) -> None:
+def race_table(title: str, x: Any, y: Any, target: str) -> None:
     """Time the solvers alone."""
     contest = choose_contest(title, x, y, 64)
     ours = partial(contest.ours, mp.count(x, y))
     theirs = partial(contest.peer, peers.scipy_count(x, y))
-    race(f"{title}, table to 64 modes", contest.name, ours, theirs, "5×", tol=contest.tol)
+    race(f"{title}, table to 64 modes", contest.name, ours, theirs, target)
 
 
-def race_labels(x: np.ndarray, y: np.ndarray, contest: Contest) -> None:
-    """Time the same records under three kinds of label."""
-    names = np.array([f"symbol {i}" for i in range(max(x.max(), y.max()) + 1)], object)
-    kinds: dict[str, tuple[Callable[[np.ndarray], Any], str]] = {
-        "categoricals": (lambda v: pd.Categorical(v).rename_categories(names[np.unique(v)]), "6×"),
-        "Arrow strings": (lambda v: pd.array(names, "string[pyarrow]").take(v), "2×"),
-        "Python strings": (names.take, "1.5×"),
-    }
-    for kind, (label, target) in kinds.items():
-        race_records(f"Synthetic {kind}", label(x), label(y), contest, target)
+def race_codes(title: str, x: np.ndarray, y: np.ndarray, contest: Contest) -> None:
+    """Time integers, and categoricals that have text for their categories."""
+    race_records(f"{title} integers", x, y, contest, "6×")
+    names = workloads.words(max(x.max(), y.max()) + 1, 5, 40)
+    pair = (pd.Categorical(v).rename_categories(names[np.unique(v)]) for v in (x, y))
+    race_records(f"{title} categoricals", *pair, contest, "6×")
+
+
+def race_text(x: np.ndarray, y: np.ndarray, contest: Contest, lengths: tuple[int, int]) -> None:
+    """Time text in each container, beside the fastest of all ways to count that container."""
+    names = pa.array(workloads.words(max(x.max(), y.max()) + 1, *lengths), pa.large_string())
+    table, title = (
+        pa.table({"x": names.take(x), "y": names.take(y)}),
+        "{} to {} bytes".format(*lengths),
+    )
+    frames = {"pandas": table.to_pandas(), "Polars": pl.from_arrow(table), "Arrow": table}
+    for library, frame in frames.items():
+        name, count = fastest({k: partial(job, frame) for k, job in peers.TEXT_TO_TABLE.items()})
+        ours = partial(contest.ours, frame["x"], frame["y"])
+        work, against = f"Text of {title} in {library} to 16 modes", f"{name}, {contest.name}"
+        race(work, against, ours, lambda count=count: contest.peer(count()), "5×")
+    frame = frames["Polars"]
+    name, theirs = fastest({k: partial(job, frame) for k, job in peers.GROUP_BY.items()})
+    race(f"Counting text of {title}", name, partial(mp.count, frame["x"], frame["y"]), theirs, "4×")
+
+
+def fastest(jobs: dict[str, Job]) -> tuple[str, Job]:
+    """Try each job once."""
+    times = harness.best_times(jobs, 1)
+    return (name := min(times, key=times.__getitem__)), jobs[name]
 
 
 def race_prince(title: str, data: Sequence[Any], n_modes: int, target: str) -> None:
@@ -147,11 +161,45 @@ def on_threads(threads: int, job: Job) -> None:
         job()
 
 
+def race_threads(whole: Job) -> None:
+    """Set the gain from a second thread beside that from a second process, which shares nothing."""
+
+    def in_processes(n_processes: int) -> float:
+        context = multiprocessing.get_context("fork")
+        together, results = context.Barrier(n_processes), context.SimpleQueue()
+
+        def time_one() -> None:
+            on_threads(1, whole)  # a forked child's first pass over its pages is slow
+            together.wait()
+            results.put(harness.best_times({"": partial(on_threads, 1, whole)}, 3)[""])
+
+        for _ in range(n_processes):
+            context.Process(target=time_one).start()
+        return float(np.mean([results.get() for _ in range(n_processes)]))
+
+    times = harness.best_times(
+        {n: partial(on_threads, n, whole) for n in (1, 2)}, 2 * OPTIONS.repeats
+    )
+    ours, theirs = times[1] / times[2], 2 * in_processes(1) / in_processes(2)
+    gains = f"{ours:.2f}×", f"{theirs:.2f}×", f"{ours / theirs:.0%}"
+    report("Gain from two threads", "two processes", *gains, "90%")
+
+
+def count_tasks(n_files: int, n_partitions: int) -> int:
+    """Count the tasks that Dask runs for a whole fit."""
+    tasks, records = [], workloads.planted(2000 * n_files, (2000, 50), 5)
+    with Callback(pretask=lambda key, *_: tasks.append(key)):
+        mp.decompose(*(da.from_array(v, 2000) for v in records), n_modes=2, partitions=n_partitions)
+    return len(tasks)
+
+
 def compare_with_itself(x: np.ndarray, y: np.ndarray, contest: Contest) -> None:
     """Measure the gain from threads, the memory, and the growth of both with the records."""
     whole, tenth = partial(contest.ours, x, y), workloads.scaled(OPTIONS.scale / 10)
-
-    race("Two threads", "one thread", *(partial(on_threads, n, whole) for n in (2, 1)), "1.7×")
+    race_threads(whole)
+    many, few = count_tasks(1000, 320), count_tasks(100, 32)
+    counts = f"{many:,} tasks", f"{few:,}", f"{many / few:.1f}"
+    report("Dask, 1,000 files and 320 partitions", "a tenth", *counts, "≤ 15")
     jobs = {"whole": whole, "tenth": partial(contest.ours, *tenth)}
     memory = {name: harness.peak_memory(job)[0] for name, job in jobs.items()}
     peer = harness.peak_memory(partial(contest.pipeline, x, y))[0]
@@ -177,19 +225,18 @@ def in_new_process(code: str) -> str:
 
 
 def time_first_use() -> None:
-    """Time the import, a first small fit, and the compilation for a first large one."""
-    programs = {
-        "xarray": "import xarray",
-        "Import": "import modalprob",
-        "Import and a small fit": "import modalprob as mp; mp.decompose(mp.datasets.caith())",
-    }
+    """Time the import, the first small jobs, and the compilation for a first large fit."""
+    programs = {"xarray": "import xarray", "ours": "import modalprob"}
     jobs = {name: partial(in_new_process, code) for name, code in programs.items()}
-    times = harness.best_times(jobs, 2 * OPTIONS.repeats)
-    base = times.pop("xarray")
-    for (name, own), target in zip(times.items(), ("≤ 1.5", "≤ 3"), strict=True):
-        report(
-            name, "`import xarray`", f"{own:.2f} s", f"{base:.2f} s", f"{own / base:.2f}", target
-        )
+    base, own = harness.best_times(jobs, 2 * OPTIONS.repeats).values()
+    report(
+        "Import", "`import xarray`", f"{own:.2f} s", f"{base:.2f} s", f"{own / base:.2f}", "≤ 1.5"
+    )
+    for name, call in FIRST_CALLS.items():
+        code = f"{FIRST_DATA}; print(timeit.timeit(lambda: {call}, number=1))"
+        own = min(float(in_new_process(code)) for _ in range(OPTIONS.repeats))
+        figures = f"{own:.2f} s", f"{base:.2f} s", f"{own / base:.2f}"
+        report(f"First {name}, empty cache", "`import xarray`", *figures, "≤ 1")
     fit = "mp.decompose(pairs.word, pairs.context, regularize=1, progress=False)"
     seconds = in_new_process(
         "import timeit, modalprob as mp; pairs = mp.datasets.austen_pairs();"
@@ -198,53 +245,33 @@ def time_first_use() -> None:
     report("Compiling for a first large fit", "", f"{float(seconds):.1f} s", "", "", "≤ 15 s")
 
 
-def measure_bandwidth(x: np.ndarray, y: np.ndarray) -> None:
-    """Compare the rate at which the power step reads its table with that of a plain scan."""
-    table = mp.count(x, y)._sums.table
-    table = table.in_single_precision(*(margin**-0.5 for margin in table.margins))
-    block, large = np.ones((table.shape[1], 8), "f4", order="F"), np.ones(1 << 28, np.uint32)
-    parts = split_evenly(len(large), os.cpu_count() or 1)
-    jobs = {
-        "step": partial(table.round_trip, block),
-        "alone": partial(on_threads, 1, partial(table.round_trip, block)),
-        "scan": partial(run, lambda part: large[part.span].max(), parts),
-    }
-    times = harness.best_times(jobs, 3 * OPTIONS.repeats)
-    step = sum(array.nbytes for array in table.csr) / times["step"] / 1e9
-    scan = large.nbytes / times["scan"] / 1e9
-    report(
-        "Power step", "a scan of 1 GB", f"{step:.1f} GB/s", f"{scan:.1f} GB/s", f"{step / scan:.2f}"
-    )
-    notes.append(
-        f"A power step on eight features takes {1e3 * times['step']:.1f} ms, and "
-        f"{1e3 * times['alone']:.1f} on one thread."
-    )
-
-
 def main() -> None:
     """Print the table, and then what each solver needed."""
     mp.set_options(progress=False)
     warnings.simplefilter("ignore", mp.DegenerateModesWarning)  # the peers fit plain modes too
-    harness.print_machine("numpy", "scipy", "numba", "pandas", "scikit-learn", "prince")
+    harness.print_machine("numpy", "scipy", "numba", "pandas", "polars", "duckdb", "prince")
     harness.print_header("Work", "Against", "Ours", "Theirs", "Ratio", "Target")
     x, y = workloads.scaled(OPTIONS.scale)
-    contest = choose_contest("Synthetic", x, y, 16)
-    race_records("Synthetic integers", x, y, contest, "6×")
-    race_labels(x, y, contest)
-    counts = partial(mp.count, x, y), partial(peers.scipy_count, x, y)
-    race("Synthetic, counting alone", "pandas, COO to CSR", *counts, "6×")
-    race_table("Synthetic", x, y)
-    race_table("Austen", *workloads.austen())
+    contest = choose_contest("Synthetic A", x, y, 16)
+    race_codes("Synthetic A", x, y, contest)
+    other = workloads.scaled(OPTIONS.scale, (150_000, 40_000), 25)
+    other_contest = choose_contest("Synthetic B", *other, 16)
+    race_codes("Synthetic B", *other, other_contest)
+    for lengths in (5, 12), (5, 40):
+        race_text(*other, other_contest, lengths)
+    race_table("Synthetic A", x, y, "5×")
+    race_table("Synthetic B", *other, "5×")
+    race_table("Austen", *workloads.austen(), "3×")
     ratings = workloads.movielens(OPTIONS.data)
     real = {"Austen": workloads.austen(), "MovieLens": (ratings.userId, ratings.movieId)}
     for title, records in real.items():
-        race_records(f"{title} records", *records, choose_contest(title, *records, 16))
+        target = "2×" if title == "MovieLens" else ""
+        race_records(f"{title} records", *records, choose_contest(title, *records, 16), target)
     race_prince("MovieLens records", real["MovieLens"], 16, "20×")
     race_prince("Dense 2,000 × 2,000", [workloads.dense(2000)], 10, "3×")
     race_prince("Caithness", [mp.datasets.caith().to_pandas()], 3, "2×")
     compare_with_itself(x, y, contest)
     time_first_use()
-    measure_bandwidth(x, y)
     print("", *(f"- {note}" for note in notes), sep="\n")
 
 

@@ -31,9 +31,13 @@ def planted(
     return shuffle(n_x)[x], shuffle(n_y)[y]
 
 
-def scaled(scale: float) -> tuple[np.ndarray, np.ndarray]:
+def scaled(
+    scale: float, shape: tuple[int, int] = (200_000, 50_000), n_groups: int = 40
+) -> tuple[np.ndarray, np.ndarray]:
     """Draw `planted` records, with their number and both alphabets scaled alike."""
-    return planted(int(20_000_000 * scale), (int(200_000 * scale), int(50_000 * scale)))
+    return planted(
+        int(20_000_000 * scale), (int(shape[0] * scale), int(shape[1] * scale)), n_groups
+    )
 
 
 def words(n_labels: int, shortest: int, longest: int) -> np.ndarray:

@@ -31,7 +31,7 @@ T = TypeVar("T")
 Inputs = dict[Any, Any]
 
 # A merge holds this many results at once.
-_FAN_IN = 4
+FAN_IN = 4
 
 
 class Chunks:
@@ -69,9 +69,14 @@ def shared_in_graph(value: Any) -> Any:
 def merge_in_tree(merge: Callable[[list[Any]], Any], results: list[Any]) -> Any:
     """Delay merges of a few neighbours at a time, passing over None."""
     while len(results) > 1:
-        groups = (results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN))
-        results = [dask.delayed(_merge)(merge, *group) for group in groups]
+        results = merge_neighbours(merge, results)
     return results[0]
+
+
+def merge_neighbours(merge: Callable[[list[Any]], Any], results: list[Any]) -> list[Any]:
+    """Delay one round of those merges."""
+    groups = (results[start : start + FAN_IN] for start in range(0, len(results), FAN_IN))
+    return [dask.delayed(_merge)(merge, *group) for group in groups]
 
 
 def compute(results: list[Any], *, keep: bool = False) -> Sequence[Any]:

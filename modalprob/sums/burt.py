@@ -183,7 +183,11 @@ def _curve_sums(
         weighted = curves if weights is None else curves * weights[rows, None]
         products += weighted.T @ curves
         for column, sums in zip(codes, np.split(by_label, np.cumsum(sizes)), strict=False):
-            kernels.burt.add_rows(column[rows], weighted, sums)
+            if is_small(len(column)):
+                places = np.ones(len(curves)), column[rows], np.arange(len(curves) + 1)
+                sums += sparse.csc_array(places, (len(sums), len(curves))) @ weighted
+            else:
+                kernels.burt.add_rows(column[rows], weighted, sums)
     return by_label, products
 
 

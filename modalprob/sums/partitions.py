@@ -11,9 +11,17 @@ from typing import Any
 import numpy as np
 
 from modalprob_kernels.csr import Csr, offsets
+from modalprob_kernels.threads import split_evenly
 
 from ..core.options import check_dense
-from ..inputs.chunks import compute, merge_in_tree, run_on_one_core, shared_in_graph
+from ..inputs.chunks import (
+    FAN_IN,
+    compute,
+    merge_in_tree,
+    merge_neighbours,
+    run_on_one_core,
+    shared_in_graph,
+)
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.variables import Variable
 from .table import Table
@@ -116,12 +124,30 @@ def _count(
     records: ChunkedRecords[Variable], recodings: Any, bounds: list[int], shape: tuple[int, int]
 ) -> list[Any]:
     """Delay each range's cells. They travel as plain `Csr`, whose size Dask can see."""
+    tables = records.map(partial(_count_chunk, recodings, shape))
+    return _shuffled(tables, bounds, shape[1])
+
+
+def _shuffled(tables: list[Any], bounds: list[int], n_columns: int) -> list[Any]:
+    """Turn tables of the rows that `bounds` span into one table for each of their ranges.
+
+    Each round adds a few tables up and cuts the sum into a few pieces. To cut every table into all
+    ranges at once would take a task for each pair of a table and a range.
+    """
     from dask import delayed
 
-    by_chunk, pick = records.map(partial(_count_chunk, recodings, bounds, shape)), delayed(_pick)
+    if len(bounds) == 2:
+        return [merge_in_tree(partial(_added, n_columns), tables)]
+    n_ranges = len(bounds) - 1
+    cuts = [part.start for part in split_evenly(n_ranges, min(n_ranges, FAN_IN))] + [n_ranges]
+    merge = partial(_added_and_cut, n_columns, [bounds[cut] - bounds[0] for cut in cuts])
+    pieces, pick = merge_neighbours(merge, tables), delayed(_pick)
     return [
-        merge_in_tree(partial(_added, shape[1]), [pick(parts, i) for parts in by_chunk])
-        for i in range(len(bounds) - 1)
+        table
+        for i, (start, stop) in enumerate(pairwise(cuts))
+        for table in _shuffled(
+            [pick(own, i) for own in pieces], bounds[start : stop + 1], n_columns
+        )
     ]
 
 
@@ -129,18 +155,22 @@ def _pick(parts: list[Csr] | None, i: int) -> Csr | None:
     return None if parts is None else parts[i]
 
 
-def _count_chunk(
-    recodings: Any, bounds: list[int], shape: Any, records: Records[Variable]
-) -> list[Csr]:
+def _count_chunk(recodings: Any, shape: Any, records: Records[Variable]) -> Csr:
     codes = [variable.values for variable in records.variables[:2]]
     x, y = codes if recodings is None else (new[codes[axis]] for axis, new in recodings)
-    indptr, columns, values = Table.from_codes(x, y, records.weights, shape).csr
-    parts = []
-    for start, stop in pairwise(bounds):
-        cells = slice(indptr[start], indptr[stop])  # copied, so that each is freed on its own
-        row_starts = indptr[start : stop + 1] - indptr[start]
-        parts.append(Csr(row_starts, columns[cells].copy(), values[cells].copy()))
-    return parts
+    return Table.from_codes(x, y, records.weights, shape).csr
+
+
+def _added_and_cut(n_columns: int, bounds: list[int], tables: list[Csr]) -> list[Csr]:
+    """Cut first, so that only one piece of the sum is worked on at a time."""
+    ranges = pairwise(bounds)
+    return [_added(n_columns, [_rows(table, *ends) for table in tables]) for ends in ranges]
+
+
+def _rows(table: Csr, start: int, stop: int) -> Csr:
+    indptr, columns, values = table
+    cells = slice(indptr[start], indptr[stop])
+    return Csr(indptr[start : stop + 1] - indptr[start], columns[cells], values[cells])
 
 
 def _table(part: Csr, n_columns: int) -> Table:

@@ -34,7 +34,7 @@ from ..inputs.additive import (
     with_alphabets,
 )
 from ..inputs.again import basis_like
-from ..inputs.design import Design, Sampling, read_design
+from ..inputs.design import FEW_UNITS, Design, Sampling, check_enough_units, read_design
 from ..inputs.frames import columns_of, require_names
 from ..inputs.records import MOST_BYTES_KEPT, ChunkedRecords, Records
 from ..inputs.variables import Input, Variable, fit_basis
@@ -43,7 +43,7 @@ from ..labels.arrays import dataset, labelled, scalar
 from ..results.additive import ACE
 from ..results.base import fit_of
 from ..sums.additive import Gram, Levels, sum_products
-from .flips import FEW_UNITS, check_enough_units, stretch_for_neighbours
+from .flips import stretch_for_neighbours
 from .floors import FLOOR_QUANTILE
 from .labelling import recentred
 from .units import resample_units

@@ -12,14 +12,17 @@ from ..core.deferred import kernels
 
 _BATCH = 2**18
 _MOST_RECORDS = 2**63 - 1
+_MOST_SEARCHED = 2**19
 # Past this many columns, LAPACK on the Gram matrix beats Jacobi's rotations.
 _MOST_FOR_JACOBI = 12
+# LAPACK finishes this many such tables before Numba has loaded.
+_MOST_WITHOUT_KERNEL = 2000
 # Up to this many rows and columns, BLAS's threads gain nothing and do not change the rounding.
 _MOST_FOR_ONE_THREAD = 80
 # Below this σ, a vector may be the constant's.
 _LEAST_SIGMA = 1e-7
 # Smaller tables are done before Numba has loaded, and larger ones need LAPACK's blocking.
-_FEWEST_FOR_PIVOTS, _MOST_FOR_PIVOTS = 12, 400
+_FEWEST_FOR_PIVOTS, _MOST_FOR_PIVOTS = 40, 400
 
 
 class Replicates(NamedTuple):
@@ -63,7 +66,14 @@ def multinomial(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> n
     if n >= len(flat):
         return rng.multinomial(n, flat, size).reshape(size, *p.shape).astype(float)
     cumulative, counts = np.cumsum(flat), np.zeros((size, len(flat)))
-    kernels.sampling.tally(cumulative / cumulative[-1], rng.random((size, n)), counts)
+    cumulative, uniforms = cumulative / cumulative[-1], rng.random((size, n))
+    if uniforms.size > _MOST_SEARCHED:
+        kernels.sampling.tally(cumulative, uniforms, counts)
+    else:  # sorted numbers are found several times as quickly
+        for row, cells in zip(
+            counts, np.searchsorted(cumulative, np.sort(uniforms), "right"), strict=True
+        ):
+            row[:] = np.bincount(cells, minlength=len(flat))
     return counts.reshape(size, *p.shape)
 
 
@@ -80,12 +90,19 @@ def count_modes_above(
     return counts
 
 
-def decompose_all(tables: np.ndarray, n_modes: int, regularize: tuple[float, float]) -> Replicates:
-    """Return the top modes of each table. A symbol that a table lacks has f = 0 there."""
+def decompose_all(
+    tables: np.ndarray, n_modes: int, regularize: tuple[float, float], n_in_job: int = 0
+) -> Replicates:
+    """Return the top modes of each table. A symbol that a table lacks has f = 0 there.
+
+    `n_in_job` counts the tables of all batches, which says whether a kernel is worth loading.
+    """
     if tables.shape[1] < tables.shape[2]:
-        sigma, g, f, information = decompose_all(tables.mT.copy(), n_modes, regularize[::-1])
+        sigma, g, f, information = decompose_all(
+            tables.mT.copy(), n_modes, regularize[::-1], n_in_job
+        )
         return Replicates(sigma, f, g, information)
-    if tables.shape[2] <= _MOST_FOR_JACOBI:
+    if tables.shape[2] <= _MOST_FOR_JACOBI and n_in_job > _MOST_WITHOUT_KERNEL:
         return _by_rotations(tables, n_modes, regularize)
     p, px, py = _margins(tables)
     information = np.maximum(_negentropy(p) - _negentropy(px) - _negentropy(py), 0)

@@ -225,7 +225,8 @@ def _simulate_errors(
     matrix, qx, p = cdm.to_dense(), cdm.metrics[0], cdm.table.to_dense()
     truth, k, parts = fit.sigma, fit.n_modes, []
     for count in batch_sizes(draws, p.size):
-        sigma, f, *_ = decompose_all(multinomial(n, p, count, rng), k, cdm.regularize)
+        tables = multinomial(n, p, count, rng)
+        sigma, f, *_ = decompose_all(tables, k, cdm.regularize, 10 * draws)  # n is searched for
         vectors = np.sqrt(qx)[:, None] * (f - (qx @ f)[:, None] / qx.sum())
         axes, sizes, _ = np.linalg.svd(vectors, full_matrices=False)
         captured = np.sum((axes.mT @ matrix) ** 2 * (sizes > 1e-9)[..., None], axis=(1, 2))

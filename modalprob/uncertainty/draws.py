@@ -301,7 +301,7 @@ def _decompose_dense(
     x, y = (np.flatnonzero(side.marginal) for side in modes.sides)
     counts = batch_sizes(draws, max(len(x) * len(y), work // 16))
     with blas_for_batches((len(x), len(y))):
-        batches = [decompose_all(tables(n), modes.n_modes, modes.regularize) for n in counts]
+        batches = [decompose_all(tables(n), modes.n_modes, modes.regularize, draws) for n in counts]
     found = Replicates(*map(np.concatenate, zip(*batches, strict=True)))
     if (len(x), len(y)) == tuple(map(len, modes.alphabets)):
         return found

@@ -20,9 +20,7 @@ from ..core.deferred import scipy
 from ..core.options import check_dense
 from ..fit.many import ManyFit, ManyRecipe
 from ..fit.pipeline import Fit
-from ..inputs.design import FEW_UNITS as FEW_UNITS
 from ..inputs.design import Design
-from ..inputs.design import check_enough_units as check_enough_units
 from .columns import Expansion, count_columns, expand
 from .floors import FLOOR_QUANTILE
 from .products import Products, batch_counts, products_of

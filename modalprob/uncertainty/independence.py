@@ -15,7 +15,7 @@ from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..fit.tables import TableRecipe, count_table_modes
 from ..inputs.controls import control_inputs
-from ..inputs.design import Sampling, read_design
+from ..inputs.design import Sampling, check_enough_units, read_design, warn_of_counts
 from ..inputs.pairs import pair_inputs
 from ..inputs.reader import read_records
 from ..inputs.records import ChunkedRecords
@@ -27,12 +27,12 @@ from ..sums.cdm import Cdm
 from ..sums.crosstab import Crosstab
 from .columns import Columns, Expansion, expand
 from .conditional import conditional_test
-from .flips import PairFlips, check_enough_units, check_width, stretch_for_neighbours
+from .flips import PairFlips, check_width, stretch_for_neighbours
 from .floors import is_sparse, least_expected
 from .products import products_of
 from .quadratic import legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
 from .rao_scott import rao_scott
-from .study import Study, read_study, warn_of_counts
+from .study import Study, read_study
 from .units import TableUnits
 
 _USUAL_LEVEL = 0.05
@@ -201,7 +201,7 @@ def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) 
         if by_rank[axis] and fit.sides[axis].curves is not None:
             variables[axis] = _rank_polynomials(study.records.summary(axis))
     expansion = Expansion(variables)
-    flips = PairFlips(expansion, products_of(study, expansion, rng), rng)
+    flips = PairFlips(expansion, products_of(study, expansion, rng), rng, study.n)
     check_enough_units(flips.design, _USUAL_LEVEL)
     if reason := study.unheeded_memory(fit):
         warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
@@ -209,6 +209,7 @@ def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) 
     check_dense("The test", (3, len(flips.design), x.size * y.shape[1]), "Use fewer features")
     sums = flips.products.by_unit(x, y).reshape(len(flips.design), -1) / flips.total
     statistic = np.sum(sums.sum(axis=0) ** 2)
+    sums *= flips.stretch(0)[:, None]
     if flips.design.kind == "block":
         sums *= stretch_for_neighbours(sums)
     stretch = np.sqrt(len(sums) / (len(sums) - 1))  # for the means that were estimated

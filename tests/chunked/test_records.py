@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 
 import modalprob as mp
 from modalprob.core.options import n_threads
@@ -324,3 +325,15 @@ def test_long_identifiers_beside_a_missing_label(steps):
     expected, actual = (mp.count(d.x, d.y, missing="category").counts() for d in both)
     assert_close(actual, expected)
     assert actual.x[0].item() == 2**60 + 1
+
+
+def test_tasks_grow_about_as_files_and_partitions_do():
+    def count_tasks(n_files, n_partitions):
+        x, y = np.random.default_rng(0).integers([[200], [3]], size=(2, 400 * n_files))
+        tasks, lazy = [], [da.from_array(values, 400) for values in (x, y)]
+        with Callback(pretask=lambda key, *_: tasks.append(key)):
+            modes = mp.decompose(*lazy, partitions=n_partitions, n_modes=1)
+        assert_close(modes.sigma, mp.decompose(x, y, n_modes=1).sigma)
+        return len(tasks)
+
+    assert count_tasks(60, 50) <= 15 * count_tasks(6, 5)

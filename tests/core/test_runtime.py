@@ -83,6 +83,8 @@ before = set(sys.modules)
 import modalprob as mp
 repr(mp.decompose(mp.datasets.caith())); mp.decompose(list("aabbc"), list("uvuvu"))
 mp.cca(*mp.datasets.linnerud())
+mp.bootstrap(mp.datasets.caith(), n_modes=1), mp.rank_test(mp.datasets.caith())
+mp.decompose_many(mp.datasets.penguins()[['species', 'bill_length_mm', 'sex']])
 heavy = {"numba", "pymc", "arviz", "matplotlib", "dask", "sklearn", "joblib"}
 print(sorted(heavy & set(sys.modules) - before))
 """

@@ -298,3 +298,13 @@ def test_one_sample_and_rows_of_side_information_are_transformed_too():
     modes = partial("a", "b", x_basis=mp.bases.SideInformation(rows))
     by_rows = modes.transform(x=rows.loc[DATA.a].set_axis(DATA.index), given=Z)
     assert_close(by_rows, modes.transform(x=DATA.a, given=Z))
+
+
+def test_the_test_of_a_partial_fit_allows_for_what_many_controls_take_up():
+    labels = pd.Categorical(np.arange(120) % 40)
+
+    def p_value(seed):
+        x, y = np.random.default_rng(seed).standard_normal((2, 120, 3))
+        return mp.independence_test(mp.cca(x, y, given=labels)).p_value.item()
+
+    assert 0.4 < np.mean([p_value(seed) for seed in range(60)]) < 0.6

@@ -33,14 +33,15 @@ def records_of(table):
 
 
 class TestBatches:
-    @pytest.mark.parametrize("shape", [(2, 2), (4, 5), (12, 3), (12, 12), (30, 20)])
+    @pytest.mark.parametrize("shape", [(2, 2), (4, 5), (12, 3), (12, 12), (45, 41)])
     @pytest.mark.parametrize("regularize", [(0, 0), (1, 0.5)])
-    def test_each_table_is_decomposed_as_if_alone(self, shape, regularize):
+    @pytest.mark.parametrize("n_in_job", [70, 10**6])
+    def test_each_table_is_decomposed_as_if_alone(self, shape, regularize, n_in_job):
         tables = np.random.default_rng(0).integers(1, 30, (70, *shape)).astype(float)
         tables[1, 0] *= min(shape) == 2
         tables[2] = np.outer(tables[2, :, 0], tables[2, 0])
         k = min(2, min(shape) - 1)
-        found = batched.decompose_all(tables, k, regularize)
+        found = batched.decompose_all(tables, k, regularize, n_in_job)
         for i, table in enumerate(tables):
             assert_close(
                 found.sigma[i], plain_sigma(table, regularize)[:k], atol=1e-7 if i == 2 else 1e-10
@@ -58,6 +59,7 @@ class TestBatches:
         counts = batched.multinomial(3, p, 200_000, np.random.default_rng(0))
         assert (counts.sum(axis=1) == 3).all()
         assert stats.chisquare(counts.sum(axis=0)[p > 0], 600_000 * p[p > 0]).pvalue > 1e-3
+        assert_close(batched.multinomial(3, p, 50, np.random.default_rng(0)), counts[:50], atol=0)
 
 
 @pytest.mark.parametrize("method", METHODS)
