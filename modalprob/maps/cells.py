@@ -1,22 +1,27 @@
 """The dependence of many pairs of series, on plain arrays, in batches that stay in the cache."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
+from modalprob_kernels.threads import Part, batches, run, split_evenly, worthwhile
 
-from ..inputs.variables import MOST_FLOAT_LEVELS
-from .doubts import Doubts, Flag, infinite_values, too_many_labels
-from .memory import Demand, copied_size, plan_batches
-from .noise import FLOOR_QUANTILE, noise_floor
-from .permutations import Permutations, Tables, Tester, choose_blocks
-from .rules import FEW_RECORDS, RECORDS_PER_LABEL, Rule, apply_rules
-from .variables import BAD_WEIGHTS, Name
+from ..core.blas import single_threaded_blas
+from .batch import Batch, Reader, Series, Sources, quantise
+from .columns import CurveBasis, Sorted
+from .doubts import LEAST_SHARE_LEFT, Doubts, Flag
+from .features import Features, Group
+from .field import FieldDraws, standardise
+from .memory import LEAST_ROOM, Demand, copied_size, plan_batches
+from .noise import FLOOR_QUANTILE, floor_of_features, noise_floor
+from .nulls import Null
+from .permutations import Permutations, Tables, Tester, choose_blocks, has_varying_weights
+from .rules import FEW_RECORDS, Rule
+from .variables import Name
 
-_NO_WEIGHTS = np.empty((0, 0))
 _PERMUTATION_QUANTILE = 0.95
 # Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
 _RARE_SHARE = 0.1
@@ -27,19 +32,33 @@ _RARE_GAIN = 0.1
 class Job:
     """What to compute. `block` is None to choose one for each cell.
 
-    With a `ranking_seed`, x is a column that is scored against the target y, and a fault of x makes
-    a cell NaN. Findings go to `doubts` or, if there is none, straight into a warning.
+    The controls come last among the `names` and `curves`. With a `ranking_seed`, x is a column that
+    is scored against the target y, and a fault of x makes a cell NaN. Findings go to `doubts` or,
+    if there is none, straight into a warning.
     """
 
     names: tuple[Name, ...]
+    curves: tuple[CurveBasis | None, ...]
+    control_rules: tuple[int, ...]
     n_core_dims: int
     n_modes: int
     threads: int
     doubts: Doubts | None
     with_information: bool = True
     permutations: Permutations | None = None
+    field: FieldDraws | None = None
     block: int | None = None
     ranking_seed: int | None = None
+
+    @property
+    def n_extremes(self) -> int:
+        """The number of arrangements in the test of the field, with the observed one."""
+        return 1 if self.field is None else 1 + len(self.field.orders)
+
+    @property
+    def needs_features(self) -> bool:
+        """Whether tables alone will not do."""
+        return bool(self.control_rules or any(self.curves) or self.field)
 
 
 class Cells(NamedTuple):
@@ -54,244 +73,190 @@ class Cells(NamedTuple):
     score: np.ndarray
 
 
-class InfiniteValues(ValueError):
-    """A series has an infinite value. The arguments are the message and the variable's number."""
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-class _Series(NamedTuple):
-    """Distinct series as rows, and the row that each cell reads."""
-
-    values: np.ndarray
-    rows: np.ndarray
-
-
-class _Shared(NamedTuple):
-    """What the threads share. Rows, rules and numbers have an entry for each cell."""
-
-    series: list[_Series]
-    rules: list[np.ndarray]
-    numbers: list[np.ndarray]
-    stride: int
-    out: Cells
-    flags: np.ndarray
-
-    def read_in(self, order: np.ndarray) -> "_Shared":
-        """Return the same work, with the inputs of the cells in another order."""
-        return self._replace(
-            series=[_Series(values, rows.flat[order]) for values, rows in self.series],
-            rules=[rule.flat[order] for rule in self.rules],
-            numbers=[number.flat[order] for number in self.numbers],
-        )
-
-
 def measure(
+    lags: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
     x_rule: np.ndarray,
     y_rule: np.ndarray,
     x_number: np.ndarray,
     y_number: np.ndarray,
-    *weights: np.ndarray,
+    *others: np.ndarray,
     job: Job,
-) -> Cells:
-    """Reduce the last `n_core_dims` axes of the series. Other axes broadcast, with the rules."""
-    arrays = x, y, *weights
+) -> tuple[np.ndarray, ...]:
+    """Reduce the last `n_core_dims` axes of the series. Other axes broadcast, with the rules.
+
+    `others` are the controls, and then any weights. Return the fields of `Cells`, and then the
+    largest standardised σ₁ of each arrangement of the field, which every cell repeats as a view.
+    """
+    arrays, n_controls = (x, y, *others), len(job.control_rules)
     leads = [array.shape[: array.ndim - job.n_core_dims] for array in arrays]
-    shape = np.broadcast_shapes(*leads, x_rule.shape, y_rule.shape)
-    core = x.shape[len(leads[0]) :]
-    length, n_cells = math.prod(core), math.prod(shape)
-    n_permutations = 0 if job.permutations is None else len(job.permutations.orders)
-    n_copied = sum(copied_size(array, job.n_core_dims) for array in arrays)
-    # Beside the results there are the flags, and `n` once more as integers.
-    per_cell = job.n_modes + len(Cells._fields) + 1
-    demand = Demand(n_cells, per_cell, length, n_copied, bool(weights), n_permutations, core[0])
-    threads = worthwhile(job.threads, n_cells * length * max(n_permutations, 1))
+    shape = np.broadcast_shapes(*leads, x_rule.shape, y_rule.shape, lags.shape)
+    core, n_cells = x.shape[len(leads[0]) :], math.prod(shape)
+    length = math.prod(core)
+    demand = Demand(
+        n_cells,
+        # Beside the results there are the flags, and `n` once more as integers.
+        per_cell=job.n_modes + len(Cells._fields) + 1,
+        length=length,
+        n_copied=sum(copied_size(array, job.n_core_dims) for array in arrays),
+        is_weighted=len(others) > n_controls,
+        n_permutations=0 if job.permutations is None else len(job.permutations.orders),
+        n_steps=core[0],
+        n_controls=n_controls,
+        has_curves=any(job.curves),
+        has_field_test=job.field is not None,
+    )
+    threads = worthwhile(job.threads, n_cells * length * max(demand.n_permutations, 1))
     step, threads = plan_batches(demand, threads)
 
     series = [
-        _Series(
+        Series(
             array.reshape(math.prod(lead), length),
             np.broadcast_to(np.arange(math.prod(lead)).reshape(lead), shape),
         )
         for array, lead in zip(arrays, leads, strict=True)
     ]
+    control_numbers = np.arange(len(job.names) - n_controls, len(job.names))
+    rules = x_rule, y_rule, *np.array(job.control_rules)
+    sources = Sources(
+        series[: 2 + n_controls],
+        [np.broadcast_to(rule, shape) for rule in rules],
+        [np.broadcast_to(number, shape) for number in (x_number, y_number, *control_numbers)],
+        series[-1] if demand.is_weighted else None,
+        np.broadcast_to(lags, shape),
+        length // core[0],
+        job.names,
+        job.curves,
+    )
     out = Cells(
         np.full((n_cells, job.n_modes), np.nan),
         *(np.full(n_cells, np.nan) for _ in Cells._fields[1:]),
     )
-    shared = _Shared(
-        series,
-        [np.broadcast_to(rule, shape) for rule in (x_rule, y_rule)],
-        [np.broadcast_to(number, shape) for number in (x_number, y_number)],
-        length // core[0],
-        out,
-        np.zeros(n_cells, np.uint8),
-    )
-    is_y_shared = not weights and len(series[1].values) == 1 and y_rule.size == 1
+    flags = np.zeros(n_cells, np.uint16)
 
-    n_steps = _count_steps(shared, job, step, threads) if n_permutations else None
+    n_steps = _count_steps(sources, job, step, threads) if demand.n_permutations else None
     order = None
     if n_steps is not None and (n_steps < core[0]).any():
         step, threads = plan_batches(demand.with_gaps(), threads)
         # Orders are drawn for each number of occupied steps, so like cells are taken together.
         order = np.argsort(n_steps, kind="stable")
-        shared = shared.read_in(order)
+        sources = sources.read_in(order)
 
-    def work(part: Part) -> None:
-        worker = _Worker(shared, job, step, is_y_shared)
+    def work(part: Part) -> np.ndarray:
+        worker = _Worker(sources, job, step, out, flags)
         for cells in part.batches(step):
             worker.process(cells)
+        return worker.extremes
 
-    run(work, split_evenly(n_cells, threads))
+    with single_threaded_blas() if job.needs_features and threads > 1 else nullcontext():
+        extremes = np.max(run(work, split_evenly(n_cells, threads)), axis=0)
     if order is not None:
-        for array in (*out, shared.flags):
+        for array in (*out, flags):
             array[order] = array.copy()
     doubts = job.doubts or Doubts()
     n_tested = 0
     if n_steps is not None:
         n_tested = int(np.count_nonzero(~np.isnan(out.p_value)))
-        doubts.add_tests(shared.flags, n_steps, n_tested)
-    doubts.add_flags(shared.flags.reshape(shape), x_number, y_number, job.names, n_tested)
+        doubts.add_tests(flags, n_steps, n_tested)
+    doubts.controls = [job.names[number] for number in control_numbers]
+    doubts.add_flags(flags.reshape(shape), x_number, y_number, job.names, n_tested)
     if job.doubts is None:
         doubts.warn()
-    return Cells(*(array.reshape(shape + array.shape[1:]) for array in out))
+    results = (array.reshape(shape + array.shape[1:]) for array in out)
+    return *results, np.broadcast_to(extremes, shape + extremes.shape)
 
 
-def _count_steps(shared: _Shared, job: Job, step: int, threads: int) -> np.ndarray:
+def _count_steps(sources: Sources, job: Job, step: int, threads: int) -> np.ndarray:
     """Return the number of steps at which each cell has a complete pair."""
-    n_steps = np.empty(len(shared.flags), np.int64)
+    n_steps, flags = np.empty(sources.lags.size, np.int64), np.zeros(sources.lags.size, np.uint16)
 
     def work(part: Part) -> None:
-        worker = _Worker(shared, job, step, is_y_shared=False)
+        reader = Reader(sources, flags, step, job.ranking_seed is not None)
         for cells in part.batches(step):
-            n_steps[cells] = worker.count_steps(cells)
+            is_present = ~np.isnan(reader.gather(cells).values[0])
+            n_steps[cells] = _count_occupied(is_present, sources.stride)[0]
 
     run(work, split_evenly(len(n_steps), threads))
-    shared.flags[:] = 0  # they are found again, perhaps in another order
     return n_steps
 
 
-class _Worker:
-    """One thread's buffers."""
+def _count_occupied(is_present: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
+    from modalprob_kernels.serial import count_occupied
 
-    def __init__(self, shared: _Shared, job: Job, step: int, is_y_shared: bool) -> None:
-        self._shared, self._job, self._out = shared, job, shared.out
-        self._buffers = [np.empty((step, series.values.shape[1])) for series in shared.series]
-        # A lone y, such as a climate index, is binned once for all the cells that lack nothing.
-        self._is_y_shared = is_y_shared
-        self._n_present_in_y = -1
-        if is_y_shared:
-            self._n_present_in_y = int(np.count_nonzero(~np.isnan(shared.series[1].values)))
-        self._y_levels: tuple[np.ndarray, np.ndarray] | None = None
+    n_steps, n_tracks = np.empty((2, len(is_present)), np.int64)
+    count_occupied(is_present.reshape(len(is_present), -1, stride), n_steps, n_tracks)
+    return n_steps, n_tracks
+
+
+class _Worker:
+    """One thread's work. A cell is a table if x and y have levels and there are no controls."""
+
+    def __init__(
+        self, sources: Sources, job: Job, step: int, out: Cells, flags: np.ndarray
+    ) -> None:
+        self._sources, self._job, self._out, self._flags = sources, job, out, flags
+        self._reader = Reader(sources, flags, step, job.ranking_seed is not None)
+        self._room = max(step * sources.series[0].values.shape[1], LEAST_ROOM)
+        self.extremes = np.full(job.n_extremes, -np.inf)
         self._tester = None
         if job.permutations is not None:
             quantile = _PERMUTATION_QUANTILE if job.ranking_seed is None else FLOOR_QUANTILE
-            self._tester = Tester(job.permutations, shared.stride, quantile)
-
-    def count_steps(self, cells: slice) -> np.ndarray:
-        """Return the number of occupied steps of each of a batch of cells."""
-        x, *_ = self._gather(cells)
-        return self._count_occupied(~np.isnan(x))[0]
+            self._tester = Tester(job.permutations, sources.stride, quantile)
 
     def process(self, cells: slice) -> None:
         """Fill the results for a batch of cells."""
+        job, batch = self._job, self._reader.gather(cells)
+        self._out.n[cells] = batch.counts
+        x_rules, y_rules = (rules.flat[cells] for rules in self._sources.rules[:2])
+        has_levels = (x_rules != Rule.CURVES) & (y_rules != Rule.CURVES)
+        is_table = has_levels & (not job.control_rules)
+        tables = self._reader.tabulate(batch) if has_levels.any() or self._tester else None
+        if tables and has_levels.any():
+            self._measure_tables(tables, batch, has_levels, is_table)
+        if is_table.all() and job.field is None:
+            return
+        design = self._reader.design(batch)
+        for part in batches(0, len(is_table), max(self._room // design.size**2, 1)):
+            features = Features(design.of_cells(part), part.stop - part.start)
+            own = batch.of_cells(part)
+            if not is_table[part].all():
+                self._measure_features(features, own, ~is_table[part])
+            if job.permutations or job.ranking_seed is not None:
+                self._test_features(
+                    features, own, tables and tables.of_cells(part), ~is_table[part]
+                )
+
+    def _measure_tables(
+        self, tables: Tables, batch: Batch, has_levels: np.ndarray, is_table: np.ndarray
+    ) -> None:
+        """Decompose, test and score the tables. Under controls, only look for their rare modes."""
         from modalprob_kernels.tables import decompose_all
 
-        job, out = self._job, self._out
-        x, y, weights, counts = self._gather(cells)
-        x_codes, n_x = self._quantise(0, x, weights, counts, cells)
-        y_codes, n_y, y_rows = self._quantise_y(y, weights, counts, cells)
-        tables = Tables(x_codes, y_codes, y_rows, weights, np.column_stack([n_x, n_y[y_rows]]))
+        job, out, cells = self._job, self._out, batch.cells
         information = out.information[cells] if job.with_information else np.empty(0)
-        rarest = np.empty(len(x))
+        rarest = np.empty(len(is_table))
         decompose_all(*tables, out.sigma[cells], information, rarest)
-        out.n[cells], has_modes = counts, ~np.isnan(out.sigma[cells, 0])
-        out.information[cells][~has_modes] = np.nan
-
-        sigma = self._discount_rare_modes(tables, rarest, counts, cells)
-        if self._tester is not None:
-            self._test(tables, self._tester, counts, cells)
+        out.sigma[cells][~has_levels] = np.nan
+        sigma = np.where(is_table, self._discount_rare_modes(tables, rarest, batch), np.nan)
+        out.sigma[cells][~is_table] = np.nan
+        out.information[cells][np.isnan(sigma)] = np.nan
+        if self._tester is not None and is_table.any():
+            n_steps, blocks = self._choose_blocks(tables, batch, ~np.isnan(sigma))
+            tested = np.where(np.isnan(out.block[cells]), np.nan, out.sigma[cells, 0])
+            verdicts = self._tester.test(tables, tested, n_steps, blocks)
+            out.p_value[cells], out.noise_floor[cells] = verdicts
         if job.ranking_seed is not None:
-            self._score(tables, sigma, job.ranking_seed, cells)
+            for i in np.flatnonzero(~np.isnan(sigma)).tolist():
+                x, y = tables.x[i], tables.y[tables.y_rows[i]]
+                weights = tables.weights[i] if len(tables.weights) else None
+                self._score(cells.start + i, sigma[i], noise_floor(x, y, weights, job.ranking_seed))
 
-    def _name(self, side: int, cell: int) -> Name:
-        return self._job.names[self._shared.numbers[side].flat[cell]]
-
-    def _gather(self, cells: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Return x, y and the weights, with NaN in incomplete pairs, and the count of the rest."""
-        from modalprob_kernels.series import drop_incomplete, gather
-
-        size = cells.stop - cells.start
-        x, y, *given = (buffer[:size] for buffer in self._buffers)
-        weights, counts = given[0] if given else _NO_WEIGHTS, np.empty(size, np.int64)
-        for (values, rows), buffer in zip(self._shared.series, (x, y, *given), strict=True):
-            if len(values) == 1:
-                buffer[:] = values
-            else:
-                gather(values, rows.flat[cells], buffer)
-        if given and not (weights.min() >= 0 and weights.max() < np.inf):
-            raise ValueError(BAD_WEIGHTS.format(""))
-        drop_incomplete(x, y, weights, counts)
-        if counts.min() < 0:
-            for i in np.flatnonzero(counts < 0).tolist():
-                self._report_infinite(cells.start + i)
-                x[i], y[i], counts[i] = np.nan, np.nan, 0
-        return x, y, weights, counts
-
-    def _report_infinite(self, cell: int) -> None:
-        values, rows = self._shared.series[1]
-        side = int(np.isinf(values[rows.flat[cell]]).any())
-        if side == 1 or self._job.ranking_seed is None:
-            number = int(self._shared.numbers[side].flat[cell])
-            raise InfiniteValues(infinite_values(self._name(side, cell)), number)
-        self._shared.flags[cell] |= int(Flag.INFINITE)
-
-    def _quantise(
-        self, side: int, values: np.ndarray, weights: np.ndarray, counts: np.ndarray, cells: slice
-    ) -> tuple[np.ndarray, np.ndarray]:
-        from modalprob_kernels.series import quantise
-
-        if len(weights):  # NumPy's vectorised sorts are several times as fast as Numba's
-            order = np.argsort(values, axis=1)
-            ordered, weights = (np.take_along_axis(a, order, axis=1) for a in (values, weights))
-        else:
-            ordered = np.sort(values, axis=1)
-        rules, flags = self._shared.rules[side].flat[cells], self._shared.flags[cells]
-        codes, n_levels = np.empty(values.shape, np.int32), np.empty(len(values), np.int64)
-        quantise(values, ordered, weights, counts, *apply_rules(rules, counts), codes, n_levels)
-        if n_levels.min() < 0:
-            if side == 1 or self._job.ranking_seed is None:
-                cell = cells.start + int(n_levels.argmin())
-                raise ValueError(too_many_labels(self._name(side, cell)))
-            flags[n_levels < 0] |= int(Flag.TOO_MANY_LABELS)
-            n_levels[n_levels < 0] = 1
-        if (is_by_default := rules == Rule.LABELS_BY_DEFAULT).any():
-            is_crowded = (n_levels > MOST_FLOAT_LEVELS) & (counts < RECORDS_PER_LABEL * n_levels)
-            flags[is_crowded & is_by_default] |= int(Flag.Y_CROWDED if side else Flag.X_CROWDED)
-        return codes, n_levels
-
-    def _quantise_y(
-        self, y: np.ndarray, weights: np.ndarray, counts: np.ndarray, cells: slice
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return codes, their numbers of levels, and the row of each cell among them."""
-        if not (self._is_y_shared and ((counts == self._n_present_in_y) | (counts == 0)).all()):
-            return *self._quantise(1, y, weights, counts, cells), np.arange(len(y))
-        if self._y_levels is None:
-            values = np.array(self._shared.series[1].values, float)
-            count, first = np.array([self._n_present_in_y]), slice(cells.start, cells.start + 1)
-            self._y_levels = self._quantise(1, values, weights, count, first)
-        return *self._y_levels, np.zeros(len(y), np.int64)
-
-    def _discount_rare_modes(
-        self, tables: Tables, rarest: np.ndarray, counts: np.ndarray, cells: slice
-    ) -> np.ndarray:
+    def _discount_rare_modes(self, tables: Tables, rarest: np.ndarray, batch: Batch) -> np.ndarray:
         """Flag the cells whose σ₁ a few records make. Return σ₁, there without those records."""
         from modalprob_kernels.tables import decompose_without_rare
 
-        sigma = self._out.sigma[cells, 0]
+        sigma, counts = self._out.sigma[batch.cells, 0], batch.counts
         # A few records may weigh several times their share.
         has_rare = rarest * counts < (4 * FEW_RECORDS if len(tables.weights) else FEW_RECORDS)
         if not has_rare.any():
@@ -305,44 +270,84 @@ class _Worker:
         bulk = sigma.copy()
         decompose_without_rare(*tables, chosen, FEW_RECORDS, _RARE_SHARE, bulk)
         is_rare_mode = sigma - bulk > np.maximum(edge / 2, _RARE_GAIN)
-        self._shared.flags[cells][is_rare_mode] |= int(Flag.RARE_MODE)
+        self._flags[batch.cells][is_rare_mode] |= int(Flag.RARE_MODE)
         return np.where(is_rare_mode, bulk, sigma)
 
-    def _count_occupied(self, is_present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        from modalprob_kernels.serial import count_occupied
+    def _measure_features(self, features: Features, batch: Batch, is_chosen: np.ndarray) -> None:
+        """Give the chosen cells their σ, unless the controls leave nothing of x or y."""
+        sigma, has_modes = features.sigma(self._job.n_modes), batch.counts > 0
+        if self._job.control_rules:
+            for line, flag in (
+                (Group.X_LINE, Flag.X_DETERMINED),
+                (Group.Y_LINE, Flag.Y_DETERMINED),
+            ):
+                is_determined = (features.share_left(line) < LEAST_SHARE_LEFT) & (batch.counts > 0)
+                self._flags[batch.cells][is_determined] |= int(flag)
+                has_modes &= features.ranks[:, line] > 0
+        self._out.sigma[batch.cells][is_chosen & has_modes] = sigma[is_chosen & has_modes]
 
-        n_steps, n_tracks = np.empty((2, len(is_present)), np.int64)
-        by_step = is_present.reshape(len(is_present), -1, self._shared.stride)
-        count_occupied(by_step, n_steps, n_tracks)
-        return n_steps, n_tracks
+    def _test_features(
+        self, features: Features, batch: Batch, tables: Tables | None, is_chosen: np.ndarray
+    ) -> None:
+        """Test and score the chosen cells, and add every tested cell to the test of the field."""
+        job, out, stride = self._job, self._out, self._sources.stride
+        has_modes, is_present = ~np.isnan(out.sigma[batch.cells, 0]), ~np.isnan(batch.values[0])
+        is_flipped = has_varying_weights(is_present - np.int32(1), batch.weights, stride)
+        is_flipped |= bool(job.control_rules)
+        if tables and self._tester and is_chosen.any():
+            tables = _residual_levels(features, batch, has_modes) if job.control_rules else tables
+            self._choose_blocks(tables, batch, is_chosen & has_modes)
+        x_numbers, y_numbers = self._sources.numbers[:2]
+        for i in np.flatnonzero(has_modes).tolist():
+            cell, records = batch.cells.start + i, np.flatnonzero(is_present[i])
+            null = Null(features, i, records, stride, self._room, is_flipped=is_flipped[i])
+            sigma, is_tested = out.sigma[cell, 0], not np.isnan(out.block[cell])
+            if self._tester and is_tested and is_chosen[i]:
+                verdict = self._tester.test_features(null, sigma, int(out.block[cell]))
+                out.p_value[cell], out.noise_floor[cell] = verdict
+            if job.field and is_tested and x_numbers.flat[cell] != y_numbers.flat[cell]:
+                scores = standardise(np.append(sigma, job.field.apply(null)), features.ranks[i])
+                np.maximum(self.extremes, scores, out=self.extremes)
+            if job.ranking_seed is not None and is_chosen[i]:
+                is_weighted = len(batch.weights) and np.ptp(batch.weights[i, records])
+                flips = bool(job.control_rules or is_weighted)
+                singly = Null(features, i, records, 1, self._room, is_flipped=flips)
+                self._score(cell, sigma, floor_of_features(singly, job.ranking_seed))
 
-    def _test(self, tables: Tables, tester: Tester, counts: np.ndarray, cells: slice) -> None:
-        """Compare σ₁ with what it is when blocks of the occupied steps are randomised."""
-        out, flags, stride = self._out, self._shared.flags[cells], self._shared.stride
-        n_steps, n_tracks = self._count_occupied(tables.x >= 0)
-        is_tested = ~np.isnan(out.sigma[cells, 0])
-        if self._job.block is None:
-            n_per_track = np.maximum(counts, 1) / np.maximum(n_tracks, 1)
+    def _choose_blocks(
+        self, tables: Tables, batch: Batch, is_chosen: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Record the block of each chosen cell that can be tested. Return all steps and blocks."""
+        flags, stride, block = self._flags[batch.cells], self._sources.stride, self._job.block
+        n_steps, n_tracks = _count_occupied(tables.x >= 0, stride)
+        if block is None:
+            n_per_track = np.maximum(batch.counts, 1) / np.maximum(n_tracks, 1)
             blocks, is_too_short = choose_blocks(tables, stride, n_steps, n_per_track)
-            flags[is_tested & is_too_short] |= int(Flag.LONG_MEMORY)
+            flags[is_chosen & is_too_short] |= int(Flag.LONG_MEMORY)
         else:
-            blocks, has_room = (
-                np.full(len(counts), self._job.block),
-                self._job.block <= n_steps // 2,
-            )
-            flags[is_tested & ~has_room] |= int(Flag.LONG_BLOCK)
-            is_tested &= has_room
+            blocks, has_room = np.full(len(n_steps), block), block <= n_steps // 2
+            flags[is_chosen & ~has_room] |= int(Flag.LONG_BLOCK)
+            is_chosen = is_chosen & has_room
+        self._out.block[batch.cells][is_chosen] = blocks[is_chosen]
+        return n_steps, blocks
 
-        sigma = np.where(is_tested, out.sigma[cells, 0], np.nan)
-        out.p_value[cells], out.noise_floor[cells] = tester.test(tables, sigma, n_steps, blocks)
-        out.block[cells] = np.where(is_tested, blocks, np.nan)
-
-    def _score(self, tables: Tables, sigma: np.ndarray, seed: int, cells: slice) -> None:
+    def _score(self, cell: int, sigma: float, floor: float) -> None:
         """Give the share of the way from the noise floor to 1 that σ₁ goes."""
-        floor, score = self._out.noise_floor[cells], self._out.score[cells]
-        for i in np.flatnonzero(~np.isnan(sigma)):
-            weights = tables.weights[i] if len(tables.weights) else None
-            shuffled = noise_floor(tables.x[i], tables.y[tables.y_rows[i]], weights, seed)
-            floor[i] = np.fmax(floor[i], shuffled)  # permuted blocks may have given a higher one
-            excess = sigma[i] - floor[i]
-            score[i] = excess / (1 - floor[i]) if excess > 1e-7 else 0.0
+        # Permuted blocks may have given a higher floor.
+        floor = self._out.noise_floor[cell] = np.fmax(self._out.noise_floor[cell], floor)
+        self._out.score[cell] = (sigma - floor) / (1 - floor) if sigma - floor > 1e-7 else 0.0
+
+
+def _residual_levels(features: Features, batch: Batch, has_modes: np.ndarray) -> Tables:
+    """Bin what the controls leave of x and y, since a cycle that they remove needs no blocks."""
+    no_weights, rules = np.empty((0, 0)), np.full(len(has_modes), Rule.BINS)
+    residuals = np.full((2, *batch.values[0].shape), np.nan)
+    for i in np.flatnonzero(has_modes).tolist():
+        records = np.flatnonzero(~np.isnan(batch.values[0][i]))
+        for side, line in zip(residuals, (Group.X_LINE, Group.Y_LINE), strict=True):
+            # Either of a line's two functions may be the pivot, so its sign is rounding's choice.
+            values = features.evaluate(i, line, records)[:, 0]
+            side[i, records] = (values * np.copysign(1, values[0])).astype(np.float32)
+    counts = batch.counts * has_modes
+    (x, n_x), (y, n_y) = (quantise(r, Sorted.of(r, no_weights, counts), rules) for r in residuals)
+    return Tables(x, y, np.arange(len(y)), no_weights, np.column_stack([n_x, n_y]))

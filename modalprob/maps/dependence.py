@@ -1,20 +1,23 @@
 """Maximal correlation and mutual information, broadcast like ``xr.corr``."""
 
-from collections.abc import Hashable, Mapping
+import math
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
-from ..bases.builtin import Bins
+from ..bases.builtin import Bins, Linear, Spline
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.containers import as_pandas
 from ..inputs.features import Dims
 from .doubts import Doubts
+from .field import FieldDraws, add_field_tests
 from .inputs import (
     PAIR_DIMS,
     Bases,
+    Controls,
     Inputs,
     is_frame,
     read_against_target,
@@ -22,12 +25,16 @@ from .inputs import (
     read_pair,
 )
 from .labelled import measure_map
+from .lags import read_lags
 from .memory import check_joined, check_permutations
 from .permutations import Permutations
 from .ranking import rank_columns
 
-MapBasis = Literal["categorical", "bins", "dtype"] | Bins | None
+MapBasis = (
+    Literal["categorical", "bins", "spline", "linear", "dtype"] | Bins | Spline | Linear | None
+)
 MapBases = MapBasis | Mapping[Hashable, MapBasis]
+Lags = int | Sequence[int] | np.ndarray | None
 
 _MOST_MODES = 255
 
@@ -41,6 +48,9 @@ def maximal_correlation(
     x_basis: MapBasis = None,
     y_basis: MapBasis = None,
     bases: MapBases = None,
+    given: Any = None,
+    given_basis: MapBases = None,
+    lags: Lags = None,
 ) -> xr.DataArray:
     """Return σ₁, the most that any function of x correlates with any function of y.
 
@@ -88,8 +98,9 @@ def maximal_correlation(
     >>> round(mp.maximal_correlation(x, x**2).item(), 2)
     1.0
     """
-    given = Bases(x_basis, y_basis, bases)
-    result = _measure(x, y, weights, dim, given, n_modes=1, with_information=False)
+    x, chosen = as_pandas(x), Bases(x_basis, y_basis, bases)
+    controls = Controls(given, given_basis, x, y)
+    result = _measure(x, y, weights, dim, chosen, controls, lags, n_modes=1, with_information=False)
     sigma = result["sigma"].isel(mode=0, drop=True).rename("maximal_correlation")
     if "score" in result.data_vars:
         return sigma.assign_coords(score=result["score"], noise_floor=result["noise_floor"])
@@ -106,6 +117,9 @@ def dependence(
     x_basis: MapBasis = None,
     y_basis: MapBasis = None,
     bases: MapBases = None,
+    given: Any = None,
+    given_basis: MapBases = None,
+    lags: Lags = None,
     permutations: int = 0,
     block: int | None = None,
     seed: Seed = 0,
@@ -169,10 +183,10 @@ def dependence(
     if as_integer("n_modes", n_modes) > _MOST_MODES:
         raise ValueError(f"n_modes can be at most {_MOST_MODES}; got {n_modes}.")
     as_integer("permutations", permutations, least=0)
-    given = Bases(x_basis, y_basis, bases)
-    return _measure(
-        x, y, weights, dim, given, n_modes, permutations=permutations, block=block, seed=seed
-    )
+    x, chosen = as_pandas(x), Bases(x_basis, y_basis, bases)
+    controls = Controls(given, given_basis, x, y)
+    test: dict[str, Any] = {"permutations": permutations, "block": block, "seed": seed}
+    return _measure(x, y, weights, dim, chosen, controls, lags, n_modes, **test)
 
 
 def _measure(
@@ -181,6 +195,8 @@ def _measure(
     weights: Any,
     dim: Dims,
     bases: Bases,
+    controls: Controls,
+    lags: Lags,
     n_modes: int,
     *,
     with_information: bool = True,
@@ -189,33 +205,41 @@ def _measure(
     seed: Seed = 0,
 ) -> xr.Dataset:
     """Measure a pair, all pairs, or a frame against a target, and give the call's one warning."""
-    x, rng, doubts = as_pandas(x), as_generator(seed), Doubts()
-    options: dict[str, Any] = {"with_information": with_information, "block": block}
+    rng, doubts, steps = as_generator(seed), Doubts(), read_lags(lags)
+    options: dict[str, Any] = {"with_information": with_information, "block": block, "lags": steps}
     kept = ["sigma", "information", "n"]
     tests = ["p_value", "noise_floor", "block"] if permutations else []
+    is_ranking = y is not None and is_frame(x)
 
     @lru_cache(maxsize=1)  # the columns of a ranking share their permutations
-    def draw_for_length(n_steps: int) -> Permutations | None:
-        return _draw_permutations(permutations, n_steps, block, rng)
+    def draw_for_length(n_steps: int, has_many_cells: bool) -> dict[str, Any]:
+        drawn = _draw_permutations(permutations, n_steps, block, rng)
+        field = FieldDraws.like(drawn, block) if drawn and has_many_cells else None
+        return {"permutations": drawn, "field": field}
 
-    def draw(inputs: Inputs) -> Permutations | None:
-        return draw_for_length(inputs.x.values.sizes[inputs.dims[0]])
+    def draw(inputs: Inputs) -> dict[str, Any]:
+        has_many_cells = is_ranking or math.prod(inputs.map_shape) * steps.size != 1
+        return draw_for_length(inputs.x.values.sizes[inputs.dims[0]], has_many_cells)
 
-    if y is not None and is_frame(x):
-        columns = read_against_target(x, y, weights, dim, bases)
+    if is_ranking:
+        columns = read_against_target(x, y, weights, dim, bases, controls)
         options |= {"n_modes": n_modes, "ranking_seed": int(rng.integers(2**63))}
-        result = rank_columns(columns, len(x.keys()), doubts, draw, **options)
+        result, extremes = rank_columns(columns, len(x.keys()), doubts, draw, **options)
         result = result[list(dict.fromkeys(["score", *kept, "noise_floor", *tests]))]
     else:
         if y is None:
-            inputs = read_all_pairs(x, weights, dim, bases)
+            inputs = read_all_pairs(x, weights, dim, bases, controls)
         else:
-            inputs = read_pair(x, y, weights, dim, bases)
-        is_mirrored = y is None and permutations > 0
+            inputs = read_pair(x, y, weights, dim, bases, controls)
+        # With lags, the two orders of a pair are different questions.
+        is_mirrored = y is None and permutations > 0 and lags is None
         if is_mirrored and not inputs.is_lazy:
             check_joined("Testing all pairs", inputs.map_shape, n_modes)
-        result = measure_map(inputs, doubts, n_modes=n_modes, permutations=draw(inputs), **options)
+        result, extremes = measure_map(inputs, doubts, n_modes=n_modes, **draw(inputs), **options)
         result = _mirror(result[kept + tests]) if is_mirrored else result[kept + tests]
+    if permutations:
+        is_counted = True if y is not None else inputs.x.number != inputs.y.number
+        result = add_field_tests(result, extremes, is_counted)
     if block is not None:
         doubts.check_block(block)
     if weights is not None:

@@ -17,6 +17,7 @@ from .inputs import is_frame
 from .rules import FEW_RECORDS, RECORDS_PER_LABEL
 from .variables import Name
 
+LEAST_SHARE_LEFT = 0.001
 _MOST_NAMED = 20
 # Among the thousands of cells of a grid, a few will owe their mode to a few records by chance.
 _LEAST_SHARE_OF_CELLS = 0.01
@@ -34,6 +35,8 @@ class Flag(IntFlag):
     TOO_MANY_LABELS = 16
     LONG_MEMORY = 32
     LONG_BLOCK = 64
+    X_DETERMINED = 128
+    Y_DETERMINED = 256
 
 
 def infinite_values(name: Name, where: str = "") -> str:
@@ -60,7 +63,9 @@ class Doubts:
     crowded: list[Name] = field(default_factory=list)
     rare_modes: list[tuple[Name, Name]] = field(default_factory=list)
     incomplete: list[Name] = field(default_factory=list)
-    totals: list[str] = field(default_factory=list)
+    controls: list[Name] = field(default_factory=list)
+    determined: list[Name] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     long_memory: list[tuple[Name, Name]] = field(default_factory=list)
     n_tested: int = 0
     n_untested: int = 0
@@ -103,6 +108,8 @@ class Doubts:
             self.unusable |= {names[i]: describe(names[i]) for i in np.unique(flagged(x, flag))}
         crowded = np.union1d(flagged(x, Flag.X_CROWDED), flagged(y, Flag.Y_CROWDED))
         self.crowded += [names[i] for i in crowded]
+        determined = np.union1d(flagged(x, Flag.X_DETERMINED), flagged(y, Flag.Y_DETERMINED))
+        self.determined += [names[i] for i in determined]
 
         for flag, least_share, found in (
             (Flag.RARE_MODE, _LEAST_SHARE_OF_CELLS, self.rare_modes),
@@ -130,7 +137,7 @@ class Doubts:
                     codes, labels = encode(values, str(title))
                     mass = np.bincount(codes + 1, read_weights(weights), len(labels) + 1)[1:]
                     if finding := describe_total(title, labels, mass):
-                        self.totals.append(finding)
+                        self.remarks.append(finding)
 
     def warn(self) -> None:
         """Give one warning, with a line for each kind of finding, if there is any."""
@@ -155,7 +162,14 @@ class Doubts:
                 f"{_list(incomplete)}. If a gap has a meaning, give it a label with fillna; if "
                 "not, drop those records first."
             )
-        lines += dict.fromkeys(self.totals)
+        if self.determined:
+            lines.append(
+                f"given= ({_list(self.controls)}) determines "
+                f"{_list(list(dict.fromkeys(self.determined)))}: it leaves under "
+                f"{LEAST_SHARE_LEFT:.1%} of the variance, in one series or more. There σ is NaN, "
+                "or describes what the controls' bases fail to fit. Use fewer or coarser controls."
+            )
+        lines += dict.fromkeys(self.remarks)
         if self.n_untested:
             lines.append(
                 f"block= is over half of the valid samples in {self.n_untested:,} of the series, "

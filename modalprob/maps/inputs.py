@@ -13,10 +13,11 @@ from ..core.containers import as_pandas, index_of_records
 from ..core.messages import listing, quote
 from ..core.options import check_dense
 from ..inputs.columns import as_column, name_of
+from ..inputs.controls import coordinate_named, named_controls
 from ..inputs.features import Dims
 from ..inputs.frames import columns_of, require_names, split_weights
 from ..inputs.layout import broadcast_sizes, check_alignment
-from .rules import read_basis
+from .rules import Choice, read_basis
 from .variables import Name, Source, Variable, read_variable, read_weights
 
 PAIR_DIMS = "variable", "variable_2"
@@ -31,15 +32,15 @@ class Bases(NamedTuple):
     y: Any
     by_column: Any
 
-    def of_column(self, name: Hashable, default: str | None = None) -> int | str | None:
+    def of_column(self, name: Hashable, default: str | None = None) -> Choice:
         """Return the basis of x, or of one of a frame's columns."""
         return read_basis("x_basis", self.x) or self._from_bases(name) or default
 
-    def of_y(self, name: Hashable, default: str | None = None) -> int | str | None:
+    def of_y(self, name: Hashable, default: str | None = None) -> Choice:
         """Return the basis of y, or of the target."""
         return read_basis("y_basis", self.y) or self._from_bases(name) or default
 
-    def _from_bases(self, name: Hashable) -> int | str | None:
+    def _from_bases(self, name: Hashable) -> Choice:
         basis = self.by_column.get(name) if isinstance(self.by_column, Mapping) else self.by_column
         return read_basis("bases", basis)
 
@@ -52,25 +53,80 @@ class Bases(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """Two aligned variables, weights if there are any, and the dimensions to reduce."""
+    """Two aligned variables, any weights and controls, and the dimensions to reduce.
+
+    The controls come last among the `names`.
+    """
 
     x: Variable
     y: Variable
     weights: list[xr.DataArray]
     dims: list[Hashable]
     names: tuple[Name, ...]
+    controls: tuple[Variable, ...] = ()
+
+    @property
+    def arrays(self) -> list[xr.DataArray]:
+        """x, y, the controls and the weights."""
+        return [variable.values for variable in (self.x, self.y, *self.controls)] + self.weights
 
     @property
     def is_lazy(self) -> bool:
         """Whether Dask holds any of the arrays."""
-        return any(a.chunks is not None for a in (self.x.values, self.y.values, *self.weights))
+        return any(array.chunks is not None for array in self.arrays)
 
     @property
     def map_shape(self) -> tuple[int, ...]:
         """The sizes of the dimensions that are not reduced."""
-        arrays = self.x.values, self.y.values, *self.weights
-        sizes = {name: size for array in arrays for name, size in array.sizes.items()}
+        sizes = {name: size for array in self.arrays for name, size in array.sizes.items()}
         return tuple(size for name, size in sizes.items() if name not in self.dims)
+
+
+class Controls:
+    """The arguments ``given`` and ``given_basis``. Text may name a column of the frame x."""
+
+    def __init__(self, given: Any, basis: Any, x: Any, y: Any) -> None:
+        if given is None and basis is not None:
+            raise TypeError("given_basis= can only be used with given=.")
+        holders = [x, y, *(x.values() if isinstance(x, dict) else ())]
+        names = given if isinstance(given, list | tuple) else [given]
+        self._columns: list[Hashable] = []
+        if is_frame(x) and names and all(isinstance(name, str) for name in names):
+            self._columns = [name for name in names if name in list(columns_of(x))]
+        if self._columns:
+            given = {
+                name: x[name] if name in self._columns else coordinate_named(name, holders, "given")
+                for name in names
+            }
+        self._inputs = {} if given is None else named_controls(as_pandas(given), basis, holders)
+
+    def check_pairing(self, columns: dict[str, Any]) -> None:
+        """Require the lengths and indexes of columns that are no DataArrays to agree with ours."""
+        check_alignment(columns | {c.role: as_pandas(c.data) for c in self._inputs.values()})
+
+    def leave_out_of(self, columns: dict[Hashable, Any]) -> None:
+        """Remove the columns that were named as controls."""
+        for name in self._columns:
+            columns.pop(name, None)
+
+    def add_to(self, inputs: Inputs, template: xr.DataArray | None, dim: Dims) -> Inputs:
+        """Return the inputs with the controls, and all of them broadcast."""
+        dims, names = inputs.dims, [Name(title, "given_basis") for title in self._inputs]
+        controls: list[Variable] = []
+        for name, control in zip(names, self._inputs.values(), strict=True):
+            source = _as_source(control.data, control.role, template, dim)
+            others = dict(zip(("x", "y", "weights"), inputs.arrays, strict=False))
+            check_alignment(others | {control.role: source.array})
+            if set(dims).isdisjoint(source.array.dims):
+                raise ValueError(
+                    f"The control {name} has the dimensions {source.array.dims}, so it does not "
+                    f"vary along {listing(dims)}."
+                )
+            check_free_names(f"The control {name}", source.array, dims, _RESULTS)
+            basis = read_basis("given_basis", control.basis)
+            number = len(inputs.names) + len(controls)
+            controls.append(read_variable(source, name, basis, dims, number))
+        return _broadcast(inputs._replace(names=(*inputs.names, *names), controls=tuple(controls)))
 
 
 def is_frame(data: Any) -> bool:
@@ -78,7 +134,7 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | Mapping)
 
 
-def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
+def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases, controls: Controls) -> Inputs:
     """Read two variables, each of which has some of the dimensions to reduce."""
     given = {
         role: as_pandas(data)
@@ -89,7 +145,7 @@ def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
         raise TypeError("y must be one variable. To rank a frame's columns, pass the frame first.")
     template = _first_array(given.values())
     if template is None:
-        check_alignment(given)
+        controls.check_pairing(given)
         dim = dim or "record"
     sources = {role: _as_source(data, role, template, dim) for role, data in given.items()}
     check_alignment({role: source.array for role, source in sources.items()})
@@ -102,10 +158,10 @@ def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
     first = read_variable(sources["x"], x_name, bases.of_column(x_name.title), dims, 0)
     second = read_variable(sources["y"], y_name, bases.of_y(y_name.title), dims, 1)
     weights = _read_weights(given.get("weights"), template, dim)
-    return _broadcast(Inputs(first, second, weights, dims, (x_name, y_name)))
+    return controls.add_to(Inputs(first, second, weights, dims, (x_name, y_name)), template, dim)
 
 
-def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
+def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases, controls: Controls) -> Inputs:
     """Read every variable of a Dataset or DataFrame, against every other."""
     if not is_frame(data):
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
@@ -113,12 +169,15 @@ def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
         raise TypeError("For all pairs, bases= or x_basis= gives the bases, and not y_basis=.")
     bases.check_names(list(columns_of(data)))
     columns, weights = split_weights(data, as_pandas(weights))
+    controls.leave_out_of(columns)
     if len(columns) < 2:
         raise ValueError(f"Pairs need two variables; got {listing(columns) or 'none'}.")
     first_column = as_pandas(next(iter(columns.values())))
     check_alignment({"x": first_column} | ({} if weights is None else {"weights": weights}))
     template = _first_array([first_column])
-    dim = dim or ("record" if template is None else dim)
+    if template is None:
+        controls.check_pairing({"x": first_column})
+        dim = dim or "record"
     names = tuple(Name(title, "bases") for title in columns)
     sources = [_as_source(columns[name.title], str(name), template, dim) for name in names]
     arrays = [(str(name), source.array) for name, source in zip(names, sources, strict=True)]
@@ -142,19 +201,22 @@ def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases) -> Inputs:
             stack.rename({PAIR_DIMS[0]: name}).assign_coords({name: labels}),
             xr.DataArray(rules, dims=name),
             xr.DataArray(np.arange(len(names)), dims=name),
+            tuple(variable.curves[0] for variable in variables),
         )
 
     weights = _read_weights(weights, template, dim)
-    return _broadcast(Inputs(along(PAIR_DIMS[0]), along(PAIR_DIMS[1]), weights, dims, names))
+    inputs = Inputs(along(PAIR_DIMS[0]), along(PAIR_DIMS[1]), weights, dims, names)
+    return controls.add_to(inputs, template, dim)
 
 
 def read_against_target(
-    data: Any, target: Any, weights: Any, dim: Dims, bases: Bases
+    data: Any, target: Any, weights: Any, dim: Dims, bases: Bases, controls: Controls
 ) -> Iterator[tuple[Name, Inputs | str]]:
     """Yield each column as x, with the target as y; or else what is wrong with the column."""
     titles, target = list(columns_of(data)), as_pandas(target)
     columns, weights = split_weights(data, as_pandas(weights))
     title, target = _take_target(data, columns, target)
+    controls.leave_out_of(columns)
     bases.check_names(titles if title in titles else [*titles, title])
     if not columns:
         raise ValueError(f"There is no column to rank beside the target {quote(title)}.")
@@ -163,7 +225,7 @@ def read_against_target(
     given |= {} if weights is None else {"weights": weights}
     template = _first_array([target, *columns.values(), weights])
     if template is None:
-        check_alignment(given)
+        controls.check_pairing(given)
         dim = dim or "record"
     source = _as_source(target, "target", template, dim)
     sources = {key: _as_source(c, quote(key), template, dim) for key, c in columns.items()}
@@ -185,7 +247,8 @@ def read_against_target(
         except (TypeError, _LacksDimension) as error:
             yield name, str(error)
         else:
-            yield name, _broadcast(Inputs(x, y, weights, dims, (name, target_name)))
+            inputs = Inputs(x, y, weights, dims, (name, target_name))
+            yield name, controls.add_to(inputs, template, dim)
 
 
 class _LacksDimension(ValueError):
@@ -263,7 +326,7 @@ def _dims_to_reduce(dim: Dims, arrays: list[tuple[str, xr.DataArray]]) -> list[H
             )
         if any(array.sizes.get(name) == 0 for name in dims):
             raise ValueError(f"{role} is empty along {listing(dims)}.")
-        _check_free_names(role, array, dims, _RESULTS)
+        check_free_names(role, array, dims, _RESULTS)
     # Permutations run along the first, which must be one that both variables vary along.
     return sorted(dims, key=lambda name: any(name not in own for own in all_dims))
 
@@ -285,13 +348,14 @@ def _dims_of_ranking(
     if any(target.sizes.get(name) == 0 for name in dims):
         raise ValueError(f"The target is empty along {listing(dims)}.")
     for array in (target, *columns):
-        _check_free_names("The frame or target", array, dims, _RANKING_RESULTS)
+        check_free_names("The frame or target", array, dims, _RANKING_RESULTS)
     return dims
 
 
-def _check_free_names(
+def check_free_names(
     role: str, array: xr.DataArray, dims: list[Hashable], reserved: tuple[str, ...]
 ) -> None:
+    """Refuse dimensions and coordinates that would meet a result of the same name."""
     kept = {name for name, c in array.coords.items() if not set(c.dims) & set(dims)}
     if clash := set(reserved) & {*array.dims, *kept} - set(dims):
         raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")
@@ -299,12 +363,12 @@ def _check_free_names(
 
 def _broadcast(inputs: Inputs) -> Inputs:
     """Give every array all the dimensions to reduce, as a view."""
-    x, y, weights, dims, names = inputs
+    x, y, weights, dims, names, controls = inputs
     sizes = {name: (dict(x.values.sizes) | dict(y.values.sizes))[name] for name in dims}
 
     def expand(array: xr.DataArray) -> xr.DataArray:
         array = array.expand_dims({name: n for name, n in sizes.items() if name not in array.dims})
         return array if array.chunks is None else array.chunk(dict.fromkeys(dims, -1))
 
-    x, y = x._replace(values=expand(x.values)), y._replace(values=expand(y.values))
-    return Inputs(x, y, [expand(array) for array in weights], dims, names)
+    x, y, *rest = (v._replace(values=expand(v.values)) for v in (x, y, *controls))
+    return Inputs(x, y, [expand(array) for array in weights], dims, names, tuple(rest))

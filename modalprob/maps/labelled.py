@@ -10,9 +10,12 @@ from ..bases.distribution import default_bins
 from ..core.options import n_threads
 from ..inputs.columns import describe_position
 from ..labels.alphabet import mode_axis
-from .cells import Cells, InfiniteValues, Job, measure
+from .batch import InfiniteValues
+from .cells import Cells, Job, measure
 from .doubts import Doubts, infinite_values
-from .inputs import PAIR_DIMS, Inputs
+from .field import DRAW_DIM
+from .inputs import PAIR_DIMS, Inputs, check_free_names
+from .lags import LAG_DIM, check_reach, describe_uneven_steps
 
 _DESCRIPTIONS = {
     "sigma": ("maximal correlation", "1"),
@@ -23,27 +26,52 @@ _DESCRIPTIONS = {
     "block": ("length of the permuted blocks", "1"),
     "score": ("maximal correlation, corrected for its noise floor", "1"),
 }
+_BIAS_OF_FEATURES = (
+    "Independent series give more than zero. mp.dependence(permutations=...) tests it."
+)
+_NO_INFORMATION = (
+    "NaN wherever x or y has a spline or linear basis, and under given=: mutual information is "
+    "estimated only from a table of labels or bins."
+)
 
 
-def measure_map(inputs: Inputs, doubts: Doubts, *, n_modes: int, **options: Any) -> xr.Dataset:
-    """Return the fields of `Cells`. Lazy chunks give their own warnings, when computed."""
-    x, y, weights, dims, names = inputs
+def measure_map(
+    inputs: Inputs, doubts: Doubts, *, n_modes: int, lags: xr.DataArray, **options: Any
+) -> tuple[xr.Dataset, xr.Variable]:
+    """Return the fields of `Cells`, and the field's extremes. Lazy chunks warn when computed."""
+    x, y, _, dims, names, controls = inputs
     is_ranking = options.get("ranking_seed") is not None
-    is_symmetric = options.get("permutations") is None and not is_ranking
-    if x.values.size < y.values.size and is_symmetric:
+    is_tested = options.get("permutations") is not None
+    added = (LAG_DIM,) * lags.ndim + ("q_value", "field_p_value") * is_tested
+    for array in inputs.arrays:
+        check_free_names("The input", array, dims, added)
+    if lags.ndim:
+        _check_lags(inputs, lags, doubts)
+    sides = [x] if x.number.ndim else [x, y]
+    job = Job(
+        names,
+        tuple(basis for variable in (*sides, *controls) for basis in variable.curves),
+        tuple(control.rule.item() for control in controls),
+        len(dims),
+        n_modes,
+        *((1, None) if inputs.is_lazy else (n_threads(), doubts)),
+        **options,
+    )
+    if x.values.size < y.values.size and not (is_tested or is_ranking or lags.ndim):
         x, y = y, x  # a lone series is binned only once as y
-    threads, found = (1, None) if inputs.is_lazy else (n_threads(), doubts)
+    others = inputs.arrays[2:]
     try:
-        arrays = xr.apply_ufunc(
+        *arrays, extremes = xr.apply_ufunc(
             measure,
-            *(x.values, y.values, x.rule, y.rule, x.number, y.number, *weights),
-            kwargs={"job": Job(names, len(dims), n_modes, threads, found, **options)},
-            input_core_dims=[dims, dims, [], [], [], [], *([dims] * len(weights))],
-            output_core_dims=[["mode"], *[[]] * (len(Cells._fields) - 1)],
+            # The lags go first, so that the cells of a batch share one.
+            *(lags, x.values, y.values, x.rule, y.rule, x.number, y.number, *others),
+            kwargs={"job": job},
+            input_core_dims=[[], dims, dims, [], [], [], [], *([dims] * len(others))],
+            output_core_dims=[["mode"], *[[]] * (len(Cells._fields) - 1), [DRAW_DIM]],
             dask="parallelized",
-            output_dtypes=[float] * len(Cells._fields),
-            dask_gufunc_kwargs={"output_sizes": {"mode": n_modes}},
-            keep_attrs="override",  # for the coordinates; the results get attributes of their own
+            output_dtypes=[float] * (len(Cells._fields) + 1),
+            dask_gufunc_kwargs={"output_sizes": {"mode": n_modes, DRAW_DIM: job.n_extremes}},
+            keep_attrs="override",  # for the coordinates; the results get their own
         )
     except InfiniteValues as error:
         raise ValueError(_locate_infinite(inputs, error.args[1])) from None
@@ -61,15 +89,41 @@ def measure_map(inputs: Inputs, doubts: Doubts, *, n_modes: int, **options: Any)
         f"Independent series of {n:,} floats give up to about {floor:.2f} with the default bins; "
         "more with autocorrelation, more bins or gaps. mp.dependence(permutations=...) tests it."
     )
-    if not inputs.is_lazy:
+    if any(job.curves) or controls:
+        result["sigma"].attrs["comment"] = _BIAS_OF_FEATURES
+        result["information"].attrs["comment"] = _NO_INFORMATION
+    if controls:
+        result["sigma"].attrs["long_name"] = "partial maximal correlation"
+        result["sigma"].attrs["given"] = ", ".join(str(n.title) for n in names[-len(controls) :])
+    if not (inputs.is_lazy or lags.ndim):
         _note_incomplete(inputs, result["n"].values, doubts)
     order = dict.fromkeys([*inputs.x.values.dims, *inputs.y.values.dims, ..., "mode"])
     result = result.transpose(*(name for name in order if name not in dims))
-    return result.assign_coords(mode_axis(n_modes).coords)
+    if lags.ndim:
+        result = result.transpose(..., LAG_DIM, "mode")
+    return result.assign_coords(mode_axis(n_modes).coords), _largest(extremes.variable)
+
+
+def _largest(extremes: xr.Variable) -> xr.Variable:
+    """Take the largest over the chunks, in each of which every cell repeats the chunk's own."""
+    if not extremes.size:
+        return xr.Variable(DRAW_DIM, np.full(extremes.shape[-1], -np.inf))
+    firsts = dict.fromkeys(extremes.dims[:-1], slice(1)) if extremes.chunks is None else {}
+    return extremes[firsts].max(extremes.dims[:-1], skipna=False)
+
+
+def _check_lags(inputs: Inputs, lags: xr.DataArray, doubts: Doubts) -> None:
+    dim = inputs.dims[0]
+    check_reach(lags, dim, inputs.x.values.sizes[dim])
+    indexes = (array.indexes[dim] for array in inputs.arrays if dim in array.indexes)
+    if remark := describe_uneven_steps(next(indexes, None)):
+        doubts.remarks.append(remark)
 
 
 def _locate_infinite(inputs: Inputs, number: int) -> str:
-    if inputs.x.number.ndim:
+    if (from_end := number - len(inputs.names)) >= -len(inputs.controls):
+        values = inputs.controls[from_end].values
+    elif inputs.x.number.ndim:
         values = inputs.x.values.isel({PAIR_DIMS[0]: number}, drop=True)
     else:
         values = (inputs.x, inputs.y)[number].values
@@ -79,7 +133,7 @@ def _locate_infinite(inputs: Inputs, number: int) -> str:
 
 def _note_incomplete(inputs: Inputs, n_complete: np.ndarray, doubts: Doubts) -> None:
     """Name the columns whose gaps cost a pair most of its records. In a grid, gaps are usual."""
-    x, y, weights, dims, names = inputs
+    x, y, weights, dims, names, controls = inputs
     if len(dims) > 1 or n_complete.ndim > x.number.ndim + y.number.ndim:
         return
     if names[0] in doubts.unusable:  # a ranked column that was not measured at all
@@ -90,6 +144,10 @@ def _note_incomplete(inputs: Inputs, n_complete: np.ndarray, doubts: Doubts) -> 
         columns = [x] if x.number.ndim else [x, y]
         n_present = np.hstack([(c.values.notnull() & is_counted).sum(dims) for c in columns])
         is_sparse = n_present < half
+        for control in controls:
+            if (control.values.notnull() & is_counted).sum() < half:
+                doubts.incomplete.append(names[control.number.item()])
+                is_short = np.zeros_like(is_short)
         # Where neither of a pair has so many gaps alone, both are to blame.
         is_joint = is_short & ~is_sparse[:, None] & ~is_sparse
         if not x.number.ndim:

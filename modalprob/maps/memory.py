@@ -12,6 +12,11 @@ from ..core.options import check_dense, fits_dense
 _BATCH = 2**16
 # A thread holds both series, their sorted copies and their codes; and with weights, their order.
 _COPIES, _WEIGHTED_COPIES = 7, 12
+# A variable's curves, its first functions and its sorted copy; a control also its own buffer.
+_CURVE_COPIES = 7
+# Moments and features are found for as many cells or draws as fill one copy, or this many numbers.
+LEAST_ROOM = 2**12
+_ROOMS = 6
 # A null value is held once more to be sorted, and once to be compared.
 _NULL_COPIES = 3
 # A sorted cell has its place, three rows, two rules and two names.
@@ -28,6 +33,9 @@ class Demand(NamedTuple):
     is_weighted: bool
     n_permutations: int
     n_steps: int
+    n_controls: int = 0
+    has_curves: bool = False
+    has_field_test: bool = False
     has_gaps: bool = False
 
     def with_gaps(self) -> "Demand":
@@ -60,14 +68,21 @@ def copied_size(array: np.ndarray, n_core_dims: int) -> int:
 def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
     """Return the cells in a batch and the threads, as many as the limit leaves room for."""
     copies = _WEIGHTED_COPIES if demand.is_weighted else _COPIES
+    needs_features = bool(demand.n_controls or demand.has_curves or demand.has_field_test)
+    # Under controls, x and y have their lines too.
+    n_curved = demand.n_controls + 4 if demand.n_controls else 2 * demand.has_curves
+    copies += _CURVE_COPIES * n_curved + _ROOMS * needs_features
     per_series = copies * demand.length + _NULL_COPIES * demand.n_permutations
     n_orders = demand.n_permutations * demand.n_steps
     # A thread draws its own orders for series with gaps, and signs of a byte for weighted ones.
-    per_thread = n_orders * demand.has_gaps + n_orders // 8 * demand.is_weighted
+    per_thread = n_orders * demand.has_gaps + n_orders // 8 * (
+        demand.is_weighted or demand.n_controls > 0
+    )
+    per_thread += _ROOMS * LEAST_ROOM * needs_features
     held = {
         "Use fewer cells or modes, or smaller Dask chunks": demand.n_cells * demand.per_cell,
         "Reduce over fewer dimensions, or use smaller Dask chunks": demand.n_copied,
-        "Use fewer permutations": n_orders,
+        "Use fewer permutations": n_orders * (1 + demand.has_field_test),
     }
     fixed, parts = sum(held.values()), held | {"Use shorter series": per_series}
     what = f"A map of {plural(demand.n_cells, 'cell')} and {plural(demand.length, 'record')}"

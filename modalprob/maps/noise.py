@@ -1,8 +1,10 @@
-"""The σ₁ that two series of codes would reach if their records were paired at random."""
+"""The σ₁ that two series would reach if their records were paired at random."""
 
 from functools import lru_cache
 
 import numpy as np
+
+from .nulls import Null
 
 FLOOR_QUANTILE = 0.9
 _N_DRAWS = 199
@@ -28,6 +30,21 @@ def noise_floor(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, seed: 
         return _floor_of_normal_cells(independent, np.sqrt(variances), seed)
     # Weights may depend on either variable, and a shuffle is exact if they stay with that one.
     return max(_floor_of_records(x, y, weights, seed), _floor_of_records(y, x, weights, seed))
+
+
+def floor_of_features(null: Null, seed: int) -> float:
+    """Return that percentile for a cell that is no table, with each record a block."""
+    rng, records, found = np.random.default_rng(seed), np.arange(len(null.steps)), []
+    step = max(_BATCH // len(records), 1)
+    for start in range(0, _N_DRAWS, step):
+        shape = min(step, _N_DRAWS - start), len(records)
+        if null.is_flipped:
+            found.append(null.flip(records, 2 * rng.integers(2, size=shape, dtype=np.int8) - 1))
+        else:
+            found.append(
+                null.shuffle(records, rng.permuted(np.tile(records, (shape[0], 1)), axis=1))
+            )
+    return _percentile(np.concatenate(found))
 
 
 def _sorted_counts(codes: np.ndarray) -> tuple[int, ...]:

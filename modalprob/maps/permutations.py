@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from .nulls import Null
+
 if TYPE_CHECKING:
     from modalprob_kernels.tables import Randomisation
 
@@ -23,6 +25,12 @@ class Tables(NamedTuple):
     y_rows: np.ndarray
     weights: np.ndarray
     shapes: np.ndarray
+
+    def of_cells(self, cells: slice) -> "Tables":
+        """Return some of the tables."""
+        x, y, y_rows, weights, shapes = self
+        y, y_rows = (y, y_rows[cells]) if len(y) == 1 else (y[cells], y_rows[cells] - cells.start)
+        return Tables(x[cells], y, y_rows, weights[cells], shapes[cells])
 
 
 class Permutations(NamedTuple):
@@ -76,12 +84,9 @@ class Tester:
         that is empty by chance. So a small p-value must also stand when y is shuffled with its
         own factor of the weights, which is exact if they are a product over the levels.
         """
-        from modalprob_kernels.serial import find_varying_weights
         from modalprob_kernels.tables import fill_null
 
-        is_weighted = np.zeros(len(sigma), bool)
-        if len(tables.weights):
-            find_varying_weights(tables.x, tables.weights, self._stride, is_weighted)
+        is_weighted = has_varying_weights(tables.x, tables.weights, self._stride)
         result = Verdicts(*np.full((2, len(sigma)), np.nan))
         null = np.empty((len(sigma), len(self._permutations.orders)))
 
@@ -93,8 +98,7 @@ class Tester:
                 draws = self._draws_of(length, are_signs=method == "flip")
                 fill_null(*tables, rows, self._stride, blocks, draws, null, method)
             found = null[is_chosen]
-            n_as_large = np.sum(found >= sigma[is_chosen, None] - 1e-9, axis=1)
-            p_value = (1 + n_as_large) / (1 + found.shape[1])
+            p_value = p_value_of(sigma[is_chosen, None], found)
             floor = np.quantile(found, self._quantile, axis=1, overwrite_input=True)
             result.p_value[is_chosen] = np.fmax(result.p_value[is_chosen], p_value)
             result.noise_floor[is_chosen] = np.fmax(result.noise_floor[is_chosen], floor)
@@ -104,6 +108,13 @@ class Tester:
         compare(is_weighted & (result.p_value <= _MOST_CONFIRMED), "carry")
         return result
 
+    def test_features(self, null: Null, sigma: float, block: int) -> tuple[float, float]:
+        """Return the p-value and the noise floor of a cell that is no table."""
+        steps = null.closed_steps
+        draws = self._draws_of(int(steps[-1]) + 1, are_signs=null.is_flipped)
+        found = (null.flip if null.is_flipped else null.shuffle)(steps // block, draws)
+        return float(p_value_of(sigma, found)), float(np.quantile(found, self._quantile))
+
     def _draws_of(self, n_steps: int, *, are_signs: bool) -> np.ndarray:
         key = n_steps, are_signs
         if key not in self._draws:
@@ -111,6 +122,21 @@ class Tester:
             draw = self._permutations.signs_of if are_signs else self._permutations.orders_of
             self._draws[key] = draw(n_steps)
         return self._draws[key]
+
+
+def p_value_of(observed: np.ndarray | float, draws: np.ndarray) -> np.ndarray:
+    """Return the share of draws, along the last axis, that reach the observed, which is one too."""
+    return (1 + np.sum(draws >= observed - 1e-9, axis=-1)) / (1 + draws.shape[-1])
+
+
+def has_varying_weights(codes: np.ndarray, weights: np.ndarray, stride: int) -> np.ndarray:
+    """Say of each series whether a shuffle of its steps would part records from their weights."""
+    from modalprob_kernels.serial import find_varying_weights
+
+    varies = np.zeros(len(codes), bool)
+    if len(weights):
+        find_varying_weights(codes, weights, stride, varies)
+    return varies
 
 
 def choose_blocks(

@@ -11,7 +11,6 @@ from .doubts import Doubts
 from .inputs import PAIR_DIMS, Inputs
 from .labelled import measure_map
 from .memory import check_joined
-from .permutations import Permutations
 from .variables import Name
 
 _DIM = PAIR_DIMS[0]
@@ -21,20 +20,26 @@ def rank_columns(
     columns: Iterable[tuple[Name, Inputs | str]],
     n_columns: int,
     doubts: Doubts,
-    draw_permutations: Callable[[Inputs], Permutations | None],
+    draw: Callable[[Inputs], dict[str, Any]],
     **options: Any,
-) -> xr.Dataset:
-    """Measure one column at a time, and put the best first unless the result is lazy or a grid."""
+) -> tuple[xr.Dataset, xr.Variable]:
+    """Measure one column at a time, and put the best first unless the result is lazy or a grid.
+
+    Return the field's extremes too. `draw` gives the options of a column's tests.
+    """
+    extremes = []
     results: dict[Name, xr.Dataset | None] = {}
     for name, inputs in columns:
         if isinstance(inputs, str):
             doubts.unusable[name], results[name] = inputs, None
             continue
         if not inputs.is_lazy:
-            check_joined("The ranking", (n_columns, *inputs.map_shape), options["n_modes"])
-        result = measure_map(inputs, doubts, permutations=draw_permutations(inputs), **options)
+            shape = n_columns, *inputs.map_shape, *options["lags"].shape
+            check_joined("The ranking", shape, options["n_modes"])
+        result, largest = measure_map(inputs, doubts, **draw(inputs), **options)
+        extremes.append(largest)
         if not inputs.is_lazy and np.isnan(result["score"].values).all():
-            doubts.unusable.setdefault(name, _why_no_modes(name, result["n"].values))
+            doubts.unusable.setdefault(name, _why_no_modes(name, result["n"].values, doubts))
         results[name] = result
 
     usable = [result for result in results.values() if result is not None]
@@ -53,6 +58,10 @@ def rank_columns(
     ranking = ranking.assign_coords({_DIM: labels}).transpose(_DIM, ..., "mode")
     ranking["noise_floor"].attrs["long_name"] = "90th percentile of σ₁ under independence"
     ranking["sigma"].attrs["comment"] = "It grows with a column's labels and gaps. Compare scores."
+    return _best_first(ranking), xr.Variable.concat(extremes, _DIM).max(_DIM, skipna=False)
+
+
+def _best_first(ranking: xr.Dataset) -> xr.Dataset:
     if ranking["score"].ndim > 1 or ranking["score"].chunks is not None:
         return ranking
     # Columns under their floors all score zero; the nearest to its floor comes first.
@@ -62,7 +71,9 @@ def rank_columns(
     return ranking.isel({_DIM: order})
 
 
-def _why_no_modes(name: Name, n_complete: np.ndarray) -> str:
+def _why_no_modes(name: Name, n_complete: np.ndarray, doubts: Doubts) -> str:
+    if name in doubts.determined:
+        return f"The controls leave nothing of {name}."
     if not n_complete.any():
         return f"{name} is missing wherever the target is not."
     return f"{name} is constant, or the target is where it has values."

@@ -1,4 +1,4 @@
-"""The rule by which a variable's values become the levels of a table."""
+"""The rule by which a variable's values become the levels of a table, or curves."""
 
 from enum import Enum, IntEnum, auto
 from typing import Any
@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..bases.builtin import Bins, as_basis
+from ..bases.builtin import Bins, Linear, Spline, as_basis
 from ..bases.distribution import default_bins
 from ..inputs.columns import NUMBERS
 from ..inputs.variables import MOST_FLOAT_LEVELS
 from ..labels.encoding import Values
+from .columns import CurveBasis
 
 RECORDS_PER_LABEL = 10
 FEW_RECORDS = 5
@@ -37,9 +38,12 @@ class Rule(IntEnum):
     BINS_BY_DEFAULT = -4  # likewise, but a few whole numbers are taken for codes
     QUANTITY = -5  # likewise, if the records are enough for those codes
     DATES_BY_DEFAULT = -6  # labels if the records are enough for them, and otherwise bins
+    CURVES = -7  # and the default bins, where only levels will do
 
 
 LABEL_RULES = Rule.LABELS, Rule.LABELS_BY_DEFAULT
+# A rule, a number of bins, curves, "dtype", or None for the default.
+Choice = int | CurveBasis | str | None
 
 
 def kind_of(values: Values) -> Kind:
@@ -64,30 +68,40 @@ def kind_of(values: Values) -> Kind:
     return Kind.DATE if is_cftime else Kind.OTHER
 
 
-def read_basis(option: str, basis: Any) -> int | str | None:
-    """Return the rule or number of bins that a basis stands for; or None or "dtype", as given."""
+def read_basis(option: str, basis: Any) -> Choice:
+    """Return the rule, number of bins or curves that a basis stands for; or None or "dtype"."""
     from modalprob_kernels.series import MOST_LEVELS
 
     if basis is None or (isinstance(basis, str) and basis == "dtype"):
         return basis
-    is_other_name = isinstance(basis, str) and basis not in ("categorical", "bins")
+    is_other_name = isinstance(basis, str) and basis not in (
+        "categorical",
+        "bins",
+        "spline",
+        "linear",
+    )
     basis = None if is_other_name else as_basis(option, basis)
     if basis == "categorical":
         return Rule.LABELS
+    if type(basis) in (Spline, Linear):  # a subclass may have a fit of its own
+        return basis
     if not isinstance(basis, Bins) or basis.edges is not None:
         raise ValueError(
-            f"In a map, {option} must be 'categorical', 'bins', 'dtype' or Bins(n_bins=...). For "
-            "given edges, bin the variable with np.digitize first."
+            f"In a map, {option} must be 'categorical', 'bins', 'dtype', 'spline', 'linear', "
+            "Bins(n_bins=...) or Spline(...). For given edges, bin the variable with np.digitize "
+            "first. Other bases are for mp.decompose."
         )
     if (basis.n_bins or 0) > MOST_LEVELS:
         raise ValueError(f"A map takes up to {MOST_LEVELS} bins; got {basis.n_bins}.")
     return basis.n_bins or Rule.BINS
 
 
-def choose_rule(basis: int | str | None, kind: Kind, *, is_categorical: bool) -> int:
+def choose_rule(basis: Choice, kind: Kind, *, is_categorical: bool) -> int:
     """Return the rule for a variable, given what `read_basis` made of its basis."""
     if isinstance(basis, int):
         return basis
+    if isinstance(basis, CurveBasis):
+        return Rule.CURVES
     if basis == "dtype":
         is_quantity = kind in (Kind.REAL, Kind.INTEGER, Kind.DATE) and not is_categorical
         return Rule.QUANTITY if is_quantity else Rule.LABELS_BY_DEFAULT

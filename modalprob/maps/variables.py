@@ -1,17 +1,26 @@
 """Turn one variable of a map, or its weights, into floats."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..bases.builtin import Spline
 from ..core.messages import quote
 from ..core.options import check_dense
-from ..inputs.columns import as_column, as_floats, describe_position, is_constant_as_floats
+from ..inputs.columns import (
+    as_column,
+    as_floats,
+    as_times,
+    describe_position,
+    is_constant_as_floats,
+)
+from ..labels.days import to_days
 from ..labels.encoding import Values, encode
-from .rules import LABEL_RULES, Kind, Rule, choose_rule, kind_of
+from .columns import CurveBasis
+from .rules import LABEL_RULES, Choice, Kind, Rule, choose_rule, kind_of
 
 BAD_WEIGHTS = "weights must be finite and not negative{}. Fill missing ones with 0."
 _NUMERIC = Kind.REAL, Kind.INTEGER, Kind.BOOLEAN
@@ -29,8 +38,8 @@ class Name(NamedTuple):
 
     def format_basis_argument(self, basis: str) -> str:
         """Write the argument that would give the variable this basis."""
-        if self.option == "bases":
-            return f"bases={{{self}: {basis!r}}}"
+        if self.option in ("bases", "given_basis"):
+            return f"{self.option}={{{self}: {basis!r}}}"
         return f"{self.option}={basis!r}"
 
 
@@ -45,22 +54,28 @@ class Source(NamedTuple):
 
 
 class Variable(NamedTuple):
-    """Values or codes as floats, with a number of bins or a `Rule`, and a place among the names."""
+    """Values or codes as floats, with a number of bins or a `Rule`, and a place among the names.
+
+    `curves` has the basis of each variable that it stacks, or None for one that has levels.
+    """
 
     values: xr.DataArray
     rule: xr.DataArray
     number: xr.DataArray
+    curves: tuple[CurveBasis | None, ...]
 
 
 def read_variable(
-    source: Source, name: Name, basis: int | str | None, dims: list[Hashable], number: int
+    source: Source, name: Name, basis: Choice, dims: list[Hashable], number: int
 ) -> Variable:
-    """Return the values of a quantity, or codes in sorted order for labels and dates."""
+    """Return the values of a quantity, or codes in sorted order for labels and binned dates."""
     array, values = source
     if values is None and array.chunks is not None:
         array = _chunk_by_series(array, dims)
-    is_binned = isinstance(basis, int) and basis != Rule.LABELS
-    if array.chunks is not None and not (array.dtype == object and is_binned):
+    is_control = name.option == "given_basis"
+    may_be_quantity = isinstance(basis, int | CurveBasis) and basis != Rule.LABELS
+    may_be_quantity |= is_control and basis == "dtype"
+    if array.chunks is not None and not (array.dtype == object and may_be_quantity):
         kind = Kind.OTHER if array.dtype.kind in "OSTU" else kind_of(np.zeros(1, array.dtype))
     else:
         values = values if values is not None else _flat_unless_numbers(array, name)
@@ -70,9 +85,13 @@ def read_variable(
         kind = Kind.OTHER  # a categorical of floats is binned by default only in pandas
 
     rule = choose_rule(basis, kind, is_categorical=is_categorical)
+    if is_control and rule == Rule.QUANTITY:
+        basis, rule = Spline(), Rule.CURVES
+    curves = basis if isinstance(basis, CurveBasis) else None
     if rule not in LABEL_RULES and kind is Kind.OTHER:
+        use = "to have curves" if curves else "to be binned"
         raise TypeError(
-            f"{name} must hold numbers or dates to be binned; its type is "
+            f"{name} must hold numbers or dates {use}; its type is "
             f"{(array if values is None else values).dtype}. Convert it with pd.to_numeric, or "
             f"pass {name.format_basis_argument('categorical')}."
         )
@@ -84,11 +103,17 @@ def read_variable(
         and array.chunks is None
         and is_constant_as_floats(array.data if values is None else values)
     )
-    if rule in LABEL_RULES or kind is Kind.DATE or is_rounded:
-        floats = _as_codes(array, values, name)
+    if curves and is_rounded:
+        raise TypeError(
+            f"{name} holds integers that all round to one float64. Subtract the smallest of them."
+        )
+    if curves and kind is Kind.DATE:
+        floats = _convert(array, values, name, lambda flat: _days_of(flat, name))
+    elif rule in LABEL_RULES or kind is Kind.DATE or is_rounded:
+        floats = _convert(array, values, name, lambda flat: _codes_of(flat, name))
     else:
         floats = _as_numbers(array, values, str(name))
-    return Variable(floats, xr.DataArray(int(rule)), xr.DataArray(number))
+    return Variable(floats, xr.DataArray(int(rule)), xr.DataArray(number), (curves,))
 
 
 def read_weights(source: Source, given: Any) -> xr.DataArray:
@@ -139,23 +164,41 @@ def _as_numbers(array: xr.DataArray, values: Values | None, title: str) -> xr.Da
     return xr.DataArray(as_floats(values).reshape(array.shape), array.coords, array.dims)
 
 
-def _as_codes(array: xr.DataArray, values: Values | None, name: Name) -> xr.DataArray:
+def _convert(
+    array: xr.DataArray, values: Values | None, name: Name, convert: Callable[[Values], np.ndarray]
+) -> xr.DataArray:
+    """Turn flat values into floats, chunk by chunk if they are lazy."""
     title = str(name.title)
 
-    def codes_of(flat: Values, shape: tuple[int, ...]) -> np.ndarray:
+    def floats_of(flat: Values, shape: tuple[int, ...]) -> np.ndarray:
         check_dense(f"Encoding {name}", (2, *shape), _USE_DASK)
-        if not len(flat):
-            return np.zeros(shape)
-        try:
-            codes = encode(flat, title).codes
-        except NotImplementedError:  # Arrow cannot hash lists; as objects they get our own message
-            codes = encode(np.asarray(flat, object), title).codes
-        return np.where(codes < 0, np.nan, codes).reshape(shape)
+        return convert(flat).reshape(shape) if len(flat) else np.zeros(shape)
 
-    def codes_of_chunk(chunk: np.ndarray) -> np.ndarray:
-        return codes_of(*as_column(chunk, title))
+    def floats_of_chunk(chunk: np.ndarray) -> np.ndarray:
+        return floats_of(*as_column(chunk, title))
 
     if values is None and array.chunks is not None:
-        return xr.apply_ufunc(codes_of_chunk, array, dask="parallelized", output_dtypes=[float])
+        return xr.apply_ufunc(floats_of_chunk, array, dask="parallelized", output_dtypes=[float])
     flat = as_column(array, title).values if values is None else values
-    return xr.DataArray(codes_of(flat, array.shape), array.coords, array.dims)
+    return xr.DataArray(floats_of(flat, array.shape), array.coords, array.dims)
+
+
+def _codes_of(values: Values, name: Name) -> np.ndarray:
+    try:
+        codes = encode(values, str(name.title)).codes
+    except NotImplementedError:  # Arrow cannot hash lists; as objects they get our own message
+        codes = encode(np.asarray(values, object), str(name.title)).codes
+    return np.where(codes < 0, np.nan, codes)
+
+
+def _days_of(values: Values, name: Name) -> np.ndarray:
+    if (times := as_times(values)) is not None:
+        return to_days(times)
+    days, is_known = np.full(len(values), np.nan), ~pd.isna(values)
+    if not all(hasattr(value, "calendar") for value in values[is_known]):
+        raise TypeError(f"{name} holds times of day. Turn them into numbers, such as hours.")
+    if is_known.any():
+        import cftime
+
+        days[is_known] = cftime.date2num(values[is_known], "days since 1970-01-01")
+    return days

@@ -64,7 +64,7 @@ class TestBases:
         ("options", "error", "message"),
         [
             ({"bases": {"cuont": "bins"}}, ValueError, "bases= names 'cuont'"),
-            ({"bases": "spline"}, ValueError, "bases must be 'categorical', 'bins', 'dtype'"),
+            ({"bases": "smooth"}, ValueError, "bases must be 'categorical', 'bins', 'dtype'"),
             ({"bases": "bins"}, TypeError, "'text' must hold numbers.*{'text': 'categorical'}"),
             ({"bases": "dtype", "x_basis": "bins"}, TypeError, "not both"),
             ({}, ValueError, "'count' has more than 256.*bases={'count': 'bins'}"),

@@ -183,7 +183,7 @@ def test_bad_input(pair):
         ("y has the dimensions .* lacks 'lat'", field, index, {"dim": "lat"}),
         ("weights must be finite", field, index, {"weights": index}),
         ("more than 256 different labels", np.arange(300), np.arange(300) % 2, {}),
-        ("must be 'categorical', 'bins'", field, index, {"x_basis": "spline"}),
+        ("must be 'categorical', 'bins'", field, index, {"x_basis": mp.bases.Periodic(1)}),
         ("block= needs permutations", field, index, {"block": 3}),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -126,7 +126,7 @@ def test_bad_targets(frame):
         ("'weak' has infinite values", frame.weak.where(frame.index > 0, np.inf), {}),
         ("'price' has more than 256.*y_basis='bins'", "price", {"y_basis": "categorical"}),
         ("weights must be finite", "price", {"weights": "weak"}),
-        ("bases must be", "price", {"bases": {"weak": "spline"}}),
+        ("bases must be", "price", {"bases": {"weak": "smooth"}}),
     ]:
         with pytest.raises(ValueError, match=message):
             mp.dependence(frame, target, **options)

@@ -1,0 +1,244 @@
+"""Read a batch of cells: gather their complete records, and turn those into levels or curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..inputs.variables import MOST_FLOAT_LEVELS
+from .columns import Columns, CurveBasis, Sorted, clipped_line, curve_columns
+from .doubts import Flag, infinite_values, too_many_labels
+from .features import Design
+from .permutations import Tables
+from .rules import LABEL_RULES, RECORDS_PER_LABEL, Rule, apply_rules
+from .variables import BAD_WEIGHTS, Name
+
+_NO_WEIGHTS = np.empty((0, 0))
+# Enough for the days of a year. A cell's time grows as the square of this, or faster.
+_MOST_CONTROL_LABELS = 1000
+
+
+class InfiniteValues(ValueError):
+    """A series has an infinite value. The arguments are the message and the variable's number."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Series(NamedTuple):
+    """Distinct series as rows, and the row that each cell reads."""
+
+    values: np.ndarray
+    rows: np.ndarray
+
+
+class Sources(NamedTuple):
+    """What the cells read. `series`, `rules` and `numbers` run over x, y and then the controls.
+
+    Those and the `lags` have an entry for each cell. A number is a place in `names` and `curves`.
+    """
+
+    series: list[Series]
+    rules: list[np.ndarray]
+    numbers: list[np.ndarray]
+    weights: Series | None
+    lags: np.ndarray
+    stride: int
+    names: tuple[Name, ...]
+    curves: tuple[CurveBasis | None, ...]
+
+    def read_in(self, order: np.ndarray) -> "Sources":
+        """Return the same inputs, with the cells in another order."""
+
+        def reorder(series: Series) -> Series:
+            return Series(series.values, series.rows.flat[order])
+
+        return self._replace(
+            series=[reorder(series) for series in self.series],
+            rules=[rule.flat[order] for rule in self.rules],
+            numbers=[number.flat[order] for number in self.numbers],
+            weights=self.weights and reorder(self.weights),
+            lags=self.lags.flat[order],
+        )
+
+
+class Batch(NamedTuple):
+    """x, y and the controls, all NaN wherever one is, and the count of the other records."""
+
+    cells: slice
+    values: list[np.ndarray]
+    weights: np.ndarray
+    counts: np.ndarray
+
+    def of_cells(self, part: slice) -> "Batch":
+        """Return some of the cells, counted from this batch's first."""
+        cells = slice(self.cells.start + part.start, self.cells.start + part.stop)
+        return Batch(cells, [v[part] for v in self.values], self.weights[part], self.counts[part])
+
+
+class Reader:
+    """One thread's buffers. In a ranking, a fault of x is flagged, and elsewhere it is raised."""
+
+    def __init__(self, sources: Sources, flags: np.ndarray, step: int, is_ranking: bool) -> None:
+        self._sources, self._flags, self._is_ranking = sources, flags, is_ranking
+        self._inputs = sources.series + ([sources.weights] if sources.weights else [])
+        self._buffers = [np.empty((step, series.values.shape[1])) for series in self._inputs]
+        # A lone y, such as a climate index, is binned once for all the cells that lack nothing.
+        y = sources.series[1].values
+        self._is_y_shared = len(y) == 1 and not sources.weights
+        self._n_present_in_y = int(np.count_nonzero(~np.isnan(y))) if self._is_y_shared else -1
+        self._y_levels: tuple[np.ndarray, np.ndarray] | None = None
+
+    def gather(self, cells: slice) -> Batch:
+        """Copy the cells' series, with x moved by their lags."""
+        from modalprob_kernels.series import drop_incomplete, gather
+
+        size = cells.stop - cells.start
+        buffers, counts = [buffer[:size] for buffer in self._buffers], np.empty(size, np.int64)
+        for (values, rows), buffer in zip(self._inputs, buffers, strict=True):
+            if len(values) == 1:
+                buffer[:] = values
+            else:
+                gather(values, rows.flat[cells], buffer)
+        weights = buffers.pop() if self._sources.weights else _NO_WEIGHTS
+        if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
+            raise ValueError(BAD_WEIGHTS.format(""))
+        x, y, *controls = buffers
+        _shift(x, self._sources.lags.flat[cells] * self._sources.stride)
+        for place, control in enumerate(controls, start=2):
+            if np.isinf(control).any():
+                raise self._infinite(place, cells.start)
+            x[np.isnan(control)] = np.nan
+        drop_incomplete(x, y, weights, counts)
+        for i in np.flatnonzero(counts < 0).tolist():
+            self._report_infinite(cells.start + i)
+            x[i], y[i], counts[i] = np.nan, np.nan, 0
+        for control in controls:
+            control[np.isnan(x)] = np.nan
+        return Batch(cells, buffers, weights, counts)
+
+    def tabulate(self, batch: Batch) -> Tables:
+        """Return the levels of x and y. A variable that has curves gets the default bins."""
+        x_codes, n_x = self._quantise(0, batch)
+        y_codes, n_y, y_rows = self._quantise_y(batch)
+        return Tables(x_codes, y_codes, y_rows, batch.weights, np.column_stack([n_x, n_y[y_rows]]))
+
+    def design(self, batch: Batch) -> Design:
+        """Return every variable's functions. Cells with the same series and gaps share them."""
+        first = int(batch.counts.argmax())
+        lone = batch.of_cells(slice(first, first + 1))
+        is_alike, places = self._has_one_pattern(batch, first), range(len(batch.values))
+        batches = [
+            lone if is_alike and self._is_one_series(p, batch.cells) else batch for p in places
+        ]
+        x, y, *controls = (self._columns(place, batches[place]) for place in places)
+        like = lone if is_alike else batch
+        if len(like.weights):
+            weights = like.weights / np.maximum(like.weights.max(axis=1, keepdims=True), 1e-300)
+        else:
+            weights = np.ones((1, like.values[0].shape[1]))
+        if not controls:
+            constant = Columns.of_codes(-np.isnan(like.values[0]).astype(np.int32))
+            return Design([constant], [x, y], weights)
+        lines = [clipped_line(batches[p].values[p], _sort(p, batches[p])) for p in (0, 1)]
+        # The labels of the first control cost least to regress out.
+        return Design(sorted(controls, key=lambda columns: -columns.size), [x, y, *lines], weights)
+
+    def _has_one_pattern(self, batch: Batch, fullest: int) -> bool:
+        """Say whether all cells but the empty ones have the same gaps and weights."""
+        counts, x, weights = batch.counts, batch.values[0], self._sources.weights
+        if weights and np.ptp(weights.rows.flat[batch.cells]):
+            return False
+        if ((counts > 0) & (counts < counts[fullest])).any():
+            return False
+        return bool(counts[fullest] == x.shape[1] or np.isnan(x[:, np.isnan(x[fullest])]).all())
+
+    def _is_one_series(self, place: int, cells: slice) -> bool:
+        is_moved = place == 0 and np.ptp(self._sources.lags.flat[cells])
+        return not (is_moved or np.ptp(self._sources.series[place].rows.flat[cells]))
+
+    def _columns(self, place: int, batch: Batch) -> Columns:
+        rules, values = self._sources.rules[place].flat[batch.cells], batch.values[place]
+        if place > 1 and rules[0] in LABEL_RULES:
+            return self._labels_of_control(place, batch)
+        is_smooth = rules == Rule.CURVES
+        if not is_smooth.any():
+            return Columns.of_codes(self._quantise(place, batch)[0])
+        codes = None if is_smooth.all() else self._quantise(place, batch)[0]
+        numbers = self._sources.numbers[place].flat[batch.cells]
+        return curve_columns(values, _sort(place, batch), self._sources.curves, numbers, codes)
+
+    def _labels_of_control(self, place: int, batch: Batch) -> Columns:
+        columns = Columns.of_codes(np.nan_to_num(batch.values[place], nan=-1).astype(np.int32))
+        if columns.size > _MOST_CONTROL_LABELS:
+            name = self._name(place, batch.cells.start)
+            raise ValueError(
+                f"The control {name} has more than {_MOST_CONTROL_LABELS:,} labels. If it is a "
+                f"quantity, pass {name.format_basis_argument('spline')}; if not, pool its labels."
+            )
+        return columns
+
+    def _name(self, place: int, cell: int) -> Name:
+        return self._sources.names[self._sources.numbers[place].flat[cell]]
+
+    def _infinite(self, place: int, cell: int) -> InfiniteValues:
+        number = int(self._sources.numbers[place].flat[cell])
+        return InfiniteValues(infinite_values(self._name(place, cell)), number)
+
+    def _report_infinite(self, cell: int) -> None:
+        values, rows = self._sources.series[1]
+        side = int(np.isinf(values[rows.flat[cell]]).any())
+        if side == 1 or not self._is_ranking:
+            raise self._infinite(side, cell)
+        self._flags[cell] |= int(Flag.INFINITE)
+
+    def _quantise(self, place: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        rules, flags = self._sources.rules[place].flat[batch.cells], self._flags[batch.cells]
+        codes, n_levels = quantise(batch.values[place], _sort(place, batch), rules)
+        if n_levels.min() < 0:
+            if place or not self._is_ranking:
+                cell = batch.cells.start + int(n_levels.argmin())
+                raise ValueError(too_many_labels(self._name(place, cell)))
+            flags[n_levels < 0] |= int(Flag.TOO_MANY_LABELS)
+            n_levels[n_levels < 0] = 1
+        if (is_by_default := rules == Rule.LABELS_BY_DEFAULT).any():
+            is_crowded = (n_levels > MOST_FLOAT_LEVELS) & (
+                batch.counts < RECORDS_PER_LABEL * n_levels
+            )
+            flags[is_crowded & is_by_default] |= int(Flag.Y_CROWDED if place else Flag.X_CROWDED)
+        return codes, n_levels
+
+    def _quantise_y(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return codes, their numbers of levels, and the row of each cell among them."""
+        counts, start = batch.counts, batch.cells.start
+        if not (self._is_y_shared and ((counts == self._n_present_in_y) | (counts == 0)).all()):
+            return *self._quantise(1, batch), np.arange(len(counts))
+        if self._y_levels is None:
+            y, count = np.array(self._sources.series[1].values, float), [self._n_present_in_y]
+            lone = Batch(slice(start, start + 1), [y, y], _NO_WEIGHTS, np.array(count))
+            self._y_levels = self._quantise(1, lone)
+        return *self._y_levels, np.zeros(len(counts), np.int64)
+
+
+def quantise(
+    values: np.ndarray, ordered: Sorted, rules: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's codes under its rule, and its number of levels, or −1 for too many."""
+    from modalprob_kernels import series
+
+    codes, n_levels = np.empty(values.shape, np.int32), np.empty(len(values), np.int64)
+    series.quantise(values, *ordered, *apply_rules(rules, ordered.counts), codes, n_levels)
+    return codes, n_levels
+
+
+def _sort(place: int, batch: Batch) -> Sorted:
+    return Sorted.of(batch.values[place], batch.weights, batch.counts)
+
+
+def _shift(values: np.ndarray, shifts: np.ndarray) -> None:
+    """Give each row at t what it has at t + its shift, and NaN where that is past an end."""
+    for shift in set(shifts.tolist()) - {0}:
+        rows = shifts == shift
+        if shift > 0:
+            values[rows, :-shift], values[rows, -shift:] = values[rows, shift:], np.nan
+        else:
+            values[rows, -shift:], values[rows, :-shift] = values[rows, :shift], np.nan

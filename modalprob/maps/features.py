@@ -1,0 +1,127 @@
+"""The orthonormal features of x and y in a batch of cells, once the controls are regressed out."""
+
+from enum import IntEnum
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import ratio
+from ..core.options import check_dense
+from .columns import Columns
+
+
+class Group(IntEnum):
+    """The sets of functions that get features. A side's line is its own value, clipped."""
+
+    CONTROLS = 0
+    X = 1
+    Y = 2
+    X_LINE = 3
+    Y_LINE = 4
+
+
+class Design(NamedTuple):
+    """The functions of a batch of cells. Without controls, a constant stands for them.
+
+    `sides` are in the order of `Group`, and have lines only under controls. `weights` may have one
+    row for all cells.
+    """
+
+    controls: list[Columns]
+    sides: list[Columns]
+    weights: np.ndarray
+
+    @property
+    def size(self) -> int:
+        """The number of functions."""
+        return sum(columns.size for columns in self.controls + self.sides)
+
+    def of_cells(self, cells: slice) -> "Design":
+        """Return the design of some of the cells."""
+        return Design(
+            [columns.of_cells(cells) for columns in self.controls],
+            [columns.of_cells(cells) for columns in self.sides],
+            self.weights if len(self.weights) == 1 else self.weights[cells],
+        )
+
+
+class Features:
+    """Each cell's features, as mixes of its functions, orthonormal in sums over its weights."""
+
+    def __init__(self, design: Design, n_cells: int) -> None:
+        from modalprob_kernels.moments import orthonormalise
+
+        check_dense("The moments of a cell", (4, design.size, design.size), "Use smaller bases")
+        self.design, self._variables = design, design.controls + design.sides
+        self._starts = np.cumsum([0, *(columns.size for columns in self._variables)])
+        self._bounds = np.append(0, self._starts[len(design.controls) :])
+        self._moments = self._sum_moments(n_cells)
+        self._mixes = np.zeros_like(self._moments)
+        self.ranks = np.empty((n_cells, len(self._bounds) - 1), np.int64)
+        orthonormalise(self._moments, self._bounds, self._mixes, self.ranks)
+
+    def sigma(self, n_modes: int) -> np.ndarray:
+        """Return the canonical correlations, and NaN for the modes that a cell lacks."""
+        x, y = (self._mixes[:, self._rows(g, self.ranks[:, g].max())] for g in (Group.X, Group.Y))
+        found = singular_values(x @ self._moments @ y.mT)[:, :n_modes]
+        sigma = np.full((len(found), n_modes), np.nan)
+        sigma[:, : found.shape[1]] = found
+        n_available = self.ranks[:, [Group.X, Group.Y]].min(axis=1, keepdims=True)
+        return np.where(np.arange(n_modes) < n_available, sigma, np.nan)
+
+    def share_left(self, line: Group) -> np.ndarray:
+        """Return the share of a line's variance that the controls leave; NaN if it has none."""
+        own = self._rows(line, 2)
+        moments, scale = self._moments[:, own, own], np.abs(self._mixes[:, own.start, own]).max(1)
+        determinant = moments[:, 0, 0] * moments[:, 1, 1] - moments[:, 0, 1] ** 2
+        variance = ratio(determinant, moments.sum(axis=(1, 2)))
+        return np.where(variance > 0, ratio(np.ones(len(scale)), scale**2 * variance), np.nan)
+
+    def own_mix(self, cell: int, side: Group) -> np.ndarray:
+        """Return features over (feature, function of that side), if there are no controls."""
+        mix = self._mixes[cell, self._rows(side, self.ranks[cell, side])]
+        return mix[:, self._bounds[side] : self._bounds[side + 1]] + mix[:, :1]
+
+    def evaluate(self, cell: int, group: Group, records: np.ndarray) -> np.ndarray:
+        """Return a group's features at complete records, over (record, feature)."""
+        mix = self._mixes[cell, self._rows(group, self.ranks[cell, group])].T.copy()
+        n_controls, values = len(self.design.controls), np.zeros((len(records), mix.shape[1]))
+        for place in {*range(n_controls), n_controls + group - 1}:
+            firsts, curves = self._variables[place].at(cell, records)
+            own = mix[self._starts[place] :]
+            if not len(curves):
+                values += own.take(firsts, 0)
+                continue
+            for offset in range(4):
+                values += curves[:, offset, None] * own[offset:].take(firsts, 0)
+        return values
+
+    def _rows(self, group: Group, n_rows: int) -> slice:
+        return slice(self._bounds[group], self._bounds[group] + n_rows)
+
+    def _sum_moments(self, n_cells: int) -> np.ndarray:
+        from modalprob_kernels.moments import sum_products
+
+        moments, weights = np.zeros((n_cells, *[self.design.size] * 2)), self.design.weights
+        n_controls = len(self.design.controls)
+        for i, j in combinations_with_replacement(range(len(self._variables)), 2):
+            if n_controls <= i < j and j >= n_controls + 2:
+                continue  # a line meets only itself and the controls
+            a, b = self._variables[i], self._variables[j]
+            sums = np.zeros((max(len(a.firsts), len(b.firsts), len(weights)), a.size, b.size))
+            sum_products(*a[:3], *b[:3], weights, sums)
+            rows, columns = slice(*self._starts[i : i + 2]), slice(*self._starts[j : j + 2])
+            moments[:, rows, columns], moments[:, columns, rows] = sums, sums.mT
+        return moments
+
+
+def singular_values(matrices: np.ndarray) -> np.ndarray:
+    """Return those of a stack of matrices of correlations, largest first."""
+    from modalprob_kernels.moments import squared_singular_values
+
+    wide = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.mT
+    squares = np.empty(wide.shape[:2])
+    if squares.size:
+        squared_singular_values(wide @ wide.mT.copy(), squares)
+    return np.sqrt(squares.clip(0, 1))

@@ -1,0 +1,60 @@
+"""Read ``lags=``: at lag k, x at step t + k is paired with y at step t."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.messages import listing, quote
+
+LAG_DIM = "lag"
+# Months differ by a tenth, and a missing step doubles the distance.
+_MOST_STEP_RATIO = 1.5
+
+
+def read_lags(lags: Any) -> xr.DataArray:
+    """Return the lags along their dimension, or a lone zero if there are none."""
+    if lags is None:
+        return xr.DataArray(0)
+    values = np.atleast_1d(lags)
+    if not values.size:
+        raise ValueError("lags= is empty. Give at least one lag, or None.")
+    if values.ndim > 1 or values.dtype.kind not in "iu":
+        raise TypeError(
+            f"lags= must be whole numbers of steps, such as range(13); got {listing(values, 3)}."
+        )
+    index = pd.Index(values.astype(np.int64))
+    if index.has_duplicates:
+        raise ValueError(f"lags= repeats {listing(index[index.duplicated()].unique())}.")
+    attrs = {"long_name": "steps by which y leads x", "units": "1"}
+    return xr.DataArray(index.to_numpy(copy=True), {LAG_DIM: (LAG_DIM, index, attrs)}, LAG_DIM)
+
+
+def check_reach(lags: xr.DataArray, dim: Any, n_steps: int) -> None:
+    """Refuse a lag that leaves no pair."""
+    if (too_long := lags.values[np.abs(lags.values) >= n_steps]).size:
+        raise ValueError(
+            f"lags= has {listing(too_long)}, but there are only {n_steps:,} steps along {dim!r}."
+        )
+
+
+def describe_uneven_steps(index: pd.Index | None) -> str | None:
+    """Say where times do not rise evenly, so that a number of steps is no fixed time."""
+    if index is None or len(index) < 2:
+        return None
+    if isinstance(index, xr.CFTimeIndex | pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
+        steps = np.diff(index.asi8)
+    elif index.dtype.kind in "iuf":
+        steps = np.diff(index.to_numpy(float))
+    else:
+        return None
+    shortest = steps.min(initial=steps.max(), where=steps > 0)
+    is_odd = (steps <= 0) | (steps > _MOST_STEP_RATIO * shortest)
+    if not is_odd.any():
+        return None
+    before, after = index[is_odd.argmax() :][:2]
+    return (
+        f"lags= counts steps, but {quote(index.name)} does not rise evenly: {quote(after)} follows "
+        f"{quote(before)}. Sort it, and fill the missing steps with NaN by reindex or resample."
+    )

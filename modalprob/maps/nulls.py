@@ -1,0 +1,106 @@
+"""What σ₁ of one cell's features would be if x and y were independent, given the controls."""
+
+from functools import cached_property
+
+import numpy as np
+
+from modalprob_kernels.threads import batches
+
+from ..core.arrays import ratio
+from ..core.options import check_dense
+from .features import Features, Group, singular_values
+
+# A kernel cannot be interrupted, so one call visits only about this many records.
+_RECORDS_PER_CALL = 2**22
+
+
+class Null:
+    """Randomises blocks of one cell, in arrays of about `room` numbers.
+
+    A shuffle would part y from its controls, or from weights that vary. Such a cell `is_flipped`:
+    each block's products of residuals get a random sign, which keeps every record's own variance.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        cell: int,
+        records: np.ndarray,
+        stride: int,
+        room: int,
+        *,
+        is_flipped: bool,
+    ) -> None:
+        self._features, self._cell, self._records, self._room = features, cell, records, room
+        self._stride, weights = stride, features.design.weights
+        self._weights = weights[cell % len(weights)].take(records)
+        self.steps, self.is_flipped = records // stride, is_flipped
+
+    @cached_property
+    def closed_steps(self) -> np.ndarray:
+        """Each record's place among the steps that have any."""
+        return np.cumsum(np.diff(self.steps, prepend=self.steps[0]) > 0)
+
+    def shuffle(self, blocks: np.ndarray, orders: np.ndarray) -> np.ndarray:
+        """Return σ₁ for each order of the blocks. `blocks` numbers each record's, rising."""
+        from modalprob_kernels.moments import sum_shuffled_products
+
+        x, y = (side.at(self._cell, self._records) for side in self._features.design.sides[:2])
+        x_mix, y_mix = (self._features.own_mix(self._cell, side) for side in (Group.X, Group.Y))
+        starts = np.searchsorted(blocks, np.arange(blocks[-1] + 2))
+        n_x, n_y = x_mix.shape[1], y_mix.shape[1]
+        step = max(min(self._room // (n_x * n_y), _RECORDS_PER_CALL // len(blocks)), 1)
+        sigma = np.empty(len(orders))
+        for draws in batches(0, len(orders), step):
+            sums = np.zeros((draws.stop - draws.start, n_x, n_y))
+            sum_shuffled_products(*x, *y, self._weights, starts, orders[draws], sums)
+            half = (sums.reshape(-1, n_y) @ y_mix.T).reshape(len(sums), n_x, -1)
+            sigma[draws] = singular_values(x_mix @ half)[:, 0]
+        return sigma
+
+    def flip(self, blocks: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """Return σ₁ for each row of the blocks' signs. `blocks` numbers each record's, rising."""
+        x, y, between_tracks = self._residuals
+        step, sigma = max(self._room // between_tracks.size, 1), np.empty(len(signs))
+        for draws in batches(0, len(signs), step):
+            sums = np.tile(between_tracks.ravel(), (draws.stop - draws.start, 1))
+            for part in batches(0, len(blocks), step):
+                starts = np.flatnonzero(np.diff(blocks[part], prepend=-1))
+                products = np.einsum("ti,tj->tij", x[part], y[part]).reshape(-1, sums.shape[1])
+                if len(starts) < len(products):
+                    products = np.add.reduceat(products, starts)
+                sums += signs[draws, blocks[part][starts]].astype(float) @ products
+            sigma[draws] = singular_values(sums.reshape(-1, *between_tracks.shape))[:, 0]
+        return sigma
+
+    @cached_property
+    def _residuals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return x's weighted features, y's, and the part of their products that is not flipped.
+
+        That is what the tracks' means share, which a shuffle of the steps would keep too.
+        """
+        features, cell, records, weights = self._features, self._cell, self._records, self._weights
+        shape = 2, len(records), features.ranks[cell, [Group.X, Group.Y]].sum()
+        check_dense("Flipping signs", shape, "Use smaller bases or shorter series")
+        x, y = (features.evaluate(cell, side, records) for side in (Group.X, Group.Y))
+        between_tracks = np.zeros((x.shape[1], y.shape[1]))
+        if self._stride > 1:
+            tracks = records % self._stride
+            masses = np.bincount(tracks, weights)[:, None]
+            x_means, y_means = (
+                ratio(np.column_stack([np.bincount(tracks, weights * f) for f in side.T]), masses)
+                for side in (x, y)
+            )
+            x, y = x - x_means[tracks], y - y_means[tracks]
+            between_tracks = (masses * x_means).T @ y_means
+        # A record draws the regression towards itself, so its residuals understate its variance.
+        kept = np.maximum(1 - self._leverages(), 1e-6)
+        return x * (weights / np.sqrt(kept))[:, None], y, between_tracks
+
+    def _leverages(self) -> np.ndarray:
+        squares = np.empty(len(self._records))
+        step = max(self._room // self._features.ranks[self._cell, Group.CONTROLS], 1)
+        for part in batches(0, len(squares), step):
+            values = self._features.evaluate(self._cell, Group.CONTROLS, self._records[part])
+            squares[part] = np.einsum("ti,ti->t", values, values)
+        return self._weights * squares

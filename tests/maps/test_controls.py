@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import signal
+
+import modalprob as mp
+from modalprob.bases import Bins, Linear, Spline
+from tests.maps import dense
+from tests.support import assert_close
+
+SMOOTH = {"x_basis": "spline", "y_basis": "spline"}
+
+
+@pytest.fixture
+def frame():
+    rng, n = np.random.default_rng(0), 300
+    age, party = rng.integers(18, 80, n), rng.choice(list("abc"), n)
+    x, y = age / 10 + (party == "a") + rng.standard_normal((2, n))
+    answer = pd.qcut(y + rng.standard_normal(n), 4, list("pqrs"))
+    columns = {"x": x, "y": y, "answer": answer, "age": age, "party": party}
+    return pd.DataFrame(columns).assign(link=lambda f: (f.y - f.age / 10) ** 2 + rng.random(n))
+
+
+def monthly(values):
+    time = pd.date_range("1980", periods=len(values), freq="MS")
+    return xr.DataArray(values, {"time": time}, ["time", "cell"][: values.ndim])
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("basis", [Spline(), Bins(n_bins=5), Linear()])
+def test_sigma_is_that_of_explicit_residuals(frame, basis, is_weighted):
+    frame.loc[::17, "party"], frame.loc[::13, "x"] = None, np.nan
+    weights = frame.age % 5 if is_weighted else None
+    age, party = (frame.age, Spline()), (frame.party, None)
+    for options, controls in [
+        ({"given": frame.party}, [party]),
+        ({"given": frame.age}, [age]),
+        ({"given": frame[["age", "party"]]}, [age, party]),
+        ({"given": {"a": frame.party, "b": frame.party == "a"}}, [party]),
+        ({"given": frame.age // 10, "given_basis": "categorical"}, [(frame.age // 10, None)]),
+        (
+            {"given": frame[["age", "party"]], "given_basis": {"age": Bins(n_bins=3)}},
+            [(frame.age, Bins(n_bins=3)), party],
+        ),
+    ]:
+        for y, y_basis in ((frame.y, basis), (frame.answer, None)):
+            options |= {"x_basis": basis, "y_basis": y_basis, "weights": weights}
+            result = mp.dependence(frame.x, y, **options)
+            expected = dense.sigma((frame.x, basis), (y, y_basis), *controls, weights=weights)
+            assert_close(result.sigma, expected, atol=1e-7)
+            assert np.isnan(result.information)
+
+
+def test_a_control_may_be_a_season_a_trend_or_a_field():
+    rng = np.random.default_rng(0)
+    x, z, y = (monthly(rng.standard_normal(shape)) for shape in ((240, 3), (240, 3), 240))
+    x, z = (x + z).where(x.cell > 0), z.where(rng.random(z.shape) > 0.1)
+    month, days = (y.time.dt.month, None), ((y.time - y.time[0]).dt.days.astype(float), Spline())
+    for given, controls in [
+        ("time.month", lambda i: [month]),
+        (y.time.dt.month, lambda i: [(month[0].astype(float), Spline())]),
+        (["time.month", "time"], lambda i: [month, days]),
+        (z.chunk(cell=1), lambda i: [(z[:, i], Spline())]),
+    ]:
+        found = mp.maximal_correlation(y, x, "time", given=given, **SMOOTH).compute()
+        expected = [
+            dense.sigma((x[:, i], Spline()), (y, Spline()), *controls(i))[0] for i in (1, 2)
+        ]
+        assert_close(found, [np.nan, *expected])
+
+
+def test_a_frames_columns_can_be_named_as_controls(frame):
+    ranking = mp.dependence(frame, "y", given=["age", "party"], permutations=99)
+    assert set(ranking["variable"].values[:2]) == {"answer", "link"}
+    assert ranking.score.sel(variable="x") < 0.05 < ranking.q_value.sel(variable="x")
+    assert mp.dependence(frame, "y").score.sel(variable="x") > 0.5
+    matrix = mp.maximal_correlation(frame, given=["age", "party"])
+    assert matrix.shape == (4, 4)
+    expected = mp.maximal_correlation(frame.x, frame.y, given=frame[["age", "party"]])
+    assert_close([matrix.loc["x", "y"], ranking.sigma.sel(variable="x", mode=1)], [expected] * 2)
+
+
+def test_the_null_is_that_of_flipped_residuals(frame):
+    options = {"weights": frame.age, "permutations": 39, "block": 7, "seed": 3, **SMOOTH}
+    result = mp.dependence(frame.x, frame.y, given=frame[["age", "party"]], **options)
+    variables = [(frame[name], Spline()) for name in ("x", "y", "age")] + [(frame.party, None)]
+    a, b, z = dense.residual_features(*variables, weights=frame.age)
+    signs = 2 * np.random.default_rng(3).integers(2, size=(39, 300), dtype=np.int8) - 1
+    factors = signs[:, np.arange(300) // 7] / np.sqrt(1 - np.sum(z**2, axis=1))
+    null = np.linalg.norm(np.einsum("dt,ti,tj->dij", factors, a, b), 2, axis=(1, 2))
+    assert_close(result.noise_floor, np.quantile(null, 0.95))
+    assert_close(result.p_value, (1 + np.sum(null >= result.sigma[0].item())) / 40)
+
+
+@pytest.mark.parametrize("memory", [0, 0.6])
+def test_the_level_holds_when_mean_and_variance_are_seasonal(memory):
+    noise = signal.lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(2, 400, 360)))
+    cycle = np.cos(np.arange(360) * np.pi / 6)
+    x, y = (monthly((cycle * memory + (1 + cycle / 2) * side).T) for side in noise)
+    options = {"dim": "time", "permutations": 39}
+    assert 0.02 < (mp.dependence(x, y, given="time.month", **options).p_value <= 0.05).mean() < 0.08
+    x, y = x[:, :40], y[:, :40]
+    assert (mp.dependence(x, y, block=1, **options).p_value <= 0.05).mean() > 0.15
+    assert (mp.dependence(x, x + y, given="time.month", **options).p_value <= 0.05).mean() > 0.9
+
+
+def test_what_tracks_share_is_no_evidence():
+    rng = np.random.default_rng(0)
+    x, y = xr.DataArray(rng.normal(size=(2, 100, 3)) + np.arange(3), dims=["", "time", "lat"])
+    given = xr.DataArray(np.arange(100) % 2 == 0, dims="time")
+    result = mp.dependence(x, y, ["time", "lat"], given=given, permutations=39, bases="linear")
+    assert 0.3 < result.sigma[0] < result.noise_floor
+
+
+def test_a_control_that_determines_a_variable_is_named(frame):
+    for x, given, is_nan in [
+        (frame.party.rename("x"), frame.party.str.upper(), True),
+        (frame.x, frame.x.rename("party"), True),
+        (frame.x, np.exp(frame.x / 3).rename("party"), False),
+        (frame.x, frame.index.astype(str).rename("party"), True),
+    ]:
+        with pytest.warns(mp.DataWarning, match=r"given= \('party'\) determines 'x'"):
+            result = mp.dependence(x, frame.y, given=given, permutations=9)
+        assert np.isnan([result.sigma[0], result.p_value]).tolist() == [is_nan] * 2
+    with pytest.warns(mp.DataWarning, match="The controls leave nothing of 'party'"):
+        assert mp.dependence(frame, "y", given=frame.party)["variable"][-1] == "party"
+    assert np.isnan(mp.maximal_correlation(0 * frame.x + 0.1, frame.y, given=frame.age))
+
+
+def test_bad_controls(frame):
+    field = monthly(np.random.default_rng(0).random((24, 2)))
+    long = np.random.default_rng(0).random(3000)
+    for message, x, options in [
+        ("given_basis= can only be used with given=", frame.x, {"given_basis": "bins"}),
+        ("indexes of x and the control 'age' disagree", frame.x, {"given": frame.age[::-1]}),
+        ("equal lengths", frame.x, {"given": [1, 2]}),
+        ("'age' is not a coordinate", frame.x, {"given": "age"}),
+        ("'z' has infinite values, the first at", frame.x, {"given": {"z": frame.x / 0}}),
+        ("given_basis={'party': 'categ", frame.x, {"given": frame.party, "given_basis": "spline"}),
+        ("does not vary along 'time'", field, {"given": field.cell, "dim": "time"}),
+        ("disagree along 'time'", field, {"given": field[::-1]}),
+        ("more than 1,000 labels", long, {"given": (np.arange(3000) // 2).astype(str)}),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            mp.dependence(x, x**2, **options)
+    with pytest.warns(mp.DataWarning, match="missing values of 'age'"):
+        mp.dependence(frame.x, frame.y, given=frame.age.where(frame.age < 40))
