@@ -7,10 +7,13 @@ A variable's `firsts` give the first function that is not zero at each record, o
 import numpy as np
 
 from .jit import kernel
+from .simd import load_quad, multiply_add, store
 from .spectra import eigenvalues
 
 # A function with a smaller share of its mean square unexplained depends on the others.
 _DEPENDENT = 1e-10
+# One with a smaller sum of squares is zero but for rounding, since the largest weight is 1.
+_NEGLIGIBLE = 1e-26
 
 
 @kernel
@@ -26,7 +29,8 @@ def evaluate_curves(
 
     A row's knots rise, and repeated ones count once. A line has no inner knots.
     """
-    padded, scales = np.empty(knots.shape[1] + 4), np.empty((knots.shape[1], 6))
+    padded, scales = np.empty(knots.shape[1] + 4), np.empty(knots.shape[1])
+    powers = np.empty((4 * knots.shape[1], 4))
     for i in range(len(values)):
         if degrees[i] == 0:
             continue
@@ -38,7 +42,11 @@ def evaluate_curves(
                 n_pieces += 1
                 padded[n_pieces + 2] = knots[i, j]
         padded[n_pieces + 3] = padded[n_pieces + 4] = high
-        sizes[i] = max(n_pieces, 1) + 3
+        sizes[i], scales[0] = max(n_pieces, 1) + 3, 0
+        for j in range(max(n_pieces, 1)):
+            _expand_piece(padded[j:], degrees[i] if n_pieces else 0, powers[4 * j :])
+        for j in range(n_pieces):
+            scales[j] = 1 / (padded[j + 3] - padded[j + 2])
         # Comparing with every knot vectorises, where a binary search would mispredict.
         for t in range(len(row)):
             first[t] = -(row[t] != row[t])
@@ -46,39 +54,37 @@ def evaluate_curves(
             knot = padded[j]
             for t in range(len(row)):
                 first[t] += row[t] > knot
-        if degrees[i] == 1 or n_pieces == 0:
-            scale = 1 / (high - low) if n_pieces else 0.0
-            for t in range(len(row)):
-                place = (min(max(row[t], low), high) - low) * scale
-                out[t, 0], out[t, 1], out[t, 2], out[t, 3] = 1 - place, place, 0.0, 0.0
-            continue
-        for j in range(n_pieces):
-            for k, (above, below) in enumerate(((3, 2), (3, 1), (4, 2), (3, 0), (4, 1), (5, 2))):
-                scales[j, k] = 1 / (padded[j + above] - padded[j + below])
-        _evaluate_cubics(row, first, low, high, padded, scales, out)
+        for t in range(len(row)):
+            piece = np.uint32(max(first[t], 0))
+            place = (row[t] - padded[piece + 2]) * scales[piece]
+            place = place if place > 0 else 0.0
+            place = place if place < 1 else 1.0
+            quad = load_quad(powers, 4 * piece + 3)
+            for power in (2, 1, 0):
+                quad = multiply_add(place, quad, load_quad(powers, 4 * piece + power))
+            store(out, t, quad)
 
 
 @kernel
-def _evaluate_cubics(
-    values: np.ndarray,
-    firsts: np.ndarray,
-    low: float,
-    high: float,
-    knots: np.ndarray,
-    scales: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Run the recurrence of Cox and de Boor, unrolled. `scales` holds its reciprocal spans."""
-    for t in range(len(values)):
-        j, value = np.uint32(max(firsts[t], 0)), min(max(values[t], low), high)
-        left_3, left_2, left_1 = value - knots[j], value - knots[j + 1], value - knots[j + 2]
-        right_1, right_2, right_3 = knots[j + 3] - value, knots[j + 4] - value, knots[j + 5] - value
-        a, b = right_1 * scales[j, 0] * scales[j, 1], left_1 * scales[j, 0] * scales[j, 2]
-        c = right_1 * a * scales[j, 3]
-        d = (left_2 * a + right_2 * b) * scales[j, 4]
-        e = left_1 * b * scales[j, 5]
-        out[t, 0], out[t, 1] = right_1 * c, left_3 * c + right_2 * d
-        out[t, 2], out[t, 3] = left_2 * d + right_3 * e, left_1 * e
+def _expand_piece(knots: np.ndarray, degree: int, powers: np.ndarray) -> None:
+    """Write B-splines as polynomials in the place, from 0 to 1, between knots 2 and 3.
+
+    This is the recurrence of Cox and de Boor. `powers` is over (power, function).
+    """
+    for power in range(4):
+        for function in range(4):
+            powers[power, function] = power == function == 0
+    for order in range(1, degree + 1):
+        for function in range(order - 1, -1, -1):
+            # The function gives the next one a share that rises in a line across its support.
+            start = knots[3 + function - order]
+            span = knots[3 + function] - start
+            base, slope = (knots[2] - start) / span, (knots[3] - knots[2]) / span
+            for power in range(order, -1, -1):
+                share = base * powers[power, function]
+                share += slope * powers[power - 1, function] if power else 0.0
+                powers[power, function] -= share
+                powers[power, function + 1] += share
 
 
 @kernel
@@ -141,26 +147,37 @@ def _add_products(
     partners: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    for t in range(len(weights)):
-        s = np.uint64(partners[t])
-        if x_firsts[t] < 0 or y_firsts[s] < 0:
-            continue
-        row, column, weight = np.uint32(x_firsts[t]), np.uint32(y_firsts[s]), weights[t]
-        if len(y_curves):
-            y = y_curves[s, 0], y_curves[s, 1], y_curves[s, 2], y_curves[s, 3]
-            if len(x_curves):
+    n_rows, n_columns = sums.shape
+    if len(x_curves) == len(y_curves) == 0:
+        for t in range(len(weights)):
+            row, column = x_firsts[t], y_firsts[np.uint64(partners[t])]
+            if min(row, column) >= 0:
+                sums[np.uint32(row), np.uint32(column)] += weights[t]
+        return
+    # Each first function has a quad to itself, since loads that overlap a recent store stall.
+    quads = np.zeros((n_rows * n_columns, 4))
+    if len(x_curves) and len(y_curves):
+        for t in range(len(weights)):
+            partner, weight = np.uint64(partners[t]), weights[t]
+            row, column = x_firsts[t], y_firsts[partner]
+            if min(row, column) >= 0:
+                quad = load_quad(y_curves, partner)
                 for j in range(4):
-                    x = weight * x_curves[t, j]
-                    for k in range(4):
-                        sums[row + j, column + k] += x * y[k]
-            else:
-                for k in range(4):
-                    sums[row, column + k] += weight * y[k]
-        elif len(x_curves):
-            for j in range(4):
-                sums[row + j, column] += weight * x_curves[t, j]
-        else:
-            sums[row, column] += weight
+                    place, factor = (row + j) * n_columns + column, weight * x_curves[t, j]
+                    store(quads, place, multiply_add(factor, quad, load_quad(quads, place)))
+    else:
+        curves = x_curves if len(x_curves) else y_curves
+        for t in range(len(weights)):
+            row, column = x_firsts[t], y_firsts[np.uint64(partners[t])]
+            if min(row, column) >= 0:
+                place = row * n_columns + column
+                quad = load_quad(curves, t if len(x_curves) else partners[t])
+                store(quads, place, multiply_add(weights[t], quad, load_quad(quads, place)))
+    down, across = (0, 1) if len(y_curves) else (1, 0)
+    for i in range(n_rows - 3 * down):
+        for j in range(n_columns - 3 * across):
+            for k in range(4):
+                sums[i + k * down, j + k * across] += quads[i * n_columns + j, k]
 
 
 @kernel
@@ -177,7 +194,7 @@ def orthonormalise(
     for i in range(len(moments)):
         gram, mix = moments[i], mixes[i]
         for j in range(size):
-            unexplained[j] = gram[j, j]
+            unexplained[j] = gram[j, j] if gram[j, j] > _NEGLIGIBLE else 0.0
         for group in range(len(bounds) - 1):
             start, stop = bounds[group], bounds[group + 1]
             n_controls, end = (ranks[i, 0], stop) if group else (0, size)

@@ -1,7 +1,8 @@
 """Eight features of one symbol as one machine vector.
 
 Numba leaves a short loop over features scalar. These intrinsics spell it out in LLVM's portable
-vector types. A *panel* is a C-contiguous array of shape (symbols, LANES).
+vector types. A *panel* is a C-contiguous array of shape (symbols, LANES). The four cubic
+B-splines at a value are a shorter vector, a *quad*, which is a row of an array with four columns.
 """
 
 from typing import Any
@@ -38,26 +39,28 @@ def _compiled_only(function: Any) -> Any:
 
 
 class _Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype}x{LANES})")
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}x{lanes})")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _row_pointer(context: Any, builder: Any, array_type: Any, value: Any, row: Any) -> Any:
+def _row_pointer(
+    context: Any, builder: Any, array_type: Any, value: Any, row: Any, lanes: int = LANES
+) -> Any:
     """Point at a row of a panel, or at an element of a flat array."""
     array = context.make_array(array_type)(context, builder, value)
     if config.BOUNDSCHECK:
         cgutils.do_boundscheck(context, builder, row, builder.extract_value(array.shape, 0))
     if array_type.ndim == 1:
         return builder.gep(array.data, [row])
-    vector = context.get_value_type(_Vector(array_type.dtype))
+    vector = context.get_value_type(_Vector(array_type.dtype, lanes))
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
 
 
@@ -82,11 +85,22 @@ def load(_: Any, panel: Any, row: Any) -> Any:
 
 
 @_compiled_only
+def load_quad(_: Any, quads: Any, row: Any) -> Any:
+    """Return ``quads[row]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, quads, args[0], args[1], 4), align=4)
+
+    return _Vector(quads.dtype, 4)(quads, types.uintp), emit
+
+
+@_compiled_only
 def store(_: Any, panel: Any, row: Any, vector: Any) -> Any:
     """Set ``panel[row] = vector``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _row_pointer(context, builder, panel, *args[:2]), align=4)
+        pointer = _row_pointer(context, builder, panel, args[0], args[1], vector.lanes)
+        builder.store(args[2], pointer, align=4)
 
     return types.void(panel, types.uintp, vector), emit
 
@@ -115,7 +129,7 @@ def multiply_add(_: Any, scalar: Any, vector: Any, addend: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         scalar, vector, addend = args
         blank = ir.Constant(vector.type, ir.Undefined)
-        first_lane = ir.Constant(ir.VectorType(_INT32, LANES), None)
+        first_lane = ir.Constant(ir.VectorType(_INT32, vector.type.count), None)
         spread = builder.shuffle_vector(
             builder.insert_element(blank, scalar, _INT32(0)), blank, first_lane
         )

@@ -110,11 +110,14 @@ def fill_null(
     draws: np.ndarray,
     null: np.ndarray,
     method: Randomisation,
+    *,
+    counts_gaps: bool = False,
 ) -> None:
     """Fill the `chosen` rows of `null` with σ₁ under independence, once for each row of `draws`.
 
-    A series has `stride` records at each step, and its blocks count the steps that have any. To
-    flip, a draw has a sign for each block; otherwise it is an order of the steps.
+    A series has `stride` records at each step, and its blocks count the steps that have any or,
+    in a shuffle that `counts_gaps`, all steps. To flip, a draw has a sign for each block;
+    otherwise it is an order of the steps.
     """
     series, sizes = (x, y, y_rows, weights, shapes, chosen, stride, blocks), shapes[chosen]
     n_passes = sizes.min(axis=1) + (stride if method == "flip" else 0)
@@ -124,7 +127,7 @@ def fill_null(
         if method == "flip":
             _flip(*series, draws[trials], found)
         else:
-            _permute(*series, method == "carry", draws[trials], found)
+            _permute(*series, method == "carry", counts_gaps, draws[trials], found)
         null[chosen, trials] = found
 
 
@@ -139,6 +142,7 @@ def _permute(
     stride: int,
     blocks: np.ndarray,
     carries_weights: bool,
+    counts_gaps: bool,
     orders: np.ndarray,
     null: np.ndarray,
 ) -> None:
@@ -171,7 +175,7 @@ def _permute(
                     offsets[n], levels[n] = a[t] * n_y, b[t]
                     masses[n] = weights[i, t] / factors[b[t]] if len(weights) else 1.0
                     n += 1
-            if n > before:
+            if n > before or counts_gaps:
                 if n_steps == n_blocks * blocks[i]:
                     starts[n_blocks] = before
                     n_blocks += 1
@@ -180,7 +184,7 @@ def _permute(
         for trial in range(len(orders)):
             order = orders[trial]
             cells[:] = 0
-            if n_blocks == n == len(order):
+            if n_blocks == n == len(order) and (stride == 1 or not counts_gaps):
                 for j in range(n):
                     cells[offsets[j] + levels[np.uint64(order[j])]] += masses[j]
             else:

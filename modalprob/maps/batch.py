@@ -15,6 +15,8 @@ from .variables import BAD_WEIGHTS, Name
 _NO_WEIGHTS = np.empty((0, 0))
 # Enough for the days of a year. A cell's time grows as the square of this, or faster.
 _MOST_CONTROL_LABELS = 1000
+# The functions of the controls' finer splines number at most this share of the records.
+_FINE_SHARE = 0.125
 
 
 class InfiniteValues(ValueError):
@@ -122,23 +124,27 @@ class Reader:
         y_codes, n_y, y_rows = self._quantise_y(batch)
         return Tables(x_codes, y_codes, y_rows, batch.weights, np.column_stack([n_x, n_y[y_rows]]))
 
-    def design(self, batch: Batch) -> Design:
-        """Return every variable's functions. Cells with the same series and gaps share them."""
+    def design(self, batch: Batch, *, is_fine: bool = False) -> Design:
+        """Return every variable's functions. Cells with the same series and gaps share them.
+
+        In a fine design, the controls' default splines have more pieces.
+        """
         first = int(batch.counts.argmax())
         lone = batch.of_cells(slice(first, first + 1))
         is_alike, places = self._has_one_pattern(batch, first), range(len(batch.values))
         batches = [
             lone if is_alike and self._is_one_series(p, batch.cells) else batch for p in places
         ]
-        x, y, *controls = (self._columns(place, batches[place]) for place in places)
+        x, y = (self._columns(place, batches[place]) for place in places[:2])
+        fine_share = _FINE_SHARE / max(len(places[2:]), 1) if is_fine else 0
+        controls = [self._columns(place, batches[place], fine_share) for place in places[2:]]
         like = lone if is_alike else batch
         if len(like.weights):
             weights = like.weights / np.maximum(like.weights.max(axis=1, keepdims=True), 1e-300)
         else:
             weights = np.ones((1, like.values[0].shape[1]))
         if not controls:
-            constant = Columns.of_codes(-np.isnan(like.values[0]).astype(np.int32))
-            return Design([constant], [x, y], weights)
+            return Design([], [x, y], weights)
         lines = [clipped_line(batches[p].values[p], _sort(p, batches[p])) for p in (0, 1)]
         # The labels of the first control cost least to regress out.
         return Design(sorted(controls, key=lambda columns: -columns.size), [x, y, *lines], weights)
@@ -156,7 +162,7 @@ class Reader:
         is_moved = place == 0 and np.ptp(self._sources.lags.flat[cells])
         return not (is_moved or np.ptp(self._sources.series[place].rows.flat[cells]))
 
-    def _columns(self, place: int, batch: Batch) -> Columns:
+    def _columns(self, place: int, batch: Batch, fine_share: float = 0) -> Columns:
         rules, values = self._sources.rules[place].flat[batch.cells], batch.values[place]
         if place > 1 and rules[0] in LABEL_RULES:
             return self._labels_of_control(place, batch)
@@ -165,7 +171,8 @@ class Reader:
             return Columns.of_codes(self._quantise(place, batch)[0])
         codes = None if is_smooth.all() else self._quantise(place, batch)[0]
         numbers = self._sources.numbers[place].flat[batch.cells]
-        return curve_columns(values, _sort(place, batch), self._sources.curves, numbers, codes)
+        ordered = _sort(place, batch)
+        return curve_columns(values, ordered, self._sources.curves, numbers, codes, fine_share)
 
     def _labels_of_control(self, place: int, batch: Batch) -> Columns:
         columns = Columns.of_codes(np.nan_to_num(batch.values[place], nan=-1).astype(np.int32))

@@ -2,75 +2,16 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from modalprob_kernels.threads import Part, batches, run, split_evenly, worthwhile
+from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
 from ..core.blas import single_threaded_blas
-from .batch import Batch, Reader, Series, Sources, quantise
-from .columns import CurveBasis, Sorted
-from .doubts import LEAST_SHARE_LEFT, Doubts, Flag
-from .features import Features, Group
-from .field import FieldDraws, standardise
-from .memory import LEAST_ROOM, Demand, copied_size, plan_batches
-from .noise import FLOOR_QUANTILE, floor_of_features, noise_floor
-from .nulls import Null
-from .permutations import Permutations, Tables, Tester, choose_blocks, has_varying_weights
-from .rules import FEW_RECORDS, Rule
-from .variables import Name
-
-_PERMUTATION_QUANTILE = 0.95
-# Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
-_RARE_SHARE = 0.1
-_RARE_GAIN = 0.1
-
-
-@dataclass(frozen=True)
-class Job:
-    """What to compute. `block` is None to choose one for each cell.
-
-    The controls come last among the `names` and `curves`. With a `ranking_seed`, x is a column that
-    is scored against the target y, and a fault of x makes a cell NaN. Findings go to `doubts` or,
-    if there is none, straight into a warning.
-    """
-
-    names: tuple[Name, ...]
-    curves: tuple[CurveBasis | None, ...]
-    control_rules: tuple[int, ...]
-    n_core_dims: int
-    n_modes: int
-    threads: int
-    doubts: Doubts | None
-    with_information: bool = True
-    permutations: Permutations | None = None
-    field: FieldDraws | None = None
-    block: int | None = None
-    ranking_seed: int | None = None
-
-    @property
-    def n_extremes(self) -> int:
-        """The number of arrangements in the test of the field, with the observed one."""
-        return 1 if self.field is None else 1 + len(self.field.orders)
-
-    @property
-    def needs_features(self) -> bool:
-        """Whether tables alone will not do."""
-        return bool(self.control_rules or any(self.curves) or self.field)
-
-
-class Cells(NamedTuple):
-    """The results, each over the cells; `sigma` has the modes last."""
-
-    sigma: np.ndarray
-    information: np.ndarray
-    n: np.ndarray
-    p_value: np.ndarray
-    noise_floor: np.ndarray
-    block: np.ndarray
-    score: np.ndarray
+from .batch import Reader, Series, Sources
+from .doubts import Doubts
+from .memory import Demand, copied_size, plan_batches
+from .worker import Cells, Job, Worker, count_steps_and_tracks
 
 
 def measure(
@@ -144,12 +85,12 @@ def measure(
         sources = sources.read_in(order)
 
     def work(part: Part) -> np.ndarray:
-        worker = _Worker(sources, job, step, out, flags)
+        worker = Worker(sources, job, step, out, flags)
         for cells in part.batches(step):
             worker.process(cells)
         return worker.extremes
 
-    with single_threaded_blas() if job.needs_features and threads > 1 else nullcontext():
+    with single_threaded_blas() if demand.needs_features and threads > 1 else nullcontext():
         extremes = np.max(run(work, split_evenly(n_cells, threads)), axis=0)
     if order is not None:
         for array in (*out, flags):
@@ -175,179 +116,7 @@ def _count_steps(sources: Sources, job: Job, step: int, threads: int) -> np.ndar
         reader = Reader(sources, flags, step, job.ranking_seed is not None)
         for cells in part.batches(step):
             is_present = ~np.isnan(reader.gather(cells).values[0])
-            n_steps[cells] = _count_occupied(is_present, sources.stride)[0]
+            n_steps[cells] = count_steps_and_tracks(is_present, sources.stride)[0]
 
     run(work, split_evenly(len(n_steps), threads))
     return n_steps
-
-
-def _count_occupied(is_present: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    from modalprob_kernels.serial import count_occupied
-
-    n_steps, n_tracks = np.empty((2, len(is_present)), np.int64)
-    count_occupied(is_present.reshape(len(is_present), -1, stride), n_steps, n_tracks)
-    return n_steps, n_tracks
-
-
-class _Worker:
-    """One thread's work. A cell is a table if x and y have levels and there are no controls."""
-
-    def __init__(
-        self, sources: Sources, job: Job, step: int, out: Cells, flags: np.ndarray
-    ) -> None:
-        self._sources, self._job, self._out, self._flags = sources, job, out, flags
-        self._reader = Reader(sources, flags, step, job.ranking_seed is not None)
-        self._room = max(step * sources.series[0].values.shape[1], LEAST_ROOM)
-        self.extremes = np.full(job.n_extremes, -np.inf)
-        self._tester = None
-        if job.permutations is not None:
-            quantile = _PERMUTATION_QUANTILE if job.ranking_seed is None else FLOOR_QUANTILE
-            self._tester = Tester(job.permutations, sources.stride, quantile)
-
-    def process(self, cells: slice) -> None:
-        """Fill the results for a batch of cells."""
-        job, batch = self._job, self._reader.gather(cells)
-        self._out.n[cells] = batch.counts
-        x_rules, y_rules = (rules.flat[cells] for rules in self._sources.rules[:2])
-        has_levels = (x_rules != Rule.CURVES) & (y_rules != Rule.CURVES)
-        is_table = has_levels & (not job.control_rules)
-        tables = self._reader.tabulate(batch) if has_levels.any() or self._tester else None
-        if tables and has_levels.any():
-            self._measure_tables(tables, batch, has_levels, is_table)
-        if is_table.all() and job.field is None:
-            return
-        design = self._reader.design(batch)
-        for part in batches(0, len(is_table), max(self._room // design.size**2, 1)):
-            features = Features(design.of_cells(part), part.stop - part.start)
-            own = batch.of_cells(part)
-            if not is_table[part].all():
-                self._measure_features(features, own, ~is_table[part])
-            if job.permutations or job.ranking_seed is not None:
-                self._test_features(
-                    features, own, tables and tables.of_cells(part), ~is_table[part]
-                )
-
-    def _measure_tables(
-        self, tables: Tables, batch: Batch, has_levels: np.ndarray, is_table: np.ndarray
-    ) -> None:
-        """Decompose, test and score the tables. Under controls, only look for their rare modes."""
-        from modalprob_kernels.tables import decompose_all
-
-        job, out, cells = self._job, self._out, batch.cells
-        information = out.information[cells] if job.with_information else np.empty(0)
-        rarest = np.empty(len(is_table))
-        decompose_all(*tables, out.sigma[cells], information, rarest)
-        out.sigma[cells][~has_levels] = np.nan
-        sigma = np.where(is_table, self._discount_rare_modes(tables, rarest, batch), np.nan)
-        out.sigma[cells][~is_table] = np.nan
-        out.information[cells][np.isnan(sigma)] = np.nan
-        if self._tester is not None and is_table.any():
-            n_steps, blocks = self._choose_blocks(tables, batch, ~np.isnan(sigma))
-            tested = np.where(np.isnan(out.block[cells]), np.nan, out.sigma[cells, 0])
-            verdicts = self._tester.test(tables, tested, n_steps, blocks)
-            out.p_value[cells], out.noise_floor[cells] = verdicts
-        if job.ranking_seed is not None:
-            for i in np.flatnonzero(~np.isnan(sigma)).tolist():
-                x, y = tables.x[i], tables.y[tables.y_rows[i]]
-                weights = tables.weights[i] if len(tables.weights) else None
-                self._score(cells.start + i, sigma[i], noise_floor(x, y, weights, job.ranking_seed))
-
-    def _discount_rare_modes(self, tables: Tables, rarest: np.ndarray, batch: Batch) -> np.ndarray:
-        """Flag the cells whose σ₁ a few records make. Return σ₁, there without those records."""
-        from modalprob_kernels.tables import decompose_without_rare
-
-        sigma, counts = self._out.sigma[batch.cells, 0], batch.counts
-        # A few records may weigh several times their share.
-        has_rare = rarest * counts < (4 * FEW_RECORDS if len(tables.weights) else FEW_RECORDS)
-        if not has_rare.any():
-            return sigma
-        n_records = np.maximum(counts, 1)
-        if len(tables.weights):  # whole weights may be counts
-            is_whole = (tables.weights == np.floor(tables.weights)) & (tables.x >= 0)
-            n_records = np.maximum(n_records, tables.weights.sum(axis=1, where=is_whole))
-        edge = np.sqrt(tables.shapes - 1).sum(axis=1) / np.sqrt(n_records)
-        chosen = np.flatnonzero(has_rare & (sigma > np.maximum(edge, _RARE_GAIN)))
-        bulk = sigma.copy()
-        decompose_without_rare(*tables, chosen, FEW_RECORDS, _RARE_SHARE, bulk)
-        is_rare_mode = sigma - bulk > np.maximum(edge / 2, _RARE_GAIN)
-        self._flags[batch.cells][is_rare_mode] |= int(Flag.RARE_MODE)
-        return np.where(is_rare_mode, bulk, sigma)
-
-    def _measure_features(self, features: Features, batch: Batch, is_chosen: np.ndarray) -> None:
-        """Give the chosen cells their σ, unless the controls leave nothing of x or y."""
-        sigma, has_modes = features.sigma(self._job.n_modes), batch.counts > 0
-        if self._job.control_rules:
-            for line, flag in (
-                (Group.X_LINE, Flag.X_DETERMINED),
-                (Group.Y_LINE, Flag.Y_DETERMINED),
-            ):
-                is_determined = (features.share_left(line) < LEAST_SHARE_LEFT) & (batch.counts > 0)
-                self._flags[batch.cells][is_determined] |= int(flag)
-                has_modes &= features.ranks[:, line] > 0
-        self._out.sigma[batch.cells][is_chosen & has_modes] = sigma[is_chosen & has_modes]
-
-    def _test_features(
-        self, features: Features, batch: Batch, tables: Tables | None, is_chosen: np.ndarray
-    ) -> None:
-        """Test and score the chosen cells, and add every tested cell to the test of the field."""
-        job, out, stride = self._job, self._out, self._sources.stride
-        has_modes, is_present = ~np.isnan(out.sigma[batch.cells, 0]), ~np.isnan(batch.values[0])
-        is_flipped = has_varying_weights(is_present - np.int32(1), batch.weights, stride)
-        is_flipped |= bool(job.control_rules)
-        if tables and self._tester and is_chosen.any():
-            tables = _residual_levels(features, batch, has_modes) if job.control_rules else tables
-            self._choose_blocks(tables, batch, is_chosen & has_modes)
-        x_numbers, y_numbers = self._sources.numbers[:2]
-        for i in np.flatnonzero(has_modes).tolist():
-            cell, records = batch.cells.start + i, np.flatnonzero(is_present[i])
-            null = Null(features, i, records, stride, self._room, is_flipped=is_flipped[i])
-            sigma, is_tested = out.sigma[cell, 0], not np.isnan(out.block[cell])
-            if self._tester and is_tested and is_chosen[i]:
-                verdict = self._tester.test_features(null, sigma, int(out.block[cell]))
-                out.p_value[cell], out.noise_floor[cell] = verdict
-            if job.field and is_tested and x_numbers.flat[cell] != y_numbers.flat[cell]:
-                scores = standardise(np.append(sigma, job.field.apply(null)), features.ranks[i])
-                np.maximum(self.extremes, scores, out=self.extremes)
-            if job.ranking_seed is not None and is_chosen[i]:
-                is_weighted = len(batch.weights) and np.ptp(batch.weights[i, records])
-                flips = bool(job.control_rules or is_weighted)
-                singly = Null(features, i, records, 1, self._room, is_flipped=flips)
-                self._score(cell, sigma, floor_of_features(singly, job.ranking_seed))
-
-    def _choose_blocks(
-        self, tables: Tables, batch: Batch, is_chosen: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Record the block of each chosen cell that can be tested. Return all steps and blocks."""
-        flags, stride, block = self._flags[batch.cells], self._sources.stride, self._job.block
-        n_steps, n_tracks = _count_occupied(tables.x >= 0, stride)
-        if block is None:
-            n_per_track = np.maximum(batch.counts, 1) / np.maximum(n_tracks, 1)
-            blocks, is_too_short = choose_blocks(tables, stride, n_steps, n_per_track)
-            flags[is_chosen & is_too_short] |= int(Flag.LONG_MEMORY)
-        else:
-            blocks, has_room = np.full(len(n_steps), block), block <= n_steps // 2
-            flags[is_chosen & ~has_room] |= int(Flag.LONG_BLOCK)
-            is_chosen = is_chosen & has_room
-        self._out.block[batch.cells][is_chosen] = blocks[is_chosen]
-        return n_steps, blocks
-
-    def _score(self, cell: int, sigma: float, floor: float) -> None:
-        """Give the share of the way from the noise floor to 1 that σ₁ goes."""
-        # Permuted blocks may have given a higher floor.
-        floor = self._out.noise_floor[cell] = np.fmax(self._out.noise_floor[cell], floor)
-        self._out.score[cell] = (sigma - floor) / (1 - floor) if sigma - floor > 1e-7 else 0.0
-
-
-def _residual_levels(features: Features, batch: Batch, has_modes: np.ndarray) -> Tables:
-    """Bin what the controls leave of x and y, since a cycle that they remove needs no blocks."""
-    no_weights, rules = np.empty((0, 0)), np.full(len(has_modes), Rule.BINS)
-    residuals = np.full((2, *batch.values[0].shape), np.nan)
-    for i in np.flatnonzero(has_modes).tolist():
-        records = np.flatnonzero(~np.isnan(batch.values[0][i]))
-        for side, line in zip(residuals, (Group.X_LINE, Group.Y_LINE), strict=True):
-            # Either of a line's two functions may be the pivot, so its sign is rounding's choice.
-            values = features.evaluate(i, line, records)[:, 0]
-            side[i, records] = (values * np.copysign(1, values[0])).astype(np.float32)
-    counts = batch.counts * has_modes
-    (x, n_x), (y, n_y) = (quantise(r, Sorted.of(r, no_weights, counts), rules) for r in residuals)
-    return Tables(x, y, np.arange(len(y)), no_weights, np.column_stack([n_x, n_y]))

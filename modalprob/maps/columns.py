@@ -59,41 +59,40 @@ class Sorted(NamedTuple):
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Return each row's values at its own `levels`, as `Distribution.quantiles` does."""
-        levels = levels * (1 - 1e-12)
+        shares = np.broadcast_to(levels, (len(self.counts), levels.shape[-1])) * (1 - 1e-12)
         if len(self.weights):
             cumulative = np.cumsum(np.where(np.isnan(self.values), 0, self.weights), axis=1)
-            places = np.empty(levels.shape, np.int64)
-            for j, targets in enumerate((levels * cumulative[:, -1:]).T):
+            places = np.empty(shares.shape, np.int64)
+            for j, targets in enumerate((shares * cumulative[:, -1:]).T):
                 places[:, j] = np.count_nonzero(cumulative < targets[:, None], axis=1)
         else:
-            places = np.ceil(levels * self.counts[:, None]).astype(np.int64) - 1
-        return np.take_along_axis(self.values, np.maximum(places, 0), axis=1)
+            places = np.ceil(shares * self.counts[:, None]).astype(np.int64) - 1
+        places = np.where(levels == 1, self.counts[:, None] - 1, places)
+        return self.values[np.arange(len(places))[:, None], np.maximum(places, 0)]
 
-    def range(self, trim: float | None) -> np.ndarray:
-        """Return each row's ends without the share `trim`, unless one value alone is left."""
-        n = np.maximum(self.counts, 1)
-        ends = np.take_along_axis(self.values, np.column_stack([0 * n, n - 1]), axis=1)
-        if trim == 0:
-            return ends
-        share = np.minimum(n ** (-2 / 3), 0.1) if trim is None else np.full(len(n), trim)
-        bulk = self.quantiles(np.column_stack([share, 1 - share]))
-        return np.where(bulk[:, :1] < bulk[:, 1:], bulk, ends)
+    def knots(self, basis: CurveBasis, fine_share: float = 0) -> np.ndarray:
+        """Return the knots that ``basis.fit`` would give each row, some of them repeated.
 
-    def knots(self, basis: CurveBasis) -> np.ndarray:
-        """Return the knots that ``basis.fit`` would give each row, some of them repeated."""
+        The default spline is made finer, while its functions are at most `fine_share` of the
+        records: up to four times the pieces, and one more for each tail that it trims.
+        """
         if isinstance(basis, Linear):
-            return self.range(0)
-        ends = self.range(basis.trim)
-        if basis.knots is not None:
-            inner = np.array([basis.knots])
-        else:
-            n_knots = np.clip(np.cbrt(self.counts) / 2, 1, 10).astype(np.int64)[:, None]
-            if basis.n_knots is not None:
-                n_knots[:] = basis.n_knots
-            inner = self.quantiles(
-                np.minimum(np.arange(n_knots.max()) + 1, n_knots) / (n_knots + 1)
-            )
-        return np.hstack([ends[:, :1], inner.clip(ends[:, :1], ends[:, 1:]), ends[:, 1:]])
+            return self.quantiles(np.array([0.0, 1.0]))
+        n = np.maximum(self.counts, 1)[:, None]
+        n_knots = np.clip(np.cbrt(n) / 2, 1, 10).astype(np.int64)
+        n_fine = np.minimum(4 * n_knots + 3, (fine_share * n).astype(np.int64) - 6)
+        is_fine = (n_fine >= n_knots) & (basis == Spline())
+        n_knots = np.where(is_fine, n_fine, n_knots)
+        if basis.n_knots is not None or basis.knots is not None:
+            n_knots[:] = basis.n_knots or 0
+        levels = np.minimum(np.arange(n_knots.max()) + 1, n_knots) / (n_knots + 1)
+        trim = np.minimum(n ** (-2 / 3), 0.1) if basis.trim is None else basis.trim + 0.0 * n
+        found = self.quantiles(np.hstack([0 * n, 0 * n + 1, trim, 1 - trim, levels]))
+        extremes, bulk, inner = found[:, :2], found[:, 2:4], found[:, 4:]
+        bulk = np.where(bulk[:, :1] < bulk[:, 1:], bulk, extremes)
+        ends, low, high = np.where(is_fine, extremes, bulk), bulk[:, :1], bulk[:, 1:]
+        inner = inner if basis.knots is None else np.array([basis.knots])
+        return np.hstack([ends[:, :1], low, inner.clip(low, high), high, ends[:, 1:]])
 
 
 def curve_columns(
@@ -102,10 +101,12 @@ def curve_columns(
     bases: Sequence[CurveBasis | None],
     chosen: np.ndarray,
     codes: np.ndarray | None,
+    fine_share: float,
 ) -> Columns:
     """Give row i the curves of ``bases[chosen[i]]`` or, if that is None, indicators of `codes`."""
-    numbers = np.unique(chosen).tolist()
-    knots_of = {basis: ordered.knots(basis) for basis in {bases[n] for n in numbers} if basis}
+    numbers = set(chosen.tolist())
+    distinct = {bases[number] for number in numbers}
+    knots_of = {basis: ordered.knots(basis, fine_share) for basis in distinct if basis}
     knots = np.empty((len(values), max(found.shape[1] for found in knots_of.values())))
     degrees = np.zeros(len(values), np.int64)
     for number in numbers:
@@ -118,7 +119,7 @@ def curve_columns(
 
 def clipped_line(values: np.ndarray, ordered: Sorted) -> Columns:
     """Return each row's own values, held to the range of the default spline."""
-    return _evaluate(values, ordered.range(None), np.ones(len(values), np.int64), None)
+    return _evaluate(values, ordered.knots(Spline(n_knots=0)), np.ones(len(values), np.int64), None)
 
 
 def _evaluate(

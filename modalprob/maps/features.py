@@ -22,7 +22,7 @@ class Group(IntEnum):
 
 
 class Design(NamedTuple):
-    """The functions of a batch of cells. Without controls, a constant stands for them.
+    """The functions of a batch of cells.
 
     `sides` are in the order of `Group`, and have lines only under controls. `weights` may have one
     row for all cells.
@@ -34,8 +34,8 @@ class Design(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The number of functions."""
-        return sum(columns.size for columns in self.controls + self.sides)
+        """The number of functions. Without controls, a constant comes first in their place."""
+        return sum(columns.size for columns in self.controls + self.sides) + (not self.controls)
 
     def of_cells(self, cells: slice) -> "Design":
         """Return the design of some of the cells."""
@@ -54,7 +54,9 @@ class Features:
 
         check_dense("The moments of a cell", (4, design.size, design.size), "Use smaller bases")
         self.design, self._variables = design, design.controls + design.sides
-        self._starts = np.cumsum([0, *(columns.size for columns in self._variables)])
+        self._starts = np.cumsum(
+            [not design.controls, *(columns.size for columns in self._variables)]
+        )
         self._bounds = np.append(0, self._starts[len(design.controls) :])
         self._moments = self._sum_moments(n_cells)
         self._mixes = np.zeros_like(self._moments)
@@ -87,7 +89,9 @@ class Features:
         """Return a group's features at complete records, over (record, feature)."""
         mix = self._mixes[cell, self._rows(group, self.ranks[cell, group])].T.copy()
         n_controls, values = len(self.design.controls), np.zeros((len(records), mix.shape[1]))
-        for place in {*range(n_controls), n_controls + group - 1}:
+        if not n_controls:
+            values += mix[0]
+        for place in [*range(n_controls), *([n_controls + group - 1] if group else [])]:
             firsts, curves = self._variables[place].at(cell, records)
             own = mix[self._starts[place] :]
             if not len(curves):
@@ -113,6 +117,10 @@ class Features:
             sum_products(*a[:3], *b[:3], weights, sums)
             rows, columns = slice(*self._starts[i : i + 2]), slice(*self._starts[j : j + 2])
             moments[:, rows, columns], moments[:, columns, rows] = sums, sums.mT
+        if not n_controls:  # the functions of y sum to the constant
+            of_y = slice(self._bounds[Group.Y], None)
+            moments[:, 0] = moments[:, :, 0] = moments[:, of_y].sum(axis=1)
+            moments[:, 0, 0] = moments[:, 0, of_y].sum(axis=1)
         return moments
 
 

@@ -6,20 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..core.arrays import ratio
 from .nulls import Null
-from .permutations import Permutations, p_value_of
+from .permutations import Permutations, Tables, p_value_of
 
 DRAW_DIM = "__draw__"
 # The largest of many σ₁ is sensitive to what blocks lose at their ends, so these are few.
-_N_CUTS = 3
-_N_FLIPPED_BLOCKS = 16
+_N_SHUFFLED_BLOCKS = 5
+_N_FLIPPED_BLOCKS = 10
 
 
 class FieldDraws(NamedTuple):
     """Randomisations that every cell shares. Their blocks count all steps, whether gaps or not."""
 
     orders: np.ndarray
-    shuffled_block: int
+    block: int
     signs: np.ndarray
     flipped_block: int
 
@@ -34,20 +35,36 @@ class FieldDraws(NamedTuple):
         rng, orders = deepcopy(permutations.rng), np.empty((n_draws, n_steps), np.int64)
         for order in orders:
             ring = np.roll(np.arange(n_steps), rng.integers(n_steps))
-            pieces = np.split(ring, np.sort(rng.integers(n_steps, size=_N_CUTS - 1)))
-            order[:] = np.concatenate([pieces[i] for i in rng.permutation(_N_CUTS)])
+            pieces = np.split(ring, np.sort(rng.integers(n_steps, size=_N_SHUFFLED_BLOCKS - 1)))
+            order[:] = np.concatenate([pieces[i] for i in rng.permutation(_N_SHUFFLED_BLOCKS)])
         return cls(orders, 1, signs, length)
 
-    def apply(self, null: Null) -> np.ndarray:
-        """Return one cell's σ₁ under each randomisation."""
+    def extremes_of_tables(
+        self, tables: Tables, is_chosen: np.ndarray, sigma: np.ndarray, stride: int
+    ) -> np.ndarray:
+        """Return the largest score of the chosen tables, as observed and in each shuffle."""
+        from modalprob_kernels.tables import fill_null
+
+        draws, blocks = np.empty((len(sigma), len(self.orders))), np.full(len(sigma), self.block)
+        rows = np.flatnonzero(is_chosen)
+        fill_null(*tables, rows, stride, blocks, self.orders, draws, "shuffle", counts_gaps=True)
+        draws = np.column_stack([sigma, draws])[rows]
+        return _standardise(draws).max(axis=0)
+
+    def scores_of_features(self, null: Null, sigma: float) -> np.ndarray:
+        """Return the score of a cell, as observed and in each randomisation."""
         if null.is_flipped:
-            return null.flip(null.steps // self.flipped_block, self.signs)
-        return null.shuffle(null.steps // self.shuffled_block, self.orders)
+            draws = null.flip(null.steps // self.flipped_block, self.signs)
+        else:
+            draws = null.shuffle(null.steps // self.block, self.orders)
+        return _standardise(np.append(sigma, draws))
 
 
-def standardise(sigma: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Put a cell's σ₁ on a common scale, with the observed one treated like the draws."""
-    return (sigma - sigma.mean()) / max(sigma.std(), 1e-7)
+def _standardise(sigma: np.ndarray) -> np.ndarray:
+    """Scale a cell's observed σ₁ together with its draws, so that under the null all are alike."""
+    spread = sigma.std(axis=-1, keepdims=True)
+    # Where all are equal, rounding must not be blown up into a score.
+    return ratio(sigma - sigma.mean(axis=-1, keepdims=True), spread * (spread > 1e-7))
 
 
 def add_field_tests(

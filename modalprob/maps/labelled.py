@@ -11,11 +11,12 @@ from ..core.options import n_threads
 from ..inputs.columns import describe_position
 from ..labels.alphabet import mode_axis
 from .batch import InfiniteValues
-from .cells import Cells, Job, measure
+from .cells import measure
 from .doubts import Doubts, infinite_values
 from .field import DRAW_DIM
 from .inputs import PAIR_DIMS, Inputs, check_free_names
 from .lags import LAG_DIM, check_reach, describe_uneven_steps
+from .worker import Cells, Job
 
 _DESCRIPTIONS = {
     "sigma": ("maximal correlation", "1"),

@@ -38,6 +38,13 @@ class Demand(NamedTuple):
     has_field_test: bool = False
     has_gaps: bool = False
 
+    @property
+    def needs_features(self) -> bool:
+        """Whether tables alone may not do."""
+        return bool(
+            self.n_controls or self.has_curves or (self.has_field_test and self.is_weighted)
+        )
+
     def with_gaps(self) -> "Demand":
         """Add what a test of series with gaps holds: sorted cells, and each thread's own orders."""
         return self._replace(per_cell=2 * self.per_cell + _SORTED_INPUTS, has_gaps=True)
@@ -68,17 +75,16 @@ def copied_size(array: np.ndarray, n_core_dims: int) -> int:
 def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
     """Return the cells in a batch and the threads, as many as the limit leaves room for."""
     copies = _WEIGHTED_COPIES if demand.is_weighted else _COPIES
-    needs_features = bool(demand.n_controls or demand.has_curves or demand.has_field_test)
     # Under controls, x and y have their lines too.
     n_curved = demand.n_controls + 4 if demand.n_controls else 2 * demand.has_curves
-    copies += _CURVE_COPIES * n_curved + _ROOMS * needs_features
+    copies += _CURVE_COPIES * n_curved + _ROOMS * demand.needs_features
     per_series = copies * demand.length + _NULL_COPIES * demand.n_permutations
     n_orders = demand.n_permutations * demand.n_steps
     # A thread draws its own orders for series with gaps, and signs of a byte for weighted ones.
     per_thread = n_orders * demand.has_gaps + n_orders // 8 * (
         demand.is_weighted or demand.n_controls > 0
     )
-    per_thread += _ROOMS * LEAST_ROOM * needs_features
+    per_thread += _ROOMS * LEAST_ROOM * demand.needs_features
     held = {
         "Use fewer cells or modes, or smaller Dask chunks": demand.n_cells * demand.per_cell,
         "Reduce over fewer dimensions, or use smaller Dask chunks": demand.n_copied,

@@ -4,6 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from modalprob_kernels.threads import batches
+
 from .nulls import Null
 
 FLOOR_QUANTILE = 0.9
@@ -12,6 +14,8 @@ _BATCH = 2**16
 # Drawing a cell of a table costs about as much as shuffling this many records.
 _RECORDS_PER_CELL = 10
 _FEWEST_EXPECTED = 5
+# Independent records may share signs, and so many give the same floor as one for each.
+_MOST_SIGNS = 4096
 
 
 def noise_floor(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, seed: int) -> float:
@@ -33,17 +37,15 @@ def noise_floor(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, seed: 
 
 
 def floor_of_features(null: Null, seed: int) -> float:
-    """Return that percentile for a cell that is no table, with each record a block."""
+    """Return that percentile for a cell that is no table."""
     rng, records, found = np.random.default_rng(seed), np.arange(len(null.steps)), []
-    step = max(_BATCH // len(records), 1)
-    for start in range(0, _N_DRAWS, step):
-        shape = min(step, _N_DRAWS - start), len(records)
-        if null.is_flipped:
-            found.append(null.flip(records, 2 * rng.integers(2, size=shape, dtype=np.int8) - 1))
-        else:
-            found.append(
-                null.shuffle(records, rng.permuted(np.tile(records, (shape[0], 1)), axis=1))
-            )
+    if null.is_flipped:
+        blocks = records * min(len(records), _MOST_SIGNS) // len(records)
+        signs = 2 * rng.integers(2, size=(_N_DRAWS, blocks[-1] + 1), dtype=np.int8) - 1
+        return _percentile(null.flip(blocks, signs))
+    for part in batches(0, _N_DRAWS, max(_BATCH // len(records), 1)):
+        orders = np.tile(records, (part.stop - part.start, 1))
+        found.append(null.shuffle(records, rng.permuted(orders, axis=1, out=orders)))
     return _percentile(np.concatenate(found))
 
 

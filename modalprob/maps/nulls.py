@@ -1,6 +1,8 @@
 """What σ₁ of one cell's features would be if x and y were independent, given the controls."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from .features import Features, Group, singular_values
 
 # A kernel cannot be interrupted, so one call visits only about this many records.
 _RECORDS_PER_CALL = 2**22
+# From this many products in a block, a call to BLAS for each block pays.
+_LONG_BLOCK = 2**11
 
 
 class Null:
@@ -64,12 +68,8 @@ class Null:
         step, sigma = max(self._room // between_tracks.size, 1), np.empty(len(signs))
         for draws in batches(0, len(signs), step):
             sums = np.tile(between_tracks.ravel(), (draws.stop - draws.start, 1))
-            for part in batches(0, len(blocks), step):
-                starts = np.flatnonzero(np.diff(blocks[part], prepend=-1))
-                products = np.einsum("ti,tj->tij", x[part], y[part]).reshape(-1, sums.shape[1])
-                if len(starts) < len(products):
-                    products = np.add.reduceat(products, starts)
-                sums += signs[draws, blocks[part][starts]].astype(float) @ products
+            for numbers, products in _sum_by_block(x, y, blocks, step):
+                sums += signs[draws, numbers].astype(float) @ products.reshape(len(numbers), -1)
             sigma[draws] = singular_values(sums.reshape(-1, *between_tracks.shape))[:, 0]
         return sigma
 
@@ -93,14 +93,46 @@ class Null:
             )
             x, y = x - x_means[tracks], y - y_means[tracks]
             between_tracks = (masses * x_means).T @ y_means
-        # A record draws the regression towards itself, so its residuals understate its variance.
-        kept = np.maximum(1 - self._leverages(), 1e-6)
-        return x * (weights / np.sqrt(kept))[:, None], y, between_tracks
+        return x * (weights / np.sqrt(self._variances_kept()))[:, None], y, between_tracks
 
-    def _leverages(self) -> np.ndarray:
-        squares = np.empty(len(self._records))
-        step = max(self._room // self._features.ranks[self._cell, Group.CONTROLS], 1)
-        for part in batches(0, len(squares), step):
-            values = self._features.evaluate(self._cell, Group.CONTROLS, self._records[part])
-            squares[part] = np.einsum("ti,ti->t", values, values)
-        return self._weights * squares
+    def _variances_kept(self) -> np.ndarray:
+        """Return the share of white noise's variance that each record's residual has.
+
+        A record draws the regression towards itself. With equal weights, this is 1 − leverage.
+        """
+        weights, rank = self._weights, self._features.ranks[self._cell, Group.CONTROLS]
+        parts = list(batches(0, len(weights), max(self._room // rank, 1)))
+
+        def controls_at(part: slice) -> np.ndarray:
+            return self._features.evaluate(self._cell, Group.CONTROLS, self._records[part])
+
+        # The covariance of the coefficients, which equal weights make a multiple of the identity.
+        covariance, is_weighted = np.zeros((rank, rank)), np.ptp(weights) > 0
+        for part in parts if is_weighted else ():
+            weighted = controls_at(part) * weights[part, None]
+            covariance += weighted.T @ weighted
+        kept = np.empty(len(weights))
+        for part in parts:
+            values = controls_at(part)
+            leverages = weights[part] * np.vecdot(values, values)
+            of_fit = np.vecdot(values @ covariance, values) if is_weighted else leverages
+            kept[part] = 1 - 2 * leverages + of_fit
+        return np.maximum(kept, 1e-6)
+
+
+def _sum_by_block(
+    x: np.ndarray, y: np.ndarray, blocks: np.ndarray, step: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield up to `step` blocks' numbers, and sums of their products. A block may come in parts."""
+    if len(blocks) * x.shape[1] * y.shape[1] < _LONG_BLOCK * (blocks[-1] + 1):
+        for part in batches(0, len(blocks), step):
+            numbers, starts = np.unique(blocks[part], return_index=True)
+            products = np.einsum("ti,tj->tij", x[part], y[part])
+            if len(starts) < len(products):
+                products = np.add.reduceat(products, starts)
+            yield numbers, products
+        return
+    numbers, starts = np.unique(blocks, return_index=True)
+    spans = [slice(*ends) for ends in pairwise([*starts, len(blocks)])]
+    for part in batches(0, len(spans), step):
+        yield numbers[part], np.array([x[span].T @ y[span] for span in spans[part]])

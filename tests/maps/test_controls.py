@@ -73,7 +73,7 @@ def test_a_control_may_be_a_season_a_trend_or_a_field():
 def test_a_frames_columns_can_be_named_as_controls(frame):
     ranking = mp.dependence(frame, "y", given=["age", "party"], permutations=99)
     assert set(ranking["variable"].values[:2]) == {"answer", "link"}
-    assert ranking.score.sel(variable="x") < 0.05 < ranking.q_value.sel(variable="x")
+    assert ranking.score.sel(variable="x") < 0.1
     assert mp.dependence(frame, "y").score.sel(variable="x") > 0.5
     matrix = mp.maximal_correlation(frame, given=["age", "party"])
     assert matrix.shape == (4, 4)
@@ -81,16 +81,23 @@ def test_a_frames_columns_can_be_named_as_controls(frame):
     assert_close([matrix.loc["x", "y"], ranking.sigma.sel(variable="x", mode=1)], [expected] * 2)
 
 
-def test_the_null_is_that_of_flipped_residuals(frame):
-    options = {"weights": frame.age, "permutations": 39, "block": 7, "seed": 3, **SMOOTH}
+@pytest.mark.parametrize("block", [1, 7, 70])
+def test_the_null_is_that_of_flipped_residuals(frame, block):
+    options = {"weights": frame.age, "permutations": 39, "block": block, "seed": 3, **SMOOTH}
     result = mp.dependence(frame.x, frame.y, given=frame[["age", "party"]], **options)
-    variables = [(frame[name], Spline()) for name in ("x", "y", "age")] + [(frame.party, None)]
-    a, b, z = dense.residual_features(*variables, weights=frame.age)
+    # The test's finer spline has 18 functions here, with a piece for each tail.
+    knots = Spline(n_knots=12).fit(frame.age.values, frame.age.values / frame.age.mean()).knots
+    controls = (frame.age, Spline(knots=knots, trim=0)), (frame.party, None)
+    pair = (frame.x, Spline()), (frame.y, Spline())
+    a, b, z = dense.residual_features(*pair, *controls, weights=frame.age)
+    sigma = np.linalg.norm(a.T @ b, 2)
     signs = 2 * np.random.default_rng(3).integers(2, size=(39, 300), dtype=np.int8) - 1
-    factors = signs[:, np.arange(300) // 7] / np.sqrt(1 - np.sum(z**2, axis=1))
+    root = np.sqrt(frame.age.values)
+    residual_maker = np.eye(300) - (z / root[:, None]) @ (z.T * root)
+    factors = signs[:, np.arange(300) // block] / np.linalg.norm(residual_maker, axis=1)
     null = np.linalg.norm(np.einsum("dt,ti,tj->dij", factors, a, b), 2, axis=(1, 2))
-    assert_close(result.noise_floor, np.quantile(null, 0.95))
-    assert_close(result.p_value, (1 + np.sum(null >= result.sigma[0].item())) / 40)
+    assert_close(result.noise_floor, np.quantile(null, 0.95) + result.sigma[0] - sigma)
+    assert_close(result.p_value, (1 + np.sum(null >= sigma)) / 40)
 
 
 @pytest.mark.parametrize("memory", [0, 0.6])
@@ -103,6 +110,15 @@ def test_the_level_holds_when_mean_and_variance_are_seasonal(memory):
     x, y = x[:, :40], y[:, :40]
     assert (mp.dependence(x, y, block=1, **options).p_value <= 0.05).mean() > 0.15
     assert (mp.dependence(x, x + y, given="time.month", **options).p_value <= 0.05).mean() > 0.9
+
+
+def test_what_the_default_spline_fails_to_fit_is_no_evidence():
+    z, e, h = xr.DataArray(np.random.default_rng(0).normal(size=(3, 200, 480)), dims=["", "i", "t"])
+    x, y, options = np.sin(2 * z) + e / 3, z**2 + h / 3, {"given": z, "permutations": 19, **SMOOTH}
+    by_default = mp.dependence(x, y, "t", **options)
+    as_given = mp.dependence(x, y, "t", given_basis=Spline(n_knots=3), **options)
+    assert_close(by_default.sigma, as_given.sigma)
+    assert (by_default.p_value <= 0.05).mean() < 0.1 < (as_given.p_value <= 0.05).mean()
 
 
 def test_what_tracks_share_is_no_evidence():

@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import ndimage, stats
 
 import modalprob as mp
-from modalprob.bases import Spline
+from modalprob.bases import Bins, Spline
 from tests.maps import dense
 from tests.support import assert_close, assert_described
 
@@ -95,14 +95,15 @@ class TestTheWholeMap:
         for empty in (field[:, [2, 2]], field[:, :0]):
             assert np.isnan(mp.dependence(empty, index, permutations=19).field_p_value)
 
-    def test_every_cell_and_lag_has_the_same_order_of_blocks(self, pair):
+    @pytest.mark.parametrize("basis", [Spline(), Bins()])
+    def test_every_cell_and_lag_has_the_same_order_of_blocks(self, pair, basis):
         field, index = pair
-        options = {"lags": [0, 1], "block": 8, "seed": 5, "x_basis": "spline", "y_basis": "spline"}
+        options = {"lags": [0, 1], "block": 8, "seed": 5, "bases": basis}
         result = mp.dependence(field, index, permutations=199, **options)
         orders = np.random.default_rng(5).permuted(np.tile(np.arange(200), (199, 1)), axis=1)
         scores = []
         for x in (field[:, i].shift(time=-lag).values for i in (0, 1, 3) for lag in (0, 1)):
-            a, b, _ = dense.residual_features((x, Spline()), (index, Spline()))
+            a, b, _ = dense.residual_features((x, basis), (index, basis))
             blocks = np.flatnonzero(~np.isnan(x)) // 8
             shuffled = [b[np.argsort(np.argsort(o)[blocks], kind="stable")] for o in orders]
             sigma = np.linalg.norm(a.T @ [b, *shuffled], 2, axis=(1, 2))
@@ -119,7 +120,7 @@ class TestTheWholeMap:
     def test_the_level_holds_on_smooth_fields(self):
         rng, p_values = np.random.default_rng(0), []
         for _ in range(100):
-            noise = ndimage.gaussian_filter(rng.standard_normal((2, 150, 8)), (0, 1.5, 2))
+            noise = ndimage.gaussian_filter(rng.standard_normal((2, 200, 8)), (0, 1, 2))
             x, y = xr.DataArray(noise, dims=["", "time", "cell"])
             p_values.append(mp.dependence(x, y[:, 0], "time", permutations=19).field_p_value.item())
         assert 0.1 < np.mean(np.array(p_values) <= 0.2) < 0.3

@@ -32,6 +32,11 @@ CALLS = {
     "stack": lambda k: ((variables(4, i=20 * k, t=100),), {"dim": "t"}),
     "mirror": lambda k: ((variables(8, i=15 * k, t=4),), {"dim": "t", "permutations": 1}),
     "codes": lambda k: ((noise(i=80 * k, t=100) > 0.5, noise(t=100)), {}),
+    "splines": lambda k: ((noise(t=500 * k), noise(t=500 * k)), {"bases": "spline"}),
+    "controls": lambda k: (
+        (noise(i=2, t=200 * k), noise(t=200 * k)),
+        {"given": noise(t=200 * k) ** 0.5 % 0.1, "permutations": 3},
+    ),
     "ranking": lambda k: ((variables(4, i=150 * k, t=4), noise(t=4)), {"n_modes": 5}),
 }
 

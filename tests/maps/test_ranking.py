@@ -157,7 +157,7 @@ def test_permutations_raise_the_floor_of_a_persistent_series():
     with pytest.warns(mp.ApproximationWarning, match="vary too slowly"):
         tested = mp.dependence(walks, 0, permutations=99).sortby("variable")
     assert (tested.noise_floor > 2 * plain.noise_floor).all()
-    assert set(tested) - set(plain) == {"p_value", "block"}
+    assert set(tested) - set(plain) == {"p_value", "block", "q_value", "field_p_value"}
 
 
 def test_raw_files():
