@@ -45,6 +45,7 @@ nav:
       - sparse.md
       - large.md
       - continuous.md
+      - maps.md
       - many.md
       - additive.md
       - gaussian.md

@@ -27,12 +27,18 @@ def maps(n_cells: int, repeats: int) -> None:
     rng = np.random.default_rng(0)
     field, other = xr.DataArray(rng.standard_normal((2, 1000, n_cells)), dims=["", "time", "cell"])
     index = xr.DataArray(rng.standard_normal(1000), dims="time")
+    month = xr.DataArray((np.arange(1000) % 12).astype(str), dims="time")
     for title, y in (("field and index", index), ("two fields", other)):
         jobs = {
             "xr.corr": lambda y=y: xr.corr(field, y, dim="time"),
             "maximal_correlation": lambda y=y: mp.maximal_correlation(field, y, dim="time"),
+            "with splines": lambda y=y: mp.maximal_correlation(field, y, "time", bases="spline"),
+            "with splines, given the month": lambda y=y: mp.maximal_correlation(
+                field, y, "time", bases="spline", given=month
+            ),
         }
-        jobs["maximal_correlation"]()
+        for job in jobs.values():
+            job()
         report(title, harness.best_times(jobs, repeats), {})
 
 

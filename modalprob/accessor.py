@@ -9,6 +9,7 @@ from .api.count import count
 from .api.decompose import decompose
 from .api.many import decompose_many
 from .core.messages import listing
+from .maps.dependence import dependence, maximal_correlation
 from .results.joint import Joint
 from .results.modes import Modes
 
@@ -40,6 +41,22 @@ class RecordsAccessor:
             return decompose_many(self._dataset, weights=weights, **options)
         columns = {name: self._get(name) for name in names}
         return decompose_many(columns, weights=self._weights(weights), **options)
+
+    def dependence(self, x: Hashable, y: Hashable, **options: Any) -> xr.Dataset:
+        """Call `modalprob.dependence` on named variables. `weights` and `given` may be names."""
+        return dependence(self._get(x), self._get(y), **self._map_options(**options))
+
+    def maximal_correlation(self, x: Hashable, y: Hashable, **options: Any) -> xr.DataArray:
+        """Call `modalprob.maximal_correlation` on named variables, as `dependence` takes them."""
+        return maximal_correlation(self._get(x), self._get(y), **self._map_options(**options))
+
+    def _map_options(
+        self, weights: Any = None, given: Any = None, **options: Any
+    ) -> dict[str, Any]:
+        names = given if isinstance(given, list | tuple) else [given]
+        if all(isinstance(name, str) for name in names):
+            given = {name: self._get(name) for name in names}
+        return options | {"weights": self._weights(weights), "given": given}
 
     def _weights(self, weights: Any) -> Any:
         return self._get(weights) if isinstance(weights, str) else weights

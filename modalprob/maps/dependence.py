@@ -68,7 +68,8 @@ def maximal_correlation(
         The dimensions to reduce. By default, all that x and y share.
     weights : DataArray, Series or array, optional
         Finite and not negative. With a frame it may be a variable's name.
-    x_basis, y_basis : {"categorical", "bins", "dtype"} or modalprob.bases.Bins, optional
+    x_basis, y_basis : {"categorical", "bins", "spline", "linear", "dtype"} or basis, optional
+        A basis is a `Bins`, `Spline` or `Linear` of `modalprob.bases`, and is fitted in each cell.
         By default, floats get quantile bins in each cell, as many as the cube root of its number
         of pairs, from 2 to 32. Anything else is categorical, as is a series of at most 12
         different whole floats. Dates and durations are binned where too few records share each
@@ -77,6 +78,17 @@ def maximal_correlation(
         A basis for some variables by name, or one for all. Under "dtype", numbers, dates and
         durations are quantities, and text, categoricals and booleans are labels. That is the
         default of a ranking, where `y_basis` may give the target's.
+    given : variable, frame, str or list of str, optional
+        Controls, which are regressed out of both sides' bases, additively. Text names a coordinate,
+        a part of a date such as "time.month", or a variable of the frame x. A control may be a
+        field, and broadcasts like x and y.
+    given_basis : dict or basis, optional
+        By default numbers and dates get splines. Text, categoricals, booleans and a part of a date
+        that is named as text are labels, of which a control may have 1,000.
+    lags : int or list of int, optional
+        At lag k, x at step t + k is paired with y, the controls and the weights at step t, so a
+        positive lag means that y leads. The steps are those of the first of `dim` that both have.
+        The result gains the dimension ``lag``.
 
     Returns
     -------
@@ -89,7 +101,8 @@ def maximal_correlation(
     -----
     DataWarning
         Once, naming the variables with too few records for each label, with a σ₁ that a few
-        records make, with gaps that cost over half of the records, or that cannot be ranked.
+        records make, with gaps that cost over half of the records, that the controls determine, or
+        that cannot be ranked; and times that do not rise evenly, under `lags`.
 
     Examples
     --------
@@ -135,14 +148,15 @@ def dependence(
 
     Parameters
     ----------
-    x, y, dim, weights, x_basis, y_basis, bases
+    x, y, dim, weights, x_basis, y_basis, bases, given, given_basis, lags
         See `maximal_correlation`.
     n_modes : int
-        A mode that a cell's table is too small to have is NaN.
+        A mode that a cell's bases are too small to have is NaN.
     permutations : int
         How many times to shuffle y against x. The least p-value is 1 / (permutations + 1). Where
         `weights` vary along the series, the signs of the weighted products are flipped instead,
-        and a small p-value must also stand under a shuffle that leaves each variable its weights.
+        and a table's small p-value must also stand under a shuffle that leaves each variable its
+        weights. Under `given`, the signs of the residuals' products are flipped.
     block : int, optional
         The length of the runs that are shuffled whole, along the first of `dim` that both
         have. Other dimensions move together. It counts valid samples, and is at most half of
@@ -156,7 +170,12 @@ def dependence(
         ``sigma``, with ``mode`` last; ``information``, the plug-in estimate from the bins; and
         ``n``, the number of complete pairs. With `permutations`, also the ``p_value`` of σ₁; the
         ``noise_floor`` that σ₁ passes in 5% of the shuffles, which is the 95th percentile where
-        the rest of the library gives the 90th; and each cell's ``block``.
+        the rest of the library gives the 90th; and each cell's ``block``. ``information`` needs a
+        table, so it is NaN with a spline or linear basis, and under `given`.
+
+        With `permutations`, ``q_value`` is Benjamini and Hochberg's over all cells and lags, and
+        ``field_p_value`` tests whether any of them shows more than chance. Both leave out the
+        pairs of a variable with itself.
 
         A ranking always has ``score`` and ``noise_floor``, there the 90th percentile of σ₁ for
         independent records or, if it is higher, under `permutations`. The best column comes first,

@@ -86,8 +86,6 @@ class Controls:
     """The arguments ``given`` and ``given_basis``. Text may name a column of the frame x."""
 
     def __init__(self, given: Any, basis: Any, x: Any, y: Any) -> None:
-        if given is None and basis is not None:
-            raise TypeError("given_basis= can only be used with given=.")
         holders = [x, y, *(x.values() if isinstance(x, dict) else ())]
         names = given if isinstance(given, list | tuple) else [given]
         self._columns: list[Hashable] = []
@@ -98,7 +96,7 @@ class Controls:
                 name: x[name] if name in self._columns else coordinate_named(name, holders, "given")
                 for name in names
             }
-        self._inputs = {} if given is None else named_controls(as_pandas(given), basis, holders)
+        self._inputs = named_controls(as_pandas(given), basis, holders)
 
     def check_pairing(self, columns: dict[str, Any]) -> None:
         """Require the lengths and indexes of columns that are no DataArrays to agree with ours."""

@@ -70,6 +70,23 @@ def test_a_control_may_be_a_season_a_trend_or_a_field():
         assert_close(found, [np.nan, *expected])
 
 
+def test_the_accessor_takes_names():
+    x, y, z, w = (monthly(values) for values in np.random.default_rng(0).random((4, 240)))
+    data = xr.Dataset({"x": x, "y": y, "z": z, "w": w})
+    given = {"z": z, "month": x.time.dt.month.astype(str)}
+    options = {"weights": "w", "given": ["z", "time.month"], "lags": 1}
+    expected = mp.dependence(x, y, weights=w, given=given, lags=1).sigma
+    assert_close(data.modal.dependence("x", "y", **options).sigma, expected)
+    assert_close(data.modal.maximal_correlation("x", "y", **options), expected[:, 0])
+    assert_close(mp.maximal_correlation(data, "y", **options)[0], expected[:, 0])
+
+
+def test_decompose_gives_the_same_partial_modes(frame):
+    options = {"given": frame[["age", "party"]], "weights": frame.age, "x_basis": "spline"}
+    expected = mp.decompose(frame.x, frame.answer, n_modes=3, **options).sigma
+    assert_close(mp.dependence(frame.x, frame.answer, **options).sigma, expected)
+
+
 def test_a_frames_columns_can_be_named_as_controls(frame):
     ranking = mp.dependence(frame, "y", given=["age", "party"], permutations=99)
     assert set(ranking["variable"].values[:2]) == {"answer", "link"}
