@@ -33,10 +33,13 @@ class FieldDraws(NamedTuple):
         if block is not None:
             return cls(permutations.orders, block, signs, block)
         rng, orders = deepcopy(permutations.rng), np.empty((n_draws, n_steps), np.int64)
+        twice_round = np.tile(np.arange(n_steps), 2)
         for order in orders:
-            ring = np.roll(np.arange(n_steps), rng.integers(n_steps))
-            pieces = np.split(ring, np.sort(rng.integers(n_steps, size=_N_SHUFFLED_BLOCKS - 1)))
-            order[:] = np.concatenate([pieces[i] for i in rng.permutation(_N_SHUFFLED_BLOCKS)])
+            ring = twice_round[n_steps - rng.integers(n_steps) :]
+            inner = rng.integers(n_steps, size=_N_SHUFFLED_BLOCKS - 1).tolist()
+            cuts = sorted([0, *inner, n_steps])
+            pieces = rng.permutation(_N_SHUFFLED_BLOCKS).tolist()
+            np.concatenate([ring[cuts[i] : cuts[i + 1]] for i in pieces], out=order)
         return cls(orders, 1, signs, length)
 
     def extremes_of_tables(
