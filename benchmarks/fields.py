@@ -22,10 +22,11 @@ SIDE, PATCH = 8, 3
 Setting = Callable[[Any, Any, Any], tuple[Any, Any, dict[str, Any]]]
 
 
-def seasonal(mean: float) -> Setting:
+def seasonal(mean: float, *, has_trend: bool = False) -> Setting:
     """Give both noises a seasonal variance, and a seasonal mean of this amplitude."""
-    level, spread = mean * CYCLE, 1 + CYCLE / 2
-    return lambda e, h, z: (level + spread * e, level + spread * h, {"given": MONTH})
+    level, spread = mean * CYCLE + has_trend * TREND, 1 + CYCLE / 2
+    given = {"trend": TREND, "month": MONTH} if has_trend else MONTH
+    return lambda e, h, z: (level + spread * e, level + spread * h, {"given": given})
 
 
 def plain(e: Any, h: Any, z: Any) -> tuple[Any, Any, dict[str, Any]]:
@@ -49,6 +50,7 @@ CONTROLS: dict[str, tuple[float, Setting]] = {
         0.5,
         lambda e, h, z: (z + CYCLE + e, z - CYCLE + h, {"given": {"z": z, "month": MONTH}}),
     ),
+    "Time and month; a trend, seasonal mean and variance": (0, seasonal(2, has_trend=True)),
     "z; weights exp(z)": (0, lambda e, h, z: (z + e, z + h, {"given": z, "weights": np.exp(z)})),
 }
 

@@ -1,5 +1,6 @@
 """The orthonormal features of x and y in a batch of cells, once the controls are regressed out."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -88,10 +89,23 @@ class Features:
     def evaluate(self, cell: int, group: Group, records: np.ndarray) -> np.ndarray:
         """Return a group's features at complete records, over (record, feature)."""
         mix = self._mixes[cell, self._rows(group, self.ranks[cell, group])].T.copy()
-        n_controls, values = len(self.design.controls), np.zeros((len(records), mix.shape[1]))
-        if not n_controls:
-            values += mix[0]
-        for place in [*range(n_controls), *([n_controls + group - 1] if group else [])]:
+        n_controls = len(self.design.controls)
+        own = [n_controls + group - 1] if group else []
+        values = self._combine(cell, mix, [*range(n_controls), *own], records)
+        return values if n_controls else values + mix[0]
+
+    def predict(self, cell: int, line: Group, records: np.ndarray) -> np.ndarray:
+        """Return what the controls predict of a line, up to an offset and a positive factor."""
+        start = self._bounds[line]
+        mix = self._mixes[cell, start]
+        predicted = self._combine(cell, mix[:, None], range(len(self.design.controls)), records)
+        return predicted[:, 0] * np.sign(mix[start] - mix[start + 1])
+
+    def _combine(
+        self, cell: int, mix: np.ndarray, places: Iterable[int], records: np.ndarray
+    ) -> np.ndarray:
+        values = np.zeros((len(records), mix.shape[1]))
+        for place in places:
             firsts, curves = self._variables[place].at(cell, records)
             own = mix[self._starts[place] :]
             if not len(curves):

@@ -75,8 +75,8 @@ def copied_size(array: np.ndarray, n_core_dims: int) -> int:
 def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
     """Return the cells in a batch and the threads, as many as the limit leaves room for."""
     copies = _WEIGHTED_COPIES if demand.is_weighted else _COPIES
-    # Under controls, x and y have their lines too.
-    n_curved = demand.n_controls + 4 if demand.n_controls else 2 * demand.has_curves
+    # Under controls, x and y have their lines and their predictions too.
+    n_curved = demand.n_controls + 6 if demand.n_controls else 2 * demand.has_curves
     copies += _CURVE_COPIES * n_curved + _ROOMS * demand.needs_features
     per_series = copies * demand.length + _NULL_COPIES * demand.n_permutations
     n_orders = demand.n_permutations * demand.n_steps

@@ -8,8 +8,9 @@ import numpy as np
 
 from modalprob_kernels.threads import batches
 
+from ..bases.builtin import Spline
 from .batch import Batch, Reader, Sources, quantise
-from .columns import CurveBasis, Sorted
+from .columns import CurveBasis, Sorted, curve_columns
 from .doubts import LEAST_SHARE_LEFT, Doubts, Flag
 from .features import Features, Group
 from .field import FieldDraws
@@ -24,6 +25,9 @@ _PERMUTATION_QUANTILE = 0.95
 # Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
 _RARE_SHARE = 0.1
 _RARE_GAIN = 0.1
+# The spline of a prediction may have functions for this share of the records, if there are so many.
+_SHARE_OF_PREDICTION = 0.04
+_FEWEST_FOR_PREDICTIONS = 50
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,10 @@ class Worker:
         """Yield the features of as many cells at a time as there is room for."""
         design = self._reader.design(batch, is_fine=is_fine)
         for part in batches(0, len(batch.counts), max(self._room // design.size**2, 1)):
-            yield part, Features(design.of_cells(part), part.stop - part.start)
+            features = Features(design.of_cells(part), part.stop - part.start)
+            if is_fine and len(design.controls) > 1:
+                features = _with_predictions(features, batch.of_cells(part))
+            yield part, features
 
     def _measure_tables(
         self, tables: Tables, batch: Batch, has_levels: np.ndarray, is_table: np.ndarray
@@ -248,6 +255,23 @@ class Worker:
         # Permuted blocks may have given a higher floor.
         floor = self._out.noise_floor[cell] = np.fmax(self._out.noise_floor[cell], floor)
         self._out.score[cell] = (sigma - floor) / (1 - floor) if sigma - floor > 1e-7 else 0.0
+
+
+def _with_predictions(features: Features, batch: Batch) -> Features:
+    """Add splines of what the controls together predict of x, and of y, to those controls.
+
+    Effects that add up in x do not add up in a curved function of x, such as a bin's indicator.
+    """
+    design, n_cells = features.design, len(batch.counts)
+    for line in (Group.X_LINE, Group.Y_LINE):
+        values = 0 * batch.values[0]
+        for i in np.flatnonzero(batch.counts >= _FEWEST_FOR_PREDICTIONS).tolist():
+            records = np.flatnonzero(~np.isnan(values[i]))
+            values[i, records] = features.predict(i, line, records)
+        ordered, chosen = Sorted.of(values, batch.weights, batch.counts), np.zeros(n_cells, int)
+        columns = curve_columns(values, ordered, [Spline()], chosen, None, _SHARE_OF_PREDICTION)
+        design = design._replace(controls=[*design.controls, columns])
+    return Features(design, n_cells)
 
 
 def _residual_levels(features: Features, batch: Batch, has_modes: np.ndarray) -> Tables:

@@ -102,14 +102,21 @@ def test_a_frames_columns_can_be_named_as_controls(frame):
 def test_the_null_is_that_of_flipped_residuals(frame, block):
     options = {"weights": frame.age, "permutations": 39, "block": block, "seed": 3, **SMOOTH}
     result = mp.dependence(frame.x, frame.y, given=frame[["age", "party"]], **options)
-    # The test's finer spline has 18 functions here, with a piece for each tail.
-    knots = Spline(n_knots=12).fit(frame.age.values, frame.age.values / frame.age.mean()).knots
-    controls = (frame.age, Spline(knots=knots, trim=0)), (frame.party, None)
+    weights = frame.age.values / frame.age.mean()
+
+    def finer(values, n_knots):  # with a piece for each tail
+        return values, Spline(knots=Spline(n_knots=n_knots).fit(values, weights).knots, trim=0)
+
+    controls = [finer(frame.age.values, 12), (frame.party.values, None)]
+    design, root = np.hstack([dense.columns(*c, weights) for c in controls]), np.sqrt(weights)
+    for values in (frame.x.values, frame.y.values):
+        clipped = values.clip(*Spline().fit(values, weights).knots[[0, -1]])
+        coefficients = np.linalg.lstsq(root[:, None] * design, root * clipped)[0]
+        controls.append(finer(np.sum(design * coefficients, axis=1), 6))
     pair = (frame.x, Spline()), (frame.y, Spline())
     a, b, z = dense.residual_features(*pair, *controls, weights=frame.age)
     sigma = np.linalg.norm(a.T @ b, 2)
     signs = 2 * np.random.default_rng(3).integers(2, size=(39, 300), dtype=np.int8) - 1
-    root = np.sqrt(frame.age.values)
     residual_maker = np.eye(300) - (z / root[:, None]) @ (z.T * root)
     factors = signs[:, np.arange(300) // block] / np.linalg.norm(residual_maker, axis=1)
     null = np.linalg.norm(np.einsum("dt,ti,tj->dij", factors, a, b), 2, axis=(1, 2))
@@ -136,6 +143,14 @@ def test_what_the_default_spline_fails_to_fit_is_no_evidence():
     as_given = mp.dependence(x, y, "t", given_basis=Spline(n_knots=3), **options)
     assert_close(by_default.sigma, as_given.sigma)
     assert (by_default.p_value <= 0.05).mean() < 0.1 < (as_given.p_value <= 0.05).mean()
+
+
+def test_effects_that_add_up_in_x_but_not_in_its_features_are_no_evidence():
+    cycle, trend = np.cos(np.arange(480) * np.pi / 6), np.linspace(-2, 2, 480)
+    noise = np.random.default_rng(0).normal(size=(2, 100, 480))
+    x, y = (monthly((cycle + trend + side).T) for side in noise)
+    result = mp.dependence(x, y, "time", given=["time", "time.month"], permutations=19, **SMOOTH)
+    assert (result.p_value <= 0.05).mean() < 0.12
 
 
 def test_what_tracks_share_is_no_evidence():
