@@ -3,6 +3,8 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
+from timeit import Timer
 
 import numpy as np
 import pandas as pd
@@ -62,7 +64,7 @@ def errors(n: int, d: int, n_null: float, n_linked: dict[str, float]) -> None:
 def long_data(n: int, n_runs: int) -> None:
     """Print p-values without a link. Any effect that the fit leaves would drive them to zero."""
     harness.print_header(f"n = {n:,}, 3 continuous controls", "p-values")
-    for name in confounded.MODELS:
+    for name in "additive", *confounded.HELD_OUT:
         found = np.sort(p_values("modalprob", name, n, 3, False, n_runs))
         harness.print_row([name, ", ".join(f"{p:.2g}" for p in found)])
 
@@ -104,8 +106,8 @@ def speed(scale: float) -> None:
     harness.print_header("ms for 500 records", *TESTS)
     for name, d in ("additive", 1), ("additive", 3), ("mixed controls", 3):
         data = confounded.draw(name, 500, d, True, 0)
-        jobs = {key: lambda t=t, a=data: [t(*a) for _ in range(10)] for key, t in TESTS.items()}
-        seconds = harness.best_times(jobs, 3).values()
+        timers = [Timer(partial(test, *data), timer=time.process_time) for test in TESTS.values()]
+        seconds = np.min([[timer.timeit(10) for timer in timers] for _ in range(5)], axis=0)
         harness.print_row([f"{name}, {d}", *(f"{100 * each:.1f}" for each in seconds)])
     harness.print_header("Records, with 3 controls", "s")
     for n in 10**4, 10**5, int(10**6 * scale):
