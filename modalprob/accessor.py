@@ -31,9 +31,11 @@ class RecordsAccessor:
         """Call `modalprob.count` on the variables so named. `weights` may be a name too."""
         return count(self._get(x), self._get(y), weights=self._weights(weights), **options)
 
-    def decompose(self, x: Hashable, y: Hashable, *, weights: Any = None, **options: Any) -> Modes:
-        """Call `modalprob.decompose` on the variables so named. `weights` may be a name too."""
-        return decompose(self._get(x), self._get(y), weights=self._weights(weights), **options)
+    def decompose(self, x: Hashable, y: Hashable, *, weights: Any = None, **options: Any) -> Any:
+        """Call `modalprob.decompose` on named variables, with names for weights, given and by."""
+        if isinstance(by := options.get("by"), str):
+            options["by"] = self._get(by)
+        return decompose(self._get(x), self._get(y), **self._with_names_read(weights, **options))
 
     def decompose_many(self, *names: Hashable, weights: Any = None, **options: Any) -> Any:
         """Call `modalprob.decompose_many` on the variables so named, or on all data variables."""
@@ -44,13 +46,13 @@ class RecordsAccessor:
 
     def dependence(self, x: Hashable, y: Hashable, **options: Any) -> xr.Dataset:
         """Call `modalprob.dependence` on named variables. `weights` and `given` may be names."""
-        return dependence(self._get(x), self._get(y), **self._map_options(**options))
+        return dependence(self._get(x), self._get(y), **self._with_names_read(**options))
 
     def maximal_correlation(self, x: Hashable, y: Hashable, **options: Any) -> xr.DataArray:
         """Call `modalprob.maximal_correlation` on named variables, as `dependence` takes them."""
-        return maximal_correlation(self._get(x), self._get(y), **self._map_options(**options))
+        return maximal_correlation(self._get(x), self._get(y), **self._with_names_read(**options))
 
-    def _map_options(
+    def _with_names_read(
         self, weights: Any = None, given: Any = None, **options: Any
     ) -> dict[str, Any]:
         names = given if isinstance(given, list | tuple) else [given]

@@ -22,7 +22,9 @@ if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
         power,
         ranking,
         sampling,
+        series,
         simd,
         spectra,
+        tables,
         text,
     )

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .simd import _compiled_only
+from .simd import compiled_only
 
 # The bytes that are read at once, however few of them count.
 LINE = 64
@@ -24,13 +24,13 @@ def _reader(dtype: Any) -> Any:
 
         return dtype(types.int64), emit
 
-    return _compiled_only(read)
+    return compiled_only(read)
 
 
 byte_at, int32_at, int64_at = map(_reader, (types.uint8, types.int32, types.int64))
 
 
-@_compiled_only
+@compiled_only
 def hash_of_line(_: Any, address: Any, length: Any) -> Any:
     """Return the NH hash of the first bytes of a line: a sum of products of its keyed halves."""
 
@@ -46,7 +46,7 @@ def hash_of_line(_: Any, address: Any, length: Any) -> Any:
     return types.uint64(types.int64, types.int64), emit
 
 
-@_compiled_only
+@compiled_only
 def same_line(_: Any, first: Any, second: Any, length: Any) -> Any:
     """Say whether the first bytes of the lines at two addresses are equal."""
 

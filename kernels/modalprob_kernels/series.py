@@ -3,10 +3,8 @@
 import numpy as np
 
 from .jit import kernel
+from .levels import CATEGORICAL, MOST_LEVELS
 
-MOST_LEVELS = 256
-# In place of a number of bins: each distinct value is a level.
-CATEGORICAL = 0
 _TILE = 8
 
 

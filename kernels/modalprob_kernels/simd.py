@@ -26,7 +26,7 @@ def zero_panel(n_symbols: int, dtype: np.dtype) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(n_symbols, LANES)
 
 
-def _compiled_only(function: Any) -> Any:
+def compiled_only(function: Any) -> Any:
     """Declare an intrinsic. It has no Python body that could run when compiling is turned off."""
 
     def refuse(*_: Any) -> None:
@@ -64,7 +64,7 @@ def _row_pointer(
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
 
 
-@_compiled_only
+@compiled_only
 def zeros(_: Any, panel: Any) -> Any:
     """Return a vector of zeros with the precision of `panel`."""
 
@@ -74,7 +74,7 @@ def zeros(_: Any, panel: Any) -> Any:
     return _Vector(panel.dtype)(panel), emit
 
 
-@_compiled_only
+@compiled_only
 def load(_: Any, panel: Any, row: Any) -> Any:
     """Return ``panel[row]``."""
 
@@ -84,7 +84,7 @@ def load(_: Any, panel: Any, row: Any) -> Any:
     return _Vector(panel.dtype)(panel, types.uintp), emit
 
 
-@_compiled_only
+@compiled_only
 def load_quad(_: Any, quads: Any, row: Any) -> Any:
     """Return ``quads[row]``."""
 
@@ -94,7 +94,7 @@ def load_quad(_: Any, quads: Any, row: Any) -> Any:
     return _Vector(quads.dtype, 4)(quads, types.uintp), emit
 
 
-@_compiled_only
+@compiled_only
 def store(_: Any, panel: Any, row: Any, vector: Any) -> Any:
     """Set ``panel[row] = vector``."""
 
@@ -105,7 +105,7 @@ def store(_: Any, panel: Any, row: Any, vector: Any) -> Any:
     return types.void(panel, types.uintp, vector), emit
 
 
-@_compiled_only
+@compiled_only
 def prefetch(_: Any, panel: Any, row: Any) -> Any:
     """Start to bring ``panel[row]`` into the nearest cache. A flat array will do too."""
 
@@ -122,7 +122,7 @@ def prefetch(_: Any, panel: Any, row: Any) -> Any:
     return types.void(panel, types.uintp), emit
 
 
-@_compiled_only
+@compiled_only
 def multiply_add(_: Any, scalar: Any, vector: Any, addend: Any) -> Any:
     """Return ``scalar * vector + addend``, fused where the processor can."""
 

@@ -1,6 +1,6 @@
 """Read a batch of cells: gather their complete records, and turn those into levels or curves."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .doubts import Flag, infinite_values, too_many_labels
 from .features import Design
 from .permutations import Tables
 from .rules import LABEL_RULES, RECORDS_PER_LABEL, Rule, apply_rules
+from .small import steps
 from .variables import BAD_WEIGHTS, Name
 
 _NO_WEIGHTS = np.empty((0, 0))
@@ -37,6 +38,7 @@ class Sources(NamedTuple):
     """What the cells read. `series`, `rules` and `numbers` run over x, y and then the controls.
 
     Those and the `lags` have an entry for each cell. A number is a place in `names` and `curves`.
+    A job that `is_small` is left to NumPy.
     """
 
     series: list[Series]
@@ -47,6 +49,7 @@ class Sources(NamedTuple):
     stride: int
     names: tuple[Name, ...]
     curves: tuple[CurveBasis | None, ...]
+    is_small: bool
 
     def read_in(self, order: np.ndarray) -> "Sources":
         """Return the same inputs, with the cells in another order."""
@@ -82,6 +85,7 @@ class Reader:
 
     def __init__(self, sources: Sources, flags: np.ndarray, step: int, is_ranking: bool) -> None:
         self._sources, self._flags, self._is_ranking = sources, flags, is_ranking
+        self.steps = steps(sources.is_small)
         self._inputs = sources.series + ([sources.weights] if sources.weights else [])
         self._buffers = [np.empty((step, series.values.shape[1])) for series in self._inputs]
         # A lone y, such as a climate index, is binned once for all the cells that lack nothing.
@@ -92,15 +96,13 @@ class Reader:
 
     def gather(self, cells: slice) -> Batch:
         """Copy the cells' series, with x moved by their lags."""
-        from modalprob_kernels.series import drop_incomplete, gather
-
         size = cells.stop - cells.start
         buffers, counts = [buffer[:size] for buffer in self._buffers], np.empty(size, np.int64)
         for (values, rows), buffer in zip(self._inputs, buffers, strict=True):
             if len(values) == 1:
                 buffer[:] = values
             else:
-                gather(values, rows.flat[cells], buffer)
+                self.steps.gather(values, rows.flat[cells], buffer)
         weights = buffers.pop() if self._sources.weights else _NO_WEIGHTS
         if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
             raise ValueError(BAD_WEIGHTS.format(""))
@@ -110,7 +112,7 @@ class Reader:
             if np.isinf(control).any():
                 raise self._infinite(place, cells.start)
             x[np.isnan(control)] = np.nan
-        drop_incomplete(x, y, weights, counts)
+        self.steps.drop_incomplete(x, y, weights, counts)
         for i in np.flatnonzero(counts < 0).tolist():
             self._report_infinite(cells.start + i)
             x[i], y[i], counts[i] = np.nan, np.nan, 0
@@ -200,7 +202,7 @@ class Reader:
 
     def _quantise(self, place: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         rules, flags = self._sources.rules[place].flat[batch.cells], self._flags[batch.cells]
-        codes, n_levels = quantise(batch.values[place], _sort(place, batch), rules)
+        codes, n_levels = quantise(batch.values[place], _sort(place, batch), rules, self.steps)
         if n_levels.min() < 0:
             if place or not self._is_ranking:
                 cell = batch.cells.start + int(n_levels.argmin())
@@ -227,13 +229,11 @@ class Reader:
 
 
 def quantise(
-    values: np.ndarray, ordered: Sorted, rules: np.ndarray
+    values: np.ndarray, ordered: Sorted, rules: np.ndarray, steps: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's codes under its rule, and its number of levels, or −1 for too many."""
-    from modalprob_kernels import series
-
     codes, n_levels = np.empty(values.shape, np.int32), np.empty(len(values), np.int64)
-    series.quantise(values, *ordered, *apply_rules(rules, ordered.counts), codes, n_levels)
+    steps.quantise(values, *ordered, *apply_rules(rules, ordered.counts), codes, n_levels)
     return codes, n_levels
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from modalprob_kernels.levels import MOST_LEVELS
+
 from ..core.containers import as_pandas, is_chunked
 from ..core.messages import ApproximationWarning, DataWarning, listing, warn
 from ..inputs.columns import as_column, name_of, read_weights
@@ -46,8 +48,6 @@ def infinite_values(name: Name, where: str = "") -> str:
 
 def too_many_labels(name: Name) -> str:
     """Say that a variable has more labels than a table may."""
-    from modalprob_kernels.series import MOST_LEVELS
-
     return (
         f"{name} has more than {MOST_LEVELS} different labels in one series. If it is a quantity, "
         f"pass {name.format_basis_argument('bins')}, after pd.to_numeric if it is text; if not, "

@@ -1,5 +1,6 @@
 """The σ₁ that two series would reach if their records were paired at random."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -17,13 +18,18 @@ _FEWEST_EXPECTED = 5
 # Independent records may share signs, and so many give the same floor as one for each.
 _MOST_SIGNS = 4096
 
+# Given a stack of tables, it fills an array with their σ₁.
+TopSigmas = Callable[[np.ndarray, np.ndarray], None]
 
-def noise_floor(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, seed: int) -> float:
+
+def noise_floor(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, seed: int, top_sigmas: TopSigmas
+) -> float:
     """Return the 90th percentile of σ₁ under independence. A code of −1 in x is missing."""
     is_present = x >= 0
     x, y = x[is_present], y[is_present]
     if weights is None or np.ptp(weights := weights[is_present]) == 0:
-        return _floor_of_margins(*sorted([_sorted_counts(x), _sorted_counts(y)]), seed)
+        return _floor_of_margins(*sorted([_sorted_counts(x), _sorted_counts(y)]), seed, top_sigmas)
     shape = int(x.max()) + 1, int(y.max()) + 1
     cells, weights = x * shape[1] + y, weights / weights.sum()
     table = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
@@ -31,9 +37,9 @@ def noise_floor(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, seed: 
     independent = np.outer(table.sum(axis=1), table.sum(axis=0))
     # The sum of the variances is one over the effective number of records.
     if independent.min() >= _FEWEST_EXPECTED * variances.sum():
-        return _floor_of_normal_cells(independent, np.sqrt(variances), seed)
+        return _floor_of_normal_cells(independent, np.sqrt(variances), seed, top_sigmas)
     # Weights may depend on either variable, and a shuffle is exact if they stay with that one.
-    return max(_floor_of_records(x, y, weights, seed), _floor_of_records(y, x, weights, seed))
+    return max(_floor_of_records(*pair, weights, seed, top_sigmas) for pair in [(x, y), (y, x)])
 
 
 def floor_of_features(null: Null, seed: int) -> float:
@@ -54,11 +60,11 @@ def _sorted_counts(codes: np.ndarray) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=1024)  # quantile bins give most cells of a grid the same margins
-def _floor_of_margins(rows: tuple[int, ...], columns: tuple[int, ...], seed: int) -> float:
+def _floor_of_margins(
+    rows: tuple[int, ...], columns: tuple[int, ...], seed: int, top_sigmas: TopSigmas
+) -> float:
     """Draw the tables that shuffles would give, at a cost that stops growing with the records."""
     from scipy.stats import random_table
-
-    from modalprob_kernels.tables import top_sigmas
 
     n_cells, rng = len(rows) * len(columns), np.random.default_rng(seed)
     method = "boyett" if sum(rows) < _RECORDS_PER_CELL * n_cells else "patefield"
@@ -70,20 +76,20 @@ def _floor_of_margins(rows: tuple[int, ...], columns: tuple[int, ...], seed: int
     return _percentile(null)
 
 
-def _floor_of_normal_cells(means: np.ndarray, deviations: np.ndarray, seed: int) -> float:
+def _floor_of_normal_cells(
+    means: np.ndarray, deviations: np.ndarray, seed: int, top_sigmas: TopSigmas
+) -> float:
     """Draw well-filled tables, whose cells are about normal whatever the weights depend on."""
-    from modalprob_kernels.tables import top_sigmas
-
     rng, null = np.random.default_rng(seed), np.empty(_N_DRAWS)
     for draw in range(_N_DRAWS):
         top_sigmas(rng.normal(means, deviations)[None], null[draw:])
     return _percentile(null)
 
 
-def _floor_of_records(x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> float:
+def _floor_of_records(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, top_sigmas: TopSigmas
+) -> float:
     """Shuffle y against x and the weights."""
-    from modalprob_kernels.tables import top_sigmas
-
     shape, rng = (int(x.max()) + 1, int(y.max()) + 1), np.random.default_rng(seed)
     starts, shuffled, null = x * shape[1], y.astype(np.uint8), np.empty(_N_DRAWS)
     for draw in range(_N_DRAWS):

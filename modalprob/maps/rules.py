@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modalprob_kernels.levels import CATEGORICAL, MOST_LEVELS
+
 from ..bases.builtin import Bins, Linear, Spline, as_basis
 from ..bases.distribution import default_bins
 from ..inputs.columns import NUMBERS
@@ -70,8 +72,6 @@ def kind_of(values: Values) -> Kind:
 
 def read_basis(option: str, basis: Any) -> Choice:
     """Return the rule, number of bins or curves that a basis stands for; or None or "dtype"."""
-    from modalprob_kernels.series import MOST_LEVELS
-
     if basis is None or (isinstance(basis, str) and basis == "dtype"):
         return basis
     is_other_name = isinstance(basis, str) and basis not in (
@@ -112,8 +112,6 @@ def choose_rule(basis: Choice, kind: Kind, *, is_categorical: bool) -> int:
 
 def apply_rules(rules: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each series' number of bins, and the most whole numbers that it takes for codes."""
-    from modalprob_kernels.series import CATEGORICAL, MOST_LEVELS
-
     # Most batches have one rule, and this runs for each of them.
     n_bins, most_codes = default_bins(counts), np.ones(len(rules), np.int64)
     for rule in set(rules.tolist()):

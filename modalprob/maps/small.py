@@ -3,11 +3,23 @@
 Each function does what the kernel of its name does, and takes the same arguments.
 """
 
+import sys
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
 
 from modalprob_kernels.levels import CATEGORICAL, MOST_LEVELS
 
 from ..core.arrays import ratio
+from ..core.deferred import kernels
+
+
+def steps(is_small: bool) -> Any:
+    """Return these functions, or else the kernels."""
+    if is_small:
+        return sys.modules[__name__]
+    return SimpleNamespace(**vars(kernels.series) | vars(kernels.tables))
 
 
 def gather(source: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
@@ -102,7 +114,9 @@ def top_sigmas(tables: np.ndarray, sigma: np.ndarray) -> None:
     sigma[: len(tables)] = np.nan_to_num(_spectra(*_probabilities(tables))[:, 0])
 
 
-def _count(x: np.ndarray, y: np.ndarray, weights: np.ndarray | float, shape: np.ndarray) -> np.ndarray:
+def _count(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray | float, shape: np.ndarray
+) -> np.ndarray:
     cells = (np.arange(len(x))[:, None] * shape[0] + x) * shape[1] + y
     mass = np.broadcast_to(weights, x.shape)[x >= 0]
     return np.bincount(cells[x >= 0], mass, len(x) * shape.prod()).reshape(-1, *shape)

@@ -19,6 +19,7 @@ from .noise import FLOOR_QUANTILE, floor_of_features, noise_floor
 from .nulls import Null
 from .permutations import Permutations, Tables, Tester, choose_blocks, has_varying_weights
 from .rules import FEW_RECORDS, Rule
+from .small import steps
 from .variables import Name
 
 _PERMUTATION_QUANTILE = 0.95
@@ -137,12 +138,10 @@ class Worker:
         self, tables: Tables, batch: Batch, has_levels: np.ndarray, is_table: np.ndarray
     ) -> None:
         """Decompose, test and score the tables. Under controls, only look for their rare modes."""
-        from modalprob_kernels.tables import decompose_all
-
         job, out, cells = self._job, self._out, batch.cells
         information = out.information[cells] if job.with_information else np.empty(0)
         rarest = np.empty(len(is_table))
-        decompose_all(*tables, out.sigma[cells], information, rarest)
+        self._reader.steps.decompose_all(*tables, out.sigma[cells], information, rarest)
         out.sigma[cells][~has_levels] = np.nan
         sigma = np.where(is_table, self._discount_rare_modes(tables, rarest, batch), np.nan)
         out.sigma[cells][~is_table] = np.nan
@@ -156,12 +155,11 @@ class Worker:
             for i in np.flatnonzero(~np.isnan(sigma)).tolist():
                 x, y = tables.x[i], tables.y[tables.y_rows[i]]
                 weights = tables.weights[i] if len(tables.weights) else None
-                self._score(cells.start + i, sigma[i], noise_floor(x, y, weights, job.ranking_seed))
+                floor = noise_floor(x, y, weights, job.ranking_seed, self._reader.steps.top_sigmas)
+                self._score(cells.start + i, sigma[i], floor)
 
     def _discount_rare_modes(self, tables: Tables, rarest: np.ndarray, batch: Batch) -> np.ndarray:
         """Flag the cells whose σ₁ a few records make. Return σ₁, there without those records."""
-        from modalprob_kernels.tables import decompose_without_rare
-
         sigma, counts = self._out.sigma[batch.cells, 0], batch.counts
         # A few records may weigh several times their share.
         has_rare = rarest * counts < (4 * FEW_RECORDS if len(tables.weights) else FEW_RECORDS)
@@ -174,7 +172,7 @@ class Worker:
         edge = np.sqrt(tables.shapes - 1).sum(axis=1) / np.sqrt(n_records)
         chosen = np.flatnonzero(has_rare & (sigma > np.maximum(edge, _RARE_GAIN)))
         bulk = sigma.copy()
-        decompose_without_rare(*tables, chosen, FEW_RECORDS, _RARE_SHARE, bulk)
+        self._reader.steps.decompose_without_rare(*tables, chosen, FEW_RECORDS, _RARE_SHARE, bulk)
         is_rare_mode = sigma - bulk > np.maximum(edge / 2, _RARE_GAIN)
         self._flags[batch.cells][is_rare_mode] |= int(Flag.RARE_MODE)
         return np.where(is_rare_mode, bulk, sigma)
@@ -285,5 +283,7 @@ def _residual_levels(features: Features, batch: Batch, has_modes: np.ndarray) ->
             values = features.evaluate(i, line, records)[:, 0]
             side[i, records] = (values * np.copysign(1, values[0])).astype(np.float32)
     counts = batch.counts * has_modes
-    (x, n_x), (y, n_y) = (quantise(r, Sorted.of(r, no_weights, counts), rules) for r in residuals)
+    (x, n_x), (y, n_y) = (
+        quantise(r, Sorted.of(r, no_weights, counts), rules, steps(False)) for r in residuals
+    )
     return Tables(x, y, np.arange(len(y)), no_weights, np.column_stack([n_x, n_y]))

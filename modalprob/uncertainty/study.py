@@ -12,6 +12,7 @@ from ..api.count import count_records
 from ..bases.builtin import kind_of
 from ..core.arguments import NumberOrPair, as_pair
 from ..core.messages import ApproximationWarning, DataWarning, byte_size, warn
+from ..fit.additive import AdditiveFit
 from ..fit.cca import CCAFit
 from ..fit.layers import LayersFit
 from ..fit.many import PairsFit
@@ -267,6 +268,8 @@ def has_survey_records(fit: ModesFit) -> bool:
 
 
 def _of_fit(what: str, fit: Fit[Any], sampling: Sampling, data: Any, n: SampleSize) -> Study:
+    if isinstance(fit, AdditiveFit):
+        raise TypeError(f"{what} does not take an ACE fit. Use mp.rank_test.")
     if isinstance(fit, LayersFit):
         raise TypeError(f"{what} takes one layer, from layers.sel, or else layers.pooled.")
     if isinstance(fit, PairsFit):

@@ -158,6 +158,6 @@ def test_what_cannot_be_honoured_is_refused_by_name(fit):
             tool(fit, regularize=1)
         with pytest.raises(ValueError, match="n_modes can be at most 1"):
             tool(fit, n_modes=2)
-    for tool in mp.posterior, mp.uncertainty.noise_floor:
+    for tool in mp.posterior, mp.uncertainty.noise_floor, mp.independence_test:
         with pytest.raises(TypeError, match="ACE"):
             tool(fit)

@@ -85,6 +85,7 @@ repr(mp.decompose(mp.datasets.caith())); mp.decompose(list("aabbc"), list("uvuvu
 mp.cca(*mp.datasets.linnerud())
 mp.bootstrap(mp.datasets.caith(), n_modes=1), mp.rank_test(mp.datasets.caith())
 mp.decompose_many(mp.datasets.penguins()[['species', 'bill_length_mm', 'sex']])
+mp.dependence(mp.datasets.penguins(), 'body_mass_g')
 heavy = {"numba", "pymc", "arviz", "matplotlib", "dask", "sklearn", "joblib"}
 print(sorted(heavy & set(sys.modules) - before))
 """

@@ -98,6 +98,8 @@ def test_a_three_way_table_gives_what_its_records_do():
 def test_a_part_of_a_date_may_be_named():
     x, y = (xr.DataArray(DATA[v].values, {"time": pd.date_range("2001", periods=N)}) for v in "ab")
     assert mp.decompose(x, y, by="time.season").sigma.season.size == 4
+    found = DATA.to_xarray().modal.decompose("a", "b", by="wave", given="z", given_basis=SPLINE)
+    assert_close(found.sigma, layers_of("control").sigma)
 
 
 def test_modes_keep_their_identity_where_strengths_cross(crossing):
