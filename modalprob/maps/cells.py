@@ -115,7 +115,10 @@ def measure(
 
 def _suits_numpy(demand: Demand) -> bool:
     """Say whether a job is small and plain, and has room for NumPy's temporary arrays."""
-    size, is_plain = demand.n_cells * demand.length, not (demand.n_permutations or demand.needs_features)
+    size, is_plain = (
+        demand.n_cells * demand.length,
+        not (demand.n_permutations or demand.needs_features),
+    )
     return is_plain and is_small(size) and fits_dense(_NUMPY_COPIES, size)
 
 

@@ -29,6 +29,7 @@ from .columns import Columns, Expansion, expand
 from .conditional import conditional_test
 from .flips import PairFlips, check_width, stretch_for_neighbours
 from .floors import is_sparse, least_expected
+from .misfit import check_fit_of_controls
 from .products import products_of
 from .quadratic import legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
 from .rao_scott import rao_scott
@@ -214,6 +215,8 @@ def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) 
         sums *= stretch_for_neighbours(sums)
     stretch = np.sqrt(len(sums) / (len(sums) - 1))  # for the means that were estimated
     p_value = tail_of_flips(statistic, within_strata(sums, flips.design) * stretch)
+    if p_value <= _USUAL_LEVEL:
+        check_fit_of_controls(study, _USUAL_LEVEL)
     return dataset(
         scalar(p_value, "p_value", "p-value of independence"),
         scalar(statistic, "statistic", "sum of the squared covariances of the features"),

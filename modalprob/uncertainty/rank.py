@@ -33,6 +33,7 @@ from .flips import Flips
 from .floors import is_sparse, noise_floor_of
 from .labelling import penalty_of, strength_of
 from .layers import for_each_layer, in_pooled_order
+from .misfit import check_fit_of_controls
 from .study import Study, read_study
 
 # |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
@@ -160,6 +161,8 @@ def rank_test(
             p_values.append(max(p_values[-1], _p_value(exceeds, draws, enough)))
 
     found = np.array(p_values[1:])
+    if found[0] <= level:
+        check_fit_of_controls(study, level)
     if n_modes is None and found[-1] <= level and most < fit.n_modes:
         warn(f"All {most} modes tested are real. Pass n_modes= to test more.", ApproximationWarning)
     axes, penalty = [mode_axis(len(found))], penalty_of(fit)

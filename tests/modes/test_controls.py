@@ -192,6 +192,7 @@ def test_what_cannot_honour_the_controls_refuses_by_name():
         mp.decompose(DATA.a, DATA.b).transform(x=DATA.a, given=Z)
 
 
+@pytest.mark.filterwarnings("ignore:The partial modes may be")
 def test_the_rank_test_holds_its_level_and_finds_what_is_left():
     def p_value(seed, link):
         z, e, h, c = np.random.default_rng(seed).standard_normal((4, 200))
@@ -308,3 +309,19 @@ def test_the_test_of_a_partial_fit_allows_for_what_many_controls_take_up():
         return mp.independence_test(mp.cca(x, y, given=labels)).p_value.item()
 
     assert 0.4 < np.mean([p_value(seed) for seed in range(60)]) < 0.6
+
+
+def test_a_mode_that_two_controls_leave_between_curved_features_is_doubted():
+    rng = np.random.default_rng(0)
+    z, season, (e, h) = (
+        rng.normal(size=2000),
+        rng.integers(2, size=2000),
+        rng.normal(size=(2, 2000)),
+    )
+    modes = mp.decompose(
+        z + 3 * season + e, z + 3 * season + h, given={"z": z, "season": season > 0}
+    )
+    for tool in mp.rank_test, mp.independence_test:
+        with pytest.warns(mp.ApproximationWarning, match="additive fit of 'z', 'season' misses"):
+            tool(modes)
+    assert mp.rank_test(partial("u", "v")).n_significant == 1

@@ -1,0 +1,41 @@
+"""Warn when partial modes may be only what the controls' curves and their sum fail to fit."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.messages import ApproximationWarning, listing, warn
+from ..fit.restricted import BasisRecipe
+from .conditional import conditional_test
+from .study import Study
+
+
+def check_fit_of_controls(study: Study, level: float) -> None:
+    """Put a significant partial mode to the conditional test, which fits the controls far better.
+
+    Effects that add up in x do not add up in a curved function of x. So two strong controls leave
+    real partial modes between variables that are independent given them.
+    """
+    if not (isinstance(study.recipe, BasisRecipe) and study.recipe.given):
+        return
+    _, _, *controls = variables = study.records.variables
+    if len(controls) == 1 and controls[0].curves is None:  # its indicators fit any effect
+        return
+    found = "On Dask, that is not checked"
+    if not study.is_chunked:
+        raw = [replace(variable, curves=None, grid_mass=None) for variable in variables]
+        records, p_value = replace(study.records, variables=raw), 1.0
+        with suppress(ValueError):  # the finer fit leaves nothing to test
+            p_value = conditional_test(
+                records, study.design, np.random.default_rng(0)
+            ).p_value.item()
+        if p_value <= level:
+            return
+        found = f"mp.independence_test(x, y, given=...), which fits more, gives p = {p_value:.2g}"
+    warn(
+        f"The partial modes may be only what the additive fit of {listing(study.recipe.given)} "
+        f"misses. {found}. Give the controls more knots with given_basis=, or one label for each "
+        "of their combinations.",
+        ApproximationWarning,
+    )
