@@ -7,15 +7,11 @@ import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
-from ..core.arrays import is_small
 from ..core.blas import single_threaded_blas
-from ..core.options import fits_dense
 from .batch import Reader, Series, Sources
 from .doubts import Doubts
 from .memory import Demand, copied_size, plan_batches
 from .worker import Cells, Job, Worker, count_steps_and_tracks
-
-_NUMPY_COPIES = 300
 
 
 def measure(
@@ -73,7 +69,7 @@ def measure(
         length // core[0],
         job.names,
         job.curves,
-        _suits_numpy(demand),
+        demand.is_small,
     )
     out = Cells(
         np.full((n_cells, job.n_modes), np.nan),
@@ -111,15 +107,6 @@ def measure(
         doubts.warn()
     results = (array.reshape(shape + array.shape[1:]) for array in out)
     return *results, np.broadcast_to(extremes, shape + extremes.shape)
-
-
-def _suits_numpy(demand: Demand) -> bool:
-    """Say whether a job is small and plain, and has room for NumPy's temporary arrays."""
-    size, is_plain = (
-        demand.n_cells * demand.length,
-        not (demand.n_permutations or demand.needs_features),
-    )
-    return is_plain and is_small(size) and fits_dense(_NUMPY_COPIES, size)
 
 
 def _count_steps(sources: Sources, job: Job, step: int, threads: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.arrays import is_small
 from ..core.messages import plural
 from ..core.options import check_dense, fits_dense
 
@@ -17,6 +18,8 @@ _CURVE_COPIES = 7
 # Moments and features are found for as many cells or draws as fill one copy, or this many numbers.
 LEAST_ROOM = 2**12
 _ROOMS = 6
+# NumPy holds each step's result for a whole batch.
+_NUMPY_COPIES = 12
 # A null value is held once more to be sorted, and once to be compared.
 _NULL_COPIES = 3
 # A sorted cell has its place, three rows, two rules and two names.
@@ -44,6 +47,12 @@ class Demand(NamedTuple):
         return bool(
             self.n_controls or self.has_curves or (self.has_field_test and self.is_weighted)
         )
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the job is so small and plain that NumPy does it."""
+        is_plain = not (self.n_permutations or self.needs_features)
+        return is_plain and is_small(self.n_cells * self.length)
 
     def with_gaps(self) -> "Demand":
         """Add what a test of series with gaps holds: sorted cells, and each thread's own orders."""
@@ -78,6 +87,7 @@ def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
     # Under controls, x and y have their lines and their predictions too.
     n_curved = demand.n_controls + 6 if demand.n_controls else 2 * demand.has_curves
     copies += _CURVE_COPIES * n_curved + _ROOMS * demand.needs_features
+    copies += _NUMPY_COPIES * demand.is_small
     per_series = copies * demand.length + _NULL_COPIES * demand.n_permutations
     n_orders = demand.n_permutations * demand.n_steps
     # A thread draws its own orders for series with gaps, and signs of a byte for weighted ones.

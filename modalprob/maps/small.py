@@ -4,6 +4,7 @@ Each function does what the kernel of its name does, and takes the same argument
 """
 
 import sys
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -76,8 +77,7 @@ def decompose_all(
     rarest: np.ndarray,
 ) -> None:
     """Fill `sigma`, the `rarest` level's probability, and `information` unless it is empty."""
-    for shape in np.unique(shapes, axis=0):
-        rows = np.flatnonzero((shapes == shape).all(axis=1))
+    for shape, rows in _alike(shapes, x.size):
         tables = _count(x[rows], y[y_rows[rows]], weights[rows] if len(weights) else 1.0, shape)
         p, px, py = _probabilities(tables)
         rarest[rows] = np.minimum(px.min(axis=(1, 2)), py.min(axis=(1, 2)))
@@ -112,6 +112,16 @@ def decompose_without_rare(
 def top_sigmas(tables: np.ndarray, sigma: np.ndarray) -> None:
     """Fill `sigma` with σ₁ of each of a stack of tables."""
     sigma[: len(tables)] = np.nan_to_num(_spectra(*_probabilities(tables))[:, 0])
+
+
+def _alike(shapes: np.ndarray, most_cells: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each shape with the rows that have it, as many at a time as have `most_cells`."""
+    for shape in np.unique(shapes, axis=0):
+        rows, step = (
+            np.flatnonzero((shapes == shape).all(axis=1)),
+            max(most_cells // shape.prod(), 1),
+        )
+        yield from ((shape, rows[start : start + step]) for start in range(0, len(rows), step))
 
 
 def _count(

@@ -57,8 +57,10 @@ def peak_of(args, options):
 
 @pytest.mark.parametrize("make", CALLS.values(), ids=CALLS)
 def test_the_peak_is_within_the_limit_until_the_call_is_refused(make):
+    args, options = make(12)
+    mp.dependence(*args, **options)  # which compiles, if the call is large enough for kernels
     args, options = make(1)
-    expected = mp.dependence(*args, **options)  # which also compiles
+    expected = mp.dependence(*args, **options)
     with mp.set_options(max_dense_bytes=LIMIT / 4):
         xr.testing.assert_identical(mp.dependence(*args, **options), expected)
     refusals = []
