@@ -22,6 +22,21 @@ def test_every_data_set_credits_its_source(name):
         assert len(part.attrs["source"]) > 10
 
 
+def test_the_survey_loses_no_answer_to_its_categories_or_to_pandas():
+    survey = mp.datasets.gss()
+    assert survey.isna().sum().loc[lambda gaps: gaps > 0].to_dict() == {"age": 76, "tvhours": 10146}
+    assert (survey["relig"] == "None").sum() == 3523
+    lowest = survey["rincome"].cat.categories[1:12].str.extract(r"(\d+)")[0].astype(int)
+    assert lowest.is_monotonic_increasing
+
+
+def test_mobility_keeps_its_published_order():
+    table = mp.datasets.mobility()
+    assert table["country"].values.tolist() == ["US", "UK", "Japan"]
+    assert table["father"].values.tolist() == ["UpNM", "LoNM", "UpM", "LoM", "Farm"]
+    assert table.sel(country="US", father="UpNM").values[:2].tolist() == [1275, 364]
+
+
 def test_austen_pairs_stay_within_a_novel():
     text = mp.datasets.austen()
     titles = text.to_dataframe().groupby("novel", sort=False).word.first()

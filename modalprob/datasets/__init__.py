@@ -1,21 +1,26 @@
 """Public data sets, each with its source in ``attrs``. The three large ones are downloaded."""
 
 from ._downloads import mnist, movielens, uk_temperature
+from ._frames import ames, anes96, gss
 from ._records import airquality, austen, austen_pairs, life_cycle_savings, linnerud, penguins
-from ._tables import caith, children, hair_eye, housetasks, mental_health, occupational_status
+from ._tables import caith, children, hair_eye, housetasks, mental_health, mobility, occupational_status
 
 __all__ = [
     "airquality",
+    "ames",
+    "anes96",
     "austen",
     "austen_pairs",
     "caith",
     "children",
+    "gss",
     "hair_eye",
     "housetasks",
     "life_cycle_savings",
     "linnerud",
     "mental_health",
     "mnist",
+    "mobility",
     "movielens",
     "occupational_status",
     "penguins",

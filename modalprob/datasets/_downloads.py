@@ -66,6 +66,9 @@ def movielens(*, folder: PathLike | None = None) -> xr.Dataset:
     A film is its title, with its number added where two share one. From GroupLens; Harper and
     Konstan (2015). Their terms ask for credit, and allow no commercial use without permission.
 
+    The download is the edition of 2018. The figures in the manual and the tutorial are from that
+    of October 2016, with 100,004 ratings, so yours will differ somewhat.
+
     Parameters
     ----------
     folder : str or path-like, optional

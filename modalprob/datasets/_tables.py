@@ -51,6 +51,20 @@ def occupational_status() -> xr.DataArray:
     return table.assign_coords(destination=table["destination"].astype(int))
 
 
+def mobility() -> xr.DataArray:
+    """Return the occupations of fathers and sons in the US, the UK and Japan (3 × 5 × 5).
+
+    They are upper and lower non-manual, upper and lower manual, and farm. From Yamaguchi (1987),
+    American Sociological Review 52.
+    """
+    cells = pd.read_csv(FILES / "mobility_by_country.csv").rename(columns=str.lower)
+    dims = ["country", "father", "son"]
+    table = cells.set_index(dims)["freq"].to_xarray()
+    table = table.sel({dim: cells[dim].unique().tolist() for dim in dims})  # the published order
+    source = "Yamaguchi (1987), American Sociological Review 52"
+    return table.rename("mobility").assign_attrs(long_name="number of men", units="1", source=source)
+
+
 def children(*, supplementary: bool = False) -> xr.DataArray:
     """Return reasons for hesitating to have children, by education (14 × 5).
 
