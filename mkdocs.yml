@@ -36,28 +36,31 @@ plugins:
 
 nav:
   - index.md
-  - guide.md
+  - recipes.md
   - tutorials.md
+  - guide.md
   - migrating.md
-  - mathematics.md
-  - Data:
+  - glossary.md
+  - Kinds of data:
       - input.md
-      - sparse.md
-      - large.md
       - continuous.md
-      - maps.md
       - many.md
       - additive.md
+      - maps.md
       - gaussian.md
+      - sparse.md
+      - large.md
       - limited.md
   - Inference and learning:
       - uncertainty.md
       - controls.md
       - conditional.md
       - layers.md
-      - local.md
       - pymc.md
       - learn.md
+  - Theory:
+      - mathematics.md
+      - local.md
   - Reference:
       - reference/modalprob.md
       - reference/bases.md

@@ -2,6 +2,7 @@ import inspect
 import re
 from operator import attrgetter
 
+import matplotlib.pyplot as plt
 import pytest
 
 import modalprob as mp
@@ -11,20 +12,41 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    """Return each block of Python, with the output that is shown after it, if any."""
+    pattern = r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?"
+    return re.findall(pattern, page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def words(output, *, rounded=False):
+    """Split an output. A `rounded` decimal also equals those that are one off in its last digit."""
+
+    def read(word):
+        if not (decimal := re.fullmatch(r"-?\d+\.(\d+)", word)):
+            return word
+        return (
+            pytest.approx(float(word), abs=1.5 / 10 ** len(decimal[1])) if rounded else float(word)
+        )
+
+    return [read(word) for word in output.split()]
 
 
 def marked(page):
-    samples = any(".sample(" in example for example in examples(page))
+    samples = any(".sample(" in example for example, _ in examples(page))
     return pytest.param(page, id=page.name, marks=[pytest.mark.sampling] if samples else [])
 
 
 @pytest.mark.parametrize("page", [marked(page) for page in PAGES if examples(page)])
-def test_examples_run_without_errors_or_warnings(page, tmp_path, monkeypatch):
+def test_examples_run_without_warnings_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for example in examples(page):
+    for example, shown in examples(page):
+        if page.name.startswith("recipes"):  # each must run alone
+            names = {}
         exec(compile(example, page, "exec"), names)
+        plt.close("all")
+        printed = capsys.readouterr().out
+        if shown:
+            assert words(printed) == words(shown, rounded=True), printed
     assert "mp" in names
 
 

@@ -3,7 +3,15 @@
 from ._downloads import mnist, movielens, uk_temperature
 from ._frames import ames, anes96, gss
 from ._records import airquality, austen, austen_pairs, life_cycle_savings, linnerud, penguins
-from ._tables import caith, children, hair_eye, housetasks, mental_health, mobility, occupational_status
+from ._tables import (
+    caith,
+    children,
+    hair_eye,
+    housetasks,
+    mental_health,
+    mobility,
+    occupational_status,
+)
 
 __all__ = [
     "airquality",
