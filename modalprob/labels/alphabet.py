@@ -83,7 +83,7 @@ class Alphabet:
         if self.bins is not None:
             low, high = self.bins.edges[[0, -1]]
             return f"{self.name}, {plural(len(self), 'bin')}, from {low:g} to {high:g}"
-        shown = f"{plural(len(self), 'symbol')}: {listing(self.labels, 4)}"
+        shown = f"{plural(len(self), 'label')}: {listing(self.labels, 4)}"
         note = "" if self.pooled is None else f" ({len(self.pooled):,} pooled)"
         return f"{self.name}, categorical, {shown}{note}"
 

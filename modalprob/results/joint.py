@@ -92,7 +92,7 @@ class Joint(Described):
         dtm : DataArray, DataFrame or array
             A non-negative matrix of norm 1, with positive singular vectors for that value.
         px : DataArray, Series, dict or array, optional
-            The marginal of x. It is needed only when the symbols fall into unconnected groups,
+            The marginal of x. It is needed only when the labels fall into unconnected groups,
             whose masses B does not hold.
 
         Returns
@@ -110,7 +110,7 @@ class Joint(Described):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The numbers of symbols of x and y."""
+        """The numbers of labels of x and y."""
         return self._sums.table.shape
 
     @property
@@ -179,7 +179,7 @@ class Joint(Described):
         Returns
         -------
         DataArray
-            Over (x, y). It is NaN where the given symbol has no mass.
+            Over (x, y). It is NaN where the given label has no mass.
         """
         axis = axis_of(given, self.dims)
         margin = np.expand_dims(self._sums.table.margins[axis], 1 - axis)
@@ -209,15 +209,15 @@ class Joint(Described):
         return Joint(self._sums.transpose())
 
     def prune(self, min_count: NumberOrPair, *, rare: Rare = "drop") -> Joint:
-        """Drop or pool the symbols that are seen too seldom.
+        """Drop or pool the labels that are seen too seldom.
 
         Parameters
         ----------
         min_count : float or (float, float)
-            The least count, or total weight, of a symbol: one number or an (x, y) pair.
+            The least count, or total weight, of a label: one number or an (x, y) pair.
         rare : {"drop", "pool"}
-            ``"drop"`` removes rare symbols with their records, again and again until every symbol
-            left reaches `min_count`. ``"pool"`` merges them into one symbol, ``"(other)"``, which
+            ``"drop"`` removes rare labels with their records, again and again until every label
+            left reaches `min_count`. ``"pool"`` merges them into one label, ``"(other)"``, which
             their labels then stand for in ``transform``.
 
         Returns

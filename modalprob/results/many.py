@@ -130,14 +130,14 @@ class ManyModes(_OfMany[ManyFit]):
     def coordinates(
         self, variable: Hashable, *, scaling: Scaling = "standard", inertia: Inertia = "indicator"
     ) -> xr.DataArray:
-        """Return the position of each symbol of a variable on each mode.
+        """Return the position of each label of a variable on each mode.
 
         Parameters
         ----------
         variable : name
         scaling : {"standard", "principal"}
             Standard coordinates are the features. Principal ones are those times the root of the
-            inertia; by default, that puts each symbol at the mean of its records.
+            inertia; by default, that puts each label at the mean of its records.
         inertia : {"indicator", "burt", "adjusted"}
 
         Returns
@@ -148,13 +148,13 @@ class ManyModes(_OfMany[ManyFit]):
         return self._fit.coordinates(variable, scaling, inertia)
 
     def contributions(self, variable: Hashable) -> xr.DataArray:
-        """Return each symbol's share of each mode. Over all active variables they sum to 1."""
+        """Return each label's share of each mode. Over all active variables they sum to 1."""
         side = self._fit.shaping_side(variable)
         shares = side.contributions() / len(self._fit.ranks) * (variable in self._fit.ranks)
         return side.by_symbol(shares, "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: Hashable) -> xr.DataArray:
-        """Return the squared correlation of each symbol's indicator with each mode (cos²)."""
+        """Return the squared correlation of each label's indicator with each mode (cos²)."""
         side = self._fit.side(variable)
         if side.curves is not None:
             raise ValueError(f"{quote(variable)} is continuous, so it has no indicators.")

@@ -34,8 +34,8 @@ class Modes(Result[ModesFit]):
     """The modes (σ, f, g) of a pair of variables, from `modalprob.decompose`.
 
     The features of each variable have mean 0 and identity covariance, E[fᵢ gⱼ] = σᵢ δᵢⱼ, and with
-    all modes P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)). Each mode is positive at the symbol that
-    contributes most to it. A symbol with no mass has f = 0.
+    all modes P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)). Each mode is positive at the label that
+    contributes most to it. A label with no mass has f = 0.
 
     Under ``regularize``, the weights Q = P + regularize × mean(P) take the place of the marginals:
     features are centred and orthonormal under Q, σᵢ is the covariance of fᵢ and gᵢ, and
@@ -121,7 +121,7 @@ class Modes(Result[ModesFit]):
         return ModesPlot(self._fit)
 
     def coordinates(self, variable: str, *, scaling: Scaling = "standard") -> xr.DataArray:
-        """Return the position of each symbol on each mode.
+        """Return the position of each label on each mode.
 
         Parameters
         ----------
@@ -138,15 +138,15 @@ class Modes(Result[ModesFit]):
         return self._fit.coordinates(axis_of(variable, self.dims), scaling)
 
     def contributions(self, variable: str) -> xr.DataArray:
-        """Return each symbol's share of each mode, P f². A mode's shares sum to 1."""
+        """Return each label's share of each mode, P f². A mode's shares sum to 1."""
         axis = axis_of(variable, self.dims)
         shares = self._fit.contributions(axis)
         return self._fit.sides[axis].by_symbol(shares, "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: str) -> xr.DataArray:
-        """Return each mode's share of each symbol's squared χ² distance from the mean (cos²).
+        """Return each mode's share of each label's squared χ² distance from the mean (cos²).
 
-        Over all modes a symbol's shares sum to 1. They are NaN for a symbol at the origin.
+        Over all modes a label's shares sum to 1. They are NaN for a label at the origin.
         """
         axis = axis_of(variable, self.dims)
         shares = self._fit.squared_correlations(axis)
@@ -224,12 +224,12 @@ class Modes(Result[ModesFit]):
         scaling: Scaling = "standard",
         unseen: Literal["raise", "ignore"] = "raise",
     ) -> xr.DataArray:
-        """Place supplementary symbols from their counts, by f(x) = E[g(Y) | x] / σ.
+        """Place supplementary labels from their counts, by f(x) = E[g(Y) | x] / σ.
 
         Parameters
         ----------
         x, y : DataArray, DataFrame, Series, dict, Joint, array or SciPy sparse matrix
-            For ``x=``, the counts of new symbols of x over the fitted symbols of y; for ``y=``,
+            For ``x=``, the counts of new labels of x over the fitted labels of y; for ``y=``,
             the reverse. They match by label, and a label left out counts as zero. An array without
             labels is laid out like the fitted table. Under ``regularize`` the size of the counts
             matters, as it did in the fit: few records stay near the origin.
@@ -241,7 +241,7 @@ class Modes(Result[ModesFit]):
         Returns
         -------
         DataArray
-            Over the new symbols and ``mode``. A symbol with no counts is at the origin.
+            Over the new labels and ``mode``. A label with no counts is at the origin.
 
         Examples
         --------
@@ -254,7 +254,7 @@ class Modes(Result[ModesFit]):
         fit.require_no_controls("project")
         fit.require_symbols("project")
         if fit.sides[axis].side_columns:
-            raise ValueError("New symbols are placed by their side information: use transform.")
+            raise ValueError("New labels are placed by their side information: use transform.")
         result = projection.principal_coordinates(profiles, axis, fit.sides, fit.total, unseen)
         if scaling == "standard":
             result /= np.where(fit.sigma > ZERO_SIGMA, fit.sigma, np.nan)
@@ -293,17 +293,17 @@ class Modes(Result[ModesFit]):
     def nearest(
         self, *, x: Any = None, y: Any = None, n: int = 10, metric: neighbours.Metric = "euclidean"
     ) -> xr.DataArray:
-        """Find the symbols of the same variable that are most like one symbol.
+        """Find the labels of the same variable that are most like one label.
 
         Parameters
         ----------
         x, y : label
-            One symbol of one of the variables.
+            One label of one of the variables.
         n : int
             The most neighbours to return.
         metric : {"euclidean", "cosine"}
             The distance between principal coordinates, or one minus the cosine of their angle.
-            The cosine ignores how far out a symbol lies, which suits words and sparse tables.
+            The cosine ignores how far out a label lies, which suits words and sparse tables.
 
         Returns
         -------
@@ -320,7 +320,7 @@ class Modes(Result[ModesFit]):
         return neighbours.nearest(label, self._fit.sides[axis], self._fit.sigma, n, metric)
 
     def summary(self, variable: str | None = None) -> pd.DataFrame:
-        """Tabulate the modes or, given a variable, its symbols.
+        """Tabulate the modes or, given a variable, its labels.
 
         Parameters
         ----------
@@ -330,7 +330,7 @@ class Modes(Result[ModesFit]):
         -------
         DataFrame
             By mode: σ, its inertia σ², its share, the running share, and whether it is tied. By
-            symbol: mass, share of the inertia, quality (the sum of its squared correlations), and
+            label: mass, share of the inertia, quality (the sum of its squared correlations), and
             for each mode the principal coordinate, contribution and squared correlation.
         """
         if variable is None:

@@ -1,4 +1,4 @@
-"""The symbols that lie nearest to one symbol on the map."""
+"""The labels that lie nearest to one label on the map."""
 
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ Metric = Literal["euclidean", "cosine"]
 
 
 def nearest(label: Any, side: Side, sigma: np.ndarray, n: int, metric: Metric) -> xr.DataArray:
-    """Rank the other symbols of a variable by their distance in principal coordinates."""
+    """Rank the other labels of a variable by their distance in principal coordinates."""
     check_choice("metric", metric, ("euclidean", "cosine"))
     n = as_integer("n", n)
     label = label.values[()] if isinstance(label, xr.DataArray) else label

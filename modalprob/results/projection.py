@@ -1,4 +1,4 @@
-"""Place supplementary symbols from their counts, by E[g(Y) | x] = σ f(x)."""
+"""Place supplementary labels from their counts, by E[g(Y) | x] = σ f(x)."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from .joint import Joint
 def principal_coordinates(
     profiles: Any, axis: int, sides: Sequence[Side], total: float, unseen: str
 ) -> xr.DataArray:
-    """Return σ f for new symbols of the variable on `axis`, fitted on a table of this `total`."""
+    """Return σ f for new labels of the variable on `axis`, fitted on a table of this `total`."""
     check_choice("unseen", unseen, ("raise", "ignore"))
     placed, other, profiles = sides[axis], sides[1 - axis], as_pandas(profiles)
     n_modes = placed.features.shape[1]
@@ -64,7 +64,7 @@ def _is_stacked_table(profiles: Any, known: Side) -> bool:
 
 
 def _known_axis(matrix: Matrix, known: Alphabet, usual: int) -> int:
-    """Find the axis that runs over the fitted symbols: by name, by labels, or as in the fit."""
+    """Find the axis of the fitted variable: by name, by its labels, or as in the fit."""
     names = [str(name) for name in matrix.names]
     if names.count(known.name) == 1:
         return names.index(known.name)
@@ -88,7 +88,7 @@ def _place(
         if counts.shape[1] != len(alphabet):
             raise ValueError(
                 f"Counts without labels need one {('row', 'column')[known_axis]} for each of the "
-                f"{len(alphabet):,} symbols of {alphabet.name!r}; got {counts.shape[1]:,}."
+                f"{len(alphabet):,} labels of {alphabet.name!r}; got {counts.shape[1]:,}."
             )
         positions = np.arange(len(alphabet))
     else:
@@ -98,7 +98,7 @@ def _place(
             remedy = "Pass unseen='ignore' to leave their counts out." if unseen == "raise" else ""
             alphabet.require(labels[is_used], remedy)
 
-    # A symbol that had no mass in the fit has no place, so its counts cannot pull either.
+    # A label that had no mass in the fit has no place, so its counts cannot pull either.
     has_place = (positions >= 0) & (other.marginal[positions] > 0)
     centred = other.features[positions] - other.marginal @ other.features
     prior_count = total * placed.regularize / np.count_nonzero(placed.marginal)

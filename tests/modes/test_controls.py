@@ -114,7 +114,7 @@ def test_data_as_people_have_it_gives_the_same():
 def test_integers_are_quantities_unless_they_are_parts_of_dates():
     x, y = SST[:, 0, 0], SLP[:, 0]
     by_name = mp.decompose(x, y, given="time.month")
-    assert "month, categorical, 12 symbols" in repr(by_name)
+    assert "month, categorical, 12 labels" in repr(by_name)
     assert "month, spline" in repr(mp.decompose(x, y, given=x.time.dt.month))
     assert mp.decompose(x, y, given=["time.month", "time"]).given == ("time.month", "time")
     assert mp.decompose(x, y, given=[]).given == ()

@@ -161,7 +161,7 @@ class TestProject:
             modes.project(x={"blue": 1}, unseen="ignore")
 
     def test_bad_counts(self, modes):
-        with pytest.raises(ValueError, match="each of the 5 symbols of 'hair'; got 4"):
+        with pytest.raises(ValueError, match="each of the 5 labels of 'hair'; got 4"):
             modes.project(x=[1, 2, 3, 4])
         with pytest.raises(ValueError, match="'red'.* is -1"):
             modes.project(x={"red": -1})
