@@ -1,13 +1,9 @@
+# Zensical builds the manual, and reads MkDocs's format.
 site_name: modalprob
 site_description: The few features of X and Y that carry their dependence
 strict: true
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 

@@ -56,6 +56,21 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def test_the_navigation_has_each_page_once():
+    listed = re.findall(r"- (\S+\.md)", (ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    pages = [page.relative_to(ROOT / "docs").as_posix() for page in (ROOT / "docs").rglob("*.md")]
+    assert sorted(listed) == sorted(pages)
+
+
+def test_the_manual_names_the_notebooks_that_exist():
+    notebooks = {path.stem for path in (ROOT / "tutorials").glob("*.ipynb")}
+    first, listing = (
+        set(re.findall(r"`(\d+_\w+)`", (ROOT / "docs" / name).read_text(encoding="utf-8")))
+        for name in ("index.md", "tutorials.md")
+    )
+    assert first <= listing == notebooks
+
+
 def test_the_mathematics_names_functions_that_exist():
     page = (ROOT / "docs/mathematics.md").read_text(encoding="utf-8")
     calls = re.findall(r"`([\w.]+)(?:\((.*?)\))?`", page)
