@@ -6,8 +6,11 @@ to a new model, and returns a `Part`. `compare` sets the posterior beside the cl
 
 from .binary import AttributesPart, attributes
 from .canonical import CCAPart, cca
+from .checks import Check
 from .comparison import Comparison, Sweep, compare, sweep
+from .layered import LayeredAssociationPart
 from .level_effect import EffectPart, effect
+from .loading import load
 from .low_rank import AssociationPart, association
 from .mixture import GaussianMixturePart, gaussian_mixture
 from .part import Part
@@ -18,10 +21,12 @@ __all__ = [
     "AssociationPart",
     "AttributesPart",
     "CCAPart",
+    "Check",
     "CommonInformationPart",
     "Comparison",
     "EffectPart",
     "GaussianMixturePart",
+    "LayeredAssociationPart",
     "Part",
     "SoftmaxPart",
     "Sweep",
@@ -32,6 +37,7 @@ __all__ = [
     "compare",
     "effect",
     "gaussian_mixture",
+    "load",
     "softmax",
     "sweep",
 ]

@@ -18,11 +18,12 @@ from ..local.chain import Chain, Which, all_signs, check_epsilon, sign_means, wh
 from ..local.groups import Groups, read_groups
 from ..local.results import rms_gap
 from . import hidden
-from .builder import Builder, Tensor
+from .builder import Builder, Settings, Tensor
 from .classes import divergences
 from .draws import Draws, Quantity
 from .part import Assessment
 from .priors import Priors, Slot
+from .saving import State
 
 _PAIR = Alphabet("attribute", pd.Index(["u", "v"]))
 
@@ -73,18 +74,24 @@ def attributes(
     """
     chain = Chain.strongest(modes, n_modes)
     data = read_groups(chain.fit.alphabets, x, y, groups, dim)
-    of = which_attributes(data, None)
-    signs = all_signs(chain.n_modes, n_attributes=len(of))
     if data.sizes.max() < 2:
         raise ValueError("Every group has one record. Estimating ε takes groups of two or more.")
+    return _build(Settings(name, priors), chain, data, _moment_estimate(chain, data))
+
+
+def _build(
+    settings: Settings, chain: Chain, data: Groups, estimate: np.ndarray
+) -> "AttributesPart":
+    of = which_attributes(data, None)
+    signs = all_signs(chain.n_modes, n_attributes=len(of))
     symbols, mass, codes = _outcomes(chain, data)
     outcomes = hidden.count_outcomes(data, symbols, codes, len(signs) ** len(of))
 
     axes = list(data.codes)
     limits, check = np.array(chain.max_epsilon)[axes], partial(_check_epsilon, chain, axes)
     slot = Slot((_PAIR,) if of == "uv" else (), check, must_be_proper=True)
-    builder = Builder(name, priors, {"epsilon": slot}, hidden.KEYS)
-    estimate = np.minimum(_moment_estimate(chain, data), limits)
+    builder = Builder(settings, {"epsilon": slot}, hidden.KEYS)
+    estimate = np.minimum(estimate, limits)
     upper = limits.reshape(slot.shape)
     start = np.clip(estimate.reshape(slot.shape), 0.05 * upper, 0.95 * upper)
     epsilon = builder.prior("epsilon", pm.Uniform, lower=0, upper=upper, start=start)
@@ -96,10 +103,10 @@ def attributes(
     else:
         prior = pt.as_tensor(np.full(len(signs), 1 / len(signs)))
         probabilities = 1 + epsilon * tilts[0]
-    hidden.observe_groups(builder, data, outcomes, prior, mass * probabilities)
+    mixture = hidden.observe_groups(builder, data, outcomes, prior, mass * probabilities)
     model = f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}"
-    facts = {"model": model, "records": data.describe()}
-    return AttributesPart(builder, facts, float(estimate.max()), data, of, chain, estimate)
+    facts = {"model": model, "records": hidden.describe(data)}
+    return AttributesPart(builder, facts, float(estimate.max()), data, mixture, of, chain, estimate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +120,26 @@ class AttributesPart(hidden.GroupsPart):
     _of: Which
     _chain: Chain
     _estimate: np.ndarray
+
+    def _outcomes(self, data: Groups) -> hidden.Outcomes:
+        symbols, _, codes = _outcomes(self._chain, data)
+        return hidden.count_outcomes(
+            data, symbols, codes, 2 ** (self._chain.n_modes * len(self._of))
+        )
+
+    def _state(self) -> State:
+        chain = self._chain
+        return super()._state() | {
+            "fit": chain.fit,
+            "n_modes": chain.n_modes,
+            "epsilon": self._estimate,
+        }
+
+    @classmethod
+    def _restore(cls, state: State, settings: Settings) -> Any:
+        chain = Chain(state["fit"], state["n_modes"], (0.0, 0.0))
+        chain = replace(chain, epsilon=chain.max_epsilon)
+        return _build(settings, chain, hidden.no_groups(state), state["epsilon"])
 
     def _chain_at(self, epsilon: np.ndarray) -> Chain:
         return replace(self._chain, epsilon=(epsilon.flat[0], epsilon.flat[-1]))
@@ -131,6 +158,7 @@ class AttributesPart(hidden.GroupsPart):
         return {"epsilon": epsilon}
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        self._require_first_records("compare")
         exact = sign_means(self._probability(draws, self._data), self._chain.n_modes)
         means = self._chain_at(self._estimate).local_means(self._data, self._of)
         p, q = (np.stack([1 + m, 1 - m], axis=-1).clip(1e-16) / 2 for m in (exact, means))
@@ -143,6 +171,7 @@ class AttributesPart(hidden.GroupsPart):
         return Assessment("group posteriors", (), rms_gap(means, exact), float(divergence), caveats)
 
     def _gap_at(self, scale: float) -> float:
+        self._require_first_records("sweep")
         chain = self._chain_at(scale * self._estimate)
         exact = sign_means(chain.exact_posterior(self._data, self._of), chain.n_modes)
         return rms_gap(chain.local_means(self._data, self._of), exact)

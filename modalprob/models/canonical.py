@@ -1,5 +1,6 @@
 """Bayesian canonical correlation analysis: Gaussian x and y that are independent given W."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,17 +16,21 @@ from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
 from ..fit.transform import read_centred
 from ..gaussian.wyner import paired_sum
 from ..inputs.features import Dims, frame_of
+from ..inputs.layout import Layout
 from ..inputs.samples import SampleMissing, check_missing, read_samples_in_memory
 from ..labels.alphabet import Alphabet, mode_axis, numbered
 from ..local.groups import given_sides
 from ..local.results import rms_gap
 from ..results.covariance import Covariance, moments_in
 from ..sums.moments import Moments
-from .builder import Builder, Tensor
+from .builder import Builder, Settings, Tensor
+from .checks import Replicates, shape_names, shape_of
 from .draws import Draws, Quantity
 from .factors import Factors, Form, add_cholesky, aligned
+from .loo import Pointwise, check_room
 from .part import Assessment, Part
 from .priors import Priors, Slot
+from .saving import NOT_SAVED, State
 
 _KEYS = (
     *("whitened_x_mean", "whitened_y_mean", "x_cholesky", "residual_cholesky", "raw_root"),
@@ -34,6 +39,8 @@ _KEYS = (
 )
 # Each variable has a full covariance, whose size is the square of this.
 _MOST_FEATURES = 50
+
+Arrays = dict[str, np.ndarray]
 
 
 def cca(
@@ -46,6 +53,7 @@ def cca(
     form: Form = "auto",
     missing: SampleMissing = "drop",
     priors: Priors = None,
+    prior_scale: float | None = None,
     per_record: bool = False,
 ) -> "CCAPart":
     """Add the model of Gaussian x and y that are independent given a standard normal W.
@@ -68,8 +76,10 @@ def cca(
     priors : dict, optional
         For ``x_mean`` and ``y_mean``, in their own units; and for ``x_factors``, ``y_factors`` and
         ``scale``, as in `association`.
+    prior_scale : float, optional
+        As for `association`.
     per_record : bool
-        Whether to observe each sample, as predictive checks and LOO need, or their moments.
+        Whether to observe each sample, as PyMC's own predictive draws need, or their moments.
 
     Returns
     -------
@@ -105,27 +115,51 @@ def cca(
     fit = CCARecipe(n_modes=as_integer("n_modes", n_modes)).solve(pair)
     factors = Factors.choose(form, pair.spectrum, n_modes, pair.cross.shape, n, priors)
 
-    frame = _Frame.of(fit)
-    means = {"x_mean": Slot(frame.axes[:1]), "y_mean": Slot(frame.axes[1:])}
-    builder = Builder(name, priors, factors.slots(("x", "y")) | means, _KEYS)
-    mean, root = _parameters(builder, factors, frame, moments.mean)
-    if samples is not None and per_record:
+    rows = None
+    if samples is not None:
         rows = np.hstack([field.take() for field in samples.variables], dtype=float)
         rows = rows[~np.isnan(rows).any(axis=1)]
+    if rows is not None and per_record:
+        arrays = {"samples": rows}
+    else:
+        arrays = _summarised(n, moments.mean, np.linalg.cholesky(moments.products))
+    settings = Settings(name, priors, prior_scale)
+    part = _build(settings, fit, _Frame.of(fit), factors, arrays, moments.sample.describe(n))
+    part._builder.records = rows
+    return part
+
+
+def _build(
+    settings: Settings, fit: CCAFit, frame: "_Frame", factors: Factors, arrays: Arrays, records: str
+) -> "CCAPart":
+    means = {"x_mean": Slot(frame.axes[:1]), "y_mean": Slot(frame.axes[1:])}
+    builder = Builder(settings, factors.slots(("x", "y")) | means, _KEYS)
+    mean, root = _parameters(builder, factors, frame, _origin(fit))
+    if per_record := "samples" in arrays:
         axes, cholesky = ("record", frame.both), frame.loadings @ root
-        data = builder.data("samples", rows, *axes)
+        data = builder.data("samples", arrays["samples"], *axes)
         builder.observe("observed", pm.MvNormal, data, *axes, mu=mean, cov=cholesky @ cholesky.T)
     else:
-        _observe_summaries(builder, moments, n, frame, mean, root)
-    for axis in (*frame.axes, mode_axis(n_modes)):
+        _observe_summaries(builder, arrays, frame, mean, root)
+    for axis in (*frame.axes, mode_axis(factors.n_modes)):
         builder.dim(axis)
-    n_x, n_y = pair.cross.shape
+    builder.precondition("whitened_x_mean", "whitened_y_mean", "x_mean", "y_mean")
+    builder.precondition("x_cholesky", "residual_cholesky")
+    (n_x, n_y), modes = factors.sizes, plural(factors.n_modes, "mode")
     facts = {
-        "model": f"{n_x} and {n_y} features, {plural(n_modes, 'mode')}, {factors.form}",
-        "records": moments.sample.describe(n),
+        "model": f"{n_x} and {n_y} features, {modes}, {factors.form}",
+        "records": records,
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
     return CCAPart(builder, facts, float(np.linalg.norm(factors.sigma)), fit, frame, factors)
+
+
+def _origin(fit: CCAFit) -> np.ndarray:
+    return np.concatenate([field.mean for field in fit.pair.fields])
+
+
+def _summarised(n: float, mean: np.ndarray, scatter_root: np.ndarray) -> Arrays:
+    return {"n": np.array(float(n)), "sample_mean": mean, "scatter_root": scatter_root}
 
 
 class _Frame(NamedTuple):
@@ -165,6 +199,9 @@ class CCAPart(Part):
     Its canonical quantities are ``sigma``, Wyner's ``common_information``, and W's ``x_loadings``
     and ``y_loadings``, from the CCA of each draw's covariance. The closed form is the CCA of the
     samples, which is the maximum of the likelihood, so a gap comes from too few samples.
+
+    `check` takes each feature's quantiles, and the correlations. It and `loo` need samples, which a
+    Covariance does not have.
     """
 
     _fit: CCAFit
@@ -206,6 +243,60 @@ class CCAPart(Part):
             terms[side] = frame.copy(data=(centred @ slopes - shift).reshape(frame.shape))
         return paired_sum(terms).rename("w").assign_attrs(long_name="mean of W", units="1")
 
+    def set_data(self, x: Any, y: Any) -> None:
+        """Give the model other samples, as for `predict`. Incomplete ones are left out."""
+        fields = zip((x, y), self._fit.pair.fields, "xy", strict=True)
+        (x, x_rows), (y, y_rows) = (read_centred(d, f.grid, 0 * f.mean, t) for d, f, t in fields)
+        layout = Layout({"x": x_rows, "y": y_rows})
+        x_rows, y_rows = (layout.spread(side, layout.columns[side].values) for side in "xy")
+        rows = np.hstack([x[x_rows], y[y_rows]], dtype=float)
+        if len(rows := rows[~np.isnan(rows).any(axis=1)]) == 0:
+            raise ValueError("Nothing is left: every sample misses a value.")
+        arrays = {"samples": rows}
+        if "samples" not in self.variables:
+            root: Any = np.linalg.qr(rows - rows.mean(axis=0), mode="r")
+            root = np.pad(root, [(0, rows.shape[1] - len(root)), (0, 0)])
+            root = root.T * np.where(np.diag(root) < 0, -1, 1)
+            arrays = _summarised(len(rows), rows.mean(axis=0), root)
+        self._builder.set_data(arrays, rows)
+
+    def _gaussians(self, draws: Draws) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Return each draw's mean, and a root of its covariance."""
+        means = np.hstack([draws["x_mean"], draws["y_mean"]])
+        return zip(means, self._frame.loadings @ draws["raw_root"], strict=True)
+
+    def _pointwise(self, draws: Draws, records: np.ndarray) -> Pointwise:
+        check_room(draws, len(records))
+        logs = np.empty((len(draws), len(records)))
+        for each, (mean, root) in zip(logs, self._gaussians(draws), strict=True):
+            squares = np.sum(np.linalg.solve(root, (records - mean).T) ** 2, axis=0)
+            each[:] = -np.linalg.slogdet(root)[1] - (squares + len(root) * np.log(2 * np.pi)) / 2
+        return Pointwise.of_records(logs)
+
+    def _replicate(self, draws: Draws, records: np.ndarray, rng: np.random.Generator) -> Replicates:
+        replicated = [
+            shape_of(mean + rng.standard_normal(records.shape) @ root.T)
+            for mean, root in self._gaussians(draws)
+        ]
+        sides = zip("xy", self._frame.axes, strict=True)
+        names = shape_names([f"{side}[{label}]" for side, axis in sides for label in axis.labels])
+        subject = "the quantiles and correlations"
+        return Replicates(subject, names, shape_of(records), np.array(replicated))
+
+    def _state(self) -> State:
+        per_record = "samples" in self._builder.variables
+        frame = {"x": self._frame.axes[0], "y": self._frame.axes[1], "frame": self._frame.loadings}
+        return {"fit": self._fit, "per_record": per_record, **frame, **self._factors.state()}
+
+    @classmethod
+    def _restore(cls, state: State, settings: Settings) -> Any:
+        fit, frame = state["fit"], _Frame((state["x"], state["y"]), state["frame"])
+        arrays = _summarised(0, _origin(fit), 0 * frame.loadings)
+        arrays = {"samples": frame.loadings[:0]} if state["per_record"] else arrays
+        part = _build(settings, fit, frame, Factors.restore(state), arrays, NOT_SAVED)
+        part._builder.lacks_outcomes = True
+        return part
+
     def _modes(self, draws: Draws) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
         """Return draws of σ, and of each variable's weights and patterns in the frame."""
         covariance = draws["raw_root"] @ draws["raw_root"].mT
@@ -235,6 +326,7 @@ class CCAPart(Part):
         return quantities
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        self._require_first_records("compare")
         mean = np.mean(draws["raw_root"] @ draws["raw_root"].mT, axis=0)
         (x, y), k = self._frame.halves, self._fit.n_modes
         closed = np.eye(len(mean))
@@ -272,13 +364,13 @@ def _parameters(
 
 
 def _observe_summaries(
-    builder: Builder, moments: Moments, n: int, frame: _Frame, mean: Tensor, root: Tensor
+    builder: Builder, arrays: Arrays, frame: _Frame, mean: Tensor, root: Tensor
 ) -> None:
     variable = frame.both
-    size = builder.data("n", np.array(float(n)))
-    offset = pt.sqrt(size) * (builder.data("sample_mean", moments.mean, variable) - mean)
-    scatter_root = np.linalg.cholesky(moments.products)
-    deviations = builder.data("scatter_root", scatter_root, variable, variable.as_second_axis())
+    size = builder.data("n", arrays["n"])
+    offset = pt.sqrt(size) * (builder.data("sample_mean", arrays["sample_mean"], variable) - mean)
+    square = variable, variable.as_second_axis()
+    deviations = builder.data("scatter_root", arrays["scatter_root"], *square)
     deviations = pt.concatenate([deviations, offset[:, None]], axis=1)
     white = pt.dot(np.linalg.inv(frame.loadings), deviations)
     misfit = pt.sum(pt.linalg.solve_triangular(root, white, lower=True) ** 2)

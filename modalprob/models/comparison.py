@@ -19,6 +19,7 @@ from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..local.results import TOLERANCE
 from .draws import Draws, Quantity, columns
+from .likelihood import likelihoods_of
 from .part import Assessment, Part
 
 if TYPE_CHECKING:
@@ -26,22 +27,25 @@ if TYPE_CHECKING:
 
 # A closed form within this many posterior standard deviations cannot be told from the posterior.
 _INDISTINCT = 2.0
+# Past this many, a parameter is named as far off.
+_FAR = 3.0
 
 
 def compare(
     part: Part, idata: Any, *, prob: float = 0.9, tolerance: float = TOLERANCE
 ) -> Comparison:
-    """Say how far a part's closed form is from its posterior, and whether it would have served.
+    """Say how far a part's closed form is from its posterior, and whether it is accurate enough.
 
     Parameters
     ----------
     part : Part
     idata : InferenceData, DataTree or Dataset
-        Draws from the part's model, on the data that it was built with.
+        Draws from the part's model, on the data that it was built with. Those of a prior are
+        refused.
     prob : float
         The mass of the equal-tailed intervals.
     tolerance : float
-        The relative gap up to which the closed form serves.
+        The relative gap up to which the closed form counts as accurate.
 
     Returns
     -------
@@ -63,14 +67,22 @@ def compare(
     _check_part(part)
     prob, tolerance = as_probability("prob", prob), as_number("tolerance", tolerance)
     draws = Draws(idata, part._builder)
-    draws.check_data()
+    draws.require_posterior("compare")
     quantities = part._canonical(draws)
     assessment = part._assess(draws, quantities)  # refuses a part that has no closed form
+    ending = "than the part was built with, so its closed form does not belong to them."
+    draws.check_data(part._builder.first_arrays, f"{ending} Build it again.")
+    is_fed = likelihoods_of(part._builder.model, list(part._builder.variables.values()))
+    if not is_fed and hasattr(idata, "posterior") and not hasattr(idata, "observed_data"):
+        raise ValueError(
+            f"No likelihood depends on {part.name!r}, so these draws are from its prior. Add one."
+        )
     table = _tabulate(quantities, draws, prob)
-    troubles = draws.troubles(table["r_hat"].values, table["ess"].values)
+    troubles = draws.troubles(table["r_hat"].values, table["ess"].values) + draws.divergences()
     if troubles:
         warn(f"The chains have not converged: {'; '.join(troubles)}.", ConvergenceWarning)
-    return Comparison(part.name, table, assessment, part._dependence, tolerance, tuple(troubles))
+    dependence = part._size_of_dependence()
+    return Comparison(part.name, table, assessment, dependence, tolerance, tuple(troubles))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,14 +131,15 @@ class Comparison(Described):
 
     @property
     def verdict(self) -> str:
-        """Whether the closed form serves, and why, in words."""
+        """Whether the closed form is accurate, and which parameters are far off, in words."""
         if not self.converged:
             opening = f"No verdict: the chains have not converged ({'; '.join(self._troubles)})."
             return " ".join([opening, *self._assessment.caveats])
         opening = (
-            f"The closed form {'serves' if self.serves else 'does not serve'}: its "
-            f"{self._assessment.subject} are off by {self.gap:.1%} at a dependence of "
-            f"{self.dependence:.2g}, which costs {self.predictive_kl:.2g} nats in prediction."
+            f"The closed-form approximation is {'' if self.serves else 'not '}accurate here: its "
+            f"{self._assessment.subject} differ from the posterior's by {self.gap:.1%}, at a "
+            f"dependence of {self.dependence:.2g}. That costs {self.predictive_kl:.2g} nats in "
+            "each prediction."
         )
         return " ".join([opening, *self._on_precision(), *self._assessment.caveats])
 
@@ -179,15 +192,23 @@ class Comparison(Described):
         return intervals(table, title, ax)
 
     def _on_precision(self) -> list[str]:
-        chosen = self._table["parameter"].isin(list(self._assessment.parameters))
-        z = float(np.nanmax(np.abs(self._table["z_score"].values[chosen]), initial=-1))
-        if z < 0:
+        table = self._table.to_dataframe().dropna(subset="z_score")
+        table = table.assign(z=table["z_score"].abs()).sort_values("z", ascending=False)
+        if table.empty:
             return []
-        if self.serves and z > _INDISTINCT:
-            return [f"The data can still tell the two apart, with z-scores up to {z:.1f}."]
-        if not self.serves and z <= _INDISTINCT:
-            return [f"The data are too few to tell the two apart: no z-score passes {z:.1f}."]
-        return [f"The largest z-score is {z:.1f}."]
+        worst, far = table.iloc[0], table["parameter"][table["z"] > _FAR].unique().tolist()
+        if far:
+            names = " and ".join(filter(None, [", ".join(far[:-1]), far[-1]]))
+            return [
+                f"{'Even so, it' if self.serves else 'It'} is far off in {names}: it puts "
+                f"{table.index[0]} at {worst['closed_form']:.3g}, which is {worst['z']:.1f} "
+                f"standard deviations from the posterior's {worst['posterior_mean']:.3g}."
+            ]
+        reach = f"No parameter is off by more than {worst['z']:.1f} posterior standard deviations"
+        is_indistinct = not self.serves and worst["z"] <= _INDISTINCT
+        return [
+            reach + (", so the data are too few to tell the two apart." if is_indistinct else ".")
+        ]
 
     def _describe(self) -> Description:
         verdict = textwrap.fill(self.verdict, 88, subsequent_indent=" " * len("verdict  "))
@@ -204,7 +225,8 @@ def sweep(part: Part, *, scales: Any = None) -> Sweep:
     Parameters
     ----------
     part : Part
-        Any but an effect or a CCA.
+        Any but an effect, a CCA, a softmax with an offset, or an association with layers or with
+        cells left out.
     scales : list of float, optional
         Shares of the data's own dependence, above 0 and at most 1. By default, 13 from 1/64 to 1.
 
@@ -251,7 +273,7 @@ class Sweep(Described):
         is_small = (self._table["gap"] <= TOLERANCE).values
         reach = self._table["scale"].values[np.logical_and.accumulate(is_small)]
         fact = f"up to {reach[-1]:.3g} of the dependence" if len(reach) else "at none of the scales"
-        return Description(self._name, {"serves": fact}, self._table.to_dataframe())
+        return Description(self._name, {"accurate": fact}, self._table.to_dataframe())
 
 
 def _check_part(part: Any) -> None:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,25 +14,43 @@ import xarray as xr
 from ..core.messages import listing
 from ..core.options import check_dense
 from ..fit.modes import ModesFit
-from ..labels.alphabet import Alphabet
+from ..labels.alphabet import Alphabet, numbered
 from ..local.groups import Groups, read_groups
+from ..local.numerics import normalised_exp
 from .builder import Builder, Tensor
+from .checks import Replicates
 from .draws import Draws
+from .loo import Pointwise, check_room
 from .part import Part
+from .saving import NOT_SAVED, State
 
 KEYS = ("counts", "observed")
 # The labels of the outcomes, which are symbols or pairs, and each group's counts of them.
 Outcomes = tuple[Alphabet, np.ndarray]
 
 
+class Mixture(NamedTuple):
+    """The outcomes, the probability of each state, and theirs over (state, outcome)."""
+
+    outcome: Alphabet
+    prior: Tensor
+    probabilities: Tensor
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupsPart(Part):
-    """A part whose groups each have a hidden state, which the model sums out."""
+    """A part whose groups each have a hidden state, which the model sums out.
+
+    `loo` predicts each record from all others, those of its own group included, and lists the
+    records by group and outcome. `check` counts each outcome, and takes the standard deviation of
+    its share among the groups, which is what shows the hidden states.
+    """
 
     _data: Groups
+    _mixture: Mixture
 
     def posterior(self, idata: Any) -> xr.Dataset:
-        """Return the posterior of each fitted group's state, with the parameters averaged over.
+        """Return the posterior of each held group's state, with the parameters averaged over.
 
         Parameters
         ----------
@@ -44,7 +62,20 @@ class GroupsPart(Part):
             The ``probability`` of each value; for attributes, also the mean of each sign, as ``u``
             or ``v``.
         """
-        return self._label(self._data, self._probability(Draws(idata, self._builder), self._data))
+        data, _ = self._builder.records or self._builder.current_records()
+        return self._label(data, self._probability(Draws(idata, self._builder), data))
+
+    def set_data(
+        self, *, x: Any = None, y: Any = None, groups: Any = None, dim: Hashable | None = None
+    ) -> None:
+        """Give the model other groups, as they are given to the adapter."""
+        self._require_model()
+        data = read_groups(self._data.alphabets, x, y, groups, dim)
+        if list(data.codes) != list(self._data.codes):
+            wanted = " and ".join("xy"[axis] + "=" for axis in self._data.codes)
+            raise TypeError(f"The model was built on records of {wanted}, so give just that.")
+        _, counts = self._outcomes(data)
+        self._builder.set_data({"counts": counts}, (data, counts), data.axis)
 
     def predict(
         self,
@@ -59,11 +90,54 @@ class GroupsPart(Part):
         data = read_groups(self._data.alphabets, x, y, groups, dim)
         return self._label(data, self._probability(Draws(idata, self._builder), data))
 
+    def _pointwise(self, draws: Draws, records: tuple[Groups, np.ndarray]) -> Pointwise:
+        _, counts = records
+        groups, outcomes = np.nonzero(counts)
+        check_room(draws, len(groups))
+        logs = np.empty((len(draws), len(groups)))
+        for each, (prior, chances) in zip(logs, draws.evaluate(self._mixture[1:]), strict=True):
+            chances = np.maximum(chances, 1e-300)
+            states = normalised_exp(counts @ np.log(chances).T + np.log(prior))
+            # Dividing a group's posterior by a record's chance takes that record out of it.
+            each[:] = -np.log((states @ (1 / chances))[groups, outcomes])
+        return Pointwise(logs, np.arange(len(groups)), counts[groups, outcomes])
+
+    def _replicate(
+        self, draws: Draws, records: tuple[Groups, np.ndarray], rng: np.random.Generator
+    ) -> Replicates:
+        _, counts = records
+        sizes, replicated = counts.sum(axis=1), []
+
+        def statistics(table: np.ndarray) -> np.ndarray:
+            shares = table[sizes > 0] / sizes[sizes > 0, None]
+            return np.concatenate([table.sum(axis=0), shares.std(axis=0)])
+
+        for prior, chances in draws.evaluate(self._mixture[1:]):
+            chances = chances[rng.choice(len(prior), len(sizes), p=prior / prior.sum())].clip(0)
+            replicated.append(statistics(rng.multinomial(sizes, chances / chances.sum(1)[:, None])))
+        labels = self._mixture.outcome.labels
+        names = [f"{kind} {label}" for kind in ("count of", "sd of share of") for label in labels]
+        subject = "the outcomes and their spread among groups"
+        return Replicates(subject, names, statistics(counts), np.array(replicated))
+
+    def _state(self) -> State:
+        return {"given": list(self._data.codes), "group": self._data.axis.name}
+
+    @abstractmethod
+    def _outcomes(self, data: Groups) -> Outcomes: ...
+
     @abstractmethod
     def _probability(self, draws: Draws, data: Groups) -> np.ndarray: ...
 
     @abstractmethod
     def _label(self, data: Groups, probability: np.ndarray) -> xr.Dataset: ...
+
+
+def no_groups(state: State) -> Groups:
+    """Return one group without records, for a part that is loaded."""
+    none = np.zeros(0, int)
+    codes = dict.fromkeys(state["given"], none)
+    return Groups(numbered(state["group"], 1), none, np.zeros(0), codes, state["fit"].alphabets)
 
 
 def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np.ndarray]:
@@ -94,16 +168,24 @@ def count_outcomes(
 
 def observe_groups(
     builder: Builder, data: Groups, outcomes: Outcomes, prior: Tensor, probabilities: Tensor
-) -> None:
+) -> Mixture:
     """Observe each group's counts as a mixture of multinomials, over (state, outcome)."""
     axis, counts = outcomes
-    observed = builder.data("counts", counts, data.axis, axis)
+    observed = builder.data("counts", counts, data.axis, axis, grows=True)
+    builder.records = (data, counts) if counts.any() else None
+    builder.lacks_outcomes = builder.records is None
 
     def make(name: str, **options: object) -> Tensor:
         return pm.CustomDist(name, prior, probabilities, observed.sum(axis=-1), **options)
 
     options = {"dist": _draw, "logp": _logp, "signature": "(s),(s,o),()->(o)"}
     builder.observe("observed", make, observed, data.axis, axis, **options)
+    return Mixture(axis, prior, probabilities)
+
+
+def describe(data: Groups) -> str:
+    """Say how many records a part stands on."""
+    return data.describe() if len(data.group) else NOT_SAVED
 
 
 def _draw(prior: Tensor, probabilities: Tensor, n: Tensor, size: Tensor) -> Tensor:

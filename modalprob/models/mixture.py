@@ -1,30 +1,35 @@
 """Gaussian classes with one covariance, whose labels are observed, latent or partly observed."""
 
 import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.arrays import ratio
 from ..core.options import check_dense
 from ..inputs.features import Dims, read_like
-from ..inputs.sample import SampleSize
-from ..labels.alphabet import numbered
+from ..inputs.sample import Sample, SampleSize
+from ..labels.alphabet import Alphabet, numbered
 from ..local.examples import Examples, read_examples
 from ..local.moments import ClassMoments, moments_of
 from ..solvers import clustering
 from ..solvers.whitening import whitening_of
 from ..sums.table import Table
 from . import classes
-from .builder import Builder, Tensor
+from .builder import Axis, Builder, Settings, Tensor
+from .checks import Replicates, shape_names, shape_of
 from .draws import Draws, Quantity
 from .factors import add_cholesky
-from .priors import Priors, Slot, check_covariance, check_simplex
+from .loo import Pointwise, check_room
+from .priors import PRIOR_SD, Priors, Slot, check_covariance, check_simplex
+from .saving import State
 
 _KEYS = (
     *("whitened_means", "cholesky", "coef", "intercept", "observed", "observed_labels"),
@@ -36,6 +41,7 @@ _STARTS = 8
 _LEAST_SEPARATION = 1.5
 # The classes' probabilities and means, and the lower Cholesky factor of their covariance.
 Parameters = tuple[Tensor, Tensor, Tensor]
+Arrays = dict[str, np.ndarray]
 
 
 def gaussian_mixture(
@@ -50,6 +56,7 @@ def gaussian_mixture(
     n: SampleSize = None,
     missing: Literal["drop", "raise"] = "drop",
     priors: Priors = None,
+    prior_scale: float | None = None,
     per_record: bool = False,
     seed: Seed = 0,
 ) -> "GaussianMixturePart":
@@ -76,8 +83,10 @@ def gaussian_mixture(
         For ``weights``, ``means`` and ``covariance``, in the features' own units. By default the
         weights are Dirichlet(1). In units of the total covariance, the means are normal with sd
         2.5, and the covariance has LKJ(2) correlations and half-normal deviations.
+    prior_scale : float, optional
+        Another sd for the default prior on the means.
     per_record : bool
-        Whether to observe each record, as predictive checks and LOO need. Otherwise the labelled
+        Whether to observe each record, as PyMC's own predictive draws need. Otherwise the labelled
         records enter through their counts, means and scatter.
     seed : int or Generator
         For the k-means starts of latent classes.
@@ -110,32 +119,43 @@ def gaussian_mixture(
             f"{moments.whitening.rank}, so they have no Gaussian density. Leave some out."
         )
     moments.gaussian_mixture()  # refuses classes without any spread
-    observations = _each_record(records) if per_record else None
-
-    axis, class_axis = examples.features, examples.classes
-    slots = {
-        "weights": Slot((class_axis,), check_simplex),
-        "means": Slot((class_axis, axis)),
-        "covariance": Slot((axis, axis.as_second_axis()), check_covariance),
-    }
-    builder = Builder(name, priors, slots, _KEYS)
+    axes, mean = (examples.features, examples.classes), moments.whitening.mean
+    held = _Held.of(records)
     unnamed = np.flatnonzero(examples.table.margins[1] == 0)
-    prefix = "raw_" if len(unnamed) > 1 else ""
-    parameters = _parameters(builder, moments, slots, prefix)
-    if observations is None:
-        _observe_summaries(builder, parameters, examples, moments.whitening.mean)
-    else:
-        _observe_records(builder, parameters, examples, observations)
+    arrays = held.each_record() if per_record else _summarised(examples, mean)
+    part = _build(Settings(name, priors, prior_scale), axes, examples, moments, unnamed, arrays)
+    part._builder.records = held
+    return part
 
-    total, latent = examples.mass.sum(), examples.unlabelled.sum()
-    facts = {
-        "model": f"{len(axis)} features in {len(class_axis)} Gaussian classes of {class_axis.name}",
-        "records": classes.describe_records(total, examples.sample.n_missing)
-        + (f"; {latent:,.0f} without a label" if latent else ""),
-        "likelihood": "each record" if per_record else "summaries, with no observed variable",
-    }
-    dependence = math.sqrt(2 * moments.h_score)
-    return GaussianMixturePart(builder, facts, dependence, examples, moments, unnamed)
+
+class _Held(NamedTuple):
+    """The features, the class or −1, and the weight of each record."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    mass: np.ndarray
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        (rows, labels, mass), latent = examples.table.cells(), np.flatnonzero(examples.unlabelled)
+        order = np.argsort(rows := np.append(rows, latent), kind="stable")
+        labels = np.append(labels, np.full(len(latent), -1))
+        mass = np.append(mass, examples.unlabelled[latent])
+        return cls(examples.rows[rows[order]], labels[order].astype(np.int32), mass[order])
+
+    def each_record(self) -> Arrays:
+        """Return the data of the observed variables."""
+        rows, labels = classes.repeated(self.mass, self.rows, self.labels)
+        known = labels >= 0
+        labelled = {"labels": labels[known], "features": rows[known]} if known.any() else {}
+        return labelled | ({} if known.all() else {"unlabelled_features": rows[~known]})
+
+    def examples(self, axes: tuple[Alphabet, Alphabet]) -> Examples:
+        """Return the distinct rows."""
+        n_rows, sample = len(self.rows), Sample.of_records(len(self.rows), None)
+        shape = n_rows, len(axes[1])
+        table = Table.from_codes(np.arange(n_rows, dtype=np.int32), self.labels, self.mass, shape)
+        return Examples(self.rows, table, self.mass * (self.labels < 0), *axes, sample).distinct()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,9 +166,90 @@ class GaussianMixturePart(classes.ClassifierPart):
     ``intercept`` of the softmax that they imply. Classes that no label names are matched, draw by
     draw, to those of the starting fit; the model then calls its variables ``raw_means`` and
     ``raw_weights``.
+
+    `loo` scores a record's features together with its label, if it has one. `check` takes each
+    feature's quantiles and the correlations: in each class, and among the unlabelled records.
     """
 
     _unnamed: np.ndarray
+
+    def set_data(self, features: Any, labels: Any = None, *, weights: Any = None) -> None:
+        """Give the model other records, whose columns and classes are matched by label.
+
+        Parameters
+        ----------
+        features : DataArray, Dataset, DataFrame, Series or array
+            As for `predict`, with no missing values.
+        labels : array-like, optional
+            The class of each row. There may be records with a label, or without, only if the model
+            was built with some.
+        weights : array-like, optional
+            How many times each record counts.
+        """
+        new, keys = read_like(features, self._axes[0], "features"), self.variables
+        labels = np.full(new.rows.shape, np.nan) if labels is None else labels
+        values, cells = classes.read_labels(new, labels, weights, self._axes[1], may_lack=True)
+        held = _Held(values[cells[0]], cells[1].astype(np.int32), cells[2])
+        if {"counts", "unlabelled_weights"}.isdisjoint(keys):
+            arrays = held.each_record()
+        else:
+            arrays = _summarised(held.examples(self._axes), self._moments.whitening.mean)
+        if lacking := [key for key in arrays if key not in keys]:
+            kind = "without" if lacking[0].startswith("unlabelled") else "with"
+            raise ValueError(
+                f"The model was built on no records {kind} a label, so it has no place for them. "
+                "Build it again, or use predict."
+            )
+        self._builder.set_data(_no_records(keys, self._axes) | arrays, held)
+
+    def _parameters_of(self, draws: Draws) -> Iterator[tuple[np.ndarray, ...]]:
+        quantities = self._canonical(draws)
+        roots = np.linalg.cholesky(quantities["covariance"].values)
+        return zip(quantities["weights"].values, quantities["means"].values, roots, strict=True)
+
+    def _pointwise(self, draws: Draws, records: _Held) -> Pointwise:
+        rows, labels, mass = records
+        check_room(draws, len(rows))
+        logs, origin = np.empty((len(draws), len(rows))), self._moments.whitening.mean
+        for each, (weights, means, root) in zip(logs, self._parameters_of(draws), strict=True):
+            whiten = np.linalg.inv(root).T
+            points, centres = (rows - origin) @ whiten, (means - origin) @ whiten
+            joint = np.log(weights) - cdist(points, centres, "sqeuclidean") / 2
+            each[:] = joint[np.arange(len(rows)), labels]
+            each[labels < 0] = np.logaddexp.reduce(joint[labels < 0], axis=1)
+            each -= np.log(np.diag(root)).sum() + len(root) * np.log(2 * np.pi) / 2
+        return Pointwise(logs, np.arange(len(rows)), mass)
+
+    def _replicate(self, draws: Draws, records: _Held, rng: np.random.Generator) -> Replicates:
+        if not classes.are_counts(records.mass):
+            raise ValueError("check replicates records, so it needs whole counts, not weights.")
+        rows, labels = classes.repeated(records.mass, records.rows, records.labels)
+        groups, latent = {code: labels == code for code in np.unique(labels)}, labels < 0
+
+        def statistics(values: np.ndarray) -> np.ndarray:
+            return np.concatenate([shape_of(values[members]) for members in groups.values()])
+
+        replicated = []
+        for weights, means, root in self._parameters_of(draws):
+            labels[latent] = rng.choice(len(weights), latent.sum(), p=weights)
+            replicated.append(statistics(means[labels] + rng.standard_normal(rows.shape) @ root.T))
+        titles = ["no label" if code < 0 else self._axes[1].labels[code] for code in groups]
+        names = [f"{t}: {name}" for t in titles for name in shape_names(self._axes[0].labels)]
+        return Replicates(
+            "the shapes of the classes", names, statistics(rows), np.array(replicated)
+        )
+
+    def _state(self) -> State:
+        keys = list(_no_records(self._builder.variables, self._axes))
+        return super()._state() | {"unnamed": self._unnamed.tolist(), "data": keys}
+
+    @classmethod
+    def _restore(cls, state: State, settings: Settings) -> Self:
+        axes, moments = (state["features"], state["classes"]), classes.restore_moments(state)
+        unnamed, arrays = np.array(state["unnamed"], int), _no_records(state["data"], axes)
+        part: Any = _build(settings, axes, None, moments, unnamed, arrays)
+        part._builder.lacks_outcomes = True
+        return part
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
         if len(self._unnamed) > 1:
@@ -160,7 +261,7 @@ class GaussianMixturePart(classes.ClassifierPart):
         coef = np.linalg.solve(covariance, offsets)
         intercept = np.log(weights) - np.sum(offsets * coef, axis=1) / 2 - origin @ coef
         linear = classes.in_gauge(coef, intercept, self._moments.py)
-        axis, class_axis = self._examples.features, self._examples.classes
+        axis, class_axis = self._axes
         moments, square = self._moments, (axis, axis.as_second_axis())
         return self._softmax_quantities(linear) | {
             "weights": Quantity(weights, [class_axis], "probability of the class", moments.py),
@@ -199,6 +300,38 @@ class GaussianMixturePart(classes.ClassifierPart):
     def _gap_at(self, scale: float) -> float:
         moments = self._moments.scaled(scale)
         return moments.gap(moments.softmax().coef, moments.gaussian_mixture().coef)
+
+
+def _build(
+    settings: Settings,
+    axes: tuple[Alphabet, Alphabet],
+    examples: Examples | None,
+    moments: ClassMoments,
+    unnamed: np.ndarray,
+    arrays: Arrays,
+) -> GaussianMixturePart:
+    axis, class_axis = axes
+    slots = {
+        "weights": Slot((class_axis,), check_simplex),
+        "means": Slot((class_axis, axis), takes_prior_scale=True),
+        "covariance": Slot((axis, axis.as_second_axis()), check_covariance),
+    }
+    builder = Builder(settings, slots, _KEYS)
+    parameters = _parameters(builder, moments, slots, "raw_" if len(unnamed) > 1 else "")
+    per_record = {"counts", "unlabelled_weights"}.isdisjoint(arrays)
+    if per_record:
+        _observe_records(builder, parameters, axis, arrays)
+    else:
+        _observe_summaries(builder, parameters, axes, arrays, moments.whitening.mean)
+    if len(unnamed) == 0:
+        builder.precondition("weights", "whitened_means", "means", "cholesky")
+    facts = {
+        "model": f"{len(axis)} features in {len(class_axis)} Gaussian classes of {class_axis.name}",
+        "records": classes.describe_examples(examples),
+        "likelihood": "each record" if per_record else "summaries, with no observed variable",
+    }
+    dependence = math.sqrt(2 * moments.h_score)
+    return GaussianMixturePart(builder, facts, dependence, axes, examples, moments, unnamed)
 
 
 def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
@@ -272,66 +405,92 @@ def _parameters(
         means = builder.given("means", moments.means, key=f"{prefix}means")
     else:
         start = np.linalg.solve(total, (moments.means - origin).T).T
-        whitened = builder.whitened("whitened_means", class_axis, axis, start=start)
+        sigma = builder.scale_or(PRIOR_SD)
+        whitened = builder.whitened("whitened_means", class_axis, axis, start=start, sigma=sigma)
         means = origin + pt.dot(whitened, total.T)
         means = builder.derived(f"{prefix}means", means, class_axis, axis)
     if "covariance" in builder.priors:
         covariance = builder.given("covariance", moments.within)
-        return weights, means, pt.linalg.cholesky(covariance)
-
-    start = np.linalg.solve(total, np.linalg.cholesky(moments.within))
-    cholesky = pt.dot(total, add_cholesky(builder, "cholesky", start))
-    builder.derived("covariance", cholesky @ cholesky.T, *slots["covariance"].axes)
-    return weights, means, cholesky
-
-
-def _each_record(examples: Examples) -> list[np.ndarray]:
-    """List the labelled rows, their classes, and the rows without a label, one by one."""
-    rows, labels, counts = examples.table.cells()
-    with_labels = classes.repeated(counts, examples.rows[rows], labels)
-    return with_labels + classes.repeated(examples.unlabelled, examples.rows)
+    else:
+        start = np.linalg.solve(total, np.linalg.cholesky(moments.within))
+        root = pt.dot(total, add_cholesky(builder, "cholesky", start))
+        covariance = builder.derived("covariance", root @ root.T, *slots["covariance"].axes)
+    return weights, means, pt.linalg.cholesky(covariance)
 
 
 def _observe_records(
-    builder: Builder, parameters: Parameters, examples: Examples, records: list[np.ndarray]
+    builder: Builder, parameters: Parameters, axis: Alphabet, arrays: Arrays
 ) -> None:
     """Add observed variables for the labelled and for the unlabelled records."""
-    (weights, means, cholesky), axis = parameters, examples.features
-    rows, codes, unlabelled = records
-    if len(rows):
-        labels = builder.data("labels", codes.astype(np.int32), "record")
+    weights, means, cholesky = parameters
+    if "labels" in arrays:
+        labels = builder.data("labels", arrays["labels"], "record")
         builder.observe("observed_labels", pm.Categorical, labels, "record", p=weights)
-        data = builder.data("features", rows, "record", axis)
-        mu = means[labels]
+        data = builder.data("features", arrays["features"], "record", axis)
+        mu = means[builder.checked(labels, means.shape[0])]
         builder.observe("observed", pm.MvNormal, data, "record", axis, mu=mu, chol=cholesky)
-    if len(unlabelled):
+    if "unlabelled_features" in arrays:
         axes = "unlabelled_record", axis
-        data = builder.data("unlabelled_features", unlabelled, *axes)
+        data = builder.data("unlabelled_features", arrays["unlabelled_features"], *axes)
         components = pm.MvNormal.dist(means, chol=cholesky)
         builder.observe("unlabelled", pm.Mixture, data, *axes, w=weights, comp_dists=components)
 
 
 def _observe_summaries(
-    builder: Builder, parameters: Parameters, examples: Examples, origin: np.ndarray
+    builder: Builder,
+    parameters: Parameters,
+    axes: tuple[Alphabet, Alphabet],
+    arrays: Arrays,
+    origin: np.ndarray,
 ) -> None:
     """Add the same log-likelihood from class summaries, and from distinct unlabelled rows."""
-    (weights, means, cholesky), axis, class_axis = parameters, examples.features, examples.classes
+
+    def data(key: str, *dims: Axis) -> Tensor:
+        return builder.data(key, arrays[key], *dims)
+
+    (weights, means, cholesky), (axis, class_axis) = parameters, axes
     whiten = pt.linalg.solve_triangular(cholesky, np.eye(len(axis)), lower=True).T
     log_peak = -pt.log(pt.diagonal(cholesky)).sum() - len(axis) * np.log(2 * np.pi) / 2
-    if examples.table.n_cells:
-        sample_means, scatter_root = _summaries(examples, origin)
-        counts = builder.data("counts", examples.table.margins[1], class_axis)
-        between = (builder.data("sample_means", sample_means, class_axis, axis) - means) @ whiten
-        within = builder.data("scatter_root", scatter_root, axis.as_second_axis(), axis) @ whiten
+    if "counts" in arrays:
+        counts = data("counts", class_axis)
+        between = (data("sample_means", class_axis, axis) - means) @ whiten
+        within = data("scatter_root", axis.as_second_axis(), axis) @ whiten
         by_class = pt.log(weights) + log_peak - pt.sum(between**2, axis=1) / 2
         builder.potential("observed", pt.sum(counts * by_class) - pt.sum(within**2) / 2)
-    if (latent := examples.unlabelled > 0).any():
-        rows = builder.data("unlabelled_features", examples.rows[latent], "unlabelled_row", axis)
-        mass = builder.data("unlabelled_weights", examples.unlabelled[latent], "unlabelled_row")
+    if "unlabelled_weights" in arrays:
+        rows = data("unlabelled_features", "unlabelled_row", axis)
+        mass = data("unlabelled_weights", "unlabelled_row")
         points, centres = (rows - origin) @ whiten, (means - origin) @ whiten
         logits = points @ centres.T + pt.log(weights) - pt.sum(centres**2, axis=1) / 2
         by_row = pt.logsumexp(logits, axis=1) + log_peak - pt.sum(points**2, axis=1) / 2
         builder.potential("unlabelled", pt.sum(mass * by_row))
+
+
+def _summarised(examples: Examples, origin: np.ndarray) -> Arrays:
+    """Return the data of `_observe_summaries`."""
+    arrays = {}
+    if examples.table.n_cells:
+        arrays["counts"] = examples.table.margins[1]
+        arrays["sample_means"], arrays["scatter_root"] = _summaries(examples, origin)
+    if (latent := examples.unlabelled > 0).any():
+        arrays["unlabelled_features"] = examples.rows[latent]
+        arrays["unlabelled_weights"] = examples.unlabelled[latent]
+    return arrays
+
+
+def _no_records(keys: Collection[str], axes: tuple[Alphabet, Alphabet]) -> Arrays:
+    """Return data of these names that add nothing to the likelihood."""
+    size, n_classes = map(len, axes)
+    arrays: Arrays = {
+        "labels": np.zeros(0, np.int32),
+        "features": np.zeros((0, size)),
+        "counts": np.zeros(n_classes),
+        "sample_means": np.zeros((n_classes, size)),
+        "scatter_root": np.zeros((size, size)),
+        "unlabelled_features": np.zeros((0, size)),
+        "unlabelled_weights": np.zeros(0),
+    }
+    return {key: values for key, values in arrays.items() if key in keys}
 
 
 def _summaries(examples: Examples, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,20 +2,24 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pymc.stats.convergence import log_warnings, warn_divergences, warn_treedepth
 
-from ..core.arguments import Seed, as_generator
+from ..core.arguments import Seed, as_generator, as_integer, as_probability
 from ..core.display import Described, Description
-from ..core.messages import ConvergenceWarning, warn
-from ..core.options import shows_progress
+from ..core.messages import ConvergenceWarning, ModalprobWarning, listing, warn
+from ..files.storage import PathLike
 from ..labels.arrays import dataset
-from .builder import Builder, Tensor
-from .draws import Draws, Quantity, columns
+from . import sampling, saving
+from .builder import Builder, Settings, Tensor
+from .checks import Check, Replicates, judge
+from .draws import Draws, Quantity, as_dataset, columns
+from .loo import Pointwise, leave_one_out
+from .saving import State
 
 
 class Assessment(NamedTuple):
@@ -36,12 +40,16 @@ class Assessment(NamedTuple):
 class Part(Described):
     """The variables that one adapter added to a model, and what can be done with their draws.
 
-    Every part also has a ``predict`` method, whose arguments depend on the model.
+    Every part also has the methods ``predict`` and ``set_data``, whose arguments depend on the
+    model.
     """
 
     _builder: Builder
     _facts: dict[str, str]
     _dependence: float  # its size, which the closed form takes to be small
+
+    def __post_init__(self) -> None:
+        _parts_of(self._builder.model.root).append(self)
 
     @property
     def name(self) -> str:
@@ -51,16 +59,19 @@ class Part(Described):
     @property
     def model(self) -> pm.Model:
         """The model that holds the variables."""
+        self._require_model()
         return self._builder.model
 
     @property
     def variables(self) -> dict[str, Tensor]:
         """The model's variables and data, by their names less the prefix."""
+        self._require_model()
         return dict(self._builder.variables)
 
     @property
     def initvals(self) -> dict[str, np.ndarray]:
         """Starting values from the closed form, for ``pm.sample(initvals=...)``."""
+        self._follow_likelihood()
         return {name: value.copy() for name, value in self._builder.initvals.items()}
 
     def sample(
@@ -72,15 +83,21 @@ class Part(Described):
         seed: Seed = 0,
         **options: Any,
     ) -> Any:
-        """Sample the whole model with NUTS, from the closed form.
+        """Sample the whole model, with all its parts, from the closed form.
+
+        Where a part's posterior is about normal, its mode is found from the closed form, and the
+        sampler works in coordinates that the curvature there whitens. The draws are those of the
+        model's own variables all the same.
 
         Parameters
         ----------
         draws, tune, chains : int
         seed : int or Generator
         **options
-            For ``pm.sample``. ``initvals`` adds to this part's own, and ``target_accept`` is 0.9
-            or more. The sampler is nutpie on PyMC 6, if it is installed, and otherwise PyMC's own.
+            For ``pm.sample``. ``initvals`` adds to the parts' own, and ``target_accept`` is 0.9 or
+            more. The sampler is nutpie on PyMC 6, if it is installed and can take the model and
+            the options, and otherwise PyMC's own. ``model`` may be one that ``pm.do`` or
+            ``pm.observe`` made from this one.
 
         Returns
         -------
@@ -90,34 +107,34 @@ class Part(Described):
         Warns
         -----
         ConvergenceWarning
-            If a canonical quantity has R-hat above 1.02 or an effective sample size below 100, or
-            more than 0.5% of the draws diverged.
+            If a canonical quantity or a variable of your own has R-hat above 1.02 or an effective
+            sample size below 100, or more than 0.5% of the draws diverged.
         """
-        sampler = options.get("nuts_sampler") or _default_sampler()
-        settings = {
-            "random_seed": int(as_generator(seed).integers(2**30)),
-            "progressbar": shows_progress(),
-            "compute_convergence_checks": False,  # raw factors and labels need not agree
-            **({"init": "adapt_diag"} if sampler == "pymc" else {}),  # jitter would lose the start
-            **options,
-            "nuts_sampler": sampler,
-            "initvals": self.initvals | dict(options.get("initvals") or {}),
-        }
-        if "step" not in options and "nuts" not in options:
-            settings.setdefault("target_accept", self._builder.target_accept)
-        with self.model:
-            idata = pm.sample(draws, tune=tune, chains=chains, **settings)
+        parts = _parts_of(self.model.root)
+        model = options.pop("model", None) or self.model.root
+        for part in parts:
+            part._check_ready(model)
+            part._follow_likelihood()
+        builders = [part._builder for part in parts]
+        ours = {variable.name for builder in builders for variable in builder.variables.values()}
+        if options.get("var_names") is not None:  # canonical draws are made of the parts' own
+            kept = ours.union(options["var_names"])
+            unknown = kept - ours - set(model.named_vars)
+            options["var_names"] = [v.name for v in model.unobserved_RVs if v.name in kept]
+            options["var_names"] += sorted(unknown)
+        options |= {"draws": draws, "tune": tune, "chains": chains}
+        idata = sampling.run(model, builders, as_generator(seed), options)
 
         found = Draws(idata, self._builder)
-        quantities = self._canonical(found)
-        for key, quantity in quantities.items():
-            self._store(idata, key, found.label(key, quantity))
-        if troubles := found.troubles(*found.diagnose(columns(quantities))):
-            warn(
-                f"The chains of {self.name!r} have not converged: {'; '.join(troubles)}. Raise "
-                "draws, tune or target_accept.",
-                ConvergenceWarning,
-            )
+        theirs = [v.name for v in (*model.free_RVs, *model.deterministics) if v.name not in ours]
+        troubles = {name: found.troubles_of(name) for name in theirs if name in idata.posterior}
+        troubles = {part.name: part._store_canonical(idata) for part in parts} | troubles
+        troubles[self.name] += found.divergences()
+        if not options.get("compute_convergence_checks") and not options.get("quiet"):
+            log_warnings([*warn_divergences(idata), *warn_treedepth(idata)])
+        if findings := [(name, "; ".join(said)) for name, said in troubles.items() if said]:
+            sentences = (f"The chains of {n!r} have not converged: {said}." for n, said in findings)
+            warn(f"{' '.join(sentences)} Raise draws, tune or target_accept.", ConvergenceWarning)
         return idata
 
     def canonical(self, idata: Any) -> xr.Dataset:
@@ -138,6 +155,88 @@ class Part(Described):
         draws = Draws(idata, self._builder)
         return dataset(*(draws.label(key, q) for key, q in self._canonical(draws).items()))
 
+    def loo(self, idata: Any) -> Any:
+        """Estimate how well the model predicts each record from all the others, by PSIS-LOO.
+
+        One record is left out, also where the likelihood uses counts or summaries. Records that
+        are alike are computed once.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+            Draws from the posterior, given the data that the part now holds.
+
+        Returns
+        -------
+        ELPDData
+            As from ``az.loo(..., pointwise=True)``, ready for ``az.compare``. The records are in
+            the order given, and those of a table in the order of its cells.
+        """
+        draws, records = Draws(idata, self._builder), self._builder.current_records()
+        draws.require_posterior("loo")
+        draws.check_data(self._builder.arrays, "than the part holds, so none can be left out.")
+        return leave_one_out(self._pointwise(draws, records), draws)
+
+    def check(
+        self, idata: Any, *, replicates: int = 400, prob: float = 0.9, seed: Seed = 0
+    ) -> Check:
+        """Set statistics of the data beside those of data that the draws predict.
+
+        The class of each part says which statistics it takes. After ``set_data`` the new records
+        are checked, and with ``idata.prior`` the prior is.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+        replicates : int
+            About how many of the draws replicate the data.
+        prob : float
+            The mass of the equal-tailed intervals.
+        seed : int or Generator
+
+        Returns
+        -------
+        Check
+        """
+        prob, most = as_probability("prob", prob), as_integer("replicates", replicates, least=20)
+        draws, records = Draws(idata, self._builder, most), self._builder.current_records()
+        (rng,) = as_generator(seed).spawn(1)  # the data may have been simulated from that very seed
+        return judge(self.name, self._replicate(draws, records, rng), prob)
+
+    def save(self, path: PathLike, idata: Any) -> None:
+        """Write the part and its draws to a netCDF file, for `load`. No records go into it.
+
+        Parameters
+        ----------
+        path : str or path-like
+        idata : InferenceData, DataTree or Dataset
+
+        Warns
+        -----
+        ModalprobWarning
+            If the model has priors or variables of your own. Their draws are saved, and the loaded
+            part predicts, but their code cannot be.
+        """
+        builder, draws = self._builder, Draws(idata, self._builder)
+        draws.require_posterior("save")
+        self._canonical(Draws(idata, builder, 1))  # refuses the draws of another model
+        root, ours = builder.model.root, set(builder.variables.values())
+        theirs = [v.name for v in (*root.basic_RVs, *root.potentials) if v not in ours]
+        state = self._state() | {
+            "class": type(self).__name__,
+            "name": self.name,
+            "prefix": builder.model.prefix,
+            "dims": builder.dims,
+            "prior_scale": None if builder.settings.prior_scale is None else builder.scale_or(0),
+            "own_priors": list(builder.priors),
+            "variables": list(dict.fromkeys([*theirs, *builder.lost_variables])),
+        }
+        groups = {"posterior": draws.signed()}
+        if hasattr(idata, "sample_stats"):
+            groups["sample_stats"] = as_dataset(idata.sample_stats)
+        saving.write(path, state, groups)
+        _warn_of_code(state)
+
     @abstractmethod
     def _canonical(self, draws: Draws) -> dict[str, Quantity]: ...
 
@@ -148,18 +247,85 @@ class Part(Described):
     def _gap_at(self, scale: float) -> float:
         """Return the gap to the exact solution once the dependence is scaled, without sampling."""
 
-    def _store(self, idata: Any, key: str, array: xr.DataArray) -> None:
-        name = self._builder.full_name(key)
-        if name not in idata.posterior:
-            dims = [self._builder.dims[str(dim)] for dim in array.dims[2:]]
-            new = {d: list(self.model.coords[d]) for d in dims if d not in idata.posterior.coords}
-            idata.posterior[name] = xr.DataArray(array.values, new, ("chain", "draw", *dims))
+    @abstractmethod
+    def _pointwise(self, draws: Draws, records: Any) -> Pointwise: ...
+
+    @abstractmethod
+    def _replicate(self, draws: Draws, records: Any, rng: np.random.Generator) -> Replicates: ...
+
+    @abstractmethod
+    def _state(self) -> State:
+        """Return what `_restore` needs. Files hold it, so its keys can never change."""
+
+    @classmethod
+    @abstractmethod
+    def _restore(cls, state: State, settings: Settings) -> Self: ...
+
+    def _follow_likelihood(self) -> None:
+        """Suit the closed form to a likelihood that the user has added since."""
+
+    def _size_of_dependence(self) -> float:
+        return self._dependence
+
+    def _require_model(self) -> None:
+        if lost := self._builder.lost_priors:
+            raise ValueError(
+                f"The file could not hold the code of {listing(lost)}, so this part predicts but "
+                "has no model. Give it again: mp.models.load(path, priors=..., offset=...)."
+            )
+
+    def _require_first_records(self, what: str) -> None:
+        if self._builder.is_loaded:
+            raise ValueError(
+                f"{what} needs the records behind the closed form, which a file does not hold. "
+                "Build the part on them again; it takes the loaded draws."
+            )
+
+    def _check_ready(self, model: pm.Model) -> None:
+        if lost := [name for name in self._builder.lost_variables if name not in model.named_vars]:
+            raise ValueError(
+                f"The saved model also had {listing(lost)}. To sample it again, add those in a "
+                "with block, and call mp.models.load there."
+            )
+        if self._builder.lacks_outcomes and model is self.model.root:
+            raise ValueError(
+                f"{self.name!r} holds no observed outcomes to sample from. Give it some with "
+                "part.set_data."
+            )
+
+    def _store_canonical(self, idata: Any) -> list[str]:
+        """Add the canonical draws to the posterior, and say what is wrong with them."""
+        builder, draws = self._builder, Draws(idata, self._builder)
+        quantities = self._canonical(draws)
+        for key, quantity in quantities.items():
+            if (name := builder.full_name(key)) not in idata.posterior:
+                dims = [builder.dims[axis.name] for axis in quantity.axes]
+                new = {d: list(self.model.coords[d]) for d in dims if d not in idata.posterior.dims}
+                values = draws.label(key, quantity).values
+                idata.posterior[name] = xr.DataArray(values, new, ("chain", "draw", *dims))
+        return draws.troubles(*draws.diagnose(columns(quantities)))
 
     def _describe(self) -> Description:
-        free = [v.name for v in self.variables.values() if v in self.model.free_RVs]
+        model = self._builder.model
+        free = [v.name for v in self._builder.variables.values() if v in model.free_RVs]
         return Description(self.name, {**self._facts, "free variables": ", ".join(free) or "none"})
 
 
-def _default_sampler() -> str:
-    # On PyMC 5, nutpie ignores starting values.
-    return "nutpie" if int(pm.__version__.split(".")[0]) >= 6 and find_spec("nutpie") else "pymc"
+def _parts_of(model: pm.Model) -> list[Part]:
+    """Return the list of a model's parts, which lives and dies with the model."""
+    return vars(model).setdefault("modalprob_parts", [])
+
+
+def _warn_of_code(state: State) -> None:
+    priors, variables, has_offset = state["own_priors"], state["variables"], state.get("has_offset")
+    lost = [f"the priors for {listing(priors)}"] if priors else []
+    lost += ["the offset"] if has_offset else []
+    lost += [f"the variables {listing(variables)}"] if variables else []
+    if lost:
+        options = (", priors=..." if priors else "") + (", offset=..." if has_offset else "")
+        warn(
+            f"The draws are saved, and the loaded part will predict, but a file cannot hold the "
+            f"code of {' or '.join(lost)}. To get the whole model back, write that code again in a "
+            f"with block, and call mp.models.load(path{options}) there.",
+            ModalprobWarning,
+        )

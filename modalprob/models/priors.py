@@ -1,6 +1,7 @@
 """Users' priors: the forms that they may take, and checks that need no sampling."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class Slot(NamedTuple):
     axes: tuple[Alphabet, ...] = ()
     check: Callable[[str, np.ndarray], None] | None = None
     must_be_proper: bool = False
+    takes_prior_scale: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,7 +57,54 @@ def plain_labels(labels: pd.Index) -> tuple[Any, ...]:
     return texts if len(set(texts)) == len(texts) else tuple(map(repr, values))
 
 
+def _from_factory(factory: Any, key: str, slot: Slot) -> Callable[..., Any]:
+    """Adapt an object with ``dims`` and ``create_variable``, such as a Prior of pymc-extras.
+
+    Like a ``.dist()``, it is repeated independently over the dimensions that it does not name.
+    """
+    names, given = [axis.name for axis in slot.axes], _dims_of(factory)
+    if unknown := [dim for dim in given if dim not in names]:
+        raise ValueError(
+            f"The prior for {key!r} has the dims {listing(unknown)}, but {key!r} is over "
+            f"{tuple(names)}."
+        )
+    # Its own dimensions come last, so that its parameters broadcast as they were meant to.
+    order = [name for name in names if name not in given] + list(given)
+
+    def create(name: str, dims: tuple[str, ...] | None) -> Any:
+        in_model = dict(zip(names, dims or (), strict=True))
+        prior = _with_dims(factory, in_model, order)
+        if order == names:
+            return prior.create_variable(name)
+        return prior.create_variable(f"{name}_transposed").dimshuffle(*map(order.index, names))
+
+    return create
+
+
+def _dims_of(factory: Any) -> tuple[str, ...]:
+    dims = getattr(factory, "dims", None) or ()
+    return (dims,) if isinstance(dims, str) else tuple(dims)
+
+
+def _with_dims(factory: Any, in_model: Mapping[str, str], dims: Sequence[str]) -> Any:
+    """Copy a prior and its hyperpriors, with the names that the model has for their dimensions."""
+    factory, renamed = copy(factory), tuple(in_model[dim] for dim in dims)
+    if isinstance(getattr(factory, "parameters", None), dict):
+        factory.parameters = {
+            name: _with_dims(v, in_model, _dims_of(v)) if hasattr(v, "create_variable") else v
+            for name, v in factory.parameters.items()
+        }
+    for name in ("dist", "distribution"):  # a prior that is scaled or censored wraps another
+        if hasattr(inner := getattr(factory, name, None), "create_variable"):
+            setattr(factory, name, _with_dims(inner, in_model, dims))
+    if _dims_of(factory) != renamed:
+        factory.dims = renamed
+    return factory
+
+
 def _by_label(prior: Any, key: str, slot: Slot, model: pm.Model) -> Any:
+    if hasattr(prior, "create_variable"):
+        return _from_factory(prior, key, slot)
     if isinstance(prior, dict | pd.Series | pd.DataFrame):
         prior = xr.DataArray(pd.Series(prior) if isinstance(prior, dict) else prior)
     if isinstance(prior, xr.DataArray):
@@ -90,7 +139,8 @@ def _try_out(prior: Any, key: str, slot: Slot) -> None:
         except (TypeError, ValueError, AssertionError) as error:
             raise ValueError(
                 f"The prior for {key!r} must have the shape {slot.shape}, over {tuple(coords)}, "
-                f"and be a .dist(), a variable, a function of (name, dims) or a number: {error}"
+                "and be a .dist(), a Prior, a variable, a function of (name, dims) or a number: "
+                f"{error}"
             ) from error
     if slot.check is not None:
         try:

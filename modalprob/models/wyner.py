@@ -18,11 +18,12 @@ from ..local.groups import Groups, read_groups
 from ..local.results import rms_gap, rounded_down
 from ..local.wyner import CommonVariable, both_signs
 from . import hidden
-from .builder import Builder
+from .builder import Builder, Settings
 from .classes import divergences
 from .draws import Draws, Quantity
 from .part import Assessment
 from .priors import Priors, Slot, check_simplex
+from .saving import State
 
 _KEYS = ("root_nu", "sigma", *hidden.KEYS)
 
@@ -76,21 +77,27 @@ def common_information(
         raise ValueError("The variables are independent, so there is no W to model.")
     common = replace(common, sigma=common.sigma[common.sigma > 0])
     data = read_groups(common.fit.alphabets, x, y, groups, dim)
+    return _build(Settings(name, priors), common, data)
+
+
+def _outcomes(common: CommonVariable, data: Groups) -> tuple[list[np.ndarray], hidden.Outcomes]:
+    """Return the symbols of each outcome, and each group's counts."""
     by_variable = [hidden.symbol_codes(data, common.fit, axis) for axis in data.codes]
     supports, codes = zip(*by_variable, strict=True)
-    shape, k = tuple(map(len, supports)), len(common.sigma)
-    cells = np.asarray(np.ravel_multi_index(codes, shape))
+    cells = np.asarray(np.ravel_multi_index(codes, tuple(map(len, supports))))
     symbols = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
-    outcomes = hidden.count_outcomes(data, symbols, cells, 2 * k)
+    return symbols, hidden.count_outcomes(data, symbols, cells, 2 * len(common.sigma))
 
+
+def _build(settings: Settings, common: CommonVariable, data: Groups) -> "CommonInformationPart":
+    (symbols, outcomes), k = _outcomes(common, data), len(common.sigma)
     limit, mode = common.value * common.max_scale, mode_axis(k)
     nu_slot = Slot((), partial(_check_nu, limit), must_be_proper=True)
     slots = {"nu": nu_slot, "share": Slot((mode,), check_simplex)}
-    builder = Builder(name, priors, slots, _KEYS)
+    builder = Builder(settings, slots, _KEYS)
     start = min(common.value, 0.95 * limit)
     if "nu" in builder.priors:
         nu = builder.given("nu", start)
-        root = pt.sqrt(nu)
     else:
         root = builder.random("root_nu", pm.Uniform, lower=0, upper=limit**0.5, start=start**0.5)
         nu = builder.derived("nu", root**2)
@@ -98,16 +105,17 @@ def common_information(
         share = builder.derived("share", pt.ones(1), mode)
     else:
         share = builder.prior("share", pm.Dirichlet, a=np.ones(k), start=common.shares)
-    builder.derived("sigma", nu * share, mode)
+    sigma = builder.derived("sigma", nu * share, mode)
 
-    probabilities = 1.0
+    root, share, probabilities = pt.sqrt(sigma.sum()), sigma / sigma.sum(), 1.0
     for axis, kept in zip(data.codes, symbols, strict=True):
         tilts = both_signs(common.features(axis)[kept]).T
         probabilities *= common.fit.sides[axis].marginal[kept] * (1 + root * tilts)
-    hidden.observe_groups(builder, data, outcomes, share[np.arange(2 * k) // 2] / 2, probabilities)
+    prior = share[np.arange(2 * k) // 2] / 2
+    mixture = hidden.observe_groups(builder, data, outcomes, prior, probabilities)
     model = f"w, with {plural(k, 'mode')}, for each {data.axis.name}"
-    facts = {"model": model, "records": data.describe()}
-    return CommonInformationPart(builder, facts, math.sqrt(common.value), data, common)
+    facts = {"model": model, "records": hidden.describe(data)}
+    return CommonInformationPart(builder, facts, math.sqrt(common.value), data, mixture, common)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,6 +127,17 @@ class CommonInformationPart(hidden.GroupsPart):
     """
 
     _common: CommonVariable
+
+    def _outcomes(self, data: Groups) -> hidden.Outcomes:
+        return _outcomes(self._common, data)[1]
+
+    def _state(self) -> State:
+        return super()._state() | {"fit": self._common.fit, "sigma": self._common.sigma}
+
+    @classmethod
+    def _restore(cls, state: State, settings: Settings) -> Any:
+        common = CommonVariable(state["fit"], state["sigma"])
+        return _build(settings, common, hidden.no_groups(state))
 
     def _probability(self, draws: Draws, data: Groups) -> Any:
         variables = (replace(self._common, sigma=sigma) for sigma in draws["sigma"])
@@ -136,12 +155,14 @@ class CommonInformationPart(hidden.GroupsPart):
         }
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        self._require_first_records("compare")
         exact = self._probability(draws, self._data)
         local = self._common.local_posterior(self._data)
         gap = rms_gap(local - self._common.prior, exact - self._common.prior)
         return Assessment("group posteriors", (), gap, float(divergences(exact, local).mean()))
 
     def _gap_at(self, scale: float) -> float:
+        self._require_first_records("sweep")
         common = replace(self._common, sigma=scale**2 * self._common.sigma)
         exact, local = common.exact_posterior(self._data), common.local_posterior(self._data)
         return rms_gap(local - common.prior, exact - common.prior)

@@ -1,10 +1,13 @@
 """Evaluate models in Python, since compiling them would take far longer."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import xarray as xr
 from scipy import optimize
+
+from tests.support import shared
 
 QUICK = "FAST_COMPILE"
 
@@ -22,6 +25,54 @@ def values_at(part, point):
     outputs = part.model.replace_rvs_by_values(list(known.values()))
     run = pytensor.function(part.model.value_vars, outputs, mode=QUICK, on_unused_input="ignore")
     return dict(zip(known, run(**point), strict=True))
+
+
+def made_up_draws(part, n_draws=100, spread=0.02):
+    """Two chains of all the model's variables, scattered round the start; and their points."""
+    model, rng = part.model, np.random.default_rng(0)
+    start = pm.initial_point.make_initial_point_fn(model=model, overrides=part.initvals)(0)
+    points = [{k: rng.normal(v, spread) for k, v in start.items()} for _ in range(2 * n_draws)]
+    outputs = model.replace_rvs_by_values(model.unobserved_RVs)
+    run = pytensor.function(model.value_vars, outputs, mode=QUICK, on_unused_input="ignore")
+    arrays = {}
+    for variable, *values in zip(model.unobserved_RVs, *(run(**p) for p in points), strict=True):
+        values = np.reshape(values, (2, n_draws, *values[0].shape))
+        unnamed = [f"{variable.name}_{i}" for i in range(variable.ndim)]
+        dims = model.named_vars_to_dims.get(variable.name, unnamed)
+        coords = {dim: list(model.coords[dim]) for dim in dims if dim in model.coords}
+        arrays[variable.name] = xr.DataArray(values, coords, ("chain", "draw", *dims))
+    return xr.Dataset(arrays, {"chain": [0, 1], "draw": np.arange(n_draws)}), points
+
+
+def survey(n=150, seed=0):
+    """A frame with a column of each kind, and a vote that depends on them all."""
+    rng = np.random.default_rng(seed)
+    age, region = rng.uniform(20, 80, n), rng.choice(["north", "south", "west"], n)
+    frame = pd.DataFrame({"age": age, "region": region, "member": rng.random(n) < 0.5})
+    logits = np.column_stack([(age - 50) / 30, region == "west", 0.5 * frame.member])
+    votes = np.array(["left", "none", "right"])[np.argmax(logits + rng.gumbel(size=(n, 3)), axis=1)]
+    return frame, pd.Series(votes, name="vote")
+
+
+def layered_table(phi=(0.2, 0.4, 0.3), size=40):
+    """About `size` records in each cell, with the strengths `phi`, and more on the diagonal."""
+    scores, jobs = np.linspace(-1.4, 1.4, 5), list("abcde")
+    logs = np.multiply.outer(phi, np.outer(scores, scores)) + 0.5 * np.eye(5)
+    coords = {"wave": [1990 + 10 * i for i in range(len(phi))], "father": jobs, "son": jobs}
+    return xr.DataArray(np.rint(size * np.exp(logs)).astype(int), coords)
+
+
+def mobility():
+    """The three mobility tables, in the order of the reference results."""
+    cells = pd.read_csv(shared("data/tables/mobility_by_country.csv"))
+    table = cells.set_index(["Country", "Father", "Son"]).Freq.to_xarray()
+    return table.sel({name: list(cells[name].unique()) for name in table.dims})
+
+
+def elpd(loo):
+    """The estimate, the effective number of parameters and the pointwise scores, on any ArviZ."""
+    names = ("elpd_loo", "p_loo", "loo_i") if hasattr(loo, "loo_i") else ("elpd", "p", "elpd_i")
+    return [loo[name] for name in names]
 
 
 def log_density(part, point):

@@ -100,7 +100,7 @@ def test_every_form_of_prior(modes, caith):
         }.items():
             part = mp.models.softmax(modes.f, caith, name=name, priors={"intercept": prior})
             assert model.named_vars_to_dims[f"{name}_raw_intercept"] == ("hair",)
-            assert (f"{name}_raw_intercept" in part.initvals) == (name in "ac")
+            assert (f"{name}_raw_intercept" in part.initvals) == (name not in "de")
         with pytest.raises(ValueError, match=r"'coef' must have the shape \(3, 5\)"):
             mp.models.softmax(modes.f, caith, priors={"coef": pm.Normal.dist(np.zeros(4))})
     assert np.isfinite(log_density(part, some_point(part)))

@@ -1,0 +1,95 @@
+"""Open a saved part."""
+
+from collections.abc import Collection
+from contextlib import ExitStack
+from typing import Any
+
+import pymc as pm
+
+from ..bases.protocol import FittedBasis
+from ..core.messages import listing
+from ..files.storage import PathLike
+from . import saving
+from .binary import AttributesPart
+from .builder import Settings
+from .canonical import CCAPart
+from .draws import as_idata
+from .layered import LayeredAssociationPart
+from .level_effect import EffectPart
+from .low_rank import AssociationPart
+from .mixture import GaussianMixturePart
+from .part import Part
+from .priors import Priors
+from .regression import SoftmaxPart
+from .wyner import CommonInformationPart
+
+_PARTS: dict[str, type[Part]] = {
+    "AssociationPart": AssociationPart,
+    "AttributesPart": AttributesPart,
+    "CCAPart": CCAPart,
+    "CommonInformationPart": CommonInformationPart,
+    "EffectPart": EffectPart,
+    "GaussianMixturePart": GaussianMixturePart,
+    "LayeredAssociationPart": LayeredAssociationPart,
+    "SoftmaxPart": SoftmaxPart,
+}
+
+
+def load(
+    path: PathLike,
+    *,
+    priors: Priors = None,
+    offset: Any = None,
+    bases: Collection[type[FittedBasis]] = (),
+) -> tuple[Any, Any]:
+    """Read a part and its draws from a file that `Part.save` wrote.
+
+    The part predicts at once. Like an adapter, this also adds its variables to the model whose
+    ``with`` block it is called in, or to a new one. Only an association keeps its counts: give any
+    other part records with ``set_data``.
+
+    Parameters
+    ----------
+    path : str or path-like
+    priors : dict, optional
+        The priors of your own that the part was built with. Only its ``model`` needs them.
+    offset : tensor, optional
+        Likewise, the offset of a softmax.
+    bases : list of classes, optional
+        Your own bases, as for `modalprob.load`.
+
+    Returns
+    -------
+    part : Part
+    idata : InferenceData or DataTree
+        The posterior and the sampler's statistics.
+
+    Examples
+    --------
+    >>> part, idata = mp.models.load("fit.nc")  # doctest: +SKIP
+    >>> part.predict(idata, new_frame, average=True)  # doctest: +SKIP
+    """
+    if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
+        raise TypeError(f"bases must be a list of classes; got {bases!r}.")
+    state, groups = saving.read(path, {basis.__name__: basis for basis in bases})
+    if state["class"] not in _PARTS:
+        raise ValueError(f"{path} holds a {state['class']}, which only a newer modalprob reads.")
+    priors, has_offset = dict(priors or {}), state.get("has_offset", False)
+    extra = [key for key in priors if key not in state["own_priors"]]
+    if extra or (offset is not None and not has_offset):
+        raise ValueError(
+            f"The saved part was not given {listing(extra or ['offset'])}, so its draws would not "
+            "belong to this model."
+        )
+    lost = [key for key in state["own_priors"] if key not in priors]
+    # Stand-ins keep the names of the draws. The model that has them is never shown.
+    priors |= dict.fromkeys(lost, pm.Flat.dist())
+    lost += ["offset"] if has_offset and offset is None else []
+    with ExitStack() as stack:
+        if lost or pm.Model.get_context(error_if_none=False) is None:
+            stack.enter_context(pm.Model(state["prefix"], model=None))
+        settings = Settings(state["name"], priors, state["prior_scale"], state["dims"])
+        part = _PARTS[state["class"]]._restore(state | {"offset": offset}, settings)
+    builder = part._builder
+    builder.is_loaded, builder.lost_priors, builder.lost_variables = True, lost, state["variables"]
+    return part, as_idata(groups)

@@ -1,0 +1,56 @@
+"""Posterior predictive checks, and the strengths of layers."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ..core.arrays import ratio
+from ..labels.alphabet import Alphabet
+from .text import PLAIN, axes, label_some_ticks, label_ticks, legend, short
+
+_MOST_ROWS = 30
+
+
+def predictive_check(table: xr.Dataset, ax: Axes | None) -> Axes:
+    """Draw a row for each statistic, in standard deviations of its replicates."""
+    title = "standard deviations from the prediction"
+    if (n_rows := table.sizes["statistic"]) > _MOST_ROWS:
+        title = f"{title}: the {_MOST_ROWS} furthest of {n_rows:,}"
+        furthest = np.argsort(-np.abs(table["z_score"].values))[:_MOST_ROWS]
+        table, n_rows = table.isel(statistic=np.sort(furthest)), _MOST_ROWS
+    ax, rows = axes(ax, figsize=(7.2, 1.4 + 0.22 * n_rows)), np.arange(n_rows)
+    mean, sd = table["expected"].values, table["expected_sd"].values
+    lower, upper = (ratio(table[end].values - mean, sd) for end in ("lower", "upper"))
+    bars = ax.hlines(rows, lower, upper, color="C0", lw=5, alpha=0.4)
+    (points,) = ax.plot(table["z_score"], rows, "o", color="C1", ms=5)
+    ax.axvline(0, color="0.6", lw=0.8)
+    label_ticks(ax.yaxis, rows, table["statistic"].values.tolist(), longest=44)
+    ax.set_ylim(n_rows - 0.4, -0.6)
+    ax.grid(axis="y", color="0.92")
+    ax.set_axisbelow(True)
+    ax.set_xlabel(title)
+    legend(ax, [bars, points], [f"{table.attrs['prob']:.0%} of replicates", "observed"])
+    return ax
+
+
+def layer_strengths(
+    draws: np.ndarray, layers: Alphabet, is_relative: bool, prob: float, ax: Axes | None
+) -> Axes:
+    """Draw the median and two intervals of draws over (draw, layer, mode)."""
+    ax, (_, n_layers, n_modes) = axes(ax), draws.shape
+    shares, points = [(1 - prob) / 2, 0.25, 0.5, 0.75, (1 + prob) / 2], []
+    for mode in range(n_modes):
+        lowest, low, median, high, highest = np.quantile(draws[..., mode], shares, axis=0)
+        places = np.arange(n_layers) + 0.3 * (mode - (n_modes - 1) / 2) / n_modes
+        ax.vlines(places, lowest, highest, color=f"C{mode}", lw=1.2)
+        ax.vlines(places, low, high, color=f"C{mode}", lw=4)
+        points += ax.plot(places, median, "o", color=f"C{mode}", mfc="white", ms=6)
+    ax.axhline(1 if is_relative else 0, color="0.6", lw=0.8, ls="--")
+    label_some_ticks(ax.xaxis, layers.labels)
+    ax.set_xlim(-0.5, n_layers - 0.5)
+    ax.set_xlabel(layers.name, **PLAIN)
+    subject = f"strength relative to {short(layers.labels[0])}" if is_relative else "association φ"
+    ax.set_ylabel(f"{subject} (50% and {prob:.0%} intervals)", **PLAIN)
+    if n_modes > 1:
+        legend(ax, points, [f"mode {mode + 1}" for mode in range(n_modes)])
+    return ax
