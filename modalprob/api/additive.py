@@ -108,4 +108,4 @@ def fit_additive(
     sums = recipe.sums(records)
     fit = recipe.solve(sums)
     check_leaks(fit, sums, records)
-    return fit.keeping(records)
+    return fit.calibrated(records).keeping(records)

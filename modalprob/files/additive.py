@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..fit.additive import AdditiveFit, AdditiveRecipe, Calibration, Term
+from ..fit.additive import AdditiveFit, AdditiveRecipe, Term
+from ..fit.additive_calibration import Calibration
 from ..labels.arrays import by_mode
 from ..labels.codec import decode_labels, encode_labels
 from ..solvers.solve import Report

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from ..bases.curves import BSplines
 from ..bases.distribution import nearest_shares
 from ..core.deferred import scipy
 from ..core.messages import ConvergenceWarning, warn
-from ..inputs.records import AnyRecords
+from ..inputs.records import AnyRecords, Records
 from ..inputs.variables import Missing, Variable
 from ..labels.alphabet import Alphabet
 from ..labels.days import from_days
-from ..sums.additive import Gram, level_points
+from ..sums.additive import Gram, Levels, level_points
+from .additive_calibration import Calibration, corrected_means, likeliest_classes
 from .additive_smoothing import (
     Problem,
     Smoothness,
@@ -34,13 +36,6 @@ _RESERVED_NAMES = "term", "importance", "gaps", "se", "lower", "upper", "bound"
 # Predictions are tabulated at this many sums of terms, out to so many standard deviations.
 _N_SCORES, _REACH = 1025, 8
 _FEWEST_RECORDS = 2
-
-
-class Calibration(NamedTuple):
-    """The prediction at each of some sums of terms: a number, or the position of a class."""
-
-    scores: np.ndarray
-    outcomes: np.ndarray
 
 
 class Term(NamedTuple):
@@ -87,6 +82,26 @@ class AdditiveFit(Fit[Side]):
     def n(self) -> float:
         """The number of independent records that the smoothness and the bands assume."""
         return self.total / self.recipe.record_weight
+
+    def calibrated(self, records: AnyRecords) -> AdditiveFit:
+        """Correct the predictions of a transformed target, in one more pass over the records."""
+        if self.calibration is None:
+            return self
+        gaps = [term.gap_effect for term in self.terms]
+        score = partial(
+            _sum_of_terms, list(map(np.append, (s.coefficients for s in self.sides), gaps))
+        )
+        if self.target.curves is None:
+            found = likeliest_classes(self.calibration, records, score, self.n)
+        else:
+            low, high = self.target.alphabet.numbers()[[0, -1]]
+            found = corrected_means(self.calibration, records, score, (low, high), self.n)
+        return replace(self, calibration=found)
+
+    def refit(self, weights: Any) -> AdditiveFit:
+        """See `Fit.refit`."""
+        fit = super().refit(weights)
+        return fit.calibrated(fit.records)
 
     def outcomes(self, scores: np.ndarray) -> np.ndarray:
         """Turn sums of terms into predictions: numbers, days, or the positions of classes."""
@@ -177,6 +192,11 @@ def is_linear(variable: Variable | Side) -> bool:
     return isinstance(variable.curves, BSplines) and variable.curves.kind == "linear"
 
 
+def _sum_of_terms(coefficients: list[np.ndarray], records: Records[Variable]) -> np.ndarray:
+    pairs = zip(records.variables, coefficients, strict=False)
+    return sum((Levels.of(variable).apply(coef) for variable, coef in pairs), np.zeros(1))
+
+
 def _mean_and_spread(sums: Gram) -> tuple[float, float]:
     """Return those of a linear target; for any other, those of its transformation."""
     if not is_linear(target := sums.variables[-1]):
@@ -260,5 +280,5 @@ def _calibration(sums: Gram, side: Side, variance: float, slope: float) -> Calib
     logits = np.log(mass[seen]) - ((scores[:, None] - centres) / spread) ** 2 / 2
     if side.formula is None:
         return Calibration(scores, seen[logits.argmax(axis=1)].astype(float))
-    means = sums.target_levels[1, seen] / mass[seen]
+    means = (sums.target_levels[1, seen] / mass[seen]).clip(*side.alphabet.numbers()[[0, -1]])
     return Calibration(scores, scipy.special.softmax(logits, axis=1) @ means)

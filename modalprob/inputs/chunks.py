@@ -24,7 +24,7 @@ from ..core.containers import (
 from ..core.deferred import dask
 from ..core.options import single_threaded_kernels
 from ..labels.alphabet import check_mode_is_free, mode_axis
-from .columns import as_column, name_of
+from .columns import are_views, as_column, name_of
 from .layout import broadcast_sizes, check_alignment, check_pairing
 
 T = TypeVar("T")
@@ -206,6 +206,8 @@ def _cut(data: Any, role: Any, ends: np.ndarray, along: Sequence[Hashable] | Non
         rows, shape = data.iloc if isinstance(data, pd.DataFrame) else data, np.shape(data)[:1]
     else:
         values, shape = as_column(data, role)
+        is_view = isinstance(data, pd.Series) and are_views(data)  # which pandas cannot take from
+        data = pd.Series(values, data.index, name=data.name) if is_view else data
         rows = values if index_of_records(data) is None else data.iloc
     if shape != (ends[-1],):
         raise ValueError(

@@ -170,8 +170,8 @@ def read_quantities(values: Values, title: str) -> np.ndarray:
     plain = values.categories if isinstance(values, pd.Categorical) else values
     if pd.api.types.infer_dtype(plain) not in NUMBERS:
         raise TypeError(
-            f"{title!r} must hold numbers here; got {listing(values, 3)}. Dates take a spline; "
-            "for bins, turn them into a number first, such as the day of the year."
+            f"{title!r} must hold numbers here; got {listing(values[~pd.isna(values)], 3)}. Dates "
+            "take a spline; for bins, turn them into a number first, such as the day of the year."
         )
     numbers = as_floats(values)
     if (n_infinite := np.count_nonzero(np.isinf(numbers))) > 0:
@@ -204,7 +204,7 @@ def read_weights(data: Any) -> np.ndarray:
 
 def are_views(values: Values) -> bool:
     """Say whether these are Arrow's string views."""
-    return str(getattr(values.dtype, "pyarrow_dtype", None)) == "string_view"
+    return str(getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)) == "string_view"
 
 
 def _normalized(values: Values) -> Values:

@@ -6,11 +6,12 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..bases.builtin import Bins, Linear, Spline
 from ..core.arguments import Seed, as_generator, as_integer
-from ..core.containers import as_pandas
+from ..core.containers import as_pandas, index_of_records
 from ..inputs.features import Dims
 from .doubts import Doubts
 from .field import FieldDraws, add_field_tests
@@ -25,7 +26,7 @@ from .inputs import (
     read_pair,
 )
 from .labelled import measure_map
-from .lags import read_lags
+from .lags import describe_uneven_steps, read_lags
 from .memory import check_joined, check_permutations
 from .permutations import Permutations
 from .ranking import rank_columns
@@ -225,6 +226,8 @@ def _measure(
 ) -> xr.Dataset:
     """Measure a pair, all pairs, or a frame against a target, and give the call's one warning."""
     rng, doubts, steps = as_generator(seed), Doubts(), read_lags(lags)
+    if lags is not None and (remark := describe_uneven_steps(_index_of_times(x, y))):
+        doubts.remarks.append(remark)
     options: dict[str, Any] = {"with_information": with_information, "block": block, "lags": steps}
     kept = ["sigma", "information", "n"]
     tests = ["p_value", "noise_floor", "block"] if permutations else []
@@ -265,6 +268,14 @@ def _measure(
         doubts.add_totals(x, y, weights)
     doubts.warn()
     return result
+
+
+def _index_of_times(*given: Any) -> pd.Index | None:
+    """Return the times of pandas' input, which no DataArray beside it has for its coordinate."""
+    if any(isinstance(data, xr.DataArray | xr.Dataset) for data in given):
+        return None
+    kinds = pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex
+    return next((index for index in map(index_of_records, given) if isinstance(index, kinds)), None)
 
 
 def _draw_permutations(

@@ -54,7 +54,8 @@ def describe_uneven_steps(index: pd.Index | None) -> str | None:
     if not is_odd.any():
         return None
     before, after = index[is_odd.argmax() :][:2]
+    name = "the index" if index.name is None else quote(index.name)
     return (
-        f"lags= counts steps, but {quote(index.name)} does not rise evenly: {quote(after)} follows "
+        f"lags= counts steps, but {name} does not rise evenly: {quote(after)} follows "
         f"{quote(before)}. Sort it, and fill the missing steps with NaN by reindex or resample."
     )

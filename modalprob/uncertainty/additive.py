@@ -404,7 +404,7 @@ def _score(
 ) -> tuple[float, float, float]:
     """Return the held-out correlation, H-score and R². Those of a constant are 0."""
     try:
-        fit = study.recipe.solve(study.recipe.sums(train))
+        fit = study.recipe.solve(study.recipe.sums(train)).calibrated(train)
     except ValueError as error:
         raise ValueError(f"In a fold of cross-validation: {error}") from None
     *columns, target = (variable.values for variable in test.variables)

@@ -138,6 +138,28 @@ def test_the_transformation_does_not_retreat_into_a_long_tail():
     assert r_squared(x["x"][x["x"] < 10], predicted[x["x"] < 10]) > 0.95
 
 
+def test_the_means_of_groups_are_predicted_however_the_terms_are_spread():
+    rng = np.random.default_rng(0)
+    group, new = rng.random(5000) < 0.05, {"group": [False, True]}
+    events = rng.random(5000) < np.where(group, 0.4, 0.05)
+    for y in 1 * events, rng.normal(size=5000) + 2 * group:
+        assert_close(
+            mp.ace({"group": group}, y).predict(new), pd.Series(y).groupby(group).mean(), 0.02
+        )
+    assert not mp.ace({"group": group}, events).predict(new).any()
+    x = rng.normal(size=600)
+    classes = np.rint(x + 0.3 * rng.normal(size=600))
+    assert_close(
+        mp.ace({"x": x}, classes, y_basis="categorical").predict({"x": [-2, 0, 2]}), [-2, 0, 2]
+    )
+
+
+def test_an_outlier_of_the_target_does_not_reach_other_predictions():
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    y = np.r_[9999, (x + 0.3 * noise)[1:]]
+    assert_close(mp.ace({"x": x}, y).predict({"x": [0, 1, 2]}), [0, 1, 2], 0.25)
+
+
 def test_classes_and_dates_are_predicted_as_such():
     classes = Y.gt(0).map({True: "up", False: "down"})
     assert (mp.ace(X, classes).predict(X) == classes).mean() > 0.85
@@ -190,7 +212,7 @@ def test_a_refit_counts_records_so_many_times(fit):
     times, own = np.random.default_rng(0).integers(3, size=len(Y)), fit_of(fit)
     repeated = own.records.select(np.repeat(np.arange(len(Y)), times))
     expected, found = own.recipe.solve(own.recipe.sums(repeated)), own.refit(times)
-    assert_same(mp.ACE(found), mp.ACE(expected))
+    assert_same(mp.ACE(found), mp.ACE(expected.calibrated(repeated)))
     assert abs(found.sigma - own.sigma) > 1e-4
 
 
@@ -308,7 +330,8 @@ def test_a_saved_fit_comes_back_whole(y_basis, tmp_path):
 def test_a_file_of_format_2_opens():
     path, frame = Path(__file__).parents[1] / "data/format_2/ace.nc", saved_frame()
     loaded, expected = mp.load(path), mp.ace(frame, "sales")
-    assert_same(loaded, expected, frame, 1e-6)
+    fit = fit_of(expected)  # the file's predictions are those of the counts alone
+    assert_same(loaded, mp.ACE(fit.recipe.solve(fit.recipe.sums(fit.records))), frame, 1e-6)
     assert_close(loaded.terms["size"].se, expected.terms["size"].se, 1e-6)
     with xr.open_datatree(path, engine="h5netcdf") as tree:
         assert tree.attrs["modalprob_format"] == 2

@@ -1,5 +1,6 @@
 """Arrow's text, in all its layouts, gets the codes that pandas gives to Python's strings."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -93,3 +94,9 @@ def test_lookalikes_are_found_among_many_labels(twin):
     labels = pd.array([f"label {i}" for i in range(2000)] + [twin], "string[pyarrow]")
     with pytest.warns(mp.DataWarning, match="differ only in case"):
         mp.count(labels, np.arange(2001) % 2)
+
+
+def test_views_may_stand_beside_a_column_of_dask():
+    values = pd.Series(["a", "b", "c"] * 9)
+    views = values.astype(pd.ArrowDtype(pa.string_view()))
+    assert mp.count(views, dd.from_pandas(values, 2)).n_cells == 3

@@ -1,6 +1,7 @@
 """Small maps are made by NumPy, and agree with those of the kernels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -35,3 +36,9 @@ def test_both_routes_agree(basis, is_weighted, monkeypatch):
     monkeypatch.setattr("modalprob.core.arrays.KERNEL_THRESHOLD", 1)
     for small, large in zip(found, measure(), strict=True):
         xr.testing.assert_allclose(small, large.reindex_like(small), atol=1e-7)
+
+
+def test_lags_doubt_a_series_that_runs_backwards():
+    series = pd.Series(np.random.default_rng(0).normal(size=99), pd.date_range("2000", periods=99))
+    with pytest.warns(mp.DataWarning, match="does not rise evenly"):
+        mp.maximal_correlation(series[::-1], series[::-1], lags=[2])
