@@ -315,7 +315,9 @@ def test_own_variables_are_sampled_and_diagnosed_beside_two_parts(modes):
 def test_a_model_from_do_is_sampled_with_a_given_step(modes):
     part = mp.models.softmax(modes.f[:, :1], modes)
     model = pm.do(part.model, {"softmax_coef": np.zeros((1, 5))})
-    idata = part.sample(**SHORT, model=model, step=pm.Slice(model=model))
+    idata = part.sample(
+        **SHORT | {"draws": 50, "tune": 20}, model=model, step=pm.Slice(model=model)
+    )
     assert_close(part.predict(idata, [[3.0]], average=True)[0], modes.py, atol=0.005)
 
 
