@@ -31,7 +31,7 @@ def words(output, *, rounded=False):
 
 
 def marked(page):
-    samples = any(".sample(" in example for example, _ in examples(page))
+    samples = any("mp.models" in code and ".sample(" in code for code, _ in examples(page))
     return pytest.param(page, id=page.name, marks=[pytest.mark.sampling] if samples else [])
 
 
