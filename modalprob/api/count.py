@@ -41,9 +41,9 @@ def count(
         Whether a record with a missing label is left out, is an error, or counts under a label of
         its own, NaN.
     min_count : float or (float, float), optional
-        The least count, or total weight, of a symbol. See `Joint.prune`.
+        The least count, or total weight, of a label. See `Joint.prune`.
     rare : {"drop", "pool"}
-        What becomes of the symbols below `min_count`.
+        What becomes of the labels below `min_count`.
     x_basis, y_basis : {"categorical", "bins"} or modalprob.bases.Bins, optional
         Take each value for a label, or count it in a bin. Without either, floats must be whole.
 

@@ -84,7 +84,7 @@ def decompose(
     y : labels, optional
         The second label of each record.
     n_modes : int, optional
-        By default, all modes if either variable has at most 100 symbols, and otherwise 16. With
+        By default, all modes if either variable has at most 100 labels, and otherwise 16. With
         a smooth variable or side information, all modes up to 100.
     given : values, frame, str or list of str, optional
         For records: controls to hold fixed. Text names a coordinate of x or y, such as
@@ -99,10 +99,10 @@ def decompose(
         the modes of each, lined up with those of all together.
     regularize : float or (float, float)
         Adds this multiple of the mean marginal to each marginal in the denominator of the CDM,
-        which shrinks the features of rare symbols. Try 1 on sparse data. σ is then a covariance
+        which shrinks the features of rare labels. Try 1 on sparse data. σ is then a covariance
         of shrunken features, not a correlation; see `Modes`.
     min_count, rare
-        Drop or pool rare symbols first. See `Joint.prune`.
+        Drop or pool rare labels first. See `Joint.prune`.
     weights, missing
         For records only. See `count`.
     x_basis, y_basis : {"categorical", "bins", "spline", "linear", "dtype"} or a basis, optional
@@ -148,7 +148,7 @@ def decompose(
         If the input is doubtful: labels with few records each, most records dropped, totals, or an
         empty row or column. One warning gives all findings of a call.
     DegenerateModesWarning
-        If the top modes sit on a few rare symbols, or on unconnected groups.
+        If the top modes sit on a few rare labels, or on unconnected groups.
 
     References
     ----------
@@ -271,7 +271,7 @@ def _fit_layers_of_records(
 def _hold_to_bases(
     options: TableRecipe, bases: Sequence[Any], records: AnyRecords
 ) -> tuple[BasisRecipe, AnyRecords]:
-    """Read any side information. The symbols that only it has join the records' alphabets."""
+    """Read any side information. The labels that only it has join the records' alphabets."""
     columns: list[Alphabet | None] = [None, None]
     rows: list[np.ndarray | None] = [None, None]
     for axis, basis in enumerate(bases):
@@ -315,6 +315,6 @@ def _check_options_for_symbols(records: AnyRecords, **options: NumberOrPair) -> 
         for amount, variable in zip(as_pair(name, value), pair, strict=True):
             if amount and variable.curves and (are_all_smooth or isinstance(value, tuple | list)):
                 raise ValueError(
-                    f"{name}= is for symbols, but {variable.alphabet.name!r} is continuous. To "
+                    f"{name}= is for labels, but {variable.alphabet.name!r} is continuous. To "
                     "smooth its features, use fewer knots."
                 )

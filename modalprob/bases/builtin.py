@@ -140,12 +140,12 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class SideInformation:
-    """Features of a categorical variable that are linear in what else is known of its symbols.
+    """Features of a categorical variable that are linear in what else is known of its labels.
 
     Parameters
     ----------
     matrix : DataFrame, DataArray, Dataset, Series or array
-        A row of numbers for each symbol, matched by label. Symbols that have a row and no records
+        A row of numbers for each label, matched by label. Labels that have a row and no records
         get features too. ``transform`` takes their labels, or a DataFrame of new rows.
     """
 

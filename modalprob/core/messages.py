@@ -26,7 +26,7 @@ class ConvergenceWarning(ModalprobWarning):
 
 
 class DegenerateModesWarning(ModalprobWarning):
-    """The top modes describe a few rare symbols or unconnected groups, not the bulk of the data."""
+    """The top modes describe a few rare labels or unconnected groups, not the bulk of the data."""
 
 
 class ApproximationWarning(ModalprobWarning):

@@ -181,7 +181,7 @@ def raw_coefficients(problem: Problem, coef: np.ndarray, target: np.ndarray) -> 
 
 
 def tabulate(side: Side, raw: np.ndarray) -> np.ndarray:
-    """Evaluate coefficients over (raw column, …) at each of a side's symbols, and then at a gap."""
+    """Evaluate coefficients over (raw column, …) at each of a side's labels, and then at a gap."""
     if side.curves is None:
         return raw
     return np.concatenate([side.curves.evaluate(side.alphabet.numbers()) @ raw[:-1], raw[-1:]])

@@ -44,9 +44,9 @@ def tables_of(fit: LayersFit) -> np.ndarray:
     if np.prod(shape, dtype=float) > _MOST_CELLS:
         raise ValueError(
             f"{what} takes at most {_MOST_CELLS:,} cells, but the layers have "
-            f"{' × '.join(f'{size:,}' for size in shape)}. Pool rare symbols with min_count=."
+            f"{' × '.join(f'{size:,}' for size in shape)}. Pool rare labels with min_count=."
         )
-    check_dense(what, (8, *shape), "Pool rare symbols with min_count=")
+    check_dense(what, (8, *shape), "Pool rare labels with min_count=")
     tables = np.zeros(shape)
     crosstabs = {i: layer.require_joint(what) for i, layer in fit.layers.items()}
     for position, crosstab in {**crosstabs, **fit.spare_tables}.items():

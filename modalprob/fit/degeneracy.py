@@ -19,13 +19,13 @@ from .sides import GridSide, Side
 from .spaces import Space
 
 _MODES_EXAMINED = 3
-# A mode sits on a few rare symbols if, on either side, half of it falls on at most this many
-# symbols, which between them hold at most this share of the records, and none of them ...
+# A mode sits on a few rare labels if, on either side, half of it falls on at most this many
+# labels, which between them hold at most this share of the records, and none of them ...
 _FEW_SYMBOLS = 10
 _SMALL_SHARE = 0.01
 # ... has so many records that its profile is sure.
 _SURE_COUNT = 500
-# It sits on many rare symbols if half of it falls on over 20 symbols with under 5 records each.
+# It sits on many rare labels if half of it falls on over 20 labels with under 5 records each.
 _MANY_SYMBOLS = 20
 SCANT_COUNT = 5
 # With fewer samples than this, three of them may make half of a mode by chance.
@@ -33,16 +33,16 @@ _FEWEST_SAMPLES = 100
 # More samples than three are outliers if at most this share of them makes this much of a mode.
 _OUTLYING_SHARE, _NEARLY_ALL = 0.05, 0.9
 
-_SOME_GROUPS = "σ₁ is 1: the symbols fall into unconnected groups, which it only tells apart."
+_SOME_GROUPS = "σ₁ is 1: the labels fall into unconnected groups, which it only tells apart."
 _REMEDY = (
-    "To see the bulk of the data, pass {regularize} to shrink rare symbols, or min_count= to drop "
+    "To see the bulk of the data, pass {regularize} to shrink rare labels, or min_count= to drop "
     "or pool them. If a variable is really a quantity, pass x_basis='spline' or y_basis='spline': "
     "integers are taken for labels."
 )
 
 
 def check_table_modes(fit: ModesFit) -> None:
-    """Name the symbols behind unconnected groups, or behind modes that rare symbols carry."""
+    """Name the labels behind unconnected groups, or behind modes that rare labels carry."""
     sides, n_records, finding = fit.sides, (fit.sample and fit.sample.n_records) or 0, None
     if fit.sigma[0] > 1 - 1e-6:
         finding = _SOME_GROUPS if fit.joint is None else _unconnected_groups(fit.joint)
@@ -244,14 +244,14 @@ def _unconnected_groups(crosstab: Crosstab) -> str | None:
     x = crosstab.alphabets[0]
     outside = x.labels[(x_group != np.argmax(mass)) & (table.margins[0] > 0)]
     return (
-        f"The symbols fall into {n_groups:,} unconnected groups, which give "
+        f"The labels fall into {n_groups:,} unconnected groups, which give "
         f"{plural(n_groups - 1, 'mode')} with σ = 1 that only tell the groups apart. Outside the "
         f"largest group, {x.name!r} has {listing(outside)}."
     )
 
 
 def _rare_symbols(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -> str | None:
-    # The last modes of a small table must fall on its smallest symbols, so they say nothing.
+    # The last modes of a small table must fall on its smallest labels, so they say nothing.
     n_symbols = min(int(np.count_nonzero(side.marginal)) for side in sides)
     n_examined = min(_MODES_EXAMINED, max(1, n_symbols // 10))
     for side in sides:
@@ -268,7 +268,7 @@ def _rare_symbols(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -> s
                 and mass.max() * n_records < _SURE_COUNT
             ):
                 return (
-                    f"Mode {mode + 1} sits on a few rare symbols of {side.alphabet.name!r}: "
+                    f"Mode {mode + 1} sits on a few rare labels of {side.alphabet.name!r}: "
                     f"{running[len(top) - 1]:.0%} of it is {listing(side.alphabet.labels[top])}, "
                     f"with {100 * mass.sum():.2g}% of the data."
                 )
@@ -283,8 +283,8 @@ def _scant_symbols(sides: Sequence[Side], n_records: int) -> str | None:
             share = side.contributions([0])[scant].sum()
             if share >= 0.5:
                 return (
-                    f"Mode 1 sits on rare symbols of {side.alphabet.name!r}: {share:.0%} of it is "
-                    f"{np.count_nonzero(scant):,} symbols with under {SCANT_COUNT} records each, "
+                    f"Mode 1 sits on rare labels of {side.alphabet.name!r}: {share:.0%} of it is "
+                    f"{np.count_nonzero(scant):,} labels with under {SCANT_COUNT} records each, "
                     "which give a large σ even without any dependence."
                 )
     return None

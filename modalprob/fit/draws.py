@@ -32,7 +32,7 @@ def drawn_strengths(fit: Fit[Any], draws: xr.Dataset) -> xr.DataArray:
 
 
 def drawn_features(fit: ModesFit, draws: xr.Dataset, axis: int, chosen: list[int]) -> xr.DataArray:
-    """Return the draws of x's or y's features, over (chain, draw, symbol, chosen mode)."""
+    """Return the draws of x's or y's features, over (chain, draw, label, chosen mode)."""
     _require_modes(fit, draws, chosen)
     side = fit.sides[axis]
     drawn = _in_order([draws["f"], draws["g"]], side.alphabet)[..., chosen]

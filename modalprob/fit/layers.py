@@ -88,11 +88,11 @@ class LayersFit(Fit[Side]):
         return self.stack({i: fit.sigma for i, fit in self.layers.items()})
 
     def features(self, axis: int) -> np.ndarray:
-        """Return the features of x or y, over (layer, symbol, mode)."""
+        """Return the features of x or y, over (layer, label, mode)."""
         return self.stack({i: fit.sides[axis].features for i, fit in self.layers.items()})
 
     def marginals(self, axis: int) -> np.ndarray:
-        """Return the marginal of x or y, over (layer, symbol)."""
+        """Return the marginal of x or y, over (layer, label)."""
         marginals = np.full((len(self.axis), len(self.sides[axis].alphabet)), np.nan)
         for position, fit in self.layers.items():
             marginals[position] = fit.sides[axis].marginal

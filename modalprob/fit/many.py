@@ -200,7 +200,7 @@ class _BurtRecipe(Recipe):
         constant = [self.names[i] for i, s in zip(active, spaces, strict=True) if s.rank == 0]
         if len(active) - len(constant) < 2:
             raise ValueError(
-                f"Two variables must vary, but there is only one symbol of {listing(constant)}."
+                f"Two variables must vary, but there is only one label of {listing(constant)}."
             )
         return spaces, Blocks.of(burt, active, spaces)
 

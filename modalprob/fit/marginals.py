@@ -16,13 +16,13 @@ from .modes import ModesFit
 from .pipeline import finish
 from .tables import TableRecipe, on_all_symbols
 
-# A symbol that is expected this often in the records does not go unseen by chance.
+# A label that is expected this often in the records does not go unseen by chance.
 _SURELY_SEEN = 15
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class KnownMarginalsRecipe(TableRecipe):
-    """`marginals` holds Px and Py over the table's symbols, or None to take the table's own."""
+    """`marginals` holds Px and Py over the table's labels, or None to take the table's own."""
 
     marginals: tuple[np.ndarray | None, ...] = (None, None)
     has_known_marginals = True

@@ -1,4 +1,4 @@
-"""The fit of two variables that have symbols or curves."""
+"""The fit of two variables that have labels or curves."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,7 +35,7 @@ class Alignment(NamedTuple):
 class ModesFit(Fit[Side]):
     """`crosstab` is the table that was decomposed, if it is at hand.
 
-    `known_inertias` has each symbol's inertia where the table's own CDM would not give it. The
+    `known_inertias` has each label's inertia where the table's own CDM would not give it. The
     modes of a layer have an `alignment` with those of the pooled fit.
     """
 
@@ -45,7 +45,7 @@ class ModesFit(Fit[Side]):
 
     @property
     def alphabets(self) -> tuple[Alphabet, Alphabet]:
-        """The symbols of x and of y."""
+        """The labels of x and of y."""
         return self.sides[0].alphabet, self.sides[1].alphabet
 
     @property
@@ -104,7 +104,7 @@ class ModesFit(Fit[Side]):
 
     @cached_property
     def inertias(self) -> tuple[np.ndarray, ...]:
-        """For x and for y, each symbol's part of Σσ² over all modes."""
+        """For x and for y, each label's part of Σσ² over all modes."""
         if self.known_inertias is not None:
             return self.known_inertias
         return Cdm(self.require_joint("The inertia").table, self.regularize).inertias()
@@ -119,12 +119,12 @@ class ModesFit(Fit[Side]):
         return inertias / (self.total_inertia if self.total_inertia > ZERO_SIGMA**2 else np.nan)
 
     def contributions(self, axis: int) -> np.ndarray:
-        """Return each symbol's share of each mode. Controls leave a feature's variance above 1."""
+        """Return each label's share of each mode. Controls leave a feature's variance above 1."""
         shares = self.sides[axis].contributions()
         return shares if self.controls is None else ratio(shares, shares.sum(0, keepdims=True))
 
     def squared_correlations(self, axis: int) -> np.ndarray:
-        """Return each mode's share of each symbol's inertia, over (symbol, mode)."""
+        """Return each mode's share of each label's inertia, over (label, mode)."""
         side, inertias = self.sides[axis], self.inertias[axis]
         inertias = np.where(inertias > ZERO_SIGMA**2 * side.metric, inertias, 0)
         return ratio(self.contributions(axis) * self.sigma**2, inertias[:, None], np.nan)
@@ -137,7 +137,7 @@ class ModesFit(Fit[Side]):
         return pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
 
     def table_of_symbols(self, axis: int) -> pd.DataFrame:
-        """Tabulate the symbols of one variable."""
+        """Tabulate the labels of one variable."""
         side, cos2 = self.sides[axis], self.squared_correlations(axis)
         shares = self.inertia_shares(self.inertias[axis])
         columns = {"mass": side.marginal, "inertia_share": shares, "quality": cos2.sum(axis=1)}
@@ -170,7 +170,7 @@ class ModesFit(Fit[Side]):
         for side in (self.sides[axis] for axis in axes or (0, 1)):
             if side.curves is not None:
                 raise ValueError(
-                    f"{what} needs symbols, but {side.alphabet.name!r} is continuous. Fit again "
+                    f"{what} needs labels, but {side.alphabet.name!r} is continuous. Fit again "
                     "with the basis 'bins'."
                 )
 

@@ -43,9 +43,9 @@ def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
 def ellipses(
     draws: xr.Dataset, variable: str, *, modes: Any = (1, 2), prob: float = 0.9
 ) -> xr.Dataset:
-    """Return a confidence ellipse for each symbol's principal coordinates on two modes.
+    """Return a confidence ellipse for each label's principal coordinates on two modes.
 
-    Each has the covariance of the draws, and belongs around the symbol's estimate.
+    Each has the covariance of the draws, and belongs around the label's estimate.
 
     Parameters
     ----------
@@ -83,7 +83,7 @@ def _principal(draws: xr.Dataset, variable: str) -> xr.DataArray:
             raise ValueError(f"The variables are {listing(names)}; got {quote(variable)}.")
         return draws[f"f_{variable}"] * draws["inertia"] ** 0.5
     if "x_patterns" in draws.data_vars or not {"sigma", "f", "g"} <= set(draws):
-        raise TypeError("draws must come from mp.posterior or mp.bootstrap, of modes with symbols.")
+        raise TypeError("draws must come from mp.posterior or mp.bootstrap, of modes with labels.")
     dims = str(draws["f"].dims[-2]), str(draws["g"].dims[-2])
     return draws["fg"[axis_of(variable, dims)]] * draws["sigma"]
 
@@ -114,7 +114,7 @@ def note_of(draws: xr.Dataset, name: str) -> np.ndarray:
 
 
 def ellipse_arrays(points: xr.DataArray, prob: float) -> list[xr.DataArray]:
-    """Return the half-axes and angle of the normal ellipse of each symbol's draws on two modes."""
+    """Return the half-axes and angle of the normal ellipse of each label's draws on two modes."""
     values = points.transpose(*DRAW_DIMS, ..., "mode").values
     values = values.reshape(values.shape[0] * values.shape[1], -1, 2)
     values, is_lacking = (

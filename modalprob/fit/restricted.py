@@ -88,7 +88,7 @@ class BasisRecipe(Recipe):
 def _between(sums: Crosstab | Burt, x: Space, y: Space) -> np.ndarray:
     """Return the covariances of two spaces' orthonormal features."""
     shape = 5, max(len(x.alphabet), len(y.alphabet)), min(x.rank, y.rank)
-    check_dense("The fit", shape, "Use a smaller basis, or prune rare symbols")
+    check_dense("The fit", shape, "Use a smaller basis, or prune rare labels")
     # A side with a basis goes first, so that the sparse moments never become dense.
     cross = sums.block(0, 1)
     matrix = x.whitener.T @ (cross @ y.whitener) if x.mix is None else x.mix.T @ cross @ y.whitener
@@ -112,7 +112,7 @@ def _is_all_explained(space: Space, correlations: np.ndarray) -> bool:
 def _partial_inertias(
     spaces: tuple[Space, Space], left: list[Remainder], matrix: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """Share each mode's σ² among the symbols, as they share the variance of its feature."""
+    """Share each mode's σ² among the labels, as they share the variance of its feature."""
     x_vectors, sigma, y_vectors = np.linalg.svd(matrix, full_matrices=False)
     inertias = []
     for space, rest, vectors in zip(spaces, left, (x_vectors, y_vectors.T), strict=True):
@@ -122,7 +122,7 @@ def _partial_inertias(
 
 
 def _inertias(space: Space, matrix: np.ndarray) -> np.ndarray:
-    """Share the total inertia among the symbols, or roughly among the grid points."""
+    """Share the total inertia among the labels, or roughly among the grid points."""
     is_wide = matrix.shape[1] > len(matrix)
     thin = np.transpose(np.linalg.qr(matrix.T, mode="r")) if is_wide else matrix.copy()
     shares = np.sum((space.root * space.tabulate(thin)) ** 2, axis=1)

@@ -33,9 +33,9 @@ class Formula:
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The features of one variable, over (symbol, mode), and the marginal that they belong to.
+    """The features of one variable, over (label, mode), and the marginal that they belong to.
 
-    A continuous variable's symbols are a grid of its quantiles, and `formula` gives its features.
+    A continuous variable's labels are a grid of its quantiles, and `formula` gives its features.
     """
 
     alphabet: Alphabet
@@ -75,11 +75,11 @@ class Side:
         return replace(self, features=self.features.take(order, 1) * signs, formula=formula)
 
     def contributions(self, modes: slice | list[int] = slice(None)) -> np.ndarray:
-        """Return each symbol's share of each mode, Q f²."""
+        """Return each label's share of each mode, Q f²."""
         return self.metric[:, None] * self.features[:, modes] ** 2
 
     def by_symbol(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
-        """Label an array over (symbol, mode)."""
+        """Label an array over (label, mode)."""
         return labelled(values, [self.alphabet, mode_axis(values.shape[1])], name, long_name)
 
     def describe(self) -> str:

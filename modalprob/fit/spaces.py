@@ -22,8 +22,8 @@ from .sides import Formula, GridSide, Side, WhitenedField
 class Space:
     """A variable's centred, orthonormal features, as ``columns @ mix`` of its raw columns.
 
-    The raw columns are indicators of its symbols, or its curves. Without `mix`, every function of
-    the symbols is allowed, and only needs scaling. Every feature is 0 at a symbol that
+    The raw columns are indicators of its labels, or its curves. Without `mix`, every function of
+    the labels is allowed, and only needs scaling. Every feature is 0 at a label that
     `is_passive`, and is then not centred.
     """
 
@@ -36,7 +36,7 @@ class Space:
 
     @classmethod
     def of(cls, burt: Burt, position: int, regularize: float = 0.0) -> Space:
-        """Return all functions of a variable's symbols, or the span of its curves."""
+        """Return all functions of a variable's labels, or the span of its curves."""
         variable = burt.variables[position]
         if variable.curves is None or variable.grid_mass is None:
             return cls(variable.alphabet, burt.marginal(position), regularize)
@@ -64,7 +64,7 @@ class Space:
 
     @cached_property
     def support(self) -> np.ndarray:
-        """The positions of the symbols that have any mass, and are not passive."""
+        """The positions of the labels that have any mass, and are not passive."""
         return np.flatnonzero(self.marginal * (1 if self.is_passive is None else ~self.is_passive))
 
     @property
@@ -89,7 +89,7 @@ class Space:
         return sparse.csr_array(cells, (len(self.marginal), len(self.support)))
 
     def tabulate(self, vectors: np.ndarray) -> np.ndarray:
-        """Return the features that have these coordinates, at each symbol or grid point.
+        """Return the features that have these coordinates, at each label or grid point.
 
         `vectors` may be overwritten.
         """

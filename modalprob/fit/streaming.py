@@ -80,7 +80,7 @@ def fit_stream(batches: Batches, recipe: TableRecipe, n_passes: int, tol: float)
 
 
 class _Batch(NamedTuple):
-    """A batch's table, the places of its symbols among all, and its share of the weight."""
+    """A batch's table, the places of its labels among all, and its share of the weight."""
 
     table: Table
     places: list[np.ndarray]

@@ -51,7 +51,7 @@ class TableRecipe(Recipe):
         min_counts: tuple[float, float],
         start: ModesFit | None,
     ) -> ModesFit:
-        """Decompose a table that stays on Dask's workers. Rare symbols are pooled."""
+        """Decompose a table that stays on Dask's workers. Rare labels are pooled."""
         masses = [records.summary(axis).mass for axis in (0, 1)]
         unpooled = [variable.alphabet for variable in records.variables]
         alphabets, codes = zip(*map(pool, unpooled, masses, min_counts), strict=True)
@@ -65,7 +65,7 @@ class TableRecipe(Recipe):
         return finish(ModesFit, self, records.census, spaces, found, known_inertias=inertias)
 
     def spaces(self, alphabets: Sequence[Alphabet], masses: Sequence[np.ndarray]) -> list[Space]:
-        """Return all functions of each variable's symbols, given their weights."""
+        """Return all functions of each variable's labels, given their weights."""
         total = masses[0].sum()
         return list(map(Space, alphabets, (mass / total for mass in masses), self.regularize))
 
@@ -74,12 +74,12 @@ class TableRecipe(Recipe):
         for space in spaces:
             if space.rank == 0:
                 raise ValueError(
-                    f"{space.alphabet.name!r} is constant: only one symbol has any records, "
+                    f"{space.alphabet.name!r} is constant: only one label has any records, "
                     f"{listing(space.alphabet.labels[space.support])}, so nothing can depend on it."
                 )
         x, y = spaces
         sizes = f"{x.rank + 1:,} × {y.rank + 1:,}"
-        reason = f"one less than the smaller number of symbols with any records ({sizes})"
+        reason = f"one less than the smaller number of labels with any records ({sizes})"
         n_modes = self.choose_n_modes(min(x.rank, y.rank), reason)
         shape = len(x.alphabet) + len(y.alphabet), n_modes
         check_dense("The result", shape, "Ask for fewer modes with n_modes=")
@@ -91,7 +91,7 @@ class TableRecipe(Recipe):
     def _decompose(
         self, cdm: Cdm, is_flipped: bool, spaces: list[Space], n_modes: int, start: ModesFit | None
     ) -> Decomposition:
-        """Solve a CDM that has no empty symbols, and whose rows are y if it `is_flipped`."""
+        """Solve a CDM that has no empty labels, and whose rows are y if it `is_flipped`."""
         guess, dims = None, (spaces[0].alphabet.name, spaces[1].alphabet.name)
         if start is not None:
             if start.dims != dims:
@@ -104,7 +104,7 @@ class TableRecipe(Recipe):
 
 
 def on_all_symbols(spaces: Sequence[Space], values: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """Extend each variable's `values` on the symbols that have mass, with zeros for the others."""
+    """Extend each variable's `values` on the labels that have mass, with zeros for the others."""
     pairs = zip(spaces, values, strict=True)
     return tuple(np.bincount(space.support, part, len(space.alphabet)) for space, part in pairs)
 

@@ -73,7 +73,7 @@ def read_additive(inputs: Sequence[Input], weights: Any, missing: Missing) -> An
 
 
 def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, Alphabet]:
-    """Choose the variables to fit and their symbols, by position. Warn of what is left out."""
+    """Choose the variables to fit and their labels, by position. Warn of what is left out."""
     chosen, constants, identifiers = {}, [], []
     for position, (given, variable) in enumerate(zip(inputs, records.variables, strict=True)):
         is_target, alphabet = position == len(inputs) - 1, variable.alphabet
@@ -117,7 +117,7 @@ def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, 
 
 
 def with_alphabets(records: AnyRecords, alphabets: Mapping[int, Alphabet]) -> AnyRecords:
-    """Keep the variables at some positions, with these symbols. Any other label becomes a gap."""
+    """Keep the variables at some positions, with these labels. Any other label becomes a gap."""
     variables, tables = {}, {}
     for position, alphabet in alphabets.items():
         variable = records.variables[position]

@@ -37,12 +37,12 @@ def basis_like(alphabet: Alphabet, curves: Curves | None) -> Any:
 
 
 def missing_like(alphabets: Sequence[Alphabet]) -> Missing:
-    """Say what a fit with these symbols did with missing values."""
+    """Say what a fit with these labels did with missing values."""
     return "category" if any(a.position_of_missing >= 0 for a in alphabets) else "drop"
 
 
 def in_alphabets(records: AnyRecords, alphabets: Sequence[Alphabet]) -> AnyRecords:
-    """Give a pair the names and symbols of a fit, which may have pruned, pooled or added some."""
+    """Give a pair the names and labels of a fit, which may have pruned, pooled or added some."""
     for axis, alphabet in enumerate(alphabets):
         variables = list(records.variables)
         if variables[axis].curves is not None:

@@ -1,4 +1,4 @@
-"""Read real-valued features: a row for each record or symbol, and a column for each feature."""
+"""Read real-valued features: a row for each record or label, and a column for each feature."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -40,7 +40,7 @@ class Features(NamedTuple):
     def row_axis(self) -> tuple[Hashable, pd.Index | None]:
         """The name and labels of the one dimension that the rows run along."""
         if self.rows.ndim != 1:
-            raise ValueError(f"Expected one row for each symbol, but got shape {self.rows.shape}.")
+            raise ValueError(f"Expected one row for each label, but got shape {self.rows.shape}.")
         if isinstance(self.rows, xr.DataArray):
             return self.rows.dims[0], self.rows.indexes.get(self.rows.dims[0])
         if isinstance(self.rows, pd.Series):
@@ -126,13 +126,13 @@ def frame_of(rows: Rows) -> xr.DataArray:
 
 
 def by_symbol(features: Features, alphabet: Alphabet, role: str) -> np.ndarray:
-    """Order the rows like `alphabet`, with NaN for the symbols that have none."""
+    """Order the rows like `alphabet`, with NaN for the labels that have none."""
     _, labels = features.row_axis
     if labels is None:
         if len(features.values) != len(alphabet):
             raise ValueError(
                 f"{role} has {len(features.values):,} rows and no labels, but {alphabet.name!r} "
-                f"has {len(alphabet):,} symbols."
+                f"has {len(alphabet):,} labels."
             )
         return features.values
     check_unique(labels, role)
@@ -141,7 +141,7 @@ def by_symbol(features: Features, alphabet: Alphabet, role: str) -> np.ndarray:
 
 
 def on_support(features: Features, alphabet: Alphabet, mass: np.ndarray, role: str) -> np.ndarray:
-    """Order the rows like `alphabet`, and require one for each symbol that has any mass."""
+    """Order the rows like `alphabet`, and require one for each label that has any mass."""
     values = by_symbol(features, alphabet, role)
     lacking = np.isnan(values).any(axis=1)
     if (lacking & (mass > 0)).any():
@@ -209,9 +209,9 @@ def _lone(name: Hashable) -> Alphabet | None:
 def read_side_information(
     basis: SideInformation, alphabet: Alphabet, mass: np.ndarray
 ) -> tuple[Alphabet, Alphabet, np.ndarray]:
-    """Return the alphabet, with the symbols that only `basis` has; its columns; and its rows.
+    """Return the alphabet, with the labels that only `basis` has; its columns; and its rows.
 
-    A symbol that has no `mass` may lack a row, and then has NaN.
+    A label that has no `mass` may lack a row, and then has NaN.
     """
     role = "The side information"
     has_dim = alphabet.name in getattr(basis.matrix, "dims", ())

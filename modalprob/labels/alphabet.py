@@ -47,7 +47,7 @@ class Binning(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Alphabet:
-    """The symbols of one variable, in order.
+    """The labels of one variable, in order.
 
     `pooled` holds the labels that ``min_count`` merged into `POOL_LABEL`. With `bins`, any
     number stands for the label of its bin.
@@ -73,7 +73,7 @@ class Alphabet:
 
     @property
     def position_of_missing(self) -> int:
-        """The symbol that missing values were counted under, or −1 if they were not."""
+        """The label that missing values were counted under, or −1 if they were not."""
         if self.pooled is not None and is_missing(self.pooled).any():
             return self.labels.get_loc(POOL_LABEL)
         return int(next(iter(np.flatnonzero(is_missing(self.labels))), -1))
@@ -97,7 +97,7 @@ class Alphabet:
         return replace(self, labels=appended(self.labels, extra)) if len(extra) else self
 
     def take(self, positions: np.ndarray) -> Self:
-        """Keep the symbols at `positions`."""
+        """Keep the labels at `positions`."""
         return replace(self, labels=self.labels[positions])
 
     def labels_at(self, positions: np.ndarray) -> np.ndarray:
@@ -127,7 +127,7 @@ class Alphabet:
         return data if all(isinstance(part, tuple) for part in data) else box
 
     def find(self, labels: pd.Index) -> np.ndarray:
-        """Return the position of each label's symbol, or −1 where it has none."""
+        """Return the position of each label's label, or −1 where it has none."""
         if self.bins is not None and pd.api.types.is_numeric_dtype(labels):
             values = labels.to_numpy(float, na_value=np.nan)
             binned = self.bins.labels[self.bins.codes(values)]
@@ -144,7 +144,7 @@ class Alphabet:
         return positions
 
     def require(self, labels: pd.Index, remedy: str = "") -> np.ndarray:
-        """Return the position of each label's symbol, or name those that have none."""
+        """Return the position of each label's label, or name those that have none."""
         positions = self.find(labels)
         if (positions < 0).any():
             raise ValueError(

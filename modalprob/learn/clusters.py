@@ -1,4 +1,4 @@
-"""Indirect learning: group the symbols of one variable by their tie to the other."""
+"""Indirect learning: group the labels of one variable by their tie to the other."""
 
 from typing import Literal
 
@@ -29,13 +29,13 @@ def cluster(
     n_starts: int = 8,
     seed: Seed = 0,
 ) -> xr.Dataset:
-    """Cluster symbols by their features, each weighted by its mass.
+    """Cluster labels by their features, each weighted by its mass.
 
     Parameters
     ----------
     modes : Modes
     variable : str
-        A dimension's name, "x" or "y". Its symbols that have no records are left out.
+        A dimension's name, "x" or "y". Its labels that have no records are left out.
     n_clusters : int
     method : {"kmeans", "mixture"}
         The mixture is of Gaussians with one covariance, fitted by EM from k-means.
@@ -44,7 +44,7 @@ def cluster(
     scaling : {"standard", "principal"}
         Whether the points are the features, or those times σ, which plays weak modes down.
     n_typical : int
-        How many typical symbols to list for each cluster.
+        How many typical labels to list for each cluster.
     n_starts : int
         The best of this many starts is kept.
     seed : int or Generator
@@ -52,9 +52,9 @@ def cluster(
     Returns
     -------
     Dataset
-        Clusters are 0, 1, … along ``cluster``, the heaviest first. By symbol: ``label``, the
+        Clusters are 0, 1, … along ``cluster``, the heaviest first. By label: ``label``, the
         likeliest cluster; ``membership`` of each; ``features`` and ``mass``. By cluster:
-        ``centre``, ``share`` of the mass, and over ``position`` the ``typical`` symbols, which add
+        ``centre``, ``share`` of the mass, and over ``position`` the ``typical`` labels, which add
         most to its centre. NaN fills the list of a small cluster.
 
     Examples
@@ -77,7 +77,7 @@ def cluster(
             f"{n_clusters}."
         )
     check_dense("The memberships", (4, len(points), n_clusters), "Ask for fewer clusters")
-    check_dense("The typical symbols", (3, n_clusters, n_typical), "Lower n_typical")
+    check_dense("The typical labels", (3, n_clusters, n_typical), "Lower n_typical")
     rng, n_starts = as_generator(seed), as_integer("n_starts", n_starts)
     attempts = (_cluster_once(points, mass, n_clusters, method, rng) for _ in range(n_starts))
     memberships = max(attempts, key=lambda found: found.score).memberships
@@ -102,7 +102,7 @@ def cluster(
         labelled(mass, [symbols], "mass", "marginal probability"),
         labelled(centres, [clusters, modes_axis], "centre", "mean of the cluster"),
         labelled(shares, [clusters], "share", "mass of the cluster"),
-        labelled(symbols.labels_at(typical), [clusters, positions], "typical", "typical symbol"),
+        labelled(symbols.labels_at(typical), [clusters, positions], "typical", "typical label"),
     )
 
 

@@ -1,4 +1,4 @@
-"""Turn vectors, such as patches of images, into symbols."""
+"""Turn vectors, such as patches of images, into labels."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass

@@ -82,7 +82,7 @@ class Attributes(Described):
 
     - one-dimensional labels are one group, unless ``groups=`` gives a group for each record;
     - two-dimensional labels have a group in each row, or else samples along ``dim=``;
-    - a Joint, such as ``mp.count(ds.user, ds.film)``, counts each group's symbols.
+    - a Joint, such as ``mp.count(ds.user, ds.film)``, counts each group's labels.
 
     Missing values are left out, so groups of unequal size may be padded with them.
     """

@@ -71,7 +71,7 @@ class Chain:
         return self.epsilon[attribute] * (np.ones_like(sigma) if attribute == axis else sigma)
 
     def tilts(self, attribute: int, axis: int) -> np.ndarray:
-        """Return P(symbol | attribute) / P(symbol) − 1, over (symbol, value of the attribute)."""
+        """Return P(label | attribute) / P(label) − 1, over (label, value of the attribute)."""
         signs, features = all_signs(self.n_modes), self.features(axis)
         check_dense("The attribute's table", (len(features), len(signs)), "Use fewer modes")
         return features @ (signs * self.slopes(attribute, axis)).T

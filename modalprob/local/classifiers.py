@@ -41,7 +41,7 @@ def softmax(
     ----------
     features : DataArray, Dataset, DataFrame, Series or array
         A row for each record, such as measurements or a network's embedding. Beside a table, a row
-        for each symbol of one of its variables, matched by label.
+        for each label of one of its variables, matched by label.
     labels : labels, Joint, Modes or table
         A class for each record; or a table, whose other variable is then the class.
     dim : str or list of str, optional
@@ -201,7 +201,7 @@ def unknown_task(features: Any, joint: Any) -> xr.Dataset:
     Parameters
     ----------
     features : DataArray, DataFrame, Series or array
-        A row for each symbol of one variable, matched by label. Only their span matters.
+        A row for each label of one variable, matched by label. Only their span matters.
     joint : Joint, Modes or table
 
     Returns

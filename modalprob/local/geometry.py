@@ -55,7 +55,7 @@ def feature_vector(features: Any, reference: Any) -> xr.DataArray:
     Parameters
     ----------
     features : DataArray, DataFrame, Series, dict or array
-        h, with a row for each symbol and perhaps a column for each feature.
+        h, with a row for each label and perhaps a column for each feature.
     reference : DataArray, Series, dict or array
         P₀, as probabilities or counts.
 
@@ -114,7 +114,7 @@ def error_exponent(first: Any, second: Any, features: Any, *, reference: Any = N
     first, second : DataArray, Series, dict or array
         Q₁ and Q₂, as probabilities or counts.
     features : DataArray, DataFrame, Series, dict or array
-        A row for each symbol. Only their span matters.
+        A row for each label. Only their span matters.
     reference : DataArray, Series, dict or array, optional
         P₀; by default the mean of the two.
 
@@ -169,7 +169,7 @@ def _alphabet_of(data: Any, role: str) -> Alphabet:
 def _distributions(
     data: Any, role: str, alphabet: Alphabet, reference: np.ndarray | None = None
 ) -> tuple[np.ndarray, list[Alphabet]]:
-    """Return columns that sum to 1 over the symbols, and the dimension across them, if any."""
+    """Return columns that sum to 1 over the labels, and the dimension across them, if any."""
     matrix = _read(data, role, alphabet)
     if not ((matrix.values >= 0).all() and matrix.values.any(axis=0).all()):
         raise ValueError(f"{role} must be probabilities or counts: not negative, NaN or all zero.")
@@ -240,6 +240,6 @@ def exponent_from_means(first: np.ndarray, second: np.ndarray, features: np.ndar
     search: Any = {"method": "L-BFGS-B", "options": {"ftol": 1e-15, "gtol": 1e-10}}
     best = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, **search)
     exponent = max(-best.fun * size**2, 0.0)
-    # No rate that is finite passes that of the rarest symbol: beyond it, the test cannot err.
+    # No rate that is finite passes that of the rarest label: beyond it, the test cannot err.
     rarest = min(first[first > 0].min(), second[second > 0].min())
     return np.inf if exponent > 1e-6 - np.log(rarest) else exponent

@@ -28,7 +28,7 @@ _TAKEN = ("u", "v", "w", "s", "t", "u_local", "v_local", "state", "probability",
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """For each record: its group, its count, and its symbols of the variables that were given."""
+    """For each record: its group, its count, and its labels of the variables that were given."""
 
     axis: Alphabet
     group: np.ndarray
@@ -43,7 +43,7 @@ class Groups:
 
     @cached_property
     def counts(self) -> dict[int, sparse.csr_array]:
-        """Each variable's symbols, counted in each group."""
+        """Each variable's labels, counted in each group."""
         return {i: self.tally(codes, len(self.alphabets[i])) for i, codes in self.codes.items()}
 
     def describe(self) -> str:
@@ -73,7 +73,7 @@ def read_groups(
     given = given_sides(x, y, "the labels")
     if any(isinstance(data, Joint) for data in given.values()):
         if len(given) > 1 or groups is not None:
-            raise TypeError("A Joint of groups and symbols stands alone: give nothing beside it.")
+            raise TypeError("A Joint of groups and labels stands alone: give nothing beside it.")
         side, joint = given.popitem()
         return _from_joint(alphabets, side, as_crosstab(joint, "Groups"))
 
@@ -123,7 +123,7 @@ def _from_joint(alphabets: tuple[Alphabet, Alphabet], side: int, joint: Crosstab
         joint = joint.transpose()
     group, symbols, counts = joint.table.cells()
     if joint.sample.weighted or (counts % 1).any():
-        raise ValueError("A Joint of groups and symbols must hold counts of records, not weights.")
+        raise ValueError("A Joint of groups and labels must hold counts of records, not weights.")
     used = joint.table.support[1]
     positions = alphabets[side].require(joint.alphabets[1].labels[used])
     codes = {side: positions[np.searchsorted(used, symbols)]}

@@ -67,7 +67,7 @@ def scale_dependence(joint: Any, scale: float) -> Joint:
     array([0.0446, 0.0173, 0.0029])
     """
     joint, scale = as_crosstab(joint, "Scaling the dependence"), as_number("scale", scale)
-    check_dense("The scaled table", (4, *joint.table.shape), "Prune rare symbols")
+    check_dense("The scaled table", (4, *joint.table.shape), "Prune rare labels")
     counts = scaled_counts(joint.table.to_dense(), scale)
     return Joint(replace(joint, table=Table.from_dense(counts)))
 

@@ -23,9 +23,9 @@ def normalised_exp(logits: np.ndarray) -> np.ndarray:
 
 
 def log_likelihoods(counts: Any, tilts: np.ndarray) -> np.ndarray:
-    """Return Σ log(1 + tilt) over each group's records, given tilts over (symbol, state).
+    """Return Σ log(1 + tilt) over each group's records, given tilts over (label, state).
 
-    `counts` must be sparse, so that a symbol that a state rules out counts only where it occurs.
+    `counts` must be sparse, so that a label that a state rules out counts only where it occurs.
     """
     return counts @ log(1 + tilts)
 

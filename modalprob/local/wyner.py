@@ -47,7 +47,7 @@ def common_information(modes: Any, *, n_modes: int | None = None) -> "CommonInfo
     -----
     ApproximationWarning
         If the modes that were not kept cannot be found, so that ν is only a lower bound: the table
-        was not saved with them, or both variables have more than 2,000 symbols.
+        was not saved with them, or both variables have more than 2,000 labels.
 
     Examples
     --------
@@ -115,7 +115,7 @@ class CommonInformation(Described):
         if not self.exists:
             return np.nan
         x, y = self._w.conditional(0), self._w.conditional(1)
-        check_dense("The mixture", (x.shape[1], y.shape[1]), "Prune rare symbols")
+        check_dense("The mixture", (x.shape[1], y.shape[1]), "Prune rare labels")
         given_w = self._w.prior @ (entropy(x, axis=1) + entropy(y, axis=1))
         return max(float(entropy(x.T * self._w.prior @ y) - given_w), 0.0)
 
@@ -289,12 +289,12 @@ class CommonVariable:
         return self.fit.sides[axis].features[:, : len(self.sigma)]
 
     def tilts(self, axis: int) -> np.ndarray:
-        """Return P(symbol | w) / P(symbol) − 1, over (symbol, w)."""
+        """Return P(label | w) / P(label) − 1, over (label, w)."""
         # A value of W that never occurs may have any distribution, so it gets the marginal.
         return np.sqrt(self.value) * both_signs(self.features(axis) * (self.sigma > 0))
 
     def conditional(self, axis: int) -> np.ndarray:
-        """Return P(symbol | w), over (w, symbol)."""
+        """Return P(label | w), over (w, label)."""
         return self.fit.sides[axis].marginal * np.maximum(1 + self.tilts(axis).T, 0)
 
     def sums(self, data: Groups) -> np.ndarray:

@@ -178,7 +178,7 @@ class AttributesPart(hidden.GroupsPart):
 
 
 def _outcomes(chain: Chain, data: Groups) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Return the symbols and the mass of each outcome, and the outcome of each record."""
+    """Return the labels and the mass of each outcome, and the outcome of each record."""
     if len(data.codes) == 1:
         (axis,) = data.codes
         support, codes = hidden.symbol_codes(data, chain.fit, axis)

@@ -131,16 +131,16 @@ def read_entries(
 def lay_out(
     entries: Entries, is_layered: bool, exclude: Any, frees_diagonal: bool, n: SampleSize
 ) -> tuple[Cells, Counted]:
-    """Drop symbols and layers that have no records, and scale the rest to the sample size."""
+    """Drop labels and layers that have no records, and scale the rest to the sample size."""
     present = entries.take(entries.weights != 0)
     used = [np.flatnonzero(np.bincount(codes)) for codes in present.codes]
     if max(shape := (len(used[1]), len(used[2]))) > _MOST_SYMBOLS:
         raise ValueError(
-            f"{_MODEL} takes up to {_MOST_SYMBOLS:,} symbols of each variable; got {shape}. Prune "
+            f"{_MODEL} takes up to {_MOST_SYMBOLS:,} labels of each variable; got {shape}. Prune "
             "the joint, or use softmax(modes.f, joint)."
         )
     # Each variable gets a complete basis.
-    check_dense("The model", (2 + len(used[0]), max(shape), max(shape)), "Prune rare symbols")
+    check_dense("The model", (2 + len(used[0]), max(shape), max(shape)), "Prune rare labels")
     layers, x, y = map(Alphabet.take, entries.axes, used)
     excluded = np.zeros((len(layers), *shape), bool)
     if exclude is not None:

@@ -25,7 +25,7 @@ from .part import Part
 from .saving import NOT_SAVED, State
 
 KEYS = ("counts", "observed")
-# The labels of the outcomes, which are symbols or pairs, and each group's counts of them.
+# The labels of the outcomes, which are labels or pairs, and each group's counts of them.
 Outcomes = tuple[Alphabet, np.ndarray]
 
 
@@ -141,7 +141,7 @@ def no_groups(state: State) -> Groups:
 
 
 def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the symbols that the model can produce, and each record's place among them."""
+    """Return the labels that the model can produce, and each record's place among them."""
     side = fit.sides[axis]
     impossible = np.unique(data.codes[axis][side.marginal[data.codes[axis]] == 0])
     if len(impossible):
@@ -156,9 +156,9 @@ def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np
 def count_outcomes(
     data: Groups, symbols: list[np.ndarray], codes: np.ndarray, n_states: int
 ) -> Outcomes:
-    """Count each group's outcomes, given their `symbols` of each variable that is observed."""
+    """Count each group's outcomes, given their `labels` of each variable that is observed."""
     shape = len(data.axis) + n_states, len(symbols[0]) + n_states
-    check_dense("The model", shape, "Use fewer modes, symbols or groups")
+    check_dense("The model", shape, "Use fewer modes, labels or groups")
     axes = [data.alphabets[i].take(kept) for i, kept in zip(data.codes, symbols, strict=True)]
     pairs = pd.Index(list(zip(*(axis.labels for axis in axes), strict=True)), tupleize_cols=False)
     axis = axes[0] if len(axes) == 1 else Alphabet("pair", pairs)

@@ -127,9 +127,9 @@ class Unidiff(NamedTuple):
         if (size := counts[0].size) > _MOST_CELLS:
             raise ValueError(
                 f"layers='unidiff' takes up to {_MOST_CELLS:,} cells in a layer; got {size:,}. "
-                "Pool symbols, or use layers='scale'."
+                "Pool labels, or use layers='scale'."
             )
-        check_dense("The model", (len(counts) + 4, size, size), "Pool symbols or layers")
+        check_dense("The model", (len(counts) + 4, size, size), "Pool labels or layers")
         check_pattern_identified(cells)
         basis = interaction.pattern_basis(counts, cells.modelled)
         pattern, strengths, estimate = interaction.shared_pattern(counts, cells.modelled, basis)

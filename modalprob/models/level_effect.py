@@ -128,7 +128,7 @@ def effect(
 
 
 class _Design(NamedTuple):
-    """σf of all symbols, the regression's levels and their σf, and ‖σ‖."""
+    """σf of all labels, the regression's levels and their σf, and ‖σ‖."""
 
     basis: Side
     levels: Alphabet

@@ -63,7 +63,7 @@ def association(
     Parameters
     ----------
     x, y : Joint, Modes or table; or labels for each record
-        Each variable may have up to 2,000 symbols. Those with no records are left out.
+        Each variable may have up to 2,000 labels. Those with no records are left out.
     n_modes : int, optional
         The rank. By default, as many modes as were given, or else two; with `by`, one.
     by : str or labels, optional

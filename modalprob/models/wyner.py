@@ -81,7 +81,7 @@ def common_information(
 
 
 def _outcomes(common: CommonVariable, data: Groups) -> tuple[list[np.ndarray], hidden.Outcomes]:
-    """Return the symbols of each outcome, and each group's counts."""
+    """Return the labels of each outcome, and each group's counts."""
     by_variable = [hidden.symbol_codes(data, common.fit, axis) for axis in data.codes]
     supports, codes = zip(*by_variable, strict=True)
     cells = np.asarray(np.ravel_multi_index(codes, tuple(map(len, supports))))

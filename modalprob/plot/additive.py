@@ -121,7 +121,7 @@ class ACEPlot:
         return list(map(fit.names.index, names))
 
     def _band(self, position: int, draws: xr.Dataset | None, prob: float) -> np.ndarray:
-        """Return the interval at each symbol and then at a gap, over (point, bound)."""
+        """Return the interval at each label and then at a gap, over (point, bound)."""
         fit, term = self._fit, self._fit.terms[position]
         if draws is not None:
             check_drawn(fit, draws)

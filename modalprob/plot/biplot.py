@@ -1,4 +1,4 @@
-"""The symbols of several variables on one map."""
+"""The labels of several variables on one map."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice, zip_longest
@@ -17,14 +17,14 @@ from .text import PLAIN, Caption, annotate, axes, label_ticks, legend, short
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
 _MARKERS = "o^sDvPX"  # their number is prime to that of the colours
-# With more symbols than this, points are small, faint, and rasterised in vector output.
+# With more labels than this, points are small, faint, and rasterised in vector output.
 _CROWD = 200
 # More variables than this cannot be told apart by their marks, so labels name them.
 MOST_IN_LEGEND = 10
 
 
 class Cloud(NamedTuple):
-    """Points over (symbol, mode), and how much each deserves a label.
+    """Points over (label, mode), and how much each deserves a label.
 
     An `outline` gives each its interval on one mode, or its half-axes and angle on two. The points
     of a path are in order, and are joined, but for those that are passive.

@@ -98,7 +98,7 @@ class ManyModesPlot(PairModesPlot):
         prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the symbols of the variables on one map.
+        """Draw the labels of the variables on one map.
 
         Supplementary variables and passive labels have hollow marks. An ordinal variable is a
         path, and so is a continuous one, through its 5th, 25th, 50th, 75th and 95th percentiles.
@@ -116,7 +116,7 @@ class ManyModesPlot(PairModesPlot):
         n_labels : int
             The most labels to write. Those that contribute most come first, as far as they fit.
         draws, prob
-            For confidence ellipses, or bars on one mode, round up to `n_labels` symbols of each
+            For confidence ellipses, or bars on one mode, round up to `n_labels` labels of each
             variable.
         ax : Axes, optional
 

@@ -36,7 +36,7 @@ _MOST_DOUBLINGS = 4
 class ModesPlot:
     """Pictures of modes. Each draws on `ax`, or on a new figure, and returns the axes.
 
-    Modes count from 1. Symbols with no mass are left out. `draws` come from `posterior` or
+    Modes count from 1. Labels with no mass are left out. `draws` come from `posterior` or
     `bootstrap` of the same data, and `prob` is the mass of each interval or ellipse.
     """
 
@@ -64,7 +64,7 @@ class ModesPlot:
         prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the symbols of both variables on one map.
+        """Draw the labels of both variables on one map.
 
         Parameters
         ----------
@@ -76,7 +76,7 @@ class ModesPlot:
         n_labels : int
             The most labels to write. Those that contribute most come first, as far as they fit.
         draws, prob
-            For confidence ellipses, or bars on one mode, round up to `n_labels` symbols.
+            For confidence ellipses, or bars on one mode, round up to `n_labels` labels.
         ax : Axes, optional
 
         Returns
@@ -117,7 +117,7 @@ class ModesPlot:
         prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the features of one variable over its symbols, or as curves if it is continuous.
+        """Draw the features of one variable over its labels, or as curves if it is continuous.
 
         Parameters
         ----------
@@ -126,7 +126,7 @@ class ModesPlot:
         modes : int or sequence of int, optional
             By default the first three.
         n_labels : int
-            With more symbols than this, only those that contribute most are shown.
+            With more labels than this, only those that contribute most are shown.
         draws, prob
             For a band round each feature.
         ax : Axes, optional
@@ -151,8 +151,8 @@ class ModesPlot:
         ----------
         mode : int
         max_size : int
-            A variable with more symbols is drawn as at most this many groups of neighbours, of
-            about equal mass. Each group is labelled by its most frequent symbol.
+            A variable with more labels is drawn as at most this many groups of neighbours, of
+            about equal mass. Each group is labelled by its most frequent label.
         ax : Axes, optional
 
         Returns
@@ -193,7 +193,7 @@ def choose_drawn_modes(
 
 
 def _group_in_order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:
-    """Return each symbol's row in the picture, the rows' labels, and a title for the axis."""
+    """Return each label's row in the picture, the rows' labels, and a title for the axis."""
     present = np.flatnonzero(side.marginal)
     order = present[np.argsort(side.features[present, mode], kind="stable")]
     mass, rows = side.marginal[order], np.arange(len(order))

@@ -1,4 +1,4 @@
-"""Features, symbol by symbol."""
+"""Features, label by label."""
 
 import numpy as np
 import xarray as xr
@@ -37,9 +37,9 @@ def _profiles(
     bands: np.ndarray | None,
     ax: Axes | None,
 ) -> Axes:
-    """Draw each mode's feature over the symbols.
+    """Draw each mode's feature over the labels.
 
-    If there are more than `n_labels` symbols, show the most important, sorted by the first mode.
+    If there are more than `n_labels` labels, show the most important, sorted by the first mode.
     """
     ax = axes(ax, figsize=(7.5, 4.5))
     dim = title = str(features.dims[0])

@@ -58,13 +58,13 @@ def iterate(
 def refine_low_mass_features(
     operator: Operator, task: Task, solution: Solution, low_mass: float
 ) -> Solution:
-    """Sweep until E[f | y] = σ g holds at every symbol, and not only in the mean square.
+    """Sweep until E[f | y] = σ g holds at every label, and not only in the mean square.
 
     A solver bounds the error of √P·f, which says nothing of f where P is 10⁻²⁰, as in the tails of
     a tabulated density. Further sweeps mend that, since a conditional expectation is an average.
     """
     k = int(np.count_nonzero(solution.triples.sigma > _WEAKEST_SIGMA))
-    # A root of zero belongs to a basis, which has no symbols.
+    # A root of zero belongs to a basis, which has no labels.
     if k == 0 or not 0 < min(root.min() for root in operator.constants) ** 2 < low_mass:
         return solution
     triples = leading(solution.triples, k)

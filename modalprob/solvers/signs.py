@@ -7,16 +7,16 @@ import pandas as pd
 
 from ..labels.indexes import sort_key
 
-# Wide enough that every solver sees the same symbols as equally large.
+# Wide enough that every solver sees the same labels as equally large.
 _EQUALLY_LARGE = 1e-3
 _TIED = 1e-6
 _JOINED = 64
 
 
 def canonical_signs(vectors: Sequence[np.ndarray], labels: Sequence[pd.Index]) -> np.ndarray:
-    """Return the ±1 that makes each mode positive at the symbol that contributes most to it.
+    """Return the ±1 that makes each mode positive at the label that contributes most to it.
 
-    The symbols of x and y compete alike, so swapping the variables changes nothing. Among equals
+    The labels of x and y compete alike, so swapping the variables changes nothing. Among equals
     the first label in sorted order wins, and x before y.
     """
     peaks = np.max([_peaks(side) for side in vectors], axis=0)

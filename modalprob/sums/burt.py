@@ -64,7 +64,7 @@ class Burt:
         return _places(self.variables)
 
     def marginal(self, position: int) -> np.ndarray:
-        """Return the mass of each symbol of a categorical variable."""
+        """Return the mass of each label of a categorical variable."""
         return self._diagonal[self.columns[position]]
 
     def block(self, first: int, second: int) -> sparse.csr_array:

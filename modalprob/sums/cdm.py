@@ -42,7 +42,7 @@ class Cdm:
 
     @cached_property
     def scales(self) -> tuple[np.ndarray, np.ndarray]:
-        """1/√Q in the units of the counts, and 0 for an empty symbol."""
+        """1/√Q in the units of the counts, and 0 for an empty label."""
         x, y = (ratio(self.table.total**-0.5, np.sqrt(q)) for q in self.metrics)
         return x, y
 
@@ -78,7 +78,7 @@ class Cdm:
 
 
 def smoothed(marginal: np.ndarray, regularize: float) -> np.ndarray:
-    """Add `regularize` times the mean marginal to each symbol that has any mass."""
+    """Add `regularize` times the mean marginal to each label that has any mass."""
     return marginal + (marginal > 0) * (regularize / np.count_nonzero(marginal))
 
 
@@ -96,7 +96,7 @@ def probabilities_from_dtm(matrix: Matrix, px: Any) -> np.ndarray:
         raise ValueError(f"This is not a DTM: its norm is {sigma[0]:.10g}, and must be 1.")
     top = left[:, sigma > 1 - _DTM_TOLERANCE]
 
-    # A group of symbols with a smaller norm would end up with no mass, although it has cells.
+    # A group of labels with a smaller norm would end up with no mass, although it has cells.
     stranded = (np.linalg.norm(top, axis=1) < 1e-13) & dtm.any(axis=1)
     if stranded.any():
         raise ValueError(
@@ -110,7 +110,7 @@ def probabilities_from_dtm(matrix: Matrix, px: Any) -> np.ndarray:
             raise ValueError("px is not a marginal of any joint with this DTM.")
     elif top.shape[1] > 1:
         raise ValueError(
-            f"The symbols fall into {top.shape[1]} unconnected groups, and a DTM does not hold "
+            f"The labels fall into {top.shape[1]} unconnected groups, and a DTM does not hold "
             "their masses. Pass px=."
         )
     else:

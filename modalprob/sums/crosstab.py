@@ -39,7 +39,7 @@ class Crosstab:
     def of(
         cls, records: AnyRecords, min_counts: tuple[float, float] = (0, 0), rare: Rare = "drop"
     ) -> Crosstab:
-        """Count the first two variables, and prune their rare symbols."""
+        """Count the first two variables, and prune their rare labels."""
         x, y = records.variables[:2]
         alphabets = x.alphabet, y.alphabet
         if isinstance(records, ChunkedRecords):
@@ -98,7 +98,7 @@ class Crosstab:
         return Crosstab(self.alphabets[::-1], self.table.transpose(), self.sample)
 
     def extended(self, x: Alphabet, y: Alphabet) -> Crosstab:
-        """Add empty rows and columns, for alphabets that have further symbols at their ends."""
+        """Add empty rows and columns, for alphabets that have further labels at their ends."""
         return Crosstab((x, y), self.table.resized((len(x), len(y))), self.sample)
 
     def without_empty_symbols(self) -> Crosstab:
@@ -107,7 +107,7 @@ class Crosstab:
         return Crosstab((x, y), self.table.without_empty_symbols(), self.sample)
 
     def pruned(self, min_counts: tuple[float, float], rare: Rare) -> Crosstab:
-        """Drop or pool the symbols that are seen too seldom."""
+        """Drop or pool the labels that are seen too seldom."""
         if not any(min_counts):
             return self
         if rare == "pool":
@@ -118,7 +118,7 @@ class Crosstab:
             most = " and ".join(f"{margin.max():g}" for margin in self.table.margins)
             raise ValueError(
                 f"Nothing is left to count with a min_count of {listing(min_counts)}: the most "
-                f"frequent symbols of x and y start with {most}, and lose the records they share "
+                f"frequent labels of x and y start with {most}, and lose the records they share "
                 "with rare ones. Lower min_count, or pass rare='pool'."
             )
         table, sample = self.table.recode(*map(recoding, kept, self.table.shape)), self.sample
@@ -135,7 +135,7 @@ class Crosstab:
 
     def check_dense(self, what: str) -> None:
         """Refuse to form all cells of a table that is too large."""
-        check_dense(what, self.table.shape, "Use to_sparse(), or prune rare symbols")
+        check_dense(what, self.table.shape, "Use to_sparse(), or prune rare labels")
 
     def __add__(self, other: Crosstab) -> Crosstab:
         if other.dims == self.dims[::-1]:
@@ -146,7 +146,7 @@ class Crosstab:
             )
         if any(alphabet.pooled is not None for alphabet in (*self.alphabets, *other.alphabets)):
             raise ValueError(
-                "A joint with pooled symbols cannot be added to, since a label could then be both "
+                "A joint with pooled labels cannot be added to, since a label could then be both "
                 "inside and outside the pool. Add the joints first, and prune the sum."
             )
         mine, theirs = self.table.cells(), other.table.cells()

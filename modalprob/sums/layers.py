@@ -39,7 +39,7 @@ class Layered:
 
     @classmethod
     def of_tables(cls, axis: Alphabet, tables: Mapping[int, Crosstab]) -> Layered:
-        """Stack tables that have the same symbols."""
+        """Stack tables that have the same labels."""
         first = next(iter(tables.values()))
         pooled = reduce(_add_tables, (crosstab.table for crosstab in tables.values()))
         sample = reduce(operator.add, (crosstab.sample for crosstab in tables.values()))

@@ -98,7 +98,7 @@ def _check_sparse_shape(shape: tuple[int, ...]) -> None:
         "mp.count(cells.row, cells.col, weights=cells.data), where cells is table.tocoo()"
     )
     if max(shape) > _MOST_SYMBOLS:
-        raise ValueError(f"{what} has over {_MOST_SYMBOLS:,} symbols of a variable. {remedy}.")
+        raise ValueError(f"{what} has over {_MOST_SYMBOLS:,} labels of a variable. {remedy}.")
     check_dense(what, (2, sum(shape)), remedy)
 
 

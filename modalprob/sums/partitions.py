@@ -55,7 +55,7 @@ class PartitionedTable:
     def count(
         cls, records: ChunkedRecords[Variable], codes: list[np.ndarray], row_axis: int, n_parts: int
     ) -> PartitionedTable:
-        """Count the symbols under new `codes`, with −1 for those that have no mass."""
+        """Count the labels under new `codes`, with −1 for those that have no mass."""
         order = row_axis, 1 - row_axis
         rows, columns = (np.bincount(codes[i] + 1, records.summary(i).mass)[1:] for i in order)
         bounds, recodings = _row_bounds(rows, n_parts), [(i, codes[i]) for i in order]

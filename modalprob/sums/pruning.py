@@ -1,4 +1,4 @@
-"""Drop or pool rare symbols."""
+"""Drop or pool rare labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ def frequent_core(table: Table, min_counts: tuple[float, float]) -> list[np.ndar
     """Return the most rows and columns that all reach their minimum among themselves.
 
     Dropping a row can make a column rare, and so on. Each round visits only the cells of the
-    symbols that fell in the round before, so long chains cost no more than the table.
+    labels that fell in the round before, so long chains cost no more than the table.
     """
     by_axis = table.to_scipy(), table.transpose().to_scipy()
     counts = [margin.copy() for margin in table.margins]
@@ -48,7 +48,7 @@ def frequent_core(table: Table, min_counts: tuple[float, float]) -> list[np.ndar
 
 
 def pool(alphabet: Alphabet, counts: np.ndarray, min_count: float) -> tuple[Alphabet, np.ndarray]:
-    """Merge rare symbols into a last one. Returns the new alphabet and each symbol's new code."""
+    """Merge rare labels into a last one. Returns the new alphabet and each label's new code."""
     is_rare = counts < min_count * _SLACK
     if not is_rare.any():
         return alphabet, np.arange(len(alphabet))
@@ -71,7 +71,7 @@ def pool(alphabet: Alphabet, counts: np.ndarray, min_count: float) -> tuple[Alph
 
 
 def keep_symbols(alphabet: Alphabet, kept: np.ndarray) -> Alphabet:
-    """Keep some symbols, and forget the categories and the pool that go."""
+    """Keep some labels, and forget the categories and the pool that go."""
     labels = alphabet.labels[kept]
     if isinstance(labels, pd.CategoricalIndex):
         labels = labels.remove_unused_categories()
@@ -90,7 +90,7 @@ def without_rare_labels(records: AnyRecords, min_counts: Sequence[float], rare: 
         return records.recoded(axis, pool(alphabet, mass, least)[0])
     if not len(kept := np.flatnonzero(mass >= least * _SLACK)):
         raise ValueError(
-            f"Nothing is left to count with a min_count of {least:g}: the most frequent symbol of "
+            f"Nothing is left to count with a min_count of {least:g}: the most frequent label of "
             f"{alphabet.name!r} has {mass.max():g}. Lower min_count, or pass rare='pool'."
         )
     return records.recoded(axis, keep_symbols(alphabet, kept))

@@ -18,14 +18,14 @@ _TOLERANCE = 1e-13
 def read_marginal(
     data: Any, alphabet: Alphabet, margin: np.ndarray, role: str
 ) -> tuple[Alphabet, np.ndarray]:
-    """Read probabilities or counts by label. Symbols that only they have join the alphabet."""
+    """Read probabilities or counts by label. Labels that only they have join the alphabet."""
     if data is None:
         return alphabet, margin / margin.sum()
     given = read_features(data, role, list(getattr(data, "dims", ())) or None)
     if given.values.shape[1] > 1 or not ((given.values >= 0).all() and given.values.any()):
         raise ValueError(f"{role} must be one distribution, as probabilities or counts.")
     if (labels := given.row_axis[1]) is not None:
-        if alphabet.pooled is not None or alphabet.bins is not None:  # several labels to a symbol
+        if alphabet.pooled is not None or alphabet.bins is not None:  # several labels to a label
             values = np.bincount(alphabet.require(labels), given.values[:, 0], len(alphabet))
             return alphabet, values / values.sum()
         alphabet = alphabet.extended(labels[given.values[:, 0] > 0])
@@ -59,7 +59,7 @@ def rake(table: Table, alphabets: list[Alphabet], targets: list[np.ndarray]) -> 
             _refuse_unreachable(table, alphabets, targets, a, step)
     raise ValueError(
         f"Proportional fitting has not reached the marginals in {_MOST_STEPS:,} steps: the table's "
-        "zeros very nearly rule them out. Pool rare symbols."
+        "zeros very nearly rule them out. Pool rare labels."
     )
 
 

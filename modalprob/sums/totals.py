@@ -58,7 +58,7 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
     ]
     remedy = (
         "Pass mp.Joint.from_table(table, totals='drop') in place of the table to leave totals out, "
-        "or the same with totals='keep' if these are real symbols."
+        "or the same with totals='keep' if these are real labels."
     )
     if is_cut:
         warn(

@@ -26,7 +26,7 @@ _FEWEST_FOR_PIVOTS, _MOST_FOR_PIVOTS = 40, 400
 
 
 class Replicates(NamedTuple):
-    """σ over (draw, mode), features over (draw, symbol, mode), and each table's information."""
+    """σ over (draw, mode), features over (draw, label, mode), and each table's information."""
 
     sigma: np.ndarray
     f: np.ndarray
@@ -93,7 +93,7 @@ def count_modes_above(
 def decompose_all(
     tables: np.ndarray, n_modes: int, regularize: tuple[float, float], n_in_job: int = 0
 ) -> Replicates:
-    """Return the top modes of each table. A symbol that a table lacks has f = 0 there.
+    """Return the top modes of each table. A label that a table lacks has f = 0 there.
 
     `n_in_job` counts the tables of all batches, which says whether a kernel is worth loading.
     """

@@ -32,7 +32,7 @@ class Columns:
 
     Those are centred and orthonormal as the fit has them. A penalty adds to their moments, and
     `added` holds that, with the constant first. If the marginal `is_known`, it takes their place.
-    `at_symbols` holds the columns at each symbol or grid point. The features of all controls are
+    `at_symbols` holds the columns at each label or grid point. The features of all controls are
     orthonormal together, so that the `mix` of each is only its share of them.
 
     A variable with passive labels or an order is not whitened: its features are the indicators of

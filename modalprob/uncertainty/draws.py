@@ -84,7 +84,7 @@ def posterior(
     -----
     ApproximationWarning
         If a mode is tied with another within the noise, is under twice the noise floor, or rests on
-        very rare symbols; and if the table is too sparse for its information to be estimated.
+        very rare labels; and if the table is too sparse for its information to be estimated.
 
     Examples
     --------
@@ -102,7 +102,7 @@ def posterior(
         raise ValueError(
             f"The table has {size:,.0f} records in {n_cells:,} cells, which is too few: a "
             f"prior of {strength:,.0f} records, or the empty cells, would swamp them. Use "
-            "mp.bootstrap, or pool rare symbols."
+            "mp.bootstrap, or pool rare labels."
         )
     modes, k = _estimate(table, n_modes, draws, (0.0, 0.0))
     check_dense("The posterior", (8, n_cells), "Use mp.bootstrap")
@@ -185,7 +185,7 @@ def bootstrap(
     Returns
     -------
     Dataset
-        As from `posterior`. A symbol that a draw lacks has f = 0 there, and only a plain table has
+        As from `posterior`. A label that a draw lacks has f = 0 there, and only a plain table has
         ``information``. A CCA also has ``x_patterns`` and ``y_patterns``. Many variables have
         ``inertia``, and the features of each variable as ``f_<name>``. An additive fit has
         ``sigma``, ``importance``, ``gaps``, each term as ``f_<name>``, and the target's ``g``.
@@ -286,7 +286,7 @@ def _estimate(
     followed = min(k + _SPARE_MODES, most)
     # The features are held twice: as they are found, and once they are aligned.
     shape = 2, as_integer("draws", draws, least=2), sum(joint.table.shape), followed
-    check_dense("The draws", shape, "Take fewer draws or modes, or prune rare symbols")
+    check_dense("The draws", shape, "Take fewer draws or modes, or prune rare labels")
     return TableRecipe(n_modes=followed, regularize=regularize).solve(joint), k
 
 
@@ -305,7 +305,7 @@ def _decompose_dense(
     found = Replicates(*map(np.concatenate, zip(*batches, strict=True)))
     if (len(x), len(y)) == tuple(map(len, modes.alphabets)):
         return found
-    padded = _zero_replicates(modes, draws)  # symbols without records keep f = 0
+    padded = _zero_replicates(modes, draws)  # labels without records keep f = 0
     padded.f[:, x], padded.g[:, y] = found.f, found.g
     return found._replace(f=padded.f, g=padded.g)
 

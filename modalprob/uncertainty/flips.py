@@ -254,7 +254,7 @@ def check_width(fit: Fit[Any], what: str) -> None:
     """Refuse a fit whose moments are too large to decompose for every draw."""
     if (width := count_columns(fit)) > _MOST_COLUMNS:
         raise ValueError(
-            f"{what} takes at most {_MOST_COLUMNS:,} symbols or features in all, but this fit has "
+            f"{what} takes at most {_MOST_COLUMNS:,} labels or features in all, but this fit has "
             f"{width:,}. Prune or coarsen them, or use mp.uncertainty.cross_validate."
         )
     check_dense(what, (8, width, width), "Prune or coarsen the variables")

@@ -23,7 +23,7 @@ FLOOR_QUANTILE = 0.9
 
 
 def is_sparse(table: Table, n: float) -> bool:
-    """Apply Cochran's rule to a table with no empty symbol, without forming its cells."""
+    """Apply Cochran's rule to a table with no empty label, without forming its cells."""
     px, py = (np.sort(margin) / table.total for margin in table.margins)
     n_under_five = np.searchsorted(py, 5 / (n * px)).sum()
     return bool(least_expected(table, n) < 1 or n_under_five > len(px) * len(py) / 5)

@@ -210,7 +210,7 @@ def _judge(fit: Fit[Any], is_tied: np.ndarray, noise: Noise, is_inflated: bool) 
             f"{noise.floor:.3g}{ties}: even pure noise has such intervals, so ask mp.rank_test"
         )
     if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
-        findings.append(f"mode {listing(rare)}, on symbols with under {SCANT_COUNT} records each")
+        findings.append(f"mode {listing(rare)}, on labels with under {SCANT_COUNT} records each")
     if is_inflated:
         findings.append("the information, which so sparse a table inflates beyond correction")
     if findings:

@@ -81,7 +81,7 @@ def rank_test(
     ----------
     joint, y : Modes, Layers, CCA, ManyModes, ACE, Joint or table; or the records of x and of y
         For a table, |X| × |Y| × the smaller may be at most 5 × 10⁹. Otherwise there may be 2,500
-        symbols or features in all. Past that, use `modalprob.uncertainty.cross_validate`.
+        labels or features in all. Past that, use `modalprob.uncertainty.cross_validate`.
     n_modes : int, optional
         How many modes to test. By default at least three, and on until one fails, up to 32.
     level : float
@@ -89,7 +89,7 @@ def rank_test(
         The most draws for each mode. The least p-value is 1 / (draws + 1).
     regularize : float or (float, float), optional
         For the σ that is tested. By default that of the modes given, unless it is 0. Otherwise 1 on
-        a sparse table, where rare symbols would drown real modes, and 0 on other tables.
+        a sparse table, where rare labels would drown real modes, and 0 on other tables.
     weights, groups, strata, block, data, n
         How the records were sampled. See `modalprob.bootstrap`.
     missing, x_basis, y_basis
@@ -187,10 +187,10 @@ class _SimulatedTables:
         shape = joint.table.shape
         if shape[0] * shape[1] * min(shape) > _MOST_WORK:
             raise ValueError(
-                f"A table of {shape[0]:,} × {shape[1]:,} symbols is too large for the rank test. "
-                "Prune rare symbols, or use mp.uncertainty.cross_validate."
+                f"A table of {shape[0]:,} × {shape[1]:,} labels is too large for the rank test. "
+                "Prune rare labels, or use mp.uncertainty.cross_validate."
             )
-        check_dense("The rank test", (_COPIES, *shape), "Prune rare symbols")
+        check_dense("The rank test", (_COPIES, *shape), "Prune rare labels")
         self.fit: Any = replace(study.recipe_for(n_modes), settings=Settings("direct")).solve(joint)
         self._joint, self._n, self._rng = study.table, study.n, rng
 

@@ -30,9 +30,9 @@ def rao_scott(units: TableUnits) -> RaoScott:
     if n_x * n_y > _MOST_CELLS:
         raise ValueError(
             f"The Rao-Scott test takes at most {_MOST_CELLS:,} cells, but this table has "
-            f"{n_x:,} × {n_y:,}. Pool rare symbols, or use mp.rank_test."
+            f"{n_x:,} × {n_y:,}. Pool rare labels, or use mp.rank_test."
         )
-    check_dense("The Rao-Scott test", (6, n_x * n_y, n_x * n_y), "Pool rare symbols")
+    check_dense("The Rao-Scott test", (6, n_x * n_y, n_x * n_y), "Pool rare labels")
     p = values / table.total
     # Contrasts for the interactions, at the cells that have records.
     x, y = (scipy.linalg.helmert(size).T for size in table.shape)

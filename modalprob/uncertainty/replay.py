@@ -19,7 +19,7 @@ _ABSENT = 1e-10
 
 
 class Drawn(NamedTuple):
-    """σ over (draw, mode), and each variable's features over (draw, symbol, mode).
+    """σ over (draw, mode), and each variable's features over (draw, label, mode).
 
     For a field, the features are its whitened weights, followed by its whitened patterns.
     """
@@ -116,7 +116,7 @@ def _inverse_roots(covariances: np.ndarray) -> np.ndarray:
         factors = np.linalg.cholesky(covariances)
         if np.diagonal(factors, 0, 1, 2).min(initial=1) ** 2 > _ABSENT:
             return np.linalg.inv(factors).mT
-    except np.linalg.LinAlgError:  # a draw lacks a symbol, or has too few distinct records
+    except np.linalg.LinAlgError:  # a draw lacks a label, or has too few distinct records
         pass
     variances, axes = np.linalg.eigh(covariances)
     return ratio(axes, np.sqrt(variances * (variances > _ABSENT))[:, None])

@@ -75,7 +75,7 @@ def read_again(what: str, fit: Fit[Any], data: Any, sampling: Sampling) -> Any:
 
 
 def as_fitted(fit: Fit[Any], records: Any) -> Any:
-    """Give a pair the symbols of its fit."""
+    """Give a pair the labels of its fit."""
     return again.in_alphabets(records, fit.alphabets) if isinstance(fit, ModesFit) else records
 
 

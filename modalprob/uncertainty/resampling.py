@@ -21,7 +21,7 @@ from .replay import Drawn, replay
 from .study import Study
 from .units import resample_units
 
-# With more symbols than this, a sparse fit of each draw is quicker than their dense moments.
+# With more labels than this, a sparse fit of each draw is quicker than their dense moments.
 _MOST_DENSE_COLUMNS = 400
 
 

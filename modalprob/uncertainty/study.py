@@ -159,7 +159,7 @@ class Study:
             return replace(self, recipe=replace(self.recipe, **amounts))
         if any(amounts["regularize"]):
             raise TypeError(
-                "regularize= is for the symbols of two variables. It does not apply to curves "
+                "regularize= is for the labels of two variables. It does not apply to curves "
                 "alone, known marginals, a CCA or many variables."
             )
         return self

@@ -70,7 +70,7 @@ def cross_validate(
         The most modes to try. For a table, the default is that of `modalprob.decompose`, and
         otherwise the fit's own number.
     regularize : float or list of float
-        The values to try, if there are two variables and one has symbols that can be shrunk. None
+        The values to try, if there are two variables and one has labels that can be shrunk. None
         keeps the fit's own.
     ridge : float or list of float, optional
         The values to try, for a CCA. By default, its own.

@@ -130,7 +130,7 @@ REQUESTS = {
     "common variable": lambda: partial(common().posterior, x=codes(9, 10_000, 1)),
     "wide softmax": lambda: partial(local.softmax, noise(10, 3000), np.arange(10) % 2),
     "many classes": lambda: partial(local.h_score, noise(50, 100), raw_ids(50, 20_000)),
-    "typical symbols": lambda: partial(learn.cluster, fit(), "x", 2, n_typical=HUGE),
+    "typical labels": lambda: partial(learn.cluster, fit(), "x", 2, n_typical=HUGE),
     "long lists": lambda: partial(recommender().recommend, n=HUGE),
     "many lists": lambda: partial(recommender().recommend, codes(100, 20_000), n=1),
     "encoded records": lambda: partial(

@@ -243,10 +243,10 @@ def test_bad_input(caith):
             lambda: mp.decompose(caith, x_basis=SideInformation(SIDE[1:])),
         ),
         (TypeError, "only be used with records", lambda: mp.decompose(caith, x_basis="spline")),
-        (ValueError, "is for symbols", lambda: mp.decompose(x, y, regularize=1)),
+        (ValueError, "is for labels", lambda: mp.decompose(x, y, regularize=1)),
         (ValueError, "Use mp.decompose for other bases", lambda: mp.count(x, y, x_basis="spline")),
-        (ValueError, "needs symbols", smooth.reconstruct),
-        (ValueError, "needs symbols", lambda: mp.local.mutual_information(smooth)),
+        (ValueError, "needs labels", smooth.reconstruct),
+        (ValueError, "needs labels", lambda: mp.local.mutual_information(smooth)),
     ]:
         with pytest.raises(error, match=message):
             call()

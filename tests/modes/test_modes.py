@@ -34,7 +34,7 @@ def test_bad_options(caith, options, error, message):
 
 
 def test_one_symbol_is_named():
-    with pytest.raises(ValueError, match="'kind' is constant: only one symbol has .* 'a'"):
+    with pytest.raises(ValueError, match="'kind' is constant: only one label has .* 'a'"):
         mp.decompose(pd.Series(pd.Categorical(["a", "a"], ["a", "b"]), name="kind"), [1, 2])
 
 

@@ -40,7 +40,7 @@ HARD_TABLES = {
     "sparse": lambda: mp.count(*sparse_records()).counts().values,
     "wide": lambda: mp.count(*sparse_records(shape=(150, 500))).counts().values,
     "flat spectrum": lambda: noisy(SHAPE),
-    "empty symbols": with_empty_symbols,
+    "empty labels": with_empty_symbols,
     "independent": lambda: np.outer(np.arange(1, 261), np.arange(1, 211)),
     "uniform": lambda: np.ones((256, 256)),
     "rank 3": lambda: table_with_spectrum([0.2, 0.1, 0.05], SHAPE),

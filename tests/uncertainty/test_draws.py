@@ -255,7 +255,7 @@ class TestDoubts:
     def test_a_mode_of_one_record(self, caith):
         table = np.pad(caith.values, (0, 1))
         table[-1, -1] = 1
-        with pytest.warns(mp.ApproximationWarning, match="mode 1, on symbols with under 5"):
+        with pytest.warns(mp.ApproximationWarning, match="mode 1, on labels with under 5"):
             assert mp.posterior(table).reliable == [0, 1]
 
     @allow_doubt

@@ -51,7 +51,7 @@ def assert_draws_are(fits, draws, features):
 
 
 def values_of(name):
-    """Return a function for a fit's features at the symbols, or the points, of a draw."""
+    """Return a function for a fit's features at the labels, or the points, of a draw."""
 
     def of_fit(fit, drawn):
         labels = drawn.get_index(drawn.dims[0])

@@ -65,7 +65,7 @@ def test_none_keeps_the_penalty_of_the_fit(caith):
 def test_a_penalty_that_does_not_apply_is_refused():
     with pytest.raises(TypeError, match="ridge= is for a CCA"):
         cross_validate(KINDS["table"](DATA), ridge=[1])
-    with pytest.raises(TypeError, match="regularize= is for the symbols"):
+    with pytest.raises(TypeError, match="regularize= is for the labels"):
         cross_validate(cca_of("plain"), regularize=[0, 1])
 
 
