@@ -65,6 +65,8 @@ def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -
         raise TypeError(f"bases must be a list of classes; got {bases!r}.")
     trusted = {basis.__name__: basis for basis in bases}
     kind, groups = storage.read(path)
+    if kind == "Part":
+        raise ValueError(f"{path} holds a part of a PyMC model. Open it with mp.models.load.")
     if kind not in _READERS:
         raise ValueError(f"{path} holds a {kind}, which only a newer modalprob reads: upgrade it.")
     with storage.reporting_damage(path):

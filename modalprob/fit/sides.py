@@ -79,7 +79,7 @@ class Side:
         return self.metric[:, None] * self.features[:, modes] ** 2
 
     def by_symbol(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
-        """Label an array over (label, mode)."""
+        """Give coordinates to an array over (label, mode)."""
         return labelled(values, [self.alphabet, mode_axis(values.shape[1])], name, long_name)
 
     def describe(self) -> str:

@@ -127,7 +127,7 @@ class Alphabet:
         return data if all(isinstance(part, tuple) for part in data) else box
 
     def find(self, labels: pd.Index) -> np.ndarray:
-        """Return the position of each label's label, or −1 where it has none."""
+        """Return the position of each label, or −1 where it has none."""
         if self.bins is not None and pd.api.types.is_numeric_dtype(labels):
             values = labels.to_numpy(float, na_value=np.nan)
             binned = self.bins.labels[self.bins.codes(values)]
@@ -144,7 +144,7 @@ class Alphabet:
         return positions
 
     def require(self, labels: pd.Index, remedy: str = "") -> np.ndarray:
-        """Return the position of each label's label, or name those that have none."""
+        """Return the position of each label, or name those that have none."""
         positions = self.find(labels)
         if (positions < 0).any():
             raise ValueError(

@@ -25,7 +25,7 @@ from .part import Part
 from .saving import NOT_SAVED, State
 
 KEYS = ("counts", "observed")
-# The labels of the outcomes, which are labels or pairs, and each group's counts of them.
+# The outcomes, which are labels or pairs of them, and each group's counts of them.
 Outcomes = tuple[Alphabet, np.ndarray]
 
 

@@ -24,7 +24,7 @@ MOST_IN_LEGEND = 10
 
 
 class Cloud(NamedTuple):
-    """Points over (label, mode), and how much each deserves a label.
+    """Points over (label, mode), and how much each deserves its text.
 
     An `outline` gives each its interval on one mode, or its half-axes and angle on two. The points
     of a path are in order, and are joined, but for those that are passive.

@@ -152,7 +152,7 @@ class ModesPlot:
         mode : int
         max_size : int
             A variable with more labels is drawn as at most this many groups of neighbours, of
-            about equal mass. Each group is labelled by its most frequent label.
+            about equal mass. Each group is named after its most frequent label.
         ax : Axes, optional
 
         Returns

@@ -25,7 +25,7 @@ def read_marginal(
     if given.values.shape[1] > 1 or not ((given.values >= 0).all() and given.values.any()):
         raise ValueError(f"{role} must be one distribution, as probabilities or counts.")
     if (labels := given.row_axis[1]) is not None:
-        if alphabet.pooled is not None or alphabet.bins is not None:  # several labels to a label
+        if alphabet.pooled is not None or alphabet.bins is not None:  # several labels share a code
             values = np.bincount(alphabet.require(labels), given.values[:, 0], len(alphabet))
             return alphabet, values / values.sum()
         alphabet = alphabet.extended(labels[given.values[:, 0] > 0])

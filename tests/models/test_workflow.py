@@ -162,10 +162,14 @@ def test_what_does_not_belong_to_the_draws_is_refused(tmp_path):
         part.check(idata)
     with xr.open_datatree(tmp_path / "fit.nc", engine="h5netcdf") as tree:
         assert not [node for node in tree.subtree if len(frame) in node.sizes.values()]
+
+
+def test_each_loader_points_to_the_other(tmp_path):
+    mp.decompose(mp.datasets.caith()).save(tmp_path / "modes.nc")
     with pytest.raises(ValueError, match="holds a Modes, not a part"):
-        mp.decompose(mp.datasets.caith()).save(tmp_path / "modes.nc") or mp.models.load(
-            tmp_path / "modes.nc"
-        )
+        mp.models.load(tmp_path / "modes.nc")
+    with pytest.raises(ValueError, match=r"Open it with mp\.models\.load"):
+        mp.load(SAVED / "softmax.nc")
 
 
 def test_code_that_a_file_cannot_hold_is_named_and_can_be_given_again(tmp_path):
