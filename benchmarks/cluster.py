@@ -58,7 +58,7 @@ def main() -> None:
     mp.set_options(progress=False)
     warnings.simplefilter("ignore", mp.DegenerateModesWarning)
     harness.print_machine("dask", "pyarrow")
-    titles = "Symbols", "partitions", "Steps", "Seconds", "Worker, GB", "Client, GB", "Traffic, GB"
+    titles = "Labels", "partitions", "Steps", "Seconds", "Worker, GB", "Client, GB", "Traffic, GB"
     harness.print_header(*titles)
     for shape, partitions in (((5_000, 1_000), None), ((200_000, 50_000), 32)):
         with tempfile.TemporaryDirectory() as folder:
