@@ -1,8 +1,11 @@
 """Simulation-based calibration of the softmax and of the layered association model.
 
-Each round draws parameters from the prior and data from them, samples the posterior as
-``part.sample()`` does, and ranks the true values among thinned draws. If the model and the sampler
-are right, the ranks are uniform. The log-likelihood is ranked too, since it tests them all jointly.
+Each round draws parameters from the prior and data from them, samples the posterior, and ranks the
+true values among thinned draws. If the model and the sampler are right, the ranks are uniform. The
+log-likelihood is ranked too, since it tests them all jointly.
+
+One NUTS step serves all rounds, since whitening by the curvature would compile each anew. So the
+ranks say nothing of that change of coordinates, whose density the tests check exactly.
 
 The default priors are centred on the data's margins, so the truth must come from a part that was
 built beforehand, on other data. That part gets each round's data by ``set_data``, and so also
@@ -23,7 +26,7 @@ from scipy import stats
 import harness
 import modalprob as mp
 
-ROUNDS, BINS, KEPT, THINNING = 100, 5, 49, 4
+ROUNDS, BINS, KEPT, THINNING = 300, 5, 49, 4
 
 
 def calibrate(
@@ -33,6 +36,8 @@ def calibrate(
     truths = pm.sample_prior_predictive(rounds, model=part.model, random_seed=0).prior
     truths, ranks = mp.models.draws.as_dataset(truths), []
     options = {"draws": KEPT * THINNING, "tune": 150, "chains": 1, "progressbar": False}
+    options["step"] = pm.NUTS(model=part.model, target_accept=0.9)
+    options["compile_kwargs"] = {"mode": "FAST_COMPILE"}  # for the values that a trace records
     for number in range(rounds):
         truth = truths.isel(draw=[number])
         log_likelihood = simulate(truth)
