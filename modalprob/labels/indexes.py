@@ -1,5 +1,7 @@
 """The order of labels, and checks on a set of them."""
 
+import os
+import threading
 import unicodedata
 from collections import defaultdict
 from numbers import Real
@@ -14,6 +16,13 @@ from .text import arrow_text, may_look_alike
 _TOTALS = frozenset({"all", "(all)", "total", "totals", "grand total", "sum", "overall"})
 _MOST_LABELS_WITH_TOTALS = 10_000
 _FEW_LABELS = 1000
+
+# pandas fills an index's hash table on first use, and other threads can see it half full.
+_hashing = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_hashing.acquire, after_in_parent=_hashing.release, after_in_child=_hashing.release
+    )
 
 
 def sort_key(label: Any) -> tuple[str, Any]:
@@ -97,7 +106,8 @@ def lookup(labels: pd.Index, wanted: pd.Index) -> np.ndarray:
         labels, wanted = (index.to_flat_index().astype(object) for index in (labels, wanted))
     elif isinstance(labels, pd.IntervalIndex):
         labels, wanted = labels.astype(object), wanted.astype(object)  # they may overlap
-    positions = np.array(labels.get_indexer(wanted))
+    with _hashing:
+        positions = np.array(labels.get_indexer(wanted))
     missing_label = np.flatnonzero(is_missing(labels))
     if len(missing_label):
         positions[(positions < 0) & is_missing(wanted)] = missing_label[0]
