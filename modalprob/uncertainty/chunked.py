@@ -17,6 +17,7 @@ from ..inputs.fields import Field
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.samples import complete_samples
 from ..labels.encoding import Encoded
+from .adjustment import adder
 
 # Given records, the unit of each and the number of units, it returns a row of sums for each unit.
 UnitTask = Callable[[Records[Any], np.ndarray, int], Any]
@@ -46,10 +47,10 @@ class KeyedSums:
         blocks = [part.sums for part in parts]
         size = sum(block.size for block in blocks)
         check_dense("The sums of the groups", (3, size), "Use fewer and larger groups")
-        adder = sparse.csr_array((np.ones(len(row)), (row, np.arange(len(row)))))
+        by_key = adder(row, np.ones(len(row)), len(keys)).tocsr()
         if all(isinstance(block, np.ndarray) for block in blocks):
-            return cls(keys, adder @ np.vstack(blocks))
-        return cls(keys, adder @ sparse.vstack([sparse.csr_array(block) for block in blocks]))
+            return cls(keys, by_key @ np.vstack(blocks))
+        return cls(keys, by_key @ sparse.vstack([sparse.csr_array(block) for block in blocks]))
 
     def __add__(self, other: Self) -> Self:
         return self.merge([self, other])
