@@ -16,6 +16,7 @@ from ..core.arrays import ratio
 from ..core.display import Described, Description
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
+from .draws import interval_ends
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,13 +98,11 @@ def judge(name: str, replicates: Replicates, prob: float) -> Check:
     distances = np.sum(ratio(everything - everything.mean(axis=0), everything.std(axis=0)) ** 2, 1)
     mean, sd = replicated.mean(axis=0), replicated.std(axis=0)
     z_scores = ratio(observed - mean, np.where(sd > 0, sd, everything.std(axis=0)))
-    lower, upper = np.quantile(replicated, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
     described = {
         "observed": (observed, "statistic of the data"),
         "expected": (mean, "mean of the replicates"),
         "expected_sd": (sd, "standard deviation of the replicates"),
-        "lower": (lower, f"lower end of the {prob:.0%} interval"),
-        "upper": (upper, f"upper end of the {prob:.0%} interval"),
+        **interval_ends(replicated, prob),
         "z_score": (z_scores, "misfit in standard deviations"),
     }
     axes = [Alphabet("statistic", pd.Index(names))]

@@ -18,7 +18,7 @@ from ..core.messages import ConvergenceWarning, warn
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..local.results import TOLERANCE
-from .draws import Draws, Quantity, columns
+from .draws import Draws, Quantity, columns, interval_ends
 from .likelihood import likelihoods_of
 from .part import Assessment, Part
 
@@ -293,13 +293,11 @@ def _tabulate(quantities: dict[str, Quantity], draws: Draws, prob: float) -> xr.
     mean, sd = values.mean(axis=0), values.std(axis=0)
     r_hat, ess = draws.diagnose(values)
     sizes = np.sqrt(pd.Series(mean**2).groupby(parameters).transform("mean").to_numpy())
-    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
     described = {
         "closed_form": (local, "closed form"),
         "posterior_mean": (mean, "posterior mean"),
         "posterior_sd": (sd, "posterior standard deviation"),
-        "lower": (lower, f"lower end of the {prob:.0%} interval"),
-        "upper": (upper, f"upper end of the {prob:.0%} interval"),
+        **interval_ends(values, prob),
         "z_score": (ratio(local - mean, sd * ~np.isnan(ess), np.nan), "gap in standard deviations"),
         "relative_gap": (ratio(np.abs(local - mean), sizes, np.nan), "relative gap"),
         "r_hat": (r_hat, "rank-normalised split R-hat"),

@@ -209,3 +209,12 @@ def batches(n_draws: int, size: int) -> Iterator[slice]:
     """Split the draws so that an array with `size` numbers for each stays small."""
     step = max(_BATCH // max(size, 1), 1)
     return (slice(start, start + step) for start in range(0, n_draws, step))
+
+
+def interval_ends(values: np.ndarray, prob: float) -> dict[str, tuple[np.ndarray, str]]:
+    """Return each end of the equal-tailed interval over the first axis, with its long name."""
+    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    return {
+        "lower": (lower, f"lower end of the {prob:.0%} interval"),
+        "upper": (upper, f"upper end of the {prob:.0%} interval"),
+    }
