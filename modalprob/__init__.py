@@ -10,12 +10,6 @@ from typing import TYPE_CHECKING, Any
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
 from . import bases
 from ._version import __version__
-from .api.additive import ace
-from .api.cca import cca
-from .api.count import count
-from .api.decompose import decompose
-from .api.many import decompose_many
-from .api.stream import decompose_stream
 from .core.messages import (
     ApproximationWarning,
     ConvergenceWarning,
@@ -26,12 +20,18 @@ from .core.messages import (
 from .core.options import set_options
 from .loading import load
 from .maps.dependence import dependence, maximal_correlation
-from .results.additive import ACE
-from .results.cca import CCA
-from .results.joint import Joint
-from .results.layers import Layers
-from .results.many import ManyModes, PairModes
-from .results.modes import Modes
+from .methods.additive.entry import ace
+from .methods.additive.result import ACE
+from .methods.cca.entry import cca
+from .methods.cca.result import CCA
+from .methods.decompose import decompose
+from .methods.layers.result import Layers
+from .methods.many.entry import decompose_many
+from .methods.many.result import ManyModes, PairModes
+from .methods.pair.count import count
+from .methods.pair.joint import Joint
+from .methods.pair.result import Modes
+from .methods.pair.stream import decompose_stream
 
 if TYPE_CHECKING:
     from . import datasets, gaussian, learn, local, models, uncertainty

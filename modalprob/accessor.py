@@ -5,13 +5,13 @@ from typing import Any
 
 import xarray as xr
 
-from .api.count import count
-from .api.decompose import decompose
-from .api.many import decompose_many
 from .core.messages import listing
 from .maps.dependence import dependence, maximal_correlation
-from .results.joint import Joint
-from .results.modes import Modes
+from .methods.decompose import decompose
+from .methods.many.entry import decompose_many
+from .methods.pair.count import count
+from .methods.pair.joint import Joint
+from .methods.pair.result import Modes
 
 
 @xr.register_dataset_accessor("modal")

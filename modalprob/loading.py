@@ -5,18 +5,18 @@ from typing import Any
 
 from .bases.protocol import FittedBasis
 from .files import storage
-from .files.additive import read_additive_fit
 from .files.fits import read_cca, read_many, read_modes, read_pairs
-from .files.layers import read_layers
 from .files.sides import Trusted
 from .files.tables import read_crosstab
 from .learn.recommender import read_recommender
-from .results.additive import ACE
-from .results.cca import CCA
-from .results.joint import Joint
-from .results.layers import Layers
-from .results.many import ManyModes, PairModes
-from .results.modes import Modes
+from .methods.additive.file import read_additive_fit
+from .methods.additive.result import ACE
+from .methods.cca.result import CCA
+from .methods.layers.file import read_layers
+from .methods.layers.result import Layers
+from .methods.many.result import ManyModes, PairModes
+from .methods.pair.joint import Joint
+from .methods.pair.result import Modes
 
 _READERS: dict[str, Callable[[storage.Groups, Trusted], Any]] = {
     "ACE": lambda groups, trusted: ACE(read_additive_fit(groups, trusted)),

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
 from ..fit.controls import Controls
-from ..fit.many import FrameFit, ManyFit, ManyRecipe, PairsFit, PairsRecipe
-from ..fit.marginals import KnownMarginalsRecipe
-from ..fit.modes import Alignment, ModesFit
 from ..fit.pipeline import Fit, Recipe
-from ..fit.restricted import BasisRecipe
-from ..fit.tables import TableRecipe
 from ..inputs.sample import Sample
 from ..labels.arrays import by_mode
 from ..labels.codec import decode_labels, encode_labels
+from ..methods.cca.fit import CCAFit, CCARecipe, WhitenedPair
+from ..methods.many.fit import FrameFit, ManyFit, ManyRecipe, PairsFit, PairsRecipe
+from ..methods.pair.fit import Alignment, ModesFit
+from ..methods.pair.marginals import KnownMarginalsRecipe
+from ..methods.pair.restricted import BasisRecipe
+from ..methods.pair.tables import TableRecipe
 from ..solvers.signs import tied_modes
 from ..solvers.solve import Report, Settings
 from . import storage

@@ -9,11 +9,11 @@ from ..core.messages import DataWarning, DegenerateModesWarning, listing, plural
 from ..inputs.records import AnyRecords, Records
 from ..inputs.variables import Variable
 from ..labels.days import from_days
+from ..methods.cca.fit import CCAFit
+from ..methods.pair.fit import ModesFit
 from ..sums.burt import N_EXTREMES, Burt
 from ..sums.crosstab import Crosstab
-from .cca import CCAFit
 from .controls import Regressors, Remainder, check_enough_left
-from .modes import ModesFit
 from .pipeline import Fit
 from .sides import GridSide, Side
 from .spaces import Space

@@ -8,9 +8,9 @@ import xarray as xr
 
 from ..core.arrays import ratio
 from ..labels.alphabet import Alphabet
-from .cca import CCAFit
-from .many import ManyFit
-from .modes import ModesFit
+from ..methods.cca.fit import CCAFit
+from ..methods.many.fit import ManyFit
+from ..methods.pair.fit import ModesFit
 from .pipeline import Fit
 from .regions import DRAW_DIMS, check_draws, note_of
 

@@ -4,8 +4,8 @@ They hold exactly for jointly Gaussian variables, and need a fit without ridge. 
 natural.
 """
 
-from ..api.cca import covariance
-from ..results.covariance import Covariance
+from ..methods.cca.covariance import Covariance
+from ..methods.cca.entry import covariance
 from .closed_forms import (
     attributes,
     bottleneck,

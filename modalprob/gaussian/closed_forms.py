@@ -17,8 +17,8 @@ from ..local.classifiers import task_dataset
 from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_numbers
 from ..local.numerics import log
 from ..local.results import side_by_side
-from ..results.base import fit_of
-from ..results.cca import CCA
+from ..methods.cca.result import CCA
+from ..methods.result import fit_of
 from ..solvers.whitening import inverse_root
 
 

@@ -7,14 +7,14 @@ import xarray as xr
 
 from ..core.arguments import as_n_modes, as_number
 from ..core.options import check_dense
-from ..fit.cca import CCARecipe, WhitenedPair
 from ..fit.sides import WhitenedField
 from ..inputs.features import Dims, frame_of
 from ..inputs.fields import Field, read_field
 from ..inputs.records import Records
 from ..inputs.sample import Sample
 from ..inputs.samples import check_missing
-from ..results.cca import CCA, on_samples
+from ..methods.cca.fit import CCARecipe, WhitenedPair
+from ..methods.cca.result import CCA, on_samples
 from ..sums.moments import CentredSamples
 
 

@@ -9,14 +9,14 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.display import Described, Description
 from ..core.options import check_dense
-from ..fit.cca import CCAFit, CCARecipe
 from ..fit.transform import field_features
 from ..inputs.layout import check_alignment
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import by_mode, dataset
 from ..local.groups import given_sides
-from ..results.base import fit_of
-from ..results.cca import CCA, on_samples
+from ..methods.cca.fit import CCAFit, CCARecipe
+from ..methods.cca.result import CCA, on_samples
+from ..methods.result import fit_of
 from .closed_forms import spectrum_of
 
 

@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from ..api.additive import fit_additive
 from ..bases.builtin import BasisArgument
 from ..core.messages import warns_once
 from ..inputs.variables import Missing
-from ..results.additive import ACE
+from ..methods.additive.entry import fit_additive
+from ..methods.additive.result import ACE
 from .encoders import _Encoder, _target, _weights
 
 

@@ -12,7 +12,6 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..api.many import decompose_many
 from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas, unmasked
@@ -25,8 +24,9 @@ from ..inputs.pairs import with_pair_names
 from ..inputs.reader import read_in_memory
 from ..inputs.records import Records
 from ..inputs.variables import Input, Missing, Variable, read_variable, with_basis_by_dtype
-from ..results.base import fit_of
-from ..results.modes import Modes
+from ..methods.many.entry import decompose_many
+from ..methods.pair.result import Modes
+from ..methods.result import fit_of
 from ..solvers.solve import Settings
 from .target_modes import Fold, TargetModes, encode_column
 

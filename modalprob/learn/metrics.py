@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..api.count import count_records
 from ..core.messages import listing, quote
 from ..inputs.columns import as_column
 from ..inputs.pairs import pair_inputs, read_complete_pairs
@@ -14,6 +13,7 @@ from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled
 from ..labels.encoding import MISSING, positions_in
 from ..labels.indexes import check_unique
+from ..methods.pair.count import count_records
 from ..sums.crosstab import Crosstab
 
 

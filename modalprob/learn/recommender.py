@@ -18,13 +18,13 @@ from ..core.display import Described, Description
 from ..core.messages import listing, plural, quote, warns_once
 from ..files import storage
 from ..files.fits import fit_groups, read_modes
-from ..fit.tables import TableRecipe
 from ..inputs.columns import as_index, read_weights
 from ..labels.alphabet import Alphabet, numbered
 from ..labels.arrays import dataset, labelled
 from ..labels.indexes import is_missing
-from ..results.modes import Modes
-from ..results.sources import as_crosstab
+from ..methods.pair.result import Modes
+from ..methods.pair.sources import as_crosstab
+from ..methods.pair.tables import TableRecipe
 from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
 from .metrics import count_choices, score_lists

@@ -13,8 +13,8 @@ from ..core.arrays import ratio
 from ..core.blas import single_threaded_blas
 from ..core.deferred import kernels, sparse
 from ..core.options import check_dense, n_threads
-from ..fit.modes import ModesFit
 from ..labels.alphabet import POOL_LABEL, Alphabet
+from ..methods.pair.fit import ModesFit
 
 Score = Literal["conditional", "attribute"]
 

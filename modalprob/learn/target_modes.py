@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..api.decompose import fit_smooth_pair
 from ..core.arrays import ratio
-from ..fit.modes import ModesFit
-from ..fit.restricted import BasisRecipe
 from ..fit.sides import Side
 from ..fit.spaces import Space
-from ..fit.tables import TableRecipe
 from ..fit.transform import features_of_values
 from ..inputs.columns import as_column
 from ..inputs.records import Records
 from ..inputs.variables import Variable
+from ..methods.decompose import fit_smooth_pair
+from ..methods.pair.fit import ModesFit
+from ..methods.pair.restricted import BasisRecipe
+from ..methods.pair.tables import TableRecipe
 from ..solvers.solve import Settings
 from ..sums.burt import Burt
 from ..sums.crosstab import Crosstab

@@ -10,10 +10,10 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, as_pair, check_choice
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..fit.modes import ModesFit
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import labelled
-from ..results.sources import as_plain_fit
+from ..methods.pair.fit import ModesFit
+from ..methods.pair.sources import as_plain_fit
 from .groups import Groups
 from .numerics import log_likelihoods, posterior_of
 from .results import rounded_down

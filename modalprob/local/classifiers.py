@@ -7,12 +7,12 @@ import xarray as xr
 
 from ..core.messages import warns_once
 from ..core.options import check_dense
-from ..fit.tables import plain_modes
 from ..fit.transform import on_frame
 from ..inputs.features import Dims, Rows, frame_of, read_like
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
-from ..results.sources import as_crosstab, fit_behind
+from ..methods.pair.sources import as_crosstab, fit_behind
+from ..methods.pair.tables import plain_modes
 from ..sums.cdm import Cdm
 from .examples import Examples, read_examples
 from .moments import ClassMoments, Linear, best_softmax, moments_of

@@ -8,11 +8,11 @@ import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number
 from ..core.options import check_dense
-from ..fit.tables import plain_modes
 from ..inputs.columns import check_unstored
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
-from ..results.sources import as_crosstab, as_plain_fit
+from ..methods.pair.sources import as_crosstab, as_plain_fit
+from ..methods.pair.tables import plain_modes
 from .chain import Chain, all_signs
 from .numerics import entropy, normalised_exp
 from .results import relative_gap, verdict

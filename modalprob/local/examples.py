@@ -20,9 +20,9 @@ from ..inputs.sample import Sample
 from ..labels.alphabet import Alphabet, alphabet_pair
 from ..labels.encoding import Encoded, encode
 from ..labels.indexes import warn_of_lookalikes
-from ..results.joint import Joint
-from ..results.modes import Modes
-from ..results.sources import as_crosstab
+from ..methods.pair.joint import Joint
+from ..methods.pair.result import Modes
+from ..methods.pair.sources import as_crosstab
 from ..sums.crosstab import Crosstab
 from ..sums.table import Table
 

@@ -18,8 +18,8 @@ from ..inputs.columns import name_of
 from ..inputs.layout import Layout
 from ..labels.alphabet import Alphabet, free_axis, numbered
 from ..labels.encoding import encode, positions_in
-from ..results.joint import Joint
-from ..results.sources import as_crosstab
+from ..methods.pair.joint import Joint
+from ..methods.pair.sources import as_crosstab
 from ..sums.crosstab import Crosstab
 
 # What results by group call their own variables.

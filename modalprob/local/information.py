@@ -10,8 +10,8 @@ from ..core.arguments import as_number
 from ..core.options import check_dense
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import dataset, labelled, scalar
-from ..results.joint import Joint
-from ..results.sources import as_crosstab, as_plain_fit
+from ..methods.pair.joint import Joint
+from ..methods.pair.sources import as_crosstab, as_plain_fit
 from ..sums.table import Table
 from .results import rounded_down, side_by_side
 

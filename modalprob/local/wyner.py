@@ -14,11 +14,11 @@ from ..core.arrays import ratio
 from ..core.display import Described, Description
 from ..core.messages import ApproximationWarning, plural, warn
 from ..core.options import check_dense, fits_dense
-from ..fit.modes import ModesFit
-from ..fit.tables import plain_modes
 from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
-from ..results.sources import as_plain_fit
+from ..methods.pair.fit import ModesFit
+from ..methods.pair.sources import as_plain_fit
+from ..methods.pair.tables import plain_modes
 from .groups import Groups, check_size, draw_tilted, read_groups, simulated
 from .numerics import entropy, log, log_likelihoods, posterior_of
 from .results import TOLERANCE, relative_gap, rms_gap, rounded_down, verdict

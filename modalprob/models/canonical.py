@@ -12,7 +12,6 @@ from scipy.linalg import block_diag
 
 from ..core.arguments import as_integer
 from ..core.messages import plural
-from ..fit.cca import CCAFit, CCARecipe, WhitenedPair
 from ..fit.transform import read_centred
 from ..gaussian.wyner import paired_sum
 from ..inputs.features import Dims, frame_of
@@ -21,7 +20,8 @@ from ..inputs.samples import SampleMissing, check_missing, read_samples_in_memor
 from ..labels.alphabet import Alphabet, mode_axis, numbered
 from ..local.groups import given_sides
 from ..local.results import rms_gap
-from ..results.covariance import Covariance, moments_in
+from ..methods.cca.covariance import Covariance, moments_in
+from ..methods.cca.fit import CCAFit, CCARecipe, WhitenedPair
 from ..sums.moments import Moments
 from .builder import Builder, Settings, Tensor
 from .checks import Replicates, shape_names, shape_of

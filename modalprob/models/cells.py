@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..api.count import count_records
 from ..core.containers import as_pandas
 from ..core.messages import listing, plural, quote
 from ..core.options import check_dense
@@ -21,7 +20,8 @@ from ..inputs.sample import Sample, SampleSize
 from ..inputs.variables import Input, Missing
 from ..labels.alphabet import Alphabet, free_axis, numbered
 from ..labels.indexes import check_unique
-from ..results.sources import as_free_crosstab
+from ..methods.pair.count import count_records
+from ..methods.pair.sources import as_free_crosstab
 from .classes import Counted, are_counts
 from .saving import State
 

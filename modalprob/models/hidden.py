@@ -13,10 +13,10 @@ import xarray as xr
 
 from ..core.messages import listing
 from ..core.options import check_dense
-from ..fit.modes import ModesFit
 from ..labels.alphabet import Alphabet, numbered
 from ..local.groups import Groups, read_groups
 from ..local.numerics import normalised_exp
+from ..methods.pair.fit import ModesFit
 from .builder import Builder, Tensor
 from .checks import Replicates
 from .draws import Draws

@@ -19,8 +19,8 @@ from ..inputs.layout import Layout
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.encoding import encode
 from ..local.results import rms_gap
-from ..results.modes import Modes
-from ..results.sources import modes_fit
+from ..methods.pair.result import Modes
+from ..methods.pair.sources import modes_fit
 from . import likelihood
 from .builder import Builder, Settings, Tensor
 from .checks import Replicates, shape_names, shape_of

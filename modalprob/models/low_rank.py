@@ -11,14 +11,14 @@ from scipy.special import log_softmax
 
 from ..core.arguments import as_integer, check_choice
 from ..core.messages import plural, warns_once
-from ..fit.tables import count_table_modes, plain_modes
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
 from ..labels.alphabet import mode_axis
 from ..local.information import scaled_counts
 from ..local.moments import minimise
 from ..local.numerics import normalised_exp
-from ..results.sources import fit_behind
+from ..methods.pair.sources import fit_behind
+from ..methods.pair.tables import count_table_modes, plain_modes
 from ..sums.crosstab import Crosstab
 from ..sums.table import Table
 from . import classes, interaction, layered, tables

@@ -11,10 +11,10 @@ from ..files import storage
 from ..files.fits import fit_groups, read_cca, read_modes
 from ..files.sides import Trusted, read_side, side_groups
 from ..files.tables import alphabet_group, read_alphabet
-from ..fit.cca import CCAFit
-from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet
+from ..methods.cca.fit import CCAFit
+from ..methods.pair.fit import ModesFit
 
 KIND = "Part"
 NOT_SAVED = "not in the file"

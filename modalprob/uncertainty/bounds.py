@@ -13,15 +13,15 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
 from ..core.arrays import ratio
 from ..core.options import check_dense
-from ..fit.modes import ModesFit
-from ..fit.tables import TableRecipe, count_table_modes
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
-from ..results.sources import as_crosstab, as_free_crosstab, as_plain_fit
+from ..methods.pair.batched import batch_sizes, decompose_all, multinomial
+from ..methods.pair.fit import ModesFit
+from ..methods.pair.sources import as_crosstab, as_free_crosstab, as_plain_fit
+from ..methods.pair.tables import TableRecipe, count_table_modes
 from ..solvers.solve import Settings
 from ..sums.cdm import Cdm
 from ..sums.table import Table
-from .batched import batch_sizes, decompose_all, multinomial
 from .floors import read_regularize
 
 Error = Literal["sigma", "features", "information"]

@@ -11,13 +11,13 @@ import xarray as xr
 from ..core.arrays import ratio
 from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..core.options import check_dense
-from ..inputs.design import Design
+from ..inference.design import Design
+from ..inference.flips import stretch_for_neighbours
 from ..inputs.records import Records
 from ..inputs.variables import Variable
 from ..labels.arrays import dataset, scalar
 from ..solvers.whitening import whitening_of
 from .adjustment import Controls, Regression, adder, normal_scores, ranks_of, unit_range
-from .flips import stretch_for_neighbours
 from .quadratic import DEGREE, legendre, rank_scales, tail_of_flips, within_strata
 
 # The controls determine a variable if they leave less than this share of its variance; or nearly.

@@ -11,26 +11,26 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_nu
 from ..core.messages import plural, warns_once
 from ..core.options import check_dense
 from ..core.progress import Progress
-from ..fit.cca import CCAFit
-from ..fit.modes import ModesFit
-from ..fit.tables import TableRecipe, count_table_modes
-from ..inputs.design import FEW_UNITS, Design, Sampling
+from ..inference.bootstrap import resample_fit
+from ..inference.design import FEW_UNITS, Design, Sampling
+from ..inference.labelling import Correction, Noise, label_draws, recentred
+from ..inference.replay import Drawn
+from ..inference.study import Study, read_study, sample_size_of
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
-from ..results.additive import ACE
-from ..results.base import Result
-from ..results.sources import as_free_crosstab, fit_behind, modes_fit
+from ..methods.additive.inference import bootstrap_additive, read_additive_study
+from ..methods.additive.result import ACE
+from ..methods.cca.fit import CCAFit
+from ..methods.layers.tools import for_each_layer, in_pooled_order
+from ..methods.pair.batched import Replicates, batch_sizes, blas_for_batches, decompose_all
+from ..methods.pair.fit import ModesFit
+from ..methods.pair.sources import as_free_crosstab, fit_behind, modes_fit
+from ..methods.pair.tables import TableRecipe, count_table_modes
+from ..methods.pair.units import TableUnits
+from ..methods.result import Result
 from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
-from .additive import bootstrap_additive, read_additive_study
-from .batched import Replicates, batch_sizes, blas_for_batches, decompose_all
 from .floors import is_sparse, noise_floor_of
-from .labelling import Correction, Noise, label_draws, recentred
-from .layers import for_each_layer, in_pooled_order
-from .replay import Drawn
-from .resampling import resample_fit
-from .study import Study, read_study, sample_size_of
-from .units import TableUnits
 
 # Past this many cells a table is never made dense.
 _MOST_DENSE_CELLS = 40_000

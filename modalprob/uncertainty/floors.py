@@ -8,15 +8,15 @@ import numpy as np
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair
 from ..core.deferred import scipy
 from ..core.options import check_dense, fits_dense
-from ..fit.tables import TableRecipe, count_table_modes
+from ..inference.study import sample_size_of
 from ..inputs.sample import SampleSize
-from ..results.sources import as_free_crosstab, fit_behind
+from ..methods.pair.batched import check_drawable, multinomial
+from ..methods.pair.sources import as_free_crosstab, fit_behind
+from ..methods.pair.tables import TableRecipe, count_table_modes
 from ..solvers.solve import Settings
 from ..sums.cdm import noise_edge
 from ..sums.crosstab import Crosstab
 from ..sums.table import Table
-from .batched import check_drawable, multinomial
-from .study import sample_size_of
 
 _SHUFFLES = 9
 FLOOR_QUANTILE = 0.9

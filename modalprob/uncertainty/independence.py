@@ -13,28 +13,28 @@ from ..core.arguments import Seed, as_generator
 from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
-from ..fit.tables import TableRecipe, count_table_modes
+from ..inference.design import Sampling, check_enough_units, read_design, warn_of_counts
+from ..inference.expansion import Columns, Expansion, expand
+from ..inference.flips import PairFlips, check_width, stretch_for_neighbours
+from ..inference.products import products_of
+from ..inference.study import Study, read_study
 from ..inputs.controls import control_inputs
-from ..inputs.design import Sampling, check_enough_units, read_design, warn_of_counts
 from ..inputs.pairs import pair_inputs
 from ..inputs.reader import read_records
 from ..inputs.records import ChunkedRecords
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Input, Missing, Variable
 from ..labels.arrays import dataset, scalar
-from ..results.many import ManyModes, PairModes
+from ..methods.many.result import ManyModes, PairModes
+from ..methods.pair.tables import TableRecipe, count_table_modes
+from ..methods.pair.units import TableUnits
 from ..sums.cdm import Cdm
 from ..sums.crosstab import Crosstab
-from .columns import Columns, Expansion, expand
 from .conditional import conditional_test
-from .flips import PairFlips, check_width, stretch_for_neighbours
 from .floors import is_sparse, least_expected
 from .misfit import check_fit_of_controls
-from .products import products_of
 from .quadratic import legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
 from .rao_scott import rao_scott
-from .study import Study, read_study
-from .units import TableUnits
 
 _USUAL_LEVEL = 0.05
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.messages import ApproximationWarning, listing, warn
-from ..fit.restricted import BasisRecipe
+from ..inference.study import Study
+from ..methods.pair.restricted import BasisRecipe
 from .conditional import conditional_test
-from .study import Study
 
 
 def check_fit_of_controls(study: Study, level: float) -> None:

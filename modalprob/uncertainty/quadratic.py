@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.deferred import scipy
-from ..inputs.design import Design
+from ..inference.design import Design
 
 # A continuous variable takes part through so many polynomials of its rank.
 DEGREE = 4

@@ -19,22 +19,22 @@ from ..core.arguments import (
 from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..core.progress import Progress
-from ..fit.tables import TableRecipe, count_table_modes
-from ..inputs.design import Sampling, check_enough_units
+from ..inference.design import Sampling, check_enough_units
+from ..inference.flips import Flips
+from ..inference.labelling import penalty_of, strength_of
+from ..inference.study import Study, read_study
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import dataset, labelled, scalar
-from ..results.additive import ACE
+from ..methods.additive.inference import rank_test_additive, read_additive_study
+from ..methods.additive.result import ACE
+from ..methods.layers.tools import for_each_layer, in_pooled_order
+from ..methods.pair.batched import batch_sizes, count_modes_above, multinomial
+from ..methods.pair.tables import TableRecipe, count_table_modes
 from ..solvers.solve import Settings
-from .additive import rank_test_additive, read_additive_study
-from .batched import batch_sizes, count_modes_above, multinomial
-from .flips import Flips
 from .floors import is_sparse, noise_floor_of
-from .labelling import penalty_of, strength_of
-from .layers import for_each_layer, in_pooled_order
 from .misfit import check_fit_of_controls
-from .study import Study, read_study
 
 # |X| × |Y| × the smaller, which is the work of one simulated table: about a fifth of a second.
 _MOST_WORK = 5e9

@@ -7,8 +7,8 @@ import numpy as np
 from ..core.arrays import ratio
 from ..core.deferred import scipy, sparse
 from ..core.options import check_dense
+from ..methods.pair.units import TableUnits
 from ..sums.cdm import Cdm
-from .units import TableUnits
 
 # The design effects are the eigenvalues of a matrix with about a row and a column for each cell.
 _MOST_CELLS = 2500

@@ -7,16 +7,16 @@ import xarray as xr
 
 from ..core.arrays import ratio
 from ..core.messages import warns_once
-from ..fit.modes import ModesFit
 from ..fit.sides import Side
-from ..fit.tables import plain_modes
 from ..fit.transform import features_of
 from ..inputs.pairs import pair_inputs, read_complete_pairs
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
 from ..local.moments import moments_of
-from ..results.modes import Modes
-from ..results.sources import as_crosstab, modes_fit
+from ..methods.pair.fit import ModesFit
+from ..methods.pair.result import Modes
+from ..methods.pair.sources import as_crosstab, modes_fit
+from ..methods.pair.tables import plain_modes
 from ..solvers.whitening import symmetric_inverse_root
 from ..sums.crosstab import Crosstab
 

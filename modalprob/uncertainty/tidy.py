@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..fit.additive import AdditiveFit
-from ..fit.additive_draws import check_drawn, names_of_draws
-from ..fit.cca import CCAFit
 from ..fit.draws import drawn_features, drawn_field, drawn_strengths, drawn_variable
-from ..fit.layers import LayersFit
-from ..fit.many import ManyFit, PairsFit
-from ..fit.modes import ModesFit
 from ..fit.pipeline import Fit
 from ..fit.regions import interval_of, note_of
-from ..results.base import Result, fit_of
-from ..results.modes import Modes
-from .labelling import strength_of
+from ..inference.labelling import strength_of
+from ..methods.additive.draws import check_drawn, names_of_draws
+from ..methods.additive.fit import AdditiveFit
+from ..methods.cca.fit import CCAFit
+from ..methods.layers.fit import LayersFit
+from ..methods.many.fit import ManyFit, PairsFit
+from ..methods.pair.fit import ModesFit
+from ..methods.pair.result import Modes
+from ..methods.result import Result, fit_of
 
 # A quantity's name, its variable, the variable's labels, and its estimate over (label, mode).
 Rows = tuple[str, Any, list[Any], np.ndarray]

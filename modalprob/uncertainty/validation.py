@@ -12,26 +12,26 @@ from ..core.arguments import Seed, as_generator, as_integer, as_n_modes, as_numb
 from ..core.arrays import ratio
 from ..core.messages import warns_once
 from ..core.options import check_dense
-from ..fit.cca import CCAFit, CCARecipe
-from ..fit.many import ManyFit
 from ..fit.pipeline import Fit, Recipe
 from ..fit.sides import Side
-from ..fit.tables import TableRecipe, count_table_modes
-from ..inputs.design import Design, Sampling
+from ..inference.design import Design, Sampling
+from ..inference.study import Study, has_survey_records, read_study
 from ..inputs.records import Records
 from ..inputs.variables import Input, Missing, Variable, fit_basis
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
-from ..results.additive import ACE
-from ..results.base import Result
-from ..results.sources import as_crosstab, fit_behind
+from ..methods.additive.inference import cross_validate_additive, read_additive_study
+from ..methods.additive.result import ACE
+from ..methods.cca.fit import CCAFit, CCARecipe
+from ..methods.layers.tools import for_each_layer, in_own_order
+from ..methods.many.fit import ManyFit
+from ..methods.pair.batched import check_drawable
+from ..methods.pair.sources import as_crosstab, fit_behind
+from ..methods.pair.tables import TableRecipe, count_table_modes
+from ..methods.pair.units import TableUnits
+from ..methods.result import Result
 from ..solvers.solve import Settings
-from .additive import cross_validate_additive, read_additive_study
-from .batched import check_drawable
-from .layers import for_each_layer, in_own_order
 from .scoring import scores_of_moments, scores_on_table
-from .study import Study, has_survey_records, read_study
-from .units import TableUnits
 
 _USUAL_AMOUNTS = (0, 0.3, 1, 3, 10)
 

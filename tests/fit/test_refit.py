@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import modalprob as mp
-from modalprob.results.base import fit_of
+from modalprob.methods.result import fit_of
 from tests.support import assert_close
 
 N = 400

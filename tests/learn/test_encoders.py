@@ -11,7 +11,7 @@ from sklearn.utils import estimator_checks
 
 import modalprob as mp
 from modalprob.learn import ManyModesEncoder, ModalEncoder
-from modalprob.results.base import fit_of
+from modalprob.methods.result import fit_of
 from tests.support import allow_degenerate, assert_close, run_python
 
 ENCODERS = [ModalEncoder(), ManyModesEncoder(), ManyModesEncoder(method="pairs")]

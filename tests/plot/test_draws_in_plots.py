@@ -7,8 +7,8 @@ from matplotlib.patches import Ellipse
 
 import modalprob as mp
 from modalprob.uncertainty import ellipses, interval_table, intervals
+from tests.methods.fits import CCAS, DATA, KINDS, allow_doubts, cca_of, strengths
 from tests.support import assert_close
-from tests.uncertainty.fits import CCAS, DATA, KINDS, allow_doubts, cca_of, strengths
 
 pytestmark = allow_doubts
 FITS = [*(kind(DATA) for kind in KINDS.values()), *map(cca_of, CCAS)]

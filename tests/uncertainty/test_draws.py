@@ -201,7 +201,7 @@ def test_a_large_table_stays_sparse_and_gives_the_same_draws(monkeypatch):
     with mp.set_options(max_dense_bytes=500 * 300 * 8 - 1):
         sparse = mp.bootstrap(modes, draws=4, debias=False)
     monkeypatch.setattr("modalprob.uncertainty.draws._MOST_DENSE_CELLS", 10**6)
-    monkeypatch.setattr("modalprob.uncertainty.batched._BATCH", 1)
+    monkeypatch.setattr("modalprob.methods.pair.batched._BATCH", 1)
     dense = mp.bootstrap(modes, draws=2, debias=False)
     assert_close(sparse.sigma[0, 0], dense.sigma[0, 0], atol=1e-5)
     assert_close(sparse.information[0, 0], dense.information[0, 0])

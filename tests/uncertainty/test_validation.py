@@ -8,8 +8,8 @@ from scipy.signal import lfilter
 
 import modalprob as mp
 from modalprob.uncertainty import cross_validate
+from tests.methods.fits import DATA, KINDS, N, cca_of, fields_of
 from tests.support import assert_close, assert_described, gaussian_samples
-from tests.uncertainty.fits import DATA, KINDS, N, cca_of, fields_of
 
 
 def correlations(f, g):

@@ -1,0 +1,1 @@
+"""Many predictors of one target: additive ACE."""

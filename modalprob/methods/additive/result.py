@@ -1,0 +1,185 @@
+"""The result of additive ACE."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from statistics import NormalDist
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...bases.curves import BSplines
+from ...core.arrays import read_only
+from ...core.containers import is_dask_frame
+from ...core.display import Description
+from ...core.messages import listing, plural
+from ...files import storage
+from ...fit.sides import Side
+from ...fit.transform import Unseen, features_of
+from ...labels.arrays import by_mode, labelled
+from ..result import Result
+from .file import additive_groups
+from .fit import AdditiveFit
+from .predictions import predictions_of, term_axis, terms_of, units_of
+
+if TYPE_CHECKING:
+    from .plot import ACEPlot
+
+_BAND = NormalDist().inv_cdf(0.95)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ACE(Result[AdditiveFit]):
+    """An additive fit g(target) ≈ Σ fⱼ(xⱼ), from `modalprob.ace`.
+
+    The terms fⱼ and the transformed target g have mean 0. The variance of g is 1, unless the target
+    is linear: then g is the target less its mean, and the terms are in the target's units.
+    """
+
+    @property
+    def sigma(self) -> xr.DataArray:
+        """The correlation of g with the sum of the terms in the fitted records, over one ``mode``.
+
+        For what new records would give, see `modalprob.uncertainty.cross_validate`.
+        """
+        return by_mode(self._fit.sigma, "sigma", "multiple correlation")
+
+    @property
+    def terms(self) -> Mapping[Hashable, xr.DataArray]:
+        """Each predictor's term, over its labels or a grid of its values.
+
+        The coordinates ``lower`` and ``upper`` are a pointwise 90% band, and ``se`` is the standard
+        error. They assume independent records of equal noise; otherwise use `modalprob.bootstrap`.
+        """
+        fit, arrays = self._fit, []
+        for name, side, term in zip(fit.names, fit.sides, fit.terms, strict=False):
+            values = read_only(side.features[:, 0])
+            effect = labelled(values, [side.alphabet], "effect", f"term of {name}", units_of(fit))
+            arrays.append(_with_band(effect, term.errors))
+        return MappingProxyType(dict(zip(fit.names, arrays, strict=True)))
+
+    @property
+    def gaps(self) -> xr.DataArray:
+        """The term of a missing value, over ``term``, with a band. It is 0 where none was seen."""
+        effects, errors = np.transpose([(t.gap_effect, t.gap_error) for t in self._fit.terms])
+        axes, units = [term_axis(self._fit)], units_of(self._fit)
+        return _with_band(labelled(effects, axes, "gaps", "term of a missing value", units), errors)
+
+    @property
+    def importance(self) -> xr.DataArray:
+        """The standard deviation of each ``term``, as a multiple of that of g."""
+        values = np.array([term.importance for term in self._fit.terms])
+        return labelled(values, [term_axis(self._fit)], "importance", "relative spread of the term")
+
+    @property
+    def g(self) -> xr.DataArray:
+        """The transformed target, over its labels or a grid of its values."""
+        side, units = self._fit.target, units_of(self._fit)
+        values = read_only(side.features[:, 0])
+        return labelled(values, [side.alphabet], "g", "transformed target", units)
+
+    @property
+    def residual(self) -> float:
+        """The most that a term's degrees of freedom moved in the last choice of smoothness."""
+        return self._fit.report.residual
+
+    @property
+    def n_iter(self) -> int:
+        """The number of steps taken to choose the smoothness."""
+        return self._fit.report.n_iter
+
+    @property
+    def plot(self) -> ACEPlot:
+        """Pictures: ``terms`` and ``target``."""
+        from .plot import ACEPlot
+
+        return ACEPlot(self._fit)
+
+    def predict(self, data: Any, *, unseen: Unseen = "zero") -> xr.DataArray:
+        """Predict the target on its own scale: its mean, or its likeliest label.
+
+        Parameters
+        ----------
+        data : DataFrame, Dataset, dict of columns, or matrix
+            With every predictor. A spline keeps its last value outside the fitted range, and a
+            missing value gets the term in `gaps`.
+        unseen : {"zero", "nan", "raise"}
+            What a label gives that the fit did not have. Zero is the mean of every term.
+
+        Returns
+        -------
+        DataArray
+            Over the records' own dimensions (``record``, if they have none). What Dask holds stays
+            lazy; its DataFrames give a Series.
+        """
+        return predictions_of(self._fit, data, unseen)
+
+    def transform(self, data: Any, *, unseen: Unseen = "zero") -> xr.DataArray:
+        """Return each record's terms, whose sum estimates g. The arguments are those of `predict`.
+
+        Returns
+        -------
+        DataArray
+            Over the records' own dimensions and ``term``. Dask's DataFrames give one with a column
+            for each term.
+        """
+        return terms_of(self._fit, data, unseen)
+
+    def transform_target(self, values: Any, *, unseen: Unseen = "raise") -> xr.DataArray:
+        """Return g at values of the target, in the shape that they came in. A gap gives NaN."""
+        like = self.g[:1].copy(data=[1.0]).drop_vars(self.g.coords)
+        found = features_of(values, self._fit.target, unseen, like)
+        return found[1].rename("g") if is_dask_frame(found) else found.isel(mode=0, drop=True)
+
+    def summary(self) -> pd.DataFrame:
+        """Tabulate the terms, in falling order of importance.
+
+        Returns
+        -------
+        DataFrame
+            Each term's ``basis`` and `importance`; as ``unique``, the share of the variance of g
+            that the other terms could not make up without it; its effective degrees of freedom
+            ``edf``; and the share of records in which it is ``missing``.
+        """
+        fit = self._fit
+        rows = [
+            (_describe_basis(side), term.importance, term.unique, term.freedom, term.gap_share)
+            for side, term in zip(fit.sides, fit.terms, strict=False)
+        ]
+        names = ["basis", "importance", "unique", "edf", "missing"]
+        table = pd.DataFrame(rows, term_axis(fit).labels.rename("term"), names)
+        return table.sort_values("importance", ascending=False, kind="stable")
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a netCDF-4 file that `modalprob.load` reads. It does not hold the records."""
+        storage.write(path, "ACE", additive_groups(self._fit))
+
+    def _describe(self) -> Description:
+        fit, table = self._fit, self.summary().round({"importance": 3, "unique": 4, "edf": 1})
+        facts = {
+            "target": f"{fit.recipe.target_name}, {_describe_basis(fit.target)}",
+            "sigma": f"{fit.sigma[0]:.4f}",
+            "records": fit.sample.describe(fit.total) if fit.sample else "unknown",
+        }
+        if fit.recipe.left_out:
+            facts["left out"] = listing(fit.recipe.left_out)
+        if not fit.report.converged:
+            facts["smoothness"] = "NOT CONVERGED"
+        shown = table if table["missing"].any() else table.drop(columns="missing")
+        return Description(plural(len(fit.terms), "term"), facts, shown)
+
+
+def _with_band(effect: xr.DataArray, errors: np.ndarray) -> xr.DataArray:
+    values, (dim,) = effect.values, effect.dims
+    band = {"se": errors.copy(), "lower": values - _BAND * errors, "upper": values + _BAND * errors}
+    return effect.assign_coords({name: (dim, array) for name, array in band.items()})
+
+
+def _describe_basis(side: Side) -> str:
+    if side.curves is not None:
+        return side.curves.kind if isinstance(side.curves, BSplines) else side.curves.name
+    return plural(np.count_nonzero(side.marginal), "bin" if side.alphabet.bins else "label")

@@ -1,0 +1,198 @@
+"""Solve additive ACE from its sums, and choose the smoothness of every term."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.deferred import scipy
+from ...solvers.solve import Report
+from .gram import Gram, runs
+from .priors import Prior, roughness
+
+# Smoothness has been chosen once no part's degrees of freedom move by more than this in a step.
+_TOLERANCE, _MOST_STEPS = 0.01, 200
+# With very few records the residual variance can swing for ever, so later steps go half way.
+_UNDAMPED_STEPS = 50
+# The weight of a prior that keeps each part's variance off zero, where its band would vanish.
+_OFF_ZERO = 0.4
+_MOST_VARIANCE = 100.0
+_LEAST_PENALTY = 1e-11
+_RANK_TOLERANCE = 1e-11
+
+
+class Solution(NamedTuple):
+    """The coefficients of the predictors' features and of the target's, which has variance 1.
+
+    `factor` is Cholesky's, of the penalised moments. `rivals` are the coefficients that go with
+    the target's other transformations, and `excess` is how much greater their loss is. `baseline`
+    is the loss of the transformation that has no penalty, or 1 if there is none.
+    """
+
+    coef: np.ndarray
+    target: np.ndarray
+    factor: np.ndarray
+    rivals: np.ndarray
+    excess: np.ndarray
+    baseline: float
+
+
+class Smoothness(NamedTuple):
+    """The ridge on each predictor's features, the target's, and the variance of a mean residual."""
+
+    penalties: np.ndarray
+    target_penalty: float
+    noise: float
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The covariances of the predictors' features with each other and with the target's.
+
+    `features` holds each variable's, over (raw column, feature). The target's come last, and are
+    orthonormal. The loss is the mean squared residual, plus the penalties.
+    """
+
+    features: Sequence[np.ndarray]
+    covariance: np.ndarray
+    cross: np.ndarray
+    target_roughness: np.ndarray
+    direction: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        moments: np.ndarray,
+        predictors: Sequence[np.ndarray],
+        rough: np.ndarray,
+    ) -> Problem:
+        """Take the `moments` of the raw columns to the features."""
+        width = rough.shape[1]
+        own = moments[-width:, -width:]
+        features = [*predictors, _orthonormal_features(own, rough)]
+        places = runs([len(part) for part in features])
+        half = np.vstack([f.T @ moments[rows] for f, rows in zip(features, places, strict=True)])
+        whole = np.hstack([half[:, rows] @ f for f, rows in zip(features, places, strict=True)])
+        means = half[:, -width:].sum(axis=1)  # not zero under other weights than the features' own
+        whole -= np.outer(means, means)
+        p, bends = len(whole) - features[-1].shape[1], rough @ features[-1]
+        rising = features[-1].T @ own @ np.arange(width)
+        return cls(features, whole[:p, :p], whole[:p, p:], bends.T @ bends, rising)
+
+    @cached_property
+    def places(self) -> list[slice]:
+        """Where each predictor's features are."""
+        return runs([part.shape[1] for part in self.features[:-1]])
+
+    @cached_property
+    def _unpenalised_target(self) -> np.ndarray:
+        values, vectors = np.linalg.eigh(self.target_roughness)
+        return vectors[:, 0] * (values[0] < 1e-3)
+
+    def solve(self, smoothness: Smoothness) -> Solution:
+        """Find the limit of alternating conditional expectations, as an eigenvector."""
+        matrix = np.array(self.covariance, order="F")
+        matrix[np.diag_indices_from(matrix)] += smoothness.penalties
+        factor = scipy.linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        slopes = scipy.linalg.cho_solve((factor, True), self.cross, check_finite=False)
+        explained, plain = self.cross.T @ slopes, self._unpenalised_target
+        values, vectors = np.linalg.eigh(
+            smoothness.target_penalty * self.target_roughness - explained
+        )
+        target = vectors[:, 0] * (-1 if vectors[:, 0] @ self.direction < 0 else 1)
+        rivals, excess = slopes @ vectors[:, 1:], values[1:] - values[0]
+        return Solution(
+            slopes @ target, target, factor, rivals, excess, 1 - plain @ explained @ plain
+        )
+
+    def explained(self, found: Solution) -> tuple[float, float]:
+        """Return the variance of the sum of terms, and its covariance with the target."""
+        return found.coef @ self.covariance @ found.coef, found.coef @ self.cross @ found.target
+
+    def sigma(self, found: Solution) -> float:
+        """Return the correlation of the sum of terms with the transformed target."""
+        variance, covariance = self.explained(found)
+        return min(covariance / np.sqrt(variance), 1.0) if variance > 0 else 0.0
+
+    def importances(self, coef: np.ndarray) -> np.ndarray:
+        """Return the standard deviation of each term."""
+        variances = [coef[at] @ self.covariance[at, at] @ coef[at] for at in self.places]
+        return np.sqrt(np.maximum(variances, 0))
+
+
+def pose(sums: Gram) -> tuple[Problem, list[Prior]]:
+    """Return the problem of some sums, and the priors of its predictors."""
+    *predictors, target = sums.variables
+    priors = [Prior.of(v.curves, sums.block(i, i)) for i, v in enumerate(predictors)]
+    rough = roughness(target.curves, len(sums.block(-1, -1)))
+    problem = Problem.of(sums.products / sums.total, [prior.features for prior in priors], rough)
+    if not problem.cross.shape[1]:
+        raise ValueError(
+            f"The target {target.alphabet.name!r} is constant, so nothing can predict it."
+        )
+    if not len(problem.cross):
+        raise ValueError("Every predictor is constant over the records that have weight.")
+    return problem, priors
+
+
+def choose_smoothness(
+    problem: Problem, priors: Sequence[Prior], n: float
+) -> tuple[Smoothness, Report]:
+    """Maximise the marginal likelihood of `n` records, by Fellner and Schall's updates."""
+    parts = [part for prior in priors for part in prior.parts]
+    part_of = np.repeat(np.arange(len(parts)), [part.features.shape[1] for part in parts])
+    is_chosen = np.array([part.is_chosen for part in parts])
+    variances, residual, baseline = np.where(is_chosen, 0.1 / len(priors), 1.0), 0.5, 0.5
+    freedom, n_steps, change = np.full(len(parts), np.inf), 0, np.inf
+    while change > _TOLERANCE and n_steps < _MOST_STEPS:
+        penalties = np.maximum(residual / n / variances, _LEAST_PENALTY)[part_of]
+        # Were the target's penalty to shrink with the residual, a spike would excuse itself.
+        smoothness = Smoothness(penalties, max(baseline, residual) / n, residual / n)
+        found = problem.solve(smoothness)
+        baseline = found.baseline
+        previous, freedom = freedom, np.bincount(part_of, degrees_of_freedom(found, smoothness))
+        change, n_steps = np.abs(freedom - previous).max(), n_steps + 1
+
+        squares = np.bincount(part_of, found.coef**2) + _OFF_ZERO * variances
+        wanted = np.minimum(squares / np.maximum(freedom, 1e-12), _MOST_VARIANCE)
+        variances = np.where(is_chosen, wanted, variances)
+        variance, covariance = problem.explained(found)
+        n_left = max(n - freedom.sum() - len(found.target), n / 100)
+        left = np.clip((1 - 2 * covariance + variance) * n / n_left, _LEAST_PENALTY, 1)
+        residual = left if n_steps < _UNDAMPED_STEPS else np.sqrt(left * residual)
+    return smoothness, Report("direct", float(change), change <= _TOLERANCE, n_steps, None)
+
+
+def error_root(found: Solution, smoothness: Smoothness) -> np.ndarray:
+    """Return R such that RᵀR is the posterior covariance of the coefficients.
+
+    Its last rows are for the uncertainty of the target's transformation.
+    """
+    turns = found.rivals / np.sqrt(np.maximum(found.excess, smoothness.noise))
+    return np.sqrt(smoothness.noise) * np.vstack([inverse_factor(found), turns.T])
+
+
+def inverse_factor(found: Solution) -> np.ndarray:
+    """Return R such that RᵀR is the inverse of the penalised moments."""
+    return scipy.linalg.lapack.dtrtri(found.factor, lower=True)[0]
+
+
+def degrees_of_freedom(found: Solution, smoothness: Smoothness) -> np.ndarray:
+    """Return the share of each feature that its penalty leaves."""
+    root = inverse_factor(found)
+    return np.maximum(1 - smoothness.penalties * np.einsum("ij,ij->j", root, root), 0)
+
+
+def _orthonormal_features(moments: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """Return centred features of unit variance, which are smoothest where no record holds them."""
+    mass = moments.sum(axis=1)
+    values, vectors = np.linalg.eigh(moments - np.outer(mass, mass))
+    is_seen = values > _RANK_TOLERANCE * moments.max()
+    features, free = vectors[:, is_seen] / np.sqrt(values[is_seen]), vectors[:, ~is_seen]
+    if len(rough):
+        features -= free @ scipy.linalg.pinv(rough @ free, atol=1e-4) @ (rough @ features)
+    return features - mass @ features

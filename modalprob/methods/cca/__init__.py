@@ -1,0 +1,1 @@
+"""Two vector variables: canonical correlation analysis."""

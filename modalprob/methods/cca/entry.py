@@ -1,0 +1,236 @@
+"""Canonical correlation analysis: the modes of a Gaussian pair."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from ...core.arguments import NumberOrPair, Seed, as_generator, as_n_modes, as_pair, check_choice
+from ...core.containers import is_chunked
+from ...core.messages import warns_once
+from ...fit.controls import raw_columns_of
+from ...fit.degeneracy import check_cca, check_outlying_samples
+from ...inference.design import Sampling, read_design
+from ...inputs.controls import fit_control_bases, named_controls
+from ...inputs.features import Dims
+from ...inputs.records import ChunkedRecords
+from ...inputs.sample import Sample
+from ...inputs.samples import (
+    SampleMissing,
+    check_missing,
+    complete_samples,
+    completeness,
+    read_samples,
+    read_samples_in_memory,
+    with_controls,
+)
+from ...inputs.squares import read_square, read_vector
+from ...inputs.variables import Input
+from ...labels.grid import Grid
+from ...solvers.solve import Settings, Solver
+from ...sums.moments import Moments
+from .covariance import Covariance, moments_in
+from .fit import CCARecipe, WhitenedPair
+from .result import CCA
+
+
+@warns_once
+def cca(
+    x: Any,
+    y: Any = None,
+    *,
+    dim: Dims = None,
+    n_modes: int | None = None,
+    given: Any = None,
+    given_basis: Any = None,
+    ridge: NumberOrPair | Literal["cv"] = 0.0,
+    weights: Any = None,
+    groups: Any = None,
+    block: int | None = None,
+    x_weights: Any = None,
+    y_weights: Any = None,
+    x_covariance: Any = None,
+    y_covariance: Any = None,
+    missing: SampleMissing = "drop",
+    solver: Solver = "auto",
+    tol: float = 1e-5,
+    max_iter: int = 2000,
+    seed: Seed = 0,
+    progress: bool | None = None,
+) -> CCA:
+    """Find the linear features Fᵀx and Gᵀy that correlate most: the SVD of Λx^−½ Λxy Λy^−½.
+
+    Parameters
+    ----------
+    x, y : DataArray, Dataset, DataFrame, Series or array
+        Paired samples. A DataArray's other dimensions are its features, and results keep them.
+        Anything else has a row for each sample. There may be more features than samples, and
+        features that are constant, collinear or all NaN. Or `x` alone is a
+        `modalprob.gaussian.Covariance`. What Dask holds is summed up chunk by chunk, unless there
+        are more features than samples.
+    dim : str or list of str, optional
+        The dimensions of the samples. By default, the one that x and y share.
+    n_modes : int, optional
+        By default, all modes if either variable has a rank of at most 100, and otherwise 16.
+    given, given_basis
+        Controls, as for `decompose`, with a value for each sample. The fit is then of what they
+        leave of x and y: ``given="time.month"`` takes the seasonal cycle out of every cell.
+    ridge : float, (float, float) or "cv"
+        Added to the diagonals of Λx and Λy, in the data's own units squared. σ is then smaller
+        than the correlation of the features. ``"cv"`` chooses it by five-fold cross-validation, for
+        the held-out correlations of the first three modes, and reports those of all.
+    weights : array-like, optional
+        A survey weight for each sample in memory. Their scale does not matter.
+    groups : labels, optional
+        For ``"cv"``: samples that are not independent, and so are held out together.
+    block : int, optional
+        For ``"cv"``. Without `groups`, the samples are held out in runs, and this many steps on
+        either side of a run are not fitted. By default, the fields' autocorrelation decides.
+    x_weights, y_weights : DataArray, Series or array, optional
+        The area of each feature, such as the cosine of its latitude. Each feature's ridge is
+        divided by it, so they should be of order 1. Without ridge, weights change nothing.
+    x_covariance, y_covariance : DataFrame or array, optional
+        A marginal covariance known from other data, in place of the samples' own. For a grid, it
+        is over the flattened features. σ can then pass 1.
+    missing : {"drop", "raise"}
+        What to do with a sample in which some features are NaN.
+    solver : {"auto", "direct", "ace", "krylov"}
+        ``"auto"`` is LAPACK's SVD. ``"ace"`` alternates the two regressions (Algorithm 3).
+    tol, max_iter, seed, progress
+        As for `decompose`.
+
+    Returns
+    -------
+    CCA
+
+    Warns
+    -----
+    DegenerateModesWarning
+        If there are so few samples that some correlations must be 1.
+
+    Examples
+    --------
+    >>> fit = mp.cca(*mp.datasets.life_cycle_savings())
+    >>> fit.sigma.values.round(4), fit.f.dims
+    (array([0.8248, 0.3653]), ('age', 'mode'))
+    """
+    sampling, chooses_ridge = Sampling(groups=groups, block=block), isinstance(ridge, str)
+    sampling.check()
+    if chooses_ridge:
+        check_choice("ridge, if it is not a number,", ridge, ("cv",))
+        if y is None or x_covariance is not None or y_covariance is not None:
+            raise TypeError("ridge='cv' needs samples of x and y, and their own covariances.")
+    elif sampling.given:
+        raise TypeError(
+            f"{sampling.given[0]}= is for ridge='cv'. For tests and intervals, pass it to "
+            "mp.rank_test or mp.bootstrap."
+        )
+    recipe = CCARecipe(
+        n_modes=as_n_modes(n_modes),
+        settings=Settings(solver, tol, max_iter, seed, progress),
+        ridge=as_pair("ridge", 0 if chooses_ridge else ridge),
+    )
+    if isinstance(x, Covariance) != (y is None):
+        raise TypeError("Give samples of x and y, or else a mp.gaussian.Covariance alone.")
+    if y is None and weights is not None:
+        raise TypeError("weights= needs the samples themselves, and not their Covariance.")
+    controls = named_controls(given, given_basis, [x, y])
+    if controls and (y is None or x_covariance is not None or y_covariance is not None):
+        raise TypeError("given= needs samples of x and y, and their own covariances.")
+    samples: Any = None
+    columns: Any = None
+    if controls:
+        samples, columns, recipe = _read_with_controls(x, y, dim, controls, recipe)
+    elif y is not None:
+        samples = read_samples(x, y, dim)
+    grids = moments_in(x).grids if samples is None else [field.grid for field in samples.variables]
+    recipe = replace(
+        recipe,
+        areas=tuple(map(_read_areas, (x_weights, y_weights), grids, "xy")),
+        covariances=tuple(map(_read_covariance, (x_covariance, y_covariance), grids, "xy")),
+    )
+    if samples is None:
+        fit = recipe.solve(moments_in(x))
+    else:
+        if isinstance(samples, ChunkedRecords) and recipe.needs_samples(samples):
+            x, y, columns = (v.compute() if is_chunked(v) else v for v in (x, y, columns))
+            samples = read_samples(x, y, dim, columns)
+        sums: Any = recipe.sums(samples)
+        check_missing(samples, sums.n, missing)
+        if weights is not None:
+            samples, sums = _weighted(recipe, samples, weights)
+        held_out = None
+        if chooses_ridge:
+            if isinstance(samples, ChunkedRecords):
+                raise ValueError(samples.too_large_to_load("ridge='cv'"))
+            recipe, held_out = recipe.with_chosen_ridge(samples, sampling, as_generator(seed))
+        fit = recipe.solve(sums).keeping(samples)
+        fit = fit if held_out is None else replace(fit, held_out=held_out[: fit.n_modes])
+    check_cca(fit)
+    check_outlying_samples(fit)
+    return CCA(fit)
+
+
+@warns_once
+def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "drop") -> Covariance:
+    """Sum up paired samples, so that batches can be added and then given to `modalprob.cca`.
+
+    Parameters
+    ----------
+    x, y, dim, missing
+        As for `modalprob.cca`.
+
+    Returns
+    -------
+    Covariance
+
+    Examples
+    --------
+    >>> x, y = mp.datasets.linnerud()
+    >>> both = mp.gaussian.covariance(x[:8], y[:8]) + mp.gaussian.covariance(x[8:], y[8:])
+    >>> mp.cca(both).sigma.values.round(3)
+    array([0.796, 0.201, 0.073])
+    """
+    samples = read_samples(x, y, dim)
+    moments = Moments.of(samples)
+    check_missing(samples, moments.n, missing)
+    return Covariance(moments)
+
+
+def _read_with_controls(
+    x: Any, y: Any, dim: Dims, controls: dict[Hashable, Input], recipe: CCARecipe
+) -> tuple[Any, Any, CCARecipe]:
+    """Return the samples, the columns of the controls that are their third field, and a recipe."""
+    samples = None if is_chunked(x, y) else read_samples_in_memory(x, y, dim)
+    variables = fit_control_bases(list(controls.values()), samples and completeness(samples))
+    columns = raw_columns_of({name: given.data for name, given in controls.items()}, variables)
+    recipe = replace(recipe, given=tuple(controls), control_variables=variables)
+    if samples is None or is_chunked(columns):
+        return read_samples(x, y, dim, columns), columns, recipe
+    return with_controls(samples, columns), columns, recipe
+
+
+def _weighted(recipe: CCARecipe, samples: Any, weights: Any) -> tuple[Any, WhitenedPair]:
+    """Give the complete samples their weights, and sum them up again."""
+    if isinstance(samples, ChunkedRecords):
+        raise ValueError(samples.too_large_to_load("With weights=, a CCA"))
+    kept: Any = read_design(complete_samples(samples), Sampling(weights))[0]
+    n_counted = int(np.count_nonzero(kept.weights))
+    sample = Sample.of_records(n_counted, kept.weights, len(samples) - len(kept))
+    return kept, replace(WhitenedPair.of(recipe.sums(kept), recipe), sample=sample)
+
+
+def _read_areas(data: Any, grid: Grid, side: str) -> np.ndarray | None:
+    if data is None:
+        return None
+    areas = read_vector(data, grid, f"{side}_weights")
+    if areas.min() < -1e-6 * areas.max() or areas.max() <= 0:  # in float32, cos 90° is below 0
+        raise ValueError(
+            f"{side}_weights must be areas, which are not negative; the least is {areas.min():g}."
+        )
+    return np.maximum(areas, 0)
+
+
+def _read_covariance(data: Any, grid: Grid, side: str) -> np.ndarray | None:
+    return None if data is None else read_square(data, grid, f"{side}_covariance")

@@ -1,0 +1,250 @@
+"""The recipe for two vector variables: canonical correlation analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.options import check_dense
+from ...fit.controls import Regressors, refuse_determined
+from ...fit.pipeline import Fit, Recipe, finish
+from ...fit.sides import GridSide, WhitenedField
+from ...fit.spaces import GridSpace
+from ...fit.transform import field_features, subtract_by_record
+from ...inference.design import Sampling
+from ...inputs.fields import Field
+from ...inputs.records import AnySamples, Records
+from ...inputs.sample import Sample
+from ...inputs.variables import Variable
+from ...labels.arrays import by_mode
+from ...labels.grid import Grid
+from ...solvers.solve import DEFAULT_SETTINGS, solve_dense
+from ...solvers.whitening import inverse_root, whiten_samples
+from ...sums.moments import CentredSamples, Moments
+from .ridge import choose_ridge
+
+# Subtracting moments leaves an error of about this share of the spread that was subtracted.
+_ERROR_OF_CONTROLS = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class WhitenedPair:
+    """Two fields, and the covariance of their whitened forms: the CCM.
+
+    With `regressors`, the fields are what those leave, and `slopes` has the covariances of each
+    field's cells with the whitened controls.
+    """
+
+    fields: Sequence[WhitenedField]
+    cross: np.ndarray
+    sample: Sample
+    has_known_marginal: bool = False
+    regressors: Regressors | None = None
+    slopes: Sequence[np.ndarray] = ()
+
+    @classmethod
+    def of(cls, sums: Moments | CentredSamples, recipe: CCARecipe | None = None) -> WhitenedPair:
+        """Whiten both fields, by the recipe's known covariances or less its controls."""
+        if sums.n is not None and sums.n <= 1:
+            raise ValueError(f"This needs at least 2 complete samples; got {sums.n:g}.")
+        sample = Sample(sums.n, None, False, sums.n_missing)
+        known, regressors = recipe.covariances if recipe else (None, None), None
+        slopes = [np.zeros((len(grid.used), 0)) for grid in sums.grids[:2]]
+        if recipe and recipe.given:
+            sums, regressors, slopes = _without_controls(sums, recipe)
+        if isinstance(sums, CentredSamples):
+            (x, s), (y, t) = (_whiten_rows(sums, axis, slopes[axis]) for axis in (0, 1))
+            return cls((x, y), s.T @ t, sample, False, regressors, slopes)
+        x, y = (_whiten_moments(sums, axis, known[axis], slopes[axis]) for axis in (0, 1))
+        cross = x.whitener.T @ sums.block(0, 1) @ y.whitener
+        is_known = any(matrix is not None for matrix in known)
+        return cls((x, y), cross, sample, is_known, regressors, slopes)
+
+    @property
+    def total(self) -> float:
+        """The weight of the samples."""
+        return self.sample.n_records or np.nan
+
+    @cached_property
+    def spectrum(self) -> np.ndarray:
+        """Every σ, without ridge. What is 1 but for rounding is 1."""
+        sigma = solve_dense(self.cross, min(self.cross.shape), DEFAULT_SETTINGS).sigma
+        return np.where(np.abs(sigma - 1) < 1e-13, 1.0, sigma)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CCAFit(Fit[GridSide]):
+    """The linear modes of a `pair` of fields. A chosen ridge gives `held_out` correlations."""
+
+    pair: WhitenedPair
+    held_out: np.ndarray | None = None
+
+    @property
+    def ridge(self) -> tuple[float, float]:
+        """The ridge of x and of y."""
+        return self.sides[0].ridge, self.sides[1].ridge
+
+    @property
+    def n_control_features(self) -> int:
+        """The degrees of freedom that the controls take."""
+        return self.controls.rank if self.controls else 0
+
+    def scores(self, samples: Records[Field], axis: int, n_modes: int | None = None) -> np.ndarray:
+        """Return the first features of x or y, for samples that are read as the fit's were."""
+        side, fields = self.sides[axis], samples.variables
+        scores = (fields[axis].take() - side.field.mean) @ side.weights[:, :n_modes]
+        if self.controls is not None:
+            scores -= fields[2].take() @ self.controls.coefficients(axis)[:, :n_modes]
+        return scores
+
+    def transform(self, axis: int, data: Any, given: Any = None) -> Any:
+        """Return the labelled features of new samples, less what their controls predict."""
+        features = field_features(data, self.sides[axis], axis)
+        if self.controls is None:
+            if given is not None:
+                raise TypeError("given= is for a CCA that was fitted with controls.")
+            return features
+        like = by_mode(np.ones(self.n_modes), "", "")
+        predicted = self.controls.predicted(axis, self.controls.values_in(given, data), like)
+        return subtract_by_record(features, predicted)
+
+    @property
+    def shared_names(self) -> set[Hashable]:
+        """The dimensions and coordinates that both grids have."""
+        x, y = ({*field.grid.dims, *field.grid.template.coords} for field in self.pair.fields)
+        return x & y
+
+    def distinct_grid(self, axis: int) -> Grid:
+        """Return one grid, with ``_x`` or ``_y`` after the names that the other has too."""
+        return self.pair.fields[axis].grid.suffixed(self.shared_names, "xy"[axis])
+
+    def labelled_sigma(self) -> xr.DataArray:
+        """Return σ, with a name that says what it is."""
+        meaning = "regularised canonical covariance" if any(self.ridge) else "canonical correlation"
+        return by_mode(self.sigma, "sigma", "partial " * bool(self.controls) + meaning)
+
+    def labelled_patterns(self, axis: int) -> xr.DataArray:
+        """Return the covariance of x or y with its features."""
+        side = self.sides[axis]
+        return side.on_grid(side.patterns, f"{'xy'[axis]}_patterns", "canonical pattern", "{}")
+
+    def require_no_ridge(self, what: str) -> None:
+        """Refuse a penalty."""
+        if any(self.ridge):
+            raise ValueError(f"{what} needs a fit without ridge; this has ridge={self.ridge}.")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CCARecipe(Recipe):
+    """Each field's `ridge`, the `areas` of its used cells, and any known `covariances` of them.
+
+    The samples have a third field if there are controls: the columns of `control_variables`.
+    """
+
+    ridge: tuple[float, float] = (0.0, 0.0)
+    areas: tuple[np.ndarray | None, ...] = (None, None)
+    covariances: tuple[np.ndarray | None, ...] = (None, None)
+    chooses_ridge: bool = False
+    control_variables: Sequence[Variable] = ()
+
+    default_modes = 100, 16
+
+    def needs_samples(self, samples: AnySamples) -> bool:
+        """Say whether samples are so wide that they stand in for their moments, or refuse them."""
+        n_features = sum(len(field.grid.used) for field in samples.variables[:2])
+        if n_features <= len(samples) or any(matrix is not None for matrix in self.covariances):
+            return False
+        check_dense("The fit", (5, len(samples), n_features), "Coarsen the grid")
+        return True
+
+    def with_chosen_ridge(
+        self, samples: Records[Field], sampling: Sampling, rng: np.random.Generator
+    ) -> tuple[CCARecipe, np.ndarray]:
+        """Cross-validate the ridge. Also return the held-out correlations, of many modes."""
+        most = self.n_modes or self.default_modes[0]
+        ridge, correlations = choose_ridge(samples, self.areas, most, sampling, rng)
+        return replace(self, ridge=ridge, chooses_ridge=True), correlations
+
+    def sums(self, records: AnySamples) -> Moments | CentredSamples:
+        """Sum up the complete samples, or only centre those that are wide."""
+        if isinstance(records, Records) and self.needs_samples(records):
+            return CentredSamples.of(records)
+        return Moments.of(records)
+
+    def solve(self, sums: Moments | CentredSamples | WhitenedPair) -> CCAFit:
+        """Decompose the CCM, shrunk by the ridge."""
+        pair = sums if isinstance(sums, WhitenedPair) else WhitenedPair.of(sums, self)
+        ranks = pair.cross.shape
+        if 0 in ranks:
+            if self.given and pair.slopes[ranks.index(0)].any():
+                refuse_determined("xy"[ranks.index(0)], self.given)
+            raise ValueError(f"Every feature of {'xy'[ranks.index(0)]} is constant.")
+        reason = f"since x and y have {ranks[0]:,} and {ranks[1]:,} independent features"
+        n_modes = self.choose_n_modes(min(ranks), reason)
+        spaces = x, y = list(map(GridSpace, pair.fields, self.ridge, self.areas))
+        found = solve_dense(x.shrink(y.shrink(pair.cross.T).T), n_modes, self.settings)
+        may_pass_one = pair.has_known_marginal
+        fit = finish(CCAFit, self, pair, spaces, found, may_pass_one=may_pass_one, pair=pair)
+        if pair.regressors is None:
+            return fit
+        slopes = [c.T @ side.weights for c, side in zip(pair.slopes, fit.sides, strict=True)]
+        return replace(fit, controls=pair.regressors.controls(slopes))
+
+
+def _without_controls(
+    sums: Moments | CentredSamples, recipe: CCARecipe
+) -> tuple[Moments | CentredSamples, Regressors, list[np.ndarray]]:
+    """Regress the third field out of the others. Also return it, and their slopes on it."""
+    x, y, z = sums.places
+    pair, divisor = slice(y.stop), sums.n - 1
+    products = sums.products[:, z] if isinstance(sums, Moments) else sums.rows.T @ sums.rows[:, z]
+    variables = recipe.control_variables
+    regressors = Regressors.of(recipe.given, variables, sums.mean[z], products[z] / divisor)
+    slopes = products[pair] @ regressors.whitener / divisor
+    sums = replace(sums, mean=sums.mean[pair], grids=sums.grids[:2])
+    if isinstance(sums, Moments):
+        left = sums.products[pair, pair] - divisor * slopes @ slopes.T
+        np.fill_diagonal(left, np.diag(left).clip(0))
+        sums = replace(sums, products=left)
+    else:
+        predicted = sums.rows[:, z] @ regressors.whitener @ slopes.T
+        sums = replace(sums, rows=sums.rows[:, pair] - predicted)
+    return sums, regressors, [slopes[x], slopes[y]]
+
+
+def _whiten_moments(
+    moments: Moments, axis: int, known: np.ndarray | None, slopes: np.ndarray
+) -> WhitenedField:
+    grid, mean = moments.grids[axis], moments.mean[moments.places[axis]]
+    covariance = moments.block(axis, axis) if known is None else known
+    noise = _rounding_error(grid, mean, np.sqrt(np.diag(covariance)), slopes)
+    whitener = inverse_root(covariance, invariant=True, noise=noise)
+    return WhitenedField(grid, mean, covariance @ whitener, whitener)
+
+
+def _whiten_rows(
+    samples: CentredSamples, axis: int, slopes: np.ndarray
+) -> tuple[WhitenedField, np.ndarray]:
+    grid, columns = samples.grids[axis], samples.places[axis]
+    mean, rows = samples.mean[columns], samples.rows[:, columns] / np.sqrt(samples.n - 1)
+    noise = _rounding_error(grid, mean, np.linalg.norm(rows, axis=0), slopes)
+    whitener, loadings, scores = whiten_samples(rows, noise)
+    return WhitenedField(grid, mean, loadings, whitener), scores
+
+
+def _rounding_error(
+    grid: Grid, mean: np.ndarray, spread: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
+    """Return the rounding error of float32 features, which may be anomalies of larger values.
+
+    Taking the controls' part away leaves an error too, which grows with that part.
+    """
+    singles = False if grid.singles is None else grid.singles[grid.used]
+    predicted = np.linalg.norm(slopes, axis=1)
+    size = np.abs(mean) + 300 * spread + predicted
+    return singles * float(np.finfo(np.float32).eps) * size + _ERROR_OF_CONTROLS * predicted

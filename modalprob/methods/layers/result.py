@@ -1,0 +1,266 @@
+"""The result of decomposing each group or wave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.arguments import Seed, as_generator, as_integer, one_side
+from ...core.containers import is_dask_frame
+from ...core.display import Description
+from ...core.messages import listing, plural, warns_once
+from ...core.options import check_dense
+from ...files import storage
+from ...fit.transform import Unseen
+from ...inference.design import Sampling, check_enough_units, read_design, warn_of_counts
+from ...inputs.sample import SampleSize
+from ...labels.alphabet import mode_axis
+from ...labels.arrays import by_mode, dataset, labelled, scalar
+from ..pair.fit import Scaling
+from ..pair.result import Modes
+from ..result import Result
+from .change import change_in_counts, change_under_design, tables_of
+from .file import layers_groups
+from .fit import LayersFit
+
+if TYPE_CHECKING:
+    from .plot import LayersPlot
+
+_USUAL_LEVEL = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layers(Result[LayersFit]):
+    """The modes of each group or wave, from ``decompose(x, y, by=...)``.
+
+    All layers have the labels and bases of the `pooled` fit. Each pooled mode is matched with the
+    mode of the layer that is most like it, and gives that its number and sign, so a layer's σ need
+    not fall. A label that a layer lacks has f = 0 there, and a mode that it lacks is NaN.
+
+    σ depends on a layer's margins, and noise inflates that of a small layer. So to ask whether the
+    association has changed, use `change_test`.
+    """
+
+    @property
+    def dims(self) -> tuple[str, str, str]:
+        """The names of the layers, of x and of y."""
+        return self._fit.axis.name, *self._fit.pooled.dims
+
+    @property
+    def pooled(self) -> Modes:
+        """The modes of all records together."""
+        return Modes(self._fit.pooled)
+
+    @property
+    def sigma(self) -> xr.DataArray:
+        """σ, over (layer, ``mode``)."""
+        meaning = self._fit.pooled.labelled_sigma().attrs["long_name"]
+        return self._by_layer(self._fit.strengths(), "sigma", meaning)
+
+    @property
+    def f(self) -> xr.DataArray:
+        """The features of x, over (layer, x, ``mode``)."""
+        return self._features(0)
+
+    @property
+    def g(self) -> xr.DataArray:
+        """The features of y, over (layer, y, ``mode``)."""
+        return self._features(1)
+
+    @property
+    def px(self) -> xr.DataArray:
+        """The marginal distribution of x, over (layer, x)."""
+        return self._marginal(0)
+
+    @property
+    def py(self) -> xr.DataArray:
+        """The marginal distribution of y, over (layer, y)."""
+        return self._marginal(1)
+
+    @property
+    def similarity(self) -> xr.DataArray:
+        """The correlation of f with the pooled f, times that of g, over (layer, ``mode``).
+
+        It is 1 for the pooled mode itself, near 0 for another, and −1 for the same one reversed.
+        """
+        return self._by_layer(self._fit.similarities(), "similarity", "likeness to the pooled mode")
+
+    @property
+    def plot(self) -> LayersPlot:
+        """Pictures: ``sigma`` and ``paths``."""
+        from .plot import LayersPlot
+
+        return LayersPlot(self._fit)
+
+    def sel(self, **layer: Any) -> Modes:
+        """Return the modes of one layer, as in ``layers.sel(wave=2018)``.
+
+        They have the order and signs of the pooled modes, as do their draws.
+        """
+        axis = self._fit.axis
+        if list(layer) != [axis.name]:
+            found = listing(list(layer)) or "nothing"
+            raise TypeError(f"Choose one layer by its label, with {axis.name}=; got {found}.")
+        (position,) = axis.require(pd.Index([layer[axis.name]], tupleize_cols=False))
+        return Modes(self._fit.layer(int(position)))
+
+    def transform(
+        self,
+        *,
+        x: Any = None,
+        y: Any = None,
+        given: Any = None,
+        scaling: Scaling = "standard",
+        unseen: Unseen = "raise",
+    ) -> xr.DataArray:
+        """Replace labels by their features in every layer. See `Modes.transform`.
+
+        Returns
+        -------
+        DataArray
+            Over the layers, the input's dimensions and ``mode``. For the features in each record's
+            own layer, select along the first with a DataArray of the records' layers.
+        """
+        axis, (_, data) = self._fit.axis, one_side(x, y)
+        if is_dask_frame(data):
+            raise TypeError("A Dask DataFrame has no room for the layers. Choose one with sel.")
+        options: Any = {"x": x, "y": y, "given": given, "scaling": scaling, "unseen": unseen}
+        arrays = [Modes(fit).transform(**options) for fit in self._fit.layers.values()]
+        if axis.name in arrays[0].dims:
+            raise ValueError(f"The input runs along {axis.name!r}, as the layers do. Rename it.")
+        arrays = [array.drop_vars(axis.name, errors="ignore") for array in arrays]
+        return stack_layers(self._fit, dict(zip(self._fit.layers, arrays, strict=True)))
+
+    @warns_once
+    def change_test(
+        self,
+        *,
+        draws: int = 999,
+        groups: Any = None,
+        strata: Any = None,
+        block: int | None = None,
+        n: SampleSize = None,
+        seed: Seed = 0,
+    ) -> xr.Dataset:
+        """Test whether all layers have the same odds ratios. Their margins may differ.
+
+        Pearson's χ² is taken against the model with no three-way interaction. For independent
+        records, tables are drawn from that model. Under survey weights or a design, the signs of
+        each record's, group's or block's part in the residuals are flipped instead. x and y must
+        be categorical or binned, with a million cells at most.
+
+        Parameters
+        ----------
+        draws : int
+            The least p-value is 1 / (draws + 1).
+        groups, strata, block
+            How the records were sampled. See `modalprob.bootstrap`. For a panel, pass the
+            respondents as `groups`.
+        n : float or "effective", optional
+            The sample size of all layers together, which tables of weights need.
+        seed : int or Generator
+
+        Returns
+        -------
+        Dataset
+            ``chi2`` and its ``p_value``. Over ``mode``, ``mode_p_value`` tests only whether the
+            association along that pooled mode changes, and has more power to see it do so.
+
+        Examples
+        --------
+        >>> birds = mp.datasets.penguins()
+        >>> layers = mp.decompose(birds.species, birds.island, by=birds.year, n_modes=1)
+        >>> layers.change_test().p_value.item() > 0.05
+        True
+        """
+        fit, rng, draws = self._fit, as_generator(seed), as_integer("draws", draws)
+        check_dense("The test of change", (2, draws, 1 + fit.n_modes), "Take fewer draws")
+        sampling, tables, records = (
+            Sampling(None, groups, strata, block),
+            tables_of(fit),
+            fit.kept_records,
+        )
+        sampling.check()
+        if sampling.given and (n is not None or records is None):
+            raise ValueError(
+                f"{sampling.given[0]}= takes no n=, and needs the records, which layers keep only "
+                "if they were fitted in this process to a million records in memory or fewer."
+            )
+        if records is not None and n is None and (sampling.given or records.is_weighted):
+            if sampling.kind == "record":
+                warn_of_counts(records)
+            records, design = read_design(records, sampling)
+            check_enough_units(design, _USUAL_LEVEL)
+            found = change_under_design(fit, records, design, draws, rng)
+            attrs = {"method": "flips of signs"} | sampling.describe(records.is_weighted)
+        else:
+            assert fit.sample is not None
+            counts = tables * (fit.sample.size(fit.total, n) / fit.total)
+            found = change_in_counts(fit, counts, draws, rng)
+            attrs = {"method": "tables drawn without a three-way interaction"}
+        return dataset(
+            scalar(found.p_values[0], "p_value", "p-value of the odds ratios being the same"),
+            scalar(found.observed[0], "chi2", "Pearson's χ² of the three-way interaction"),
+            by_mode(
+                found.p_values[1:], "mode_p_value", "p-value of no change along the mode"
+            ).copy(),
+        ).assign_attrs(attrs)
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each layer: its ``weight``, which counts its records, and each σ."""
+        fit = self._fit
+        names = [f"sigma_{mode}" for mode in range(1, fit.n_modes + 1)]
+        table = pd.DataFrame(fit.strengths(), fit.axis.coords.indexes[fit.axis.name], names)
+        totals = {i: part.total for i, part in {**fit.spare_tables, **fit.layers}.items()}
+        table.insert(0, "weight", [totals.get(i, np.nan) for i in range(len(table))])
+        return table
+
+    def to_dataset(self) -> xr.Dataset:
+        """Return `sigma`, `similarity`, `f`, `g`, `px` and `py` in one Dataset."""
+        return dataset(self.sigma, self.similarity, self.f, self.g, self.px, self.py)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a netCDF-4 file that `modalprob.load` reads. See `Modes.save`."""
+        storage.write(path, "Layers", layers_groups(self._fit))
+
+    def _by_layer(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
+        return labelled(values, [self._fit.axis, mode_axis(self.n_modes)], name, long_name)
+
+    def _features(self, axis: int) -> xr.DataArray:
+        alphabet = self._fit.sides[axis].alphabet
+        axes, meaning = [self._fit.axis, alphabet, mode_axis(self.n_modes)], "standard coordinate"
+        return labelled(self._fit.features(axis), axes, "fg"[axis], f"{meaning} of {alphabet.name}")
+
+    def _marginal(self, axis: int) -> xr.DataArray:
+        axes = [self._fit.axis, self._fit.sides[axis].alphabet]
+        return labelled(self._fit.marginals(axis), axes, ("px", "py")[axis], "marginal probability")
+
+    def _describe(self) -> Description:
+        fit, (by, x, y) = self._fit, self.dims
+        facts = {"x": fit.sides[0].describe(), "y": fit.sides[1].describe()}
+        if fit.controls is not None:
+            facts["given"] = fit.controls.describe()
+        if fit.sample is not None:
+            facts["records"] = fit.sample.describe(fit.total)
+        facts["pooled σ"] = listing([float(f"{value:.4g}") for value in fit.sigma])
+        title = f"{plural(fit.n_modes, 'mode')} of {x} × {y}, by {by}"
+        return Description(title, facts, self.summary())
+
+
+def stack_layers(fit: LayersFit, results: dict[int, Any]) -> Any:
+    """Join a DataArray or Dataset of each fitted layer, with NaN for any layer or mode lacking."""
+    name, first = fit.axis.name, next(iter(results.values()))
+    varying = [
+        key
+        for key in ("estimate", "tied", "reliable", "noise_floor", "regularize_x", "regularize_y")
+        if key in first.coords
+    ]
+    joined = xr.concat(
+        list(results.values()), name, join="outer", coords=varying, compat="override"
+    )
+    joined = joined.assign_coords({name: list(results)}).reindex({name: range(len(fit.axis))})
+    return joined.drop_vars(name).assign_coords(fit.axis.coords)

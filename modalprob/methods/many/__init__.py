@@ -1,0 +1,1 @@
+"""Many variables: multiple correspondence analysis, and the modes of all pairs."""

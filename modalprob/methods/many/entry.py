@@ -1,0 +1,164 @@
+"""The entry point for many variables."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import pandas as pd
+
+from ...core.arguments import Seed, as_integer, as_n_modes, check_choice
+from ...core.messages import listing, warns_once
+from ...fit.degeneracy import check_few_records
+from ...inputs.frames import as_names, frame_inputs, read_frame, require_names, split_weights
+from ...inputs.variables import Missing, Variable
+from ...solvers.solve import Settings, Solver
+from ...sums.burt import Burt
+from .fit import ManyRecipe, PairsRecipe
+from .result import ManyModes, PairModes
+
+_DEFAULT_SCORED_MODES = 2
+
+
+@warns_once
+def decompose_many(
+    data: Any,
+    *,
+    n_modes: int | None = None,
+    method: Literal["joint", "pairs"] = "joint",
+    per_pair: int | None = None,
+    supplementary: Any = None,
+    passive: Any = None,
+    bases: Any = None,
+    weights: Any = None,
+    missing: Missing | Literal["passive"] = "drop",
+    solver: Solver = "auto",
+    tol: float = 1e-5,
+    max_iter: int = 2000,
+    seed: Seed = 0,
+    progress: bool | None = None,
+) -> Any:
+    """Find the features that carry the dependence among many variables.
+
+    Parameters
+    ----------
+    data : DataFrame, Dataset, dict of columns, or matrix
+        Two or more variables. A matrix has a row for each record. What Dask holds is counted
+        chunk by chunk.
+    n_modes : int, optional
+        By default, all modes if there are under 100, and otherwise 16. With ordinal variables the
+        default is 2, and their scorings are the best for this number of modes.
+    method : {"joint", "pairs"}
+        ``"joint"`` is multiple correspondence analysis: each mode has a feature of every variable.
+        ``"pairs"`` decomposes every pair of variables, and keeps the strongest modes of them all.
+    per_pair : int, optional
+        For ``"pairs"``, the most modes that one pair may give.
+    supplementary : name or list of names, optional
+        For ``"joint"``, variables that are placed on the modes without shaping them. Their missing
+        values drop no record.
+    passive : dict or list, optional
+        For ``"joint"``, labels that are placed on the modes without shaping them, such as "Don't
+        know": a list for some variables by name, or one for all. This is specific MCA.
+    bases : dict or basis, optional
+        A basis for some variables by name, or one for all. See ``x_basis`` of `decompose`, whose
+        defaults hold: floats get splines, and anything else is categorical. For a raw frame, pass
+        ``"dtype"``, which gives splines to all numbers, dates and durations. For ``"joint"``, an
+        ``"ordinal"`` variable gets one monotone scoring, which all modes share, as in PRINCALS. Its
+        labels must be numbers, dates or an ordered categorical.
+    weights : array-like or str, optional
+        A weight for each record, or the name of the column that holds them.
+    missing : {"drop", "raise", "category", "passive"}
+        Whether a record that misses any value is left out, is an error, or counts under a label of
+        its own, which may be passive. A continuous variable has no such label.
+    solver, tol, max_iter, seed, progress
+        See `decompose`.
+
+    Returns
+    -------
+    ManyModes or PairModes
+
+    Examples
+    --------
+    >>> penguins = mp.datasets.penguins()[["species", "island", "sex"]]
+    >>> modes = mp.decompose_many(penguins, n_modes=2)
+    >>> modes.inertia.values.round(3)
+    array([0.604, 0.482])
+    >>> modes.features["island"].sel(mode=1).round(2).to_series().to_dict()
+    {'Biscoe': 1.21, 'Dream': -1.42, 'Torgersen': -0.5}
+    """
+    check_choice("method", method, ("joint", "pairs"))
+    check_choice("missing", missing, (*get_args(Missing), "passive"))
+    columns, weights = split_weights(data, weights)
+    aside = () if supplementary is None else tuple(as_names(supplementary))
+    require_names(aside, columns, "supplementary=")
+    if len(active := [name for name in columns if name not in aside]) < 2:
+        found = listing(active) or "none"
+        raise ValueError(f"decompose_many needs two active variables or more; got {found}.")
+    bases, ordinal = _split_ordinal(bases, active)
+    for option, is_given, needed in [
+        ("supplementary=", aside, "joint"),
+        ("passive=", passive is not None, "joint"),
+        ("missing='passive'", missing == "passive", "joint"),
+        ("The basis 'ordinal'", ordinal, "joint"),
+        ("per_pair=", per_pair is not None, "pairs"),
+    ]:
+        if is_given and method != needed:
+            raise TypeError(f"{option} cannot be used with method={method!r}.")
+    settings = Settings(solver, tol, max_iter, seed, progress)
+    options: Any = {"n_modes": as_n_modes(n_modes), "settings": settings, "names": tuple(columns)}
+    per_pair = None if per_pair is None else as_integer("per_pair", per_pair)
+
+    gaps: Missing = "category" if missing == "passive" else missing
+    records = read_frame(frame_inputs(columns, bases, aside), weights, gaps)
+    if method == "pairs":
+        pairs = PairsRecipe(**options, per_pair=per_pair).solve(burt := Burt.of(records))
+        # Among the modes of many pairs a few accidents do no harm, unless they fill the top tenth.
+        check_few_records(pairs, burt, range(len(columns)), pairs.n_modes // 10)
+        return PairModes(pairs.keeping(records))
+    variables = {n: v for n, v in zip(columns, records.variables, strict=True) if n in active}
+    options |= {"passive": _read_passive(passive, variables), "are_gaps_passive": missing != gaps}
+    if ordinal:
+        n_scored = options["n_modes"] or _DEFAULT_SCORED_MODES
+        options |= {"ordinal": ordinal, "n_scored": n_scored, "n_modes": n_scored}
+        options["allows_fewer_modes"] = n_modes is None
+    fit = ManyRecipe(**options, supplementary=aside).solve(burt := Burt.of(records))
+    shaping = replace(fit, sides=tuple(map(fit.shaping_side, columns)))
+    check_few_records(shaping, burt, [i for i, name in enumerate(columns) if name in variables])
+    return ManyModes(fit.keeping(records))
+
+
+def _split_ordinal(bases: Any, active: list[Hashable]) -> tuple[Any, tuple[Hashable, ...]]:
+    """Return the bases under which ordinal variables are read as labels, and the active ones."""
+    if isinstance(bases, str) and bases == "ordinal":
+        bases = dict.fromkeys(active, "ordinal")
+    if not isinstance(bases, Mapping):
+        return bases, ()
+    named = [name for name, basis in bases.items() if isinstance(basis, str) and basis == "ordinal"]
+    return {**bases, **dict.fromkeys(named, "categorical")}, tuple(n for n in active if n in named)
+
+
+def _read_passive(
+    passive: Any, variables: Mapping[Hashable, Variable]
+) -> dict[Hashable, list[Any]]:
+    """Return each active variable's passive labels. Refuse one that none of its variables has."""
+    labelled = {name: v.alphabet for name, v in variables.items() if v.curves is None}
+    if not isinstance(passive, Mapping):
+        passive = {} if passive is None else dict.fromkeys(labelled, passive)
+    if others := [name for name in passive if name not in labelled]:
+        raise ValueError(
+            f"passive= names {listing(others)}, but the active variables that have labels are "
+            f"{listing(list(labelled), 10)}."
+        )
+    found, is_known = {}, dict[Any, bool]()
+    for name, labels in passive.items():
+        asked = pd.Index(as_names(labels), tupleize_cols=False)
+        positions = labelled[name].find(asked)
+        for label, position in zip(asked, positions, strict=True):
+            is_known[label] = is_known.get(label, False) or position >= 0
+        if (positions >= 0).any():
+            found[name] = labelled[name].labels[positions[positions >= 0]].tolist()
+    if unknown := [label for label in is_known if not is_known[label]]:
+        raise ValueError(
+            f"passive= names {listing(unknown)}, which no record has. For missing values, pass "
+            "missing='passive'."
+        )
+    return found

@@ -1,0 +1,373 @@
+"""The recipes for many variables: all at once, or pair by pair."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast, get_args
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.arguments import check_choice
+from ...core.arrays import ratio, read_only
+from ...core.blas import single_threaded_blas
+from ...core.messages import ConvergenceWarning, listing, plural, quote, warn
+from ...core.options import check_dense
+from ...fit.pipeline import Fit, Recipe, finish
+from ...fit.sides import Side
+from ...fit.spaces import Space
+from ...fit.transform import Unseen, sum_of_features
+from ...inputs.records import AnyRecords
+from ...labels.alphabet import Alphabet, mode_axis
+from ...labels.arrays import by_mode, labelled
+from ...labels.indexes import is_missing
+from ...solvers.solve import Decomposition
+from ...sums.burt import Burt
+from ..pair.fit import Scaling
+from .blocks import Blocks
+from .ordinal import Scales, Scored, levels_of
+
+Inertia = Literal["indicator", "burt", "adjusted"]
+
+# A mode weaker than this is rounding error, and has no features of its own.
+_NEGLIGIBLE = 1e-9
+# Each step towards the scorings decomposes a dense matrix of up to this size.
+_MOST_WITH_SCORINGS = 2500
+
+
+def _variable_axis(names: Sequence[Hashable]) -> Alphabet:
+    """Return the dimension ``variable``."""
+    return Alphabet("variable", pd.Index(list(names), tupleize_cols=False))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FrameFit(Fit[Side]):
+    """A fit with a side for each of the variables that have these `names`.
+
+    `associations` has Cramér's V of each pair of the active ones, unless an early file lacked it.
+    """
+
+    names: tuple[Hashable, ...]
+    associations: np.ndarray | None = None
+
+    @property
+    def active(self) -> list[Hashable]:
+        """The names of the variables that shape the modes."""
+        return [n for n in self.names if n not in getattr(self.recipe, "supplementary", ())]
+
+    def labelled_associations(self) -> xr.DataArray:
+        """Return them, or say why there are none."""
+        if self.associations is None:
+            raise ValueError(
+                "The release that saved this fit did not keep its pairs. Fit it again."
+            )
+        axis, values = _variable_axis(self.active), read_only(self.associations)
+        return labelled(values, [axis, axis.as_second_axis()], "association", "Cramér's V")
+
+    def side(self, name: Hashable) -> Side:
+        """Return the features of one variable."""
+        if name not in self.names:
+            raise ValueError(f"The variables are {listing(self.names)}; got {quote(name)}.")
+        return self.sides[self.names.index(name)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ManyFit(FrameFit):
+    """`sigma` holds the indicator inertias, and `ranks` each active variable's dimension.
+
+    `variances` has that of each one's features, over (variable, mode). Of the total Burt inertia,
+    the `own_burt_inertia` is that of the variables with themselves. A passive label's features are
+    its place on the map, and have no part in the records' scores.
+    """
+
+    ranks: dict[Hashable, int]
+    variances: np.ndarray
+    total_inertia: float
+    total_burt_inertia: float
+    own_burt_inertia: float
+
+    def is_passive(self, name: Hashable) -> np.ndarray:
+        """Mark a variable's passive labels."""
+        return cast(ManyRecipe, self.recipe).is_passive(name, self.side(name).alphabet)
+
+    def is_ordinal(self, name: Hashable) -> bool:
+        """Say whether a variable has one monotone scoring."""
+        return name in cast(ManyRecipe, self.recipe).ordinal
+
+    def shaping_side(self, name: Hashable) -> Side:
+        """Return a variable's features as they enter the scores, with zeros for passive labels."""
+        side, is_passive = self.side(name), self.is_passive(name)
+        return (
+            replace(side, features=side.features * ~is_passive[:, None])
+            if is_passive.any()
+            else side
+        )
+
+    def scoring(self, name: Hashable) -> np.ndarray:
+        """Return an ordinal variable's rising scoring, with NaN for passive labels."""
+        side, is_passive = self.shaping_side(name), self.is_passive(name)
+        variances = self.variances[self.active.index(name)]
+        scores = ratio(
+            side.features[:, np.argmax(variances)], np.sqrt(variances.max(keepdims=True))
+        )
+        levels = levels_of(side.alphabet, is_passive)
+        mass, levels = side.marginal * ~np.isnan(levels), np.nan_to_num(levels)
+        trend = mass * (levels - ratio(mass @ levels, mass.sum(keepdims=True))) @ scores
+        return np.where(is_passive | (side.marginal == 0), np.nan, scores * np.copysign(1, trend))
+
+    def correlation_ratios(self) -> xr.DataArray:
+        """Return the share of each mode's variance that each variable explains."""
+        own, rows = dict(zip(self.ranks, self.variances, strict=True)), []
+        for name, side in zip(self.names, self.sides, strict=True):
+            centred = side.features - side.marginal @ side.features
+            rows.append(own[name] if name in own else side.marginal @ centred**2)
+        axes = [_variable_axis(self.names), mode_axis(self.n_modes)]
+        return labelled(
+            np.array(rows) * self.sigma, axes, "correlation_ratio", "correlation ratio η²"
+        )
+
+    def inertias(self, kind: Inertia) -> tuple[np.ndarray, float]:
+        """Return each mode's inertia of one kind, and the total."""
+        inertias, n = self.convert(self.sigma, kind), len(self.ranks)
+        adjusted = (self.total_burt_inertia - self.own_burt_inertia) * n / (n - 1)
+        totals = {
+            "indicator": self.total_inertia,
+            "burt": self.total_burt_inertia,
+            "adjusted": adjusted,
+        }
+        return inertias, totals[kind]
+
+    def convert(self, indicator: Any, kind: Inertia) -> Any:
+        """Turn indicator inertias into those of another kind."""
+        check_choice("inertia", kind, get_args(Inertia))
+        if kind == "adjusted":
+            n = len(self.ranks)
+            return (np.maximum(indicator - 1 / n, 0) * n / (n - 1)) ** 2
+        return indicator**2 if kind == "burt" else indicator
+
+    def shares(self, kind: Inertia) -> np.ndarray:
+        """Return each mode's share of the total inertia, or NaN if there is none."""
+        inertias, total = self.inertias(kind)
+        return inertias / (total if total > 1e-12 else np.nan)
+
+    def coordinates(self, name: Hashable, scaling: Scaling, kind: Inertia) -> xr.DataArray:
+        """Return a variable's features or, as principal coordinates, those times √inertia."""
+        check_choice("scaling", scaling, get_args(Scaling))
+        side, scale = self.side(name), np.sqrt(self.inertias(kind)[0])
+        values = side.features * (scale if scaling == "principal" else 1)
+        return side.by_symbol(values, "f", f"{scaling} coordinate")
+
+    def scores(self, data: Any, unseen: Unseen, missing: float, scaling: str = "standard") -> Any:
+        """Place records, with `missing` for the feature of a missing value."""
+        sides = {name: self.shaping_side(name) for name in self.ranks}
+        factors = self.sigma ** (-0.5 if scaling == "standard" else 0) / len(sides)
+        like = by_mode(factors, "f", f"{scaling} coordinate of the record")
+        missing = 0.0 if cast(ManyRecipe, self.recipe).are_gaps_passive else missing
+        # Without its passive labels a feature is not centred.
+        means = [
+            s.marginal @ s.features for name, s in sides.items() if self.is_passive(name).any()
+        ]
+        return sum_of_features(data, sides, unseen, missing, like, -np.sum(means, axis=0))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PairsFit(FrameFit):
+    """`pairs` holds the positions of each mode's two variables."""
+
+    pairs: np.ndarray
+
+    def scores(self, data: Any, unseen: Unseen, missing: float) -> Any:
+        """Return f + g of each mode, with `missing` for the feature of a missing value."""
+        like = by_mode(np.ones(self.n_modes), "f", "sum of the pair's features")
+        sides = dict(zip(self.names, self.sides, strict=True))
+        return sum_of_features(data, sides, unseen, missing, like)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _BurtRecipe(Recipe):
+    names: tuple[Hashable, ...]
+
+    def sums(self, records: AnyRecords) -> Burt:
+        """Count every pair of variables."""
+        return Burt.of(records)
+
+    def space(self, burt: Burt, position: int) -> Space:
+        """Return the features that one variable may have."""
+        return Space.of(burt, position)
+
+    def _whiten(self, burt: Burt, active: Sequence[int]) -> tuple[list[Space], Blocks]:
+        spaces = [self.space(burt, i) for i in active]
+        constant = [self.names[i] for i, s in zip(active, spaces, strict=True) if s.rank == 0]
+        if len(active) - len(constant) < 2:
+            raise ValueError(
+                f"Two variables must vary, but there is only one label of {listing(constant)}."
+            )
+        return spaces, Blocks.of(burt, active, spaces)
+
+    def _count_modes(self, n_available: int, blocks: Blocks) -> int:
+        n_modes = self.choose_n_modes(n_available, "which is all that these variables have")
+        check_dense("The result", (len(blocks.root), n_modes), "Ask for fewer modes with n_modes=")
+        return n_modes
+
+    def _count_nonzero_modes(self, strengths: np.ndarray) -> int:
+        n_nonzero = int(np.count_nonzero(strengths > _NEGLIGIBLE))
+        if n_nonzero == 0:
+            raise ValueError("Every pair of variables is exactly independent, so there is no mode.")
+        self.choose_n_modes(n_nonzero, "since all further modes of these records are zero")
+        return n_nonzero
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ManyRecipe(_BurtRecipe):
+    """Multiple correspondence analysis of the variables that are not `supplementary`.
+
+    `passive` has the labels of each variable that do not shape the modes. The scorings of `ordinal`
+    variables are the best for the first `n_scored` modes.
+    """
+
+    supplementary: tuple[Hashable, ...] = ()
+    passive: Mapping[Hashable, Sequence[Any]] = field(default_factory=dict)
+    are_gaps_passive: bool = False
+    ordinal: tuple[Hashable, ...] = ()
+    n_scored: int = 0
+
+    def is_passive(self, name: Hashable, alphabet: Alphabet) -> np.ndarray:
+        """Mark a variable's passive labels."""
+        is_passive = is_missing(alphabet.labels) & self.are_gaps_passive
+        if name in self.passive:
+            found = alphabet.find(pd.Index(list(self.passive[name]), tupleize_cols=False))
+            is_passive[found[found >= 0]] = True
+        return is_passive
+
+    def space(self, burt: Burt, position: int) -> Space:
+        """See `_BurtRecipe`."""
+        space, name = Space.of(burt, position), self.names[position]
+        if not (is_passive := self.is_passive(name, space.alphabet)).any():
+            return space
+        if not space.marginal[~is_passive].any():
+            raise ValueError(f"Every record of {quote(name)} is passive. Leave that variable out.")
+        return replace(space, is_passive=is_passive)
+
+    def levels(self, name: Hashable, space: Space) -> np.ndarray | None:
+        """Return the order of an ordinal variable's coordinates, and None for any other."""
+        if name not in self.ordinal:
+            return None
+        return levels_of(space.alphabet, self.is_passive(name, space.alphabet))[space.support]
+
+    def score(self, scales: Scales, matrices: np.ndarray, roots: np.ndarray) -> Scored:
+        """Find the scorings for a stack of whitened Burt matrices."""
+        limits = self.settings.tol, self.settings.max_iter
+        return scales.optimise(matrices, roots, self.n_scored, *limits)
+
+    def solve(self, sums: Burt) -> ManyFit:
+        """Find the top eigenvectors of the matrix of all CDMs."""
+        active = [i for i, name in enumerate(self.names) if name not in self.supplementary]
+        (spaces, whole), n_active = self._whiten(sums, active), len(active)
+        names = [self.names[i] for i in active]
+        blocks, scored = self._with_scorings(whole, names, spaces)
+        found = blocks.joint_modes(self._count_modes(sum(blocks.ranks), blocks), self.settings)
+        inertias = np.append(found.sigma, found.next_sigma) / n_active
+        k = self._count_nonzero_modes(inertias[:-1])
+        stacked = found.vectors[0][:, :k] * np.sqrt(n_active)
+        report = replace(found.report, residual=found.report.residual / n_active)
+        if scored is not None:
+            stacked, has_settled = scored.scorings[0] @ stacked, scored.change <= self.settings.tol
+            report = replace(report, n_iter=scored.n_steps, converged=has_settled)
+        vectors, norms = [stacked[rows].copy() for rows in whole.places], blocks.squared_norms()
+        details: Any = {
+            "ranks": dict(zip(names, blocks.ranks, strict=True)),
+            "variances": np.array([np.sum(part**2, axis=0) for part in vectors]),
+            "associations": _cramers_v(norms, blocks.ranks),
+            "total_inertia": blocks.trace() / n_active,
+            "total_burt_inertia": norms.sum() / n_active**2,
+            "own_burt_inertia": norms.trace() / n_active**2,
+        }
+        found = Decomposition(inertias[:k], vectors, inertias[k], report)
+        fit = finish(ManyFit, self, sums, spaces, found, names=self.names, **details)
+        return _with_the_rest_placed(fit, sums, dict(zip(active, spaces, strict=True)))
+
+    def _with_scorings(
+        self, blocks: Blocks, names: list[Hashable], spaces: list[Space]
+    ) -> tuple[Blocks, Scored | None]:
+        """Reduce each ordinal variable to its scoring."""
+        if not self.ordinal:
+            return blocks, None
+        levels, size = list(map(self.levels, names, spaces)), len(blocks.root)
+        if size > _MOST_WITH_SCORINGS:
+            raise ValueError(
+                f"Beside ordinal variables there may be {_MOST_WITH_SCORINGS:,} labels or curves "
+                f"in all; got {size:,}. Round or bin the variables that have many values."
+            )
+        scales = Scales.of([rows.stop - rows.start for rows in blocks.places], levels)
+        with single_threaded_blas():  # the matrices are small
+            scored = self.score(scales, blocks.to_dense()[None], blocks.root.clip(0)[None])
+        if scored.change > self.settings.tol:
+            warn(
+                f"The scorings of the ordinal variables still change by {scored.change:.2g} after "
+                f"{plural(scored.n_steps, 'step')}. Raise max_iter, or ask for another n_modes.",
+                ConvergenceWarning,
+            )
+        return blocks.reduced(scored.scorings[0], [own is not None for own in levels]), scored
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PairsRecipe(_BurtRecipe):
+    """The strongest modes of all pairs, of which each gives at most `per_pair`."""
+
+    per_pair: int | None = None
+
+    def solve(self, sums: Burt) -> PairsFit:
+        """Rank the pairs, and decompose the best."""
+        spaces, blocks = self._whiten(sums, range(len(self.names)))
+        per_pair = self.per_pair or max(blocks.ranks)
+        n_modes = self._count_modes(int(blocks.most_by_pair(per_pair).sum()), blocks)
+        modes = blocks.pair_modes(n_modes, per_pair, self.settings)
+        sigma = np.array([mode.sigma for mode in modes])
+        modes = modes[: self._count_nonzero_modes(sigma)]
+        vectors = [np.zeros((rows.stop - rows.start, len(modes))) for rows in blocks.places]
+        for i, mode in enumerate(modes):
+            for variable, vector in zip(mode.pair, mode.vectors, strict=True):
+                vectors[variable][:, i] = vector
+        worst = max((mode.report for mode in modes), key=lambda r: (not r.converged, r.residual))
+        found = Decomposition(sigma[: len(modes)], vectors, -np.inf, worst)
+        pairs = np.array([mode.pair for mode in modes])
+        details: Any = {
+            "pairs": pairs,
+            "associations": _cramers_v(blocks.squared_norms(), blocks.ranks),
+        }
+        return finish(PairsFit, self, sums, spaces, found, names=self.names, **details)
+
+
+def _cramers_v(squared_norms: np.ndarray, ranks: Sequence[int]) -> np.ndarray:
+    """Return the root of the mean of each pair's σ², and NaN for a constant."""
+    # A variable's norm with itself is its rank, less what a rare passive label hardly adds to that.
+    own = np.diag(squared_norms) * np.greater(ranks, 0)
+    return np.sqrt(ratio(squared_norms, np.minimum.outer(own, own), np.nan)).clip(max=1)
+
+
+def _with_the_rest_placed(fit: ManyFit, burt: Burt, spaces: Mapping[int, Space]) -> ManyFit:
+    """Put passive labels and supplementary variables at the mean scores of their records."""
+    sides = dict(zip(spaces, fit.sides, strict=True))
+    coefficients = np.zeros((burt.upper.shape[0], fit.n_modes))
+    for i, side in sides.items():
+        # A variable's indicators sum to 1, so they can take up the mean that passive labels leave.
+        mean = 0 if spaces[i].is_passive is None else side.marginal @ side.features
+        coefficients[burt.columns[i]] = (side.coefficients - mean) / (len(sides) * fit.sigma)
+    for i in range(len(fit.names)):
+        if i not in sides:
+            sides[i] = _regress(burt, i, coefficients)
+        elif (is_passive := spaces[i].is_passive) is not None:
+            sides[i].features[is_passive] = _regress(burt, i, coefficients).features[is_passive]
+    return replace(fit, sides=tuple(sides[i] for i in range(len(fit.names))))
+
+
+def _regress(burt: Burt, position: int, coefficients: np.ndarray) -> Side:
+    """Regress the records' scores, ``raw columns @ coefficients``, on a supplementary variable."""
+    space, sums = Space.of(burt, position), burt.moments[burt.columns[position]] @ coefficients
+    marginal = ratio(space.marginal, space.marginal.sum(keepdims=True))
+    if space.formula is None:
+        return Side(space.alphabet, ratio(sums, space.marginal[:, None]), marginal)
+    coef = np.linalg.lstsq(burt.block(position, position).toarray(), sums, rcond=1e-12)[0]
+    formula = replace(space.formula, coef=coef)
+    features = formula.apply(space.alphabet.numbers())
+    return Side(space.alphabet, features, marginal, formula=formula)

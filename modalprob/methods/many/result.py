@@ -1,0 +1,265 @@
+"""The results of decomposing many variables."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.arguments import check_choice
+from ...core.arrays import ratio, read_only
+from ...core.display import Description
+from ...core.messages import listing, plural, quote
+from ...fit.transform import Unseen
+from ...labels.alphabet import mode_axis
+from ...labels.arrays import by_mode, labelled
+from ..pair.fit import Scaling
+from ..result import Result
+from .fit import FrameFit, Inertia, ManyFit, PairsFit
+
+if TYPE_CHECKING:
+    from .plot import ManyModesPlot, PairModesPlot
+
+F = TypeVar("F", bound=FrameFit)
+
+_MOST_VARIABLES_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _OfMany(Result[F]):
+    @property
+    def variables(self) -> tuple[Hashable, ...]:
+        """The names of the variables."""
+        return self._fit.names
+
+    @property
+    def features(self) -> Mapping[Hashable, xr.DataArray]:
+        """Each variable's features, over (its labels, ``mode``); on a grid if it is continuous."""
+        sides = self._fit.sides
+        arrays = [s.by_symbol(read_only(s.features), "f", "standard coordinate") for s in sides]
+        return MappingProxyType(dict(zip(self.variables, arrays, strict=True)))
+
+    @property
+    def associations(self) -> xr.DataArray:
+        """Cramér's V of each pair of active variables: the root of the mean of their σ².
+
+        For two ordinal variables, that is the size of the correlation of their scorings.
+        """
+        return self._fit.labelled_associations()
+
+    def _facts(self, names: list[Hashable]) -> dict[str, str]:
+        shown = names[:_MOST_VARIABLES_SHOWN]
+        facts = {f"variable {i + 1}": self._describe_variable(v) for i, v in enumerate(shown)}
+        if rest := names[len(shown) :]:
+            facts["and"] = listing(rest)
+        if self._fit.sample is not None:
+            facts["records"] = self._fit.sample.describe(self._fit.total)
+        return facts | {"solver": self._fit.report.describe()}
+
+    def _describe_variable(self, name: Hashable) -> str:
+        return self._fit.side(name).describe()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ManyModes(_OfMany[ManyFit]):
+    """Multiple correspondence analysis, from `modalprob.decompose_many`.
+
+    Each mode has a feature of each of the Q active variables. They have mean 0, and variances that
+    average 1. The variance of their mean is the mode's `inertia` L: 1/Q for independent variables,
+    and 1 if they all agree. For two variables, L = (1 + σ)/2.
+
+    A method's `inertia` says which matrix is taken to be decomposed. ``"indicator"`` gives L, and
+    ``"burt"`` L². ``"adjusted"`` is Greenacre's (Q/(Q − 1))² (L − 1/Q)², and zero for L under 1/Q:
+    it leaves out each variable's dependence on itself, so its shares are the ones to quote.
+
+    An ordinal variable's features are multiples of its one scoring. A passive label is placed at
+    the mean of its records, but counts as 0 in their scores and in the variances.
+    """
+
+    @property
+    def inertia(self) -> xr.DataArray:
+        """The indicator inertia L, over ``mode``, in falling order. `summary` has the others."""
+        return by_mode(self._fit.sigma, "inertia", "indicator inertia")
+
+    @property
+    def total_inertia(self) -> float:
+        """ΣL over all modes, however many were kept."""
+        return self._fit.inertias("indicator")[1]
+
+    @property
+    def tied(self) -> xr.DataArray:
+        """Whether each inertia equals another. Only the span of tied modes has meaning."""
+        return by_mode(self._fit.tied, "tied", "inertia equals that of another mode")
+
+    @property
+    def supplementary(self) -> tuple[Hashable, ...]:
+        """The names of the variables that did not shape the modes."""
+        return tuple(name for name in self.variables if name not in self._fit.ranks)
+
+    @property
+    def correlation_ratios(self) -> xr.DataArray:
+        """The share η² of each mode's variance that each variable explains, over (variable, mode).
+
+        These are also called discrimination measures. Those of the active variables average to the
+        inertia. For an ordinal variable, η² is the square of its loading.
+        """
+        return self._fit.correlation_ratios()
+
+    @property
+    def scorings(self) -> Mapping[Hashable, xr.DataArray]:
+        """Each ordinal variable's rising scoring, of mean 0 and variance 1; NaN where passive."""
+        fit = self._fit
+        arrays = {
+            name: labelled(fit.scoring(name), [fit.side(name).alphabet], "scoring", "scoring")
+            for name in filter(fit.is_ordinal, self.variables)
+        }
+        return MappingProxyType(arrays)
+
+    @property
+    def plot(self) -> ManyModesPlot:
+        """Pictures: ``spectrum``, ``categories``, ``features``, ``variables`` and ``pairs``."""
+        from .plot import ManyModesPlot
+
+        return ManyModesPlot(self._fit)
+
+    def coordinates(
+        self, variable: Hashable, *, scaling: Scaling = "standard", inertia: Inertia = "indicator"
+    ) -> xr.DataArray:
+        """Return the position of each label of a variable on each mode.
+
+        Parameters
+        ----------
+        variable : name
+        scaling : {"standard", "principal"}
+            Standard coordinates are the features. Principal ones are those times the root of the
+            inertia; by default, that puts each label at the mean of its records.
+        inertia : {"indicator", "burt", "adjusted"}
+
+        Returns
+        -------
+        DataArray
+            Over (`variable`, ``mode``).
+        """
+        return self._fit.coordinates(variable, scaling, inertia)
+
+    def contributions(self, variable: Hashable) -> xr.DataArray:
+        """Return each label's share of each mode. Over all active variables they sum to 1."""
+        side = self._fit.shaping_side(variable)
+        shares = side.contributions() / len(self._fit.ranks) * (variable in self._fit.ranks)
+        return side.by_symbol(shares, "contribution", "contribution to the mode")
+
+    def squared_correlations(self, variable: Hashable) -> xr.DataArray:
+        """Return the squared correlation of each label's indicator with each mode (cos²)."""
+        side = self._fit.side(variable)
+        if side.curves is not None:
+            raise ValueError(f"{quote(variable)} is continuous, so it has no indicators.")
+        if self._fit.is_ordinal(variable):
+            raise ValueError(
+                f"{quote(variable)} is ordinal, so its labels have no places of their own. See "
+                "correlation_ratios."
+            )
+        mass = side.marginal[:, None]
+        shares = ratio(mass * side.features**2 * self._fit.sigma, (1 - mass) * (mass > 0), np.nan)
+        return side.by_symbol(shares, "squared_correlation", "squared correlation")
+
+    def transform(
+        self, data: Any, *, scaling: Scaling = "standard", unseen: Unseen = "raise"
+    ) -> xr.DataArray:
+        """Place records on the modes.
+
+        Parameters
+        ----------
+        data : DataFrame, Dataset, dict of columns, or matrix
+            With every active variable. A missing value gives NaN, unless it was counted as a
+            category or as passive.
+        scaling : {"standard", "principal"}
+            A record's principal coordinate is the mean of its features, with variance `inertia`.
+            The standard one has variance 1.
+        unseen : {"raise", "zero", "nan"}
+            What a label gives that the fit did not have. Zero is the mean of every feature.
+
+        Returns
+        -------
+        DataArray
+            Over the records' own dimensions (``record``, if they have none) and ``mode``.
+            What Dask holds stays lazy; its DataFrames give one with a column for each mode.
+        """
+        check_choice("scaling", scaling, ("standard", "principal"))
+        return self._fit.scores(data, unseen, np.nan, scaling)
+
+    def summary(self, *, inertia: Inertia = "indicator") -> pd.DataFrame:
+        """Tabulate each mode's inertia, its share, the running share, and whether it is tied.
+
+        Parameters
+        ----------
+        inertia : {"indicator", "burt", "adjusted"}
+            Adjusted shares sum to less than 1, even over all modes.
+
+        Returns
+        -------
+        DataFrame
+            Its ``attrs`` have the ``total_inertia`` of that kind.
+        """
+        (inertias, total), share = self._fit.inertias(inertia), self._fit.shares(inertia)
+        columns = {"inertia": inertias, "share": share, "cumulative_share": np.cumsum(share)}
+        table = pd.DataFrame(columns | {"tied": self._fit.tied}, mode_axis(self.n_modes).labels)
+        table.attrs["total_inertia"] = total
+        return table.rename_axis("mode")
+
+    def _describe_variable(self, name: Hashable) -> str:
+        fit, alphabet = self._fit, self._fit.side(name).alphabet
+        kind = "ordinal" if fit.is_ordinal(name) else "categorical"
+        text = fit.side(name).describe().replace(", categorical, ", f", {kind}, ", 1)
+        passive = alphabet.labels[fit.is_passive(name)]
+        return f"{text}; passive: {listing(passive, 3)}" if len(passive) else text
+
+    def _describe(self) -> Description:
+        facts = self._facts(list(self._fit.ranks))
+        if self.supplementary:
+            facts["supplementary"] = listing(self.supplementary)
+        table = self.summary()[["inertia", "share"]]
+        table["adjusted_share"] = self._fit.shares("adjusted")
+        if self._fit.tied.any():
+            table["tied"] = self._fit.tied
+        title = f"{plural(self.n_modes, 'mode')} of {len(self._fit.ranks)} variables"
+        return Description(title, facts, table)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PairModes(_OfMany[PairsFit]):
+    """The strongest modes over all pairs of variables, from ``decompose_many(method="pairs")``.
+
+    Each mode is a (σ, f, g) of one pair, as `modalprob.decompose` gives it. In `features`, the
+    other variables have zeros. Modes of different pairs may be correlated.
+    """
+
+    @property
+    def sigma(self) -> xr.DataArray:
+        """σ, over ``mode``, in falling order."""
+        return by_mode(self._fit.sigma, "sigma", "modal correlation")
+
+    @property
+    def plot(self) -> PairModesPlot:
+        """A picture: ``pairs``."""
+        from .plot import PairModesPlot
+
+        return PairModesPlot(self._fit)
+
+    def transform(self, data: Any, *, unseen: Unseen = "raise") -> xr.DataArray:
+        """Return f + g of each mode for each record. See `ManyModes.transform`."""
+        return self._fit.scores(data, unseen, np.nan)
+
+    def summary(self) -> pd.DataFrame:
+        """Tabulate each mode's σ, and its two variables as ``x`` and ``y``."""
+        x, y = ([self.variables[i] for i in column] for column in self._fit.pairs.T)
+        modes = mode_axis(self.n_modes).labels.rename("mode")
+        return pd.DataFrame({"sigma": self._fit.sigma, "x": x, "y": y}, modes)
+
+    def _describe(self) -> Description:
+        title = f"{plural(self.n_modes, 'mode')} of pairs among {len(self.variables)} variables"
+        return Description(title, self._facts(list(self.variables)), self.summary())

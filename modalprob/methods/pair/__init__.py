@@ -1,0 +1,1 @@
+"""Two variables that have labels or curves: correspondence analysis and its kin."""

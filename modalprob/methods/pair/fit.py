@@ -1,0 +1,205 @@
+"""The fit of two variables that have labels or curves."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.arguments import check_choice
+from ...core.arrays import ratio, read_only
+from ...fit.pipeline import Fit
+from ...fit.sides import Side
+from ...inputs.records import Records
+from ...labels.alphabet import Alphabet
+from ...labels.arrays import by_mode
+from ...sums.cdm import Cdm
+from ...sums.crosstab import Crosstab
+
+Scaling = Literal["standard", "principal"]
+
+# A σ below this is rounding error, and nothing may be divided by it.
+ZERO_SIGMA = 1e-13
+
+
+class Alignment(NamedTuple):
+    """Each mode's position among those that its recipe finds, and its sign beside theirs."""
+
+    order: np.ndarray
+    signs: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModesFit(Fit[Side]):
+    """`crosstab` is the table that was decomposed, if it is at hand.
+
+    `known_inertias` has each label's inertia where the table's own CDM would not give it. The
+    modes of a layer have an `alignment` with those of the pooled fit.
+    """
+
+    crosstab: Crosstab | None = None
+    known_inertias: tuple[np.ndarray, ...] | None = None
+    alignment: Alignment | None = None
+
+    @property
+    def alphabets(self) -> tuple[Alphabet, Alphabet]:
+        """The labels of x and of y."""
+        return self.sides[0].alphabet, self.sides[1].alphabet
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        """The names of x and y."""
+        return self.sides[0].alphabet.name, self.sides[1].alphabet.name
+
+    @property
+    def regularize(self) -> tuple[float, float]:
+        """The regularisation of x and of y."""
+        return self.sides[0].regularize, self.sides[1].regularize
+
+    @property
+    def joint(self) -> Crosstab | None:
+        """The table, unless the marginals are not its own."""
+        return None if self.recipe.has_known_marginals else self.crosstab
+
+    @property
+    def records(self) -> Records[Any]:
+        """The records to which `refit` gives new weights. Those of a table are its cells."""
+        return super().records if self.crosstab is None else self.crosstab.records()
+
+    def refit(self, weights: Any) -> Self:
+        """See `Fit.refit`. A cell stands for many records, so a table's are counted anew."""
+        fit = super().refit(weights)
+        if self.crosstab is None or fit.crosstab is None:
+            return fit
+        sample = self.crosstab.sample_with(fit.crosstab.table)
+        crosstab = replace(fit.crosstab, sample=sample)
+        return replace(fit, crosstab=crosstab, sample=sample, kept_records=None)
+
+    def rearranged(self, alignment: Alignment) -> Self:
+        """Give the modes another order and other signs."""
+        order, signs = alignment
+        return replace(
+            self,
+            sigma=self.sigma[order],
+            tied=self.tied[order],
+            sides=tuple(side.rearranged(order, signs) for side in self.sides),
+            controls=self.controls and self.controls.rearranged(order, signs),
+            alignment=alignment,
+        )
+
+    @property
+    def has_top_modes(self) -> bool:
+        """Whether these are the strongest modes, in falling order."""
+        return self.alignment is None or bool((self.alignment.order == range(self.n_modes)).all())
+
+    def require_top_modes(self, what: str) -> None:
+        """Refuse a layer's modes if lining them up has changed their order."""
+        if not self.has_top_modes:
+            raise ValueError(
+                f"{what} needs the strongest modes, but these are in the order of a pooled fit. "
+                "For this layer's own order, pass mp.decompose(modes.joint)."
+            )
+
+    @cached_property
+    def inertias(self) -> tuple[np.ndarray, ...]:
+        """For x and for y, each label's part of Σσ² over all modes."""
+        if self.known_inertias is not None:
+            return self.known_inertias
+        return Cdm(self.require_joint("The inertia").table, self.regularize).inertias()
+
+    @property
+    def total_inertia(self) -> float:
+        """Σσ² over all modes, however many were kept."""
+        return float(self.inertias[0].sum())
+
+    def inertia_shares(self, inertias: np.ndarray) -> np.ndarray:
+        """Divide by the total inertia, giving NaN if there is none."""
+        return inertias / (self.total_inertia if self.total_inertia > ZERO_SIGMA**2 else np.nan)
+
+    def contributions(self, axis: int) -> np.ndarray:
+        """Return each label's share of each mode. Controls leave a feature's variance above 1."""
+        shares = self.sides[axis].contributions()
+        return shares if self.controls is None else ratio(shares, shares.sum(0, keepdims=True))
+
+    def squared_correlations(self, axis: int) -> np.ndarray:
+        """Return each mode's share of each label's inertia, over (label, mode)."""
+        side, inertias = self.sides[axis], self.inertias[axis]
+        inertias = np.where(inertias > ZERO_SIGMA**2 * side.metric, inertias, 0)
+        return ratio(self.contributions(axis) * self.sigma**2, inertias[:, None], np.nan)
+
+    def table_of_modes(self) -> pd.DataFrame:
+        """Tabulate the modes."""
+        share = self.inertia_shares(self.sigma**2)
+        columns = {"sigma": self.sigma, "inertia": self.sigma**2, "share": share}
+        columns |= {"cumulative_share": np.cumsum(share), "tied": self.tied}
+        return pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
+
+    def table_of_symbols(self, axis: int) -> pd.DataFrame:
+        """Tabulate the labels of one variable."""
+        side, cos2 = self.sides[axis], self.squared_correlations(axis)
+        shares = self.inertia_shares(self.inertias[axis])
+        columns = {"mass": side.marginal, "inertia_share": shares, "quality": cos2.sum(axis=1)}
+        principal = side.features * self.sigma
+        parts = {"principal": principal, "contribution": self.contributions(axis), "cos2": cos2}
+        for i in range(self.n_modes):
+            columns |= {f"{name}_{i + 1}": part[:, i] for name, part in parts.items()}
+        return pd.DataFrame(columns, side.alphabet.coords.indexes[side.alphabet.name])
+
+    def labelled_sigma(self) -> xr.DataArray:
+        """Return σ, with a name that says what it is."""
+        meaning = "regularised modal covariance" if any(self.regularize) else "modal correlation"
+        return by_mode(self.sigma, "sigma", "partial " * bool(self.controls) + meaning)
+
+    def coordinates(self, axis: int, scaling: Scaling = "standard") -> xr.DataArray:
+        """Return the features of x or y or, as principal coordinates, those times σ."""
+        side, factors = self.sides[axis], self.scale_factors(axis, scaling)
+        values = read_only(side.features) if scaling == "standard" else side.features * self.sigma
+        return side.by_symbol(values, "fg"[axis], factors.attrs["long_name"])
+
+    def scale_factors(self, axis: int, scaling: Scaling) -> xr.DataArray:
+        """Return what turns features into coordinates, with the coordinates' name."""
+        check_choice("scaling", scaling, get_args(Scaling))
+        factors = self.sigma if scaling == "principal" else np.ones(self.n_modes)
+        attrs = {"long_name": f"{scaling} coordinate of {self.dims[axis]}", "units": "1"}
+        return xr.DataArray(factors, dims="mode", name="fg"[axis], attrs=attrs)
+
+    def require_symbols(self, what: str, *axes: int) -> None:
+        """Refuse continuous variables on these axes; by default, on both."""
+        for side in (self.sides[axis] for axis in axes or (0, 1)):
+            if side.curves is not None:
+                raise ValueError(
+                    f"{what} needs labels, but {side.alphabet.name!r} is continuous. Fit again "
+                    "with the basis 'bins'."
+                )
+
+    def require_free_features(self, what: str) -> None:
+        """Refuse features that are held to curves or to side information, or have controls."""
+        self.require_no_controls(what)
+        self.require_symbols(what)
+        if any(side.side_columns for side in self.sides):
+            raise ValueError(
+                f"{what} needs free features, but these modes are held to side information. To ask "
+                "about the table without it, pass modes.joint."
+            )
+
+    def require_unregularised(self, what: str) -> None:
+        """Refuse a penalty."""
+        if any(self.regularize):
+            raise ValueError(
+                f"{what} needs the plain modes, but these were fitted with "
+                f"regularize={self.regularize}, which shrinks σ and the features. Fit again "
+                "without it: mp.decompose(modes.joint, n_modes=...)."
+            )
+
+    def require_joint(self, what: str) -> Crosstab:
+        """Return the table, or say why there is none."""
+        if self.joint is None:
+            self.require_no_controls(what)
+            self.require_symbols(what)
+            raise ValueError(
+                f"{what} needs the table, but these modes have none: they were saved with "
+                "joint=False, or come from a stream, from partitions= or from known marginals."
+            )
+        return self.joint

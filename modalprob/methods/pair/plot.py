@@ -1,0 +1,229 @@
+"""``modes.plot``: pictures of the modes of two variables, and of their table."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ...core.arguments import as_integer, check_choice
+from ...core.options import check_dense
+from ...fit.draws import drawn_features, drawn_strengths
+from ...fit.pipeline import Fit
+from ...fit.regions import note_of
+from ...fit.sides import Side
+from ...labels.alphabet import Alphabet, axis_of
+from ...labels.arrays import labelled
+from ...plot.biplot import Cloud, biplot, outlines
+from ...plot.profiles import features_of_side
+from ...plot.spectrum import add_intervals, percent, spectrum
+from ...plot.text import PLAIN, axes, label_some_ticks
+from .fit import ModesFit
+
+MapScaling = Literal["symmetric", "row_principal", "column_principal", "contribution"]
+
+# The power of σ by which x's and y's features are multiplied.
+_POWERS = {
+    "symmetric": (1, 1),
+    "row_principal": (1, 0),
+    "column_principal": (0, 1),
+    "contribution": (1, 0),
+}
+_MOST_DOUBLINGS = 4
+
+
+class ModesPlot:
+    """Pictures of modes. Each draws on `ax`, or on a new figure, and returns the axes.
+
+    Modes count from 1. Labels with no mass are left out. `draws` come from `posterior` or
+    `bootstrap` of the same data, and `prob` is the mass of each interval or ellipse.
+    """
+
+    def __init__(self, fit: ModesFit) -> None:
+        self._fit = fit
+
+    def spectrum(
+        self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
+    ) -> Axes:
+        """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
+        sigma = self._fit.labelled_sigma()
+        ax = spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax, annotate=draws is None)
+        if draws is not None:
+            drawn = drawn_strengths(self._fit, draws)
+            add_intervals(ax, drawn, note_of(draws, "noise_floor").item(), prob)
+        return ax
+
+    def biplot(
+        self,
+        *,
+        modes: int | Sequence[int] | None = None,
+        scaling: MapScaling = "symmetric",
+        n_labels: int = 50,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the labels of both variables on one map.
+
+        Parameters
+        ----------
+        modes : int or (int, int), optional
+            By default the first two. One mode is drawn as two strips.
+        scaling : {"symmetric", "row_principal", "column_principal", "contribution"}
+            Which coordinates x and y get: (σf, σg), (σf, g), (f, σg) or (σf, √Py g). In the last,
+            the square of a y's coordinate is its contribution to that mode.
+        n_labels : int
+            The most labels to write. Those that contribute most come first, as far as they fit.
+        draws, prob
+            For confidence ellipses, or bars on one mode, round up to `n_labels` labels.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        check_choice("scaling", scaling, tuple(_POWERS))
+        n_labels = as_integer("n_labels", n_labels, least=0)
+        chosen = choose_modes(modes, self._fit.n_modes, default=2)
+        if len(chosen) > 2:
+            raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
+        sigma = self._fit.sigma[chosen]
+        clouds = []
+        for axis, side in enumerate(self._fit.sides):
+            present, power = side.marginal > 0, _POWERS[scaling][axis]
+            scale = np.sqrt(side.metric)[:, None] if scaling == "contribution" and axis == 1 else 1
+            points = self._fit.coordinates(axis)[:, chosen] * sigma**power * scale
+            outline = None
+            if draws is not None:
+                drawn = drawn_features(self._fit, draws, axis, chosen)
+                drawn = drawn * draws["sigma"][..., chosen] ** power * scale
+                outline = outlines(drawn[:, :, present], prob)
+            clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
+        titles = [
+            f"mode {i + 1} (σ = {s:.3g}"
+            + (")" if np.isnan(p) else f", {percent(p)} of the inertia)")
+            for i, s, p in zip(chosen, sigma, self._fit.inertia_shares(sigma**2), strict=True)
+        ]
+        return biplot(clouds, titles, n_labels, ax)
+
+    def features(
+        self,
+        variable: str = "x",
+        *,
+        modes: int | Sequence[int] | None = None,
+        n_labels: int = 30,
+        draws: xr.Dataset | None = None,
+        prob: float = 0.9,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the features of one variable over its labels, or as curves if it is continuous.
+
+        Parameters
+        ----------
+        variable : str
+            A dimension's name, "x" or "y".
+        modes : int or sequence of int, optional
+            By default the first three.
+        n_labels : int
+            With more labels than this, only those that contribute most are shown.
+        draws, prob
+            For a band round each feature.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        axis = axis_of(variable, self._fit.dims)
+        side, chosen = self._fit.sides[axis], choose_drawn_modes(modes, self._fit, draws, default=3)
+        drawn = None if draws is None else drawn_features(self._fit, draws, axis, chosen)
+        features, importance = (
+            self._fit.coordinates(axis)[:, chosen],
+            self._importance(side, chosen),
+        )
+        return features_of_side(side, features, importance, n_labels, drawn, prob, ax)
+
+    def table(self, *, mode: int = 1, max_size: int = 60, ax: Axes | None = None) -> Axes:
+        """Draw the table, with rows and columns ordered by a mode, against independence.
+
+        Parameters
+        ----------
+        mode : int
+        max_size : int
+            A variable with more labels is drawn as at most this many groups of neighbours, of
+            about equal mass. Each group is named after its most frequent label.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        joint = self._fit.require_joint("This plot")
+        (chosen,) = choose_modes(as_integer("mode", mode), self._fit.n_modes, default=1)
+        max_size = as_integer("max_size", max_size, least=2)
+        rows, x, x_title = _group_in_order(self._fit.sides[0], chosen, max_size)
+        columns, y, y_title = _group_in_order(self._fit.sides[1], chosen, max_size)
+        check_dense("The plot", (4, len(x), len(y)), "Lower max_size")
+        p = joint.table.recode(rows, columns).to_dense() / joint.total
+        lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
+        return _draw_lift(labelled(lift, [x, y], "lift", "lift"), [x_title, y_title], ax)
+
+    def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
+        return side.contributions(chosen) @ self._fit.sigma[chosen] ** 2
+
+
+def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
+    """Turn the numbers of some modes into positions; by default, the first few."""
+    if modes is None:
+        return list(range(min(default, n_modes)))
+    numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
+    if not numbers or max(numbers) > n_modes:
+        raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
+    return [number - 1 for number in numbers]
+
+
+def choose_drawn_modes(
+    modes: int | Sequence[int] | None, fit: Fit[Any], draws: xr.Dataset | None, default: int
+) -> list[int]:
+    """Do the same, but by default take no mode that the draws lack."""
+    if draws is not None:
+        default = min(default, drawn_strengths(fit, draws).sizes["mode"])
+    return choose_modes(modes, fit.n_modes, default)
+
+
+def _group_in_order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:
+    """Return each label's row in the picture, the rows' labels, and a title for the axis."""
+    present = np.flatnonzero(side.marginal)
+    order = present[np.argsort(side.features[present, mode], kind="stable")]
+    mass, rows = side.marginal[order], np.arange(len(order))
+    title = f"{side.alphabet.name}, ordered by mode {mode + 1}"
+    if len(order) > max_size:
+        midpoints = np.cumsum(mass) - mass / 2
+        rows = np.unique(np.minimum(midpoints * max_size, max_size - 1).astype(int), False, True)[1]
+        title += f" ({len(order):,} in {rows[-1] + 1} groups)"
+    codes = np.full(len(side.alphabet), -1)
+    codes[order] = rows
+    heaviest_first = np.lexsort((-mass, rows))
+    heads = order[heaviest_first[np.unique(rows, return_index=True)[1]]]
+    return codes, side.alphabet.take(heads), title
+
+
+def _draw_lift(lift: xr.DataArray, titles: Sequence[str], ax: Axes | None) -> Axes:
+    """Draw P(x,y) / P(x)P(y) on a logarithmic scale, with x down and y across."""
+    ax = axes(ax, figsize=(7.5, 6))
+    with np.errstate(divide="ignore"):
+        doublings = np.log2(lift.values)
+    limit = np.clip(np.abs(doublings[np.isfinite(doublings)]).max(), 0.01, _MOST_DOUBLINGS)
+    shades = np.maximum(doublings, -2 * limit)  # an empty cell takes the darkest blue
+    image = ax.imshow(shades, "RdBu_r", aspect="auto", interpolation="nearest")
+    image.set_clim(-limit, limit)
+    extend = (("neither", "max"), ("min", "both"))[int(doublings.min() < -limit)]
+    bar = ax.figure.colorbar(image, ax=ax, extend=extend[int(doublings.max() > limit)])
+    ticks = np.linspace(-limit, limit, 5)
+    bar.set_ticks(ticks.tolist(), labels=[f"{2**tick:.3g}" for tick in ticks])
+    bar.set_label("observed / expected under independence")
+    for axis, dim, title in zip((ax.yaxis, ax.xaxis), lift.dims, titles, strict=True):
+        label_some_ticks(axis, lift.get_index(dim))
+        axis.set_label_text(title, **PLAIN)
+    return ax

@@ -1,0 +1,373 @@
+"""The result of a decomposition."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.arguments import one_side
+from ...core.arrays import read_only
+from ...core.display import Description
+from ...core.messages import plural
+from ...files import storage
+from ...files.fits import fit_groups
+from ...fit.transform import Unseen, features_of
+from ...labels.alphabet import axis_of
+from ...labels.arrays import by_mode, marginal_array
+from ..result import Result
+from . import neighbours, projection, reconstruction
+from .fit import ZERO_SIGMA, ModesFit, Scaling
+from .joint import Joint
+
+if TYPE_CHECKING:
+    from .plot import ModesPlot
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Modes(Result[ModesFit]):
+    """The modes (σ, f, g) of a pair of variables, from `modalprob.decompose`.
+
+    The features of each variable have mean 0 and identity covariance, E[fᵢ gⱼ] = σᵢ δᵢⱼ, and with
+    all modes P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)). Each mode is positive at the label that
+    contributes most to it. A label with no mass has f = 0.
+
+    Under ``regularize``, the weights Q = P + regularize × mean(P) take the place of the marginals:
+    features are centred and orthonormal under Q, σᵢ is the covariance of fᵢ and gᵢ, and
+    P(x,y) = P(x)P(y) + Q(x)Q(y) Σ σᵢ fᵢ(x) gᵢ(y).
+
+    For a continuous variable, `f` holds the features on a grid of its quantiles, and `px` the mass
+    nearest to each; `transform` gives them at any value. With bins, the grid is the bins' medians.
+
+    With controls, it is the features less what the controls predict of them that have unit
+    variance and the correlations σ. `transform` gives those when it is `given` the controls.
+
+    A method's `variable` is a dimension's name, "x" or "y".
+    """
+
+    _given_joint: Joint | None = None
+
+    @property
+    def sigma(self) -> xr.DataArray:
+        """σ, over ``mode``, in falling order unless these are one of some `Layers`."""
+        return self._fit.labelled_sigma()
+
+    @property
+    def f(self) -> xr.DataArray:
+        """The features of x, over (x, ``mode``)."""
+        return self._fit.coordinates(0)
+
+    @property
+    def g(self) -> xr.DataArray:
+        """The features of y, over (y, ``mode``)."""
+        return self._fit.coordinates(1)
+
+    @property
+    def px(self) -> xr.DataArray:
+        """The marginal distribution of x."""
+        return marginal_array(read_only(self._fit.sides[0].marginal), self._fit.alphabets, 0)
+
+    @property
+    def py(self) -> xr.DataArray:
+        """The marginal distribution of y."""
+        return marginal_array(read_only(self._fit.sides[1].marginal), self._fit.alphabets, 1)
+
+    @property
+    def tied(self) -> xr.DataArray:
+        """Whether each σ equals another, kept or not. Only the span of tied modes has meaning."""
+        return by_mode(self._fit.tied, "tied", "σ equals that of another mode")
+
+    @property
+    def total_inertia(self) -> float:
+        """Σσ² over all modes, however many were kept."""
+        return self._fit.total_inertia
+
+    @property
+    def inertia_share(self) -> xr.DataArray:
+        """σ² as a share of `total_inertia`; NaN for an independent table."""
+        shares = self._fit.inertia_shares(self._fit.sigma**2)
+        return by_mode(shares, "inertia_share", "share of the total inertia")
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        """The names of x and y."""
+        return self._fit.dims
+
+    @property
+    def regularize(self) -> tuple[float, float]:
+        """The regularisation of x and of y."""
+        return self._fit.regularize
+
+    @property
+    def given(self) -> tuple[Hashable, ...]:
+        """The names of the controls that were held fixed."""
+        return self._fit.recipe.given
+
+    @cached_property
+    def joint(self) -> Joint | None:
+        """The joint that was decomposed, or None if the modes have no table of their own."""
+        return self._given_joint or (None if self._fit.joint is None else Joint(self._fit.joint))
+
+    @property
+    def plot(self) -> ModesPlot:
+        """Pictures: ``spectrum``, ``biplot``, ``features`` and ``table``."""
+        from .plot import ModesPlot
+
+        return ModesPlot(self._fit)
+
+    def coordinates(self, variable: str, *, scaling: Scaling = "standard") -> xr.DataArray:
+        """Return the position of each label on each mode.
+
+        Parameters
+        ----------
+        variable : str
+        scaling : {"standard", "principal"}
+            Standard coordinates are the features. Principal ones are σ times those, and with all
+            modes their distances are the χ² distances between profiles.
+
+        Returns
+        -------
+        DataArray
+            Over (`variable`, ``mode``).
+        """
+        return self._fit.coordinates(axis_of(variable, self.dims), scaling)
+
+    def contributions(self, variable: str) -> xr.DataArray:
+        """Return each label's share of each mode, P f². A mode's shares sum to 1."""
+        axis = axis_of(variable, self.dims)
+        shares = self._fit.contributions(axis)
+        return self._fit.sides[axis].by_symbol(shares, "contribution", "contribution to the mode")
+
+    def squared_correlations(self, variable: str) -> xr.DataArray:
+        """Return each mode's share of each label's squared χ² distance from the mean (cos²).
+
+        Over all modes a label's shares sum to 1. They are NaN for a label at the origin.
+        """
+        axis = axis_of(variable, self.dims)
+        shares = self._fit.squared_correlations(axis)
+        return self._fit.sides[axis].by_symbol(shares, "squared_correlation", "squared correlation")
+
+    def hgr_correlation(self, *, n_modes: int | None = None) -> float:
+        """Return the Hirschfeld-Gebelein-Rényi correlation of k features, σ₁ + … + σ_k.
+
+        Parameters
+        ----------
+        n_modes : int, optional
+            k; by default, all kept modes. With 1 this is the classical maximal correlation.
+
+        Returns
+        -------
+        float
+        """
+        self._fit.require_unregularised("The HGR correlation")
+        self._fit.require_top_modes("The HGR correlation")
+        return float(self._fit.sigma[: self._fit.count_leading(n_modes)].sum())
+
+    def transform(
+        self,
+        *,
+        x: Any = None,
+        y: Any = None,
+        given: Any = None,
+        scaling: Scaling = "standard",
+        unseen: Unseen = "raise",
+    ) -> xr.DataArray:
+        """Replace labels by their features.
+
+        Parameters
+        ----------
+        x, y : DataArray, Series, array, list or one label
+            Labels or values of one of the variables. A missing value gives NaN, unless it was
+            counted as a category. A variable with side information also takes a DataFrame or
+            Dataset of new rows of it. For values outside the fitted range, see `modalprob.bases`.
+        given : values, frame or str, optional
+            For modes with controls, those of the same records. What they predict of each feature
+            is then subtracted.
+        scaling : {"standard", "principal"}
+            See `coordinates`.
+        unseen : {"raise", "zero", "nan"}
+            What a label gives that the fit did not have. Zero is the mean of every feature.
+
+        Returns
+        -------
+        DataArray
+            With the input's dimensions and coordinates (``record``, if it has none) and ``mode``.
+            What Dask holds stays lazy; its Series give a DataFrame of the modes.
+
+        Examples
+        --------
+        >>> modes = mp.decompose(mp.datasets.caith(), n_modes=1)
+        >>> modes.transform(y=["black", "fair", "grey"], unseen="zero").values.round(2)
+        array([[ 2.45],
+               [-1.22],
+               [ 0.  ]])
+        """
+        axis, labels = one_side(x, y)
+        factors = self._fit.scale_factors(axis, scaling)
+        side, controls = self._fit.sides[axis], self._fit.controls
+        if given is None:
+            return features_of(labels, side, unseen, factors)
+        if controls is None:
+            raise TypeError("given= is for modes that were fitted with controls.")
+        return controls.residual_features(axis, side, labels, given, unseen, factors)
+
+    def project(
+        self,
+        *,
+        x: Any = None,
+        y: Any = None,
+        scaling: Scaling = "standard",
+        unseen: Literal["raise", "ignore"] = "raise",
+    ) -> xr.DataArray:
+        """Place supplementary labels from their counts, by f(x) = E[g(Y) | x] / σ.
+
+        Parameters
+        ----------
+        x, y : DataArray, DataFrame, Series, dict, Joint, array or SciPy sparse matrix
+            For ``x=``, the counts of new labels of x over the fitted labels of y; for ``y=``,
+            the reverse. They match by label, and a label left out counts as zero. An array without
+            labels is laid out like the fitted table. Under ``regularize`` the size of the counts
+            matters, as it did in the fit: few records stay near the origin.
+        scaling : {"standard", "principal"}
+            See `coordinates`. Standard coordinates are NaN on a mode with σ = 0.
+        unseen : {"raise", "ignore"}
+            What to do with counts under labels that the fit did not have.
+
+        Returns
+        -------
+        DataArray
+            Over the new labels and ``mode``. A label with no counts is at the origin.
+
+        Examples
+        --------
+        >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+        >>> modes.project(x={"dark": 30, "black": 10}).values.round(2)
+        array([ 3.59, -4.97])
+        """
+        fit, (axis, profiles) = self._fit, one_side(x, y)
+        factors = fit.scale_factors(axis, scaling)
+        fit.require_no_controls("project")
+        fit.require_symbols("project")
+        if fit.sides[axis].side_columns:
+            raise ValueError("New labels are placed by their side information: use transform.")
+        result = projection.principal_coordinates(profiles, axis, fit.sides, fit.total, unseen)
+        if scaling == "standard":
+            result /= np.where(fit.sigma > ZERO_SIGMA, fit.sigma, np.nan)
+        return result.rename(factors.name).assign_attrs(factors.attrs)
+
+    def reconstruct(
+        self, *, n_modes: int | None = None, given: str | None = None, x: Any = None, y: Any = None
+    ) -> xr.DataArray:
+        """Return the distribution that the first modes describe. It keeps both marginals.
+
+        Parameters
+        ----------
+        n_modes : int, optional
+            By default, all kept modes. With 0, the variables are independent.
+        given : str, optional
+            The variable to condition on. By default the result is the joint, P(x,y).
+        x, y : labels, optional
+            Compute only these rows or columns. One label, not in a list, drops its dimension.
+
+        Returns
+        -------
+        DataArray
+            Over (x, y).
+
+        Warns
+        -----
+        ApproximationWarning
+            If some cells are negative, as they can be under strong dependence.
+        """
+        self._fit.require_no_controls("reconstruct")
+        self._fit.require_symbols("reconstruct")
+        sigma = self._fit.sigma[: self._fit.count_leading(n_modes, least=0)]
+        given_axis = None if given is None else axis_of(given, self.dims)
+        return reconstruction.reconstruct(sigma, self._fit.sides, (x, y), given_axis)
+
+    def nearest(
+        self, *, x: Any = None, y: Any = None, n: int = 10, metric: neighbours.Metric = "euclidean"
+    ) -> xr.DataArray:
+        """Find the labels of the same variable that are most like one label.
+
+        Parameters
+        ----------
+        x, y : label
+            One label of one of the variables.
+        n : int
+            The most neighbours to return.
+        metric : {"euclidean", "cosine"}
+            The distance between principal coordinates, or one minus the cosine of their angle.
+            The cosine ignores how far out a label lies, which suits words and sparse tables.
+
+        Returns
+        -------
+        DataArray
+            Distances, nearest first, labelled by the neighbours.
+
+        Examples
+        --------
+        >>> mp.decompose(mp.datasets.caith()).nearest(x="blue", n=2).eye.values.tolist()
+        ['light', 'medium']
+        """
+        axis, label = one_side(x, y)
+        self._fit.require_symbols("nearest", axis)
+        return neighbours.nearest(label, self._fit.sides[axis], self._fit.sigma, n, metric)
+
+    def summary(self, variable: str | None = None) -> pd.DataFrame:
+        """Tabulate the modes or, given a variable, its labels.
+
+        Parameters
+        ----------
+        variable : str, optional
+
+        Returns
+        -------
+        DataFrame
+            By mode: σ, its inertia σ², its share, the running share, and whether it is tied. By
+            label: mass, share of the inertia, quality (the sum of its squared correlations), and
+            for each mode the principal coordinate, contribution and squared correlation.
+        """
+        if variable is None:
+            return self._fit.table_of_modes()
+        return self._fit.table_of_symbols(axis_of(variable, self.dims))
+
+    def to_dataset(self) -> xr.Dataset:
+        """Return `sigma`, `tied`, `f`, `g`, `px` and `py` in one Dataset."""
+        arrays = self.sigma, self.tied, self.f, self.g, self.px, self.py
+        attrs = {"total_inertia": self.total_inertia, "regularize": list(self.regularize)}
+        return xr.Dataset({array.name: array for array in arrays}, attrs=attrs)
+
+    def save(self, path: storage.PathLike, *, joint: bool = True) -> None:
+        """Write a netCDF-4 file that `modalprob.load` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is there already is replaced only once the new one is complete.
+        joint : bool
+            Whether to include the table of counts. Without it the file is smaller, and only what
+            needs the cells themselves is lost.
+        """
+        fit = replace(self._fit, known_inertias=self._fit.inertias)
+        storage.write(path, "Modes", fit_groups(fit if joint else replace(fit, crosstab=None)))
+
+    def _describe(self) -> Description:
+        facts = {"x": self._fit.sides[0].describe(), "y": self._fit.sides[1].describe()}
+        if self._fit.controls is not None:
+            facts["given"] = self._fit.controls.describe()
+        if self._fit.sample is not None:
+            facts["records"] = self._fit.sample.describe(self._fit.total)
+        if any(self.regularize):
+            x, y = self.regularize
+            facts["regularize"] = f"x {x:g}, y {y:g}: σ is a shrunken covariance"
+        facts["solver"] = self._fit.report.describe()
+        facts["total inertia"] = f"{self.total_inertia:.4g}"
+        table = self.summary().drop(columns=[] if self._fit.tied.any() else "tied")
+        title = f"{plural(self.n_modes, 'mode')} of {' × '.join(self.dims)}"
+        return Description(title, facts, table)
