@@ -18,7 +18,6 @@ from .core.messages import (
     ModalprobWarning,
 )
 from .core.options import set_options
-from .loading import load
 from .maps.dependence import dependence, maximal_correlation
 from .methods.additive.entry import ace
 from .methods.additive.result import ACE
@@ -35,6 +34,7 @@ from .methods.pair.stream import decompose_stream
 
 if TYPE_CHECKING:
     from . import datasets, gaussian, learn, local, models, uncertainty
+    from .loading import load
     from .uncertainty.draws import bootstrap, posterior
     from .uncertainty.independence import independence_test
     from .uncertainty.rank import rank_test
@@ -80,10 +80,11 @@ __all__ = [
 # What a first fit does not need is imported when it is asked for. PyMC alone takes seconds.
 _SUBPACKAGES = "datasets", "gaussian", "learn", "local", "models", "uncertainty"
 _MODULE_OF = {
-    "bootstrap": "draws",
-    "independence_test": "independence",
-    "posterior": "draws",
-    "rank_test": "rank",
+    "bootstrap": "uncertainty.draws",
+    "independence_test": "uncertainty.independence",
+    "load": "loading",
+    "posterior": "uncertainty.draws",
+    "rank_test": "uncertainty.rank",
 }
 
 
@@ -91,7 +92,7 @@ def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return _import_module(f"{__name__}.{name}")
     if name in _MODULE_OF:
-        return getattr(_import_module(f"{__name__}.uncertainty.{_MODULE_OF[name]}"), name)
+        return getattr(_import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -1,33 +1,14 @@
 """Open any saved result."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from .bases.protocol import FittedBasis
 from .files import storage
-from .files.fits import read_cca, read_many, read_modes, read_pairs
-from .files.sides import Trusted
 from .files.tables import read_crosstab
 from .learn.recommender import read_recommender
-from .methods.additive.file import read_additive_fit
-from .methods.additive.result import ACE
-from .methods.cca.result import CCA
-from .methods.layers.file import read_layers
-from .methods.layers.result import Layers
-from .methods.many.result import ManyModes, PairModes
 from .methods.pair.joint import Joint
-from .methods.pair.result import Modes
-
-_READERS: dict[str, Callable[[storage.Groups, Trusted], Any]] = {
-    "ACE": lambda groups, trusted: ACE(read_additive_fit(groups, trusted)),
-    "CCA": lambda groups, trusted: CCA(read_cca(groups, trusted)),
-    "Joint": lambda groups, _: Joint(read_crosstab(groups)),
-    "Layers": lambda groups, trusted: Layers(read_layers(groups, trusted)),
-    "ManyModes": lambda groups, trusted: ManyModes(read_many(groups, trusted)),
-    "Modes": lambda groups, trusted: Modes(read_modes(groups, trusted)),
-    "PairModes": lambda groups, trusted: PairModes(read_pairs(groups, trusted)),
-    "Recommender": lambda groups, _: read_recommender(groups),
-}
+from .methods.registry import METHODS
 
 
 def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -> Any:
@@ -67,7 +48,12 @@ def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -
     kind, groups = storage.read(path)
     if kind == "Part":
         raise ValueError(f"{path} holds a part of a PyMC model. Open it with mp.models.load.")
-    if kind not in _READERS:
-        raise ValueError(f"{path} holds a {kind}, which only a newer modalprob reads: upgrade it.")
     with storage.reporting_damage(path):
-        return _READERS[kind](groups, trusted)
+        if kind == "Joint":
+            return Joint(read_crosstab(groups))
+        if kind == "Recommender":
+            return read_recommender(groups)
+        for method in METHODS:
+            if kind == method.result.__name__:
+                return method.result(method.read(groups, trusted))
+    raise ValueError(f"{path} holds a {kind}, which only a newer modalprob reads: upgrade it.")

@@ -1,5 +1,6 @@
 """The bases that come with the library, and the reading of a basis argument."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal
@@ -156,6 +157,9 @@ class SideInformation:
 BasisArgument = (
     Literal["categorical", "bins", "spline", "linear", "dtype"] | Basis | SideInformation | None
 )
+
+# A basis for some variables by name, or one for all.
+BasesArgument = BasisArgument | str | Mapping[Any, BasisArgument | str]
 
 
 def as_basis(name: str, basis: Any) -> Any:

@@ -1,7 +1,8 @@
-"""Fitted bases in the form that sums need: functions that add up to 1, as indicators do."""
+"""The fitted bases of a quantity: B-splines, or a user's own functions."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from ..core.arrays import read_only
 from ..core.deferred import scipy, sparse
 from ..core.messages import listing, plural
 from ..core.options import check_dense
+from .columns import Columns, with_empty_rows
 from .distribution import Distribution
 from .protocol import FittedBasis
 
@@ -19,14 +21,47 @@ from .protocol import FittedBasis
 _COPIES = 4
 
 
+class Curves(Columns):
+    """Functions of one quantity, which sum to 1."""
+
+    sum_to_one = True
+    kind: str
+
+    @abstractmethod
+    def evaluate(self, values: np.ndarray) -> sparse.csr_array:
+        """Evaluate every curve at finite values, over (value, curve)."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Give the words for a repr."""
+
+    @property
+    def period(self) -> float | None:
+        """The period, if the curves repeat."""
+        return None
+
+    def rows(self, values: np.ndarray) -> sparse.csr_array:
+        """See `Columns`."""
+        if (is_known := ~np.isnan(values)).all() and len(values):
+            return self.evaluate(values)
+        if not is_known.any():
+            return sparse.csr_array((len(values), self.width))
+        return with_empty_rows(self.evaluate(values[is_known]), is_known)
+
+    def __len__(self) -> int:
+        return self.width
+
+
 @dataclass(frozen=True, eq=False)
-class BSplines:
+class BSplines(Curves):
     """B-splines between `knots`. `kind` is "spline", "periodic" or "linear"."""
 
     kind: str
     knots: np.ndarray
 
-    def __len__(self) -> int:
+    @property
+    def width(self) -> int:
+        """See `Columns`."""
         return len(self.knots) + {"spline": 2, "periodic": -1, "linear": 0}[self.kind]
 
     @property
@@ -67,14 +102,13 @@ class BSplines:
 
 
 @dataclass(frozen=True, eq=False)
-class CustomCurves:
+class CustomCurves(Curves):
     """A user's functions, standardised, after a first one that brings their sum to 1."""
 
-    name: str
+    kind: str  # the name of the user's class
     basis: Any
     mean: np.ndarray
     scale: np.ndarray
-    period = None
 
     @classmethod
     def of(cls, basis: FittedBasis, data: Distribution) -> Self:
@@ -92,25 +126,24 @@ class CustomCurves:
         # A function that is constant but for rounding must not be blown up into a feature.
         return cls(name, basis, mean, np.where(scale > 1e-13 * np.abs(mean), scale, np.inf))
 
-    def __len__(self) -> int:
+    @property
+    def width(self) -> int:
+        """See `Columns`."""
         return len(self.mean) + 1
 
     def evaluate(self, values: np.ndarray) -> sparse.csr_array:
         """Evaluate every curve at finite values, over (value, curve)."""
         shape = _COPIES, len(values), len(self.mean)
         check_dense(
-            f"The basis {self.name}", shape, "Use fewer functions, or fewer records at once"
+            f"The basis {self.kind}", shape, "Use fewer functions, or fewer records at once"
         )
-        columns = _checked_columns(self.basis, self.name, values, len(self.mean))
+        columns = _checked_columns(self.basis, self.kind, values, len(self.mean))
         columns = (columns - self.mean) / self.scale
         return sparse.csr_array(np.column_stack([1 - columns.sum(axis=1), columns]))
 
     def describe(self) -> str:
         """Give the words for a repr."""
-        return f"{self.name}, {plural(len(self.mean), 'function')}"
-
-
-Curves = BSplines | CustomCurves
+        return f"{self.kind}, {plural(len(self.mean), 'function')}"
 
 
 def _checked_columns(basis: Any, name: str, values: np.ndarray, width: int = 0) -> np.ndarray:

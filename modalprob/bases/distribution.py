@@ -22,7 +22,7 @@ class Distribution:
     values: np.ndarray
     mass: np.ndarray
     n_records: int
-    times: pd.Index | None = None  # an empty index of their type, if the values are days
+    times: pd.Index | None = None  # an example of their type, if the values are days
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None) -> Self:

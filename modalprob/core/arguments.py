@@ -76,3 +76,10 @@ def one_side(x: Any, y: Any) -> tuple[int, Any]:
     if (x is None) == (y is None):
         raise TypeError("Give exactly one of x= and y=.")
     return (0, x) if y is None else (1, y)
+
+
+def x_or_joint(x: Any, joint: Any) -> Any:
+    """Return a first argument that may be given under either name."""
+    if (x is None) == (joint is None):
+        raise TypeError("Give the first argument once: by position, as x= or as joint=.")
+    return joint if x is None else x

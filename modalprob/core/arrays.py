@@ -1,6 +1,12 @@
 """Small helpers on plain arrays."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
+
+from .deferred import sparse
 
 KERNEL_THRESHOLD = 65_536
 
@@ -28,3 +34,24 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def dense(matrix: Any) -> np.ndarray:
+    """Return a dense or sparse matrix as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def runs(lengths: Iterable[int]) -> list[slice]:
+    """Lay runs of these lengths end to end."""
+    return [slice(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
+
+
+def batch_counts(total: int, size: int) -> list[int]:
+    """Split a number of draws into batches of this `size`, which is taken to be at least 1."""
+    size = max(size, 1)
+    return [min(size, total - start) for start in range(0, total, size)]
+
+
+def adder(keys: np.ndarray, weights: np.ndarray, n_keys: int) -> Any:
+    """Return the sparse matrix that sums weighted rows by their key."""
+    return sparse.csc_array((weights, keys, np.arange(len(keys) + 1)), (n_keys, len(keys)))

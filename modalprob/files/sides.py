@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..bases.curves import BSplines, Curves, CustomCurves
+from ..bases.columns import Columns, LinearColumns
+from ..bases.curves import BSplines, CustomCurves
 from ..bases.protocol import FittedBasis
-from ..fit.sides import Formula, GridSide, Side, WhitenedField
+from ..fit.sides import Formula, Side
 from ..labels.alphabet import Alphabet
 from ..labels.codec import decode_labels, encode_labels
-from ..labels.grid import Grid
+from ..labels.days import are_times
 from . import storage
 from .tables import alphabet_group, read_alphabet
 
@@ -49,17 +50,18 @@ def side_groups(key: str, side: Side) -> storage.Groups:
         return {key: group}
     basis, coef, centre = side.formula.basis, side.formula.coef, side.formula.centre
     group = group.assign(coef=(("column", "mode"), coef), centre=("column", centre))
-    if isinstance(basis, Alphabet):
-        group = group.assign(encode_labels(basis.labels, "column", basis.name))
-        return {key: group.assign_attrs(basis="side information", column_name=basis.name)}
-    if side.alphabet.labels.dtype.kind in "mM":  # earlier readers would take the days for numbers
+    if (names := side.side_columns) is not None:
+        group = group.assign(encode_labels(names.labels, "column", names.name))
+        return {key: group.assign_attrs(basis="side information", column_name=names.name)}
+    if are_times(side.alphabet.labels):  # earlier readers would take the days for numbers
         group.attrs[storage.NEEDS_FORMAT] = 2
     if isinstance(basis, BSplines):
         return {key: group.merge(basis.to_dataset(), combine_attrs="no_conflicts")}
+    assert isinstance(basis, CustomCurves)
     if not hasattr(basis.basis, "to_dataset"):
-        raise TypeError(f"The basis {basis.name} needs a method to_dataset to be saved.")
+        raise TypeError(f"The basis {basis.kind} needs a method to_dataset to be saved.")
     group = group.assign(basis_mean=("function", basis.mean), basis_scale=("function", basis.scale))
-    group.attrs |= {"basis": "custom", "basis_class": basis.name, storage.NEEDS_FORMAT: 2}
+    group.attrs |= {"basis": "custom", "basis_class": basis.kind, storage.NEEDS_FORMAT: 2}
     return {key: group, f"{key}_basis": _renamed(basis.basis.to_dataset(), _STORED_AS)}
 
 
@@ -73,33 +75,14 @@ def read_side(groups: storage.Groups, key: str, trusted: Trusted) -> Side:
     return Side(read_alphabet(group), features, marginal, float(group.attrs["regularize"]), formula)
 
 
-def grid_side_group(key: str, side: GridSide) -> xr.Dataset:
-    """Store a vector variable."""
-    arrays = {
-        _array_names(key)[0]: (("used_cell", "mode"), side.weights),
-        "centre": ("used_cell", side.field.mean),
-        "loadings": (("used_cell", "component"), side.field.loadings),
-        "whitener": (("used_cell", "component"), side.field.whitener),
-    }
-    return side.field.grid.to_group(key).assign(arrays).assign_attrs(ridge=side.ridge)
-
-
-def read_grid_side(groups: storage.Groups, key: str) -> GridSide:
-    """Undo `grid_side_group`."""
-    group = groups[key]
-    arrays = (group[name].values for name in ("centre", "loadings", "whitener"))
-    field = WhitenedField(Grid.from_group(group), *arrays)
-    return GridSide(field, group[_array_names(key)[0]].values, float(group.attrs["ridge"]))
-
-
 def _array_names(key: str) -> tuple[str, str]:
     return ("g", "py") if key == "y" else ("f", "px")
 
 
-def _read_basis(groups: storage.Groups, key: str, trusted: Trusted) -> Curves | Alphabet:
+def _read_basis(groups: storage.Groups, key: str, trusted: Trusted) -> Columns:
     group = groups[key]
     if group.attrs["basis"] == "side information":
-        return Alphabet(group.attrs["column_name"], decode_labels(group, "column"))
+        return LinearColumns(Alphabet(group.attrs["column_name"], decode_labels(group, "column")))
     if group.attrs["basis"] != "custom":
         return BSplines.from_dataset(group)
     name = group.attrs["basis_class"]

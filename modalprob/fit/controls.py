@@ -5,19 +5,20 @@ The controls enter additively, labels by their indicators and quantities by thei
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import ratio
+from ..core.arrays import ratio, runs
 from ..core.containers import is_dask_frame
 from ..core.messages import DataWarning, listing, warn
 from ..core.options import check_dense
 from ..inputs.controls import UNNAMED, control_columns, is_coordinate
 from ..inputs.variables import NO_CODES, Variable
+from ..solvers.regression import Regression
 from ..solvers.whitening import inverse_root
 from ..sums.burt import Burt
 from .sides import Formula, Side
@@ -47,7 +48,7 @@ class Controls:
         """The controls' fitted bases, without any values."""
         return [
             Variable(np.empty(0), side.alphabet, side.curves, side.marginal)
-            if side.curves
+            if side.is_smooth
             else Variable(NO_CODES, side.alphabet)
             for side in self.effects[0]
         ]
@@ -64,8 +65,8 @@ class Controls:
             return dict(zip(self.names, columns.values(), strict=True))
         if lacking := [name for name in self.names if name not in columns]:
             raise ValueError(
-                f"This fit holds {listing(lacking)} fixed, so it needs that too: in given= of "
-                "transform, or in data= as a column or as the third of (x, y, given)."
+                f"This fit holds {listing(lacking)} fixed, so it needs that too: as given=, "
+                "or in data= as a column or as the third of (x, y, given)."
             )
         return {name: columns[name] for name in self.names}
 
@@ -126,29 +127,28 @@ class Regressors(NamedTuple):
         """Whiten the variables that follow x and y."""
         columns = _after_the_pair(burt)
         check_dense("The controls", (4, len(columns), len(columns)), _FEWER)
-        means = burt.moments[burt.columns[0]].sum(axis=0)[columns]
+        means = burt.sums[columns] / burt.total
         covariance = burt.moments[columns][:, columns].toarray() - np.outer(means, means)
         return cls.of(names, burt.variables[2:], means, covariance)
 
-    def covariances(self, burt: Burt, position: int) -> np.ndarray:
-        """Return the covariances of x's or y's raw columns with the whitened controls."""
+    def regress(self, burt: Burt, position: int) -> Regression:
+        """Regress the columns of x or y on the controls. Their moments stay sparse."""
         moments = burt.moments[burt.columns[position]]
         check_dense("The controls", (3, moments.shape[0], self.whitener.shape[1]), _FEWER)
-        own_means = moments[:, burt.columns[position]].sum(axis=1)
         products = moments[:, _after_the_pair(burt)] @ self.whitener
-        return products - np.outer(own_means, self.means @ self.whitener)
+        means = np.outer(burt.marginal(position), self.means @ self.whitener)
+        return Regression(self.whitener, products - means)
 
-    def controls(self, slopes: Sequence[np.ndarray]) -> Controls:
-        """Tabulate the effects, given those of the whitened controls on x's and y's features."""
-        effects = tuple(self._effects(self.whitener @ matrix) for matrix in slopes)
+    def controls(self, slopes: Iterable[np.ndarray]) -> Controls:
+        """Tabulate the effects, given the slopes of x's and y's features on the columns."""
+        effects = tuple(map(self._effects, slopes))
         return Controls(self.names, self.whitener.shape[1], effects, self.whitener)
 
-    def _effects(self, coefficients: np.ndarray) -> tuple[Side, ...]:
+    def _effects(self, slopes: np.ndarray) -> tuple[Side, ...]:
         sides = []
-        for variable, rows in zip(self.variables, column_places(self.variables), strict=True):
-            # A control's columns sum to 1, so they can take up the mean of its effect.
-            means = self.means[rows]
-            sides.append(_side_of(variable, coefficients[rows] - means @ coefficients[rows], means))
+        for variable, rows in zip(self.variables, _places(self.variables), strict=True):
+            formula = Formula.centred(variable.columns, slopes[rows], self.means[rows])
+            sides.append(Side.of(variable, formula, self.means[rows]))
         return tuple(sides)
 
 
@@ -178,30 +178,26 @@ class Remainder(NamedTuple):
         return rows + self.axes * (stretch - 1) @ (self.axes.T @ rows)
 
 
-def column_places(variables: Sequence[Variable]) -> list[slice]:
-    """Say where each control's indicators or curves are, among those of all."""
-    ends = np.cumsum([0, *(len(variable.curves or variable.alphabet) for variable in variables)])
-    return list(map(slice, ends[:-1], ends[1:]))
-
-
-def raw_columns_of(values: dict[Hashable, Any], variables: Sequence[Variable]) -> Any:
+def raw_columns_of(
+    values: dict[Hashable, Any], variables: Sequence[Variable], unseen: Unseen = "nan"
+) -> Any:
     """Return the controls' columns side by side, with NaN for a gap. What Dask holds stays lazy."""
-    places = column_places(variables)
+    places = _places(variables)
     check_dense("The controls", (4, width := places[-1].stop, width), _FEWER)
-    units = np.eye(width)
-    sides = {
-        name: _side_of(variable, units[rows], np.ones(rows.stop - rows.start))
-        for name, variable, rows in zip(values, variables, places, strict=True)
-    }
-    columns = sum_of_features(values, sides, "nan", np.nan, xr.DataArray(units.sum(0), dims="mode"))
-    names = [f"{name}[{i}]" for name, side in sides.items() for i in range(len(side.coefficients))]
+    units, sides = np.eye(width), {}
+    for name, variable, rows in zip(values, variables, places, strict=True):
+        ones = np.ones(variable.columns.width)
+        sides[name] = Side.of(variable, Formula(variable.columns, units[rows], 0 * ones), ones)
+    like = xr.DataArray(np.ones(width), dims="mode")
+    columns = sum_of_features(values, sides, unseen, np.nan, like)
+    names = [f"{name}[{i}]" for name, side in sides.items() for i in range(side.columns.width)]
     if is_dask_frame(columns):
         return columns.rename(columns=dict(enumerate(names, 1))).rename_axis(columns="column")
     return columns.rename(mode="column").assign_coords(column=names)
 
 
 def refuse_determined(name: str, controls: Sequence[Hashable]) -> None:
-    """Say that the controls leave nothing of a variable."""
+    """Raise, since the controls leave nothing of a variable."""
     raise ValueError(
         f"{name!r} is determined by {listing(controls)}: with that held fixed it is constant, so "
         "nothing can depend on it. Leave out a control."
@@ -229,9 +225,6 @@ def _after_the_pair(burt: Burt) -> np.ndarray:
     return np.r_[tuple(burt.columns[2:])]
 
 
-def _side_of(variable: Variable, coefficients: np.ndarray, means: np.ndarray) -> Side:
-    if variable.curves is None or variable.grid_mass is None:
-        return Side(variable.alphabet, coefficients * (means > 0)[:, None], means)
-    formula = Formula(variable.curves, coefficients, np.zeros(len(coefficients)))
-    features = formula.apply(variable.alphabet.numbers())
-    return Side(variable.alphabet, features, variable.grid_mass, formula=formula)
+def _places(variables: Sequence[Variable]) -> list[slice]:
+    """Say where each control's columns are, among those of all."""
+    return runs(variable.columns.width for variable in variables)

@@ -26,7 +26,7 @@ F = TypeVar("F", bound="Fit[Any]")
 
 
 class Sums(Protocol):
-    """A `Crosstab`, `Burt` or `Moments`: sums of products of indicators, curves or features."""
+    """Sums of products of the variables' columns, such as a `Crosstab` or a `Burt`."""
 
     def block(self, first: int, second: int) -> Any:
         """Return the moments of one variable's columns with another's, dense or sparse."""
@@ -58,6 +58,19 @@ class Recipe(ABC):
     def solve(self, sums: Any) -> Fit[Any]:
         """Whiten the sums, decompose them, and `finish`."""
 
+    def check(self, fit: Any, sums: Any, records: Any) -> None:  # noqa: B027 (there may be none)
+        """Warn of whatever is doubtful in a user's fit. Sums that were given have no `records`."""
+
+    def fit(self, records: Any) -> Any:
+        """Take a user's records through the whole pipeline."""
+        fit = self.solve(sums := self.sums(records))
+        self.check(fit, sums, records)
+        return fit.calibrated(records).keeping(records)
+
+    def needs_only_table(self, records: Any) -> bool:
+        """Say whether the counts of the pairs of labels are all that `solve` needs."""
+        return False
+
     def choose_n_modes(self, n_available: int, reason: str) -> int:
         """Return the number of modes to find. `reason` says why there are no more."""
         if self.n_modes is None:
@@ -88,10 +101,29 @@ class Fit(Generic[S]):
     kept_records: Records[Any] | None = None
     controls: Controls | None = None
 
+    # What draws and tests call `sigma`, and whether the draws have patterns beside the features.
+    strength_name: ClassVar[str] = "sigma"
+    has_patterns: ClassVar[bool] = False
+
     @property
     def n_modes(self) -> int:
         """The number of modes kept."""
         return len(self.sigma)
+
+    @property
+    def penalties(self) -> dict[str, list[float]]:
+        """The amounts of ``regularize`` or ``ridge``, by that name, as results record them."""
+        return {}
+
+    @property
+    def is_penalised(self) -> bool:
+        """Whether any of those is above zero."""
+        return any(map(any, self.penalties.values()))
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the records are known to have had weights."""
+        return self.sample is not None and self.sample.weighted
 
     @property
     def records(self) -> Records[Any]:
@@ -116,7 +148,12 @@ class Fit(Generic[S]):
         """
         records = self.records.reweighted(read_weights(weights).copy())  # they are kept
         recipe = replace(self.recipe, n_modes=self.n_modes, allows_fewer_modes=True)
-        return cast(Self, replace(recipe.solve(recipe.sums(records)), kept_records=records))
+        fit = recipe.solve(recipe.sums(records)).calibrated(records)
+        return cast(Self, replace(fit, kept_records=records))
+
+    def calibrated(self, records: AnyRecords) -> Self:
+        """Finish what the sums alone cannot give, in one more pass over the records."""
+        return self
 
     def count_leading(self, n_modes: int | None, least: int = 1) -> int:
         """Read how many of the first modes to use; by default, all."""
@@ -126,7 +163,7 @@ class Fit(Generic[S]):
         return n_modes
 
     def require_no_controls(self, what: str) -> None:
-        """Refuse partial modes."""
+        """Raise if the fit has controls."""
         if self.controls is not None:
             raise ValueError(
                 f"{what} needs modes without controls, but these hold "

@@ -1,12 +1,14 @@
 """The fitted features of one variable."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
+from ..bases.columns import Columns, Indicators, LinearColumns, is_gap
 from ..bases.curves import Curves
+from ..inputs.variables import Variable
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import by_mode, labelled
 from ..labels.grid import Grid
@@ -15,19 +17,24 @@ from ..sums.cdm import smoothed
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """Features as ``(columns - centre) @ coef``, where `basis` is curves or labelled columns."""
+    """Features as ``(rows - centre) @ coef``, where the rows are those of the `basis`."""
 
-    basis: Curves | Alphabet
+    basis: Columns
     coef: np.ndarray
     centre: np.ndarray
 
-    def apply(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the features of values, or of rows of side information. NaN gives NaN."""
-        if isinstance(self.basis, Alphabet):
-            return (inputs - self.centre) @ self.coef
-        features, present = np.full((len(inputs), self.coef.shape[1]), np.nan), ~np.isnan(inputs)
-        if present.any():
-            features[present] = self.basis.evaluate(inputs[present]) @ self.coef
+    @classmethod
+    def centred(cls, basis: Columns, coef: np.ndarray, means: np.ndarray) -> Self:
+        """Give the features mean 0, where the columns have these `means`."""
+        if basis.sum_to_one:  # the coefficients take up the constant, as saved files have it
+            return cls(basis, coef - means @ coef, np.zeros(len(means)))
+        return cls(basis, coef, means)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """Return the features of values, and NaN for a missing one."""
+        rows = self.basis.rows(values)
+        features = (rows - self.centre if self.centre.any() else rows) @ self.coef
+        features[is_gap(values)] = np.nan
         return features
 
 
@@ -45,29 +52,64 @@ class Side:
     formula: Formula | None = None
     rank: int = 0  # the number of independent features that the modes were chosen among
 
+    @classmethod
+    def of(cls, variable: Variable, formula: Formula, means: np.ndarray) -> Self:
+        """Tabulate features of a variable whose columns have these `means`."""
+        if variable.grid_mass is None:  # a label without records has f = 0
+            return cls(variable.alphabet, formula.coef * (means > 0)[:, None], means)
+        features = formula.apply(variable.columns.grid(variable.alphabet))
+        return cls(variable.alphabet, features, variable.grid_mass, formula=formula)
+
     @property
     def side_columns(self) -> Alphabet | None:
         """The columns of the side information, if the features are held to any."""
-        basis = self.formula.basis if self.formula else None
-        return basis if isinstance(basis, Alphabet) else None
+        basis = self.formula and self.formula.basis
+        return basis.names if isinstance(basis, LinearColumns) else None
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the features are a formula of the variable's own values."""
+        return self.formula is not None and self.side_columns is None
+
+    @property
+    def columns(self) -> Columns:
+        """What the variable expands to."""
+        return (
+            self.formula.basis
+            if self.formula and self.is_smooth
+            else Indicators(len(self.alphabet))
+        )
 
     @property
     def curves(self) -> Curves | None:
-        """The basis of a continuous variable."""
-        basis = self.formula.basis if self.formula else None
-        return None if isinstance(basis, Alphabet) else basis
+        """The basis of a quantity."""
+        return self.columns if isinstance(self.columns, Curves) else None
+
+    @property
+    def period(self) -> float | None:
+        """The period, if the features repeat."""
+        return self.curves.period if self.curves else None
 
     @property
     def coefficients(self) -> np.ndarray:
-        """The features as combinations of the raw columns: the curves, or the indicators."""
-        return self.features if self.formula is None or self.curves is None else self.formula.coef
+        """The features as combinations of the `columns`, up to a constant."""
+        return self.formula.coef if self.formula and self.is_smooth else self.features
+
+    def at(self, values: np.ndarray, gap: float = np.nan) -> np.ndarray:
+        """Return the features of codes or quantities, over (value, mode). A gap gives `gap`."""
+        if self.formula and self.is_smooth:
+            features = self.formula.apply(values)
+        else:
+            features = self.features[values.clip(0)]
+        features[is_gap(values)] = gap
+        return features
 
     @property
     def metric(self) -> np.ndarray:
         """The weights Q under which the features are centred and orthonormal."""
         return smoothed(self.marginal, self.regularize)
 
-    def rearranged(self, order: np.ndarray, signs: Any) -> "Side":
+    def rearranged(self, order: np.ndarray, signs: Any) -> Self:
         """Take the modes at these positions, times these signs."""
         formula = self.formula and replace(
             self.formula, coef=self.formula.coef.take(order, 1) * signs
@@ -84,7 +126,7 @@ class Side:
 
     def describe(self) -> str:
         """Give the line of a repr that introduces the variable."""
-        if self.curves is not None:
+        if self.curves:
             return f"{self.alphabet.name}, {self.curves.describe()}"
         note = f"; side information, {len(self.side_columns)} columns" if self.side_columns else ""
         return self.alphabet.describe() + note

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..bases.columns import LinearColumns
 from ..core.arrays import ratio
 from ..core.deferred import sparse
 from ..labels.alphabet import Alphabet
@@ -20,11 +21,10 @@ from .sides import Formula, GridSide, Side, WhitenedField
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """A variable's centred, orthonormal features, as ``columns @ mix`` of its raw columns.
+    """A variable's orthonormal features, as a constant plus ``columns @ mix``.
 
-    The raw columns are indicators of its labels, or its curves. Without `mix`, every function of
-    the labels is allowed, and only needs scaling. Every feature is 0 at a label that
-    `is_passive`, and is then not centred.
+    Without `mix`, every function of the labels is allowed, and only needs scaling. Every feature is
+    0 at a label that `is_passive`, and is then not centred.
     """
 
     alphabet: Alphabet
@@ -36,25 +36,24 @@ class Space:
 
     @classmethod
     def of(cls, burt: Burt, position: int, regularize: float = 0.0) -> Space:
-        """Return all functions of a variable's labels, or the span of its curves."""
-        variable = burt.variables[position]
-        if variable.curves is None or variable.grid_mass is None:
-            return cls(variable.alphabet, burt.marginal(position), regularize)
+        """Return all functions of a variable's labels, or the span of its other columns."""
+        variable, means = burt.variables[position], burt.marginal(position)
+        if variable.grid_mass is None:
+            return cls(variable.alphabet, means, regularize)
         moments = burt.block(position, position).toarray()
-        means = moments.sum(axis=0)  # since the curves sum to 1
         covariance = moments - np.outer(means, means)
         varies = np.diag(covariance) > 1e-13 * np.diag(moments)
         mix = inverse_root(covariance * np.outer(varies, varies), invariant=True)
-        mix -= means @ mix
-        formula = Formula(variable.curves, mix, np.zeros(len(means)))
-        return cls(variable.alphabet, variable.grid_mass, 0.0, mix, formula)
+        formula = Formula.centred(variable.columns, mix, means)
+        return cls(variable.alphabet, variable.grid_mass, 0.0, formula.coef, formula)
 
     def held_to(self, columns: Alphabet, rows: np.ndarray) -> Space:
         """Keep the features that are linear in side information, which is NaN where unknown."""
         is_known = ~np.isnan(rows).any(axis=1, keepdims=True)
         rows, metric = np.where(is_known, rows, 0), smoothed(self.marginal, self.regularize)
         whitening = whitening_of(rows, metric, invariant=True)
-        formula = Formula(columns, whitening.matrix / np.sqrt(metric.sum()), whitening.mean)
+        coef = whitening.matrix / np.sqrt(metric.sum())
+        formula = Formula.centred(LinearColumns(columns), coef, whitening.mean)
         return replace(self, mix=formula.apply(rows) * is_known, formula=formula)
 
     @cached_property
@@ -93,8 +92,8 @@ class Space:
 
         `vectors` may be overwritten.
         """
-        if self.formula is not None and not isinstance(self.formula.basis, Alphabet):
-            return self.formula.basis.evaluate(self.alphabet.numbers()) @ self.mix @ vectors
+        if self.formula is not None and not isinstance(self.formula.basis, LinearColumns):
+            return self.formula.apply(self.formula.basis.grid(self.alphabet)) @ vectors
         if self.mix is not None:
             return self.mix @ vectors
         vectors /= self.root[self.support]

@@ -20,11 +20,12 @@ from ..inputs.frames import columns_of
 from ..inputs.layout import Layout, check_alignment
 from ..labels.alphabet import Alphabet, check_mode_is_free, mode_axis
 from ..labels.arrays import by_mode, coordinates
-from ..labels.encoding import MISSING, UNSEEN, Values, positions_in
+from ..labels.encoding import UNSEEN, Values, positions_in
 from ..labels.grid import Grid
 from .sides import GridSide, Side
 
 Unseen = Literal["raise", "zero", "nan"]
+Scaling = Literal["standard", "principal"]
 
 
 def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None = None) -> Any:
@@ -55,12 +56,11 @@ def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> 
 
 def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
     """Return the features of a flat run of labels or quantities, over (value, mode)."""
-    if side.formula and side.curves is not None:
-        return side.formula.apply(read_quantities_like(values, side.alphabet))
+    if side.is_smooth:
+        return side.at(read_quantities_like(values, side.alphabet))
     remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
     positions = positions_in(side.alphabet, values, remedy if unseen == "raise" else None)
-    features = side.features[np.maximum(positions, 0)]
-    features[positions == MISSING] = np.nan
+    features = side.at(positions)
     features[positions == UNSEEN] = 0 if unseen == "zero" else np.nan
     return features
 

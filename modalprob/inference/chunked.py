@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.arrays import adder
 from ..core.deferred import sparse
 from ..core.options import check_dense
 from ..inputs.again import first_variables
@@ -16,7 +17,6 @@ from ..inputs.fields import Field
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.samples import complete_samples
 from ..labels.encoding import Encoded
-from ..uncertainty.adjustment import adder
 from .design import Design, Sampling, blocks_of, check_span, require_labels
 
 # Given records, the unit of each and the number of units, it returns a row of sums for each unit.

@@ -24,6 +24,9 @@ _FEWEST_BLOCKS = 4
 # With fewer degrees of freedom than this, the design's variances are too rough to rely on.
 FEW_UNITS = 14
 
+# The level at which a test that only gives a p-value must be able to reject.
+USUAL_LEVEL = 0.05
+
 
 class Sampling(NamedTuple):
     """The arguments that describe a design, as they were given."""
@@ -206,6 +209,10 @@ class Design:
     def by_record(self, times: np.ndarray) -> np.ndarray:
         """Turn how often each unit is taken into a factor for each record's weight."""
         return (times / self.counts)[self.unit]
+
+    def weigh(self, records: Records[Any], times: np.ndarray) -> np.ndarray:
+        """Return the weight of each record, if each unit is taken so many `times`."""
+        return self.by_record(times) * records.masses
 
     def _shuffled(self, rng: np.random.Generator) -> np.ndarray:
         """Rank the units at random, but stratum by stratum."""

@@ -7,65 +7,87 @@ under weights, groups and autocorrelation, where shuffling y against x does not.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import Any, cast
+from typing import Any, ClassVar
 
 import numpy as np
+import xarray as xr
 
-from ..core.arrays import ratio
-from ..core.deferred import scipy
-from ..core.options import check_dense
-from ..fit.pipeline import Fit
-from ..methods.many.fit import ManyFit, ManyRecipe
-from ..uncertainty.floors import FLOOR_QUANTILE
+from ..core.arrays import batch_counts, ratio
+from ..labels.arrays import by_mode
+from ..solvers.regression import Regression
+from ..solvers.whitening import ABSENT, whitener
 from .design import Design
-from .expansion import Expansion, count_columns, expand
-from .products import Products, batch_counts, products_of
-from .study import Study
+from .expansion import Expansion
+from .products import CrossSums, Products, draws_per_batch
 
-_MOST_COLUMNS = 2500
-_FLOOR_DRAWS = 40
+FLOOR_QUANTILE, FLOOR_DRAWS = 0.9, 40
 _MOST_NEIGHBOURS_CELLS = 2**23
 # Draws come this many at a time, so that a test can stop once it has failed.
-_STEP = 32
-# The tolerance for the scorings of a flip. Its inertia is far more exact than they are.
-_ROUGH_ENOUGH = 1e-3
+DRAWS_PER_STEP = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Flips(ABC):
-    """The null distributions of a fit's modes, for an effective number `n` of records."""
+class Null(ABC):
+    """The distributions of a fit's modes, if there were no more than those before them."""
+
+    fit: Any
+    rng: np.random.Generator
+
+    hypothesis: ClassVar[str] = "fewer modes"
+    stops_early: ClassVar[bool] = True
+
+    @property
+    def strengths(self) -> xr.DataArray:
+        """The statistic of each mode."""
+        return by_mode(self.fit.sigma, "sigma", "regularised σ" if self.fit.is_penalised else "σ")
+
+    @abstractmethod
+    def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
+        """Yield, in batches, whether each draw has as strong a mode after the first `rank`."""
+
+    @abstractmethod
+    def noise_floor(self) -> float:
+        """Return the strength that the first mode of noise passes one time in ten."""
+
+
+def flip(
+    design: Design,
+    statistic: Callable[[np.ndarray], np.ndarray],
+    batches: Iterable[int],
+    rng: np.random.Generator,
+    *,
+    centred: bool = False,
+) -> Iterator[np.ndarray]:
+    """Yield the `statistic` of the units' random signs, over (draw, unit), for each batch of draws.
+
+    Signs are centred within strata, which may differ from each other by design. If `centred` is
+    True they also sum to zero overall, which takes any real dependence out of the statistic.
+    """
+    for count in batches:
+        signs = design.signs(count, rng)
+        if centred:
+            signs = design.centred(signs)
+        elif len(design.strata) > 1:
+            overall = signs.sum(axis=1, keepdims=True) / design.counts.sum()
+            signs = design.centred(signs) + overall * design.counts
+        yield statistic(signs)
+
+
+@dataclass(frozen=True, eq=False)
+class Flips(Null):
+    """Flips of the `products` of a fit's columns, for an effective number `n` of records."""
 
     expansion: Expansion
     products: Products
-    rng: np.random.Generator
-    n: float = np.inf
-
-    @staticmethod
-    def of(study: Study, fit: Fit[Any], rng: np.random.Generator, what: str) -> Flips:
-        """Sum up the products of a study's units, in the columns of its `fit`."""
-        check_width(fit, what)
-        expansion = expand(fit, study.sums)
-        parts = expansion, products_of(study, expansion, rng), rng, study.n
-        if not isinstance(fit, ManyFit):
-            return PairFlips(*parts)
-        return ManyFlips(*parts) if expansion.scales is None else OrdinalFlips(*parts, fit=fit)
+    n: float
 
     @property
     def design(self) -> Design:
         """The units whose signs are flipped."""
         return self.products.design
-
-    @abstractmethod
-    def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """Yield, in batches, whether each flip has as strong a mode after the first `rank`."""
-
-    @abstractmethod
-    def noise_floor(self) -> float:
-        """Return the strength that the first mode of noise passes one time in ten."""
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -81,7 +103,8 @@ class Flips(ABC):
         """Regress the constant, the fit's controls and any further ones out of some features."""
         given = np.column_stack([np.eye(len(features), 1), self.expansion.controls, *controls])
         overlaps = given.T @ self.moments
-        return features - given @ np.linalg.pinv(overlaps @ given, 1e-10) @ (overlaps @ features)
+        root, _ = whitener(overlaps @ given, rtol=ABSENT)
+        return Regression.of((overlaps @ features).T, root).residuals(features, given)
 
     @cached_property
     def _sums(self) -> np.ndarray:
@@ -92,36 +115,41 @@ class PairFlips(Flips):
     """The statistic is the largest singular value between what is left of two variables."""
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """See `Flips`. Both variables' first features are regressed out of the later ones."""
+        """See `Null`. Both variables' first features are regressed out of the later ones."""
         x, y = self._directions
         x, y = (self.residuals(side[:, rank:], x[:, :rank], y[:, :rank]) for side in (x, y))
-        observed = _norms((x.T @ self.moments @ y)[None])[0]
+        observed = spectral_norms((x.T @ self.moments @ y)[None])[0]
         cross, design = self.products.cross(x, y), self.design
-        n_units, stretch = design.counts.sum(), self.stretch(1 + 2 * rank)
+        factors = self.leverage_correction(1 + 2 * rank)
         if design.kind == "block":
             n_first = int(np.clip(_MOST_NEIGHBOURS_CELLS // (x.shape[1] * y.shape[1]), 8, 256))
-            stretch *= stretch_for_neighbours(cross(np.eye(min(n_first, len(design)), len(design))))
-        for count in batch_counts(n_draws, len(x) ** 2 + len(design), _STEP):
-            signs = design.signs(count, self.rng)
-            if len(design.strata) > 1:  # strata may differ from each other by design
-                overall = signs.sum(axis=1, keepdims=True) / n_units
-                signs = design.centred(signs) + overall * design.counts
-            null = _norms(cross(signs * (stretch / self.total)))
+            factors *= block_correction(cross(np.eye(min(n_first, len(design)), len(design))))
+        for null in self._norms(cross, factors, n_draws, DRAWS_PER_STEP, centred=False):
             yield (null >= observed * (1 - 1e-9)) | (observed < 1e-7)
 
     def noise_floor(self) -> float:
-        """See `Flips`. The units' sums are centred, which takes any real modes out of them."""
+        """See `Null`. The units' sums are centred, which takes any real modes out of them."""
         cross = self.products.cross(*self.centred_features)
-        counts = batch_counts(_FLOOR_DRAWS, self.expansion.width**2 + len(self.design))
-        signs = (self.design.centred(self.design.signs(count, self.rng)) for count in counts)
-        scale = self.stretch(0) / self.total
-        null = np.concatenate([_norms(cross(batch * scale)) for batch in signs])
-        return float(np.quantile(null, FLOOR_QUANTILE))
+        null = self._norms(
+            cross, self.leverage_correction(0), FLOOR_DRAWS, FLOOR_DRAWS, centred=True
+        )
+        return float(np.quantile(np.concatenate(list(null)), FLOOR_QUANTILE))
 
-    def stretch(self, n_further: int) -> np.ndarray:
-        """Return factors that give each unit back the spread which regressions took up.
+    def _norms(
+        self, cross: CrossSums, factors: np.ndarray, n_draws: int, most: int, *, centred: bool
+    ) -> Iterator[np.ndarray]:
+        size = draws_per_batch(self.expansion.cells_per_draw + len(self.design), most)
+        scale, batches = factors / self.total, batch_counts(n_draws, size)
 
-        Those are on the fit's controls, and on so many further features.
+        def norms(signs: np.ndarray) -> np.ndarray:
+            return spectral_norms(cross(signs * scale))
+
+        return flip(self.design, norms, batches, self.rng, centred=centred)
+
+    def leverage_correction(self, n_further: int) -> np.ndarray:
+        """Return each unit's leverage correction.
+
+        It is for the regression on the fit's controls, and on `n_further` more features.
         """
         n_units = self.design.counts.sum()
         # A heavy unit loses the most, and among many features it sets the norm nearly alone.
@@ -152,94 +180,7 @@ class PairFlips(Flips):
         return x @ left, y @ right.T
 
 
-class ManyFlips(Flips):
-    """The statistic is the top eigenvalue of the whitened Burt matrix, less its diagonal blocks.
-
-    Each variable of a unit gets a sign of its own, since the eigenvalue is not symmetric in a sign
-    that all of them share.
-    """
-
-    def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """See `Flips`. The matrix is taken in the directions after the first `rank`."""
-        values, vectors = self._spectrum
-        later = vectors[:, rank:]
-        for start in range(0, n_draws, _STEP):
-            null = later.T @ self._flipped(start, min(start + _STEP, n_draws)) @ later
-            yield (np.linalg.eigvalsh(null)[:, -1] >= values[rank] - 1e-9) | (values[rank] < 1e-7)
-
-    def noise_floor(self) -> float:
-        """See `Flips`. It is an indicator inertia."""
-        tops = np.linalg.eigvalsh(self._flipped(0, _FLOOR_DRAWS))[:, -1]
-        return float(1 + np.quantile(tops, FLOOR_QUANTILE)) / len(self._features)
-
-    @cached_property
-    def _features(self) -> list[np.ndarray]:
-        active = [i for i, columns in enumerate(self.expansion.variables) if columns.is_active]
-        return [self.residuals(self.expansion.features(i)) for i in active]
-
-    @cached_property
-    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        features = np.hstack(self._features)
-        values, vectors = np.linalg.eigh(features.T @ self.moments @ features)
-        return values[::-1] - 1, vectors[:, ::-1]
-
-    @cached_property
-    def _drawn(self) -> list[np.ndarray]:
-        return []
-
-    def _flipped(self, start: int, stop: int) -> np.ndarray:
-        """Return some of the flipped matrices. All ranks share them."""
-        ends = np.cumsum([0, *(features.shape[1] for features in self._features)])
-        while len(self._drawn) < stop:
-            count = max(stop - len(self._drawn), 7 * len(self._drawn) // 2)
-            check_dense("The rank test", (2, stop + count, ends[-1], ends[-1]), "Take fewer draws")
-            signs = [self.design.signs(count, self.rng).astype(np.int8) for _ in self._features]
-            upper = np.zeros((count, ends[-1], ends[-1]))
-            for (a, x), (b, y) in combinations(enumerate(self._features), 2):
-                block = self.products.cross(x, y)(signs[a] * signs[b] / self.total)
-                upper[:, ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = block
-            self._drawn.extend(upper + upper.mT)
-        return np.array(self._drawn[start:stop])
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class OrdinalFlips(ManyFlips):
-    """Scorings are found anew for each flip, since they make the most of noise too.
-
-    Every mode is set beside the first of the flips, which errs on the safe side for later ones.
-    """
-
-    fit: ManyFit
-
-    def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """See `Flips`."""
-        for start in range(0, n_draws, _STEP):
-            yield self._first_inertias(start, min(start + _STEP, n_draws)) >= self.fit.sigma[rank]
-
-    def noise_floor(self) -> float:
-        """See `Flips`. It is an indicator inertia."""
-        return float(np.quantile(self._first_inertias(0, _FLOOR_DRAWS), FLOOR_QUANTILE))
-
-    @cached_property
-    def _found(self) -> list[float]:
-        return []
-
-    def _first_inertias(self, start: int, stop: int) -> np.ndarray:
-        if len(self._found) < stop:
-            own = scipy.linalg.block_diag(*(f.T @ self.moments @ f for f in self._features))
-            matrices, expansion = own + self._flipped(len(self._found), stop), self.expansion
-            pairs = zip(expansion.variables, expansion.places, strict=True)
-            roots = np.hstack([c.roots(self.moments[None, :, p]) for c, p in pairs if c.is_active])
-            recipe = cast(ManyRecipe, self.fit.recipe)
-            recipe = replace(recipe, settings=replace(recipe.settings, tol=_ROUGH_ENOUGH))
-            assert expansion.scales is not None
-            found = recipe.score(expansion.scales, matrices, roots.repeat(len(matrices), axis=0))
-            values = np.linalg.eigvalsh(found.scorings.mT @ matrices @ found.scorings)
-            self._found.extend(values[:, -1] / len(self._features))
-        return np.array(self._found[start:stop])
-
-
-def stretch_for_neighbours(sums: np.ndarray) -> float:
+def block_correction(sums: np.ndarray) -> float:
     """Return the factor by which correlation between adjacent blocks widens their total.
 
     Flips leave it out. Among many features the null is so narrow that even a little matters.
@@ -250,17 +191,7 @@ def stretch_for_neighbours(sums: np.ndarray) -> float:
     return float(np.sqrt(1 + 2 * max(covariance, 0) / variance)) if variance > 0 else 1.0
 
 
-def check_width(fit: Fit[Any], what: str) -> None:
-    """Refuse a fit whose moments are too large to decompose for every draw."""
-    if (width := count_columns(fit)) > _MOST_COLUMNS:
-        raise ValueError(
-            f"{what} takes at most {_MOST_COLUMNS:,} labels or features in all, but this fit has "
-            f"{width:,}. Prune or coarsen them, or use mp.uncertainty.cross_validate."
-        )
-    check_dense(what, (8, width, width), "Prune or coarsen the variables")
-
-
-def _norms(matrices: np.ndarray) -> np.ndarray:
+def spectral_norms(matrices: np.ndarray) -> np.ndarray:
     """Return the largest singular value of each."""
     is_tall = matrices.shape[1] >= matrices.shape[2]
     grams = matrices.mT @ matrices if is_tall else matrices @ matrices.mT

@@ -1,21 +1,22 @@
 """Turn raw draws into a result: align them, correct their bias, judge them and label them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
 
-from ..core.messages import ApproximationWarning, listing, warn
+from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..fit.degeneracy import SCANT_COUNT
 from ..fit.pipeline import Fit
+from ..fit.sides import Side
 from ..labels.alphabet import Alphabet, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
-from ..methods.cca.fit import CCAFit
-from ..methods.many.fit import ManyFit
-from .expansion import grid_space
-from .replay import Drawn
+from .design import FEW_UNITS, Design
+
+F = TypeVar("F", bound=Fit[Any])
 
 # Equal σ are estimated less than this many standard errors apart 98% of the time.
 _TIE_ERRORS = 4.0
@@ -24,11 +25,15 @@ _MOST_FOR_FISHER = 0.9999
 
 
 class Noise(NamedTuple):
-    """The effective number of records, the noise floor, and any doubts about all the draws."""
+    """The effective number of records, and the noise floor.
+
+    `doubts` are reasons to distrust all intervals, and `notes` are further sentences to warn with.
+    """
 
     n: float
     floor: float
     doubts: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 class Correction(NamedTuple):
@@ -42,58 +47,150 @@ class Correction(NamedTuple):
     is_by_fisher: bool = False
 
 
-def label_draws(
-    found: Drawn,
-    fit: Fit[Any],
-    k: int,
-    noise: Noise,
-    correction: Correction | None,
-    method: str,
-    information: tuple[np.ndarray, bool] | None = None,
-) -> xr.Dataset:
-    """Return the first `k` modes. A table has its `information` too, and whether it is inflated."""
-    edges = _edges_of_ties(fit, found.sigma.std(axis=0), noise.n)
-    rotation = _rotation(found, fit, edges, k)
-    features = [drawn @ rotation for drawn in found.features]
-    sigma, note = found.sigma, ""
-    if correction is not None:
-        sigma, note = _corrected(sigma, fit, correction), ", bias-corrected"
+@dataclass(frozen=True, eq=False)
+class Labeller(ABC, Generic[F]):
+    """Labels the draws of a `fit`'s modes. A method says what is particular to its own."""
 
-    lead, mode = [numbered("chain", 1), numbered("draw", len(sigma))], mode_axis(k)
-    name, meaning = strength_of(fit)
-    arrays = [labelled(sigma[None, :, :k], [*lead, mode], name, meaning + note)]
-    label = _label_fields if isinstance(fit, CCAFit) else _label_symbols
-    arrays += label(fit, features, lead, mode)
-    if information is not None:
-        title = f"mutual information{note}"
-        arrays.append(labelled(information[0][None], lead, "information", title, "nat"))
+    fit: F
 
-    is_tied = np.repeat(np.diff(edges) > 1, np.diff(edges))[:k]
-    is_reliable = _judge(fit, is_tied, noise, information is not None and information[1])
-    attrs = {
-        "method": method + note,
-        "noise_floor": noise.floor,
-        "estimate": fit.sigma[:k].tolist(),
-        "tied": is_tied.astype(int).tolist(),
-        "reliable": is_reliable.astype(int).tolist(),
-    }
-    return dataset(*arrays).assign_attrs(attrs | penalty_of(fit))
+    @property
+    @abstractmethod
+    def meaning(self) -> str:
+        """The long name of the fit's σ."""
+
+    @abstractmethod
+    def targets(self) -> list[np.ndarray]:
+        """Return what each variable's drawn features are multiplied by, to see how they lie."""
+
+    @abstractmethod
+    def label_features(
+        self, features: list[np.ndarray], lead: list[Alphabet], mode: Alphabet
+    ) -> list[xr.DataArray]:
+        """Label each variable's features, over (draw, label, mode). `lead` are chain and draw."""
+
+    @property
+    def are_correlations(self) -> bool:
+        """Whether the σ are correlations."""
+        return not self.fit.is_penalised
+
+    @property
+    def may_pass_one(self) -> bool:
+        """Whether σ can be above 1."""
+        return self.fit.recipe.has_known_marginals
+
+    @property
+    def chance(self) -> float:
+        """The σ that independent variables have, given endless records."""
+        return 0.0
+
+    def rare_shares(self, n: float) -> np.ndarray:
+        """Return the share of each mode that rests on labels with very few of `n` records."""
+        return np.zeros(self.fit.n_modes)
+
+    def label(
+        self,
+        drawn: Sequence[np.ndarray],
+        k: int,
+        noise: Noise,
+        correction: Correction | None,
+        method: str,
+    ) -> xr.Dataset:
+        """Return the first `k` modes of what was `drawn`: σ, and then each variable's features."""
+        fit, (sigma, *features) = self.fit, drawn
+        edges = self._edges_of_ties(sigma.std(axis=0), noise.n)
+        rotation = _rotation(features, self.targets(), edges, k)
+        note = "" if correction is None else ", bias-corrected"
+        sigma = sigma if correction is None else self._corrected(sigma, correction)
+        lead, mode = draw_axes(len(sigma)), mode_axis(k)
+        is_tied = np.repeat(np.diff(edges) > 1, np.diff(edges))[:k]
+        attrs = {
+            "method": method + note,
+            "noise_floor": noise.floor,
+            "estimate": fit.sigma[:k].tolist(),
+            "tied": is_tied.astype(int).tolist(),
+            "reliable": self._judge(is_tied, noise).astype(int).tolist(),
+        }
+        return dataset(
+            labelled(sigma[None, :, :k], [*lead, mode], fit.strength_name, self.meaning + note),
+            *self.label_features([values @ rotation for values in features], lead, mode),
+        ).assign_attrs(attrs | fit.penalties)
+
+    def _corrected(self, sigma: np.ndarray, correction: Correction) -> np.ndarray:
+        (centre, stretch, is_by_fisher), estimate = correction, self.fit.sigma
+        corrected = recentred(sigma, estimate, centre, stretch)
+        if self.may_pass_one:
+            return corrected.clip(0)
+        if is_by_fisher and self.are_correlations:
+            modes = np.vstack([sigma, estimate]).max(axis=0) < _MOST_FOR_FISHER
+            z, estimate, centre = (np.arctanh(a[..., modes]) for a in (sigma, estimate, centre))
+            corrected[:, modes] = np.tanh(recentred(z, estimate, centre, stretch))
+        return corrected.clip(0, 1)
+
+    def _edges_of_ties(self, spread: np.ndarray, n: float) -> np.ndarray:
+        """Return the edges of the runs of modes whose σ the data cannot tell apart."""
+        # Sorting narrows the spread of σ that are close, so the error of a correlation is a floor.
+        sigma = self.fit.sigma
+        errors = np.maximum(spread, self.are_correlations * (1 - sigma**2) / np.sqrt(n))
+        is_apart = -np.diff(sigma) > _TIE_ERRORS * np.maximum(errors[:-1], errors[1:]) + 1e-12
+        return np.flatnonzero([True, *is_apart, True])
+
+    def _judge(self, is_tied: np.ndarray, noise: Noise) -> np.ndarray:
+        """Say whether each mode's interval is reliable, and warn of those that are not."""
+        k, chance, findings = len(is_tied), self.chance, []
+        is_weak = self.fit.sigma[:k] - chance < 2 * (noise.floor - chance)
+        is_rare = self.rare_shares(noise.n)[:k] >= 0.5
+        if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
+            findings.append(
+                f"Intervals are not reliable for mode {listing(tied)}, which is tied with another "
+                "within the noise. Only the span of tied features has a meaning, so their draws "
+                "are rotated, and their σ are too far apart."
+            )
+        if is_weak.any():
+            findings.append(
+                f"Intervals are not reliable for mode {np.argmax(is_weak) + 1} and later, which "
+                f"are close to the noise floor ({noise.floor:.3g}). Use mp.rank_test to see "
+                "whether they are real."
+                + " Some are tied, so their draws are rotated."
+                * bool((is_tied & is_weak).any())
+            )
+        if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
+            findings.append(
+                f"Intervals are not reliable for mode {listing(rare)}, which rests on labels with "
+                f"under {SCANT_COUNT} records each."
+            )
+        warn_of_intervals(noise.doubts, [*findings, *noise.notes])
+        return ~(is_tied | is_weak | is_rare | bool(noise.doubts))
 
 
-def strength_of(fit: Any) -> tuple[str, str]:
-    """Return the name and the meaning of a fit's σ."""
-    if isinstance(fit, ManyFit):
-        return "inertia", "indicator inertia"
-    if isinstance(fit, CCAFit):
-        return "sigma", fit.labelled_sigma().attrs["long_name"]
-    return "sigma", "modal covariance" if any(fit.regularize) else "modal correlation"
+def draw_axes(n_draws: int) -> list[Alphabet]:
+    """Return the dimensions ``chain`` and ``draw``."""
+    return [numbered("chain", 1), numbered("draw", n_draws)]
 
 
-def penalty_of(fit: Any) -> dict[str, list[float]]:
-    """Record a fit's ``regularize`` or ``ridge``."""
-    return {
-        name: list(getattr(fit, name)) for name in ("regularize", "ridge") if hasattr(fit, name)
-    }
+def label_side(
+    name: str, values: np.ndarray, lead: list[Alphabet], axis: Alphabet, mode: Alphabet
+) -> xr.DataArray:
+    """Label the draws of the features of a variable that has labels or a grid."""
+    return labelled(values[None], [*lead, axis, mode], name, f"standard coordinate of {axis.name}")
+
+
+def rare_share(side: Side, n: float) -> np.ndarray:
+    """Return the share of a variable's part in each mode that its rarest labels make."""
+    is_rare = (side.marginal * n < SCANT_COUNT) & (side.formula is None)
+    return side.contributions()[is_rare].sum(axis=0)
+
+
+def too_few_units(design: Design) -> list[str]:
+    """Return the doubt that there are too few groups or blocks, if there are."""
+    is_few = design.kind != "record" and design.degrees_of_freedom < FEW_UNITS
+    return [f"{plural(design.n_filled, design.kind)} are too few to resample"] * is_few
+
+
+def warn_of_intervals(doubts: Sequence[str], findings: Sequence[str] = ()) -> None:
+    """Give one warning, with the `doubts` about all intervals and then any further sentences."""
+    general = [f"Intervals are not reliable for any mode, since {reason}." for reason in doubts]
+    if sentences := [*general, *findings]:
+        warn(" ".join(sentences), ApproximationWarning)
 
 
 def recentred(draws: np.ndarray, estimate: Any, centre: Any, stretch: float) -> np.ndarray:
@@ -102,45 +199,11 @@ def recentred(draws: np.ndarray, estimate: Any, centre: Any, stretch: float) -> 
     return estimate - (mean - centre) + stretch * (draws - mean)
 
 
-def _corrected(sigma: np.ndarray, fit: Fit[Any], correction: Correction) -> np.ndarray:
-    centre, stretch, is_by_fisher = correction
-    corrected = recentred(sigma, fit.sigma, centre, stretch)
-    if _may_pass_one(fit):
-        return corrected.clip(0)
-    if is_by_fisher and _are_correlations(fit):
-        modes = np.vstack([sigma, fit.sigma]).max(axis=0) < _MOST_FOR_FISHER
-        z, estimate, centre = (np.arctanh(a[..., modes]) for a in (sigma, fit.sigma, centre))
-        corrected[:, modes] = np.tanh(recentred(z, estimate, centre, stretch))
-    return corrected.clip(0, 1)
-
-
-def _are_correlations(fit: Fit[Any]) -> bool:
-    return not isinstance(fit, ManyFit) and not np.any([*penalty_of(fit).values()])
-
-
-def _may_pass_one(fit: Fit[Any]) -> bool:
-    return (
-        fit.pair.has_known_marginal if isinstance(fit, CCAFit) else fit.recipe.has_known_marginals
-    )
-
-
-def _edges_of_ties(fit: Fit[Any], spread: np.ndarray, n: float) -> np.ndarray:
-    """Return the edges of the runs of modes whose σ the data cannot tell apart."""
-    # Sorting narrows the spread of σ that are close, so the error of a correlation is a floor.
-    errors = np.maximum(spread, _are_correlations(fit) * (1 - fit.sigma**2) / np.sqrt(n))
-    is_apart = -np.diff(fit.sigma) > _TIE_ERRORS * np.maximum(errors[:-1], errors[1:]) + 1e-12
-    return np.flatnonzero([True, *is_apart, True])
-
-
-def _rotation(found: Drawn, fit: Fit[Any], edges: np.ndarray, k: int) -> np.ndarray:
+def _rotation(
+    features: list[np.ndarray], targets: list[np.ndarray], edges: np.ndarray, k: int
+) -> np.ndarray:
     """Return what turns each draw towards the estimate: signs, or in a tie a rotation."""
-    if isinstance(fit, CCAFit):
-        targets = [np.vstack([side.whitened, 0 * side.whitened]) for side in fit.sides]
-    else:
-        targets = [side.metric[:, None] * side.features for side in fit.sides]
-    if isinstance(fit, ManyFit):
-        targets = [t * (name in fit.ranks) for name, t in zip(fit.names, targets, strict=True)]
-    overlaps = np.sum([f.mT @ t for f, t in zip(found.features, targets, strict=True)], axis=0)
+    overlaps = np.sum([f.mT @ t for f, t in zip(features, targets, strict=True)], axis=0)
     rotation = np.zeros_like(overlaps)
     for run in map(slice, edges[edges < k], edges[1:]):
         if run.stop - run.start == 1:
@@ -149,81 +212,3 @@ def _rotation(found: Drawn, fit: Fit[Any], edges: np.ndarray, k: int) -> np.ndar
             left, _, right = np.linalg.svd(overlaps[:, run, run])
             rotation[:, run, run] = left @ right
     return rotation[..., :k].copy()
-
-
-def _label_symbols(
-    fit: Any, features: list[np.ndarray], lead: list[Alphabet], mode: Alphabet
-) -> list[xr.DataArray]:
-    alphabets = [side.alphabet for side in fit.sides]
-    names = ["f", "g"]
-    if isinstance(fit, ManyFit):
-        names = [f"f_{name}" for name in fit.names]
-        taken = {"inertia", *names}
-        alphabets = [replace(a, name=f"{a.name}_x") if a.name in taken else a for a in alphabets]
-    return [
-        labelled(values[None], [*lead, axis, mode], name, f"standard coordinate of {axis.name}")
-        for name, axis, values in zip(names, alphabets, features, strict=True)
-    ]
-
-
-def _label_fields(
-    fit: Any, features: list[np.ndarray], lead: list[Alphabet], mode: Alphabet
-) -> list[xr.DataArray]:
-    arrays = []
-    for axis, (side, drawn) in enumerate(zip(fit.sides, features, strict=True)):
-        slopes, patterns = np.split(drawn, 2, axis=1)
-        whitener = grid_space(fit, axis).whitener
-        if side.ridge:  # of the weights that give a feature, a ridge takes the least
-            whitener = whitener @ np.linalg.pinv(side.field.loadings.T @ whitener)
-        grid = fit.distinct_grid(axis).suffixed({"chain", "draw"}, "xy"[axis])
-        described = {
-            "fg"[axis]: (whitener @ slopes, "canonical weight", f"1/({side.units})"),
-            f"{'xy'[axis]}_patterns": (
-                side.field.loadings @ patterns,
-                "canonical pattern",
-                side.units,
-            ),
-        }
-        across = labelled(np.zeros((1, len(drawn), len(mode))), [*lead, mode], "", "")
-        for name, (values, title, units) in described.items():
-            array = grid.spread(values.swapaxes(0, 1), across).transpose("chain", "draw", ...)
-            arrays.append(array.rename(name).assign_attrs(long_name=title, units=units))
-    return arrays
-
-
-def _judge(fit: Fit[Any], is_tied: np.ndarray, noise: Noise, is_inflated: bool) -> np.ndarray:
-    """Say whether each mode's interval is reliable, and warn of those that are not."""
-    k, findings = len(is_tied), list(noise.doubts)
-    chance = 1 / len(fit.ranks) if isinstance(fit, ManyFit) else 0
-    is_weak = fit.sigma[:k] - chance < 2 * (noise.floor - chance)
-    is_rare = _shares_of_rare_symbols(fit, noise.n)[:k] >= 0.5
-    if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
-        findings.append(
-            f"mode {listing(tied)}, tied with another within the noise: only the span of tied "
-            "features means anything, so their draws are rotated, and their σ repel each other"
-        )
-    if is_weak.any():
-        reach = f"twice as far above 1/{round(1 / chance)} as" if chance else "twice"
-        ties = ", and tied, so that their draws are rotated" if (is_tied & is_weak).any() else ""
-        findings.append(
-            f"mode {np.argmax(is_weak) + 1} and later, under {reach} the noise floor of "
-            f"{noise.floor:.3g}{ties}: even pure noise has such intervals, so ask mp.rank_test"
-        )
-    if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
-        findings.append(f"mode {listing(rare)}, on labels with under {SCANT_COUNT} records each")
-    if is_inflated:
-        findings.append("the information, which so sparse a table inflates beyond correction")
-    if findings:
-        warn(f"Intervals are not reliable for {'; nor for '.join(findings)}.", ApproximationWarning)
-    return ~(is_tied | is_weak | is_rare | bool(noise.doubts))
-
-
-def _shares_of_rare_symbols(fit: Fit[Any], n: float) -> np.ndarray:
-    sides = () if isinstance(fit, CCAFit) else fit.sides
-    if isinstance(fit, ManyFit):
-        sides = tuple(map(fit.shaping_side, fit.ranks))
-    shares = np.zeros((1 + len(sides), fit.n_modes))
-    for row, side in zip(shares, sides, strict=False):
-        if side.formula is None:
-            row[:] = side.contributions()[side.marginal * n < SCANT_COUNT].sum(axis=0)
-    return shares.sum(axis=0) / len(sides) if isinstance(fit, ManyFit) else shares.max(axis=0)

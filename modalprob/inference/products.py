@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import dense
 from ..core.deferred import sparse
 from ..core.options import check_dense, fits_dense
 from ..inputs.records import Records
@@ -37,11 +38,11 @@ class PackedProducts:
     @property
     def weights(self) -> np.ndarray:
         """The weight of each unit."""
-        return _dense(self._by_column[:, [0]])[:, 0]
+        return dense(self._by_column[:, [0]])[:, 0]
 
     def moments(self, times: np.ndarray) -> np.ndarray:
         """Take each unit so many `times`, over (draw, unit); return (draw, column, column)."""
-        return np.take(_dense(times @ self.sums), _packing(self.width), axis=1)
+        return np.take(dense(times @ self.sums), _packing(self.width), axis=1)
 
     def cross(self, left: np.ndarray, right: np.ndarray) -> CrossSums:
         """Return a quicker ``left.T @ moments(times) @ right``."""
@@ -50,7 +51,7 @@ class PackedProducts:
         needed, where = np.unique(cells, return_inverse=True)
         sums, left, right = self._by_column[:, needed], left[rows].T, right[columns]
         where = where.reshape(cells.shape)
-        return lambda times: left @ np.take(_dense(times @ sums), where, axis=1) @ right
+        return lambda times: left @ np.take(dense(times @ sums), where, axis=1) @ right
 
     def by_unit(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Return ``left.T @ products @ right`` for each unit."""
@@ -108,7 +109,7 @@ def products_of(study: Study, expansion: Expansion, rng: np.random.Generator) ->
         size = min(len(design) * width**2, len(design.unit) * first.size**2) // 2
         if not fits_dense(3, size) or (size > _MOST_PACKED and not sparse.issparse(first)):
             check_dense("Resampling", (3, len(design.unit), width), "Use fewer features")
-            return RowProducts(design, _dense(expansion.rows(study.records)))
+            return RowProducts(design, dense(expansion.rows(study.records)))
     design, sums = study.sum_by_unit(partial(_sum_products, expansion), rng, design)
     if sparse.issparse(sums):
         size = sums.shape[0] * sums.shape[1]
@@ -117,10 +118,9 @@ def products_of(study: Study, expansion: Expansion, rng: np.random.Generator) ->
     return PackedProducts(design, sums, width)
 
 
-def batch_counts(n_draws: int, work: int, most: int = 256) -> list[int]:
-    """Split draws, each of which takes `work` numbers, into batches of a modest size."""
-    step = int(np.clip(_BATCH // work, 1, most))
-    return [min(step, n_draws - start) for start in range(0, n_draws, step)]
+def draws_per_batch(work: int, most: int = 256) -> int:
+    """Return how many draws make a batch of a modest size, if each takes `work` numbers."""
+    return int(np.clip(_BATCH // work, 1, most))
 
 
 def _sum_products(
@@ -162,7 +162,3 @@ def _packing(width: int) -> np.ndarray:
     """Return where each cell of a symmetric matrix is in its flat upper triangle."""
     low, high = np.minimum.outer(*[np.arange(width)] * 2), np.maximum.outer(*[np.arange(width)] * 2)
     return low * (2 * width - low - 1) // 2 + high
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

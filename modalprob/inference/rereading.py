@@ -1,105 +1,105 @@
-"""Read ``data=``: the records of a fit that does not have them, in the fit's own bases."""
+"""Find the records of a fit: those that it kept, or ``data=`` read in its own bases."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
 
 from ..core.containers import as_known, is_chunked
-from ..fit.controls import raw_columns_of
-from ..fit.pipeline import Fit
+from ..core.messages import byte_size
+from ..fit.pipeline import Fit, Recipe
 from ..fit.sides import Side
-from ..inputs import again
-from ..inputs.controls import named_controls
-from ..inputs.frames import columns_of, frame_inputs, read_frame, require_names
-from ..inputs.pairs import pair_inputs, read_pair
-from ..inputs.records import ChunkedRecords
-from ..inputs.variables import Input, Missing
-from ..methods.cca.fit import CCAFit
-from ..methods.many.fit import FrameFit
-from ..methods.pair.fit import ModesFit
+from ..inputs.again import basis_like
+from ..inputs.frames import columns_of, require_names
+from ..inputs.records import MOST_BYTES_KEPT
+from ..inputs.sample import SampleSize
+from ..inputs.variables import Input
 from .design import Sampling
+from .study import Study
+
+F = TypeVar("F", bound=Fit[Any])
 
 
-def as_data(data: Any) -> Any:
-    """Make a tuple of a list of two columns."""
-    is_pair = isinstance(data, list) and len(data) == 2 and not isinstance(data[0], list)
-    return tuple(data) if is_pair else as_known(data)
+@dataclass(frozen=True, eq=False)
+class Reader(ABC, Generic[F]):
+    """Makes the `Study` of a fit. `what` names the tool in errors."""
+
+    fit: F
+    what: str
+
+    @abstractmethod
+    def read(self, data: Any, sampling: Sampling) -> Any:
+        """Read records as the fit did. Those in Dask are followed by their groups and strata."""
+
+    def kept(self, sampling: Sampling, n: SampleSize) -> Any:
+        """Return the records or the table that the fit has kept, or None."""
+        return self.fit.kept_records
+
+    def frame_in(self, data: Any) -> Any:
+        """Return the part of `data` whose columns the design may name, or None."""
+        return None if isinstance(data, tuple) else data
+
+    def recipe_for(self, study: Study) -> Recipe:
+        """Return the recipe that repeats the fit on a study's records."""
+        return self.fit.recipe
+
+    def strengths(self, study: Study) -> tuple[float, float, float]:
+        """Return the first σ as a study gives it and as the fit has it, and their tolerance."""
+        return study.fit(1).sigma[0], self.fit.sigma[0], 1e-6 + 2 * self.fit.report.residual
+
+    def study(self, sampling: Sampling, data: Any = None, n: SampleSize = None) -> Study:
+        """Attach a design to the fit's records. Raise if `data` holds other records."""
+        sampling.check()
+        if data is None:
+            if (source := self.kept(sampling, n)) is None:
+                raise ValueError(
+                    f"{self.what} needs the records of this fit, which does not have them: it was "
+                    "loaded or pickled, was made from sums, from Dask or from a stream, or had too "
+                    "many to keep (a million for a table or layers, or else "
+                    f"{byte_size(MOST_BYTES_KEPT)}). Pass them as data=."
+                )
+            return self._study_of(source, sampling, n)
+        data = _as_data(data)
+        if (frame := self.frame_in(data)) is not None:
+            sampling = _with_columns_named(sampling, frame)
+        study = self._study_of(self.read(data, sampling), sampling, n)
+        if sampling.weights is None or self.fit.is_weighted:
+            self._check_same_data(study)
+        else:  # the weights are new, so the fit is found again without them
+            self._check_same_data(self._study_of(self.read(data, Sampling()), Sampling(), None))
+        return study
+
+    def _study_of(self, source: Any, sampling: Sampling, n: SampleSize) -> Study:
+        study = Study.of(self.fit.recipe, source, sampling, n)
+        return replace(study, recipe=self.recipe_for(study), fitted=self.fit)
+
+    def _check_same_data(self, study: Study) -> None:
+        found, fitted, tolerance = self.strengths(study)
+        if not abs(found - fitted) <= tolerance:
+            lacks_weights = self.fit.is_weighted and study.sampling.weights is None
+            raise ValueError(
+                f"data= is not the data of this fit: its first mode has the strength {found:.8g}, "
+                f"and the fit's has {fitted:.8g}."
+                + " It was made with weights, so pass weights= too."
+                * lacks_weights
+            )
 
 
-def is_table(data: Any, fit: ModesFit) -> bool:
-    """Tell a table from records, which are a tuple or have the variables' names."""
-    if isinstance(data, tuple) or fit.controls or any(side.curves for side in fit.sides):
-        return False
-    names = getattr(data, "column_names", getattr(data, "columns", None))
-    names = getattr(data, "variables", data if isinstance(data, dict) else names)
-    return names is None or set(fit.dims).isdisjoint(map(str, names))
+def in_fitted_basis(given: Input, side: Side) -> Input:
+    """Have a variable read as it was for the fit, without repeating the warnings about it."""
+    basis = basis_like(side.alphabet, side.curves)
+    return given._replace(basis=basis, warns_of_gaps=False, warns_of_totals=False)
 
 
-def with_columns_named(sampling: Sampling, data: Any) -> Sampling:
-    """Take the columns that ``weights=``, ``groups=`` and ``strata=`` name."""
-    given = sampling._replace(block=None)._asdict()
-    names = {role: name for role, name in given.items() if isinstance(name, str | int)}
-    if not names or isinstance(data, tuple):
-        return sampling
-    columns = columns_of(data)
-    if not hasattr(data, "coords"):  # which may be named too
-        for role, name in names.items():
-            require_names([name], columns, f"{role}=")
-    return sampling._replace(**{k: columns[v] for k, v in names.items() if v in columns})
+def with_design_inputs(inputs: Sequence[Input], sampling: Sampling) -> list[Input]:
+    """Add groups and strata as further variables, if they must be cut into chunks too."""
+    roles = sampling.labels if is_chunked(sampling.weights, *(i.data for i in inputs)) else []
+    options: Any = {"optional": True, "warns_of_totals": False}
+    return [*inputs, *(Input(getattr(sampling, role), role, role, **options) for role in roles)]
 
 
-def read_again(what: str, fit: Fit[Any], data: Any, sampling: Sampling) -> Any:
-    """Read the records. Those in Dask are followed by their groups and strata."""
-    if isinstance(fit, CCAFit):
-        return _read_fields(what, fit, data, sampling)
-    sides: list[Side] = list(fit.sides)
-    if isinstance(fit, FrameFit):
-        columns = columns_of(data)
-        require_names(fit.names, columns, "The fit")
-        supplementary = getattr(fit.recipe, "supplementary", ())
-        inputs = frame_inputs({name: columns[name] for name in fit.names}, None, supplementary)
-    else:
-        x, y, controls = _pair_and_controls(fit, data)
-        inputs = pair_inputs(x, y, allows_curves=True)
-        if fit.controls is not None:
-            inputs += named_controls(controls, None, ()).values()
-            sides += fit.controls.effects[0]
-    quiet: Any = {"warns_of_gaps": False, "warns_of_totals": False}
-    inputs = [
-        given._replace(basis=again.basis_like(side.alphabet, side.curves), **quiet)
-        for given, side in zip(inputs, sides, strict=True)
-    ]
-    missing = again.missing_like([side.alphabet for side in sides])
-    if isinstance(fit, FrameFit):
-        return read_frame(inputs + _design_inputs(inputs, sampling), sampling.weights, missing)
-    return as_fitted(fit, read_pair_with_design(inputs, sampling, missing))
-
-
-def as_fitted(fit: Fit[Any], records: Any) -> Any:
-    """Give a pair the labels of its fit."""
-    return again.in_alphabets(records, fit.alphabets) if isinstance(fit, ModesFit) else records
-
-
-def read_pair_with_design(inputs: list[Input], sampling: Sampling, missing: Missing) -> Any:
-    """Read x, y and any controls. Those in Dask are followed by their groups and strata."""
-    return read_pair(inputs + _design_inputs(inputs, sampling), sampling.weights, missing)
-
-
-def _read_fields(what: str, fit: CCAFit, data: Any, sampling: Sampling) -> Any:
-    x, y, controls = _pair_and_controls(fit, data)
-    columns = None if fit.controls is None else raw_columns_of(controls, fit.controls.variables)
-    samples = again.read_samples_like(x, y, [side.field.grid for side in fit.sides], columns)
-    if isinstance(samples, ChunkedRecords) and set(sampling.given) - {"block"}:
-        raise ValueError(samples.too_large_to_load(f"With {sampling.given[0]}=, {what.lower()}"))
-    return samples
-
-
-def _pair_and_controls(fit: Fit[Any], data: Any) -> tuple[Any, Any, dict[Hashable, Any]]:
-    if isinstance(fit, ModesFit) and not isinstance(data, tuple):
-        columns = {str(name): column for name, column in columns_of(data).items()}
-        require_names(fit.dims, columns, "The fit")
-        x, y = (columns[name] for name in fit.dims)
-        given = {name: columns[str(name)] for name in fit.recipe.given if str(name) in columns}
-        data = (x, y, given) if given else (x, y)
+def pair_and_controls(fit: Fit[Any], data: Any) -> tuple[Any, Any, dict[Hashable, Any]]:
+    """Split (x, y) or (x, y, given), and find the values of each of the fit's controls."""
     lengths = (2,) if fit.controls is None else (2, 3)
     if not (isinstance(data, tuple | list) and len(data) in lengths):
         expected = "the pair (x, y)" if fit.controls is None else "(x, y, given)"
@@ -110,11 +110,18 @@ def _pair_and_controls(fit: Fit[Any], data: Any) -> tuple[Any, Any, dict[Hashabl
     return x, y, fit.controls.values_in(rest[0] if rest else None, x, y)
 
 
-def _design_inputs(inputs: Sequence[Input], sampling: Sampling) -> list[Input]:
-    """Describe groups and strata as further variables, if they must be cut into chunks too."""
-    if not is_chunked(sampling.weights, *(given.data for given in inputs)):
-        return []
-    return [
-        Input(getattr(sampling, role), role, role, optional=True, warns_of_totals=False)
-        for role in sampling.labels
-    ]
+def _as_data(data: Any) -> Any:
+    """Make a tuple of a list of two columns."""
+    is_pair = isinstance(data, list) and len(data) == 2 and not isinstance(data[0], list)
+    return tuple(data) if is_pair else as_known(data)
+
+
+def _with_columns_named(sampling: Sampling, frame: Any) -> Sampling:
+    """Take the columns that ``weights=``, ``groups=`` and ``strata=`` name."""
+    given = sampling._replace(block=None)._asdict()
+    names = {role: name for role, name in given.items() if isinstance(name, str | int)}
+    columns = columns_of(frame) if names else {}
+    if not hasattr(frame, "coords"):  # which may be named too
+        for role, name in names.items():
+            require_names([name], columns, f"{role}=")
+    return sampling._replace(**{k: columns[v] for k, v in names.items() if v in columns})

@@ -42,10 +42,10 @@ def missing_like(alphabets: Sequence[Alphabet]) -> Missing:
 
 
 def in_alphabets(records: AnyRecords, alphabets: Sequence[Alphabet]) -> AnyRecords:
-    """Give a pair the names and labels of a fit, which may have pruned, pooled or added some."""
+    """Take the names and labels of a fit, which may have pruned, pooled or added some."""
     for axis, alphabet in enumerate(alphabets):
         variables = list(records.variables)
-        if variables[axis].curves is not None:
+        if variables[axis].is_smooth:
             renamed = replace(variables[axis].alphabet, name=alphabet.name)
             variables[axis] = replace(variables[axis], alphabet=renamed)
             records = replace(records, variables=variables)

@@ -21,7 +21,7 @@ from ..core.containers import (
 from ..core.messages import listing, plural, quote
 from ..core.options import check_dense
 from ..labels.alphabet import Alphabet
-from ..labels.days import describe_kind, to_days
+from ..labels.days import are_times, describe_kind, to_days
 from ..labels.encoding import Values, index_of
 
 _FLOATS = ("floating", "mixed-integer-float", "decimal")
@@ -162,6 +162,8 @@ def as_times(values: Values) -> pd.Index | None:
             return pd.TimedeltaIndex(values)
         if kind == "period":
             return pd.PeriodIndex(values).to_timestamp()
+        if are_times(values):
+            return pd.Index(values, object)
     return None
 
 

@@ -46,7 +46,7 @@ def fit_control_bases(controls: Sequence[Input], is_kept: Any) -> list[Variable]
     records, variables = read_records(quiet, is_kept, "drop"), []
     for position, variable in enumerate(records.variables):
         alphabet = variable.alphabet
-        if variable.curves is None:
+        if not variable.is_smooth:
             alphabet = alphabet.take(np.flatnonzero(records.summary(position).mass))
         variables.append(replace(variable, alphabet=alphabet, values=variable.values[:0].copy()))
     return variables

@@ -166,7 +166,7 @@ def _fitted(asked: Input, decided: Input, summary: Any) -> tuple[Variable, Any]:
     """Return a variable as it would be in memory, less its values; and its summary after that."""
     if isinstance(summary, Distribution):
         variable = fit_basis(decided, summary)
-        if variable.curves is None:
+        if not variable.is_smooth:
             summary = variable.with_values(summary.values).summary(summary.mass)
         return variable, summary
     if asked.basis != decided.basis and not _is_float(asked) and holds_floats(summary.labels):

@@ -61,6 +61,11 @@ class Records(Generic[V]):
         """The sum of the weights."""
         return float(len(self) if self.weights is None else self.weights.sum())
 
+    @property
+    def masses(self) -> np.ndarray:
+        """The weight of each record, which is 1 if they have none."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def summary(self, position: int) -> Any:
         """Return the `Tally`, `Distribution` or `Gaps` of one variable."""
         return self.variables[position].summary(self.weights)

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..bases.builtin import Bins, Spline, kind_of
+from ..bases.columns import Columns, Indicators, is_gap
 from ..bases.curves import Curves, CustomCurves
 from ..bases.distribution import Distribution, nearest_shares
 from ..core.arrays import read_only
 from ..core.containers import is_chunked
 from ..labels.alphabet import Alphabet, Binning
-from ..labels.days import to_days
+from ..labels.days import are_times, to_days
 from ..labels.encoding import Encoded, Values, encode
 from ..labels.indexes import lookup, union
 from .chunks import Chunks, Inputs, sum_delayed
@@ -35,11 +36,11 @@ class Input(NamedTuple):
     `role` is what messages call the argument, and `title` the variable. `option` is the text round
     its basis in a call, and empty if the call takes none. An `optional` variable may be missing in
     a kept record. Without `allows_curves` it is to be counted, so it needs labels or bins.
-    `is_checked` is False where the caller expects many rare labels. A caller that itself
-    looks for totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`. Without
-    `asks_of_whole_floats`, they are labels however many there are. A quantity in memory that
-    `stays_raw` gets no curves, unless it asks for others than the default. One that `may_be_blank`
-    and has no value at all gets an empty alphabet.
+    `is_checked` is False where the caller expects many rare labels. A caller that itself looks for
+    totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`. If
+    `asks_of_whole_floats` is False, integer-valued floats are always categorical. If `stays_raw` is
+    True, a quantity in memory is not given the default spline. If `may_be_blank` is True, a
+    variable that is missing throughout gets an empty alphabet instead of an error.
     """
 
     data: Any
@@ -87,10 +88,11 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A value for each record: a code into the alphabet, or a quantity. −1 and NaN are missing.
+    """A value for each record: a code into the alphabet, a quantity, or a vector of quantities.
 
-    Once its basis is fitted, a quantity has become codes of bins, or has `curves`. Its alphabet is
-    then a grid of quantiles, with `grid_mass` nearest to each. `basis` chose the curves.
+    −1 and NaN are missing. Once its basis is fitted, a quantity has become codes of bins, or has
+    `curves`. Its alphabet is then a grid of quantiles, with `grid_mass` nearest to each. `basis`
+    chose the curves.
     """
 
     values: np.ndarray
@@ -104,11 +106,21 @@ class Variable:
         """Whether the values are numbers rather than codes."""
         return self.values.dtype.kind == "f"
 
+    @property
+    def columns(self) -> Columns:
+        """What the variable expands to: its curves, or the indicators of its labels."""
+        return self.curves or Indicators(len(self.alphabet))
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it expands to anything but indicators."""
+        return not self.columns.are_indicators
+
     def gaps(self) -> np.ndarray | None:
         """Mark the missing values, if there are any."""
-        if self.is_quantity:
-            return np.isnan(self.values) if np.isnan(self.values.min()) else None
-        return self.values < 0 if self.values.min() < 0 else None
+        least = self.values.min()
+        has_gaps = np.isnan(least) if self.is_quantity else least < 0
+        return is_gap(self.values) if has_gaps else None
 
     def summary(self, weights: np.ndarray | None) -> Any:
         """Return the `Tally` of the codes, or the `Distribution` of the quantities."""
@@ -118,7 +130,7 @@ class Variable:
         known: Any = ~np.isnan(self.values) if np.isnan(self.values).any() else slice(None)
         data = Distribution.of(self.values[known], None if weights is None else weights[known])
         labels = self.alphabet.labels
-        return replace(data, times=labels[:0]) if labels.dtype.kind in "mM" else data
+        return replace(data, times=labels[:1]) if are_times(labels) else data
 
     def with_values(self, values: np.ndarray) -> Variable:
         """Return the same variable with other values. Quantities go into its bins, if any."""
@@ -134,7 +146,7 @@ class Variable:
 
     def reweighted(self, weights: np.ndarray) -> Variable:
         """Share other weights among the points of the grid."""
-        if self.curves is None:
+        if not self.is_smooth or self.values.ndim > 1:
             return self
         grid, known = self.alphabet.numbers(), ~np.isnan(self.values)
         return replace(self, grid_mass=nearest_shares(grid, self.values[known], weights[known]))
@@ -152,14 +164,8 @@ def read_variable(values: Values, given: Input) -> Variable:
         encoded = encode(values, title) if given.basis is not None else _as_labels(values, given)
         if encoded is not None:
             return Variable(encoded.codes, Alphabet(title, encoded.labels))
-    if _holds_cftime(values):
-        raise TypeError(
-            f"{title!r} holds cftime dates, which are not read as quantities. Turn them into days "
-            "with cftime.date2num(dates, 'days since 1970-01-01'), or pass the basis 'categorical' "
-            "if each is a label."
-        )
     if kind != "bins" and (times := as_times(values)) is not None:
-        return Variable(to_days(times), Alphabet(title, times[:0]))
+        return Variable(to_days(times), Alphabet(title, times.dropna()[:1]))
     return Variable(read_quantities(values, title), Alphabet(title, pd.Index([])))
 
 
@@ -192,15 +198,8 @@ def _kinds_in(chunk: Inputs) -> set[str]:
     if kind == "empty":
         return set()
     is_number = kind in NUMBERS and kind != "boolean"
-    is_quantity = is_number or as_times(values) is not None or _holds_cftime(values)
+    is_quantity = is_number or as_times(values) is not None
     return {"quantities" if is_quantity else "labels"}
-
-
-def _holds_cftime(values: Values) -> bool:
-    if not isinstance(values, np.ndarray) or values.dtype != object:
-        return False
-    known = (value for value in values if pd.isna(value) is not True)
-    return type(next(known, None)).__module__.startswith("cftime")
 
 
 def fit_basis(given: Input, data: Distribution) -> Variable:

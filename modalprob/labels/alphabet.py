@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import listing, plural
-from .days import to_days
+from .days import are_times, to_days
 from .indexes import appended, is_missing, lookup
 
 POOL_LABEL = "(other)"
@@ -89,7 +89,7 @@ class Alphabet:
 
     def numbers(self) -> np.ndarray:
         """Return the grid of a continuous variable as the numbers that its curves take."""
-        return to_days(self.labels) if self.labels.dtype.kind in "mM" else self.labels.to_numpy()
+        return to_days(self.labels) if are_times(self.labels) else self.labels.to_numpy()
 
     def extended(self, labels: pd.Index) -> Self:
         """Add those of `labels` that are new, at the end."""

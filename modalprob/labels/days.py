@@ -1,15 +1,27 @@
 """Dates and durations as quantities, which are days: since 1970 in UTC, for dates."""
 
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .times import cftime_date, cftime_parts, is_cftime
+
 _MICROSECONDS_PER_DAY = 86_400e6
+
+
+def are_times(labels: Any) -> bool:
+    """Say whether these are dates or durations, which may be in one of cftime's calendars."""
+    return labels.dtype.kind in "mM" or _epoch_of(labels) is not None
 
 
 def to_days(times: pd.Index) -> np.ndarray:
     """Return the days, with NaN for a missing time."""
+    if (epoch := _epoch_of(times)) is not None:
+        days, is_known = np.full(len(times), np.nan), ~times.isna()
+        days[is_known] = (times.to_numpy()[is_known] - epoch) / timedelta(days=1)
+        return days
     ticks_per_day = pd.Timedelta(days=1) / pd.Timedelta(1, times.unit)
     return np.where(times.isna(), np.nan, times.array.view("i8") / ticks_per_day)
 
@@ -24,12 +36,18 @@ def as_days(points: Any) -> np.ndarray:
         return to_days(pd.to_datetime(values, utc=True))
     if kind.startswith("timedelta"):
         return to_days(pd.to_timedelta(values))
-    return values.astype(float)
+    return (
+        to_days(pd.Index(values))
+        if values.ndim == 1 and are_times(values)
+        else values.astype(float)
+    )
 
 
 def from_days(days: np.ndarray, like: pd.Index) -> pd.Index:
     """Undo `to_days`, to the microsecond, for times of the same kind and zone as `like`."""
     microseconds = np.rint(days * _MICROSECONDS_PER_DAY).astype(np.int64)
+    if (epoch := _epoch_of(like)) is not None:
+        return pd.Index(epoch + microseconds.astype("m8[us]").astype(object), object)
     times = pd.Index(microseconds.view(f"{like.dtype.kind}8[us]"))
     zone = getattr(like, "tz", None)
     return times if zone is None else times.tz_localize("UTC").tz_convert(zone)
@@ -37,8 +55,17 @@ def from_days(days: np.ndarray, like: pd.Index) -> pd.Index:
 
 def describe_kind(values: pd.Index | None) -> str:
     """Name the kind of quantity. Those of different kinds cannot be compared."""
-    if values is None or values.dtype.kind not in "mM":
+    if values is None or not are_times(values):
         return "numbers"
+    if (epoch := _epoch_of(values)) is not None:
+        return f"dates in the calendar {epoch.calendar!r}"
     if values.dtype.kind == "m":
         return "durations"
     return "dates without a time zone" if values.tz is None else "dates with a time zone"
+
+
+def _epoch_of(labels: Any) -> Any:
+    """Return the start of 1970 in the calendar of cftime's dates, and None for anything else."""
+    known = (label for label in labels if pd.isna(label) is not True)
+    first = next(known, None) if labels.dtype == object else None
+    return cftime_date(0, *cftime_parts(first)[1:]) if is_cftime(first) else None

@@ -68,7 +68,7 @@ class Grid:
 
     def to_group(self, title: str) -> xr.Dataset:
         """Store the grid, with its coordinates of any type."""
-        variables = {"used": xr.Variable("cell", self.template.values.ravel().astype(np.int8))}
+        variables: dict[str, Any] = {"used": ("cell", self.template.values.ravel().astype(np.int8))}
         layout: list[dict[str, Any]] = []
         for name, coord in self.template.coords.items():
             if name in self.dims or name not in self.template.indexes:  # levels go with their index

@@ -8,9 +8,9 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, as_integer, check_choice
 from ..core.arrays import ratio
 from ..core.options import check_dense
+from ..fit.transform import Scaling
 from ..labels.alphabet import axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
-from ..methods.pair.fit import Scaling
 from ..methods.pair.result import Modes
 from ..methods.pair.sources import modes_fit
 from ..solvers import clustering

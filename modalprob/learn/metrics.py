@@ -13,8 +13,7 @@ from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled
 from ..labels.encoding import MISSING, positions_in
 from ..labels.indexes import check_unique
-from ..methods.pair.count import count_records
-from ..sums.crosstab import Crosstab
+from ..sums.crosstab import Crosstab, count_records
 
 
 def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:

@@ -17,11 +17,11 @@ from ..core.deferred import sparse
 from ..core.display import Described, Description
 from ..core.messages import listing, plural, quote, warns_once
 from ..files import storage
-from ..files.fits import fit_groups, read_modes
 from ..inputs.columns import as_index, read_weights
 from ..labels.alphabet import Alphabet, numbered
 from ..labels.arrays import dataset, labelled
 from ..labels.indexes import is_missing
+from ..methods.pair.file import modes_groups, read_modes
 from ..methods.pair.result import Modes
 from ..methods.pair.sources import as_crosstab
 from ..methods.pair.tables import TableRecipe
@@ -273,7 +273,7 @@ class Recommender(Described):
 
     def save(self, path: storage.PathLike) -> None:
         """Write a netCDF-4 file that `modalprob.load` reads. It holds each user's items."""
-        groups = fit_groups(self._scorer.fit)
+        groups = modes_groups(self._scorer.fit)
         tol = self._recipe.settings.tol
         groups[storage.ROOT].attrs.update(score=self._score, taper=int(self._taper), tol=tol)
         storage.write(path, "Recommender", groups)

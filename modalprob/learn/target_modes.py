@@ -13,8 +13,8 @@ from ..fit.transform import features_of_values
 from ..inputs.columns import as_column
 from ..inputs.records import Records
 from ..inputs.variables import Variable
-from ..methods.decompose import fit_smooth_pair
 from ..methods.pair.fit import ModesFit
+from ..methods.pair.recipes import recipe_for_records
 from ..methods.pair.restricted import BasisRecipe
 from ..methods.pair.tables import TableRecipe
 from ..solvers.solve import Settings
@@ -45,7 +45,8 @@ class TargetModes:
         )
         if isinstance(sums, Crosstab):
             return recipe.solve(sums)
-        return replace(fit_smooth_pair(records, recipe, bases), kept_records=None)
+        restricted, extended = recipe_for_records(recipe, records, bases)
+        return replace(restricted.fit(extended), kept_records=None)
 
     def cross_fit(
         self,

@@ -1,13 +1,13 @@
 """What every labelled view of a fit offers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import xarray as xr
 
 from ..core.display import Described
 from ..files import storage
-from ..files.fits import fit_groups
 from ..fit.pipeline import Fit
 
 F = TypeVar("F", bound=Fit[Any])
@@ -18,6 +18,7 @@ class Result(Described, Generic[F]):
     """Tells the user how a fit went, and saves it."""
 
     _fit: F
+    _to_groups: ClassVar[Callable[[Any], storage.Groups]]
 
     @property
     def n_modes(self) -> int:
@@ -57,7 +58,7 @@ class Result(Described, Generic[F]):
         path : str or path-like
             A file that is there already is replaced only once the new one is complete.
         """
-        storage.write(path, type(self).__name__, fit_groups(self._fit))
+        storage.write(path, type(self).__name__, type(self)._to_groups(self._fit))
 
 
 def fit_of(result: Result[F]) -> F:

@@ -22,7 +22,7 @@ from ..local.groups import given_sides
 from ..local.results import rms_gap
 from ..methods.cca.covariance import Covariance, moments_in
 from ..methods.cca.fit import CCAFit, CCARecipe, WhitenedPair
-from ..sums.moments import Moments
+from ..sums.moments import SampleMoments
 from .builder import Builder, Settings, Tensor
 from .checks import Replicates, shape_names, shape_of
 from .draws import Draws, Quantity
@@ -101,7 +101,7 @@ def cca(
                 f"The model takes up to {_MOST_FEATURES} features of each variable; got "
                 f"{len(grid.used):,}. Reduce them first, for example with mp.gaussian.pca."
             )
-    moments = moments_in(x) if samples is None else Moments.of(samples)
+    moments = moments_in(x) if samples is None else SampleMoments.of(samples)
     if samples is not None:
         check_missing(samples, moments.n, missing)
     pair, n = WhitenedPair.of(moments), moments.n

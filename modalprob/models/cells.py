@@ -20,8 +20,8 @@ from ..inputs.sample import Sample, SampleSize
 from ..inputs.variables import Input, Missing
 from ..labels.alphabet import Alphabet, free_axis, numbered
 from ..labels.indexes import check_unique
-from ..methods.pair.count import count_records
 from ..methods.pair.sources import as_free_crosstab
+from ..sums.crosstab import count_records
 from .classes import Counted, are_counts
 from .saving import State
 

@@ -8,12 +8,13 @@ import numpy as np
 import xarray as xr
 
 from ..files import storage
-from ..files.fits import fit_groups, read_cca, read_modes
 from ..files.sides import Trusted, read_side, side_groups
 from ..files.tables import alphabet_group, read_alphabet
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet
+from ..methods.cca.file import cca_groups, read_cca
 from ..methods.cca.fit import CCAFit
+from ..methods.pair.file import modes_groups, read_modes
 from ..methods.pair.fit import ModesFit
 
 KIND = "Part"
@@ -34,8 +35,10 @@ def write(path: storage.PathLike, state: State, draws: Mapping[str, xr.Dataset])
             kinds[key], inner = "alphabet", {storage.ROOT: alphabet_group(value)}
         elif isinstance(value, Side):
             kinds[key], inner = "side", {storage.ROOT: xr.Dataset(), **side_groups("x", value)}
-        elif isinstance(value, ModesFit | CCAFit):
-            kinds[key], inner = "cca" if isinstance(value, CCAFit) else "modes", fit_groups(value)
+        elif isinstance(value, ModesFit):
+            kinds[key], inner = "modes", modes_groups(value)
+        elif isinstance(value, CCAFit):
+            kinds[key], inner = "cca", cca_groups(value)
         else:
             plain[key], inner = value, {}
         groups |= {f"part/{key}/{name}".rstrip("/"): group for name, group in inner.items()}

@@ -9,7 +9,7 @@ from ..fit.regions import interval_of
 from ..fit.sides import Side
 from ..fit.transform import features_of
 from ..labels.days import from_days
-from .text import PLAIN, axes, label_ticks, legend
+from .text import PLAIN, axes, label_ticks, legend, unit_of_axis
 
 
 def features_of_side(
@@ -23,7 +23,7 @@ def features_of_side(
 ) -> Axes:
     """Draw some of a variable's `features` as befits it, with bands if they were also `drawn`."""
     bands = None if drawn is None else interval_of(drawn, prob).values
-    if side.curves is not None or (side.alphabet.bins is not None and bands is None):
+    if side.is_smooth or (side.alphabet.bins is not None and bands is None):
         return _curves(side, list(features["mode"].values - 1), bands, ax)
     present, n_labels = side.marginal > 0, as_integer("n_labels", n_labels)
     bands = None if bands is None else bands[present]
@@ -72,33 +72,27 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
     marks = side.alphabet.bins.edges if side.alphabet.bins else grid
     marks = marks[np.isfinite(marks)]
     ends = np.concatenate([grid, marks])
-    if side.curves is not None and side.curves.period:
-        ends, marks = np.array([0, side.curves.period]), grid % side.curves.period
+    if side.period:
+        ends, marks = np.array([0, side.period]), grid % side.period
     points = np.linspace(ends.min(), ends.max(), 600)
-    features = (
-        side.formula.apply(points)
-        if side.formula and side.curves
-        else features_of(points, side, "nan").values
-    )
-    features, kind = features[:, chosen], side.alphabet.labels.dtype.kind
-    # Matplotlib has an axis for dates, but none for durations.
+    features = side.at(points) if side.is_smooth else features_of(points, side, "nan").values
+    features, labels = features[:, chosen], side.alphabet.labels
     shown, ticks = (
-        from_days(v, side.alphabet.labels) if kind == "M" else v for v in (points, marks)
+        from_days(v, labels) if labels.dtype.kind == "M" else v for v in (points, marks)
     )
-    name += " (days)" if kind == "m" else ""
+    name += unit_of_axis(labels)
 
     ax = axes(ax)
     lines = ax.plot(shown, features)
     if bands is not None:
         # Only the distances from the curve are interpolated, so that the band is as smooth as it.
         distances = (bands - side.features[:, chosen, None]).transpose(1, 2, 0)
-        period = (side.curves and side.curves.period) or None
         for line, curve, ends in zip(lines, features.T, distances, strict=True):
-            low, high = (curve + np.interp(points, grid, end, period=period) for end in ends)
+            low, high = (curve + np.interp(points, grid, end, period=side.period) for end in ends)
             ax.fill_between(shown, low, high, color=line.get_color(), alpha=0.2, lw=0)
     ax.plot(ticks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
-    if side.curves is not None:  # thin tails can swing far, and would flatten the rest
+    if side.is_smooth:  # thin tails can swing far, and would flatten the rest
         low, high = np.quantile(marks, [0.01, 0.99])
         bulk = features[(points >= low) & (points <= high)]
         reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)

@@ -1,10 +1,16 @@
-"""The strength of each mode."""
+"""The strength of each mode, and the choice of the modes to draw."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..core.arguments import as_integer
+from ..fit.draws import drawn_strengths
+from ..fit.pipeline import Fit
 from ..fit.regions import interval_of
 from .text import axes, legend
 
@@ -45,3 +51,22 @@ def add_intervals(ax: Axes, drawn: xr.DataArray, floor: float, prob: float) -> N
 def percent(share: float) -> str:
     """Write a share with about as many digits as matter."""
     return f"{share:.1%}" if share >= 0.01 or share < 1e-6 else f"{100 * share:.2g}%"
+
+
+def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
+    """Turn the numbers of some modes into positions; by default, the first few."""
+    if modes is None:
+        return list(range(min(default, n_modes)))
+    numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
+    if not numbers or max(numbers) > n_modes:
+        raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
+    return [number - 1 for number in numbers]
+
+
+def choose_drawn_modes(
+    modes: int | Sequence[int] | None, fit: Fit[Any], draws: xr.Dataset | None, default: int
+) -> list[int]:
+    """Do the same, but by default take no mode that the draws lack."""
+    if draws is not None:
+        default = min(default, drawn_strengths(fit, draws).sizes["mode"])
+    return choose_modes(modes, fit.n_modes, default)

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
+
+from ..labels.days import are_times
 
 # Without these, "$5 to $10" would be typeset as mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -117,3 +120,10 @@ def _move(note: Annotation, offset: tuple[int, int]) -> Bbox:
     across, up = np.sign(offset)
     note.set(ha=("center", "left", "right")[across], va=("center", "bottom", "top")[up])
     return note.get_window_extent().padded(1)
+
+
+def unit_of_axis(labels: pd.Index) -> str:
+    """Name the unit of durations and cftime's dates, for which Matplotlib has no axis."""
+    if not are_times(labels) or labels.dtype.kind == "M":
+        return ""
+    return " (days)" if labels.dtype.kind == "m" else " (days since 1970)"

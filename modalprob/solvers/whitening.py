@@ -1,5 +1,6 @@
 """Whiten real-valued features, whatever their units and rank."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,31 @@ COLLINEAR = 1e-12
 # Rounding counts for at most this share of a feature's spread, lest a few coarse features take the
 # directions that they share with others away.
 _MOST_NOISE = 0.1
+# Among features of about unit variance, a direction with less variance than this is absent.
+ABSENT = 1e-10
+
+
+def whitener(
+    covariance: np.ndarray, *, atol: float = 0.0, rtol: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return W with WᵀΛW = I, and the unit directions that vary too little to be whitened.
+
+    Those have a variance of at most `atol`, plus `rtol` times the greatest. The columns of W are
+    the principal axes, weakest first.
+    """
+    variances, axes = np.linalg.eigh(covariance)
+    is_real = variances > atol + rtol * variances.max(initial=0)
+    return axes[:, is_real] / np.sqrt(variances[is_real]), axes[:, ~is_real]
+
+
+def square_whiteners(covariances: np.ndarray) -> np.ndarray:
+    """Whiten a stack of covariances quickly. An absent direction gets a column of zeros."""
+    with suppress(np.linalg.LinAlgError):  # a draw lacks a label, or has too few distinct records
+        factors = np.linalg.cholesky(covariances)
+        if np.diagonal(factors, 0, -2, -1).min(initial=1) ** 2 > ABSENT:
+            return np.linalg.inv(factors).mT
+    variances, axes = np.linalg.eigh(covariances)
+    return ratio(axes, np.sqrt(variances * (variances > ABSENT))[..., None, :])
 
 
 class Whitening(NamedTuple):
@@ -47,7 +73,7 @@ def whitening_of(rows: np.ndarray, mass: np.ndarray, *, invariant: bool = False)
 def inverse_root(
     covariance: np.ndarray, *, invariant: bool = False, noise: np.ndarray | None = None
 ) -> np.ndarray:
-    """Return W of full column rank, with WᵀΛW = I and WWᵀ the pseudo-inverse of Λ.
+    """Whiten features in any units, such that WWᵀ is the pseudo-inverse of Λ.
 
     The rank is judged on the correlations, so that it does not depend on the units. Nor does W
     if `invariant`: it then comes from the pseudo-inverse of the correlations. A direction that
@@ -56,14 +82,13 @@ def inverse_root(
     spread = np.sqrt(np.diag(covariance))
     varies = np.flatnonzero(spread > (0 if noise is None else noise))
     spread = spread[varies]
-    variances, axes = np.linalg.eigh(covariance[np.ix_(varies, varies)] / np.outer(spread, spread))
-    axes = axes / spread[:, None]
-    real = variances > COLLINEAR * variances.max(initial=0)
+    correlations = covariance[np.ix_(varies, varies)] / np.outer(spread, spread)
+    root, null = (axes / spread[:, None] for axes in whitener(correlations, rtol=COLLINEAR))
     if noise is not None:
-        real &= variances > np.minimum(noise[varies], _MOST_NOISE * spread) ** 2 @ axes**2
-    root = axes[:, real] / np.sqrt(variances[real])
+        is_noise = np.minimum(noise[varies], _MOST_NOISE * spread) ** 2 @ root**2 >= 1
+        root, null = root[:, ~is_noise], np.hstack([null, root[:, is_noise]])
     if not invariant:
-        null, _ = np.linalg.qr(axes[:, ~real])
+        null, _ = np.linalg.qr(null)
         root -= null @ (null.T @ root)
     matrix = np.zeros((len(covariance), root.shape[1]))
     matrix[varies] = root
@@ -86,5 +111,5 @@ def whiten_samples(centred: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, 
 
 def symmetric_inverse_root(covariance: np.ndarray) -> np.ndarray:
     """Return the whitening that turns the features least, so that each keeps its meaning."""
-    variances, axes = np.linalg.eigh(covariance)
-    return ratio(axes, np.sqrt(variances * (variances > 1e-14 * variances[-1]))) @ axes.T
+    root, _ = whitener(covariance, rtol=1e-14)
+    return root @ (root / np.linalg.norm(root, axis=0)).T

@@ -1,6 +1,6 @@
 """The Burt matrix: the tables of every pair of variables, as blocks of one sparse matrix.
 
-A continuous variable takes part through its curves, which sum to 1 as a label's indicators do.
+Indicators are counted, and any other `Columns` are multiplied.
 """
 
 from __future__ import annotations
@@ -9,12 +9,11 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from modalprob_kernels.csr import offsets
-
-from ..core.arrays import is_small
+from ..core.arrays import dense, is_small, runs
 from ..core.deferred import kernels, sparse
 from ..core.options import check_dense, n_threads
 from ..inputs.records import AnyRecords, Records
@@ -32,12 +31,14 @@ N_EXTREMES = 3
 
 @dataclass(frozen=True, eq=False)
 class Burt:
-    """Weighted sums of products of the `variables`' indicators or curves, as an `upper` triangle.
+    """Weighted sums of products of the `variables`' columns, as an `upper` triangle.
 
-    `extremes` holds the least and greatest values of each continuous variable, over their weights.
+    `sums` has their products with the constant. `extremes` holds the least and greatest values of
+    each continuous variable, over their weights.
     """
 
     upper: sparse.csr_array
+    sums: np.ndarray
     total: float
     sample: Sample
     n_with_weight: int
@@ -60,12 +61,14 @@ class Burt:
 
     @cached_property
     def columns(self) -> list[slice]:
-        """Where each variable's columns are."""
-        return _places(self.variables)
+        """Where each variable's columns are. The categorical variables come first."""
+        order = sorted(range(len(self.variables)), key=lambda i: self.variables[i].is_smooth)
+        places = runs(self.variables[i].columns.width for i in order)
+        return [places[i] for i in np.argsort(order)]
 
     def marginal(self, position: int) -> np.ndarray:
-        """Return the mass of each label of a categorical variable."""
-        return self._diagonal[self.columns[position]]
+        """Return the mean of each of a variable's columns, which for a label is its mass."""
+        return self.sums[self.columns[position]] / self.total
 
     def block(self, first: int, second: int) -> sparse.csr_array:
         """Return the moments of one variable's columns with another's."""
@@ -75,22 +78,21 @@ class Burt:
         upper, total = self.upper + other.upper, self.total + other.total
         sample, n_with_weight = self.sample + other.sample, self.n_with_weight + other.n_with_weight
         ends = {i: _extremes(*np.hstack([e, other.extremes[i]])) for i, e in self.extremes.items()}
-        return Burt(upper, total, sample, n_with_weight, ends, self.variables)
-
-    @cached_property
-    def _diagonal(self) -> np.ndarray:
-        return self.moments.diagonal()
+        return Burt(
+            upper, self.sums + other.sums, total, sample, n_with_weight, ends, self.variables
+        )
 
 
 def _sum_up(records: Records[Variable]) -> Burt:
     variables, weights = records.variables, records.weights
     weights = None if weights is None else np.require(weights, float, ["C", "W"])
     mass = np.broadcast_to(1.0, len(records)) if weights is None else weights
-    extremes = {i: _extremes(v.values, mass) for i, v in enumerate(variables) if v.curves}
-    is_smooth_pair = len(variables) == 2 and extremes
-    upper = _sum_pair(variables, mass) if is_smooth_pair else _sum_many(variables, weights)
+    smooth = {i: variable.values for i, variable in enumerate(variables) if variable.is_smooth}
+    extremes = {i: _extremes(values, mass) for i, values in smooth.items() if values.ndim == 1}
+    is_smooth_pair = len(variables) == 2 and smooth
+    upper, sums = _sum_pair(variables, mass) if is_smooth_pair else _sum_many(variables, weights)
     n_with_weight = len(records) if weights is None else int(np.count_nonzero(weights))
-    return Burt(upper, records.total, records.sample, n_with_weight, extremes)
+    return Burt(upper, sums, records.total, records.sample, n_with_weight, extremes)
 
 
 def _extremes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -100,63 +102,55 @@ def _extremes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.stack([values[ends], weights[ends]])
 
 
-def _sum_pair(variables: Sequence[Variable], weights: np.ndarray) -> sparse.csr_array:
+def _sum_pair(variables: Sequence[Variable], weights: np.ndarray) -> tuple[Any, np.ndarray]:
     """Multiply sparse columns, which for two variables is quicker than the kernels."""
-    ordered, blocks = sorted(variables, key=lambda v: v.curves is not None), [0, 0, 0]
+    ordered, blocks = sorted(variables, key=lambda variable: variable.is_smooth), [0, 0, 0]
+    sums = np.zeros(sum(variable.columns.width for variable in ordered))
     for start in range(0, len(weights), _SPARSE_BATCH):
         rows = slice(start, start + _SPARSE_BATCH)
-        first, second = (raw_columns(variable, rows) for variable in ordered)
+        first, second = (sparse.csr_array(v.columns.rows(v.values[rows])) for v in ordered)
+        roots = np.sqrt(weights[rows])
         for columns in (first, second):
-            columns.data *= np.repeat(np.sqrt(weights[rows]), np.diff(columns.indptr))
+            columns.data *= np.repeat(roots, np.diff(columns.indptr))
         products = first.T @ first, first.T @ second, second.T @ second
         blocks = list(map(operator.add, blocks, products))
-    return sparse.triu(sparse.block_array([blocks[:2], [None, blocks[2]]]), format="csr")
+        sums += np.append(roots @ first, roots @ second)
+    return sparse.triu(sparse.block_array([blocks[:2], [None, blocks[2]]]), format="csr"), sums
 
 
-def _sum_many(variables: Sequence[Variable], weights: np.ndarray | None) -> sparse.csr_array:
-    _check_size(list(map(_width, variables)), len(variables[0].values))
-    labelled = [variable for variable in variables if variable.curves is None]
-    smooth = [variable for variable in variables if variable.curves is not None]
-    sizes, codes = list(map(_width, labelled)), list(map(_codes, labelled))
-    strips, start = [sparse.csr_array((0, sum(sizes)))], 0
-    for i, size in enumerate(sizes):
+def _sum_many(variables: Sequence[Variable], weights: np.ndarray | None) -> tuple[Any, np.ndarray]:
+    _check_size([variable.columns.width for variable in variables], len(variables[0].values))
+    labelled = [variable for variable in variables if not variable.is_smooth]
+    smooth = [variable for variable in variables if variable.is_smooth]
+    sizes: list[int] = []
+    codes, gap_columns = [], []
+    for variable in labelled:
+        values, size = variable.values, len(variable.alphabet)
+        if (gaps := variable.gaps()) is not None:  # they are counted in a column that then goes
+            gap_columns.append(sum(sizes) + size)
+            values, size = np.where(gaps, size, values), size + 1
+        codes.append(np.require(values, np.int32, ["C", "W"]))
+        sizes.append(size)
+    strips = [sparse.csr_array((0, sum(sizes)))]
+    for i, place in enumerate(runs(sizes)):
         strip = _strip(codes[i:], sizes[i:], weights).to_scipy()
-        cells = strip.data, strip.indices + start, strip.indptr
-        strips.append(sparse.csr_array(cells, (size, sum(sizes))))
-        start += size
+        cells = strip.data, strip.indices + place.start, strip.indptr
+        strips.append(sparse.csr_array(cells, (sizes[i], sum(sizes))))
     upper = sparse.vstack(strips, "csr")
-    if not smooth:
-        return upper
-    by_label, products = _curve_sums(smooth, codes, sizes, weights)
-    corner = sparse.coo_array(np.triu(products))
-    return sparse.block_array([[upper, by_label], [None, corner]], format="csr")
-
-
-def _width(variable: Variable) -> int:
-    """Count the raw columns. Labels have a spare one, for a supplementary variable's gaps."""
-    return len(variable.curves) if variable.curves else len(variable.alphabet) + 1
-
-
-def _places(variables: Sequence[Variable]) -> list[slice]:
-    """Lay the labelled variables out first, and then the smooth ones."""
-    places, start = {}, 0
-    for i in sorted(range(len(variables)), key=lambda i: variables[i].curves is not None):
-        width = _width(variables[i])
-        places[i] = slice(start, start + width - (variables[i].curves is None))
-        start += width
-    return [places[i] for i in range(len(variables))]
+    sums = upper.diagonal()
+    if smooth:
+        by_label, products, curve_sums = _curve_sums(smooth, codes, sizes, weights)
+        corner, sums = sparse.coo_array(np.triu(products)), np.append(sums, curve_sums)
+        upper = sparse.block_array([[upper, by_label], [None, corner]], format="csr")
+    if not gap_columns:
+        return upper, sums
+    kept = np.delete(np.arange(len(sums)), gap_columns)
+    return upper[kept][:, kept], sums[kept]
 
 
 def _check_size(widths: list[int], n_records: int) -> None:
     cells = sum(int(np.minimum(np.multiply(widths, width), n_records).sum()) for width in widths)
     check_dense("The Burt matrix", (4, cells), "Use fewer variables, or pool rare labels")
-
-
-def _codes(variable: Variable, rows: slice = slice(None)) -> np.ndarray:
-    codes = variable.values[rows]
-    if codes.min() < 0:
-        codes = np.where(codes < 0, len(variable.alphabet), codes)
-    return np.require(codes, np.int32, ["C", "W"])
 
 
 def _strip(codes: list[np.ndarray], sizes: list[int], weights: np.ndarray | None) -> Table:
@@ -170,37 +164,24 @@ def _strip(codes: list[np.ndarray], sizes: list[int], weights: np.ndarray | None
 
 def _curve_sums(
     smooth: list[Variable], codes: list[np.ndarray], sizes: list[int], weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sums of the curves by label, and of their products."""
-    width = sum(map(_width, smooth))
+) -> tuple[np.ndarray, ...]:
+    """Return the sums of the curves by label, of their products, and over all records."""
+    width = sum(variable.columns.width for variable in smooth)
     check_dense("The Burt matrix", (4, sum(sizes) + width, width), "Use fewer knots or variables")
     by_label, products = np.zeros((sum(sizes), width)), np.zeros((width, width))
+    totals = np.zeros(width)
     for start in range(0, len(smooth[0].values), _DENSE_BATCH):
         rows = slice(start, start + _DENSE_BATCH)
         shape = 2, len(smooth[0].values[rows]), width
         check_dense("A batch of the curves", shape, "Use fewer knots or variables")
-        curves = np.hstack([raw_columns(variable, rows).toarray() for variable in smooth])
+        curves = np.hstack([dense(v.columns.rows(v.values[rows])) for v in smooth])
         weighted = curves if weights is None else curves * weights[rows, None]
         products += weighted.T @ curves
+        totals += np.ones(len(curves)) @ weighted
         for column, sums in zip(codes, np.split(by_label, np.cumsum(sizes)), strict=False):
             if is_small(len(column)):
                 places = np.ones(len(curves)), column[rows], np.arange(len(curves) + 1)
                 sums += sparse.csc_array(places, (len(sums), len(curves))) @ weighted
             else:
                 kernels.burt.add_rows(column[rows], weighted, sums)
-    return by_label, products
-
-
-def raw_columns(variable: Variable, rows: slice = slice(None)) -> sparse.csr_array:
-    """Return a variable's indicators or curves for some records. A missing quantity has zeros."""
-    values = variable.values[rows]
-    shape = len(values), _width(variable)
-    if variable.curves is None:
-        cells = np.ones(len(values)), _codes(variable, rows), np.arange(len(values) + 1)
-        return sparse.csr_array(cells, shape)
-    if (is_known := ~np.isnan(values)).all():
-        return variable.curves.evaluate(values)
-    if not is_known.any():
-        return sparse.csr_array(shape)
-    known = variable.curves.evaluate(values[is_known])
-    return sparse.csr_array((known.data, known.indices, known.indptr[offsets(is_known)]), shape)
+    return by_label, products, totals

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..core.arrays import recoding
 from ..core.deferred import sparse
 from ..core.messages import listing
 from ..core.options import check_dense
+from ..inputs.again import in_alphabets
 from ..inputs.records import AnyRecords, ChunkedRecords, Records
 from ..inputs.sample import Sample
 from ..inputs.variables import Variable
@@ -22,6 +23,7 @@ from .matrices import Matrix
 from .partitions import gathered_table
 from .pruning import Rare, frequent_core, keep_symbols, pool, without_rare_labels
 from .table import Table
+from .totals import check_long_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,11 @@ class Crosstab:
         """Add empty rows and columns, for alphabets that have further labels at their ends."""
         return Crosstab((x, y), self.table.resized((len(x), len(y))), self.sample)
 
+    def in_alphabets(self, alphabets: Sequence[Alphabet]) -> Crosstab:
+        """Move to the labels of a fit, which may have pruned, pooled or added some."""
+        counted = Crosstab.of(in_alphabets(self.records(), alphabets))
+        return replace(counted, sample=self.sample_with(counted.table))
+
     def without_empty_symbols(self) -> Crosstab:
         """Drop the rows and columns that have no records."""
         x, y = map(Alphabet.take, self.alphabets, self.table.support)
@@ -160,7 +167,7 @@ def without_rare_symbols(
     records: AnyRecords, min_counts: tuple[float, float], rare: Rare
 ) -> AnyRecords:
     """Prune the first two variables in the records themselves."""
-    if not any(min_counts) or any(variable.curves for variable in records.variables[:2]):
+    if not any(min_counts) or any(variable.is_smooth for variable in records.variables[:2]):
         return without_rare_labels(records, min_counts, rare)
     x, y = Crosstab.of(records, min_counts, rare).alphabets
     return records.recoded(0, x).recoded(1, y)
@@ -191,3 +198,14 @@ def _join(
         warn_of_lookalikes(labels, first.name)
     codes = lookup(labels, first.labels)[first_codes], lookup(labels, added)[second_codes]
     return replace(first, labels=labels), np.concatenate(codes, dtype=np.int32)
+
+
+def count_records(
+    records: AnyRecords, min_counts: tuple[float, float] = (0, 0), rare: Rare = "drop"
+) -> Crosstab:
+    """Count a user's records, and warn if they are a table in long form with its totals."""
+    crosstab = Crosstab.of(records, min_counts, rare)
+    if crosstab.sample.weighted:
+        labels = [alphabet.labels for alphabet in crosstab.alphabets]
+        check_long_form(Matrix(crosstab.table, crosstab.dims, labels))
+    return crosstab

@@ -12,6 +12,7 @@ import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly
 
+from ..core.arrays import runs
 from ..core.blas import single_threaded_blas
 from ..core.options import check_dense, threads_for
 from ..inputs.fields import Field
@@ -25,7 +26,7 @@ _LEAST_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class SampleMoments:
     """The number `n` of samples, their mean, and the sum of their outer products about it.
 
     x's features come first, then y's, and then the columns of any controls. A weighted sample
@@ -39,7 +40,7 @@ class Moments:
     n_missing: int = 0
 
     @classmethod
-    def of(cls, samples: AnySamples) -> Moments:
+    def of(cls, samples: AnySamples) -> SampleMoments:
         """Sum up the complete samples."""
         grids = tuple(field.grid for field in samples.variables)
         width = sum(len(grid.used) for grid in grids)
@@ -54,14 +55,18 @@ class Moments:
     @property
     def places(self) -> list[slice]:
         """Where the features of each field are."""
-        return _places(self.grids)
+        return runs(len(grid.used) for grid in self.grids)
 
     def block(self, first: int, second: int) -> np.ndarray:
         """Return Λx, Λxy or Λy, with n − 1 for the divisor."""
         divisor = self.n - 1 if self.n and self.n > 1 else 1
         return self.products[self.places[first], self.places[second]] / divisor
 
-    def __add__(self, other: Moments) -> Moments:
+    def products_with(self, columns: slice) -> np.ndarray:
+        """Return some columns of the `products`."""
+        return self.products[:, columns]
+
+    def __add__(self, other: SampleMoments) -> SampleMoments:
         if self.n is None or other.n is None:
             raise ValueError("Covariances can be added only if each has its n.")
         n_missing = self.n_missing + other.n_missing
@@ -70,12 +75,12 @@ class Moments:
         n, gap = self.n + other.n, other.mean - self.mean
         products = self.products + other.products
         products += np.outer(gap, gap * (self.n * other.n / n))
-        return Moments(n, self.mean + gap * (other.n / n), products, self.grids, n_missing)
+        return SampleMoments(n, self.mean + gap * (other.n / n), products, self.grids, n_missing)
 
 
 @dataclass(frozen=True, eq=False)
 class CentredSamples:
-    """Rows whose outer products would sum to those of `Moments`. For wide data they are smaller."""
+    """Rows whose outer products would sum to `SampleMoments`. For wide data they are smaller."""
 
     n: Any
     mean: np.ndarray
@@ -94,26 +99,25 @@ class CentredSamples:
     @property
     def places(self) -> list[slice]:
         """Where the features of each field are."""
-        return _places(self.grids)
+        return runs(len(grid.used) for grid in self.grids)
+
+    def products_with(self, columns: slice) -> np.ndarray:
+        """Return some columns of the sum of the rows' outer products."""
+        return self.rows.T @ self.rows[:, columns]
 
 
-def _places(grids: Sequence[Grid]) -> list[slice]:
-    ends = np.cumsum([0, *(len(grid.used) for grid in grids)]).tolist()
-    return list(map(slice, ends[:-1], ends[1:]))
-
-
-def _sum_up(samples: Records[Field]) -> Moments:
+def _sum_up(samples: Records[Field]) -> SampleMoments:
     """Sum the samples in runs, each about its own mean."""
     origin = _observed_values(samples.variables)
     n_given, width = len(samples), len(origin)
     step = max(_BATCH // width, _LEAST_ROWS, 2 * width)
 
-    def sum_run(span: slice) -> Moments:
+    def sum_run(span: slice) -> SampleMoments:
         centred = _centre(samples, span, origin)
         products = centred.rows.T @ centred.rows
-        return Moments(centred.n, centred.mean, products, n_missing=centred.n_missing)
+        return SampleMoments(centred.n, centred.mean, products, n_missing=centred.n_missing)
 
-    def sum_part(part: Part) -> Moments:
+    def sum_part(part: Part) -> SampleMoments:
         return reduce(operator.add, map(sum_run, part.batches(step)))
 
     parts = split_evenly(n_given, min(threads_for(n_given * width, width**2), n_given))

@@ -81,7 +81,7 @@ def keep_symbols(alphabet: Alphabet, kept: np.ndarray) -> Alphabet:
 
 def without_rare_labels(records: AnyRecords, min_counts: Sequence[float], rare: Rare) -> AnyRecords:
     """Prune the categorical variable that stands beside a continuous one."""
-    axis = int(records.variables[1].curves is None)
+    axis = int(not records.variables[1].is_smooth)
     alphabet, least = records.variables[axis].alphabet, min_counts[axis]
     if not least:
         return records

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..bases.curves import BSplines
-from ..core.arrays import ratio
+from ..core.arrays import adder, dense, ratio
 from ..core.deferred import scipy, sparse
 from ..core.options import check_dense
 from ..inputs.variables import MOST_FLOAT_LEVELS, Variable
@@ -46,13 +46,8 @@ def unit_range(values: np.ndarray) -> np.ndarray:
     return (values - values.min(axis=0)) / np.ptp(values, axis=0)
 
 
-def adder(keys: np.ndarray, weights: np.ndarray, n_keys: int) -> Any:
-    """Return the sparse matrix that sums weighted rows by their key."""
-    return sparse.csc_array((weights, keys, np.arange(len(keys) + 1)), (n_keys, len(keys)))
-
-
 @dataclass(frozen=True, eq=False)
-class Controls:
+class Adjustment:
     """The `layer` of each record, the codes of the `labels` that make it, and the quantities.
 
     Those are `free` to have any smooth effect, or else `restricted` to a basis.
@@ -64,13 +59,13 @@ class Controls:
     restricted: Sequence[Variable]
 
     @classmethod
-    def of(cls, controls: Sequence[Variable]) -> Controls:
+    def of(cls, controls: Sequence[Variable]) -> Adjustment:
         """Sort the controls. A quantity with few values is a label while the records allow it."""
         labels = [control.values for control in controls if not control.is_quantity]
         layer, free = np.zeros(len(controls[0].values), np.int64), []
         for codes in labels:
             layer = _crossed(layer, codes)
-        quantities = [c.values for c in controls if c.is_quantity and not c.curves]
+        quantities = [c.values for c in controls if c.is_quantity and not c.is_smooth]
         for levels, values in sorted(((np.unique(v), v) for v in quantities), key=_n_levels):
             if len(levels) <= MOST_FLOAT_LEVELS:
                 finer = _crossed(layer, codes := np.searchsorted(levels, values))
@@ -78,14 +73,16 @@ class Controls:
                     layer, labels = finer, [*labels, codes]
                     continue
             free.append(values)
-        return cls(layer, labels, free, [control for control in controls if control.curves])
+        return cls(layer, labels, free, [control for control in controls if control.is_smooth])
 
     @property
     def n_layers(self) -> int:
         """The number of layers that have records."""
         return int(self.layer.max()) + 1
 
-    def regressions(self, weights: np.ndarray, rng: np.random.Generator) -> Iterator[Regression]:
+    def regressions(
+        self, weights: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[LocalRegression]:
         """Share out records whose `weights` are positive. One regression is held at a time."""
         n_smooth = len(self.free) + len(self.restricted)
         is_large = (np.bincount(self.layer) >= _LARGE_LAYER * n_smooth) & (n_smooth > 0)
@@ -98,13 +95,15 @@ class Controls:
             for region in _regions(scores, self.layer[rows]):
                 own = rows[region]
                 layer = np.unique(self.layer[own], return_inverse=True)[1]
-                yield Regression(own, layer, weights[own], self._terms(own, scores[region], rng))
+                yield LocalRegression(
+                    own, layer, weights[own], self._terms(own, scores[region], rng)
+                )
 
     def _terms(self, rows: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return the columns for the quantities, in a number that suits that of the records."""
-        width = sum(len(control.curves or ()) for control in self.restricted)
+        width = sum(control.columns.width for control in self.restricted)
         check_dense("The controls", (4, len(rows), width), "Give them smaller bases, or none")
-        terms = [c.curves.evaluate(c.values[rows]).toarray() for c in self.restricted if c.curves]
+        terms = [dense(c.columns.rows(c.values[rows])) for c in self.restricted]
         varying = np.flatnonzero(np.ptp(scores, axis=0)).tolist()
         if varying:
             scores = scores[:, varying]
@@ -118,7 +117,7 @@ class Controls:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class LocalRegression:
     """Weighted least squares, for the records at `rows`, on their `layer` and some `terms`."""
 
     rows: np.ndarray

@@ -11,11 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
-from ..core.arrays import ratio
+from ..core.arrays import batch_counts, ratio
 from ..core.options import check_dense
+from ..inference.resampling import multinomial
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
-from ..methods.pair.batched import batch_sizes, decompose_all, multinomial
+from ..methods.pair.batched import decompose_all, tables_per_batch
 from ..methods.pair.fit import ModesFit
 from ..methods.pair.sources import as_crosstab, as_free_crosstab, as_plain_fit
 from ..methods.pair.tables import TableRecipe, count_table_modes
@@ -224,7 +225,7 @@ def _simulate_errors(
     cdm = Cdm(fit.require_joint("The simulation").table, fit.regularize)
     matrix, qx, p = cdm.to_dense(), cdm.metrics[0], cdm.table.to_dense()
     truth, k, parts = fit.sigma, fit.n_modes, []
-    for count in batch_sizes(draws, p.size):
+    for count in batch_counts(draws, tables_per_batch(p.size)):
         tables = multinomial(n, p, count, rng)
         sigma, f, *_ = decompose_all(tables, k, cdm.regularize, 10 * draws)  # n is searched for
         vectors = np.sqrt(qx)[:, None] * (f - (qx @ f)[:, None] / qx.sum())

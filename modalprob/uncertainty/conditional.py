@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import ratio
+from ..core.arrays import adder, dense, ratio
 from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..core.options import check_dense
 from ..inference.design import Design
-from ..inference.flips import stretch_for_neighbours
+from ..inference.flips import block_correction
 from ..inputs.records import Records
 from ..inputs.variables import Variable
 from ..labels.arrays import dataset, scalar
 from ..solvers.whitening import whitening_of
-from .adjustment import Controls, Regression, adder, normal_scores, ranks_of, unit_range
+from .adjustment import Adjustment, LocalRegression, normal_scores, ranks_of, unit_range
 from .quadratic import DEGREE, legendre, rank_scales, tail_of_flips, within_strata
 
 # The controls determine a variable if they leave less than this share of its variance; or nearly.
@@ -42,8 +42,8 @@ def conditional_test(
             records.select(rows),
             replace(design, unit=design.unit[rows], has_weight=None),
         )
-    weights = np.ones(len(records)) if records.weights is None else records.weights
-    pair, controls = records.variables[:2], Controls.of(records.variables[2:])
+    weights = records.masses
+    pair, controls = records.variables[:2], Adjustment.of(records.variables[2:])
     x, y = (_Features.of(variable, weights) for variable in pair)
     shape = 4, len(records), x.residuals.shape[1] * y.residuals.shape[1]
     check_dense("The test", shape, "Pool the rare labels of x and y")
@@ -87,13 +87,13 @@ class _Features:
 
     @classmethod
     def of(cls, variable: Variable, weights: np.ndarray) -> Self:
-        if variable.is_quantity and not variable.curves and np.ptp(variable.values) > 0:
+        if variable.is_quantity and not variable.is_smooth and np.ptp(variable.values) > 0:
             scales = np.column_stack([normal_scores(variable.values), unit_range(variable.values)])
             return cls(scales, True, np.empty_like(scales), np.empty((len(scales), DEGREE)))
         columns = _whitened_columns(variable, weights)
         return cls(columns, False, left := np.empty_like(columns), left)
 
-    def adjust(self, regression: Regression) -> None:
+    def adjust(self, regression: LocalRegression) -> None:
         """Fill in the rows of one regression."""
         columns = self.columns[rows := regression.rows]
         self.left[rows] = left = regression.residuals(columns)
@@ -146,7 +146,7 @@ class _Products:
         return tail_of_flips(statistic, self._widened(side_by_side.reshape(shape[0], -1)))
 
     def _widened(self, sums: np.ndarray) -> np.ndarray:
-        return sums * stretch_for_neighbours(sums) if self.design.kind == "block" else sums
+        return sums * block_correction(sums) if self.design.kind == "block" else sums
 
     @cached_property
     def _by_unit(self) -> Any:
@@ -156,7 +156,7 @@ class _Products:
         return _outer(self._restored(x), self._restored(y))
 
     def _restored(self, residuals: np.ndarray) -> np.ndarray:
-        """Give back the spread that the regression took, between the units and inside them."""
+        """Correct the residuals for their leverage, between the units and inside them."""
         if self.design.kind == "record":
             return residuals * _stretch(self.leverage)
         unit = self.design.unit
@@ -184,8 +184,8 @@ def _stacked_by_size(sums: np.ndarray, layer: np.ndarray) -> Iterator[np.ndarray
 
 
 def _whitened_columns(variable: Variable, weights: np.ndarray) -> np.ndarray:
-    if variable.curves:
-        columns = variable.curves.evaluate(variable.values).toarray()
+    if variable.is_smooth:
+        columns = dense(variable.columns.rows(variable.values))
     else:
         present, codes = np.unique(variable.values, return_inverse=True)
         check_dense("The test", (3, len(codes), len(present)), "Pool the rare labels of x and y")
@@ -196,7 +196,7 @@ def _whitened_columns(variable: Variable, weights: np.ndarray) -> np.ndarray:
     return (columns - whitening.mean) @ whitening.matrix
 
 
-def _warn_of_rough_fit(controls: Controls, pair: Sequence[_Features], n_spare: float) -> None:
+def _warn_of_rough_fit(controls: Adjustment, pair: Sequence[_Features], n_spare: float) -> None:
     n, n_free = len(controls.layer), len(controls.free)
     if n_free > _MOST_CHECKED_CONTROLS and n > _SHORT_DATA:
         cause = f"With {n_free} continuous controls and over {_SHORT_DATA:,} records"

@@ -1,42 +1,20 @@
 """The noise floor: the σ₁ of a table of independent records."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair
-from ..core.deferred import scipy
-from ..core.options import check_dense, fits_dense
+from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair, x_or_joint
 from ..inference.study import sample_size_of
 from ..inputs.sample import SampleSize
-from ..methods.pair.batched import check_drawable, multinomial
+from ..methods.pair.floors import noise_floor_of
 from ..methods.pair.sources import as_free_crosstab, fit_behind
-from ..methods.pair.tables import TableRecipe, count_table_modes
-from ..solvers.solve import Settings
-from ..sums.cdm import noise_edge
-from ..sums.crosstab import Crosstab
-from ..sums.table import Table
-
-_SHUFFLES = 9
-FLOOR_QUANTILE = 0.9
-
-
-def is_sparse(table: Table, n: float) -> bool:
-    """Apply Cochran's rule to a table with no empty label, without forming its cells."""
-    px, py = (np.sort(margin) / table.total for margin in table.margins)
-    n_under_five = np.searchsorted(py, 5 / (n * px)).sum()
-    return bool(least_expected(table, n) < 1 or n_under_five > len(px) * len(py) / 5)
-
-
-def least_expected(table: Table, n: float) -> float:
-    """Return the least count that a cell expects under independence."""
-    return float(n * np.prod([margin.min() / table.total for margin in table.margins]))
+from ..methods.pair.tables import count_table_modes
+from .studies import Subject
 
 
 def noise_floor(
-    joint: Any,
+    joint: Subject | None = None,
     *,
+    x: Subject | None = None,
     regularize: NumberOrPair | None = None,
     permutations: int | None = None,
     n: SampleSize = None,
@@ -49,7 +27,7 @@ def noise_floor(
 
     Parameters
     ----------
-    joint : Joint, Modes or table
+    x : Joint, Modes or table
     regularize : float or (float, float), optional
         As for `modalprob.decompose`; by default that of the modes given, or else 0.
     permutations : int, optional
@@ -59,6 +37,8 @@ def noise_floor(
     n : float or "effective", optional
         The sample size, which a table of weights or probabilities needs.
     seed : int or Generator
+    joint
+        Another name for `x`.
 
     Returns
     -------
@@ -69,56 +49,15 @@ def noise_floor(
     >>> round(mp.uncertainty.noise_floor(mp.datasets.caith()), 3)
     0.051
     """
-    amounts = read_regularize(regularize, joint)
+    amounts = read_regularize(regularize, x := x_or_joint(x, joint))
     if permutations is not None:
         permutations = as_integer("permutations", permutations, least=0)
     if permutations == 0 and any(amounts):
         raise ValueError("Under regularize, the noise floor needs permutations.")
-    joint = as_free_crosstab(joint, "The noise floor")
-    count_table_modes(joint, 1)
-    size, rng = sample_size_of(joint, n), as_generator(seed)
-    return noise_floor_of(joint, size, amounts, rng, permutations)
-
-
-def noise_floor_of(
-    joint: Crosstab,
-    n: float,
-    regularize: tuple[float, float],
-    rng: np.random.Generator,
-    permutations: int | None = None,
-) -> float:
-    """Return the noise floor, by the formula or by pairing the records at random."""
-    table = joint.table.without_empty_symbols()
-    if permutations is None:
-        permutations = _SHUFFLES if any(regularize) or least_expected(table, n) < 1 else 0
-    if permutations == 0:
-        return noise_edge((table.shape[0] - 1, table.shape[1] - 1), n)
-
-    check_dense("The noise floor", (permutations,), "Use fewer permutations")
-    check_drawable(n)
-    # Each marginal is rounded to whole records, which changes nothing for a table of counts.
-    x, y = (
-        np.diff(np.rint(np.cumsum(margin) * (round(n) / joint.total)), prepend=0).astype(np.int64)
-        for margin in joint.table.margins
-    )
-    top_sigmas, settings = [], Settings(tol=1e-2, seed=rng, progress=False)
-    recipe = TableRecipe(n_modes=1, settings=settings, regularize=regularize)
-    for _ in range(permutations):
-        shuffled = replace(joint, table=_paired_at_random(x, y, rng))
-        top_sigmas.append(recipe.solve(shuffled).sigma[0] if shuffled.table.most_modes else 0)
-    return float(np.quantile(top_sigmas, FLOOR_QUANTILE))
-
-
-def _paired_at_random(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Table:
-    if len(x) * len(y) < x.sum() < 2**31:  # then drawing cells is quicker than shuffling records
-        return Table.from_dense(scipy.stats.random_table(x, y).rvs(random_state=rng).astype(float))
-    if x.sum() >= 2**31 and fits_dense(
-        3, len(x), len(y)
-    ):  # SciPy cannot, and the margins hardly vary anyway
-        return Table.from_dense(multinomial(x.sum(), np.outer(x / x.sum(), y), 1, rng)[0])
-    check_dense("Shuffling the records", (int(x.sum()),), "Use a sample of them")
-    rows, columns = (np.repeat(np.arange(len(m), dtype=np.int32), m) for m in (x, y))
-    return Table.from_codes(rows, rng.permutation(columns), None, (len(x), len(y)))
+    table = as_free_crosstab(x, "The noise floor")
+    count_table_modes(table, 1)
+    size, rng = sample_size_of(table, n), as_generator(seed)
+    return noise_floor_of(table, size, amounts, rng, permutations)
 
 
 def read_regularize(regularize: NumberOrPair | None, source: Any) -> tuple[float, float]:

@@ -1,60 +1,73 @@
 """Whether two variables are independent: χ² for a table, and its kin for all other data."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
-from ..bases.builtin import BasisArgument, kind_of
+from ..bases.builtin import BasesArgument, BasisArgument, kind_of
+from ..bases.columns import Columns
 from ..bases.distribution import Distribution
-from ..core.arguments import Seed, as_generator
+from ..core.arguments import Seed, as_generator, x_or_joint
 from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
-from ..inference.design import Sampling, check_enough_units, read_design, warn_of_counts
-from ..inference.expansion import Columns, Expansion, expand
-from ..inference.flips import PairFlips, check_width, stretch_for_neighbours
+from ..core.types import ColumnLike, ColumnOrName, ControlsLike, RecordsLike
+from ..inference.design import (
+    USUAL_LEVEL,
+    Sampling,
+    check_enough_units,
+    read_design,
+    warn_of_counts,
+)
+from ..inference.expansion import ExpandedVariable, Expansion
+from ..inference.flips import PairFlips, block_correction
+from ..inference.modal import ModalInference
 from ..inference.products import products_of
-from ..inference.study import Study, read_study
+from ..inference.protocol import Inference
+from ..inference.study import Study
 from ..inputs.controls import control_inputs
 from ..inputs.pairs import pair_inputs
 from ..inputs.reader import read_records
 from ..inputs.records import ChunkedRecords
 from ..inputs.sample import SampleSize
-from ..inputs.variables import Input, Missing, Variable
+from ..inputs.variables import Input, Missing
 from ..labels.arrays import dataset, scalar
-from ..methods.many.result import ManyModes, PairModes
-from ..methods.pair.tables import TableRecipe, count_table_modes
+from ..methods.layers.tools import for_each_layer
+from ..methods.pair.floors import is_sparse, least_expected
+from ..methods.pair.joint import Joint
+from ..methods.pair.tables import count_table_modes
 from ..methods.pair.units import TableUnits
+from ..methods.registry import method_of
+from ..methods.result import Result
 from ..sums.cdm import Cdm
 from ..sums.crosstab import Crosstab
 from .conditional import conditional_test
-from .floors import is_sparse, least_expected
 from .misfit import check_fit_of_controls
-from .quadratic import legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
+from .quadratic import DEGREE, legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
 from .rao_scott import rao_scott
-
-_USUAL_LEVEL = 0.05
+from .studies import Subject, read_inference
 
 
 @warns_once
+@for_each_layer
 def independence_test(
-    joint: Any,
-    y: Any = None,
+    joint: Subject | None = None,
+    y: ColumnLike | None = None,
     *,
-    given: Any = None,
-    weights: Any = None,
-    groups: Any = None,
-    strata: Any = None,
+    x: Subject | None = None,
+    given: ControlsLike | None = None,
+    weights: ColumnOrName | None = None,
+    groups: ColumnOrName | None = None,
+    strata: ColumnOrName | None = None,
     block: int | None = None,
-    data: Any = None,
+    data: RecordsLike | Joint | None = None,
     n: SampleSize = None,
     missing: Missing = "drop",
     x_basis: BasisArgument = None,
     y_basis: BasisArgument = None,
-    given_basis: Any = None,
+    given_basis: BasesArgument = None,
     seed: Seed = 0,
 ) -> xr.Dataset:
     """Test whether two variables, categorical or continuous, are independent.
@@ -66,9 +79,9 @@ def independence_test(
 
     Parameters
     ----------
-    joint, y : Modes, CCA, Joint or table; or values of x and of y for each record
+    x, y : Modes, Layers, CCA, Joint or table; or values of x and of y for each record
         Modes of two categorical variables stand for their table. Other fits are tested in their
-        own bases.
+        own bases. Layers are tested one by one, and their results are joined.
     given : values, frame or str, optional
         For records in memory: one control or several to hold fixed, which may be categorical or
         continuous. Text names a coordinate of x or y, as ``"time.month"`` does.
@@ -83,6 +96,8 @@ def independence_test(
     seed : int or Generator
         Past 4,096 records or groups of a continuous variable, and on Dask, variances come from
         random pools of them. Several continuous controls are fitted about random records.
+    joint
+        Another name for `x`.
 
     Returns
     -------
@@ -113,29 +128,30 @@ def independence_test(
     >>> test.p_value.item() < 0.05
     False
     """
-    if isinstance(joint, ManyModes | PairModes):
+    x = x_or_joint(x, joint)
+    if isinstance(x, Result) and not (method_of(x).inference or Inference).is_pairwise:
         raise TypeError(
-            f"The test is of two variables; got {type(joint).__name__}. For many, use the first "
+            f"The test is of two variables; got {type(x).__name__}. For more, use the first "
             "p-value of mp.rank_test."
         )
     sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
     if given is not None:
         if y is None or data is not None or n is not None:
             raise TypeError("given= needs the records of x and y, and takes neither data= nor n=.")
-        pair = pair_inputs(joint, y, (x_basis, y_basis), allows_curves=True)
+        pair = pair_inputs(x, y, (x_basis, y_basis), allows_curves=True)
         if controls := control_inputs(given, given_basis, pair):
             return _test_records_given(pair + controls, sampling, missing, rng)
     elif given_basis is not None:
         raise TypeError("given_basis= can only be used with given=.")
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
-    study = read_study("The test", joint, y, sampling, **options)
-    if study.table is None:
+    inference = cast(ModalInference, read_inference("The test", x, y, sampling, **options))
+    if (study := inference.study).table is None:
         by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
-        return _test_features(study, by_rank, rng).assign_attrs(study.attrs)
+        return _test_features(inference, by_rank, rng).assign_attrs(study.attrs)
     count_table_modes(study.table, 1)
     if study.raw is None:
         return _test_table(study.table, study.n)
-    return _test_survey(replace(study, recipe=TableRecipe()), rng).assign_attrs(study.attrs)
+    return _test_survey(study, rng).assign_attrs(study.attrs)
 
 
 def _test_records_given(
@@ -150,7 +166,7 @@ def _test_records_given(
     if sampling.kind == "record":
         warn_of_counts(records)
     records, design = read_design(records, sampling)
-    check_enough_units(design, _USUAL_LEVEL)
+    check_enough_units(design, USUAL_LEVEL)
     described = sampling.describe(records.is_weighted)
     return conditional_test(records, design, rng).assign_attrs(described)
 
@@ -174,7 +190,7 @@ def _test_table(joint: Crosstab, n: float) -> xr.Dataset:
 
 def _test_survey(study: Study, rng: np.random.Generator) -> xr.Dataset:
     units = TableUnits.of(study, rng)
-    check_enough_units(units.design, _USUAL_LEVEL)
+    check_enough_units(units.design, USUAL_LEVEL)
     found = rao_scott(units)
     if least_expected(units.joint.table.without_empty_symbols(), study.n) < 1:
         _warn_of_sparse_table()
@@ -194,39 +210,44 @@ def _warn_of_sparse_table() -> None:
     )
 
 
-def _test_features(study: Study, by_rank: list[bool], rng: np.random.Generator) -> xr.Dataset:
-    fit = study.fit(1)
-    check_width(fit, "The test")
-    variables = list(expand(fit, study.sums).variables)
+def _test_features(
+    inference: ModalInference, by_rank: list[bool], rng: np.random.Generator
+) -> xr.Dataset:
+    fit = (study := inference.study).fit(1)
+    inference.check_width(fit, "The test")
+    variables = list(inference.expand(fit).variables)
     for axis in (0, 1):
-        if by_rank[axis] and fit.sides[axis].curves is not None:
-            variables[axis] = _rank_polynomials(study.records.summary(axis))
+        if by_rank[axis] and fit.sides[axis].is_smooth:
+            columns = _RankPolynomials(study.records.summary(axis).coarsened())
+            variables[axis] = ExpandedVariable(columns, np.diag(rank_scales()))
     expansion = Expansion(variables)
-    flips = PairFlips(expansion, products_of(study, expansion, rng), rng, study.n)
-    check_enough_units(flips.design, _USUAL_LEVEL)
-    if reason := study.unheeded_memory(fit):
+    flips = PairFlips(fit, rng, expansion, products_of(study, expansion, rng), study.n)
+    check_enough_units(flips.design, USUAL_LEVEL)
+    if reason := inference.autocorrelation_warning(fit):
         warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
     x, y = flips.centred_features
     check_dense("The test", (3, len(flips.design), x.size * y.shape[1]), "Use fewer features")
     sums = flips.products.by_unit(x, y).reshape(len(flips.design), -1) / flips.total
     statistic = np.sum(sums.sum(axis=0) ** 2)
-    sums *= flips.stretch(0)[:, None]
+    sums *= flips.leverage_correction(0)[:, None]
     if flips.design.kind == "block":
-        sums *= stretch_for_neighbours(sums)
+        sums *= block_correction(sums)
     stretch = np.sqrt(len(sums) / (len(sums) - 1))  # for the means that were estimated
     p_value = tail_of_flips(statistic, within_strata(sums, flips.design) * stretch)
-    if p_value <= _USUAL_LEVEL:
-        check_fit_of_controls(study, _USUAL_LEVEL)
+    if p_value <= USUAL_LEVEL:
+        check_fit_of_controls(study, USUAL_LEVEL)
     return dataset(
         scalar(p_value, "p_value", "p-value of independence"),
         scalar(statistic, "statistic", "sum of the squared covariances of the features"),
     ).assign_attrs(method="polynomials of ranks" if any(by_rank) else "features of the fit")
 
 
-def _rank_polynomials(data: Distribution) -> Columns:
-    data = data.coarsened()
-    return Columns(partial(_at_ranks, data.values, mid_ranks(data.mass)), np.diag(rank_scales()))
+@dataclass(frozen=True, eq=False)
+class _RankPolynomials(Columns):
+    """Legendre's polynomials of the rank that a quantity has in some `data`."""
 
+    data: Distribution
+    width = DEGREE
 
-def _at_ranks(values: np.ndarray, ranks: np.ndarray, variable: Variable) -> np.ndarray:
-    return legendre(np.interp(variable.values, values, ranks))
+    def rows(self, values: np.ndarray) -> np.ndarray:
+        return legendre(np.interp(values, self.data.values, mid_ranks(self.data.mass)))

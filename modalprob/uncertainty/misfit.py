@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.messages import ApproximationWarning, listing, warn
 from ..inference.study import Study
-from ..methods.pair.restricted import BasisRecipe
+from ..inputs.fields import Field
 from .conditional import conditional_test
 
 
@@ -17,10 +17,10 @@ def check_fit_of_controls(study: Study, level: float) -> None:
     Effects that add up in x do not add up in a curved function of x. So two strong controls leave
     real partial modes between variables that are independent given them.
     """
-    if not (isinstance(study.recipe, BasisRecipe) and study.recipe.given):
-        return
+    if not study.recipe.given or isinstance(study.records.variables[0], Field):
+        return  # the features of a field are linear, so their effects do add up
     _, _, *controls = variables = study.records.variables
-    if len(controls) == 1 and controls[0].curves is None:  # its indicators fit any effect
+    if len(controls) == 1 and not controls[0].is_smooth:  # its indicators fit any effect
         return
     found = "On Dask, that is not checked"
     if not study.is_chunked:

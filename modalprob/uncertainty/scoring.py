@@ -1,36 +1,47 @@
 """Score modes on data that they were not fitted to."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import ratio
 from ..core.messages import warns_once
-from ..fit.sides import Side
-from ..fit.transform import features_of
-from ..inputs.pairs import pair_inputs, read_complete_pairs
-from ..labels.alphabet import Alphabet, mode_axis
-from ..labels.arrays import dataset, labelled, scalar
+from ..core.types import ColumnLike, ControlsLike, FieldLike, TableLike
+from ..inference.protocol import Inference
+from ..labels.alphabet import mode_axis
+from ..labels.arrays import dataset, scalar
 from ..local.moments import moments_of
-from ..methods.pair.fit import ModesFit
+from ..methods.cca.result import CCA
+from ..methods.pair.joint import Joint
 from ..methods.pair.result import Modes
-from ..methods.pair.sources import as_crosstab, modes_fit
+from ..methods.pair.scores import covariances_under, features_under, read_test_table
+from ..methods.pair.sources import modes_fit
 from ..methods.pair.tables import plain_modes
+from ..methods.result import Result, fit_of
 from ..solvers.whitening import symmetric_inverse_root
-from ..sums.crosstab import Crosstab
+from .studies import inference_class
 
 
 @warns_once
-def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.Dataset:
+def held_out(
+    modes: Modes | CCA,
+    x: Joint | TableLike | FieldLike,
+    y: FieldLike | None = None,
+    *,
+    given: ControlsLike | None = None,
+    weights: ColumnLike | None = None,
+) -> xr.Dataset:
     """Score modes on other records. On sparse data this, and not σ, is their honest strength.
 
     Parameters
     ----------
-    modes : Modes
-        With any basis or regularisation.
+    modes : Modes or CCA
+        With any basis, penalty or controls.
     x, y : Joint or table; or values for each record
-        A label that the fit did not have gets the feature 0.
+        A label that the fit did not have gets the feature 0. A CCA takes samples of its features.
+    given : values, frame or str, optional
+        For a fit with controls, those of the same records. The scores are then of what the fitted
+        effects of the controls leave of the features. A new label of a control has no effect.
     weights : array-like, optional
         For records.
 
@@ -51,16 +62,18 @@ def held_out(modes: Modes, x: Any, y: Any = None, *, weights: Any = None) -> xr.
     >>> scores.correlation.values.round(2)
     array([0.81, 0.46])
     """
-    fit = modes_fit(modes)
-    test = _test_joint(fit, x, y, weights)
-    correlation, h_score = scores_on_table(fit, test)
-    rows, columns, values = test.table.cells()
-    x_known, y_known = map(_is_known, fit.sides, test.alphabets)
-    unseen = values[~(x_known[rows] & y_known[columns])].sum() / test.total
-    axes = [mode_axis(modes.n_modes)]
+    kind = inference_class(modes, "Scoring") if isinstance(modes, Result) else Inference
+    if not kind.is_pairwise:
+        raise TypeError(
+            f"modes must come from mp.decompose or mp.cca; got a {type(modes).__name__}. For other "
+            "fits, use mp.uncertainty.cross_validate."
+        )
+    fit = fit_of(cast(Result[Any], modes))
+    if fit.controls is None and given is not None:
+        raise TypeError("given= is for a fit that has controls.")
+    scores, unseen = kind.held_out(fit, x, y, given, weights)
     return dataset(
-        labelled(correlation, axes, "correlation", "held-out correlation"),
-        labelled(h_score, axes, "h_score", "held-out H-score of the modes so far", "nat"),
+        *scores.labelled([mode_axis(fit.n_modes)]),
         scalar(unseen, "unseen", "share of the records with a new label"),
     )
 
@@ -88,70 +101,14 @@ def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
     0.005
     """
     fit = modes_fit(modes)
-    joint = _test_joint(fit, truth, None, None)
-    ff, gg, fg = _moments(fit, joint)
+    fit.require_no_controls("Scoring")
+    joint = read_test_table(fit, truth, None, None)
+    ff, gg, fg = covariances_under(fit, joint)
     sigma = plain_modes(joint, fit.n_modes).sigma
     sigma = np.pad(sigma, (0, fit.n_modes - len(sigma)))
-    captured = 2 * moments_of(_features(fit, joint, 0), joint.table).h_score
+    captured = 2 * moments_of(features_under(fit, joint, 0), joint.table).h_score
     cross = symmetric_inverse_root(ff) @ fg @ symmetric_inverse_root(gg)
     return dataset(
         scalar(max(sigma @ sigma - captured, 0), "loss", "inertia that the features miss"),
         scalar(np.linalg.norm(np.diag(sigma) - cross), "mismatch", "distance of E[f gᵀ] from σ"),
     )
-
-
-def _test_joint(fit: ModesFit, x: Any, y: Any, weights: Any) -> Crosstab:
-    fit.require_no_controls("Scoring")
-    if y is not None:  # each value of a continuous variable is a label here
-        joint = Crosstab.of(read_complete_pairs(pair_inputs(x, y, ("categorical",) * 2), weights))
-    elif weights is not None:
-        raise TypeError("weights= can only be used with records: a table holds its own.")
-    else:
-        joint = as_crosstab(x, "Scoring")
-    joint = joint.transpose() if joint.dims == fit.dims[::-1] else joint
-    for side, new in zip(fit.sides, joint.alphabets, strict=True):
-        if side.curves is None and (side.alphabet.find(new.labels) < 0).all():
-            side.alphabet.require(new.labels)
-    return joint
-
-
-def _is_known(side: Side, new: Alphabet) -> np.ndarray:
-    """Say for each new label whether the fit has features for it."""
-    if side.curves:
-        return np.full(len(new), True)
-    positions = side.alphabet.find(new.labels)
-    return (positions >= 0) & ((side.marginal[positions] > 0) | (side.formula is not None))
-
-
-def _features(fit: ModesFit, joint: Crosstab, axis: int) -> np.ndarray:
-    return np.nan_to_num(features_of(joint.alphabets[axis].labels, fit.sides[axis], "zero").values)
-
-
-def _moments(fit: ModesFit, joint: Crosstab) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return Cov(f), Cov(g) and Cov(f, g) under another joint."""
-    px, py = joint.marginal(0), joint.marginal(1)
-    f, g = _features(fit, joint, 0), _features(fit, joint, 1)
-    f, g = f - px @ f, g - py @ g
-    return f.T * px @ f, g.T * py @ g, f.T @ (joint.block(0, 1) @ g)
-
-
-def scores_on_table(fit: ModesFit, test: Crosstab) -> tuple[np.ndarray, np.ndarray]:
-    """Return each mode's correlation and H-score under another joint."""
-    fitted: list[np.ndarray] = [np.eye(fit.n_modes)] * 2
-    for axis, side in enumerate(fit.sides):
-        if side.regularize:
-            fitted[axis] = np.atleast_2d(np.cov(side.features.T, aweights=side.marginal, ddof=0))
-    return scores_of_moments(fit.sigma, fitted, *_moments(fit, test))
-
-
-def scores_of_moments(
-    sigma: np.ndarray, fitted: list[np.ndarray], ff: np.ndarray, gg: np.ndarray, fg: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Do the same from the features' covariances: as they were `fitted`, and on other records."""
-    h_score = np.empty(len(sigma))
-    for k in range(1, len(sigma) + 1):
-        top = slice(k), slice(k)
-        core = np.linalg.solve(fitted[0][top], np.diag(sigma[:k]))
-        core = np.linalg.solve(fitted[1][top], core.T).T
-        h_score[k - 1] = np.sum(core * fg[top]) - np.sum(ff[top] @ core * (core @ gg[top])) / 2
-    return ratio(np.diag(fg), np.sqrt(np.diag(ff) * np.diag(gg)), np.nan), h_score

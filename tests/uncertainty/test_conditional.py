@@ -12,7 +12,7 @@ import modalprob as mp
 from benchmarks import confounded, designs
 from modalprob.inputs.variables import Variable
 from modalprob.labels.alphabet import Alphabet
-from modalprob.uncertainty.adjustment import Controls
+from modalprob.uncertainty.adjustment import Adjustment
 from modalprob.uncertainty.quadratic import tail_of_flips
 from tests.support import assert_close, assert_described
 
@@ -25,7 +25,7 @@ def p_value(x=X, y=Y, **options):
 
 
 def controls_of(*columns):
-    return Controls.of([Variable(values, Alphabet("z", pd.Index([]))) for values in columns])
+    return Adjustment.of([Variable(values, Alphabet("z", pd.Index([]))) for values in columns])
 
 
 def assert_holds_its_level(p_values):
@@ -125,7 +125,7 @@ def test_correlation_between_adjacent_blocks_is_allowed_for(monkeypatch):
         return np.array([p_value(x, y + x / 10, given=c, **options) for c in (z, layers)])
 
     allowed = p_values()
-    monkeypatch.setattr("modalprob.uncertainty.conditional.stretch_for_neighbours", lambda _: 1)
+    monkeypatch.setattr("modalprob.uncertainty.conditional.block_correction", lambda _: 1)
     assert np.all(allowed > 1.5 * p_values())
 
 

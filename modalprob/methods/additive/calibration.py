@@ -82,4 +82,4 @@ def _nearest(grid: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _weights(records: Records[Variable]) -> np.ndarray:
-    return np.ones(len(records)) if records.weights is None else records.weights
+    return records.masses

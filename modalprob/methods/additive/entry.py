@@ -2,25 +2,24 @@
 
 from typing import Any
 
-from ...bases.builtin import BasisArgument
+from ...bases.builtin import BasesArgument, BasisArgument
 from ...core.messages import warns_once
+from ...core.types import ColumnOrName, FrameLike
 from ...inputs.frames import split_weights
 from ...inputs.variables import Missing
 from .fit import AdditiveFit, AdditiveRecipe, weight_of_a_record
 from .inputs import additive_inputs, read_additive, split_target, useful_alphabets, with_alphabets
-from .knots import AmpleSpline
-from .leaks import check_leaks
 from .result import ACE
 
 
 @warns_once
 def ace(
-    data: Any,
-    target: Any,
+    data: FrameLike,
+    target: ColumnOrName,
     *,
-    bases: Any = "dtype",
+    bases: BasesArgument = "dtype",
     y_basis: BasisArgument = "dtype",
-    weights: Any = None,
+    weights: ColumnOrName | None = None,
     missing: Missing = "category",
 ) -> ACE:
     """Fit g(target) ≈ Σ fⱼ(xⱼ), with a term for each column: Breiman and Friedman's ACE.
@@ -94,12 +93,9 @@ def fit_additive(
     recipe = AdditiveRecipe(
         names=tuple(name for i, name in enumerate(predictors) if i in alphabets),
         target_name=target_name,
-        places_knots=tuple(isinstance(v.basis, AmpleSpline) for v in records.variables),
+        bases=tuple(variable.basis for variable in records.variables),
         left_out=tuple(name for i, name in enumerate(predictors) if i not in alphabets),
         missing=missing,
         record_weight=1.0 if weights_are_counts else weight_of_a_record(records),
     )
-    sums = recipe.sums(records)
-    fit = recipe.solve(sums)
-    check_leaks(fit, sums, records)
-    return fit.calibrated(records).keeping(records)
+    return recipe.fit(records)

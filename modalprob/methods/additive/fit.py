@@ -18,13 +18,14 @@ from ...fit.sides import Formula, Side
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import Missing, Variable
 from ...labels.alphabet import Alphabet
-from ...labels.days import from_days
+from ...labels.days import are_times, from_days
 from .calibration import Calibration, corrected_means, likeliest_classes
 from .gram import Gram, Levels, level_points
+from .leaks import check_leaks
 from .smoothing import (
+    Coefficients,
     Problem,
     Smoothness,
-    Solution,
     choose_smoothness,
     degrees_of_freedom,
     error_root,
@@ -91,24 +92,19 @@ class AdditiveFit(Fit[Side]):
         score = partial(
             _sum_of_terms, list(map(np.append, (s.coefficients for s in self.sides), gaps))
         )
-        if self.target.curves is None:
+        if not self.target.is_smooth:
             found = likeliest_classes(self.calibration, records, score, self.n)
         else:
             low, high = self.target.alphabet.numbers()[[0, -1]]
             found = corrected_means(self.calibration, records, score, (low, high), self.n)
         return replace(self, calibration=found)
 
-    def refit(self, weights: Any) -> AdditiveFit:
-        """See `Fit.refit`."""
-        fit = super().refit(weights)
-        return fit.calibrated(fit.records)
-
     def outcomes(self, scores: np.ndarray) -> np.ndarray:
         """Turn sums of terms into predictions: numbers, days, or the positions of classes."""
         if self.calibration is None:
             return self.offset + scores
         found = np.interp(scores, *self.calibration)
-        if self.target.curves is not None:
+        if self.target.is_smooth:
             return found
         grid, classes = self.calibration
         nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, scores)
@@ -119,13 +115,13 @@ class AdditiveFit(Fit[Side]):
 class AdditiveRecipe(Recipe):
     """The predictors have these `names`, and `left_out` are those that were of no use.
 
-    So much weight as `record_weight` counts as one record. `places_knots` says, for each variable,
-    whether its knots are the default ones, which a fold of cross-validation places anew.
+    So much weight as `record_weight` counts as one record. `bases` has the basis that each fold
+    of cross-validation fits anew to each variable, or None to keep the fit's own curves or labels.
     """
 
     names: tuple[Hashable, ...]
     target_name: Hashable
-    places_knots: tuple[bool, ...]
+    bases: tuple[Any, ...]
     left_out: tuple[Hashable, ...] = ()
     missing: Missing = "category"
     record_weight: float = 1.0
@@ -137,6 +133,10 @@ class AdditiveRecipe(Recipe):
     def solve(self, sums: Gram) -> AdditiveFit:
         """Choose each term's smoothness, and find the terms and the target's transformation."""
         return self.solve_in_full(sums)[0]
+
+    def check(self, fit: AdditiveFit, sums: Gram, records: Any) -> None:
+        """See `Recipe`."""
+        check_leaks(fit, sums, records)
 
     def solve_in_full(self, sums: Gram) -> tuple[AdditiveFit, Problem, Smoothness]:
         """Return the fit, and what it takes to solve other sums with the same smoothness."""
@@ -182,9 +182,8 @@ def raw_coefficients(problem: Problem, coef: np.ndarray, target: np.ndarray) -> 
 
 def tabulate(side: Side, raw: np.ndarray) -> np.ndarray:
     """Evaluate coefficients over (raw column, …) at each of a side's labels, and then at a gap."""
-    if side.curves is None:
-        return raw
-    return np.concatenate([side.curves.evaluate(side.alphabet.numbers()) @ raw[:-1], raw[-1:]])
+    columns = side.columns
+    return np.concatenate([columns.rows(columns.grid(side.alphabet)) @ raw[:-1], raw[-1:]])
 
 
 def is_linear(variable: Variable | Side) -> bool:
@@ -219,13 +218,13 @@ def _distinct_names(variables: Sequence[Variable], names: Sequence[Hashable]) ->
 def _side(sums: Gram, position: int, coef: np.ndarray, name: str) -> Side:
     variable, mass = sums.variables[position], sums.block(position, position).sum(axis=1)[:-1]
     alphabet, coef = replace(variable.alphabet, name=name), coef[:-1, None]
-    if variable.curves is None:
+    if not variable.is_smooth:
         return Side(alphabet, coef, mass)
     quantiles, shares = alphabet.numbers(), np.nan_to_num(np.asarray(variable.grid_mass))
     if isinstance(variable.curves, BSplines) and variable.curves.kind == "spline":
         alphabet = _with_knots(alphabet, variable.curves.knots)
     grid = alphabet.numbers()
-    formula = Formula(variable.curves, coef, np.zeros(len(coef)))
+    formula = Formula(variable.columns, coef, np.zeros(len(coef)))
     marginal = nearest_shares(grid, quantiles, shares) * mass.sum() if shares.any() else 0 * grid
     return Side(alphabet, formula.apply(grid), marginal, formula=formula)
 
@@ -233,7 +232,7 @@ def _side(sums: Gram, position: int, coef: np.ndarray, name: str) -> Side:
 def _with_knots(alphabet: Alphabet, knots: np.ndarray) -> Alphabet:
     """Add the knots to a grid of quantiles, which is too coarse in the tails, and end it there."""
     points = np.union1d(alphabet.numbers().clip(knots[0], knots[-1]), knots)
-    is_time = alphabet.labels.dtype.kind in "mM"
+    is_time = are_times(alphabet.labels)
     labels = from_days(points, alphabet.labels) if is_time else type(alphabet.labels)(points)
     return replace(alphabet, labels=labels.unique())
 
@@ -243,7 +242,7 @@ def _terms(
     sides: Sequence[Side],
     problem: Problem,
     smoothness: Smoothness,
-    found: Solution,
+    found: Coefficients,
     scale: float,
 ) -> tuple[Term, ...]:
     root, freedom = error_root(found, smoothness), degrees_of_freedom(found, smoothness)

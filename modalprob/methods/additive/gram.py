@@ -9,19 +9,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ...bases.curves import BSplines
-from ...core.arrays import is_small
+from ...core.arrays import dense, is_small, runs
 from ...core.deferred import kernels, sparse
 from ...core.options import check_dense, n_threads
 from ...inputs.records import AnyRecords, Records
 from ...inputs.sample import Sample
 from ...inputs.variables import Variable
-from ...sums.burt import raw_columns
 
 # A spline has about this many levels, shared evenly among the intervals between its knots.
 _LEVELS, _FEWEST_PER_INTERVAL = 240, 4
@@ -89,14 +87,14 @@ class Levels:
     def of(cls, variable: Variable) -> Levels:
         """Round a variable's values. A gap has the last level."""
         values, width = variable.values, width_of(variable)
-        if variable.curves is None:
+        if not variable.is_smooth:
             codes = np.where(values < 0, width - 1, values) if values.min() < 0 else values
             return cls(np.require(codes, np.int32, ["C", "W"]), None, width)
         if (points := level_points(variable)) is None:
             check_dense("The curves", (2, len(values), width), "Use a spline, or Dask")
             return cls(None, _exact_rows(variable), width)
         rows = np.eye(len(points) + 1, width, width - len(points) - 1)
-        rows[:-1] = np.pad(variable.curves.evaluate(points).toarray(), [(0, 0), (0, 1)])
+        rows[:-1] = np.pad(dense(variable.columns.rows(points)), [(0, 0), (0, 1)])
         return cls(_nearest_levels(values, points), rows, width)
 
     @property
@@ -115,13 +113,8 @@ class Levels:
 
 
 def width_of(variable: Variable) -> int:
-    """Count the raw columns."""
-    return len(variable.curves or variable.alphabet) + 1
-
-
-def runs(lengths: Sequence[int]) -> list[slice]:
-    """Lay runs of these lengths end to end."""
-    return [slice(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
+    """Count a variable's columns, with that of its gaps."""
+    return variable.columns.width + 1
 
 
 def level_points(variable: Variable) -> np.ndarray | None:
@@ -172,7 +165,7 @@ def _sum_up(records: Records[Variable]) -> Gram:
 def _exact_rows(variable: Variable) -> np.ndarray:
     curves, is_gap = variable.curves, np.isnan(variable.values)
     if not (isinstance(curves, BSplines) and curves.kind == "linear"):
-        return np.column_stack([raw_columns(variable).toarray(), is_gap])
+        return np.column_stack([dense(variable.columns.rows(variable.values)), is_gap])
     places = (variable.values - curves.knots[0]) / np.ptp(curves.knots)
     rows = np.column_stack([1 - places, places, is_gap])
     rows[is_gap, :2] = 0

@@ -30,10 +30,10 @@ _IDENTIFIER_SHARE, _FEWEST_RECORDS = 0.9, 20
 _MOST_CODES = 30
 _CHANCE_REPEATS = 10
 
-Columns = dict[Hashable, Any]
 
-
-def split_target(columns: Columns, target: Any) -> tuple[Columns, Any, Hashable]:
+def split_target(
+    columns: dict[Hashable, Any], target: Any
+) -> tuple[dict[Hashable, Any], Any, Hashable]:
     """Return the predictors, the target's values and its name. It may be given by that name."""
     if pd.api.types.is_scalar(target) or (isinstance(target, tuple) and _has_key(columns, target)):
         require_names([target], columns, "target")
@@ -43,7 +43,7 @@ def split_target(columns: Columns, target: Any) -> tuple[Columns, Any, Hashable]
 
 
 def additive_inputs(
-    predictors: Columns, target: Any, target_name: Hashable, bases: Any, y_basis: Any
+    predictors: dict[Hashable, Any], target: Any, target_name: Hashable, bases: Any, y_basis: Any
 ) -> list[Input]:
     """Give each variable its basis. One that a mapping does not name goes by its dtype."""
     if not predictors:
@@ -77,7 +77,7 @@ def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, 
     chosen, constants, identifiers = {}, [], []
     for position, (given, variable) in enumerate(zip(inputs, records.variables, strict=True)):
         is_target, alphabet = position == len(inputs) - 1, variable.alphabet
-        if variable.curves is not None:
+        if variable.is_smooth:
             chosen[position] = alphabet
             if given.is_checked and not is_target and _is_serial_number(records, position):
                 warn(
@@ -121,7 +121,7 @@ def with_alphabets(records: AnyRecords, alphabets: Mapping[int, Alphabet]) -> An
     variables, tables = {}, {}
     for position, alphabet in alphabets.items():
         variable = records.variables[position]
-        if variable.curves is None and variable.alphabet is not alphabet:
+        if not variable.is_smooth and variable.alphabet is not alphabet:
             tables[position] = np.append(alphabet.find(variable.alphabet.labels), -1)
             variable = Variable(NO_CODES, alphabet)
         variables[position] = replace(variable, values=variable.values[:0])
@@ -148,7 +148,7 @@ def _load_recoded(load: Any, recode: Any, chunk: Any) -> Records[Variable]:
     return recode(load(chunk))
 
 
-def _has_key(columns: Columns, key: tuple[Any, ...]) -> bool:
+def _has_key(columns: dict[Hashable, Any], key: tuple[Any, ...]) -> bool:
     return pd.api.types.is_hashable(key) and key in columns
 
 

@@ -1,11 +1,12 @@
 """Find a predictor that gives the target away."""
 
+from typing import Any
+
 import numpy as np
 
 from ...core.arrays import ratio
 from ...core.messages import DataWarning, listing, quote, warn
 from ...inputs.records import AnyRecords, Records
-from .fit import AdditiveFit
 from .gram import Gram
 
 # A predictor determines the target if it leaves less than this share of its variance.
@@ -13,7 +14,7 @@ _UNEXPLAINED = 1e-3
 _FEWEST_SPARE_RECORDS = 10
 
 
-def check_leaks(fit: AdditiveFit, sums: Gram, records: AnyRecords) -> None:
+def check_leaks(fit: Any, sums: Gram, records: AnyRecords) -> None:
     """Warn of a predictor that determines the target; refuse it if it has the target's name."""
     leaks = [
         name
@@ -42,12 +43,11 @@ def _is_copy(records: AnyRecords, position: int) -> bool:
     return np.array_equal(mine[:100], target[:100]) and np.array_equal(mine, target)
 
 
-def _determines(fit: AdditiveFit, sums: Gram, position: int) -> bool:
+def _determines(fit: Any, sums: Gram, position: int) -> bool:
     """Regress the transformed target on one predictor's raw columns, without a penalty."""
-    target = fit.target.features if fit.target.formula is None else fit.target.formula.coef
-    cross = sums.block(position, -1)[:, :-1] @ target[:, 0] / fit.scale
+    cross = sums.block(position, -1)[:, :-1] @ fit.target.coefficients[:, 0] / fit.scale
     own = sums.block(position, position)
-    if fit.sides[position].curves is None:
+    if not fit.sides[position].is_smooth:
         slopes, rank = ratio(cross, own.diagonal()), np.count_nonzero(own.diagonal())
     else:
         slopes, _, rank, _ = np.linalg.lstsq(own, cross, 1e-12)

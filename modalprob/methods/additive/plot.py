@@ -15,8 +15,8 @@ from ...core.messages import listing, plural
 from ...fit.regions import interval_of
 from ...fit.sides import Side
 from ...inputs.frames import as_names, require_names
-from ...labels.days import from_days
-from ...plot.text import PLAIN, axes, label_ticks, short
+from ...labels.days import are_times, from_days
+from ...plot.text import PLAIN, axes, label_ticks, short, unit_of_axis
 from .draws import check_drawn, names_of_draws
 from .fit import AdditiveFit
 
@@ -151,22 +151,17 @@ def _height_of_bulk(side: Side) -> float:
 
 
 def _draw(ax: Axes, side: Side, name: Hashable, band: np.ndarray, n_labels: int) -> None:
-    if side.curves is not None:
-        note = _draw_curve(ax, side, band)
-    else:
-        note = _draw_points(ax, side, band, n_labels)
+    note = _draw_curve(ax, side, band) if side.is_smooth else _draw_points(ax, side, band, n_labels)
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     ax.set_xlabel(short(name) + note, **PLAIN)
 
 
 def _draw_curve(ax: Axes, side: Side, band: np.ndarray) -> str:
     """Draw a term over marks where the data lie. Return a note for the axis."""
-    assert side.formula is not None
-    assert side.curves is not None
-    grid, period, labels = side.alphabet.numbers(), side.curves.period or None, side.alphabet.labels
+    grid, period, labels = side.alphabet.numbers(), side.period, side.alphabet.labels
     ends, marks = (grid[[0, -1]], grid) if period is None else ((0, period), grid % period)
     points, marks = np.union1d(np.linspace(ends[0], ends[1], 300), marks), marks[side.marginal > 0]
-    curve = side.formula.apply(points)[:, 0]
+    curve = side.at(points)[:, 0]
     # Only the distances from the curve are interpolated, so that the band is as smooth as it.
     low, high = (
         curve + np.interp(points, grid, d, period=period) for d in (band - side.features).T
@@ -180,7 +175,7 @@ def _draw_curve(ax: Axes, side: Side, band: np.ndarray) -> str:
     ax.plot(points, curve, color="C0")
     ax.fill_between(points, low, high, color="C0", alpha=0.2, lw=0)
     ax.plot(marks, np.zeros(len(marks)), "|", color="0.4", ms=7, transform=ax.get_xaxis_transform())
-    return " (days)" if labels.dtype.kind == "m" or (labels.dtype.kind == "M" and period) else ""
+    return " (days)" if period and are_times(labels) else unit_of_axis(labels)
 
 
 def _draw_points(ax: Axes, side: Side, band: np.ndarray, n_labels: int) -> str:

@@ -20,7 +20,7 @@ from ...inputs.features import rows_like
 from ...inputs.frames import columns_of
 from ...inputs.layout import Layout
 from ...labels.alphabet import Alphabet
-from ...labels.days import from_days
+from ...labels.days import are_times, from_days
 from ...labels.encoding import UNSEEN, Values, positions_in
 from .fit import AdditiveFit
 
@@ -62,13 +62,6 @@ def predictions_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
         return outcomes[1].map_partitions(partial(_as_series, convert, name), meta=(name, dtype))
     options: Any = {"dask": "parallelized", "output_dtypes": [dtype], "keep_attrs": True}
     return xr.apply_ufunc(convert, outcomes.isel(mode=0, drop=True), **options)
-
-
-def effects_at(side: Side, gap_effect: float, values: np.ndarray) -> np.ndarray:
-    """Return the term of quantities, or of codes into the side's alphabet."""
-    if side.formula is None:
-        return np.append(side.features[:, 0], gap_effect)[values]
-    return np.where(np.isnan(values), gap_effect, side.formula.apply(values)[:, 0])
 
 
 def _like(size: int, name: str, long_name: str, units: str) -> xr.DataArray:
@@ -119,8 +112,8 @@ def _outcomes(fit: AdditiveFit, effects: Iterator[np.ndarray]) -> np.ndarray:
 
 
 def _effects(side: Side, gap_effect: float, values: Values, unseen: Unseen) -> np.ndarray:
-    if side.curves is not None:
-        return effects_at(side, gap_effect, read_quantities_like(values, side.alphabet))
+    if side.is_smooth:
+        return side.at(read_quantities_like(values, side.alphabet), gap_effect)[:, 0]
     remedy = "Pass unseen='zero' to give them the average effect." if unseen == "raise" else None
     positions = positions_in(side.alphabet, values, remedy)
     is_new = positions == UNSEEN
@@ -130,15 +123,15 @@ def _effects(side: Side, gap_effect: float, values: Values, unseen: Unseen) -> n
             f", and expected such as {listing(side.alphabet.labels, 3)}.",
             DataWarning,
         )
-    known = effects_at(side, gap_effect, positions.clip(-1))
+    known = side.at(positions, gap_effect)[:, 0]
     return np.where(is_new, np.nan if unseen == "nan" else 0, known)
 
 
 def _as_target(target: Side, outcomes: np.ndarray) -> np.ndarray:
     labels, is_gap = target.alphabet.labels, np.isnan(outcomes)
-    if target.curves is None:
+    if not target.is_smooth:
         return target.alphabet.labels_at(np.where(is_gap, -1, outcomes).astype(int))
-    if labels.dtype.kind not in "mM":
+    if not are_times(labels):
         return outcomes
     times = from_days(np.nan_to_num(outcomes).ravel(), labels).where(~is_gap.ravel())
     return times.to_numpy().reshape(outcomes.shape)

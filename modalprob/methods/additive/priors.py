@@ -20,7 +20,7 @@ _WALK = 0.2
 _LABEL_PENALTY, _BEND_PENALTY = 2.0, 100.0
 
 
-class Part(NamedTuple):
+class PriorPart(NamedTuple):
     """Features over (raw column, feature). Unless it `is_chosen`, its penalty stays slight."""
 
     features: np.ndarray
@@ -31,7 +31,7 @@ class Part(NamedTuple):
 class Prior:
     """The parts of one variable's term. Each is centred, and its features' variances sum to 1."""
 
-    parts: list[Part]
+    parts: list[PriorPart]
     width: int
 
     @classmethod
@@ -39,18 +39,20 @@ class Prior:
         """Build the parts from the `moments` of the raw columns, whose last is for gaps."""
         mass, width = moments.sum(axis=1), len(moments)
         if curves is None:
-            parts = [Part(_centred(np.eye(width)[:, mass > 0], mass) * (mass > 0)[:, None], True)]
+            parts = [
+                PriorPart(_centred(np.eye(width)[:, mass > 0], mass) * (mass > 0)[:, None], True)
+            ]
         else:
             parts = [
-                Part(np.pad(_centred(features, mass[:-1]), [(0, 1), (0, 0)]), is_chosen)
+                PriorPart(np.pad(_centred(features, mass[:-1]), [(0, 1), (0, 0)]), is_chosen)
                 for features, is_chosen in _parts_of_curves(curves)
             ]
-            parts += [Part(_centred(np.eye(width)[:, -1:], mass), False)] * bool(mass[-1])
+            parts += [PriorPart(_centred(np.eye(width)[:, -1:], mass), False)] * bool(mass[-1])
         scaled = []
         for features, is_chosen in parts:
             variance = np.sum(features * (moments @ features))
             if variance > _CONSTANT * np.sum(features**2) / width:
-                scaled.append(Part(features / np.sqrt(variance), is_chosen))
+                scaled.append(PriorPart(features / np.sqrt(variance), is_chosen))
         return cls(scaled, width)
 
     @property
@@ -66,14 +68,14 @@ def roughness(curves: Curves | None, width: int) -> np.ndarray:
     return np.sqrt(_BEND_PENALTY) * np.diff(np.eye(width - 1, width), 2, axis=0)
 
 
-def _parts_of_curves(curves: Curves) -> list[Part]:
+def _parts_of_curves(curves: Curves) -> list[PriorPart]:
     identity = np.eye(len(curves))
     if not isinstance(curves, BSplines):
-        return [Part(identity[:, 1:], True)]
+        return [PriorPart(identity[:, 1:], True)]
     if curves.kind == "periodic":
         return [_waves(np.roll(identity, 1, axis=0) - identity)]
     line = _line_of(curves)
-    straight = Part((line - line[0])[:, None] / np.ptp(line), False)
+    straight = PriorPart((line - line[0])[:, None] / np.ptp(line), False)
     return [straight] if curves.kind == "linear" else [straight, _waves(np.diff(identity, axis=0))]
 
 
@@ -84,12 +86,12 @@ def _line_of(curves: BSplines) -> np.ndarray:
     return np.convolve(np.pad(curves.knots, 2, "edge"), np.full(3, 1 / 3), "valid")
 
 
-def _waves(differences: np.ndarray) -> Part:
+def _waves(differences: np.ndarray) -> PriorPart:
     """Return cosines over the coefficients, as a random walk plus an integrated one has them."""
     _, frequencies, waves = np.linalg.svd(differences, full_matrices=False)
     n_waves = differences.shape[1] - 1
     frequencies = frequencies[:n_waves] / frequencies[n_waves - 1]
-    return Part(waves[:n_waves].T * np.sqrt(frequencies**-4 + _WALK * frequencies**-2), True)
+    return PriorPart(waves[:n_waves].T * np.sqrt(frequencies**-4 + _WALK * frequencies**-2), True)
 
 
 def _centred(features: np.ndarray, mass: np.ndarray) -> np.ndarray:

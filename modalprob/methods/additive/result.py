@@ -12,12 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...bases.curves import BSplines
 from ...core.arrays import read_only
 from ...core.containers import is_dask_frame
 from ...core.display import Description
 from ...core.messages import listing, plural
-from ...files import storage
 from ...fit.sides import Side
 from ...fit.transform import Unseen, features_of
 from ...labels.arrays import by_mode, labelled
@@ -39,6 +37,8 @@ class ACE(Result[AdditiveFit]):
     The terms fⱼ and the transformed target g have mean 0. The variance of g is 1, unless the target
     is linear: then g is the target less its mean, and the terms are in the target's units.
     """
+
+    _to_groups = additive_groups
 
     @property
     def sigma(self) -> xr.DataArray:
@@ -154,10 +154,6 @@ class ACE(Result[AdditiveFit]):
         table = pd.DataFrame(rows, term_axis(fit).labels.rename("term"), names)
         return table.sort_values("importance", ascending=False, kind="stable")
 
-    def save(self, path: storage.PathLike) -> None:
-        """Write a netCDF-4 file that `modalprob.load` reads. It does not hold the records."""
-        storage.write(path, "ACE", additive_groups(self._fit))
-
     def _describe(self) -> Description:
         fit, table = self._fit, self.summary().round({"importance": 3, "unique": 4, "edf": 1})
         facts = {
@@ -180,6 +176,6 @@ def _with_band(effect: xr.DataArray, errors: np.ndarray) -> xr.DataArray:
 
 
 def _describe_basis(side: Side) -> str:
-    if side.curves is not None:
-        return side.curves.kind if isinstance(side.curves, BSplines) else side.curves.name
+    if side.curves:
+        return side.curves.kind
     return plural(np.count_nonzero(side.marginal), "bin" if side.alphabet.bins else "label")

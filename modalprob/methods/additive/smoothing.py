@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.arrays import runs
 from ...core.deferred import scipy
 from ...solvers.solve import Report
-from .gram import Gram, runs
+from ...solvers.whitening import whitener
+from .gram import Gram
 from .priors import Prior, roughness
 
 # Smoothness has been chosen once no part's degrees of freedom move by more than this in a step.
@@ -25,7 +27,7 @@ _LEAST_PENALTY = 1e-11
 _RANK_TOLERANCE = 1e-11
 
 
-class Solution(NamedTuple):
+class Coefficients(NamedTuple):
     """The coefficients of the predictors' features and of the target's, which has variance 1.
 
     `factor` is Cholesky's, of the penalised moments. `rivals` are the coefficients that go with
@@ -93,7 +95,7 @@ class Problem:
         values, vectors = np.linalg.eigh(self.target_roughness)
         return vectors[:, 0] * (values[0] < 1e-3)
 
-    def solve(self, smoothness: Smoothness) -> Solution:
+    def solve(self, smoothness: Smoothness) -> Coefficients:
         """Find the limit of alternating conditional expectations, as an eigenvector."""
         matrix = np.array(self.covariance, order="F")
         matrix[np.diag_indices_from(matrix)] += smoothness.penalties
@@ -105,15 +107,15 @@ class Problem:
         )
         target = vectors[:, 0] * (-1 if vectors[:, 0] @ self.direction < 0 else 1)
         rivals, excess = slopes @ vectors[:, 1:], values[1:] - values[0]
-        return Solution(
+        return Coefficients(
             slopes @ target, target, factor, rivals, excess, 1 - plain @ explained @ plain
         )
 
-    def explained(self, found: Solution) -> tuple[float, float]:
+    def explained(self, found: Coefficients) -> tuple[float, float]:
         """Return the variance of the sum of terms, and its covariance with the target."""
         return found.coef @ self.covariance @ found.coef, found.coef @ self.cross @ found.target
 
-    def sigma(self, found: Solution) -> float:
+    def sigma(self, found: Coefficients) -> float:
         """Return the correlation of the sum of terms with the transformed target."""
         variance, covariance = self.explained(found)
         return min(covariance / np.sqrt(variance), 1.0) if variance > 0 else 0.0
@@ -167,7 +169,7 @@ def choose_smoothness(
     return smoothness, Report("direct", float(change), change <= _TOLERANCE, n_steps, None)
 
 
-def error_root(found: Solution, smoothness: Smoothness) -> np.ndarray:
+def error_root(found: Coefficients, smoothness: Smoothness) -> np.ndarray:
     """Return R such that RᵀR is the posterior covariance of the coefficients.
 
     Its last rows are for the uncertainty of the target's transformation.
@@ -176,12 +178,12 @@ def error_root(found: Solution, smoothness: Smoothness) -> np.ndarray:
     return np.sqrt(smoothness.noise) * np.vstack([inverse_factor(found), turns.T])
 
 
-def inverse_factor(found: Solution) -> np.ndarray:
+def inverse_factor(found: Coefficients) -> np.ndarray:
     """Return R such that RᵀR is the inverse of the penalised moments."""
     return scipy.linalg.lapack.dtrtri(found.factor, lower=True)[0]
 
 
-def degrees_of_freedom(found: Solution, smoothness: Smoothness) -> np.ndarray:
+def degrees_of_freedom(found: Coefficients, smoothness: Smoothness) -> np.ndarray:
     """Return the share of each feature that its penalty leaves."""
     root = inverse_factor(found)
     return np.maximum(1 - smoothness.penalties * np.einsum("ij,ij->j", root, root), 0)
@@ -190,9 +192,7 @@ def degrees_of_freedom(found: Solution, smoothness: Smoothness) -> np.ndarray:
 def _orthonormal_features(moments: np.ndarray, rough: np.ndarray) -> np.ndarray:
     """Return centred features of unit variance, which are smoothest where no record holds them."""
     mass = moments.sum(axis=1)
-    values, vectors = np.linalg.eigh(moments - np.outer(mass, mass))
-    is_seen = values > _RANK_TOLERANCE * moments.max()
-    features, free = vectors[:, is_seen] / np.sqrt(values[is_seen]), vectors[:, ~is_seen]
+    features, free = whitener(moments - np.outer(mass, mass), atol=_RANK_TOLERANCE * moments.max())
     if len(rough):
         features -= free @ scipy.linalg.pinv(rough @ free, atol=1e-4) @ (rough @ features)
     return features - mass @ features

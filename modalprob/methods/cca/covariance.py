@@ -15,7 +15,7 @@ from ...inputs.fields import read_field
 from ...inputs.sample import Sample
 from ...inputs.squares import as_matrix, check_definite, read_square, read_vector
 from ...labels.grid import Grid
-from ...sums.moments import Moments
+from ...sums.moments import SampleMoments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +25,7 @@ class Covariance(Described):
     ``a + b`` and ``sum(covariances)`` pool samples of the same features.
     """
 
-    _moments: Moments
+    _moments: SampleMoments
 
     @classmethod
     def from_matrices(
@@ -69,7 +69,9 @@ class Covariance(Described):
         x_mean = np.zeros(len(x.used)) if x_mean is None else read_vector(x_mean, x, "x_mean")
         y_mean = np.zeros(len(y.used)) if y_mean is None else read_vector(y_mean, y, "y_mean")
         n = None if n is None else as_integer("n", n, least=2)
-        return cls(Moments(n, np.append(x_mean, y_mean), matrix * (n - 1 if n else 1), (x, y)))
+        return cls(
+            SampleMoments(n, np.append(x_mean, y_mean), matrix * (n - 1 if n else 1), (x, y))
+        )
 
     @property
     def n_samples(self) -> int | None:
@@ -83,7 +85,9 @@ class Covariance(Described):
         x, y = map(_positions, "xy", mine.grids, theirs.grids)
         order = np.append(x, len(x) + y)
         products = theirs.products[np.ix_(order, order)]
-        reordered = Moments(theirs.n, theirs.mean[order], products, mine.grids, theirs.n_missing)
+        reordered = SampleMoments(
+            theirs.n, theirs.mean[order], products, mine.grids, theirs.n_missing
+        )
         return Covariance(mine + reordered)
 
     def __radd__(self, other: int) -> Covariance:
@@ -94,7 +98,7 @@ class Covariance(Described):
         return Description("of x and y", facts)
 
 
-def moments_in(covariance: Covariance) -> Moments:
+def moments_in(covariance: Covariance) -> SampleMoments:
     """Return the sums that a covariance is a view of."""
     return covariance._moments
 

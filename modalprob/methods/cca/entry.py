@@ -10,7 +10,6 @@ from ...core.arguments import NumberOrPair, Seed, as_generator, as_n_modes, as_p
 from ...core.containers import is_chunked
 from ...core.messages import warns_once
 from ...fit.controls import raw_columns_of
-from ...fit.degeneracy import check_cca, check_outlying_samples
 from ...inference.design import Sampling, read_design
 from ...inputs.controls import fit_control_bases, named_controls
 from ...inputs.features import Dims
@@ -29,7 +28,8 @@ from ...inputs.squares import read_square, read_vector
 from ...inputs.variables import Input
 from ...labels.grid import Grid
 from ...solvers.solve import Settings, Solver
-from ...sums.moments import Moments
+from ...sums.moments import SampleMoments
+from .checks import check_cca, check_outlying_samples
 from .covariance import Covariance, moments_in
 from .fit import CCARecipe, WhitenedPair
 from .result import CCA
@@ -193,7 +193,7 @@ def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "dr
     array([0.796, 0.201, 0.073])
     """
     samples = read_samples(x, y, dim)
-    moments = Moments.of(samples)
+    moments = SampleMoments.of(samples)
     check_missing(samples, moments.n, missing)
     return Covariance(moments)
 

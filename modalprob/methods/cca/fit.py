@@ -23,9 +23,10 @@ from ...inputs.sample import Sample
 from ...inputs.variables import Variable
 from ...labels.arrays import by_mode
 from ...labels.grid import Grid
+from ...solvers.regression import Regression
 from ...solvers.solve import DEFAULT_SETTINGS, solve_dense
 from ...solvers.whitening import inverse_root, whiten_samples
-from ...sums.moments import CentredSamples, Moments
+from ...sums.moments import CentredSamples, SampleMoments
 from .ridge import choose_ridge
 
 # Subtracting moments leaves an error of about this share of the spread that was subtracted.
@@ -48,7 +49,9 @@ class WhitenedPair:
     slopes: Sequence[np.ndarray] = ()
 
     @classmethod
-    def of(cls, sums: Moments | CentredSamples, recipe: CCARecipe | None = None) -> WhitenedPair:
+    def of(
+        cls, sums: SampleMoments | CentredSamples, recipe: CCARecipe | None = None
+    ) -> WhitenedPair:
         """Whiten both fields, by the recipe's known covariances or less its controls."""
         if sums.n is not None and sums.n <= 1:
             raise ValueError(f"This needs at least 2 complete samples; got {sums.n:g}.")
@@ -81,13 +84,21 @@ class WhitenedPair:
 class CCAFit(Fit[GridSide]):
     """The linear modes of a `pair` of fields. A chosen ridge gives `held_out` correlations."""
 
+    recipe: CCARecipe
     pair: WhitenedPair
     held_out: np.ndarray | None = None
+
+    has_patterns = True
 
     @property
     def ridge(self) -> tuple[float, float]:
         """The ridge of x and of y."""
         return self.sides[0].ridge, self.sides[1].ridge
+
+    @property
+    def penalties(self) -> dict[str, list[float]]:
+        """See `Fit`."""
+        return {"ridge": list(self.ridge)}
 
     @property
     def n_control_features(self) -> int:
@@ -101,6 +112,10 @@ class CCAFit(Fit[GridSide]):
         if self.controls is not None:
             scores -= fields[2].take() @ self.controls.coefficients(axis)[:, :n_modes]
         return scores
+
+    def space(self, axis: int) -> GridSpace:
+        """Return the features that x or y could have."""
+        return GridSpace(self.sides[axis].field, self.ridge[axis], self.recipe.areas[axis])
 
     def transform(self, axis: int, data: Any, given: Any = None) -> Any:
         """Return the labelled features of new samples, less what their controls predict."""
@@ -170,13 +185,13 @@ class CCARecipe(Recipe):
         ridge, correlations = choose_ridge(samples, self.areas, most, sampling, rng)
         return replace(self, ridge=ridge, chooses_ridge=True), correlations
 
-    def sums(self, records: AnySamples) -> Moments | CentredSamples:
+    def sums(self, records: AnySamples) -> SampleMoments | CentredSamples:
         """Sum up the complete samples, or only centre those that are wide."""
         if isinstance(records, Records) and self.needs_samples(records):
             return CentredSamples.of(records)
-        return Moments.of(records)
+        return SampleMoments.of(records)
 
-    def solve(self, sums: Moments | CentredSamples | WhitenedPair) -> CCAFit:
+    def solve(self, sums: SampleMoments | CentredSamples | WhitenedPair) -> CCAFit:
         """Decompose the CCM, shrunk by the ridge."""
         pair = sums if isinstance(sums, WhitenedPair) else WhitenedPair.of(sums, self)
         ranks = pair.cross.shape
@@ -192,33 +207,32 @@ class CCARecipe(Recipe):
         fit = finish(CCAFit, self, pair, spaces, found, may_pass_one=may_pass_one, pair=pair)
         if pair.regressors is None:
             return fit
-        slopes = [c.T @ side.weights for c, side in zip(pair.slopes, fit.sides, strict=True)]
+        regressions = (Regression(pair.regressors.whitener, loadings) for loadings in pair.slopes)
+        slopes = map(Regression.slopes, regressions, (side.weights for side in fit.sides))
         return replace(fit, controls=pair.regressors.controls(slopes))
 
 
 def _without_controls(
-    sums: Moments | CentredSamples, recipe: CCARecipe
-) -> tuple[Moments | CentredSamples, Regressors, list[np.ndarray]]:
-    """Regress the third field out of the others. Also return it, and their slopes on it."""
+    sums: SampleMoments | CentredSamples, recipe: CCARecipe
+) -> tuple[SampleMoments | CentredSamples, Regressors, list[np.ndarray]]:
+    """Regress the third field out of the others. Also return it, and their loadings on it."""
     x, y, z = sums.places
     pair, divisor = slice(y.stop), sums.n - 1
-    products = sums.products[:, z] if isinstance(sums, Moments) else sums.rows.T @ sums.rows[:, z]
-    variables = recipe.control_variables
-    regressors = Regressors.of(recipe.given, variables, sums.mean[z], products[z] / divisor)
-    slopes = products[pair] @ regressors.whitener / divisor
+    covariance = sums.products_with(z) / divisor
+    regressors = Regressors.of(recipe.given, recipe.control_variables, sums.mean[z], covariance[z])
+    regression = Regression.of(covariance[pair], regressors.whitener)
     sums = replace(sums, mean=sums.mean[pair], grids=sums.grids[:2])
-    if isinstance(sums, Moments):
-        left = sums.products[pair, pair] - divisor * slopes @ slopes.T
+    if isinstance(sums, SampleMoments):
+        left = divisor * regression.residual_covariance(sums.products[pair, pair] / divisor)
         np.fill_diagonal(left, np.diag(left).clip(0))
         sums = replace(sums, products=left)
     else:
-        predicted = sums.rows[:, z] @ regressors.whitener @ slopes.T
-        sums = replace(sums, rows=sums.rows[:, pair] - predicted)
-    return sums, regressors, [slopes[x], slopes[y]]
+        sums = replace(sums, rows=regression.residuals(sums.rows[:, pair], sums.rows[:, z]))
+    return sums, regressors, [regression.loadings[x], regression.loadings[y]]
 
 
 def _whiten_moments(
-    moments: Moments, axis: int, known: np.ndarray | None, slopes: np.ndarray
+    moments: SampleMoments, axis: int, known: np.ndarray | None, slopes: np.ndarray
 ) -> WhitenedField:
     grid, mean = moments.grids[axis], moments.mean[moments.places[axis]]
     covariance = moments.block(axis, axis) if known is None else known

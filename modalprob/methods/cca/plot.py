@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from ...core.arguments import as_integer, check_choice
-from ...fit.draws import drawn_field, drawn_strengths
+from ...fit.draws import drawn_strengths
 from ...fit.regions import interval_of
 from ...inputs.layout import check_alignment
-from ...plot.spectrum import add_intervals, spectrum
+from ...plot.spectrum import add_intervals, choose_modes, spectrum
 from ...plot.text import MOST_TICKS, PLAIN, axes, label_some_ticks, legend
-from ..pair.plot import choose_modes
+from .draws import drawn_field
 from .fit import CCAFit
 
 

@@ -22,6 +22,7 @@ from ...labels.arrays import by_mode, dataset
 from ...labels.grid import Grid
 from ..result import Result
 from .covariance import describe_samples
+from .file import cca_groups
 from .fit import CCAFit
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class CCA(Result[CCAFit]):
 
     With controls, x and y stand throughout for what the controls leave of them.
     """
+
+    _to_groups = cca_groups
 
     @property
     def sigma(self) -> xr.DataArray:

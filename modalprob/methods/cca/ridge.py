@@ -1,6 +1,7 @@
 """Choose the ridge of a CCA by the correlations of held-out samples."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,13 @@ import numpy as np
 from ...core.arrays import ratio
 from ...core.options import check_dense
 from ...inference.design import Design, Sampling, read_design
+from ...inference.folds import score_folds
 from ...inputs.fields import Field
 from ...inputs.records import Records
 from ...inputs.samples import complete_samples
+from ...solvers.regression import Regression
 from ...solvers.solve import DEFAULT_SETTINGS, solve_dense
+from ...solvers.whitening import COLLINEAR, whitener
 
 N_FOLDS = 5
 # The ridges that are tried, as multiples of each field's greatest variance in any direction.
@@ -19,8 +23,8 @@ _MULTIPLES = np.r_[0, 10 ** np.arange(-6, 1.1, 0.5)]
 _MODES_JUDGED = 3
 # The largest ridge is taken whose score is within this share of the best.
 _AS_GOOD = 1e-3
-# A series has forgotten itself once its autocorrelation falls below this.
-_FORGOTTEN = 0.2
+# Samples count as independent at the lag where their autocorrelation falls below this.
+_LOW_AUTOCORRELATION = 0.2
 
 
 class ChosenRidge(NamedTuple):
@@ -46,7 +50,7 @@ def choose_ridge(
         raise ValueError(f"ridge='cv' needs {4 * N_FOLDS} complete samples; got {len(samples)}.")
     width = sum(len(field.grid.used) for field in samples.variables)
     check_dense("ridge='cv'", (4, len(samples), width), "Choose it on some of the samples")
-    weights = np.ones(len(samples)) if samples.weights is None else samples.weights
+    weights = samples.masses
     controls = samples.variables[2].take() if len(samples.variables) > 2 else None
     fields = [
         _components(_residuals(field.take().astype(float), controls, weights), area)
@@ -55,13 +59,16 @@ def choose_ridge(
     greatest = [float(np.cov(field[:, 0], aweights=weights)) for field in fields]
     design = _design(samples, sampling, fields)
     n_modes = min(n_modes, len(samples), width)
+
+    def score(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        if np.count_nonzero(train) <= 2:
+            return np.zeros((len(_MULTIPLES), 3, n_modes))
+        left = [_residuals(field, controls, train) for field in fields]
+        return _held_out_sums(left, train, test, np.outer(_MULTIPLES, greatest), n_modes)
+
     # Over (ridge, st or ss or tt, mode), summed over the held-out samples of all folds.
-    sums = np.zeros((len(_MULTIPLES), 3, n_modes))
-    for fitted, held in design.folds(N_FOLDS, rng):
-        train, test = (weights * design.by_record(times) for times in (fitted, held))
-        if np.count_nonzero(train) > 2:
-            left = [_residuals(field, controls, train) for field in fields]
-            sums += _held_out_sums(left, train, test, np.outer(_MULTIPLES, greatest), n_modes)
+    weigh = partial(design.weigh, samples)
+    sums = np.sum(score_folds(design, weigh, score, N_FOLDS, rng, least=0), axis=0)
     correlations = ratio(sums[:, 0], np.sqrt(sums[:, 1] * sums[:, 2]))
     judged = correlations[:, :_MODES_JUDGED]
     scores = np.sum(judged.clip(0) ** 2, axis=1)
@@ -78,8 +85,9 @@ def _residuals(rows: np.ndarray, controls: np.ndarray | None, weights: np.ndarra
     rows = rows - np.average(rows, 0, weights)
     if controls is None:
         return rows
-    roots = np.sqrt(weights)[:, None]
-    return rows - controls @ np.linalg.lstsq(roots * controls, roots * rows, rcond=1e-7)[0]
+    weighted = controls * weights[:, None]
+    root, _ = whitener(controls.T @ weighted, rtol=COLLINEAR)
+    return Regression.of(rows.T @ weighted, root).residuals(rows, controls)
 
 
 def _components(rows: np.ndarray, areas: np.ndarray | None) -> np.ndarray:
@@ -93,19 +101,21 @@ def _design(samples: Records[Field], sampling: Sampling, fields: list[np.ndarray
     if sampling.groups is None and sampling.block is None:
         origin = samples.origin
         if origin is not None and np.ptp(origin.steps()) >= 2 * N_FOLDS:
-            sampling = Sampling(block=min(_memory(field, origin.steps()) for field in fields))
+            sampling = Sampling(
+                block=min(_decorrelation_lag(field, origin.steps()) for field in fields)
+            )
     return read_design(samples, sampling)[1]
 
 
-def _memory(field: np.ndarray, steps: np.ndarray) -> int:
-    """Return the lag by which a field's first components have all forgotten themselves."""
+def _decorrelation_lag(field: np.ndarray, steps: np.ndarray) -> int:
+    """Return the lag by which a field's first components all have a low autocorrelation."""
     steps, first = steps - steps.min(), field[:, :_MODES_JUDGED]
     series = np.column_stack([np.bincount(steps, component) for component in first.T])
     spectrum = np.abs(np.fft.rfft(series, 2 * len(series), axis=0)) ** 2
     covariances = np.fft.irfft(spectrum, axis=0)[: max(len(series) // (4 * N_FOLDS), 1) + 1]
-    is_forgotten = covariances <= _FORGOTTEN * covariances[0]
-    is_forgotten[-1] = True
-    return max(int(is_forgotten.argmax(axis=0).max()), 1)
+    is_low = covariances <= _LOW_AUTOCORRELATION * covariances[0]
+    is_low[-1] = True
+    return max(int(is_low.argmax(axis=0).max()), 1)
 
 
 def _held_out_sums(

@@ -3,21 +3,28 @@
 That is the log-linear model with no three-way interaction. Tables are over (…, layer, x, y).
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
-from ...core.arrays import ratio
+from ...core.arrays import batch_counts, ratio
 from ...core.deferred import sparse
 from ...core.options import check_dense
-from ...inference.design import Design
+from ...inference.chunked import MOST_UNITS
+from ...inference.design import USUAL_LEVEL, Sampling, check_enough_units
+from ...inference.flips import flip
+from ...inference.study import Study
 from ...inputs.records import Records
+from ...inputs.sample import SampleSize
+from ...labels.arrays import by_mode, dataset, scalar
 from .fit import LayersFit
+from .rereading import LayersReader
 
 _MOST_SWEEPS, _TOLERANCE = 100, 1e-5
 _BATCH = 2**17
 _MOST_CELLS = 10**6
-_MOST_UNITS = 4096
 # Flips need no correction if every cell expects the weight of this many units.
 _WELL_FILLED = 5
 _DEALS, _MOST_DEALT = (10, 100), 2**22
@@ -34,6 +41,42 @@ class Change(NamedTuple):
         """The share of the draws, with the data among them, that are at least as large."""
         n_as_large = np.sum(self.drawn >= self.observed * (1 - 1e-7) - 1e-9, axis=0)
         return (1 + n_as_large) / (1 + len(self.drawn))
+
+
+def run_change_test(
+    fit: LayersFit,
+    sampling: Sampling,
+    data: Any,
+    n: SampleSize,
+    n_draws: int,
+    rng: np.random.Generator,
+) -> xr.Dataset:
+    """Draw tables if the records are independent, and otherwise flip signs."""
+    check_dense("The test of change", (2, n_draws, 1 + fit.n_modes), "Take fewer draws")
+    tables, study = tables_of(fit), None
+    if n is not None and (sampling.given or data is not None):
+        raise ValueError(
+            f"{[*sampling.given, 'data'][0]}= takes no n=: records are their own sample."
+        )
+    has_kept_weights = fit.is_weighted and fit.kept_records is not None
+    if sampling.given or data is not None or (has_kept_weights and n is None):
+        study = LayersReader(fit, "The test of change").study(sampling, data)
+    if study is not None and (sampling.given or fit.is_weighted):
+        is_newly_weighted = sampling.weights is not None and not fit.is_weighted
+        found = change_under_design(
+            study.fit(fit.n_modes) if is_newly_weighted else fit, study, n_draws, rng
+        )
+        attrs = {"method": "flips of signs"} | study.attrs
+    else:
+        assert fit.sample is not None
+        counts = tables * (fit.sample.size(fit.total, n) / fit.total)
+        found = change_in_counts(fit, counts, n_draws, rng)
+        attrs = {"method": "tables drawn without a three-way interaction"}
+    return dataset(
+        scalar(found.p_values[0], "p_value", "p-value of the odds ratios being the same"),
+        scalar(found.observed[0], "chi2", "Pearson's χ² of the three-way interaction"),
+        by_mode(found.p_values[1:], "mode_p_value", "p-value of no change along the mode").copy(),
+    ).assign_attrs(attrs)
 
 
 def tables_of(fit: LayersFit) -> np.ndarray:
@@ -74,31 +117,32 @@ def change_in_counts(
 
 
 def change_under_design(
-    fit: LayersFit, records: Records[Any], design: Design, n_draws: int, rng: np.random.Generator
+    fit: LayersFit, study: Study, n_draws: int, rng: np.random.Generator
 ) -> Change:
     """Flip the sign of each unit's part in the residuals. The records end with their layer."""
-    x, y, by = records.variables
-    shape, design = (
-        (len(by.alphabet), len(x.alphabet), len(y.alphabet)),
-        design.pooled(_MOST_UNITS, rng),
-    )
-    weights = np.ones(len(records)) if records.weights is None else records.weights
-    places = design.unit, np.ravel_multi_index((by.values, x.values, y.values), shape)
-    by_unit = sparse.csr_array((weights, places), (len(design), int(np.prod(shape))))
-    counts = by_unit.sum(axis=0).reshape(shape)
+    shape = len(fit.axis), *(len(side.alphabet) for side in fit.sides)
+    pooled = None if study.is_chunked else study.design.pooled(MOST_UNITS, rng)
+    design, by_unit = study.sum_by_unit(partial(_sum_cells, shape), rng, pooled)
+    check_enough_units(design, USUAL_LEVEL)
+    counts = (by_unit := sparse.csr_array(by_unit)).sum(axis=0).reshape(shape)
     expected = fit_without_change(counts)
 
-    def draw(count: int) -> np.ndarray:
-        signs = design.signs(count, rng)
-        if len(design.strata) > 1:  # strata may differ from each other by design
-            signs = design.centred(signs) + signs.mean(axis=1, keepdims=True)
-        flipped = (signs @ by_unit).reshape(count, *shape)
+    def statistics(signs: np.ndarray) -> np.ndarray:
+        flipped = (signs @ by_unit).reshape(len(signs), *shape)
         return _statistics(fit, _beyond_margins(flipped, expected), expected)
 
-    observed = _statistics(fit, counts - expected, expected)
-    drawn = np.concatenate([draw(n) for n in _batches(n_draws, counts.size + len(design))])
+    batches = _batches(n_draws, counts.size + len(design))
+    drawn = np.concatenate(list(flip(design, statistics, batches, rng)))
     drawn *= _shortfall_of_flips(by_unit, expected, rng)
-    return Change(observed, drawn)
+    return Change(_statistics(fit, counts - expected, expected), drawn)
+
+
+def _sum_cells(
+    shape: tuple[int, ...], records: Records[Any], unit: np.ndarray, n_units: int
+) -> Any:
+    x, y, by = records.variables
+    cells = np.ravel_multi_index((by.values, x.values, y.values), shape)
+    return sparse.csr_array((records.masses, (unit, cells)), (n_units, int(np.prod(shape))))
 
 
 def fit_without_change(tables: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
@@ -173,5 +217,4 @@ def _statistics(fit: LayersFit, residuals: np.ndarray, expected: np.ndarray) -> 
 
 
 def _batches(n_draws: int, size: int) -> list[int]:
-    step = max(_BATCH // size, 1)
-    return [min(step, n_draws - start) for start in range(0, n_draws, step)]
+    return batch_counts(n_draws, _BATCH // size)

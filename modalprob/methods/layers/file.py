@@ -1,18 +1,18 @@
 """Layers as the groups of a file: the pooled fit and each layer's, laid out as any modes are."""
 
 from ...files import storage
-from ...files.fits import fit_groups, read_modes
 from ...files.sides import Trusted
 from ...files.tables import alphabet_group, crosstab_groups, read_alphabet, read_crosstab
+from ..pair.file import modes_groups, read_modes
 from .fit import LayersFit, LayersRecipe
 
 
 def layers_groups(fit: LayersFit) -> storage.Groups:
     """Lay out the layers' labels, and a branch for each fit."""
-    branches = {f"layer_{i}": fit_groups(layer) for i, layer in fit.layers.items()}
+    branches = {f"layer_{i}": modes_groups(layer) for i, layer in fit.layers.items()}
     branches |= {f"table_{i}": crosstab_groups(table) for i, table in fit.spare_tables.items()}
     groups = {"layers": alphabet_group(fit.axis).assign_attrs({storage.NEEDS_FORMAT: 2})}
-    for branch, own in {"pooled": fit_groups(fit.pooled), **branches}.items():
+    for branch, own in {"pooled": modes_groups(fit.pooled), **branches}.items():
         groups |= {f"{branch}/{key}".rstrip("/"): group for key, group in own.items()}
     return groups
 

@@ -11,18 +11,23 @@ import xarray as xr
 
 from ...core.arrays import ratio
 from ...core.deferred import scipy
-from ...core.messages import listing, quote
+from ...core.messages import DataWarning, listing, quote, warn
 from ...core.options import check_dense
 from ...fit.pipeline import Fit, Recipe
 from ...fit.regions import check_draws
 from ...fit.sides import Side
+from ...inputs.again import first_variables
 from ...inputs.records import AnyRecords, AnySamples
-from ...labels.alphabet import Alphabet
-from ..pair.fit import Alignment, ModesFit
+from ...labels.alphabet import RESERVED_NAMES, Alphabet
+from ...sums.cdm import noise_edge
+from ..pair.fit import Alignment, ModesFit, keep_if_few
 from .sums import Layered, split_by_layer
 
 # A layer's further modes that are found too, since one of them may match a pooled one.
 _SPARE_MODES = 3
+
+# A layer is too small if independent records would give it a σ₁ as large as this.
+_MOST_NOISE = 0.5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,7 +52,7 @@ class LayersFit(Fit[Side]):
 
     def keeping(self, records: AnyRecords | AnySamples) -> LayersFit:
         """Keep the records, and give each layer its own."""
-        kept: Any = records.to_keep()
+        kept: Any = keep_if_few(records)
         if kept is None:
             return self
         own = dict(split_by_layer(kept))
@@ -67,7 +72,7 @@ class LayersFit(Fit[Side]):
         return self.layers[position]
 
     def check_drawn(self, draws: xr.Dataset) -> None:
-        """Refuse the draws of another fit."""
+        """Raise if the draws are of another fit."""
         check_draws(draws)
         estimate, own = draws.coords.get("estimate", xr.DataArray()), self.strengths()
         is_shaped = estimate.dims == (self.axis.name, "mode") and len(estimate) == len(own)
@@ -117,8 +122,7 @@ class LayersRecipe(Recipe):
 
     def sums(self, records: AnyRecords) -> Layered:
         """Sum up every layer."""
-        is_smooth = any(variable.curves for variable in records.variables)
-        return Layered.of(records, as_tables=not (is_smooth or self.given))
+        return Layered.of(records, as_tables=self.each.needs_only_table(records))
 
     def solve(self, sums: Layered) -> LayersFit:
         """Fit all records together, and then each layer."""
@@ -141,8 +145,35 @@ class LayersRecipe(Recipe):
                 f"{listing(sums.axis.labels[[min(failures)]])}: {failures[min(failures)]}"
             )
         spare = {i: sums.layers[i] for i in failures if pooled.crosstab is not None}
-        details = {"axis": sums.axis, "layers": layers, "failures": failures, "spare_tables": spare}
-        return LayersFit.of(self, pooled, **details)
+        axis = sums.axis.renamed_to_avoid(
+            {*pooled.dims, *RESERVED_NAMES, "similarity", "weight"}, "by"
+        )
+        return LayersFit.of(
+            self, pooled, axis=axis, layers=layers, failures=failures, spare_tables=spare
+        )
+
+    def check(self, fit: LayersFit, sums: Layered, records: Any) -> None:
+        """Name the layers that are too small, and check the pooled fit."""
+        name, labels = fit.axis.name, fit.axis.labels
+        if unfitted := [i for i in range(len(labels)) if i not in fit.layers]:
+            reason = fit.failures.get(unfitted[0], "It has no records.")
+            warn(
+                f"The layers {listing(labels[unfitted])} of {name!r} are too small to fit, so "
+                f"their modes are NaN. In the first: {reason}",
+                DataWarning,
+            )
+        ranks = fit.sides[0].rank, fit.sides[1].rank
+        sizes = {i: layer.sample and layer.sample.n_records for i, layer in fit.layers.items()}
+        small = [i for i, n in sizes.items() if n and noise_edge(ranks, n) > _MOST_NOISE]
+        if small and not any(fit.pooled.regularize):
+            warn(
+                f"The layers {listing(labels[small])} of {name!r} are too small for their σ to "
+                f"mean much: with {np.max([sizes[i] for i in small]):,} records or fewer, noise "
+                f"alone gives about {_MOST_NOISE} or more. Merge layers, pool labels, or pass "
+                "regularize=.",
+                DataWarning,
+            )
+        self.each.check(fit.pooled, sums.pooled, records and first_variables(records, -1))
 
 
 def _aligned(fit: ModesFit, pooled: ModesFit) -> ModesFit:

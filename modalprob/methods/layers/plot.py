@@ -10,8 +10,8 @@ from matplotlib.colors import to_hex
 from ...core.arguments import as_integer
 from ...fit.regions import interval_of
 from ...labels.alphabet import axis_of
+from ...plot.spectrum import choose_modes
 from ...plot.text import PLAIN, Caption, annotate, axes, label_some_ticks, legend, short
-from ..pair.plot import choose_modes
 from .fit import LayersFit
 
 
@@ -79,7 +79,7 @@ class LayersPlot:
         if len(chosen) > 2:
             raise ValueError(f"Paths are drawn on one mode or two; got modes={modes!r}.")
         axis = axis_of(variable, fit.pooled.dims)
-        shown = self._symbols(axis, chosen, as_integer("n_labels", n_labels))
+        shown = self._labels(axis, chosen, as_integer("n_labels", n_labels))
         points = (fit.features(axis) * fit.strengths()[:, None])[:, shown][..., chosen]
         points[fit.marginals(axis)[:, shown] == 0] = np.nan
         titles = [f"{fit.pooled.dims[axis]} on mode {mode + 1}" for mode in chosen]
@@ -126,9 +126,9 @@ class LayersPlot:
         label_some_ticks(ax.xaxis, labels)
         return np.arange(len(labels), dtype=float)
 
-    def _symbols(self, axis: int, chosen: list[int], most: int) -> np.ndarray:
+    def _labels(self, axis: int, chosen: list[int], most: int) -> np.ndarray:
         side = self._fit.sides[axis]
-        if side.curves is not None:
+        if side.is_smooth:
             levels = (np.arange(most) + 0.5) / most
             return np.unique(np.searchsorted(np.cumsum(side.marginal), levels))
         importance = side.contributions(chosen) @ self._fit.sigma[chosen] ** 2

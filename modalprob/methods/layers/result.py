@@ -13,24 +13,19 @@ from ...core.arguments import Seed, as_generator, as_integer, one_side
 from ...core.containers import is_dask_frame
 from ...core.display import Description
 from ...core.messages import listing, plural, warns_once
-from ...core.options import check_dense
-from ...files import storage
-from ...fit.transform import Unseen
-from ...inference.design import Sampling, check_enough_units, read_design, warn_of_counts
+from ...core.types import ColumnOrName, FrameLike
+from ...fit.transform import Scaling, Unseen
+from ...inference.design import Sampling
 from ...inputs.sample import SampleSize
 from ...labels.alphabet import mode_axis
-from ...labels.arrays import by_mode, dataset, labelled, scalar
-from ..pair.fit import Scaling
+from ...labels.arrays import dataset, labelled
 from ..pair.result import Modes
 from ..result import Result
-from .change import change_in_counts, change_under_design, tables_of
 from .file import layers_groups
 from .fit import LayersFit
 
 if TYPE_CHECKING:
     from .plot import LayersPlot
-
-_USUAL_LEVEL = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +39,8 @@ class Layers(Result[LayersFit]):
     σ depends on a layer's margins, and noise inflates that of a small layer. So to ask whether the
     association has changed, use `change_test`.
     """
+
+    _to_groups = layers_groups
 
     @property
     def dims(self) -> tuple[str, str, str]:
@@ -140,9 +137,11 @@ class Layers(Result[LayersFit]):
         self,
         *,
         draws: int = 999,
-        groups: Any = None,
-        strata: Any = None,
+        weights: ColumnOrName | None = None,
+        groups: ColumnOrName | None = None,
+        strata: ColumnOrName | None = None,
         block: int | None = None,
+        data: FrameLike | None = None,
         n: SampleSize = None,
         seed: Seed = 0,
     ) -> xr.Dataset:
@@ -157,9 +156,12 @@ class Layers(Result[LayersFit]):
         ----------
         draws : int
             The least p-value is 1 / (draws + 1).
-        groups, strata, block
+        weights, groups, strata, block
             How the records were sampled. See `modalprob.bootstrap`. For a panel, pass the
             respondents as `groups`.
+        data : DataFrame or Dataset, optional
+            The records, with their layers, if the fit does not have them, as after
+            `modalprob.load` or on Dask. The design may then name its columns.
         n : float or "effective", optional
             The sample size of all layers together, which tables of weights need.
         seed : int or Generator
@@ -177,38 +179,10 @@ class Layers(Result[LayersFit]):
         >>> layers.change_test().p_value.item() > 0.05
         True
         """
-        fit, rng, draws = self._fit, as_generator(seed), as_integer("draws", draws)
-        check_dense("The test of change", (2, draws, 1 + fit.n_modes), "Take fewer draws")
-        sampling, tables, records = (
-            Sampling(None, groups, strata, block),
-            tables_of(fit),
-            fit.kept_records,
-        )
-        sampling.check()
-        if sampling.given and (n is not None or records is None):
-            raise ValueError(
-                f"{sampling.given[0]}= takes no n=, and needs the records, which layers keep only "
-                "if they were fitted in this process to a million records in memory or fewer."
-            )
-        if records is not None and n is None and (sampling.given or records.is_weighted):
-            if sampling.kind == "record":
-                warn_of_counts(records)
-            records, design = read_design(records, sampling)
-            check_enough_units(design, _USUAL_LEVEL)
-            found = change_under_design(fit, records, design, draws, rng)
-            attrs = {"method": "flips of signs"} | sampling.describe(records.is_weighted)
-        else:
-            assert fit.sample is not None
-            counts = tables * (fit.sample.size(fit.total, n) / fit.total)
-            found = change_in_counts(fit, counts, draws, rng)
-            attrs = {"method": "tables drawn without a three-way interaction"}
-        return dataset(
-            scalar(found.p_values[0], "p_value", "p-value of the odds ratios being the same"),
-            scalar(found.observed[0], "chi2", "Pearson's χ² of the three-way interaction"),
-            by_mode(
-                found.p_values[1:], "mode_p_value", "p-value of no change along the mode"
-            ).copy(),
-        ).assign_attrs(attrs)
+        from .change import run_change_test
+
+        sampling, draws = Sampling(weights, groups, strata, block), as_integer("draws", draws)
+        return run_change_test(self._fit, sampling, data, n, draws, as_generator(seed))
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each layer: its ``weight``, which counts its records, and each σ."""
@@ -222,10 +196,6 @@ class Layers(Result[LayersFit]):
     def to_dataset(self) -> xr.Dataset:
         """Return `sigma`, `similarity`, `f`, `g`, `px` and `py` in one Dataset."""
         return dataset(self.sigma, self.similarity, self.f, self.g, self.px, self.py)
-
-    def save(self, path: storage.PathLike) -> None:
-        """Write a netCDF-4 file that `modalprob.load` reads. See `Modes.save`."""
-        storage.write(path, "Layers", layers_groups(self._fit))
 
     def _by_layer(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
         return labelled(values, [self._fit.axis, mode_axis(self.n_modes)], name, long_name)

@@ -60,7 +60,8 @@ def split_by_layer(records: Records[Variable]) -> Iterator[tuple[int, Records[Va
     order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
     for layer, rows in enumerate(np.split(order, np.cumsum(np.bincount(codes))[:-1])):
         if len(rows) and (part := rest.select(rows)).total > 0:
-            yield layer, replace(part, variables=[_regridded(v, part) for v in part.variables])
+            variables = [variable.reweighted(part.masses) for variable in part.variables]
+            yield layer, replace(part, variables=variables)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,14 +101,6 @@ def _sum_up(as_tables: bool, records: Records[Variable]) -> _Parts:
         masses = {i: v.grid_mass for i, v in enumerate(own.variables) if v.grid_mass is not None}
         parts[layer] = _Part(sums, own.sample, {i: own.total * m for i, m in masses.items()})
     return _Parts(parts)
-
-
-def _regridded(variable: Variable, records: Records[Variable]) -> Variable:
-    if variable.curves is None:
-        return variable
-    return variable.reweighted(
-        np.ones(len(records)) if records.weights is None else records.weights
-    )
 
 
 def _add_tables(first: Table, second: Table) -> Table:

@@ -1,4 +1,4 @@
-"""Give the tools of inference layers, and modes that were lined up with a pooled fit."""
+"""Run an inference function once per layer, and keep to the order of the pooled modes."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,18 +6,17 @@ from inspect import signature
 from typing import Any, ParamSpec
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ...core.arguments import as_generator
-from ...core.containers import as_known, as_pandas, is_dask_frame
+from ...core.arguments import as_generator, x_or_joint
 from ...core.messages import DataWarning, about, plural, warn
-from ...inputs.columns import as_column
-from ...inputs.layout import check_alignment
 from ..pair.fit import Alignment
 from ..pair.result import Modes
 from ..pair.sources import fit_behind
 from ..result import fit_of
 from .fit import LayersFit
+from .rereading import own_records
 from .result import Layers, stack_layers
 
 P = ParamSpec("P")
@@ -38,7 +37,7 @@ def for_each_layer(tool: Tool[P]) -> Tool[P]:
         fit, results, errors = fit_of(source), {}, []
         options["seed"] = as_generator(options.get("seed", 0))
         for position, layer in fit.layers.items():
-            own = options | _own_records(fit, position, options)
+            own = options | own_records(fit, position, options)
             if own.get("n") not in (None, "effective"):
                 own["n"] *= layer.total / fit.total
             if own.get("n_modes") is not None and own["n_modes"] <= fit.n_modes:
@@ -83,33 +82,24 @@ def in_own_order(tool: Tool[P]) -> Tool[P]:
     return run
 
 
+def tabulate_layers(
+    tabulate: Callable[[Modes, xr.Dataset], pd.DataFrame], fit: LayersFit, draws: xr.Dataset
+) -> pd.DataFrame:
+    """Make a table of each layer's draws, and join them, with the layer in a first column."""
+    fit.check_drawn(draws)
+    tables = []
+    for position, layer in fit.layers.items():
+        own = draws.isel({fit.axis.name: position, "mode": slice(layer.n_modes)})
+        tables.append(table := tabulate(Modes(layer), own))
+        table.insert(0, fit.axis.name, [fit.axis.labels[position]] * len(table), True)
+    return pd.concat(tables, ignore_index=True)
+
+
 def _bound(tool: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, dict[str, Any]]:
     """Return a call's first argument, and the others by name."""
     arguments = dict(signature(tool).bind(*args, **kwargs).arguments)
-    return arguments.pop(next(iter(arguments))), arguments
-
-
-def _own_records(fit: LayersFit, position: int, options: dict[str, Any]) -> dict[str, Any]:
-    """Cut ``data=`` down to one layer, and the design that goes with it."""
-    if options.get("data") is None:
-        return {}
-    data, name = as_known(options["data"]), fit.axis.name
-    if name not in getattr(data, "columns", ()):
-        raise TypeError(
-            f"For layers, data= must be a DataFrame with the column {name!r}. Otherwise choose one "
-            "layer with sel, and pass its own records."
-        )
-    label, column = fit.axis.labels[position], data[name]
-    is_gap = position == fit.axis.position_of_missing
-    is_own = column.isna() if is_gap else column.isin([label])
-    own = {"data": data[is_own]}
-    for role in "weights", "groups", "strata":
-        if is_dask_frame(values := as_known(options.get(role))):
-            own[role] = values[is_own]
-        elif np.ndim(values):
-            check_alignment({"data": (is_own_here := as_pandas(is_own)), role: values})
-            own[role] = as_column(values, role).values[is_own_here.to_numpy()]
-    return own
+    source = x_or_joint(arguments.pop("x", None), arguments.pop("joint", None))
+    return source, arguments
 
 
 def _with_attrs_as_coords(result: xr.Dataset) -> xr.Dataset:

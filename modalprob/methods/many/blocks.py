@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import runs
 from ...core.blas import single_threaded_blas
 from ...core.deferred import sparse
 from ...fit.spaces import Space
@@ -47,10 +47,7 @@ class Blocks:
         rows = np.r_[tuple(burt.columns[i] for i in positions)][blocks.row]
         shape = burt.moments.shape[0], blocks.shape[1]
         whitener = sparse.csr_array((blocks.data, (rows, blocks.col)), shape)
-        # Every variable's columns sum to 1, so the moments with any one give the means of all.
-        means = burt.moments[burt.columns[positions[0]]].sum(axis=0)
-        ends = np.cumsum([0, *(block.shape[1] for block in whiteners)])
-        places = [slice(*pair) for pair in pairwise(ends)]
+        means, places = burt.sums / burt.total, runs(block.shape[1] for block in whiteners)
         matrix = (whitener.T @ burt.moments @ whitener).tocsr()
         return cls(matrix, means @ whitener, places, [space.rank for space in spaces])
 
@@ -78,7 +75,7 @@ class Blocks:
         """Keep one coordinate of each ordinal variable, which is its scoring."""
         mix = sparse.csr_array(scorings)
         widths = np.where(is_ordinal, 1, [rows.stop - rows.start for rows in self.places])
-        places = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]))]
+        places = runs(widths)
         varies = [bool(scorings[:, columns].any()) for columns in places]
         ranks = np.where(is_ordinal, varies, self.ranks).tolist()
         return Blocks((mix.T @ self.matrix @ mix).tocsr(), self.root @ mix, places, ranks)

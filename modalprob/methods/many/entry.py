@@ -1,42 +1,64 @@
 """The entry point for many variables."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
-from typing import Any, Literal, get_args
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 
 import pandas as pd
 
+from ...bases.builtin import BasesArgument
 from ...core.arguments import Seed, as_integer, as_n_modes, check_choice
 from ...core.messages import listing, warns_once
-from ...fit.degeneracy import check_few_records
+from ...core.types import ColumnOrName, FrameLike
 from ...inputs.frames import as_names, frame_inputs, read_frame, require_names, split_weights
 from ...inputs.variables import Missing, Variable
 from ...solvers.solve import Settings, Solver
-from ...sums.burt import Burt
 from .fit import ManyRecipe, PairsRecipe
 from .result import ManyModes, PairModes
 
 _DEFAULT_SCORED_MODES = 2
 
 
+class _Options(TypedDict, total=False):
+    n_modes: int | None
+    per_pair: int | None
+    supplementary: Hashable | Collection[Hashable]
+    passive: Any
+    bases: BasesArgument
+    weights: ColumnOrName | None
+    missing: Missing | Literal["passive"]
+    solver: Solver
+    tol: float
+    max_iter: int
+    seed: Seed
+    progress: bool | None
+
+
+@overload
+def decompose_many(
+    data: FrameLike, *, method: Literal["joint"] = ..., **options: Unpack[_Options]
+) -> ManyModes: ...
+@overload
+def decompose_many(
+    data: FrameLike, *, method: Literal["pairs"], **options: Unpack[_Options]
+) -> PairModes: ...
 @warns_once
 def decompose_many(
-    data: Any,
+    data: FrameLike,
     *,
     n_modes: int | None = None,
     method: Literal["joint", "pairs"] = "joint",
     per_pair: int | None = None,
-    supplementary: Any = None,
+    supplementary: Hashable | Collection[Hashable] = None,
     passive: Any = None,
-    bases: Any = None,
-    weights: Any = None,
+    bases: BasesArgument = None,
+    weights: ColumnOrName | None = None,
     missing: Missing | Literal["passive"] = "drop",
     solver: Solver = "auto",
     tol: float = 1e-5,
     max_iter: int = 2000,
     seed: Seed = 0,
     progress: bool | None = None,
-) -> Any:
+) -> ManyModes | PairModes:
     """Find the features that carry the dependence among many variables.
 
     Parameters
@@ -110,20 +132,14 @@ def decompose_many(
     gaps: Missing = "category" if missing == "passive" else missing
     records = read_frame(frame_inputs(columns, bases, aside), weights, gaps)
     if method == "pairs":
-        pairs = PairsRecipe(**options, per_pair=per_pair).solve(burt := Burt.of(records))
-        # Among the modes of many pairs a few accidents do no harm, unless they fill the top tenth.
-        check_few_records(pairs, burt, range(len(columns)), pairs.n_modes // 10)
-        return PairModes(pairs.keeping(records))
+        return PairModes(PairsRecipe(**options, per_pair=per_pair).fit(records))
     variables = {n: v for n, v in zip(columns, records.variables, strict=True) if n in active}
     options |= {"passive": _read_passive(passive, variables), "are_gaps_passive": missing != gaps}
     if ordinal:
         n_scored = options["n_modes"] or _DEFAULT_SCORED_MODES
         options |= {"ordinal": ordinal, "n_scored": n_scored, "n_modes": n_scored}
         options["allows_fewer_modes"] = n_modes is None
-    fit = ManyRecipe(**options, supplementary=aside).solve(burt := Burt.of(records))
-    shaping = replace(fit, sides=tuple(map(fit.shaping_side, columns)))
-    check_few_records(shaping, burt, [i for i, name in enumerate(columns) if name in variables])
-    return ManyModes(fit.keeping(records))
+    return ManyModes(ManyRecipe(**options, supplementary=aside).fit(records))
 
 
 def _split_ordinal(bases: Any, active: list[Hashable]) -> tuple[Any, tuple[Hashable, ...]]:
@@ -140,7 +156,7 @@ def _read_passive(
     passive: Any, variables: Mapping[Hashable, Variable]
 ) -> dict[Hashable, list[Any]]:
     """Return each active variable's passive labels. Refuse one that none of its variables has."""
-    labelled = {name: v.alphabet for name, v in variables.items() if v.curves is None}
+    labelled = {name: v.alphabet for name, v in variables.items() if not v.is_smooth}
     if not isinstance(passive, Mapping):
         passive = {} if passive is None else dict.fromkeys(labelled, passive)
     if others := [name for name in passive if name not in labelled]:

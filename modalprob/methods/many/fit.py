@@ -1,8 +1,10 @@
 """The recipes for many variables: all at once, or pair by pair."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,17 +15,17 @@ from ...core.arrays import ratio, read_only
 from ...core.blas import single_threaded_blas
 from ...core.messages import ConvergenceWarning, listing, plural, quote, warn
 from ...core.options import check_dense
+from ...fit.degeneracy import check_few_records
 from ...fit.pipeline import Fit, Recipe, finish
 from ...fit.sides import Side
 from ...fit.spaces import Space
-from ...fit.transform import Unseen, sum_of_features
+from ...fit.transform import Scaling, Unseen, sum_of_features
 from ...inputs.records import AnyRecords
 from ...labels.alphabet import Alphabet, mode_axis
 from ...labels.arrays import by_mode, labelled
 from ...labels.indexes import is_missing
 from ...solvers.solve import Decomposition
 from ...sums.burt import Burt
-from ..pair.fit import Scaling
 from .blocks import Blocks
 from .ordinal import Scales, Scored, levels_of
 
@@ -80,19 +82,22 @@ class ManyFit(FrameFit):
     its place on the map, and have no part in the records' scores.
     """
 
+    recipe: ManyRecipe
     ranks: dict[Hashable, int]
     variances: np.ndarray
     total_inertia: float
     total_burt_inertia: float
     own_burt_inertia: float
 
+    strength_name = "inertia"
+
     def is_passive(self, name: Hashable) -> np.ndarray:
         """Mark a variable's passive labels."""
-        return cast(ManyRecipe, self.recipe).is_passive(name, self.side(name).alphabet)
+        return self.recipe.is_passive(name, self.side(name).alphabet)
 
     def is_ordinal(self, name: Hashable) -> bool:
         """Say whether a variable has one monotone scoring."""
-        return name in cast(ManyRecipe, self.recipe).ordinal
+        return name in self.recipe.ordinal
 
     def shaping_side(self, name: Hashable) -> Side:
         """Return a variable's features as they enter the scores, with zeros for passive labels."""
@@ -162,7 +167,7 @@ class ManyFit(FrameFit):
         sides = {name: self.shaping_side(name) for name in self.ranks}
         factors = self.sigma ** (-0.5 if scaling == "standard" else 0) / len(sides)
         like = by_mode(factors, "f", f"{scaling} coordinate of the record")
-        missing = 0.0 if cast(ManyRecipe, self.recipe).are_gaps_passive else missing
+        missing = 0.0 if self.recipe.are_gaps_passive else missing
         # Without its passive labels a feature is not centred.
         means = [
             s.marginal @ s.features for name, s in sides.items() if self.is_passive(name).any()
@@ -248,11 +253,11 @@ class ManyRecipe(_BurtRecipe):
             raise ValueError(f"Every record of {quote(name)} is passive. Leave that variable out.")
         return replace(space, is_passive=is_passive)
 
-    def levels(self, name: Hashable, space: Space) -> np.ndarray | None:
-        """Return the order of an ordinal variable's coordinates, and None for any other."""
+    def levels(self, name: Hashable, alphabet: Alphabet, shaping: Any) -> np.ndarray | None:
+        """Return the order of an ordinal variable's `shaping` labels, and None for any other."""
         if name not in self.ordinal:
             return None
-        return levels_of(space.alphabet, self.is_passive(name, space.alphabet))[space.support]
+        return levels_of(alphabet, self.is_passive(name, alphabet))[shaping]
 
     def score(self, scales: Scales, matrices: np.ndarray, roots: np.ndarray) -> Scored:
         """Find the scorings for a stack of whitened Burt matrices."""
@@ -286,14 +291,19 @@ class ManyRecipe(_BurtRecipe):
         fit = finish(ManyFit, self, sums, spaces, found, names=self.names, **details)
         return _with_the_rest_placed(fit, sums, dict(zip(active, spaces, strict=True)))
 
+    def check(self, fit: ManyFit, sums: Burt, records: Any) -> None:
+        """See `Recipe`."""
+        shaping = replace(fit, sides=tuple(map(fit.shaping_side, fit.names)))
+        check_few_records(shaping, sums, map(fit.names.index, fit.ranks))
+
     def _with_scorings(
         self, blocks: Blocks, names: list[Hashable], spaces: list[Space]
     ) -> tuple[Blocks, Scored | None]:
         """Reduce each ordinal variable to its scoring."""
         if not self.ordinal:
             return blocks, None
-        levels, size = list(map(self.levels, names, spaces)), len(blocks.root)
-        if size > _MOST_WITH_SCORINGS:
+        levels = [self.levels(n, s.alphabet, s.support) for n, s in zip(names, spaces, strict=True)]
+        if (size := len(blocks.root)) > _MOST_WITH_SCORINGS:
             raise ValueError(
                 f"Beside ordinal variables there may be {_MOST_WITH_SCORINGS:,} labels or curves "
                 f"in all; got {size:,}. Round or bin the variables that have many values."
@@ -337,6 +347,10 @@ class PairsRecipe(_BurtRecipe):
         }
         return finish(PairsFit, self, sums, spaces, found, names=self.names, **details)
 
+    def check(self, fit: PairsFit, sums: Burt, records: Any) -> None:
+        """Warn of accidents only if they fill the top tenth of the pairs' modes."""
+        check_few_records(fit, sums, range(len(self.names)), fit.n_modes // 10)
+
 
 def _cramers_v(squared_norms: np.ndarray, ranks: Sequence[int]) -> np.ndarray:
     """Return the root of the mean of each pair's σ², and NaN for a constant."""
@@ -350,9 +364,7 @@ def _with_the_rest_placed(fit: ManyFit, burt: Burt, spaces: Mapping[int, Space])
     sides = dict(zip(spaces, fit.sides, strict=True))
     coefficients = np.zeros((burt.upper.shape[0], fit.n_modes))
     for i, side in sides.items():
-        # A variable's indicators sum to 1, so they can take up the mean that passive labels leave.
-        mean = 0 if spaces[i].is_passive is None else side.marginal @ side.features
-        coefficients[burt.columns[i]] = (side.coefficients - mean) / (len(sides) * fit.sigma)
+        coefficients[burt.columns[i]] = side.coefficients / (len(sides) * fit.sigma)
     for i in range(len(fit.names)):
         if i not in sides:
             sides[i] = _regress(burt, i, coefficients)
@@ -362,12 +374,14 @@ def _with_the_rest_placed(fit: ManyFit, burt: Burt, spaces: Mapping[int, Space])
 
 
 def _regress(burt: Burt, position: int, coefficients: np.ndarray) -> Side:
-    """Regress the records' scores, ``raw columns @ coefficients``, on a supplementary variable."""
-    space, sums = Space.of(burt, position), burt.moments[burt.columns[position]] @ coefficients
+    """Regress the records' scores, ``columns @ coefficients`` less their mean, on a variable."""
+    space, mean_scores = Space.of(burt, position), burt.sums @ coefficients / burt.total
+    sums = burt.moments[burt.columns[position]] @ coefficients
+    sums -= np.outer(burt.marginal(position), mean_scores)
     marginal = ratio(space.marginal, space.marginal.sum(keepdims=True))
-    if space.formula is None:
+    if (formula := space.formula) is None:
         return Side(space.alphabet, ratio(sums, space.marginal[:, None]), marginal)
-    coef = np.linalg.lstsq(burt.block(position, position).toarray(), sums, rcond=1e-12)[0]
-    formula = replace(space.formula, coef=coef)
-    features = formula.apply(space.alphabet.numbers())
+    own = burt.block(position, position).toarray() - np.outer(formula.centre, formula.centre)
+    formula = replace(formula, coef=np.linalg.lstsq(own, sums, rcond=1e-12)[0])
+    features = formula.apply(formula.basis.grid(space.alphabet))
     return Side(space.alphabet, features, marginal, formula=formula)

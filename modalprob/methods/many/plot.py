@@ -8,16 +8,16 @@ from matplotlib.axes import Axes
 
 from ...core.arguments import as_integer
 from ...core.messages import listing
-from ...fit.draws import drawn_strengths, drawn_variable
+from ...fit.draws import drawn_strengths
+from ...fit.transform import Scaling
 from ...inputs.frames import as_names
 from ...labels.arrays import by_mode
 from ...labels.indexes import is_missing
 from ...plot.biplot import Cloud, biplot, item_map, outlines, shared_answers
 from ...plot.matrices import matrix_of_pairs, shaded_table
 from ...plot.profiles import features_of_side
-from ...plot.spectrum import add_intervals, percent, spectrum
-from ..pair.fit import Scaling
-from ..pair.plot import choose_drawn_modes, choose_modes
+from ...plot.spectrum import add_intervals, choose_drawn_modes, choose_modes, percent, spectrum
+from .draws import drawn_variable
 from .fit import FrameFit, Inertia, ManyFit
 from .ordinal import levels_of
 
@@ -181,12 +181,12 @@ class ManyModesPlot(PairModesPlot):
         is_passive, is_ordinal = self._fit.is_passive(name), self._fit.is_ordinal(name)
         if is_ordinal:
             shown = shown[np.argsort(levels_of(side.alphabet, is_passive)[shown], kind="stable")]
-        if side.curves is not None:
+        if side.is_smooth:
             shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
             labels = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in side.alphabet.labels]
             points = points.assign_coords({side.alphabet.name: labels})
         importance = side.contributions(chosen)[shown] @ self._fit.sigma[chosen]
-        is_path = is_ordinal or side.curves is not None or side.alphabet.bins is not None
+        is_path = is_ordinal or side.is_smooth or side.alphabet.bins is not None
         is_hollow, outline = name not in self._fit.ranks, None
         if draws is not None:
             drawn = drawn_variable(self._fit, draws, name, chosen)[:, :, shown]

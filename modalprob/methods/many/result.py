@@ -15,11 +15,11 @@ from ...core.arguments import check_choice
 from ...core.arrays import ratio, read_only
 from ...core.display import Description
 from ...core.messages import listing, plural, quote
-from ...fit.transform import Unseen
+from ...fit.transform import Scaling, Unseen
 from ...labels.alphabet import mode_axis
 from ...labels.arrays import by_mode, labelled
-from ..pair.fit import Scaling
 from ..result import Result
+from .file import many_groups, pairs_groups
 from .fit import FrameFit, Inertia, ManyFit, PairsFit
 
 if TYPE_CHECKING:
@@ -80,6 +80,8 @@ class ManyModes(_OfMany[ManyFit]):
     An ordinal variable's features are multiples of its one scoring. A passive label is placed at
     the mean of its records, but counts as 0 in their scores and in the variances.
     """
+
+    _to_groups = many_groups
 
     @property
     def inertia(self) -> xr.DataArray:
@@ -156,7 +158,7 @@ class ManyModes(_OfMany[ManyFit]):
     def squared_correlations(self, variable: Hashable) -> xr.DataArray:
         """Return the squared correlation of each label's indicator with each mode (cos²)."""
         side = self._fit.side(variable)
-        if side.curves is not None:
+        if side.is_smooth:
             raise ValueError(f"{quote(variable)} is continuous, so it has no indicators.")
         if self._fit.is_ordinal(variable):
             raise ValueError(
@@ -237,6 +239,8 @@ class PairModes(_OfMany[PairsFit]):
     Each mode is a (σ, f, g) of one pair, as `modalprob.decompose` gives it. In `features`, the
     other variables have zeros. Modes of different pairs may be correlated.
     """
+
+    _to_groups = pairs_groups
 
     @property
     def sigma(self) -> xr.DataArray:

@@ -1,6 +1,5 @@
 """Draw and decompose many dense tables at once, over a first axis."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -11,8 +10,6 @@ from ...core.blas import single_threaded_blas
 from ...core.deferred import kernels
 
 _BATCH = 2**18
-_MOST_RECORDS = 2**63 - 1
-_MOST_SEARCHED = 2**19
 # Past this many columns, LAPACK on the Gram matrix beats Jacobi's rotations.
 _MOST_FOR_JACOBI = 12
 # LAPACK finishes this many such tables before Numba has loaded.
@@ -25,7 +22,7 @@ _LEAST_SIGMA = 1e-7
 _FEWEST_FOR_PIVOTS, _MOST_FOR_PIVOTS = 40, 400
 
 
-class Replicates(NamedTuple):
+class TableModes(NamedTuple):
     """σ over (draw, mode), features over (draw, label, mode), and each table's information."""
 
     sigma: np.ndarray
@@ -34,10 +31,9 @@ class Replicates(NamedTuple):
     information: np.ndarray
 
 
-def batch_sizes(n_draws: int, n_cells: int, most: int = 2**30) -> Iterator[int]:
-    """Split the draws into batches of tables that stay in the cache."""
-    step = min(max(_BATCH // n_cells, 1), most)
-    return (min(step, n_draws - start) for start in range(0, n_draws, step))
+def tables_per_batch(n_cells: int) -> int:
+    """Return how many tables of this size stay in the cache together."""
+    return max(_BATCH // n_cells, 1)
 
 
 def blas_for_batches(shape: tuple[int, int]) -> AbstractContextManager[None]:
@@ -48,33 +44,6 @@ def blas_for_batches(shape: tuple[int, int]) -> AbstractContextManager[None]:
     """
     is_small = min(shape) > _MOST_FOR_JACOBI and max(shape) <= _MOST_FOR_ONE_THREAD
     return single_threaded_blas() if is_small else nullcontext()
-
-
-def check_drawable(n: float) -> None:
-    """Refuse a number of records that NumPy's generators cannot count."""
-    if n > _MOST_RECORDS:
-        raise ValueError(
-            f"At most {_MOST_RECORDS:.3g} records can be drawn at random, but there are {n:.3g}. "
-            "Scale the table down, or pass a smaller n=."
-        )
-
-
-def multinomial(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw counts of `n` records, over (draw, *p.shape)."""
-    check_drawable(n)
-    flat = p.ravel() / p.sum()
-    if n >= len(flat):
-        return rng.multinomial(n, flat, size).reshape(size, *p.shape).astype(float)
-    cumulative, counts = np.cumsum(flat), np.zeros((size, len(flat)))
-    cumulative, uniforms = cumulative / cumulative[-1], rng.random((size, n))
-    if uniforms.size > _MOST_SEARCHED:
-        kernels.sampling.tally(cumulative, uniforms, counts)
-    else:  # sorted numbers are found several times as quickly
-        for row, cells in zip(
-            counts, np.searchsorted(cumulative, np.sort(uniforms), "right"), strict=True
-        ):
-            row[:] = np.bincount(cells, minlength=len(flat))
-    return counts.reshape(size, *p.shape)
 
 
 def count_modes_above(
@@ -92,7 +61,7 @@ def count_modes_above(
 
 def decompose_all(
     tables: np.ndarray, n_modes: int, regularize: tuple[float, float], n_in_job: int = 0
-) -> Replicates:
+) -> TableModes:
     """Return the top modes of each table. A label that a table lacks has f = 0 there.
 
     `n_in_job` counts the tables of all batches, which says whether a kernel is worth loading.
@@ -101,7 +70,7 @@ def decompose_all(
         sigma, g, f, information = decompose_all(
             tables.mT.copy(), n_modes, regularize[::-1], n_in_job
         )
-        return Replicates(sigma, f, g, information)
+        return TableModes(sigma, f, g, information)
     if tables.shape[2] <= _MOST_FOR_JACOBI and n_in_job > _MOST_WITHOUT_KERNEL:
         return _by_rotations(tables, n_modes, regularize)
     p, px, py = _margins(tables)
@@ -112,16 +81,16 @@ def decompose_all(
     sigma, right = np.sqrt(np.maximum(squares[:, top], 0)), axes[..., top].copy()
     is_real = sigma > _LEAST_SIGMA
     f = cdm @ right * ratio(is_real, sigma)[:, None] * x_scale
-    return Replicates(sigma, f, right * is_real[:, None] * y_scale.mT, information)
+    return TableModes(sigma, f, right * is_real[:, None] * y_scale.mT, information)
 
 
-def _by_rotations(tables: np.ndarray, n_modes: int, regularize: tuple[float, float]) -> Replicates:
+def _by_rotations(tables: np.ndarray, n_modes: int, regularize: tuple[float, float]) -> TableModes:
     (n, n_x, n_y), lifts = tables.shape, np.empty(tables.shape)
     out = np.empty((n, n_modes)), np.empty((n, n_x, n_modes)), np.empty((n, n_y, n_modes))
     kernels.jacobi.modes_of_tables(tables, tuple(map(float, regularize)), _LEAST_SIGMA, out, lifts)
     cells, logs = tables.reshape(n, -1), np.log(lifts, out=lifts).reshape(n, -1)  # vectorised here
     information = ratio(np.einsum("di,di->d", cells, logs), np.einsum("di->d", cells))
-    return Replicates(*out, np.maximum(information, 0))
+    return TableModes(*out, np.maximum(information, 0))
 
 
 def _margins(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

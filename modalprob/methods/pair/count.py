@@ -6,12 +6,9 @@ from ...bases.builtin import BasisArgument
 from ...core.arguments import NumberOrPair
 from ...core.messages import warns_once
 from ...inputs.pairs import pair_inputs, read_pair
-from ...inputs.records import AnyRecords
 from ...inputs.variables import Missing
-from ...sums.crosstab import Crosstab
-from ...sums.matrices import Matrix
+from ...sums.crosstab import count_records
 from ...sums.pruning import Rare, read_pruning
-from ...sums.totals import check_long_form
 from .joint import Joint
 
 
@@ -64,12 +61,3 @@ def count(
     min_counts = read_pruning(min_count, rare)
     records = read_pair(pair_inputs(x, y, (x_basis, y_basis)), weights, missing)
     return Joint(count_records(records, min_counts, rare))
-
-
-def count_records(records: AnyRecords, min_counts: tuple[float, float], rare: Rare) -> Crosstab:
-    """Count a user's records, and warn if they are a table in long form with its totals."""
-    crosstab = Crosstab.of(records, min_counts, rare)
-    if crosstab.sample.weighted:
-        labels = [alphabet.labels for alphabet in crosstab.alphabets]
-        check_long_form(Matrix(crosstab.table, crosstab.dims, labels))
-    return crosstab

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,17 @@ from ...core.arguments import check_choice
 from ...core.arrays import ratio, read_only
 from ...fit.pipeline import Fit
 from ...fit.sides import Side
-from ...inputs.records import Records
+from ...fit.transform import Scaling
+from ...inputs.records import AnyRecords, AnySamples, Records
 from ...labels.alphabet import Alphabet
 from ...labels.arrays import by_mode
 from ...sums.cdm import Cdm
 from ...sums.crosstab import Crosstab
 
-Scaling = Literal["standard", "principal"]
-
 # A σ below this is rounding error, and nothing may be divided by it.
 ZERO_SIGMA = 1e-13
+
+_MOST_RECORDS_KEPT = 1_000_000
 
 
 class Alignment(NamedTuple):
@@ -54,9 +55,19 @@ class ModesFit(Fit[Side]):
         return self.sides[0].alphabet.name, self.sides[1].alphabet.name
 
     @property
+    def all_sides(self) -> tuple[Side, ...]:
+        """The sides of x and y, and then one in the basis of each control."""
+        return self.sides + (self.controls.effects[0] if self.controls else ())
+
+    @property
     def regularize(self) -> tuple[float, float]:
         """The regularisation of x and of y."""
         return self.sides[0].regularize, self.sides[1].regularize
+
+    @property
+    def penalties(self) -> dict[str, list[float]]:
+        """See `Fit`."""
+        return {"regularize": list(self.regularize)}
 
     @property
     def joint(self) -> Crosstab | None:
@@ -168,7 +179,7 @@ class ModesFit(Fit[Side]):
     def require_symbols(self, what: str, *axes: int) -> None:
         """Refuse continuous variables on these axes; by default, on both."""
         for side in (self.sides[axis] for axis in axes or (0, 1)):
-            if side.curves is not None:
+            if side.is_smooth:
                 raise ValueError(
                     f"{what} needs labels, but {side.alphabet.name!r} is continuous. Fit again "
                     "with the basis 'bins'."
@@ -203,3 +214,8 @@ class ModesFit(Fit[Side]):
                 "joint=False, or come from a stream, from partitions= or from known marginals."
             )
         return self.joint
+
+
+def keep_if_few(records: AnyRecords | AnySamples) -> Records[Any] | None:
+    """Copy a table's records, for a design to be given later, unless that would cost much time."""
+    return records.to_keep() if len(records) <= _MOST_RECORDS_KEPT else None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.deferred import sparse
-from ...core.messages import listing
+from ...core.messages import DegenerateModesWarning, listing, warn
 from ...fit.pipeline import finish
 from ...labels.alphabet import Alphabet
 from ...solvers.operators import Operator
@@ -43,6 +43,15 @@ class KnownMarginalsRecipe(TableRecipe):
         inertias = on_all_symbols(spaces, [quasi_cdm.inertias(0), quasi_cdm.inertias(1)])
         fit = finish(ModesFit, self, sums, spaces, found, may_pass_one=True, crosstab=sums)
         return replace(fit, known_inertias=inertias)
+
+    def check(self, fit: ModesFit, sums: Any, records: Any) -> None:
+        """Warn of marginals that do not suit the records."""
+        if fit.sigma[0] > 1 + 1e-9:
+            warn(
+                f"σ₁ is {fit.sigma[0]:.3g}, above 1: the records are far from the known marginals. "
+                "Fit the table to them first, with joint.with_marginals().",
+                DegenerateModesWarning,
+            )
 
 
 def read_known_marginal(

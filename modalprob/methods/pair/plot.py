@@ -1,7 +1,7 @@
 """``modes.plot``: pictures of the modes of two variables, and of their table."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import xarray as xr
@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 
 from ...core.arguments import as_integer, check_choice
 from ...core.options import check_dense
-from ...fit.draws import drawn_features, drawn_strengths
-from ...fit.pipeline import Fit
+from ...fit.draws import drawn_strengths
 from ...fit.regions import note_of
 from ...fit.sides import Side
 from ...labels.alphabet import Alphabet, axis_of
 from ...labels.arrays import labelled
 from ...plot.biplot import Cloud, biplot, outlines
 from ...plot.profiles import features_of_side
-from ...plot.spectrum import add_intervals, percent, spectrum
+from ...plot.spectrum import add_intervals, choose_drawn_modes, choose_modes, percent, spectrum
 from ...plot.text import PLAIN, axes, label_some_ticks
+from .draws import drawn_features
 from .fit import ModesFit
 
 MapScaling = Literal["symmetric", "row_principal", "column_principal", "contribution"]
@@ -171,25 +171,6 @@ class ModesPlot:
 
     def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
         return side.contributions(chosen) @ self._fit.sigma[chosen] ** 2
-
-
-def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
-    """Turn the numbers of some modes into positions; by default, the first few."""
-    if modes is None:
-        return list(range(min(default, n_modes)))
-    numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
-    if not numbers or max(numbers) > n_modes:
-        raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
-    return [number - 1 for number in numbers]
-
-
-def choose_drawn_modes(
-    modes: int | Sequence[int] | None, fit: Fit[Any], draws: xr.Dataset | None, default: int
-) -> list[int]:
-    """Do the same, but by default take no mode that the draws lack."""
-    if draws is not None:
-        default = min(default, drawn_strengths(fit, draws).sizes["mode"])
-    return choose_modes(modes, fit.n_modes, default)
 
 
 def _group_in_order(side: Side, mode: int, max_size: int) -> tuple[np.ndarray, Alphabet, str]:

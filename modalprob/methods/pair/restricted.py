@@ -1,19 +1,22 @@
 """The recipe for features that are held to a basis, or have controls: the CCA of two spaces."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import ratio
+from ...core.arrays import dense, ratio
 from ...core.options import check_dense
 from ...fit.controls import DETERMINED, Regressors, Remainder, refuse_determined
 from ...fit.pipeline import Recipe, finish
 from ...fit.spaces import Space
 from ...inputs.records import AnyRecords
 from ...labels.alphabet import Alphabet
+from ...solvers.regression import Regression
 from ...solvers.solve import solve_dense
 from ...sums.burt import Burt
 from ...sums.crosstab import Crosstab
+from .checks import check_controls, check_smooth_modes
 from .fit import ModesFit
 
 
@@ -29,8 +32,11 @@ class BasisRecipe(Recipe):
 
     def sums(self, records: AnyRecords) -> Crosstab | Burt:
         """Count the pairs or, with a continuous variable or a control, sum up all products."""
-        is_smooth = any(variable.curves for variable in records.variables)
-        return Burt.of(records) if is_smooth or self.given else Crosstab.of(records)
+        return Crosstab.of(records) if self.needs_only_table(records) else Burt.of(records)
+
+    def needs_only_table(self, records: AnyRecords) -> bool:
+        """See `Recipe`."""
+        return not (self.given or any(variable.is_smooth for variable in records.variables))
 
     def solve(self, sums: Crosstab | Burt) -> ModesFit:
         """Decompose the dense matrix between the two spaces."""
@@ -43,11 +49,18 @@ class BasisRecipe(Recipe):
         table = sums if isinstance(sums, Crosstab) else None
         return finish(ModesFit, self, sums, spaces, found, crosstab=table, known_inertias=inertias)
 
+    def check(self, fit: ModesFit, sums: Crosstab | Burt, records: Any) -> None:
+        """See `Recipe`."""
+        if isinstance(sums, Burt):
+            if self.given:
+                check_controls(sums, records, self.given)
+            check_smooth_modes(fit, sums)
+
     def _solve_partial(self, burt: Burt, spaces: tuple[Space, Space]) -> ModesFit:
         """Decompose what the controls leave of that matrix, between what they leave of each."""
         regressors, (x, y) = Regressors.in_burt(burt, self.given), spaces
-        covariances = [regressors.covariances(burt, axis) for axis in (0, 1)]
-        known = [space.whitener.T @ c for space, c in zip(spaces, covariances, strict=True)]
+        regressions = [regressors.regress(burt, axis) for axis in (0, 1)]
+        known = [s.whitener.T @ r.loadings for s, r in zip(spaces, regressions, strict=True)]
         left = [Remainder.of(correlations) for correlations in known]
         ranks = [space.rank - rest.n_determined for space, rest in zip(spaces, left, strict=True)]
         for space, rank, correlations in zip(spaces, ranks, known, strict=True):
@@ -59,7 +72,7 @@ class BasisRecipe(Recipe):
         found = found._replace(vectors=list(map(Remainder.whiten, left, found.vectors)))
         inertias = _partial_inertias(spaces, left, matrix)
         fit = finish(ModesFit, self, burt, spaces, found, known_inertias=inertias)
-        slopes = [c.T @ side.coefficients for c, side in zip(covariances, fit.sides, strict=True)]
+        slopes = map(Regression.slopes, regressions, (side.coefficients for side in fit.sides))
         sides = tuple(replace(side, rank=rank) for side, rank in zip(fit.sides, ranks, strict=True))
         return replace(fit, sides=sides, controls=regressors.controls(slopes))
 
@@ -92,8 +105,8 @@ def _between(sums: Crosstab | Burt, x: Space, y: Space) -> np.ndarray:
     # A side with a basis goes first, so that the sparse moments never become dense.
     cross = sums.block(0, 1)
     matrix = x.whitener.T @ (cross @ y.whitener) if x.mix is None else x.mix.T @ cross @ y.whitener
-    matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    matrix -= np.outer(cross.sum(axis=1) @ x.whitener, cross.sum(axis=0) @ y.whitener)
+    matrix = dense(matrix)
+    matrix -= np.outer(sums.marginal(0) @ x.whitener, sums.marginal(1) @ y.whitener)
     return matrix
 
 

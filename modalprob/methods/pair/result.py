@@ -16,13 +16,13 @@ from ...core.arrays import read_only
 from ...core.display import Description
 from ...core.messages import plural
 from ...files import storage
-from ...files.fits import fit_groups
-from ...fit.transform import Unseen, features_of
+from ...fit.transform import Scaling, Unseen, features_of
 from ...labels.alphabet import axis_of
 from ...labels.arrays import by_mode, marginal_array
 from ..result import Result
 from . import neighbours, projection, reconstruction
-from .fit import ZERO_SIGMA, ModesFit, Scaling
+from .file import modes_groups
+from .fit import ZERO_SIGMA, ModesFit
 from .joint import Joint
 
 if TYPE_CHECKING:
@@ -355,7 +355,7 @@ class Modes(Result[ModesFit]):
             needs the cells themselves is lost.
         """
         fit = replace(self._fit, known_inertias=self._fit.inertias)
-        storage.write(path, "Modes", fit_groups(fit if joint else replace(fit, crosstab=None)))
+        storage.write(path, "Modes", modes_groups(fit if joint else replace(fit, crosstab=None)))
 
     def _describe(self) -> Description:
         facts = {"x": self._fit.sides[0].describe(), "y": self._fit.sides[1].describe()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ...sums.crosstab import Crosstab
 from ...sums.partitions import PartitionedTable
 from ...sums.pruning import pool
 from ...sums.table import Table
+from .checks import check_table_modes
 from .fit import ModesFit
 
 
@@ -34,6 +36,10 @@ class TableRecipe(Recipe):
         """Count the pairs."""
         return Crosstab.of(records)
 
+    def needs_only_table(self, records: AnyRecords) -> bool:
+        """See `Recipe`."""
+        return True
+
     def solve(self, sums: Crosstab, start: ModesFit | None = None) -> ModesFit:
         """Decompose a table. The iterative solvers begin near the modes of `start`."""
         spaces = self.spaces(sums.alphabets, sums.table.margins)
@@ -43,6 +49,10 @@ class TableRecipe(Recipe):
         cdm = self._cdm(table.transpose() if is_flipped else table, is_flipped)
         found = self._decompose(cdm, is_flipped, spaces, n_modes, start)
         return finish(ModesFit, self, sums, spaces, found, crosstab=sums)
+
+    def check(self, fit: ModesFit, sums: Any, records: Any) -> None:
+        """See `Recipe`."""
+        check_table_modes(fit)
 
     def solve_partitioned(
         self,

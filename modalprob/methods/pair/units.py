@@ -1,4 +1,4 @@
-"""Resample independent units, and the cells of a table with them."""
+"""The independent units behind a table, through which its cells are resampled or held out."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,28 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from ...core.deferred import sparse
-from ...core.options import check_dense
 from ...inference.design import Design
+from ...inference.resampling import multinomial, resample_units
 from ...inference.study import Study
 from ...inputs.records import Records
 from ...sums.crosstab import Crosstab
 from ...sums.table import Table
-from .batched import multinomial
 
 _TRIALS = 40
-
-
-def resample_units(design: Design, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Return how many times each bootstrap draw takes each unit, over (draw, unit)."""
-    # Rao and Wu: one unit fewer than a stratum has, scaled up, gives an unbiased variance.
-    check_dense("Resampling", (2, n_draws, len(design)), "Use fewer and larger groups")
-    times = np.empty((n_draws, len(design)))
-    for stratum in design.strata:
-        n = round(design.counts[stratum].sum())
-        times[:, stratum] = multinomial(n - 1, design.counts[stratum], n_draws, rng) * (n / (n - 1))
-    if design.has_weight is not None and (is_empty := times @ design.is_filled == 0).any():
-        times[is_empty] = resample_units(design, int(is_empty.sum()), rng)
-    return times
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +70,8 @@ class TableUnits:
 
 def _cells_and_weights(table: Table, records: Records[Any]) -> tuple[np.ndarray, np.ndarray]:
     x, y = records.variables
-    weights = np.ones(len(records)) if records.weights is None else records.weights
     # A record of weight zero may have no cell, but it stays in the design, as in a subpopulation.
-    return table.find_cells(x.values, y.values).clip(0), weights
+    return table.find_cells(x.values, y.values).clip(0), records.masses
 
 
 def _sum_cells(table: Table, records: Records[Any], unit: np.ndarray, n_units: int) -> Any:

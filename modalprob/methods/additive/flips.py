@@ -1,0 +1,103 @@
+"""The null of an additive fit: that the target depends on no sum of terms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, cast
+
+import numpy as np
+import xarray as xr
+
+from ...core.deferred import sparse
+from ...core.options import check_dense
+from ...inference.design import Design
+from ...inference.flips import FLOOR_QUANTILE, Null, block_correction, flip, spectral_norms
+from ...inference.study import Study
+from ...labels.arrays import by_mode
+from ...solvers.whitening import square_whiteners, whitener
+from .fit import AdditiveRecipe
+from .gram import Levels
+from .priors import Prior
+from .smoothing import Problem
+
+# The test shrinks each feature as if by this many records, and takes so many of the target's.
+_TEST_RIDGE, _MOST_TARGET_FEATURES = 20.0, 16
+# More independent units than this are pooled before their signs are flipped.
+_MOST_UNITS = 1000
+_FLIPS_AT_ONCE, _FLOOR_DRAWS = 100, 100
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFlips(Null):
+    """Has each unit's share of the covariance of the predictors' features with the target's.
+
+    The fit's smoothness was chosen to suit the target, so it would flatter the statistic. These
+    features have a fixed ridge instead, which leaves more of each curve as the records grow.
+    """
+
+    design: Design
+    shares: np.ndarray
+
+    hypothesis, stops_early = "no dependence", False
+
+    @classmethod
+    def of(cls, study: Study, levels: Sequence[Levels], rng: np.random.Generator) -> Self:
+        """Sum up the study's units, given the `levels` of its records."""
+        sums, design = study.sums, study.design
+        design = design if design.kind == "block" else design.pooled(_MOST_UNITS, rng)
+        *x, y = (
+            Prior.of(v.curves, sums.block(i, i)).features for i, v in enumerate(sums.variables)
+        )
+        ridge = _TEST_RIDGE * cast(AdditiveRecipe, study.recipe).record_weight / sums.total
+        root, _ = whitener(y.T @ sums.block(-1, -1) @ y + ridge * np.eye(y.shape[1]))
+        y = y @ root[:, -_MOST_TARGET_FEATURES:]
+        shape = len(design), y.shape[1], sum(features.shape[1] for features in x)
+        check_dense("The rank test", (3, *shape), "Use longer blocks, or fewer strata")
+        shares = np.empty(shape)
+        for k, feature in enumerate(y.T):
+            amounts = levels[-1].apply(feature) * study.records.masses / sums.total
+            by_unit = [_sum_by_unit(v, amounts, design) for v in levels[:-1]]
+            shares[:, k] = np.hstack(list(map(np.matmul, by_unit, x)))
+        rough = np.empty((0, levels[-1].width))
+        covariance = Problem.of(sums.products / sums.total, x, rough).covariance
+        whitened = shares.reshape(-1, shape[2]) @ square_whiteners(
+            covariance + ridge * np.eye(shape[2])
+        )
+        return cls(study.fitted, rng, design, whitened.reshape(shape))
+
+    @cached_property
+    def strengths(self) -> xr.DataArray:
+        """The largest singular value of the covariance."""
+        return by_mode(self._norms(np.ones((1, len(self.design)))), "sigma", "regularised σ")
+
+    def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
+        """See `Null`."""
+        yield self._flipped(n_draws) >= self.strengths.item() * (1 - 1e-9)
+
+    def noise_floor(self) -> float:
+        """See `Null`."""
+        (norms,) = flip(self.design, self._norms, [_FLOOR_DRAWS], self.rng, centred=True)
+        return float(np.quantile(norms, FLOOR_QUANTILE))
+
+    def is_near_noise(self) -> bool:
+        """Say whether noise would be as strong one time in a hundred."""
+        return bool(self.strengths.item() < np.quantile(self._flipped(_FLOOR_DRAWS), 0.99))
+
+    def _flipped(self, n_draws: int) -> np.ndarray:
+        (norms,) = flip(design := self.design, self._norms, [n_draws], self.rng)
+        factor = block_correction(self.shares) if design.kind == "block" else 1
+        return norms * factor * np.sqrt(len(design) / (len(design) - 1))
+
+    def _norms(self, signs: np.ndarray) -> np.ndarray:
+        batches = np.array_split(signs, -(-len(signs) // _FLIPS_AT_ONCE))
+        return np.concatenate([spectral_norms(np.tensordot(b, self.shares, 1)) for b in batches])
+
+
+def _sum_by_unit(levels: Levels, amounts: np.ndarray, design: Design) -> np.ndarray:
+    """Sum `amounts` times the raw columns, over (unit, raw column)."""
+    if levels.codes is None:
+        cells = amounts, (design.unit, np.arange(len(amounts)))
+        return sparse.coo_array(cells, (len(design), len(amounts))) @ levels.rows
+    size = levels.n_levels * len(design)
+    table = np.bincount(design.unit * levels.n_levels + levels.codes, amounts, size)
+    return levels.to_columns(table.reshape(len(design), -1).T).T

@@ -1,0 +1,170 @@
+"""Inference for a CCA."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...bases.columns import Columns, LinearColumns
+from ...core.deferred import scipy
+from ...fit.controls import raw_columns_of
+from ...fit.pipeline import Recipe
+from ...fit.sides import WhitenedField
+from ...fit.transform import Unseen
+from ...inference.design import Design, Sampling
+from ...inference.expansion import ExpandedVariable, Expansion
+from ...inference.folds import Scores, covariances_of_pair
+from ...inference.modal import ModalInference
+from ...inference.rereading import Reader, pair_and_controls
+from ...inference.tidy import Estimate
+from ...inputs.again import read_samples_like
+from ...inputs.fields import Field
+from ...inputs.records import AnySamples, ChunkedRecords, Records
+from ...inputs.samples import complete_samples
+from ...labels.alphabet import numbered
+from .draws import CCALabeller, drawn_field
+from .fit import CCAFit
+
+# Two series with this lag-one correlation add a fifth to the variance of their covariance.
+_LEAST_AUTOCORRELATION = 0.3
+
+
+class CCAReader(Reader[CCAFit]):
+    """``data=`` is (x, y), or (x, y, given)."""
+
+    def read(self, data: Any, sampling: Sampling, unseen: Unseen = "nan") -> Any:
+        """See `Reader`. `unseen` is for a new label of a control."""
+        x, y, given = pair_and_controls(fit := self.fit, data)
+        columns = fit.controls and raw_columns_of(given, fit.controls.variables, unseen)
+        samples = read_samples_like(x, y, [side.field.grid for side in fit.sides], columns)
+        if isinstance(samples, ChunkedRecords) and set(sampling.given) - {"block"}:
+            what = f"With {sampling.given[0]}=, {self.what.lower()}"
+            raise ValueError(samples.too_large_to_load(what))
+        return samples
+
+
+class CCAInference(ModalInference):
+    """The columns of a field are its whitened cells."""
+
+    reader, labeller, is_pairwise, penalty = CCAReader, CCALabeller, True, "ridge"
+
+    @classmethod
+    def estimates(cls, fit: CCAFit, draws: xr.Dataset) -> Iterator[Estimate]:
+        """See `Inference`."""
+        yield (strengths := Estimate.of_strengths(fit, draws))
+        for axis, side in enumerate(fit.sides):
+            labels = side.field.grid.template.to_series().index.to_list()
+            for quantity, values in ("weight", side.weights), ("pattern", side.patterns):
+                values = side.on_grid(values, "", "", "").values.reshape(len(labels), -1)
+                drawn = drawn_field(
+                    fit, draws, axis, strengths.modes, of_weights=quantity == "weight"
+                )
+                yield Estimate(quantity, "xy"[axis], labels, values, drawn)
+
+    @classmethod
+    def score(cls, fit: CCAFit, records: AnySamples) -> Scores:
+        """See `Inference`."""
+        fitted = [side.whitened.T @ side.whitened for side in fit.sides]
+        return Scores.of_pair(fit.sigma, fitted, covariances_of_pair(fit.scores, records))
+
+    @classmethod
+    def held_out(
+        cls, fit: CCAFit, x: Any, y: Any, given: Any, weights: Any
+    ) -> tuple[Scores, float]:
+        """See `Inference`. Only a control can have a new label."""
+        if y is None:
+            raise TypeError("A CCA is scored on samples: give both x and y.")
+        data, sampling = (x, y, given) if fit.controls else (x, y), Sampling(weights)
+        samples = CCAReader(fit, "Scoring").read(data, sampling, "zero")
+        total, unseen = samples.add_up(partial(_weight_and_unseen, len(fit.recipe.given)))
+        return cls.score(fit, samples), unseen / total
+
+    def expand(self, fit: CCAFit) -> Expansion:
+        """See `ModalInference`."""
+        variables = [_expand_field(fit, 0), _expand_field(fit, 1)]
+        if fit.controls is not None and (mix := fit.controls.whitener) is not None:
+            columns = LinearColumns(numbered("column", len(mix)))
+            variables.append(ExpandedVariable(columns, mix, is_control=True))
+        return Expansion(variables)
+
+    def count_columns(self, fit: CCAFit) -> int:
+        """See `ModalInference`."""
+        return sum(fit.pair.cross.shape)
+
+    def count_drawn_rows(self, fit: CCAFit) -> int:
+        """See `ModalInference`."""
+        return 2 * sum(side.field.rank + side.field.grid.template.size for side in fit.sides)
+
+    def refits_each_draw(self, fit: CCAFit) -> bool:
+        """See `ModalInference`. The moments of fields are dense anyway."""
+        return False
+
+    def tuned(self, recipe: Any, train: Records[Field], rng: np.random.Generator) -> Recipe:
+        """Choose a fold's ridge as the fit chose its own."""
+        sampling = self.study.sampling._replace(weights=None, strata=None)
+        return recipe.with_chosen_ridge(train, sampling, rng)[0] if recipe.chooses_ridge else recipe
+
+    def doubts(self, fit: CCAFit, design: Design) -> list[str]:
+        """See `ModalInference`."""
+        reasons = [self.autocorrelation_warning(fit), *super().doubts(fit, design)]
+        if sum(fit.pair.cross.shape) >= round(fit.total):
+            reasons.append("there are more features than samples, which makes them too short")
+        return [reason for reason in reasons if reason]
+
+    def autocorrelation_warning(self, fit: CCAFit) -> str | None:
+        """See `ModalInference`."""
+        study = self.study
+        if study.is_chunked or study.sampling.kind != "record":
+            return None
+        origin = study.records.origin
+        if origin is None or not origin.has_times or np.ptp(steps := origin.steps()) < 20:
+            return None
+        series = (np.bincount(steps, fit.scores(study.records, axis, 1)[:, 0]) for axis in (0, 1))
+        correlations = [float(scores[1:] @ scores[:-1] / (scores @ scores)) for scores in series]
+        if min(correlations) < max(_LEAST_AUTOCORRELATION, 3 / np.sqrt(study.n)):
+            return None
+        return (
+            "the samples are a series, and the first features have the lag-one correlations "
+            "{:.2f} and {:.2f}, which call for block=".format(*correlations)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _WhitenedCells(Columns):
+    """The whitened form of a `field`, times a `scale`."""
+
+    field: WhitenedField
+    scale: float
+
+    @property
+    def width(self) -> int:
+        return self.field.rank
+
+    def rows(self, values: np.ndarray) -> np.ndarray:
+        used = self.field.grid.used
+        cells = values if len(used) == values.shape[1] else values[:, used]
+        return (cells - self.field.mean) @ self.field.whitener * self.scale
+
+
+def _expand_field(fit: CCAFit, axis: int) -> ExpandedVariable:
+    field, space = fit.sides[axis].field, fit.space(axis)
+    mix = field.loadings.T @ space.whitener if space.ridge else np.eye(field.rank)
+    is_known, added = fit.recipe.covariances[axis] is not None, None
+    if is_known:
+        added = np.eye(1 + field.rank)
+    elif space.ridge:
+        added = scipy.linalg.block_diag(0.0, np.eye(field.rank) - mix.T @ mix)
+    # Moments are divided by n, and the covariances of a CCA by n − 1.
+    columns = _WhitenedCells(field, np.sqrt(fit.total / (fit.total - 1)))
+    return ExpandedVariable(columns, mix, added, is_known)
+
+
+def _weight_and_unseen(n_controls: int, samples: Records[Field]) -> np.ndarray:
+    """Sum the weight of the complete samples, and of those that have a new label of a control."""
+    samples = complete_samples(samples)
+    # The columns of each control sum to 1, but to 0 at a new label.
+    n_known = sum(field.take().sum(axis=1) for field in samples.variables[2:])
+    return np.array([samples.total, np.sum(samples.masses * (n_known < n_controls - 0.5))])

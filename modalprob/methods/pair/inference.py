@@ -1,0 +1,151 @@
+"""Inference for two variables that have labels or curves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import xarray as xr
+
+from ...bases.columns import Columns
+from ...core.arrays import runs
+from ...fit.controls import DETERMINED, Regressors
+from ...fit.spaces import Space
+from ...inference.expansion import ExpandedVariable, Expansion, centred_mix
+from ...inference.flips import Null
+from ...inference.folds import Scores, score_folds
+from ...inference.modal import MOST_TESTED_MODES, ModalInference
+from ...inference.study import Study
+from ...inference.tidy import Estimate
+from ...solvers.solve import Settings
+from ...solvers.whitening import whitener
+from .draws import PairLabeller, drawn_features
+from .fit import ModesFit
+from .floors import is_sparse
+from .null import SimulatedTables
+from .rereading import PairReader
+from .scores import score_new_data, score_records, score_table
+from .table_draws import bootstrap_table
+from .tables import TableRecipe, count_table_modes
+from .units import TableUnits
+
+
+class PairInference(ModalInference):
+    """For any basis, controls or known marginals."""
+
+    reader, labeller, is_pairwise = PairReader, PairLabeller, True
+    score, held_out = staticmethod(score_records), staticmethod(score_new_data)
+
+    @classmethod
+    def of(cls, study: Study) -> PairInference:
+        """See `Inference`."""
+        return (TableInference if type(study.recipe) is TableRecipe else PairInference)(study)
+
+    @classmethod
+    def estimates(cls, fit: ModesFit, draws: xr.Dataset) -> Iterator[Estimate]:
+        """See `Inference`."""
+        yield (strengths := Estimate.of_strengths(fit, draws))
+        for axis, side in enumerate(fit.sides):
+            drawn = drawn_features(fit, draws, axis, strengths.modes)
+            yield Estimate.of_features(side.alphabet.name, side, drawn)
+
+    @property
+    def penalty(self) -> str | None:
+        """See `Inference`. Only labels can be shrunk."""
+        study = self.study
+        is_smooth = study.table is None and all(v.is_smooth for v in study.records.variables[:2])
+        return None if is_smooth or study.recipe.has_known_marginals else "regularize"
+
+    def expand(self, fit: ModesFit) -> Expansion:
+        """See `ModalInference`."""
+        variables = [_expand_side(fit, self.study.sums, axis) for axis in (0, 1)]
+        if fit.controls is not None and fit.controls.whitener is not None:
+            columns = [side.columns for side in fit.controls.effects[0]]
+            for own, rows in zip(columns, runs(own.width for own in columns), strict=True):
+                variables.append(
+                    ExpandedVariable(own, fit.controls.whitener[rows], is_control=True)
+                )
+        return Expansion(variables)
+
+
+class TableInference(PairInference):
+    """For a table with free features, whose draws and folds are tables too."""
+
+    def default_test_regularize(self) -> float | None:
+        """See `Inference`. On a sparse table, rare labels would drown real modes."""
+        if any(cast(TableRecipe, self.study.recipe).regularize):
+            return None
+        return int(is_sparse(self.study.sums.table.without_empty_symbols(), self.study.n))
+
+    def count_modes(self, n_modes: int | None) -> int:
+        """See `Inference`. The default is that of `modalprob.decompose`."""
+        return count_table_modes(self.study.sums, n_modes)
+
+    def bootstrap(self, *arguments: Any) -> xr.Dataset:
+        """See `Inference`."""
+        return bootstrap_table(self.study, *arguments)
+
+    def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
+        """See `Inference`. Signs are flipped only if the records have a design."""
+        self.count_modes(n_modes or 1)
+        if self.study.raw is None:
+            return SimulatedTables.of(self.study, n_modes or MOST_TESTED_MODES + 1, rng)
+        return super().null(n_modes, level, rng)
+
+    def cross_validate(
+        self, changes: list[dict[str, Any]], n_modes: int, n_folds: int, rng: np.random.Generator
+    ) -> list[list[Scores]]:
+        """See `Inference`. The folds are of cells, so the records may stay in Dask."""
+        if self.study.sampling.block:
+            self.study.require_in_memory("Cross-validation by blocks")
+        units = TableUnits.of(self.study, rng)
+        recipe = replace(self.study.recipe_for(n_modes), settings=Settings(tol=1e-3, seed=rng))
+
+        def score(*cells: np.ndarray) -> list[Scores]:
+            train, test = map(units.with_cells, cells)
+            recipes: list[Any] = [replace(recipe, **change) for change in changes or [{}]]
+            return [
+                score_table(each.solve(train), test) for each in recipes if train.table.most_modes
+            ]
+
+        return score_folds(units.design, units.cells_of, score, n_folds, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class _Lookup(Columns):
+    """Columns that have a row of a `table` for each label."""
+
+    table: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1]
+
+    def rows(self, values: np.ndarray) -> np.ndarray:
+        return self.table[values]
+
+
+def _expand_side(fit: ModesFit, sums: Any, axis: int) -> ExpandedVariable:
+    side, recipe = fit.sides[axis], cast(Any, fit.recipe)
+    space = (
+        Space.of(sums, axis)
+        if side.is_smooth
+        else Space(side.alphabet, side.marginal, side.regularize)
+    )
+    if side.side_columns is None:
+        variable = ExpandedVariable.of(side, centred_mix(space))
+    else:
+        table = space.held_to(side.side_columns, recipe.side_rows[axis]).whitener
+        variable = ExpandedVariable(_Lookup(table), np.eye(table.shape[1]), on_grid=table)
+    mix, on_grid = variable.mix, cast(np.ndarray, variable.on_grid)
+    if fit.controls is not None:  # then what they leave of the features is orthonormal
+        loadings = Regressors.in_burt(sums, fit.controls.names).regress(sums, axis).loadings
+        known = (mix if side.is_smooth else on_grid @ mix).T @ loadings
+        mix = mix @ whitener(np.eye(len(known)) - known @ known.T, atol=DETERMINED)[0]
+    is_known, added = recipe.has_known_marginals and recipe.marginals[axis] is not None, None
+    if is_known or side.regularize:
+        features = np.column_stack([np.ones(len(on_grid)), on_grid @ mix])
+        added = features.T * (side.marginal if is_known else side.metric - side.marginal) @ features
+    return replace(variable, mix=mix, added=added, is_known=is_known)

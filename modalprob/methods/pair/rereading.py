@@ -1,0 +1,76 @@
+"""Find the records, or the table, of two variables' modes."""
+
+from typing import Any
+
+from ...inference.design import Sampling, are_distinct_cells
+from ...inference.rereading import Reader, in_fitted_basis, pair_and_controls, with_design_inputs
+from ...inference.study import Study
+from ...inputs.again import in_alphabets, missing_like
+from ...inputs.controls import named_controls
+from ...inputs.frames import columns_of, require_names
+from ...inputs.pairs import pair_inputs, read_pair
+from ...inputs.sample import SampleSize
+from ...inputs.variables import Input
+from .fit import ModesFit
+from .sources import as_crosstab
+
+
+class PairReader(Reader[ModesFit]):
+    """``data=`` is a frame that has the variables' names, (x, y), (x, y, given) or a table."""
+
+    def kept(self, sampling: Sampling, n: SampleSize) -> Any:
+        """See `Reader`. The table will do, unless the records have a design or survey weights."""
+        fit, is_plain = self.fit, n is not None or not has_survey_records(self.fit)
+        if fit.crosstab is not None and not sampling.given and is_plain:
+            return fit.crosstab
+        return fit.kept_records and in_alphabets(fit.kept_records, fit.alphabets)
+
+    def frame_in(self, data: Any) -> Any:
+        """See `Reader`."""
+        return None if self._is_table(data) else super().frame_in(data)
+
+    def strengths(self, study: Study) -> tuple[float, float, float]:
+        """See `Reader`. The first mode of a layer need not be its strongest."""
+        _, fitted, tolerance = found = super().strengths(study)
+        if (alignment := self.fit.alignment) is None:
+            return found
+        return study.fit(1 + int(alignment.order[0])).sigma[-1], fitted, tolerance
+
+    def read(self, data: Any, sampling: Sampling) -> Any:
+        """See `Reader`."""
+        fit = self.fit
+        if self._is_table(data):
+            table = as_crosstab(data, self.what)
+            table = table.transpose() if table.dims == fit.dims[::-1] else table
+            return table.in_alphabets(fit.alphabets)
+        inputs = with_design_inputs(self.inputs(data), sampling)
+        missing = missing_like([side.alphabet for side in fit.all_sides])
+        return in_alphabets(read_pair(inputs, sampling.weights, missing), fit.alphabets)
+
+    def inputs(self, data: Any) -> list[Input]:
+        """Describe x, y and any controls, in the bases of the fit."""
+        fit = self.fit
+        if not isinstance(data, tuple):
+            columns = {str(name): column for name, column in columns_of(data).items()}
+            require_names(fit.dims, columns, "The fit")
+            given = {name: columns[str(name)] for name in fit.recipe.given if str(name) in columns}
+            data = *(columns[name] for name in fit.dims), *[given] * bool(given)
+        x, y, controls = pair_and_controls(fit, data)
+        inputs = pair_inputs(x, y, allows_curves=True)
+        inputs += named_controls(controls, None, ()).values()
+        return list(map(in_fitted_basis, inputs, fit.all_sides))
+
+    def _is_table(self, data: Any) -> bool:
+        """Tell a table from records, which are a tuple or have the variables' names."""
+        fit = self.fit
+        if isinstance(data, tuple) or fit.controls or any(side.is_smooth for side in fit.sides):
+            return False
+        names = getattr(data, "column_names", getattr(data, "columns", None))
+        names = getattr(data, "variables", data if isinstance(data, dict) else names)
+        return names is None or set(fit.dims).isdisjoint(map(str, names))
+
+
+def has_survey_records(fit: ModesFit) -> bool:
+    """Say whether a fit has kept weighted records, which are more than its table's cells."""
+    records = fit.kept_records
+    return records is not None and records.is_weighted and not are_distinct_cells(records)

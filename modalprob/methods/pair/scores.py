@@ -1,0 +1,112 @@
+"""Score the modes of two variables on other data."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...core.options import check_dense
+from ...fit.sides import Side
+from ...fit.transform import features_of
+from ...inference.folds import Scores, covariances_of_pair
+from ...inputs.pairs import pair_inputs, read_complete_pairs
+from ...inputs.records import AnyRecords, Records
+from ...inputs.variables import Variable
+from ...labels.alphabet import Alphabet
+from ...sums.crosstab import Crosstab
+from .fit import ModesFit
+from .rereading import PairReader
+from .sources import as_crosstab
+
+
+def score_table(fit: ModesFit, test: Crosstab) -> Scores:
+    """Score modes that have no controls under another joint."""
+    return Scores.of_pair(fit.sigma, _fitted_covariances(fit), covariances_under(fit, test))
+
+
+def score_records(fit: ModesFit, records: AnyRecords) -> Scores:
+    """Score modes on records of x, y and any controls."""
+    held = covariances_of_pair(partial(_residual_features, fit), records)
+    return Scores.of_pair(fit.sigma, _fitted_covariances(fit), held)
+
+
+def score_new_data(fit: ModesFit, x: Any, y: Any, given: Any, weights: Any) -> tuple[Scores, float]:
+    """Score modes on a user's table or records. Also return the share that has a new label."""
+    if fit.controls is None:
+        test = read_test_table(fit, x, y, weights)
+        return score_table(fit, test), _unseen_weight(fit, test.records()) / test.total
+    if y is None:
+        raise TypeError("Modes that have controls are scored on records: x, y and given=.")
+    records = read_complete_pairs(PairReader(fit, "Scoring").inputs((x, y, given)), weights)
+    _require_known_labels(fit, [variable.alphabet for variable in records.variables])
+    return score_records(fit, records), records.add_up(partial(_unseen_weight, fit)) / records.total
+
+
+def read_test_table(fit: ModesFit, x: Any, y: Any, weights: Any) -> Crosstab:
+    """Read a table, or count records. Each value of a continuous variable is a label here."""
+    if y is not None:
+        joint = Crosstab.of(read_complete_pairs(pair_inputs(x, y, ("categorical",) * 2), weights))
+    elif weights is not None:
+        raise TypeError("weights= can only be used with records: a table holds its own.")
+    else:
+        joint = as_crosstab(x, "Scoring")
+    joint = joint.transpose() if joint.dims == fit.dims[::-1] else joint
+    _require_known_labels(fit, joint.alphabets)
+    return joint
+
+
+def features_under(fit: ModesFit, joint: Crosstab, axis: int) -> np.ndarray:
+    """Return the features of x or y at the labels of another joint, with 0 for new ones."""
+    return np.nan_to_num(features_of(joint.alphabets[axis].labels, fit.sides[axis], "zero").values)
+
+
+def covariances_under(fit: ModesFit, joint: Crosstab) -> list[np.ndarray]:
+    """Return Cov(f), Cov(g) and Cov(f, g) under another joint."""
+    px, py = joint.marginal(0), joint.marginal(1)
+    f, g = features_under(fit, joint, 0), features_under(fit, joint, 1)
+    f, g = f - px @ f, g - py @ g
+    return [f.T * px @ f, g.T * py @ g, f.T @ (joint.block(0, 1) @ g)]
+
+
+def _fitted_covariances(fit: ModesFit) -> list[np.ndarray]:
+    """Return Cov(f) and Cov(g) on the fit's own records: the identity, less what a penalty adds."""
+    covariances = [np.eye(fit.n_modes), np.eye(fit.n_modes)]
+    for covariance, side in zip(covariances, fit.sides, strict=True):
+        if side.regularize:
+            f, mean = side.features, side.marginal @ side.features
+            if fit.controls is None:
+                covariance[:] = np.cov(f.T, aweights=side.marginal, ddof=0)
+            else:
+                covariance -= f.T * (side.metric - side.marginal) @ f + np.outer(mean, mean)
+    return covariances
+
+
+def _residual_features(fit: ModesFit, records: Records[Variable], axis: int) -> np.ndarray:
+    check_dense("Scoring", (2, len(records), fit.n_modes), "Ask for fewer modes")
+    effects = fit.controls.effects[axis] if fit.controls else ()
+    predicted = sum(map(_features_at, effects, records.variables[2:]))
+    return _features_at(fit.sides[axis], records.variables[axis]) - predicted
+
+
+def _features_at(side: Side, variable: Variable) -> np.ndarray:
+    if side.is_smooth:
+        return side.at(variable.values)
+    return side.at(side.alphabet.find(variable.alphabet.labels), gap=0)[variable.values]
+
+
+def _unseen_weight(fit: ModesFit, records: Records[Variable]) -> float:
+    is_known = np.ones(len(records), bool)
+    for side, variable in zip(fit.all_sides, records.variables, strict=True):
+        if not side.is_smooth:
+            positions = side.alphabet.find(variable.alphabet.labels)
+            has_features = (side.marginal[positions] > 0) | (side.formula is not None)
+            is_known &= ((positions >= 0) & has_features)[variable.values]
+    return float(records.masses[~is_known].sum())
+
+
+def _require_known_labels(fit: ModesFit, alphabets: Sequence[Alphabet]) -> None:
+    """Raise if x or y has none of the fit's labels."""
+    for side, new in zip(fit.sides, alphabets, strict=False):
+        if not side.is_smooth and (side.alphabet.find(new.labels) < 0).all():
+            side.alphabet.require(new.labels)

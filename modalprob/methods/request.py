@@ -1,0 +1,173 @@
+"""The steps of `decompose`: check its options, read, build one recipe, and solve."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..bases.builtin import kind_of
+from ..core.arguments import NumberOrPair, as_integer, as_pair
+from ..core.containers import is_chunked
+from ..fit.pipeline import Recipe
+from ..inputs.pairs import pair_inputs, read_pair
+from ..inputs.records import AnyRecords, Records
+from ..inputs.variables import Input, Missing
+from ..sums.crosstab import Crosstab, count_records, without_rare_symbols
+from ..sums.pruning import Rare, read_pruning
+from ..sums.totals import Totals
+from .layers.fit import LayersRecipe
+from .layers.inputs import check_layer_count, layer_input, read_three_way
+from .layers.sums import Layered
+from .pair.checks import check_empty_lines
+from .pair.fit import ModesFit, keep_if_few
+from .pair.joint import Joint
+from .pair.recipes import recipe_for_records, recipe_for_table
+from .pair.sources import as_crosstab
+from .pair.tables import TableRecipe
+
+# The options that only a table with free features can honour.
+_FOR_FREE_TABLES = "px", "py", "start", "partitions"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Request:
+    """The arguments of `modalprob.decompose` that say what to read, and which fit to make."""
+
+    bases: tuple[Any, Any]
+    controls: dict[Hashable, Input]
+    by: Any
+    regularize: NumberOrPair
+    min_count: NumberOrPair
+    rare: Rare
+    weights: Any
+    missing: Missing
+    totals: Totals
+    px: Any
+    py: Any
+    start: ModesFit | None
+    partitions: int | None
+
+    @cached_property
+    def min_counts(self) -> tuple[float, float]:
+        """The least count of a label of x, and of y."""
+        return read_pruning(self.min_count, self.rare)
+
+    def check(self, x: Any, y: Any) -> None:
+        """Raise if some options cannot go together, or do not suit a table or records."""
+        known, restricting = self._given("px", "py"), self._bases_of("side information")
+        if self.by is not None:
+            _refuse(self._given(*_FOR_FREE_TABLES), "cannot be combined with by=")
+        if self.partitions is not None:
+            as_integer("partitions", self.partitions)
+            if y is None or not is_chunked(x, y, self.weights):
+                _refuse(["partitions"], "can only be used with records that Dask holds")
+            _refuse(known + restricting, "cannot be combined with partitions=")
+            if self.rare == "drop" and any(self.min_counts):
+                raise ValueError("With partitions=, min_count needs rare='pool'.")
+        if y is None:
+            for_records = self._bases_of("bins", "curves") + self._given("weights")
+            for_records += ["missing"] * (self.missing != "drop") + ["given"] * bool(self.controls)
+            _refuse(for_records, "can only be used with records (x and y)")
+            _refuse(
+                restricting * (self.by is not None), "can be combined with by= only for records"
+            )
+        elif self.totals != "raise":
+            _refuse(["totals"], "can only be used with a table")
+        if self.controls:
+            _refuse(self._given(*_FOR_FREE_TABLES), "cannot be combined with given=")
+        if restricting:
+            _refuse(known + self._given("start"), "cannot be combined with side information")
+        if known:
+            is_regularised = any(as_pair("regularize", self.regularize))
+            _refuse(
+                ["regularize"] * is_regularised + self._given("start"),
+                "cannot be combined with px or py",
+            )
+
+    def read_table(self, table: Any) -> Crosstab | Layered:
+        """Read a table of two variables, or of their layers too."""
+        if self.by is not None:
+            return read_three_way(table, self.by, self.totals, self.min_counts, self.rare)
+        if isinstance(table, Joint) and self.totals not in ("raise", "keep"):
+            raise TypeError("totals= can only be used with a table, as in Joint.from_table.")
+        joint = table if isinstance(table, Joint) else Joint.from_table(table, totals=self.totals)
+        crosstab = as_crosstab(joint, "decompose").pruned(self.min_counts, self.rare)
+        expects_gaps = self._given("px", "py") or self._bases_of("side information")
+        if not (joint is table or hasattr(table, "tocoo") or expects_gaps):
+            check_empty_lines(crosstab)
+        return crosstab
+
+    def read_records(self, x: Any, y: Any) -> tuple[AnyRecords | Crosstab, Records[Any] | None]:
+        """Return the records. If their table will do, return that, and a copy of them to keep."""
+        # Whoever shrinks or prunes rare labels knows that there are some.
+        is_checked = not any(as_pair("regularize", self.regularize) + self.min_counts)
+        inputs = pair_inputs(x, y, self.bases, allows_curves=True)
+        inputs = [
+            *(given._replace(is_checked=is_checked) for given in inputs),
+            *self.controls.values(),
+        ]
+        inputs += [] if self.by is None else [layer_input(self.by, [x, y])]
+        records = read_pair(inputs, self.weights, self.missing)
+        if len(inputs) == 2 and not any(variable.is_smooth for variable in records.variables):
+            if self.partitions is not None:
+                return records, None
+            return count_records(records, self.min_counts, self.rare), keep_if_few(records)
+        _refuse(
+            self._given(*_FOR_FREE_TABLES), "can only be used with categorical or binned variables"
+        )
+        _check_options_for_symbols(records, regularize=self.regularize, min_count=self.min_count)
+        if self.by is not None:
+            check_layer_count(records.variables[-1].alphabet)
+        return without_rare_symbols(records, self.min_counts, self.rare), None
+
+    def build_recipe(self, options: TableRecipe, data: Any) -> tuple[Recipe, Any]:
+        """Return the recipe, and the data with any labels that its bases or marginals add."""
+        recipe: Recipe = options
+        if isinstance(data, Crosstab):
+            recipe, data = recipe_for_table(options, data, self.bases, (self.px, self.py))
+        elif not isinstance(data, Layered):
+            recipe, data = recipe_for_records(options, data, self.bases)
+        return recipe if self.by is None else LayersRecipe.of(recipe), data
+
+    def solve(self, recipe: Any, data: Any) -> Any:
+        """Fit records or sums, and warn of what is doubtful in the fit."""
+        if self.partitions is not None:
+            fit = recipe.solve_partitioned(data, self.partitions, self.min_counts, self.start)
+        elif isinstance(data, Crosstab | Layered):
+            fit = recipe.solve(data) if self.start is None else recipe.solve(data, self.start)
+        else:
+            return recipe.fit(data)
+        recipe.check(fit, data, None)
+        return fit
+
+    def _given(self, *names: str) -> list[str]:
+        return [name for name in names if getattr(self, name) is not None]
+
+    def _bases_of(self, *kinds: str) -> list[str]:
+        return [
+            f"{xy}_basis"
+            for xy, basis in zip("xy", self.bases, strict=True)
+            if kind_of(basis) in kinds
+        ]
+
+
+def _refuse(options: list[str], reason: str) -> None:
+    if options:
+        raise TypeError(f"{' and '.join(f'{name}=' for name in options)} {reason}.")
+
+
+def _check_options_for_symbols(records: AnyRecords, **options: NumberOrPair) -> None:
+    """Raise if an option was meant for a smooth variable, on which it has no effect."""
+    pair = records.variables[:2]
+    are_all_smooth = all(variable.is_smooth for variable in pair)
+    for name, value in options.items():
+        for amount, variable in zip(as_pair(name, value), pair, strict=True):
+            if (
+                amount
+                and variable.is_smooth
+                and (are_all_smooth or isinstance(value, tuple | list))
+            ):
+                raise ValueError(
+                    f"{name}= is for labels, but {variable.alphabet.name!r} is continuous. To "
+                    "smooth its features, use fewer knots."
+                )
