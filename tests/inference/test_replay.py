@@ -61,7 +61,7 @@ def values_of(name):
 @pytest.mark.parametrize("kind", KINDS)
 def test_draws_of_labels_and_curves(kind, by_refitting, monkeypatch):
     if by_refitting:
-        monkeypatch.setattr("modalprob.inference.bootstrap._MOST_DENSE_COLUMNS", 0)
+        monkeypatch.setattr("modalprob.inference.modal._MOST_DENSE_COLUMNS", 0)
     groups = np.arange(N) % 3
     fit = KINDS[kind](DATA, weights=DATA.survey)
     draws = mp.bootstrap(fit, groups=groups, draws=60, debias=False)

@@ -8,7 +8,8 @@ from scipy import stats
 
 import modalprob as mp
 from benchmarks import studies
-from modalprob.uncertainty import batched, ellipses, intervals
+from modalprob.methods.pair import batched
+from modalprob.uncertainty import ellipses, intervals
 from tests.support import (
     allow_degenerate,
     assert_close,
@@ -200,7 +201,7 @@ def test_a_large_table_stays_sparse_and_gives_the_same_draws(monkeypatch):
     modes = mp.decompose(*sparse_records(12_000, (500, 300)), n_modes=2, regularize=1)
     with mp.set_options(max_dense_bytes=500 * 300 * 8 - 1):
         sparse = mp.bootstrap(modes, draws=4, debias=False)
-    monkeypatch.setattr("modalprob.uncertainty.draws._MOST_DENSE_CELLS", 10**6)
+    monkeypatch.setattr("modalprob.methods.pair.table_draws._MOST_DENSE_CELLS", 10**6)
     monkeypatch.setattr("modalprob.methods.pair.batched._BATCH", 1)
     dense = mp.bootstrap(modes, draws=2, debias=False)
     assert_close(sparse.sigma[0, 0], dense.sigma[0, 0], atol=1e-5)

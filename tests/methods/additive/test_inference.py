@@ -54,7 +54,7 @@ def test_the_draws_of_independent_records_agree_with_the_bands(y_basis):
 
 def test_dense_and_counted_draws_are_the_same(fit, monkeypatch):
     dense = mp.bootstrap(fit, draws=4)
-    monkeypatch.setattr("modalprob.methods.additive.inference._FEW_RECORDS", 0)
+    monkeypatch.setattr("modalprob.methods.additive.replay._FEW_RECORDS", 0)
     xr.testing.assert_allclose(mp.bootstrap(fit, draws=4), dense, atol=1e-8)
 
 
