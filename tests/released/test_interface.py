@@ -1,8 +1,8 @@
 """Calls that worked with a release still work.
 
-``released_interface.txt`` lists what has been released. To record a new release, run
+``interface.txt`` lists what has been released. To record a new release, run
 
-    python tests/test_released_interface.py > tests/released_interface.txt
+    python tests/released/test_interface.py > tests/released/interface.txt
 """
 
 import inspect
@@ -18,8 +18,12 @@ import modalprob as mp
 
 SUBPACKAGES = ["bases", "datasets", "gaussian", "learn", "local", "models", "uncertainty"]
 OPERATORS = {"__add__", "__radd__", "__enter__", "__exit__"}
-# Users call these classes, and those of mp.bases. Other constructors are internal.
-CONSTRUCTED = {"ManyModesEncoder", "ModalEncoder", "Recommender", "set_options"}
+# Users call these classes. Other constructors are internal.
+CONSTRUCTED = {
+    *("Bins", "Linear", "Periodic", "SideInformation", "Spline"),
+    *("ACERegressor", "ManyModesEncoder", "ModalEncoder", "Recommender"),
+    "set_options",
+}
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
@@ -50,10 +54,14 @@ def members(path, cls, foreign):
 
 def accessors():
     x, y = np.random.default_rng(0).integers(3, size=(2, 200))
+    columns = {"x": x, "y": y, "z": x + y}
     return {
         "modalprob.Modes.plot": mp.decompose(mp.datasets.caith()).plot,
         "modalprob.CCA.plot": mp.cca(*mp.datasets.linnerud()).plot,
-        "modalprob.ManyModes.plot": mp.decompose_many({"x": x, "y": y, "z": x + y}).plot,
+        "modalprob.ManyModes.plot": mp.decompose_many(columns).plot,
+        "modalprob.PairModes.plot": mp.decompose_many(columns, method="pairs").plot,
+        "modalprob.Layers.plot": mp.decompose(mp.datasets.mobility(), by="country").plot,
+        "modalprob.ACE.plot": mp.ace(mp.datasets.airquality(), "Temp").plot,
         "xarray.DataArray.modal": xr.DataArray().modal,
         "xarray.Dataset.modal": xr.Dataset().modal,
     }
@@ -66,8 +74,7 @@ def interface(foreign=False):
         for name in module.__all__:
             path, thing = f"{module.__name__}.{name}", getattr(module, name)
             if inspect.isclass(thing):
-                called = name in CONSTRUCTED or module is mp.bases
-                found[path] = "class", signature(thing) if called else None
+                found[path] = "class", signature(thing) if name in CONSTRUCTED else None
                 found.update(members(path, thing, foreign))
             elif callable(thing):
                 found[path] = "function", signature(thing)
@@ -132,7 +139,7 @@ def breaks(released, current):
 
 
 def test_the_released_interface_is_kept():
-    lines = Path(__file__).with_name("released_interface.txt").read_text("utf-8").splitlines()
+    lines = Path(__file__).with_name("interface.txt").read_text("utf-8").splitlines()
     assert lines
     broken = breaks(from_lines(lines), interface(foreign=True))
     assert not broken, "\n".join(broken)
