@@ -13,9 +13,11 @@ from ..bases.builtin import Bins, Linear, Spline
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.containers import as_pandas, index_of_records
 from ..inputs.features import Dims
-from .doubts import Doubts
-from .field import FieldDraws, add_field_tests
-from .inputs import (
+from .batches.memory import check_joined, check_permutations
+from .labelled import measure_map
+from .ranking import rank_columns
+from .reading.doubts import Doubts
+from .reading.inputs import (
     PAIR_DIMS,
     Bases,
     Controls,
@@ -25,11 +27,9 @@ from .inputs import (
     read_all_pairs,
     read_pair,
 )
-from .labelled import measure_map
-from .lags import describe_uneven_steps, read_lags
-from .memory import check_joined, check_permutations
-from .permutations import Permutations
-from .ranking import rank_columns
+from .reading.lags import describe_uneven_steps, read_lags
+from .significance.field import FieldDraws, add_field_tests
+from .significance.permutations import Permutations
 
 MapBasis = (
     Literal["categorical", "bins", "spline", "linear", "dtype"] | Bins | Spline | Linear | None

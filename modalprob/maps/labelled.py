@@ -10,13 +10,13 @@ from ..bases.distribution import default_bins
 from ..core.options import n_threads
 from ..inputs.columns import describe_position
 from ..labels.alphabet import mode_axis
-from .batch import InfiniteValues
-from .cells import measure
-from .doubts import Doubts, infinite_values
-from .field import DRAW_DIM
-from .inputs import PAIR_DIMS, Inputs, check_free_names
-from .lags import LAG_DIM, check_reach, describe_uneven_steps
-from .worker import Cells, Job
+from .batches.measure import measure
+from .batches.reader import InfiniteValues
+from .batches.worker import Cells, Job
+from .reading.doubts import Doubts, infinite_values
+from .reading.inputs import PAIR_DIMS, Inputs, check_free_names
+from .reading.lags import LAG_DIM, check_reach, describe_uneven_steps
+from .significance.field import DRAW_DIM
 
 _DESCRIPTIONS = {
     "sigma": ("maximal correlation", "1"),

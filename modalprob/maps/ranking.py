@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .doubts import Doubts
-from .inputs import PAIR_DIMS, Inputs
+from .batches.memory import check_joined
 from .labelled import measure_map
-from .memory import check_joined
-from .variables import Name
+from .reading.doubts import Doubts
+from .reading.inputs import PAIR_DIMS, Inputs
+from .reading.variables import Name
 
 _DIM = PAIR_DIMS[0]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.messages import listing, quote
+from ...core.messages import listing, quote
 
 LAG_DIM = "lag"
 # Months differ by a tenth, and a missing step doubles the distance.

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..inputs.variables import MOST_FLOAT_LEVELS
-from .columns import Columns, CurveBasis, Sorted, clipped_line, curve_columns
-from .doubts import Flag, infinite_values, too_many_labels
-from .features import Design
-from .permutations import Tables
-from .rules import LABEL_RULES, RECORDS_PER_LABEL, Rule, apply_rules
+from ...inputs.variables import MOST_FLOAT_LEVELS
+from ..features.functions import Columns, CurveBasis, Sorted, clipped_line, curve_columns
+from ..features.orthonormal import Design
+from ..reading.doubts import Flag, infinite_values, too_many_labels
+from ..reading.rules import LABEL_RULES, RECORDS_PER_LABEL, Rule, apply_rules
+from ..reading.variables import BAD_WEIGHTS, Name
+from ..significance.permutations import Tables
 from .small import steps
-from .variables import BAD_WEIGHTS, Name
 
 _NO_WEIGHTS = np.empty((0, 0))
 # Enough for the days of a year. A cell's time grows as the square of this, or faster.

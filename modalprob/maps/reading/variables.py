@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..bases.builtin import Spline
-from ..core.messages import quote
-from ..core.options import check_dense
-from ..inputs.columns import (
+from ...bases.builtin import Spline
+from ...core.messages import quote
+from ...core.options import check_dense
+from ...inputs.columns import (
     as_column,
     as_floats,
     as_times,
     describe_position,
     is_constant_as_floats,
 )
-from ..labels.days import to_days
-from ..labels.encoding import Values, encode
-from .columns import CurveBasis
+from ...labels.days import to_days
+from ...labels.encoding import Values, encode
+from ..features.functions import CurveBasis
 from .rules import LABEL_RULES, Choice, Kind, Rule, choose_rule, kind_of
 
 BAD_WEIGHTS = "weights must be finite and not negative{}. Fill missing ones with 0."

@@ -8,12 +8,12 @@ import pandas as pd
 
 from modalprob_kernels.levels import CATEGORICAL, MOST_LEVELS
 
-from ..bases.builtin import Bins, Linear, Spline, as_basis
-from ..bases.distribution import default_bins
-from ..inputs.columns import NUMBERS
-from ..inputs.variables import MOST_FLOAT_LEVELS
-from ..labels.encoding import Values
-from .columns import CurveBasis
+from ...bases.builtin import Bins, Linear, Spline, as_basis
+from ...bases.distribution import default_bins
+from ...inputs.columns import NUMBERS
+from ...inputs.variables import MOST_FLOAT_LEVELS
+from ...labels.encoding import Values
+from ..features.functions import CurveBasis
 
 RECORDS_PER_LABEL = 10
 FEW_RECORDS = 5

@@ -8,9 +8,9 @@ import numpy as np
 
 from modalprob_kernels.threads import batches
 
-from ..core.arrays import ratio
-from ..core.options import check_dense
-from .features import Features, Group, singular_values
+from ...core.arrays import ratio
+from ...core.options import check_dense
+from ..features.orthonormal import Features, Group, singular_values
 
 # A kernel cannot be interrupted, so one call visits only about this many records.
 _RECORDS_PER_CALL = 2**22

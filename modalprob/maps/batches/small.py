@@ -12,8 +12,8 @@ import numpy as np
 
 from modalprob_kernels.levels import CATEGORICAL, MOST_LEVELS
 
-from ..core.arrays import ratio
-from ..core.deferred import kernels
+from ...core.arrays import ratio
+from ...core.deferred import kernels
 
 
 def steps(is_small: bool) -> Any:

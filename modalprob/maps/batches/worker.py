@@ -8,19 +8,25 @@ import numpy as np
 
 from modalprob_kernels.threads import batches
 
-from ..bases.builtin import Spline
-from .batch import Batch, Reader, Sources, quantise
-from .columns import CurveBasis, Sorted, curve_columns
-from .doubts import LEAST_SHARE_LEFT, Doubts, Flag
-from .features import Features, Group
-from .field import FieldDraws
+from ...bases.builtin import Spline
+from ..features.functions import CurveBasis, Sorted, curve_columns
+from ..features.orthonormal import Features, Group
+from ..reading.doubts import LEAST_SHARE_LEFT, Doubts, Flag
+from ..reading.rules import FEW_RECORDS, Rule
+from ..reading.variables import Name
+from ..significance.field import FieldDraws
+from ..significance.noise import FLOOR_QUANTILE, floor_of_features, noise_floor
+from ..significance.nulls import Null
+from ..significance.permutations import (
+    Permutations,
+    Tables,
+    Tester,
+    choose_blocks,
+    has_varying_weights,
+)
 from .memory import LEAST_ROOM
-from .noise import FLOOR_QUANTILE, floor_of_features, noise_floor
-from .nulls import Null
-from .permutations import Permutations, Tables, Tester, choose_blocks, has_varying_weights
-from .rules import FEW_RECORDS, Rule
+from .reader import Batch, Reader, Sources, quantise
 from .small import steps
-from .variables import Name
 
 _PERMUTATION_QUANTILE = 0.95
 # Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import is_small
-from ..core.messages import plural
-from ..core.options import check_dense, fits_dense
+from ...core.arrays import is_small
+from ...core.messages import plural
+from ...core.options import check_dense, fits_dense
 
 _BATCH = 2**16
 # A thread holds both series, their sorted copies and their codes; and with weights, their order.

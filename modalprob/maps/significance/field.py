@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import ratio
+from ...core.arrays import ratio
 from .nulls import Null
 from .permutations import Permutations, Tables, p_value_of
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
-from ..core.blas import single_threaded_blas
-from .batch import Reader, Series, Sources
-from .doubts import Doubts
+from ...core.blas import single_threaded_blas
+from ..reading.doubts import Doubts
 from .memory import Demand, copied_size, plan_batches
+from .reader import Reader, Series, Sources
 from .worker import Cells, Job, Worker, count_steps_and_tracks
 
 

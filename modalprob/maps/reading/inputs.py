@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arguments import as_list
-from ..core.containers import as_pandas, index_of_records
-from ..core.messages import listing, quote
-from ..core.options import check_dense
-from ..inputs.columns import as_column, name_of
-from ..inputs.controls import coordinate_named, named_controls
-from ..inputs.features import Dims
-from ..inputs.frames import columns_of, require_names, split_weights
-from ..inputs.layout import broadcast_sizes, check_alignment
+from ...core.arguments import as_list
+from ...core.containers import as_pandas, index_of_records
+from ...core.messages import listing, quote
+from ...core.options import check_dense
+from ...inputs.columns import as_column, name_of
+from ...inputs.controls import coordinate_named, named_controls
+from ...inputs.features import Dims
+from ...inputs.frames import columns_of, require_names, split_weights
+from ...inputs.layout import broadcast_sizes, check_alignment
 from .rules import Choice, read_basis
 from .variables import Name, Source, Variable, read_variable, read_weights
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from modalprob_kernels.levels import MOST_LEVELS
 
-from ..core.containers import as_pandas, is_chunked
-from ..core.messages import ApproximationWarning, DataWarning, listing, warn
-from ..inputs.columns import as_column, name_of, read_weights
-from ..inputs.doubts import describe_total
-from ..inputs.frames import split_weights
-from ..labels.encoding import encode
+from ...core.containers import as_pandas, is_chunked
+from ...core.messages import ApproximationWarning, DataWarning, listing, warn
+from ...inputs.columns import as_column, name_of, read_weights
+from ...inputs.doubts import describe_total
+from ...inputs.frames import split_weights
+from ...labels.encoding import encode
 from .inputs import is_frame
 from .rules import FEW_RECORDS, RECORDS_PER_LABEL
 from .variables import Name

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import ratio
-from ..core.options import check_dense
-from .columns import Columns
+from ...core.arrays import ratio
+from ...core.options import check_dense
+from .functions import Columns
 
 
 class Group(IntEnum):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bases.builtin import Linear, Spline
+from ...bases.builtin import Linear, Spline
 
 CurveBasis = Spline | Linear
 

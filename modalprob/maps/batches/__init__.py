@@ -1,0 +1,1 @@
+"""Measure the cells in batches, on plain arrays."""

@@ -1,0 +1,1 @@
+"""The functions and orthonormal features of cells that have curves or controls."""

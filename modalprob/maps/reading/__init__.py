@@ -1,0 +1,1 @@
+"""Read the arguments of a map, and check them for doubtful input."""
