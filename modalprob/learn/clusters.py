@@ -112,7 +112,7 @@ def _centres(points: np.ndarray, mass: np.ndarray, memberships: np.ndarray) -> n
 
 def _cluster_once(
     points: np.ndarray, mass: np.ndarray, n_clusters: int, method: str, rng: np.random.Generator
-) -> clustering.Mixture:
+) -> clustering.Clustering:
     """Run k-means from a random start and, for a mixture, EM from there."""
     start = clustering.spread_centres(points, mass, n_clusters, points[:0], rng)
     labels = clustering.kmeans(points, mass, start)
@@ -121,4 +121,4 @@ def _cluster_once(
         whitened = whitening_of(points, mass).apply(points)
         return clustering.fit_mixture(whitened, mass, np.zeros_like(memberships), memberships)
     misfits = points - _centres(points, mass, memberships)[labels]
-    return clustering.Mixture(memberships, -float(np.sum(mass @ misfits**2)))
+    return clustering.Clustering(memberships, -float(np.sum(mass @ misfits**2)))

@@ -15,7 +15,7 @@ from ..labels.arrays import dataset, labelled, scalar
 from ..results.sources import as_crosstab, fit_behind
 from ..sums.cdm import Cdm
 from .examples import Examples, read_examples
-from .moments import ClassMoments, Linear, best_softmax, moments_of
+from .moments import ClassMoments, Logits, best_softmax, moments_of
 from .numerics import entropy, normalised_exp
 from .results import verdict
 
@@ -238,7 +238,7 @@ def by_row(probabilities: np.ndarray, rows: Rows, classes: Alphabet) -> xr.DataA
     return on_frame(probabilities, frame, [classes], "probability", "probability of the class")
 
 
-def _linear_arrays(linear: Linear, examples: Examples) -> tuple[xr.DataArray, xr.DataArray]:
+def _linear_arrays(linear: Logits, examples: Examples) -> tuple[xr.DataArray, xr.DataArray]:
     axes = examples.features, examples.classes
     coef = labelled(linear.coef, axes, "coef", "softmax weight", "1/feature")
     return coef, labelled(linear.intercept, axes[1:], "intercept", "softmax bias")

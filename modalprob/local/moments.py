@@ -20,11 +20,14 @@ _CHUNK = 2**17
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
-class Linear(NamedTuple):
+class Logits(NamedTuple):
     """The logits ``rows @ coef + intercept``."""
 
     coef: np.ndarray
     intercept: np.ndarray
+
+
+Linear = Logits  # the name under which `models` imports it
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +61,12 @@ class ClassMoments:
         """Return the moments once the dependence is scaled, which keeps both marginals."""
         return replace(self, shifts=scale * self.shifts)
 
-    def softmax(self) -> Linear:
+    def softmax(self) -> Logits:
         """Return the local softmax."""
         coef = self.whitening.matrix @ self.shifts.T
-        return Linear(coef, log(self.py) - self.whitening.mean @ coef)
+        return Logits(coef, log(self.py) - self.whitening.mean @ coef)
 
-    def gaussian_mixture(self) -> Linear:
+    def gaussian_mixture(self) -> Logits:
         """Return the softmax of Gaussian classes with these moments."""
         within = np.eye(self.whitening.rank) - self.shifts.T * self.py @ self.shifts
         if np.linalg.eigvalsh(within).min(initial=1) < _NO_SPREAD:
@@ -74,7 +77,7 @@ class ClassMoments:
         slopes = np.linalg.solve(within, self.shifts.T)
         coef = self.whitening.matrix @ slopes
         level = log(self.py) - np.sum(self.shifts.T * slopes, axis=0) / 2
-        return Linear(coef, level - self.whitening.mean @ coef)
+        return Logits(coef, level - self.whitening.mean @ coef)
 
     def size(self, coef: np.ndarray) -> float:
         """Return the root-mean-square logit that weights give, which is free of the units."""

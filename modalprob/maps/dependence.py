@@ -19,9 +19,9 @@ from .ranking import rank_columns
 from .reading.doubts import Doubts
 from .reading.inputs import (
     PAIR_DIMS,
-    Bases,
-    Controls,
-    Inputs,
+    BasisArguments,
+    ControlArguments,
+    MapInputs,
     is_frame,
     read_against_target,
     read_all_pairs,
@@ -112,8 +112,8 @@ def maximal_correlation(
     >>> round(mp.maximal_correlation(x, x**2).item(), 2)
     1.0
     """
-    x, chosen = as_pandas(x), Bases(x_basis, y_basis, bases)
-    controls = Controls(given, given_basis, x, y)
+    x, chosen = as_pandas(x), BasisArguments(x_basis, y_basis, bases)
+    controls = ControlArguments(given, given_basis, x, y)
     result = _measure(x, y, weights, dim, chosen, controls, lags, n_modes=1, with_information=False)
     sigma = result["sigma"].isel(mode=0, drop=True).rename("maximal_correlation")
     if "score" in result.data_vars:
@@ -203,8 +203,8 @@ def dependence(
     if as_integer("n_modes", n_modes) > _MOST_MODES:
         raise ValueError(f"n_modes can be at most {_MOST_MODES}; got {n_modes}.")
     as_integer("permutations", permutations, least=0)
-    x, chosen = as_pandas(x), Bases(x_basis, y_basis, bases)
-    controls = Controls(given, given_basis, x, y)
+    x, chosen = as_pandas(x), BasisArguments(x_basis, y_basis, bases)
+    controls = ControlArguments(given, given_basis, x, y)
     test: dict[str, Any] = {"permutations": permutations, "block": block, "seed": seed}
     return _measure(x, y, weights, dim, chosen, controls, lags, n_modes, **test)
 
@@ -214,8 +214,8 @@ def _measure(
     y: Any,
     weights: Any,
     dim: Dims,
-    bases: Bases,
-    controls: Controls,
+    bases: BasisArguments,
+    controls: ControlArguments,
     lags: Lags,
     n_modes: int,
     *,
@@ -239,7 +239,7 @@ def _measure(
         field = FieldDraws.like(drawn, block) if drawn and has_many_cells else None
         return {"permutations": drawn, "field": field}
 
-    def draw(inputs: Inputs) -> dict[str, Any]:
+    def draw(inputs: MapInputs) -> dict[str, Any]:
         has_many_cells = is_ranking or math.prod(inputs.map_shape) * steps.size != 1
         return draw_for_length(inputs.x.values.sizes[inputs.dims[0]], has_many_cells)
 

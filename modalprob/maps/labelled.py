@@ -12,9 +12,9 @@ from ..inputs.columns import describe_position
 from ..labels.alphabet import mode_axis
 from .batches.measure import measure
 from .batches.reader import InfiniteValues
-from .batches.worker import Cells, Job
+from .batches.worker import CellResults, Job
 from .reading.doubts import Doubts, infinite_values
-from .reading.inputs import PAIR_DIMS, Inputs, check_free_names
+from .reading.inputs import PAIR_DIMS, MapInputs, check_free_names
 from .reading.lags import LAG_DIM, check_reach, describe_uneven_steps
 from .significance.field import DRAW_DIM
 
@@ -37,9 +37,9 @@ _NO_INFORMATION = (
 
 
 def measure_map(
-    inputs: Inputs, doubts: Doubts, *, n_modes: int, lags: xr.DataArray, **options: Any
+    inputs: MapInputs, doubts: Doubts, *, n_modes: int, lags: xr.DataArray, **options: Any
 ) -> tuple[xr.Dataset, xr.Variable]:
-    """Return the fields of `Cells`, and the field's extremes. Lazy chunks warn when computed."""
+    """Return the results, and the extremes for the field test. Lazy chunks warn when computed."""
     x, y, _, dims, names, controls = inputs
     is_ranking = options.get("ranking_seed") is not None
     is_tested = options.get("permutations") is not None
@@ -68,16 +68,16 @@ def measure_map(
             *(lags, x.values, y.values, x.rule, y.rule, x.number, y.number, *others),
             kwargs={"job": job},
             input_core_dims=[[], dims, dims, [], [], [], [], *([dims] * len(others))],
-            output_core_dims=[["mode"], *[[]] * (len(Cells._fields) - 1), [DRAW_DIM]],
+            output_core_dims=[["mode"], *[[]] * (len(CellResults._fields) - 1), [DRAW_DIM]],
             dask="parallelized",
-            output_dtypes=[float] * (len(Cells._fields) + 1),
+            output_dtypes=[float] * (len(CellResults._fields) + 1),
             dask_gufunc_kwargs={"output_sizes": {"mode": n_modes, DRAW_DIM: job.n_extremes}},
             keep_attrs="override",  # for the coordinates; the results get their own
         )
     except InfiniteValues as error:
         raise ValueError(_locate_infinite(inputs, error.args[1])) from None
 
-    by_name = dict(zip(Cells._fields, arrays, strict=True))
+    by_name = dict(zip(CellResults._fields, arrays, strict=True))
     if not is_ranking:  # a plain map may have a coordinate of that name
         del by_name["score"]
     result = xr.Dataset(by_name | {"n": by_name["n"].astype(np.int64)})
@@ -113,7 +113,7 @@ def _largest(extremes: xr.Variable) -> xr.Variable:
     return extremes[firsts].max(extremes.dims[:-1], skipna=False)
 
 
-def _check_lags(inputs: Inputs, lags: xr.DataArray, doubts: Doubts) -> None:
+def _check_lags(inputs: MapInputs, lags: xr.DataArray, doubts: Doubts) -> None:
     dim = inputs.dims[0]
     check_reach(lags, dim, inputs.x.values.sizes[dim])
     indexes = (array.indexes[dim] for array in inputs.arrays if dim in array.indexes)
@@ -121,7 +121,7 @@ def _check_lags(inputs: Inputs, lags: xr.DataArray, doubts: Doubts) -> None:
         doubts.remarks.append(remark)
 
 
-def _locate_infinite(inputs: Inputs, number: int) -> str:
+def _locate_infinite(inputs: MapInputs, number: int) -> str:
     if (from_end := number - len(inputs.names)) >= -len(inputs.controls):
         values = inputs.controls[from_end].values
     elif inputs.x.number.ndim:
@@ -132,7 +132,7 @@ def _locate_infinite(inputs: Inputs, number: int) -> str:
     return infinite_values(inputs.names[number], f", the first at {where}")
 
 
-def _note_incomplete(inputs: Inputs, n_complete: np.ndarray, doubts: Doubts) -> None:
+def _note_incomplete(inputs: MapInputs, n_complete: np.ndarray, doubts: Doubts) -> None:
     """Name the columns whose gaps cost a pair most of its records. In a grid, gaps are usual."""
     x, y, weights, dims, names, controls = inputs
     if len(dims) > 1 or n_complete.ndim > x.number.ndim + y.number.ndim:

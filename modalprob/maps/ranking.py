@@ -10,17 +10,17 @@ import xarray as xr
 from .batches.memory import check_joined
 from .labelled import measure_map
 from .reading.doubts import Doubts
-from .reading.inputs import PAIR_DIMS, Inputs
+from .reading.inputs import PAIR_DIMS, MapInputs
 from .reading.variables import Name
 
 _DIM = PAIR_DIMS[0]
 
 
 def rank_columns(
-    columns: Iterable[tuple[Name, Inputs | str]],
+    columns: Iterable[tuple[Name, MapInputs | str]],
     n_columns: int,
     doubts: Doubts,
-    draw: Callable[[Inputs], dict[str, Any]],
+    draw: Callable[[MapInputs], dict[str, Any]],
     **options: Any,
 ) -> tuple[xr.Dataset, xr.Variable]:
     """Measure one column at a time, and put the best first unless the result is lazy or a grid.

@@ -10,11 +10,14 @@ _TOLERANCE = 1e-8
 _RIDGE = 1e-9
 
 
-class Mixture(NamedTuple):
-    """Each point's probability of each class, and the mean log-likelihood up to a constant."""
+class Clustering(NamedTuple):
+    """Each point's probability of each cluster, and a score that is higher for a better fit."""
 
     memberships: np.ndarray
     score: float
+
+
+Mixture = Clustering  # the name under which `models` uses it
 
 
 def spread_centres(
@@ -31,7 +34,10 @@ def spread_centres(
 
 
 def kmeans(points: np.ndarray, mass: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Run Lloyd's iteration from `centres`, and return each point's cluster."""
+    """Run Lloyd's iteration from `centres`, and return each point's cluster.
+
+    scikit-learn's KMeans breaks ties of distance differently, which whole-number data often has.
+    """
     centres, clusters = centres.copy(), np.full(len(points), -1)
     for _ in range(_MOST_STEPS):
         previous, clusters = clusters, squared_distances(points, centres).argmin(axis=1)
@@ -52,8 +58,8 @@ def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def fit_mixture(
     points: np.ndarray, mass: np.ndarray, known: np.ndarray, memberships: np.ndarray
-) -> Mixture:
-    """Improve `memberships` by EM.
+) -> Clustering:
+    """Improve `memberships` by EM. The score is the mean log-likelihood, up to a constant.
 
     Each point has the weight `mass` in a class that is not known, and the weights `known`, over
     (point, class), in classes that are. The points should be whitened.
@@ -79,4 +85,4 @@ def fit_mixture(
         previous, score = score, fit - (np.linalg.slogdet(covariance)[1] + trace) / 2
         if score - previous < _TOLERANCE:
             break
-    return Mixture(memberships, float(score))
+    return Clustering(memberships, float(score))

@@ -9,9 +9,9 @@ from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
 
 from ...core.blas import single_threaded_blas
 from ..reading.doubts import Doubts
-from .memory import Demand, copied_size, plan_batches
-from .reader import Reader, Series, Sources
-from .worker import Cells, Job, Worker, count_steps_and_tracks
+from .memory import MemoryDemand, copied_size, plan_batches
+from .reader import BatchReader, CellInputs, DistinctSeries
+from .worker import CellResults, Job, Worker, count_steps_and_tracks
 
 
 def measure(
@@ -27,18 +27,18 @@ def measure(
 ) -> tuple[np.ndarray, ...]:
     """Reduce the last `n_core_dims` axes of the series. Other axes broadcast, with the rules.
 
-    `others` are the controls, and then any weights. Return the fields of `Cells`, and then the
-    largest standardised σ₁ of each arrangement of the field, which every cell repeats as a view.
+    `others` are the controls, and then any weights. Return the fields of `CellResults`, and then
+    the largest standardised σ₁ of the map in each randomisation, which is broadcast over the cells.
     """
     arrays, n_controls = (x, y, *others), len(job.control_rules)
     leads = [array.shape[: array.ndim - job.n_core_dims] for array in arrays]
     shape = np.broadcast_shapes(*leads, x_rule.shape, y_rule.shape, lags.shape)
     core, n_cells = x.shape[len(leads[0]) :], math.prod(shape)
     length = math.prod(core)
-    demand = Demand(
+    demand = MemoryDemand(
         n_cells,
         # Beside the results there are the flags, and `n` once more as integers.
-        per_cell=job.n_modes + len(Cells._fields) + 1,
+        per_cell=job.n_modes + len(CellResults._fields) + 1,
         length=length,
         n_copied=sum(copied_size(array, job.n_core_dims) for array in arrays),
         is_weighted=len(others) > n_controls,
@@ -52,7 +52,7 @@ def measure(
     step, threads = plan_batches(demand, threads)
 
     series = [
-        Series(
+        DistinctSeries(
             array.reshape(math.prod(lead), length),
             np.broadcast_to(np.arange(math.prod(lead)).reshape(lead), shape),
         )
@@ -60,7 +60,7 @@ def measure(
     ]
     control_numbers = np.arange(len(job.names) - n_controls, len(job.names))
     rules = x_rule, y_rule, *np.array(job.control_rules)
-    sources = Sources(
+    sources = CellInputs(
         series[: 2 + n_controls],
         [np.broadcast_to(rule, shape) for rule in rules],
         [np.broadcast_to(number, shape) for number in (x_number, y_number, *control_numbers)],
@@ -71,9 +71,9 @@ def measure(
         job.curves,
         demand.is_small,
     )
-    out = Cells(
+    out = CellResults(
         np.full((n_cells, job.n_modes), np.nan),
-        *(np.full(n_cells, np.nan) for _ in Cells._fields[1:]),
+        *(np.full(n_cells, np.nan) for _ in CellResults._fields[1:]),
     )
     flags = np.zeros(n_cells, np.uint16)
 
@@ -109,12 +109,12 @@ def measure(
     return *results, np.broadcast_to(extremes, shape + extremes.shape)
 
 
-def _count_steps(sources: Sources, job: Job, step: int, threads: int) -> np.ndarray:
+def _count_steps(sources: CellInputs, job: Job, step: int, threads: int) -> np.ndarray:
     """Return the number of steps at which each cell has a complete pair."""
     n_steps, flags = np.empty(sources.lags.size, np.int64), np.zeros(sources.lags.size, np.uint16)
 
     def work(part: Part) -> None:
-        reader = Reader(sources, flags, step, job.ranking_seed is not None)
+        reader = BatchReader(sources, flags, step, job.ranking_seed is not None)
         for cells in part.batches(step):
             is_present = ~np.isnan(reader.gather(cells).values[0])
             n_steps[cells] = count_steps_and_tracks(is_present, sources.stride)[0]

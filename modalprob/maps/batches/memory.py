@@ -26,7 +26,7 @@ _NULL_COPIES = 3
 _SORTED_INPUTS = 8
 
 
-class Demand(NamedTuple):
+class MemoryDemand(NamedTuple):
     """What the memory of a map depends on."""
 
     n_cells: int
@@ -54,7 +54,7 @@ class Demand(NamedTuple):
         is_plain = not (self.n_permutations or self.needs_features)
         return is_plain and is_small(self.n_cells * self.length)
 
-    def with_gaps(self) -> "Demand":
+    def with_gaps(self) -> "MemoryDemand":
         """Add what a test of series with gaps holds: sorted cells, and each thread's own orders."""
         return self._replace(per_cell=2 * self.per_cell + _SORTED_INPUTS, has_gaps=True)
 
@@ -81,7 +81,7 @@ def copied_size(array: np.ndarray, n_core_dims: int) -> int:
     return 0
 
 
-def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
+def plan_batches(demand: MemoryDemand, threads: int) -> tuple[int, int]:
     """Return the cells in a batch and the threads, as many as the limit leaves room for."""
     copies = _WEIGHTED_COPIES if demand.is_weighted else _COPIES
     # Under controls, x and y have their lines and their predictions too.

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...inputs.variables import MOST_FLOAT_LEVELS
-from ..features.functions import Columns, CurveBasis, Sorted, clipped_line, curve_columns
-from ..features.orthonormal import Design
+from ..features.functions import CellFunctions, CurveBasis, Sorted, clipped_line, curve_functions
+from ..features.orthonormal import BatchFunctions
 from ..reading.doubts import Flag, infinite_values, too_many_labels
 from ..reading.rules import LABEL_RULES, RECORDS_PER_LABEL, Rule, apply_rules
 from ..reading.variables import BAD_WEIGHTS, Name
@@ -27,35 +27,35 @@ class InfiniteValues(ValueError):
         return str(self.args[0])
 
 
-class Series(NamedTuple):
+class DistinctSeries(NamedTuple):
     """Distinct series as rows, and the row that each cell reads."""
 
     values: np.ndarray
     rows: np.ndarray
 
 
-class Sources(NamedTuple):
+class CellInputs(NamedTuple):
     """What the cells read. `series`, `rules` and `numbers` run over x, y and then the controls.
 
     Those and the `lags` have an entry for each cell. A number is a place in `names` and `curves`.
     A job that `is_small` is left to NumPy.
     """
 
-    series: list[Series]
+    series: list[DistinctSeries]
     rules: list[np.ndarray]
     numbers: list[np.ndarray]
-    weights: Series | None
+    weights: DistinctSeries | None
     lags: np.ndarray
     stride: int
     names: tuple[Name, ...]
     curves: tuple[CurveBasis | None, ...]
     is_small: bool
 
-    def read_in(self, order: np.ndarray) -> "Sources":
+    def read_in(self, order: np.ndarray) -> "CellInputs":
         """Return the same inputs, with the cells in another order."""
 
-        def reorder(series: Series) -> Series:
-            return Series(series.values, series.rows.flat[order])
+        def reorder(series: DistinctSeries) -> DistinctSeries:
+            return DistinctSeries(series.values, series.rows.flat[order])
 
         return self._replace(
             series=[reorder(series) for series in self.series],
@@ -80,10 +80,10 @@ class Batch(NamedTuple):
         return Batch(cells, [v[part] for v in self.values], self.weights[part], self.counts[part])
 
 
-class Reader:
+class BatchReader:
     """One thread's buffers. In a ranking, a fault of x is flagged, and elsewhere it is raised."""
 
-    def __init__(self, sources: Sources, flags: np.ndarray, step: int, is_ranking: bool) -> None:
+    def __init__(self, sources: CellInputs, flags: np.ndarray, step: int, is_ranking: bool) -> None:
         self._sources, self._flags, self._is_ranking = sources, flags, is_ranking
         self.steps = steps(sources.is_small)
         self._inputs = sources.series + ([sources.weights] if sources.weights else [])
@@ -126,7 +126,7 @@ class Reader:
         y_codes, n_y, y_rows = self._quantise_y(batch)
         return Tables(x_codes, y_codes, y_rows, batch.weights, np.column_stack([n_x, n_y[y_rows]]))
 
-    def design(self, batch: Batch, *, is_fine: bool = False) -> Design:
+    def design(self, batch: Batch, *, is_fine: bool = False) -> BatchFunctions:
         """Return every variable's functions. Cells with the same series and gaps share them.
 
         In a fine design, the controls' default splines have more pieces.
@@ -146,10 +146,12 @@ class Reader:
         else:
             weights = np.ones((1, like.values[0].shape[1]))
         if not controls:
-            return Design([], [x, y], weights)
+            return BatchFunctions([], [x, y], weights)
         lines = [clipped_line(batches[p].values[p], _sort(p, batches[p])) for p in (0, 1)]
         # The labels of the first control cost least to regress out.
-        return Design(sorted(controls, key=lambda columns: -columns.size), [x, y, *lines], weights)
+        return BatchFunctions(
+            sorted(controls, key=lambda columns: -columns.size), [x, y, *lines], weights
+        )
 
     def _has_one_pattern(self, batch: Batch, fullest: int) -> bool:
         """Say whether all cells but the empty ones have the same gaps and weights."""
@@ -164,20 +166,22 @@ class Reader:
         is_moved = place == 0 and np.ptp(self._sources.lags.flat[cells])
         return not (is_moved or np.ptp(self._sources.series[place].rows.flat[cells]))
 
-    def _columns(self, place: int, batch: Batch, fine_share: float = 0) -> Columns:
+    def _columns(self, place: int, batch: Batch, fine_share: float = 0) -> CellFunctions:
         rules, values = self._sources.rules[place].flat[batch.cells], batch.values[place]
         if place > 1 and rules[0] in LABEL_RULES:
             return self._labels_of_control(place, batch)
         is_smooth = rules == Rule.CURVES
         if not is_smooth.any():
-            return Columns.of_codes(self._quantise(place, batch)[0])
+            return CellFunctions.of_codes(self._quantise(place, batch)[0])
         codes = None if is_smooth.all() else self._quantise(place, batch)[0]
         numbers = self._sources.numbers[place].flat[batch.cells]
         ordered = _sort(place, batch)
-        return curve_columns(values, ordered, self._sources.curves, numbers, codes, fine_share)
+        return curve_functions(values, ordered, self._sources.curves, numbers, codes, fine_share)
 
-    def _labels_of_control(self, place: int, batch: Batch) -> Columns:
-        columns = Columns.of_codes(np.nan_to_num(batch.values[place], nan=-1).astype(np.int32))
+    def _labels_of_control(self, place: int, batch: Batch) -> CellFunctions:
+        columns = CellFunctions.of_codes(
+            np.nan_to_num(batch.values[place], nan=-1).astype(np.int32)
+        )
         if columns.size > _MOST_CONTROL_LABELS:
             name = self._name(place, batch.cells.start)
             raise ValueError(

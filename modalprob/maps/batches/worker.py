@@ -9,23 +9,23 @@ import numpy as np
 from modalprob_kernels.threads import batches
 
 from ...bases.builtin import Spline
-from ..features.functions import CurveBasis, Sorted, curve_columns
-from ..features.orthonormal import Features, Group
+from ..features.functions import CurveBasis, Sorted, curve_functions
+from ..features.orthonormal import CellFeatures, Group
 from ..reading.doubts import LEAST_SHARE_LEFT, Doubts, Flag
 from ..reading.rules import FEW_RECORDS, Rule
 from ..reading.variables import Name
 from ..significance.field import FieldDraws
 from ..significance.noise import FLOOR_QUANTILE, floor_of_features, noise_floor
-from ..significance.nulls import Null
+from ..significance.nulls import CellNull
 from ..significance.permutations import (
     Permutations,
+    PermutationTester,
     Tables,
-    Tester,
     choose_blocks,
     has_varying_weights,
 )
 from .memory import LEAST_ROOM
-from .reader import Batch, Reader, Sources, quantise
+from .reader import Batch, BatchReader, CellInputs, quantise
 from .small import steps
 
 _PERMUTATION_QUANTILE = 0.95
@@ -65,7 +65,7 @@ class Job:
         return 1 if self.field is None else 1 + len(self.field.orders)
 
 
-class Cells(NamedTuple):
+class CellResults(NamedTuple):
     """The results, each over the cells; `sigma` has the modes last."""
 
     sigma: np.ndarray
@@ -90,16 +90,16 @@ class Worker:
     """One thread's work. A cell is a table if x and y have levels and there are no controls."""
 
     def __init__(
-        self, sources: Sources, job: Job, step: int, out: Cells, flags: np.ndarray
+        self, sources: CellInputs, job: Job, step: int, out: CellResults, flags: np.ndarray
     ) -> None:
         self._sources, self._job, self._out, self._flags = sources, job, out, flags
-        self._reader = Reader(sources, flags, step, job.ranking_seed is not None)
+        self._reader = BatchReader(sources, flags, step, job.ranking_seed is not None)
         self._room = max(step * sources.series[0].values.shape[1], LEAST_ROOM)
         self.extremes = np.full(job.n_extremes, -np.inf)
         self._tester = None
         if job.permutations is not None:
             quantile = _PERMUTATION_QUANTILE if job.ranking_seed is None else FLOOR_QUANTILE
-            self._tester = Tester(job.permutations, sources.stride, quantile)
+            self._tester = PermutationTester(job.permutations, sources.stride, quantile)
 
     def process(self, cells: slice) -> None:
         """Fill the results for a batch of cells."""
@@ -131,11 +131,13 @@ class Worker:
         x_numbers, y_numbers = (numbers.flat[cells] for numbers in self._sources.numbers[:2])
         return ~np.isnan(self._out.block[cells]) & (x_numbers != y_numbers)
 
-    def _find_features(self, batch: Batch, *, is_fine: bool) -> Iterator[tuple[slice, Features]]:
+    def _find_features(
+        self, batch: Batch, *, is_fine: bool
+    ) -> Iterator[tuple[slice, CellFeatures]]:
         """Yield the features of as many cells at a time as there is room for."""
         design = self._reader.design(batch, is_fine=is_fine)
         for part in batches(0, len(batch.counts), max(self._room // design.size**2, 1)):
-            features = Features(design.of_cells(part), part.stop - part.start)
+            features = CellFeatures(design.of_cells(part), part.stop - part.start)
             if is_fine and len(design.controls) > 1:
                 features = _with_predictions(features, batch.of_cells(part))
             yield part, features
@@ -183,7 +185,9 @@ class Worker:
         self._flags[batch.cells][is_rare_mode] |= int(Flag.RARE_MODE)
         return np.where(is_rare_mode, bulk, sigma)
 
-    def _measure_features(self, features: Features, batch: Batch, is_chosen: np.ndarray) -> None:
+    def _measure_features(
+        self, features: CellFeatures, batch: Batch, is_chosen: np.ndarray
+    ) -> None:
         """Give the chosen cells their σ, unless the controls leave nothing of x or y."""
         sigma, has_modes = features.sigma(self._job.n_modes), batch.counts > 0
         if self._job.control_rules:
@@ -198,7 +202,7 @@ class Worker:
 
     def _test_features(
         self,
-        features: Features,
+        features: CellFeatures,
         batch: Batch,
         tables: Tables | None,
         is_table: np.ndarray,
@@ -221,7 +225,7 @@ class Worker:
         is_in_field = self._is_in_field(batch.cells)
         for i in np.flatnonzero(has_modes & ~is_done).tolist():
             cell, records = batch.cells.start + i, np.flatnonzero(is_present[i])
-            null = Null(features, i, records, stride, self._room, is_flipped=is_flipped[i])
+            null = CellNull(features, i, records, stride, self._room, is_flipped=is_flipped[i])
             if job.field and is_in_field[i]:
                 found = job.field.scores_of_features(null, sigma[i])
                 np.maximum(self.extremes, found, out=self.extremes)
@@ -233,7 +237,7 @@ class Worker:
             if job.ranking_seed is not None:
                 is_weighted = len(batch.weights) and np.ptp(batch.weights[i, records])
                 flips = bool(job.control_rules or is_weighted)
-                singly = Null(features, i, records, 1, self._room, is_flipped=flips)
+                singly = CellNull(features, i, records, 1, self._room, is_flipped=flips)
                 floor = floor_of_features(singly, job.ranking_seed) + misfit[i]
                 self._score(cell, out.sigma[cell, 0], np.clip(floor, 0, 1))
 
@@ -261,7 +265,7 @@ class Worker:
         self._out.score[cell] = (sigma - floor) / (1 - floor) if sigma - floor > 1e-7 else 0.0
 
 
-def _with_predictions(features: Features, batch: Batch) -> Features:
+def _with_predictions(features: CellFeatures, batch: Batch) -> CellFeatures:
     """Add splines of what the controls together predict of x, and of y, to those controls.
 
     Effects that add up in x do not add up in a curved function of x, such as a bin's indicator.
@@ -273,12 +277,12 @@ def _with_predictions(features: Features, batch: Batch) -> Features:
             records = np.flatnonzero(~np.isnan(values[i]))
             values[i, records] = features.predict(i, line, records)
         ordered, chosen = Sorted.of(values, batch.weights, batch.counts), np.zeros(n_cells, int)
-        columns = curve_columns(values, ordered, [Spline()], chosen, None, _SHARE_OF_PREDICTION)
+        columns = curve_functions(values, ordered, [Spline()], chosen, None, _SHARE_OF_PREDICTION)
         design = design._replace(controls=[*design.controls, columns])
-    return Features(design, n_cells)
+    return CellFeatures(design, n_cells)
 
 
-def _residual_levels(features: Features, batch: Batch, has_modes: np.ndarray) -> Tables:
+def _residual_levels(features: CellFeatures, batch: Batch, has_modes: np.ndarray) -> Tables:
     """Bin what the controls leave of x and y, since a cycle that they remove needs no blocks."""
     no_weights, rules = np.empty((0, 0)), np.full(len(has_modes), Rule.BINS)
     residuals = np.full((2, *batch.values[0].shape), np.nan)

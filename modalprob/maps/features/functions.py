@@ -10,7 +10,7 @@ from ...bases.builtin import Linear, Spline
 CurveBasis = Spline | Linear
 
 
-class Columns(NamedTuple):
+class CellFunctions(NamedTuple):
     """A variable's functions, laid out as the kernels take them. One row may serve every cell.
 
     A row's degree is 0 for indicators, 1 for a line and 3 for splines. Its functions sum to 1.
@@ -22,16 +22,16 @@ class Columns(NamedTuple):
     size: int
 
     @classmethod
-    def of_codes(cls, codes: np.ndarray) -> "Columns":
+    def of_codes(cls, codes: np.ndarray) -> "CellFunctions":
         """Return the indicators of codes, among which −1 is missing."""
         n_rows, size = len(codes), max(int(codes.max()) + 1, 1)
         return cls(codes, np.empty((n_rows, 0, 4)), np.zeros(n_rows, np.int64), size)
 
-    def of_cells(self, cells: slice) -> "Columns":
+    def of_cells(self, cells: slice) -> "CellFunctions":
         """Return the rows of some of the cells."""
         if len(self.firsts) == 1:
             return self
-        return Columns(self.firsts[cells], self.curves[cells], self.degrees[cells], self.size)
+        return CellFunctions(self.firsts[cells], self.curves[cells], self.degrees[cells], self.size)
 
     def at(self, cell: int, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the firsts and the curves at some of one cell's records."""
@@ -95,14 +95,14 @@ class Sorted(NamedTuple):
         return np.hstack([ends[:, :1], low, inner.clip(low, high), high, ends[:, 1:]])
 
 
-def curve_columns(
+def curve_functions(
     values: np.ndarray,
     ordered: Sorted,
     bases: Sequence[CurveBasis | None],
     chosen: np.ndarray,
     codes: np.ndarray | None,
     fine_share: float,
-) -> Columns:
+) -> CellFunctions:
     """Give row i the curves of ``bases[chosen[i]]`` or, if that is None, indicators of `codes`."""
     numbers = set(chosen.tolist())
     distinct = {bases[number] for number in numbers}
@@ -117,14 +117,14 @@ def curve_columns(
     return _evaluate(values, knots, degrees, codes)
 
 
-def clipped_line(values: np.ndarray, ordered: Sorted) -> Columns:
+def clipped_line(values: np.ndarray, ordered: Sorted) -> CellFunctions:
     """Return each row's own values, held to the range of the default spline."""
     return _evaluate(values, ordered.knots(Spline(n_knots=0)), np.ones(len(values), np.int64), None)
 
 
 def _evaluate(
     values: np.ndarray, knots: np.ndarray, degrees: np.ndarray, codes: np.ndarray | None
-) -> Columns:
+) -> CellFunctions:
     from modalprob_kernels.moments import evaluate_curves
 
     if codes is None:
@@ -133,4 +133,4 @@ def _evaluate(
         firsts, sizes = codes.copy(), codes.max(axis=1).astype(np.int64) + 1
     curves = np.empty((*values.shape, 4))
     evaluate_curves(values, np.ascontiguousarray(knots), degrees, firsts, curves, sizes)
-    return Columns(firsts, curves, degrees, int(sizes.max()))
+    return CellFunctions(firsts, curves, degrees, int(sizes.max()))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.arrays import ratio
 from ...core.options import check_dense
-from .functions import Columns
+from .functions import CellFunctions
 
 
 class Group(IntEnum):
@@ -22,15 +22,15 @@ class Group(IntEnum):
     Y_LINE = 4
 
 
-class Design(NamedTuple):
+class BatchFunctions(NamedTuple):
     """The functions of a batch of cells.
 
     `sides` are in the order of `Group`, and have lines only under controls. `weights` may have one
     row for all cells.
     """
 
-    controls: list[Columns]
-    sides: list[Columns]
+    controls: list[CellFunctions]
+    sides: list[CellFunctions]
     weights: np.ndarray
 
     @property
@@ -38,19 +38,19 @@ class Design(NamedTuple):
         """The number of functions. Without controls, a constant comes first in their place."""
         return sum(columns.size for columns in self.controls + self.sides) + (not self.controls)
 
-    def of_cells(self, cells: slice) -> "Design":
+    def of_cells(self, cells: slice) -> "BatchFunctions":
         """Return the design of some of the cells."""
-        return Design(
+        return BatchFunctions(
             [columns.of_cells(cells) for columns in self.controls],
             [columns.of_cells(cells) for columns in self.sides],
             self.weights if len(self.weights) == 1 else self.weights[cells],
         )
 
 
-class Features:
+class CellFeatures:
     """Each cell's features, as mixes of its functions, orthonormal in sums over its weights."""
 
-    def __init__(self, design: Design, n_cells: int) -> None:
+    def __init__(self, design: BatchFunctions, n_cells: int) -> None:
         from modalprob_kernels.moments import orthonormalise
 
         check_dense("The moments of a cell", (4, design.size, design.size), "Use smaller bases")

@@ -18,14 +18,14 @@ from ...inputs.features import Dims
 from ...inputs.frames import columns_of, require_names, split_weights
 from ...inputs.layout import broadcast_sizes, check_alignment
 from .rules import Choice, read_basis
-from .variables import Name, Source, Variable, read_variable, read_weights
+from .variables import MapVariable, Name, RawVariable, read_variable, read_weights
 
 PAIR_DIMS = "variable", "variable_2"
 _RESULTS = ("mode", "sigma", "information", "n", "p_value", "noise_floor", "block", PAIR_DIMS[1])
 _RANKING_RESULTS = ("score", PAIR_DIMS[0])
 
 
-class Bases(NamedTuple):
+class BasisArguments(NamedTuple):
     """The arguments ``x_basis``, ``y_basis`` and ``bases``, as given."""
 
     x: Any
@@ -52,18 +52,18 @@ class Bases(NamedTuple):
             require_names(self.by_column, names, "bases=")
 
 
-class Inputs(NamedTuple):
+class MapInputs(NamedTuple):
     """Two aligned variables, any weights and controls, and the dimensions to reduce.
 
     The controls come last among the `names`.
     """
 
-    x: Variable
-    y: Variable
+    x: MapVariable
+    y: MapVariable
     weights: list[xr.DataArray]
     dims: list[Hashable]
     names: tuple[Name, ...]
-    controls: tuple[Variable, ...] = ()
+    controls: tuple[MapVariable, ...] = ()
 
     @property
     def arrays(self) -> list[xr.DataArray]:
@@ -82,7 +82,7 @@ class Inputs(NamedTuple):
         return tuple(size for name, size in sizes.items() if name not in self.dims)
 
 
-class Controls:
+class ControlArguments:
     """The arguments ``given`` and ``given_basis``. Text may name a column of the frame x."""
 
     def __init__(self, given: Any, basis: Any, x: Any, y: Any) -> None:
@@ -107,10 +107,10 @@ class Controls:
         for name in self._columns:
             columns.pop(name, None)
 
-    def add_to(self, inputs: Inputs, template: xr.DataArray | None, dim: Dims) -> Inputs:
+    def add_to(self, inputs: MapInputs, template: xr.DataArray | None, dim: Dims) -> MapInputs:
         """Return the inputs with the controls, and all of them broadcast."""
         dims, names = inputs.dims, [Name(title, "given_basis") for title in self._inputs]
-        controls: list[Variable] = []
+        controls: list[MapVariable] = []
         for name, control in zip(names, self._inputs.values(), strict=True):
             source = _as_source(control.data, control.role, template, dim)
             others = dict(zip(("x", "y", "weights"), inputs.arrays, strict=False))
@@ -132,7 +132,9 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | Mapping)
 
 
-def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases, controls: Controls) -> Inputs:
+def read_pair(
+    x: Any, y: Any, weights: Any, dim: Dims, bases: BasisArguments, controls: ControlArguments
+) -> MapInputs:
     """Read two variables, each of which has some of the dimensions to reduce."""
     given = {
         role: as_pandas(data)
@@ -156,10 +158,12 @@ def read_pair(x: Any, y: Any, weights: Any, dim: Dims, bases: Bases, controls: C
     first = read_variable(sources["x"], x_name, bases.of_column(x_name.title), dims, 0)
     second = read_variable(sources["y"], y_name, bases.of_y(y_name.title), dims, 1)
     weights = _read_weights(given.get("weights"), template, dim)
-    return controls.add_to(Inputs(first, second, weights, dims, (x_name, y_name)), template, dim)
+    return controls.add_to(MapInputs(first, second, weights, dims, (x_name, y_name)), template, dim)
 
 
-def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases, controls: Controls) -> Inputs:
+def read_all_pairs(
+    data: Any, weights: Any, dim: Dims, bases: BasisArguments, controls: ControlArguments
+) -> MapInputs:
     """Read every variable of a Dataset or DataFrame, against every other."""
     if not is_frame(data):
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
@@ -194,8 +198,8 @@ def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases, controls: C
     stack = xr.concat(xr.broadcast(*(v.values for v in variables)), PAIR_DIMS[0], coords="minimal")
     rules = np.array([variable.rule for variable in variables])
 
-    def along(name: str) -> Variable:
-        return Variable(
+    def along(name: str) -> MapVariable:
+        return MapVariable(
             stack.rename({PAIR_DIMS[0]: name}).assign_coords({name: labels}),
             xr.DataArray(rules, dims=name),
             xr.DataArray(np.arange(len(names)), dims=name),
@@ -203,13 +207,18 @@ def read_all_pairs(data: Any, weights: Any, dim: Dims, bases: Bases, controls: C
         )
 
     weights = _read_weights(weights, template, dim)
-    inputs = Inputs(along(PAIR_DIMS[0]), along(PAIR_DIMS[1]), weights, dims, names)
+    inputs = MapInputs(along(PAIR_DIMS[0]), along(PAIR_DIMS[1]), weights, dims, names)
     return controls.add_to(inputs, template, dim)
 
 
 def read_against_target(
-    data: Any, target: Any, weights: Any, dim: Dims, bases: Bases, controls: Controls
-) -> Iterator[tuple[Name, Inputs | str]]:
+    data: Any,
+    target: Any,
+    weights: Any,
+    dim: Dims,
+    bases: BasisArguments,
+    controls: ControlArguments,
+) -> Iterator[tuple[Name, MapInputs | str]]:
     """Yield each column as x, with the target as y; or else what is wrong with the column."""
     titles, target = list(columns_of(data)), as_pandas(target)
     columns, weights = split_weights(data, as_pandas(weights))
@@ -245,7 +254,7 @@ def read_against_target(
         except (TypeError, _LacksDimension) as error:
             yield name, str(error)
         else:
-            inputs = Inputs(x, y, weights, dims, (name, target_name))
+            inputs = MapInputs(x, y, weights, dims, (name, target_name))
             yield name, controls.add_to(inputs, template, dim)
 
 
@@ -282,12 +291,12 @@ def _first_array(inputs: Any) -> xr.DataArray | None:
     return next((data for data in inputs if isinstance(data, xr.DataArray) and data.ndim), None)
 
 
-def _as_source(data: Any, role: str, template: xr.DataArray | None, dim: Dims) -> Source:
+def _as_source(data: Any, role: str, template: xr.DataArray | None, dim: Dims) -> RawVariable:
     """Give a lone series the dimension that it must run along."""
     data = as_pandas(data)
     if isinstance(data, xr.DataArray):  # such as the mode that scores were selected at
         scalars = [name for name, c in data.coords.items() if name in _RESULTS and not c.ndim]
-        return Source(data.drop_vars(scalars))
+        return RawVariable(data.drop_vars(scalars))
     values, shape = as_column(data, role)
     name = dim if dim is not None or template is None or template.ndim != 1 else template.dims[0]
     if len(shape) != 1 or not isinstance(name, str):
@@ -297,10 +306,10 @@ def _as_source(data: Any, role: str, template: xr.DataArray | None, dim: Dims) -
     index = index_of_records(data)
     coords = None if index is None or template is None else {name: index}
     if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
-        return Source(xr.DataArray(values, coords, [name]))
+        return RawVariable(xr.DataArray(values, coords, [name]))
     if isinstance(values, pd.MultiIndex):
         values = values.to_numpy()
-    return Source(xr.DataArray(np.broadcast_to(0.0, shape), coords, [name]), values)
+    return RawVariable(xr.DataArray(np.broadcast_to(0.0, shape), coords, [name]), values)
 
 
 def _read_weights(weights: Any, template: xr.DataArray | None, dim: Dims) -> list[xr.DataArray]:
@@ -359,7 +368,7 @@ def check_free_names(
         raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")
 
 
-def _broadcast(inputs: Inputs) -> Inputs:
+def _broadcast(inputs: MapInputs) -> MapInputs:
     """Give every array all the dimensions to reduce, as a view."""
     x, y, weights, dims, names, controls = inputs
     sizes = {name: (dict(x.values.sizes) | dict(y.values.sizes))[name] for name in dims}
@@ -369,4 +378,4 @@ def _broadcast(inputs: Inputs) -> Inputs:
         return array if array.chunks is None else array.chunk(dict.fromkeys(dims, -1))
 
     x, y, *rest = (v._replace(values=expand(v.values)) for v in (x, y, *controls))
-    return Inputs(x, y, [expand(array) for array in weights], dims, names, tuple(rest))
+    return MapInputs(x, y, [expand(array) for array in weights], dims, names, tuple(rest))

@@ -43,7 +43,7 @@ class Name(NamedTuple):
         return f"{self.option}={basis!r}"
 
 
-class Source(NamedTuple):
+class RawVariable(NamedTuple):
     """A variable as given. `array` has its dimensions, and its values unless `values` does.
 
     Types that xarray would change, such as nullable integers, stay in `values`, flat.
@@ -53,7 +53,7 @@ class Source(NamedTuple):
     values: Values | None = None
 
 
-class Variable(NamedTuple):
+class MapVariable(NamedTuple):
     """Values or codes as floats, with a number of bins or a `Rule`, and a place among the names.
 
     `curves` has the basis of each variable that it stacks, or None for one that has levels.
@@ -66,8 +66,8 @@ class Variable(NamedTuple):
 
 
 def read_variable(
-    source: Source, name: Name, basis: Choice, dims: list[Hashable], number: int
-) -> Variable:
+    source: RawVariable, name: Name, basis: Choice, dims: list[Hashable], number: int
+) -> MapVariable:
     """Return the values of a quantity, or codes in sorted order for labels and binned dates."""
     array, values = source
     if values is None and array.chunks is not None:
@@ -113,10 +113,10 @@ def read_variable(
         floats = _convert(array, values, name, lambda flat: _codes_of(flat, name))
     else:
         floats = _as_numbers(array, values, str(name))
-    return Variable(floats, xr.DataArray(int(rule)), xr.DataArray(number), (curves,))
+    return MapVariable(floats, xr.DataArray(int(rule)), xr.DataArray(number), (curves,))
 
 
-def read_weights(source: Source, given: Any) -> xr.DataArray:
+def read_weights(source: RawVariable, given: Any) -> xr.DataArray:
     """Require finite numbers that are not negative, but for rounding. Dask's are checked later."""
     array, values = source
     if values is None and array.chunks is None:

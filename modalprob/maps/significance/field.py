@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.arrays import ratio
-from .nulls import Null
+from .nulls import CellNull
 from .permutations import Permutations, Tables, p_value_of
 
 DRAW_DIM = "__draw__"
@@ -54,7 +54,7 @@ class FieldDraws(NamedTuple):
         draws = np.column_stack([sigma, draws])[rows]
         return _standardise(draws).max(axis=0)
 
-    def scores_of_features(self, null: Null, sigma: float) -> np.ndarray:
+    def scores_of_features(self, null: CellNull, sigma: float) -> np.ndarray:
         """Return the score of a cell, as observed and in each randomisation."""
         if null.is_flipped:
             draws = null.flip(null.steps // self.flipped_block, self.signs)

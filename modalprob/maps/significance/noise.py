@@ -7,7 +7,7 @@ import numpy as np
 
 from modalprob_kernels.threads import batches
 
-from .nulls import Null
+from .nulls import CellNull
 
 FLOOR_QUANTILE = 0.9
 _N_DRAWS = 199
@@ -42,7 +42,7 @@ def noise_floor(
     return max(_floor_of_records(*pair, weights, seed, top_sigmas) for pair in [(x, y), (y, x)])
 
 
-def floor_of_features(null: Null, seed: int) -> float:
+def floor_of_features(null: CellNull, seed: int) -> float:
     """Return that percentile for a cell that is no table."""
     rng, records, found = np.random.default_rng(seed), np.arange(len(null.steps)), []
     if null.is_flipped:

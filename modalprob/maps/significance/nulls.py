@@ -10,7 +10,7 @@ from modalprob_kernels.threads import batches
 
 from ...core.arrays import ratio
 from ...core.options import check_dense
-from ..features.orthonormal import Features, Group, singular_values
+from ..features.orthonormal import CellFeatures, Group, singular_values
 
 # A kernel cannot be interrupted, so one call visits only about this many records.
 _RECORDS_PER_CALL = 2**22
@@ -18,7 +18,7 @@ _RECORDS_PER_CALL = 2**22
 _LONG_BLOCK = 2**11
 
 
-class Null:
+class CellNull:
     """Randomises blocks of one cell, in arrays of about `room` numbers.
 
     A shuffle would part y from its controls, or from weights that vary. Such a cell `is_flipped`:
@@ -27,7 +27,7 @@ class Null:
 
     def __init__(
         self,
-        features: Features,
+        features: CellFeatures,
         cell: int,
         records: np.ndarray,
         stride: int,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .nulls import Null
+from .nulls import CellNull
 
 if TYPE_CHECKING:
     from modalprob_kernels.tables import Randomisation
@@ -67,7 +67,7 @@ class Verdicts(NamedTuple):
     noise_floor: np.ndarray
 
 
-class Tester:
+class PermutationTester:
     """Tests batches of tables on one thread, and keeps the draws for the last length of series."""
 
     def __init__(self, permutations: Permutations, stride: int, quantile: float) -> None:
@@ -108,7 +108,7 @@ class Tester:
         compare(is_weighted & (result.p_value <= _MOST_CONFIRMED), "carry")
         return result
 
-    def test_features(self, null: Null, sigma: float, block: int) -> tuple[float, float]:
+    def test_features(self, null: CellNull, sigma: float, block: int) -> tuple[float, float]:
         """Return the p-value and the noise floor of a cell that is no table."""
         steps = null.closed_steps
         draws = self._draws_of(int(steps[-1]) + 1, are_signs=null.is_flipped)
