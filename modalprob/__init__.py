@@ -4,8 +4,9 @@ P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)). Start with `decompose`. The pub
 ``__all__`` lists, here and in the subpackages that it names.
 """
 
-from importlib import import_module as _import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader as _lazy_loader
 
 from . import accessor as _accessor  # noqa: F401 (registers .modal)
 from . import bases
@@ -38,6 +39,16 @@ if TYPE_CHECKING:
     from .uncertainty.draws import bootstrap, posterior
     from .uncertainty.independence import independence_test
     from .uncertainty.rank import rank_test
+else:  # What a first fit does not need is imported on first use. PyMC alone takes seconds.
+    __getattr__, _, _ = _lazy_loader.attach(
+        __name__,
+        ["datasets", "gaussian", "learn", "local", "models", "uncertainty"],
+        {
+            "uncertainty.draws": ["bootstrap", "posterior"],
+            "uncertainty.independence": ["independence_test"],
+            "uncertainty.rank": ["rank_test"],
+        },
+    )
 
 __all__ = [
     "ACE",
@@ -75,24 +86,6 @@ __all__ = [
     "set_options",
     "uncertainty",
 ]
-
-
-# What a first fit does not need is imported when it is asked for. PyMC alone takes seconds.
-_SUBPACKAGES = "datasets", "gaussian", "learn", "local", "models", "uncertainty"
-_MODULE_OF = {
-    "bootstrap": "draws",
-    "independence_test": "independence",
-    "posterior": "draws",
-    "rank_test": "rank",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return _import_module(f"{__name__}.{name}")
-    if name in _MODULE_OF:
-        return getattr(_import_module(f"{__name__}.uncertainty.{_MODULE_OF[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,7 @@
-"""Packages that are slow to import, and that a small job does not need. Each loads on first use."""
+"""Packages that are slow to import, and that a small job does not need. Each loads on first use.
+
+`importlib.util.LazyLoader` would not do: on Python 3.11, other threads see the module half loaded.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,7 +12,7 @@ class _Deferred:
         self._package = package
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # tools that probe objects must not set the import off
+        if name.startswith("_"):  # tools that probe objects must not trigger the import
             raise AttributeError(name)
         found = getattr(import_module(self._package), name, None)
         return import_module(f"{self._package}.{name}") if found is None else found
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from scipy import sparse as sparse
 
     import modalprob_kernels as kernels
+    from modalprob_kernels import moments, serial  # noqa: F401 (declares them as attributes)
 else:
     dask, scipy, sparse = map(_Deferred, ("dask", "scipy", "scipy.sparse"))
     kernels = _Deferred("modalprob_kernels")

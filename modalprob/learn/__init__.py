@@ -1,6 +1,8 @@
 """Modal features at work: recommending, clustering, quantising, and scikit-learn estimators."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader as _lazy_loader
 
 from .clusters import cluster
 from .codebook import Codebook, quantize
@@ -10,6 +12,12 @@ from .recommender import Recommender
 if TYPE_CHECKING:
     from .additive import ACERegressor
     from .encoders import ManyModesEncoder, ModalEncoder
+else:  # scikit-learn takes a second to import
+    __getattr__, _, _ = _lazy_loader.attach(
+        __name__,
+        [],
+        {"additive": ["ACERegressor"], "encoders": ["ManyModesEncoder", "ModalEncoder"]},
+    )
 
 __all__ = [
     "ACERegressor",
@@ -21,14 +29,6 @@ __all__ = [
     "quantize",
     "ranking_metrics",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:  # scikit-learn takes a second to import
-        from . import additive, encoders
-
-        return getattr(additive if name == "ACERegressor" else encoders, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

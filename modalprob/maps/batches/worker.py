@@ -9,6 +9,7 @@ import numpy as np
 from modalprob_kernels.threads import batches
 
 from ...bases.builtin import Spline
+from ...core.deferred import kernels
 from ..features.functions import CurveBasis, Sorted, curve_functions
 from ..features.orthonormal import CellFeatures, Group
 from ..reading.doubts import LEAST_SHARE_LEFT, Doubts, Flag
@@ -79,10 +80,10 @@ class CellResults(NamedTuple):
 
 def count_steps_and_tracks(is_present: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
     """Return how many steps, and how many tracks, of each series have a record."""
-    from modalprob_kernels.serial import count_occupied
-
     n_steps, n_tracks = np.empty((2, len(is_present)), np.int64)
-    count_occupied(is_present.reshape(len(is_present), -1, stride), n_steps, n_tracks)
+    kernels.serial.count_occupied(
+        is_present.reshape(len(is_present), -1, stride), n_steps, n_tracks
+    )
     return n_steps, n_tracks
 
 

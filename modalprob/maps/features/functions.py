@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...bases.builtin import Linear, Spline
+from ...core.deferred import kernels
 
 CurveBasis = Spline | Linear
 
@@ -125,12 +126,12 @@ def clipped_line(values: np.ndarray, ordered: Sorted) -> CellFunctions:
 def _evaluate(
     values: np.ndarray, knots: np.ndarray, degrees: np.ndarray, codes: np.ndarray | None
 ) -> CellFunctions:
-    from modalprob_kernels.moments import evaluate_curves
-
     if codes is None:
         firsts, sizes = np.empty(values.shape, np.int32), np.ones(len(values), np.int64)
     else:
         firsts, sizes = codes.copy(), codes.max(axis=1).astype(np.int64) + 1
     curves = np.empty((*values.shape, 4))
-    evaluate_curves(values, np.ascontiguousarray(knots), degrees, firsts, curves, sizes)
+    kernels.moments.evaluate_curves(
+        values, np.ascontiguousarray(knots), degrees, firsts, curves, sizes
+    )
     return CellFunctions(firsts, curves, degrees, int(sizes.max()))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import ratio
+from ...core.deferred import kernels
 from ...core.options import check_dense
 from .functions import CellFunctions
 
@@ -51,8 +52,6 @@ class CellFeatures:
     """Each cell's features, as mixes of its functions, orthonormal in sums over its weights."""
 
     def __init__(self, design: BatchFunctions, n_cells: int) -> None:
-        from modalprob_kernels.moments import orthonormalise
-
         check_dense("The moments of a cell", (4, design.size, design.size), "Use smaller bases")
         self.design, self._variables = design, design.controls + design.sides
         self._starts = np.cumsum(
@@ -62,7 +61,7 @@ class CellFeatures:
         self._moments = self._sum_moments(n_cells)
         self._mixes = np.zeros_like(self._moments)
         self.ranks = np.empty((n_cells, len(self._bounds) - 1), np.int64)
-        orthonormalise(self._moments, self._bounds, self._mixes, self.ranks)
+        kernels.moments.orthonormalise(self._moments, self._bounds, self._mixes, self.ranks)
 
     def sigma(self, n_modes: int) -> np.ndarray:
         """Return the canonical correlations, and NaN for the modes that a cell lacks."""
@@ -119,8 +118,6 @@ class CellFeatures:
         return slice(self._bounds[group], self._bounds[group] + n_rows)
 
     def _sum_moments(self, n_cells: int) -> np.ndarray:
-        from modalprob_kernels.moments import sum_products
-
         moments, weights = np.zeros((n_cells, *[self.design.size] * 2)), self.design.weights
         n_controls = len(self.design.controls)
         for i, j in combinations_with_replacement(range(len(self._variables)), 2):
@@ -128,7 +125,7 @@ class CellFeatures:
                 continue  # a line meets only itself and the controls
             a, b = self._variables[i], self._variables[j]
             sums = np.zeros((max(len(a.firsts), len(b.firsts), len(weights)), a.size, b.size))
-            sum_products(*a[:3], *b[:3], weights, sums)
+            kernels.moments.sum_products(*a[:3], *b[:3], weights, sums)
             rows, columns = slice(*self._starts[i : i + 2]), slice(*self._starts[j : j + 2])
             moments[:, rows, columns], moments[:, columns, rows] = sums, sums.mT
         if not n_controls:  # the functions of y sum to the constant
@@ -140,10 +137,8 @@ class CellFeatures:
 
 def singular_values(matrices: np.ndarray) -> np.ndarray:
     """Return those of a stack of matrices of correlations, largest first."""
-    from modalprob_kernels.moments import squared_singular_values
-
     wide = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.mT
     squares = np.empty(wide.shape[:2])
     if squares.size:
-        squared_singular_values(wide @ wide.mT.copy(), squares)
+        kernels.moments.squared_singular_values(wide @ wide.mT.copy(), squares)
     return np.sqrt(squares.clip(0, 1))

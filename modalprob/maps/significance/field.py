@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.arrays import ratio
+from ...core.deferred import kernels, scipy
 from .nulls import CellNull
 from .permutations import Permutations, Tables, p_value_of
 
@@ -46,11 +47,11 @@ class FieldDraws(NamedTuple):
         self, tables: Tables, is_chosen: np.ndarray, sigma: np.ndarray, stride: int
     ) -> np.ndarray:
         """Return the largest score of the chosen tables, as observed and in each shuffle."""
-        from modalprob_kernels.tables import fill_null
-
         draws, blocks = np.empty((len(sigma), len(self.orders))), np.full(len(sigma), self.block)
         rows = np.flatnonzero(is_chosen)
-        fill_null(*tables, rows, stride, blocks, self.orders, draws, "shuffle", counts_gaps=True)
+        kernels.tables.fill_null(
+            *tables, rows, stride, blocks, self.orders, draws, "shuffle", counts_gaps=True
+        )
         draws = np.column_stack([sigma, draws])[rows]
         return _standardise(draws).max(axis=0)
 
@@ -105,11 +106,7 @@ def add_field_tests(
 def q_values(p_values: np.ndarray) -> np.ndarray:
     """Adjust all the p-values that are not NaN, by the method of Benjamini and Hochberg."""
     adjusted, is_tested = np.full(np.shape(p_values), np.nan), ~np.isnan(p_values)
-    distinct, which, counts = np.unique(
-        np.asarray(p_values)[is_tested], return_inverse=True, return_counts=True
-    )
-    rates = distinct * (len(which) / np.cumsum(counts))
-    adjusted[is_tested] = np.minimum.accumulate(rates[::-1])[::-1][which]
+    adjusted[is_tested] = scipy.stats.false_discovery_control(p_values[is_tested])
     return adjusted
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from modalprob_kernels.threads import batches
 
+from ...core.deferred import scipy
 from .nulls import CellNull
 
 FLOOR_QUANTILE = 0.9
@@ -64,14 +65,14 @@ def _floor_of_margins(
     rows: tuple[int, ...], columns: tuple[int, ...], seed: int, top_sigmas: TopSigmas
 ) -> float:
     """Draw the tables that shuffles would give, at a cost that stops growing with the records."""
-    from scipy.stats import random_table
-
     n_cells, rng = len(rows) * len(columns), np.random.default_rng(seed)
     method = "boyett" if sum(rows) < _RECORDS_PER_CELL * n_cells else "patefield"
     null, step = np.empty(_N_DRAWS), max(_BATCH // n_cells, 1)
     for start in range(0, _N_DRAWS, step):
         part = null[start : start + step]
-        tables = random_table.rvs(rows, columns, size=len(part), method=method, random_state=rng)
+        tables = scipy.stats.random_table.rvs(
+            rows, columns, size=len(part), method=method, random_state=rng
+        )
         top_sigmas(tables.astype(float), part)
     return _percentile(null)
 

@@ -9,6 +9,7 @@ import numpy as np
 from modalprob_kernels.threads import batches
 
 from ...core.arrays import ratio
+from ...core.deferred import kernels
 from ...core.options import check_dense
 from ..features.orthonormal import CellFeatures, Group, singular_values
 
@@ -47,8 +48,6 @@ class CellNull:
 
     def shuffle(self, blocks: np.ndarray, orders: np.ndarray) -> np.ndarray:
         """Return σ₁ for each order of the blocks. `blocks` numbers each record's, rising."""
-        from modalprob_kernels.moments import sum_shuffled_products
-
         x, y = (side.at(self._cell, self._records) for side in self._features.design.sides[:2])
         x_mix, y_mix = (self._features.own_mix(self._cell, side) for side in (Group.X, Group.Y))
         starts = np.searchsorted(blocks, np.arange(blocks[-1] + 2))
@@ -57,7 +56,9 @@ class CellNull:
         sigma = np.empty(len(orders))
         for draws in batches(0, len(orders), step):
             sums = np.zeros((draws.stop - draws.start, n_x, n_y))
-            sum_shuffled_products(*x, *y, self._weights, starts, orders[draws], sums)
+            kernels.moments.sum_shuffled_products(
+                *x, *y, self._weights, starts, orders[draws], sums
+            )
             half = (sums.reshape(-1, n_y) @ y_mix.T).reshape(len(sums), n_x, -1)
             sigma[draws] = singular_values(x_mix @ half)[:, 0]
         return sigma

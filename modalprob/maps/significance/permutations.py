@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ...core.deferred import kernels
 from .nulls import CellNull
 
 if TYPE_CHECKING:
@@ -84,8 +85,6 @@ class PermutationTester:
         that is empty by chance. So a small p-value must also stand when y is shuffled with its
         own factor of the weights, which is exact if they are a product over the levels.
         """
-        from modalprob_kernels.tables import fill_null
-
         is_weighted = has_varying_weights(tables.x, tables.weights, self._stride)
         result = Verdicts(*np.full((2, len(sigma)), np.nan))
         null = np.empty((len(sigma), len(self._permutations.orders)))
@@ -96,7 +95,7 @@ class PermutationTester:
             for length in np.unique(n_steps[is_chosen]).tolist():
                 rows = np.flatnonzero(is_chosen & (n_steps == length))
                 draws = self._draws_of(length, are_signs=method == "flip")
-                fill_null(*tables, rows, self._stride, blocks, draws, null, method)
+                kernels.tables.fill_null(*tables, rows, self._stride, blocks, draws, null, method)
             found = null[is_chosen]
             p_value = p_value_of(sigma[is_chosen, None], found)
             floor = np.quantile(found, self._quantile, axis=1, overwrite_input=True)
@@ -131,11 +130,9 @@ def p_value_of(observed: np.ndarray | float, draws: np.ndarray) -> np.ndarray:
 
 def has_varying_weights(codes: np.ndarray, weights: np.ndarray, stride: int) -> np.ndarray:
     """Say of each series whether a shuffle of its steps would part records from their weights."""
-    from modalprob_kernels.serial import find_varying_weights
-
     varies = np.zeros(len(codes), bool)
     if len(weights):
-        find_varying_weights(codes, weights, stride, varies)
+        kernels.serial.find_varying_weights(codes, weights, stride, varies)
     return varies
 
 
@@ -146,17 +143,14 @@ def choose_blocks(
 
     Return them in occupied steps, and whether each series is too short for the block it needs.
     """
-    from modalprob_kernels.serial import band_persistence
-    from modalprob_kernels.tables import persistence
-
     x, y, y_rows = tables.x, tables.y, tables.y_rows
     x_lag_one, y_lag_one = np.empty(len(x)), np.empty(len(y))
-    persistence(x, stride, x_lag_one)
-    persistence(y, stride, y_lag_one)
+    kernels.tables.persistence(x, stride, x_lag_one)
+    kernels.tables.persistence(y, stride, y_lag_one)
     edges = _lag_edges(int(n_steps.max()))
     x_bands, y_bands = np.empty((len(x), len(edges) - 1)), np.empty((len(y), len(edges) - 1))
-    band_persistence(x, stride, edges, x_bands)
-    band_persistence(y, stride, edges, y_bands)
+    kernels.serial.band_persistence(x, stride, edges, x_bands)
+    kernels.serial.band_persistence(y, stride, edges, y_bands)
 
     shared = x_bands * y_bands[y_rows]
     by_bands = _memory_of_bands(shared, edges)
