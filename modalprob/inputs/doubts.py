@@ -1,9 +1,9 @@
-"""The check of doubtful input: what could be meant, but more often gives a wrong answer."""
+"""Warn of doubtful input, which could be intended but more often gives a wrong answer."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from ..labels.indexes import named_like_totals
 from .records import AnyRecords, Records
 from .variables import MOST_FLOAT_LEVELS, Input
 
-# Labels are doubted if they have fewer records each than this, on average: numbers and dates, which
-# may be quantities, and other labels, which may be identifiers.
-_RECORDS_PER_NUMBER, _RECORDS_PER_LABEL = 10, 3
+# Fewer records for each label than this, on average, are doubtful. The first is for numbers and
+# dates, which may be quantities. The second is for other labels, which may be identifiers.
+RECORDS_PER_NUMBER, _RECORDS_PER_LABEL = 10, 3
 _FEWEST_RECORDS = 30
 _LABELS_EXAMINED = 200
 _MOST_NAMED = 30
@@ -42,25 +42,42 @@ def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
         option = "" if worst.is_quantity or worst.alphabet.bins else ", or pass missing='category'"
         gaps = zip((given.title for given in inputs), records.n_gaps, strict=True)
         check_gaps(gaps, len(records), records.n_missing, _GAPS_REMEDY + option)
-    doubted = []
-    for position, (given, variable) in enumerate(zip(inputs, records.variables, strict=True)):
-        if variable.is_quantity or variable.alphabet.bins or given.optional:
-            continue
-        labels = variable.alphabet.labels
-        if may_have_too_many_labels(given, len(labels), len(records)):
-            doubted.append((given, labels[records.summary(position).mass > 0]))
+    for position, given, labels in _labelled_variables(inputs, records):
         if records.is_weighted and given.warns_of_totals and len(named_like_totals(labels)):
             mass = records.summary(position).mass
             if finding := describe_total(given.title, labels, mass, may_be_cut=len(inputs) > 2):
                 warn(finding, DataWarning)
-    if doubted and not (records.is_weighted and _are_cells(inputs, records)):
-        check_labels(doubted, len(records))
+    suspects = with_many_labels(inputs, records)
+    if suspects and not (records.is_weighted and _are_cells(inputs, records)):
+        check_labels(suspects, len(records))
+
+
+def with_many_labels(inputs: Sequence[Input], records: AnyRecords) -> list[tuple[Input, pd.Index]]:
+    """Return the variables that `check_labels` should see, with their labels that have weight."""
+    return [
+        (given, labels[records.summary(position).mass > 0])
+        for position, given, labels in _labelled_variables(inputs, records)
+        if may_have_too_many_labels(given, len(labels), len(records))
+    ]
+
+
+def _labelled_variables(
+    inputs: Sequence[Input], records: AnyRecords
+) -> Iterator[tuple[int, Input, pd.Index]]:
+    for position, (given, variable) in enumerate(zip(inputs, records.variables, strict=True)):
+        if not (variable.is_quantity or variable.alphabet.bins or given.optional):
+            yield position, given, variable.alphabet.labels
+
+
+def has_too_few_records(n_labels: Any, n_records: Any, per_label: int) -> Any:
+    """Say whether there are over a dozen labels with few records each. Arrays broadcast."""
+    return (n_labels > MOST_FLOAT_LEVELS) & (n_records < per_label * n_labels)
 
 
 def describe_total(
     title: Any, labels: pd.Index, mass: np.ndarray, *, may_be_cut: bool = False
 ) -> str | None:
-    """Find a label that is named like a total, with half of the weight; or more, if cut."""
+    """Describe a label that is named like a total and has half the weight, or more if cut."""
     if len(labels) < 3 or not len(named_like_totals(heaviest := labels[[np.argmax(mass)]])):
         return None
     if not 0.49 * mass.sum() <= mass.max() <= (1 if may_be_cut else 0.51) * mass.sum():
@@ -72,12 +89,12 @@ def describe_total(
 
 
 def _are_cells(inputs: Sequence[Input], records: AnyRecords) -> bool:
-    """Say whether weighted records are evidently a table in long form, and so not its sample."""
+    """Say whether weighted records are the cells of a table in long form, not a sample."""
     variables = [
         v for v, given in zip(records.variables, inputs, strict=True) if not given.optional
     ]
     n_records = len(records)
-    if not isinstance(records, Records):  # to find repeats would take another pass
+    if not isinstance(records, Records):  # finding repeats would take another pass
         n_cells = math.prod(len(variable.alphabet) for variable in variables)
         return not any(variable.is_quantity for variable in variables) and 2 * n_records >= n_cells
     frame = pd.DataFrame({i: variable.values for i, variable in enumerate(variables)})
@@ -91,7 +108,7 @@ def _are_cells(inputs: Sequence[Input], records: AnyRecords) -> bool:
 def may_have_too_many_labels(given: Input, n_labels: int, n_records: int) -> bool:
     """Say, without a pass over the records, whether `check_labels` could warn of a variable."""
     is_default = given.basis is None and given.allows_curves and given.is_checked
-    return is_default and _FEWEST_RECORDS <= n_records < _RECORDS_PER_NUMBER * n_labels
+    return is_default and _FEWEST_RECORDS <= n_records < RECORDS_PER_NUMBER * n_labels
 
 
 def check_labels(variables: Sequence[tuple[Input, pd.Index]], n_records: int) -> None:
@@ -99,8 +116,8 @@ def check_labels(variables: Sequence[tuple[Input, pd.Index]], n_records: int) ->
     by_cause = defaultdict(list)
     for given, labels in variables:
         cause = _likely_cause(labels)
-        least = _RECORDS_PER_LABEL if cause == "identifier" else _RECORDS_PER_NUMBER
-        if len(labels) > MOST_FLOAT_LEVELS and n_records < least * len(labels):
+        least = _RECORDS_PER_LABEL if cause == "identifier" else RECORDS_PER_NUMBER
+        if has_too_few_records(len(labels), n_records, least):
             by_cause[cause].append((given, len(labels)))
     for cause, found in by_cause.items():
         names = ", ".join(f"{given.title!r} ({n:,} labels)" for given, n in found[:_MOST_NAMED])
@@ -116,9 +133,9 @@ def check_labels(variables: Sequence[tuple[Input, pd.Index]], n_records: int) ->
 
 
 def check_classes(title: Any, labels: pd.Index, n_records: int) -> None:
-    """Warn of labels that have next to no records each, in a call that takes no basis."""
-    is_crowded = _FEWEST_RECORDS <= n_records < _RECORDS_PER_LABEL * len(labels)
-    if is_crowded and len(labels) > MOST_FLOAT_LEVELS and labels.dtype != "category":
+    """Warn of labels that have very few records each, in a call that takes no basis."""
+    is_checked = n_records >= _FEWEST_RECORDS and labels.dtype != "category"
+    if is_checked and has_too_few_records(len(labels), n_records, _RECORDS_PER_LABEL):
         warn(
             f"{n_records:,} records are too few for each label of {quote(title)} ({len(labels):,} "
             "labels), which shows a dependence even where there is none. If it is a quantity, bin "
@@ -144,9 +161,14 @@ def check_gaps(
     )
 
 
+def look_like_numbers(labels: pd.Index) -> bool:
+    """Say whether most labels are numbers that were read as text, such as "1,250" or "12 %"."""
+    some = labels[:: len(labels) // _LABELS_EXAMINED + 1]
+    matches = [isinstance(label, str) and _NUMBER_AS_TEXT.fullmatch(label) for label in some]
+    return sum(map(bool, matches)) >= 0.8 * len(some)
+
+
 def _likely_cause(labels: pd.Index) -> str:
     if labels.inferred_type in ("integer", "datetime64", "timedelta64", "date", "datetime"):
         return "quantity"
-    some = labels[:: len(labels) // _LABELS_EXAMINED + 1]
-    matches = [isinstance(label, str) and _NUMBER_AS_TEXT.fullmatch(label) for label in some]
-    return "text" if sum(map(bool, matches)) >= 0.8 * len(some) else "identifier"
+    return "text" if look_like_numbers(labels) else "identifier"

@@ -48,7 +48,7 @@ def read_samples(x: Any, y: Any, dim: Dims, controls: Any = None) -> AnySamples:
 
 
 def read_samples_in_memory(x: Any, y: Any, dim: Dims) -> Records[Field]:
-    """Read two fields, and pass over their features that are all NaN."""
+    """Read two fields, and leave out their features that are all NaN."""
     x, y = as_known(x), as_known(y)
     samples = _read_fields(_sample_dims(x, y, dim), {"x": x, "y": y})
     return replace(samples, variables=[f.without_empty_features() for f in samples.variables])
@@ -86,7 +86,7 @@ def _is_complete(samples: Records[Field]) -> np.ndarray:
 
 
 def check_missing(samples: AnySamples, n_kept: float, missing: str, least: int = 1) -> None:
-    """Refuse too few complete samples, or any incomplete one if so asked; warn if most are lost."""
+    """Raise if too few samples are complete, or if `missing` says so. Warn if most are not."""
     check_choice("missing", missing, get_args(SampleMissing))
     n_given = len(samples)
     is_refused = n_kept < least or (n_kept < n_given and missing == "raise")
@@ -121,7 +121,7 @@ def _sample_dims(x: Any, y: Any, dim: Dims) -> Dims:
 
 
 def _along(controls: Any, dims: Sequence[Hashable]) -> Any:
-    """Lay the controls along the samples' dimensions. A lone series may have any name for its."""
+    """Put the controls on the samples' dimensions. A single dimension is renamed to match."""
     if is_dask_frame(controls):
         return controls
     controls = xr.DataArray(controls)

@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..bases.builtin import Bins, Linear, Spline
 from ..core.arguments import Seed, as_generator, as_integer
-from ..core.containers import as_pandas, index_of_records
+from ..core.containers import as_pandas
+from ..core.types import ColumnOrName, ControlsLike, FieldLike
 from ..inputs.features import Dims
 from .batches.memory import check_joined, check_permutations
 from .labelled import measure_map
@@ -19,15 +19,14 @@ from .ranking import rank_columns
 from .reading.doubts import Doubts
 from .reading.inputs import (
     PAIR_DIMS,
-    BasisArguments,
-    ControlArguments,
+    MapArguments,
     MapInputs,
     is_frame,
     read_against_target,
     read_all_pairs,
     read_pair,
 )
-from .reading.lags import describe_uneven_steps, read_lags
+from .reading.lags import describe_uneven_steps, index_of_times, read_lags
 from .significance.field import FieldDraws, add_field_tests
 from .significance.permutations import Permutations
 
@@ -41,15 +40,15 @@ _MOST_MODES = 255
 
 
 def maximal_correlation(
-    x: Any,
-    y: Any = None,
+    x: FieldLike,
+    y: ColumnOrName | None = None,
     dim: Dims = None,
     *,
-    weights: Any = None,
+    weights: ColumnOrName | None = None,
     x_basis: MapBasis = None,
     y_basis: MapBasis = None,
     bases: MapBases = None,
-    given: Any = None,
+    given: ControlsLike | None = None,
     given_basis: MapBases = None,
     lags: Lags = None,
 ) -> xr.DataArray:
@@ -112,9 +111,9 @@ def maximal_correlation(
     >>> round(mp.maximal_correlation(x, x**2).item(), 2)
     1.0
     """
-    x, chosen = as_pandas(x), BasisArguments(x_basis, y_basis, bases)
-    controls = ControlArguments(given, given_basis, x, y)
-    result = _measure(x, y, weights, dim, chosen, controls, lags, n_modes=1, with_information=False)
+    x = as_pandas(x)
+    arguments = MapArguments(x, y, dim, weights, x_basis, y_basis, bases, given, given_basis)
+    result = _measure(arguments, lags, n_modes=1, with_information=False)
     sigma = result["sigma"].isel(mode=0, drop=True).rename("maximal_correlation")
     if "score" in result.data_vars:
         return sigma.assign_coords(score=result["score"], noise_floor=result["noise_floor"])
@@ -122,16 +121,16 @@ def maximal_correlation(
 
 
 def dependence(
-    x: Any,
-    y: Any = None,
+    x: FieldLike,
+    y: ColumnOrName | None = None,
     dim: Dims = None,
     *,
     n_modes: int = 3,
-    weights: Any = None,
+    weights: ColumnOrName | None = None,
     x_basis: MapBasis = None,
     y_basis: MapBasis = None,
     bases: MapBases = None,
-    given: Any = None,
+    given: ControlsLike | None = None,
     given_basis: MapBases = None,
     lags: Lags = None,
     permutations: int = 0,
@@ -203,19 +202,13 @@ def dependence(
     if as_integer("n_modes", n_modes) > _MOST_MODES:
         raise ValueError(f"n_modes can be at most {_MOST_MODES}; got {n_modes}.")
     as_integer("permutations", permutations, least=0)
-    x, chosen = as_pandas(x), BasisArguments(x_basis, y_basis, bases)
-    controls = ControlArguments(given, given_basis, x, y)
-    test: dict[str, Any] = {"permutations": permutations, "block": block, "seed": seed}
-    return _measure(x, y, weights, dim, chosen, controls, lags, n_modes, **test)
+    x = as_pandas(x)
+    arguments = MapArguments(x, y, dim, weights, x_basis, y_basis, bases, given, given_basis)
+    return _measure(arguments, lags, n_modes, permutations=permutations, block=block, seed=seed)
 
 
 def _measure(
-    x: Any,
-    y: Any,
-    weights: Any,
-    dim: Dims,
-    bases: BasisArguments,
-    controls: ControlArguments,
+    arguments: MapArguments,
     lags: Lags,
     n_modes: int,
     *,
@@ -225,9 +218,10 @@ def _measure(
     seed: Seed = 0,
 ) -> xr.Dataset:
     """Measure a pair, all pairs, or a frame against a target, and give the call's one warning."""
+    x, y = arguments.x, arguments.y
     rng, doubts, steps = as_generator(seed), Doubts(), read_lags(lags)
-    if lags is not None and (remark := describe_uneven_steps(_index_of_times(x, y))):
-        doubts.remarks.append(remark)
+    if lags is not None:
+        doubts.add_remark(describe_uneven_steps(index_of_times(x, y)))
     options: dict[str, Any] = {"with_information": with_information, "block": block, "lags": steps}
     kept = ["sigma", "information", "n"]
     tests = ["p_value", "noise_floor", "block"] if permutations else []
@@ -244,15 +238,12 @@ def _measure(
         return draw_for_length(inputs.x.values.sizes[inputs.dims[0]], has_many_cells)
 
     if is_ranking:
-        columns = read_against_target(x, y, weights, dim, bases, controls)
+        columns = read_against_target(arguments)
         options |= {"n_modes": n_modes, "ranking_seed": int(rng.integers(2**63))}
         result, extremes = rank_columns(columns, len(x.keys()), doubts, draw, **options)
         result = result[list(dict.fromkeys(["score", *kept, "noise_floor", *tests]))]
     else:
-        if y is None:
-            inputs = read_all_pairs(x, weights, dim, bases, controls)
-        else:
-            inputs = read_pair(x, y, weights, dim, bases, controls)
+        inputs = read_all_pairs(arguments) if y is None else read_pair(arguments)
         # With lags, the two orders of a pair are different questions.
         is_mirrored = y is None and permutations > 0 and lags is None
         if is_mirrored and not inputs.is_lazy:
@@ -264,18 +255,10 @@ def _measure(
         result = add_field_tests(result, extremes, is_counted)
     if block is not None:
         doubts.check_block(block)
-    if weights is not None:
-        doubts.add_totals(x, y, weights)
+    if arguments.weights is not None:
+        doubts.add_totals(x, y, arguments.weights)
     doubts.warn()
     return result
-
-
-def _index_of_times(*given: Any) -> pd.Index | None:
-    """Return the times of pandas' input, which no DataArray beside it has for its coordinate."""
-    if any(isinstance(data, xr.DataArray | xr.Dataset) for data in given):
-        return None
-    kinds = pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex
-    return next((index for index in map(index_of_records, given) if isinstance(index, kinds)), None)
 
 
 def _draw_permutations(
@@ -292,7 +275,7 @@ def _draw_permutations(
 
 
 def _mirror(result: xr.Dataset) -> xr.Dataset:
-    """Give a pair one test, whichever way round it is read."""
+    """Copy each pair's results to the reversed pair, so that both have the same test."""
     first, second = (xr.DataArray(np.arange(result.sizes[d]), dims=d) for d in PAIR_DIMS)
     mirror = result.rename(dict(zip(PAIR_DIMS, PAIR_DIMS[::-1], strict=True)))
     return result.where(first <= second, mirror)

@@ -15,7 +15,7 @@ from .batches.reader import InfiniteValues
 from .batches.worker import CellResults, Job
 from .reading.doubts import Doubts, infinite_values
 from .reading.inputs import PAIR_DIMS, MapInputs, check_free_names
-from .reading.lags import LAG_DIM, check_reach, describe_uneven_steps
+from .reading.lags import LAG_DIM, check_lags, describe_uneven_steps
 from .significance.field import DRAW_DIM
 
 _DESCRIPTIONS = {
@@ -47,7 +47,9 @@ def measure_map(
     for array in inputs.arrays:
         check_free_names("The input", array, dims, added)
     if lags.ndim:
-        _check_lags(inputs, lags, doubts)
+        check_lags(lags, dims[0], x.values.sizes[dims[0]])
+        indexes = (array.indexes[dims[0]] for array in inputs.arrays if dims[0] in array.indexes)
+        doubts.add_remark(describe_uneven_steps(next(indexes, None)))
     sides = [x] if x.number.ndim else [x, y]
     job = Job(
         names,
@@ -59,7 +61,7 @@ def measure_map(
         **options,
     )
     if x.values.size < y.values.size and not (is_tested or is_ranking or lags.ndim):
-        x, y = y, x  # a lone series is binned only once as y
+        x, y = y, x  # a single series is binned only once if it is y
     others = inputs.arrays[2:]
     try:
         *arrays, extremes = xr.apply_ufunc(
@@ -106,19 +108,11 @@ def measure_map(
 
 
 def _largest(extremes: xr.Variable) -> xr.Variable:
-    """Take the largest over the chunks, in each of which every cell repeats the chunk's own."""
+    """Take the maximum over the chunks. All cells of a chunk hold that chunk's maximum."""
     if not extremes.size:
         return xr.Variable(DRAW_DIM, np.full(extremes.shape[-1], -np.inf))
     firsts = dict.fromkeys(extremes.dims[:-1], slice(1)) if extremes.chunks is None else {}
     return extremes[firsts].max(extremes.dims[:-1], skipna=False)
-
-
-def _check_lags(inputs: MapInputs, lags: xr.DataArray, doubts: Doubts) -> None:
-    dim = inputs.dims[0]
-    check_reach(lags, dim, inputs.x.values.sizes[dim])
-    indexes = (array.indexes[dim] for array in inputs.arrays if dim in array.indexes)
-    if remark := describe_uneven_steps(next(indexes, None)):
-        doubts.remarks.append(remark)
 
 
 def _locate_infinite(inputs: MapInputs, number: int) -> str:
@@ -133,7 +127,7 @@ def _locate_infinite(inputs: MapInputs, number: int) -> str:
 
 
 def _note_incomplete(inputs: MapInputs, n_complete: np.ndarray, doubts: Doubts) -> None:
-    """Name the columns whose gaps cost a pair most of its records. In a grid, gaps are usual."""
+    """Note the columns whose gaps drop most of a pair's records. Grids are not checked."""
     x, y, weights, dims, names, controls = inputs
     if len(dims) > 1 or n_complete.ndim > x.number.ndim + y.number.ndim:
         return
@@ -149,7 +143,7 @@ def _note_incomplete(inputs: MapInputs, n_complete: np.ndarray, doubts: Doubts) 
             if (control.values.notnull() & is_counted).sum() < half:
                 doubts.incomplete.append(names[control.number.item()])
                 is_short = np.zeros_like(is_short)
-        # Where neither of a pair has so many gaps alone, both are to blame.
+        # If neither variable of a pair has that many gaps alone, both are named.
         is_joint = is_short & ~is_sparse[:, None] & ~is_sparse
         if not x.number.ndim:
             np.fill_diagonal(is_joint, False)

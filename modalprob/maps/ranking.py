@@ -73,7 +73,7 @@ def _best_first(ranking: xr.Dataset) -> xr.Dataset:
 
 def _why_no_modes(name: Name, n_complete: np.ndarray, doubts: Doubts) -> str:
     if name in doubts.determined:
-        return f"The controls leave nothing of {name}."
+        return f"The controls determine {name} completely."
     if not n_complete.any():
         return f"{name} is missing wherever the target is not."
-    return f"{name} is constant, or the target is where it has values."
+    return f"{name} is constant, or the target is constant in the records that have both."

@@ -81,7 +81,7 @@ def measure(
     order = None
     if n_steps is not None and (n_steps < core[0]).any():
         step, threads = plan_batches(demand.with_gaps(), threads)
-        # Orders are drawn for each number of occupied steps, so like cells are taken together.
+        # Orders are drawn for each number of occupied steps, so the cells are sorted by it.
         order = np.argsort(n_steps, kind="stable")
         sources = sources.read_in(order)
 

@@ -36,14 +36,14 @@ class MemoryDemand(NamedTuple):
     is_weighted: bool
     n_permutations: int
     n_steps: int
-    n_controls: int = 0
-    has_curves: bool = False
-    has_field_test: bool = False
+    n_controls: int
+    has_curves: bool
+    has_field_test: bool
     has_gaps: bool = False
 
     @property
     def needs_features(self) -> bool:
-        """Whether tables alone may not do."""
+        """Whether any cell may need features, and not only a table."""
         return bool(
             self.n_controls or self.has_curves or (self.has_field_test and self.is_weighted)
         )
@@ -60,13 +60,13 @@ class MemoryDemand(NamedTuple):
 
 
 def check_permutations(n_permutations: int, n_steps: int) -> None:
-    """Refuse orders that are past the limit, with the null values of even one cell."""
+    """Raise if the orders and one cell's null values exceed the memory limit."""
     shape = n_permutations, n_steps + _NULL_COPIES
     check_dense("Drawing the permutations", shape, "Use fewer")
 
 
 def check_joined(what: str, shape: tuple[int, ...], n_modes: int) -> None:
-    """Refuse results that are held twice, as measured and as rearranged, past the limit."""
+    """Raise if two copies of the results, as measured and as rearranged, exceed the limit."""
     check_dense(what, (2, *shape, n_modes + 6), "Use fewer variables, or chunk them with Dask")
 
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...inputs.variables import MOST_FLOAT_LEVELS
+from ...inputs.doubts import RECORDS_PER_NUMBER, has_too_few_records
 from ..features.functions import CellFunctions, CurveBasis, Sorted, clipped_line, curve_functions
 from ..features.orthonormal import BatchFunctions
 from ..reading.doubts import Flag, infinite_values, too_many_labels
-from ..reading.rules import LABEL_RULES, RECORDS_PER_LABEL, Rule, apply_rules
+from ..reading.rules import LABEL_RULES, Rule, apply_rules
 from ..reading.variables import BAD_WEIGHTS, Name
 from ..significance.permutations import Tables
 from .small import steps
@@ -37,8 +37,8 @@ class DistinctSeries(NamedTuple):
 class CellInputs(NamedTuple):
     """What the cells read. `series`, `rules` and `numbers` run over x, y and then the controls.
 
-    Those and the `lags` have an entry for each cell. A number is a place in `names` and `curves`.
-    A job that `is_small` is left to NumPy.
+    Those and the `lags` have an entry for each cell. A number is an index into `names` and
+    `curves`. A job that `is_small` runs in NumPy.
     """
 
     series: list[DistinctSeries]
@@ -67,12 +67,16 @@ class CellInputs(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """x, y and the controls, all NaN wherever one is, and the count of the other records."""
+    """x, y and the controls, with NaN in each incomplete record. `counts` counts the others."""
 
     cells: slice
     values: list[np.ndarray]
     weights: np.ndarray
     counts: np.ndarray
+
+    def sorted(self, place: int) -> Sorted:
+        """Return the sorted series of one variable."""
+        return Sorted.of(self.values[place], self.weights, self.counts)
 
     def of_cells(self, part: slice) -> "Batch":
         """Return some of the cells, counted from this batch's first."""
@@ -81,14 +85,14 @@ class Batch(NamedTuple):
 
 
 class BatchReader:
-    """One thread's buffers. In a ranking, a fault of x is flagged, and elsewhere it is raised."""
+    """One thread's buffers. A problem with x is flagged in a ranking, and otherwise raised."""
 
     def __init__(self, sources: CellInputs, flags: np.ndarray, step: int, is_ranking: bool) -> None:
         self._sources, self._flags, self._is_ranking = sources, flags, is_ranking
         self.steps = steps(sources.is_small)
         self._inputs = sources.series + ([sources.weights] if sources.weights else [])
         self._buffers = [np.empty((step, series.values.shape[1])) for series in self._inputs]
-        # A lone y, such as a climate index, is binned once for all the cells that lack nothing.
+        # A single y, such as a climate index, is binned once for all cells with no other gaps.
         y = sources.series[1].values
         self._is_y_shared = len(y) == 1 and not sources.weights
         self._n_present_in_y = int(np.count_nonzero(~np.isnan(y))) if self._is_y_shared else -1
@@ -126,34 +130,34 @@ class BatchReader:
         y_codes, n_y, y_rows = self._quantise_y(batch)
         return Tables(x_codes, y_codes, y_rows, batch.weights, np.column_stack([n_x, n_y[y_rows]]))
 
-    def design(self, batch: Batch, *, is_fine: bool = False) -> BatchFunctions:
+    def functions(self, batch: Batch, *, is_fine: bool = False) -> BatchFunctions:
         """Return every variable's functions. Cells with the same series and gaps share them.
 
-        In a fine design, the controls' default splines have more pieces.
+        If `is_fine`, the controls' default splines have more pieces.
         """
         first = int(batch.counts.argmax())
-        lone = batch.of_cells(slice(first, first + 1))
-        is_alike, places = self._has_one_pattern(batch, first), range(len(batch.values))
+        single = batch.of_cells(slice(first, first + 1))
+        is_alike, places = self._have_same_gaps(batch, first), range(len(batch.values))
         batches = [
-            lone if is_alike and self._is_one_series(p, batch.cells) else batch for p in places
+            single if is_alike and self._is_one_series(p, batch.cells) else batch for p in places
         ]
-        x, y = (self._columns(place, batches[place]) for place in places[:2])
+        x, y = (self._functions_of(place, batches[place]) for place in places[:2])
         fine_share = _FINE_SHARE / max(len(places[2:]), 1) if is_fine else 0
-        controls = [self._columns(place, batches[place], fine_share) for place in places[2:]]
-        like = lone if is_alike else batch
+        controls = [self._functions_of(place, batches[place], fine_share) for place in places[2:]]
+        like = single if is_alike else batch
         if len(like.weights):
             weights = like.weights / np.maximum(like.weights.max(axis=1, keepdims=True), 1e-300)
         else:
             weights = np.ones((1, like.values[0].shape[1]))
         if not controls:
             return BatchFunctions([], [x, y], weights)
-        lines = [clipped_line(batches[p].values[p], _sort(p, batches[p])) for p in (0, 1)]
-        # The labels of the first control cost least to regress out.
+        lines = [clipped_line(batches[p].values[p], batches[p].sorted(p)) for p in (0, 1)]
+        # The first control's labels cost least to regress out, so the largest control goes first.
         return BatchFunctions(
-            sorted(controls, key=lambda columns: -columns.size), [x, y, *lines], weights
+            sorted(controls, key=lambda control: -control.size), [x, y, *lines], weights
         )
 
-    def _has_one_pattern(self, batch: Batch, fullest: int) -> bool:
+    def _have_same_gaps(self, batch: Batch, fullest: int) -> bool:
         """Say whether all cells but the empty ones have the same gaps and weights."""
         counts, x, weights = batch.counts, batch.values[0], self._sources.weights
         if weights and np.ptp(weights.rows.flat[batch.cells]):
@@ -166,7 +170,7 @@ class BatchReader:
         is_moved = place == 0 and np.ptp(self._sources.lags.flat[cells])
         return not (is_moved or np.ptp(self._sources.series[place].rows.flat[cells]))
 
-    def _columns(self, place: int, batch: Batch, fine_share: float = 0) -> CellFunctions:
+    def _functions_of(self, place: int, batch: Batch, fine_share: float = 0) -> CellFunctions:
         rules, values = self._sources.rules[place].flat[batch.cells], batch.values[place]
         if place > 1 and rules[0] in LABEL_RULES:
             return self._labels_of_control(place, batch)
@@ -175,20 +179,18 @@ class BatchReader:
             return CellFunctions.of_codes(self._quantise(place, batch)[0])
         codes = None if is_smooth.all() else self._quantise(place, batch)[0]
         numbers = self._sources.numbers[place].flat[batch.cells]
-        ordered = _sort(place, batch)
+        ordered = batch.sorted(place)
         return curve_functions(values, ordered, self._sources.curves, numbers, codes, fine_share)
 
     def _labels_of_control(self, place: int, batch: Batch) -> CellFunctions:
-        columns = CellFunctions.of_codes(
-            np.nan_to_num(batch.values[place], nan=-1).astype(np.int32)
-        )
-        if columns.size > _MOST_CONTROL_LABELS:
+        labels = CellFunctions.of_codes(np.nan_to_num(batch.values[place], nan=-1).astype(np.int32))
+        if labels.size > _MOST_CONTROL_LABELS:
             name = self._name(place, batch.cells.start)
             raise ValueError(
                 f"The control {name} has more than {_MOST_CONTROL_LABELS:,} labels. If it is a "
                 f"quantity, pass {name.format_basis_argument('spline')}; if not, pool its labels."
             )
-        return columns
+        return labels
 
     def _name(self, place: int, cell: int) -> Name:
         return self._sources.names[self._sources.numbers[place].flat[cell]]
@@ -206,7 +208,7 @@ class BatchReader:
 
     def _quantise(self, place: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         rules, flags = self._sources.rules[place].flat[batch.cells], self._flags[batch.cells]
-        codes, n_levels = quantise(batch.values[place], _sort(place, batch), rules, self.steps)
+        codes, n_levels = quantise(batch.values[place], batch.sorted(place), rules, self.steps)
         if n_levels.min() < 0:
             if place or not self._is_ranking:
                 cell = batch.cells.start + int(n_levels.argmin())
@@ -214,9 +216,7 @@ class BatchReader:
             flags[n_levels < 0] |= int(Flag.TOO_MANY_LABELS)
             n_levels[n_levels < 0] = 1
         if (is_by_default := rules == Rule.LABELS_BY_DEFAULT).any():
-            is_crowded = (n_levels > MOST_FLOAT_LEVELS) & (
-                batch.counts < RECORDS_PER_LABEL * n_levels
-            )
+            is_crowded = has_too_few_records(n_levels, batch.counts, RECORDS_PER_NUMBER)
             flags[is_crowded & is_by_default] |= int(Flag.Y_CROWDED if place else Flag.X_CROWDED)
         return codes, n_levels
 
@@ -227,8 +227,8 @@ class BatchReader:
             return *self._quantise(1, batch), np.arange(len(counts))
         if self._y_levels is None:
             y, count = np.array(self._sources.series[1].values, float), [self._n_present_in_y]
-            lone = Batch(slice(start, start + 1), [y, y], _NO_WEIGHTS, np.array(count))
-            self._y_levels = self._quantise(1, lone)
+            single = Batch(slice(start, start + 1), [y, y], _NO_WEIGHTS, np.array(count))
+            self._y_levels = self._quantise(1, single)
         return *self._y_levels, np.zeros(len(counts), np.int64)
 
 
@@ -241,12 +241,8 @@ def quantise(
     return codes, n_levels
 
 
-def _sort(place: int, batch: Batch) -> Sorted:
-    return Sorted.of(batch.values[place], batch.weights, batch.counts)
-
-
 def _shift(values: np.ndarray, shifts: np.ndarray) -> None:
-    """Give each row at t what it has at t + its shift, and NaN where that is past an end."""
+    """Shift each row in place, so that step t holds step t + shift, or NaN past an end."""
     for shift in set(shifts.tolist()) - {0}:
         rows = shifts == shift
         if shift > 0:

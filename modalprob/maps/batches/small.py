@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from modalprob_kernels.levels import CATEGORICAL, MOST_LEVELS
+from modalprob_kernels.threads import batches
 
 from ...core.arrays import ratio
 from ...core.deferred import kernels
@@ -77,7 +78,7 @@ def decompose_all(
     rarest: np.ndarray,
 ) -> None:
     """Fill `sigma`, the `rarest` level's probability, and `information` unless it is empty."""
-    for shape, rows in _alike(shapes, x.size):
+    for shape, rows in _by_shape(shapes, x.size):
         tables = _count(x[rows], y[y_rows[rows]], weights[rows] if len(weights) else 1.0, shape)
         p, px, py = _probabilities(tables)
         rarest[rows] = np.minimum(px.min(axis=(1, 2)), py.min(axis=(1, 2)))
@@ -114,14 +115,12 @@ def top_sigmas(tables: np.ndarray, sigma: np.ndarray) -> None:
     sigma[: len(tables)] = np.nan_to_num(_spectra(*_probabilities(tables))[:, 0])
 
 
-def _alike(shapes: np.ndarray, most_cells: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _by_shape(shapes: np.ndarray, most_cells: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each shape with the rows that have it, as many at a time as have `most_cells`."""
     for shape in np.unique(shapes, axis=0):
-        rows, step = (
-            np.flatnonzero((shapes == shape).all(axis=1)),
-            max(most_cells // shape.prod(), 1),
-        )
-        yield from ((shape, rows[start : start + step]) for start in range(0, len(rows), step))
+        rows = np.flatnonzero((shapes == shape).all(axis=1))
+        for part in batches(0, len(rows), max(most_cells // shape.prod(), 1)):
+            yield shape, rows[part]
 
 
 def _count(

@@ -33,7 +33,7 @@ _PERMUTATION_QUANTILE = 0.95
 # Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
 _RARE_SHARE = 0.1
 _RARE_GAIN = 0.1
-# The spline of a prediction may have functions for this share of the records, if there are so many.
+# A prediction's spline has at most this many functions for each record, and needs 50 records.
 _SHARE_OF_PREDICTION = 0.04
 _FEWEST_FOR_PREDICTIONS = 50
 
@@ -43,8 +43,8 @@ class Job:
     """What to compute. `block` is None to choose one for each cell.
 
     The controls come last among the `names` and `curves`. With a `ranking_seed`, x is a column that
-    is scored against the target y, and a fault of x makes a cell NaN. Findings go to `doubts` or,
-    if there is none, straight into a warning.
+    is scored against the target y, and a problem with x makes a cell NaN. Findings go to `doubts`.
+    If that is None, they are given as a warning at once.
     """
 
     names: tuple[Name, ...]
@@ -62,7 +62,7 @@ class Job:
 
     @property
     def n_extremes(self) -> int:
-        """The number of arrangements in the test of the field, with the observed one."""
+        """The number of randomisations in the field test, plus one for the observed map."""
         return 1 if self.field is None else 1 + len(self.field.orders)
 
 
@@ -79,7 +79,10 @@ class CellResults(NamedTuple):
 
 
 def count_steps_and_tracks(is_present: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return how many steps, and how many tracks, of each series have a record."""
+    """Return how many steps, and how many tracks, of each series have a record.
+
+    Steps run along the first reduced dimension. A track is one position in the other ones.
+    """
     n_steps, n_tracks = np.empty((2, len(is_present)), np.int64)
     kernels.serial.count_occupied(
         is_present.reshape(len(is_present), -1, stride), n_steps, n_tracks
@@ -136,10 +139,10 @@ class Worker:
         self, batch: Batch, *, is_fine: bool
     ) -> Iterator[tuple[slice, CellFeatures]]:
         """Yield the features of as many cells at a time as there is room for."""
-        design = self._reader.design(batch, is_fine=is_fine)
-        for part in batches(0, len(batch.counts), max(self._room // design.size**2, 1)):
-            features = CellFeatures(design.of_cells(part), part.stop - part.start)
-            if is_fine and len(design.controls) > 1:
+        functions = self._reader.functions(batch, is_fine=is_fine)
+        for part in batches(0, len(batch.counts), max(self._room // functions.size**2, 1)):
+            features = CellFeatures(functions.of_cells(part), part.stop - part.start)
+            if is_fine and len(functions.controls) > 1:
                 features = _with_predictions(features, batch.of_cells(part))
             yield part, features
 
@@ -158,8 +161,8 @@ class Worker:
         if self._tester is not None and is_table.any():
             n_steps, blocks = self._choose_blocks(tables, batch, ~np.isnan(sigma))
             tested = np.where(np.isnan(out.block[cells]), np.nan, out.sigma[cells, 0])
-            verdicts = self._tester.test(tables, tested, n_steps, blocks)
-            out.p_value[cells], out.noise_floor[cells] = verdicts
+            found = self._tester.test(tables, tested, n_steps, blocks)
+            out.p_value[cells], out.noise_floor[cells] = found
         if job.ranking_seed is not None:
             for i in np.flatnonzero(~np.isnan(sigma)).tolist():
                 x, y = tables.x[i], tables.y[tables.y_rows[i]]
@@ -168,7 +171,7 @@ class Worker:
                 self._score(cells.start + i, sigma[i], floor)
 
     def _discount_rare_modes(self, tables: Tables, rarest: np.ndarray, batch: Batch) -> np.ndarray:
-        """Flag the cells whose σ₁ a few records make. Return σ₁, there without those records."""
+        """Flag the cells whose σ₁ comes from a few records. Return σ₁ without those records."""
         sigma, counts = self._out.sigma[batch.cells, 0], batch.counts
         # A few records may weigh several times their share.
         has_rare = rarest * counts < (4 * FEW_RECORDS if len(tables.weights) else FEW_RECORDS)
@@ -189,7 +192,7 @@ class Worker:
     def _measure_features(
         self, features: CellFeatures, batch: Batch, is_chosen: np.ndarray
     ) -> None:
-        """Give the chosen cells their σ, unless the controls leave nothing of x or y."""
+        """Give the chosen cells their σ, unless the controls determine x or y."""
         sigma, has_modes = features.sigma(self._job.n_modes), batch.counts > 0
         if self._job.control_rules:
             for line, flag in (
@@ -209,10 +212,10 @@ class Worker:
         is_table: np.ndarray,
         is_done: np.ndarray,
     ) -> None:
-        """Test and score the cells that are no tables. Add all not yet done to the field's test.
+        """Test and score the cells that are not tables. Add all not yet done to the field test.
 
-        What the controls' splines fail to fit of both x and y would pass for dependence. So these
-        features are left by finer splines, and what that takes from σ₁ is added to its floor.
+        If the controls' splines underfit both x and y, the misfit looks like dependence. So these
+        `features` use finer splines, and the resulting drop in σ₁ is added to the noise floor.
         """
         job, out, stride = self._job, self._out, self._sources.stride
         sigma, is_present = features.sigma(1)[:, 0], ~np.isnan(batch.values[0])
@@ -251,7 +254,7 @@ class Worker:
         if block is None:
             n_per_track = np.maximum(batch.counts, 1) / np.maximum(n_tracks, 1)
             blocks, is_too_short = choose_blocks(tables, stride, n_steps, n_per_track)
-            flags[is_chosen & is_too_short] |= int(Flag.LONG_MEMORY)
+            flags[is_chosen & is_too_short] |= int(Flag.AUTOCORRELATED)
         else:
             blocks, has_room = np.full(len(n_steps), block), block <= n_steps // 2
             flags[is_chosen & ~has_room] |= int(Flag.LONG_BLOCK)
@@ -260,7 +263,7 @@ class Worker:
         return n_steps, blocks
 
     def _score(self, cell: int, sigma: float, floor: float) -> None:
-        """Give the share of the way from the noise floor to 1 that σ₁ goes."""
+        """Record the score (σ₁ − floor) / (1 − floor), or 0 if σ₁ is not above the floor."""
         # Permuted blocks may have given a higher floor.
         floor = self._out.noise_floor[cell] = np.fmax(self._out.noise_floor[cell], floor)
         self._out.score[cell] = (sigma - floor) / (1 - floor) if sigma - floor > 1e-7 else 0.0
@@ -271,26 +274,26 @@ def _with_predictions(features: CellFeatures, batch: Batch) -> CellFeatures:
 
     Effects that add up in x do not add up in a curved function of x, such as a bin's indicator.
     """
-    design, n_cells = features.design, len(batch.counts)
+    functions, n_cells = features.functions, len(batch.counts)
     for line in (Group.X_LINE, Group.Y_LINE):
         values = 0 * batch.values[0]
         for i in np.flatnonzero(batch.counts >= _FEWEST_FOR_PREDICTIONS).tolist():
             records = np.flatnonzero(~np.isnan(values[i]))
             values[i, records] = features.predict(i, line, records)
         ordered, chosen = Sorted.of(values, batch.weights, batch.counts), np.zeros(n_cells, int)
-        columns = curve_functions(values, ordered, [Spline()], chosen, None, _SHARE_OF_PREDICTION)
-        design = design._replace(controls=[*design.controls, columns])
-    return CellFeatures(design, n_cells)
+        spline = curve_functions(values, ordered, [Spline()], chosen, None, _SHARE_OF_PREDICTION)
+        functions = functions._replace(controls=[*functions.controls, spline])
+    return CellFeatures(functions, n_cells)
 
 
 def _residual_levels(features: CellFeatures, batch: Batch, has_modes: np.ndarray) -> Tables:
-    """Bin what the controls leave of x and y, since a cycle that they remove needs no blocks."""
+    """Bin the residuals of x and y, since a cycle that the controls remove needs no blocks."""
     no_weights, rules = np.empty((0, 0)), np.full(len(has_modes), Rule.BINS)
     residuals = np.full((2, *batch.values[0].shape), np.nan)
     for i in np.flatnonzero(has_modes).tolist():
         records = np.flatnonzero(~np.isnan(batch.values[0][i]))
         for side, line in zip(residuals, (Group.X_LINE, Group.Y_LINE), strict=True):
-            # Either of a line's two functions may be the pivot, so its sign is rounding's choice.
+            # Either of a line's two functions may be the pivot, so rounding decides its sign.
             values = features.evaluate(i, line, records)[:, 0]
             side[i, records] = (values * np.copysign(1, values[0])).astype(np.float32)
     counts = batch.counts * has_modes

@@ -35,7 +35,7 @@ class CellFunctions(NamedTuple):
         return CellFunctions(self.firsts[cells], self.curves[cells], self.degrees[cells], self.size)
 
     def at(self, cell: int, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the firsts and the curves at some of one cell's records."""
+        """Return the first non-zero function, and the curves, at some of one cell's records."""
         row = cell % len(self.firsts)
         curves = self.curves[row].take(records, 0) if self.degrees[row] else np.empty((0, 4))
         return self.firsts[row].take(records), curves
@@ -119,7 +119,7 @@ def curve_functions(
 
 
 def clipped_line(values: np.ndarray, ordered: Sorted) -> CellFunctions:
-    """Return each row's own values, held to the range of the default spline."""
+    """Return each row's own values, clipped to the range of the default spline."""
     return _evaluate(values, ordered.knots(Spline(n_knots=0)), np.ones(len(values), np.int64), None)
 
 

@@ -1,5 +1,6 @@
 """Gather what is doubtful about a map's input, for one warning."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntFlag
@@ -12,30 +13,30 @@ from modalprob_kernels.levels import MOST_LEVELS
 from ...core.containers import as_pandas, is_chunked
 from ...core.messages import ApproximationWarning, DataWarning, listing, warn
 from ...inputs.columns import as_column, name_of, read_weights
-from ...inputs.doubts import describe_total
+from ...inputs.doubts import RECORDS_PER_NUMBER, describe_total
 from ...inputs.frames import split_weights
 from ...labels.encoding import encode
 from .inputs import is_frame
-from .rules import FEW_RECORDS, RECORDS_PER_LABEL
+from .rules import FEW_RECORDS
 from .variables import Name
 
 LEAST_SHARE_LEFT = 0.001
 _MOST_NAMED = 20
-# Among the thousands of cells of a grid, a few will owe their mode to a few records by chance.
+# Among the thousands of cells of a grid, a few get their σ₁ from a few records by chance.
 _LEAST_SHARE_OF_CELLS = 0.01
-# Likewise some will seem to have a long memory.
+# Likewise some seem to be autocorrelated for too long.
 _LEAST_SHARE_OF_TESTS = 0.15
 
 
 class Flag(IntFlag):
-    """What the work on a cell found. Outside a ranking, the fourth and fifth are errors."""
+    """A finding about one cell. `INFINITE` and `TOO_MANY_LABELS` raise, except in a ranking."""
 
     X_CROWDED = 1
     Y_CROWDED = 2
     RARE_MODE = 4
     INFINITE = 8
     TOO_MANY_LABELS = 16
-    LONG_MEMORY = 32
+    AUTOCORRELATED = 32
     LONG_BLOCK = 64
     X_DETERMINED = 128
     Y_DETERMINED = 256
@@ -57,7 +58,7 @@ def too_many_labels(name: Name) -> str:
 
 @dataclass
 class Doubts:
-    """The findings of one call, each in the order in which it was made."""
+    """The findings of one call, by kind, in the order in which they were made."""
 
     unusable: dict[Name, str] = field(default_factory=dict)
     crowded: list[Name] = field(default_factory=list)
@@ -66,10 +67,15 @@ class Doubts:
     controls: list[Name] = field(default_factory=list)
     determined: list[Name] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    long_memory: list[tuple[Name, Name]] = field(default_factory=list)
+    autocorrelated: list[tuple[Name, Name]] = field(default_factory=list)
     n_tested: int = 0
     n_untested: int = 0
     most_untested_steps: int = 0
+
+    def add_remark(self, remark: str | None) -> None:
+        """Add a finding that is already in words, unless it is None."""
+        if remark:
+            self.remarks.append(remark)
 
     def add_tests(self, flags: np.ndarray, n_steps: np.ndarray, n_tested: int) -> None:
         """Count the cells that were tested, and those with too few steps for the given block."""
@@ -79,7 +85,7 @@ class Doubts:
         self.most_untested_steps = int(too_few.max(initial=self.most_untested_steps))
 
     def check_block(self, block: int) -> None:
-        """Refuse a block for which no cell has enough samples."""
+        """Raise if no cell has enough samples for the block."""
         if self.n_untested and not self.n_tested:
             raise ValueError(
                 f"block= can be at most {self.most_untested_steps // 2}, which is half of the "
@@ -113,7 +119,7 @@ class Doubts:
 
         for flag, least_share, found in (
             (Flag.RARE_MODE, _LEAST_SHARE_OF_CELLS, self.rare_modes),
-            (Flag.LONG_MEMORY, _LEAST_SHARE_OF_TESTS, self.long_memory),
+            (Flag.AUTOCORRELATED, _LEAST_SHARE_OF_TESTS, self.autocorrelated),
         ):
             pairs = np.column_stack([flagged(x, flag), flagged(y, flag)])
             n_counted = flags.size if flag is Flag.RARE_MODE else n_tested
@@ -123,7 +129,7 @@ class Doubts:
                     found.append((names[min(i, j)], names[max(i, j)]))
 
     def add_totals(self, x: Any, y: Any, weights: Any) -> None:
-        """Note the totals of a table in long form, among series of labels that are in memory."""
+        """Note labels that look like the totals of a table in long form. Lazy input is skipped."""
         columns = {name_of(x) or "x": x}
         if is_frame(x):
             columns, weights = split_weights(x, weights)
@@ -136,17 +142,16 @@ class Doubts:
                 if (values := as_column(data, str(title)).values).dtype.kind in "OUT":
                     codes, labels = encode(values, str(title))
                     mass = np.bincount(codes + 1, read_weights(weights), len(labels) + 1)[1:]
-                    if finding := describe_total(title, labels, mass):
-                        self.remarks.append(finding)
+                    self.add_remark(describe_total(title, labels, mass))
 
     def warn(self) -> None:
         """Give one warning, with a line for each kind of finding, if there is any."""
         crowded = [name for name in dict.fromkeys(self.crowded) if name not in self.unusable]
-        incomplete = [name for name in dict.fromkeys(self.incomplete) if name not in self.unusable]
-        pairs = [pair for pair in dict.fromkeys(self.rare_modes) if set(pair).isdisjoint(crowded)]
+        incomplete = [name for name in self.incomplete if name not in self.unusable]
+        pairs = [pair for pair in self.rare_modes if set(pair).isdisjoint(crowded)]
         lines = []
         if self.unusable:
-            lines.append(f"The result is NaN for {_list(list(self.unusable), len(self.unusable))}.")
+            lines.append(f"The result is NaN for {_list(self.unusable, len(self.unusable))}.")
             lines += list(self.unusable.values())[:_MOST_NAMED]
         if crowded:
             lines.append(_describe_crowded(crowded))
@@ -164,10 +169,10 @@ class Doubts:
             )
         if self.determined:
             lines.append(
-                f"given= ({_list(self.controls)}) determines "
-                f"{_list(list(dict.fromkeys(self.determined)))}: it leaves under "
-                f"{LEAST_SHARE_LEFT:.1%} of the variance, in one series or more. There σ is NaN, "
-                "or describes what the controls' bases fail to fit. Use fewer or coarser controls."
+                f"given= ({_list(self.controls)}) determines {_list(self.determined)}: it leaves "
+                f"under {LEAST_SHARE_LEFT:.1%} of the variance, in one series or more. There σ is "
+                "NaN, or describes what the controls' bases fail to fit. Use fewer or coarser "
+                "controls."
             )
         lines += dict.fromkeys(self.remarks)
         if self.n_untested:
@@ -176,9 +181,9 @@ class Doubts:
                 "so p_value is NaN there. Give a shorter block, or none."
             )
         category = DataWarning if lines else ApproximationWarning
-        if self.long_memory:
+        if self.autocorrelated:
             lines.append(
-                f"The series of {_list_pairs(list(dict.fromkeys(self.long_memory)))} vary too "
+                f"The series of {_list_pairs(self.autocorrelated)} vary too "
                 "slowly for their length: even with blocks of a sixth of it, p_value is too small "
                 "and noise_floor too low. Remove trends and cycles, or take differences. To "
                 "accept a length, pass block=, which is 1 for independent records."
@@ -187,11 +192,12 @@ class Doubts:
             warn("\n".join(lines), category)
 
 
-def _list(names: list[Name], most: int = _MOST_NAMED) -> str:
-    return listing([name.title for name in names], most)
+def _list(names: Iterable[Name], most: int = _MOST_NAMED) -> str:
+    return listing([name.title for name in dict.fromkeys(names)], most)
 
 
 def _list_pairs(pairs: list[tuple[Name, Name]]) -> str:
+    pairs = list(dict.fromkeys(pairs))
     shown = "; ".join(f"{x} and {y}" for x, y in pairs[:_MOST_NAMED])
     return shown + (f"; and {len(pairs) - _MOST_NAMED:,} more" if len(pairs) > _MOST_NAMED else "")
 
@@ -204,7 +210,7 @@ def _describe_crowded(names: list[Name]) -> str:
     )
     return (
         f"{_list(names)} {verb} not floating-point, so each value is taken for a label, and there "
-        f"are under {RECORDS_PER_LABEL} records for each, which inflates σ. If {subject} is a "
+        f"are under {RECORDS_PER_NUMBER} records for each, which inflates σ. If {subject} is a "
         f"quantity, give it the basis 'bins', as in {arguments}, after pd.to_numeric if it is "
         "text; if an identifier, leave it out; and otherwise give it the basis 'categorical'."
     )

@@ -1,7 +1,9 @@
 """Line up the variables of a map: two of them, all pairs of a frame, or a frame and a target."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from ...inputs.controls import coordinate_named, named_controls
 from ...inputs.features import Dims
 from ...inputs.frames import columns_of, require_names, split_weights
 from ...inputs.layout import broadcast_sizes, check_alignment
+from ...inputs.variables import Input
 from .rules import Choice, read_basis
 from .variables import MapVariable, Name, RawVariable, read_variable, read_weights
 
@@ -25,31 +28,50 @@ _RESULTS = ("mode", "sigma", "information", "n", "p_value", "noise_floor", "bloc
 _RANKING_RESULTS = ("score", PAIR_DIMS[0])
 
 
-class BasisArguments(NamedTuple):
-    """The arguments ``x_basis``, ``y_basis`` and ``bases``, as given."""
+@dataclass(frozen=True)
+class MapArguments:
+    """The arguments of a call that describe its variables, as they were given."""
 
     x: Any
     y: Any
-    by_column: Any
+    dim: Dims
+    weights: Any
+    x_basis: Any
+    y_basis: Any
+    bases: Any
+    given: Any
+    given_basis: Any
 
-    def of_column(self, name: Hashable, default: str | None = None) -> Choice:
-        """Return the basis of x, or of one of a frame's columns."""
-        return read_basis("x_basis", self.x) or self._from_bases(name) or default
+    @cached_property
+    def control_columns(self) -> list[Hashable]:
+        """The columns of the frame x that `given` names."""
+        names = as_list(self.given)
+        are_names = is_frame(self.x) and all(isinstance(name, str) for name in names)
+        return [name for name in names if name in columns_of(self.x)] if are_names else []
 
-    def of_y(self, name: Hashable, default: str | None = None) -> Choice:
-        """Return the basis of y, or of the target."""
-        return read_basis("y_basis", self.y) or self._from_bases(name) or default
+    @cached_property
+    def controls(self) -> dict[Hashable, Input]:
+        """Each control, by name."""
+        x, given, columns = self.x, self.given, self.control_columns
+        holders = [x, self.y, *(x.values() if isinstance(x, dict) else ())]
+        if columns:
+            given = {
+                name: x[name] if name in columns else coordinate_named(name, holders, "given")
+                for name in as_list(given)
+            }
+        return named_controls(as_pandas(given), self.given_basis, holders)
 
-    def _from_bases(self, name: Hashable) -> Choice:
-        basis = self.by_column.get(name) if isinstance(self.by_column, Mapping) else self.by_column
-        return read_basis("bases", basis)
+    def basis_of(self, name: Hashable, option: str, default: str | None = None) -> Choice:
+        """Return a variable's basis. The `option`, "x_basis" or "y_basis", overrides ``bases``."""
+        shared = self.bases.get(name) if isinstance(self.bases, Mapping) else self.bases
+        return read_basis(option, getattr(self, option)) or read_basis("bases", shared) or default
 
-    def check_names(self, names: list[Hashable]) -> None:
-        """Refuse names that no variable has, and two arguments for the same variables."""
-        if self.x is not None and self.by_column is not None:
+    def check_bases(self, names: list[Hashable]) -> None:
+        """Raise if ``bases`` names an unknown variable, or is given together with ``x_basis``."""
+        if self.x_basis is not None and self.bases is not None:
             raise TypeError("Give bases= or x_basis=, not both.")
-        if isinstance(self.by_column, Mapping):
-            require_names(self.by_column, names, "bases=")
+        if isinstance(self.bases, Mapping):
+            require_names(self.bases, names, "bases=")
 
 
 class MapInputs(NamedTuple):
@@ -82,48 +104,66 @@ class MapInputs(NamedTuple):
         return tuple(size for name, size in sizes.items() if name not in self.dims)
 
 
-class ControlArguments:
-    """The arguments ``given`` and ``given_basis``. Text may name a column of the frame x."""
+class _Aligner:
+    """Puts the variables of one call on common dimensions.
 
-    def __init__(self, given: Any, basis: Any, x: Any, y: Any) -> None:
-        holders = [x, y, *(x.values() if isinstance(x, dict) else ())]
-        names = given if isinstance(given, list | tuple) else [given]
-        self._columns: list[Hashable] = []
-        if is_frame(x) and names and all(isinstance(name, str) for name in names):
-            self._columns = [name for name in names if name in list(columns_of(x))]
-        if self._columns:
-            given = {
-                name: x[name] if name in self._columns else coordinate_named(name, holders, "given")
-                for name in names
-            }
-        self._inputs = named_controls(as_pandas(given), basis, holders)
+    The first DataArray among the `candidates` is the template. If there is none, the `series` and
+    the controls are paired by position, and their indexes must agree.
+    """
 
-    def check_pairing(self, columns: dict[str, Any]) -> None:
-        """Require the lengths and indexes of columns that are no DataArrays to agree with ours."""
-        check_alignment(columns | {c.role: as_pandas(c.data) for c in self._inputs.values()})
+    def __init__(
+        self, arguments: MapArguments, series: dict[str, Any], candidates: Iterable[Any]
+    ) -> None:
+        self._controls, self.dim = arguments.controls, arguments.dim
+        arrays = (data for data in candidates if isinstance(data, xr.DataArray) and data.ndim)
+        self._template = next(arrays, None)
+        if self._template is None:
+            check_alignment(series | {c.role: as_pandas(c.data) for c in self._controls.values()})
+            self.dim = self.dim or "record"
 
-    def leave_out_of(self, columns: dict[Hashable, Any]) -> None:
-        """Remove the columns that were named as controls."""
-        for name in self._columns:
-            columns.pop(name, None)
+    def with_dims(self, data: Any, role: str) -> RawVariable:
+        """Give a plain series the dimension that it must run along."""
+        data, template, dim = as_pandas(data), self._template, self.dim
+        if isinstance(data, xr.DataArray):  # it may have a scalar coordinate, such as its mode
+            scalars = [name for name, c in data.coords.items() if name in _RESULTS and not c.ndim]
+            return RawVariable(data.drop_vars(scalars))
+        values, shape = as_column(data, role)
+        if dim is None and template is not None and template.ndim == 1:
+            dim = template.dims[0]
+        if len(shape) != 1 or not isinstance(dim, str):
+            raise TypeError(
+                f"{role} must be a DataArray, or one series along a single dim=; it has shape "
+                f"{shape}."
+            )
+        index = index_of_records(data)
+        coords = None if index is None or template is None else {dim: index}
+        if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
+            return RawVariable(xr.DataArray(values, coords, [dim]))
+        if isinstance(values, pd.MultiIndex):
+            values = values.to_numpy()
+        return RawVariable(xr.DataArray(np.broadcast_to(0.0, shape), coords, [dim]), values)
 
-    def add_to(self, inputs: MapInputs, template: xr.DataArray | None, dim: Dims) -> MapInputs:
-        """Return the inputs with the controls, and all of them broadcast."""
-        dims, names = inputs.dims, [Name(title, "given_basis") for title in self._inputs]
+    def read_weights(self, given: Any) -> list[xr.DataArray]:
+        """Return a list that holds the weights, or is empty."""
+        return [] if given is None else [read_weights(self.with_dims(given, "weights"), given)]
+
+    def with_controls(self, inputs: MapInputs) -> MapInputs:
+        """Add the controls to the inputs, and broadcast them all."""
+        dims, names = inputs.dims, [Name(title, "given_basis") for title in self._controls]
+        others = dict(zip(("x", "y", "weights"), inputs.arrays, strict=False))
         controls: list[MapVariable] = []
-        for name, control in zip(names, self._inputs.values(), strict=True):
-            source = _as_source(control.data, control.role, template, dim)
-            others = dict(zip(("x", "y", "weights"), inputs.arrays, strict=False))
-            check_alignment(others | {control.role: source.array})
-            if set(dims).isdisjoint(source.array.dims):
+        for name, control in zip(names, self._controls.values(), strict=True):
+            raw = self.with_dims(control.data, control.role)
+            check_alignment(others | {control.role: raw.array})
+            if set(dims).isdisjoint(raw.array.dims):
                 raise ValueError(
-                    f"The control {name} has the dimensions {source.array.dims}, so it does not "
+                    f"The control {name} has the dimensions {raw.array.dims}, so it does not "
                     f"vary along {listing(dims)}."
                 )
-            check_free_names(f"The control {name}", source.array, dims, _RESULTS)
+            check_free_names(f"The control {name}", raw.array, dims, _RESULTS)
             basis = read_basis("given_basis", control.basis)
             number = len(inputs.names) + len(controls)
-            controls.append(read_variable(source, name, basis, dims, number))
+            controls.append(read_variable(raw, name, basis, dims, number))
         return _broadcast(inputs._replace(names=(*inputs.names, *names), controls=tuple(controls)))
 
 
@@ -132,58 +172,44 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | Mapping)
 
 
-def read_pair(
-    x: Any, y: Any, weights: Any, dim: Dims, bases: BasisArguments, controls: ControlArguments
-) -> MapInputs:
+def read_pair(arguments: MapArguments) -> MapInputs:
     """Read two variables, each of which has some of the dimensions to reduce."""
-    given = {
-        role: as_pandas(data)
-        for role, data in {"x": x, "y": y, "weights": weights}.items()
-        if data is not None
-    }
+    given = {"x": arguments.x, "y": arguments.y, "weights": arguments.weights}
+    given = {role: as_pandas(data) for role, data in given.items() if data is not None}
     if is_frame(given["y"]):
         raise TypeError("y must be one variable. To rank a frame's columns, pass the frame first.")
-    template = _first_array(given.values())
-    if template is None:
-        controls.check_pairing(given)
-        dim = dim or "record"
-    sources = {role: _as_source(data, role, template, dim) for role, data in given.items()}
-    check_alignment({role: source.array for role, source in sources.items()})
-    dims = _dims_to_reduce(dim, [(role, sources[role].array) for role in "xy"])
+    aligner = _Aligner(arguments, given, given.values())
+    raw = {role: aligner.with_dims(data, role) for role, data in given.items()}
+    check_alignment({role: variable.array for role, variable in raw.items()})
+    dims = _dims_to_reduce(aligner.dim, [(role, raw[role].array) for role in "xy"])
 
-    x_option = "x_basis" if bases.by_column is None else "bases"
-    x_name = Name(name_of(given["x"]) or "x", x_option)
+    x_name = Name(name_of(given["x"]) or "x", "x_basis" if arguments.bases is None else "bases")
     y_name = Name(name_of(given["y"]) or "y", "y_basis")
-    bases.check_names([x_name.title, y_name.title])
-    first = read_variable(sources["x"], x_name, bases.of_column(x_name.title), dims, 0)
-    second = read_variable(sources["y"], y_name, bases.of_y(y_name.title), dims, 1)
-    weights = _read_weights(given.get("weights"), template, dim)
-    return controls.add_to(MapInputs(first, second, weights, dims, (x_name, y_name)), template, dim)
+    arguments.check_bases([x_name.title, y_name.title])
+    x = read_variable(raw["x"], x_name, arguments.basis_of(x_name.title, "x_basis"), dims, 0)
+    y = read_variable(raw["y"], y_name, arguments.basis_of(y_name.title, "y_basis"), dims, 1)
+    weights = aligner.read_weights(given.get("weights"))
+    return aligner.with_controls(MapInputs(x, y, weights, dims, (x_name, y_name)))
 
 
-def read_all_pairs(
-    data: Any, weights: Any, dim: Dims, bases: BasisArguments, controls: ControlArguments
-) -> MapInputs:
+def read_all_pairs(arguments: MapArguments) -> MapInputs:
     """Read every variable of a Dataset or DataFrame, against every other."""
-    if not is_frame(data):
+    if not is_frame(arguments.x):
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
-    if bases.y not in (None, bases.x):
+    if arguments.y_basis not in (None, arguments.x_basis):
         raise TypeError("For all pairs, bases= or x_basis= gives the bases, and not y_basis=.")
-    bases.check_names(list(columns_of(data)))
-    columns, weights = split_weights(data, as_pandas(weights))
-    controls.leave_out_of(columns)
+    arguments.check_bases(list(columns_of(arguments.x)))
+    columns, weights = split_weights(arguments.x, as_pandas(arguments.weights))
+    columns = {key: c for key, c in columns.items() if key not in arguments.control_columns}
     if len(columns) < 2:
         raise ValueError(f"Pairs need two variables; got {listing(columns) or 'none'}.")
     first_column = as_pandas(next(iter(columns.values())))
     check_alignment({"x": first_column} | ({} if weights is None else {"weights": weights}))
-    template = _first_array([first_column])
-    if template is None:
-        controls.check_pairing({"x": first_column})
-        dim = dim or "record"
+    aligner = _Aligner(arguments, {"x": first_column}, [first_column])
     names = tuple(Name(title, "bases") for title in columns)
-    sources = [_as_source(columns[name.title], str(name), template, dim) for name in names]
-    arrays = [(str(name), source.array) for name, source in zip(names, sources, strict=True)]
-    dims = _dims_to_reduce(dim, arrays)
+    raw = {name: aligner.with_dims(columns[name.title], str(name)) for name in names}
+    arrays = [(str(name), variable.array) for name, variable in raw.items()]
+    dims = _dims_to_reduce(aligner.dim, arrays)
     if all(array.chunks is None for _, array in arrays):
         size = math.prod(broadcast_sizes(dict(arrays)).values())
         # Each variable is held twice: as floats, and in the stack.
@@ -191,8 +217,8 @@ def read_all_pairs(
         check_dense("Stacking the variables for all pairs", (2, len(names), size), remedy)
 
     variables = [
-        read_variable(source, name, bases.of_column(name.title), dims, number)
-        for number, (source, name) in enumerate(zip(sources, names, strict=True))
+        read_variable(raw[name], name, arguments.basis_of(name.title, "x_basis"), dims, number)
+        for number, name in enumerate(names)
     ]
     labels = pd.Index(list(columns), tupleize_cols=False)
     stack = xr.concat(xr.broadcast(*(v.values for v in variables)), PAIR_DIMS[0], coords="minimal")
@@ -206,56 +232,44 @@ def read_all_pairs(
             tuple(variable.curves[0] for variable in variables),
         )
 
-    weights = _read_weights(weights, template, dim)
-    inputs = MapInputs(along(PAIR_DIMS[0]), along(PAIR_DIMS[1]), weights, dims, names)
-    return controls.add_to(inputs, template, dim)
+    x, y = map(along, PAIR_DIMS)
+    return aligner.with_controls(MapInputs(x, y, aligner.read_weights(weights), dims, names))
 
 
-def read_against_target(
-    data: Any,
-    target: Any,
-    weights: Any,
-    dim: Dims,
-    bases: BasisArguments,
-    controls: ControlArguments,
-) -> Iterator[tuple[Name, MapInputs | str]]:
-    """Yield each column as x, with the target as y; or else what is wrong with the column."""
-    titles, target = list(columns_of(data)), as_pandas(target)
-    columns, weights = split_weights(data, as_pandas(weights))
-    title, target = _take_target(data, columns, target)
-    controls.leave_out_of(columns)
-    bases.check_names(titles if title in titles else [*titles, title])
+def read_against_target(arguments: MapArguments) -> Iterator[tuple[Name, MapInputs | str]]:
+    """Yield each column as x with the target as y, or else the reason why it cannot be used."""
+    titles = list(columns_of(arguments.x))
+    columns, weights = split_weights(arguments.x, as_pandas(arguments.weights))
+    title, target = _take_target(arguments.x, columns, as_pandas(arguments.y))
+    columns = {key: c for key, c in columns.items() if key not in arguments.control_columns}
+    arguments.check_bases(titles if title in titles else [*titles, title])
     if not columns:
         raise ValueError(f"There is no column to rank beside the target {quote(title)}.")
 
     given = {"target": target, "frame": as_pandas(next(iter(columns.values())))}
     given |= {} if weights is None else {"weights": weights}
-    template = _first_array([target, *columns.values(), weights])
-    if template is None:
-        controls.check_pairing(given)
-        dim = dim or "record"
-    source = _as_source(target, "target", template, dim)
-    sources = {key: _as_source(c, quote(key), template, dim) for key, c in columns.items()}
-    weights = _read_weights(weights, template, dim)
-    for other in sources.values():
-        arrays = {"target": source.array, "frame": other.array}
+    aligner = _Aligner(arguments, given, [target, *columns.values(), weights])
+    target = aligner.with_dims(target, "target")
+    raw = {key: aligner.with_dims(column, quote(key)) for key, column in columns.items()}
+    weights = aligner.read_weights(weights)
+    for column in raw.values():
+        arrays = {"target": target.array, "frame": column.array}
         check_alignment(arrays | ({"weights": weights[0]} if weights else {}))
-    wanted = _dims_of_ranking(dim, source.array, [other.array for other in sources.values()])
+    wanted = _dims_of_ranking(aligner.dim, target.array, [c.array for c in raw.values()])
 
     target_name = Name(title, "y_basis")
-    y = read_variable(source, target_name, bases.of_y(title, "dtype"), wanted, 1)
+    y = read_variable(target, target_name, arguments.basis_of(title, "y_basis", "dtype"), wanted, 1)
     if y.values.chunks is None and not (y.values.count() and y.values.min() < y.values.max()):
         raise ValueError(f"The target {target_name} must vary, but it is constant or all missing.")
-    for key, other in sources.items():
-        name, basis = Name(key, "bases"), bases.of_column(key, "dtype")
+    for key, column in raw.items():
+        name, basis = Name(key, "bases"), arguments.basis_of(key, "x_basis", "dtype")
         try:
-            dims = _dims_to_reduce(wanted, [(str(name), other.array), ("The target", y.values)])
-            x = read_variable(other, name, basis, dims, 0)
+            dims = _dims_to_reduce(wanted, [(str(name), column.array), ("The target", y.values)])
+            x = read_variable(column, name, basis, dims, 0)
         except (TypeError, _LacksDimension) as error:
             yield name, str(error)
         else:
-            inputs = MapInputs(x, y, weights, dims, (name, target_name))
-            yield name, controls.add_to(inputs, template, dim)
+            yield name, aligner.with_controls(MapInputs(x, y, weights, dims, (name, target_name)))
 
 
 class _LacksDimension(ValueError):
@@ -287,43 +301,13 @@ def _is_same(column: Any, target: Any) -> bool:
     return bool(first.equals(second))
 
 
-def _first_array(inputs: Any) -> xr.DataArray | None:
-    return next((data for data in inputs if isinstance(data, xr.DataArray) and data.ndim), None)
-
-
-def _as_source(data: Any, role: str, template: xr.DataArray | None, dim: Dims) -> RawVariable:
-    """Give a lone series the dimension that it must run along."""
-    data = as_pandas(data)
-    if isinstance(data, xr.DataArray):  # such as the mode that scores were selected at
-        scalars = [name for name, c in data.coords.items() if name in _RESULTS and not c.ndim]
-        return RawVariable(data.drop_vars(scalars))
-    values, shape = as_column(data, role)
-    name = dim if dim is not None or template is None or template.ndim != 1 else template.dims[0]
-    if len(shape) != 1 or not isinstance(name, str):
-        raise TypeError(
-            f"{role} must be a DataArray, or one series along a single dim=; it has shape {shape}."
-        )
-    index = index_of_records(data)
-    coords = None if index is None or template is None else {name: index}
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
-        return RawVariable(xr.DataArray(values, coords, [name]))
-    if isinstance(values, pd.MultiIndex):
-        values = values.to_numpy()
-    return RawVariable(xr.DataArray(np.broadcast_to(0.0, shape), coords, [name]), values)
-
-
-def _read_weights(weights: Any, template: xr.DataArray | None, dim: Dims) -> list[xr.DataArray]:
-    if weights is None:
-        return []
-    return [read_weights(_as_source(weights, "weights", template, dim), weights)]
+def _chosen_dims(dim: Dims, default: list[Hashable]) -> list[Hashable]:
+    return default if dim is None or dim is Ellipsis else list(dict.fromkeys(as_list(dim)))
 
 
 def _dims_to_reduce(dim: Dims, arrays: list[tuple[str, xr.DataArray]]) -> list[Hashable]:
     all_dims = [array.dims for _, array in arrays]
-    if dim is None or dim is Ellipsis:
-        dims = [name for name in all_dims[0] if all(name in own for own in all_dims)]
-    else:
-        dims = list(dict.fromkeys(as_list(dim)))
+    dims = _chosen_dims(dim, [name for name in all_dims[0] if all(name in d for d in all_dims)])
     absent = [name for name in dims if not any(name in own for own in all_dims)]
     for role, array in arrays:
         if absent or not set(dims) & set(array.dims):
@@ -343,10 +327,7 @@ def _dims_of_ranking(
 ) -> list[Hashable]:
     """Return the dimensions to reduce: by default, those of the target that any column has."""
     in_frame = list(dict.fromkeys(name for column in columns for name in column.dims))
-    if dim is None or dim is Ellipsis:
-        dims = [name for name in target.dims if name in in_frame]
-    else:
-        dims = list(dict.fromkeys(as_list(dim)))
+    dims = _chosen_dims(dim, [name for name in target.dims if name in in_frame])
     if set(dims).isdisjoint(target.dims) or not set(dims) <= {*in_frame, *target.dims}:
         raise ValueError(
             f"The target has the dimensions {target.dims} and the frame has {tuple(in_frame)}, "
@@ -362,7 +343,7 @@ def _dims_of_ranking(
 def check_free_names(
     role: str, array: xr.DataArray, dims: list[Hashable], reserved: tuple[str, ...]
 ) -> None:
-    """Refuse dimensions and coordinates that would meet a result of the same name."""
+    """Raise if a dimension or coordinate that the result keeps has a `reserved` name."""
     kept = {name for name, c in array.coords.items() if not set(c.dims) & set(dims)}
     if clash := set(reserved) & {*array.dims, *kept} - set(dims):
         raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")

@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...core.containers import index_of_records
 from ...core.messages import listing, quote
 
 LAG_DIM = "lag"
 # Months differ by a tenth, and a missing step doubles the distance.
 _MOST_STEP_RATIO = 1.5
+_TIME_INDEXES = pd.DatetimeIndex, pd.TimedeltaIndex, pd.PeriodIndex
 
 
 def read_lags(lags: Any) -> xr.DataArray:
-    """Return the lags along their dimension, or a lone zero if there are none."""
+    """Return the lags along their dimension, or a scalar zero if there are none."""
     if lags is None:
         return xr.DataArray(0)
     values = np.atleast_1d(lags)
@@ -31,19 +33,26 @@ def read_lags(lags: Any) -> xr.DataArray:
     return xr.DataArray(index.to_numpy(copy=True), {LAG_DIM: (LAG_DIM, index, attrs)}, LAG_DIM)
 
 
-def check_reach(lags: xr.DataArray, dim: Any, n_steps: int) -> None:
-    """Refuse a lag that leaves no pair."""
+def check_lags(lags: xr.DataArray, dim: Any, n_steps: int) -> None:
+    """Raise if a lag is as long as the series."""
     if (too_long := lags.values[np.abs(lags.values) >= n_steps]).size:
         raise ValueError(
             f"lags= has {listing(too_long)}, but there are only {n_steps:,} steps along {dim!r}."
         )
 
 
+def index_of_times(*given: Any) -> pd.Index | None:
+    """Return the time index of pandas input, unless an xarray input supplies the coordinate."""
+    if any(isinstance(data, xr.DataArray | xr.Dataset) for data in given):
+        return None
+    return next((i for i in map(index_of_records, given) if isinstance(i, _TIME_INDEXES)), None)
+
+
 def describe_uneven_steps(index: pd.Index | None) -> str | None:
-    """Say where times do not rise evenly, so that a number of steps is no fixed time."""
+    """Describe the first uneven step of the times, where a lag is not a fixed duration."""
     if index is None or len(index) < 2:
         return None
-    if isinstance(index, xr.CFTimeIndex | pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
+    if isinstance(index, (xr.CFTimeIndex, *_TIME_INDEXES)):
         steps = np.diff(index.asi8)
     elif index.dtype.kind in "iuf":
         steps = np.diff(index.to_numpy(float))

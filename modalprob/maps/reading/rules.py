@@ -11,13 +11,13 @@ from modalprob_kernels.levels import CATEGORICAL, MOST_LEVELS
 from ...bases.builtin import Bins, Linear, Spline, as_basis
 from ...bases.distribution import default_bins
 from ...inputs.columns import NUMBERS
-from ...inputs.variables import MOST_FLOAT_LEVELS
+from ...inputs.doubts import RECORDS_PER_NUMBER
+from ...inputs.variables import MOST_FLOAT_LEVELS, holds_floats
 from ...labels.encoding import Values
 from ..features.functions import CurveBasis
 
-RECORDS_PER_LABEL = 10
 FEW_RECORDS = 5
-_REALS = ("floating", "mixed-integer-float", "decimal")
+_BASIS_NAMES = ("categorical", "bins", "spline", "linear")
 _DATES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
 
 
@@ -32,15 +32,15 @@ class Kind(Enum):
 
 
 class Rule(IntEnum):
-    """What stands in place of a number of bins. Negative, so that one array can hold both."""
+    """How to find a variable's levels. Rules are negative, so an array can also hold bin counts."""
 
     LABELS = -1
     LABELS_BY_DEFAULT = -2  # warns if the labels are too many for the records
-    BINS = -3  # as many as suit the cell
-    BINS_BY_DEFAULT = -4  # likewise, but a few whole numbers are taken for codes
-    QUANTITY = -5  # likewise, if the records are enough for those codes
-    DATES_BY_DEFAULT = -6  # labels if the records are enough for them, and otherwise bins
-    CURVES = -7  # and the default bins, where only levels will do
+    BINS = -3  # the cell's number of records decides how many
+    BINS_BY_DEFAULT = -4  # as BINS, but a few distinct whole numbers are labels
+    QUANTITY = -5  # as BINS_BY_DEFAULT, if there are enough records for those labels
+    DATES_BY_DEFAULT = -6  # labels if there are enough records for them, and otherwise bins
+    CURVES = -7  # with the default bins wherever levels are needed
 
 
 LABEL_RULES = Rule.LABELS, Rule.LABELS_BY_DEFAULT
@@ -49,7 +49,7 @@ Choice = int | CurveBasis | str | None
 
 
 def kind_of(values: Values) -> Kind:
-    """Tell what the values are, whichever array holds them. Only objects are looked at."""
+    """Classify values by their dtype or, if they are objects, by their contents."""
     if isinstance(values, pd.Categorical):
         return kind_of(values.categories)
     by_code = {"f": Kind.REAL, "iu": Kind.INTEGER, "b": Kind.BOOLEAN, "mM": Kind.DATE}
@@ -57,15 +57,15 @@ def kind_of(values: Values) -> Kind:
         if values.dtype.kind in codes:
             return kind
     inferred = pd.api.types.infer_dtype(values)
-    if inferred in _REALS:
-        return Kind.REAL
+    if inferred == "boolean":
+        return Kind.BOOLEAN
     if inferred in NUMBERS:
-        return Kind.BOOLEAN if inferred == "boolean" else Kind.INTEGER
+        return Kind.REAL if holds_floats(values) else Kind.INTEGER
     if inferred in _DATES:
         return Kind.DATE
     if inferred == "string":
         return Kind.OTHER
-    # cftime's dates have a calendar. A column of nothing but gaps passes too, and suits any basis.
+    # cftime's dates have a calendar. A column that is all missing passes too, so any basis fits.
     is_cftime = all(hasattr(value, "calendar") for value in values[~pd.isna(values)])
     return Kind.DATE if is_cftime else Kind.OTHER
 
@@ -74,12 +74,7 @@ def read_basis(option: str, basis: Any) -> Choice:
     """Return the rule, number of bins or curves that a basis stands for; or None or "dtype"."""
     if basis is None or (isinstance(basis, str) and basis == "dtype"):
         return basis
-    is_other_name = isinstance(basis, str) and basis not in (
-        "categorical",
-        "bins",
-        "spline",
-        "linear",
-    )
+    is_other_name = isinstance(basis, str) and basis not in _BASIS_NAMES
     basis = None if is_other_name else as_basis(option, basis)
     if basis == "categorical":
         return Rule.LABELS
@@ -111,7 +106,7 @@ def choose_rule(basis: Choice, kind: Kind, *, is_categorical: bool) -> int:
 
 
 def apply_rules(rules: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each series' number of bins, and the most whole numbers that it takes for codes."""
+    """Return each series' number of bins, and how many whole numbers still count as labels."""
     # Most batches have one rule, and this runs for each of them.
     n_bins, most_codes = default_bins(counts), np.ones(len(rules), np.int64)
     for rule in set(rules.tolist()):
@@ -126,5 +121,7 @@ def apply_rules(rules: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.n
             most_codes[chosen] = np.clip(counts[chosen] // FEW_RECORDS, 1, MOST_FLOAT_LEVELS)
         elif rule == Rule.DATES_BY_DEFAULT:
             repeated = np.clip(counts[chosen] // 2, 1, MOST_FLOAT_LEVELS)
-            most_codes[chosen] = np.clip(counts[chosen] // RECORDS_PER_LABEL, repeated, MOST_LEVELS)
+            most_codes[chosen] = np.clip(
+                counts[chosen] // RECORDS_PER_NUMBER, repeated, MOST_LEVELS
+            )
     return n_bins, most_codes

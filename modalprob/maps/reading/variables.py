@@ -54,7 +54,7 @@ class RawVariable(NamedTuple):
 
 
 class MapVariable(NamedTuple):
-    """Values or codes as floats, with a number of bins or a `Rule`, and a place among the names.
+    """Values or codes as floats, with a number of bins or a `Rule`, and the index of its name.
 
     `curves` has the basis of each variable that it stacks, or None for one that has levels.
     """
@@ -66,10 +66,10 @@ class MapVariable(NamedTuple):
 
 
 def read_variable(
-    source: RawVariable, name: Name, basis: Choice, dims: list[Hashable], number: int
+    raw: RawVariable, name: Name, basis: Choice, dims: list[Hashable], number: int
 ) -> MapVariable:
     """Return the values of a quantity, or codes in sorted order for labels and binned dates."""
-    array, values = source
+    array, values = raw
     if values is None and array.chunks is not None:
         array = _chunk_by_series(array, dims)
     is_control = name.option == "given_basis"
@@ -81,7 +81,7 @@ def read_variable(
         values = values if values is not None else _flat_unless_numbers(array, name)
         kind = kind_of(array.data if values is None else values)
     is_categorical = isinstance(values, pd.Categorical)
-    if is_categorical and source.values is None and basis is None:
+    if is_categorical and raw.values is None and basis is None:
         kind = Kind.OTHER  # a categorical of floats is binned by default only in pandas
 
     rule = choose_rule(basis, kind, is_categorical=is_categorical)
@@ -116,9 +116,9 @@ def read_variable(
     return MapVariable(floats, xr.DataArray(int(rule)), xr.DataArray(number), (curves,))
 
 
-def read_weights(source: RawVariable, given: Any) -> xr.DataArray:
-    """Require finite numbers that are not negative, but for rounding. Dask's are checked later."""
-    array, values = source
+def read_weights(raw: RawVariable, given: Any) -> xr.DataArray:
+    """Require finite weights that are not negative beyond rounding. Lazy ones are checked later."""
+    array, values = raw
     if values is None and array.chunks is None:
         values = _flat_unless_numbers(array, Name("weights", ""))
     typed = np.zeros(1, array.dtype) if values is None else values
@@ -130,7 +130,7 @@ def read_weights(source: RawVariable, given: Any) -> xr.DataArray:
         dtype: Any = getattr(given, "dtype", typed.dtype)
         largest = weights.max()
         rounding = 4 * np.finfo(f"f{dtype.itemsize}").eps if dtype.kind == "f" else 0.0
-        # In float32, cos 90° is −4e-8. That outlives a cast, and a polar cap has no large weight.
+        # In float32, cos 90° is −4e-8. A cast keeps that error, and all weights may be small.
         tolerance = np.maximum(float(rounding) * largest, np.minimum(1e-7, 1e-4 * largest))
         weights = weights.where((weights >= 0) | ~(weights >= -tolerance), 0)
     if not is_lazy and (is_bad := ~((weights.values >= 0) & (weights.values < np.inf))).any():
@@ -149,7 +149,7 @@ def _chunk_by_series(array: xr.DataArray, dims: list[Hashable]) -> xr.DataArray:
 
 
 def _flat_unless_numbers(array: xr.DataArray, name: Name) -> Values | None:
-    """Flatten the values, but spare a field of numbers the copy that this may take."""
+    """Flatten the values, or return None for numbers, which flattening might copy."""
     is_field = isinstance(array.dtype, np.dtype) and array.dtype.kind in "iufb"
     return None if is_field else as_column(array, str(name.title)).values
 

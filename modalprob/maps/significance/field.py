@@ -1,4 +1,4 @@
-"""Judge a map as a whole: its false discoveries, and whether any of it is more than chance."""
+"""Test a map as a whole: its false discovery rates, and its field significance."""
 
 from copy import deepcopy
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from .nulls import CellNull
 from .permutations import Permutations, Tables, p_value_of
 
 DRAW_DIM = "__draw__"
-# The largest of many σ₁ is sensitive to what blocks lose at their ends, so these are few.
+# The largest of many σ₁ is sensitive to the autocorrelation lost between blocks, so they are few.
 _N_SHUFFLED_BLOCKS = 5
 _N_FLIPPED_BLOCKS = 10
 
 
 class FieldDraws(NamedTuple):
-    """Randomisations that every cell shares. Their blocks count all steps, whether gaps or not."""
+    """Randomisations that every cell shares. Their blocks count missing steps too."""
 
     orders: np.ndarray
     block: int
@@ -34,9 +34,9 @@ class FieldDraws(NamedTuple):
         if block is not None:
             return cls(permutations.orders, block, signs, block)
         rng, orders = deepcopy(permutations.rng), np.empty((n_draws, n_steps), np.int64)
-        twice_round = np.tile(np.arange(n_steps), 2)
+        two_cycles = np.tile(np.arange(n_steps), 2)
         for order in orders:
-            ring = twice_round[n_steps - rng.integers(n_steps) :]
+            ring = two_cycles[n_steps - rng.integers(n_steps) :]
             inner = rng.integers(n_steps, size=_N_SHUFFLED_BLOCKS - 1).tolist()
             cuts = sorted([0, *inner, n_steps])
             pieces = rng.permutation(_N_SHUFFLED_BLOCKS).tolist()
@@ -88,7 +88,7 @@ def add_field_tests(
     )
     if p_value.chunks is not None:
         q_value = q_value.chunk(p_value.chunksizes)
-    if p_value.size == 1:  # a lone test needs no other
+    if p_value.size == 1:  # a single cell's p-value is the field's
         field_p_value = p_value.variable.max()
     else:
         field_p_value = xr.apply_ufunc(

@@ -1,7 +1,7 @@
-"""The σ₁ that two series would reach if their records were paired at random."""
+"""The noise floor: the σ₁ that two series would reach if their records were paired at random."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from modalprob_kernels.threads import batches
 
 from ...core.deferred import scipy
 from .nulls import CellNull
+from .permutations import random_signs
 
 FLOOR_QUANTILE = 0.9
 _N_DRAWS = 199
@@ -16,7 +17,7 @@ _BATCH = 2**16
 # Drawing a cell of a table costs about as much as shuffling this many records.
 _RECORDS_PER_CELL = 10
 _FEWEST_EXPECTED = 5
-# Independent records may share signs, and so many give the same floor as one for each.
+# Independent records may share signs. This many signs give the same floor as one for each record.
 _MOST_SIGNS = 4096
 
 # Given a stack of tables, it fills an array with their σ₁.
@@ -38,18 +39,21 @@ def noise_floor(
     independent = np.outer(table.sum(axis=1), table.sum(axis=0))
     # The sum of the variances is one over the effective number of records.
     if independent.min() >= _FEWEST_EXPECTED * variances.sum():
-        return _floor_of_normal_cells(independent, np.sqrt(variances), seed, top_sigmas)
+        # Well-filled cells are about normal, whatever the weights depend on.
+        rng, deviations = np.random.default_rng(seed), np.sqrt(variances)
+        tables = (rng.normal(independent, deviations)[None] for _ in range(_N_DRAWS))
+        return _floor_of_tables(tables, top_sigmas)
     # Weights may depend on either variable, and a shuffle is exact if they stay with that one.
-    return max(_floor_of_records(*pair, weights, seed, top_sigmas) for pair in [(x, y), (y, x)])
+    shuffles = _shuffled_tables(x, y, weights, seed), _shuffled_tables(y, x, weights, seed)
+    return max(_floor_of_tables(tables, top_sigmas) for tables in shuffles)
 
 
 def floor_of_features(null: CellNull, seed: int) -> float:
-    """Return that percentile for a cell that is no table."""
+    """Return that percentile for a cell with curves or controls."""
     rng, records, found = np.random.default_rng(seed), np.arange(len(null.steps)), []
     if null.is_flipped:
         blocks = records * min(len(records), _MOST_SIGNS) // len(records)
-        signs = 2 * rng.integers(2, size=(_N_DRAWS, blocks[-1] + 1), dtype=np.int8) - 1
-        return _percentile(null.flip(blocks, signs))
+        return _percentile(null.flip(blocks, random_signs(rng, (_N_DRAWS, blocks[-1] + 1))))
     for part in batches(0, _N_DRAWS, max(_BATCH // len(records), 1)):
         orders = np.tile(records, (part.stop - part.start, 1))
         found.append(null.shuffle(records, rng.permuted(orders, axis=1, out=orders)))
@@ -67,39 +71,30 @@ def _floor_of_margins(
     """Draw the tables that shuffles would give, at a cost that stops growing with the records."""
     n_cells, rng = len(rows) * len(columns), np.random.default_rng(seed)
     method = "boyett" if sum(rows) < _RECORDS_PER_CELL * n_cells else "patefield"
-    null, step = np.empty(_N_DRAWS), max(_BATCH // n_cells, 1)
-    for start in range(0, _N_DRAWS, step):
-        part = null[start : start + step]
-        tables = scipy.stats.random_table.rvs(
-            rows, columns, size=len(part), method=method, random_state=rng
-        )
-        top_sigmas(tables.astype(float), part)
-    return _percentile(null)
+    draw = partial(scipy.stats.random_table.rvs, rows, columns, method=method, random_state=rng)
+    parts = batches(0, _N_DRAWS, max(_BATCH // n_cells, 1))
+    return _floor_of_tables((draw(size=p.stop - p.start).astype(float) for p in parts), top_sigmas)
 
 
-def _floor_of_normal_cells(
-    means: np.ndarray, deviations: np.ndarray, seed: int, top_sigmas: TopSigmas
-) -> float:
-    """Draw well-filled tables, whose cells are about normal whatever the weights depend on."""
-    rng, null = np.random.default_rng(seed), np.empty(_N_DRAWS)
-    for draw in range(_N_DRAWS):
-        top_sigmas(rng.normal(means, deviations)[None], null[draw:])
-    return _percentile(null)
-
-
-def _floor_of_records(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int, top_sigmas: TopSigmas
-) -> float:
-    """Shuffle y against x and the weights."""
+def _shuffled_tables(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int
+) -> Iterator[np.ndarray]:
+    """Shuffle y against x and the weights, and yield each table as a stack of one."""
     shape, rng = (int(x.max()) + 1, int(y.max()) + 1), np.random.default_rng(seed)
-    starts, shuffled, null = x * shape[1], y.astype(np.uint8), np.empty(_N_DRAWS)
-    for draw in range(_N_DRAWS):
+    starts, shuffled = x * shape[1], y.astype(np.uint8)
+    for _ in range(_N_DRAWS):
         rng.shuffle(shuffled)
-        table = np.bincount(starts + shuffled, weights, shape[0] * shape[1])
-        top_sigmas(table.reshape(1, *shape), null[draw:])
+        yield np.bincount(starts + shuffled, weights, shape[0] * shape[1]).reshape(1, *shape)
+
+
+def _floor_of_tables(stacks: Iterable[np.ndarray], top_sigmas: TopSigmas) -> float:
+    null, start = np.empty(_N_DRAWS), 0
+    for tables in stacks:
+        top_sigmas(tables, null[start : start + len(tables)])
+        start += len(tables)
     return _percentile(null)
 
 
 def _percentile(null: np.ndarray) -> float:
-    """Return the draw that one more would pass with a chance of a tenth, at most."""
+    """Return the draw that a new draw exceeds with probability at most 0.1."""
     return float(np.sort(null)[round(FLOOR_QUANTILE * (len(null) + 1)) - 1])

@@ -1,6 +1,7 @@
-"""What σ₁ of one cell's features would be if x and y were independent, given the controls."""
+"""The null distribution of one cell's σ₁: x and y are independent, given the controls."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,58 +16,58 @@ from ..features.orthonormal import CellFeatures, Group, singular_values
 
 # A kernel cannot be interrupted, so one call visits only about this many records.
 _RECORDS_PER_CALL = 2**22
-# From this many products in a block, a call to BLAS for each block pays.
+# With this many products in a block, one BLAS call for each block is faster.
 _LONG_BLOCK = 2**11
 
 
+@dataclass
 class CellNull:
-    """Randomises blocks of one cell, in arrays of about `room` numbers.
+    """Randomises blocks of one cell's complete `records`, in arrays of about `room` numbers.
 
-    A shuffle would part y from its controls, or from weights that vary. Such a cell `is_flipped`:
-    each block's products of residuals get a random sign, which keeps every record's own variance.
+    A shuffle would separate y from its controls, or from weights that vary. Such a cell
+    `is_flipped`: each block's products of residuals get a random sign, which keeps their variances.
     """
 
-    def __init__(
-        self,
-        features: CellFeatures,
-        cell: int,
-        records: np.ndarray,
-        stride: int,
-        room: int,
-        *,
-        is_flipped: bool,
-    ) -> None:
-        self._features, self._cell, self._records, self._room = features, cell, records, room
-        self._stride, weights = stride, features.design.weights
-        self._weights = weights[cell % len(weights)].take(records)
-        self.steps, self.is_flipped = records // stride, is_flipped
+    features: CellFeatures
+    cell: int
+    records: np.ndarray
+    stride: int
+    room: int
+    is_flipped: bool
+
+    def __post_init__(self) -> None:
+        weights = self.features.functions.weights
+        self._weights = weights[self.cell % len(weights)].take(self.records)
+        self.steps = self.records // self.stride
 
     @cached_property
-    def closed_steps(self) -> np.ndarray:
-        """Each record's place among the steps that have any."""
+    def occupied_steps(self) -> np.ndarray:
+        """Each record's step, counting only the steps that have a record."""
         return np.cumsum(np.diff(self.steps, prepend=self.steps[0]) > 0)
 
     def shuffle(self, blocks: np.ndarray, orders: np.ndarray) -> np.ndarray:
         """Return σ₁ for each order of the blocks. `blocks` numbers each record's, rising."""
-        x, y = (side.at(self._cell, self._records) for side in self._features.design.sides[:2])
-        x_mix, y_mix = (self._features.own_mix(self._cell, side) for side in (Group.X, Group.Y))
+        x, y = (side.at(self.cell, self.records) for side in self.features.functions.sides[:2])
+        x_coef, y_coef = (
+            self.features.coefficients(self.cell, side) for side in (Group.X, Group.Y)
+        )
         starts = np.searchsorted(blocks, np.arange(blocks[-1] + 2))
-        n_x, n_y = x_mix.shape[1], y_mix.shape[1]
-        step = max(min(self._room // (n_x * n_y), _RECORDS_PER_CALL // len(blocks)), 1)
+        n_x, n_y = x_coef.shape[1], y_coef.shape[1]
+        step = max(min(self.room // (n_x * n_y), _RECORDS_PER_CALL // len(blocks)), 1)
         sigma = np.empty(len(orders))
         for draws in batches(0, len(orders), step):
             sums = np.zeros((draws.stop - draws.start, n_x, n_y))
             kernels.moments.sum_shuffled_products(
                 *x, *y, self._weights, starts, orders[draws], sums
             )
-            half = (sums.reshape(-1, n_y) @ y_mix.T).reshape(len(sums), n_x, -1)
-            sigma[draws] = singular_values(x_mix @ half)[:, 0]
+            half = (sums.reshape(-1, n_y) @ y_coef.T).reshape(len(sums), n_x, -1)
+            sigma[draws] = singular_values(x_coef @ half)[:, 0]
         return sigma
 
     def flip(self, blocks: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """Return σ₁ for each row of the blocks' signs. `blocks` numbers each record's, rising."""
         x, y, between_tracks = self._residuals
-        step, sigma = max(self._room // between_tracks.size, 1), np.empty(len(signs))
+        step, sigma = max(self.room // between_tracks.size, 1), np.empty(len(signs))
         for draws in batches(0, len(signs), step):
             sums = np.tile(between_tracks.ravel(), (draws.stop - draws.start, 1))
             for numbers, products in _sum_by_block(x, y, blocks, step):
@@ -78,15 +79,15 @@ class CellNull:
     def _residuals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return x's weighted features, y's, and the part of their products that is not flipped.
 
-        That is what the tracks' means share, which a shuffle of the steps would keep too.
+        That part is the covariance of the tracks' means, which a shuffle would also keep.
         """
-        features, cell, records, weights = self._features, self._cell, self._records, self._weights
-        shape = 2, len(records), features.ranks[cell, [Group.X, Group.Y]].sum()
+        features, cell, records, weights = self.features, self.cell, self.records, self._weights
+        shape = 2, len(records), int(features.ranks[cell, [Group.X, Group.Y]].sum())
         check_dense("Flipping signs", shape, "Use smaller bases or shorter series")
         x, y = (features.evaluate(cell, side, records) for side in (Group.X, Group.Y))
         between_tracks = np.zeros((x.shape[1], y.shape[1]))
-        if self._stride > 1:
-            tracks = records % self._stride
+        if self.stride > 1:
+            tracks = records % self.stride
             masses = np.bincount(tracks, weights)[:, None]
             x_means, y_means = (
                 ratio(np.column_stack([np.bincount(tracks, weights * f) for f in side.T]), masses)
@@ -99,13 +100,13 @@ class CellNull:
     def _variances_kept(self) -> np.ndarray:
         """Return the share of white noise's variance that each record's residual has.
 
-        A record draws the regression towards itself. With equal weights, this is 1 − leverage.
+        With equal weights, this is 1 − leverage.
         """
-        weights, rank = self._weights, self._features.ranks[self._cell, Group.CONTROLS]
-        parts = list(batches(0, len(weights), max(self._room // rank, 1)))
+        weights, rank = self._weights, self.features.ranks[self.cell, Group.CONTROLS]
+        parts = list(batches(0, len(weights), max(self.room // rank, 1)))
 
         def controls_at(part: slice) -> np.ndarray:
-            return self._features.evaluate(self._cell, Group.CONTROLS, self._records[part])
+            return self.features.evaluate(self.cell, Group.CONTROLS, self.records[part])
 
         # The covariance of the coefficients, which equal weights make a multiple of the identity.
         covariance, is_weighted = np.zeros((rank, rank)), np.ptp(weights) > 0

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from modalprob_kernels.tables import Randomisation
 
 _FEWEST_BLOCKS = 6
-# A block under this many times the memory misses enough of σ₁'s variance to spoil the level.
-_LEAST_MEMORIES_PER_BLOCK = 8
+# A block must span this many correlation times, or the test rejects too often.
+_LEAST_TIMES_PER_BLOCK = 8
 # A larger p-value decides nothing, and is not worth a second test.
 _MOST_CONFIRMED = 0.2
 
@@ -55,17 +55,7 @@ class Permutations(NamedTuple):
 
     def signs_of(self, n_steps: int) -> np.ndarray:
         """Return, for each permutation, a sign for each of up to `n_steps` blocks."""
-        signs = deepcopy(self.rng).integers(2, size=(len(self.orders), n_steps), dtype=np.int8)
-        signs *= 2
-        signs -= 1
-        return signs
-
-
-class Verdicts(NamedTuple):
-    """The p-value and the noise floor of each of a batch of cells."""
-
-    p_value: np.ndarray
-    noise_floor: np.ndarray
+        return random_signs(deepcopy(self.rng), (len(self.orders), n_steps))
 
 
 class PermutationTester:
@@ -77,16 +67,16 @@ class PermutationTester:
 
     def test(
         self, tables: Tables, sigma: np.ndarray, n_steps: np.ndarray, blocks: np.ndarray
-    ) -> Verdicts:
-        """Compare each σ₁ with those of randomised blocks. A σ₁ of NaN is not tested.
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each σ₁'s p-value and noise floor under randomised blocks. NaN is not tested.
 
-        A shuffle would part y from weights that vary along the series. There the signs of the
+        A shuffle would separate y from weights that vary along the series. There the signs of the
         blocks' products are flipped, which suits any weights, but misses the variance of a cell
         that is empty by chance. So a small p-value must also stand when y is shuffled with its
         own factor of the weights, which is exact if they are a product over the levels.
         """
         is_weighted = has_varying_weights(tables.x, tables.weights, self._stride)
-        result = Verdicts(*np.full((2, len(sigma)), np.nan))
+        p_values, floors = np.full((2, len(sigma)), np.nan)
         null = np.empty((len(sigma), len(self._permutations.orders)))
 
         def compare(is_chosen: np.ndarray, method: "Randomisation") -> None:
@@ -99,17 +89,17 @@ class PermutationTester:
             found = null[is_chosen]
             p_value = p_value_of(sigma[is_chosen, None], found)
             floor = np.quantile(found, self._quantile, axis=1, overwrite_input=True)
-            result.p_value[is_chosen] = np.fmax(result.p_value[is_chosen], p_value)
-            result.noise_floor[is_chosen] = np.fmax(result.noise_floor[is_chosen], floor)
+            p_values[is_chosen] = np.fmax(p_values[is_chosen], p_value)
+            floors[is_chosen] = np.fmax(floors[is_chosen], floor)
 
         compare(~np.isnan(sigma) & ~is_weighted, "shuffle")
         compare(~np.isnan(sigma) & is_weighted, "flip")
-        compare(is_weighted & (result.p_value <= _MOST_CONFIRMED), "carry")
-        return result
+        compare(is_weighted & (p_values <= _MOST_CONFIRMED), "carry")
+        return p_values, floors
 
     def test_features(self, null: CellNull, sigma: float, block: int) -> tuple[float, float]:
-        """Return the p-value and the noise floor of a cell that is no table."""
-        steps = null.closed_steps
+        """Return the p-value and the noise floor of a cell with curves or controls."""
+        steps = null.occupied_steps
         draws = self._draws_of(int(steps[-1]) + 1, are_signs=null.is_flipped)
         found = (null.flip if null.is_flipped else null.shuffle)(steps // block, draws)
         return float(p_value_of(sigma, found)), float(np.quantile(found, self._quantile))
@@ -123,13 +113,21 @@ class PermutationTester:
         return self._draws[key]
 
 
+def random_signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Draw ±1 as single bytes."""
+    signs = rng.integers(2, size=shape, dtype=np.int8)
+    signs *= 2
+    signs -= 1
+    return signs
+
+
 def p_value_of(observed: np.ndarray | float, draws: np.ndarray) -> np.ndarray:
-    """Return the share of draws, along the last axis, that reach the observed, which is one too."""
+    """Return the permutation p-value. The draws run along the last axis."""
     return (1 + np.sum(draws >= observed - 1e-9, axis=-1)) / (1 + draws.shape[-1])
 
 
 def has_varying_weights(codes: np.ndarray, weights: np.ndarray, stride: int) -> np.ndarray:
-    """Say of each series whether a shuffle of its steps would part records from their weights."""
+    """Say of each series whether a shuffle of its steps would change the records' weights."""
     varies = np.zeros(len(codes), bool)
     if len(weights):
         kernels.serial.find_varying_weights(codes, weights, stride, varies)
@@ -139,7 +137,7 @@ def has_varying_weights(codes: np.ndarray, weights: np.ndarray, stride: int) -> 
 def choose_blocks(
     tables: Tables, stride: int, n_steps: np.ndarray, n_per_track: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Choose blocks long enough that little of the shared persistence crosses their ends.
+    """Choose blocks long enough that little autocorrelation crosses their ends.
 
     Return them in occupied steps, and whether each series is too short for the block it needs.
     """
@@ -153,15 +151,15 @@ def choose_blocks(
     kernels.serial.band_persistence(y, stride, edges, y_bands)
 
     shared = x_bands * y_bands[y_rows]
-    by_bands = _memory_of_bands(shared, edges)
-    # A short series hides its far lags, so the decay that lag one implies is the least assumed.
-    memory = np.maximum(by_bands, _memory_of_lag_one(x_lag_one * y_lag_one[y_rows]))
-    # That counts differences between tracks too, which a shuffle keeps: they call for no warning.
-    within_tracks = np.maximum(by_bands, _memory_of_lag_one(shared[:, 0]))
-    # Thrice the block that would best estimate the variance of a mean.
-    wanted = 3 * np.cbrt(memory**2 * n_per_track) * (n_steps / n_per_track)
+    by_bands = _time_of_bands(shared, edges)
+    # Long lags are hard to estimate in a short series, so lag one gives a lower bound.
+    time = np.maximum(by_bands, _time_of_lag_one(x_lag_one * y_lag_one[y_rows]))
+    # That includes differences between tracks. A shuffle keeps those, so they need no warning.
+    within_tracks = np.maximum(by_bands, _time_of_lag_one(shared[:, 0]))
+    # Three times the block that would best estimate the variance of a mean.
+    wanted = 3 * np.cbrt(time**2 * n_per_track) * (n_steps / n_per_track)
     longest = np.maximum(n_steps // _FEWEST_BLOCKS, 1)
-    is_too_short = (wanted > longest) & (_LEAST_MEMORIES_PER_BLOCK * within_tracks > longest)
+    is_too_short = (wanted > longest) & (_LEAST_TIMES_PER_BLOCK * within_tracks > longest)
     return np.clip(wanted, 1, longest).astype(np.int64), is_too_short
 
 
@@ -170,13 +168,13 @@ def _lag_edges(n_steps: int) -> np.ndarray:
     return np.array([1, 2, 3, *(2**power for power in range(2, max(n_steps.bit_length(), 3)))])
 
 
-def _memory_of_bands(shared: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Return Σ|k| r(k) / Σ r(k) over all lags k, where r is the product of the persistences."""
+def _time_of_bands(shared: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return the correlation time Σ|k| r(k) / Σ r(k), for r the product of autocorrelations."""
     mass, middles = 2 * shared * np.diff(edges), (edges[:-1] + edges[1:] - 1) / 2
     return (mass * middles).sum(axis=1) / (1 + mass.sum(axis=1))
 
 
-def _memory_of_lag_one(shared: np.ndarray) -> np.ndarray:
-    """Return that ratio if r decays geometrically from its value at lag one."""
+def _time_of_lag_one(shared: np.ndarray) -> np.ndarray:
+    """Return the correlation time if r decays geometrically from its value at lag one."""
     rho = np.minimum(shared, 0.999)
     return 2 * rho / (1 - rho**2)

@@ -171,7 +171,7 @@ def test_a_control_that_determines_a_variable_is_named(frame):
         with pytest.warns(mp.DataWarning, match=r"given= \('party'\) determines 'x'"):
             result = mp.dependence(x, frame.y, given=given, permutations=9)
         assert np.isnan([result.sigma[0], result.p_value]).tolist() == [is_nan] * 2
-    with pytest.warns(mp.DataWarning, match="The controls leave nothing of 'party'"):
+    with pytest.warns(mp.DataWarning, match="The controls determine 'party' completely"):
         assert mp.dependence(frame, "y", given=frame.party)["variable"][-1] == "party"
     assert np.isnan(mp.maximal_correlation(0 * frame.x + 0.1, frame.y, given=frame.age))
 
