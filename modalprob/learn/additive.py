@@ -1,22 +1,24 @@
 """Additive ACE as a scikit-learn regressor."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags, check_array
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from ..api.additive import fit_additive
 from ..bases.builtin import BasisArgument
 from ..core.messages import warns_once
+from ..core.types import ColumnLike, FieldLike
 from ..inputs.variables import Missing
 from ..results.additive import ACE
-from .encoders import _Encoder, _target, _weights
+from .estimator import FrameEstimator, read_sample_weight
 
 
-class ACERegressor(RegressorMixin, BaseEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class ACERegressor(RegressorMixin, FrameEstimator):
     """Additive ACE on raw columns, which may hold text, dates, gaps and labels not seen in `fit`.
 
     Parameters
@@ -41,45 +43,30 @@ class ACERegressor(RegressorMixin, BaseEstimator):
     True
     """
 
-    _columns: Any = _Encoder._columns
-
-    def __init__(
-        self,
-        *,
-        bases: Any = "dtype",
-        y_basis: BasisArgument = "spline",
-        missing: Missing = "category",
-    ) -> None:
-        self.bases = bases
-        self.y_basis = y_basis
-        self.missing = missing
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
+    bases: Any = "dtype"
+    y_basis: BasisArgument = "spline"
+    missing: Missing = "category"
 
     @warns_once
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: FieldLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """Fit the terms.
 
         Weights that are all whole numbers count repeats of their records, as elsewhere in
         scikit-learn. Of any others, only the ratios matter.
         """
-        if y is None:
-            raise ValueError("ACERegressor requires y to be passed, but the target y is None.")
         if self.y_basis == "categorical":
             raise ValueError("A regressor's target is a quantity. For classes, use mp.ace.")
-        columns = self._columns(X, reset=True)
-        y = check_array(_target(columns, y), ensure_2d=False, dtype=float, input_name="y")
-        weights = _weights(columns, sample_weight)
+        columns = self._read_columns(X, reset=True)
+        y = self._read_target(columns, y)
+        y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        weights = read_sample_weight(columns, sample_weight)
         are_counts = weights is not None and not (weights % 1).any()
         options = self.bases, self.y_basis, weights, self.missing
         fit = fit_additive(columns, y, *options, weights_are_counts=are_counts)
         self.ace_ = ACE(replace(fit, kept_records=None))
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: FieldLike) -> np.ndarray:
         """Return the expected target of each record."""
         check_is_fitted(self)
-        return self.ace_.predict(self._columns(X, reset=False)).values
+        return self.ace_.predict(self._read_columns(X, reset=False)).values

@@ -1,4 +1,4 @@
-"""Indirect learning: group the labels of one variable by their tie to the other."""
+"""Indirect learning: group the labels of one variable by their dependence on the other."""
 
 from typing import Literal
 

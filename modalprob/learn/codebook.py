@@ -13,6 +13,7 @@ from ..core.deferred import kernels
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
+from ..core.types import FieldLike
 from ..fit.transform import on_frame
 from ..inputs.features import Dims, Features, frame_of, read_features, read_like
 from ..labels.alphabet import Alphabet, numbered
@@ -24,7 +25,9 @@ _DISTANCES_AT_ONCE = 2**17
 _ELEMENT = "element of the patch"
 
 
-def quantize(vectors: Any, *, radius: float, dim: Dims = None, max_codes: int = 4096) -> "Codebook":
+def quantize(
+    vectors: FieldLike, *, radius: float, dim: Dims = None, max_codes: int = 4096
+) -> "Codebook":
     """Cover vectors with clusters of a given size, in one pass (BIRCH with a single leaf).
 
     Unlike k-means, this gives rare shapes codes of their own. It depends on the vectors' order.
@@ -82,13 +85,13 @@ class Codebook(Described):
         centres = labelled(read_only(self._centres), axes, "centre", "centre of the cluster")
         return centres.unstack(_ELEMENT) if self._patch else centres
 
-    def transform(self, vectors: Any) -> xr.DataArray:
+    def transform(self, vectors: FieldLike) -> xr.DataArray:
         """Return the code of each vector's nearest centre, over the records' own dimensions."""
         read = self._read(vectors)
         codes = np.concatenate([part.argmin(axis=1) for part in self._distances(read.values)])
         return on_frame(codes, frame_of(read.rows), [], "code", "nearest centre")
 
-    def memberships(self, vectors: Any, *, width: float) -> xr.DataArray:
+    def memberships(self, vectors: FieldLike, *, width: float) -> xr.DataArray:
         """Share each vector among the codes, with which to average their features.
 
         Parameters
@@ -118,7 +121,7 @@ class Codebook(Described):
         return numbered("code", len(self._centres)).renamed_to_avoid(taken, "number")
 
     def _distances(self, points: np.ndarray) -> Iterator[np.ndarray]:
-        origin = self._centres.mean(axis=0)  # or a large offset would cancel the digits away
+        origin = self._centres.mean(axis=0)  # a large offset would cause cancellation
         centres, step = self._centres - origin, _DISTANCES_AT_ONCE // len(self._centres) + 1
         for start in range(0, len(points), step):
             yield squared_distances(points[start : start + step] - origin, centres)

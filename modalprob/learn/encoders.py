@@ -1,77 +1,62 @@
 """scikit-learn transformers. A label that the fit did not have gets zero, each feature's mean."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.model_selection import KFold, LeaveOneOut, check_cv
-from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..api.many import decompose_many
 from ..bases.builtin import BasisArgument, as_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
-from ..core.containers import as_pandas, unmasked
-from ..core.messages import plural, warns_once
+from ..core.containers import as_pandas
+from ..core.messages import warns_once
 from ..core.options import check_dense
-from ..inputs.columns import as_column, read_weights
-from ..inputs.doubts import FILL_OR_DROP, check_gaps, check_labels, may_have_too_many_labels
+from ..core.types import ColumnLike, FieldLike
+from ..inputs.columns import as_column
+from ..inputs.doubts import FILL_OR_DROP, check_gaps, check_labels, with_many_labels
 from ..inputs.frames import frame_inputs
 from ..inputs.pairs import with_pair_names
 from ..inputs.reader import read_in_memory
-from ..inputs.records import Records
-from ..inputs.variables import Input, Missing, Variable, read_variable, with_basis_by_dtype
+from ..inputs.variables import Input, Missing, read_variable, with_basis_by_dtype
 from ..results.base import fit_of
 from ..results.modes import Modes
 from ..solvers.solve import Settings
+from .estimator import FrameEstimator, NamedColumns, count_rows, read_sample_weight
+from .seeds import RandomStateLike, choose_seed
 from .target_modes import Fold, TargetModes, encode_column
 
 # A variable that may have too few records for each label, its labels, and its number of records.
-_Doubted = tuple[Input, pd.Index, int]
+_Suspect = tuple[Input, pd.Index, int]
 
 
-class _Encoder(TransformerMixin, BaseEstimator):
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def _columns(self, X: Any, *, reset: bool) -> dict[Hashable, Any]:
-        """Return the columns by name or position, each with its own type and without an index."""
-        if isinstance(X := as_pandas(X), pd.DataFrame):
-            columns = [as_column(column, "X").values for _, column in X.items()]
-        elif np.ma.isMaskedArray(X):  # check_array would drop the mask
-            check_array(X.data, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + reset)
-            columns = list(X.T)
-        else:
-            X = unmasked(X)
-            is_mixed = isinstance(X, list) and np.asarray(X).dtype.kind == "U"
-            options = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
-            columns = list(check_array(X, dtype=object if is_mixed else None, **options).T)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return dict(
-            zip(getattr(self, "feature_names_in_", range(len(columns))), columns, strict=True)
-        )
-
+class _Encoder(TransformerMixin, FrameEstimator):
     def _input_names(self, input_features: Any) -> dict[Hashable, str]:
         """Return the name that each column has in the names of the output."""
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        return dict(zip(getattr(self, "feature_names_in_", range(len(names))), names, strict=True))
+        return dict(zip(self._column_keys(), names, strict=True))
 
 
+@dataclass(eq=False, repr=False)
 class ManyModesEncoder(_Encoder):
     """The modes that the columns have among themselves, as features.
 
     Parameters
     ----------
-    n_modes, method, per_pair, bases, seed
+    n_modes, method, per_pair, bases
         See `modalprob.decompose_many`.
     missing : {"category", "drop", "raise"}
         What the fit does with missing values. One that it did not count is transformed to zero.
+    random_state : int, RandomState or Generator, optional
+        Seeds the solver. Without it, `seed` does, so results are always reproducible.
+    seed : int or Generator
+        The rest of the library's name for `random_state`. Give only one of the two.
 
     Attributes
     ----------
@@ -86,41 +71,41 @@ class ManyModesEncoder(_Encoder):
     ((344, 2), ['mode_1', 'mode_2'])
     """
 
-    def __init__(
-        self,
-        n_modes: int | None = None,
-        *,
-        method: Literal["joint", "pairs"] = "joint",
-        per_pair: int | None = None,
-        bases: Any = None,
-        missing: Missing = "category",
-        seed: Seed = 0,
-    ) -> None:
-        self.n_modes = n_modes
-        self.method = method
-        self.per_pair = per_pair
-        self.bases = bases
-        self.missing = missing
-        self.seed = seed
+    n_modes: int | None = None
+    _: KW_ONLY
+    method: Literal["joint", "pairs"] = "joint"
+    per_pair: int | None = None
+    bases: Any = None
+    missing: Missing = "category"
+    random_state: RandomStateLike = None
+    seed: Seed = 0
 
     @warns_once
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: FieldLike, y: ColumnLike | None = None, sample_weight: ColumnLike | None = None
+    ) -> Self:
         """Decompose the columns of `X`, with a weight for each record if given. `y` is not used."""
-        columns = self._columns(X, reset=True)
+        columns = self._read_columns(X, reset=True)
         if len(columns) == 1:
             raise ValueError("Modes need two columns or more; got 1 feature(s).")
+        options = self.get_params()
+        options["seed"] = choose_seed(options.pop("random_state"), self.seed)
         modes = decompose_many(
-            columns, weights=_weights(columns, sample_weight), **self.get_params()
+            columns, weights=read_sample_weight(columns, sample_weight), **options
         )
         self.modes_ = type(modes)(replace(fit_of(modes), kept_records=None))
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: FieldLike) -> np.ndarray:
         """Return the features of each record, over (record, mode)."""
         check_is_fitted(self)
-        return fit_of(self.modes_).scores(self._columns(X, reset=False), "zero", missing=0.0).values
+        return (
+            fit_of(self.modes_)
+            .scores(self._read_columns(X, reset=False), "zero", missing=0.0)
+            .values
+        )
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
         """Return ``mode_1``, ``mode_2``, …; for pairs, with the two columns' names in front."""
         check_is_fitted(self)
         names = self._input_names(input_features)
@@ -133,12 +118,13 @@ class ManyModesEncoder(_Encoder):
         )
 
 
+@dataclass(eq=False, repr=False)
 class ModalEncoder(_Encoder):
     """Replace each column with the few features of it that say most about the target.
 
     They are σf = E[g(target) | value], so this is target encoding for targets with any number of
     classes, or continuous ones. As in scikit-learn's ``TargetEncoder``, `fit_transform` encodes
-    each record from the other folds, lest a later step learn to trust what is only noise.
+    each record from the other folds, so that a later step does not learn to trust noise.
 
     Parameters
     ----------
@@ -160,7 +146,10 @@ class ModalEncoder(_Encoder):
     cv : int, splitter or list of splits
         The folds of `fit_transform`. A number means shuffled folds. A splitter such as
         ``GroupKFold`` gets its ``groups`` from `fit_transform`.
+    random_state : int, RandomState or Generator, optional
+        Seeds the folds and the solver. Without it, `seed` does, so results are always reproducible.
     seed : int or Generator
+        The rest of the library's name for `random_state`. Give only one of the two.
 
     Attributes
     ----------
@@ -177,24 +166,15 @@ class ModalEncoder(_Encoder):
     ['island_mode_1', 'island_mode_2']
     """
 
-    def __init__(
-        self,
-        n_modes: int = 2,
-        *,
-        regularize: float | Literal["auto"] = 1.0,
-        bases: Any = None,
-        y_basis: BasisArgument = None,
-        missing: Missing = "drop",
-        cv: Any = 5,
-        seed: Seed = 0,
-    ) -> None:
-        self.n_modes = n_modes
-        self.regularize = regularize
-        self.bases = bases
-        self.y_basis = y_basis
-        self.missing = missing
-        self.cv = cv
-        self.seed = seed
+    n_modes: int = 2
+    _: KW_ONLY
+    regularize: float | Literal["auto"] = 1.0
+    bases: Any = None
+    y_basis: BasisArgument = None
+    missing: Missing = "drop"
+    cv: Any = 5
+    random_state: RandomStateLike = None
+    seed: Seed = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -202,22 +182,25 @@ class ModalEncoder(_Encoder):
         return tags
 
     @warns_once
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: FieldLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """Decompose each column of `X` with the target. Only the ratios of the weights matter."""
-        columns = self._columns(X, reset=True)
-        self._fit(columns, _target(columns, y), _weights(columns, sample_weight), folds=())
+        columns = self._read_columns(X, reset=True)
+        y, weights = self._read_target(columns, y), read_sample_weight(columns, sample_weight)
+        self._fit(columns, y, weights, folds=())
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: FieldLike) -> np.ndarray:
         """Return the features of each column in turn, for records that the fit did not have."""
         check_is_fitted(self)
-        columns = self._columns(X, reset=False)
+        columns = self._read_columns(X, reset=False)
         _check_output_size(columns, sum(modes.n_modes for modes in self.modes_.values()))
         encoded = {name: encode_column(columns[name], fit_of(m)) for name, m in self.modes_.items()}
         return self._side_by_side(columns, encoded)
 
     @warns_once
-    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> np.ndarray:
+    def fit_transform(
+        self, X: FieldLike, y: ColumnLike, sample_weight: ColumnLike | None = None, **params: Any
+    ) -> np.ndarray:
         """Fit, and return each record's features as the other folds give them.
 
         Parameters
@@ -232,12 +215,12 @@ class ModalEncoder(_Encoder):
         ndarray
             Over (record, feature).
         """
-        columns = self._columns(X := as_pandas(X), reset=True)
-        y, weights = _target(columns, y), _weights(columns, sample_weight)
+        columns = self._read_columns(X := as_pandas(X), reset=True)
+        y, weights = self._read_target(columns, y), read_sample_weight(columns, sample_weight)
         encoded = self._fit(columns, y, weights, self._folds(X, y, params))
         return self._side_by_side(columns, encoded)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
         """Return each column's name with ``_mode_1``, ``_mode_2``, …, and perhaps ``_missing``."""
         check_is_fitted(self)
         names = []
@@ -264,7 +247,7 @@ class ModalEncoder(_Encoder):
         if params:
             split_params = process_routing(self, "fit_transform", **params).splitter.split
         if isinstance(splitter, int | np.integer):
-            seed = self.seed
+            seed = choose_seed(self.random_state, self.seed)
             state = seed.integers(2**32) if isinstance(seed, np.random.Generator) else seed
             splitter = KFold(min(splitter, len(y)), shuffle=True, random_state=state)
         if isinstance(splitter, KFold | LeaveOneOut):
@@ -278,7 +261,7 @@ class ModalEncoder(_Encoder):
 
     def _fit(
         self,
-        columns: dict[Hashable, Any],
+        columns: NamedColumns,
         y: Any,
         weights: np.ndarray | None,
         folds: Sequence[Fold],
@@ -288,7 +271,7 @@ class ModalEncoder(_Encoder):
         method = TargetModes(
             as_integer("n_modes", self.n_modes),
             _as_regularize(self.regularize),
-            Settings(seed=self.seed),
+            Settings(seed=choose_seed(self.random_state, self.seed)),
         )
         target = Input(y, "y", "target", as_basis("y_basis", self.y_basis), ("y_basis=", ""))
         has_target = ~_gaps(y)
@@ -297,7 +280,7 @@ class ModalEncoder(_Encoder):
             raise ValueError("The target has only one class, so nothing can depend on it.")
 
         modes, gap_columns, encoded = {}, [], {}
-        doubted: dict[str, _Doubted] = {}
+        suspects: dict[str, _Suspect] = {}
         for name, column in zip(columns, frame_inputs(columns, self.bases, ()), strict=True):
             gaps = _gaps(column.data)
             if self.missing == "raise" and (gaps.any() or not has_target.all()):
@@ -317,7 +300,8 @@ class ModalEncoder(_Encoder):
             records = with_pair_names(
                 read_in_memory(pair, None if weights is None else weights[given], self.missing)
             )
-            doubted |= _doubted((column, target), records)
+            for variable, labels in with_many_labels((column, target), records):
+                suspects[variable.role] = variable, labels, len(records)
             if (fit := method.fit(records, (column.basis, target.basis))) is None:
                 continue
             modes[name] = Modes(fit)
@@ -327,16 +311,16 @@ class ModalEncoder(_Encoder):
                 encoded[name] = method.cross_fit(fit, records, rows, column.data, folds)
         n_gaps = int(np.count_nonzero(~has_target))
         check_gaps([(target.title, n_gaps)], len(y) - n_gaps, n_gaps, FILL_OR_DROP)
-        if target.role in doubted:  # its remedy is another argument than the columns'
-            _warn_of_rare_labels([doubted.pop(target.role)])
-        _warn_of_rare_labels(doubted.values())
+        if target.role in suspects:  # the target's remedy names a different argument
+            _warn_of_rare_labels([suspects.pop(target.role)])
+        _warn_of_rare_labels(suspects.values())
         self.modes_, self.gap_columns_ = modes, gap_columns
         return encoded
 
     def _side_by_side(
-        self, columns: dict[Hashable, Any], encoded: dict[Hashable, np.ndarray]
+        self, columns: NamedColumns, encoded: dict[Hashable, np.ndarray]
     ) -> np.ndarray:
-        blocks = [np.empty((_count_records(columns), 0))]
+        blocks = [np.empty((count_rows(columns), 0))]
         for name, column in columns.items():
             if name in encoded:
                 blocks.append(encoded[name])
@@ -345,41 +329,10 @@ class ModalEncoder(_Encoder):
         return np.hstack(blocks)
 
 
-def _check_output_size(columns: dict[Hashable, Any], width: int) -> None:
-    """Refuse features that do not fit twice: by column, and side by side."""
-    shape = 2, _count_records(columns), width
+def _check_output_size(columns: NamedColumns, width: int) -> None:
+    """Raise if two copies of the features, by column and stacked, exceed the memory limit."""
+    shape = 2, count_rows(columns), width
     check_dense("The encoded records", shape, "Lower n_modes, or transform in pieces")
-
-
-def _count_records(columns: dict[Hashable, Any]) -> int:
-    return len(next(iter(columns.values())))
-
-
-def _target(columns: dict[Hashable, Any], y: Any) -> Any:
-    if y is None:
-        raise ValueError("ModalEncoder requires y to be passed, but the target y is None.")
-    if isinstance(y := as_pandas(y), pd.Series):
-        y = as_column(y, "y").values
-    elif np.ma.isMaskedArray(y):
-        y = np.ma.array(column_or_1d(y.data, warn=True), mask=np.ma.getmaskarray(y).ravel())
-    else:
-        y = column_or_1d(unmasked(y), warn=True)
-    check_consistent_length(range(_count_records(columns)), y)
-    return y
-
-
-def _weights(columns: dict[Hashable, Any], sample_weight: Any) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    n_records, shape = _count_records(columns), as_column(sample_weight, "sample_weight").shape
-    if shape != (n_records,):
-        raise ValueError(
-            f"sample_weight needs one number for each of the {plural(n_records, 'record')}; got "
-            f"the shape {shape}."
-        )
-    if not (weights := read_weights(sample_weight)).any():
-        raise ValueError("Nothing is left to count: every sample_weight is zero.")
-    return weights
 
 
 def _as_regularize(regularize: Any) -> float | Literal["auto"]:
@@ -390,20 +343,12 @@ def _as_regularize(regularize: Any) -> float | Literal["auto"]:
     return "auto"
 
 
-def _doubted(pair: Sequence[Input], records: Records[Variable]) -> dict[str, _Doubted]:
-    """Return, by role, those of a column and the target that may have too many labels."""
-    found = {}
-    for position, (given, variable) in enumerate(zip(pair, records.variables, strict=True)):
-        labels = variable.alphabet.labels
-        if not variable.curves and may_have_too_many_labels(given, len(labels), len(records)):
-            found[given.role] = given, labels[records.summary(position).mass > 0], len(records)
-    return found
-
-
-def _warn_of_rare_labels(doubted: Collection[_Doubted]) -> None:
+def _warn_of_rare_labels(suspects: Collection[_Suspect]) -> None:
     """Check the columns together, since a finding for each would repeat the remedy."""
-    for n_records in sorted({n for _, _, n in doubted}, reverse=True):
-        check_labels([(given, labels) for given, labels, n in doubted if n == n_records], n_records)
+    for n_records in sorted({n for _, _, n in suspects}, reverse=True):
+        check_labels(
+            [(given, labels) for given, labels, n in suspects if n == n_records], n_records
+        )
 
 
 def _gaps(column: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How well ranked lists foretell held-out records."""
+"""How well ranked lists predict held-out records."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..api.count import count_records
 from ..core.messages import listing, quote
+from ..core.types import ColumnLike
 from ..inputs.columns import as_column
 from ..inputs.pairs import pair_inputs, read_complete_pairs
 from ..labels.alphabet import Alphabet
@@ -17,7 +18,9 @@ from ..labels.indexes import check_unique
 from ..sums.crosstab import Crosstab
 
 
-def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
+def ranking_metrics(
+    recommended: xr.DataArray | pd.DataFrame, users: ColumnLike, items: ColumnLike
+) -> xr.Dataset:
     """Score any recommender's lists against held-out records.
 
     Parameters

@@ -16,6 +16,7 @@ from ..core.containers import as_pandas
 from ..core.deferred import sparse
 from ..core.display import Described, Description
 from ..core.messages import listing, plural, quote, warns_once
+from ..core.types import ColumnLike, TableLike
 from ..files import storage
 from ..files.fits import fit_groups, read_modes
 from ..fit.tables import TableRecipe
@@ -23,14 +24,18 @@ from ..inputs.columns import as_index, read_weights
 from ..labels.alphabet import Alphabet, numbered
 from ..labels.arrays import dataset, labelled
 from ..labels.indexes import is_missing
+from ..results.joint import Joint
 from ..results.modes import Modes
 from ..results.sources import as_crosstab
 from ..solvers.solve import Settings
 from ..sums.crosstab import Crosstab
 from .metrics import count_choices, score_lists
 from .scorer import Score, Scorer
+from .seeds import RandomStateLike, choose_seed
 
 Unseen = Literal["raise", "ignore"]
+# One label, or several.
+Labels = Hashable | ColumnLike | Iterator[Hashable]
 
 _DEFAULT_MODES = 32
 _REMEDY = "Pass unseen='ignore' to allow new ones."
@@ -57,7 +62,10 @@ class Recommender(Described):
         For users and for items. See `modalprob.decompose`.
     tol : float
         See `modalprob.decompose`. Rankings settle long before the modes do.
+    random_state : int, RandomState or Generator, optional
+        Seeds the solver. Without it, `seed` does, so results are always reproducible.
     seed : int or Generator
+        The rest of the library's name for `random_state`. Give only one of the two.
 
     Examples
     --------
@@ -76,20 +84,26 @@ class Recommender(Described):
         taper: bool = True,
         regularize: NumberOrPair = (0.0, 3.0),
         tol: float = 0.03,
+        random_state: RandomStateLike = None,
         seed: Seed = 0,
     ) -> None:
         check_choice("score", score, ("conditional", "attribute"))
         self._score, self._taper = score, bool(taper)
         self._recipe = TableRecipe(
             n_modes=as_n_modes(n_modes),
-            settings=Settings(tol=tol, seed=seed),
+            settings=Settings(tol=tol, seed=choose_seed(random_state, seed)),
             regularize=as_pair("regularize", regularize),
         )
         self._fitted: Scorer | None = None
 
     @warns_once
     def fit(
-        self, users: Any, items: Any = None, *, weights: Any = None, user_dim: Hashable = None
+        self,
+        users: Joint | TableLike,
+        items: ColumnLike | None = None,
+        *,
+        weights: ColumnLike | None = None,
+        user_dim: Hashable = None,
     ) -> Self:
         """Learn from records, and return this recommender.
 
@@ -129,11 +143,11 @@ class Recommender(Described):
 
     def recommend(
         self,
-        users: Any = None,
+        users: Labels = None,
         *,
         n: int = 10,
-        allow: Any = None,
-        deny: Any = None,
+        allow: Labels = None,
+        deny: Labels = None,
         include_seen: bool = False,
         unseen: Unseen = "raise",
     ) -> xr.Dataset:
@@ -150,7 +164,7 @@ class Recommender(Described):
         include_seen : bool
             Whether to offer items that the user has already.
         unseen : {"raise", "ignore"}
-            With ``"ignore"``, unknown items in `allow` and `deny` are passed over, and an unknown
+            With ``"ignore"``, unknown items in `allow` and `deny` are ignored, and an unknown
             user gets the most popular items (under the attribute score, none).
 
         Returns
@@ -162,8 +176,8 @@ class Recommender(Described):
         scorer = self._scorer
         who, is_one = scorer.users, False
         if users is not None:
-            is_one = np.ndim(users := _listed(users, who)) == 0
-            who = Alphabet(who.name, _labels(users, who))
+            is_one = np.ndim(listed := _listed(users, who)) == 0
+            who = Alphabet(who.name, _labels(listed, who))
         histories = scorer.histories(_positions(scorer.users, who.labels, unseen))
         ranked = scorer.top(histories, n, self._candidates(allow, deny, unseen), include_seen)
         lists = self._lists(*ranked, [who])
@@ -171,12 +185,12 @@ class Recommender(Described):
 
     def recommend_for(
         self,
-        items: Any,
+        items: Labels,
         *,
-        weights: Any = None,
+        weights: ColumnLike | None = None,
         n: int = 10,
-        allow: Any = None,
-        deny: Any = None,
+        allow: Labels = None,
+        deny: Labels = None,
         include_seen: bool = False,
         unseen: Unseen = "raise",
     ) -> xr.Dataset:
@@ -201,7 +215,7 @@ class Recommender(Described):
         best, scores = self._scorer.top(history, n, candidates, include_seen)
         return self._lists(best[0], scores[0], [])
 
-    def similar(self, item: Any, *, n: int = 10) -> xr.Dataset:
+    def similar(self, item: Hashable, *, n: int = 10) -> xr.Dataset:
         """Return the items that are chosen by the same kind of user as `item` is.
 
         Parameters
@@ -217,7 +231,7 @@ class Recommender(Described):
         best, cosines = self._scorer.similar(_position(self._scorer.items, item), n)
         return self._lists(best, cosines, [], "cosine of principal coordinates")
 
-    def explain(self, user: Any, item: Any) -> xr.DataArray:
+    def explain(self, user: Hashable, item: Hashable) -> xr.DataArray:
         """Split an item's score among the items that a user has.
 
         Parameters
@@ -240,8 +254,8 @@ class Recommender(Described):
 
     def evaluate(
         self,
-        users: Any,
-        items: Any,
+        users: ColumnLike,
+        items: ColumnLike,
         *,
         n: int = 10,
         include_seen: bool = False,

@@ -34,7 +34,7 @@ class TargetModes:
 
     def fit(self, records: Records[Variable], bases: Sequence[Any]) -> ModesFit | None:
         """Decompose all the records. Return None if either variable is constant."""
-        sums = _sum_up(records)
+        sums = BasisRecipe().sums(records)
         if (regularize := self._choose_regularize(records, sums)) is None:
             return None
         recipe = TableRecipe(
@@ -70,7 +70,7 @@ class TargetModes:
             training = records.select(position[train][position[train] >= 0])
             if not (len(training) and len(test)):
                 continue
-            sums = _sum_up(training)
+            sums = BasisRecipe().sums(training)
             if (regularize := self._choose_regularize(training, sums)) is None:
                 continue
             recipe: Any = fit.recipe
@@ -97,10 +97,6 @@ def encode_column(column: Any, fit: ModesFit) -> np.ndarray:
     side = fit.sides[0]
     values = as_column(column, side.alphabet.name).values
     return np.nan_to_num(features_of_values(values, side, "zero") * fit.sigma)
-
-
-def _sum_up(records: Records[Variable]) -> Crosstab | Burt:
-    return BasisRecipe().sums(records)
 
 
 def _space(sums: Crosstab | Burt, axis: int) -> Space:
@@ -146,7 +142,7 @@ def _estimate_regularize(
 
     A label's mean is best shrunk by (variance within labels) / (variance between their true means)
     further records. Both are summed over all the target's whitened features, where no choice of g
-    has inflated them, and the variance between labels is put down to the modes that are kept.
+    has inflated them, and the variance between labels is attributed to the modes that are kept.
     """
     codes = records.variables[0].values
     weights = np.ones(len(codes)) if records.weights is None else records.weights

@@ -1,0 +1,20 @@
+"""Accept scikit-learn's ``random_state`` beside the library's ``seed``."""
+
+import numpy as np
+
+from ..core.arguments import Seed, as_integer
+
+RandomStateLike = Seed | np.random.RandomState | None
+
+
+def choose_seed(random_state: RandomStateLike, seed: Seed) -> Seed:
+    """Return the seed that was given under either name. A RandomState is advanced to make one."""
+    if random_state is None:
+        return seed
+    if seed != 0:  # the default, which scikit-learn's clone passes back as if it had been given
+        raise TypeError(f"Give random_state= or seed=, not both; got {random_state} and {seed}.")
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**32, dtype=np.uint32))
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    return as_integer("random_state", random_state, least=0)

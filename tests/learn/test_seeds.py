@@ -1,0 +1,82 @@
+"""random_state is scikit-learn's name for seed."""
+
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from modalprob.learn import ManyModesEncoder, ModalEncoder, Recommender
+from modalprob.results.base import fit_of
+
+# With so many labels the solver is iterative, and its start shows in the last digits.
+_rng = np.random.default_rng(0)
+KIND = _rng.integers(4, size=30_000)
+X = pd.DataFrame({name: 4 * _rng.integers(150, size=len(KIND)) + KIND for name in ("a", "b")})
+X["b"] = X["b"].where(_rng.random(len(X)) < 0.7, _rng.integers(600, size=len(X)))
+
+
+def cross_fitted(**options):
+    return ModalEncoder(**options).fit_transform(X, KIND)
+
+
+def many_modes(**options):
+    encoder = ManyModesEncoder(2, **options).fit(X)
+    assert fit_of(encoder.modes_).report.solver == "krylov"
+    return encoder.transform(X)
+
+
+def recommended(**options):
+    return Recommender(n_modes=2, **options).fit(X["a"], X["b"]).modes.f.values
+
+
+each_estimator = pytest.mark.parametrize("run", [cross_fitted, many_modes, recommended])
+
+
+@each_estimator
+@pytest.mark.parametrize("make", [int, np.random.default_rng])
+def test_random_state_does_what_seed_does(run, make):
+    found = run(random_state=make(5))
+    np.testing.assert_array_equal(found, run(seed=make(5)))
+    assert (found != run()).any()
+
+
+@each_estimator
+def test_the_default_is_the_seed_zero(run):
+    np.testing.assert_array_equal(run(random_state=None), run(seed=0))
+
+
+@each_estimator
+def test_a_random_state_instance_decides_the_result_and_advances(run):
+    state = np.random.RandomState(5)
+    first, second = run(random_state=state), run(random_state=state)
+    np.testing.assert_array_equal(first, run(random_state=np.random.RandomState(5)))
+    assert (first != second).any()
+
+
+@each_estimator
+def test_bad_arguments_are_named(run):
+    for seed in (2, np.random.default_rng(2)):
+        with pytest.raises(TypeError, match="Give random_state= or seed=, not both"):
+            run(random_state=0, seed=seed)
+    with pytest.raises(TypeError, match="random_state must be an integer"):
+        run(random_state="1")
+    with pytest.raises(ValueError, match="random_state must be at least 0"):
+        run(random_state=-1)
+
+
+@pytest.mark.parametrize("cls", [ModalEncoder, ManyModesEncoder, Recommender])
+def test_random_state_is_keyword_only(cls):
+    assert inspect.signature(cls).parameters["random_state"].kind is inspect.Parameter.KEYWORD_ONLY
+
+
+@pytest.mark.parametrize("cls", [ModalEncoder, ManyModesEncoder])
+def test_clone_and_set_params_keep_what_was_given(cls):
+    state = np.random.RandomState(5)
+    encoder = cls(2).set_params(random_state=state)
+    copy = clone(encoder)
+    np.testing.assert_array_equal(copy.fit_transform(X, KIND), encoder.fit_transform(X, KIND))
+    assert encoder.get_params()["random_state"] is state
+    assert encoder.get_params()["seed"] == 0
+    assert repr(clone(cls(random_state=3))) == f"{cls.__name__}(random_state=3)"
