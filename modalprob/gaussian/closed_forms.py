@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..core.arguments import NumberOrPair, as_integer, as_number, as_pair
 from ..core.options import check_dense
+from ..core.types import ColumnLike, FieldLike, TableLike
 from ..inputs.columns import check_unstored
 from ..inputs.fields import read_field, read_on_grid
 from ..inputs.squares import as_matrix, read_square, read_vector
@@ -17,6 +18,7 @@ from ..local.classifiers import task_dataset
 from ..local.compression import bottleneck_dataset, curve_dataset, read_betas, read_numbers
 from ..local.numerics import log
 from ..local.results import side_by_side
+from ..local.types import Numbers
 from ..results.base import fit_of
 from ..results.cca import CCA
 from ..solvers.whitening import inverse_root
@@ -50,7 +52,9 @@ def mutual_information(fit: CCA) -> xr.Dataset:
     )
 
 
-def kl_divergence(first: tuple[Any, Any], second: tuple[Any, Any]) -> xr.Dataset:
+def kl_divergence(
+    first: tuple[ColumnLike, TableLike], second: tuple[ColumnLike, TableLike]
+) -> xr.Dataset:
     """Set KL(P‖Q) beside ½(ΔμᵀΛ⁻¹Δμ + ½‖Λ^−½ ΔΛ Λ^−½‖²), where Λ is the covariance of Q.
 
     Parameters
@@ -88,7 +92,7 @@ def kl_divergence(first: tuple[Any, Any], second: tuple[Any, Any]) -> xr.Dataset
     return dataset(*side_by_side(local / 2, max(exact, 0) / 2, "KL divergence"))
 
 
-def unknown_task(features: Any, fit: CCA) -> xr.Dataset:
+def unknown_task(features: FieldLike, fit: CCA) -> xr.Dataset:
     """Say how much linear features of x explain of y in a direction not known in advance.
 
     The direction is uniformly random in whitened y (Proposition 81).
@@ -113,11 +117,10 @@ def unknown_task(features: Any, fit: CCA) -> xr.Dataset:
     """
     sigma = spectrum_of(fit, "The unknown task")
     field, cross = fit_of(fit).pair.fields[0], fit_of(fit).pair.cross
-    if isinstance(features, pd.DataFrame):
-        features = features.T
-    elif not isinstance(features, xr.DataArray | pd.Series):
-        features = np.atleast_2d(np.transpose(features))
-    rows = read_on_grid(features, field.grid, "features").take()
+    by_row: Any = features.T if isinstance(features, pd.DataFrame) else features
+    if not isinstance(by_row, xr.DataArray | pd.DataFrame | pd.Series):
+        by_row = np.atleast_2d(np.transpose(by_row))
+    rows = read_on_grid(by_row, field.grid, "features").take()
     if not np.isfinite(rows).all():
         raise ValueError("features must be finite wherever x has values.")
     check_dense("The unknown task", (4, len(rows), len(rows)), "Use fewer features")
@@ -164,7 +167,7 @@ def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -
     )
 
 
-def bottleneck(fit: CCA, *, epsilon: Any = None, n_modes: int | None = None) -> xr.Dataset:
+def bottleneck(fit: CCA, *, epsilon: Numbers = None, n_modes: int | None = None) -> xr.Dataset:
     """Set the local bottleneck beside what `attributes` really achieves, and the exact optimum.
 
     Parameters
@@ -199,7 +202,7 @@ def bottleneck(fit: CCA, *, epsilon: Any = None, n_modes: int | None = None) -> 
     return bottleneck_dataset(steps, local, exact, optimum, _information(spectrum).sum())
 
 
-def bottleneck_curve(fit: CCA, *, beta: Any = None) -> xr.Dataset:
+def bottleneck_curve(fit: CCA, *, beta: Numbers = None) -> xr.Dataset:
     """Return the exact bottleneck, the maximum of β I(U;Y) − I(U;X). Mode i joins at β = 1/σᵢ².
 
     Parameters
@@ -229,7 +232,7 @@ def bottleneck_curve(fit: CCA, *, beta: Any = None) -> xr.Dataset:
     return curve_dataset(betas, rate, rate - np.log(gain).sum(axis=1) / 2, squares[0])
 
 
-def mehler(rho: float, *, n_modes: int = 3, values: Any = None) -> xr.Dataset:
+def mehler(rho: float, *, n_modes: int = 3, values: Numbers = None) -> xr.Dataset:
     """Return the nonlinear modes of two standard normals: σᵢ = |ρ|ⁱ and fᵢ = Heᵢ(x) / √i!.
 
     This is what `modalprob.decompose` estimates from such pairs, up to sign.
@@ -255,7 +258,7 @@ def mehler(rho: float, *, n_modes: int = 3, values: Any = None) -> xr.Dataset:
     if as_number("|rho|", abs(rho)) > 1:
         raise ValueError(f"rho must be from -1 to 1; got {rho}.")
     check_unstored(values, "values")
-    points = np.linspace(-3, 3, 121) if values is None else np.ravel(values).astype(float)
+    points = np.linspace(-3, 3, 121) if values is None else np.array(values, float).ravel()
     # Each mode is first an array of its own, which takes room however few the points are.
     shape = 3, max(len(points), 8), as_integer("n_modes", n_modes)
     check_dense("Mehler's expansion", shape, "Use fewer modes or values")

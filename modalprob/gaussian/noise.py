@@ -1,12 +1,11 @@
 """A signal and a noisy copy of it, whose modes are the principal components."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from ..core.arguments import as_n_modes, as_number
 from ..core.options import check_dense
+from ..core.types import FieldLike
 from ..fit.cca import CCARecipe, WhitenedPair
 from ..fit.sides import WhitenedField
 from ..inputs.features import Dims, frame_of
@@ -18,7 +17,9 @@ from ..results.cca import CCA, on_samples
 from ..sums.moments import CentredSamples
 
 
-def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None) -> CCA:
+def pca(
+    x: FieldLike, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None
+) -> CCA:
     """Return the modes of X and Y = X + white noise: Λx's eigenvectors, with σᵢ² = λᵢ/(λᵢ + s²).
 
     Parameters
@@ -54,7 +55,7 @@ def pca(x: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None 
 
 
 def denoise(
-    y: Any, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None
+    y: FieldLike, *, noise_variance: float, dim: Dims = None, n_modes: int | None = None
 ) -> xr.DataArray:
     """Estimate X from samples of Y = X + white noise, by shrinking each component by λ/(λ + s²).
 

@@ -1,7 +1,6 @@
 """Wyner's common information of a Gaussian pair, and the variable W (Propositions 87 to 90)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,6 +8,7 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.display import Described, Description
 from ..core.options import check_dense
+from ..core.types import FieldLike
 from ..fit.cca import CCAFit, CCARecipe
 from ..fit.transform import field_features
 from ..inputs.layout import check_alignment
@@ -21,7 +21,7 @@ from .closed_forms import spectrum_of
 
 
 def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInformation":
-    """Return ½Σ log((1 + σᵢ)/(1 − σᵢ)): the least information in a W that parts X and Y.
+    """Return ½Σ log((1 + σᵢ)/(1 − σᵢ)): the least information in a W that separates X and Y.
 
     Parameters
     ----------
@@ -81,7 +81,7 @@ class CommonInformation(Described):
         """Cov(y, W) = Λy G Σ^½, over y's features and ``mode``."""
         return self._loadings(1)
 
-    def posterior(self, *, x: Any = None, y: Any = None) -> xr.Dataset:
+    def posterior(self, *, x: FieldLike | None = None, y: FieldLike | None = None) -> xr.Dataset:
         """Infer each sample's W, exactly. From both variables, its mean is Σ^½(I + Σ)⁻¹(S + T).
 
         Parameters

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,17 @@ from ..core.arrays import ratio
 from ..core.display import Described, Description
 from ..core.messages import plural
 from ..core.options import check_dense
+from ..core.types import ColumnLike
 from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
 from .chain import Chain, Which, sign_axis, sign_means, which_attributes
 from .geometry import exponent_from_means
 from .groups import check_size, draw_tilted, read_groups, simulated
 from .results import rms_gap, rounded_down, side_by_side, verdict
+from .types import GroupedLabels, JointLike
 
 
-def max_epsilon(modes: Any, *, n_modes: int | None = None) -> tuple[float, float]:
+def max_epsilon(modes: JointLike, *, n_modes: int | None = None) -> tuple[float, float]:
     """Return the largest ε for which the attributes of x, and of y, are distributions.
 
     For x that is 1 / maxₓ Σᵢ |fᵢ(x)|.
@@ -45,7 +47,7 @@ def max_epsilon(modes: Any, *, n_modes: int | None = None) -> tuple[float, float
 
 
 def attributes(
-    modes: Any, *, epsilon: NumberOrPair | None = None, n_modes: int | None = None
+    modes: JointLike, *, epsilon: NumberOrPair | None = None, n_modes: int | None = None
 ) -> "Attributes":
     """Build the ±1 attributes U of X and V of Y that each variable tells best of the other.
 
@@ -158,7 +160,12 @@ class Attributes(Described):
         return dataset(*side_by_side(slopes**2 / 2, exact, "error exponent", axes))
 
     def statistics(
-        self, *, x: Any = None, y: Any = None, groups: Any = None, dim: Hashable | None = None
+        self,
+        *,
+        x: GroupedLabels = None,
+        y: GroupedLabels = None,
+        groups: ColumnLike | None = None,
+        dim: Hashable | None = None,
     ) -> xr.Dataset:
         """Return each group's mean features, S from x and T from y, which are locally sufficient.
 
@@ -181,9 +188,9 @@ class Attributes(Described):
     def posterior(
         self,
         *,
-        x: Any = None,
-        y: Any = None,
-        groups: Any = None,
+        x: GroupedLabels = None,
+        y: GroupedLabels = None,
+        groups: ColumnLike | None = None,
         dim: Hashable | None = None,
         of: Which | None = None,
     ) -> xr.Dataset:

@@ -139,7 +139,7 @@ def sign_axis(name: str, n_modes: int) -> Alphabet:
 
 
 def check_epsilon(epsilon: float, limit: float, dim: str, n_modes: int) -> None:
-    """Refuse an ε that makes a probability negative."""
+    """Raise if ε makes a probability negative."""
     if epsilon > limit * (1 + 1e-12):
         raise ValueError(
             f"epsilon={epsilon:.4g} makes a probability of {dim!r} negative. With "
@@ -163,5 +163,5 @@ def sign_means(probability: np.ndarray, n_modes: int) -> np.ndarray:
 
 
 def _evidence(data: Groups, of: Which) -> list[tuple[int, int]]:
-    """Pair each attribute with its own variable, which screens off the other, if that was given."""
+    """Pair each attribute with its own variable if that was given, and else with the other."""
     return [(a, a if a in data.codes else 1 - a) for a in map("uv".index, of)]

@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..core.messages import warns_once
 from ..core.options import check_dense
+from ..core.types import ColumnLike, FieldLike
 from ..fit.tables import plain_modes
 from ..fit.transform import on_frame
 from ..inputs.features import Dims, Rows, frame_of, read_like
@@ -18,6 +19,7 @@ from .examples import Examples, read_examples
 from .moments import ClassMoments, Logits, best_softmax, moments_of
 from .numerics import entropy, normalised_exp
 from .results import verdict
+from .types import JointLike
 
 # Past this many rows × classes, the exact fit takes seconds.
 _MOST_LOGITS = 10_000_000
@@ -25,11 +27,11 @@ _MOST_LOGITS = 10_000_000
 
 @warns_once
 def softmax(
-    features: Any,
-    labels: Any,
+    features: FieldLike,
+    labels: JointLike,
     *,
     dim: Dims = None,
-    weights: Any = None,
+    weights: ColumnLike | None = None,
     missing: Literal["drop", "raise"] = "drop",
     check: bool | None = None,
 ) -> xr.Dataset:
@@ -93,11 +95,11 @@ def softmax(
 
 @warns_once
 def h_score(
-    features: Any,
-    labels: Any,
+    features: FieldLike,
+    labels: JointLike,
     *,
     dim: Dims = None,
-    weights: Any = None,
+    weights: ColumnLike | None = None,
     missing: Literal["drop", "raise"] = "drop",
 ) -> float:
     """Return the H-score alone: about how many nats a softmax on these features can save.
@@ -117,11 +119,11 @@ def h_score(
 
 @warns_once
 def gaussian_mixture(
-    features: Any,
-    labels: Any,
+    features: FieldLike,
+    labels: JointLike,
     *,
     dim: Dims = None,
-    weights: Any = None,
+    weights: ColumnLike | None = None,
     missing: Literal["drop", "raise"] = "drop",
 ) -> xr.Dataset:
     """Fit Gaussian classes with one covariance Λ_w, and give the softmax that they imply.
@@ -160,7 +162,7 @@ def gaussian_mixture(
     ).assign_attrs(n_missing=examples.sample.n_missing)
 
 
-def class_probabilities(fit: xr.Dataset, features: Any) -> xr.DataArray:
+def class_probabilities(fit: xr.Dataset, features: FieldLike) -> xr.DataArray:
     """Return P(y|s) for new rows of features.
 
     Parameters
@@ -193,7 +195,7 @@ def class_probabilities(fit: xr.Dataset, features: Any) -> xr.DataArray:
     return by_row(normalised_exp(logits), new.rows, classes)
 
 
-def unknown_task(features: Any, joint: Any) -> xr.Dataset:
+def unknown_task(features: FieldLike, joint: JointLike) -> xr.Dataset:
     """Say how much features of X capture of an attribute of Y that is not known in advance.
 
     The attribute's information vector is uniform on the sphere (Proposition 27).

@@ -12,10 +12,12 @@ from ..fit.tables import plain_modes
 from ..inputs.columns import check_unstored
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
+from ..results.joint import Joint
 from ..results.sources import as_crosstab, as_plain_fit
 from .chain import Chain, all_signs
 from .numerics import entropy, normalised_exp
 from .results import relative_gap, verdict
+from .types import JointLike, Numbers
 
 # |X| × |Y| × |U|, which is the cost of one Blahut-Arimoto step at one β.
 _MOST_WORK = 1_000_000
@@ -30,7 +32,7 @@ _TINY = 1e-300
 
 
 def bottleneck(
-    modes: Any, *, epsilon: Any = None, n_modes: int | None = None, seed: Seed = 0
+    modes: JointLike, *, epsilon: Numbers = None, n_modes: int | None = None, seed: Seed = 0
 ) -> xr.Dataset:
     """Set the local bottleneck beside what its solution, `attributes`, really achieves.
 
@@ -78,9 +80,9 @@ def bottleneck(
         most = joint.table.mutual_information()
         n_x, n_y = map(len, joint.table.support)
         if n_x * n_x * n_y <= _QUICK_WORK:
-            curve = bottleneck_curve(joint, seed=seed)
+            curve = bottleneck_curve(Joint(joint), seed=seed)
             points = np.append(0, curve["rate"]), np.append(0, curve["relevance"])
-            # A chord falls just short of the curve, which the attribute itself may touch.
+            # Interpolation falls just short of the curve, which the attribute itself may reach.
             optimum = np.maximum(np.interp(exact[0], *points), exact[1])
 
     return bottleneck_dataset(steps, local, exact, optimum, most)
@@ -112,7 +114,7 @@ def read_numbers(name: str, values: Any, *, positive: bool = False) -> np.ndarra
 
 
 def bottleneck_curve(
-    joint: Any, *, beta: Any = None, n_clusters: int | None = None, seed: Seed = 0
+    joint: JointLike, *, beta: Numbers = None, n_clusters: int | None = None, seed: Seed = 0
 ) -> xr.Dataset:
     """Trace the exact bottleneck, the maximum of β I(U;Y) − I(U;X), by Blahut-Arimoto iteration.
 
@@ -141,8 +143,8 @@ def bottleneck_curve(
     >>> curve.rate.values.round(2), curve.relevance.values.round(2)
     (array([0.  , 0.45]), array([0.  , 0.07]))
     """
-    joint = as_crosstab(joint, "The bottleneck")
-    table = joint.table.without_empty_symbols()
+    sums = as_crosstab(joint, "The bottleneck")
+    table = sums.table.without_empty_symbols()
     n_x, n_y = table.shape
     n_clusters = min(n_x, n_x if n_clusters is None else as_integer("n_clusters", n_clusters))
     if n_x * n_y * n_clusters > _MOST_WORK:
@@ -150,7 +152,7 @@ def bottleneck_curve(
             f"The exact bottleneck takes up to {_MOST_WORK:,} for |X| × |Y| × n_clusters, and this "
             f"has {n_x:,} × {n_y:,} × {n_clusters:,}. Lower n_clusters=, or prune the joint."
         )
-    slope = float(plain_modes(joint, 1).sigma[0] ** 2)
+    slope = float(plain_modes(sums, 1).sigma[0] ** 2)
     betas, rng = read_betas(beta, slope), as_generator(seed)
     # Each β has its encoders, and is then scored with what every start found at every other β.
     shape = 4, len(betas), max(max(n_x, n_y) * n_clusters, len(betas))
@@ -208,7 +210,7 @@ def _blahut_arimoto(
 
 
 def _iterate(p: np.ndarray, encoders: np.ndarray, betas: np.ndarray) -> np.ndarray:
-    """Improve the encoders P(u|x), over (β, x, u), until each one's objective stands still."""
+    """Improve the encoders P(u|x), over (β, x, u), until each one's objective stops changing."""
     px = p.sum(axis=1)
     py_given_x = p / px[:, None]
     amounts = np.zeros((2, len(betas)))

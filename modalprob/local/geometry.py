@@ -10,6 +10,7 @@ from ..core.arguments import as_number
 from ..core.arrays import ratio
 from ..core.deferred import scipy
 from ..core.messages import listing
+from ..core.types import ColumnLike, FieldLike
 from ..inputs.features import Features, by_symbol, on_support, read_features
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
@@ -21,7 +22,9 @@ from .results import side_by_side
 _LEAST_SHARE = 1e-9
 
 
-def information_vector(distribution: Any, reference: Any, *, epsilon: float = 1.0) -> xr.DataArray:
+def information_vector(
+    distribution: FieldLike, reference: ColumnLike, *, epsilon: float = 1.0
+) -> xr.DataArray:
     """Return φ = (Q − P₀) / (ε √P₀). Q is in the ε-neighbourhood of P₀ if ‖φ‖ ≤ 1.
 
     Parameters
@@ -49,7 +52,7 @@ def information_vector(distribution: Any, reference: Any, *, epsilon: float = 1.
     return _by_symbol(vectors, alphabet, across, "phi", "information vector")
 
 
-def feature_vector(features: Any, reference: Any) -> xr.DataArray:
+def feature_vector(features: FieldLike, reference: ColumnLike) -> xr.DataArray:
     """Return ξ = √P₀ (h − E h), so that E_Q[h] − E[h] = ε⟨φ, ξ⟩.
 
     Parameters
@@ -75,7 +78,9 @@ def feature_vector(features: Any, reference: Any) -> xr.DataArray:
     return _by_symbol(vectors, alphabet, _across(features, matrix), "xi", "feature vector")
 
 
-def kl_divergence(first: Any, second: Any, *, reference: Any = None) -> xr.Dataset:
+def kl_divergence(
+    first: ColumnLike, second: ColumnLike, *, reference: ColumnLike | None = None
+) -> xr.Dataset:
     """Set the local divergence, ½ε²‖φ₁ − φ₂‖², beside KL(Q₁‖Q₂).
 
     Parameters
@@ -103,7 +108,13 @@ def kl_divergence(first: Any, second: Any, *, reference: Any = None) -> xr.Datas
     return dataset(*side_by_side(ratio((q1 - q2) ** 2, p).sum() / 2, exact, "KL divergence"))
 
 
-def error_exponent(first: Any, second: Any, features: Any, *, reference: Any = None) -> xr.Dataset:
+def error_exponent(
+    first: ColumnLike,
+    second: ColumnLike,
+    features: FieldLike,
+    *,
+    reference: ColumnLike | None = None,
+) -> xr.Dataset:
     """Say how well the sample means of some features tell two distributions apart.
 
     The best test on the means of m samples errs with a probability of about exp(−m E). Locally
@@ -240,6 +251,6 @@ def exponent_from_means(first: np.ndarray, second: np.ndarray, features: np.ndar
     search: Any = {"method": "L-BFGS-B", "options": {"ftol": 1e-15, "gtol": 1e-10}}
     best = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, **search)
     exponent = max(-best.fun * size**2, 0.0)
-    # No rate that is finite passes that of the rarest label: beyond it, the test cannot err.
+    # A finite rate is at most that of the rarest label. Beyond that, the test makes no errors.
     rarest = min(first[first > 0].min(), second[second > 0].min())
     return np.inf if exponent > 1e-6 - np.log(rarest) else exponent

@@ -1,7 +1,6 @@
 """Mutual information, and weakening a dependence until the local results hold."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,9 +13,10 @@ from ..results.joint import Joint
 from ..results.sources import as_crosstab, as_plain_fit
 from ..sums.table import Table
 from .results import rounded_down, side_by_side
+from .types import JointLike
 
 
-def mutual_information(modes: Any) -> xr.Dataset:
+def mutual_information(modes: JointLike) -> xr.Dataset:
     """Set the local mutual information, ½Σσᵢ², beside the exact one.
 
     Parameters
@@ -46,7 +46,7 @@ def mutual_information(modes: Any) -> xr.Dataset:
     )
 
 
-def scale_dependence(joint: Any, scale: float) -> Joint:
+def scale_dependence(joint: JointLike, scale: float) -> Joint:
     """Return PxPy + scale × (P − PxPy), which has the same features and `scale` times every σ.
 
     Parameters
@@ -66,10 +66,10 @@ def scale_dependence(joint: Any, scale: float) -> Joint:
     >>> mp.decompose(weak).sigma.values.round(4)
     array([0.0446, 0.0173, 0.0029])
     """
-    joint, scale = as_crosstab(joint, "Scaling the dependence"), as_number("scale", scale)
-    check_dense("The scaled table", (4, *joint.table.shape), "Prune rare labels")
-    counts = scaled_counts(joint.table.to_dense(), scale)
-    return Joint(replace(joint, table=Table.from_dense(counts)))
+    sums, scale = as_crosstab(joint, "Scaling the dependence"), as_number("scale", scale)
+    check_dense("The scaled table", (4, *sums.table.shape), "Prune rare labels")
+    counts = scaled_counts(sums.table.to_dense(), scale)
+    return Joint(replace(sums, table=Table.from_dense(counts)))
 
 
 def scaled_counts(counts: np.ndarray, scale: float) -> np.ndarray:

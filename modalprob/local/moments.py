@@ -13,7 +13,7 @@ from ..solvers.whitening import Whitening, whitening_of
 from ..sums.table import Table
 from .numerics import log
 
-# A share of the variance within classes that is below this is none at all.
+# A smaller share of the variance within classes counts as zero.
 _NO_SPREAD = 1e-10
 _CHUNK = 2**17
 
@@ -135,7 +135,7 @@ def best_softmax(
 
 
 def minimise(loss: Loss, start: np.ndarray, tol: float, most_steps: int) -> np.ndarray:
-    """Run L-BFGS until no slope is above `tol`."""
+    """Run L-BFGS until no partial derivative is above `tol`."""
 
     def flat(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = loss(point.reshape(start.shape))

@@ -14,6 +14,7 @@ from ..core.arrays import ratio
 from ..core.display import Described, Description
 from ..core.messages import ApproximationWarning, plural, warn
 from ..core.options import check_dense, fits_dense
+from ..core.types import ColumnLike
 from ..fit.modes import ModesFit
 from ..fit.tables import plain_modes
 from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
@@ -22,6 +23,7 @@ from ..results.sources import as_plain_fit
 from .groups import Groups, check_size, draw_tilted, read_groups, simulated
 from .numerics import entropy, log, log_likelihoods, posterior_of
 from .results import TOLERANCE, relative_gap, rms_gap, rounded_down, verdict
+from .types import GroupedLabels, JointLike
 
 # Finding every mode takes a dense SVD, which is a few seconds at this size.
 _MOST_MODES = 2_000
@@ -29,7 +31,7 @@ _MOST_MODES = 2_000
 _ZERO_SIGMA = 1e-12
 
 
-def common_information(modes: Any, *, n_modes: int | None = None) -> "CommonInformation":
+def common_information(modes: JointLike, *, n_modes: int | None = None) -> "CommonInformation":
     """Return ν = Σσᵢ: about the least information in a W that makes X and Y independent.
 
     Parameters
@@ -139,7 +141,12 @@ class CommonInformation(Described):
         return labelled(self._w.conditional(axis), axes, name, "conditional probability")
 
     def posterior(
-        self, *, x: Any = None, y: Any = None, groups: Any = None, dim: Hashable | None = None
+        self,
+        *,
+        x: GroupedLabels = None,
+        y: GroupedLabels = None,
+        groups: ColumnLike | None = None,
+        dim: Hashable | None = None,
     ) -> xr.Dataset:
         """Infer each group's W, exactly and from R = S + T, the sum of its mean features.
 
@@ -218,7 +225,7 @@ class CommonInformation(Described):
 
 @dataclass(frozen=True, eq=False)
 class CommonVariable:
-    """W on plain arrays: that of a fit's features, with these `sigma` for its first modes."""
+    """W on plain arrays, built from a fit's first features and these `sigma`."""
 
     fit: ModesFit
     sigma: np.ndarray
@@ -260,7 +267,7 @@ class CommonVariable:
         return self.max_scale >= 1 - 1e-12
 
     def require_w(self) -> None:
-        """Refuse a dependence that is too strong for W to exist."""
+        """Raise if the dependence is too strong for W to exist."""
         if not self.exists:
             raise ValueError(
                 f"The dependence is too strong for W to exist: ν = {self.value:.4g} makes a "
