@@ -60,7 +60,7 @@ def measure(
     ]
     control_numbers = np.arange(len(job.names) - n_controls, len(job.names))
     rules = x_rule, y_rule, *np.array(job.control_rules)
-    sources = CellInputs(
+    inputs = CellInputs(
         series[: 2 + n_controls],
         [np.broadcast_to(rule, shape) for rule in rules],
         [np.broadcast_to(number, shape) for number in (x_number, y_number, *control_numbers)],
@@ -77,16 +77,16 @@ def measure(
     )
     flags = np.zeros(n_cells, np.uint16)
 
-    n_steps = _count_steps(sources, job, step, threads) if demand.n_permutations else None
+    n_steps = _count_steps(inputs, job, step, threads) if demand.n_permutations else None
     order = None
     if n_steps is not None and (n_steps < core[0]).any():
         step, threads = plan_batches(demand.with_gaps(), threads)
         # Orders are drawn for each number of occupied steps, so the cells are sorted by it.
         order = np.argsort(n_steps, kind="stable")
-        sources = sources.read_in(order)
+        inputs = inputs.reordered(order)
 
     def work(part: Part) -> np.ndarray:
-        worker = Worker(sources, job, step, out, flags)
+        worker = Worker(inputs, job, step, out, flags)
         for cells in part.batches(step):
             worker.process(cells)
         return worker.extremes
@@ -97,10 +97,9 @@ def measure(
         for array in (*out, flags):
             array[order] = array.copy()
     doubts = job.doubts or Doubts()
-    n_tested = 0
+    n_tested = int(np.count_nonzero(~np.isnan(out.p_value)))
     if n_steps is not None:
-        n_tested = int(np.count_nonzero(~np.isnan(out.p_value)))
-        doubts.add_tests(flags, n_steps, n_tested)
+        doubts.add_untested(flags, n_steps)
     doubts.controls = [job.names[number] for number in control_numbers]
     doubts.add_flags(flags.reshape(shape), x_number, y_number, job.names, n_tested)
     if job.doubts is None:
@@ -109,15 +108,15 @@ def measure(
     return *results, np.broadcast_to(extremes, shape + extremes.shape)
 
 
-def _count_steps(sources: CellInputs, job: Job, step: int, threads: int) -> np.ndarray:
+def _count_steps(inputs: CellInputs, job: Job, step: int, threads: int) -> np.ndarray:
     """Return the number of steps at which each cell has a complete pair."""
-    n_steps, flags = np.empty(sources.lags.size, np.int64), np.zeros(sources.lags.size, np.uint16)
+    n_steps, flags = np.empty(inputs.lags.size, np.int64), np.zeros(inputs.lags.size, np.uint16)
 
     def work(part: Part) -> None:
-        reader = BatchReader(sources, flags, step, job.ranking_seed is not None)
+        reader = BatchReader(inputs, flags, step, job.ranking_seed is not None)
         for cells in part.batches(step):
             is_present = ~np.isnan(reader.gather(cells).values[0])
-            n_steps[cells] = count_steps_and_tracks(is_present, sources.stride)[0]
+            n_steps[cells] = count_steps_and_tracks(is_present, inputs.stride)[0]
 
     run(work, split_evenly(len(n_steps), threads))
     return n_steps

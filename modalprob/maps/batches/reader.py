@@ -51,7 +51,7 @@ class CellInputs(NamedTuple):
     curves: tuple[CurveBasis | None, ...]
     is_small: bool
 
-    def read_in(self, order: np.ndarray) -> "CellInputs":
+    def reordered(self, order: np.ndarray) -> "CellInputs":
         """Return the same inputs, with the cells in another order."""
 
         def reorder(series: DistinctSeries) -> DistinctSeries:
@@ -87,14 +87,14 @@ class Batch(NamedTuple):
 class BatchReader:
     """One thread's buffers. A problem with x is flagged in a ranking, and otherwise raised."""
 
-    def __init__(self, sources: CellInputs, flags: np.ndarray, step: int, is_ranking: bool) -> None:
-        self._sources, self._flags, self._is_ranking = sources, flags, is_ranking
-        self.steps = steps(sources.is_small)
-        self._inputs = sources.series + ([sources.weights] if sources.weights else [])
-        self._buffers = [np.empty((step, series.values.shape[1])) for series in self._inputs]
+    def __init__(self, inputs: CellInputs, flags: np.ndarray, step: int, is_ranking: bool) -> None:
+        self._inputs, self._flags, self._is_ranking = inputs, flags, is_ranking
+        self.steps = steps(inputs.is_small)
+        self._copied = inputs.series + ([inputs.weights] if inputs.weights else [])
+        self._buffers = [np.empty((step, series.values.shape[1])) for series in self._copied]
         # A single y, such as a climate index, is binned once for all cells with no other gaps.
-        y = sources.series[1].values
-        self._is_y_shared = len(y) == 1 and not sources.weights
+        y = inputs.series[1].values
+        self._is_y_shared = len(y) == 1 and not inputs.weights
         self._n_present_in_y = int(np.count_nonzero(~np.isnan(y))) if self._is_y_shared else -1
         self._y_levels: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -102,16 +102,16 @@ class BatchReader:
         """Copy the cells' series, with x moved by their lags."""
         size = cells.stop - cells.start
         buffers, counts = [buffer[:size] for buffer in self._buffers], np.empty(size, np.int64)
-        for (values, rows), buffer in zip(self._inputs, buffers, strict=True):
+        for (values, rows), buffer in zip(self._copied, buffers, strict=True):
             if len(values) == 1:
                 buffer[:] = values
             else:
                 self.steps.gather(values, rows.flat[cells], buffer)
-        weights = buffers.pop() if self._sources.weights else _NO_WEIGHTS
+        weights = buffers.pop() if self._inputs.weights else _NO_WEIGHTS
         if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
             raise ValueError(BAD_WEIGHTS.format(""))
         x, y, *controls = buffers
-        _shift(x, self._sources.lags.flat[cells] * self._sources.stride)
+        _shift(x, self._inputs.lags.flat[cells] * self._inputs.stride)
         for place, control in enumerate(controls, start=2):
             if np.isinf(control).any():
                 raise self._infinite(place, cells.start)
@@ -159,7 +159,7 @@ class BatchReader:
 
     def _have_same_gaps(self, batch: Batch, fullest: int) -> bool:
         """Say whether all cells but the empty ones have the same gaps and weights."""
-        counts, x, weights = batch.counts, batch.values[0], self._sources.weights
+        counts, x, weights = batch.counts, batch.values[0], self._inputs.weights
         if weights and np.ptp(weights.rows.flat[batch.cells]):
             return False
         if ((counts > 0) & (counts < counts[fullest])).any():
@@ -167,20 +167,20 @@ class BatchReader:
         return bool(counts[fullest] == x.shape[1] or np.isnan(x[:, np.isnan(x[fullest])]).all())
 
     def _is_one_series(self, place: int, cells: slice) -> bool:
-        is_moved = place == 0 and np.ptp(self._sources.lags.flat[cells])
-        return not (is_moved or np.ptp(self._sources.series[place].rows.flat[cells]))
+        is_moved = place == 0 and np.ptp(self._inputs.lags.flat[cells])
+        return not (is_moved or np.ptp(self._inputs.series[place].rows.flat[cells]))
 
     def _functions_of(self, place: int, batch: Batch, fine_share: float = 0) -> CellFunctions:
-        rules, values = self._sources.rules[place].flat[batch.cells], batch.values[place]
+        rules, values = self._inputs.rules[place].flat[batch.cells], batch.values[place]
         if place > 1 and rules[0] in LABEL_RULES:
             return self._labels_of_control(place, batch)
         is_smooth = rules == Rule.CURVES
         if not is_smooth.any():
             return CellFunctions.of_codes(self._quantise(place, batch)[0])
         codes = None if is_smooth.all() else self._quantise(place, batch)[0]
-        numbers = self._sources.numbers[place].flat[batch.cells]
+        numbers = self._inputs.numbers[place].flat[batch.cells]
         ordered = batch.sorted(place)
-        return curve_functions(values, ordered, self._sources.curves, numbers, codes, fine_share)
+        return curve_functions(values, ordered, self._inputs.curves, numbers, codes, fine_share)
 
     def _labels_of_control(self, place: int, batch: Batch) -> CellFunctions:
         labels = CellFunctions.of_codes(np.nan_to_num(batch.values[place], nan=-1).astype(np.int32))
@@ -193,21 +193,21 @@ class BatchReader:
         return labels
 
     def _name(self, place: int, cell: int) -> Name:
-        return self._sources.names[self._sources.numbers[place].flat[cell]]
+        return self._inputs.names[self._inputs.numbers[place].flat[cell]]
 
     def _infinite(self, place: int, cell: int) -> InfiniteValues:
-        number = int(self._sources.numbers[place].flat[cell])
+        number = int(self._inputs.numbers[place].flat[cell])
         return InfiniteValues(infinite_values(self._name(place, cell)), number)
 
     def _report_infinite(self, cell: int) -> None:
-        values, rows = self._sources.series[1]
+        values, rows = self._inputs.series[1]
         side = int(np.isinf(values[rows.flat[cell]]).any())
         if side == 1 or not self._is_ranking:
             raise self._infinite(side, cell)
         self._flags[cell] |= int(Flag.INFINITE)
 
     def _quantise(self, place: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        rules, flags = self._sources.rules[place].flat[batch.cells], self._flags[batch.cells]
+        rules, flags = self._inputs.rules[place].flat[batch.cells], self._flags[batch.cells]
         codes, n_levels = quantise(batch.values[place], batch.sorted(place), rules, self.steps)
         if n_levels.min() < 0:
             if place or not self._is_ranking:
@@ -226,7 +226,7 @@ class BatchReader:
         if not (self._is_y_shared and ((counts == self._n_present_in_y) | (counts == 0)).all()):
             return *self._quantise(1, batch), np.arange(len(counts))
         if self._y_levels is None:
-            y, count = np.array(self._sources.series[1].values, float), [self._n_present_in_y]
+            y, count = np.array(self._inputs.series[1].values, float), [self._n_present_in_y]
             single = Batch(slice(start, start + 1), [y, y], _NO_WEIGHTS, np.array(count))
             self._y_levels = self._quantise(1, single)
         return *self._y_levels, np.zeros(len(counts), np.int64)

@@ -33,9 +33,10 @@ _PERMUTATION_QUANTILE = 0.95
 # Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
 _RARE_SHARE = 0.1
 _RARE_GAIN = 0.1
-# A prediction's spline has at most this many functions for each record, and needs 50 records.
+# A prediction's spline has at most this many functions for each record, and needs enough records.
 _SHARE_OF_PREDICTION = 0.04
 _FEWEST_FOR_PREDICTIONS = 50
+_FLAG_OF_LINE = {Group.X_LINE: Flag.X_DETERMINED, Group.Y_LINE: Flag.Y_DETERMINED}
 
 
 @dataclass(frozen=True)
@@ -94,22 +95,22 @@ class Worker:
     """One thread's work. A cell is a table if x and y have levels and there are no controls."""
 
     def __init__(
-        self, sources: CellInputs, job: Job, step: int, out: CellResults, flags: np.ndarray
+        self, inputs: CellInputs, job: Job, step: int, out: CellResults, flags: np.ndarray
     ) -> None:
-        self._sources, self._job, self._out, self._flags = sources, job, out, flags
-        self._reader = BatchReader(sources, flags, step, job.ranking_seed is not None)
-        self._room = max(step * sources.series[0].values.shape[1], LEAST_ROOM)
+        self._inputs, self._job, self._out, self._flags = inputs, job, out, flags
+        self._reader = BatchReader(inputs, flags, step, job.ranking_seed is not None)
+        self._room = max(step * inputs.series[0].values.shape[1], LEAST_ROOM)
         self.extremes = np.full(job.n_extremes, -np.inf)
         self._tester = None
         if job.permutations is not None:
             quantile = _PERMUTATION_QUANTILE if job.ranking_seed is None else FLOOR_QUANTILE
-            self._tester = PermutationTester(job.permutations, sources.stride, quantile)
+            self._tester = PermutationTester(job.permutations, inputs.stride, quantile)
 
     def process(self, cells: slice) -> None:
         """Fill the results for a batch of cells."""
         job, batch = self._job, self._reader.gather(cells)
         self._out.n[cells] = batch.counts
-        x_rules, y_rules = (rules.flat[cells] for rules in self._sources.rules[:2])
+        x_rules, y_rules = (rules.flat[cells] for rules in self._inputs.rules[:2])
         has_levels = (x_rules != Rule.CURVES) & (y_rules != Rule.CURVES)
         is_table = has_levels & (not job.control_rules)
         tables = self._reader.tabulate(batch) if has_levels.any() or self._tester else None
@@ -117,7 +118,7 @@ class Worker:
             self._measure_tables(tables, batch, has_levels, is_table)
         is_done = is_table
         if tables and job.field and is_table.any():
-            stride, sigma = self._sources.stride, self._out.sigma[cells, 0]
+            stride, sigma = self._inputs.stride, self._out.sigma[cells, 0]
             is_done = is_table & ~has_varying_weights(tables.x, tables.weights, stride)
             if (is_chosen := is_done & self._is_in_field(cells)).any():
                 found = job.field.extremes_of_tables(tables, is_chosen, sigma, stride)
@@ -132,7 +133,7 @@ class Worker:
 
     def _is_in_field(self, cells: slice) -> np.ndarray:
         """Mark the cells that are tested, unless they pair a variable with itself."""
-        x_numbers, y_numbers = (numbers.flat[cells] for numbers in self._sources.numbers[:2])
+        x_numbers, y_numbers = (numbers.flat[cells] for numbers in self._inputs.numbers[:2])
         return ~np.isnan(self._out.block[cells]) & (x_numbers != y_numbers)
 
     def _find_features(
@@ -195,10 +196,7 @@ class Worker:
         """Give the chosen cells their σ, unless the controls determine x or y."""
         sigma, has_modes = features.sigma(self._job.n_modes), batch.counts > 0
         if self._job.control_rules:
-            for line, flag in (
-                (Group.X_LINE, Flag.X_DETERMINED),
-                (Group.Y_LINE, Flag.Y_DETERMINED),
-            ):
+            for line, flag in _FLAG_OF_LINE.items():
                 is_determined = (features.share_left(line) < LEAST_SHARE_LEFT) & (batch.counts > 0)
                 self._flags[batch.cells][is_determined] |= int(flag)
                 has_modes &= features.ranks[:, line] > 0
@@ -217,7 +215,7 @@ class Worker:
         If the controls' splines underfit both x and y, the misfit looks like dependence. So these
         `features` use finer splines, and the resulting drop in σ₁ is added to the noise floor.
         """
-        job, out, stride = self._job, self._out, self._sources.stride
+        job, out, stride = self._job, self._out, self._inputs.stride
         sigma, is_present = features.sigma(1)[:, 0], ~np.isnan(batch.values[0])
         misfit = out.sigma[batch.cells, 0] - sigma
         has_modes = ~np.isnan(misfit) & features.ranks[:, Group.X :].all(axis=1)
@@ -249,7 +247,7 @@ class Worker:
         self, tables: Tables, batch: Batch, is_chosen: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Record the block of each chosen cell that can be tested. Return all steps and blocks."""
-        flags, stride, block = self._flags[batch.cells], self._sources.stride, self._job.block
+        flags, stride, block = self._flags[batch.cells], self._inputs.stride, self._job.block
         n_steps, n_tracks = count_steps_and_tracks(tables.x >= 0, stride)
         if block is None:
             n_per_track = np.maximum(batch.counts, 1) / np.maximum(n_tracks, 1)

@@ -1,6 +1,6 @@
 """Gather what is doubtful about a map's input, for one warning."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntFlag
@@ -77,13 +77,6 @@ class Doubts:
         if remark:
             self.remarks.append(remark)
 
-    def add_tests(self, flags: np.ndarray, n_steps: np.ndarray, n_tested: int) -> None:
-        """Count the cells that were tested, and those with too few steps for the given block."""
-        too_few = n_steps[(flags & int(Flag.LONG_BLOCK)) > 0]
-        self.n_tested += n_tested
-        self.n_untested += len(too_few)
-        self.most_untested_steps = int(too_few.max(initial=self.most_untested_steps))
-
     def check_block(self, block: int) -> None:
         """Raise if no cell has enough samples for the block."""
         if self.n_untested and not self.n_tested:
@@ -92,15 +85,17 @@ class Doubts:
                 f"{self.most_untested_steps:,} valid samples of the longest series; got {block}."
             )
 
+    def add_untested(self, flags: np.ndarray, n_steps: np.ndarray) -> None:
+        """Count the cells that have too few steps for the given block."""
+        too_few = n_steps[(flags & int(Flag.LONG_BLOCK)) > 0]
+        self.n_untested += len(too_few)
+        self.most_untested_steps = int(too_few.max(initial=self.most_untested_steps))
+
     def add_flags(
-        self,
-        flags: np.ndarray,
-        x: np.ndarray,
-        y: np.ndarray,
-        names: tuple[Name, ...],
-        n_tested: int,
+        self, flags: np.ndarray, x: np.ndarray, y: np.ndarray, names: Sequence[Name], n_tested: int
     ) -> None:
-        """Note the flags of cells. `x` and `y` broadcast to them, and are places in `names`."""
+        """Note the flags of cells. `x` and `y` broadcast to them, and are indexes into `names`."""
+        self.n_tested += n_tested
         if not flags.any():
             return
 
