@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from ..bases.distribution import default_bins
-from ..core.options import n_threads
 from ..inputs.columns import describe_position
 from ..labels.alphabet import mode_axis
 from .batches.measure import measure
@@ -57,7 +56,7 @@ def measure_map(
         tuple(control.rule.item() for control in controls),
         len(dims),
         n_modes,
-        *((1, None) if inputs.is_lazy else (n_threads(), doubts)),
+        None if inputs.is_lazy else doubts,
         **options,
     )
     if x.values.size < y.values.size and not (is_tested or is_ranking or lags.ndim):

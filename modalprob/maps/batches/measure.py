@@ -5,9 +5,10 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
+from modalprob_kernels.threads import Part, run, split_evenly
 
 from ...core.blas import single_threaded_blas
+from ...core.options import threads_for
 from ..reading.doubts import Doubts
 from .memory import MemoryDemand, copied_size, plan_batches
 from .reader import BatchReader, CellInputs, DistinctSeries
@@ -48,8 +49,8 @@ def measure(
         has_curves=any(job.curves),
         has_field_test=job.field is not None,
     )
-    threads = worthwhile(job.threads, n_cells * length * max(demand.n_permutations, 1))
-    step, threads = plan_batches(demand, threads)
+    n_visits = n_cells * length * max(demand.n_permutations, 1)
+    step, threads = plan_batches(demand, 1 if job.doubts is None else threads_for(n_visits))
 
     series = [
         DistinctSeries(

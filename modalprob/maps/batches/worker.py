@@ -45,7 +45,7 @@ class Job:
 
     The controls come last among the `names` and `curves`. With a `ranking_seed`, x is a column that
     is scored against the target y, and a problem with x makes a cell NaN. Findings go to `doubts`.
-    If that is None, they are given as a warning at once.
+    That is None in a Dask chunk, which runs on one thread and gives its own warning.
     """
 
     names: tuple[Name, ...]
@@ -53,7 +53,6 @@ class Job:
     control_rules: tuple[int, ...]
     n_core_dims: int
     n_modes: int
-    threads: int
     doubts: Doubts | None
     with_information: bool = True
     permutations: Permutations | None = None
