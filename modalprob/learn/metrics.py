@@ -1,4 +1,4 @@
-"""How well ranked lists foretell held-out records."""
+"""How well ranked lists predict held-out records."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import listing, quote
+from ..core.types import ColumnLike
 from ..inputs.columns import as_column
 from ..inputs.pairs import pair_inputs, read_complete_pairs
 from ..labels.alphabet import Alphabet
@@ -16,7 +17,9 @@ from ..labels.indexes import check_unique
 from ..sums.crosstab import Crosstab, count_records
 
 
-def ranking_metrics(recommended: Any, users: Any, items: Any) -> xr.Dataset:
+def ranking_metrics(
+    recommended: xr.DataArray | pd.DataFrame, users: ColumnLike, items: ColumnLike
+) -> xr.Dataset:
     """Score any recommender's lists against held-out records.
 
     Parameters

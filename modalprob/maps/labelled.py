@@ -7,16 +7,15 @@ import numpy as np
 import xarray as xr
 
 from ..bases.distribution import default_bins
-from ..core.options import n_threads
 from ..inputs.columns import describe_position
 from ..labels.alphabet import mode_axis
-from .batch import InfiniteValues
-from .cells import measure
-from .doubts import Doubts, infinite_values
-from .field import DRAW_DIM
-from .inputs import PAIR_DIMS, Inputs, check_free_names
-from .lags import LAG_DIM, check_reach, describe_uneven_steps
-from .worker import Cells, Job
+from .batches.measure import measure
+from .batches.reader import InfiniteValues
+from .batches.worker import CellResults, Job
+from .reading.doubts import Doubts, infinite_values
+from .reading.inputs import PAIR_DIMS, MapInputs, check_free_names
+from .reading.lags import LAG_DIM, check_lags, describe_uneven_steps
+from .significance.field import DRAW_DIM
 
 _DESCRIPTIONS = {
     "sigma": ("maximal correlation", "1"),
@@ -37,9 +36,9 @@ _NO_INFORMATION = (
 
 
 def measure_map(
-    inputs: Inputs, doubts: Doubts, *, n_modes: int, lags: xr.DataArray, **options: Any
+    inputs: MapInputs, doubts: Doubts, *, n_modes: int, lags: xr.DataArray, **options: Any
 ) -> tuple[xr.Dataset, xr.Variable]:
-    """Return the fields of `Cells`, and the field's extremes. Lazy chunks warn when computed."""
+    """Return the results, and the extremes for the field test. Lazy chunks warn when computed."""
     x, y, _, dims, names, controls = inputs
     is_ranking = options.get("ranking_seed") is not None
     is_tested = options.get("permutations") is not None
@@ -47,7 +46,9 @@ def measure_map(
     for array in inputs.arrays:
         check_free_names("The input", array, dims, added)
     if lags.ndim:
-        _check_lags(inputs, lags, doubts)
+        check_lags(lags, dims[0], x.values.sizes[dims[0]])
+        indexes = (array.indexes[dims[0]] for array in inputs.arrays if dims[0] in array.indexes)
+        doubts.add_remark(describe_uneven_steps(next(indexes, None)))
     sides = [x] if x.number.ndim else [x, y]
     job = Job(
         names,
@@ -55,11 +56,11 @@ def measure_map(
         tuple(control.rule.item() for control in controls),
         len(dims),
         n_modes,
-        *((1, None) if inputs.is_lazy else (n_threads(), doubts)),
+        None if inputs.is_lazy else doubts,
         **options,
     )
     if x.values.size < y.values.size and not (is_tested or is_ranking or lags.ndim):
-        x, y = y, x  # a lone series is binned only once as y
+        x, y = y, x  # a single series is binned only once if it is y
     others = inputs.arrays[2:]
     try:
         *arrays, extremes = xr.apply_ufunc(
@@ -68,16 +69,16 @@ def measure_map(
             *(lags, x.values, y.values, x.rule, y.rule, x.number, y.number, *others),
             kwargs={"job": job},
             input_core_dims=[[], dims, dims, [], [], [], [], *([dims] * len(others))],
-            output_core_dims=[["mode"], *[[]] * (len(Cells._fields) - 1), [DRAW_DIM]],
+            output_core_dims=[["mode"], *[[]] * (len(CellResults._fields) - 1), [DRAW_DIM]],
             dask="parallelized",
-            output_dtypes=[float] * (len(Cells._fields) + 1),
+            output_dtypes=[float] * (len(CellResults._fields) + 1),
             dask_gufunc_kwargs={"output_sizes": {"mode": n_modes, DRAW_DIM: job.n_extremes}},
             keep_attrs="override",  # for the coordinates; the results get their own
         )
     except InfiniteValues as error:
         raise ValueError(_locate_infinite(inputs, error.args[1])) from None
 
-    by_name = dict(zip(Cells._fields, arrays, strict=True))
+    by_name = dict(zip(CellResults._fields, arrays, strict=True))
     if not is_ranking:  # a plain map may have a coordinate of that name
         del by_name["score"]
     result = xr.Dataset(by_name | {"n": by_name["n"].astype(np.int64)})
@@ -106,22 +107,14 @@ def measure_map(
 
 
 def _largest(extremes: xr.Variable) -> xr.Variable:
-    """Take the largest over the chunks, in each of which every cell repeats the chunk's own."""
+    """Take the maximum over the chunks. All cells of a chunk hold that chunk's maximum."""
     if not extremes.size:
         return xr.Variable(DRAW_DIM, np.full(extremes.shape[-1], -np.inf))
     firsts = dict.fromkeys(extremes.dims[:-1], slice(1)) if extremes.chunks is None else {}
     return extremes[firsts].max(extremes.dims[:-1], skipna=False)
 
 
-def _check_lags(inputs: Inputs, lags: xr.DataArray, doubts: Doubts) -> None:
-    dim = inputs.dims[0]
-    check_reach(lags, dim, inputs.x.values.sizes[dim])
-    indexes = (array.indexes[dim] for array in inputs.arrays if dim in array.indexes)
-    if remark := describe_uneven_steps(next(indexes, None)):
-        doubts.remarks.append(remark)
-
-
-def _locate_infinite(inputs: Inputs, number: int) -> str:
+def _locate_infinite(inputs: MapInputs, number: int) -> str:
     if (from_end := number - len(inputs.names)) >= -len(inputs.controls):
         values = inputs.controls[from_end].values
     elif inputs.x.number.ndim:
@@ -132,8 +125,8 @@ def _locate_infinite(inputs: Inputs, number: int) -> str:
     return infinite_values(inputs.names[number], f", the first at {where}")
 
 
-def _note_incomplete(inputs: Inputs, n_complete: np.ndarray, doubts: Doubts) -> None:
-    """Name the columns whose gaps cost a pair most of its records. In a grid, gaps are usual."""
+def _note_incomplete(inputs: MapInputs, n_complete: np.ndarray, doubts: Doubts) -> None:
+    """Note the columns whose gaps drop most of a pair's records. Grids are not checked."""
     x, y, weights, dims, names, controls = inputs
     if len(dims) > 1 or n_complete.ndim > x.number.ndim + y.number.ndim:
         return
@@ -149,7 +142,7 @@ def _note_incomplete(inputs: Inputs, n_complete: np.ndarray, doubts: Doubts) -> 
             if (control.values.notnull() & is_counted).sum() < half:
                 doubts.incomplete.append(names[control.number.item()])
                 is_short = np.zeros_like(is_short)
-        # Where neither of a pair has so many gaps alone, both are to blame.
+        # If neither variable of a pair has that many gaps alone, both are named.
         is_joint = is_short & ~is_sparse[:, None] & ~is_sparse
         if not x.number.ndim:
             np.fill_diagonal(is_joint, False)

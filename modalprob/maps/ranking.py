@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .doubts import Doubts
-from .inputs import PAIR_DIMS, Inputs
+from .batches.memory import check_joined
 from .labelled import measure_map
-from .memory import check_joined
-from .variables import Name
+from .reading.doubts import Doubts
+from .reading.inputs import PAIR_DIMS, MapInputs
+from .reading.variables import Name
 
 _DIM = PAIR_DIMS[0]
 
 
 def rank_columns(
-    columns: Iterable[tuple[Name, Inputs | str]],
+    columns: Iterable[tuple[Name, MapInputs | str]],
     n_columns: int,
     doubts: Doubts,
-    draw: Callable[[Inputs], dict[str, Any]],
+    draw: Callable[[MapInputs], dict[str, Any]],
     **options: Any,
 ) -> tuple[xr.Dataset, xr.Variable]:
     """Measure one column at a time, and put the best first unless the result is lazy or a grid.
@@ -73,7 +73,7 @@ def _best_first(ranking: xr.Dataset) -> xr.Dataset:
 
 def _why_no_modes(name: Name, n_complete: np.ndarray, doubts: Doubts) -> str:
     if name in doubts.determined:
-        return f"The controls leave nothing of {name}."
+        return f"The controls determine {name} completely."
     if not n_complete.any():
         return f"{name} is missing wherever the target is not."
-    return f"{name} is constant, or the target is where it has values."
+    return f"{name} is constant, or the target is constant in the records that have both."

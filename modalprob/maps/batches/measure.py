@@ -5,13 +5,14 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from modalprob_kernels.threads import Part, run, split_evenly, worthwhile
+from modalprob_kernels.threads import Part, run, split_evenly
 
-from ..core.blas import single_threaded_blas
-from .batch import Reader, Series, Sources
-from .doubts import Doubts
-from .memory import Demand, copied_size, plan_batches
-from .worker import Cells, Job, Worker, count_steps_and_tracks
+from ...core.blas import single_threaded_blas
+from ...core.options import threads_for
+from ..reading.doubts import Doubts
+from .memory import MemoryDemand, copied_size, plan_batches
+from .reader import BatchReader, CellInputs, DistinctSeries
+from .worker import CellResults, Job, Worker, count_steps_and_tracks
 
 
 def measure(
@@ -27,18 +28,18 @@ def measure(
 ) -> tuple[np.ndarray, ...]:
     """Reduce the last `n_core_dims` axes of the series. Other axes broadcast, with the rules.
 
-    `others` are the controls, and then any weights. Return the fields of `Cells`, and then the
-    largest standardised σ₁ of each arrangement of the field, which every cell repeats as a view.
+    `others` are the controls, and then any weights. Return the fields of `CellResults`, and then
+    the largest standardised σ₁ of the map in each randomisation, which is broadcast over the cells.
     """
     arrays, n_controls = (x, y, *others), len(job.control_rules)
     leads = [array.shape[: array.ndim - job.n_core_dims] for array in arrays]
     shape = np.broadcast_shapes(*leads, x_rule.shape, y_rule.shape, lags.shape)
     core, n_cells = x.shape[len(leads[0]) :], math.prod(shape)
     length = math.prod(core)
-    demand = Demand(
+    demand = MemoryDemand(
         n_cells,
         # Beside the results there are the flags, and `n` once more as integers.
-        per_cell=job.n_modes + len(Cells._fields) + 1,
+        per_cell=job.n_modes + len(CellResults._fields) + 1,
         length=length,
         n_copied=sum(copied_size(array, job.n_core_dims) for array in arrays),
         is_weighted=len(others) > n_controls,
@@ -48,11 +49,11 @@ def measure(
         has_curves=any(job.curves),
         has_field_test=job.field is not None,
     )
-    threads = worthwhile(job.threads, n_cells * length * max(demand.n_permutations, 1))
-    step, threads = plan_batches(demand, threads)
+    n_visits = n_cells * length * max(demand.n_permutations, 1)
+    step, threads = plan_batches(demand, 1 if job.doubts is None else threads_for(n_visits))
 
     series = [
-        Series(
+        DistinctSeries(
             array.reshape(math.prod(lead), length),
             np.broadcast_to(np.arange(math.prod(lead)).reshape(lead), shape),
         )
@@ -60,7 +61,7 @@ def measure(
     ]
     control_numbers = np.arange(len(job.names) - n_controls, len(job.names))
     rules = x_rule, y_rule, *np.array(job.control_rules)
-    sources = Sources(
+    inputs = CellInputs(
         series[: 2 + n_controls],
         [np.broadcast_to(rule, shape) for rule in rules],
         [np.broadcast_to(number, shape) for number in (x_number, y_number, *control_numbers)],
@@ -71,22 +72,22 @@ def measure(
         job.curves,
         demand.is_small,
     )
-    out = Cells(
+    out = CellResults(
         np.full((n_cells, job.n_modes), np.nan),
-        *(np.full(n_cells, np.nan) for _ in Cells._fields[1:]),
+        *(np.full(n_cells, np.nan) for _ in CellResults._fields[1:]),
     )
     flags = np.zeros(n_cells, np.uint16)
 
-    n_steps = _count_steps(sources, job, step, threads) if demand.n_permutations else None
+    n_steps = _count_steps(inputs, job, step, threads) if demand.n_permutations else None
     order = None
     if n_steps is not None and (n_steps < core[0]).any():
         step, threads = plan_batches(demand.with_gaps(), threads)
-        # Orders are drawn for each number of occupied steps, so like cells are taken together.
+        # Orders are drawn for each number of occupied steps, so the cells are sorted by it.
         order = np.argsort(n_steps, kind="stable")
-        sources = sources.read_in(order)
+        inputs = inputs.reordered(order)
 
     def work(part: Part) -> np.ndarray:
-        worker = Worker(sources, job, step, out, flags)
+        worker = Worker(inputs, job, step, out, flags)
         for cells in part.batches(step):
             worker.process(cells)
         return worker.extremes
@@ -97,10 +98,9 @@ def measure(
         for array in (*out, flags):
             array[order] = array.copy()
     doubts = job.doubts or Doubts()
-    n_tested = 0
+    n_tested = int(np.count_nonzero(~np.isnan(out.p_value)))
     if n_steps is not None:
-        n_tested = int(np.count_nonzero(~np.isnan(out.p_value)))
-        doubts.add_tests(flags, n_steps, n_tested)
+        doubts.add_untested(flags, n_steps)
     doubts.controls = [job.names[number] for number in control_numbers]
     doubts.add_flags(flags.reshape(shape), x_number, y_number, job.names, n_tested)
     if job.doubts is None:
@@ -109,15 +109,15 @@ def measure(
     return *results, np.broadcast_to(extremes, shape + extremes.shape)
 
 
-def _count_steps(sources: Sources, job: Job, step: int, threads: int) -> np.ndarray:
+def _count_steps(inputs: CellInputs, job: Job, step: int, threads: int) -> np.ndarray:
     """Return the number of steps at which each cell has a complete pair."""
-    n_steps, flags = np.empty(sources.lags.size, np.int64), np.zeros(sources.lags.size, np.uint16)
+    n_steps, flags = np.empty(inputs.lags.size, np.int64), np.zeros(inputs.lags.size, np.uint16)
 
     def work(part: Part) -> None:
-        reader = Reader(sources, flags, step, job.ranking_seed is not None)
+        reader = BatchReader(inputs, flags, step, job.ranking_seed is not None)
         for cells in part.batches(step):
             is_present = ~np.isnan(reader.gather(cells).values[0])
-            n_steps[cells] = count_steps_and_tracks(is_present, sources.stride)[0]
+            n_steps[cells] = count_steps_and_tracks(is_present, inputs.stride)[0]
 
     run(work, split_evenly(len(n_steps), threads))
     return n_steps

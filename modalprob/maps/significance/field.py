@@ -1,4 +1,4 @@
-"""Judge a map as a whole: its false discoveries, and whether any of it is more than chance."""
+"""Test a map as a whole: its false discovery rates, and its field significance."""
 
 from copy import deepcopy
 from typing import NamedTuple
@@ -6,18 +6,19 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import ratio
-from .nulls import Null
+from ...core.arrays import ratio
+from ...core.deferred import kernels, scipy
+from .nulls import CellNull
 from .permutations import Permutations, Tables, p_value_of
 
 DRAW_DIM = "__draw__"
-# The largest of many σ₁ is sensitive to what blocks lose at their ends, so these are few.
+# The largest of many σ₁ is sensitive to the autocorrelation lost between blocks, so they are few.
 _N_SHUFFLED_BLOCKS = 5
 _N_FLIPPED_BLOCKS = 10
 
 
 class FieldDraws(NamedTuple):
-    """Randomisations that every cell shares. Their blocks count all steps, whether gaps or not."""
+    """Randomisations that every cell shares. Their blocks count missing steps too."""
 
     orders: np.ndarray
     block: int
@@ -33,9 +34,9 @@ class FieldDraws(NamedTuple):
         if block is not None:
             return cls(permutations.orders, block, signs, block)
         rng, orders = deepcopy(permutations.rng), np.empty((n_draws, n_steps), np.int64)
-        twice_round = np.tile(np.arange(n_steps), 2)
+        two_cycles = np.tile(np.arange(n_steps), 2)
         for order in orders:
-            ring = twice_round[n_steps - rng.integers(n_steps) :]
+            ring = two_cycles[n_steps - rng.integers(n_steps) :]
             inner = rng.integers(n_steps, size=_N_SHUFFLED_BLOCKS - 1).tolist()
             cuts = sorted([0, *inner, n_steps])
             pieces = rng.permutation(_N_SHUFFLED_BLOCKS).tolist()
@@ -46,15 +47,15 @@ class FieldDraws(NamedTuple):
         self, tables: Tables, is_chosen: np.ndarray, sigma: np.ndarray, stride: int
     ) -> np.ndarray:
         """Return the largest score of the chosen tables, as observed and in each shuffle."""
-        from modalprob_kernels.tables import fill_null
-
         draws, blocks = np.empty((len(sigma), len(self.orders))), np.full(len(sigma), self.block)
         rows = np.flatnonzero(is_chosen)
-        fill_null(*tables, rows, stride, blocks, self.orders, draws, "shuffle", counts_gaps=True)
+        kernels.tables.fill_null(
+            *tables, rows, stride, blocks, self.orders, draws, "shuffle", counts_gaps=True
+        )
         draws = np.column_stack([sigma, draws])[rows]
         return _standardise(draws).max(axis=0)
 
-    def scores_of_features(self, null: Null, sigma: float) -> np.ndarray:
+    def scores_of_features(self, null: CellNull, sigma: float) -> np.ndarray:
         """Return the score of a cell, as observed and in each randomisation."""
         if null.is_flipped:
             draws = null.flip(null.steps // self.flipped_block, self.signs)
@@ -87,7 +88,7 @@ def add_field_tests(
     )
     if p_value.chunks is not None:
         q_value = q_value.chunk(p_value.chunksizes)
-    if p_value.size == 1:  # a lone test needs no other
+    if p_value.size == 1:  # a single cell's p-value is the field's
         field_p_value = p_value.variable.max()
     else:
         field_p_value = xr.apply_ufunc(
@@ -105,11 +106,7 @@ def add_field_tests(
 def q_values(p_values: np.ndarray) -> np.ndarray:
     """Adjust all the p-values that are not NaN, by the method of Benjamini and Hochberg."""
     adjusted, is_tested = np.full(np.shape(p_values), np.nan), ~np.isnan(p_values)
-    distinct, which, counts = np.unique(
-        np.asarray(p_values)[is_tested], return_inverse=True, return_counts=True
-    )
-    rates = distinct * (len(which) / np.cumsum(counts))
-    adjusted[is_tested] = np.minimum.accumulate(rates[::-1])[::-1][which]
+    adjusted[is_tested] = scipy.stats.false_discovery_control(p_values[is_tested])
     return adjusted
 
 

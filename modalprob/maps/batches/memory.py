@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import is_small
-from ..core.messages import plural
-from ..core.options import check_dense, fits_dense
+from ...core.arrays import is_small
+from ...core.messages import plural
+from ...core.options import check_dense, fits_dense
 
 _BATCH = 2**16
 # A thread holds both series, their sorted copies and their codes; and with weights, their order.
@@ -26,7 +26,7 @@ _NULL_COPIES = 3
 _SORTED_INPUTS = 8
 
 
-class Demand(NamedTuple):
+class MemoryDemand(NamedTuple):
     """What the memory of a map depends on."""
 
     n_cells: int
@@ -36,14 +36,14 @@ class Demand(NamedTuple):
     is_weighted: bool
     n_permutations: int
     n_steps: int
-    n_controls: int = 0
-    has_curves: bool = False
-    has_field_test: bool = False
+    n_controls: int
+    has_curves: bool
+    has_field_test: bool
     has_gaps: bool = False
 
     @property
     def needs_features(self) -> bool:
-        """Whether tables alone may not do."""
+        """Whether any cell may need features, and not only a table."""
         return bool(
             self.n_controls or self.has_curves or (self.has_field_test and self.is_weighted)
         )
@@ -54,19 +54,19 @@ class Demand(NamedTuple):
         is_plain = not (self.n_permutations or self.needs_features)
         return is_plain and is_small(self.n_cells * self.length)
 
-    def with_gaps(self) -> "Demand":
+    def with_gaps(self) -> "MemoryDemand":
         """Add what a test of series with gaps holds: sorted cells, and each thread's own orders."""
         return self._replace(per_cell=2 * self.per_cell + _SORTED_INPUTS, has_gaps=True)
 
 
 def check_permutations(n_permutations: int, n_steps: int) -> None:
-    """Refuse orders that are past the limit, with the null values of even one cell."""
+    """Raise if the orders and one cell's null values exceed the memory limit."""
     shape = n_permutations, n_steps + _NULL_COPIES
     check_dense("Drawing the permutations", shape, "Use fewer")
 
 
 def check_joined(what: str, shape: tuple[int, ...], n_modes: int) -> None:
-    """Refuse results that are held twice, as measured and as rearranged, past the limit."""
+    """Raise if two copies of the results, as measured and as rearranged, exceed the limit."""
     check_dense(what, (2, *shape, n_modes + 6), "Use fewer variables, or chunk them with Dask")
 
 
@@ -81,7 +81,7 @@ def copied_size(array: np.ndarray, n_core_dims: int) -> int:
     return 0
 
 
-def plan_batches(demand: Demand, threads: int) -> tuple[int, int]:
+def plan_batches(demand: MemoryDemand, threads: int) -> tuple[int, int]:
     """Return the cells in a batch and the threads, as many as the limit leaves room for."""
     copies = _WEIGHTED_COPIES if demand.is_weighted else _COPIES
     # Under controls, x and y have their lines and their predictions too.

@@ -8,27 +8,35 @@ import numpy as np
 
 from modalprob_kernels.threads import batches
 
-from ..bases.builtin import Spline
-from .batch import Batch, Reader, Sources, quantise
-from .columns import CurveBasis, Sorted, curve_columns
-from .doubts import LEAST_SHARE_LEFT, Doubts, Flag
-from .features import Features, Group
-from .field import FieldDraws
+from ...bases.builtin import Spline
+from ...core.deferred import kernels
+from ..features.functions import CurveBasis, Sorted, curve_functions
+from ..features.orthonormal import CellFeatures, Group
+from ..reading.doubts import LEAST_SHARE_LEFT, Doubts, Flag
+from ..reading.rules import FEW_RECORDS, Rule
+from ..reading.variables import Name
+from ..significance.field import FieldDraws
+from ..significance.noise import FLOOR_QUANTILE, floor_of_features, noise_floor
+from ..significance.nulls import CellNull
+from ..significance.permutations import (
+    Permutations,
+    PermutationTester,
+    Tables,
+    choose_blocks,
+    has_varying_weights,
+)
 from .memory import LEAST_ROOM
-from .noise import FLOOR_QUANTILE, floor_of_features, noise_floor
-from .nulls import Null
-from .permutations import Permutations, Tables, Tester, choose_blocks, has_varying_weights
-from .rules import FEW_RECORDS, Rule
+from .reader import Batch, BatchReader, CellInputs, quantise
 from .small import steps
-from .variables import Name
 
 _PERMUTATION_QUANTILE = 0.95
 # Rare labels make a mode if they hold at most this share of the records, and add this much to σ₁.
 _RARE_SHARE = 0.1
 _RARE_GAIN = 0.1
-# The spline of a prediction may have functions for this share of the records, if there are so many.
+# A prediction's spline has at most this many functions for each record, and needs enough records.
 _SHARE_OF_PREDICTION = 0.04
 _FEWEST_FOR_PREDICTIONS = 50
+_FLAG_OF_LINE = {Group.X_LINE: Flag.X_DETERMINED, Group.Y_LINE: Flag.Y_DETERMINED}
 
 
 @dataclass(frozen=True)
@@ -36,8 +44,8 @@ class Job:
     """What to compute. `block` is None to choose one for each cell.
 
     The controls come last among the `names` and `curves`. With a `ranking_seed`, x is a column that
-    is scored against the target y, and a fault of x makes a cell NaN. Findings go to `doubts` or,
-    if there is none, straight into a warning.
+    is scored against the target y, and a problem with x makes a cell NaN. Findings go to `doubts`.
+    That is None in a Dask chunk, which runs on one thread and gives its own warning.
     """
 
     names: tuple[Name, ...]
@@ -45,7 +53,6 @@ class Job:
     control_rules: tuple[int, ...]
     n_core_dims: int
     n_modes: int
-    threads: int
     doubts: Doubts | None
     with_information: bool = True
     permutations: Permutations | None = None
@@ -55,11 +62,11 @@ class Job:
 
     @property
     def n_extremes(self) -> int:
-        """The number of arrangements in the test of the field, with the observed one."""
+        """The number of randomisations in the field test, plus one for the observed map."""
         return 1 if self.field is None else 1 + len(self.field.orders)
 
 
-class Cells(NamedTuple):
+class CellResults(NamedTuple):
     """The results, each over the cells; `sigma` has the modes last."""
 
     sigma: np.ndarray
@@ -72,11 +79,14 @@ class Cells(NamedTuple):
 
 
 def count_steps_and_tracks(is_present: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return how many steps, and how many tracks, of each series have a record."""
-    from modalprob_kernels.serial import count_occupied
+    """Return how many steps, and how many tracks, of each series have a record.
 
+    Steps run along the first reduced dimension. A track is one position in the other ones.
+    """
     n_steps, n_tracks = np.empty((2, len(is_present)), np.int64)
-    count_occupied(is_present.reshape(len(is_present), -1, stride), n_steps, n_tracks)
+    kernels.serial.count_occupied(
+        is_present.reshape(len(is_present), -1, stride), n_steps, n_tracks
+    )
     return n_steps, n_tracks
 
 
@@ -84,22 +94,22 @@ class Worker:
     """One thread's work. A cell is a table if x and y have levels and there are no controls."""
 
     def __init__(
-        self, sources: Sources, job: Job, step: int, out: Cells, flags: np.ndarray
+        self, inputs: CellInputs, job: Job, step: int, out: CellResults, flags: np.ndarray
     ) -> None:
-        self._sources, self._job, self._out, self._flags = sources, job, out, flags
-        self._reader = Reader(sources, flags, step, job.ranking_seed is not None)
-        self._room = max(step * sources.series[0].values.shape[1], LEAST_ROOM)
+        self._inputs, self._job, self._out, self._flags = inputs, job, out, flags
+        self._reader = BatchReader(inputs, flags, step, job.ranking_seed is not None)
+        self._room = max(step * inputs.series[0].values.shape[1], LEAST_ROOM)
         self.extremes = np.full(job.n_extremes, -np.inf)
         self._tester = None
         if job.permutations is not None:
             quantile = _PERMUTATION_QUANTILE if job.ranking_seed is None else FLOOR_QUANTILE
-            self._tester = Tester(job.permutations, sources.stride, quantile)
+            self._tester = PermutationTester(job.permutations, inputs.stride, quantile)
 
     def process(self, cells: slice) -> None:
         """Fill the results for a batch of cells."""
         job, batch = self._job, self._reader.gather(cells)
         self._out.n[cells] = batch.counts
-        x_rules, y_rules = (rules.flat[cells] for rules in self._sources.rules[:2])
+        x_rules, y_rules = (rules.flat[cells] for rules in self._inputs.rules[:2])
         has_levels = (x_rules != Rule.CURVES) & (y_rules != Rule.CURVES)
         is_table = has_levels & (not job.control_rules)
         tables = self._reader.tabulate(batch) if has_levels.any() or self._tester else None
@@ -107,7 +117,7 @@ class Worker:
             self._measure_tables(tables, batch, has_levels, is_table)
         is_done = is_table
         if tables and job.field and is_table.any():
-            stride, sigma = self._sources.stride, self._out.sigma[cells, 0]
+            stride, sigma = self._inputs.stride, self._out.sigma[cells, 0]
             is_done = is_table & ~has_varying_weights(tables.x, tables.weights, stride)
             if (is_chosen := is_done & self._is_in_field(cells)).any():
                 found = job.field.extremes_of_tables(tables, is_chosen, sigma, stride)
@@ -122,15 +132,17 @@ class Worker:
 
     def _is_in_field(self, cells: slice) -> np.ndarray:
         """Mark the cells that are tested, unless they pair a variable with itself."""
-        x_numbers, y_numbers = (numbers.flat[cells] for numbers in self._sources.numbers[:2])
+        x_numbers, y_numbers = (numbers.flat[cells] for numbers in self._inputs.numbers[:2])
         return ~np.isnan(self._out.block[cells]) & (x_numbers != y_numbers)
 
-    def _find_features(self, batch: Batch, *, is_fine: bool) -> Iterator[tuple[slice, Features]]:
+    def _find_features(
+        self, batch: Batch, *, is_fine: bool
+    ) -> Iterator[tuple[slice, CellFeatures]]:
         """Yield the features of as many cells at a time as there is room for."""
-        design = self._reader.design(batch, is_fine=is_fine)
-        for part in batches(0, len(batch.counts), max(self._room // design.size**2, 1)):
-            features = Features(design.of_cells(part), part.stop - part.start)
-            if is_fine and len(design.controls) > 1:
+        functions = self._reader.functions(batch, is_fine=is_fine)
+        for part in batches(0, len(batch.counts), max(self._room // functions.size**2, 1)):
+            features = CellFeatures(functions.of_cells(part), part.stop - part.start)
+            if is_fine and len(functions.controls) > 1:
                 features = _with_predictions(features, batch.of_cells(part))
             yield part, features
 
@@ -149,8 +161,8 @@ class Worker:
         if self._tester is not None and is_table.any():
             n_steps, blocks = self._choose_blocks(tables, batch, ~np.isnan(sigma))
             tested = np.where(np.isnan(out.block[cells]), np.nan, out.sigma[cells, 0])
-            verdicts = self._tester.test(tables, tested, n_steps, blocks)
-            out.p_value[cells], out.noise_floor[cells] = verdicts
+            found = self._tester.test(tables, tested, n_steps, blocks)
+            out.p_value[cells], out.noise_floor[cells] = found
         if job.ranking_seed is not None:
             for i in np.flatnonzero(~np.isnan(sigma)).tolist():
                 x, y = tables.x[i], tables.y[tables.y_rows[i]]
@@ -159,7 +171,7 @@ class Worker:
                 self._score(cells.start + i, sigma[i], floor)
 
     def _discount_rare_modes(self, tables: Tables, rarest: np.ndarray, batch: Batch) -> np.ndarray:
-        """Flag the cells whose σ₁ a few records make. Return σ₁, there without those records."""
+        """Flag the cells whose σ₁ comes from a few records. Return σ₁ without those records."""
         sigma, counts = self._out.sigma[batch.cells, 0], batch.counts
         # A few records may weigh several times their share.
         has_rare = rarest * counts < (4 * FEW_RECORDS if len(tables.weights) else FEW_RECORDS)
@@ -177,14 +189,13 @@ class Worker:
         self._flags[batch.cells][is_rare_mode] |= int(Flag.RARE_MODE)
         return np.where(is_rare_mode, bulk, sigma)
 
-    def _measure_features(self, features: Features, batch: Batch, is_chosen: np.ndarray) -> None:
-        """Give the chosen cells their σ, unless the controls leave nothing of x or y."""
+    def _measure_features(
+        self, features: CellFeatures, batch: Batch, is_chosen: np.ndarray
+    ) -> None:
+        """Give the chosen cells their σ, unless the controls determine x or y."""
         sigma, has_modes = features.sigma(self._job.n_modes), batch.counts > 0
         if self._job.control_rules:
-            for line, flag in (
-                (Group.X_LINE, Flag.X_DETERMINED),
-                (Group.Y_LINE, Flag.Y_DETERMINED),
-            ):
+            for line, flag in _FLAG_OF_LINE.items():
                 is_determined = (features.share_left(line) < LEAST_SHARE_LEFT) & (batch.counts > 0)
                 self._flags[batch.cells][is_determined] |= int(flag)
                 has_modes &= features.ranks[:, line] > 0
@@ -192,18 +203,18 @@ class Worker:
 
     def _test_features(
         self,
-        features: Features,
+        features: CellFeatures,
         batch: Batch,
         tables: Tables | None,
         is_table: np.ndarray,
         is_done: np.ndarray,
     ) -> None:
-        """Test and score the cells that are no tables. Add all not yet done to the field's test.
+        """Test and score the cells that are not tables. Add all not yet done to the field test.
 
-        What the controls' splines fail to fit of both x and y would pass for dependence. So these
-        features are left by finer splines, and what that takes from σ₁ is added to its floor.
+        If the controls' splines underfit both x and y, the misfit looks like dependence. So these
+        `features` use finer splines, and the resulting drop in σ₁ is added to the noise floor.
         """
-        job, out, stride = self._job, self._out, self._sources.stride
+        job, out, stride = self._job, self._out, self._inputs.stride
         sigma, is_present = features.sigma(1)[:, 0], ~np.isnan(batch.values[0])
         misfit = out.sigma[batch.cells, 0] - sigma
         has_modes = ~np.isnan(misfit) & features.ranks[:, Group.X :].all(axis=1)
@@ -215,7 +226,7 @@ class Worker:
         is_in_field = self._is_in_field(batch.cells)
         for i in np.flatnonzero(has_modes & ~is_done).tolist():
             cell, records = batch.cells.start + i, np.flatnonzero(is_present[i])
-            null = Null(features, i, records, stride, self._room, is_flipped=is_flipped[i])
+            null = CellNull(features, i, records, stride, self._room, is_flipped=is_flipped[i])
             if job.field and is_in_field[i]:
                 found = job.field.scores_of_features(null, sigma[i])
                 np.maximum(self.extremes, found, out=self.extremes)
@@ -227,7 +238,7 @@ class Worker:
             if job.ranking_seed is not None:
                 is_weighted = len(batch.weights) and np.ptp(batch.weights[i, records])
                 flips = bool(job.control_rules or is_weighted)
-                singly = Null(features, i, records, 1, self._room, is_flipped=flips)
+                singly = CellNull(features, i, records, 1, self._room, is_flipped=flips)
                 floor = floor_of_features(singly, job.ranking_seed) + misfit[i]
                 self._score(cell, out.sigma[cell, 0], np.clip(floor, 0, 1))
 
@@ -235,12 +246,12 @@ class Worker:
         self, tables: Tables, batch: Batch, is_chosen: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Record the block of each chosen cell that can be tested. Return all steps and blocks."""
-        flags, stride, block = self._flags[batch.cells], self._sources.stride, self._job.block
+        flags, stride, block = self._flags[batch.cells], self._inputs.stride, self._job.block
         n_steps, n_tracks = count_steps_and_tracks(tables.x >= 0, stride)
         if block is None:
             n_per_track = np.maximum(batch.counts, 1) / np.maximum(n_tracks, 1)
             blocks, is_too_short = choose_blocks(tables, stride, n_steps, n_per_track)
-            flags[is_chosen & is_too_short] |= int(Flag.LONG_MEMORY)
+            flags[is_chosen & is_too_short] |= int(Flag.AUTOCORRELATED)
         else:
             blocks, has_room = np.full(len(n_steps), block), block <= n_steps // 2
             flags[is_chosen & ~has_room] |= int(Flag.LONG_BLOCK)
@@ -249,37 +260,37 @@ class Worker:
         return n_steps, blocks
 
     def _score(self, cell: int, sigma: float, floor: float) -> None:
-        """Give the share of the way from the noise floor to 1 that σ₁ goes."""
+        """Record the score (σ₁ − floor) / (1 − floor), or 0 if σ₁ is not above the floor."""
         # Permuted blocks may have given a higher floor.
         floor = self._out.noise_floor[cell] = np.fmax(self._out.noise_floor[cell], floor)
         self._out.score[cell] = (sigma - floor) / (1 - floor) if sigma - floor > 1e-7 else 0.0
 
 
-def _with_predictions(features: Features, batch: Batch) -> Features:
+def _with_predictions(features: CellFeatures, batch: Batch) -> CellFeatures:
     """Add splines of what the controls together predict of x, and of y, to those controls.
 
     Effects that add up in x do not add up in a curved function of x, such as a bin's indicator.
     """
-    design, n_cells = features.design, len(batch.counts)
+    functions, n_cells = features.functions, len(batch.counts)
     for line in (Group.X_LINE, Group.Y_LINE):
         values = 0 * batch.values[0]
         for i in np.flatnonzero(batch.counts >= _FEWEST_FOR_PREDICTIONS).tolist():
             records = np.flatnonzero(~np.isnan(values[i]))
             values[i, records] = features.predict(i, line, records)
         ordered, chosen = Sorted.of(values, batch.weights, batch.counts), np.zeros(n_cells, int)
-        columns = curve_columns(values, ordered, [Spline()], chosen, None, _SHARE_OF_PREDICTION)
-        design = design._replace(controls=[*design.controls, columns])
-    return Features(design, n_cells)
+        spline = curve_functions(values, ordered, [Spline()], chosen, None, _SHARE_OF_PREDICTION)
+        functions = functions._replace(controls=[*functions.controls, spline])
+    return CellFeatures(functions, n_cells)
 
 
-def _residual_levels(features: Features, batch: Batch, has_modes: np.ndarray) -> Tables:
-    """Bin what the controls leave of x and y, since a cycle that they remove needs no blocks."""
+def _residual_levels(features: CellFeatures, batch: Batch, has_modes: np.ndarray) -> Tables:
+    """Bin the residuals of x and y, since a cycle that the controls remove needs no blocks."""
     no_weights, rules = np.empty((0, 0)), np.full(len(has_modes), Rule.BINS)
     residuals = np.full((2, *batch.values[0].shape), np.nan)
     for i in np.flatnonzero(has_modes).tolist():
         records = np.flatnonzero(~np.isnan(batch.values[0][i]))
         for side, line in zip(residuals, (Group.X_LINE, Group.Y_LINE), strict=True):
-            # Either of a line's two functions may be the pivot, so its sign is rounding's choice.
+            # Either of a line's two functions may be the pivot, so rounding decides its sign.
             values = features.evaluate(i, line, records)[:, 0]
             side[i, records] = (values * np.copysign(1, values[0])).astype(np.float32)
     counts = batch.counts * has_modes
