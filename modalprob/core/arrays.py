@@ -55,3 +55,11 @@ def batch_counts(total: int, size: int) -> list[int]:
 def adder(keys: np.ndarray, weights: np.ndarray, n_keys: int) -> Any:
     """Return the sparse matrix that sums weighted rows by their key."""
     return sparse.csc_array((weights, keys, np.arange(len(keys) + 1)), (n_keys, len(keys)))
+
+
+def random_signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Draw ±1 as single bytes."""
+    signs = rng.integers(2, size=shape, dtype=np.int8)
+    signs *= 2
+    signs -= 1
+    return signs

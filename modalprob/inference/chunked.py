@@ -12,7 +12,6 @@ import numpy as np
 from ..core.arrays import adder
 from ..core.deferred import sparse
 from ..core.options import check_dense
-from ..inputs.again import first_variables
 from ..inputs.fields import Field
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.samples import complete_samples
@@ -121,7 +120,7 @@ def _sum_chunk(
         digests = [zlib.crc32(v.values.tobytes()) for v in records.variables]
         keys = _deal(pieces, stratum, n_keys, np.random.default_rng([seed, *digests]))
     keys, unit = np.unique(n_keys * stratum + keys, return_inverse=True)
-    sums = KeyedSums(keys, task(first_variables(records, n_variables), unit, len(keys)))
+    sums = KeyedSums(keys, task(records.first_variables(n_variables), unit, len(keys)))
     return _ChunkSums(sums, int(np.ptp(steps)) + 1, int(pieces.max()) + 1)
 
 

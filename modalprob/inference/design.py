@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arguments import as_integer
+from ..core.arrays import random_signs
 from ..core.messages import ApproximationWarning, DataWarning, listing, plural, warn
 from ..inputs.controls import coordinate_named
 from ..inputs.layout import Layout
@@ -163,7 +164,7 @@ class Design:
     def signs(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draw a sign for each unit, over (draw, unit); for a merged one, the sum of its signs."""
         if self.sizes is None:
-            return 2.0 * rng.integers(2, size=(n_draws, len(self)), dtype=np.int8) - 1
+            return random_signs(rng, (n_draws, len(self))).astype(float)
         whole = np.ceil(self.sizes - 1e-9).astype(np.int64).clip(1)
         sums = 2.0 * rng.binomial(whole, 0.5, (n_draws, len(self))) - whole
         return sums * np.sqrt(self.sizes / whole)

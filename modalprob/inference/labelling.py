@@ -141,7 +141,7 @@ class Labeller(ABC, Generic[F]):
         is_rare = self.rare_shares(noise.n)[:k] >= 0.5
         if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
             findings.append(
-                f"Intervals are not reliable for mode {listing(tied)}, which is tied with another "
+                f"Intervals are not reliable for mode {listing(tied)}, tied with another mode "
                 "within the noise. Only the span of tied features has a meaning, so their draws "
                 "are rotated, and their σ are too far apart."
             )
@@ -155,7 +155,7 @@ class Labeller(ABC, Generic[F]):
             )
         if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
             findings.append(
-                f"Intervals are not reliable for mode {listing(rare)}, which rests on labels with "
+                f"Intervals are not reliable for mode {listing(rare)}, resting on labels with "
                 f"under {SCANT_COUNT} records each."
             )
         warn_of_intervals(noise.doubts, [*findings, *noise.notes])

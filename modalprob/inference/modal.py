@@ -11,7 +11,6 @@ import xarray as xr
 from ..core.blas import single_threaded_blas
 from ..core.messages import ApproximationWarning, warn
 from ..core.options import check_dense
-from ..core.progress import Progress
 from ..sums.cdm import noise_edge
 from .design import Design, check_enough_units
 from .expansion import Expansion
@@ -20,7 +19,7 @@ from .labelling import Correction, Labeller, Noise, too_few_units
 from .products import draws_per_batch, products_of
 from .protocol import Inference
 from .replay import replay, solve_pair
-from .resampling import as_one_draw, resample_and_solve, resample_units
+from .resampling import DrawOptions, as_one_draw, resample_and_solve, resample_units
 from .study import require_modes
 
 DEFAULT_DRAWN_MODES = 2
@@ -99,15 +98,9 @@ class ModalInference(Inference):
             warn(f"The test finds too many modes, since {reason}.", ApproximationWarning)
         return flips
 
-    def bootstrap(
-        self,
-        n_modes: int | None,
-        n_draws: int,
-        debias: bool,
-        rng: np.random.Generator,
-        progress: Progress,
-    ) -> xr.Dataset:
+    def bootstrap(self, options: DrawOptions) -> xr.Dataset:
         """See `Inference`."""
+        n_modes, n_draws, debias, rng, progress = options
         fit = self.study.fit((n_modes or DEFAULT_DRAWN_MODES) + SPARE_MODES)
         k = require_modes(n_modes or min(DEFAULT_DRAWN_MODES, fit.n_modes), fit)
         shape = 2, n_draws, self.count_drawn_rows(fit), fit.n_modes

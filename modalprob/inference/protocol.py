@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import NumberOrPair, as_pair
-from ..core.progress import Progress
 from ..fit.pipeline import Recipe
 from ..inputs.records import Records
 from .flips import Null
 from .folds import Scores, score_folds, with_own_bases
 from .rereading import Reader
+from .resampling import DrawOptions
 from .study import Study, require_modes
 from .tidy import Estimate
 
@@ -37,14 +37,7 @@ class Inference(ABC):
         return cls(study)
 
     @abstractmethod
-    def bootstrap(
-        self,
-        n_modes: int | None,
-        n_draws: int,
-        debias: bool,
-        rng: np.random.Generator,
-        progress: Progress,
-    ) -> xr.Dataset:
+    def bootstrap(self, options: DrawOptions) -> xr.Dataset:
         """Draw the modes through `resample_and_solve`, and label them."""
 
     @abstractmethod

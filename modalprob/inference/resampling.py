@@ -1,6 +1,7 @@
 """The bootstrap's one loop: resample the independent units, and solve each resample."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,16 @@ from .design import Design
 
 _MOST_RECORDS = 2**63 - 1
 _MOST_SEARCHED = 2**19
+
+
+class DrawOptions(NamedTuple):
+    """What the caller of `modalprob.bootstrap` or `modalprob.posterior` asked for."""
+
+    n_modes: int | None
+    n_draws: int
+    debias: bool
+    rng: np.random.Generator
+    progress: Progress | None = None
 
 
 def resample_and_solve(

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..core.messages import ApproximationWarning, warn
 from ..fit.pipeline import Fit, Recipe
-from ..inputs.again import first_variables
 from ..inputs.fields import Field
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.sample import SampleSize
@@ -82,7 +81,7 @@ class Study:
         if self.raw is None and self.table is not None:
             return self.table.records()
         n_further = len(self.sampling.labels) * self.is_chunked
-        return first_variables(self.raw, len(self.raw.variables) - n_further)
+        return self.raw.first_variables(len(self.raw.variables) - n_further)
 
     @cached_property
     def design(self) -> Design:

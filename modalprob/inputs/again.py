@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,29 +53,19 @@ def in_alphabets(records: AnyRecords, alphabets: Sequence[Alphabet]) -> AnyRecor
     return replace(records, has_unused_codes=False) if isinstance(records, Records) else records
 
 
-def read_samples_like(x: Any, y: Any, grids: Sequence[Grid], controls: Any = None) -> AnySamples:
+def read_samples_like(
+    x: Any, y: Any, grids: Sequence[Grid], controls: Any, weights: Any
+) -> AnySamples:
     """Read two fields, whose samples run along the dimensions that a fit's `grids` lack."""
     dims = None
     for data, grid in zip((x, y), grids, strict=True):
         if isinstance(data, xr.DataArray | xr.Dataset):
             dims = [dim for dim in data.dims if dim not in grid.dims]
-    samples = read_samples(x, y, dims, controls)
+    samples = read_samples(x, y, dims, controls, weights)
     for field, grid in zip(samples.variables[:2], grids, strict=True):
         if not np.array_equal(field.grid.labels, grid.labels):
             raise ValueError(
-                f"{field.title} in data= must have the features of the fit, in their order: "
+                f"{field.title} must have the features of the fit, in their order: "
                 f"{grid.describe()}. It has {field.grid.describe()}."
             )
     return samples
-
-
-def first_variables(records: Any, n_variables: int) -> Any:
-    """Leave out the further variables, such as groups and strata."""
-    kept = replace(records, variables=records.variables[:n_variables])
-    if isinstance(records, Records):
-        return kept
-    return replace(kept, load=partial(_load_first_variables, records.load, n_variables))
-
-
-def _load_first_variables(load: Any, n_variables: int, chunk: Any) -> Any:
-    return first_variables(load(chunk), n_variables)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -73,6 +73,10 @@ class Records(Generic[V]):
     def add_up(self, task: Callable[[Records[V]], T]) -> T:
         """Run `task`. Chunked records do so for each chunk, and add the results."""
         return task(self)
+
+    def first_variables(self, n_variables: int) -> Records[V]:
+        """Leave out the further variables, such as groups and strata."""
+        return replace(self, variables=self.variables[:n_variables])
 
     def select(self, rows: np.ndarray) -> Records[V]:
         """Return a copy of some records."""
@@ -182,6 +186,15 @@ class ChunkedRecords(Generic[V]):
         """Return the sum of `task` over the chunks."""
         return sum_delayed(self.map(task))
 
+    def then(self, change: Callable[[Records[V]], Records[V]], **fields: Any) -> ChunkedRecords[V]:
+        """Apply `change` to each chunk when it is loaded, and replace the `fields` it alters."""
+        return replace(self, load=partial(_load_changed, self.load, change), **fields)
+
+    def first_variables(self, n_variables: int) -> ChunkedRecords[V]:
+        """See `Records.first_variables`."""
+        change = methodcaller("first_variables", n_variables)
+        return self.then(change, variables=self.variables[:n_variables])
+
     def too_large_to_load(self, what: str) -> str:
         """Say that a method cannot work on sums, and what loading the records would take."""
         width = sum(len(v.grid.used) if isinstance(v, Field) else 1 for v in self.variables)
@@ -201,8 +214,8 @@ class ChunkedRecords(Generic[V]):
         variables[position] = Variable(NO_CODES, alphabet)
         summaries[position] = Variable(codes, alphabet).summary(summaries[position].mass)
         census = replace(self.census, summaries=summaries)
-        load = partial(_load_recoded, self.load, position, alphabet)
-        return replace(self, variables=variables, census=census, load=load, is_recoded=True)
+        change = methodcaller("recoded", position, alphabet)
+        return self.then(change, variables=variables, census=census, is_recoded=True)
 
 
 AnyRecords: TypeAlias = Records[Variable] | ChunkedRecords[Variable]
@@ -213,5 +226,5 @@ def _on_records(load: Callable[[Any], Any], task: Callable[[Any], T], chunk: Any
     return task(records) if len(records := load(chunk)) else None
 
 
-def _load_recoded(load: Callable[[Any], Any], position: int, alphabet: Alphabet, chunk: Any) -> Any:
-    return load(chunk).recoded(position, alphabet)
+def _load_changed(load: Callable[[Any], Any], change: Callable[[Any], Any], chunk: Any) -> Any:
+    return change(load(chunk))

@@ -14,6 +14,7 @@ from ..core.containers import as_known, is_chunked, is_dask_frame
 from ..core.messages import DataWarning, listing, plural, quote, warn
 from ..core.options import check_dense
 from .chunks import Chunks, Inputs
+from .controls import coordinate_named
 from .features import Dims, frame_of, record_dims
 from .fields import Field, read_field, stack_variables
 from .layout import Layout, check_alignment
@@ -26,8 +27,13 @@ SampleMissing = Literal["drop", "raise"]
 _CONTROLS = "given"
 
 
-def read_samples(x: Any, y: Any, dim: Dims, controls: Any = None) -> AnySamples:
-    """Read two fields, and any columns of `controls`. They stay with Dask if it holds any."""
+def read_samples(
+    x: Any, y: Any, dim: Dims, controls: Any = None, weights: Any = None
+) -> AnySamples:
+    """Read two fields, and any columns of `controls`. They stay with Dask if it holds any.
+
+    Only then are the `weights` read here, since they must be cut into the same chunks.
+    """
     if not is_chunked(x, y, controls):
         samples = read_samples_in_memory(x, y, dim)
         return samples if controls is None else with_controls(samples, controls)
@@ -41,9 +47,13 @@ def read_samples(x: Any, y: Any, dim: Dims, controls: Any = None) -> AnySamples:
     data = {"x": x, "y": y}
     if controls is not None:
         data[_CONTROLS] = _along(controls, along)
+    if weights is not None:
+        is_name = isinstance(weights, str)
+        data["weights"] = coordinate_named(weights, [x, y], "weights") if is_name else weights
     chunks, read = Chunks(data, along), partial(_read_fields, along)
     census = take_census(chunks, read)
-    fields = [g.field.without_empty_features(g.counts == census.total) for g in census.summaries]
+    n_given = census.sample.n_records
+    fields = [g.field.without_empty_features(g.counts == n_given) for g in census.summaries]
     return ChunkedRecords(fields, census, chunks, partial(_load_chunk, read, fields))
 
 
@@ -135,9 +145,14 @@ def _along(controls: Any, dims: Sequence[Hashable]) -> Any:
 
 
 def _read_fields(dim: Dims, data: Inputs) -> Records[Field]:
-    fields = [read_field(values, title, dim) for title, values in data.items()]
-    layout = Layout({field.title: field.rows for field in fields})  # checks that the samples agree
-    return Records(fields, origin=Origin(layout.template(), layout.shape))
+    fields = [
+        read_field(values, title, dim) for title, values in data.items() if title != "weights"
+    ]
+    # This also checks that the samples agree.
+    layout = Layout(
+        {field.title: field.rows for field in fields} | {"weights": data.get("weights")}
+    )
+    return Records(fields, layout.weights(), origin=Origin(layout.template(), layout.shape))
 
 
 def _load_chunk(read: Callable[[Inputs], Any], fitted: Sequence[Field], chunk: Inputs) -> Any:

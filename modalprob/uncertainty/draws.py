@@ -9,6 +9,7 @@ from ..core.messages import warns_once
 from ..core.progress import Progress
 from ..core.types import ColumnLike, ColumnOrName, RecordsLike
 from ..inference.design import Sampling
+from ..inference.resampling import DrawOptions
 from ..inference.study import sample_size_of
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
@@ -80,7 +81,7 @@ def posterior(
     if n_modes is None and fit_behind(x):
         n_modes = x.n_modes
     size, rng = sample_size_of(table, n), as_generator(seed)
-    return draw_posterior(table, size, prior, n_modes, draws, debias, rng)
+    return draw_posterior(table, size, prior, DrawOptions(n_modes, draws, debias, rng))
 
 
 def _plain_table(source: Any) -> Crosstab:
@@ -181,4 +182,5 @@ def bootstrap(
     inference, study = inference.regularised(regularize), inference.study
     n_modes = n_modes or (study.fitted and study.fitted.n_modes)
     with Progress("modalprob bootstrap", None, progress) as bar:
-        return inference.bootstrap(n_modes, draws, debias, rng, bar).assign_attrs(study.attrs)
+        found = inference.bootstrap(DrawOptions(n_modes, draws, debias, rng, bar))
+    return found.assign_attrs(study.attrs)

@@ -109,6 +109,6 @@ def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
     captured = 2 * moments_of(features_under(fit, joint, 0), joint.table).h_score
     cross = symmetric_inverse_root(ff) @ fg @ symmetric_inverse_root(gg)
     return dataset(
-        scalar(max(sigma @ sigma - captured, 0), "loss", "inertia that the features miss"),
+        scalar(max(sigma @ sigma - captured, 0.0), "loss", "inertia that the features miss"),
         scalar(np.linalg.norm(np.diag(sigma) - cross), "mismatch", "distance of E[f gᵀ] from σ"),
     )

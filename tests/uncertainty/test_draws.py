@@ -8,6 +8,7 @@ from scipy import stats
 
 import modalprob as mp
 from benchmarks import studies
+from modalprob.inference.resampling import multinomial
 from modalprob.methods.pair import batched
 from modalprob.uncertainty import ellipses, intervals
 from tests.support import (
@@ -57,10 +58,10 @@ class TestBatches:
 
     def test_sparse_tables_are_multinomial(self):
         p = np.array([0, 5, 1e-3, 0, 1, 2, 0.1, 0]) / 8.101
-        counts = batched.multinomial(3, p, 200_000, np.random.default_rng(0))
+        counts = multinomial(3, p, 200_000, np.random.default_rng(0))
         assert (counts.sum(axis=1) == 3).all()
         assert stats.chisquare(counts.sum(axis=0)[p > 0], 600_000 * p[p > 0]).pvalue > 1e-3
-        assert_close(batched.multinomial(3, p, 50, np.random.default_rng(0)), counts[:50], atol=0)
+        assert_close(multinomial(3, p, 50, np.random.default_rng(0)), counts[:50], atol=0)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -98,7 +99,7 @@ class TestDraws:
     def test_ties_and_noise_get_a_warning_and_ties_are_rotated(self, method):
         table = studies.draw(studies.planted((0.3, 0.3), (8, 8)), 20_000, np.random.default_rng(0))
         with pytest.warns(
-            mp.ApproximationWarning, match="mode 1, 2, tied.*mode 3 and later, under"
+            mp.ApproximationWarning, match="mode 1, 2, tied.*mode 3 and later, .* noise floor"
         ):
             draws = method(table, n_modes=3)
         assert draws.reliable == [0, 0, 0]
@@ -256,7 +257,7 @@ class TestDoubts:
     def test_a_mode_of_one_record(self, caith):
         table = np.pad(caith.values, (0, 1))
         table[-1, -1] = 1
-        with pytest.warns(mp.ApproximationWarning, match="mode 1, on labels with under 5"):
+        with pytest.warns(mp.ApproximationWarning, match="mode 1, resting on labels with under 5"):
             assert mp.posterior(table).reliable == [0, 1]
 
     @allow_doubt

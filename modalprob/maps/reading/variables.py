@@ -194,11 +194,6 @@ def _codes_of(values: Values, name: Name) -> np.ndarray:
 def _days_of(values: Values, name: Name) -> np.ndarray:
     if (times := as_times(values)) is not None:
         return to_days(times)
-    days, is_known = np.full(len(values), np.nan), ~pd.isna(values)
-    if not all(hasattr(value, "calendar") for value in values[is_known]):
+    if not pd.isna(values).all():
         raise TypeError(f"{name} holds times of day. Turn them into numbers, such as hours.")
-    if is_known.any():
-        import cftime
-
-        days[is_known] = cftime.date2num(values[is_known], "days since 1970-01-01")
-    return days
+    return np.full(len(values), np.nan)

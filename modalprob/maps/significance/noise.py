@@ -7,9 +7,9 @@ import numpy as np
 
 from modalprob_kernels.threads import batches
 
+from ...core.arrays import random_signs
 from ...core.deferred import scipy
 from .nulls import CellNull
-from .permutations import random_signs
 
 FLOOR_QUANTILE = 0.9
 _N_DRAWS = 199

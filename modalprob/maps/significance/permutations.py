@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import random_signs
 from ...core.deferred import kernels
 from .nulls import CellNull
 
@@ -111,14 +112,6 @@ class PermutationTester:
             draw = self._permutations.signs_of if are_signs else self._permutations.orders_of
             self._draws[key] = draw(n_steps)
         return self._draws[key]
-
-
-def random_signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    """Draw ±1 as single bytes."""
-    signs = rng.integers(2, size=shape, dtype=np.int8)
-    signs *= 2
-    signs -= 1
-    return signs
 
 
 def p_value_of(observed: np.ndarray | float, draws: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from ...core.messages import warns_once
 from ...core.types import ColumnOrName, FrameLike
 from ...inputs.frames import split_weights
 from ...inputs.variables import Missing
-from .fit import AdditiveFit, AdditiveRecipe, weight_of_a_record
+from .fit import AdditiveFit, AdditiveRecipe, is_linear, weight_of_a_record
 from .inputs import additive_inputs, read_additive, split_target, useful_alphabets, with_alphabets
 from .result import ACE
 
@@ -93,7 +93,7 @@ def fit_additive(
     recipe = AdditiveRecipe(
         names=tuple(name for i, name in enumerate(predictors) if i in alphabets),
         target_name=target_name,
-        bases=tuple(variable.basis for variable in records.variables),
+        bases=tuple(None if is_linear(v) else v.basis for v in records.variables),
         left_out=tuple(name for i, name in enumerate(predictors) if i not in alphabets),
         missing=missing,
         record_weight=1.0 if weights_are_counts else weight_of_a_record(records),

@@ -71,11 +71,9 @@ class AdditiveFlips(Null):
         return by_mode(self._norms(np.ones((1, len(self.design)))), "sigma", "regularised σ")
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """See `Null`."""
         yield self._flipped(n_draws) >= self.strengths.item() * (1 - 1e-9)
 
     def noise_floor(self) -> float:
-        """See `Null`."""
         (norms,) = flip(self.design, self._norms, [_FLOOR_DRAWS], self.rng, centred=True)
         return float(np.quantile(norms, FLOOR_QUANTILE))
 

@@ -10,7 +10,6 @@ import xarray as xr
 
 from ...core.blas import single_threaded_blas
 from ...core.options import check_dense
-from ...core.progress import Progress
 from ...fit.pipeline import Recipe
 from ...fit.sides import Side
 from ...inference.design import Sampling, check_enough_units
@@ -19,7 +18,7 @@ from ...inference.folds import Scores
 from ...inference.labelling import draw_axes, recentred, too_few_units, warn_of_intervals
 from ...inference.protocol import Inference
 from ...inference.rereading import Reader, in_fitted_basis
-from ...inference.resampling import resample_and_solve, resample_units
+from ...inference.resampling import DrawOptions, resample_and_solve, resample_units
 from ...inference.study import Study, require_modes
 from ...inference.tidy import Estimate
 from ...inputs.frames import columns_of, require_names
@@ -40,11 +39,10 @@ class AdditiveReader(Reader[AdditiveFit]):
     """``data=`` is a frame that has the target, or (predictors, target), in memory."""
 
     def frame_in(self, data: Any) -> Any:
-        """See `Reader`."""
         return data[0] if isinstance(data, tuple) and len(data) == 2 else data
 
     def recipe_for(self, study: Study) -> Recipe:
-        """See `Reader`. A study rescales the weights, and so the weight of one record."""
+        """A study rescales the weights, and so the weight of one record."""
         is_newly_weighted = study.records.is_weighted and not self.fit.is_weighted
         weight = (
             weight_of_a_record(study.records)
@@ -54,11 +52,10 @@ class AdditiveReader(Reader[AdditiveFit]):
         return replace(self.fit.recipe, record_weight=weight)
 
     def strengths(self, study: Study) -> tuple[float, float, float]:
-        """See `Reader`. The fit's residual is not an error of its σ."""
+        """The fit's residual is not an error of its σ."""
         return *super().strengths(study)[:2], 1e-7
 
     def read(self, data: Any, sampling: Sampling) -> Any:
-        """See `Reader`."""
         fit, recipe, frame = self.fit, self.fit.recipe, self.frame_in(data)
         columns, name = columns_of(frame), recipe.target_name
         if frame is data and (name not in columns or name in fit.names):
@@ -96,7 +93,6 @@ class AdditiveInference(Inference):
 
     @classmethod
     def estimates(cls, fit: AdditiveFit, draws: xr.Dataset) -> Iterator[Estimate]:
-        """See `Inference`."""
         check_drawn(fit, draws)
         yield Estimate("sigma", None, [None], fit.sigma[None], draws["sigma"])
         names, draws = (
@@ -119,7 +115,7 @@ class AdditiveInference(Inference):
 
     @classmethod
     def score(cls, fit: AdditiveFit, records: Records[Variable]) -> Scores:
-        """See `Inference`. The scores of a constant are 0."""
+        """The scores of a constant are 0."""
         *columns, target = (variable.values for variable in records.variables)
         total = np.sum(
             [*map(Side.at, fit.sides, columns, (t.gap_effect for t in fit.terms))], axis=0
@@ -136,24 +132,15 @@ class AdditiveInference(Inference):
         return scores._replace(r_squared=1 - squares / variance if np.ptp(target) else 0.0)
 
     def count_modes(self, n_modes: int | None) -> int:
-        """See `Inference`."""
         return require_modes(n_modes or 1, self.study.fitted)
 
     def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
-        """See `Inference`."""
         self.count_modes(n_modes)
         check_enough_units(self.study.design, level)
         return AdditiveFlips.of(self.study, self.levels, rng)
 
-    def bootstrap(
-        self,
-        n_modes: int | None,
-        n_draws: int,
-        debias: bool,
-        rng: np.random.Generator,
-        progress: Progress,
-    ) -> xr.Dataset:
-        """See `Inference`."""
+    def bootstrap(self, options: DrawOptions) -> xr.Dataset:
+        n_modes, n_draws, debias, rng, progress = options
         self.count_modes(n_modes)
         study, replay = self.study, Replay(self.study, self.levels, rng)
         fit, sides = replay.fit, study.fitted.sides

@@ -13,6 +13,7 @@ from ...core.arguments import check_choice
 from ...core.containers import as_known
 from ...core.messages import DataWarning, listing, plural, quote, warn
 from ...inputs.columns import name_of
+from ...inputs.doubts import look_like_numbers
 from ...inputs.frames import frame_inputs, read_frame, require_names
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import NO_CODES, Input, Missing, Variable, with_basis_by_dtype
@@ -98,8 +99,12 @@ def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, 
             identifiers.append(given.title)
         else:
             chosen[position] = _with_commonest_labels(alphabet, mass)
-        if n_labels > _MOST_CODES and given.is_checked:
-            _warn_of_numbers_as_text(given, alphabet.labels)
+        if n_labels > _MOST_CODES and given.is_checked and look_like_numbers(alphabet.labels):
+            warn(
+                f"The labels of {given.title!r} look like numbers that were read as text. Convert "
+                f"them with pd.to_numeric, or pass {given.format_basis_argument('categorical')}.",
+                DataWarning,
+            )
     if constants:
         warn(f"Left out, as constant or always missing: {listing(constants, 30)}.", DataWarning)
     if identifiers:
@@ -128,8 +133,7 @@ def with_alphabets(records: AnyRecords, alphabets: Mapping[int, Alphabet]) -> An
     recode = partial(_recoded, variables, tables)
     if isinstance(records, Records):
         return recode(records)
-    load = partial(_load_recoded, records.load, recode)
-    return replace(records, variables=list(variables.values()), load=load)
+    return records.then(recode, variables=list(variables.values()))
 
 
 def _recoded(
@@ -142,10 +146,6 @@ def _recoded(
             values = tables[position].astype(np.int32)[values]
         variables.append(replace(variable, values=values))
     return replace(records, variables=variables)
-
-
-def _load_recoded(load: Any, recode: Any, chunk: Any) -> Records[Variable]:
-    return recode(load(chunk))
 
 
 def _has_key(columns: dict[Hashable, Any], key: tuple[Any, ...]) -> bool:
@@ -196,13 +196,3 @@ def _with_commonest_labels(alphabet: Alphabet, mass: np.ndarray) -> Alphabet:
     )
     pool = pd.Index([POOL_LABEL] * (POOL_LABEL not in kept.labels))
     return replace(kept, labels=appended(kept.labels, pool), pooled=alphabet.labels[rare])
-
-
-def _warn_of_numbers_as_text(given: Input, labels: pd.Index) -> None:
-    some = labels[:: len(labels) // 200 + 1]
-    if some.inferred_type == "string" and pd.to_numeric(some, errors="coerce").notna().mean() > 0.8:
-        warn(
-            f"The labels of {given.title!r} look like numbers that were read as text. Convert them "
-            f"with pd.to_numeric, or pass {given.format_basis_argument('categorical')}.",
-            DataWarning,
-        )

@@ -17,22 +17,18 @@ class CCALabeller(Labeller[CCAFit]):
 
     @property
     def meaning(self) -> str:
-        """See `Labeller`."""
         return self.fit.labelled_sigma().attrs["long_name"]
 
     @property
     def may_pass_one(self) -> bool:
-        """See `Labeller`."""
         return self.fit.pair.has_known_marginal
 
     def targets(self) -> list[np.ndarray]:
-        """See `Labeller`."""
         return [np.vstack([side.whitened, 0 * side.whitened]) for side in self.fit.sides]
 
     def label_features(
         self, features: list[np.ndarray], lead: list[Alphabet], mode: Alphabet
     ) -> list[xr.DataArray]:
-        """See `Labeller`."""
         across, arrays = labelled(np.zeros((1, len(lead[1]), len(mode))), [*lead, mode], "", ""), []
         for axis, (side, drawn) in enumerate(zip(self.fit.sides, features, strict=True)):
             (slopes, patterns), loadings = np.split(drawn, 2, axis=1), side.field.loadings

@@ -6,19 +6,19 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ...bases.builtin import BasesArgument
 from ...core.arguments import NumberOrPair, Seed, as_generator, as_n_modes, as_pair, check_choice
 from ...core.containers import is_chunked
 from ...core.messages import warns_once
+from ...core.types import ColumnLike, ColumnOrName, ControlsLike, FieldLike, TableLike
 from ...fit.controls import raw_columns_of
-from ...inference.design import Sampling, read_design
+from ...inference.design import Sampling
 from ...inputs.controls import fit_control_bases, named_controls
 from ...inputs.features import Dims
-from ...inputs.records import ChunkedRecords
-from ...inputs.sample import Sample
+from ...inputs.records import AnySamples, ChunkedRecords
 from ...inputs.samples import (
     SampleMissing,
     check_missing,
-    complete_samples,
     completeness,
     read_samples,
     read_samples_in_memory,
@@ -33,25 +33,26 @@ from .checks import check_cca, check_outlying_samples
 from .covariance import Covariance, moments_in
 from .fit import CCARecipe, WhitenedPair
 from .result import CCA
+from .weights import with_weights
 
 
 @warns_once
 def cca(
-    x: Any,
-    y: Any = None,
+    x: FieldLike | Covariance,
+    y: FieldLike | None = None,
     *,
     dim: Dims = None,
     n_modes: int | None = None,
-    given: Any = None,
-    given_basis: Any = None,
+    given: ControlsLike | None = None,
+    given_basis: BasesArgument = None,
     ridge: NumberOrPair | Literal["cv"] = 0.0,
-    weights: Any = None,
-    groups: Any = None,
+    weights: ColumnOrName | None = None,
+    groups: ColumnOrName | None = None,
     block: int | None = None,
-    x_weights: Any = None,
-    y_weights: Any = None,
-    x_covariance: Any = None,
-    y_covariance: Any = None,
+    x_weights: ColumnLike | None = None,
+    y_weights: ColumnLike | None = None,
+    x_covariance: TableLike | None = None,
+    y_covariance: TableLike | None = None,
     missing: SampleMissing = "drop",
     solver: Solver = "auto",
     tol: float = 1e-5,
@@ -81,7 +82,7 @@ def cca(
         than the correlation of the features. ``"cv"`` chooses it by five-fold cross-validation, for
         the held-out correlations of the first three modes, and reports those of all.
     weights : array-like, optional
-        A survey weight for each sample in memory. Their scale does not matter.
+        A survey weight for each sample. Their scale does not matter.
     groups : labels, optional
         For ``"cv"``: samples that are not independent, and so are held out together.
     block : int, optional
@@ -138,28 +139,25 @@ def cca(
     controls = named_controls(given, given_basis, [x, y])
     if controls and (y is None or x_covariance is not None or y_covariance is not None):
         raise TypeError("given= needs samples of x and y, and their own covariances.")
-    samples: Any = None
-    columns: Any = None
-    if controls:
-        samples, columns, recipe = _read_with_controls(x, y, dim, controls, recipe)
-    elif y is not None:
-        samples = read_samples(x, y, dim)
-    grids = moments_in(x).grids if samples is None else [field.grid for field in samples.variables]
+    if isinstance(x, Covariance):
+        grids = moments_in(x).grids
+    else:
+        samples, recipe = _read(x, y, dim, controls, weights, recipe, (x_covariance, y_covariance))
+        grids = tuple(field.grid for field in samples.variables)
     recipe = replace(
         recipe,
         areas=tuple(map(_read_areas, (x_weights, y_weights), grids, "xy")),
         covariances=tuple(map(_read_covariance, (x_covariance, y_covariance), grids, "xy")),
     )
-    if samples is None:
+    if isinstance(x, Covariance):
         fit = recipe.solve(moments_in(x))
     else:
-        if isinstance(samples, ChunkedRecords) and recipe.needs_samples(samples):
-            x, y, columns = (v.compute() if is_chunked(v) else v for v in (x, y, columns))
-            samples = read_samples(x, y, dim, columns)
-        sums: Any = recipe.sums(samples)
-        check_missing(samples, sums.n, missing)
-        if weights is not None:
-            samples, sums = _weighted(recipe, samples, weights)
+        sums: Any
+        if weights is None:
+            check_missing(samples, (sums := recipe.sums(samples)).n, missing)
+        else:
+            samples, sample = with_weights(samples, weights, missing)
+            sums = replace(WhitenedPair.of(recipe.sums(samples), recipe), sample=sample)
         held_out = None
         if chooses_ridge:
             if isinstance(samples, ChunkedRecords):
@@ -173,7 +171,9 @@ def cca(
 
 
 @warns_once
-def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "drop") -> Covariance:
+def covariance(
+    x: FieldLike, y: FieldLike, *, dim: Dims = None, missing: SampleMissing = "drop"
+) -> Covariance:
     """Sum up paired samples, so that batches can be added and then given to `modalprob.cca`.
 
     Parameters
@@ -198,27 +198,29 @@ def covariance(x: Any, y: Any, *, dim: Dims = None, missing: SampleMissing = "dr
     return Covariance(moments)
 
 
-def _read_with_controls(
-    x: Any, y: Any, dim: Dims, controls: dict[Hashable, Input], recipe: CCARecipe
-) -> tuple[Any, Any, CCARecipe]:
-    """Return the samples, the columns of the controls that are their third field, and a recipe."""
-    samples = None if is_chunked(x, y) else read_samples_in_memory(x, y, dim)
-    variables = fit_control_bases(list(controls.values()), samples and completeness(samples))
-    columns = raw_columns_of({name: given.data for name, given in controls.items()}, variables)
-    recipe = replace(recipe, given=tuple(controls), control_variables=variables)
-    if samples is None or is_chunked(columns):
-        return read_samples(x, y, dim, columns), columns, recipe
-    return with_controls(samples, columns), columns, recipe
-
-
-def _weighted(recipe: CCARecipe, samples: Any, weights: Any) -> tuple[Any, WhitenedPair]:
-    """Give the complete samples their weights, and sum them up again."""
-    if isinstance(samples, ChunkedRecords):
-        raise ValueError(samples.too_large_to_load("With weights=, a CCA"))
-    kept: Any = read_design(complete_samples(samples), Sampling(weights))[0]
-    n_counted = int(np.count_nonzero(kept.weights))
-    sample = Sample.of_records(n_counted, kept.weights, len(samples) - len(kept))
-    return kept, replace(WhitenedPair.of(recipe.sums(kept), recipe), sample=sample)
+def _read(
+    x: Any,
+    y: Any,
+    dim: Dims,
+    controls: dict[Hashable, Input],
+    weights: Any,
+    recipe: CCARecipe,
+    covariances: tuple[Any, Any],
+) -> tuple[AnySamples, CCARecipe]:
+    """Read the samples, whose third field has the columns of any controls. Wide ones are loaded."""
+    loaded = None if is_chunked(x, y) else read_samples_in_memory(x, y, dim)
+    columns: Any = None
+    if controls:
+        variables = fit_control_bases(list(controls.values()), loaded and completeness(loaded))
+        columns = raw_columns_of({name: given.data for name, given in controls.items()}, variables)
+        recipe = replace(recipe, given=tuple(controls), control_variables=variables)
+    if loaded is not None and not is_chunked(columns):
+        return loaded if columns is None else with_controls(loaded, columns), recipe
+    samples = read_samples(x, y, dim, columns, weights)
+    if replace(recipe, covariances=covariances).needs_samples(samples):
+        x, y, columns = (v.compute() if is_chunked(v) else v for v in (x, y, columns))
+        samples = read_samples(x, y, dim, columns)
+    return samples, recipe
 
 
 def _read_areas(data: Any, grid: Grid, side: str) -> np.ndarray | None:

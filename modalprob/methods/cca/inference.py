@@ -27,6 +27,7 @@ from ...inputs.samples import complete_samples
 from ...labels.alphabet import numbered
 from .draws import CCALabeller, drawn_field
 from .fit import CCAFit
+from .weights import with_weights
 
 # Two series with this lag-one correlation add a fifth to the variance of their covariance.
 _LEAST_AUTOCORRELATION = 0.3
@@ -36,14 +37,15 @@ class CCAReader(Reader[CCAFit]):
     """``data=`` is (x, y), or (x, y, given)."""
 
     def read(self, data: Any, sampling: Sampling, unseen: Unseen = "nan") -> Any:
-        """See `Reader`. `unseen` is for a new label of a control."""
+        """`unseen` is for a new label of a control."""
         x, y, given = pair_and_controls(fit := self.fit, data)
         columns = fit.controls and raw_columns_of(given, fit.controls.variables, unseen)
-        samples = read_samples_like(x, y, [side.field.grid for side in fit.sides], columns)
-        if isinstance(samples, ChunkedRecords) and set(sampling.given) - {"block"}:
-            what = f"With {sampling.given[0]}=, {self.what.lower()}"
+        grids = [side.field.grid for side in fit.sides]
+        samples = read_samples_like(x, y, grids, columns, sampling.weights)
+        if isinstance(samples, ChunkedRecords) and sampling.labels:
+            what = f"With {sampling.labels[0]}=, {self.what.lower()}"
             raise ValueError(samples.too_large_to_load(what))
-        return samples
+        return samples if sampling.weights is None else with_weights(samples, sampling.weights)[0]
 
 
 class CCAInference(ModalInference):
@@ -53,7 +55,6 @@ class CCAInference(ModalInference):
 
     @classmethod
     def estimates(cls, fit: CCAFit, draws: xr.Dataset) -> Iterator[Estimate]:
-        """See `Inference`."""
         yield (strengths := Estimate.of_strengths(fit, draws))
         for axis, side in enumerate(fit.sides):
             labels = side.field.grid.template.to_series().index.to_list()
@@ -66,7 +67,6 @@ class CCAInference(ModalInference):
 
     @classmethod
     def score(cls, fit: CCAFit, records: AnySamples) -> Scores:
-        """See `Inference`."""
         fitted = [side.whitened.T @ side.whitened for side in fit.sides]
         return Scores.of_pair(fit.sigma, fitted, covariances_of_pair(fit.scores, records))
 
@@ -74,7 +74,7 @@ class CCAInference(ModalInference):
     def held_out(
         cls, fit: CCAFit, x: Any, y: Any, given: Any, weights: Any
     ) -> tuple[Scores, float]:
-        """See `Inference`. Only a control can have a new label."""
+        """Only a control can have a new label."""
         if y is None:
             raise TypeError("A CCA is scored on samples: give both x and y.")
         data, sampling = (x, y, given) if fit.controls else (x, y), Sampling(weights)
@@ -83,7 +83,6 @@ class CCAInference(ModalInference):
         return cls.score(fit, samples), unseen / total
 
     def expand(self, fit: CCAFit) -> Expansion:
-        """See `ModalInference`."""
         variables = [_expand_field(fit, 0), _expand_field(fit, 1)]
         if fit.controls is not None and (mix := fit.controls.whitener) is not None:
             columns = LinearColumns(numbered("column", len(mix)))
@@ -91,15 +90,13 @@ class CCAInference(ModalInference):
         return Expansion(variables)
 
     def count_columns(self, fit: CCAFit) -> int:
-        """See `ModalInference`."""
         return sum(fit.pair.cross.shape)
 
     def count_drawn_rows(self, fit: CCAFit) -> int:
-        """See `ModalInference`."""
         return 2 * sum(side.field.rank + side.field.grid.template.size for side in fit.sides)
 
     def refits_each_draw(self, fit: CCAFit) -> bool:
-        """See `ModalInference`. The moments of fields are dense anyway."""
+        """The moments of fields are dense anyway."""
         return False
 
     def tuned(self, recipe: Any, train: Records[Field], rng: np.random.Generator) -> Recipe:
@@ -108,14 +105,12 @@ class CCAInference(ModalInference):
         return recipe.with_chosen_ridge(train, sampling, rng)[0] if recipe.chooses_ridge else recipe
 
     def doubts(self, fit: CCAFit, design: Design) -> list[str]:
-        """See `ModalInference`."""
         reasons = [self.autocorrelation_warning(fit), *super().doubts(fit, design)]
         if sum(fit.pair.cross.shape) >= round(fit.total):
             reasons.append("there are more features than samples, which makes them too short")
         return [reason for reason in reasons if reason]
 
     def autocorrelation_warning(self, fit: CCAFit) -> str | None:
-        """See `ModalInference`."""
         study = self.study
         if study.is_chunked or study.sampling.kind != "record":
             return None

@@ -16,7 +16,6 @@ from ...core.options import check_dense
 from ...fit.pipeline import Fit, Recipe
 from ...fit.regions import check_draws
 from ...fit.sides import Side
-from ...inputs.again import first_variables
 from ...inputs.records import AnyRecords, AnySamples
 from ...labels.alphabet import RESERVED_NAMES, Alphabet
 from ...sums.cdm import noise_edge
@@ -173,7 +172,7 @@ class LayersRecipe(Recipe):
                 "regularize=.",
                 DataWarning,
             )
-        self.each.check(fit.pooled, sums.pooled, records and first_variables(records, -1))
+        self.each.check(fit.pooled, sums.pooled, records and records.first_variables(-1))
 
 
 def _aligned(fit: ModesFit, pooled: ModesFit) -> ModesFit:

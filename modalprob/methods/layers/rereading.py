@@ -22,7 +22,6 @@ class LayersReader(Reader[LayersFit]):
     """``data=`` is a frame or Dataset that has x, y and the layers. The records end with those."""
 
     def read(self, data: Any, sampling: Sampling) -> Any:
-        """See `Reader`."""
         fit = self.fit
         inputs = PairReader(fit.pooled, self.what).inputs(data)
         inputs.append(Input(layer_column(fit, data), "by", fit.axis.name, warns_of_gaps=False))
@@ -33,7 +32,7 @@ class LayersReader(Reader[LayersFit]):
         return in_alphabets(records, alphabets)
 
     def strengths(self, study: Study) -> tuple[float, float, float]:
-        """See `Reader`. The pooled σ ignores the layers, so that of each is compared too."""
+        """The pooled σ ignores the layers, so that of each is compared too."""
         fit, again = self.fit, study.fit(self.fit.n_modes)
         found, fitted = (
             np.nan_to_num(np.append(f.sigma[0], f.strengths()[:, 0])) for f in (again, fit)

@@ -19,18 +19,16 @@ class ManyLabeller(Labeller[ManyFit]):
 
     @property
     def chance(self) -> float:
-        """See `Labeller`."""
         return 1 / len(self.fit.ranks)
 
     def targets(self) -> list[np.ndarray]:
-        """See `Labeller`. Supplementary variables have no say."""
+        """Supplementary variables have no say."""
         pairs = zip(self.fit.names, self.fit.sides, strict=True)
         return [s.metric[:, None] * s.features * (name in self.fit.ranks) for name, s in pairs]
 
     def label_features(
         self, features: list[np.ndarray], lead: list[Alphabet], mode: Alphabet
     ) -> list[xr.DataArray]:
-        """See `Labeller`."""
         names, arrays = [f"f_{name}" for name in self.fit.names], []
         for name, values, side in zip(names, features, self.fit.sides, strict=True):
             axis = side.alphabet
@@ -41,7 +39,6 @@ class ManyLabeller(Labeller[ManyFit]):
         return arrays
 
     def rare_shares(self, n: float) -> np.ndarray:
-        """See `Labeller`."""
         return np.mean([rare_share(self.fit.shaping_side(name), n) for name in self.fit.ranks], 0)
 
 

@@ -28,11 +28,10 @@ class ManyFlips(Flips):
 
     @property
     def strengths(self) -> xr.DataArray:
-        """See `Null`."""
         return by_mode(self.fit.sigma, "inertia", "indicator inertia")
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """See `Null`. The matrix is taken in the directions after the first `rank`."""
+        """The matrix is taken in the directions after the first `rank`."""
         values, vectors = self._spectrum
         later = vectors[:, rank:]
         for start in range(0, n_draws, DRAWS_PER_STEP):
@@ -40,7 +39,7 @@ class ManyFlips(Flips):
             yield (np.linalg.eigvalsh(null)[:, -1] >= values[rank] - 1e-9) | (values[rank] < 1e-7)
 
     def noise_floor(self) -> float:
-        """See `Null`. It is an indicator inertia."""
+        """It is an indicator inertia."""
         tops = np.linalg.eigvalsh(self._flipped(0, FLOOR_DRAWS))[:, -1]
         return float(1 + np.quantile(tops, FLOOR_QUANTILE)) / len(self._features)
 
@@ -82,7 +81,6 @@ class OrdinalFlips(ManyFlips):
     """
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """See `Null`."""
         for start in range(0, n_draws, DRAWS_PER_STEP):
             yield (
                 self._first_inertias(start, min(start + DRAWS_PER_STEP, n_draws))
@@ -90,7 +88,7 @@ class OrdinalFlips(ManyFlips):
             )
 
     def noise_floor(self) -> float:
-        """See `Null`. It is an indicator inertia."""
+        """It is an indicator inertia."""
         return float(np.quantile(self._first_inertias(0, FLOOR_DRAWS), FLOOR_QUANTILE))
 
     @cached_property

@@ -29,7 +29,6 @@ class ManyReader(Reader[ManyFit]):
     """``data=`` is a frame that has the fit's variables."""
 
     def read(self, data: Any, sampling: Sampling) -> Any:
-        """See `Reader`."""
         fit, columns = self.fit, columns_of(data)
         require_names(fit.names, columns, "The fit")
         named = {name: columns[name] for name in fit.names}
@@ -45,7 +44,6 @@ class ManyInference(ModalInference):
 
     @classmethod
     def estimates(cls, fit: ManyFit, draws: xr.Dataset) -> Iterator[Estimate]:
-        """See `Inference`."""
         yield (strengths := Estimate.of_strengths(fit, draws))
         for name, side in zip(fit.names, fit.sides, strict=True):
             drawn = drawn_variable(fit, draws, name, strengths.modes)
@@ -68,13 +66,10 @@ class ManyInference(ModalInference):
         return Scores(ratio(covariance, variances / len(features), np.nan), h_score)
 
     def expand(self, fit: ManyFit) -> Expansion:
-        """See `ModalInference`."""
         return expand_many(fit, self.study.sums)
 
     def flips_class(self, fit: ManyFit) -> type[Flips]:
-        """See `ModalInference`."""
         return OrdinalFlips if fit.recipe.ordinal else ManyFlips
 
     def rough_noise_floor(self, fit: ManyFit) -> float:
-        """See `ModalInference`."""
         return float(1 + np.sqrt(sum(fit.ranks.values()) / self.study.n)) ** 2 / len(fit.ranks)

@@ -14,22 +14,18 @@ class PairLabeller(Labeller[ModesFit]):
 
     @property
     def meaning(self) -> str:
-        """See `Labeller`."""
         return "modal covariance" if self.fit.is_penalised else "modal correlation"
 
     def targets(self) -> list[np.ndarray]:
-        """See `Labeller`."""
         return [side.metric[:, None] * side.features for side in self.fit.sides]
 
     def label_features(
         self, features: list[np.ndarray], lead: list[Alphabet], mode: Alphabet
     ) -> list[xr.DataArray]:
-        """See `Labeller`."""
         named = zip("fg", features, self.fit.alphabets, strict=True)
         return [label_side(name, values, lead, axis, mode) for name, values, axis in named]
 
     def rare_shares(self, n: float) -> np.ndarray:
-        """See `Labeller`."""
         return np.max([rare_share(side, n) for side in self.fit.sides], axis=0)
 
 

@@ -17,6 +17,7 @@ from ...inference.expansion import ExpandedVariable, Expansion, centred_mix
 from ...inference.flips import Null
 from ...inference.folds import Scores, score_folds
 from ...inference.modal import MOST_TESTED_MODES, ModalInference
+from ...inference.resampling import DrawOptions
 from ...inference.study import Study
 from ...inference.tidy import Estimate
 from ...solvers.solve import Settings
@@ -40,12 +41,10 @@ class PairInference(ModalInference):
 
     @classmethod
     def of(cls, study: Study) -> PairInference:
-        """See `Inference`."""
         return (TableInference if type(study.recipe) is TableRecipe else PairInference)(study)
 
     @classmethod
     def estimates(cls, fit: ModesFit, draws: xr.Dataset) -> Iterator[Estimate]:
-        """See `Inference`."""
         yield (strengths := Estimate.of_strengths(fit, draws))
         for axis, side in enumerate(fit.sides):
             drawn = drawn_features(fit, draws, axis, strengths.modes)
@@ -53,13 +52,12 @@ class PairInference(ModalInference):
 
     @property
     def penalty(self) -> str | None:
-        """See `Inference`. Only labels can be shrunk."""
+        """Only labels can be shrunk."""
         study = self.study
         is_smooth = study.table is None and all(v.is_smooth for v in study.records.variables[:2])
         return None if is_smooth or study.recipe.has_known_marginals else "regularize"
 
     def expand(self, fit: ModesFit) -> Expansion:
-        """See `ModalInference`."""
         variables = [_expand_side(fit, self.study.sums, axis) for axis in (0, 1)]
         if fit.controls is not None and fit.controls.whitener is not None:
             columns = [side.columns for side in fit.controls.effects[0]]
@@ -74,21 +72,20 @@ class TableInference(PairInference):
     """For a table with free features, whose draws and folds are tables too."""
 
     def default_test_regularize(self) -> float | None:
-        """See `Inference`. On a sparse table, rare labels would drown real modes."""
+        """On a sparse table, rare labels would drown real modes."""
         if any(cast(TableRecipe, self.study.recipe).regularize):
             return None
         return int(is_sparse(self.study.sums.table.without_empty_symbols(), self.study.n))
 
     def count_modes(self, n_modes: int | None) -> int:
-        """See `Inference`. The default is that of `modalprob.decompose`."""
+        """The default is that of `modalprob.decompose`."""
         return count_table_modes(self.study.sums, n_modes)
 
-    def bootstrap(self, *arguments: Any) -> xr.Dataset:
-        """See `Inference`."""
-        return bootstrap_table(self.study, *arguments)
+    def bootstrap(self, options: DrawOptions) -> xr.Dataset:
+        return bootstrap_table(self.study, options)
 
     def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
-        """See `Inference`. Signs are flipped only if the records have a design."""
+        """Signs are flipped only if the records have a design."""
         self.count_modes(n_modes or 1)
         if self.study.raw is None:
             return SimulatedTables.of(self.study, n_modes or MOST_TESTED_MODES + 1, rng)
@@ -97,7 +94,7 @@ class TableInference(PairInference):
     def cross_validate(
         self, changes: list[dict[str, Any]], n_modes: int, n_folds: int, rng: np.random.Generator
     ) -> list[list[Scores]]:
-        """See `Inference`. The folds are of cells, so the records may stay in Dask."""
+        """The folds are of cells, so the records may stay in Dask."""
         if self.study.sampling.block:
             self.study.require_in_memory("Cross-validation by blocks")
         units = TableUnits.of(self.study, rng)

@@ -44,7 +44,6 @@ class SimulatedTables(Null):
         return cls(fit, rng, study.sums, study.n)
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """See `Null`."""
         (x, y), sigma = self.fit.sides, self.fit.sigma
         left, right = (side.metric[:, None] * side.features[:, :rank] for side in (x, y))
         null = np.maximum(np.outer(x.marginal, y.marginal) + left * sigma[:rank] @ right.T, 0)
@@ -54,5 +53,4 @@ class SimulatedTables(Null):
             yield (n_stronger > rank) | (sigma[rank] < 1e-7)
 
     def noise_floor(self) -> float:
-        """See `Null`."""
         return noise_floor_of(self.joint, self.n, self.fit.regularize, self.rng)

@@ -19,25 +19,23 @@ class PairReader(Reader[ModesFit]):
     """``data=`` is a frame that has the variables' names, (x, y), (x, y, given) or a table."""
 
     def kept(self, sampling: Sampling, n: SampleSize) -> Any:
-        """See `Reader`. The table will do, unless the records have a design or survey weights."""
+        """The table will do, unless the records have a design or survey weights."""
         fit, is_plain = self.fit, n is not None or not has_survey_records(self.fit)
         if fit.crosstab is not None and not sampling.given and is_plain:
             return fit.crosstab
         return fit.kept_records and in_alphabets(fit.kept_records, fit.alphabets)
 
     def frame_in(self, data: Any) -> Any:
-        """See `Reader`."""
         return None if self._is_table(data) else super().frame_in(data)
 
     def strengths(self, study: Study) -> tuple[float, float, float]:
-        """See `Reader`. The first mode of a layer need not be its strongest."""
+        """The first mode of a layer need not be its strongest."""
         _, fitted, tolerance = found = super().strengths(study)
         if (alignment := self.fit.alignment) is None:
             return found
         return study.fit(1 + int(alignment.order[0])).sigma[-1], fitted, tolerance
 
     def read(self, data: Any, sampling: Sampling) -> Any:
-        """See `Reader`."""
         fit = self.fit
         if self._is_table(data):
             table = as_crosstab(data, self.what)

@@ -10,10 +10,9 @@ import xarray as xr
 
 from ...core.arguments import as_integer, as_number
 from ...core.options import check_dense
-from ...core.progress import Progress
 from ...inference.labelling import Correction, Noise, draw_axes, recentred, too_few_units
 from ...inference.modal import DEFAULT_DRAWN_MODES, SPARE_MODES
-from ...inference.resampling import as_one_draw, resample_and_solve
+from ...inference.resampling import DrawOptions, as_one_draw, resample_and_solve
 from ...inference.study import Study
 from ...labels.arrays import dataset, labelled
 from ...solvers.solve import Settings
@@ -38,15 +37,9 @@ class _Bias(NamedTuple):
     dilution: float = 1.0
 
 
-def bootstrap_table(
-    study: Study,
-    n_modes: int | None,
-    n_draws: int,
-    debias: bool,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> xr.Dataset:
+def bootstrap_table(study: Study, options: DrawOptions) -> xr.Dataset:
     """Resample the units behind a table. A large one stays sparse."""
+    n_modes, n_draws, debias, rng, progress = options
     units, amounts = TableUnits.of(study, rng), cast(TableRecipe, study.recipe).regularize
     modes, k = _estimate(units.joint, n_modes, n_draws, amounts)
     table, resample = units.joint.table.without_empty_symbols(), partial(units.resample, rng=rng)
@@ -74,15 +67,10 @@ def bootstrap_table(
 
 
 def draw_posterior(
-    joint: Crosstab,
-    size: float,
-    prior: float | None,
-    n_modes: int | None,
-    n_draws: int,
-    debias: bool,
-    rng: np.random.Generator,
+    joint: Crosstab, size: float, prior: float | None, options: DrawOptions
 ) -> xr.Dataset:
     """Draw tables from the posterior, for `size` records and a `prior` count in each cell."""
+    n_modes, n_draws, debias, rng, _ = options
     n_cells = int(np.prod([len(labels) for labels in joint.table.support]))
     strength = n_cells * (1 if prior is None else as_number("prior", prior, positive=True))
     if size < _FEWEST_RECORDS_PER_CELL * max(strength, n_cells / 3):

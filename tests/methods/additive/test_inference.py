@@ -156,7 +156,7 @@ def test_new_weights_make_the_fit_again():
 
 def test_what_cannot_be_honoured_is_refused_by_name(fit):
     for tool in TOOLS:
-        with pytest.raises(TypeError, match="takes no regularize="):
+        with pytest.raises(TypeError, match="regularize= .* not apply to .* an additive fit"):
             tool(fit, regularize=1)
         with pytest.raises(ValueError, match="n_modes can be at most 1"):
             tool(fit, n_modes=2)

@@ -191,7 +191,7 @@ def test_labels_keep_their_place_and_small_layers_are_named(tmp_path):
         (lambda: layers_of("control").change_test(), ValueError, "hold 'z' fixed"),
         (lambda: mp.decompose(TABLE / 7, by="wave").change_test(), ValueError, "sample size"),
         (lambda: mp.decompose(TABLE, by="wave").change_test(block=2), ValueError, "the records"),
-        (lambda: mp.independence_test(layers_of()), TypeError, "takes one layer"),
+        (lambda: mp.uncertainty.held_out(layers_of(), TABLE[0]), TypeError, "takes one layer"),
         (lambda: layers_of().plot.sigma(draws=mp.bootstrap(TABLE[0])), ValueError, "not of these"),
     ],
 )
