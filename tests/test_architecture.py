@@ -43,3 +43,13 @@ def test_no_package_uses_the_underscored_attributes_of_another():
 def test_a_crossing_is_found():
     sources = [("a", "class A:\n    _x: int\nA()._x"), ("b", "a._x; a._replace()")]
     assert crossings(sources) == [("b", "_x")]
+
+
+def test_a_class_name_has_one_meaning():
+    homes = defaultdict(list)
+    for file in (ROOT / "modalprob").rglob("*.py"):
+        for node in ast.parse(file.read_text("utf-8")).body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(file.name)
+    # That name was released in both mp.local and mp.gaussian, for the same quantity.
+    assert {name for name, files in homes.items() if len(files) > 1} == {"CommonInformation"}

@@ -79,3 +79,9 @@ def test_the_mathematics_names_functions_that_exist():
         found = attrgetter(name)(mp)
         for keyword in re.findall(r"(\w+)=", arguments):
             assert keyword in inspect.signature(found).parameters
+
+
+def test_the_script_that_mypy_checks_has_the_readmes_example():
+    ((example, _),) = examples(ROOT / "README.md")
+    script = (ROOT / "tests/user_script.py").read_text(encoding="utf-8")
+    assert example.removeprefix("import modalprob as mp\n") in script

@@ -17,7 +17,7 @@ from .folds import Scores, score_folds, with_own_bases
 from .rereading import Reader
 from .resampling import DrawOptions
 from .study import Study, require_modes
-from .tidy import Estimate
+from .tidy import DrawnEstimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Inference(ABC):
 
     @classmethod
     @abstractmethod
-    def estimates(cls, fit: Any, draws: xr.Dataset) -> Iterator[Estimate]:
+    def estimates(cls, fit: Any, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
         """Yield each of a fit's estimates beside its draws."""
 
     @classmethod

@@ -13,10 +13,10 @@ from ..fit.regions import interval_of, note_of
 from ..fit.sides import Side
 
 
-class Estimate(NamedTuple):
-    """A `quantity` of one `variable`: its `values` over (label, mode), and those `drawn`."""
+class DrawnEstimate(NamedTuple):
+    """What is estimated of one `variable`: its `values` over (label, mode), and those `drawn`."""
 
-    quantity: str
+    name: str
     variable: Any
     labels: list[Any]
     values: np.ndarray
@@ -40,7 +40,7 @@ class Estimate(NamedTuple):
 
 
 def tabulate_intervals(
-    estimates: Iterable[Estimate], draws: xr.Dataset, prob: float
+    estimates: Iterable[DrawnEstimate], draws: xr.Dataset, prob: float
 ) -> pd.DataFrame:
     """Return a row for each value of the estimates that is not NaN."""
     table = pd.concat([_rows(estimate, prob) for estimate in estimates], ignore_index=True)
@@ -48,7 +48,7 @@ def tabulate_intervals(
     return table
 
 
-def _rows(estimate: Estimate, prob: float) -> pd.DataFrame:
+def _rows(estimate: DrawnEstimate, prob: float) -> pd.DataFrame:
     quantity, variable, labels, values, drawn = estimate
     k = drawn.sizes["mode"]
     bounds = interval_of(drawn, prob).values.reshape(-1, k, 2)

@@ -20,7 +20,7 @@ from .pair.tables import TableRecipe
 from .request import Request
 
 
-class _Options(TypedDict, total=False):
+class _DecomposeOptions(TypedDict, total=False):
     n_modes: int | None
     given: ControlsLike | None
     given_basis: BasesArgument
@@ -45,7 +45,11 @@ class _Options(TypedDict, total=False):
 
 @overload
 def decompose(
-    x: Joint | TableLike, y: ColumnLike | None = ..., *, by: None = ..., **options: Unpack[_Options]
+    x: Joint | TableLike,
+    y: ColumnLike | None = ...,
+    *,
+    by: None = ...,
+    **options: Unpack[_DecomposeOptions],
 ) -> Modes: ...
 @overload
 def decompose(
@@ -53,7 +57,7 @@ def decompose(
     y: ColumnLike | None = ...,
     *,
     by: ColumnLike | str,
-    **options: Unpack[_Options],
+    **options: Unpack[_DecomposeOptions],
 ) -> Layers: ...
 @warns_once
 def decompose(

@@ -201,6 +201,5 @@ class TestDask:
             xr.DataArray(f.values, dims=["time", d]).chunk(time=100)
             for f, d in zip(fields_of("plain"), "pq", strict=True)
         )
-        for options in {"ridge": "cv"}, {"weights": DATA.survey.values}:
-            with pytest.raises(ValueError, match=r"600 records.*compute"):
-                mp.cca(x, y, **options)
+        with pytest.raises(ValueError, match=r"600 records.*compute"):
+            mp.cca(x, y, ridge="cv")

@@ -3,6 +3,7 @@
 import datetime
 from decimal import Decimal
 
+import cftime
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -162,10 +163,35 @@ def test_text_in_dask_objects_stays_labels(df):
     assert_same(mp.decompose(frame.c, frame.k, x_basis="dtype"), mp.decompose(df.z > 0, df.k))
 
 
-@pytest.mark.parametrize("basis", ["dtype", "spline", "bins"])
+def model_dates(df, calendar="noleap"):
+    days = np.rint(200 * df.z.to_numpy())
+    return cftime.num2date(days, "days since 0850-01-01", calendar), days
+
+
+@pytest.mark.parametrize("calendar", ["noleap", "360_day"])
 @pytest.mark.parametrize("chunked", [False, True])
-def test_cftime_dates_are_refused_with_their_conversion(df, basis, chunked):
-    pytest.importorskip("cftime")
-    dates = xr.date_range("2000", periods=N, calendar="noleap", use_cftime=True).to_numpy()
-    with pytest.raises(TypeError, match=r"cftime\.date2num"):
-        mp.decompose(da.from_array(dates, 100) if chunked else dates, df.k, x_basis=basis)
+def test_cftime_dates_are_their_days(df, calendar, chunked, tmp_path):
+    dates, days = model_dates(df, calendar)
+    found = mp.decompose(da.from_array(dates, 100) if chunked else dates, df.k, x_basis="dtype")
+    clean = mp.decompose(days, df.k, x_basis="spline")
+    assert_same(found, clean)
+    assert found.f.x.values[0] == dates.min()
+    found.save(tmp_path / "modes.nc")
+    for fit in found, mp.load(tmp_path / "modes.nc"):
+        assert_allclose(fit.transform(x=dates), clean.transform(x=days), atol=1e-7)
+    assert "days since 1970" in found.plot.features().get_xlabel()
+
+
+def test_cftime_dates_in_every_role(df):
+    dates, days = model_dates(df)
+    gappy, nans = (np.where(np.arange(N) < 9, gap, v) for gap, v in [(None, dates), (np.nan, days)])
+    assert_same(mp.decompose(df.u, df.v, given=gappy), mp.decompose(df.u, df.v, given=nans))
+    assert_same(mp.ace({"t": gappy}, df.u), mp.ace({"t": nans}, df.u))
+    assert mp.ace(df[["u"]], dates).predict(df[:1]).item().calendar == "noleap"
+    with_knot = mp.decompose(dates, df.k, x_basis=Spline(knots=dates[:1]))
+    assert_same(with_knot, mp.decompose(days, df.k, x_basis=Spline(knots=days[:1])))
+    for other in model_dates(df, "360_day")[0], days, df.day:
+        with pytest.raises(TypeError, match="dates in the calendar 'noleap'"):
+            with_knot.transform(x=other)
+    with pytest.raises(TypeError, match="Dates take a spline"):
+        mp.decompose(dates, df.k, x_basis="bins")

@@ -20,7 +20,7 @@ from ...inference.protocol import Inference
 from ...inference.rereading import Reader, in_fitted_basis
 from ...inference.resampling import DrawOptions, resample_and_solve, resample_units
 from ...inference.study import Study, require_modes
-from ...inference.tidy import Estimate
+from ...inference.tidy import DrawnEstimate
 from ...inputs.frames import columns_of, require_names
 from ...inputs.records import ChunkedRecords, Records
 from ...inputs.variables import Variable
@@ -92,9 +92,9 @@ class AdditiveInference(Inference):
         return list(map(Levels.of, self.study.records.variables))
 
     @classmethod
-    def estimates(cls, fit: AdditiveFit, draws: xr.Dataset) -> Iterator[Estimate]:
+    def estimates(cls, fit: AdditiveFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
         check_drawn(fit, draws)
-        yield Estimate("sigma", None, [None], fit.sigma[None], draws["sigma"])
+        yield DrawnEstimate("sigma", None, [None], fit.sigma[None], draws["sigma"])
         names, draws = (
             [*fit.names, fit.recipe.target_name],
             draws.drop_dims("mode").expand_dims("mode", -1),
@@ -104,12 +104,12 @@ class AdditiveInference(Inference):
         ):
             values = np.where((side.marginal[:, None] > 0) | side.is_smooth, side.features, np.nan)
             labels = side.alphabet.labels.to_list()
-            yield Estimate("g" if key == "g" else "term", name, labels, values, draws[key])
+            yield DrawnEstimate("g" if key == "g" else "term", name, labels, values, draws[key])
             if key != "g":
                 term, drawn = fit.terms[i], draws.isel(term=i)
                 gap = np.array([[term.gap_effect if term.gap_share else np.nan]])
-                yield Estimate("gap", name, [None], gap, drawn["gaps"])
-                yield Estimate(
+                yield DrawnEstimate("gap", name, [None], gap, drawn["gaps"])
+                yield DrawnEstimate(
                     "importance", name, [None], np.array([[term.importance]]), drawn["importance"]
                 )
 

@@ -19,7 +19,7 @@ from ...inference.expansion import ExpandedVariable, Expansion
 from ...inference.folds import Scores, covariances_of_pair
 from ...inference.modal import ModalInference
 from ...inference.rereading import Reader, pair_and_controls
-from ...inference.tidy import Estimate
+from ...inference.tidy import DrawnEstimate
 from ...inputs.again import read_samples_like
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, ChunkedRecords, Records
@@ -54,8 +54,8 @@ class CCAInference(ModalInference):
     reader, labeller, is_pairwise, penalty = CCAReader, CCALabeller, True, "ridge"
 
     @classmethod
-    def estimates(cls, fit: CCAFit, draws: xr.Dataset) -> Iterator[Estimate]:
-        yield (strengths := Estimate.of_strengths(fit, draws))
+    def estimates(cls, fit: CCAFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
+        yield (strengths := DrawnEstimate.of_strengths(fit, draws))
         for axis, side in enumerate(fit.sides):
             labels = side.field.grid.template.to_series().index.to_list()
             for quantity, values in ("weight", side.weights), ("pattern", side.patterns):
@@ -63,7 +63,7 @@ class CCAInference(ModalInference):
                 drawn = drawn_field(
                     fit, draws, axis, strengths.modes, of_weights=quantity == "weight"
                 )
-                yield Estimate(quantity, "xy"[axis], labels, values, drawn)
+                yield DrawnEstimate(quantity, "xy"[axis], labels, values, drawn)
 
     @classmethod
     def score(cls, fit: CCAFit, records: AnySamples) -> Scores:

@@ -124,7 +124,9 @@ def change_under_design(
     pooled = None if study.is_chunked else study.design.pooled(MOST_UNITS, rng)
     design, by_unit = study.sum_by_unit(partial(_sum_cells, shape), rng, pooled)
     check_enough_units(design, USUAL_LEVEL)
-    counts = (by_unit := sparse.csr_array(by_unit)).sum(axis=0).reshape(shape)
+    # χ² is for weights whose mean is 1, which those that Dask holds do not have yet.
+    by_unit = sparse.csr_array(by_unit) * (study.records.add_up(_count_weighted) / by_unit.sum())
+    counts = by_unit.sum(axis=0).reshape(shape)
     expected = fit_without_change(counts)
 
     def statistics(signs: np.ndarray) -> np.ndarray:
@@ -143,6 +145,10 @@ def _sum_cells(
     x, y, by = records.variables
     cells = np.ravel_multi_index((by.values, x.values, y.values), shape)
     return sparse.csr_array((records.masses, (unit, cells)), (n_units, int(np.prod(shape))))
+
+
+def _count_weighted(records: Records[Any]) -> int:
+    return int(np.count_nonzero(records.masses))
 
 
 def fit_without_change(tables: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:

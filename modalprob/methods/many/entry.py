@@ -18,7 +18,7 @@ from .result import ManyModes, PairModes
 _DEFAULT_SCORED_MODES = 2
 
 
-class _Options(TypedDict, total=False):
+class _ManyOptions(TypedDict, total=False):
     n_modes: int | None
     per_pair: int | None
     supplementary: Hashable | Collection[Hashable]
@@ -35,11 +35,11 @@ class _Options(TypedDict, total=False):
 
 @overload
 def decompose_many(
-    data: FrameLike, *, method: Literal["joint"] = ..., **options: Unpack[_Options]
+    data: FrameLike, *, method: Literal["joint"] = ..., **options: Unpack[_ManyOptions]
 ) -> ManyModes: ...
 @overload
 def decompose_many(
-    data: FrameLike, *, method: Literal["pairs"], **options: Unpack[_Options]
+    data: FrameLike, *, method: Literal["pairs"], **options: Unpack[_ManyOptions]
 ) -> PairModes: ...
 @warns_once
 def decompose_many(

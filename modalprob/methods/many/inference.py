@@ -14,7 +14,7 @@ from ...inference.flips import Flips
 from ...inference.folds import Scores
 from ...inference.modal import ModalInference
 from ...inference.rereading import Reader, in_fitted_basis, with_design_inputs
-from ...inference.tidy import Estimate
+from ...inference.tidy import DrawnEstimate
 from ...inputs.again import missing_like
 from ...inputs.frames import columns_of, frame_inputs, read_frame, require_names
 from ...inputs.records import Records
@@ -43,11 +43,11 @@ class ManyInference(ModalInference):
     reader, labeller, solve_moments = ManyReader, ManyLabeller, staticmethod(solve_many)
 
     @classmethod
-    def estimates(cls, fit: ManyFit, draws: xr.Dataset) -> Iterator[Estimate]:
-        yield (strengths := Estimate.of_strengths(fit, draws))
+    def estimates(cls, fit: ManyFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
+        yield (strengths := DrawnEstimate.of_strengths(fit, draws))
         for name, side in zip(fit.names, fit.sides, strict=True):
             drawn = drawn_variable(fit, draws, name, strengths.modes)
-            yield Estimate.of_features(name, side, drawn)
+            yield DrawnEstimate.of_features(name, side, drawn)
 
     @classmethod
     def score(cls, fit: ManyFit, records: Records[Variable]) -> Scores:

@@ -19,7 +19,7 @@ from ...inference.folds import Scores, score_folds
 from ...inference.modal import MOST_TESTED_MODES, ModalInference
 from ...inference.resampling import DrawOptions
 from ...inference.study import Study
-from ...inference.tidy import Estimate
+from ...inference.tidy import DrawnEstimate
 from ...solvers.solve import Settings
 from ...solvers.whitening import whitener
 from .draws import PairLabeller, drawn_features
@@ -44,11 +44,11 @@ class PairInference(ModalInference):
         return (TableInference if type(study.recipe) is TableRecipe else PairInference)(study)
 
     @classmethod
-    def estimates(cls, fit: ModesFit, draws: xr.Dataset) -> Iterator[Estimate]:
-        yield (strengths := Estimate.of_strengths(fit, draws))
+    def estimates(cls, fit: ModesFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
+        yield (strengths := DrawnEstimate.of_strengths(fit, draws))
         for axis, side in enumerate(fit.sides):
             drawn = drawn_features(fit, draws, axis, strengths.modes)
-            yield Estimate.of_features(side.alphabet.name, side, drawn)
+            yield DrawnEstimate.of_features(side.alphabet.name, side, drawn)
 
     @property
     def penalty(self) -> str | None:

@@ -1,0 +1,80 @@
+"""Every tool takes layers, with their records in any container."""
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+
+import modalprob as mp
+from tests.methods.layers.samples import DATA, KINDS, TABLE, WAVES, layers_of
+from tests.support import assert_close
+
+pytestmark = pytest.mark.filterwarnings("ignore::modalprob.ApproximationWarning")
+
+TOOLS = mp.bootstrap, mp.rank_test, mp.independence_test, mp.uncertainty.cross_validate
+
+
+def reloaded(layers, folder):
+    layers.save(folder / "layers.nc")
+    return mp.load(folder / "layers.nc")
+
+
+def test_the_independence_of_each_layer_is_pearsons_test():
+    found = mp.independence_test(mp.decompose(TABLE, by="wave"))
+    assert_close(found.chi2, [stats.chi2_contingency(table).statistic for table in TABLE], 1e-8)
+    assert found.wave.values.tolist() == WAVES
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_independence_of_each_layer_under_a_design(kind):
+    layers = layers_of(kind)
+    found = mp.independence_test(layers, groups=DATA.person)
+    for wave in WAVES:
+        alone = mp.independence_test(layers.sel(wave=wave), groups=DATA.person)
+        assert_close(found.p_value.sel(wave=wave), alone.p_value)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_dataset_stands_in_for_a_frame(tool, tmp_path):
+    layers, flat = reloaded(layers_of("weighted"), tmp_path), DATA.to_xarray()
+    square = xr.Dataset(
+        {name: (("i", "j"), DATA[name].to_numpy().reshape(30, -1)) for name in DATA}
+    )
+    expected = tool(layers, data=DATA, groups="person", weights="w")
+    for data, groups in (flat, "person"), (flat, DATA.person), (square, square.person):
+        xr.testing.assert_allclose(tool(layers, data=data, groups=groups, weights="w"), expected)
+
+
+def test_layers_that_are_a_part_of_a_date():
+    data = DATA[["a", "b"]].to_xarray().rename(index="time")
+    data["time"] = xr.date_range("2001", periods=len(DATA))
+    layers = data.modal.decompose("a", "b", by="time.season")
+    xr.testing.assert_allclose(mp.rank_test(layers, data=data), mp.rank_test(layers))
+    xr.testing.assert_identical(layers.change_test(data=data, block=9), layers.change_test(block=9))
+
+
+@pytest.mark.parametrize(("kind", "weights"), [("table", None), ("weighted", "w")])
+def test_the_test_of_change_takes_data(kind, weights, tmp_path):
+    layers = layers_of(kind)
+    loaded, expected = reloaded(layers, tmp_path), layers.change_test(groups=DATA.person)
+    for data in DATA, DATA.to_xarray(), dd.from_pandas(DATA, 4):
+        found = loaded.change_test(data=data, groups="person", weights=weights)
+        xr.testing.assert_allclose(found, expected)
+    xr.testing.assert_allclose(loaded.change_test(data=DATA, weights=weights), layers.change_test())
+
+
+def test_new_weights_give_the_test_of_a_weighted_fit():
+    expected = layers_of(weights=DATA.w).change_test()
+    xr.testing.assert_allclose(layers_of().change_test(weights=DATA.w), expected)
+
+
+def test_the_test_of_change_refuses_other_data():
+    shuffled = DATA.assign(wave=np.roll(DATA.wave, 1))
+    for data in DATA[:1000], shuffled:
+        with pytest.raises(ValueError, match="not the data of this fit"):
+            layers_of().change_test(data=data, groups="person")
+    with pytest.raises(TypeError, match="with the column 'wave'"):
+        layers_of().change_test(data=DATA.drop(columns="wave"))
+    with pytest.raises(ValueError, match="pass weights= too"):
+        layers_of("weighted").change_test(data=DATA)
