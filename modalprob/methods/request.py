@@ -68,9 +68,8 @@ class Request:
             for_records = self._bases_of("bins", "curves") + self._given("weights")
             for_records += ["missing"] * (self.missing != "drop") + ["given"] * bool(self.controls)
             _refuse(for_records, "can only be used with records (x and y)")
-            _refuse(
-                restricting * (self.by is not None), "can be combined with by= only for records"
-            )
+            if self.by is not None:
+                _refuse(restricting, "can be combined with by= only for records")
         elif self.totals != "raise":
             _refuse(["totals"], "can only be used with a table")
         if self.controls:
@@ -78,11 +77,8 @@ class Request:
         if restricting:
             _refuse(known + self._given("start"), "cannot be combined with side information")
         if known:
-            is_regularised = any(as_pair("regularize", self.regularize))
-            _refuse(
-                ["regularize"] * is_regularised + self._given("start"),
-                "cannot be combined with px or py",
-            )
+            penalty = ["regularize"] * any(as_pair("regularize", self.regularize))
+            _refuse(penalty + self._given("start"), "cannot be combined with px or py")
 
     def read_table(self, table: Any) -> Crosstab | Layered:
         """Read a table of two variables, or of their layers too."""
@@ -102,19 +98,16 @@ class Request:
         # Whoever shrinks or prunes rare labels knows that there are some.
         is_checked = not any(as_pair("regularize", self.regularize) + self.min_counts)
         inputs = pair_inputs(x, y, self.bases, allows_curves=True)
-        inputs = [
-            *(given._replace(is_checked=is_checked) for given in inputs),
-            *self.controls.values(),
-        ]
+        inputs = [given._replace(is_checked=is_checked) for given in inputs]
+        inputs += self.controls.values()
         inputs += [] if self.by is None else [layer_input(self.by, [x, y])]
         records = read_pair(inputs, self.weights, self.missing)
         if len(inputs) == 2 and not any(variable.is_smooth for variable in records.variables):
             if self.partitions is not None:
                 return records, None
             return count_records(records, self.min_counts, self.rare), keep_if_few(records)
-        _refuse(
-            self._given(*_FOR_FREE_TABLES), "can only be used with categorical or binned variables"
-        )
+        unusable = self._given(*_FOR_FREE_TABLES)
+        _refuse(unusable, "can only be used with categorical or binned variables")
         _check_options_for_symbols(records, regularize=self.regularize, min_count=self.min_count)
         if self.by is not None:
             check_layer_count(records.variables[-1].alphabet)
@@ -144,11 +137,8 @@ class Request:
         return [name for name in names if getattr(self, name) is not None]
 
     def _bases_of(self, *kinds: str) -> list[str]:
-        return [
-            f"{xy}_basis"
-            for xy, basis in zip("xy", self.bases, strict=True)
-            if kind_of(basis) in kinds
-        ]
+        named = zip(("x_basis", "y_basis"), self.bases, strict=True)
+        return [name for name, basis in named if kind_of(basis) in kinds]
 
 
 def _refuse(options: list[str], reason: str) -> None:
@@ -161,12 +151,9 @@ def _check_options_for_symbols(records: AnyRecords, **options: NumberOrPair) -> 
     pair = records.variables[:2]
     are_all_smooth = all(variable.is_smooth for variable in pair)
     for name, value in options.items():
+        is_meant_for_each = are_all_smooth or isinstance(value, tuple | list)
         for amount, variable in zip(as_pair(name, value), pair, strict=True):
-            if (
-                amount
-                and variable.is_smooth
-                and (are_all_smooth or isinstance(value, tuple | list))
-            ):
+            if amount and variable.is_smooth and is_meant_for_each:
                 raise ValueError(
                     f"{name}= is for labels, but {variable.alphabet.name!r} is continuous. To "
                     "smooth its features, use fewer knots."

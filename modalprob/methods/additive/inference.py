@@ -43,13 +43,10 @@ class AdditiveReader(Reader[AdditiveFit]):
 
     def recipe_for(self, study: Study) -> Recipe:
         """A study rescales the weights, and so the weight of one record."""
-        is_newly_weighted = study.records.is_weighted and not self.fit.is_weighted
-        weight = (
-            weight_of_a_record(study.records)
-            if is_newly_weighted
-            else study.records.total / self.fit.n
-        )
-        return replace(self.fit.recipe, record_weight=weight)
+        records, fit = study.records, self.fit
+        is_newly_weighted = records.is_weighted and not fit.is_weighted
+        weight = weight_of_a_record(records) if is_newly_weighted else records.total / fit.n
+        return replace(fit.recipe, record_weight=weight)
 
     def strengths(self, study: Study) -> tuple[float, float, float]:
         """The fit's residual is not an error of its σ."""
@@ -65,10 +62,8 @@ class AdditiveReader(Reader[AdditiveFit]):
         # A column that was left out may still have dropped records.
         names = [*fit.names, *(recipe.left_out if recipe.missing == "drop" else ())]
         require_names(names, columns, "The fit")
-        predictors, target = (
-            {n: columns[n] for n in names},
-            columns[name] if frame is data else data[1],
-        )
+        predictors = {n: columns[n] for n in names}
+        target = columns[name] if frame is data else data[1]
         inputs = additive_inputs(predictors, target, name, "categorical", "categorical")
         sides = dict(zip([*range(len(fit.names)), len(names)], fit.sides, strict=True))
         for i, side in sides.items():
@@ -95,31 +90,25 @@ class AdditiveInference(Inference):
     def estimates(cls, fit: AdditiveFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
         check_drawn(fit, draws)
         yield DrawnEstimate("sigma", None, [None], fit.sigma[None], draws["sigma"])
-        names, draws = (
-            [*fit.names, fit.recipe.target_name],
-            draws.drop_dims("mode").expand_dims("mode", -1),
-        )
-        for i, (name, side, key) in enumerate(
-            zip(names, fit.sides, names_of_draws(fit), strict=True)
-        ):
+        names, keys = [*fit.names, fit.recipe.target_name], names_of_draws(fit)
+        draws = draws.drop_dims("mode").expand_dims("mode", -1)
+        for i, (name, side, key) in enumerate(zip(names, fit.sides, keys, strict=True)):
             values = np.where((side.marginal[:, None] > 0) | side.is_smooth, side.features, np.nan)
             labels = side.alphabet.labels.to_list()
             yield DrawnEstimate("g" if key == "g" else "term", name, labels, values, draws[key])
             if key != "g":
                 term, drawn = fit.terms[i], draws.isel(term=i)
                 gap = np.array([[term.gap_effect if term.gap_share else np.nan]])
+                importance = np.array([[term.importance]])
                 yield DrawnEstimate("gap", name, [None], gap, drawn["gaps"])
-                yield DrawnEstimate(
-                    "importance", name, [None], np.array([[term.importance]]), drawn["importance"]
-                )
+                yield DrawnEstimate("importance", name, [None], importance, drawn["importance"])
 
     @classmethod
     def score(cls, fit: AdditiveFit, records: Records[Variable]) -> Scores:
         """The scores of a constant are 0."""
         *columns, target = (variable.values for variable in records.variables)
-        total = np.sum(
-            [*map(Side.at, fit.sides, columns, (t.gap_effect for t in fit.terms))], axis=0
-        )
+        gaps = [term.gap_effect for term in fit.terms]
+        total = np.sum(list(map(Side.at, fit.sides, columns, gaps)), axis=0)
         pair = np.hstack([total, fit.target.at(target)]).T / fit.scale
         (of_terms, covariance), (_, of_target) = np.cov(pair, aweights=records.weights, bias=True)
         spread = of_terms * of_target
@@ -148,9 +137,8 @@ class AdditiveInference(Inference):
         check_dense("The draws", shape, "Take fewer draws")
         resample = partial(resample_units, study.design, rng=rng)
         with single_threaded_blas():  # its threads would wait for each other at every small matrix
-            sigma, importance, *coefs = resample_and_solve(
-                resample, replay.solve, n_draws, 1, progress
-            )
+            drawn = resample_and_solve(resample, replay.solve, n_draws, 1, progress)
+        sigma, importance, *coefs = drawn
         # A fit's σ is about as far above the true one as its score on new records is below it.
         z, tested = np.hsplit(_fisher(sigma), 2)
         bias, note = (z.mean() - tested.mean()) / 2, ", bias-corrected" * debias
@@ -162,10 +150,8 @@ class AdditiveInference(Inference):
             importance = recentred(importance, estimate, estimate, 1).clip(0)
 
         lead, units = draw_axes(n_draws), units_of(fit)
-        by_term, curves = (
-            [*lead, term_axis(fit)],
-            list(map(tabulate, sides, map(np.transpose, coefs))),
-        )
+        by_term, names = [*lead, term_axis(fit)], names_of_draws(fit)
+        curves = [tabulate(side, coef.T) for side, coef in zip(sides, coefs, strict=True)]
         gaps = np.transpose([curve[-1] for curve in curves[:-1]])
         titles = [*(f"term of {name}" for name in fit.names), "transformed target"]
         arrays = [
@@ -173,9 +159,7 @@ class AdditiveInference(Inference):
             labelled(importance[None], by_term, "importance", f"relative spread of the term{note}"),
             labelled(gaps[None], by_term, "gaps", "term of a missing value", units),
         ]
-        for side, curve, name, title in zip(
-            sides, curves, names_of_draws(fit), titles, strict=True
-        ):
+        for side, curve, name, title in zip(sides, curves, names, titles, strict=True):
             arrays.append(labelled(curve[:-1].T[None], [*lead, side.alphabet], name, title, units))
         attrs = {"method": f"bootstrap{note}", "estimate": fit.sigma.tolist()}
         return dataset(*arrays).assign_attrs(attrs, reliable=[int(not doubts)])

@@ -26,17 +26,14 @@ class LayersReader(Reader[LayersFit]):
         inputs = PairReader(fit.pooled, self.what).inputs(data)
         inputs.append(Input(layer_column(fit, data), "by", fit.axis.name, warns_of_gaps=False))
         alphabets = [*(side.alphabet for side in fit.pooled.all_sides), fit.axis]
-        records = read_pair(
-            with_design_inputs(inputs, sampling), sampling.weights, missing_like(alphabets)
-        )
-        return in_alphabets(records, alphabets)
+        inputs, missing = with_design_inputs(inputs, sampling), missing_like(alphabets)
+        return in_alphabets(read_pair(inputs, sampling.weights, missing), alphabets)
 
     def strengths(self, study: Study) -> tuple[float, float, float]:
         """The pooled σ ignores the layers, so that of each is compared too."""
         fit, again = self.fit, study.fit(self.fit.n_modes)
-        found, fitted = (
-            np.nan_to_num(np.append(f.sigma[0], f.strengths()[:, 0])) for f in (again, fit)
-        )
+        firsts = [np.append(each.sigma[0], each.strengths()[:, 0]) for each in (again, fit)]
+        found, fitted = np.nan_to_num(firsts)
         worst = np.argmax(np.abs(found - fitted))
         residual = max(own.report.residual for own in (fit, *fit.layers.values()))
         return found[worst], fitted[worst], 1e-6 + 2 * residual

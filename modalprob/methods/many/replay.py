@@ -15,11 +15,10 @@ def expand_many(fit: ManyFit, burt: Burt) -> Expansion:
     """Express a fit, which was solved from `burt`, in plain columns."""
     variables = []
     for position, (name, side) in enumerate(zip(fit.names, fit.sides, strict=True)):
-        if name not in fit.ranks:
+        space = fit.recipe.space(burt, position) if name in fit.ranks else None
+        if space is None:
             variable = ExpandedVariable.of(side, np.eye(side.columns.width), is_active=False)
-        elif (space := fit.recipe.space(burt, position)).is_passive is None and not fit.is_ordinal(
-            name
-        ):
+        elif space.is_passive is None and not fit.is_ordinal(name):
             variable = ExpandedVariable.of(side, centred_mix(space))
         else:
             variable = ExpandedVariable.of(side, space.whitener.toarray(), shaping=space.support)
@@ -29,13 +28,10 @@ def expand_many(fit: ManyFit, burt: Burt) -> Expansion:
 
 def scales_of(fit: ManyFit, expansion: Expansion) -> Scales:
     """Return the orders among the features of the active variables."""
-    active = {
-        name: v for name, v in zip(fit.names, expansion.variables, strict=True) if v.is_active
-    }
-    levels = [
-        fit.recipe.levels(name, fit.side(name).alphabet, v.shaping) for name, v in active.items()
-    ]
-    return Scales.of([variable.mix.shape[1] for variable in active.values()], levels)
+    active = [variable for variable in expansion.variables if variable.is_active]
+    alphabets = [fit.side(name).alphabet for name in fit.ranks]
+    levels = map(fit.recipe.levels, fit.ranks, alphabets, (own.shaping for own in active))
+    return Scales.of([own.mix.shape[1] for own in active], list(levels))
 
 
 def solve_many(
@@ -64,9 +60,8 @@ def solve_many(
         sums = ratio(half.mT[:, places[i]] @ vectors, len(active) * inertia[:, None])
         if variable.shaping is None:
             basis = variable.basis[:, int(variable.columns.sum_to_one) :]
-            coefficients[i] = (
-                basis @ np.linalg.pinv(basis.T @ own[i] @ basis, 1e-12) @ basis.T @ sums
-            )
+            inverse = np.linalg.pinv(basis.T @ own[i] @ basis, 1e-12)
+            coefficients[i] = basis @ inverse @ basis.T @ sums
         else:
             means, rows = ratio(sums, own[i][:, :, :1]), 1 + variable.shaping
             means[:, 0], means[:, rows] = 0, coefficients[i][:, rows]

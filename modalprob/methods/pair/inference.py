@@ -59,12 +59,10 @@ class PairInference(ModalInference):
 
     def expand(self, fit: ModesFit) -> Expansion:
         variables = [_expand_side(fit, self.study.sums, axis) for axis in (0, 1)]
-        if fit.controls is not None and fit.controls.whitener is not None:
+        if fit.controls is not None and (mix := fit.controls.whitener) is not None:
             columns = [side.columns for side in fit.controls.effects[0]]
             for own, rows in zip(columns, runs(own.width for own in columns), strict=True):
-                variables.append(
-                    ExpandedVariable(own, fit.controls.whitener[rows], is_control=True)
-                )
+                variables.append(ExpandedVariable(own, mix[rows], is_control=True))
         return Expansion(variables)
 
 
@@ -103,9 +101,8 @@ class TableInference(PairInference):
         def score(*cells: np.ndarray) -> list[Scores]:
             train, test = map(units.with_cells, cells)
             recipes: list[Any] = [replace(recipe, **change) for change in changes or [{}]]
-            return [
-                score_table(each.solve(train), test) for each in recipes if train.table.most_modes
-            ]
+            fits = (each.solve(train) for each in recipes if train.table.most_modes)
+            return [score_table(fit, test) for fit in fits]
 
         return score_folds(units.design, units.cells_of, score, n_folds, rng)
 
@@ -126,12 +123,9 @@ class _Lookup(Columns):
 
 def _expand_side(fit: ModesFit, sums: Any, axis: int) -> ExpandedVariable:
     side, recipe = fit.sides[axis], cast(Any, fit.recipe)
-    space = (
-        Space.of(sums, axis)
-        if side.is_smooth
-        else Space(side.alphabet, side.marginal, side.regularize)
-    )
+    space = Space(side.alphabet, side.marginal, side.regularize)
     if side.side_columns is None:
+        space = Space.of(sums, axis) if side.is_smooth else space
         variable = ExpandedVariable.of(side, centred_mix(space))
     else:
         table = space.held_to(side.side_columns, recipe.side_rows[axis]).whitener
