@@ -33,10 +33,8 @@ def check_few_records(fit: Fit[Side], burt: Burt, active: Iterable[int], mode: i
 def _variance_of_feature(side: Side, mode: int, burt: Burt, position: int) -> float:
     if not side.is_smooth:
         return float(side.contributions([mode]).sum())
-    coef = side.coefficients[:, mode]
-    return float(
-        coef @ burt.block(position, position) @ coef - (burt.marginal(position) @ coef) ** 2
-    )
+    coef, means = side.coefficients[:, mode], burt.marginal(position)
+    return float(coef @ burt.block(position, position) @ coef - (means @ coef) ** 2)
 
 
 def _check_outliers(

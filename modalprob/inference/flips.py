@@ -130,9 +130,8 @@ class PairFlips(Flips):
     def noise_floor(self) -> float:
         """See `Null`. The units' sums are centred, which takes any real modes out of them."""
         cross = self.products.cross(*self.centred_features)
-        null = self._norms(
-            cross, self.leverage_correction(0), FLOOR_DRAWS, FLOOR_DRAWS, centred=True
-        )
+        factors = self.leverage_correction(0)
+        null = self._norms(cross, factors, FLOOR_DRAWS, FLOOR_DRAWS, centred=True)
         return float(np.quantile(np.concatenate(list(null)), FLOOR_QUANTILE))
 
     def _norms(

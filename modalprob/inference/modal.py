@@ -110,11 +110,8 @@ class ModalInference(Inference):
             noise_floor: Callable[[], float] = partial(self.rough_noise_floor, fit)
         else:
             flips = self.flips(fit, "The bootstrap", rng)
-            design, solve, noise_floor = (
-                flips.design,
-                partial(self._replay, flips),
-                flips.noise_floor,
-            )
+            design, noise_floor = flips.design, flips.noise_floor
+            solve = partial(self._replay, flips)
             batch_size = draws_per_batch(flips.expansion.cells_per_draw + len(design))
         resample = partial(resample_units, design, rng=rng)
         drawn = resample_and_solve(resample, solve, n_draws, batch_size, progress)

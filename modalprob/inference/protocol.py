@@ -97,11 +97,8 @@ class Inference(ABC):
     ) -> list[list[Scores]]:
         """Return each fold's scores under each of the `changes` to the recipe, or under none."""
         self.study.require_in_memory("Cross-validation of this fit")
-        records, design, recipe = (
-            self.study.records,
-            self.study.design,
-            self.study.recipe_for(n_modes),
-        )
+        records, design = self.study.records, self.study.design
+        recipe = self.study.recipe_for(n_modes)
 
         def score(*weights: np.ndarray) -> list[Scores]:
             train, test = (replace(records, weights=w).select(w > 0) for w in weights)

@@ -82,9 +82,8 @@ def multinomial(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> n
     if uniforms.size > _MOST_SEARCHED:
         kernels.sampling.tally(cumulative, uniforms, counts)
     else:  # sorted numbers are found several times as quickly
-        for row, cells in zip(
-            counts, np.searchsorted(cumulative, np.sort(uniforms), "right"), strict=True
-        ):
+        found = np.searchsorted(cumulative, np.sort(uniforms), "right")
+        for row, cells in zip(counts, found, strict=True):
             row[:] = np.bincount(cells, minlength=len(flat))
     return counts.reshape(size, *p.shape)
 

@@ -145,13 +145,9 @@ def _along(controls: Any, dims: Sequence[Hashable]) -> Any:
 
 
 def _read_fields(dim: Dims, data: Inputs) -> Records[Field]:
-    fields = [
-        read_field(values, title, dim) for title, values in data.items() if title != "weights"
-    ]
-    # This also checks that the samples agree.
-    layout = Layout(
-        {field.title: field.rows for field in fields} | {"weights": data.get("weights")}
-    )
+    fields = [read_field(data[title], title, dim) for title in data if title != "weights"]
+    rows = {field.title: field.rows for field in fields}
+    layout = Layout(rows | {"weights": data.get("weights")})  # checks that the samples agree
     return Records(fields, layout.weights(), origin=Origin(layout.template(), layout.shape))
 
 

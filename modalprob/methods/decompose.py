@@ -204,7 +204,6 @@ def decompose(
     fit = request.solve(recipe, data)
     if by is not None:
         return Layers(fit)
-    joint = (
-        x if isinstance(x, Joint) and recipe is options and not any(request.min_counts) else None
-    )
+    is_unchanged = recipe is options and not any(request.min_counts)
+    joint = x if isinstance(x, Joint) and is_unchanged else None
     return Modes(fit if kept is None else replace(fit, kept_records=kept), joint)

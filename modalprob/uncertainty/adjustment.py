@@ -95,9 +95,8 @@ class Adjustment:
             for region in _regions(scores, self.layer[rows]):
                 own = rows[region]
                 layer = np.unique(self.layer[own], return_inverse=True)[1]
-                yield LocalRegression(
-                    own, layer, weights[own], self._terms(own, scores[region], rng)
-                )
+                terms = self._terms(own, scores[region], rng)
+                yield LocalRegression(own, layer, weights[own], terms)
 
     def _terms(self, rows: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return the columns for the quantities, in a number that suits that of the records."""

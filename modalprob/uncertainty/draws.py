@@ -173,14 +173,10 @@ def bootstrap(
     array([[0.01, 0.01]])
     """
     sampling = Sampling(weights, groups, strata, block)
-    draws, rng, n_modes = (
-        as_integer("draws", draws, least=2),
-        as_generator(seed),
-        as_n_modes(n_modes),
-    )
+    draws, rng = as_integer("draws", draws, least=2), as_generator(seed)
     inference = read_inference("The bootstrap", x, y, sampling, data=data, n=n, missing=missing)
     inference, study = inference.regularised(regularize), inference.study
-    n_modes = n_modes or (study.fitted and study.fitted.n_modes)
+    n_modes = as_n_modes(n_modes) or (study.fitted and study.fitted.n_modes)
     with Progress("modalprob bootstrap", None, progress) as bar:
         found = inference.bootstrap(DrawOptions(n_modes, draws, debias, rng, bar))
     return found.assign_attrs(study.attrs)

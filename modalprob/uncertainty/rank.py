@@ -24,8 +24,7 @@ from ..inference.flips import Null
 from ..inference.modal import MOST_TESTED_MODES
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
-from ..labels.alphabet import mode_axis
-from ..labels.arrays import dataset, labelled, scalar
+from ..labels.arrays import by_mode, dataset, scalar
 from ..methods.layers.tools import for_each_layer, in_pooled_order
 from ..methods.pair.joint import Joint
 from .misfit import check_fit_of_controls
@@ -136,9 +135,7 @@ def rank_test(
     first = "σ₁" if strengths.name == "sigma" else f"first {strengths.name}"
     return dataset(
         scalar(np.sum(found <= level), "n_significant", f"modes that are real at level {level:g}"),
-        labelled(
-            found, [mode_axis(len(found))], "p_value", f"p-value of there being {null.hypothesis}"
-        ),
+        by_mode(found, "p_value", f"p-value of there being {null.hypothesis}").copy(),
         strengths,
         scalar(null.noise_floor(), "noise_floor", f"{first} of independent records"),
     ).assign_attrs(null.fit.penalties | inference.study.attrs)

@@ -121,9 +121,8 @@ def _read_penalties(inference: Inference, regularize: Any, ridge: Any) -> tuple[
     """Return the name of the penalty that varies, and its values; none if the fit's own stays."""
     if ridge is not None and inference.penalty != "ridge":
         raise TypeError("ridge= is for a CCA.")
-    name, values = (
-        ("regularize", regularize) if inference.penalty == "regularize" else ("ridge", ridge)
-    )
+    name = inference.penalty or "ridge"
+    values = regularize if name == "regularize" else ridge
     if name == "ridge" and regularize is not None and regularize is not _USUAL_AMOUNTS:
         inference.regularised(float(np.max(regularize, initial=0)))  # raises unless it is 0
     if values is None:

@@ -26,9 +26,8 @@ def additive_groups(fit: AdditiveFit) -> storage.Groups:
         {"places_knots": ("variable", np.array(has_default_knots, np.int8))},
         attrs={"missing": recipe.missing, "record_weight": recipe.record_weight},
     )
-    groups = with_records(fit, {storage.ROOT: root, "recipe": options}) | side_groups(
-        "y", fit.target
-    )
+    groups = with_records(fit, {storage.ROOT: root, "recipe": options})
+    groups |= side_groups("y", fit.target)
     groups |= {"names": names_group(recipe.names), "y_name": names_group([recipe.target_name])}
     if recipe.left_out:
         groups["left_out"] = names_group(recipe.left_out)
@@ -45,11 +44,8 @@ def additive_groups(fit: AdditiveFit) -> storage.Groups:
 def read_additive_fit(groups: storage.Groups, trusted: Trusted) -> AdditiveFit:
     """Undo `additive_groups`."""
     root, options, names = groups[storage.ROOT], groups["recipe"], read_names(groups["names"])
-    splines = zip(
-        [PREDICTOR_SPLINE] * len(names) + [TARGET_SPLINE],
-        options["places_knots"].values,
-        strict=True,
-    )
+    defaults = [PREDICTOR_SPLINE] * len(names) + [TARGET_SPLINE]
+    splines = zip(defaults, options["places_knots"].values, strict=True)
     recipe = AdditiveRecipe(
         names=names,
         target_name=read_names(groups["y_name"])[0],

@@ -45,9 +45,8 @@ class AdditiveFlips(Null):
         """Sum up the study's units, given the `levels` of its records."""
         sums, design = study.sums, study.design
         design = design if design.kind == "block" else design.pooled(_MOST_UNITS, rng)
-        *x, y = (
-            Prior.of(v.curves, sums.block(i, i)).features for i, v in enumerate(sums.variables)
-        )
+        priors = (Prior.of(v.curves, sums.block(i, i)) for i, v in enumerate(sums.variables))
+        *x, y = (prior.features for prior in priors)
         ridge = _TEST_RIDGE * cast(AdditiveRecipe, study.recipe).record_weight / sums.total
         root, _ = whitener(y.T @ sums.block(-1, -1) @ y + ridge * np.eye(y.shape[1]))
         y = y @ root[:, -_MOST_TARGET_FEATURES:]
@@ -60,9 +59,8 @@ class AdditiveFlips(Null):
             shares[:, k] = np.hstack(list(map(np.matmul, by_unit, x)))
         rough = np.empty((0, levels[-1].width))
         covariance = Problem.of(sums.products / sums.total, x, rough).covariance
-        whitened = shares.reshape(-1, shape[2]) @ square_whiteners(
-            covariance + ridge * np.eye(shape[2])
-        )
+        root = square_whiteners(covariance + ridge * np.eye(shape[2]))
+        whitened = shares.reshape(-1, shape[2]) @ root
         return cls(study.fitted, rng, design, whitened.reshape(shape))
 
     @cached_property

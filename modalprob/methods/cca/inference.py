@@ -60,9 +60,8 @@ class CCAInference(ModalInference):
             labels = side.field.grid.template.to_series().index.to_list()
             for quantity, values in ("weight", side.weights), ("pattern", side.patterns):
                 values = side.on_grid(values, "", "", "").values.reshape(len(labels), -1)
-                drawn = drawn_field(
-                    fit, draws, axis, strengths.modes, of_weights=quantity == "weight"
-                )
+                is_weight = quantity == "weight"
+                drawn = drawn_field(fit, draws, axis, strengths.modes, of_weights=is_weight)
                 yield DrawnEstimate(quantity, "xy"[axis], labels, values, drawn)
 
     @classmethod

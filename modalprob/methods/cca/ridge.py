@@ -101,9 +101,8 @@ def _design(samples: Records[Field], sampling: Sampling, fields: list[np.ndarray
     if sampling.groups is None and sampling.block is None:
         origin = samples.origin
         if origin is not None and np.ptp(origin.steps()) >= 2 * N_FOLDS:
-            sampling = Sampling(
-                block=min(_decorrelation_lag(field, origin.steps()) for field in fields)
-            )
+            lags = [_decorrelation_lag(field, origin.steps()) for field in fields]
+            sampling = Sampling(block=min(lags))
     return read_design(samples, sampling)[1]
 
 

@@ -62,10 +62,9 @@ def run_change_test(
     if sampling.given or data is not None or (has_kept_weights and n is None):
         study = LayersReader(fit, "The test of change").study(sampling, data)
     if study is not None and (sampling.given or fit.is_weighted):
-        is_newly_weighted = sampling.weights is not None and not fit.is_weighted
-        found = change_under_design(
-            study.fit(fit.n_modes) if is_newly_weighted else fit, study, n_draws, rng
-        )
+        if sampling.weights is not None and not fit.is_weighted:  # it is made again with these
+            fit = study.fit(fit.n_modes)
+        found = change_under_design(fit, study, n_draws, rng)
         attrs = {"method": "flips of signs"} | study.attrs
     else:
         assert fit.sample is not None

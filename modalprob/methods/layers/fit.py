@@ -144,12 +144,9 @@ class LayersRecipe(Recipe):
                 f"{listing(sums.axis.labels[[min(failures)]])}: {failures[min(failures)]}"
             )
         spare = {i: sums.layers[i] for i in failures if pooled.crosstab is not None}
-        axis = sums.axis.renamed_to_avoid(
-            {*pooled.dims, *RESERVED_NAMES, "similarity", "weight"}, "by"
-        )
-        return LayersFit.of(
-            self, pooled, axis=axis, layers=layers, failures=failures, spare_tables=spare
-        )
+        taken = {*pooled.dims, *RESERVED_NAMES, "similarity", "weight"}
+        details = {"layers": layers, "failures": failures, "spare_tables": spare}
+        return LayersFit.of(self, pooled, axis=sums.axis.renamed_to_avoid(taken, "by"), **details)
 
     def check(self, fit: LayersFit, sums: Layered, records: Any) -> None:
         """Name the layers that are too small, and check the pooled fit."""

@@ -32,9 +32,8 @@ class ManyLabeller(Labeller[ManyFit]):
         names, arrays = [f"f_{name}" for name in self.fit.names], []
         for name, values, side in zip(names, features, self.fit.sides, strict=True):
             axis = side.alphabet
-            axis = (
-                replace(axis, name=f"{axis.name}_x") if axis.name in ("inertia", *names) else axis
-            )
+            if axis.name in ("inertia", *names):
+                axis = replace(axis, name=f"{axis.name}_x")
             arrays.append(label_side(name, values, lead, axis, mode))
         return arrays
 

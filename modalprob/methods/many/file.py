@@ -73,9 +73,8 @@ def read_many(groups: storage.Groups, trusted: Trusted) -> ManyFit:
         "total_burt_inertia": float(root.attrs["total_burt_inertia"]),
         "own_burt_inertia": float(root.attrs.get("own_burt_inertia", plain / len(ranks))),
     }
-    return ManyFit(
-        **common, recipe=read_recipe(groups, ManyRecipe, **options), ranks=ranks, **details
-    )
+    recipe = read_recipe(groups, ManyRecipe, **options)
+    return ManyFit(**common, recipe=recipe, ranks=ranks, **details)
 
 
 def read_pairs(groups: storage.Groups, trusted: Trusted) -> PairsFit:

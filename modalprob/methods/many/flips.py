@@ -82,10 +82,8 @@ class OrdinalFlips(ManyFlips):
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
         for start in range(0, n_draws, DRAWS_PER_STEP):
-            yield (
-                self._first_inertias(start, min(start + DRAWS_PER_STEP, n_draws))
-                >= self.fit.sigma[rank]
-            )
+            stop = min(start + DRAWS_PER_STEP, n_draws)
+            yield self._first_inertias(start, stop) >= self.fit.sigma[rank]
 
     def noise_floor(self) -> float:
         """It is an indicator inertia."""
@@ -103,9 +101,8 @@ class OrdinalFlips(ManyFlips):
             roots = np.hstack([c.roots(self.moments[None, :, p]) for c, p in pairs if c.is_active])
             settings = replace(self.fit.recipe.settings, tol=_ROUGH_ENOUGH)
             recipe = replace(self.fit.recipe, settings=settings)
-            found = recipe.score(
-                scales_of(self.fit, expansion), matrices, roots.repeat(len(matrices), 0)
-            )
+            roots = roots.repeat(len(matrices), axis=0)
+            found = recipe.score(scales_of(self.fit, expansion), matrices, roots)
             values = np.linalg.eigvalsh(found.scorings.mT @ matrices @ found.scorings)
             self._found.extend(values[:, -1] / len(self._features))
         return np.array(self._found[start:stop])

@@ -54,16 +54,14 @@ def bootstrap_table(study: Study, options: DrawOptions) -> xr.Dataset:
         drawn = _decompose_dense(modes, n_draws, tables, len(units.design))
     else:
         # The error of σ is about the square of the tolerance, far below its spread.
-        solve = partial(
-            _decompose_sparse, modes, units, Settings(tol=1e-3, seed=rng, progress=False)
-        )
+        settings = Settings(tol=1e-3, seed=rng, progress=False)
+        solve = partial(_decompose_sparse, modes, units, settings)
         drawn = resample_and_solve(resample, solve, n_draws, 1, progress)
     size = units.effective_size(rng)
     floor = noise_floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
     bias = _Bias(modes.sigma, table.mutual_information()) if debias else None
-    return _label(
-        drawn, modes, k, Noise(size, floor, too_few_units(units.design)), bias, "bootstrap"
-    )
+    noise = Noise(size, floor, too_few_units(units.design))
+    return _label(drawn, modes, k, noise, bias, "bootstrap")
 
 
 def draw_posterior(
@@ -110,9 +108,8 @@ def _decompose_dense(
 ) -> list[np.ndarray]:
     """Return σ, f, g and the information of `tables`, which have only the labels with records."""
     x, y = supports = [np.flatnonzero(side.marginal) for side in modes.sides]
-    solve = partial(
-        decompose_all, n_modes=modes.n_modes, regularize=modes.regularize, n_in_job=n_draws
-    )
+    k, regularize = modes.n_modes, modes.regularize
+    solve = partial(decompose_all, n_modes=k, regularize=regularize, n_in_job=n_draws)
     batch_size = tables_per_batch(max(len(x) * len(y), n_units // 16))
     with blas_for_batches((len(x), len(y))):
         drawn = resample_and_solve(tables, solve, n_draws, batch_size)
