@@ -16,18 +16,18 @@ from ..fit.regions import ellipse_arrays, interval_of
 from .text import PLAIN, Caption, annotate, axes, label_ticks, legend, short
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
-_MARKERS = "o^sDvPX"  # their number is prime to that of the colours
+_MARKERS = "o^sDvPX"  # 7 markers and 10 colours make 70 different marks
 # With more labels than this, points are small, faint, and rasterised in vector output.
 _CROWD = 200
 # More variables than this cannot be told apart by their marks, so labels name them.
-MOST_IN_LEGEND = 10
+_MOST_IN_LEGEND = 10
 
 
 class Cloud(NamedTuple):
-    """Points over (label, mode), and how much each deserves its text.
+    """Points over (label, mode), of which those with the most `importance` are labelled first.
 
     An `outline` gives each its interval on one mode, or its half-axes and angle on two. The points
-    of a path are in order, and are joined, but for those that are passive.
+    of a path are in order, and a line joins those that are not passive.
     """
 
     points: xr.DataArray
@@ -67,19 +67,15 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
         if is_flat:  # the golden-ratio sequence spreads points evenly and repeatably
             jitter = 2 * (np.arange(len(xy)) * 0.6180339887 % 1) - 1
             xy = np.column_stack([xy, jitter * (0.3 if len(xy) > 8 else 0) - row])
-        size, alpha = (4, 0.3) if is_crowd else (26, 1)
-        x, y = xy[cloud.is_active].T
+        size: dict[str, Any] = {"s": 4, "alpha": 0.3} if is_crowd else {"s": 26, "alpha": 1}
         hollow: dict[str, Any] = {"marker": marker, "facecolors": "none", "edgecolors": color}
-        style: dict[str, Any] = (
-            hollow if cloud.is_hollow else {"marker": marker, "c": color, "lw": 0}
-        )
-        ax.scatter(x, y, s=size, alpha=alpha, rasterized=is_crowd, **style)
-        if not cloud.is_active.all():
-            ax.scatter(
-                xy[~cloud.is_active, 0], xy[~cloud.is_active, 1], s=size, alpha=alpha, **hollow
-            )
+        style = hollow if cloud.is_hollow else {"marker": marker, "c": color, "lw": 0}
+        active, passive = xy[cloud.is_active], xy[~cloud.is_active]
+        ax.scatter(active[:, 0], active[:, 1], rasterized=is_crowd, **size, **style)
+        if len(passive):
+            ax.scatter(passive[:, 0], passive[:, 1], **size, **hollow)
         if cloud.is_path and not is_flat:
-            ax.plot(x, y, color=color, lw=0.8, alpha=0.6)
+            ax.plot(*active.T, color=color, lw=0.8, alpha=0.6)
         if cloud.outline is not None:
             shown = np.argsort(-cloud.importance, kind="stable")[: max(n_labels, 1)]
             _outline(ax, xy[shown], cloud.outline[shown], color)
@@ -87,18 +83,15 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
         captions.append(_captions(cloud, xy, color))
 
     _frame(ax, titles)
-    is_legend_too_long = not is_flat and len(clouds) > MOST_IN_LEGEND
     if is_flat:
         label_ticks(ax.yaxis, -np.arange(len(names)), names)
         ax.set_ylim(0.4 - len(names), 0.6)
-    elif is_legend_too_long:
-        captions = list(map(_with_name, names, captions))
+    elif len(clouds) > _MOST_IN_LEGEND:
+        order = np.argsort([-cloud.importance.max() for cloud in clouds], kind="stable")
+        captions = [_with_name(names[i], captions[i]) for i in order]
     else:
         legend(ax, handles, names)
 
-    if is_legend_too_long:
-        order = np.argsort([-cloud.importance.max() for cloud in clouds], kind="stable")
-        captions = [captions[i] for i in order]
     in_turn = (caption for caption in chain.from_iterable(zip_longest(*captions)) if caption)
     fits_all = sum(len(cloud.points) for cloud in clouds) <= n_labels
     annotate(ax, islice(in_turn, 4 * n_labels), most=n_labels, keep_all=fits_all)
@@ -116,6 +109,7 @@ def item_map(
     shades = mpl.colormaps["coolwarm"](np.linspace(0, 1, len(answers)))[:, :3] * 0.85
     is_ordered = answers.dtype.kind in "iuf" or all(c.is_path for c in clouds if not c.is_hollow)
     palette = list(map(to_hex, shades)) if is_ordered else list(_COLORS)
+    hollow: dict[str, Any] = {"facecolors": "none", "edgecolors": "0.5", "s": 22, "lw": 0.7}
     captions: list[tuple[float, Caption]] = []
     for cloud in clouds:
         xy, name, is_active = cloud.points.values, str(cloud.points.dims[0]), cloud.is_active
@@ -123,7 +117,7 @@ def item_map(
         colors = np.array([*palette, "0.3"])[places]
         (x, y), is_answer = xy.T, places >= 0
         ax.scatter(x[is_answer], y[is_answer], c=colors[is_answer].tolist(), s=22, lw=0, zorder=3)
-        ax.scatter(x[~is_answer], y[~is_answer], facecolors="none", edgecolors="0.5", s=22, lw=0.7)
+        ax.scatter(x[~is_answer], y[~is_answer], **hollow)
         if cloud.is_path:
             ax.plot(*xy[is_active].T, color="0.7", lw=0.7, zorder=1)
         if cloud.outline is not None:
@@ -133,16 +127,13 @@ def item_map(
             last = np.flatnonzero(is_active)[-1]
             captions.append((np.inf, Caption(name, tuple(xy[last]), "0.1")))
             continue
-        texts = [
-            name if at >= 0 else f"{name}: {short(label)}"
-            for label, at in zip(cloud.labels, places, strict=True)
-        ]
-        each = map(Caption, texts, map(tuple, xy), colors)
-        captions += zip(cloud.importance, each, strict=True)
+        for i, label in enumerate(cloud.labels):
+            text = name if is_answer[i] else f"{name}: {short(label)}"
+            captions.append((cloud.importance[i], Caption(text, tuple(xy[i]), colors[i])))
     _frame(ax, titles)
     handles = [ax.scatter([], [], color=color, s=22) for color in palette[: len(answers)]]
     if has_passive := not all(cloud.is_active.all() for cloud in clouds):
-        handles.append(ax.scatter([], [], facecolors="none", edgecolors="0.5", s=22, lw=0.7))
+        handles.append(ax.scatter([], [], **hollow))
     legend(ax, handles, [*answers, *["passive"] * has_passive], n_columns=7)
     captions.sort(key=lambda pair: -pair[0])
     in_order = [caption for _, caption in captions[: 2 * n_labels]]

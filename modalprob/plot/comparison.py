@@ -1,33 +1,25 @@
 """Closed forms beside posteriors."""
 
-import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from .text import PLAIN, axes, label_ticks, legend
-
-_MOST_ROWS = 30
+from .models import MOST_ROWS, label_rows, rows_to_show
+from .text import axes, legend
 
 
 def intervals(table: xr.Dataset, title: str, ax: Axes | None) -> Axes:
     """Draw a row for each quantity of one parameter: its interval, mean and closed form."""
     prefix = f"{table['parameter'].values[0]}["
-    if (n_rows := table.sizes["quantity"]) > _MOST_ROWS:
-        title = f"{title}: the {_MOST_ROWS} of {n_rows:,} with the largest z-scores"
-        largest = np.argsort(-np.abs(table["z_score"].values))[:_MOST_ROWS]
-        table, n_rows = table.isel(quantity=np.sort(largest)), _MOST_ROWS
-    ax = axes(ax, figsize=(6.4, 1.4 + 0.25 * n_rows))
-    rows = np.arange(n_rows)
+    if (n_quantities := table.sizes["quantity"]) > MOST_ROWS:
+        title = f"{title}: the {MOST_ROWS} of {n_quantities:,} with the largest z-scores"
+    table, rows = rows_to_show(table)
+    ax = axes(ax, figsize=(6.4, 1.4 + 0.25 * len(rows)))
     bars = ax.hlines(rows, table["lower"], table["upper"], color="C0", lw=2)
     ax.plot(table["posterior_mean"], rows, "o", color="C0", ms=5)
     (crosses,) = ax.plot(table["closed_form"], rows, "x", color="C1", ms=7, mew=2)
     names = [name.removeprefix(prefix).removesuffix("]") for name in table["quantity"].values]
-    label_ticks(ax.yaxis, rows, names, longest=44)
-    ax.set_ylim(n_rows - 0.4, -0.6)
-    ax.grid(axis="y", color="0.92")
-    ax.set_axisbelow(True)
-    ax.set_xlabel(title, **PLAIN)
+    label_rows(ax, names, title)
     legend(ax, [bars, crosses], [f"posterior, {table.attrs['prob']:.0%} interval", "closed form"])
     return ax
 

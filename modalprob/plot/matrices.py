@@ -37,10 +37,9 @@ def shaded_table(values: xr.DataArray, ax: Axes | None) -> Axes:
 
 
 def matrix_of_pairs(values: xr.DataArray, is_clustered: bool, ax: Axes | None) -> Axes:
-    """Draw a symmetric matrix without its diagonal; if `is_clustered`, like variables together."""
-    if values.ndim != 2 or not values.get_index(values.dims[0]).equals(
-        values.get_index(values.dims[1])
-    ):
+    """Draw a symmetric matrix without its diagonal; `is_clustered` groups similar variables."""
+    labels = [values.get_index(dim) for dim in values.dims]
+    if len(labels) != 2 or not labels[0].equals(labels[1]):
         raise ValueError(
             "The matrix must have the same variables along both of its two dimensions, as that of "
             f"mp.maximal_correlation(frame) does; it has the sizes {dict(values.sizes)}."
@@ -49,9 +48,8 @@ def matrix_of_pairs(values: xr.DataArray, is_clustered: bool, ax: Axes | None) -
     if is_clustered and len(values) > 2:
         strengths = np.nan_to_num(values.values[np.triu_indices(len(values), 1)])
         is_few = len(values) <= 10 * _MOST_NAMED  # the best order takes cubic time
-        tree = scipy.cluster.hierarchy.linkage(
-            strengths.max() - strengths, "average", optimal_ordering=is_few
-        )
-        order = scipy.cluster.hierarchy.leaves_list(tree)
+        hierarchy, distances = scipy.cluster.hierarchy, strengths.max() - strengths
+        tree = hierarchy.linkage(distances, "average", optimal_ordering=is_few)
+        order = hierarchy.leaves_list(tree)
         values = values[order, order]
     return shaded_table(values, ax)

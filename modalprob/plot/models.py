@@ -8,29 +8,39 @@ from ..core.arrays import ratio
 from ..labels.alphabet import Alphabet
 from .text import PLAIN, axes, label_some_ticks, label_ticks, legend, short
 
-_MOST_ROWS = 30
+MOST_ROWS = 30
 
 
 def predictive_check(table: xr.Dataset, ax: Axes | None) -> Axes:
     """Draw a row for each statistic, in standard deviations of its replicates."""
     title = "standard deviations from the prediction"
-    if (n_rows := table.sizes["statistic"]) > _MOST_ROWS:
-        title = f"{title}: the {_MOST_ROWS} furthest of {n_rows:,}"
-        furthest = np.argsort(-np.abs(table["z_score"].values))[:_MOST_ROWS]
-        table, n_rows = table.isel(statistic=np.sort(furthest)), _MOST_ROWS
-    ax, rows = axes(ax, figsize=(7.2, 1.4 + 0.22 * n_rows)), np.arange(n_rows)
+    if (n_statistics := table.sizes["statistic"]) > MOST_ROWS:
+        title = f"{title}: the {MOST_ROWS} furthest of {n_statistics:,}"
+    table, rows = rows_to_show(table)
+    ax = axes(ax, figsize=(7.2, 1.4 + 0.22 * len(rows)))
     mean, sd = table["expected"].values, table["expected_sd"].values
     lower, upper = (ratio(table[end].values - mean, sd) for end in ("lower", "upper"))
     bars = ax.hlines(rows, lower, upper, color="C0", lw=5, alpha=0.4)
     (points,) = ax.plot(table["z_score"], rows, "o", color="C1", ms=5)
     ax.axvline(0, color="0.6", lw=0.8)
-    label_ticks(ax.yaxis, rows, table["statistic"].values.tolist(), longest=44)
-    ax.set_ylim(n_rows - 0.4, -0.6)
-    ax.grid(axis="y", color="0.92")
-    ax.set_axisbelow(True)
-    ax.set_xlabel(title)
+    label_rows(ax, table["statistic"].values.tolist(), title)
     legend(ax, [bars, points], [f"{table.attrs['prob']:.0%} of replicates", "observed"])
     return ax
+
+
+def rows_to_show(table: xr.Dataset) -> tuple[xr.Dataset, np.ndarray]:
+    """Return the rows with the largest z-scores, in the table's order, and a position for each."""
+    largest = np.sort(np.argsort(-np.abs(table["z_score"].values))[:MOST_ROWS])
+    return table.isel({table["z_score"].dims[0]: largest}), np.arange(len(largest))
+
+
+def label_rows(ax: Axes, names: list[str], title: str) -> None:
+    """Name the rows from the top down, and give the horizontal axis its title."""
+    label_ticks(ax.yaxis, range(len(names)), names, longest=44)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.grid(axis="y", color="0.92")
+    ax.set_axisbelow(True)
+    ax.set_xlabel(title, **PLAIN)
 
 
 def layer_strengths(

@@ -12,7 +12,7 @@ from ..labels.days import from_days
 from .text import PLAIN, axes, label_ticks, legend, unit_of_axis
 
 
-def features_of_side(
+def draw_features(
     side: Side,
     features: xr.DataArray,
     importance: np.ndarray,
@@ -21,7 +21,7 @@ def features_of_side(
     prob: float,
     ax: Axes | None,
 ) -> Axes:
-    """Draw some of a variable's `features` as befits it, with bands if they were also `drawn`."""
+    """Draw `features` as curves or by label, with bands from any `drawn` copies of them."""
     bands = None if drawn is None else interval_of(drawn, prob).values
     if side.is_smooth or (side.alphabet.bins is not None and bands is None):
         return _curves(side, list(features["mode"].values - 1), bands, ax)
@@ -68,7 +68,7 @@ def _profiles(
 
 def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | None) -> Axes:
     """Draw the features of a variable that has curves or bins, over marks where the data lie."""
-    grid, name = side.alphabet.numbers(), side.alphabet.name
+    grid, labels = side.alphabet.numbers(), side.alphabet.labels
     marks = side.alphabet.bins.edges if side.alphabet.bins else grid
     marks = marks[np.isfinite(marks)]
     ends = np.concatenate([grid, marks])
@@ -76,20 +76,16 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
         ends, marks = np.array([0, side.period]), grid % side.period
     points = np.linspace(ends.min(), ends.max(), 600)
     features = side.at(points) if side.is_smooth else features_of(points, side, "nan").values
-    features, labels = features[:, chosen], side.alphabet.labels
-    shown, ticks = (
-        from_days(v, labels) if labels.dtype.kind == "M" else v for v in (points, marks)
-    )
-    name += unit_of_axis(labels)
+    features, shown, ticks = features[:, chosen], points, marks
+    if labels.dtype.kind == "M":
+        shown, ticks = from_days(points, labels), from_days(marks, labels)
 
     ax = axes(ax)
     lines = ax.plot(shown, features)
     if bands is not None:
-        # Only the distances from the curve are interpolated, so that the band is as smooth as it.
-        distances = (bands - side.features[:, chosen, None]).transpose(1, 2, 0)
-        for line, curve, ends in zip(lines, features.T, distances, strict=True):
-            low, high = (curve + np.interp(points, grid, end, period=side.period) for end in ends)
-            ax.fill_between(shown, low, high, color=line.get_color(), alpha=0.2, lw=0)
+        for i, mode in enumerate(chosen):
+            low, high = band_around(features[:, i], points, side, mode, bands[:, i])
+            ax.fill_between(shown, low, high, color=lines[i].get_color(), alpha=0.2, lw=0)
     ax.plot(ticks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     if side.is_smooth:  # thin tails can swing far, and would flatten the rest
@@ -97,7 +93,16 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
         bulk = features[(points >= low) & (points <= high)]
         reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
-    ax.set_xlabel(name, **PLAIN)
+    ax.set_xlabel(side.alphabet.name + unit_of_axis(labels), **PLAIN)
     ax.set_ylabel("feature")
     legend(ax, lines, [f"mode {i + 1}" for i in chosen])
     return ax
+
+
+def band_around(
+    curve: np.ndarray, points: np.ndarray, side: Side, mode: int, bounds: np.ndarray
+) -> list[np.ndarray]:
+    """Interpolate `bounds`, over (label, bound), to the `points` at which a `curve` is drawn."""
+    # Only the distances from the curve are interpolated, so that the band is as smooth as it.
+    grid, distances = side.alphabet.numbers(), bounds.T - side.features[:, mode]
+    return [curve + np.interp(points, grid, row, period=side.period) for row in distances]

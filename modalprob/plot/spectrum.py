@@ -1,30 +1,22 @@
-"""The strength of each mode, and the choice of the modes to draw."""
-
-from collections.abc import Sequence
-from typing import Any
+"""The strength of each mode, as bars."""
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..core.arguments import as_integer
-from ..fit.draws import drawn_strengths
-from ..fit.pipeline import Fit
 from ..fit.regions import interval_of
 from .text import axes, legend
 
 _MOST_ANNOTATED = 12
 
 
-def spectrum(
-    sigma: xr.DataArray, share: np.ndarray, ax: Axes | None, *, annotate: bool = True
-) -> Axes:
+def spectrum(sigma: xr.DataArray, share: np.ndarray | None, ax: Axes | None) -> Axes:
     """Draw σ by mode; where there is room, write each mode's share of the inertia above it."""
     ax = axes(ax)
     modes = sigma["mode"].values
     bars = ax.bar(modes, sigma.values, width=0.7 if len(modes) <= 60 else 1)
-    if annotate and len(modes) <= _MOST_ANNOTATED and not np.isnan(share).any():
+    if share is not None and len(modes) <= _MOST_ANNOTATED and not np.isnan(share).any():
         ax.bar_label(bars, [percent(s) for s in share], padding=2, size=9)
         ax.set_xlabel("mode (above each bar, its share of the inertia)")
     else:
@@ -38,35 +30,19 @@ def spectrum(
     return ax
 
 
-def add_intervals(ax: Axes, drawn: xr.DataArray, floor: float, prob: float) -> None:
-    """Add the intervals of drawn strengths, and the noise floor, to a spectrum."""
-    bounds = interval_of(drawn, prob)
+def spectrum_with_intervals(
+    sigma: xr.DataArray, drawn: xr.DataArray, floor: float, prob: float, ax: Axes | None
+) -> Axes:
+    """Draw σ by mode, with the intervals of its draws and the noise floor."""
+    bounds, ax = interval_of(drawn, prob), spectrum(sigma, None, ax)
     bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
     line = ax.axhline(floor, color="C3", ls="--", lw=1)
     ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))
     note = ", debiased" if "corrected" in bounds.attrs["long_name"] else ""
     legend(ax, [bars, line], [f"{prob:.0%} interval{note}", "noise floor"])
+    return ax
 
 
 def percent(share: float) -> str:
     """Write a share with about as many digits as matter."""
     return f"{share:.1%}" if share >= 0.01 or share < 1e-6 else f"{100 * share:.2g}%"
-
-
-def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
-    """Turn the numbers of some modes into positions; by default, the first few."""
-    if modes is None:
-        return list(range(min(default, n_modes)))
-    numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
-    if not numbers or max(numbers) > n_modes:
-        raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
-    return [number - 1 for number in numbers]
-
-
-def choose_drawn_modes(
-    modes: int | Sequence[int] | None, fit: Fit[Any], draws: xr.Dataset | None, default: int
-) -> list[int]:
-    """Do the same, but by default take no mode that the draws lack."""
-    if draws is not None:
-        default = min(default, drawn_strengths(fit, draws).sizes["mode"])
-    return choose_modes(modes, fit.n_modes, default)

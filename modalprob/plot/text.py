@@ -1,4 +1,4 @@
-"""Users' labels on a figure: as plain text, short, and out of each other's way."""
+"""Write users' labels on a figure as short, plain text that does not overlap."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -99,14 +99,16 @@ def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool
                 break
         else:
             if keep_all:
-                taken.append(_move(note, min(_FAR_PLACES, key=partial(_clutter, note, taken))))
+                taken.append(_move(note, min(_FAR_PLACES, key=partial(_hidden_area, note, taken))))
             else:
                 note.remove()
                 continue
-        ax.plot(*point, ".", color=color, ms=4, scalex=False, scaley=False)  # finds it in a crowd
+        ax.plot(
+            *point, ".", color=color, ms=4, scalex=False, scaley=False
+        )  # marks the labelled point
 
 
-def _clutter(note: Annotation, taken: list[Bbox], offset: tuple[int, int]) -> float:
+def _hidden_area(note: Annotation, taken: list[Bbox], offset: tuple[int, int]) -> float:
     """Return the area of the note that would be hidden, or outside the axes."""
     box = _move(note, offset)
     assert note.axes is not None

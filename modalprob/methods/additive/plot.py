@@ -16,6 +16,8 @@ from ...fit.regions import interval_of
 from ...fit.sides import Side
 from ...inputs.frames import as_names, require_names
 from ...labels.days import are_times, from_days
+from ...plot.base import Plot
+from ...plot.profiles import band_around
 from ...plot.text import PLAIN, axes, label_ticks, short, unit_of_axis
 from .draws import check_drawn, names_of_draws
 from .fit import AdditiveFit
@@ -25,14 +27,11 @@ _GAP_COLOR = "C1"
 _HEADROOM = 2.0
 
 
-class ACEPlot:
+class ACEPlot(Plot[AdditiveFit]):
     """Pictures of an additive fit.
 
     `draws` come from `bootstrap` of the same fit, and `prob` is the mass of each interval.
     """
-
-    def __init__(self, fit: AdditiveFit) -> None:
-        self._fit = fit
 
     def terms(
         self,
@@ -42,7 +41,7 @@ class ACEPlot:
         sharey: bool = True,
         draws: xr.Dataset | None = None,
         prob: float = 0.9,
-        ax: Any = None,
+        ax: Axes | Sequence[Axes] | np.ndarray | None = None,
     ) -> np.ndarray:
         """Draw a panel for each term, with its band, and in orange the term of a missing value.
 
@@ -66,10 +65,10 @@ class ACEPlot:
         -------
         array of Axes
         """
-        fit, chosen = self._fit, self._choose(variables)
+        fit, chosen = self._fit, self._choose_terms(variables)
         n_labels = as_integer("n_labels", n_labels)
         bands = [self._band(i, draws, prob) for i in chosen]
-        panels = _new_panels(len(chosen), sharey) if ax is None else np.ravel(ax)
+        panels = _new_panels(len(chosen), sharey) if ax is None else np.asarray(ax).ravel()
         if len(panels) != len(chosen):
             raise ValueError(
                 f"ax must hold {len(chosen)} Axes, one for each term; got {len(panels)}."
@@ -82,8 +81,8 @@ class ACEPlot:
             panel.set_title(f"importance {term.importance:.2f}", size="small", loc="right")
             if (place := panel.get_subplotspec()) is None or place.is_first_col():
                 name = short(fit.recipe.target_name)
-                panel.set_ylabel(f"effect on g({name})" if fit.calibration else f"effect on {name}")
-                panel.yaxis.label.set(**PLAIN)
+                target = f"g({name})" if fit.calibration else name
+                panel.set_ylabel(f"effect on {target}", **PLAIN)
         if ax is None and sharey:  # a thin tail can swing far, and would flatten all the rest
             reach = _HEADROOM * max(_height_of_bulk(fit.sides[i]) for i in chosen)
             reach = max(reach, *(1.2 * abs(fit.terms[i].gap_effect) for i in chosen))
@@ -109,7 +108,7 @@ class ACEPlot:
         ax.set_ylabel("transformed target")
         return ax
 
-    def _choose(self, variables: Any) -> list[int]:
+    def _choose_terms(self, variables: Any) -> list[int]:
         fit = self._fit
         if variables is None:
             order = np.argsort([-term.importance for term in fit.terms], kind="stable")
@@ -146,7 +145,7 @@ def _new_panels(count: int, sharey: bool) -> np.ndarray:
 def _height_of_bulk(side: Side) -> float:
     """Return a term's largest size over all labels, or over the middle 96% of a quantity."""
     shares = np.cumsum(side.marginal) / side.marginal.sum()
-    low, high = np.searchsorted(shares, [0.02, 0.98]) if side.curves else (0, len(shares))
+    low, high = np.searchsorted(shares, [0.02, 0.98]) if side.is_smooth else (0, len(shares))
     return float(np.abs(side.features[low : high + 1]).max())
 
 
@@ -162,10 +161,7 @@ def _draw_curve(ax: Axes, side: Side, band: np.ndarray) -> str:
     ends, marks = (grid[[0, -1]], grid) if period is None else ((0, period), grid % period)
     points, marks = np.union1d(np.linspace(ends[0], ends[1], 300), marks), marks[side.marginal > 0]
     curve = side.at(points)[:, 0]
-    # Only the distances from the curve are interpolated, so that the band is as smooth as it.
-    low, high = (
-        curve + np.interp(points, grid, d, period=period) for d in (band - side.features).T
-    )
+    low, high = band_around(curve, points, side, 0, band)
     if labels.dtype.kind == "M" and period is None:
         points, marks = from_days(points, labels), from_days(marks, labels)
         ax.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))
@@ -179,7 +175,7 @@ def _draw_curve(ax: Axes, side: Side, band: np.ndarray) -> str:
 
 
 def _draw_points(ax: Axes, side: Side, band: np.ndarray, n_labels: int) -> str:
-    """Draw labels in their own order; plain text, which has none, by effect."""
+    """Draw a point for each label, with text sorted by effect. Return a note for the axis."""
     labels, effects = side.alphabet.labels, side.features[:, 0]
     shown = present = np.flatnonzero(side.marginal)
     if len(present) > n_labels:

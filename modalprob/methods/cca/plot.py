@@ -1,6 +1,6 @@
 """``cca.plot``: pictures of the patterns and scores of a CCA."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import matplotlib as mpl
 import numpy as np
@@ -8,33 +8,33 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from ...core.arguments import as_integer, check_choice
+from ...core.arguments import check_choice
+from ...core.types import ControlsLike, FieldLike
 from ...fit.draws import drawn_strengths
 from ...fit.regions import interval_of
 from ...inputs.layout import check_alignment
-from ...plot.spectrum import add_intervals, choose_modes, spectrum
+from ...plot.base import Plot
+from ...plot.spectrum import spectrum, spectrum_with_intervals
 from ...plot.text import MOST_TICKS, PLAIN, axes, label_some_ticks, legend
 from .draws import drawn_field
 from .fit import CCAFit
 
 
-class CCAPlot:
+class CCAPlot(Plot[CCAFit]):
     """Pictures of a CCA. Each draws on `ax`, or on a new figure, and returns the axes.
 
     `draws` come from `bootstrap` of the same fit, and `prob` is the mass of each interval.
     """
 
-    def __init__(self, fit: CCAFit) -> None:
-        self._fit = fit
-
     def spectrum(
         self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:
         """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
-        ax = spectrum(self._fit.labelled_sigma(), self._fit.sigma * np.nan, ax)
-        if draws is not None:
-            add_intervals(ax, drawn_strengths(self._fit, draws), draws.attrs["noise_floor"], prob)
-        return ax
+        sigma = self._fit.labelled_sigma()
+        if draws is None:
+            return spectrum(sigma, None, ax)
+        drawn = drawn_strengths(self._fit, draws)
+        return spectrum_with_intervals(sigma, drawn, draws.attrs["noise_floor"], prob, ax)
 
     def pattern(
         self,
@@ -61,7 +61,7 @@ class CCAPlot:
         Axes
         """
         check_choice("variable", variable, ("x", "y"))
-        axis, index, bounds = "xy".index(variable), self._index(mode), None
+        axis, index, bounds = "xy".index(variable), self._choose_mode(mode), None
         if draws is not None:
             bounds = interval_of(drawn_field(self._fit, draws, axis, [index]), prob).values
         pattern = self._fit.labelled_patterns(axis).sel(mode=mode, drop=True)
@@ -70,7 +70,13 @@ class CCAPlot:
         return ax
 
     def scores(
-        self, x: Any, y: Any, *, given: Any = None, mode: int = 1, ax: Axes | None = None
+        self,
+        x: FieldLike,
+        y: FieldLike,
+        *,
+        given: ControlsLike | None = None,
+        mode: int = 1,
+        ax: Axes | None = None,
     ) -> Axes:
         """Draw one mode's feature of y against that of x, for paired samples.
 
@@ -85,14 +91,11 @@ class CCAPlot:
         -------
         Axes
         """
-        index = self._index(mode)
+        index = self._choose_mode(mode)
         s, t = (self._fit.transform(i, data, given)[..., index] for i, data in enumerate((x, y)))
         check_alignment({"x": s, "y": t})
         t = t.transpose(*s.dims) if set(s.dims) == set(t.dims) else t
         return _draw_scores(s.values.ravel(), t.values.ravel(), mode, ax)
-
-    def _index(self, mode: int) -> int:
-        return choose_modes(as_integer("mode", mode), self._fit.n_modes, default=1)[0]
 
 
 def _draw_field(
@@ -126,14 +129,14 @@ def _draw_map(pattern: xr.DataArray, ends: np.ndarray | None, name: str, ax: Axe
 
 def _draw_row(pattern: xr.DataArray, ends: np.ndarray | None, name: str, ax: Axes) -> None:
     across = _positions(pattern, 0, ax.xaxis)
-    if is_line := _has_sorted_numbers(pattern, 0) and len(pattern) > MOST_TICKS:
+    if _has_sorted_numbers(pattern, 0) and len(pattern) > MOST_TICKS:
         ax.plot(across, pattern.values)
+        if ends is not None:
+            legend(ax, [ax.fill_between(across, ends[0], ends[1], alpha=0.2, lw=0)], [name])
     else:
         ax.bar(across, pattern.values, width=0.8 * np.abs(np.diff(across)).min(initial=1))
-    if ends is not None and is_line:
-        legend(ax, [ax.fill_between(across, ends[0], ends[1], alpha=0.2, lw=0)], [name])
-    elif ends is not None:
-        legend(ax, [ax.vlines(across, ends[0], ends[1], color="k", lw=1.5)], [name])
+        if ends is not None:
+            legend(ax, [ax.vlines(across, ends[0], ends[1], color="k", lw=1.5)], [name])
     ax.axhline(0, color="0.6", lw=0.8)
     ax.set_ylabel(pattern.attrs["long_name"])
 

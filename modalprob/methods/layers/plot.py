@@ -10,20 +10,17 @@ from matplotlib.colors import to_hex
 from ...core.arguments import as_integer
 from ...fit.regions import interval_of
 from ...labels.alphabet import axis_of
-from ...plot.spectrum import choose_modes
+from ...plot.base import Plot, choose_modes
 from ...plot.text import PLAIN, Caption, annotate, axes, label_some_ticks, legend, short
 from .fit import LayersFit
 
 
-class LayersPlot:
+class LayersPlot(Plot[LayersFit]):
     """Pictures of layers. Each draws on `ax`, or on a new figure, and returns the axes.
 
     `draws` come from `bootstrap` or `posterior` of the layers, and `prob` is the mass of each
     interval.
     """
-
-    def __init__(self, fit: LayersFit) -> None:
-        self._fit = fit
 
     def sigma(
         self,
@@ -34,7 +31,11 @@ class LayersPlot:
         ax: Axes | None = None,
     ) -> Axes:
         """Draw σ of the first three modes, or others, by layer. The pooled σ is a dashed line."""
-        fit, chosen = self._fit, self._choose(modes, draws, default=3)
+        fit, n_modes = self._fit, self._fit.n_modes
+        if draws is not None:
+            fit.check_drawn(draws)
+            n_modes = min(n_modes, draws.sizes["mode"])
+        chosen = choose_modes(modes, n_modes, default=3)
         ax = axes(ax, figsize=(7.5, 4.5))
         places = self._place_layers(ax)
         lines = ax.plot(places, fit.strengths()[:, chosen], marker="o", ms=5)
@@ -75,11 +76,11 @@ class LayersPlot:
         -------
         Axes
         """
-        fit, chosen = self._fit, self._choose(modes, None, default=1)
+        fit, chosen = self._fit, self._choose_modes(modes, default=1)
         if len(chosen) > 2:
             raise ValueError(f"Paths are drawn on one mode or two; got modes={modes!r}.")
         axis = axis_of(variable, fit.pooled.dims)
-        shown = self._labels(axis, chosen, as_integer("n_labels", n_labels))
+        shown = self._labels_to_show(axis, chosen, as_integer("n_labels", n_labels))
         points = (fit.features(axis) * fit.strengths()[:, None])[:, shown][..., chosen]
         points[fit.marginals(axis)[:, shown] == 0] = np.nan
         titles = [f"{fit.pooled.dims[axis]} on mode {mode + 1}" for mode in chosen]
@@ -94,10 +95,8 @@ class LayersPlot:
             ax.set_xlabel(f"{titles[0]}, from {fit.axis.name} {ends}", **PLAIN)
             ax.axvline(0, color="0.8", lw=0.8, zorder=0)
             ax.set_aspect("equal", adjustable="datalim")
-        captions = []
-        for label, path in zip(
-            fit.sides[axis].alphabet.labels[shown], points.swapaxes(0, 1), strict=True
-        ):
+        labels, captions = fit.sides[axis].alphabet.labels[shown], []
+        for label, path in zip(labels, points.swapaxes(0, 1), strict=True):
             if len(known := path[~np.isnan(path).any(axis=1)]):
                 (line,) = ax.plot(*path.T, marker=".", lw=1.2)
                 ax.plot(*known[0], "o", color=line.get_color(), mfc="white", ms=6)
@@ -105,15 +104,6 @@ class LayersPlot:
         ax.margins(0.15 if len(chosen) == 1 else 0.1, 0.08)
         annotate(ax, captions, most=len(captions), keep_all=True)
         return ax
-
-    def _choose(
-        self, modes: int | Sequence[int] | None, draws: xr.Dataset | None, default: int
-    ) -> list[int]:
-        n_modes = self._fit.n_modes
-        if draws is not None:
-            self._fit.check_drawn(draws)
-            n_modes = min(n_modes, draws.sizes["mode"])
-        return choose_modes(modes, n_modes, default)
 
     def _place_layers(self, ax: Axes) -> np.ndarray:
         """Put the layers along the horizontal axis: numbers to scale, and other labels evenly."""
@@ -126,7 +116,7 @@ class LayersPlot:
         label_some_ticks(ax.xaxis, labels)
         return np.arange(len(labels), dtype=float)
 
-    def _labels(self, axis: int, chosen: list[int], most: int) -> np.ndarray:
+    def _labels_to_show(self, axis: int, chosen: list[int], most: int) -> np.ndarray:
         side = self._fit.sides[axis]
         if side.is_smooth:
             levels = (np.arange(most) + 0.5) / most

@@ -1,4 +1,4 @@
-"""``many_modes.plot``: choose what to draw, and hand it to the pictures."""
+"""``many_modes.plot``: pictures of the modes of many variables, and of their pairs."""
 
 from collections.abc import Hashable, Sequence
 
@@ -13,10 +13,11 @@ from ...fit.transform import Scaling
 from ...inputs.frames import as_names
 from ...labels.arrays import by_mode
 from ...labels.indexes import is_missing
+from ...plot.base import Plot
 from ...plot.biplot import Cloud, biplot, item_map, outlines, shared_answers
 from ...plot.matrices import matrix_of_pairs, shaded_table
-from ...plot.profiles import features_of_side
-from ...plot.spectrum import add_intervals, choose_drawn_modes, choose_modes, percent, spectrum
+from ...plot.profiles import draw_features
+from ...plot.spectrum import percent, spectrum, spectrum_with_intervals
 from .draws import drawn_variable
 from .fit import FrameFit, Inertia, ManyFit
 from .ordinal import levels_of
@@ -26,11 +27,8 @@ _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _FEWEST_ITEMS = 5
 
 
-class PairModesPlot:
+class PairModesPlot(Plot[FrameFit]):
     """A picture of the pairs among many variables. It draws on `ax`, and returns the axes."""
-
-    def __init__(self, fit: FrameFit) -> None:
-        self._frame_fit = fit
 
     def pairs(
         self, matrix: xr.DataArray | None = None, *, cluster: bool = True, ax: Axes | None = None
@@ -51,7 +49,7 @@ class PairModesPlot:
         """
         if not isinstance(matrix, xr.DataArray | None):
             raise TypeError(f"matrix must be a DataArray; got a {type(matrix).__name__}.")
-        values = self._frame_fit.labelled_associations() if matrix is None else matrix
+        values = self._fit.labelled_associations() if matrix is None else matrix
         return matrix_of_pairs(values, cluster, ax)
 
 
@@ -61,9 +59,7 @@ class ManyModesPlot(PairModesPlot):
     `draws` come from `bootstrap` of the same fit, and `prob` is the mass of each interval.
     """
 
-    def __init__(self, fit: ManyFit) -> None:
-        super().__init__(fit)
-        self._fit = fit
+    _fit: ManyFit
 
     def spectrum(
         self,
@@ -79,12 +75,12 @@ class ManyModesPlot(PairModesPlot):
         """
         fit = self._fit
         heights = by_mode(fit.inertias(inertia)[0], "inertia", f"{inertia} inertia")
-        ax = spectrum(heights, fit.shares(inertia), ax, annotate=draws is None)
-        if draws is not None:
-            drawn = drawn_strengths(fit, draws)
-            drawn = drawn.copy(data=fit.convert(drawn.values, inertia))
-            add_intervals(ax, drawn, fit.convert(draws.attrs["noise_floor"], inertia), prob)
-        return ax
+        if draws is None:
+            return spectrum(heights, fit.shares(inertia), ax)
+        drawn = drawn_strengths(fit, draws)
+        drawn = drawn.copy(data=fit.convert(drawn.values, inertia))
+        floor = fit.convert(draws.attrs["noise_floor"], inertia)
+        return spectrum_with_intervals(heights, drawn, floor, prob, ax)
 
     def categories(
         self,
@@ -124,18 +120,17 @@ class ManyModesPlot(PairModesPlot):
         -------
         Axes
         """
-        chosen = choose_drawn_modes(modes, self._fit, draws, default=2)
+        chosen = self._choose_modes(modes, default=2, draws=draws)
         if len(chosen) > 2:
             raise ValueError(f"A map shows one mode or two; got modes={modes!r}.")
         names = self._fit.names if variables is None else as_names(variables)
         if not names:
             raise ValueError(f"variables is empty; choose among {listing(self._fit.names)}.")
         clouds = [self._cloud(name, chosen, scaling, inertia, draws, prob) for name in names]
-        titles = [
-            f"mode {i + 1}"
-            + ("" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)")
-            for i, share in zip(chosen, self._fit.shares(inertia)[chosen], strict=True)
-        ]
+        titles = []
+        for i, share in zip(chosen, self._fit.shares(inertia)[chosen], strict=True):
+            note = "" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)"
+            titles.append(f"mode {i + 1}{note}")
         n_active = sum(not cloud.is_hollow for cloud in clouds)
         are_items = len(chosen) == 2 and n_active >= _FEWEST_ITEMS and len(shared_answers(clouds))
         draw = item_map if are_items else biplot
@@ -145,7 +140,7 @@ class ManyModesPlot(PairModesPlot):
         self, *, modes: int | Sequence[int] | None = None, ax: Axes | None = None
     ) -> Axes:
         """Draw the ``correlation_ratios`` of the variables with the first six modes, or others."""
-        chosen = choose_modes(modes, self._fit.n_modes, default=6)
+        chosen = self._choose_modes(modes, default=6)
         ax = shaded_table(self._fit.correlation_ratios()[:, chosen], ax)
         ax.set_xlabel("mode")
         return ax
@@ -161,11 +156,11 @@ class ManyModesPlot(PairModesPlot):
         ax: Axes | None = None,
     ) -> Axes:
         """Draw one variable's features, as ``plot.features`` of `Modes` does."""
-        side, chosen = self._fit.side(variable), choose_drawn_modes(modes, self._fit, draws, 3)
+        side, chosen = self._fit.side(variable), self._choose_modes(modes, default=3, draws=draws)
         drawn = None if draws is None else drawn_variable(self._fit, draws, variable, chosen)
         features = self._fit.coordinates(variable, "standard", "indicator")[:, chosen]
         importance = side.contributions(chosen).sum(axis=1)
-        return features_of_side(side, features, importance, n_labels, drawn, prob, ax)
+        return draw_features(side, features, importance, n_labels, drawn, prob, ax)
 
     def _cloud(
         self,
@@ -194,7 +189,5 @@ class ManyModesPlot(PairModesPlot):
                 inertias = self._fit.convert(draws["inertia"].values[:, :, None, chosen], kind)
                 drawn = drawn * np.sqrt(inertias)
             outline = outlines(drawn, prob)
-        is_aside = is_passive | (is_path & is_missing(side.alphabet.labels))
-        return Cloud(
-            points[shown, chosen], importance, outline, is_hollow, is_path, is_aside[shown]
-        )
+        is_off_path = (is_passive | (is_path & is_missing(side.alphabet.labels)))[shown]
+        return Cloud(points[shown, chosen], importance, outline, is_hollow, is_path, is_off_path)

@@ -14,9 +14,10 @@ from ...fit.regions import note_of
 from ...fit.sides import Side
 from ...labels.alphabet import Alphabet, axis_of
 from ...labels.arrays import labelled
+from ...plot.base import Plot
 from ...plot.biplot import Cloud, biplot, outlines
-from ...plot.profiles import features_of_side
-from ...plot.spectrum import add_intervals, choose_drawn_modes, choose_modes, percent, spectrum
+from ...plot.profiles import draw_features
+from ...plot.spectrum import percent, spectrum, spectrum_with_intervals
 from ...plot.text import PLAIN, axes, label_some_ticks
 from .draws import drawn_features
 from .fit import ModesFit
@@ -33,26 +34,22 @@ _POWERS = {
 _MOST_DOUBLINGS = 4
 
 
-class ModesPlot:
+class ModesPlot(Plot[ModesFit]):
     """Pictures of modes. Each draws on `ax`, or on a new figure, and returns the axes.
 
     Modes count from 1. Labels with no mass are left out. `draws` come from `posterior` or
     `bootstrap` of the same data, and `prob` is the mass of each interval or ellipse.
     """
 
-    def __init__(self, fit: ModesFit) -> None:
-        self._fit = fit
-
     def spectrum(
         self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:
         """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
         sigma = self._fit.labelled_sigma()
-        ax = spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax, annotate=draws is None)
-        if draws is not None:
-            drawn = drawn_strengths(self._fit, draws)
-            add_intervals(ax, drawn, note_of(draws, "noise_floor").item(), prob)
-        return ax
+        if draws is None:
+            return spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax)
+        drawn = drawn_strengths(self._fit, draws)
+        return spectrum_with_intervals(sigma, drawn, note_of(draws, "noise_floor").item(), prob, ax)
 
     def biplot(
         self,
@@ -85,7 +82,7 @@ class ModesPlot:
         """
         check_choice("scaling", scaling, tuple(_POWERS))
         n_labels = as_integer("n_labels", n_labels, least=0)
-        chosen = choose_modes(modes, self._fit.n_modes, default=2)
+        chosen = self._choose_modes(modes, default=2)
         if len(chosen) > 2:
             raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
         sigma = self._fit.sigma[chosen]
@@ -100,11 +97,10 @@ class ModesPlot:
                 drawn = drawn * draws["sigma"][..., chosen] ** power * scale
                 outline = outlines(drawn[:, :, present], prob)
             clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
-        titles = [
-            f"mode {i + 1} (σ = {s:.3g}"
-            + (")" if np.isnan(p) else f", {percent(p)} of the inertia)")
-            for i, s, p in zip(chosen, sigma, self._fit.inertia_shares(sigma**2), strict=True)
-        ]
+        titles = []
+        for i, value, share in zip(chosen, sigma, self._fit.inertia_shares(sigma**2), strict=True):
+            note = "" if np.isnan(share) else f", {percent(share)} of the inertia"
+            titles.append(f"mode {i + 1} (σ = {value:.3g}{note})")
         return biplot(clouds, titles, n_labels, ax)
 
     def features(
@@ -136,13 +132,11 @@ class ModesPlot:
         Axes
         """
         axis = axis_of(variable, self._fit.dims)
-        side, chosen = self._fit.sides[axis], choose_drawn_modes(modes, self._fit, draws, default=3)
+        side, chosen = self._fit.sides[axis], self._choose_modes(modes, default=3, draws=draws)
         drawn = None if draws is None else drawn_features(self._fit, draws, axis, chosen)
-        features, importance = (
-            self._fit.coordinates(axis)[:, chosen],
-            self._importance(side, chosen),
-        )
-        return features_of_side(side, features, importance, n_labels, drawn, prob, ax)
+        features = self._fit.coordinates(axis)[:, chosen]
+        importance = self._importance(side, chosen)
+        return draw_features(side, features, importance, n_labels, drawn, prob, ax)
 
     def table(self, *, mode: int = 1, max_size: int = 60, ax: Axes | None = None) -> Axes:
         """Draw the table, with rows and columns ordered by a mode, against independence.
@@ -160,7 +154,7 @@ class ModesPlot:
         Axes
         """
         joint = self._fit.require_joint("This plot")
-        (chosen,) = choose_modes(as_integer("mode", mode), self._fit.n_modes, default=1)
+        chosen = self._choose_mode(mode)
         max_size = as_integer("max_size", max_size, least=2)
         rows, x, x_title = _group_in_order(self._fit.sides[0], chosen, max_size)
         columns, y, y_title = _group_in_order(self._fit.sides[1], chosen, max_size)
