@@ -6,9 +6,12 @@ from typing import Any
 import xarray as xr
 
 from .core.messages import listing
+from .core.types import ColumnOrName
 from .maps.dependence import dependence, maximal_correlation
 from .methods.decompose import decompose
+from .methods.layers.result import Layers
 from .methods.many.entry import decompose_many
+from .methods.many.result import ManyModes, PairModes
 from .methods.pair.count import count
 from .methods.pair.joint import Joint
 from .methods.pair.result import Modes
@@ -27,17 +30,23 @@ class RecordsAccessor:
     def __init__(self, dataset: xr.Dataset) -> None:
         self._dataset = dataset
 
-    def count(self, x: Hashable, y: Hashable, *, weights: Any = None, **options: Any) -> Joint:
+    def count(
+        self, x: Hashable, y: Hashable, *, weights: ColumnOrName = None, **options: Any
+    ) -> Joint:
         """Call `modalprob.count` on the variables so named. `weights` may be a name too."""
         return count(self._get(x), self._get(y), weights=self._weights(weights), **options)
 
-    def decompose(self, x: Hashable, y: Hashable, *, weights: Any = None, **options: Any) -> Any:
+    def decompose(
+        self, x: Hashable, y: Hashable, *, weights: ColumnOrName = None, **options: Any
+    ) -> Modes | Layers:
         """Call `modalprob.decompose` on named variables, with names for weights, given and by."""
         if isinstance(by := options.get("by"), str):
             options["by"] = self._get(by)
-        return decompose(self._get(x), self._get(y), **self._with_names_read(weights, **options))
+        return decompose(self._get(x), self._get(y), **self._look_up(weights, **options))
 
-    def decompose_many(self, *names: Hashable, weights: Any = None, **options: Any) -> Any:
+    def decompose_many(
+        self, *names: Hashable, weights: ColumnOrName = None, **options: Any
+    ) -> ManyModes | PairModes:
         """Call `modalprob.decompose_many` on the variables so named, or on all data variables."""
         if not names:
             return decompose_many(self._dataset, weights=weights, **options)
@@ -46,15 +55,14 @@ class RecordsAccessor:
 
     def dependence(self, x: Hashable, y: Hashable, **options: Any) -> xr.Dataset:
         """Call `modalprob.dependence` on named variables. `weights` and `given` may be names."""
-        return dependence(self._get(x), self._get(y), **self._with_names_read(**options))
+        return dependence(self._get(x), self._get(y), **self._look_up(**options))
 
     def maximal_correlation(self, x: Hashable, y: Hashable, **options: Any) -> xr.DataArray:
         """Call `modalprob.maximal_correlation` on named variables, as `dependence` takes them."""
-        return maximal_correlation(self._get(x), self._get(y), **self._with_names_read(**options))
+        return maximal_correlation(self._get(x), self._get(y), **self._look_up(**options))
 
-    def _with_names_read(
-        self, weights: Any = None, given: Any = None, **options: Any
-    ) -> dict[str, Any]:
+    def _look_up(self, weights: Any = None, given: Any = None, **options: Any) -> dict[str, Any]:
+        """Return the options, with variables in place of any names in `weights` and `given`."""
         names = given if isinstance(given, list | tuple) else [given]
         if all(isinstance(name, str) for name in names):
             given = {name: self._get(name) for name in names}
@@ -88,6 +96,6 @@ class TableAccessor:
         """Call `Joint.from_table` on the table."""
         return Joint.from_table(self._table, **options)
 
-    def decompose(self, **options: Any) -> Modes:
+    def decompose(self, **options: Any) -> Modes | Layers:
         """Call `modalprob.decompose` on the table."""
         return decompose(self._table, **options)

@@ -1,5 +1,6 @@
 """Reduce draws of modes to intervals and ellipses, for the user and for the pictures."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,11 @@ def intervals(draws: xr.Dataset, *, prob: float = 0.9) -> xr.Dataset:
 
 
 def ellipses(
-    draws: xr.Dataset, variable: str, *, modes: Any = (1, 2), prob: float = 0.9
+    draws: xr.Dataset,
+    variable: Hashable,
+    *,
+    modes: Sequence[int] | np.ndarray = (1, 2),
+    prob: float = 0.9,
 ) -> xr.Dataset:
     """Return a confidence ellipse for each label's principal coordinates on two modes.
 
@@ -76,7 +81,7 @@ def ellipses(
     return dataset(*ellipse_arrays(_principal(draws, variable).sel(mode=list(modes)), prob))
 
 
-def _principal(draws: xr.Dataset, variable: str) -> xr.DataArray:
+def _principal(draws: xr.Dataset, variable: Hashable) -> xr.DataArray:
     if "inertia" in draws.data_vars:
         names = [str(key)[2:] for key in draws if key != "inertia"]
         if str(variable) not in names:
@@ -117,10 +122,8 @@ def ellipse_arrays(points: xr.DataArray, prob: float) -> list[xr.DataArray]:
     """Return the half-axes and angle of the normal ellipse of each label's draws on two modes."""
     values = points.transpose(*DRAW_DIMS, ..., "mode").values
     values = values.reshape(values.shape[0] * values.shape[1], -1, 2)
-    values, is_lacking = (
-        np.nan_to_num(values - values.mean(axis=0)),
-        np.isnan(values[0]).any(axis=1),
-    )
+    is_lacking = np.isnan(values[0]).any(axis=1)
+    values = np.nan_to_num(values - values.mean(axis=0))
     variances, axes = np.linalg.eigh(np.einsum("dsi,dsj->sij", values, values) / (len(values) - 1))
     variances[is_lacking] = axes[is_lacking] = np.nan
     radii = np.sqrt(-2 * np.log1p(-as_probability("prob", prob)) * np.maximum(variances, 0))

@@ -1,8 +1,8 @@
 """Give new records their features, keeping the shape and coordinates that they came in."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from ..core.arguments import check_choice
 from ..core.containers import as_pandas, is_chunked, is_dask_frame
 from ..core.messages import listing, quote
 from ..core.options import check_dense
+from ..core.types import FieldLike
 from ..inputs.chunks import lazy_features
 from ..inputs.columns import as_column, read_quantities_like
 from ..inputs.features import Rows, frame_of, read_like, rows_like
@@ -26,6 +27,10 @@ from .sides import GridSide, Side
 
 Unseen = Literal["raise", "zero", "nan"]
 Scaling = Literal["standard", "principal"]
+# Labels or values of one variable, a single label, or rows of the variable's side information.
+ValuesLike: TypeAlias = FieldLike | Hashable
+# Given the columns of some records, it returns an array over (record, mode).
+_Compute = Callable[[Layout], np.ndarray]
 
 
 def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None = None) -> Any:
@@ -33,7 +38,7 @@ def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None
 
     `like` holds a factor for each mode, and the result's name and attributes.
     """
-    check_choice("unseen", unseen, ("raise", "zero", "nan"))
+    check_choice("unseen", unseen, get_args(Unseen))
     like = xr.DataArray(np.ones(side.features.shape[1]), dims="mode") if like is None else like
     task = partial(_features_of, side, unseen, like)
     if is_chunked(data) and not _holds_side_information(data, side):
@@ -55,7 +60,7 @@ def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> 
 
 
 def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
-    """Return the features of a flat run of labels or quantities, over (value, mode)."""
+    """Return the features of a flat array of labels or quantities, over (value, mode)."""
     if side.is_smooth:
         return side.at(read_quantities_like(values, side.alphabet))
     remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
@@ -77,37 +82,45 @@ def sum_of_features(
 
     `like` holds a factor for each mode, and the result's name and attributes.
     """
-    check_choice("unseen", unseen, ("raise", "zero", "nan"))
-    given = columns_of(data)
-    if lacking := [name for name in sides if name not in given]:
-        raise ValueError(
-            f"The data lacks {listing(lacking)}, which the fit had; it has {listing(list(given))}."
-        )
-    given = {name: given[name] for name in sides}
-    task = partial(_sum_of_features, sides, unseen, missing, like, offset)
-    return lazy_features(task, given, like) if is_chunked(*given.values()) else task(given)
+    check_choice("unseen", unseen, get_args(Unseen))
+    add_up = partial(_add_features, list(sides.values()), unseen, missing, like.size, offset)
+    return apply_to_columns(add_up, data, sides, like, "{}, which the fit had")
 
 
-def _sum_of_features(
-    sides: Mapping[Hashable, Side],
-    unseen: Unseen,
-    missing: float,
-    like: xr.DataArray,
-    offset: Any,
-    given: Any,
-) -> xr.DataArray:
-    layout = Layout({f"variable {quote(name)}": given[name] for name in sides})
-    check_dense("The transformed records", (*layout.shape, like.size), "Transform them in pieces")
-
-    sums = np.full((like.size, int(np.prod(layout.shape))), np.reshape(offset, (-1, 1)), float)
-    for (role, column), side in zip(layout.columns.items(), sides.values(), strict=True):
-        used = np.flatnonzero(side.features.any(axis=0))  # of pairs, most modes are other pairs'
+def _add_features(
+    sides: list[Side], unseen: Unseen, missing: float, n_modes: int, offset: Any, layout: Layout
+) -> np.ndarray:
+    check_dense("The transformed records", (*layout.shape, n_modes), "Transform them in pieces")
+    sums = np.full((n_modes, int(np.prod(layout.shape))), np.reshape(offset, (-1, 1)), float)
+    for (role, column), side in zip(layout.columns.items(), sides, strict=True):
+        used = np.flatnonzero(side.features.any(axis=0))  # in PairModes, most modes are zero
         if len(used):
             features = features_of_values(column.values, side.rearranged(used, 1), unseen)
             features[np.isnan(features[:, 0])] = missing
             for mode, feature in zip(used, features.T, strict=True):
                 sums[mode] += layout.spread(role, feature)
-    return by_record(sums.T, rows_like(layout.template(), layout.shape), like)
+    return sums.T
+
+
+def apply_to_columns(
+    compute: _Compute, data: Any, names: Collection[Hashable], like: xr.DataArray, lacks: str
+) -> Any:
+    """Run `compute` on the columns that have these `names`, lazily if Dask holds them.
+
+    `lacks` words the error for absent columns, with {} for their names. `by_record` takes `like`.
+    """
+    columns = columns_of(data)
+    if absent := [name for name in names if name not in columns]:
+        lacking = lacks.format(listing(absent))
+        raise ValueError(f"The data lacks {lacking}; it has {listing(list(columns))}.")
+    given = {f"variable {quote(name)}": columns[name] for name in names}
+    task = partial(_apply_in_memory, compute, like)
+    return lazy_features(task, given, like) if is_chunked(*given.values()) else task(given)
+
+
+def _apply_in_memory(compute: _Compute, like: xr.DataArray, given: Any) -> xr.DataArray:
+    layout = Layout(given)
+    return by_record(compute(layout), rows_like(layout.template(), layout.shape), like)
 
 
 def by_record(features: np.ndarray, rows: Rows, like: xr.DataArray) -> xr.DataArray:

@@ -1,6 +1,6 @@
-"""What every labelled view of a fit offers."""
+"""What the results of all methods share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -9,13 +9,14 @@ import xarray as xr
 from ..core.display import Described
 from ..files import storage
 from ..fit.pipeline import Fit
+from ..labels.arrays import by_mode
 
 F = TypeVar("F", bound=Fit[Any])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Described, Generic[F]):
-    """Tells the user how a fit went, and saves it."""
+    """A labelled view of a fit, which reports how the solver did and can be saved."""
 
     _fit: F
     _to_groups: ClassVar[Callable[[Any], storage.Groups]]
@@ -59,6 +60,29 @@ class Result(Described, Generic[F]):
             A file that is there already is replaced only once the new one is complete.
         """
         storage.write(path, type(self).__name__, type(self)._to_groups(self._fit))
+
+    def _data_facts(self) -> dict[str, str]:
+        """Return the lines of a repr that describe the controls and the records."""
+        fit, facts = self._fit, {}
+        if fit.controls is not None:
+            facts["given"] = fit.controls.describe()
+        if fit.sample is not None:
+            facts["records"] = fit.sample.describe(fit.total)
+        return facts
+
+
+class TwoSidedResult(Result[F]):
+    """The modes of x and y, whether those are labels, quantities or vectors."""
+
+    @property
+    def tied(self) -> xr.DataArray:
+        """Whether each σ equals another, kept or not. Only the span of tied modes has meaning."""
+        return by_mode(self._fit.tied, "tied", "σ equals that of another mode")
+
+    @property
+    def given(self) -> tuple[Hashable, ...]:
+        """The names of the controls that were held fixed."""
+        return self._fit.recipe.given
 
 
 def fit_of(result: Result[F]) -> F:

@@ -4,7 +4,7 @@ They are for the quasi-CDM, with p₀ the least marginal and d = |X| + |Y|. The 
 "sigma", Σ|σ̂ᵢ − σᵢ|; of "features", the loss μ; and of "information", ½|Σσ̂ᵢ² − Σσᵢ²|.
 """
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,24 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
 from ..core.arrays import batch_counts, ratio
 from ..core.options import check_dense
+from ..core.types import TableLike
 from ..inference.resampling import multinomial
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
 from ..methods.pair.batched import decompose_all, tables_per_batch
 from ..methods.pair.fit import ModesFit
+from ..methods.pair.joint import Joint
+from ..methods.pair.result import Modes
 from ..methods.pair.sources import as_crosstab, as_free_crosstab, as_plain_fit
 from ..methods.pair.tables import TableRecipe, count_table_modes
 from ..solvers.solve import Settings
 from ..sums.cdm import Cdm
+from ..sums.crosstab import Crosstab
 from ..sums.table import Table
 from .floors import read_regularize
 
 Error = Literal["sigma", "features", "information"]
+TableSource: TypeAlias = Joint | Modes | TableLike
 
 _MOST_SIMULATED_CELLS = 10_000
 _MOST_RECORDS = 1e17
@@ -40,7 +45,7 @@ class _Tail(NamedTuple):
 
 
 def tail_bound(
-    joint: Any,
+    joint: TableSource,
     *,
     delta: float,
     n: float,
@@ -90,7 +95,7 @@ def tail_bound(
 
 
 def mean_square_bound(
-    joint: Any, *, n: float, n_modes: int = 1, of: Literal["sigma", "features"] = "sigma"
+    joint: TableSource, *, n: float, n_modes: int = 1, of: Literal["sigma", "features"] = "sigma"
 ) -> float:
     """Bound the mean square error of k modes from n records (Corollaries 44 and 48).
 
@@ -125,7 +130,7 @@ def mean_square_bound(
     return float(64 * k**2 * (np.log(least * n * d) - 3) / (least * n))
 
 
-def deviation_exponent(modes: Any, *, relative_error: float) -> xr.DataArray:
+def deviation_exponent(modes: TableSource, *, relative_error: float) -> xr.DataArray:
     """Return γ²σ² / 2Var(fg), the exponent with which errors of a share γ in σ die out (Lemma 52).
 
     The chance that the mean of fᵢgᵢ over n records is that far from σᵢ is about exp(−n × this).
@@ -156,7 +161,7 @@ def deviation_exponent(modes: Any, *, relative_error: float) -> xr.DataArray:
 
 
 def sample_size(
-    joint: Any,
+    joint: TableSource,
     *,
     delta: float,
     prob: float = 0.95,
@@ -192,8 +197,8 @@ def sample_size(
     (380000.0, 1000.0)
     """
     regularize, rng = read_regularize(None, joint), as_generator(seed)
-    joint = as_free_crosstab(joint, "The sample size").without_empty_symbols()
-    table = _read_table(joint, n_modes)
+    crosstab = as_free_crosstab(joint, "The sample size").without_empty_symbols()
+    table = _read_table(crosstab, n_modes)
     risk = 1 - as_probability("prob", prob)
     if as_integer("draws", draws) * risk < 5:
         raise ValueError(f"prob={prob:g} takes at least {5 / risk:.0f} draws.")
@@ -205,8 +210,8 @@ def sample_size(
         high = np.nan
     else:
         check_dense("The simulation", (6, draws), "Take fewer draws")
-        settings = Settings("direct")
-        truth = TableRecipe(n_modes=n_modes, settings=settings, regularize=regularize).solve(joint)
+        recipe = TableRecipe(n_modes=n_modes, settings=Settings("direct"), regularize=regularize)
+        truth = recipe.solve(crosstab)
     while high > 1.03 * low + 1:
         middle = round(np.sqrt(low * high) + 0.5)
         errors = _simulate_errors(truth, middle, draws, rng)[of]
@@ -236,10 +241,10 @@ def _simulate_errors(
     return dict(zip(("sigma", "features", "information"), np.hstack(parts), strict=True))
 
 
-def _read_table(joint: Any, n_modes: int) -> Table:
-    joint = as_crosstab(joint, "The bound")
-    count_table_modes(joint, as_integer("n_modes", n_modes))
-    return joint.table.without_empty_symbols()
+def _read_table(joint: TableSource | Crosstab, n_modes: int) -> Table:
+    crosstab = as_crosstab(joint, "The bound")
+    count_table_modes(crosstab, as_integer("n_modes", n_modes))
+    return crosstab.table.without_empty_symbols()
 
 
 def _least_marginal(table: Table) -> float:

@@ -14,10 +14,10 @@ from ...core.arrays import ratio
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import Variable
 
-# The records are grouped in this many runs of equal width, besides runs of equal weight.
-_N_RUNS = 16
+# The records are grouped in this many ranges of equal width, besides ranges of equal weight.
+_N_RANGES = 16
 # A group's mean error counts only past this many squared standard errors.
-_DOUBT = 2
+_SIGNIFICANT = 2
 
 # Given records, it returns each one's sum of terms.
 Scorer = Callable[[Records[Variable]], np.ndarray]
@@ -37,11 +37,11 @@ def corrected_means(
     sums = records.add_up(partial(_sum_errors, curve, score, ends))
     middles = np.cumsum(sums[0]) - sums[0] / 2
     by_weight = np.floor(middles / sums[0].sum() * 1.5 * np.cbrt(n))
-    by_width = np.arange(len(middles)) * _N_RUNS // len(middles)
+    by_width = np.arange(len(middles)) * _N_RANGES // len(middles)
     group = np.cumsum(np.diff(by_weight + by_width, prepend=0) > 0)
     totals = np.array([np.bincount(group, row) for row in sums])
     weights, scores, errors, squares = totals[:, totals[0] > 0]
-    kept = (1 - _DOUBT * ratio(squares * (weights.sum() / n), errors**2)).clip(0)
+    kept = (1 - _SIGNIFICANT * ratio(squares * (weights.sum() / n), errors**2)).clip(0)
     corrections = np.interp(curve.scores, scores / weights, kept * errors / weights)
     return curve._replace(outcomes=np.clip(curve.outcomes + corrections, *ends))
 
@@ -63,7 +63,7 @@ def _sum_errors(
     curve: Calibration, score: Scorer, ends: tuple[float, float], records: Records[Variable]
 ) -> np.ndarray:
     """Sum the weights, scores, errors and squared errors nearest to each point."""
-    scores, weights = score(records), _weights(records)
+    scores, weights = score(records), records.masses
     errors = records.variables[-1].values.clip(*ends) - np.interp(scores, *curve)
     places, size = _nearest(curve.scores, scores), len(curve.scores)
     rows = weights, weights * scores, weights * errors, weights * errors**2
@@ -74,12 +74,8 @@ def _count_classes(curve: Calibration, score: Scorer, records: Records[Variable]
     target = records.variables[-1]
     shape = len(curve.scores), len(target.alphabet)
     cells = _nearest(curve.scores, score(records)) * shape[1] + target.values
-    return np.bincount(cells, _weights(records), shape[0] * shape[1]).reshape(shape)
+    return np.bincount(cells, records.masses, shape[0] * shape[1]).reshape(shape)
 
 
 def _nearest(grid: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return np.rint((scores - grid[0]) / (grid[1] - grid[0])).clip(0, len(grid) - 1).astype(np.intp)
-
-
-def _weights(records: Records[Variable]) -> np.ndarray:
-    return records.masses

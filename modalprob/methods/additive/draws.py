@@ -1,4 +1,4 @@
-"""Line bootstrap draws up with the additive fit that they were taken of."""
+"""Name the bootstrap draws of an additive fit, and check that they belong to it."""
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ def names_of_draws(fit: AdditiveFit) -> list[str]:
 
 
 def check_drawn(fit: AdditiveFit, draws: xr.Dataset) -> None:
-    """Refuse the draws of another fit."""
+    """Raise if the draws are of another fit."""
     check_draws(draws)
     if not {"importance", *names_of_draws(fit)} <= set(draws.data_vars):
         raise ValueError("The draws are not of this fit: they have other variables.")

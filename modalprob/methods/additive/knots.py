@@ -7,7 +7,7 @@ import numpy as np
 from ...bases.curves import BSplines
 from ...bases.distribution import Distribution
 
-# Outliers are sought in two records at each end, but in no less and no more than these shares.
+# The last two records at each end may be outliers. Their share is clipped to this range.
 _TAIL_SHARES = 0.01, 0.05
 
 
@@ -38,7 +38,7 @@ class AmpleSpline:
 
 
 def _inliers(data: Distribution, cumulative: np.ndarray) -> slice:
-    """Go outwards from the bulk, up to a gap that is wider than all the range behind it."""
+    """Return the values that no gap wider than the range so far separates from the bulk."""
     values, total = data.values, cumulative[-1]
     tail = np.clip(2 * data.mass.min() / total, *_TAIL_SHARES) + 1e-9
     low, high = np.searchsorted(cumulative, [tail * total, (1 - tail) * total])

@@ -9,17 +9,15 @@ import pandas as pd
 import xarray as xr
 
 from ...core.arguments import check_choice
-from ...core.containers import is_chunked, is_dask_frame
-from ...core.messages import DataWarning, listing, quote, warn
+from ...core.containers import is_dask_frame
+from ...core.messages import DataWarning, listing, warn
 from ...core.options import check_dense
 from ...fit.sides import Side
-from ...fit.transform import Unseen, by_record
-from ...inputs.chunks import lazy_features
+from ...fit.transform import Unseen, apply_to_columns
 from ...inputs.columns import read_quantities_like
-from ...inputs.features import rows_like
-from ...inputs.frames import columns_of
 from ...inputs.layout import Layout
-from ...labels.alphabet import Alphabet
+from ...labels.alphabet import Alphabet, mode_axis
+from ...labels.arrays import labelled
 from ...labels.days import are_times, from_days
 from ...labels.encoding import UNSEEN, Values, positions_in
 from .fit import AdditiveFit
@@ -41,8 +39,8 @@ def units_of(fit: AdditiveFit) -> str:
 def terms_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
     """Return each record's terms, along a last dimension ``term``."""
     axis = term_axis(fit)
-    like = _like(len(axis), "effect", "term of the additive fit", units_of(fit))
-    terms = _apply(_stacked, fit, data, unseen, like)
+    like = ones_by_mode(len(axis), "effect", "term of the additive fit", units_of(fit))
+    terms = _apply(_all_terms, fit, data, unseen, like)
     if is_dask_frame(terms):
         return terms.rename(columns=dict(enumerate(fit.names, 1)))
     if "term" in terms.coords or "term" in terms.dims:
@@ -55,7 +53,7 @@ def terms_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
 def predictions_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
     """Return each record's prediction, of the type that the target had."""
     name = fit.recipe.target_name
-    like = _like(1, str(name), f"prediction of {name}", f"those of {name}")
+    like = ones_by_mode(1, str(name), f"prediction of {name}", f"those of {name}")
     outcomes, convert = _apply(_outcomes, fit, data, unseen, like), partial(_as_target, fit.target)
     dtype = convert(np.zeros(1)).dtype
     if is_dask_frame(outcomes):
@@ -64,51 +62,33 @@ def predictions_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
     return xr.apply_ufunc(convert, outcomes.isel(mode=0, drop=True), **options)
 
 
-def _like(size: int, name: str, long_name: str, units: str) -> xr.DataArray:
-    attrs = {"long_name": long_name, "units": units}
-    return xr.DataArray(np.ones(size), dims="mode", name=name, attrs=attrs)
+def ones_by_mode(size: int, name: str, long_name: str, units: str) -> xr.DataArray:
+    """Return the ``like`` that gives transformed records a name and units, and scales nothing."""
+    return labelled(np.ones(size), [mode_axis(size)], name, long_name, units)
 
 
 def _apply(
-    combine: Callable[[AdditiveFit, Iterator[np.ndarray]], np.ndarray],
-    fit: AdditiveFit,
-    data: Any,
-    unseen: Unseen,
-    like: xr.DataArray,
+    compute: Callable[..., Any], fit: AdditiveFit, data: Any, unseen: Unseen, like: xr.DataArray
 ) -> Any:
     check_choice("unseen", unseen, get_args(Unseen))
-    columns = columns_of(data)
-    if lacking := [name for name in fit.names if name not in columns]:
-        raise ValueError(
-            f"The data lacks the predictors {listing(lacking)}; it has {listing(list(columns))}."
-        )
-    given = {f"variable {quote(name)}": columns[name] for name in fit.names}
-    task = partial(_on_records, combine, fit, unseen, like)
-    return lazy_features(task, given, like) if is_chunked(*given.values()) else task(given)
+    task = partial(compute, fit, unseen)
+    return apply_to_columns(task, data, fit.names, like, "the predictors {}")
 
 
-def _on_records(
-    combine: Callable[[AdditiveFit, Iterator[np.ndarray]], np.ndarray],
-    fit: AdditiveFit,
-    unseen: Unseen,
-    like: xr.DataArray,
-    given: dict[str, Any],
-) -> xr.DataArray:
-    layout = Layout(given)
-    check_dense("The transformed records", (2, *layout.shape, like.size), "Take them in pieces")
-    effects = (
-        layout.spread(role, _effects(side, term.gap_effect, layout.columns[role].values, unseen))
-        for role, side, term in zip(given, fit.sides[:-1], fit.terms, strict=True)
-    )
-    return by_record(combine(fit, effects), rows_like(layout.template(), layout.shape), like)
+def _all_terms(fit: AdditiveFit, unseen: Unseen, layout: Layout) -> np.ndarray:
+    return np.array(list(_each_term(fit, unseen, layout, n_held=len(fit.terms)))).T
 
 
-def _stacked(fit: AdditiveFit, effects: Iterator[np.ndarray]) -> np.ndarray:
-    return np.array(list(effects)).T
+def _outcomes(fit: AdditiveFit, unseen: Unseen, layout: Layout) -> np.ndarray:
+    return fit.outcomes(sum(_each_term(fit, unseen, layout, n_held=1), np.zeros(1)))[:, None]
 
 
-def _outcomes(fit: AdditiveFit, effects: Iterator[np.ndarray]) -> np.ndarray:
-    return fit.outcomes(sum(effects, np.zeros(1)))[:, None]
+def _each_term(fit: AdditiveFit, unseen: Unseen, layout: Layout, n_held: int) -> Iterator[Any]:
+    """Yield each term of all records, for a caller that keeps `n_held` of them in memory."""
+    check_dense("The transformed records", (2, *layout.shape, n_held), "Take them in pieces")
+    for role, side, term in zip(layout.columns, fit.sides[:-1], fit.terms, strict=True):
+        effects = _effects(side, term.gap_effect, layout.columns[role].values, unseen)
+        yield layout.spread(role, effects)
 
 
 def _effects(side: Side, gap_effect: float, values: Values, unseen: Unseen) -> np.ndarray:

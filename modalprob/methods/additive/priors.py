@@ -1,4 +1,4 @@
-"""What an additive fit expects of each variable's term, before it has seen the target.
+"""The prior of each variable's term in an additive fit, which sets its smoothing penalty.
 
 A term is a sum of parts, such as a line and the bends about it. The features of a part are scaled
 so that their coefficients are alike and independent, which makes every penalty a ridge.
@@ -21,7 +21,7 @@ _LABEL_PENALTY, _BEND_PENALTY = 2.0, 100.0
 
 
 class PriorPart(NamedTuple):
-    """Features over (raw column, feature). Unless it `is_chosen`, its penalty stays slight."""
+    """Features over (raw column, feature). Its penalty is tuned if it `is_chosen`, or slight."""
 
     features: np.ndarray
     is_chosen: bool
@@ -39,9 +39,8 @@ class Prior:
         """Build the parts from the `moments` of the raw columns, whose last is for gaps."""
         mass, width = moments.sum(axis=1), len(moments)
         if curves is None:
-            parts = [
-                PriorPart(_centred(np.eye(width)[:, mass > 0], mass) * (mass > 0)[:, None], True)
-            ]
+            indicators = _centred(np.eye(width)[:, mass > 0], mass) * (mass > 0)[:, None]
+            parts = [PriorPart(indicators, True)]
         else:
             parts = [
                 PriorPart(np.pad(_centred(features, mass[:-1]), [(0, 1), (0, 0)]), is_chosen)

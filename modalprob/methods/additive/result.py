@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,14 @@ from ...core.arrays import read_only
 from ...core.containers import is_dask_frame
 from ...core.display import Description
 from ...core.messages import listing, plural
+from ...core.types import FrameLike
 from ...fit.sides import Side
-from ...fit.transform import Unseen, features_of
+from ...fit.transform import Unseen, ValuesLike, features_of
 from ...labels.arrays import by_mode, labelled
 from ..result import Result
 from .file import additive_groups
 from .fit import AdditiveFit
-from .predictions import predictions_of, term_axis, terms_of, units_of
+from .predictions import ones_by_mode, predictions_of, term_axis, terms_of, units_of
 
 if TYPE_CHECKING:
     from .plot import ACEPlot
@@ -99,7 +100,7 @@ class ACE(Result[AdditiveFit]):
 
         return ACEPlot(self._fit)
 
-    def predict(self, data: Any, *, unseen: Unseen = "zero") -> xr.DataArray:
+    def predict(self, data: FrameLike, *, unseen: Unseen = "zero") -> xr.DataArray:
         """Predict the target on its own scale: its mean, or its likeliest label.
 
         Parameters
@@ -118,7 +119,7 @@ class ACE(Result[AdditiveFit]):
         """
         return predictions_of(self._fit, data, unseen)
 
-    def transform(self, data: Any, *, unseen: Unseen = "zero") -> xr.DataArray:
+    def transform(self, data: FrameLike, *, unseen: Unseen = "zero") -> xr.DataArray:
         """Return each record's terms, whose sum estimates g. The arguments are those of `predict`.
 
         Returns
@@ -129,9 +130,9 @@ class ACE(Result[AdditiveFit]):
         """
         return terms_of(self._fit, data, unseen)
 
-    def transform_target(self, values: Any, *, unseen: Unseen = "raise") -> xr.DataArray:
+    def transform_target(self, values: ValuesLike, *, unseen: Unseen = "raise") -> xr.DataArray:
         """Return g at values of the target, in the shape that they came in. A gap gives NaN."""
-        like = self.g[:1].copy(data=[1.0]).drop_vars(self.g.coords)
+        like = ones_by_mode(1, "g", "transformed target", units_of(self._fit))
         found = features_of(values, self._fit.target, unseen, like)
         return found[1].rename("g") if is_dask_frame(found) else found.isel(mode=0, drop=True)
 

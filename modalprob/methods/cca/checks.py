@@ -24,7 +24,9 @@ def check_cca(fit: CCAFit) -> None:
                 DegenerateModesWarning,
             )
         return
-    if pair.sample.n_records is None or fit.held_out is not None:  # those say what is real
+    if (
+        pair.sample.n_records is None or fit.held_out is not None
+    ):  # held-out scores show any overfit
         return
     room, (p, q) = pair.sample.n_records - 1 - fit.n_control_features, pair.cross.shape
     if not (x_ridge or y_ridge) and p + q > room:
@@ -33,9 +35,7 @@ def check_cca(fit: CCAFit) -> None:
         finding = "the one without ridge can match any feature of the other"
     elif p + q > room and fit.sigma[0] > 0.999:
         finding = "and a ridge that is next to nothing beside the weighted variances, σ₁ is 1"
-    elif lost := [
-        name for name, side in zip("xy", fit.sides, strict=True) if _is_ridge_lost(side, room)
-    ]:
+    elif lost := [name for i, name in enumerate("xy") if _is_ridge_lost(fit.sides[i], room)]:
         finding = f"the ridge of {lost[0]} is lost in its units, so {lost[0]} can match any feature"
     else:
         return

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ...core.arguments import as_integer
 from ...core.containers import index_of_records
 from ...core.display import Described, Description
+from ...core.types import ColumnLike, TableLike
 from ...inputs.fields import read_field
 from ...inputs.sample import Sample
 from ...inputs.squares import as_matrix, check_definite, read_square, read_vector
@@ -30,13 +30,13 @@ class Covariance(Described):
     @classmethod
     def from_matrices(
         cls,
-        xx: Any,
-        yy: Any,
-        xy: Any,
+        xx: TableLike,
+        yy: TableLike,
+        xy: TableLike,
         *,
         n: int | None = None,
-        x_mean: Any = None,
-        y_mean: Any = None,
+        x_mean: ColumnLike | None = None,
+        y_mean: ColumnLike | None = None,
     ) -> Covariance:
         """Take covariances that are known.
 
@@ -66,12 +66,11 @@ class Covariance(Described):
         x_block, y_block = read_square(xx, x, "xx"), read_square(yy, y, "yy")
         matrix = np.block([[x_block, values], [values.T, y_block]])
         check_definite(matrix, "Together, xx, yy and xy")
-        x_mean = np.zeros(len(x.used)) if x_mean is None else read_vector(x_mean, x, "x_mean")
-        y_mean = np.zeros(len(y.used)) if y_mean is None else read_vector(y_mean, y, "y_mean")
+        x_means = np.zeros(len(x.used)) if x_mean is None else read_vector(x_mean, x, "x_mean")
+        y_means = np.zeros(len(y.used)) if y_mean is None else read_vector(y_mean, y, "y_mean")
         n = None if n is None else as_integer("n", n, least=2)
-        return cls(
-            SampleMoments(n, np.append(x_mean, y_mean), matrix * (n - 1 if n else 1), (x, y))
-        )
+        products = matrix * (n - 1 if n else 1)
+        return cls(SampleMoments(n, np.append(x_means, y_means), products, (x, y)))
 
     @property
     def n_samples(self) -> int | None:
@@ -84,10 +83,8 @@ class Covariance(Described):
         mine, theirs = self._moments, other._moments
         x, y = map(_positions, "xy", mine.grids, theirs.grids)
         order = np.append(x, len(x) + y)
-        products = theirs.products[np.ix_(order, order)]
-        reordered = SampleMoments(
-            theirs.n, theirs.mean[order], products, mine.grids, theirs.n_missing
-        )
+        mean, products = theirs.mean[order], theirs.products[np.ix_(order, order)]
+        reordered = SampleMoments(theirs.n, mean, products, mine.grids, theirs.n_missing)
         return Covariance(mine + reordered)
 
     def __radd__(self, other: int) -> Covariance:

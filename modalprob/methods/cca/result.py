@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,11 +15,12 @@ from ...core.deferred import scipy
 from ...core.display import Description
 from ...core.messages import plural
 from ...core.options import check_dense
+from ...core.types import ControlsLike, FieldLike
 from ...fit.transform import read_centred
 from ...inputs.features import frame_of
 from ...labels.arrays import by_mode, dataset
 from ...labels.grid import Grid
-from ..result import Result
+from ..result import TwoSidedResult
 from .covariance import describe_samples
 from .file import cca_groups
 from .fit import CCAFit
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CCA(Result[CCAFit]):
+class CCA(TwoSidedResult[CCAFit]):
     """The linear modes of two vector variables, from `modalprob.cca`.
 
     The features S = Fᵀ(x − mean) and T = Gᵀ(y − mean) are white, and Cov(Sᵢ, Tⱼ) = σᵢ δᵢⱼ, with
@@ -65,11 +65,6 @@ class CCA(Result[CCAFit]):
         return by_mode(self._fit.held_out, "held_out_correlation", "held-out correlation")
 
     @property
-    def tied(self) -> xr.DataArray:
-        """Whether each σ equals another, kept or not. Only the span of tied modes has meaning."""
-        return by_mode(self._fit.tied, "tied", "σ equals that of another mode")
-
-    @property
     def f(self) -> xr.DataArray:
         """The weights F, over x's features and ``mode``."""
         return self._weights(0)
@@ -100,18 +95,19 @@ class CCA(Result[CCAFit]):
         return self._fit.ridge
 
     @property
-    def given(self) -> tuple[Hashable, ...]:
-        """The names of the controls that were held fixed."""
-        return self._fit.recipe.given
-
-    @property
     def plot(self) -> CCAPlot:
         """Pictures: ``spectrum``, ``pattern`` and ``scores``."""
         from .plot import CCAPlot
 
         return CCAPlot(self._fit)
 
-    def transform(self, *, x: Any = None, y: Any = None, given: Any = None) -> xr.DataArray:
+    def transform(
+        self,
+        *,
+        x: FieldLike | None = None,
+        y: FieldLike | None = None,
+        given: ControlsLike | None = None,
+    ) -> xr.DataArray:
         """Return the features, S or T, of new samples.
 
         Parameters
@@ -134,8 +130,8 @@ class CCA(Result[CCAFit]):
     def predict(
         self,
         *,
-        x: Any = None,
-        y: Any = None,
+        x: FieldLike | None = None,
+        y: FieldLike | None = None,
         n_modes: int | None = None,
         method: Literal["modes", "least_squares"] = "modes",
     ) -> xr.DataArray:
@@ -249,12 +245,13 @@ class CCA(Result[CCAFit]):
         if self._fit.controls is not None:
             facts["given"] = self._fit.controls.describe()
         facts["rank"] = "x {:,}, y {:,}".format(*pair.cross.shape)
-        if any(self.ridge):
+        if self._fit.is_penalised:
             facts["ridge"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(*self.ridge)
         if self._fit.held_out is not None:
             facts["ridge"] = "cross-validated; " + facts.get("ridge", "none")
         facts["solver"] = self._fit.report.describe()
-        hidden = ["correlation"] * (not any(self.ridge)) + ["tied"] * (not self._fit.tied.any())
+        is_shown = {"correlation": self._fit.is_penalised, "tied": self._fit.tied.any()}
+        hidden = [name for name in is_shown if not is_shown[name]]
         return Description(plural(self.n_modes, "mode"), facts, table.drop(columns=hidden))
 
 

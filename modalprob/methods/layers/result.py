@@ -13,8 +13,8 @@ from ...core.arguments import Seed, as_generator, as_integer, one_side
 from ...core.containers import is_dask_frame
 from ...core.display import Description
 from ...core.messages import listing, plural, warns_once
-from ...core.types import ColumnOrName, FrameLike
-from ...fit.transform import Scaling, Unseen
+from ...core.types import ColumnOrName, ControlsLike, FrameLike
+from ...fit.transform import Scaling, Unseen, ValuesLike
 from ...inference.design import Sampling
 from ...inputs.sample import SampleSize
 from ...labels.alphabet import mode_axis
@@ -26,6 +26,8 @@ from .fit import LayersFit
 
 if TYPE_CHECKING:
     from .plot import LayersPlot
+
+_COORDS_BY_LAYER = "estimate", "tied", "reliable", "noise_floor", "regularize_x", "regularize_y"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,9 +110,9 @@ class Layers(Result[LayersFit]):
     def transform(
         self,
         *,
-        x: Any = None,
-        y: Any = None,
-        given: Any = None,
+        x: ValuesLike = None,
+        y: ValuesLike = None,
+        given: ControlsLike | None = None,
         scaling: Scaling = "standard",
         unseen: Unseen = "raise",
     ) -> xr.DataArray:
@@ -211,11 +213,7 @@ class Layers(Result[LayersFit]):
 
     def _describe(self) -> Description:
         fit, (by, x, y) = self._fit, self.dims
-        facts = {"x": fit.sides[0].describe(), "y": fit.sides[1].describe()}
-        if fit.controls is not None:
-            facts["given"] = fit.controls.describe()
-        if fit.sample is not None:
-            facts["records"] = fit.sample.describe(fit.total)
+        facts = {"x": fit.sides[0].describe(), "y": fit.sides[1].describe()} | self._data_facts()
         facts["pooled σ"] = listing([float(f"{value:.4g}") for value in fit.sigma])
         title = f"{plural(fit.n_modes, 'mode')} of {x} × {y}, by {by}"
         return Description(title, facts, self.summary())
@@ -224,13 +222,8 @@ class Layers(Result[LayersFit]):
 def stack_layers(fit: LayersFit, results: dict[int, Any]) -> Any:
     """Join a DataArray or Dataset of each fitted layer, with NaN for any layer or mode lacking."""
     name, first = fit.axis.name, next(iter(results.values()))
-    varying = [
-        key
-        for key in ("estimate", "tied", "reliable", "noise_floor", "regularize_x", "regularize_y")
-        if key in first.coords
-    ]
-    joined = xr.concat(
-        list(results.values()), name, join="outer", coords=varying, compat="override"
-    )
+    varying = [key for key in _COORDS_BY_LAYER if key in first.coords]
+    parts = list(results.values())
+    joined = xr.concat(parts, name, join="outer", coords=varying, compat="override")
     joined = joined.assign_coords({name: list(results)}).reindex({name: range(len(fit.axis))})
     return joined.drop_vars(name).assign_coords(fit.axis.coords)

@@ -1,7 +1,7 @@
 """Monotone scorings of ordinal variables, by the alternating least squares of Gifi's PRINCALS.
 
 Each ordinal variable gets one scoring, which all modes share. Together the scorings maximise the
-sum of the first few inertias. All of it takes a stack of matrices, so that draws go in step.
+sum of the first few inertias. The functions take a stack of matrices, one for each draw.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ...labels.alphabet import Alphabet
 from ...labels.indexes import is_missing
 from ...solvers.direct import top_eigenpairs
 
-_SORTABLE = "integer", "floating", "mixed-integer-float", "decimal", "boolean", "interval", "period"
+_NUMBERS = "integer", "floating", "mixed-integer-float", "decimal"
 _TIMES = "datetime64", "datetime", "date", "time", "timedelta64", "timedelta"
 
 
@@ -32,9 +32,9 @@ def levels_of(alphabet: Alphabet, is_passive: np.ndarray) -> np.ndarray:
     values = pd.Index(labels[placed].tolist(), tupleize_cols=False)
     if getattr(labels, "ordered", False):
         levels[placed] = labels.codes[placed]
-    elif values.inferred_type in _SORTABLE[:4]:
+    elif values.inferred_type in _NUMBERS:
         levels[placed] = values.to_numpy(float)
-    elif values.inferred_type in _SORTABLE + _TIMES:
+    elif values.inferred_type in ("boolean", "interval", "period", *_TIMES):
         levels[placed] = np.argsort(values.argsort())
     elif len(placed) <= 2:  # either order will do
         levels[placed] = np.arange(len(placed))
@@ -97,9 +97,8 @@ class Scales:
             units[todo] = found
             ahead = self._standardised(found + streak / (streak + 4) * move, roots)
             if not (goes_on := change > tol).all():
-                todo, matrices, roots, ahead, streak = (
-                    values[goes_on] for values in (todo, matrices, roots, ahead, streak)
-                )
+                todo, matrices, roots = todo[goes_on], matrices[goes_on], roots[goes_on]
+                ahead, streak = ahead[goes_on], streak[goes_on]
         return Scored(self._as_matrices(units), n_steps, float(change.max()))
 
     def _step(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from ...core.arguments import check_choice
 from ...core.arrays import ratio, read_only
 from ...core.display import Description
 from ...core.messages import listing, plural, quote
+from ...core.types import FrameLike
 from ...fit.transform import Scaling, Unseen
 from ...labels.alphabet import mode_axis
 from ...labels.arrays import by_mode, labelled
@@ -31,7 +32,7 @@ _MOST_VARIABLES_SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _OfMany(Result[F]):
+class _FrameResult(Result[F]):
     @property
     def variables(self) -> tuple[Hashable, ...]:
         """The names of the variables."""
@@ -57,16 +58,14 @@ class _OfMany(Result[F]):
         facts = {f"variable {i + 1}": self._describe_variable(v) for i, v in enumerate(shown)}
         if rest := names[len(shown) :]:
             facts["and"] = listing(rest)
-        if self._fit.sample is not None:
-            facts["records"] = self._fit.sample.describe(self._fit.total)
-        return facts | {"solver": self._fit.report.describe()}
+        return facts | self._data_facts() | {"solver": self._fit.report.describe()}
 
     def _describe_variable(self, name: Hashable) -> str:
         return self._fit.side(name).describe()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ManyModes(_OfMany[ManyFit]):
+class ManyModes(_FrameResult[ManyFit]):
     """Multiple correspondence analysis, from `modalprob.decompose_many`.
 
     Each mode has a feature of each of the Q active variables. They have mean 0, and variances that
@@ -170,7 +169,7 @@ class ManyModes(_OfMany[ManyFit]):
         return side.by_symbol(shares, "squared_correlation", "squared correlation")
 
     def transform(
-        self, data: Any, *, scaling: Scaling = "standard", unseen: Unseen = "raise"
+        self, data: FrameLike, *, scaling: Scaling = "standard", unseen: Unseen = "raise"
     ) -> xr.DataArray:
         """Place records on the modes.
 
@@ -233,7 +232,7 @@ class ManyModes(_OfMany[ManyFit]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PairModes(_OfMany[PairsFit]):
+class PairModes(_FrameResult[PairsFit]):
     """The strongest modes over all pairs of variables, from ``decompose_many(method="pairs")``.
 
     Each mode is a (σ, f, g) of one pair, as `modalprob.decompose` gives it. In `features`, the
@@ -254,7 +253,7 @@ class PairModes(_OfMany[PairsFit]):
 
         return PairModesPlot(self._fit)
 
-    def transform(self, data: Any, *, unseen: Unseen = "raise") -> xr.DataArray:
+    def transform(self, data: FrameLike, *, unseen: Unseen = "raise") -> xr.DataArray:
         """Return f + g of each mode for each record. See `ManyModes.transform`."""
         return self._fit.scores(data, unseen, np.nan)
 

@@ -1,4 +1,4 @@
-"""Warn when the top modes of two variables describe accidents of the data and not its bulk."""
+"""Warn when the top modes of two variables reflect rare labels or outliers, not the bulk."""
 
 from collections.abc import Hashable, Sequence
 
@@ -20,10 +20,10 @@ _MODES_EXAMINED = 3
 # A mode sits on a few rare labels if, on either side, half of it falls on at most this many
 # labels, which between them hold a `SMALL_SHARE` of the records, and none of which has so many
 # records that its profile is sure.
-_FEW_SYMBOLS = 10
+_FEW_LABELS = 10
 _SURE_COUNT = 500
 # It sits on many rare labels if half of it falls on over 20 labels with under 5 records each.
-_MANY_SYMBOLS = 20
+_MANY_LABELS = 20
 _SOME_GROUPS = "σ₁ is 1: the labels fall into unconnected groups, which it only tells apart."
 _REMEDY = (
     "To see the bulk of the data, pass {regularize} to shrink rare labels, or min_count= to drop "
@@ -37,11 +37,10 @@ def check_table_modes(fit: ModesFit) -> None:
     sides, n_records, finding = fit.sides, (fit.sample and fit.sample.n_records) or 0, None
     if fit.sigma[0] > 1 - 1e-6:
         finding = _SOME_GROUPS if fit.joint is None else _unconnected_groups(fit.joint)
-    finding = (
-        finding or _rare_symbols(sides, fit.sigma, n_records) or _scant_symbols(sides, n_records)
-    )
+    finding = finding or _few_rare_labels(sides, fit.sigma, n_records)
+    finding = finding or _many_rare_labels(sides, n_records)
     if finding:
-        penalty = "a larger regularize=" if any(fit.regularize) else "regularize=1"
+        penalty = "a larger regularize=" if fit.is_penalised else "regularize=1"
         warn(f"{finding} {_REMEDY.format(regularize=penalty)}", DegenerateModesWarning)
 
 
@@ -119,23 +118,19 @@ def _unconnected_groups(crosstab: Crosstab) -> str | None:
     )
 
 
-def _rare_symbols(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -> str | None:
+def _few_rare_labels(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -> str | None:
     # The last modes of a small table must fall on its smallest labels, so they say nothing.
-    n_symbols = min(int(np.count_nonzero(side.marginal)) for side in sides)
-    n_examined = min(_MODES_EXAMINED, max(1, n_symbols // 10))
+    n_labels = min(int(np.count_nonzero(side.marginal)) for side in sides)
+    n_examined = min(_MODES_EXAMINED, max(1, n_labels // 10))
     for side in sides:
         for mode, shares in enumerate(side.contributions(slice(n_examined)).T):
-            top = np.argpartition(-shares, min(_FEW_SYMBOLS, len(shares)) - 1)[:_FEW_SYMBOLS]
+            top = np.argpartition(-shares, min(_FEW_LABELS, len(shares)) - 1)[:_FEW_LABELS]
             top = top[np.argsort(-shares[top])]
             running = np.cumsum(shares[top])
             top = top[: np.searchsorted(running, 0.5) + 1]
             mass = side.marginal[top]
-            if (
-                sigma[mode] > 1e-9
-                and running[-1] >= 0.5
-                and mass.sum() <= SMALL_SHARE
-                and mass.max() * n_records < _SURE_COUNT
-            ):
+            are_rare = mass.sum() <= SMALL_SHARE and mass.max() * n_records < _SURE_COUNT
+            if sigma[mode] > 1e-9 and running[-1] >= 0.5 and are_rare:
                 return (
                     f"Mode {mode + 1} sits on a few rare labels of {side.alphabet.name!r}: "
                     f"{running[len(top) - 1]:.0%} of it is {listing(side.alphabet.labels[top])}, "
@@ -144,11 +139,11 @@ def _rare_symbols(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -> s
     return None
 
 
-def _scant_symbols(sides: Sequence[Side], n_records: int) -> str | None:
+def _many_rare_labels(sides: Sequence[Side], n_records: int) -> str | None:
     for side in sides:
         counts = side.marginal * n_records
         scant = (counts > 0) & (counts < SCANT_COUNT - 1e-6)
-        if not side.regularize and np.count_nonzero(scant) > _MANY_SYMBOLS:
+        if not side.regularize and np.count_nonzero(scant) > _MANY_LABELS:
             share = side.contributions([0])[scant].sum()
             if share >= 0.5:
                 return (

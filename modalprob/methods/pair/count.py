@@ -1,10 +1,9 @@
 """From records to a joint."""
 
-from typing import Any
-
 from ...bases.builtin import BasisArgument
 from ...core.arguments import NumberOrPair
 from ...core.messages import warns_once
+from ...core.types import ColumnLike
 from ...inputs.pairs import pair_inputs, read_pair
 from ...inputs.variables import Missing
 from ...sums.crosstab import count_records
@@ -14,10 +13,10 @@ from .joint import Joint
 
 @warns_once
 def count(
-    x: Any,
-    y: Any,
+    x: ColumnLike,
+    y: ColumnLike,
     *,
-    weights: Any = None,
+    weights: ColumnLike | None = None,
     missing: Missing = "drop",
     min_count: NumberOrPair = 0,
     rare: Rare = "drop",

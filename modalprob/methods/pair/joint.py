@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from ...core.arrays import ratio
 from ...core.deferred import sparse
 from ...core.display import Described, Description
 from ...core.messages import warns_once
+from ...core.types import ColumnLike, TableLike
 from ...files import storage
 from ...files.tables import crosstab_groups
 from ...inputs.sample import Sample
@@ -54,11 +54,11 @@ class Joint(Described):
     @warns_once
     def from_table(
         cls,
-        table: Any,
+        table: TableLike,
         *,
         dims: tuple[Hashable, Hashable] | None = None,
-        x_labels: Any = None,
-        y_labels: Any = None,
+        x_labels: ColumnLike | None = None,
+        y_labels: ColumnLike | None = None,
         totals: Totals = "raise",
     ) -> Joint:
         """Read a contingency table, whose rows are x and whose columns are y.
@@ -84,7 +84,7 @@ class Joint(Described):
         return cls(Crosstab.of_matrix(without_totals(matrix, totals), dims))
 
     @classmethod
-    def from_dtm(cls, dtm: Any, *, px: Any = None) -> Joint:
+    def from_dtm(cls, dtm: TableLike, *, px: ColumnLike | None = None) -> Joint:
         """Recover P from its divergence transfer matrix B = P / √(Px Py).
 
         Parameters
@@ -227,7 +227,9 @@ class Joint(Described):
         pruned = self._sums.pruned(read_pruning(min_count, rare), rare)
         return self if pruned is self._sums else Joint(pruned)
 
-    def with_marginals(self, *, px: Any = None, py: Any = None) -> Joint:
+    def with_marginals(
+        self, *, px: ColumnLike | None = None, py: ColumnLike | None = None
+    ) -> Joint:
         """Scale the rows and columns to marginals known from other data, keeping the odds ratios.
 
         This is iterative proportional fitting, or raking. Zero cells stay zero.

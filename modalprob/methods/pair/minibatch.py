@@ -28,7 +28,7 @@ Batches = Callable[[], Iterable[Crosstab]]
 
 
 def fit_stream(batches: Batches, recipe: TableRecipe, n_passes: int, tol: float) -> ModesFit:
-    """Take a census, average noisy power steps, and refine the features in two exact passes."""
+    """Count the marginals, average noisy power steps, and refine the features in two passes."""
     census, n_batches = None, 0
     for batch in batches():
         tallies = list(map(Tally, (a.labels for a in batch.alphabets), batch.table.margins))

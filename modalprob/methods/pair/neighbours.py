@@ -1,6 +1,7 @@
 """The labels that lie nearest to one label on the map."""
 
-from typing import Any, Literal
+from collections.abc import Hashable
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from ...fit.sides import Side
 from ...labels.arrays import labelled
 
 Metric = Literal["euclidean", "cosine"]
+OneLabel: TypeAlias = Hashable | xr.DataArray
 
 
 def nearest(label: Any, side: Side, sigma: np.ndarray, n: int, metric: Metric) -> xr.DataArray:

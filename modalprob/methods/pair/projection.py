@@ -37,9 +37,7 @@ def principal_coordinates(
         matrix = read_matrix(frame if dim in profiles.indexes else stacked)
         values = _place(matrix, 1, placed, other, total, unseen)
         return on_frame(values, rest, [mode_axis(n_modes)], "", "")
-    if isinstance(profiles, dict) or (
-        np.ndim(profiles) == 1 and not _is_stacked_table(profiles, other)
-    ):
+    if _is_one_profile(profiles, other):
         is_labelled = isinstance(profiles, dict | pd.Series)
         row = pd.Series(profiles).to_frame().T if is_labelled else np.asanyarray(profiles)[None]
         values = _place(read_matrix(row), 1, placed, other, total, unseen)[0]
@@ -57,10 +55,11 @@ def principal_coordinates(
     return labelled(values, [new, mode_axis(n_modes)], "", "")
 
 
-def _is_stacked_table(profiles: Any, known: Side) -> bool:
-    """Tell a whole table in a Series from one profile over labels that are pairs themselves."""
-    has_pairs = isinstance(profiles, pd.Series) and profiles.index.nlevels == 2
-    return has_pairs and known.alphabet.labels.nlevels != 2
+def _is_one_profile(profiles: Any, known: Side) -> bool:
+    """Tell one row of counts from a table, which a Series with two index levels may also be."""
+    if isinstance(profiles, pd.Series) and profiles.index.nlevels == 2:
+        return known.alphabet.labels.nlevels == 2
+    return isinstance(profiles, dict) or np.ndim(profiles) == 1
 
 
 def _known_axis(matrix: Matrix, known: Alphabet, usual: int) -> int:

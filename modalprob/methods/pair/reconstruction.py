@@ -53,7 +53,7 @@ def reconstruct(
         )
     result = probability_array(values, (x, y), given_axis)
     single = [x.name] * x_is_single + [y.name] * y_is_single
-    return result.squeeze(single) if single else result
+    return result.squeeze(single)
 
 
 def _select(alphabet: Alphabet, labels: Any) -> tuple[np.ndarray, bool]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,22 +14,24 @@ from ...core.arguments import one_side
 from ...core.arrays import read_only
 from ...core.display import Description
 from ...core.messages import plural
+from ...core.types import ControlsLike, TableLike
 from ...files import storage
-from ...fit.transform import Scaling, Unseen, features_of
+from ...fit.transform import Scaling, Unseen, ValuesLike, features_of
 from ...labels.alphabet import axis_of
 from ...labels.arrays import by_mode, marginal_array
-from ..result import Result
+from ..result import TwoSidedResult
 from . import neighbours, projection, reconstruction
 from .file import modes_groups
 from .fit import ZERO_SIGMA, ModesFit
 from .joint import Joint
+from .neighbours import Metric, OneLabel
 
 if TYPE_CHECKING:
     from .plot import ModesPlot
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Modes(Result[ModesFit]):
+class Modes(TwoSidedResult[ModesFit]):
     """The modes (σ, f, g) of a pair of variables, from `modalprob.decompose`.
 
     The features of each variable have mean 0 and identity covariance, E[fᵢ gⱼ] = σᵢ δᵢⱼ, and with
@@ -78,11 +79,6 @@ class Modes(Result[ModesFit]):
         return marginal_array(read_only(self._fit.sides[1].marginal), self._fit.alphabets, 1)
 
     @property
-    def tied(self) -> xr.DataArray:
-        """Whether each σ equals another, kept or not. Only the span of tied modes has meaning."""
-        return by_mode(self._fit.tied, "tied", "σ equals that of another mode")
-
-    @property
     def total_inertia(self) -> float:
         """Σσ² over all modes, however many were kept."""
         return self._fit.total_inertia
@@ -102,11 +98,6 @@ class Modes(Result[ModesFit]):
     def regularize(self) -> tuple[float, float]:
         """The regularisation of x and of y."""
         return self._fit.regularize
-
-    @property
-    def given(self) -> tuple[Hashable, ...]:
-        """The names of the controls that were held fixed."""
-        return self._fit.recipe.given
 
     @cached_property
     def joint(self) -> Joint | None:
@@ -171,9 +162,9 @@ class Modes(Result[ModesFit]):
     def transform(
         self,
         *,
-        x: Any = None,
-        y: Any = None,
-        given: Any = None,
+        x: ValuesLike = None,
+        y: ValuesLike = None,
+        given: ControlsLike | None = None,
         scaling: Scaling = "standard",
         unseen: Unseen = "raise",
     ) -> xr.DataArray:
@@ -219,8 +210,8 @@ class Modes(Result[ModesFit]):
     def project(
         self,
         *,
-        x: Any = None,
-        y: Any = None,
+        x: Joint | TableLike | None = None,
+        y: Joint | TableLike | None = None,
         scaling: Scaling = "standard",
         unseen: Literal["raise", "ignore"] = "raise",
     ) -> xr.DataArray:
@@ -261,7 +252,12 @@ class Modes(Result[ModesFit]):
         return result.rename(factors.name).assign_attrs(factors.attrs)
 
     def reconstruct(
-        self, *, n_modes: int | None = None, given: str | None = None, x: Any = None, y: Any = None
+        self,
+        *,
+        n_modes: int | None = None,
+        given: str | None = None,
+        x: ValuesLike = None,
+        y: ValuesLike = None,
     ) -> xr.DataArray:
         """Return the distribution that the first modes describe. It keeps both marginals.
 
@@ -291,7 +287,7 @@ class Modes(Result[ModesFit]):
         return reconstruction.reconstruct(sigma, self._fit.sides, (x, y), given_axis)
 
     def nearest(
-        self, *, x: Any = None, y: Any = None, n: int = 10, metric: neighbours.Metric = "euclidean"
+        self, *, x: OneLabel = None, y: OneLabel = None, n: int = 10, metric: Metric = "euclidean"
     ) -> xr.DataArray:
         """Find the labels of the same variable that are most like one label.
 
@@ -358,14 +354,11 @@ class Modes(Result[ModesFit]):
         storage.write(path, "Modes", modes_groups(fit if joint else replace(fit, crosstab=None)))
 
     def _describe(self) -> Description:
-        facts = {"x": self._fit.sides[0].describe(), "y": self._fit.sides[1].describe()}
-        if self._fit.controls is not None:
-            facts["given"] = self._fit.controls.describe()
-        if self._fit.sample is not None:
-            facts["records"] = self._fit.sample.describe(self._fit.total)
-        if any(self.regularize):
-            x, y = self.regularize
-            facts["regularize"] = f"x {x:g}, y {y:g}: σ is a shrunken covariance"
+        x, y = self._fit.sides
+        facts = {"x": x.describe(), "y": y.describe()} | self._data_facts()
+        if self._fit.is_penalised:
+            amounts = f"x {x.regularize:g}, y {y.regularize:g}"
+            facts["regularize"] = f"{amounts}: σ is a shrunken covariance"
         facts["solver"] = self._fit.report.describe()
         facts["total inertia"] = f"{self.total_inertia:.4g}"
         table = self.summary().drop(columns=[] if self._fit.tied.any() else "tied")

@@ -1,14 +1,15 @@
 """Minibatch ACE, on records that are never held whole."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...core.arguments import NumberOrPair, Seed, as_integer, as_number, as_pair
 from ...core.containers import is_chunked
 from ...core.messages import warns_once
+from ...core.types import ColumnLike
 from ...inputs.doubts import FILL_OR_DROP, check_gaps
 from ...inputs.pairs import pair_inputs, read_complete_pairs
 from ...solvers.solve import Settings
@@ -19,10 +20,12 @@ from .result import Modes
 from .sources import as_crosstab
 from .tables import TableRecipe
 
+Batch: TypeAlias = Joint | Sequence[ColumnLike | None]
+
 
 @warns_once
 def decompose_stream(
-    batches: Iterable[Any] | Callable[[], Iterable[Any]],
+    batches: Iterable[Batch] | Callable[[], Iterable[Batch]],
     *,
     n_modes: int,
     n_passes: int = 20,
