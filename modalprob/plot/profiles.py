@@ -21,45 +21,31 @@ def draw_features(
     prob: float,
     ax: Axes | None,
 ) -> Axes:
-    """Draw `features` as curves or by label, with bands from any `drawn` copies of them."""
-    bands = None if drawn is None else interval_of(drawn, prob).values
-    if side.is_smooth or (side.alphabet.bins is not None and bands is None):
-        return _curves(side, list(features["mode"].values - 1), bands, ax)
-    present, n_labels = side.marginal > 0, as_integer("n_labels", n_labels)
-    bands = None if bands is None else bands[present]
-    return _profiles(features[present], importance[present], n_labels, bands, ax)
-
-
-def _profiles(
-    features: xr.DataArray,
-    importance: np.ndarray,
-    n_labels: int,
-    bands: np.ndarray | None,
-    ax: Axes | None,
-) -> Axes:
-    """Draw each mode's feature over the labels.
+    """Draw `features` as curves or by label, with bands from any `drawn` copies of them.
 
     If there are more than `n_labels` labels, show the most important, sorted by the first mode.
     """
-    ax = axes(ax, figsize=(7.5, 4.5))
+    bands = None if drawn is None else interval_of(drawn, prob).values
+    if side.is_smooth or (side.alphabet.bins is not None and bands is None):
+        return _curves(side, list(features["mode"].values - 1), bands, ax)
+    shown, n_labels = np.flatnonzero(side.marginal > 0), as_integer("n_labels", n_labels)
     dim = title = str(features.dims[0])
-    is_selection = len(features) > n_labels
-    if is_selection:
-        title = f"{dim}: the {n_labels} of {len(features):,} that contribute most"
-        chosen = np.argsort(-importance, kind="stable")[:n_labels]
-        chosen = chosen[np.argsort(features.values[chosen, 0])]
-        features, bands = features[chosen], None if bands is None else bands[chosen]
-    positions = np.arange(len(features))
-    lines = ax.plot(positions, features.values, marker="o", ms=5, lw=0 if is_selection else 1)
+    if is_selection := len(shown) > n_labels:
+        title = f"{dim}: the {n_labels} of {len(shown):,} that contribute most"
+        shown = shown[np.argsort(-importance[shown], kind="stable")[:n_labels]]
+        shown = shown[np.argsort(features.values[shown, 0])]
+
+    ax, positions = axes(ax, figsize=(7.5, 4.5)), np.arange(len(shown))
+    lines = ax.plot(features.values[shown], marker="o", ms=5, lw=0 if is_selection else 1)
     for line, band in zip(lines, [] if bands is None else bands.swapaxes(0, 1), strict=False):
         if is_selection:
-            ax.vlines(positions, *band.T, color=line.get_color(), alpha=0.5)
+            ax.vlines(positions, *band[shown].T, color=line.get_color(), alpha=0.5)
         else:
-            ax.fill_between(positions, *band.T, color=line.get_color(), alpha=0.2, lw=0)
+            ax.fill_between(positions, *band[shown].T, color=line.get_color(), alpha=0.2, lw=0)
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     ax.grid(axis="x", color="0.92")
     ax.set_axisbelow(True)
-    label_ticks(ax.xaxis, positions, features.get_index(dim))
+    label_ticks(ax.xaxis, positions, features.get_index(dim)[shown])
     ax.set_xlabel(title, **PLAIN)
     ax.set_ylabel(features.attrs["long_name"], **PLAIN)
     legend(ax, lines, [f"mode {mode}" for mode in features["mode"].values])

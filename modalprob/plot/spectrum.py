@@ -1,18 +1,48 @@
 """The strength of each mode, as bars."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..fit.regions import interval_of
+from ..fit.draws import drawn_strengths
+from ..fit.pipeline import Fit
+from ..fit.regions import interval_of, note_of
 from .text import axes, legend
 
 _MOST_ANNOTATED = 12
 
 
-def spectrum(sigma: xr.DataArray, share: np.ndarray | None, ax: Axes | None) -> Axes:
-    """Draw σ by mode; where there is room, write each mode's share of the inertia above it."""
+def spectrum(
+    fit: Fit[Any],
+    sigma: xr.DataArray,
+    share: np.ndarray | None,
+    draws: xr.Dataset | None,
+    prob: float,
+    ax: Axes | None,
+    convert: Callable[[Any], Any] = np.asarray,
+) -> Axes:
+    """Draw σ by mode, with each `share` of the inertia, or with intervals and the noise floor.
+
+    `convert` takes the drawn strengths and the floor to the scale of `sigma`.
+    """
+    if draws is None:
+        return _bars(sigma, share, ax)
+    drawn, floor = drawn_strengths(fit, draws), convert(note_of(draws, "noise_floor")).item()
+    bounds = interval_of(drawn.copy(data=convert(drawn.values)), prob)
+    ax = _bars(sigma, None, ax)
+    bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
+    line = ax.axhline(floor, color="C3", ls="--", lw=1)
+    ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))
+    note = ", debiased" if "corrected" in bounds.attrs["long_name"] else ""
+    legend(ax, [bars, line], [f"{prob:.0%} interval{note}", "noise floor"])
+    return ax
+
+
+def _bars(sigma: xr.DataArray, share: np.ndarray | None, ax: Axes | None) -> Axes:
     ax = axes(ax)
     modes = sigma["mode"].values
     bars = ax.bar(modes, sigma.values, width=0.7 if len(modes) <= 60 else 1)
@@ -27,19 +57,6 @@ def spectrum(sigma: xr.DataArray, share: np.ndarray | None, ax: Axes | None) -> 
     ax.set_ylim(0, 1.1 * sigma.values[0] if sigma.values[0] > 1e-12 else 1)
     title = sigma.attrs["long_name"]
     ax.set_ylabel(f"σ ({title})" if sigma.name == "sigma" else title)
-    return ax
-
-
-def spectrum_with_intervals(
-    sigma: xr.DataArray, drawn: xr.DataArray, floor: float, prob: float, ax: Axes | None
-) -> Axes:
-    """Draw σ by mode, with the intervals of its draws and the noise floor."""
-    bounds, ax = interval_of(drawn, prob), spectrum(sigma, None, ax)
-    bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
-    line = ax.axhline(floor, color="C3", ls="--", lw=1)
-    ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))
-    note = ", debiased" if "corrected" in bounds.attrs["long_name"] else ""
-    legend(ax, [bars, line], [f"{prob:.0%} interval{note}", "noise floor"])
     return ax
 
 

@@ -10,11 +10,10 @@ from matplotlib.axis import Axis
 
 from ...core.arguments import check_choice
 from ...core.types import ControlsLike, FieldLike
-from ...fit.draws import drawn_strengths
 from ...fit.regions import interval_of
 from ...inputs.layout import check_alignment
 from ...plot.base import Plot
-from ...plot.spectrum import spectrum, spectrum_with_intervals
+from ...plot.spectrum import spectrum
 from ...plot.text import MOST_TICKS, PLAIN, axes, label_some_ticks, legend
 from .draws import drawn_field
 from .fit import CCAFit
@@ -30,11 +29,7 @@ class CCAPlot(Plot[CCAFit]):
         self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:
         """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
-        sigma = self._fit.labelled_sigma()
-        if draws is None:
-            return spectrum(sigma, None, ax)
-        drawn = drawn_strengths(self._fit, draws)
-        return spectrum_with_intervals(sigma, drawn, draws.attrs["noise_floor"], prob, ax)
+        return spectrum(self._fit, self._fit.labelled_sigma(), None, draws, prob, ax)
 
     def pattern(
         self,
@@ -108,9 +103,9 @@ def _draw_field(
             f"A picture has two dimensions, but this has {tuple(dims)}. Select with xarray."
         )
     pattern = pattern.squeeze([dim for dim in pattern.dims if dim not in dims])
-    ax = axes(ax)
     ends = None if bounds is None else np.moveaxis(bounds.reshape(*pattern.shape, 2), -1, 0)
-    (_draw_map if pattern.ndim == 2 else _draw_row)(pattern, ends, f"{prob:.0%} interval", ax)
+    ax, draw = axes(ax), _draw_map if pattern.ndim == 2 else _draw_row
+    draw(pattern, ends, f"{prob:.0%} interval", ax)
     return ax
 
 

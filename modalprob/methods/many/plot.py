@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from ...core.arguments import as_integer
 from ...core.messages import listing
-from ...fit.draws import drawn_strengths
 from ...fit.transform import Scaling
 from ...inputs.frames import as_names
 from ...labels.arrays import by_mode
@@ -17,7 +16,7 @@ from ...plot.base import Plot
 from ...plot.biplot import Cloud, biplot, item_map, outlines, shared_answers
 from ...plot.matrices import matrix_of_pairs, shaded_table
 from ...plot.profiles import draw_features
-from ...plot.spectrum import percent, spectrum, spectrum_with_intervals
+from ...plot.spectrum import percent, spectrum
 from .draws import drawn_variable
 from .fit import FrameFit, Inertia, ManyFit
 from .ordinal import levels_of
@@ -75,12 +74,8 @@ class ManyModesPlot(PairModesPlot):
         """
         fit = self._fit
         heights = by_mode(fit.inertias(inertia)[0], "inertia", f"{inertia} inertia")
-        if draws is None:
-            return spectrum(heights, fit.shares(inertia), ax)
-        drawn = drawn_strengths(fit, draws)
-        drawn = drawn.copy(data=fit.convert(drawn.values, inertia))
-        floor = fit.convert(draws.attrs["noise_floor"], inertia)
-        return spectrum_with_intervals(heights, drawn, floor, prob, ax)
+        shares = fit.shares(inertia)
+        return spectrum(fit, heights, shares, draws, prob, ax, lambda v: fit.convert(v, inertia))
 
     def categories(
         self,

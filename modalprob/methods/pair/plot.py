@@ -9,15 +9,13 @@ from matplotlib.axes import Axes
 
 from ...core.arguments import as_integer, check_choice
 from ...core.options import check_dense
-from ...fit.draws import drawn_strengths
-from ...fit.regions import note_of
 from ...fit.sides import Side
 from ...labels.alphabet import Alphabet, axis_of
 from ...labels.arrays import labelled
 from ...plot.base import Plot
 from ...plot.biplot import Cloud, biplot, outlines
 from ...plot.profiles import draw_features
-from ...plot.spectrum import percent, spectrum, spectrum_with_intervals
+from ...plot.spectrum import percent, spectrum
 from ...plot.text import PLAIN, axes, label_some_ticks
 from .draws import drawn_features
 from .fit import ModesFit
@@ -46,10 +44,8 @@ class ModesPlot(Plot[ModesFit]):
     ) -> Axes:
         """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
         sigma = self._fit.labelled_sigma()
-        if draws is None:
-            return spectrum(sigma, self._fit.inertia_shares(sigma.values**2), ax)
-        drawn = drawn_strengths(self._fit, draws)
-        return spectrum_with_intervals(sigma, drawn, note_of(draws, "noise_floor").item(), prob, ax)
+        shares = self._fit.inertia_shares(sigma.values**2)
+        return spectrum(self._fit, sigma, shares, draws, prob, ax)
 
     def biplot(
         self,
