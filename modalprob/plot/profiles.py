@@ -12,7 +12,7 @@ from ..labels.days import from_days
 from .text import PLAIN, axes, label_ticks, legend, unit_of_axis
 
 
-def features_of_side(
+def draw_features(
     side: Side,
     features: xr.DataArray,
     importance: np.ndarray,
@@ -21,45 +21,31 @@ def features_of_side(
     prob: float,
     ax: Axes | None,
 ) -> Axes:
-    """Draw some of a variable's `features` as befits it, with bands if they were also `drawn`."""
-    bands = None if drawn is None else interval_of(drawn, prob).values
-    if side.is_smooth or (side.alphabet.bins is not None and bands is None):
-        return _curves(side, list(features["mode"].values - 1), bands, ax)
-    present, n_labels = side.marginal > 0, as_integer("n_labels", n_labels)
-    bands = None if bands is None else bands[present]
-    return _profiles(features[present], importance[present], n_labels, bands, ax)
-
-
-def _profiles(
-    features: xr.DataArray,
-    importance: np.ndarray,
-    n_labels: int,
-    bands: np.ndarray | None,
-    ax: Axes | None,
-) -> Axes:
-    """Draw each mode's feature over the labels.
+    """Draw `features` as curves or by label, with bands from any `drawn` copies of them.
 
     If there are more than `n_labels` labels, show the most important, sorted by the first mode.
     """
-    ax = axes(ax, figsize=(7.5, 4.5))
+    bands = None if drawn is None else interval_of(drawn, prob).values
+    if side.is_smooth or (side.alphabet.bins is not None and bands is None):
+        return _curves(side, list(features["mode"].values - 1), bands, ax)
+    shown, n_labels = np.flatnonzero(side.marginal > 0), as_integer("n_labels", n_labels)
     dim = title = str(features.dims[0])
-    is_selection = len(features) > n_labels
-    if is_selection:
-        title = f"{dim}: the {n_labels} of {len(features):,} that contribute most"
-        chosen = np.argsort(-importance, kind="stable")[:n_labels]
-        chosen = chosen[np.argsort(features.values[chosen, 0])]
-        features, bands = features[chosen], None if bands is None else bands[chosen]
-    positions = np.arange(len(features))
-    lines = ax.plot(positions, features.values, marker="o", ms=5, lw=0 if is_selection else 1)
+    if is_selection := len(shown) > n_labels:
+        title = f"{dim}: the {n_labels} of {len(shown):,} that contribute most"
+        shown = shown[np.argsort(-importance[shown], kind="stable")[:n_labels]]
+        shown = shown[np.argsort(features.values[shown, 0])]
+
+    ax, positions = axes(ax, figsize=(7.5, 4.5)), np.arange(len(shown))
+    lines = ax.plot(features.values[shown], marker="o", ms=5, lw=0 if is_selection else 1)
     for line, band in zip(lines, [] if bands is None else bands.swapaxes(0, 1), strict=False):
         if is_selection:
-            ax.vlines(positions, *band.T, color=line.get_color(), alpha=0.5)
+            ax.vlines(positions, *band[shown].T, color=line.get_color(), alpha=0.5)
         else:
-            ax.fill_between(positions, *band.T, color=line.get_color(), alpha=0.2, lw=0)
+            ax.fill_between(positions, *band[shown].T, color=line.get_color(), alpha=0.2, lw=0)
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     ax.grid(axis="x", color="0.92")
     ax.set_axisbelow(True)
-    label_ticks(ax.xaxis, positions, features.get_index(dim))
+    label_ticks(ax.xaxis, positions, features.get_index(dim)[shown])
     ax.set_xlabel(title, **PLAIN)
     ax.set_ylabel(features.attrs["long_name"], **PLAIN)
     legend(ax, lines, [f"mode {mode}" for mode in features["mode"].values])
@@ -68,7 +54,7 @@ def _profiles(
 
 def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | None) -> Axes:
     """Draw the features of a variable that has curves or bins, over marks where the data lie."""
-    grid, name = side.alphabet.numbers(), side.alphabet.name
+    grid, labels = side.alphabet.numbers(), side.alphabet.labels
     marks = side.alphabet.bins.edges if side.alphabet.bins else grid
     marks = marks[np.isfinite(marks)]
     ends = np.concatenate([grid, marks])
@@ -76,20 +62,16 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
         ends, marks = np.array([0, side.period]), grid % side.period
     points = np.linspace(ends.min(), ends.max(), 600)
     features = side.at(points) if side.is_smooth else features_of(points, side, "nan").values
-    features, labels = features[:, chosen], side.alphabet.labels
-    shown, ticks = (
-        from_days(v, labels) if labels.dtype.kind == "M" else v for v in (points, marks)
-    )
-    name += unit_of_axis(labels)
+    features, shown, ticks = features[:, chosen], points, marks
+    if labels.dtype.kind == "M":
+        shown, ticks = from_days(points, labels), from_days(marks, labels)
 
     ax = axes(ax)
     lines = ax.plot(shown, features)
     if bands is not None:
-        # Only the distances from the curve are interpolated, so that the band is as smooth as it.
-        distances = (bands - side.features[:, chosen, None]).transpose(1, 2, 0)
-        for line, curve, ends in zip(lines, features.T, distances, strict=True):
-            low, high = (curve + np.interp(points, grid, end, period=side.period) for end in ends)
-            ax.fill_between(shown, low, high, color=line.get_color(), alpha=0.2, lw=0)
+        for i, mode in enumerate(chosen):
+            low, high = band_around(features[:, i], points, side, mode, bands[:, i])
+            ax.fill_between(shown, low, high, color=lines[i].get_color(), alpha=0.2, lw=0)
     ax.plot(ticks, np.zeros(len(marks)), "|", color="0.4", ms=9, transform=ax.get_xaxis_transform())
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     if side.is_smooth:  # thin tails can swing far, and would flatten the rest
@@ -97,7 +79,16 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
         bulk = features[(points >= low) & (points <= high)]
         reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
-    ax.set_xlabel(name, **PLAIN)
+    ax.set_xlabel(side.alphabet.name + unit_of_axis(labels), **PLAIN)
     ax.set_ylabel("feature")
     legend(ax, lines, [f"mode {i + 1}" for i in chosen])
     return ax
+
+
+def band_around(
+    curve: np.ndarray, points: np.ndarray, side: Side, mode: int, bounds: np.ndarray
+) -> list[np.ndarray]:
+    """Interpolate `bounds`, over (label, bound), to the `points` at which a `curve` is drawn."""
+    # Only the distances from the curve are interpolated, so that the band is as smooth as it.
+    grid, distances = side.alphabet.numbers(), bounds.T - side.features[:, mode]
+    return [curve + np.interp(points, grid, row, period=side.period) for row in distances]

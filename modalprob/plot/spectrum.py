@@ -1,6 +1,6 @@
-"""The strength of each mode, and the choice of the modes to draw."""
+"""The strength of each mode, as bars."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,23 +8,45 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..core.arguments import as_integer
 from ..fit.draws import drawn_strengths
 from ..fit.pipeline import Fit
-from ..fit.regions import interval_of
+from ..fit.regions import interval_of, note_of
 from .text import axes, legend
 
 _MOST_ANNOTATED = 12
 
 
 def spectrum(
-    sigma: xr.DataArray, share: np.ndarray, ax: Axes | None, *, annotate: bool = True
+    fit: Fit[Any],
+    sigma: xr.DataArray,
+    share: np.ndarray | None,
+    draws: xr.Dataset | None,
+    prob: float,
+    ax: Axes | None,
+    convert: Callable[[Any], Any] = np.asarray,
 ) -> Axes:
-    """Draw σ by mode; where there is room, write each mode's share of the inertia above it."""
+    """Draw σ by mode, with each `share` of the inertia, or with intervals and the noise floor.
+
+    `convert` takes the drawn strengths and the floor to the scale of `sigma`.
+    """
+    if draws is None:
+        return _bars(sigma, share, ax)
+    drawn, floor = drawn_strengths(fit, draws), convert(note_of(draws, "noise_floor")).item()
+    bounds = interval_of(drawn.copy(data=convert(drawn.values)), prob)
+    ax = _bars(sigma, None, ax)
+    bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
+    line = ax.axhline(floor, color="C3", ls="--", lw=1)
+    ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))
+    note = ", debiased" if "corrected" in bounds.attrs["long_name"] else ""
+    legend(ax, [bars, line], [f"{prob:.0%} interval{note}", "noise floor"])
+    return ax
+
+
+def _bars(sigma: xr.DataArray, share: np.ndarray | None, ax: Axes | None) -> Axes:
     ax = axes(ax)
     modes = sigma["mode"].values
     bars = ax.bar(modes, sigma.values, width=0.7 if len(modes) <= 60 else 1)
-    if annotate and len(modes) <= _MOST_ANNOTATED and not np.isnan(share).any():
+    if share is not None and len(modes) <= _MOST_ANNOTATED and not np.isnan(share).any():
         ax.bar_label(bars, [percent(s) for s in share], padding=2, size=9)
         ax.set_xlabel("mode (above each bar, its share of the inertia)")
     else:
@@ -38,35 +60,6 @@ def spectrum(
     return ax
 
 
-def add_intervals(ax: Axes, drawn: xr.DataArray, floor: float, prob: float) -> None:
-    """Add the intervals of drawn strengths, and the noise floor, to a spectrum."""
-    bounds = interval_of(drawn, prob)
-    bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
-    line = ax.axhline(floor, color="C3", ls="--", lw=1)
-    ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))
-    note = ", debiased" if "corrected" in bounds.attrs["long_name"] else ""
-    legend(ax, [bars, line], [f"{prob:.0%} interval{note}", "noise floor"])
-
-
 def percent(share: float) -> str:
     """Write a share with about as many digits as matter."""
     return f"{share:.1%}" if share >= 0.01 or share < 1e-6 else f"{100 * share:.2g}%"
-
-
-def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
-    """Turn the numbers of some modes into positions; by default, the first few."""
-    if modes is None:
-        return list(range(min(default, n_modes)))
-    numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]
-    if not numbers or max(numbers) > n_modes:
-        raise ValueError(f"The modes are numbered 1 to {n_modes}; got {modes!r}.")
-    return [number - 1 for number in numbers]
-
-
-def choose_drawn_modes(
-    modes: int | Sequence[int] | None, fit: Fit[Any], draws: xr.Dataset | None, default: int
-) -> list[int]:
-    """Do the same, but by default take no mode that the draws lack."""
-    if draws is not None:
-        default = min(default, drawn_strengths(fit, draws).sizes["mode"])
-    return choose_modes(modes, fit.n_modes, default)
