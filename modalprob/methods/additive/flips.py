@@ -45,7 +45,7 @@ class AdditiveFlips(Null):
         """Sum up the study's units, given the `levels` of its records."""
         sums, design = study.sums, study.design
         design = design if design.kind == "block" else design.pooled(_MOST_UNITS, rng)
-        priors = (Prior.of(v.curves, sums.block(i, i)) for i, v in enumerate(sums.variables))
+        priors = (Prior.of(v.columns, sums.block(i, i)) for i, v in enumerate(sums.variables))
         *x, y = (prior.features for prior in priors)
         ridge = _TEST_RIDGE * cast(AdditiveRecipe, study.recipe).record_weight / sums.total
         root, _ = whitener(y.T @ sums.block(-1, -1) @ y + ridge * np.eye(y.shape[1]))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...bases.curves import BSplines, Curves
+from ...bases.columns import Columns
+from ...bases.curves import BSplines
 
 # A part that varies less than this, beside its mean square, is constant but for rounding.
 _CONSTANT = 1e-12
@@ -35,16 +36,16 @@ class Prior:
     width: int
 
     @classmethod
-    def of(cls, curves: Curves | None, moments: np.ndarray) -> "Prior":
+    def of(cls, columns: Columns, moments: np.ndarray) -> "Prior":
         """Build the parts from the `moments` of the raw columns, whose last is for gaps."""
         mass, width = moments.sum(axis=1), len(moments)
-        if curves is None:
+        if columns.are_indicators:
             indicators = _centred(np.eye(width)[:, mass > 0], mass) * (mass > 0)[:, None]
             parts = [PriorPart(indicators, True)]
         else:
             parts = [
                 PriorPart(np.pad(_centred(features, mass[:-1]), [(0, 1), (0, 0)]), is_chosen)
-                for features, is_chosen in _parts_of_curves(curves)
+                for features, is_chosen in _parts_of_curves(columns)
             ]
             parts += [PriorPart(_centred(np.eye(width)[:, -1:], mass), False)] * bool(mass[-1])
         scaled = []
@@ -60,15 +61,15 @@ class Prior:
         return np.hstack([np.empty((self.width, 0)), *(part.features for part in self.parts)])
 
 
-def roughness(curves: Curves | None, width: int) -> np.ndarray:
+def roughness(columns: Columns, width: int) -> np.ndarray:
     """Return the rows whose squares penalise a transformation of the target, over raw columns."""
-    if curves is None:
+    if columns.are_indicators:
         return np.sqrt(_LABEL_PENALTY) * np.eye(width)
     return np.sqrt(_BEND_PENALTY) * np.diff(np.eye(width - 1, width), 2, axis=0)
 
 
-def _parts_of_curves(curves: Curves) -> list[PriorPart]:
-    identity = np.eye(len(curves))
+def _parts_of_curves(curves: Columns) -> list[PriorPart]:
+    identity = np.eye(curves.width)
     if not isinstance(curves, BSplines):
         return [PriorPart(identity[:, 1:], True)]
     if curves.kind == "periodic":

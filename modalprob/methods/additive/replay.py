@@ -25,7 +25,7 @@ class Replay:
         sums, recipe = study.sums, cast(AdditiveRecipe, study.recipe)
         self.fit, problem, smoothness = recipe.solve_in_full(sums)
         self._study, self._problem, self._smoothness, self._rng = study, problem, smoothness, rng
-        self._rough = roughness(self.fit.target.curves, levels[-1].width)
+        self._rough = roughness(self.fit.target.columns, levels[-1].width)
         self._target = problem.features[-1] @ problem.solve(smoothness).target * self.fit.scale
         self._to_target_features = problem.features[-1].T @ sums.block(-1, -1)
         self._has_effect = [features.any(axis=1) for features in problem.features]

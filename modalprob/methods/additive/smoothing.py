@@ -129,8 +129,8 @@ class Problem:
 def pose(sums: Gram) -> tuple[Problem, list[Prior]]:
     """Return the problem of some sums, and the priors of its predictors."""
     *predictors, target = sums.variables
-    priors = [Prior.of(v.curves, sums.block(i, i)) for i, v in enumerate(predictors)]
-    rough = roughness(target.curves, len(sums.block(-1, -1)))
+    priors = [Prior.of(v.columns, sums.block(i, i)) for i, v in enumerate(predictors)]
+    rough = roughness(target.columns, len(sums.block(-1, -1)))
     problem = Problem.of(sums.products / sums.total, [prior.features for prior in priors], rough)
     if not problem.cross.shape[1]:
         raise ValueError(

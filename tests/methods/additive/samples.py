@@ -59,12 +59,12 @@ def slow_ace(result, rounded=True):
     parts = [
         (j, x @ part.features, part.is_chosen)
         for j, x in enumerate(raw)
-        for part in Prior.of(kept.variables[j].curves, x.T * w @ x).parts
+        for part in Prior.of(kept.variables[j].columns, x.T * w @ x).parts
     ]
     design = np.hstack([columns for _, columns, _ in parts])
     part_of = np.repeat(range(len(parts)), [columns.shape[1] for _, columns, _ in parts])
     term_of, is_chosen = np.array([j for j, _, _ in parts])[part_of], [p[2] for p in parts]
-    rough, y = roughness(kept.variables[-1].curves, y.shape[1]), y - w @ y
+    rough, y = roughness(kept.variables[-1].columns, y.shape[1]), y - w @ y
     moments, cross, own = design.T * w @ design, design.T * w @ y, y.T * w @ y
 
     variances, residual, a = np.ones(len(parts)), 0.5, np.arange(y.shape[1], dtype=float)

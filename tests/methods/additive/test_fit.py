@@ -238,6 +238,8 @@ def test_dask_gives_the_same_fit_and_stays_lazy(monkeypatch):
     assert_close(fit.transform(lazy)["skew"].compute(), expected.transform(frame).sel(term="skew"))
     arrays = frame.astype({"shop": object}).to_xarray().chunk(150)
     assert fit.predict(arrays).chunks
+    for target in lazy["y"], arrays["y"]:
+        assert_close(fit.transform_target(target).compute(), expected.transform_target(frame["y"]))
     assert_close(fit.predict(arrays), expected.predict(frame))
     with pytest.raises(
         ValueError, match="bootstrap of an additive fit needs the records in memory"

@@ -178,7 +178,7 @@ def test_what_cannot_honour_the_controls_refuses_by_name():
         lambda: modes.project(x={0: 3}),
         modes.plot.table,
         lambda: mp.posterior(modes),
-        lambda: mp.uncertainty.held_out(modes, DATA.a, DATA.b),
+        lambda: mp.uncertainty.feature_quality(modes, mp.count(DATA.a, DATA.b)),
         lambda: mp.uncertainty.noise_floor(modes),
         lambda: mp.local.mutual_information(modes),
         lambda: fit.predict(x=SST),
