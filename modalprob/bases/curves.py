@@ -134,9 +134,8 @@ class CustomCurves(Curves):
     def evaluate(self, values: np.ndarray) -> sparse.csr_array:
         """Evaluate every curve at finite values, over (value, curve)."""
         shape = _COPIES, len(values), len(self.mean)
-        check_dense(
-            f"The basis {self.kind}", shape, "Use fewer functions, or fewer records at once"
-        )
+        remedy = "Use fewer functions, or fewer records at once"
+        check_dense(f"The basis {self.kind}", shape, remedy)
         columns = _checked_columns(self.basis, self.kind, values, len(self.mean))
         columns = (columns - self.mean) / self.scale
         return sparse.csr_array(np.column_stack([1 - columns.sum(axis=1), columns]))

@@ -47,7 +47,7 @@ class Distribution:
         return Distribution(values, mass, self.n_records + other.n_records, times).coarsened()
 
     def coarsened(self) -> Distribution:
-        """Move the weight of very many values to the next of some quantiles, and keep the ends."""
+        """Round very many distinct values up to quantiles. The least and the greatest are kept."""
         if len(self.values) <= _MOST_POINTS_KEPT:
             return self
         points = np.union1d(self.quantiles(np.linspace(0, 1, _MOST_POINTS_KEPT)), self.values[-1:])

@@ -42,7 +42,7 @@ def dense(matrix: Any) -> np.ndarray:
 
 
 def runs(lengths: Iterable[int]) -> list[slice]:
-    """Lay runs of these lengths end to end."""
+    """Return consecutive slices of these lengths."""
     return [slice(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
 
 

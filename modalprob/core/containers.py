@@ -16,14 +16,14 @@ class Positions(pd.RangeIndex):
 
 def is_chunked(*inputs: Any) -> bool:
     """Say whether Dask holds any of the inputs."""
-    return any(
-        is_chunked(*data.values())
-        if isinstance(data, xr.Dataset)
-        else data.chunks is not None
-        if isinstance(data, xr.DataArray)
-        else _library_of(data) == "dask"
-        for data in inputs
-    )
+    for data in inputs:
+        if isinstance(data, xr.DataArray | xr.Dataset):
+            arrays = data.values() if isinstance(data, xr.Dataset) else [data]
+            if any(array.chunks is not None for array in arrays):
+                return True
+        elif _library_of(data) == "dask":
+            return True
+    return False
 
 
 def is_dask_frame(data: Any) -> bool:
@@ -47,9 +47,8 @@ def as_known(data: Any, *, keeps_views: bool = False) -> Any:
         described = [variable.encoding | variable.attrs for variable in data.variables.values()]
         bounds = {str(about.get(key)) for about in described for key in ("bounds", "climatology")}
         return data.drop_vars([name for name in data.variables if name in bounds])
-    if _library_of(data) in _KNOWN_LIBRARIES or isinstance(
-        data, xr.DataArray | pd.DataFrame | pd.Series
-    ):
+    is_labelled = isinstance(data, xr.DataArray | pd.DataFrame | pd.Series)
+    if is_labelled or _library_of(data) in _KNOWN_LIBRARIES:
         return data
     import narwhals.stable.v2 as nw
 
@@ -69,7 +68,7 @@ def as_known(data: Any, *, keeps_views: bool = False) -> Any:
 
 
 def index_of_records(data: Any) -> pd.Index | None:
-    """Return the index of a pandas Series or DataFrame, unless it stands in for none."""
+    """Return the index of a pandas Series or DataFrame, or None if it came without one."""
     is_indexed = isinstance(data, pd.Series | pd.DataFrame) and type(data.index) is not Positions
     return data.index if is_indexed else None
 

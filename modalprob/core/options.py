@@ -102,7 +102,7 @@ def _usable_cores(n_allowed: int) -> int:
 
 @contextmanager
 def single_threaded_kernels() -> Iterator[None]:
-    """Hold the kernels that this thread calls to this thread."""
+    """Make the kernels that this thread calls use no further threads."""
     token = _is_single_threaded.set(True)
     try:
         yield
@@ -135,7 +135,7 @@ def _bytes_of(shape: tuple[int, ...]) -> int:
 
 
 def check_dense(what: str, shape: tuple[int, ...], remedy: str) -> None:
-    """Refuse a float64 array that is past the limit."""
+    """Raise if a float64 array of this shape would exceed the memory limit."""
     if not fits_dense(*shape):
         raise ValueError(
             f"{what} needs {' × '.join(f'{n:,}' for n in shape)} numbers, or "

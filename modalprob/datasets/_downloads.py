@@ -16,6 +16,7 @@ import xarray as xr
 
 from ..core.messages import listing
 from ..files.storage import PathLike
+from ._records import dataset_of
 
 _MNIST_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 _MNIST_HASHES = {
@@ -93,10 +94,7 @@ def movielens(*, folder: PathLike | None = None) -> xr.Dataset:
         "rating": ratings["rating"].to_numpy(copy=True),
         "time": ratings["timestamp"].to_numpy().astype("datetime64[s]"),
     }
-    # Without fastpath, xarray would make a new string object for every record.
-    variables = {name: xr.Variable(("record",), v, fastpath=True) for name, v in columns.items()}
-    source = "MovieLens; GroupLens, Harper and Konstan (2015)"
-    return xr.Dataset(variables, attrs={"source": source})
+    return dataset_of(columns, "record", "MovieLens; GroupLens, Harper and Konstan (2015)")
 
 
 def uk_temperature(*, folder: PathLike | None = None) -> xr.DataArray:
@@ -149,7 +147,7 @@ def _fetch(loader: str, url: str, checksum: str, *, unzip: bool = False) -> Path
 
 
 def _read_grib(path: Path | None) -> xr.Dataset:
-    """Read ERA5's file, which by default is downloaded, but not if it could not be read."""
+    """Read ERA5's file. Without a `path`, download it once cfgrib is known to be there."""
     if find_spec("cfgrib") is None:
         raise ImportError(
             f"Reading {_ERA5_FILE} needs the package cfgrib. Install it, or pass folder= with a "

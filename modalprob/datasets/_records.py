@@ -76,7 +76,7 @@ def austen() -> xr.Dataset:
     # One string object for each distinct word, not for each of its uses.
     codes, vocabulary = pd.factorize(np.concatenate([np.array(n, object) for n in novels]))
     titles = np.repeat(np.array(list(_FIRST_LINES), object), list(map(len, novels)))
-    return _text_dataset("position", word=vocabulary[codes], novel=titles)
+    return dataset_of({"word": vocabulary[codes], "novel": titles}, "position", _AUSTEN)
 
 
 def austen_pairs(*, window: int = 3) -> xr.Dataset:
@@ -95,19 +95,18 @@ def austen_pairs(*, window: int = 3) -> xr.Dataset:
         earlier.append(words[:-distance][same_novel])
         later.append(words[distance:][same_novel])
     word, context = np.concatenate(earlier + later), np.concatenate(later + earlier)
-    return _text_dataset("pair", word=word, context=context)
+    return dataset_of({"word": word, "context": context}, "pair", _AUSTEN)
 
 
-def _text_dataset(dim: str, **columns: np.ndarray) -> xr.Dataset:
-    # Without fastpath, xarray would make a new string object for every record.
-    variables = {name: xr.Variable((dim,), text, fastpath=True) for name, text in columns.items()}
-    return xr.Dataset(variables, attrs={"source": _AUSTEN})
+def dataset_of(columns: dict[str, np.ndarray], dim: str, source: str) -> xr.Dataset:
+    """Gather columns along `dim`. Without fastpath, xarray would copy each record's string."""
+    variables = {name: xr.Variable((dim,), v, fastpath=True) for name, v in columns.items()}
+    return xr.Dataset(variables, attrs={"source": source})
 
 
 def _records(name: str, dim: str, source: str) -> xr.Dataset:
     frame = pd.read_csv(FILES / f"{name}.csv")
-    variables = {title: (dim, column.to_numpy(copy=True)) for title, column in frame.items()}
-    return xr.Dataset(variables, attrs={"source": source})
+    return dataset_of({title: frame[title].to_numpy(copy=True) for title in frame}, dim, source)
 
 
 def _view(name: str, columns: str, source: str) -> xr.DataArray:

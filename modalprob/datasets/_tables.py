@@ -62,9 +62,8 @@ def mobility() -> xr.DataArray:
     table = cells.set_index(dims)["freq"].to_xarray()
     table = table.sel({dim: cells[dim].unique().tolist() for dim in dims})  # the published order
     source = "Yamaguchi (1987), American Sociological Review 52"
-    return table.rename("mobility").assign_attrs(
-        long_name="number of men", units="1", source=source
-    )
+    attrs = {"long_name": "number of men", "units": "1", "source": source}
+    return table.rename("mobility").assign_attrs(attrs)
 
 
 def children(*, supplementary: bool = False) -> xr.DataArray:

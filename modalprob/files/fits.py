@@ -27,34 +27,26 @@ def root_group(fit: Fit[Any], strengths: xr.DataArray) -> xr.Dataset:
     """Store a fit's `strengths` under its own name for them, and how the solver fared."""
     report = fit.report
     attrs = {"solver": report.solver, "residual": report.residual, "n_iter": report.n_iter}
-    root = xr.Dataset(
-        {fit.strength_name: strengths}, attrs=attrs | {"converged": int(report.converged)}
-    )
+    attrs["converged"] = int(report.converged)
+    root = xr.Dataset({fit.strength_name: strengths}, attrs=attrs)
     return root if (history := report.labelled_history()) is None else root.assign(history=history)
 
 
 def fit_groups(fit: Fit[Any], strengths: xr.DataArray) -> storage.Groups:
     """Lay out the root with the ties, the recipe, and any controls."""
-    tied = by_mode(
-        fit.tied.astype(np.int8),
-        "",
-        f"{fit.strength_name.replace('sigma', 'σ')} equals that of another mode",
-    )
-    groups = {
-        storage.ROOT: root_group(fit, strengths).assign(tied=tied),
-        "recipe": _recipe_group(fit.recipe),
-    }
+    symbol = fit.strength_name.replace("sigma", "σ")
+    tied = by_mode(fit.tied.astype(np.int8), "", f"{symbol} equals that of another mode")
+    root = root_group(fit, strengths).assign(tied=tied)
+    groups = {storage.ROOT: root, "recipe": _recipe_group(fit.recipe)}
     return groups if fit.controls is None else groups | _controls_groups(fit.controls)
 
 
 def with_records(fit: Fit[Any], groups: storage.Groups) -> storage.Groups:
     """Add the total weight of the records, and their numbers."""
     groups[storage.ROOT].attrs["total"] = fit.total
-    return (
-        groups
-        if fit.sample is None
-        else groups | {"records": xr.Dataset(attrs=sample_attrs(fit.sample))}
-    )
+    if fit.sample is None:
+        return groups
+    return groups | {"records": xr.Dataset(attrs=sample_attrs(fit.sample))}
 
 
 def names_group(names: Sequence[Hashable]) -> xr.Dataset:
@@ -99,7 +91,7 @@ def read_root(root: xr.Dataset) -> dict[str, Any]:
 
 
 def read_common(groups: storage.Groups) -> dict[str, Any]:
-    """Return those, and the fields that `with_records` stored."""
+    """Return the fields of a fit that the root holds, and those that `with_records` stored."""
     root, records = groups[storage.ROOT], groups.get("records", groups.get("joint"))
     sample = None if records is None else read_sample(records)
     return read_root(root) | {"total": float(root.attrs["total"]), "sample": sample}

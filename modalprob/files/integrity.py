@@ -31,7 +31,7 @@ def add_checksum(path: Path) -> None:
 
 
 def verify_checksum(groups: Mapping[str, xr.Dataset]) -> None:
-    """Refuse groups that differ from those that were written. Older files have no checksum."""
+    """Raise if the groups differ from those that were written. Older files have no checksum."""
     expected = groups[""].attrs.get(_CHECKSUM)
     if expected is not None and expected != _checksum(groups):
         raise ValueError("its content does not match its checksum")

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.arrays import runs
 from ..core.blas import single_threaded_blas
 from ..core.containers import (
     Positions,
@@ -25,7 +26,7 @@ from ..core.deferred import dask
 from ..core.options import single_threaded_kernels
 from ..labels.alphabet import check_mode_is_free, mode_axis
 from .columns import are_views, as_column, name_of
-from .layout import broadcast_sizes, check_alignment, check_pairing
+from .layout import blanks_without, broadcast_sizes, check_alignment, check_pairing
 
 T = TypeVar("T")
 Inputs = dict[Any, Any]
@@ -62,7 +63,7 @@ def sum_delayed(results: list[Any], add: Callable[[Any, Any], Any] = operator.ad
 
 
 def shared_in_graph(value: Any) -> Any:
-    """Put a value in the graph once, for many tasks to share, unhashed and unsearched."""
+    """Put a value in the graph once for many tasks. Dask neither hashes nor traverses it."""
     return dask.delayed(partial(_identity, value), pure=False)()
 
 
@@ -83,7 +84,7 @@ def compute(results: list[Any], *, keep: bool = False) -> Sequence[Any]:
     """Compute on the user's scheduler, and with `keep` leave the results on its workers."""
     # Labels and blocks of features travel in the graph, where a worker's death cannot lose them.
     quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
-    # Set before distributed is imported, the key would take all of its defaults away on exit.
+    # If the key is set before distributed is imported, restoring it deletes distributed's defaults.
     with dask.config.set(quiet if "distributed" in sys.modules else {}):
         return (dask.persist if keep else dask.compute)(*results)
 
@@ -115,10 +116,8 @@ def lazy_features(
     arrays = _as_arrays(inputs, None if not across else ["record"], across)
     chunked = {role: _whole_along(array, across) for role, array in arrays.items()}
     for array in chunked.values():
-        check_mode_is_free(_template(array, across))
-    cores = {
-        role: _template(array, set(array.dims) - set(across)) for role, array in chunked.items()
-    }
+        check_mode_is_free(blanks_without(array, across))
+    cores = {role: _blanks_along(array, across) for role, array in chunked.items()}
     result = xr.apply_ufunc(
         partial(run_on_one_core, _block_of_features, task, cores),
         *xr.unify_chunks(*chunked.values()),
@@ -137,11 +136,8 @@ def _whole_along(array: xr.DataArray, dims: Collection[Hashable]) -> xr.DataArra
     """Return a Dask array with one chunk along each of `dims`."""
     whole = [dim for dim in array.dims if dim in dims]
     if array.chunks is None:
-        array = (
-            array
-            if isinstance(array.dtype, np.dtype)
-            else array.copy(data=np.asarray(array.data, object))
-        )
+        if not isinstance(array.dtype, np.dtype):
+            array = array.copy(data=np.asarray(array.data, object))
         return array.chunk(dict.fromkeys(whole, -1))
     # Asked to rechunk objects, xarray computes a chunk to see whether they are cftime dates.
     data = array.data.rechunk(dict.fromkeys(array.get_axis_num(whole), -1))
@@ -229,18 +225,15 @@ class _PartitionTask:
 
     def __call__(self, *parts: Any, partition_info: Any = None) -> Any:
         lazy, number = iter(parts), partition_info["number"]
-        return self.task(
-            {k: next(lazy) if v is None else v[number] for k, v in self.pieces.items()}
-        )
+        inputs = {k: next(lazy) if v is None else v[number] for k, v in self.pieces.items()}
+        return self.task(inputs)
 
 
 def _frame_of_features(task: Callable[[Inputs], Any], blank: Any, inputs: Inputs) -> pd.DataFrame:
     index = next(v.index for v in inputs.values() if index_of_records(v) is not None)
-    return (
-        pd.DataFrame(run_on_one_core(task, inputs).values, index, blank.columns)
-        if len(index)
-        else blank
-    )
+    if not len(index):
+        return blank
+    return pd.DataFrame(run_on_one_core(task, inputs).values, index, blank.columns)
 
 
 def _block_of_features(
@@ -287,13 +280,14 @@ def _as_arrays(
             if is_by_position:
                 data = data.drop_vars(data.dims[:1], errors="ignore")
         arrays[role] = data
-    records = {
-        role: array if along is None else _template(array, set(array.dims) - set(along))
-        for role, array in arrays.items()
-    }
+    records = arrays if along is None else {k: _blanks_along(a, along) for k, a in arrays.items()}
     check_alignment(records)
     check_pairing(records)
     return arrays
+
+
+def _blanks_along(array: xr.DataArray, dims: Collection[Hashable]) -> xr.DataArray:
+    return blanks_without(array, set(array.dims) - set(dims))
 
 
 def _has_zone(data: Any) -> bool:
@@ -301,18 +295,10 @@ def _has_zone(data: Any) -> bool:
     return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None) is not None
 
 
-def _template(array: xr.DataArray, dropped: Collection[Hashable]) -> xr.DataArray:
-    """Return blanks over the other dimensions, with their coordinates."""
-    sizes = {dim: size for dim, size in array.sizes.items() if dim not in dropped}
-    gone = [name for name, coord in array.coords.items() if set(coord.dims) & set(dropped)]
-    blanks = np.broadcast_to(False, tuple(sizes.values()))
-    return xr.DataArray(blanks, array.drop_vars(gone).coords, list(sizes), array.name, array.attrs)
-
-
 def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
     arrays = _as_arrays(inputs, along)
     cut = list(along or dict.fromkeys(dim for array in arrays.values() for dim in array.dims))
-    templates = {role: _template(array, cut).compute() for role, array in arrays.items()}
+    templates = {role: blanks_without(array, cut).compute() for role, array in arrays.items()}
     sizes = {dim: array.sizes[dim] for array in arrays.values() for dim in cut if dim in array.dims}
     bare: list[Any] = []
     for role, array in arrays.items():
@@ -325,10 +311,7 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
     bare = list(xr.unify_chunks(*bare))
     grids = [array.data.to_delayed().ravel() for array in bare]
     ranges = [
-        [
-            f"{dim}={stop - size}:{stop}"
-            for size, stop in zip(lengths, np.cumsum(lengths), strict=True)
-        ]
+        [f"{dim}={run.start}:{run.stop}" for run in runs(lengths)]
         for dim, lengths in zip(cut, bare[0].data.chunks, strict=False)
     ]
     categories = {k: a.dtype for k, a in arrays.items() if isinstance(a.dtype, pd.CategoricalDtype)}
@@ -341,9 +324,8 @@ def _blocks(inputs: Inputs, along: Sequence[Hashable] | None) -> dict[str, Any]:
 
 def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
     if isinstance(variable.dtype, pd.CategoricalDtype):  # Dask's arrays can hold only its codes
-        variable = xr.Variable(
-            variable.dims, pd.Categorical(as_column(variable.data, role).values).codes
-        )
+        codes = pd.Categorical(as_column(variable.data, role).values).codes
+        variable = xr.Variable(variable.dims, codes)
     if not isinstance(variable.dtype, np.dtype):
         objects = np.asarray(variable.data, object)
         variable = xr.Variable(variable.dims, objects, variable.attrs, fastpath=True)
@@ -354,16 +336,12 @@ def _chunked(role: Any, variable: xr.Variable) -> xr.Variable:
 
 def _labelled(shared: tuple[Inputs, list[Hashable], Inputs], *blocks: np.ndarray) -> Inputs:
     templates, cut, categories = shared
-    if categories:  # a categorical has one dimension, so the chunk's records are laid in a row
-        flat = dict(zip(templates, map(np.ravel, blocks), strict=True))
-        return flat | {
-            k: pd.Categorical.from_codes(flat[k], dtype=v) for k, v in categories.items()
-        }
-    return {
-        role: xr.DataArray(
-            xr.Variable((*cut, *template.dims), block, template.attrs, fastpath=True),
-            template.coords,
-            name=template.name,
-        )
-        for (role, template), block in zip(templates.items(), blocks, strict=True)
-    }
+    inputs: Inputs = dict(zip(templates, blocks, strict=True))
+    if categories:  # a categorical has one dimension, so the chunk's records are flattened
+        flat = {role: np.ravel(block) for role, block in inputs.items()}
+        decoded = {k: pd.Categorical.from_codes(flat[k], dtype=v) for k, v in categories.items()}
+        return flat | decoded
+    for role, template in templates.items():
+        variable = xr.Variable((*cut, *template.dims), inputs[role], template.attrs, fastpath=True)
+        inputs[role] = xr.DataArray(variable, template.coords, name=template.name)
+    return inputs

@@ -26,10 +26,7 @@ from ..labels.encoding import Values, index_of
 
 _FLOATS = ("floating", "mixed-integer-float", "decimal")
 NUMBERS = (*_FLOATS, "integer", "integer-na", "boolean", "empty")
-_SORTABLE_IN_ARROW = {
-    "binary_view": "large_binary",
-    "halffloat": "float",
-}
+_SORTABLE_IN_ARROW = {"binary_view": "large_binary", "halffloat": "float"}
 
 
 class Column(NamedTuple):
@@ -57,18 +54,15 @@ def as_column(data: Any, name: str, *, keeps_views: bool = False) -> Column:
     if isinstance(data, xr.DataArray):
         if data.dims == (data.name,) and data.name in data.indexes:
             return as_column(data.to_index(), name)
-        data = (
-            data.values if isinstance(data.dtype, np.dtype) else as_column(data.data, name).values
-        )
+        is_numpy = isinstance(data.dtype, np.dtype)
+        data = data.values if is_numpy else as_column(data.data, name).values
     if isinstance(data, pd.MultiIndex):
         return Column(data, (len(data),))
     if isinstance(data, pd.api.extensions.ExtensionArray):
         return Column(_normalized(data), (len(data),))
     if isinstance(data, pd.Series | pd.Index):
-        return Column(
-            data.to_numpy() if isinstance(data.dtype, np.dtype) else _normalized(data.array),
-            data.shape,
-        )
+        values = data.to_numpy() if isinstance(data.dtype, np.dtype) else _normalized(data.array)
+        return Column(values, data.shape)
     array = np.asarray(unmasked(data)) if hasattr(data, "__array__") else _objects(data)
     # netCDF-3 and MNIST files are big-endian, which neither pandas nor Numba reads.
     array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
@@ -76,7 +70,7 @@ def as_column(data: Any, name: str, *, keeps_views: bool = False) -> Column:
 
 
 def check_unstored(data: Any, name: str) -> None:
-    """Refuse to fill out a broadcast view, a range or a Dask array that is past the limit."""
+    """Raise if a broadcast view, a range or a Dask array would be too large once stored in full."""
     if isinstance(data, xr.DataArray):
         if isinstance(data.variable, xr.IndexVariable):
             return
@@ -135,7 +129,7 @@ def is_constant_as_floats(values: Values) -> bool:
 
 
 def check_resolution(data: Any, title: str, as_labels: str) -> None:
-    """Refuse a quantity in memory that only rounding makes constant."""
+    """Raise if a quantity in memory varies, but becomes constant as float64."""
     if not is_chunked(data) and is_constant_as_floats(as_column(data, title).values):
         raise ValueError(
             f"{title!r} holds integers so large and so close that float64 cannot tell them apart. "
@@ -146,10 +140,8 @@ def check_resolution(data: Any, title: str, as_labels: str) -> None:
 def is_single(data: Any) -> bool:
     """Say whether a variable is held in float32, by NumPy, pandas or Arrow."""
     dtype = getattr(data, "dtype", None)
-    return (
-        getattr(dtype, "kind", "") == "f"
-        and np.dtype(getattr(dtype, "numpy_dtype", dtype)).itemsize == 4
-    )
+    is_float = getattr(dtype, "kind", "") == "f"
+    return is_float and np.dtype(getattr(dtype, "numpy_dtype", dtype)).itemsize == 4
 
 
 def as_times(values: Values) -> pd.Index | None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.arguments import as_list
 from ..core.containers import as_known, is_chunked
 from ..core.messages import quote
 from ..labels.indexes import check_unique
@@ -26,7 +27,7 @@ def control_inputs(given: Any, basis: Any, pair: Sequence[Input]) -> list[Input]
 
 
 def named_controls(given: Any, basis: Any, holders: Sequence[Any]) -> dict[Hashable, Input]:
-    """Do the same, by name. By default a part of a date is a label, and else its type decides."""
+    """Describe each control by name. By default, parts of dates are labels and the rest "dtype"."""
     if given is None and basis is not None:
         raise TypeError("given_basis= can only be used with given=.")
     columns = {} if given is None else control_columns(given, holders)
@@ -55,18 +56,12 @@ def fit_control_bases(controls: Sequence[Input], is_kept: Any) -> list[Variable]
 def control_columns(given: Any, holders: Sequence[Any]) -> dict[Hashable, Any]:
     """Return the values of each control. Coordinates are looked for in the `holders`."""
     given = as_known(given)
-    if isinstance(given, str):
-        return {given: coordinate_named(given, holders, "given")}
-    if isinstance(given, list | tuple) and all(is_coordinate(name, holders) for name in given):
-        return {name: coordinate_named(name, holders, "given") for name in given}
-    if isinstance(given, list | tuple):
-        if all(name_of(column) is not None for column in given):
-            check_unique(
-                pd.Index([name_of(column) for column in given], tupleize_cols=False), "given"
-            )
-            given = {name_of(column): column for column in given}
-        elif all(isinstance(name, str) for name in given) and _is_shorter(given, holders):
-            return {name: coordinate_named(name, holders, "given") for name in given}
+    if isinstance(given, str) or _holds_names(given, holders):
+        return {name: coordinate_named(name, holders, "given") for name in as_list(given)}
+    if isinstance(given, list | tuple) and all(name_of(column) is not None for column in given):
+        names = [name_of(column) for column in given]
+        check_unique(pd.Index(names, tupleize_cols=False), "given")
+        given = dict(zip(names, given, strict=True))
     # A DataArray is one variable, whose dimensions all run over records.
     is_one = hasattr(given, "dims") and not isinstance(given, Mapping)
     if is_one or not (isinstance(given, Mapping) or getattr(given, "ndim", 1) == 2):
@@ -94,12 +89,15 @@ def is_coordinate(name: Any, holders: Sequence[Any]) -> bool:
     return isinstance(name, str) and not coordinates.isdisjoint([name, name.partition(".")[0]])
 
 
-def _is_shorter(values: Sequence[Any], holders: Sequence[Any]) -> bool:
-    """Say whether a list is too short to hold a value for each record, so that it holds names."""
+def _holds_names(given: Any, holders: Sequence[Any]) -> bool:
+    """Say whether a list holds names: those of coordinates, or text that is not one per record."""
+    if not (isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)):
+        return False
     shapes = [data.shape for data in holders if not is_chunked(data) and hasattr(data, "shape")]
-    return any(len(values) not in (*shape, np.prod(shape)) for shape in shapes)
+    has_other_length = any(len(given) not in (*shape, np.prod(shape)) for shape in shapes)
+    return has_other_length or all(is_coordinate(name, holders) for name in given)
 
 
 def _is_part_of_date(name: Hashable, data: Any) -> bool:
-    """Say whether a control was named as "time.month" is, and then came back named "month"."""
+    """Say whether a control was asked for by a name such as "time.month"."""
     return isinstance(data, xr.DataArray) and str(name).endswith(f".{data.name}")

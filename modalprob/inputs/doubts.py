@@ -90,9 +90,7 @@ def describe_total(
 
 def _are_cells(inputs: Sequence[Input], records: AnyRecords) -> bool:
     """Say whether weighted records are the cells of a table in long form, not a sample."""
-    variables = [
-        v for v, given in zip(records.variables, inputs, strict=True) if not given.optional
-    ]
+    variables = [records.variables[i] for i, given in enumerate(inputs) if not given.optional]
     n_records = len(records)
     if not isinstance(records, Records):  # finding repeats would take another pass
         n_cells = math.prod(len(variable.alphabet) for variable in variables)

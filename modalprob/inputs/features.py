@@ -15,6 +15,7 @@ from ..core.messages import listing, quote
 from ..labels.alphabet import Alphabet, free_axis, numbered
 from ..labels.indexes import check_unique
 from .columns import NUMBERS, as_column, as_floats, describe_position
+from .layout import blanks_without
 
 Dims = Hashable | Sequence[Hashable] | None
 Rows: TypeAlias = xr.DataArray | pd.Series | np.ndarray
@@ -110,10 +111,14 @@ def read_like(data: Any, fitted: Alphabet, role: str) -> Features:
 
 def rows_like(data: Any, shape: tuple[int, ...]) -> Rows:
     """Return a number for each value of a variable, in a container with its shape and index."""
-    numbers = np.arange(math.prod(shape)).reshape(shape)
+    return shaped_like(data, np.arange(math.prod(shape)).reshape(shape))
+
+
+def shaped_like(data: Any, values: np.ndarray) -> Rows:
+    """Give `values` the coordinates or the index of `data`, which has their shape."""
     if isinstance(data, xr.DataArray):
-        return xr.DataArray(numbers, data.coords, data.dims)
-    return numbers if index_of_records(data) is None else pd.Series(numbers, data.index)
+        return xr.DataArray(values, data.coords, data.dims)
+    return values if index_of_records(data) is None else pd.Series(values, data.index)
 
 
 def frame_of(rows: Rows) -> xr.DataArray:
@@ -193,13 +198,11 @@ def _from_dataarray(data: xr.DataArray, role: str, dim: Dims) -> Features:
             "one. Stack them, or name the records' dimensions with dim=."
         )
     data = data.transpose(..., *across)
-    frame = data.drop_vars([name for name, c in data.coords.items() if set(c.dims) & set(across)])
-    frame = frame.isel(dict.fromkeys(across, slice(1))).squeeze(across) if data.size else frame
+    frame = blanks_without(data, across)
     rows = rows_like(frame, frame.shape)
     values = as_numbers(data, role).reshape(rows.size, data.size // max(rows.size, 1))
-    if not across:
-        return Features(values, rows, _lone(data.name))
-    return Features(values, rows, Alphabet(str(across[0]), data.get_index(across[0])))
+    axis = Alphabet(str(across[0]), data.get_index(across[0])) if across else _lone(data.name)
+    return Features(values, rows, axis)
 
 
 def _lone(name: Hashable) -> Alphabet | None:

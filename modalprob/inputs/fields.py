@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from ..labels.grid import Grid
 from ..labels.indexes import check_unique
 from .columns import describe_position, is_single
 from .features import Dims, Rows, as_numbers, read_features, read_like, record_dims, rows_like
+from .layout import blanks_without
 
 _SINGLES = "modalprob_float32"
 
@@ -42,7 +42,7 @@ class Field:
     title: str
 
     def refuse_infinities(self) -> None:
-        """Name the first infinite value, if there is one."""
+        """Raise if any value is infinite, and say where the first one is."""
         if len(found := np.argwhere(np.isinf(self.values))):
             row, column = found[0]
             sample = describe_position(self.rows, row)
@@ -113,9 +113,8 @@ def stack_variables(data: xr.Dataset, dim: Dims) -> xr.DataArray:
     for name, variable in data.items():
         if variable.dtype.kind in "mMSU":
             raise TypeError(f"The variable {name!r} must hold numbers; it has {variable.dtype}.")
-    stacked = data.to_dataarray("feature").assign_attrs(
-        {_SINGLES: [*map(is_single, data.values())]}
-    )
+    singles = [is_single(variable) for variable in data.values()]
+    stacked = data.to_dataarray("feature").assign_attrs({_SINGLES: singles})
     # By default the samples run along the first dimension, which must not be the new one.
     return stacked.transpose(*stacked.dims[1:2], ...) if dim is None else stacked
 
@@ -173,14 +172,8 @@ def _from_dataarray(data: xr.DataArray, title: str, dim: Dims) -> Field:
     data = data.transpose(*along, ...)
     for name in data.dims[len(along) :]:
         check_unique(data.get_index(name), str(name))
-    frame, template = _corner(data, data.dims[len(along) :]), _corner(data, along)
+    frame, template = blanks_without(data, data.dims[len(along) :]), blanks_without(data, along)
     values = data.values if data.dtype.kind == "f" else as_numbers(data, title)
     template = template.drop_vars([name for name, c in template.coords.items() if not c.ndim])
     grid = Grid(xr.DataArray(np.ones(template.shape, bool), template.coords, template.dims))
     return Field(values.reshape(frame.size, -1), rows_like(frame, frame.shape), grid, title)
-
-
-def _corner(data: xr.DataArray, dims: Sequence[Hashable]) -> xr.DataArray:
-    """Drop some dimensions, with every coordinate that runs along them."""
-    data = data.drop_vars([name for name, c in data.coords.items() if set(c.dims) & set(dims)])
-    return data.isel(dict.fromkeys(dims, 0))

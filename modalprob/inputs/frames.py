@@ -44,7 +44,7 @@ def as_names(names: Any) -> list[Hashable]:
 
 
 def require_names(wanted: Collection[Hashable], columns: Collection[Hashable], option: str) -> None:
-    """Refuse names that the data does not have."""
+    """Raise if the data lacks any of the `wanted` names."""
     if unknown := [name for name in wanted if name not in columns]:
         raise ValueError(
             f"{option} names {listing(unknown)}, but the data has {listing(list(columns), 10)}."
@@ -84,7 +84,7 @@ def frame_inputs(
 
 
 def read_frame(inputs: Sequence[Input], weights: Any, missing: Missing) -> AnyRecords:
-    """Read many variables, make their names fit for dimensions, and look their labels over."""
+    """Read many variables, make their names usable as dimensions, and warn of similar labels."""
     records, variables = read_records(inputs, weights, missing), []
     for variable in records.variables:
         alphabet = variable.alphabet

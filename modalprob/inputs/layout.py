@@ -96,16 +96,14 @@ def broadcast_sizes(arrays: dict[str, xr.DataArray]) -> dict[Hashable, int]:
 
 
 def check_pairing(arrays: dict[str, xr.DataArray]) -> None:
-    """Catch dimensions that were meant to be the same, and would broadcast instead."""
+    """Raise or warn if dimensions that look like the same one would be broadcast."""
     sizes = broadcast_sizes(arrays)
     roles = {frozenset(a.dims): role for role, a in reversed(arrays.items()) if a.ndim}
-    dims = {role: set(arrays[role].dims) for role in arrays if role in roles.values()}
+    dims = {role: array.dims for role, array in arrays.items() if role in roles.values()}
     for first, second in combinations(dims, 2):
-        a, b = dims[first], dims[second]
-        third = [names for role, names in dims.items() if role not in (first, second)]
-        found = (
-            f"{first} has dimensions {arrays[first].dims} and {second} has {arrays[second].dims}"
-        )
+        a, b = set(dims[first]), set(dims[second])
+        third = [set(names) for role, names in dims.items() if role not in (first, second)]
+        found = f"{first} has dimensions {dims[first]} and {second} has {dims[second]}"
         if not a & b and not any(a & names and b & names for names in third):
             raise ValueError(
                 f"{found}: with none in common, every value of one would be paired with every "
@@ -118,6 +116,14 @@ def check_pairing(arrays: dict[str, xr.DataArray]) -> None:
                     "same length: if they are the same dimension, rename one.",
                     DataWarning,
                 )
+
+
+def blanks_without(array: xr.DataArray, dropped: Collection[Hashable]) -> xr.DataArray:
+    """Return a placeholder over an array's other dimensions, with their coordinates."""
+    sizes = {dim: size for dim, size in array.sizes.items() if dim not in dropped}
+    gone = [name for name, coord in array.coords.items() if set(coord.dims) & set(dropped)]
+    blanks = np.broadcast_to(False, tuple(sizes.values()))
+    return xr.DataArray(blanks, array.drop_vars(gone).coords, list(sizes), array.name, array.attrs)
 
 
 def _check_indexes(inputs: dict[str, Any]) -> None:

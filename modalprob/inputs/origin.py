@@ -58,19 +58,17 @@ class Origin:
         return replace(self, selections=(*self.selections, rows))
 
     def detached(self) -> Self:
-        """Let go of the input's values, and keep its labels."""
+        """Keep the input's labels, and drop the reference to its values."""
         return replace(self, template=rows_like(self.template, self.shape))
 
     def _times(self) -> tuple[int, pd.Index] | None:
-        for axis, index in enumerate(self._indexes()):
+        if isinstance(self.template, xr.DataArray):
+            indexes = [self.template.get_index(dim) for dim in self.template.dims]
+        else:
+            indexes = [] if index_of_records(self.template) is None else [self.template.index]
+        for axis, index in enumerate(indexes):
             for level in map(index.get_level_values, range(index.nlevels)):
                 is_calendar = isinstance(level, pd.PeriodIndex | xr.CFTimeIndex)
                 if is_calendar or level.dtype.kind in "mM" or level.name == "time":
                     return axis, level
         return None
-
-    def _indexes(self) -> list[pd.Index]:
-        if isinstance(self.template, xr.DataArray):
-            return [self.template.get_index(dim) for dim in self.template.dims]
-        index = index_of_records(self.template)
-        return [] if index is None else [index]

@@ -60,7 +60,7 @@ def read_complete_pairs(inputs: Sequence[Input], weights: Any, *, warns: bool = 
 
 
 def with_pair_names(records: R) -> R:
-    """Give the first two variables the names that results use, and look their labels over."""
+    """Give the first two variables the names that results use, and warn of similar labels."""
     x, y, *others = records.variables
     names, labels = (x.alphabet.name, y.alphabet.name), (x.alphabet.labels, y.alphabet.labels)
     named = []
@@ -71,7 +71,7 @@ def with_pair_names(records: R) -> R:
 
 
 def _integers_as_codes(inputs: Sequence[Input]) -> Records[Variable] | None:
-    """Take many small integers for their own codes, which saves a copy of each and two passes."""
+    """Use long columns of small integers as codes directly. That saves a copy and two passes."""
     for given in inputs:
         dtype = getattr(given.data, "dtype", None)
         is_integer = isinstance(dtype, np.dtype) and dtype.kind in "iu" and given.basis is None

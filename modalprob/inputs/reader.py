@@ -7,12 +7,11 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ..bases.builtin import Spline
 from ..bases.distribution import Distribution
 from ..core.arguments import check_choice
-from ..core.containers import index_of_records, is_chunked
+from ..core.containers import is_chunked
 from ..core.messages import plural
 from ..labels.alphabet import Alphabet
 from ..labels.encoding import Encoded
@@ -20,9 +19,10 @@ from ..labels.indexes import with_missing_label
 from .chunks import Chunks, Inputs, sum_delayed
 from .columns import as_column, describe_position, read_quantities, read_weights
 from .doubts import check_records
+from .features import shaped_like
 from .layout import Layout
 from .origin import Origin
-from .records import AnyRecords, Census, ChunkedRecords, Records
+from .records import AnyRecords, Census, ChunkedRecords, Records, read_then
 from .variables import (
     NO_CODES,
     Input,
@@ -54,7 +54,7 @@ def read_in_memory(inputs: Sequence[Input], weights: Any, missing: Missing) -> R
     records = _complete_records(inputs, missing, data)
     blank = [] if len(records) else [g for g in inputs if not g.optional and _is_blank(g)]
     has_weight = records.weights is None or bool(records.weights.any())
-    _check_something_left(blank[:1] or inputs, len(records), records.n_missing, has_weight)
+    _check_any_left(blank[:1] or inputs, len(records), records.n_missing, has_weight)
     variables = [
         fit_basis(given, raw.summary(records.weights)).with_values(raw.values)
         if raw.is_quantity and given.needs_basis
@@ -68,11 +68,7 @@ def read_in_memory(inputs: Sequence[Input], weights: Any, missing: Missing) -> R
 
 def take_census(chunks: Chunks, read: Callable[[Inputs], Records[Any]]) -> Census:
     """Make the first pass over chunks, each of which `read` turns into records."""
-    return sum_delayed(chunks.map(partial(_census_of, read)))
-
-
-def _census_of(read: Callable[[Inputs], Records[Any]], chunk: Inputs) -> Census:
-    return Census.of(read(chunk))
+    return sum_delayed(chunks.map(partial(read_then, read, Census.of)))
 
 
 def _complete_records(inputs: Sequence[Input], missing: Missing, data: Inputs) -> Records[Variable]:
@@ -108,16 +104,14 @@ def _complete_records(inputs: Sequence[Input], missing: Missing, data: Inputs) -
 
 
 def without_unused_labels(variable: Variable) -> Variable:
-    """Forget the labels that only dropped records had, as if the data had come clean."""
+    """Remove the labels that occur only in dropped records."""
     labels = variable.alphabet.labels
     if variable.is_quantity or isinstance(labels, pd.CategoricalIndex):
         return variable
     return variable.with_labels(Encoded(variable.values, labels).without_unused_labels())
 
 
-def _check_something_left(
-    inputs: Sequence[Input], n: int, n_missing: int, has_weight: bool
-) -> None:
+def _check_any_left(inputs: Sequence[Input], n: int, n_missing: int, has_weight: bool) -> None:
     if n == 0:
         titles = [repr(given.title) for given in inputs if not given.optional]
         raise ValueError(
@@ -137,14 +131,16 @@ def _read_chunked(inputs: Sequence[Input], weights: Any, missing: Missing) -> An
     check_choice("missing", missing, get_args(Missing))
     inputs = list(map(with_basis_by_dtype, inputs))
     if weights is not None and not is_chunked(weights):
-        weights = _without_rounding_below_zero(weights)
+        # Whether a negative weight is rounding error depends on the largest one in any chunk.
+        values = read_weights(weights).reshape(as_column(weights, "weights").shape)
+        weights = shaped_like(weights, values)
     data = {given.role: given.data for given in inputs}
     chunks = Chunks(data if weights is None else data | {"weights": weights})
     decided = _with_default_bases(inputs)
     read = partial(_complete_records, [given._replace(data=None) for given in decided], missing)
     census = take_census(chunks, read)
     sample = census.sample
-    _check_something_left(inputs, sample.n_records or 0, sample.n_missing, census.total > 0)
+    _check_any_left(inputs, sample.n_records or 0, sample.n_missing, census.total > 0)
     variables, summaries = zip(*map(_fitted, inputs, decided, census.summaries), strict=True)
     load = partial(_load_chunk, read, variables)
     records = ChunkedRecords(variables, replace(census, summaries=summaries), chunks, load)
@@ -152,18 +148,8 @@ def _read_chunked(inputs: Sequence[Input], weights: Any, missing: Missing) -> An
     return records
 
 
-def _without_rounding_below_zero(weights: Any) -> Any:
-    """Judge negative weights beside the largest of all, which one chunk may not have."""
-    values = read_weights(weights)
-    if isinstance(weights, xr.DataArray):
-        return weights.copy(data=values.reshape(weights.shape))
-    if index_of_records(weights) is not None:
-        return pd.Series(values, weights.index)
-    return values.reshape(as_column(weights, "weights").shape)
-
-
 def _fitted(asked: Input, decided: Input, summary: Any) -> tuple[Variable, Any]:
-    """Return a variable as it would be in memory, less its values; and its summary after that."""
+    """Fit a variable from its summary. Return it without values, and its updated summary."""
     if isinstance(summary, Distribution):
         variable = fit_basis(decided, summary)
         if not variable.is_smooth:
@@ -197,7 +183,7 @@ def _is_float(given: Input) -> bool:
 
 
 def _with_default_bases(inputs: Sequence[Input]) -> list[Input]:
-    """Choose each basis for all chunks alike: one may hold only whole numbers, and the next not."""
+    """Choose each default basis from all chunks, since one chunk may hold only whole numbers."""
     undecided = [given for given in inputs if given.basis is None and given.allows_curves]
     floats = {given.role: given.data for given in undecided if _is_float(given)}
     levels = sum_delayed(Chunks(floats).map(_some_levels), _pooled_levels) if floats else {}

@@ -188,7 +188,7 @@ class ChunkedRecords(Generic[V]):
 
     def then(self, change: Callable[[Records[V]], Records[V]], **fields: Any) -> ChunkedRecords[V]:
         """Apply `change` to each chunk when it is loaded, and replace the `fields` it alters."""
-        return replace(self, load=partial(_load_changed, self.load, change), **fields)
+        return replace(self, load=partial(read_then, self.load, change), **fields)
 
     def first_variables(self, n_variables: int) -> ChunkedRecords[V]:
         """See `Records.first_variables`."""
@@ -226,5 +226,6 @@ def _on_records(load: Callable[[Any], Any], task: Callable[[Any], T], chunk: Any
     return task(records) if len(records := load(chunk)) else None
 
 
-def _load_changed(load: Callable[[Any], Any], change: Callable[[Any], Any], chunk: Any) -> Any:
-    return change(load(chunk))
+def read_then(read: Callable[[Any], Any], task: Callable[[Any], T], chunk: Any) -> T:
+    """Read a chunk's records and apply `task`. Unlike a closure, a partial of this pickles."""
+    return task(read(chunk))

@@ -23,11 +23,8 @@ def read_vector(data: Any, grid: Grid, title: str) -> np.ndarray:
         absent = {dim: size for dim, size in grid.template.sizes.items() if dim not in data.dims}
         data = data.expand_dims(absent)
     elif not isinstance(data, pd.Series | dict):
-        data = (
-            as_numbers(data, title)[None]
-            if np.ndim(data)
-            else np.full((1, *grid.template.shape), data)
-        )
+        is_scalar = np.ndim(data) == 0
+        data = (np.full(grid.template.shape, data) if is_scalar else as_numbers(data, title))[None]
     values = read_on_grid(data, grid, title).take()
     if len(values) != 1 or not np.isfinite(values).all():
         raise ValueError(f"{title} must have one finite number for each feature, over {grid.dims}.")
@@ -74,10 +71,8 @@ def as_matrix(data: Any, title: str) -> pd.DataFrame | np.ndarray:
 
 def _with_row_labels(frame: pd.DataFrame, features: pd.Index) -> pd.DataFrame | np.ndarray:
     """Give rows that have no labels those of the columns, if these name any of the features."""
-    has_index = index_of_records(frame) is not None
-    is_numbered = frame.columns.inferred_type == "string" and frame.index.equals(
-        pd.RangeIndex(frame.shape[1])
-    )
-    if is_numbered and (lookup(frame.columns.unique(), features) >= 0).any():
+    is_numbered = frame.index.equals(pd.RangeIndex(frame.shape[1]))
+    has_names = frame.columns.inferred_type == "string"
+    if is_numbered and has_names and (lookup(frame.columns.unique(), features) >= 0).any():
         return frame.set_axis(frame.columns)
-    return frame if has_index else frame.to_numpy(float)
+    return frame if index_of_records(frame) is not None else frame.to_numpy(float)

@@ -60,10 +60,7 @@ class Input(NamedTuple):
     @property
     def needs_basis(self) -> bool:
         """Whether a basis is to be fitted, if this is a quantity."""
-        is_default = type(self.basis) is Spline and all(
-            v is None for v in vars(self.basis).values()
-        )
-        return not (self.stays_raw and (self.basis is None or is_default))
+        return not (self.stays_raw and self.basis in (None, Spline()))
 
     def format_basis_argument(self, basis: str) -> str:
         """Spell out how to ask for a basis."""
@@ -145,7 +142,7 @@ class Variable:
         return Variable(encoded.codes, Alphabet(self.alphabet.name, encoded.labels))
 
     def reweighted(self, weights: np.ndarray) -> Variable:
-        """Share other weights among the points of the grid."""
+        """Recompute `grid_mass` for other weights."""
         if not self.is_smooth or self.values.ndim > 1:
             return self
         grid, known = self.alphabet.numbers(), ~np.isnan(self.values)
@@ -180,13 +177,12 @@ def with_basis_by_dtype(given: Input) -> Input:
         is_quantity = sum_delayed(Chunks(data).map(_kinds_in), operator.or_) == {"quantities"}
     else:
         is_quantity = given.data.dtype.kind in "iufmM"
-    return given._replace(
-        basis=(Spline() if given.allows_curves else Bins()) if is_quantity else None
-    )
+    basis = Spline() if given.allows_curves else Bins()
+    return given._replace(basis=basis if is_quantity else None)
 
 
 def _hides_its_type(dtype: Any) -> bool:
-    """Say whether it takes the values to tell dates and decimals from labels."""
+    """Say whether the dtype is too vague to tell dates and decimals from labels."""
     return dtype.kind == "O" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype)
 
 
@@ -194,12 +190,10 @@ def _kinds_in(chunk: Inputs) -> set[str]:
     """Say whether one variable holds "quantities" or "labels" by type; neither, if only gaps."""
     ((role, data),) = chunk.items()
     values = as_column(data, role).values
-    kind = pd.api.types.infer_dtype(values)
-    if kind == "empty":
+    if (kind := pd.api.types.infer_dtype(values)) == "empty":
         return set()
     is_number = kind in NUMBERS and kind != "boolean"
-    is_quantity = is_number or as_times(values) is not None
-    return {"quantities" if is_quantity else "labels"}
+    return {"quantities" if is_number or as_times(values) is not None else "labels"}
 
 
 def fit_basis(given: Input, data: Distribution) -> Variable:
@@ -222,14 +216,13 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
         return Variable(NO_CODES, Alphabet(title, pd.Index(fitted.labels), bins=fitted))
     curves = fitted if isinstance(fitted, Curves) else CustomCurves.of(fitted, data)
     grid = data.grid()
+    alphabet = Alphabet(title, data.as_labels(grid))
     mass = nearest_shares(grid, data.values, data.mass)
-    return Variable(
-        np.empty(0), Alphabet(title, data.as_labels(grid)), curves, mass, deepcopy(basis)
-    )
+    return Variable(np.empty(0), alphabet, curves, mass, deepcopy(basis))
 
 
 def check_few_floats(labels: pd.Index, given: Input) -> None:
-    """Refuse to guess what many whole floats are."""
+    """Raise if integer-valued floats have so many levels that they may be a quantity."""
     if len(labels) > MOST_FLOAT_LEVELS and given.asks_of_whole_floats:
         as_codes, as_curves = map(given.format_basis_argument, ("categorical", "spline"))
         raise ValueError(

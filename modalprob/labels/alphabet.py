@@ -160,7 +160,7 @@ def mode_axis(n_modes: int) -> Alphabet:
 
 
 def check_mode_is_free(data: xr.DataArray) -> None:
-    """Refuse an input whose own ``mode`` would clash with ours."""
+    """Raise if the input has a ``mode`` of its own, which would clash with that of the result."""
     if "mode" in data.dims or "mode" in data.coords:
         raise ValueError(
             "The input has a dimension or coordinate 'mode', as results do. Rename it."

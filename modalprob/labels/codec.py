@@ -6,6 +6,7 @@ pickled, and nothing is guessed when reading.
 
 import datetime as dt
 import json
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -16,14 +17,14 @@ import pandas as pd
 import xarray as xr
 
 from ..core.messages import listing
+from .days import cftime_date, cftime_parts, is_cftime
 from .indexes import is_missing
-from .times import cftime_date, cftime_parts, is_cftime, portable_zone
 
 Spec = dict[str, Any]
 Variables = dict[str, xr.Variable]
 
 _CF_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
-# What readers of format 1 do not know, as it stands in JSON. In a string, quotes are escaped.
+# The JSON that readers of format 1 do not know. No text label matches, as its quotes are escaped.
 _FORMAT_2_MARKS = ('{"kind": "cftime"', '{"cftime": ', '{"offset": ')
 
 
@@ -90,7 +91,11 @@ def _encode(labels: pd.Index, key: str, dim: str, out: Variables) -> Spec:
     if isinstance(labels, pd.DatetimeIndex):
         units = f"{_CF_UNITS[labels.unit]} since 1970-01-01"
         store(labels.array.asi8, units=units, calendar="proleptic_gregorian")
-        return {"kind": "datetime", "unit": labels.unit, "zone": _to_json(portable_zone(labels.tz))}
+        return {
+            "kind": "datetime",
+            "unit": labels.unit,
+            "zone": _to_json(_portable_zone(labels.tz)),
+        }
     if isinstance(labels, pd.TimedeltaIndex):
         store(labels.array.asi8, units=_CF_UNITS[labels.unit])
         return {"kind": "timedelta", "unit": labels.unit}
@@ -151,7 +156,7 @@ def _decode(spec: Spec, key: str, group: xr.Dataset) -> pd.Index:
 
 
 def _dtype_name(dtype: Any) -> str:
-    # How text is held in memory is the reader's affair: it may not have PyArrow.
+    # The storage of text is not saved, since the reader may not have PyArrow.
     if dtype.kind == "U":
         return "string"
     try:
@@ -169,6 +174,24 @@ def _same(before: pd.Index, after: pd.Index) -> bool:
     present = ~is_missing(before)
     has_same_gaps = np.array_equal(present, ~is_missing(after))
     return has_same_gaps and before[present].tolist() == after[present].tolist()
+
+
+def _portable_zone(zone: dt.tzinfo | None) -> str | dt.timezone | None:
+    """Return a name that pandas knows the zone by, or else the fixed offset that it stands for."""
+    if zone is None:
+        return None
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):  # zoneinfo, pytz
+        return name
+    # dateutil shows only the file that it read the zone from.
+    if found := re.fullmatch(r"tzfile\('(?:.*zoneinfo[^/]*/)?([^/].*)'\)", repr(zone)):
+        return f"dateutil/{found[1]}"
+    offset = zone.utcoffset(None)
+    if offset is None:
+        return str(zone)
+    unnamed = dt.timezone(offset)
+    name = zone.tzname(None) or str(unnamed)
+    is_plain = name == str(unnamed) and not offset % dt.timedelta(minutes=1)
+    return name if is_plain else dt.timezone(offset, name)
 
 
 def _timestamp(text: str, zone: str | dt.timezone | None) -> pd.Timestamp:
@@ -189,7 +212,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], list[Any]], Callable[..., Any]]] 
     "uuid": (UUID, lambda v: [str(v)], UUID),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
     "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], _period),
-    "timestamp": (pd.Timestamp, lambda v: [v.isoformat(), portable_zone(v.tz)], _timestamp),
+    "timestamp": (pd.Timestamp, lambda v: [v.isoformat(), _portable_zone(v.tz)], _timestamp),
     "datetime": (dt.datetime, lambda v: [v.isoformat()], dt.datetime.fromisoformat),
     "date": (dt.date, lambda v: [v.isoformat()], dt.date.fromisoformat),
     "time": (dt.time, lambda v: [v.isoformat()], dt.time.fromisoformat),

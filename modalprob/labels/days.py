@@ -1,13 +1,13 @@
-"""Dates and durations as quantities, which are days: since 1970 in UTC, for dates."""
+"""Dates and durations as numbers of days. Dates count from 1970 in UTC, in any calendar."""
 
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .times import cftime_date, cftime_parts, is_cftime
-
+_MICROSECOND = timedelta(microseconds=1)
 _MICROSECONDS_PER_DAY = 86_400e6
 
 
@@ -36,11 +36,9 @@ def as_days(points: Any) -> np.ndarray:
         return to_days(pd.to_datetime(values, utc=True))
     if kind.startswith("timedelta"):
         return to_days(pd.to_timedelta(values))
-    return (
-        to_days(pd.Index(values))
-        if values.ndim == 1 and are_times(values)
-        else values.astype(float)
-    )
+    if values.ndim == 1 and are_times(values):  # in one of cftime's calendars
+        return to_days(pd.Index(values))
+    return values.astype(float)
 
 
 def from_days(days: np.ndarray, like: pd.Index) -> pd.Index:
@@ -69,3 +67,26 @@ def _epoch_of(labels: Any) -> Any:
     known = (label for label in labels if pd.isna(label) is not True)
     first = next(known, None) if labels.dtype == object else None
     return cftime_date(0, *cftime_parts(first)[1:]) if is_cftime(first) else None
+
+
+def is_cftime(label: Any) -> bool:
+    """Say whether this is a date of the package cftime, without importing that."""
+    return type(label).__module__.partition(".")[0] == "cftime"
+
+
+def cftime_parts(date: Any) -> tuple[int, str, bool]:
+    """Return a date's microseconds since 1970, its calendar, and whether that has a year 0."""
+    calendar = date.calendar, date.has_year_zero
+    return (date - _epoch(*calendar)) // _MICROSECOND, *calendar
+
+
+def cftime_date(microseconds: int, calendar: str, has_year_zero: bool) -> Any:
+    """Undo `cftime_parts`."""
+    return _epoch(calendar, has_year_zero) + microseconds * _MICROSECOND
+
+
+@cache
+def _epoch(calendar: str, has_year_zero: bool) -> Any:
+    import cftime
+
+    return cftime.num2date(0, "days since 1970-01-01", calendar, has_year_zero=has_year_zero)

@@ -115,7 +115,7 @@ def lookup(labels: pd.Index, wanted: pd.Index) -> np.ndarray:
 
 
 def check_unique(labels: pd.Index, name: str) -> None:
-    """Refuse labels that occur twice."""
+    """Raise if a label occurs twice."""
     if not labels.is_unique:
         raise ValueError(
             f"{name!r} has duplicate labels: {listing(labels[labels.duplicated()].unique())}. "

@@ -14,15 +14,14 @@ from ..core.options import n_threads
 
 # The bytes of each entry, for the types that the kernel reads.
 _WIDTHS = {"string": 4, "large_string": 8, "string_view": 16}
-# Ctrl-C is heard after this many labels.
+# The kernel returns after this many labels, so that Ctrl-C can interrupt it.
 _STEP = 2**22
 
 
 def arrow_text(values: Any) -> Any:
     """Return the chunked array behind a pandas array of text, or None if Arrow does not hold it."""
-    if getattr(values.dtype, "storage", None) != "pyarrow" or not hasattr(
-        values, "__arrow_array__"
-    ):
+    is_in_arrow = getattr(values.dtype, "storage", None) == "pyarrow"
+    if not (is_in_arrow and hasattr(values, "__arrow_array__")):
         return None
     text = values.__arrow_array__()
     return text if str(text.type) in _WIDTHS else None
@@ -72,9 +71,8 @@ def _distinct(pieces: Iterator[Any], codes: np.ndarray) -> Any:
     import pyarrow as pa
 
     dictionary = kernels.text.Dictionary()
-    dictionary.encode(
-        (_chunk(array) for piece in pieces for array in piece.chunks if len(array)), codes
-    )
+    chunks = (_chunk(array) for piece in pieces for array in piece.chunks if len(array))
+    dictionary.encode(chunks, codes)
     offsets, data = dictionary.labels()
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
 

@@ -34,6 +34,8 @@ from .target_modes import Fold, TargetModes, encode_column
 
 # A variable that may have too few records for each label, its labels, and its number of records.
 _Suspect = tuple[Input, pd.Index, int]
+# The features of each column that has any, over (record, mode).
+_Encoded = dict[Hashable, np.ndarray]
 
 
 class _Encoder(TransformerMixin, FrameEstimator):
@@ -90,32 +92,25 @@ class ManyModesEncoder(_Encoder):
             raise ValueError("Modes need two columns or more; got 1 feature(s).")
         options = self.get_params()
         options["seed"] = choose_seed(options.pop("random_state"), self.seed)
-        modes = decompose_many(
-            columns, weights=read_sample_weight(columns, sample_weight), **options
-        )
+        options["weights"] = read_sample_weight(columns, sample_weight)
+        modes = decompose_many(columns, **options)
         self.modes_ = type(modes)(replace(fit_of(modes), kept_records=None))
         return self
 
     def transform(self, X: FieldLike) -> np.ndarray:
         """Return the features of each record, over (record, mode)."""
         check_is_fitted(self)
-        return (
-            fit_of(self.modes_)
-            .scores(self._read_columns(X, reset=False), "zero", missing=0.0)
-            .values
-        )
+        columns = self._read_columns(X, reset=False)
+        return fit_of(self.modes_).scores(columns, "zero", missing=0.0).values
 
     def get_feature_names_out(self, input_features: ColumnLike | None = None) -> np.ndarray:
         """Return ``mode_1``, ``mode_2``, …; for pairs, with the two columns' names in front."""
         check_is_fitted(self)
-        names = self._input_names(input_features)
-        return np.array(
-            [
-                f"{names[row['x']]}_{names[row['y']]}_mode_{mode}" if "x" in row else f"mode_{mode}"
-                for mode, row in self.modes_.summary().to_dict("index").items()
-            ],
-            object,
-        )
+        inputs, names = self._input_names(input_features), []
+        for mode, row in self.modes_.summary().to_dict("index").items():
+            pair = f"{inputs[row['x']]}_{inputs[row['y']]}_" if "x" in row else ""
+            names.append(f"{pair}mode_{mode}")
+        return np.array(names, object)
 
 
 @dataclass(eq=False, repr=False)
@@ -260,12 +255,8 @@ class ModalEncoder(_Encoder):
         return folds
 
     def _fit(
-        self,
-        columns: NamedColumns,
-        y: Any,
-        weights: np.ndarray | None,
-        folds: Sequence[Fold],
-    ) -> dict[Hashable, np.ndarray]:
+        self, columns: NamedColumns, y: Any, weights: np.ndarray | None, folds: Sequence[Fold]
+    ) -> _Encoded:
         """Fit each column. Given folds, return its cross-fitted features."""
         check_choice("missing", self.missing, get_args(Missing))
         method = TargetModes(
@@ -297,9 +288,8 @@ class ModalEncoder(_Encoder):
             if is_constant or _is_constant(y[kept]):
                 continue
             pair = [v._replace(data=v.data[given], is_checked=False) for v in (column, target)]
-            records = with_pair_names(
-                read_in_memory(pair, None if weights is None else weights[given], self.missing)
-            )
+            own_weights = None if weights is None else weights[given]
+            records = with_pair_names(read_in_memory(pair, own_weights, self.missing))
             for variable, labels in with_many_labels((column, target), records):
                 suspects[variable.role] = variable, labels, len(records)
             if (fit := method.fit(records, (column.basis, target.basis))) is None:
@@ -317,9 +307,7 @@ class ModalEncoder(_Encoder):
         self.modes_, self.gap_columns_ = modes, gap_columns
         return encoded
 
-    def _side_by_side(
-        self, columns: NamedColumns, encoded: dict[Hashable, np.ndarray]
-    ) -> np.ndarray:
+    def _side_by_side(self, columns: NamedColumns, encoded: _Encoded) -> np.ndarray:
         blocks = [np.empty((count_rows(columns), 0))]
         for name, column in columns.items():
             if name in encoded:
@@ -346,9 +334,8 @@ def _as_regularize(regularize: Any) -> float | Literal["auto"]:
 def _warn_of_rare_labels(suspects: Collection[_Suspect]) -> None:
     """Check the columns together, since a finding for each would repeat the remedy."""
     for n_records in sorted({n for _, _, n in suspects}, reverse=True):
-        check_labels(
-            [(given, labels) for given, labels, n in suspects if n == n_records], n_records
-        )
+        variables = [(given, labels) for given, labels, n in suspects if n == n_records]
+        check_labels(variables, n_records)
 
 
 def _gaps(column: Any) -> np.ndarray:

@@ -372,9 +372,8 @@ def _named(joint: Crosstab) -> Crosstab:
     if set(joint.dims) == {"x", "y"}:
         users, items = replace(users, name="user"), replace(items, name="item")
     taken = {"score", "position"}
-    return replace(
-        joint, alphabets=(users.renamed_to_avoid(taken, "x"), items.renamed_to_avoid(taken, "y"))
-    )
+    alphabets = users.renamed_to_avoid(taken, "x"), items.renamed_to_avoid(taken, "y")
+    return replace(joint, alphabets=alphabets)
 
 
 def _listed(given: Any, alphabet: Alphabet) -> Any:

@@ -37,12 +37,8 @@ class TargetModes:
         sums = BasisRecipe().sums(records)
         if (regularize := self._choose_regularize(records, sums)) is None:
             return None
-        recipe = TableRecipe(
-            n_modes=self.n_modes,
-            settings=self.settings,
-            regularize=(regularize, 0.0),
-            allows_fewer_modes=True,
-        )
+        recipe = TableRecipe(n_modes=self.n_modes, settings=self.settings, allows_fewer_modes=True)
+        recipe = replace(recipe, regularize=(regularize, 0.0))
         if isinstance(sums, Crosstab):
             return recipe.solve(sums)
         restricted, extended = recipe_for_records(recipe, records, bases)
@@ -88,7 +84,7 @@ class TargetModes:
             return None
         if self.regularize != "auto":
             return self.regularize
-        if records.variables[0].curves:
+        if records.variables[0].is_smooth:
             return 0.0
         return _estimate_regularize(records, sums, target, min(self.n_modes, column.rank))
 
@@ -127,12 +123,8 @@ def _align(fold: Side, whole: Side, moments: Any) -> tuple[np.ndarray, np.ndarra
     nearly constant column would have next to no variance, and a scaler would blow up the features
     of its rare labels.
     """
-    own, wanted = (
-        side.formula.coef if side.formula and side.curves else side.features
-        for side in (fold, whole)
-    )
-    products = moments @ wanted
-    left, _, right = np.linalg.svd(own.T @ products, full_matrices=False)
+    products = moments @ whole.coefficients
+    left, _, right = np.linalg.svd(fold.coefficients.T @ products, full_matrices=False)
     return left @ right, products.sum(axis=0)
 
 
@@ -145,9 +137,7 @@ def _estimate_regularize(
     further records. Both are summed over all the target's whitened features, where no choice of g
     has inflated them, and the variance between labels is attributed to the modes that are kept.
     """
-    codes = records.variables[0].values
-    weights = np.ones(len(codes)) if records.weights is None else records.weights
-    shares = weights / weights.sum()
+    codes, shares = records.variables[0].values, records.masses / records.total
     mass, squares = np.bincount(codes, shares), np.bincount(codes, shares**2)
     used = np.flatnonzero(mass)
     mass, squares = mass[used], squares[used]

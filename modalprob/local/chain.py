@@ -83,9 +83,8 @@ class Chain:
 
     def sums(self, data: Groups, axis: int) -> np.ndarray:
         """Return each group's sum of f or of g."""
-        check_dense(
-            "The statistics", (2, len(data.axis), self.n_modes), "Use fewer modes or groups"
-        )
+        shape = 2, len(data.axis), self.n_modes
+        check_dense("The statistics", shape, "Use fewer modes or groups")
         return data.counts[axis] @ self.features(axis)
 
     def exact_posterior(self, data: Groups, of: Which) -> np.ndarray:
@@ -123,7 +122,7 @@ class Chain:
 
 
 def all_signs(n_modes: int, *, n_attributes: int = 1) -> np.ndarray:
-    """Return every vector in {±1}ᵏ as a row, or refuse if there are too many to sum over."""
+    """Return every vector in {±1}ᵏ as a row, or raise if there are too many to sum over."""
     if n_attributes * n_modes > _MOST_SIGNS:
         raise ValueError(
             f"The attributes have 2^{n_attributes * n_modes} values, and at most 2^{_MOST_SIGNS} "

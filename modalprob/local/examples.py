@@ -10,6 +10,7 @@ import xarray as xr
 from modalprob_kernels.csr import Csr, offsets
 
 from ..core.arguments import check_choice
+from ..core.arrays import recoding
 from ..core.containers import as_pandas
 from ..core.messages import listing, plural
 from ..inputs.columns import as_floats, describe_position, name_of
@@ -58,17 +59,14 @@ class Examples:
         n_distinct = int(codes.max()) + 1
         rows = np.empty((n_distinct, self.rows.shape[1]))
         rows[codes[used]] = self.rows[used]
-        old_rows, columns, values = self.table.cells()
-        table = Table.from_codes(codes[old_rows], columns, values, (n_distinct, len(self.classes)))
+        table = self.table.recode(codes, np.arange(len(self.classes)))
         unlabelled = np.bincount(codes[used], self.unlabelled[used], n_distinct)
         return replace(self, rows=rows, table=table, unlabelled=unlabelled)
 
     def without_empty_classes(self) -> Self:
         """Drop the classes that no row is in."""
         kept = self.table.support[1]
-        indptr, columns, values = self.table.csr
-        csr = Csr(indptr, np.searchsorted(kept, columns).astype(np.uint32), values)
-        table = Table(csr, (len(self.rows), len(kept)))
+        table = self.table.recode(np.arange(len(self.rows)), recoding(kept, len(self.classes)))
         return replace(self, table=table, classes=self.classes.take(kept))
 
     def scaled(self, factor: float) -> Self:

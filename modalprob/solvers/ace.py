@@ -64,7 +64,7 @@ def refine_low_mass_features(
     a tabulated density. Further sweeps mend that, since a conditional expectation is an average.
     """
     k = int(np.count_nonzero(solution.triples.sigma > _WEAKEST_SIGMA))
-    # A root of zero belongs to a basis, which has no labels.
+    # A constant with a zero entry belongs to a basis, which has no labels to refine.
     if k == 0 or not 0 < min(root.min() for root in operator.constants) ** 2 < low_mass:
         return solution
     triples = leading(solution.triples, k)

@@ -70,7 +70,7 @@ def whiten(block: np.ndarray, against: np.ndarray, rng: np.random.Generator) -> 
         block = combine(block, axes / lengths[:, None] / np.sqrt(np.maximum(variances, eps)))
         if variances[0] > _WELL_CONDITIONED:
             return block
-        if attempt % 2:  # what two passes have not brought out is not there
+        if attempt % 2:  # a direction that is still tiny after two passes has vanished
             vanished = variances < np.sqrt(eps)
             block[:, vanished] = rng.standard_normal((len(block), np.count_nonzero(vanished)))
     raise np.linalg.LinAlgError("A block of features could not be whitened.")

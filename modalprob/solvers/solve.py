@@ -71,7 +71,7 @@ class Settings:
         as_generator(self.seed)
 
     def choose(self, shape: tuple[int, int], n_modes: int) -> str:
-        """Return the solver for a problem of this size, or refuse the problem."""
+        """Return the solver for a problem of this size. Raise if it needs too much memory."""
         solver: str = self.solver
         if solver == "auto":
             is_quick = shape[0] * shape[1] * min(shape) <= _QUICK_SVD

@@ -10,8 +10,8 @@ from ..core.options import check_dense
 
 # A direction of the correlation matrix with less variance than this is rounding error.
 COLLINEAR = 1e-12
-# Rounding counts for at most this share of a feature's spread, lest a few coarse features take the
-# directions that they share with others away.
+# Rounding counts for at most this share of a feature's spread. Otherwise a few coarse features
+# would remove the directions that they share with others.
 _MOST_NOISE = 0.1
 # Among features of about unit variance, a direction with less variance than this is absent.
 ABSENT = 1e-10

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import dense, is_small, runs
+from ..core.arrays import adder, dense, is_small, runs
 from ..core.deferred import kernels, sparse
 from ..core.options import check_dense, n_threads
 from ..inputs.records import AnyRecords, Records
@@ -75,12 +75,11 @@ class Burt:
         return self.moments[self.columns[first], self.columns[second]]
 
     def __add__(self, other: Burt) -> Burt:
-        upper, total = self.upper + other.upper, self.total + other.total
+        upper, sums = self.upper + other.upper, self.sums + other.sums
+        total = self.total + other.total
         sample, n_with_weight = self.sample + other.sample, self.n_with_weight + other.n_with_weight
         ends = {i: _extremes(*np.hstack([e, other.extremes[i]])) for i, e in self.extremes.items()}
-        return Burt(
-            upper, self.sums + other.sums, total, sample, n_with_weight, ends, self.variables
-        )
+        return Burt(upper, sums, total, sample, n_with_weight, ends, self.variables)
 
 
 def _sum_up(records: Records[Variable]) -> Burt:
@@ -126,7 +125,7 @@ def _sum_many(variables: Sequence[Variable], weights: np.ndarray | None) -> tupl
     codes, gap_columns = [], []
     for variable in labelled:
         values, size = variable.values, len(variable.alphabet)
-        if (gaps := variable.gaps()) is not None:  # they are counted in a column that then goes
+        if (gaps := variable.gaps()) is not None:  # count them in a column that is dropped below
             gap_columns.append(sum(sizes) + size)
             values, size = np.where(gaps, size, values), size + 1
         codes.append(np.require(values, np.int32, ["C", "W"]))
@@ -180,8 +179,7 @@ def _curve_sums(
         totals += np.ones(len(curves)) @ weighted
         for column, sums in zip(codes, np.split(by_label, np.cumsum(sizes)), strict=False):
             if is_small(len(column)):
-                places = np.ones(len(curves)), column[rows], np.arange(len(curves) + 1)
-                sums += sparse.csc_array(places, (len(sums), len(curves))) @ weighted
+                sums += adder(column[rows], np.ones(len(curves)), len(sums)) @ weighted
             else:
                 kernels.burt.add_rows(column[rows], weighted, sums)
     return by_label, products, totals

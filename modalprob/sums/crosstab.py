@@ -141,7 +141,7 @@ class Crosstab:
         return replace(sample, n_missing=self.sample.n_missing)
 
     def check_dense(self, what: str) -> None:
-        """Refuse to form all cells of a table that is too large."""
+        """Raise if the dense table would exceed the memory limit."""
         check_dense(what, self.table.shape, "Use to_sparse(), or prune rare labels")
 
     def __add__(self, other: Crosstab) -> Crosstab:
@@ -174,7 +174,7 @@ def without_rare_symbols(
 
 
 def check_total(table: Table) -> None:
-    """Refuse a table that is empty, or whose sum overflows."""
+    """Raise if a table is empty, or if its sum overflows."""
     if table.n_cells == 0:
         raise ValueError("Nothing is left to count: the table has no positive cell.")
     if not math.isfinite(table.total):

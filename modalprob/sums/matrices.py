@@ -91,7 +91,7 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
 
 
 def _check_sparse_shape(shape: tuple[int, ...]) -> None:
-    """Refuse more rows and columns than can have a label and a sum each, however few are used."""
+    """Raise if there is no room for a label and a sum for each row and column, used or not."""
     what = f"A sparse table of shape {' × '.join(f'{n:,}' for n in shape)}"
     remedy = (
         "If its rows and columns are raw ids, count only those in use with "
@@ -127,11 +127,8 @@ def _numbers(data: Any) -> np.ndarray:
 def _frame_values(frame: pd.DataFrame) -> Any:
     dtypes = set(frame.dtypes)
     if any(dtype.kind not in "biuf" for dtype in dtypes):
-        text = [
-            k
-            for k, v in frame.items()
-            if pd.api.types.infer_dtype(as_column(v, str(k)).values) not in NUMBERS
-        ]
+        infer = pd.api.types.infer_dtype
+        text = [k for k, v in frame.items() if infer(as_column(v, str(k)).values) not in NUMBERS]
         if text:
             raise TypeError(
                 f"A table must hold numbers only, but these columns do not: {listing(text)}. If "
@@ -147,7 +144,7 @@ def _frame_values(frame: pd.DataFrame) -> Any:
 
 
 def _warn_of_label_column(frame: pd.DataFrame) -> None:
-    """Catch numeric labels that were read as counts."""
+    """Warn if a column of numeric labels seems to have been read as counts."""
     if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
         return
     if frame.shape[1] <= _NARROW and len(frame) > _LONG and frame.columns.inferred_type == "string":

@@ -13,6 +13,7 @@ import numpy as np
 from modalprob_kernels.csr import Csr, offsets
 from modalprob_kernels.threads import split_evenly
 
+from ..core.deferred import dask
 from ..core.options import check_dense
 from ..inputs.chunks import (
     FAN_IN,
@@ -103,9 +104,7 @@ class PartitionedTable:
 
     def _each(self, task: Callable[..., Any], by_row: list[np.ndarray], *whole: Any) -> list[Any]:
         """Delay `task` on each partition, with its own rows of some arrays, and others whole."""
-        from dask import delayed
-
-        job, shared = delayed(_on_part), [shared_in_graph(array) for array in whole]
+        job, shared = dask.delayed(_on_part), [shared_in_graph(array) for array in whole]
         jobs = []
         for part, (start, stop) in zip(self._parts, pairwise(self._bounds), strict=True):
             rows = [shared_in_graph(array[start:stop]) for array in by_row]
@@ -131,24 +130,18 @@ def _count(
 def _shuffled(tables: list[Any], bounds: list[int], n_columns: int) -> list[Any]:
     """Turn tables of the rows that `bounds` span into one table for each of their ranges.
 
-    Each round adds a few tables up and cuts the sum into a few pieces. To cut every table into all
-    ranges at once would take a task for each pair of a table and a range.
+    Each round merges four tables and splits the result into four row ranges. Splitting every table
+    into all ranges at once would take a task for each pair of a table and a range.
     """
-    from dask import delayed
-
     if len(bounds) == 2:
         return [merge_in_tree(partial(_added, n_columns), tables)]
     n_ranges = len(bounds) - 1
     cuts = [part.start for part in split_evenly(n_ranges, min(n_ranges, FAN_IN))] + [n_ranges]
     merge = partial(_added_and_cut, n_columns, [bounds[cut] - bounds[0] for cut in cuts])
-    pieces, pick = merge_neighbours(merge, tables), delayed(_pick)
-    return [
-        table
-        for i, (start, stop) in enumerate(pairwise(cuts))
-        for table in _shuffled(
-            [pick(own, i) for own in pieces], bounds[start : stop + 1], n_columns
-        )
-    ]
+    pieces, pick, merged = merge_neighbours(merge, tables), dask.delayed(_pick), []
+    for i, (start, stop) in enumerate(pairwise(cuts)):
+        merged += _shuffled([pick(own, i) for own in pieces], bounds[start : stop + 1], n_columns)
+    return merged
 
 
 def _pick(parts: list[Csr] | None, i: int) -> Csr | None:

@@ -66,7 +66,7 @@ def rake(table: Table, alphabets: list[Alphabet], targets: list[np.ndarray]) -> 
 def _refuse_unreachable(
     table: Table, alphabets: list[Alphabet], targets: list[np.ndarray], a: np.ndarray, step: int
 ) -> None:
-    """Look among the rows scaled up most for a set that needs more mass than its columns have."""
+    """Raise if the rows that were scaled up most need more mass than their columns have."""
     (x, y), (px, py) = alphabets, targets
     rows, columns, _ = table.cells()
     order = np.argsort(-a, kind="stable")

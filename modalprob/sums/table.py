@@ -146,7 +146,7 @@ class Table:
     def recode(self, row_codes: np.ndarray, column_codes: np.ndarray) -> Table:
         """Give rows and columns new codes, adding up those that share one and dropping −1."""
         rows, columns, values = self.cells()
-        shape = int(row_codes.max()) + 1, int(column_codes.max()) + 1
+        shape = int(row_codes.max(initial=-1)) + 1, int(column_codes.max(initial=-1)) + 1
         return Table.from_codes(row_codes[rows], column_codes[columns], values, shape)
 
     def with_values(self, values: np.ndarray) -> Table:

@@ -22,7 +22,7 @@ _FEWEST_UNITS = 300
 
 
 def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
-    """Refuse, drop or keep a row and a column that hold the sums of the others."""
+    """Find a row and a column that hold the sums of the others, and do as `totals` says."""
     check_choice("totals", totals, ("raise", "drop", "keep"))
     if totals == "keep":
         return matrix
@@ -32,10 +32,8 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
         closely = [_find_totals(matrix.table, axis, _NARROW) for axis in (0, 1)]
         if None in found or (is_coarse and closely == [None, None]):
             found = closely
-    # What is left of the totals once rows or columns were cut is more than the sum of the others.
-    named = [
-        _find_named_totals(matrix, axis) if at is None else at for axis, at in enumerate(found)
-    ]
+    # In a part of a larger table, the totals exceed the sum of the others. Their names show them.
+    named = _with_named_totals(matrix, found)
     is_cut, found = named != found, named
     if found == [None, None]:
         if totals == "drop":
@@ -60,22 +58,14 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
         "Pass mp.Joint.from_table(table, totals='drop') in place of the table to leave totals out, "
         "or the same with totals='keep' if these are real labels."
     )
+    lines = "The " + " and the ".join(suspects)
     if is_cut:
-        warn(
-            f"The {' and the '.join(suspects)} look like totals of a larger table. {remedy}",
-            DataWarning,
-        )
-        return matrix
-    if len(suspects) == 2:
-        raise ValueError(
-            f"The {suspects[0]} and the {suspects[1]} hold the table's totals, which would halve "
-            f"every σ. {remedy}"
-        )
-    warn(
-        f"The {suspects[0]} is the sum of the others, like a table's totals, which would shrink "
-        f"every σ. {remedy}",
-        DataWarning,
-    )
+        finding = "look like totals of a larger table"
+    elif len(suspects) == 1:
+        finding = "is the sum of the others, like a table's totals, which would shrink every σ"
+    else:
+        raise ValueError(f"{lines} hold the table's totals, which would halve every σ. {remedy}")
+    warn(f"{lines} {finding}. {remedy}", DataWarning)
     return matrix
 
 
@@ -83,9 +73,7 @@ def check_long_form(matrix: Matrix) -> None:
     """Warn of totals among weighted records, which are then a table in long form."""
     found = [_find_totals(matrix.table, axis, _NARROW) for axis in (0, 1)]
     found = [None, None] if None in found else found  # one alone may be chance
-    found = [
-        _find_named_totals(matrix, axis) if at is None else at for axis, at in enumerate(found)
-    ]
+    found = _with_named_totals(matrix, found)
     if found != [None, None] and not _is_independent(matrix.table):
         labels = [
             f"{quote(matrix.labels_of(axis)[at])} of {matrix.names[axis]!r}"
@@ -97,6 +85,10 @@ def check_long_form(matrix: Matrix) -> None:
             "shrink every σ. If they are, leave those records out.",
             DataWarning,
         )
+
+
+def _with_named_totals(matrix: Matrix, found: list[int | None]) -> list[int | None]:
+    return [_find_named_totals(matrix, i) if at is None else at for i, at in enumerate(found)]
 
 
 def _find_named_totals(matrix: Matrix, axis: int) -> int | None:
