@@ -17,7 +17,7 @@ from .folds import Scores, score_folds, with_own_bases
 from .rereading import Reader
 from .resampling import DrawOptions
 from .study import Study, require_modes
-from .tidy import Estimate
+from .tidy import DrawnEstimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Inference(ABC):
 
     @classmethod
     @abstractmethod
-    def estimates(cls, fit: Any, draws: xr.Dataset) -> Iterator[Estimate]:
+    def estimates(cls, fit: Any, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
         """Yield each of a fit's estimates beside its draws."""
 
     @classmethod
@@ -97,11 +97,8 @@ class Inference(ABC):
     ) -> list[list[Scores]]:
         """Return each fold's scores under each of the `changes` to the recipe, or under none."""
         self.study.require_in_memory("Cross-validation of this fit")
-        records, design, recipe = (
-            self.study.records,
-            self.study.design,
-            self.study.recipe_for(n_modes),
-        )
+        records, design = self.study.records, self.study.design
+        recipe = self.study.recipe_for(n_modes)
 
         def score(*weights: np.ndarray) -> list[Scores]:
             train, test = (replace(records, weights=w).select(w > 0) for w in weights)

@@ -20,7 +20,7 @@ from .pair.tables import TableRecipe
 from .request import Request
 
 
-class _Options(TypedDict, total=False):
+class _DecomposeOptions(TypedDict, total=False):
     n_modes: int | None
     given: ControlsLike | None
     given_basis: BasesArgument
@@ -45,7 +45,11 @@ class _Options(TypedDict, total=False):
 
 @overload
 def decompose(
-    x: Joint | TableLike, y: ColumnLike | None = ..., *, by: None = ..., **options: Unpack[_Options]
+    x: Joint | TableLike,
+    y: ColumnLike | None = ...,
+    *,
+    by: None = ...,
+    **options: Unpack[_DecomposeOptions],
 ) -> Modes: ...
 @overload
 def decompose(
@@ -53,7 +57,7 @@ def decompose(
     y: ColumnLike | None = ...,
     *,
     by: ColumnLike | str,
-    **options: Unpack[_Options],
+    **options: Unpack[_DecomposeOptions],
 ) -> Layers: ...
 @warns_once
 def decompose(
@@ -200,7 +204,6 @@ def decompose(
     fit = request.solve(recipe, data)
     if by is not None:
         return Layers(fit)
-    joint = (
-        x if isinstance(x, Joint) and recipe is options and not any(request.min_counts) else None
-    )
+    is_unchanged = recipe is options and not any(request.min_counts)
+    joint = x if isinstance(x, Joint) and is_unchanged else None
     return Modes(fit if kept is None else replace(fit, kept_records=kept), joint)
