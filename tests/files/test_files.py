@@ -231,7 +231,7 @@ def test_time_zones_keep_their_clocks(zone, path):
 
 
 def test_a_time_zone_without_a_name_is_refused(path, monkeypatch):
-    monkeypatch.setattr("modalprob.labels.codec.portable_zone", lambda zone: "Nowhere/At all")
+    monkeypatch.setattr("modalprob.labels.codec._portable_zone", lambda zone: "Nowhere/At all")
     with pytest.raises(TypeError, match="cannot be saved"):
         mp.count(DAYS.tz_localize("UTC"), [1, 2, 1]).save(path)
     assert not list(path.parent.iterdir())
