@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,6 @@ from ..labels.grid import Grid
 from ..labels.indexes import check_unique
 from .columns import describe_position, is_single
 from .features import Dims, Rows, as_numbers, read_features, read_like, record_dims, rows_like
-from .layout import blanks_without
 
 _SINGLES = "modalprob_float32"
 
@@ -172,8 +172,14 @@ def _from_dataarray(data: xr.DataArray, title: str, dim: Dims) -> Field:
     data = data.transpose(*along, ...)
     for name in data.dims[len(along) :]:
         check_unique(data.get_index(name), str(name))
-    frame, template = blanks_without(data, data.dims[len(along) :]), blanks_without(data, along)
+    frame, template = _corner(data, data.dims[len(along) :]), _corner(data, along)
     values = data.values if data.dtype.kind == "f" else as_numbers(data, title)
     template = template.drop_vars([name for name, c in template.coords.items() if not c.ndim])
     grid = Grid(xr.DataArray(np.ones(template.shape, bool), template.coords, template.dims))
     return Field(values.reshape(frame.size, -1), rows_like(frame, frame.shape), grid, title)
+
+
+def _corner(data: xr.DataArray, dims: Sequence[Hashable]) -> xr.DataArray:
+    """Drop some dimensions, with every coordinate that runs along them."""
+    data = data.drop_vars([name for name, c in data.coords.items() if set(c.dims) & set(dims)])
+    return data.isel(dict.fromkeys(dims, 0))
