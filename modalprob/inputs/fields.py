@@ -42,7 +42,7 @@ class Field:
     title: str
 
     def refuse_infinities(self) -> None:
-        """Name the first infinite value, if there is one."""
+        """Raise if any value is infinite, and say where the first one is."""
         if len(found := np.argwhere(np.isinf(self.values))):
             row, column = found[0]
             sample = describe_position(self.rows, row)
@@ -113,9 +113,8 @@ def stack_variables(data: xr.Dataset, dim: Dims) -> xr.DataArray:
     for name, variable in data.items():
         if variable.dtype.kind in "mMSU":
             raise TypeError(f"The variable {name!r} must hold numbers; it has {variable.dtype}.")
-    stacked = data.to_dataarray("feature").assign_attrs(
-        {_SINGLES: [*map(is_single, data.values())]}
-    )
+    singles = [is_single(variable) for variable in data.values()]
+    stacked = data.to_dataarray("feature").assign_attrs({_SINGLES: singles})
     # By default the samples run along the first dimension, which must not be the new one.
     return stacked.transpose(*stacked.dims[1:2], ...) if dim is None else stacked
 
