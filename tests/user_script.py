@@ -21,7 +21,7 @@ mp.ace(mp.datasets.ames(), "Sale_Price").importance  # what each of 73 columns a
 assert_type(modes, mp.Modes)
 assert_type(modes.sigma, xr.DataArray)
 assert_type(mp.rank_test(x=modes, seed=np.random.default_rng(1)), xr.Dataset)
-assert_type(mp.decompose([[30, 10], [10, 30]]), mp.Modes)
+assert_type(mp.decompose([[30, 10], [10, 30]], regularize=[1, 0]), mp.Modes)
 assert_type(mp.decompose(mp.count(["a", "b"] * 9, np.arange(18) % 3)), mp.Modes)
 
 birds = mp.datasets.penguins()

@@ -1,7 +1,7 @@
 """Checks on the arguments that many functions take."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from .messages import listing
 
-NumberOrPair = float | tuple[float, float]
+NumberOrPair = float | Sequence[float]
 Seed = int | np.random.Generator
 
 
@@ -80,6 +80,8 @@ def one_side(x: Any, y: Any) -> tuple[int, Any]:
 
 def x_or_joint(x: Any, joint: Any) -> Any:
     """Return a first argument that may be given under either name."""
-    if (x is None) == (joint is None):
-        raise TypeError("Give the first argument once: by position, as x= or as joint=.")
+    if x is None and joint is None:
+        raise TypeError("The first argument, x, is missing.")
+    if x is not None and joint is not None:
+        raise TypeError("The first argument, x, was given twice: joint= is another name for it.")
     return joint if x is None else x

@@ -13,6 +13,13 @@ class SupportsArray(Protocol):
     def __array__(self) -> Any: ...
 
 
+class ExtensionArray(Protocol):
+    """One of pandas' own arrays, such as a Categorical."""
+
+    def isna(self) -> Any:
+        """Mark the missing values."""
+
+
 class HasColumns(Protocol):
     """A frame of any library, which may be lazy."""
 
@@ -29,7 +36,7 @@ class SparseMatrix(Protocol):
 
 
 # A value for each record. A list or a tuple will do.
-ColumnLike: TypeAlias = SupportsArray | Collection[Any]
+ColumnLike: TypeAlias = SupportsArray | ExtensionArray | Collection[Any]
 # Several variables of the same records: a frame, a Dataset, a dict of columns, or a matrix.
 FrameLike: TypeAlias = HasColumns | Mapping[Any, Any] | SupportsArray
 # A two-way table of counts, weights or probabilities.

@@ -19,9 +19,6 @@ from .tables import read_sample, sample_attrs
 
 R = TypeVar("R", bound=Recipe)
 
-# The fields of recipes that hold an array or None for each of x and y.
-_ARRAYS = "side_rows", "marginals", "areas", "covariances"
-
 
 def root_group(fit: Fit[Any], strengths: xr.DataArray) -> xr.Dataset:
     """Store a fit's `strengths` under its own name for them, and how the solver fared."""
@@ -100,15 +97,15 @@ def read_common(groups: storage.Groups) -> dict[str, Any]:
 def _recipe_group(recipe: Recipe) -> xr.Dataset:
     """Store the options that no other group has. A seed is kept if it is a number."""
     settings = recipe.settings
-    options = {"n_modes": recipe.n_modes, "per_pair": getattr(recipe, "per_pair", None)}
+    options = {name: getattr(recipe, name) for name in recipe.saved_counts}
     max_iter = min(int(settings.max_iter), np.iinfo(np.int64).max)
     attrs: Any = {"solver": settings.solver, "tol": float(settings.tol), "max_iter": max_iter}
     if not isinstance(settings.seed, np.random.Generator):
         attrs["seed"] = str(settings.seed)  # it may be longer than netCDF's integers
     arrays = {
         f"{side}_{name}": ([f"{side}_{name}_{axis}" for axis in range(array.ndim)], array)
-        for name in _ARRAYS
-        for side, array in zip("xy", getattr(recipe, name, ()), strict=False)
+        for name in recipe.saved_arrays
+        for side, array in zip("xy", getattr(recipe, name), strict=True)
         if array is not None
     }
     return xr.Dataset(arrays, attrs=attrs | {k: v for k, v in options.items() if v is not None})
@@ -119,8 +116,8 @@ def read_recipe(groups: storage.Groups, kind: type[R], **options: Any) -> R:
     if (group := groups.get("recipe")) is None:
         return kind(**options)
     attrs = group.attrs
-    options |= {name: int(attrs[name]) for name in ("n_modes", "per_pair") if name in attrs}
-    for name in _ARRAYS:
+    options |= {name: int(attrs[name]) for name in kind.saved_counts if name in attrs}
+    for name in kind.saved_arrays:
         keys = f"x_{name}", f"y_{name}"
         if any(key in group for key in keys):
             options[name] = tuple(group[key].values if key in group else None for key in keys)

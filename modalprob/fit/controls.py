@@ -65,8 +65,8 @@ class Controls:
             return dict(zip(self.names, columns.values(), strict=True))
         if lacking := [name for name in self.names if name not in columns]:
             raise ValueError(
-                f"This fit holds {listing(lacking)} fixed, so it needs that too: as given=, "
-                "or in data= as a column or as the third of (x, y, given)."
+                f"This fit holds {listing(lacking)} fixed, so it needs that too: pass it as "
+                "given=. In data=, make it a column, or the third of (x, y, given)."
             )
         return {name: columns[name] for name in self.names}
 

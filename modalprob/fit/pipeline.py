@@ -49,6 +49,9 @@ class Recipe(ABC):
     # Without n_modes, all modes are kept up to the first number; past it, the second number.
     default_modes: ClassVar[tuple[int, int]] = 99, 16
     has_known_marginals: ClassVar[bool] = False
+    # The options that a file stores with the recipe: integers, and arrays for each of x and y.
+    saved_counts: ClassVar[tuple[str, ...]] = ("n_modes",)
+    saved_arrays: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def sums(self, records: Any) -> Sums | CentredSamples:

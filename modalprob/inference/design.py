@@ -59,7 +59,7 @@ class Sampling(NamedTuple):
         return {"design": ", ".join(names)} if names else {}
 
     def check(self) -> None:
-        """Refuse arguments that cannot go together."""
+        """Raise if some arguments cannot go together."""
         if self.block is not None and as_integer("block", self.block) and self.groups is not None:
             raise TypeError(
                 "Give groups= or block=, not both. Groups are kept whole, which allows for any "
@@ -248,7 +248,7 @@ def read_design(records: Records[Any], sampling: Sampling) -> tuple[Records[Any]
 
 
 def check_enough_units(design: Design, level: float) -> None:
-    """Refuse units whose signs have too few patterns to reach `level`; warn of few."""
+    """Raise if the units' signs have too few patterns to reach `level`. Warn of few units."""
     n_units, least = design.n_filled, 1 + int(np.ceil(-np.log2(level)))
     if n_units < least:
         raise ValueError(

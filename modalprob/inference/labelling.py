@@ -141,8 +141,8 @@ class Labeller(ABC, Generic[F]):
         is_rare = self.rare_shares(noise.n)[:k] >= 0.5
         if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
             findings.append(
-                f"Intervals are not reliable for mode {listing(tied)}, tied with another mode "
-                "within the noise. Only the span of tied features has a meaning, so their draws "
+                f"Intervals are not reliable for mode {listing(tied)}, because of a tie within the "
+                "noise. Only the span of tied features has a meaning, so their draws "
                 "are rotated, and their σ are too far apart."
             )
         if is_weak.any():
@@ -155,8 +155,8 @@ class Labeller(ABC, Generic[F]):
             )
         if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
             findings.append(
-                f"Intervals are not reliable for mode {listing(rare)}, resting on labels with "
-                f"under {SCANT_COUNT} records each."
+                f"Intervals are not reliable for mode {listing(rare)}, because labels with under "
+                f"{SCANT_COUNT} records each make half of it or more."
             )
         warn_of_intervals(noise.doubts, [*findings, *noise.notes])
         return ~(is_tied | is_weak | is_rare | bool(noise.doubts))

@@ -57,7 +57,7 @@ class Inference(ABC):
     @classmethod
     def held_out(cls, fit: Any, x: Any, y: Any, given: Any, weights: Any) -> tuple[Scores, float]:
         """Score a pairwise fit on a user's records. Also return the share that has a new label."""
-        raise NotImplementedError
+        raise TypeError("This kind of fit cannot be scored on other records. Use cross_validate.")
 
     @property
     def penalty(self) -> str | None:

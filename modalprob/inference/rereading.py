@@ -1,9 +1,10 @@
 """Find the records of a fit: those that it kept, or ``data=`` read in its own bases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..core.containers import as_known, is_chunked
 from ..core.messages import byte_size
@@ -18,6 +19,20 @@ from .design import Sampling
 from .study import Study
 
 F = TypeVar("F", bound=Fit[Any])
+
+
+class PartOfData(NamedTuple):
+    """Stands for ``data=`` once it has been read for a larger fit, such as that of all layers."""
+
+    read: Callable[[Sampling], Any]
+
+
+class Agreement(NamedTuple):
+    """A strength as it was `found` again and as it was `fitted`, and how far those may differ."""
+
+    found: float
+    fitted: float
+    tolerance: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +58,16 @@ class Reader(ABC, Generic[F]):
         """Return the recipe that repeats the fit on a study's records."""
         return self.fit.recipe
 
-    def strengths(self, study: Study) -> tuple[float, float, float]:
-        """Return the first σ as a study gives it and as the fit has it, and their tolerance."""
-        return study.fit(1).sigma[0], self.fit.sigma[0], 1e-6 + 2 * self.fit.report.residual
+    def agreement(self, study: Study) -> Agreement:
+        """Compare the first σ that a study gives with the fit's own."""
+        tolerance = 1e-6 + 2 * self.fit.report.residual
+        return Agreement(study.fit(1).sigma[0], self.fit.sigma[0], tolerance)
+
+    def open(self, data: Any, sampling: Sampling) -> tuple[Callable[[Sampling], Any], Sampling]:
+        """Return what reads `data` under a design, and the design with its named columns found."""
+        frame = self.frame_in(data := _as_data(data))
+        sampling = sampling if frame is None else _with_columns_named(sampling, frame)
+        return partial(self.read, data), sampling
 
     def study(self, sampling: Sampling, data: Any = None, n: SampleSize = None) -> Study:
         """Attach a design to the fit's records. Raise if `data` holds other records."""
@@ -59,14 +81,15 @@ class Reader(ABC, Generic[F]):
                     f"{byte_size(MOST_BYTES_KEPT)}). Pass them as data=."
                 )
             return self._study_of(source, sampling, n)
-        data = _as_data(data)
-        if (frame := self.frame_in(data)) is not None:
-            sampling = _with_columns_named(sampling, frame)
-        study = self._study_of(self.read(data, sampling), sampling, n)
+        if isinstance(data, PartOfData):
+            read = data.read
+        else:
+            read, sampling = self.open(data, sampling)
+        study = self._study_of(read(sampling), sampling, n)
         if sampling.weights is None or self.fit.is_weighted:
             self._check_same_data(study)
         else:  # the weights are new, so the fit is found again without them
-            self._check_same_data(self._study_of(self.read(data, Sampling()), Sampling(), None))
+            self._check_same_data(self._study_of(read(Sampling()), Sampling(), None))
         return study
 
     def _study_of(self, source: Any, sampling: Sampling, n: SampleSize) -> Study:
@@ -74,7 +97,7 @@ class Reader(ABC, Generic[F]):
         return replace(study, recipe=self.recipe_for(study), fitted=self.fit)
 
     def _check_same_data(self, study: Study) -> None:
-        found, fitted, tolerance = self.strengths(study)
+        found, fitted, tolerance = self.agreement(study)
         if not abs(found - fitted) <= tolerance:
             lacks_weights = self.fit.is_weighted and study.sampling.weights is None
             raise ValueError(

@@ -8,10 +8,14 @@ import numpy as np
 import xarray as xr
 
 from ..bases.curves import Curves
+from ..core.messages import listing
 from ..labels.alphabet import Alphabet, Binning
 from ..labels.grid import Grid
+from .fields import Field, read_on_grid
+from .layout import Layout
+from .origin import Origin
 from .records import AnyRecords, AnySamples, Records
-from .samples import read_samples
+from .samples import read_samples, with_controls
 from .variables import Missing
 
 
@@ -66,6 +70,20 @@ def read_samples_like(
         if not np.array_equal(field.grid.labels, grid.labels):
             raise ValueError(
                 f"{field.title} must have the features of the fit, in their order: "
-                f"{grid.describe()}. It has {field.grid.describe()}."
+                f"{grid.describe()}, with {listing(grid.labels)}. It has {field.grid.describe()}, "
+                f"with {listing(field.grid.labels)}."
             )
     return samples
+
+
+def read_samples_on_grids(x: Any, y: Any, grids: Sequence[Grid], controls: Any) -> Records[Field]:
+    """Read new samples in memory, and match their features with a fit's `grids` by label."""
+    if all(isinstance(data, xr.DataArray | xr.Dataset) for data in (x, y)):
+        along = [dim for dim in x.dims if dim in y.dims]
+        x, y = x.transpose(*along, ...), y.transpose(*along, ...)
+    fields = list(map(read_on_grid, (x, y), grids, "xy"))
+    for field in fields:
+        field.refuse_infinities()
+    layout = Layout({field.title: field.rows for field in fields})  # checks that the samples agree
+    samples = Records(fields, origin=Origin(layout.template(), layout.shape))
+    return samples if controls is None else with_controls(samples, controls)

@@ -65,7 +65,7 @@ def held_out(
     kind = inference_class(modes, "Scoring") if isinstance(modes, Result) else Inference
     if not kind.is_pairwise:
         raise TypeError(
-            f"modes must come from mp.decompose or mp.cca; got a {type(modes).__name__}. For other "
+            f"modes must come from mp.decompose or mp.cca; got {type(modes).__name__}. For other "
             "fits, use mp.uncertainty.cross_validate."
         )
     fit = fit_of(cast(Result[Any], modes))

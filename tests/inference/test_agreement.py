@@ -62,7 +62,7 @@ def test_the_first_argument_is_x_or_joint(tool, caith):
     for name in "x", "joint":
         xr.testing.assert_equal(expected, 0 * expected + tool(**{name: caith}))
     for arguments in {}, {"x": caith, "joint": caith}:
-        with pytest.raises(TypeError, match="first argument once"):
+        with pytest.raises(TypeError, match="first argument, x, (is missing|was given twice)"):
             tool(**arguments)
 
 

@@ -99,11 +99,12 @@ class TestDraws:
     def test_ties_and_noise_get_a_warning_and_ties_are_rotated(self, method):
         table = studies.draw(studies.planted((0.3, 0.3), (8, 8)), 20_000, np.random.default_rng(0))
         with pytest.warns(
-            mp.ApproximationWarning, match="mode 1, 2, tied.*mode 3 and later, .* noise floor"
+            mp.ApproximationWarning,
+            match="mode 1, 2, because of a tie.*mode 3 and later, .* noise floor",
         ):
             draws = method(table, n_modes=3)
         assert draws.reliable == [0, 0, 0]
-        with pytest.warns(mp.ApproximationWarning, match="mode 1, tied"):
+        with pytest.warns(mp.ApproximationWarning, match="mode 1, because of a tie"):
             first = method(table, n_modes=1)
         assert first.f.std("draw").max() < 0.1
         assert_close(first.f[..., 0], draws.f[..., 0])
@@ -257,7 +258,7 @@ class TestDoubts:
     def test_a_mode_of_one_record(self, caith):
         table = np.pad(caith.values, (0, 1))
         table[-1, -1] = 1
-        with pytest.warns(mp.ApproximationWarning, match="mode 1, resting on labels with under 5"):
+        with pytest.warns(mp.ApproximationWarning, match="mode 1, because labels with under 5"):
             assert mp.posterior(table).reliable == [0, 1]
 
     @allow_doubt

@@ -84,10 +84,26 @@ def test_new_labels_are_counted_and_gaps_are_dropped():
             "given=",
         ),
         (lambda: held_out(cca_of(TRAIN), X), TypeError, "both x and y"),
-        (lambda: held_out(cca_of(TRAIN), X.iloc[:, ::-1], Y), ValueError, "features of the fit"),
+        (lambda: held_out(cca_of(TRAIN), X.iloc[:, 1:], Y), ValueError, "4 columns"),
+        (lambda: held_out(cca_of(TRAIN), X[1:], Y[:-1]), ValueError, "index"),
         (lambda: held_out(KINDS["many"](TRAIN), TEST), TypeError, "ManyModes.*cross_validate"),
     ],
 )
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_variables_and_features_are_matched_by_name():
+    fit = KINDS["control"](TRAIN)
+    expected = held_out(fit, TEST.a, TEST.b, given=TEST.c)
+    xr.testing.assert_identical(held_out(fit, TEST.b, TEST.a, given=TEST.c), expected)
+    expected = held_out(fit := cca_of(TRAIN), X, Y)
+    for x, y in (X.iloc[:, ::-1], Y), (X.values, Y.values):
+        xr.testing.assert_allclose(held_out(fit, x, y), expected)
+
+
+def test_gaps_that_were_a_category_stay_one():
+    control = DATA.c.astype(str).where(np.arange(N) % 2 == 0)
+    fit = mp.decompose(DATA.a, DATA.b, given=control, missing="category", n_modes=2)
+    assert_close(held_out(fit, DATA.a, DATA.b, given=control).correlation, fit.sigma)

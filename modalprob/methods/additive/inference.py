@@ -17,7 +17,7 @@ from ...inference.flips import Null
 from ...inference.folds import Scores
 from ...inference.labelling import draw_axes, recentred, too_few_units, warn_of_intervals
 from ...inference.protocol import Inference
-from ...inference.rereading import Reader, in_fitted_basis
+from ...inference.rereading import Agreement, Reader, in_fitted_basis
 from ...inference.resampling import DrawOptions, resample_and_solve, resample_units
 from ...inference.study import Study, require_modes
 from ...inference.tidy import DrawnEstimate
@@ -48,9 +48,9 @@ class AdditiveReader(Reader[AdditiveFit]):
         weight = weight_of_a_record(records) if is_newly_weighted else records.total / fit.n
         return replace(fit.recipe, record_weight=weight)
 
-    def strengths(self, study: Study) -> tuple[float, float, float]:
+    def agreement(self, study: Study) -> Agreement:
         """The fit's residual is not an error of its σ."""
-        return *super().strengths(study)[:2], 1e-7
+        return super().agreement(study)._replace(tolerance=1e-7)
 
     def read(self, data: Any, sampling: Sampling) -> Any:
         fit, recipe, frame = self.fit, self.fit.recipe, self.frame_in(data)

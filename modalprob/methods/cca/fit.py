@@ -149,7 +149,7 @@ class CCAFit(Fit[GridSide]):
         return side.on_grid(side.patterns, f"{'xy'[axis]}_patterns", "canonical pattern", "{}")
 
     def require_no_ridge(self, what: str) -> None:
-        """Refuse a penalty."""
+        """Raise if the fit has a penalty."""
         if any(self.ridge):
             raise ValueError(f"{what} needs a fit without ridge; this has ridge={self.ridge}.")
 
@@ -167,7 +167,7 @@ class CCARecipe(Recipe):
     chooses_ridge: bool = False
     control_variables: Sequence[Variable] = ()
 
-    default_modes = 100, 16
+    default_modes, saved_arrays = (100, 16), ("areas", "covariances")
 
     def needs_samples(self, samples: AnySamples) -> bool:
         """Say whether samples are so wide that they stand in for their moments, or refuse them."""

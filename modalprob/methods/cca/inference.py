@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ...bases.columns import Columns, LinearColumns
+from ...core.containers import is_chunked
 from ...core.deferred import scipy
 from ...fit.controls import raw_columns_of
 from ...fit.pipeline import Recipe
@@ -20,7 +21,7 @@ from ...inference.folds import Scores, covariances_of_pair
 from ...inference.modal import ModalInference
 from ...inference.rereading import Reader, pair_and_controls
 from ...inference.tidy import DrawnEstimate
-from ...inputs.again import read_samples_like
+from ...inputs.again import read_samples_like, read_samples_on_grids
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, ChunkedRecords, Records
 from ...inputs.samples import complete_samples
@@ -36,12 +37,16 @@ _LEAST_AUTOCORRELATION = 0.3
 class CCAReader(Reader[CCAFit]):
     """``data=`` is (x, y), or (x, y, given)."""
 
-    def read(self, data: Any, sampling: Sampling, unseen: Unseen = "nan") -> Any:
-        """`unseen` is for a new label of a control."""
+    def read(self, data: Any, sampling: Sampling, *, are_new: bool = False) -> Any:
+        """Samples that `are_new` are matched as in `transform`, and may have new labels."""
         x, y, given = pair_and_controls(fit := self.fit, data)
+        unseen: Unseen = "zero" if are_new else "nan"
         columns = fit.controls and raw_columns_of(given, fit.controls.variables, unseen)
         grids = [side.field.grid for side in fit.sides]
-        samples = read_samples_like(x, y, grids, columns, sampling.weights)
+        if are_new and not is_chunked(x, y, columns):
+            samples: AnySamples = read_samples_on_grids(x, y, grids, columns)
+        else:
+            samples = read_samples_like(x, y, grids, columns, sampling.weights)
         if isinstance(samples, ChunkedRecords) and sampling.labels:
             what = f"With {sampling.labels[0]}=, {self.what.lower()}"
             raise ValueError(samples.too_large_to_load(what))
@@ -77,7 +82,7 @@ class CCAInference(ModalInference):
         if y is None:
             raise TypeError("A CCA is scored on samples: give both x and y.")
         data, sampling = (x, y, given) if fit.controls else (x, y), Sampling(weights)
-        samples = CCAReader(fit, "Scoring").read(data, sampling, "zero")
+        samples = CCAReader(fit, "Scoring").read(data, sampling, are_new=True)
         total, unseen = samples.add_up(partial(_weight_and_unseen, len(fit.recipe.given)))
         return cls.score(fit, samples), unseen / total
 

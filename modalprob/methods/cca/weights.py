@@ -8,7 +8,7 @@ import numpy as np
 
 from ...inference.design import Sampling, read_design
 from ...inputs.fields import Field
-from ...inputs.records import AnySamples, Census, Records
+from ...inputs.records import AnySamples, Records
 from ...inputs.sample import Sample
 from ...inputs.samples import SampleMissing, check_missing, complete_samples
 
@@ -21,26 +21,26 @@ def with_weights(
     Samples that Dask holds have been read with their `weights` already.
     """
     if isinstance(samples, Records):
-        complete = complete_samples(samples)
-        check_missing(samples, len(complete), missing)
+        check_missing(samples, len(complete := complete_samples(samples)), missing)
         weighted, _ = read_design(complete, Sampling(weights))
-        sample = _count(weighted).sample
-        return weighted, replace(sample, n_missing=len(samples) - len(complete))
-    found = samples.add_up(_count)
-    check_missing(samples, len(samples) - found.sample.n_missing, missing)
-    if not (n := found.sample.n_records):
+        n = int(np.count_nonzero(weighted.masses))
+        return weighted, Sample.of_records(n, weighted.weights, len(samples) - len(complete))
+    counts, n_missing, totals, norms = np.transpose(samples.add_up(_describe_weights))
+    check_missing(samples, len(samples) - int(n_missing.sum()), missing)
+    if not (n := int(counts.sum())):
         raise ValueError("Nothing is left to count: every complete record has weight zero.")
-    squares = (found.sample.sum_squared_weights or 0) * (n / found.total) ** 2
-    sample = replace(found.sample, sum_squared_weights=squares)
+    mean = totals.sum() / n
+    sample = Sample(n, float(np.sum((norms / mean) ** 2)), True, int(n_missing.sum()))
     census = replace(samples.census, sample=sample, total=n)
-    return samples.then(partial(_scaled, n / found.total), census=census), sample
+    return samples.then(partial(_divided, mean), census=census), sample
 
 
-def _count(samples: Records[Field]) -> Census:
+def _describe_weights(samples: Records[Field]) -> list[tuple[int, int, float, float]]:
+    """Return one chunk's row: its samples with weight, those with gaps, Σw and √Σw²."""
     weights = complete_samples(samples).masses
-    n_counted, n_missing = int(np.count_nonzero(weights)), len(samples) - len(weights)
-    return Census([], Sample.of_records(n_counted, weights, n_missing), float(weights.sum()))
+    norm = np.hypot.reduce(weights, initial=0)  # the squares themselves may overflow
+    return [(int(np.count_nonzero(weights)), len(samples) - len(weights), weights.sum(), norm)]
 
 
-def _scaled(factor: float, samples: Records[Field]) -> Records[Field]:
-    return replace(samples, weights=samples.masses * factor)
+def _divided(mean: float, samples: Records[Field]) -> Records[Field]:
+    return replace(samples, weights=samples.masses / mean)

@@ -221,9 +221,11 @@ class Layers(Result[LayersFit]):
 
 def stack_layers(fit: LayersFit, results: dict[int, Any]) -> Any:
     """Join a DataArray or Dataset of each fitted layer, with NaN for any layer or mode lacking."""
-    name, first = fit.axis.name, next(iter(results.values()))
+    first = next(iter(results.values()))
+    axis = fit.axis.renamed_to_avoid(getattr(first, "data_vars", ()), "by")
+    name = axis.name
     varying = [key for key in _COORDS_BY_LAYER if key in first.coords]
     parts = list(results.values())
     joined = xr.concat(parts, name, join="outer", coords=varying, compat="override")
-    joined = joined.assign_coords({name: list(results)}).reindex({name: range(len(fit.axis))})
-    return joined.drop_vars(name).assign_coords(fit.axis.coords)
+    joined = joined.assign_coords({name: list(results)}).reindex({name: range(len(axis))})
+    return joined.drop_vars(name).assign_coords(axis.coords)

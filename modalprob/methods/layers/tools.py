@@ -11,12 +11,14 @@ import xarray as xr
 
 from ...core.arguments import as_generator, x_or_joint
 from ...core.messages import DataWarning, about, plural, warn
+from ...inference.design import Sampling
+from ...inference.rereading import PartOfData
 from ..pair.fit import Alignment
 from ..pair.result import Modes
 from ..pair.sources import fit_behind
 from ..result import fit_of
 from .fit import LayersFit
-from .rereading import own_records
+from .rereading import LayersReader
 from .result import Layers, stack_layers
 
 P = ParamSpec("P")
@@ -36,8 +38,13 @@ def for_each_layer(tool: Tool[P]) -> Tool[P]:
             return tool(*args, **kwargs)
         fit, results, errors = fit_of(source), {}, []
         options["seed"] = as_generator(options.get("seed", 0))
+        parts: dict[int, PartOfData] = {}
+        if options.get("data") is not None:
+            sampling = Sampling(*map(options.get, Sampling._fields))
+            parts, sampling = LayersReader(fit, "This").split(options["data"], sampling)
+            options |= sampling._asdict()
         for position, layer in fit.layers.items():
-            own = options | own_records(fit, position, options)
+            own: dict[str, Any] = options | ({"data": parts[position]} if parts else {})
             if own.get("n") not in (None, "effective"):
                 own["n"] *= layer.total / fit.total
             if own.get("n_modes") is not None and own["n_modes"] <= fit.n_modes:

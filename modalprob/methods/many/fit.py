@@ -326,6 +326,8 @@ class PairsRecipe(_BurtRecipe):
 
     per_pair: int | None = None
 
+    saved_counts = "n_modes", "per_pair"
+
     def solve(self, sums: Burt) -> PairsFit:
         """Rank the pairs, and decompose the best."""
         spaces, blocks = self._whiten(sums, range(len(self.names)))

@@ -106,7 +106,7 @@ class ModesFit(Fit[Side]):
         return self.alignment is None or bool((self.alignment.order == range(self.n_modes)).all())
 
     def require_top_modes(self, what: str) -> None:
-        """Refuse a layer's modes if lining them up has changed their order."""
+        """Raise if aligning a layer's modes with the pooled ones has changed their order."""
         if not self.has_top_modes:
             raise ValueError(
                 f"{what} needs the strongest modes, but these are in the order of a pooled fit. "
@@ -196,7 +196,7 @@ class ModesFit(Fit[Side]):
             )
 
     def require_unregularised(self, what: str) -> None:
-        """Refuse a penalty."""
+        """Raise if the fit has a penalty."""
         if any(self.regularize):
             raise ValueError(
                 f"{what} needs the plain modes, but these were fitted with "

@@ -25,7 +25,7 @@ class KnownMarginalsRecipe(TableRecipe):
     """`marginals` holds Px and Py over the table's labels, or None to take the table's own."""
 
     marginals: tuple[np.ndarray | None, ...] = (None, None)
-    has_known_marginals = True
+    has_known_marginals, saved_arrays = True, ("marginals",)
 
     def solve(self, sums: Crosstab, start: ModesFit | None = None) -> ModesFit:
         """Decompose the table among the features that are centred under the marginals."""

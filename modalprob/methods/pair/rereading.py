@@ -3,7 +3,13 @@
 from typing import Any
 
 from ...inference.design import Sampling, are_distinct_cells
-from ...inference.rereading import Reader, in_fitted_basis, pair_and_controls, with_design_inputs
+from ...inference.rereading import (
+    Agreement,
+    Reader,
+    in_fitted_basis,
+    pair_and_controls,
+    with_design_inputs,
+)
 from ...inference.study import Study
 from ...inputs.again import in_alphabets, missing_like
 from ...inputs.controls import named_controls
@@ -28,12 +34,12 @@ class PairReader(Reader[ModesFit]):
     def frame_in(self, data: Any) -> Any:
         return None if self._is_table(data) else super().frame_in(data)
 
-    def strengths(self, study: Study) -> tuple[float, float, float]:
+    def agreement(self, study: Study) -> Agreement:
         """The first mode of a layer need not be its strongest."""
-        _, fitted, tolerance = found = super().strengths(study)
-        if (alignment := self.fit.alignment) is None:
-            return found
-        return study.fit(1 + int(alignment.order[0])).sigma[-1], fitted, tolerance
+        agreement, alignment = super().agreement(study), self.fit.alignment
+        if alignment is None or alignment.order[0] == 0:
+            return agreement
+        return agreement._replace(found=study.fit(1 + int(alignment.order[0])).sigma[-1])
 
     def read(self, data: Any, sampling: Sampling) -> Any:
         fit = self.fit

@@ -28,7 +28,7 @@ class BasisRecipe(Recipe):
     side_columns: tuple[Alphabet | None, ...] = (None, None)
     side_rows: tuple[np.ndarray | None, ...] = (None, None)
 
-    default_modes = 100, 100
+    default_modes, saved_arrays = (100, 100), ("side_rows",)
 
     def sums(self, records: AnyRecords) -> Crosstab | Burt:
         """Count the pairs or, with a continuous variable or a control, sum up all products."""

@@ -10,7 +10,9 @@ from ...core.options import check_dense
 from ...fit.sides import Side
 from ...fit.transform import features_of
 from ...inference.folds import Scores, covariances_of_pair
-from ...inputs.pairs import pair_inputs, read_complete_pairs
+from ...inputs.again import missing_like
+from ...inputs.columns import name_of
+from ...inputs.pairs import pair_inputs, read_complete_pairs, read_pair
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import Variable
 from ...labels.alphabet import Alphabet
@@ -38,7 +40,12 @@ def score_new_data(fit: ModesFit, x: Any, y: Any, given: Any, weights: Any) -> t
         return score_table(fit, test), _unseen_weight(fit, test.records()) / test.total
     if y is None:
         raise TypeError("Modes that have controls are scored on records: x, y and given=.")
-    records = read_complete_pairs(PairReader(fit, "Scoring").inputs((x, y, given)), weights)
+    x, y = (y, x) if (str(name_of(y)), str(name_of(x))) == fit.dims else (x, y)
+    inputs = PairReader(fit, "Scoring").inputs((x, y, given))
+    if missing_like([side.alphabet for side in fit.all_sides]) == "category":
+        records = read_pair(inputs, weights, "category")
+    else:
+        records = read_complete_pairs(inputs, weights)
     _require_known_labels(fit, [variable.alphabet for variable in records.variables])
     return score_records(fit, records), records.add_up(partial(_unseen_weight, fit)) / records.total
 

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import modalprob as mp
+from modalprob.methods.result import fit_of
 from tests.methods.fits import DATA, N, allow_doubts, fields_of
 from tests.support import assert_close
 
@@ -55,3 +56,10 @@ def test_inference():
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         mp.cca(*LAZY, weights=weights)
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_the_scale_of_the_weights_does_not_matter(scale):
+    found, expected = mp.cca(*LAZY, weights=scale * WEIGHTS), mp.cca(X, Y, weights=WEIGHTS)
+    assert_close(found.f, expected.f)
+    assert_close(*(fit_of(fit).sample.sum_squared_weights for fit in (found, expected)), 1e-8)

@@ -48,7 +48,8 @@ def test_a_dataset_stands_in_for_a_frame(tool, tmp_path):
 
 def test_layers_that_are_a_part_of_a_date():
     data = DATA[["a", "b"]].to_xarray().rename(index="time")
-    data["time"] = xr.date_range("2001", periods=len(DATA))
+    times = xr.date_range("2001", periods=len(DATA))
+    data = data.drop_vars("time").assign_coords(issued=("time", times[::-1]), time=times)
     layers = data.modal.decompose("a", "b", by="time.season")
     xr.testing.assert_allclose(mp.rank_test(layers, data=data), mp.rank_test(layers))
     xr.testing.assert_identical(layers.change_test(data=data, block=9), layers.change_test(block=9))
@@ -78,3 +79,36 @@ def test_the_test_of_change_refuses_other_data():
         layers_of().change_test(data=DATA.drop(columns="wave"))
     with pytest.raises(ValueError, match="pass weights= too"):
         layers_of("weighted").change_test(data=DATA)
+
+
+@pytest.mark.parametrize("tool", TOOLS[:3])
+@pytest.mark.parametrize("kind", ["weighted", "spline", "control"])
+def test_data_gives_what_the_kept_records_give_in_blocks_too(kind, tool):
+    layers = layers_of(kind)
+    found = tool(layers, data=DATA, block=30, weights="w")
+    xr.testing.assert_allclose(found, tool(layers, block=30, weights=DATA.w), atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["table", "spline"])
+def test_layers_of_text_in_dask(kind):
+    data = DATA.assign(wave=DATA.wave.astype(str))
+    layers = layers_of(kind, data)
+    expected = mp.bootstrap(layers, groups=data.person, draws=20)
+    for lazy in (
+        dd.from_pandas(data, 4),
+        data.astype({"wave": object, "a": object}).to_xarray().chunk(400),
+    ):
+        found = mp.bootstrap(layers, data=lazy, groups="person", draws=20)
+        xr.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_a_layer_that_the_data_lacks_is_nan():
+    with pytest.warns(mp.DataWarning, match="NaN for 1 layer.*2010"):
+        found = mp.independence_test(layers_of(), data=DATA[DATA.wave > 2010])
+    assert found.p_value.isnull().values.tolist() == [True, False, False]
+
+
+def test_layers_that_are_named_like_a_result():
+    found = mp.independence_test(mp.decompose(DATA.a, DATA.b, by=DATA.wave.rename("df")))
+    assert found.df.values.tolist() == [6] * 3
+    assert found.df_by.values.tolist() == WAVES
