@@ -50,12 +50,13 @@ def sample(part, **options):
     return idata, canonical
 
 
-def resample(part, n_draws=600):
+def resample(part, draws=300):
     """Draw from the posterior by importance sampling from a normal in the whitened coordinates.
 
     That costs a tenth of NUTS, and works only if the whitening is right.
     """
     builder, rng = part._builder, np.random.default_rng(0)
+    n_draws = draws * SHORT["chains"]
     names = builder.curved or list(part.initvals)
     model, _, size, _ = whiten(part.model, part.initvals, names, builder.charts)
     outputs = [model.logp(), *model.replace_rvs_by_values(model.deterministics)]
@@ -71,6 +72,10 @@ def resample(part, n_draws=600):
     return as_idata(
         {"posterior": draws.assign_coords(draw=range(n_draws), chain=[0])}
     ), part.canonical(draws)
+
+
+# NUTS is what users run. Importance sampling checks the whitening, which NUTS could do without.
+both_ways = pytest.mark.parametrize("posterior", [sample, resample], ids=["nuts", "importance"])
 
 
 def assert_recovers(draws, truth, within=3.5):
@@ -174,14 +179,18 @@ def test_softmax_on_records_through_plain_pm_sample_in_forked_chains():
     assert predictive(part, idata)["softmax_observed"].shape[-1] == 500
 
 
-def test_association_recovers_sigma():
-    n, k = 1_000_000, 2
+@pytest.mark.parametrize(
+    ("posterior", "form", "n"),
+    [(sample, "anchored", 1_000_000), (resample, "auto", 1_000_000), (sample, "shrinkage", 3000)],
+)
+def test_association_recovers_sigma(posterior, form, n):
+    k = 2
     truth = mp.decompose(table_with_spectrum([0.3, 0.15], (7, 6)), n_modes=k)
     logits = (truth.sigma * truth.f * truth.g).sum("mode").values
     p = special.softmax(logits, axis=1) / 7
     # With the expected counts, any error is the model's or the sampler's, and not the data's luck.
-    part = mp.models.association(np.rint(n * p).astype(int), n_modes=k)
-    idata, canonical = resample(part)
+    part = mp.models.association(np.rint(n * p).astype(int), n_modes=k, form=form)
+    idata, canonical = posterior(part)
     chances = part.predict(idata, range(7))
     assert_recovers(canonical.sigma, mp.decompose(p, n_modes=k).sigma, within=1)
     assert_recovers(chances, 7 * p, within=1)
@@ -191,10 +200,11 @@ def test_association_recovers_sigma():
     assert part.check(idata).p_value > 0.5
 
 
-def test_unidiff_recovers_the_strengths():
+@both_ways
+def test_unidiff_recovers_the_strengths(posterior):
     table = layered_table(size=4000)
     part = mp.models.association(table, by="wave", layers="unidiff", diagonal="free")
-    assert_recovers(resample(part)[1].strength[..., 1:], [2, 1.5], within=0.5)
+    assert_recovers(posterior(part)[1].strength[..., 1:], [2, 1.5], within=0.5)
 
 
 def test_compiled_layers_with_a_free_diagonal_fit_mobility():
@@ -207,14 +217,30 @@ def test_compiled_layers_with_a_free_diagonal_fit_mobility():
     assert part.check(idata).p_value > 0.05
 
 
-def test_gaussian_mixture_recovers_its_classes():
+@both_ways
+def test_gaussian_mixture_recovers_its_classes(posterior):
     s, y = clusters(100_000)
     part = mp.models.gaussian_mixture(s, y)
-    idata, canonical = resample(part)
+    idata, canonical = posterior(part)
     assert_recovers(canonical.means, CENTRES)
     assert_recovers(canonical.weights, [0.5, 0.3, 0.2])
     assert_recovers(canonical.covariance, [[1, 0.3], [0.3, 1]])
     assert np.mean(part.predict(idata, s[:400], average=True).values.argmax(1) == y[:400]) > 0.9
+
+
+@pytest.mark.parametrize(("n", "n_known", "per_record"), [(400, 0, False), (150, 60, True)])
+def test_nuts_recovers_latent_classes(n, n_known, per_record):
+    s, y = clusters(n)
+    labels = np.where(np.arange(n) < n_known, y, np.nan) if n_known else None
+    part = mp.models.gaussian_mixture(s, labels, n_classes=3, per_record=per_record)
+    idata, canonical = sample(part)
+    assert_recovers(canonical.means, CENTRES)
+    assert_recovers(canonical.weights, [0.5, 0.3, 0.2])
+    assert_recovers(canonical.covariance, [[1, 0.3], [0.3, 1]])
+    assert np.mean(part.predict(idata, s, average=True).values.argmax(1) == y) > 0.9
+    assert "not identified" not in mp.models.compare(part, idata).verdict
+    # Two free weights, six means and three covariances.
+    assert effective_parameters(part, idata) == pytest.approx(11, abs=2)
 
 
 @pytest.mark.filterwarnings("ignore:The chains have not converged")
@@ -240,13 +266,14 @@ def test_a_partly_labelled_mixture_record_by_record():
 
 
 @pytest.mark.parametrize("of", ["u", "uv"])
-def test_attributes_recovers_epsilon_and_each_group(caith, of):
+@both_ways
+def test_attributes_recovers_epsilon_and_each_group(caith, of, posterior):
     modes = mp.decompose(caith, n_modes=2)
     chain = mp.local.attributes(modes, epsilon=(0.2, 0.12))
     data = chain.simulate(300, 50, of=of)
     records = {"x": data.eye} | ({"y": data.hair} if of == "uv" else {})
     part = mp.models.attributes(modes, **records)
-    idata, canonical = resample(part, 300)
+    idata, canonical = posterior(part)
     assert_recovers(canonical.epsilon, [0.2, 0.12] if of == "uv" else 0.2)
     for name in of:
         assert_close(part.posterior(idata)[name], chain.posterior(**records)[name], atol=0.1)
@@ -259,12 +286,13 @@ def test_attributes_recovers_epsilon_and_each_group(caith, of):
     assert counts.var(axis=2).sum(axis=-1).mean() == pytest.approx(observed.var(0).sum(), rel=0.1)
 
 
-def test_common_information_recovers_sigma(caith):
+@both_ways
+def test_common_information_recovers_sigma(caith, posterior):
     modes = mp.decompose(weakened(caith, 0.2), n_modes=2)
     common = mp.local.common_information(modes, n_modes=2)
     data = common.simulate(300, 10)
     part = mp.models.common_information(modes, x=data.eye, y=data.hair, n_modes=2)
-    idata, canonical = resample(part, 300)
+    idata, canonical = posterior(part)
     assert_recovers(canonical.sigma, modes.sigma)
     exact = common.posterior(x=data.eye, y=data.hair).exact
     assert_close(part.posterior(idata).probability, exact, atol=0.1)
@@ -331,20 +359,34 @@ def test_compiled_nutpie_starts_where_a_slope_would_be_zero():
     assert idata.posterior["effect_standard_z"].std() == pytest.approx(1, abs=0.2)
 
 
-@pytest.mark.filterwarnings("ignore:The chains have not converged")  # they are not chains
-def test_cca_recovers_w():
-    common = mp.gaussian.common_information(mp.cca(*gaussian_samples(2000, 3, 2)), n_modes=1)
+@pytest.fixture
+def common():
+    return mp.gaussian.common_information(mp.cca(*gaussian_samples(2000, 3, 2)), n_modes=1)
+
+
+@pytest.mark.filterwarnings(
+    "ignore:The chains have not converged"
+)  # importance draws are no chains
+@both_ways
+def test_cca_recovers_w(common, posterior):
     data = common.simulate(100_000)
     part = mp.models.cca(data.x, data.y)
-    idata, canonical = resample(part)
+    idata, canonical = posterior(part)
     assert_recovers(canonical.common_information, common.value)
     assert_recovers(canonical.x_loadings, common.x_loadings.values)
     assert mp.models.compare(part, idata).gap < 0.1
     part.set_data(data.x[:2000], data.y[:2000])
     assert part.check(idata).p_value > 0.05
 
-    few = mp.models.cca(data.x[:400], data.y[:400], per_record=True)
-    idata = as_idata({"posterior": made_up_draws(few, 150)[0]})
+
+def test_nuts_recovers_a_weak_w_record_by_record(common):
+    data = common.simulate(400)
+    part = mp.models.cca(data.x, data.y, per_record=True)
+    idata, canonical = sample(part)
+    assert_recovers(canonical.common_information, common.value)
+    assert_recovers(canonical.x_loadings, common.x_loadings.values)
     # σ is 0.24, which 400 samples barely tell from noise.
-    assert "the prior shrinks it" in " ".join(few._factors.caveats())
-    assert predictive(few, idata)["cca_observed"].shape[-2:] == (400, 5)
+    assert "the prior shrinks it" in mp.models.compare(part, idata).verdict
+    # Five means, six and three covariances, and four parameters of a cross-covariance of rank 1.
+    assert effective_parameters(part, idata) == pytest.approx(18, abs=4)
+    assert predictive(part, idata)["cca_observed"].shape[-2:] == (400, 5)
