@@ -25,6 +25,7 @@ from scipy import stats
 
 import harness
 import modalprob as mp
+from modalprob.models.sampling.draws import as_dataset
 
 ROUNDS, BINS, KEPT, THINNING = 300, 5, 49, 4
 
@@ -34,7 +35,7 @@ def calibrate(
 ) -> pd.DataFrame:
     """Return each round's ranks. `simulate` sets new data, and returns their log-likelihood."""
     truths = pm.sample_prior_predictive(rounds, model=part.model, random_seed=0).prior
-    truths, ranks = mp.models.draws.as_dataset(truths), []
+    truths, ranks = as_dataset(truths), []
     options = {"draws": KEPT * THINNING, "tune": 150, "chains": 1, "progressbar": False}
     options["step"] = pm.NUTS(model=part.model, target_accept=0.9)
     options["compile_kwargs"] = {"mode": "FAST_COMPILE"}  # for the values that a trace records
@@ -42,7 +43,7 @@ def calibrate(
         truth = truths.isel(draw=[number])
         log_likelihood = simulate(truth)
         posterior = part.sample(**options, seed=number, nuts_sampler="pymc").posterior
-        draws = mp.models.draws.as_dataset(posterior).isel(draw=slice(None, None, THINNING))
+        draws = as_dataset(posterior).isel(draw=slice(None, None, THINNING))
         found, true = (part.canonical(d).assign(logp=log_likelihood(d)) for d in (draws, truth))
         below = (found < true.squeeze(["chain", "draw"], drop=True)).sum(["chain", "draw"])
         varies = found.std(["chain", "draw"]) > 0

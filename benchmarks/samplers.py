@@ -26,6 +26,7 @@ import pymc as pm
 
 import harness
 import modalprob as mp
+from modalprob.models.sampling.draws import as_dataset
 
 # Takes the options of pm.sample. Returns the result, and the draws to judge.
 Job = Callable[..., tuple[Any, Any]]
@@ -44,8 +45,8 @@ def measure(job: Job, sampler: str, draws: int) -> list[str]:
     options = {"draws": draws, "tune": draws, "chains": 4, "cores": 1, "progressbar": False}
     options |= {"nuts_sampler": sampler, "random_seed": 0, "compute_convergence_checks": False}
     with ExitStack() as stack:
-        whiten = partial(timed, mp.models.sampling.whiten)
-        stack.enter_context(patch("modalprob.models.sampling.whiten", whiten))
+        whiten = partial(timed, mp.models.sampling.run.whiten)
+        stack.enter_context(patch("modalprob.models.sampling.run.whiten", whiten))
         if sampler == "nutpie":
             import nutpie
 
@@ -86,7 +87,7 @@ def by_hand(survey: pd.DataFrame, **options: Any) -> tuple[Any, Any]:
         intercept = pm.ZeroSumNormal("intercept", 2.5, shape=len(classes))
         pm.Categorical("vote", logit_p=features.to_numpy() @ coef + intercept, observed=votes)
         idata = pm.sample(**options)
-    return idata, mp.models.draws.as_dataset(idata.posterior)
+    return idata, as_dataset(idata.posterior)
 
 
 def with_bambi(survey: pd.DataFrame, *, nuts_sampler: str, **options: Any) -> tuple[Any, Any]:
@@ -96,7 +97,7 @@ def with_bambi(survey: pd.DataFrame, *, nuts_sampler: str, **options: Any) -> tu
     formula = f"vote ~ {' + '.join(survey.columns.drop('vote'))}"
     model = bambi.Model(formula, survey, family="categorical")
     idata = model.fit(inference_method=nuts_sampler, **options)
-    return idata, mp.models.draws.as_dataset(idata.posterior)
+    return idata, as_dataset(idata.posterior)
 
 
 def main() -> None:

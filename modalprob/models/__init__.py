@@ -4,18 +4,18 @@ An adapter adds variables named ``{name}_…`` to the model whose ``with`` block
 to a new model, and returns a `Part`. `compare` sets the posterior beside the closed form.
 """
 
-from .binary import AttributesPart, attributes
-from .canonical import CCAPart, cca
-from .checks import Check
 from .comparison import Comparison, Sweep, compare, sweep
-from .layered import LayeredAssociationPart
-from .level_effect import EffectPart, effect
+from .diagnostics.checks import Check
+from .latent.attributes import AttributesPart, attributes
+from .latent.cca import CCAPart, cca
+from .latent.mixture import GaussianMixturePart, gaussian_mixture
+from .latent.wyner import CommonInformationPart, common_information
 from .loading import load
-from .low_rank import AssociationPart, association
-from .mixture import GaussianMixturePart, gaussian_mixture
 from .part import Part
-from .regression import SoftmaxPart, softmax
-from .wyner import CommonInformationPart, common_information
+from .regression.effect import EffectPart, effect
+from .regression.softmax import SoftmaxPart, softmax
+from .tables.association import AssociationPart, association
+from .tables.layered import LayeredAssociationPart
 
 __all__ = [
     "AssociationPart",

@@ -26,10 +26,10 @@ from ..local.examples import Examples, read_examples
 from ..local.moments import ClassMoments, Linear
 from ..local.numerics import normalised_exp
 from ..solvers.whitening import Whitening
-from .builder import Axis, Builder, Tensor
-from .draws import Draws, Quantity, batches
-from .loo import Pointwise, check_room
+from .building.builder import Axis, Builder, Tensor
+from .diagnostics.loo import Pointwise, check_room
 from .part import Assessment, Part
+from .sampling.draws import Draws, Quantity, batches
 from .saving import NOT_SAVED, State
 
 # The logits over (draw, row, class), for some of the draws.

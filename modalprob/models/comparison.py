@@ -18,9 +18,9 @@ from ..core.messages import ConvergenceWarning, warn
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..local.results import TOLERANCE
-from .draws import Draws, Quantity, columns, interval_ends
 from .likelihood import likelihoods_of
 from .part import Assessment, Part
+from .sampling.draws import Draws, Quantity, columns, interval_ends
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

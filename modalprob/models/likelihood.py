@@ -9,9 +9,9 @@ from pytensor.graph import ancestors, graph_replace
 from scipy.special import logit
 
 from ..core.messages import listing
-from .builder import Tensor
-from .draws import Draws
-from .loo import Pointwise, check_room
+from .building.builder import Tensor
+from .diagnostics.loo import Pointwise, check_room
+from .sampling.draws import Draws
 
 _LINKS: dict[str, Any] = {"bernoulli": logit, "poisson": np.log}
 

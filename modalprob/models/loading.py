@@ -10,18 +10,18 @@ from ..bases.protocol import FittedBasis
 from ..core.messages import listing
 from ..files.storage import PathLike
 from . import saving
-from .binary import AttributesPart
-from .builder import Settings
-from .canonical import CCAPart
-from .draws import as_idata
-from .layered import LayeredAssociationPart
-from .level_effect import EffectPart
-from .low_rank import AssociationPart
-from .mixture import GaussianMixturePart
+from .building.builder import Settings
+from .building.priors import Priors
+from .latent.attributes import AttributesPart
+from .latent.cca import CCAPart
+from .latent.mixture import GaussianMixturePart
+from .latent.wyner import CommonInformationPart
 from .part import Part
-from .priors import Priors
-from .regression import SoftmaxPart
-from .wyner import CommonInformationPart
+from .regression.effect import EffectPart
+from .regression.softmax import SoftmaxPart
+from .sampling.draws import as_idata
+from .tables.association import AssociationPart
+from .tables.layered import LayeredAssociationPart
 
 _PARTS: dict[str, type[Part]] = {
     "AssociationPart": AssociationPart,

@@ -14,11 +14,12 @@ from ..core.display import Described, Description
 from ..core.messages import ConvergenceWarning, ModalprobWarning, listing, warn
 from ..files.storage import PathLike
 from ..labels.arrays import dataset
-from . import sampling, saving
-from .builder import Builder, Settings, Tensor
-from .checks import Check, Replicates, judge
-from .draws import Draws, Quantity, as_dataset, columns
-from .loo import Pointwise, leave_one_out
+from . import saving
+from .building.builder import Builder, Settings, Tensor
+from .diagnostics.checks import Check, Replicates, judge
+from .diagnostics.loo import Pointwise, leave_one_out
+from .sampling.draws import Draws, Quantity, as_dataset, columns
+from .sampling.run import run
 from .saving import State
 
 
@@ -123,7 +124,7 @@ class Part(Described):
             options["var_names"] = [v.name for v in model.unobserved_RVs if v.name in kept]
             options["var_names"] += sorted(unknown)
         options |= {"draws": draws, "tune": tune, "chains": chains}
-        idata = sampling.run(model, builders, as_generator(seed), options)
+        idata = run(model, builders, as_generator(seed), options)
 
         found = Draws(idata, self._builder)
         theirs = [v.name for v in (*model.free_RVs, *model.deterministics) if v.name not in ours]

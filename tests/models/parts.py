@@ -1,13 +1,15 @@
 """One small part of each kind, with what its methods take."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytest
 
 import modalprob as mp
-from tests.models.support import layered_table, survey
+from tests.models.support import QUICK, layered_table, made_up_draws, survey
 from tests.support import gaussian_samples, weakened
 
 
@@ -78,3 +80,19 @@ def cases():
             lambda part: part.set_data(levels),
         ),
     }
+
+
+CASES = cases()
+every_part = pytest.mark.parametrize("key", CASES)
+# Made-up draws are no posterior, so their importance weights may have any tail.
+allow_any_tail = pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
+
+
+@cache
+def built(key):
+    part = CASES[key].build()
+    return part, *made_up_draws(part, 40)
+
+
+def likelihood(model):
+    return model.compile_logp([*model.observed_RVs, *model.potentials], mode=QUICK)

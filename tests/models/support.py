@@ -5,11 +5,12 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import xarray as xr
-from scipy import optimize
+from scipy import optimize, special, stats
 
 from tests.support import shared
 
 QUICK = "FAST_COMPILE"
+FLAT = pm.Flat.dist()
 
 
 def some_point(part, seed=0):
@@ -122,3 +123,14 @@ def as_draws(part, *draws):
             coords = {dim: list(model.coords[dim]) for dim in dims}
             arrays[name] = xr.DataArray(values, coords, ("chain", "draw", *dims))
     return xr.Dataset(arrays)
+
+
+def labelled_points(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(3, n)
+    return np.array([[10, 0], [12, 1], [9, 3.0]])[y] + rng.standard_normal((n, 2)), y
+
+
+def rows_multinomial(counts, logits):
+    p = special.softmax(logits, axis=1)
+    return stats.multinomial.logpmf(counts, counts.sum(axis=1), p).sum()

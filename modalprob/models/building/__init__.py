@@ -1,0 +1,1 @@
+"""Add an adapter's variables, priors and data to a PyMC model."""

@@ -1,0 +1,1 @@
+"""Judge a posterior: its convergence, its predictions and its distance from the closed form."""

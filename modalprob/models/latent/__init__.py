@@ -1,0 +1,1 @@
+"""Models with latent variables: Gaussian mixtures, CCA, and groups with a hidden state."""

@@ -1,0 +1,501 @@
+"""Gaussian classes with one covariance, whose labels are observed, latent or partly observed."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from ...core.arguments import Seed, as_generator, as_integer
+from ...core.arrays import ratio
+from ...core.options import check_dense
+from ...inputs.features import Dims, read_like
+from ...inputs.sample import Sample, SampleSize
+from ...labels.alphabet import Alphabet, numbered
+from ...local.examples import Examples, read_examples
+from ...local.moments import ClassMoments, moments_of
+from ...solvers import clustering
+from ...solvers.whitening import whitening_of
+from ...sums.table import Table
+from .. import classes
+from ..building.builder import Axis, Builder, Settings, Tensor
+from ..building.factors import add_cholesky
+from ..building.priors import PRIOR_SD, Priors, Slot, check_covariance, check_simplex
+from ..diagnostics.checks import Replicates, shape_names, shape_of
+from ..diagnostics.loo import Pointwise, check_room
+from ..sampling.draws import Draws, Quantity
+from ..saving import State
+
+_KEYS = (
+    *("whitened_means", "cholesky", "coef", "intercept", "observed", "observed_labels"),
+    *("counts", "sample_means", "scatter_root", "features", "labels"),
+    *("unlabelled_features", "unlabelled_weights", "unlabelled"),
+)
+_STARTS = 8
+# In standard deviations. Closer classes are not identified without labels, whatever R-hat says.
+_LEAST_SEPARATION = 1.5
+# The classes' probabilities and means, and the lower Cholesky factor of their covariance.
+Parameters = tuple[Tensor, Tensor, Tensor]
+Arrays = dict[str, np.ndarray]
+
+
+def gaussian_mixture(
+    features: Any,
+    labels: Any = None,
+    *,
+    n_classes: int | None = None,
+    start: Any = None,
+    name: str = "mixture",
+    dim: Dims = None,
+    weights: Any = None,
+    n: SampleSize = None,
+    missing: Literal["drop", "raise"] = "drop",
+    priors: Priors = None,
+    prior_scale: float | None = None,
+    per_record: bool = False,
+    seed: Seed = 0,
+) -> "GaussianMixturePart":
+    """Add the model s | y ~ N(μ_y, Λ), with latent labels summed out.
+
+    Parameters
+    ----------
+    features, dim, missing
+        As for `modalprob.local.softmax`. The features must not be collinear.
+    labels : labels, Joint, Modes or table, optional
+        A record whose label is missing has a latent one. If there are such records, a categorical's
+        unused categories are classes to be found among them.
+    n_classes : int, optional
+        Without `labels`, the number of classes. They are labelled 0, 1, … along ``cluster``, in the
+        order of their first feature.
+    start : DataArray or array, optional
+        Without `labels`, a centre for each class, such as the ``centre`` from
+        `modalprob.learn.cluster`. The classes then have their number and order.
+    name : str
+        The prefix of the variables.
+    weights, n
+        As for `softmax`.
+    priors : dict, optional
+        For ``weights``, ``means`` and ``covariance``, in the features' own units. By default the
+        weights are Dirichlet(1). In units of the total covariance, the means are normal with sd
+        2.5, and the covariance has LKJ(2) correlations and half-normal deviations.
+    prior_scale : float, optional
+        Another sd for the default prior on the means.
+    per_record : bool
+        Whether to observe each record, as PyMC's own predictive draws need. Otherwise the labelled
+        records enter through their counts, means and scatter.
+    seed : int or Generator
+        For the k-means starts of latent classes.
+
+    Returns
+    -------
+    GaussianMixturePart
+
+    Examples
+    --------
+    >>> penguins = mp.datasets.penguins()
+    >>> sizes = penguins[["bill_length_mm", "flipper_length_mm"]]
+    >>> part = mp.models.gaussian_mixture(sizes, penguins.species)
+    >>> part.initvals["mixture_weights"].round(2)
+    array([0.44, 0.2 , 0.36])
+    >>> part.predict(part.sample(), sizes, average=True)  # doctest: +SKIP
+    """
+    examples = read_examples(features, labels, dim, weights, missing, keep_unlabelled=True)
+    centres = None if start is None else read_like(start, examples.features, "start").values
+    if centres is not None:
+        if labels is not None or n_classes not in (None, len(centres)) or np.isnan(centres).any():
+            raise ValueError("start needs a complete row for each class, and is not for labels.")
+        n_classes = len(centres)
+    records = _with_classes(classes.at_sample_size(examples, weights, n), n_classes)
+    examples = records.distinct()
+    moments = _fit(examples, centres, as_generator(seed))
+    if moments.whitening.rank < len(examples.features):
+        raise ValueError(
+            f"The {len(examples.features)} features are constant or collinear, with rank "
+            f"{moments.whitening.rank}, so they have no Gaussian density. Leave some out."
+        )
+    moments.gaussian_mixture()  # refuses classes without any spread
+    axes, mean = (examples.features, examples.classes), moments.whitening.mean
+    held = _Held.of(records)
+    unnamed = np.flatnonzero(examples.table.margins[1] == 0)
+    arrays = held.each_record() if per_record else _summarised(examples, mean)
+    part = _build(Settings(name, priors, prior_scale), axes, examples, moments, unnamed, arrays)
+    part._builder.records = held
+    return part
+
+
+class _Held(NamedTuple):
+    """The features, the class or −1, and the weight of each record."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    mass: np.ndarray
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        (rows, labels, mass), latent = examples.table.cells(), np.flatnonzero(examples.unlabelled)
+        order = np.argsort(rows := np.append(rows, latent), kind="stable")
+        labels = np.append(labels, np.full(len(latent), -1))
+        mass = np.append(mass, examples.unlabelled[latent])
+        return cls(examples.rows[rows[order]], labels[order].astype(np.int32), mass[order])
+
+    def each_record(self) -> Arrays:
+        """Return the data of the observed variables."""
+        rows, labels = classes.repeated(self.mass, self.rows, self.labels)
+        known = labels >= 0
+        labelled = {"labels": labels[known], "features": rows[known]} if known.any() else {}
+        return labelled | ({} if known.all() else {"unlabelled_features": rows[~known]})
+
+    def examples(self, axes: tuple[Alphabet, Alphabet]) -> Examples:
+        """Return the distinct rows."""
+        n_rows, sample = len(self.rows), Sample.of_records(len(self.rows), None)
+        shape = n_rows, len(axes[1])
+        table = Table.from_codes(np.arange(n_rows, dtype=np.int32), self.labels, self.mass, shape)
+        return Examples(self.rows, table, self.mass * (self.labels < 0), *axes, sample).distinct()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianMixturePart(classes.ClassifierPart):
+    """From `gaussian_mixture`.
+
+    Its canonical quantities are ``weights``, ``means`` and ``covariance``, and the ``coef`` and
+    ``intercept`` of the softmax that they imply. Classes that no label names are matched, draw by
+    draw, to those of the starting fit; the model then calls its variables ``raw_means`` and
+    ``raw_weights``.
+
+    `loo` scores a record's features together with its label, if it has one. `check` takes each
+    feature's quantiles and the correlations: in each class, and among the unlabelled records.
+    """
+
+    _unnamed: np.ndarray
+
+    def set_data(self, features: Any, labels: Any = None, *, weights: Any = None) -> None:
+        """Give the model other records, whose columns and classes are matched by label.
+
+        Parameters
+        ----------
+        features : DataArray, Dataset, DataFrame, Series or array
+            As for `predict`, with no missing values.
+        labels : array-like, optional
+            The class of each row. There may be records with a label, or without, only if the model
+            was built with some.
+        weights : array-like, optional
+            How many times each record counts.
+        """
+        new, keys = read_like(features, self._axes[0], "features"), self.variables
+        labels = np.full(new.rows.shape, np.nan) if labels is None else labels
+        values, cells = classes.read_labels(new, labels, weights, self._axes[1], may_lack=True)
+        held = _Held(values[cells[0]], cells[1].astype(np.int32), cells[2])
+        if {"counts", "unlabelled_weights"}.isdisjoint(keys):
+            arrays = held.each_record()
+        else:
+            arrays = _summarised(held.examples(self._axes), self._moments.whitening.mean)
+        if lacking := [key for key in arrays if key not in keys]:
+            kind = "without" if lacking[0].startswith("unlabelled") else "with"
+            raise ValueError(
+                f"The model was built on no records {kind} a label, so it has no place for them. "
+                "Build it again, or use predict."
+            )
+        self._builder.set_data(_no_records(keys, self._axes) | arrays, held)
+
+    def _parameters_of(self, draws: Draws) -> Iterator[tuple[np.ndarray, ...]]:
+        quantities = self._canonical(draws)
+        roots = np.linalg.cholesky(quantities["covariance"].values)
+        return zip(quantities["weights"].values, quantities["means"].values, roots, strict=True)
+
+    def _pointwise(self, draws: Draws, records: _Held) -> Pointwise:
+        rows, labels, mass = records
+        check_room(draws, len(rows))
+        logs, origin = np.empty((len(draws), len(rows))), self._moments.whitening.mean
+        for each, (weights, means, root) in zip(logs, self._parameters_of(draws), strict=True):
+            whiten = np.linalg.inv(root).T
+            points, centres = (rows - origin) @ whiten, (means - origin) @ whiten
+            joint = np.log(weights) - cdist(points, centres, "sqeuclidean") / 2
+            each[:] = joint[np.arange(len(rows)), labels]
+            each[labels < 0] = np.logaddexp.reduce(joint[labels < 0], axis=1)
+            each -= np.log(np.diag(root)).sum() + len(root) * np.log(2 * np.pi) / 2
+        return Pointwise(logs, np.arange(len(rows)), mass)
+
+    def _replicate(self, draws: Draws, records: _Held, rng: np.random.Generator) -> Replicates:
+        if not classes.are_counts(records.mass):
+            raise ValueError("check replicates records, so it needs whole counts, not weights.")
+        rows, labels = classes.repeated(records.mass, records.rows, records.labels)
+        groups, latent = {code: labels == code for code in np.unique(labels)}, labels < 0
+
+        def statistics(values: np.ndarray) -> np.ndarray:
+            return np.concatenate([shape_of(values[members]) for members in groups.values()])
+
+        replicated = []
+        for weights, means, root in self._parameters_of(draws):
+            labels[latent] = rng.choice(len(weights), latent.sum(), p=weights)
+            replicated.append(statistics(means[labels] + rng.standard_normal(rows.shape) @ root.T))
+        titles = ["no label" if code < 0 else self._axes[1].labels[code] for code in groups]
+        names = [f"{t}: {name}" for t in titles for name in shape_names(self._axes[0].labels)]
+        return Replicates(
+            "the shapes of the classes", names, statistics(rows), np.array(replicated)
+        )
+
+    def _state(self) -> State:
+        keys = list(_no_records(self._builder.variables, self._axes))
+        return super()._state() | {"unnamed": self._unnamed.tolist(), "data": keys}
+
+    @classmethod
+    def _restore(cls, state: State, settings: Settings) -> Self:
+        axes, moments = (state["features"], state["classes"]), classes.restore_moments(state)
+        unnamed, arrays = np.array(state["unnamed"], int), _no_records(state["data"], axes)
+        part: Any = _build(settings, axes, None, moments, unnamed, arrays)
+        part._builder.lacks_outcomes = True
+        return part
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        if len(self._unnamed) > 1:
+            weights, means = self._relabelled(draws["raw_weights"], draws["raw_means"])
+        else:
+            weights, means = draws["weights"], draws["means"]
+        covariance, origin = draws["covariance"], self._moments.whitening.mean
+        offsets = (means - origin).mT
+        coef = np.linalg.solve(covariance, offsets)
+        intercept = np.log(weights) - np.sum(offsets * coef, axis=1) / 2 - origin @ coef
+        linear = classes.in_gauge(coef, intercept, self._moments.py)
+        axis, class_axis = self._axes
+        moments, square = self._moments, (axis, axis.as_second_axis())
+        return self._softmax_quantities(linear) | {
+            "weights": Quantity(weights, [class_axis], "probability of the class", moments.py),
+            "means": Quantity(means, [class_axis, axis], "mean of the class", moments.means),
+            "covariance": Quantity(covariance, square, "covariance in a class", moments.within),
+        }
+
+    def _relabelled(self, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        free, standardise = self._unnamed, self._standardise
+        likeness = standardise(self._moments.means[free]) @ standardise(means[:, free]).mT
+        order = np.tile(np.arange(weights.shape[1]), (len(weights), 1))
+        order[:, free] = [free[linear_sum_assignment(one, maximize=True)[1]] for one in likeness]
+        draw = np.arange(len(order))[:, None]
+        return weights[draw, order], means[draw, order]
+
+    def _standardise(self, means: np.ndarray) -> np.ndarray:
+        """Measure from the overall mean, in standard deviations within a class."""
+        root = np.linalg.inv(np.linalg.cholesky(self._moments.within))
+        return (means - self._moments.whitening.mean) @ root.T
+
+    def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]:
+        if len(self._unnamed) == 0:
+            return ()
+        means, covariance = quantities["means"].values, quantities["covariance"].values
+        points = np.linalg.solve(np.linalg.cholesky(covariance), means.mT).mT
+        distances = np.linalg.norm(points[:, self._unnamed, None] - points[:, None], axis=-1)
+        distances[:, np.arange(len(self._unnamed)), self._unnamed] = np.inf
+        separation = np.median(distances.min(axis=(1, 2)))
+        if separation >= _LEAST_SEPARATION:
+            return ()
+        return (
+            f"Latent classes are only {separation:.2g} standard deviations apart, so their means "
+            "are not identified, whatever R-hat says. Weak dependence needs observed labels.",
+        )
+
+    def _gap_at(self, scale: float) -> float:
+        moments = self._moments.scaled(scale)
+        return moments.gap(moments.softmax().coef, moments.gaussian_mixture().coef)
+
+
+def _build(
+    settings: Settings,
+    axes: tuple[Alphabet, Alphabet],
+    examples: Examples | None,
+    moments: ClassMoments,
+    unnamed: np.ndarray,
+    arrays: Arrays,
+) -> GaussianMixturePart:
+    axis, class_axis = axes
+    slots = {
+        "weights": Slot((class_axis,), check_simplex),
+        "means": Slot((class_axis, axis), takes_prior_scale=True),
+        "covariance": Slot((axis, axis.as_second_axis()), check_covariance),
+    }
+    builder = Builder(settings, slots, _KEYS)
+    parameters = _parameters(builder, moments, slots, "raw_" if len(unnamed) > 1 else "")
+    per_record = {"counts", "unlabelled_weights"}.isdisjoint(arrays)
+    if per_record:
+        _observe_records(builder, parameters, axis, arrays)
+    else:
+        _observe_summaries(builder, parameters, axes, arrays, moments.whitening.mean)
+    if len(unnamed) == 0:
+        builder.precondition("weights", "whitened_means", "means", "cholesky")
+    facts = {
+        "model": f"{len(axis)} features in {len(class_axis)} Gaussian classes of {class_axis.name}",
+        "records": classes.describe_examples(examples),
+        "likelihood": "each record" if per_record else "summaries, with no observed variable",
+    }
+    dependence = math.sqrt(2 * moments.h_score)
+    return GaussianMixturePart(builder, facts, dependence, axes, examples, moments, unnamed)
+
+
+def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
+    if len(examples.classes):
+        examples = examples if examples.unlabelled.any() else examples.without_empty_classes()
+        if n_classes not in (None, len(examples.classes)) or len(examples.classes) < 2:
+            raise ValueError(
+                f"The labels name {len(examples.classes)} of the {n_classes or 'two or more'} "
+                "classes. To add classes that no record is labelled with, make the labels a "
+                "categorical with more categories."
+            )
+        return examples
+    if n_classes is None:
+        raise TypeError("Without labels, give the number of classes as n_classes=.")
+    shape = len(examples.rows), as_integer("n_classes", n_classes, least=2)
+    check_dense("The model", shape, "Use fewer classes")
+    class_axis = numbered("cluster", n_classes)
+    table = Table(examples.table.csr, (len(examples.rows), n_classes))
+    class_axis = class_axis.renamed_to_avoid({examples.features.name}, "y")
+    return replace(examples, table=table, classes=class_axis)
+
+
+def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator) -> ClassMoments:
+    """Return the moments of the classes, with latent labels shared out by EM."""
+    rows, mass, n_classes = examples.rows, examples.unlabelled, len(examples.classes)
+    if not mass.any():
+        return moments_of(rows, examples.table)
+    if len(rows) <= n_classes:
+        raise ValueError(f"{n_classes} classes need more than {len(rows)} distinct records.")
+    check_dense("The model", (len(rows), n_classes), "Use fewer classes")
+    known, whitening = examples.table.to_dense(), whitening_of(rows, examples.mass)
+
+    def improve(clusters: np.ndarray) -> clustering.Mixture:
+        start = 0.99 * np.eye(n_classes)[clusters] + 0.01 / n_classes
+        return clustering.fit_mixture(whitening.apply(rows), mass, known, start)
+
+    centred = rows - whitening.mean
+    if given is not None:
+        clusters = clustering.squared_distances(centred, given - whitening.mean).argmin(axis=1)
+        return moments_of(rows, Table.from_dense(mass[:, None] * improve(clusters).memberships))
+
+    # Whitening would squeeze the very directions that part the clusters, so k-means sees z-scores.
+    scores = ratio(centred, np.sqrt(np.diag(whitening.covariance)))
+    is_named = known.any(axis=0)
+    anchors = known.T[is_named] @ scores / known.sum(axis=0)[is_named, None]
+    order = np.argsort(~is_named, kind="stable")
+
+    def attempt() -> clustering.Mixture:
+        centres = clustering.spread_centres(scores, mass, n_classes, anchors, rng)
+        if is_named.any():
+            clusters = clustering.squared_distances(scores, centres).argmin(axis=1)
+        else:
+            clusters = clustering.kmeans(scores, mass, centres)
+        return improve(order[clusters])
+
+    best = max((attempt() for _ in range(1 if is_named.all() else _STARTS)), key=lambda m: m.score)
+    shares = known + mass[:, None] * best.memberships
+    free = shares[:, ~is_named]
+    shares[:, ~is_named] = free[:, np.argsort(scores[:, 0] @ free / free.sum(axis=0))]
+    return moments_of(rows, Table.from_dense(shares))
+
+
+def _parameters(
+    builder: Builder, moments: ClassMoments, slots: dict[str, Slot], prefix: str
+) -> Parameters:
+    (class_axis, axis), origin = slots["means"].axes, moments.whitening.mean
+    total = np.linalg.cholesky(moments.whitening.covariance)
+    start, flat = 0.999 * moments.py + 0.001 / len(class_axis), np.ones(len(class_axis))
+    weights = builder.prior("weights", pm.Dirichlet, a=flat, start=start, key=f"{prefix}weights")
+    if "means" in builder.priors:
+        means = builder.given("means", moments.means, key=f"{prefix}means")
+    else:
+        start = np.linalg.solve(total, (moments.means - origin).T).T
+        sigma = builder.scale_or(PRIOR_SD)
+        whitened = builder.whitened("whitened_means", class_axis, axis, start=start, sigma=sigma)
+        means = origin + pt.dot(whitened, total.T)
+        means = builder.derived(f"{prefix}means", means, class_axis, axis)
+    if "covariance" in builder.priors:
+        covariance = builder.given("covariance", moments.within)
+    else:
+        start = np.linalg.solve(total, np.linalg.cholesky(moments.within))
+        root = pt.dot(total, add_cholesky(builder, "cholesky", start))
+        covariance = builder.derived("covariance", root @ root.T, *slots["covariance"].axes)
+    return weights, means, pt.linalg.cholesky(covariance)
+
+
+def _observe_records(
+    builder: Builder, parameters: Parameters, axis: Alphabet, arrays: Arrays
+) -> None:
+    """Add observed variables for the labelled and for the unlabelled records."""
+    weights, means, cholesky = parameters
+    if "labels" in arrays:
+        labels = builder.data("labels", arrays["labels"], "record")
+        builder.observe("observed_labels", pm.Categorical, labels, "record", p=weights)
+        data = builder.data("features", arrays["features"], "record", axis)
+        mu = means[builder.checked(labels, means.shape[0])]
+        builder.observe("observed", pm.MvNormal, data, "record", axis, mu=mu, chol=cholesky)
+    if "unlabelled_features" in arrays:
+        axes = "unlabelled_record", axis
+        data = builder.data("unlabelled_features", arrays["unlabelled_features"], *axes)
+        components = pm.MvNormal.dist(means, chol=cholesky)
+        builder.observe("unlabelled", pm.Mixture, data, *axes, w=weights, comp_dists=components)
+
+
+def _observe_summaries(
+    builder: Builder,
+    parameters: Parameters,
+    axes: tuple[Alphabet, Alphabet],
+    arrays: Arrays,
+    origin: np.ndarray,
+) -> None:
+    """Add the same log-likelihood from class summaries, and from distinct unlabelled rows."""
+
+    def data(key: str, *dims: Axis) -> Tensor:
+        return builder.data(key, arrays[key], *dims)
+
+    (weights, means, cholesky), (axis, class_axis) = parameters, axes
+    whiten = pt.linalg.solve_triangular(cholesky, np.eye(len(axis)), lower=True).T
+    log_peak = -pt.log(pt.diagonal(cholesky)).sum() - len(axis) * np.log(2 * np.pi) / 2
+    if "counts" in arrays:
+        counts = data("counts", class_axis)
+        between = (data("sample_means", class_axis, axis) - means) @ whiten
+        within = data("scatter_root", axis.as_second_axis(), axis) @ whiten
+        by_class = pt.log(weights) + log_peak - pt.sum(between**2, axis=1) / 2
+        builder.potential("observed", pt.sum(counts * by_class) - pt.sum(within**2) / 2)
+    if "unlabelled_weights" in arrays:
+        rows = data("unlabelled_features", "unlabelled_row", axis)
+        mass = data("unlabelled_weights", "unlabelled_row")
+        points, centres = (rows - origin) @ whiten, (means - origin) @ whiten
+        logits = points @ centres.T + pt.log(weights) - pt.sum(centres**2, axis=1) / 2
+        by_row = pt.logsumexp(logits, axis=1) + log_peak - pt.sum(points**2, axis=1) / 2
+        builder.potential("unlabelled", pt.sum(mass * by_row))
+
+
+def _summarised(examples: Examples, origin: np.ndarray) -> Arrays:
+    """Return the data of `_observe_summaries`."""
+    arrays = {}
+    if examples.table.n_cells:
+        arrays["counts"] = examples.table.margins[1]
+        arrays["sample_means"], arrays["scatter_root"] = _summaries(examples, origin)
+    if (latent := examples.unlabelled > 0).any():
+        arrays["unlabelled_features"] = examples.rows[latent]
+        arrays["unlabelled_weights"] = examples.unlabelled[latent]
+    return arrays
+
+
+def _no_records(keys: Collection[str], axes: tuple[Alphabet, Alphabet]) -> Arrays:
+    """Return data of these names that add nothing to the likelihood."""
+    size, n_classes = map(len, axes)
+    arrays: Arrays = {
+        "labels": np.zeros(0, np.int32),
+        "features": np.zeros((0, size)),
+        "counts": np.zeros(n_classes),
+        "sample_means": np.zeros((n_classes, size)),
+        "scatter_root": np.zeros((size, size)),
+        "unlabelled_features": np.zeros((0, size)),
+        "unlabelled_weights": np.zeros(0),
+    }
+    return {key: values for key, values in arrays.items() if key in keys}
+
+
+def _summaries(examples: Examples, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes' means, and a square R for which RᵀR is the scatter about them."""
+    centred, (rows, labels, mass) = examples.rows - origin, examples.table.cells()
+    offsets = ratio(examples.table.to_scipy().T @ centred, examples.table.margins[1][:, None])
+    root = np.linalg.qr(np.sqrt(mass)[:, None] * (centred[rows] - offsets[labels]), mode="r")
+    return origin + offsets, np.pad(root, [(0, len(origin) - len(root)), (0, 0)])

@@ -1,0 +1,1 @@
+"""Regressions: the softmax classifier, and the effect of a predictor with many levels."""

@@ -1,0 +1,452 @@
+"""The effect of a categorical predictor with many levels, through its modal features."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+
+from ...core.arguments import Seed, as_generator, check_choice, one_side
+from ...core.messages import plural
+from ...fit.sides import Side
+from ...fit.transform import on_frame
+from ...inputs.columns import as_column
+from ...inputs.features import frame_of, read_features, rows_like
+from ...inputs.layout import Layout
+from ...labels.alphabet import Alphabet, mode_axis
+from ...labels.encoding import encode
+from ...local.results import rms_gap
+from ...results.modes import Modes
+from ...results.sources import modes_fit
+from .. import likelihood
+from ..building.builder import Builder, Settings, Tensor
+from ..building.priors import Priors, Slot, check_scale
+from ..diagnostics.checks import Replicates, shape_names, shape_of
+from ..diagnostics.loo import Pointwise
+from ..part import Assessment, Part
+from ..sampling.draws import Draws, Quantity
+from ..saving import NOT_SAVED, State
+from .ridge import Family, Response, Ridge, divergences, fit_ridge
+
+Unseen = Literal["raise", "zero"]
+
+_KEYS = ("standard_z", "standard_residual", "features", "new_features", "levels")
+_REMEDY = "Pass unseen='zero' to give them no modal effect."
+
+
+def effect(
+    modes: Modes,
+    *,
+    x: Any = None,
+    y: Any = None,
+    n_modes: int | None = None,
+    name: str = "effect",
+    residual: bool = False,
+    unseen: Unseen = "raise",
+    response: Any = None,
+    family: Family | None = None,
+    centered: bool | None = None,
+    priors: Priors = None,
+    prior_scale: float | None = None,
+) -> "EffectPart":
+    """Add the effect Σ σᵢ zᵢ fᵢ(x) of a categorical predictor, as a term for any regression.
+
+    Levels that are alike in the modes get like effects, so a rare level borrows from the others.
+    The modes may be regularised, and may come from other data than the regression's.
+
+    Parameters
+    ----------
+    modes : Modes
+    x, y : DataArray, Series, array or list
+        Each record's label, of one of the two variables. None may be missing.
+    n_modes : int, optional
+        By default, all kept modes.
+    name : str
+        The prefix of the variables.
+    residual : bool
+        Whether each level also has an exchangeable normal effect of its own.
+    unseen : {"raise", "zero"}
+        Whether a label that the modes lack is an error, or has only its residual.
+    response : array-like, optional
+        Each record's response. It adds no likelihood. Its ridge regression on the features is the
+        closed form, for starting values and `compare`.
+    family : {"gaussian", "bernoulli", "poisson"}, optional
+        That of the ridge regression, with the identity, logit or log link. By default it follows
+        the likelihood that you add. `compare` refuses a likelihood of another family or link; the
+        effect itself suits any.
+    centered : bool, optional
+        Whether to sample z itself, which suits an effect that the data pin down, or z over its
+        scale, which suits a faint one. By default the closed form decides; without `response`, z
+        is centred from 100 records for each mode. Turn it off if draws diverge.
+    priors : dict, optional
+        For ``scale``, the root-mean-square size of the modal effect, and ``residual_scale``; both
+        are half-normal with sd 1 by default. Or for ``z`` itself, in place of ``scale``.
+    prior_scale : float, optional
+        Another sd for the default prior on ``scale``.
+
+    Returns
+    -------
+    EffectPart
+        Its ``value`` is the tensor to add to the linear predictor.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> modes = mp.decompose(mp.datasets.housetasks())
+    >>> with pm.Model():
+    ...     task = mp.models.effect(modes, x=["Laundry", "Repairs", "Laundry"])
+    ...     hours = pm.Normal("hours", pm.Normal("mean") + task.value, observed=[2.5, 1.0, 3.0])
+    """
+    fit, (axis, labels) = modes_fit(modes), one_side(x, y)
+    fit.require_symbols("An effect", axis)
+    k = fit.count_leading(n_modes)
+    size = float(np.linalg.norm(fit.sigma[:k]))
+    if size < 1e-12:
+        raise ValueError("Every σ is 0, so the modes do not tell the levels apart.")
+    check_choice("family", family, (None, *get_args(Family)))
+    side = fit.sides[axis]
+    basis = Side(side.alphabet, side.features[:, :k] * fit.sigma[:k], side.marginal)  # σf
+    codes, levels, features, shape = _read_levels(labels, basis, unseen)
+    _refuse_gaps(codes, levels)
+    closed = None
+    if response is not None:
+        sums = Response.of(codes, _read_response(response, labels))
+        if family not in (None, *sums.families):
+            wanted = "0 or 1" if family == "bernoulli" else "counts"
+            raise ValueError(f"With family={family!r}, response must hold {wanted}.")
+        closed = _ClosedForm(features, size, sums, residual, family)
+    elif family is not None:
+        raise ValueError("family describes the response, so it needs response=.")
+    if centered is None:
+        ridge = closed.ridge if closed else None
+        centered = _is_well_determined(len(codes), len(levels), k, ridge)
+    design = _Design(basis, levels, features, size, bool(residual), bool(centered))
+    return _build(Settings(name, priors, prior_scale), design, codes.reshape(shape), closed)
+
+
+class _Design(NamedTuple):
+    """σf of all labels, the regression's levels and their σf, and ‖σ‖."""
+
+    basis: Side
+    levels: Alphabet
+    features: np.ndarray
+    size: float
+    residual: bool
+    centered: bool
+
+
+class _ClosedForm:
+    """The ridge regression in the family that was asked for, or else in the likelihood's."""
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        size: float,
+        sums: Response,
+        residual: bool,
+        asked: Family | None,
+    ) -> None:
+        self.sums, self.asked, self._size = sums, asked, size
+        self._fit = partial(fit_ridge, features / size, sums, residual=residual)
+        self.refit(asked or ("bernoulli" if "bernoulli" in sums.families else "gaussian"))
+
+    def refit(self, family: Family) -> None:
+        ridge = self._fit(family)
+        self.family, self.ridge = family, ridge._replace(z=ridge.z / self._size)
+
+
+def _build(
+    settings: Settings, design: _Design, codes: np.ndarray, closed: _ClosedForm | None
+) -> "EffectPart":
+    levels, mode = design.levels, mode_axis(design.features.shape[1])
+    slots = {"scale": Slot((), check_scale, takes_prior_scale=True)}
+    slots = {} if "z" in (settings.priors or ()) else slots
+    slots["z"] = Slot((mode,), takes_prior_scale=True)
+    if design.residual:
+        slots["residual_scale"] = Slot((), check_scale)
+    builder, start = Builder(settings, slots, _KEYS), _starts(design, closed)
+    if "z" in builder.priors:
+        z = builder.given("z", start["z"])
+    else:
+        scale = builder.prior(
+            "scale", pm.HalfNormal, sigma=builder.scale_or(1), start=start["scale"]
+        )
+        if design.centered:
+            z = builder.random("z", pm.Normal, mode, sigma=scale / design.size, start=start["z"])
+        else:
+            standard = builder.random("standard_z", pm.Normal, mode, start=start["standard_z"])
+            z = builder.derived("z", standard * scale / design.size, mode)
+    by_level = pt.dot(builder.data("features", design.features, levels, mode), z)
+    if design.residual:
+        spread = builder.prior("residual_scale", pm.HalfNormal, start=start["residual_scale"])
+        standard = start["standard_residual"]
+        by_level += spread * builder.random("standard_residual", pm.Normal, levels, start=standard)
+    else:  # set_data puts the levels that the regression lacks here
+        others = builder.data("new_features", np.zeros((1, len(mode))), "new_level", mode)
+        by_level = pt.concatenate([by_level, pt.dot(others, z)])
+    positions = builder.data("levels", codes.ravel().astype(np.int32), "record")
+    value = by_level[builder.checked(positions, by_level.shape[0])]
+    value = (
+        value if codes.ndim == 1 else value.reshape((-1, *codes.shape[1:]) if codes.ndim else ())
+    )
+    builder.records = _Held(codes, levels)
+
+    model = f"{plural(len(levels), 'level')} of {levels.name} through {plural(len(mode), 'mode')}"
+    model += ", with residuals" if design.residual else ""
+    facts = {"model": model, "records": f"{codes.size:,}"}
+    return EffectPart(builder, facts, np.nan, value, design, closed, codes.shape)
+
+
+class _Held(NamedTuple):
+    """Each record's position among some levels."""
+
+    codes: np.ndarray
+    levels: Alphabet
+
+
+def _starts(design: _Design, closed: _ClosedForm | None) -> dict[str, Any]:
+    n_levels, k = design.features.shape
+    ridge = closed.ridge if closed else Ridge(np.zeros(k), np.zeros(n_levels), 0.5, 0.5, 1)
+    return {
+        "z": ridge.z,
+        "scale": ridge.scale,
+        "standard_z": ridge.z * design.size / ridge.scale,
+        "residual_scale": ridge.residual_scale,
+        "standard_residual": ridge.residuals / ridge.residual_scale,
+    }
+
+
+def _refuse_gaps(codes: np.ndarray, levels: Alphabet) -> None:
+    if (codes < 0).any():
+        raise ValueError(
+            f"{levels.name!r} has {plural(np.count_nonzero(codes < 0), 'missing value')}. Drop "
+            "those records from the regression, or give them a label and pass unseen='zero'."
+        )
+
+
+def _read_levels(
+    labels: Any, basis: Side, unseen: Unseen
+) -> tuple[np.ndarray, Alphabet, np.ndarray, tuple[int, ...]]:
+    """Return each record's level, the levels, their features, and the records' shape."""
+    check_choice("unseen", unseen, ("raise", "zero"))
+    alphabet = basis.alphabet
+    values, shape = as_column(alphabet.wrap_tuple_label(labels), alphabet.name)
+    if len(values) == 0:
+        raise ValueError(f"There are no labels of {alphabet.name!r}.")
+    codes, levels = encode(values, alphabet.name).without_unused_labels()
+    positions = alphabet.require(levels, _REMEDY) if unseen == "raise" else alphabet.find(levels)
+    features = basis.features[positions] * (positions >= 0)[:, None]
+    return codes, Alphabet(alphabet.name, levels), features, shape
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectPart(Part):
+    """From `effect`. Its canonical quantities are ``z``, ``scale`` and ``residual_scale``.
+
+    `loo` and `check` work on the observed variable that ``value`` feeds, of whatever family.
+    `check` takes its sd, its quantiles, and its mean at each level.
+    """
+
+    _value: Tensor
+    _design: _Design
+    _closed: _ClosedForm | None
+    _shape: tuple[int, ...]
+
+    @property
+    def value(self) -> Tensor:
+        """The effect of each record's level, in the shape of the labels."""
+        self._require_model()
+        return self._value
+
+    def set_data(self, labels: Any, *, unseen: Unseen = "raise") -> None:
+        """Give ``value`` other records. Set the rest of your regression's data yourself.
+
+        Parameters
+        ----------
+        labels : DataArray, Series, array or list
+            None may be missing. With ``residual=True``, they must be levels that the regression
+            had, since no other has a residual in the model; `predict` takes any.
+        unseen : {"raise", "zero"}
+            For labels that neither the modes nor the regression had.
+        """
+        self._require_model()
+        codes, levels, features, fitted, shape = self._read(labels, unseen)
+        _refuse_gaps(codes, levels)
+        if shape[1:] != self._shape[1:]:
+            raise ValueError(
+                f"The labels have the shape {shape}, and only the first axis may differ from that "
+                f"of the model's, {self._shape}."
+            )
+        arrays, is_new = {}, fitted < 0
+        if self._design.residual:
+            self._design.levels.require(levels.labels, "They have no residual: use predict.")
+        else:
+            arrays["new_features"] = features[is_new] if is_new.any() else 0 * features[:1]
+            fitted[is_new] = len(self._design.levels) + np.arange(is_new.sum())
+        arrays["levels"] = fitted[codes].astype(np.int32)
+        self._builder.set_data(arrays, _Held(codes.reshape(shape), levels))
+
+    def predict(
+        self,
+        idata: Any,
+        labels: Any,
+        *,
+        average: bool = False,
+        unseen: Unseen = "raise",
+        seed: Seed = 0,
+    ) -> xr.DataArray:
+        """Return the effect of some labels, whether or not the regression had them.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+        labels : DataArray, Series, array, list or one label
+            A missing value gives NaN.
+        average : bool
+            Whether to return the mean over the draws, which takes far less memory.
+        unseen : {"raise", "zero"}
+            For labels that neither the modes nor the regression had.
+        seed : int or Generator
+            For the residuals of new levels, which are drawn from their prior.
+
+        Returns
+        -------
+        DataArray
+            Over ``chain``, ``draw`` and the labels' dimensions.
+        """
+        draws = Draws(idata, self._builder)
+        codes, levels, features, fitted, shape = self._read(labels, unseen)
+        frame = frame_of(rows_like(labels, shape))
+        if average:
+            effects = self._mean_effects(draws, features, fitted)
+        else:
+            frame = draws.expand(frame, len(codes))
+            effects = self._effects(draws, features, fitted, as_generator(seed))
+        effects = np.concatenate([effects, np.full((*effects.shape[:-1], 1), np.nan)], axis=-1)
+        return on_frame(effects[..., codes], frame, [], "effect", f"effect of {levels.name}")
+
+    def _read(
+        self, labels: Any, unseen: Unseen
+    ) -> tuple[np.ndarray, Alphabet, np.ndarray, np.ndarray, tuple[int, ...]]:
+        """Do as `_read_levels`, and find each level among those of the regression."""
+        check_choice("unseen", unseen, ("raise", "zero"))
+        codes, levels, features, shape = _read_levels(labels, self._design.basis, "zero")
+        fitted = self._design.levels.find(levels.labels)
+        if unseen == "raise":
+            self._design.basis.alphabet.require(levels.labels[fitted < 0], _REMEDY)
+        return codes, levels, features, fitted, shape
+
+    def _effects(
+        self, draws: Draws, features: np.ndarray, fitted: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        effects = draws["z"] @ features.T
+        if "residual_scale" in self._builder.variables:
+            residuals = draws["standard_residual"][:, fitted]
+            residuals[:, fitted < 0] = rng.standard_normal((len(draws), int(np.sum(fitted < 0))))
+            effects += draws["residual_scale"][:, None] * residuals
+        return effects
+
+    def _mean_effects(self, draws: Draws, features: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        effects = features @ draws["z"].mean(axis=0)
+        if "residual_scale" in self._builder.variables:
+            residuals = draws["residual_scale"] @ draws["standard_residual"] / len(draws)
+            effects += residuals[fitted] * (fitted >= 0)
+        return effects
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        self._follow_likelihood()
+        closed = {} if self._closed is None else self._closed.ridge._asdict()
+        mode = mode_axis(self._design.features.shape[1])
+        quantities = {"z": Quantity(draws["z"], [mode], "weight of the mode", closed.get("z"))}
+        for key in ("scale", "residual_scale"):
+            if key in self._builder.variables:
+                quantities[key] = Quantity(draws[key], [], "size of the effect", closed.get(key))
+        return quantities
+
+    def _follow_likelihood(self) -> None:
+        closed, builder = self._closed, self._builder
+        if closed is None or closed.asked is not None:
+            return
+        family = likelihood.family_of(builder.model, self._value)
+        if family != closed.family and family in closed.sums.families:
+            closed.refit(family)
+            for key, start in _starts(self._design, closed).items():
+                if builder.full_name(key) in builder.initvals and key not in builder.priors:
+                    builder.initvals[builder.full_name(key)] = np.asarray(start, float)
+
+    def _size_of_dependence(self) -> float:
+        return self._closed.ridge.scale / self._closed.ridge.noise if self._closed else np.nan
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        self._require_first_records("compare")
+        if (closed := self._closed) is None:
+            raise ValueError("An effect has a closed form only if it was built with response=.")
+        likelihood.require_family(draws, self.model, self._value, closed.family)
+        ridge, features = closed.ridge, self._design.features
+        shares = closed.sums.sizes / closed.sums.sizes.sum()
+        exact = self._mean_effects(draws, features, np.arange(len(shares)))
+        local = features @ ridge.z + ridge.residuals
+        level = ridge.intercept + shares @ local
+        exact, local = exact - shares @ exact, local - shares @ local
+        divergence = shares @ divergences(level + exact, level + local, closed.family, ridge.noise)
+        gap = rms_gap(np.sqrt(shares) * local, np.sqrt(shares) * exact)
+        return Assessment("effects", ("z",), gap, float(divergence))
+
+    def _pointwise(self, draws: Draws, records: _Held) -> Pointwise:
+        return likelihood.pointwise(draws, self.model, self._value)
+
+    def _replicate(self, draws: Draws, records: _Held, rng: np.random.Generator) -> Replicates:
+        variable, data = likelihood.outcome_of(self.model, self._value, "check")
+        if data.shape != records.codes.shape:
+            raise ValueError(
+                f"check needs one value of {variable.name!r} for each of the effect's records, in "
+                f"the shape {records.codes.shape}; it has {data.shape}."
+            )
+        codes = records.codes.ravel()
+        sizes = np.bincount(codes)
+
+        def statistics(values: np.ndarray) -> np.ndarray:
+            values = values.ravel().astype(float)
+            return np.hstack(
+                [values.std(), shape_of(values[:, None]), np.bincount(codes, values) / sizes]
+            )
+
+        names = [f"{variable.name}, sd", *shape_names([variable.name])]
+        names += [f"mean at {label}" for label in records.levels.labels]
+        replicated = np.array(list(map(statistics, likelihood.replicates(draws, variable, rng))))
+        return Replicates("the response and its mean by level", names, statistics(data), replicated)
+
+    def _state(self) -> State:
+        return self._design._asdict() | {"record_shape": list(self._shape[1:])}
+
+    @classmethod
+    def _restore(cls, state: State, settings: Settings) -> Any:
+        design = _Design(*(state[key] for key in _Design._fields))
+        part = _build(settings, design, np.zeros((1, *state["record_shape"]), int), None)
+        part._builder.records, part._builder.lacks_outcomes = None, True
+        part._facts["records"] = NOT_SAVED
+        return part
+
+    def _gap_at(self, scale: float) -> float:
+        raise TypeError("An effect cannot be swept: it has no likelihood of its own.")
+
+
+def _is_well_determined(n_records: int, n_levels: int, k: int, ridge: Ridge | None) -> bool:
+    if ridge is None:
+        return n_records >= 100 * k
+    variance = ridge.noise**2 / n_records + ridge.residual_scale**2 / n_levels
+    return ridge.scale**2 / k > 5 * variance
+
+
+def _read_response(response: Any, labels: Any) -> np.ndarray:
+    dims = list(response.dims) if isinstance(response, xr.DataArray) else None
+    values, rows, _ = read_features(response, "response", dims)
+    layout = Layout({"labels": labels, "response": rows})
+    if values.shape[1] > 1 or layout.shape != layout.columns["labels"].shape:
+        raise ValueError("response must have one number for each label.")
+    if np.isnan(values).any() or np.ptp(values) == 0:
+        raise ValueError("response must vary, and have no missing values.")
+    return values[layout.spread("response", layout.columns["response"].values), 0]

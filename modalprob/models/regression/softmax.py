@@ -1,0 +1,540 @@
+"""Softmax regression on given features."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.compile import SharedVariable
+from pytensor.graph import graph_inputs
+from scipy import sparse
+from scipy.linalg import helmert
+
+from ...core.containers import as_pandas
+from ...core.messages import DataWarning, plural, warn, warns_once
+from ...inputs.features import Dims, Features, Rows, read_features, read_like
+from ...inputs.layout import Layout
+from ...inputs.sample import SampleSize
+from ...labels.alphabet import Alphabet, numbered
+from ...labels.encoding import encode
+from ...local.examples import Examples, read_examples
+from ...local.moments import ClassMoments, Linear, best_softmax, moments_of
+from ...solvers.whitening import inverse_root
+from .. import classes, likelihood
+from ..building.builder import Builder, Settings, Tensor
+from ..building.priors import PRIOR_SD, Priors, Slot
+from ..classes import Counted
+from ..diagnostics.checks import Replicates
+from ..diagnostics.loo import Pointwise, check_room
+from ..part import Assessment
+from ..sampling.draws import Draws, Quantity
+from ..saving import State
+from . import offsets
+from .separation import separation
+from .terms import Terms
+
+_KEYS = ("whitened_coef", "level", "features", *classes.CLASS_KEYS, *offsets.KEYS)
+_MOST_CLASSES = 2_000
+_BANDS = 5
+_FAR_MEAN = 1e3  # in standard deviations
+
+Arrays = dict[str, np.ndarray]
+
+
+@warns_once
+def softmax(
+    features: Any,
+    labels: Any,
+    *,
+    name: str = "softmax",
+    bases: Any = None,
+    offset: Any = None,
+    observe: bool = True,
+    dim: Dims = None,
+    weights: Any = None,
+    n: SampleSize = None,
+    missing: Literal["drop", "raise"] = "drop",
+    priors: Priors = None,
+    prior_scale: float | None = None,
+    per_record: bool | None = None,
+) -> "SoftmaxPart":
+    """Add the model P(y|s) ∝ exp(sᵀw(y) + b(y)), for given features s.
+
+    Parameters
+    ----------
+    features, labels, dim, missing
+        As for `modalprob.local.softmax`. There may be 2,000 classes. Empty ones are left out. In a
+        frame, a column of numbers is one feature, and text or a categorical has one for each level,
+        called ``column[level]``. Dates enter linearly.
+    name : str
+        The prefix of the variables.
+    bases : mapping, str or Basis, optional
+        Other features for a frame's columns, such as ``{"age": "spline"}``, as for
+        `modalprob.decompose_many`. A curve is constant beyond the fitted values.
+    offset : tensor or array, optional
+        A term of your own to add to the logits, over (record, class), such as ``u[state]``. With
+        two classes, it may be the log-odds of the second.
+    observe : bool
+        Whether to add the likelihood. If not, put ``part.logits`` into one of your own.
+    weights : array-like, optional
+        A weight for each record. Whole numbers count repeats of it; any others need `n`.
+    n : float or "effective", optional
+        The sample size that the weights, or a table that is not of counts, stand for.
+    priors : dict, optional
+        For ``coef``, over (feature, class), and ``intercept``, in the features' own units. By
+        default, the logits at the mean, less log P(y), are normal with sd 2.5. The weights are
+        normal too, and both sum to zero over the classes.
+    prior_scale : float, optional
+        The sd of the default prior on the weights, 2.5 if not given: on those of the numeric
+        features once whitened, and on that of each level or curve. A level with no records, or a
+        column of zeros, keeps this prior.
+    per_record : bool, optional
+        Whether to observe each record's label, or the counts for each distinct row of features. By
+        default, counts are used if they at least halve the rows.
+
+    Returns
+    -------
+    SoftmaxPart
+        With the variables ``coef`` and ``intercept``, in the gauge of the closed form.
+
+    Warns
+    -----
+    DataWarning
+        If some classes are separable. Past 600 weights this is not checked.
+
+    Examples
+    --------
+    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
+    >>> part = mp.models.softmax(modes.f, modes.joint)
+    >>> list(part.initvals)
+    ['softmax_whitened_coef', 'softmax_level']
+    >>> idata = part.sample()  # doctest: +SKIP
+    >>> penguins = mp.datasets.penguins().to_dataframe()
+    >>> part = mp.models.softmax(penguins[["island", "body_mass_g"]], penguins.sex)
+    >>> part.model.coords["feature"]
+    ('island[Biscoe]', 'island[Dream]', 'island[Torgersen]', 'body_mass_g')
+    """
+    terms = Terms.fit(features, bases)
+    features = features if terms is None else terms.encode(features)
+    examples = read_examples(features, labels, dim, weights, missing)
+    records = classes.at_sample_size(examples, weights, n).without_empty_classes()
+    if len(records.classes) > _MOST_CLASSES:
+        raise ValueError(
+            f"The softmax model takes up to {_MOST_CLASSES:,} classes; {records.classes.name!r} "
+            f"has {len(records.classes):,}. Pool the rare ones, or use mp.local.softmax."
+        )
+    examples, rows, kept = records.distinct(), None, None
+    if offset is not None or not observe:
+        rows, kept = _given_rows(records, features, labels, dim, weights)
+    if per_record is None:
+        is_plain = records.joint is None and (records.mass == 1).all()
+        per_record = is_plain and (kept is not None or 2 * len(examples.rows) > len(records.rows))
+    if offset is not None:
+        offset = offsets.read_offset(offset, rows, records.classes)
+    form = _Form(bool(per_record), bool(observe), offset)
+    cells = records.table.cells()
+    arrays, held = form.arrange(records.rows, len(records.classes), cells, rows, kept)
+    moments = moments_of(examples.rows, examples.table)
+    if moments.whitening.rank == 0:
+        raise ValueError("The features are constant, so nothing can depend on them.")
+
+    settings, axes = Settings(name, priors, prior_scale), (examples.features, examples.classes)
+    part = _build(settings, axes, examples, moments, terms, form, arrays)
+    part._builder.records = held
+    for caveat in part._separation:
+        warn(caveat, DataWarning)
+    return part
+
+
+class _Held(NamedTuple):
+    """The records, and which row of the offset belongs to each of their rows."""
+
+    counted: Counted
+    kept: np.ndarray | None
+
+
+class _Form(NamedTuple):
+    """How the records enter the model."""
+
+    per_record: bool
+    observe: bool
+    offset: Tensor | None
+
+    def arrange(
+        self,
+        features: np.ndarray,
+        n_classes: int,
+        cells: tuple[np.ndarray, ...],
+        given: Rows | None,
+        kept: np.ndarray | None,
+    ) -> tuple[Arrays, _Held]:
+        """Return the model's data. Rows are merged, unless they must line up with those `given`."""
+        rows, labels, repeats = cells
+        if self.offset is None and self.observe:
+            used, rows = np.unique(rows, return_inverse=True)
+            alike = pd.DataFrame(features[used]).groupby([*range(features.shape[1])], sort=False)
+            codes = alike.ngroup().to_numpy()
+            features, rows = features[used[np.unique(codes, return_index=True)[1]]], codes[rows]
+        elif not self.observe and given is not None and len(features) < given.size:
+            raise ValueError(
+                f"{plural(given.size - len(features), 'record')} would be left out, for a missing "
+                "value or no weight, and the logits would not line up with your own likelihood. "
+                "With observe=False, drop those records first."
+            )
+        counted = Counted.of(features, n_classes, rows.astype(int) * n_classes + labels, repeats)
+        arrays, rows = {}, np.arange(len(features))
+        if self.observe and self.per_record:
+            rows, arrays["labels"] = counted.each_record()
+        elif self.observe:
+            arrays["counts"] = classes.as_data(counted.counts)
+        arrays["features"] = features[rows]
+        if self.offset is not None and given is not None and kept is not None:
+            arrays["offset_rows"] = kept[rows].astype(np.int32)
+            arrays["offset_length"] = np.array(given.size, np.int32)
+        return arrays, _Held(counted, kept)
+
+    def without_labels(self, features: np.ndarray, n_classes: int) -> Arrays:
+        """Return data to predict for: one record of unknown class for each row."""
+        arrays, size = {"features": features}, len(features)
+        if self.observe and self.per_record:
+            arrays["labels"] = np.full(size, -1, np.int32)
+        elif self.observe:
+            arrays["counts"] = classes.unknown_counts(np.ones(size), n_classes)
+        if self.offset is not None:
+            arrays["offset_rows"] = np.arange(size, dtype=np.int32)
+            arrays["offset_length"] = np.array(size, np.int32)
+        return arrays
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SoftmaxPart(classes.ClassifierPart):
+    """From `softmax`. Its canonical quantities are ``coef`` and ``intercept``.
+
+    `check` counts each class within each level, and within five bands of each numeric feature.
+    """
+
+    _separation: tuple[str, ...]
+    _terms: Terms | None
+    _form: _Form
+    _logits: Tensor
+
+    @property
+    def logits(self) -> Tensor:
+        """The logits over (row, class), with the offset.
+
+        With ``observe=False`` there is a row for each one given. The classes are in the order of
+        the last dimension of ``coef``.
+        """
+        self._require_model()
+        return self._logits
+
+    def predict(
+        self, idata: Any, features: Any, *, average: bool = False, offset: Any = None
+    ) -> xr.DataArray:
+        """Return the class probabilities of new rows of features.
+
+        Parameters
+        ----------
+        idata : InferenceData, DataTree or Dataset
+        features : DataArray, Dataset, DataFrame, Series or array
+            As they were given to `softmax`. Columns and levels are matched by label. A row with a
+            missing value gives NaN.
+        average : bool
+            Whether to return the mean over the draws, which takes far less memory.
+        offset : DataArray, array, tensor or 0
+            The new rows' offset, which a model that has one requires. It may have draws, as
+            ``idata.posterior["u"].sel(state=states)`` does.
+
+        Returns
+        -------
+        DataArray
+            Over ``chain``, ``draw``, the rows' dimensions and the classes.
+        """
+        if offset is None and self._form.offset is not None:
+            raise TypeError(
+                "The model has an offset, so give that of the new rows as offset=, or pass "
+                "offset=0 to predict without it."
+            )
+        draws, new = Draws(idata, self._builder), self._read(features)
+        term = (
+            None if offset is None else offsets.new_offset(offset, new.rows, self._axes[1], draws)
+        )
+        logits = self._logits_of(draws, new.values, term)
+        return classes.predict_classes(logits, draws, new.rows, self._axes[1], average)
+
+    def set_data(self, features: Any, labels: Any = None, *, weights: Any = None) -> None:
+        """Give the model other records, whose columns, levels and classes are matched by label.
+
+        Parameters
+        ----------
+        features : DataArray, Dataset, DataFrame, Series or array
+            As for `predict`, with no missing values. Set the data of an offset yourself.
+        labels : labels or table, optional
+            As for `softmax`. Without them, the model can only predict.
+        weights : array-like, optional
+            How many times each record counts.
+        """
+        self._require_model()
+        form, n_classes = self._form, len(self._axes[1])
+        if form.offset is not None and not _has_data(form.offset):
+            raise ValueError("The offset is fixed for the old records. Build it on pm.Data.")
+        new = self._read(features)
+        if labels is None:
+            self._builder.set_data(form.without_labels(classes.complete(new), n_classes), None)
+        else:
+            values, cells = classes.read_labels(new, labels, weights, self._axes[1])
+            rows = np.arange(len(values))
+            self._builder.set_data(*form.arrange(values, n_classes, cells, rows, rows))
+        self._builder.lacks_outcomes &= form.observe
+
+    def _read(self, features: Any) -> Features:
+        encoded = features if self._terms is None else self._terms.encode(features)
+        return read_like(encoded, self._axes[0], "features")
+
+    def _logits_of(self, draws: Draws, rows: np.ndarray, term: np.ndarray | None) -> classes.Logits:
+        linear = classes.linear_logits(rows, self._canonical(draws))
+        return linear if term is None else lambda batch: linear(batch) + term[batch]
+
+    def _held_logits(self, draws: Draws, held: _Held) -> classes.Logits:
+        term = None
+        if self._form.offset is not None:
+            check_room(draws, held.counted.counts.size)
+            length = self._builder.arrays[self._builder.full_name("offset_length")]
+            if (n_rows := len(next(draws.evaluate([self._form.offset]))[0])) != length:
+                raise ValueError(f"The offset has {n_rows:,} rows, for {length:,} records.")
+            term = np.array(
+                [values[held.kept] for (values,) in draws.evaluate([self._form.offset])]
+            )
+        return self._logits_of(draws, held.counted.rows, term)
+
+    def _pointwise(self, draws: Draws, records: _Held) -> Pointwise:
+        if not self._form.observe:
+            return likelihood.pointwise(draws, self.model, self._logits)
+        return records.counted.pointwise(self._held_logits(draws, records), draws)
+
+    def _replicate(self, draws: Draws, records: _Held, rng: np.random.Generator) -> Replicates:
+        counted, labels = records.counted, self._axes[1].labels
+        if self._form.observe:
+            observed = counted.counts
+            tables = counted.replicates(self._held_logits(draws, records), draws, rng)
+        else:
+            variable, data = likelihood.outcome_of(self.model, self._logits, "check")
+            observed = _as_counts(data, counted.counts.shape)
+            tables = (
+                _as_counts(values, observed.shape)
+                for values in likelihood.replicates(draws, variable, rng)
+            )
+        blocks = {} if self._terms is None else self._terms.blocks
+        groups, members = _bands(counted.rows, self._axes[0].labels, blocks)
+        names = [f"{group}: {label}" for group in groups for label in labels]
+        replicated = np.array([(members @ table).ravel() for table in tables])
+        subject = "the counts of the classes along each feature"
+        return Replicates(subject, names, (members @ observed).ravel(), replicated)
+
+    def _canonical(self, draws: Draws) -> dict[str, Quantity]:
+        return self._softmax_quantities(Linear(draws["coef"], draws["intercept"]))
+
+    def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]:
+        return self._separation
+
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
+        self._require_closed_form()
+        return super()._assess(draws, quantities)
+
+    def _gap_at(self, scale: float) -> float:
+        self._require_closed_form()
+        moments, examples = self._moments.scaled(scale), self._first_examples("sweep")
+        best, _ = best_softmax(examples.rows, examples.mass, moments, tol=1e-8, most_steps=500)
+        return moments.gap(moments.softmax().coef, best)
+
+    def _require_closed_form(self) -> None:
+        if self._form.offset is not None:
+            raise ValueError("The closed form knows nothing of offset=, so it is of another model.")
+
+    def _state(self) -> State:
+        counts = self._builder.variables.get("counts")
+        return {
+            **super()._state(),
+            **({} if self._terms is None else self._terms.state()),
+            "per_record": self._form.per_record,
+            "observe": self._form.observe,
+            "has_offset": self._form.offset is not None,
+            "has_weights": counts is not None and counts.dtype == "float64",
+        }
+
+    @classmethod
+    def _restore(cls, state: State, settings: Settings) -> Self:
+        axes, moments = (state["features"], state["classes"]), classes.restore_moments(state)
+        offset = None
+        if state["has_offset"]:
+            given = np.zeros((1, len(axes[1]))) if state["offset"] is None else state["offset"]
+            offset = offsets.read_offset(given, None, axes[1])
+        form = _Form(state["per_record"], state["observe"], offset)
+        arrays = form.without_labels(moments.whitening.mean[None], len(axes[1]))
+        if state["has_weights"]:
+            arrays["counts"] = np.full(arrays["counts"].shape, np.nan)
+        part: Any = _build(settings, axes, None, moments, Terms.restore(state), form, arrays)
+        part._builder.lacks_outcomes = True
+        return part
+
+
+def _build(
+    settings: Settings,
+    axes: tuple[Alphabet, Alphabet],
+    examples: Examples | None,
+    moments: ClassMoments,
+    terms: Terms | None,
+    form: _Form,
+    arrays: Arrays,
+) -> SoftmaxPart:
+    slots = {"coef": Slot(axes, takes_prior_scale=True), "intercept": Slot(axes[1:])}
+    builder = Builder(settings, slots, _KEYS)
+    coef, intercept = _parameters(builder, moments, axes, {} if terms is None else terms.blocks)
+    row, mean = "record" if form.per_record or not form.observe else "row", moments.whitening.mean
+    features = builder.data("features", arrays["features"], row, axes[0])
+    # Centring slows each gradient by a third, but keeps the digits that a large mean would cancel.
+    if (mean**2 > _FAR_MEAN**2 * np.diag(moments.whitening.covariance)).any():
+        features, intercept = features - mean, intercept + pt.dot(mean, coef)
+    logits = pt.dot(features, coef) + intercept
+    if form.offset is not None:
+        logits += offsets.add_offset(builder, form.offset, arrays, row)
+    if not form.observe:
+        observed = "your own"
+    elif form.per_record:
+        observed = classes.observe_labels(builder, logits, arrays["labels"])
+    else:
+        observed = classes.observe_counts(builder, logits, arrays["counts"], row, axes[1])
+
+    model = f"{axes[1].name} ({len(axes[1])} classes) given {len(axes[0])} features"
+    facts = {
+        "model": model + ("" if form.offset is None else " and an offset"),
+        "records": classes.describe_examples(examples),
+        "likelihood": observed,
+    }
+    caveats = () if examples is None else separation(examples, moments)
+    dependence = math.sqrt(2 * moments.h_score)
+    return SoftmaxPart(
+        builder, facts, dependence, axes, examples, moments, caveats, terms, form, logits
+    )
+
+
+def _parameters(
+    builder: Builder,
+    moments: ClassMoments,
+    axes: tuple[Alphabet, Alphabet],
+    blocks: Mapping[Hashable, np.ndarray],
+) -> tuple[Tensor, Tensor]:
+    """Add the weights and the biases."""
+    local, py, contrasts = moments.softmax(), moments.py, _contrasts(moments.py)
+    contrast = numbered(f"{builder.name}_contrast", len(contrasts))
+    if "coef" in builder.priors:
+        raw = builder.given("coef", *_gauges(local.coef), key="raw_coef")
+    else:
+        root, coordinates = _prior_root(moments, blocks)
+        component = numbered(f"{builder.name}_component", root.shape[1])
+        start, sigma = coordinates @ local.coef @ contrasts.T, builder.scale_or(PRIOR_SD)
+        whitened = builder.whitened("whitened_coef", component, contrast, start=start, sigma=sigma)
+        raw = pt.dot(pt.dot(root, whitened), contrasts)
+    coef = builder.derived("coef", raw - pt.dot(raw, py)[:, None], *axes)
+    if "intercept" in builder.priors:
+        raw = builder.given("intercept", *_gauges(local.intercept), key="raw_intercept")
+    else:
+        level = builder.whitened("level", contrast, start=np.zeros(len(contrasts)))
+        raw = pt.dot(level, contrasts) + np.log(py) - pt.dot(moments.whitening.mean, coef)
+    builder.precondition("whitened_coef", "raw_coef", "level", "raw_intercept")
+    return coef, builder.derived("intercept", raw - pt.dot(raw - np.log(py), py), axes[1])
+
+
+def _gauges(values: np.ndarray) -> list[np.ndarray]:
+    """Return like parameters for priors to choose among: as given, summing to zero, or positive."""
+    lowest = values.min(axis=-1, keepdims=True)
+    positive = values - lowest + 0.1 * (values.max(axis=-1, keepdims=True) - lowest + 1e-6)
+    return [values, values - values.mean(axis=-1, keepdims=True), positive]
+
+
+def _prior_root(
+    moments: ClassMoments, blocks: Mapping[Hashable, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return what turns independent normals into weights, and its left inverse.
+
+    Numeric features are whitened together. The weights of a column's levels or curves sum to zero,
+    since the intercept holds their mean. A feature that is 0 in every row has a normal to itself.
+    """
+    mean, covariance, _ = moments.whitening
+    identity, is_empty = np.eye(len(mean)), (mean == 0) & (np.diag(covariance) == 0)
+    is_numeric = np.ones(len(mean), bool)
+    others = [identity[:, is_empty]]
+    for block in blocks.values():
+        is_numeric[block], used = False, block[~is_empty[block]]
+        others.append(identity[:, used] @ helmert(len(used)).T)
+    numeric = covariance * np.outer(is_numeric, is_numeric)
+    white, rest = inverse_root(numeric), np.hstack(others)
+    return np.hstack([white, rest]), np.vstack([white.T @ numeric, rest.T])
+
+
+def _contrasts(py: np.ndarray) -> np.ndarray:
+    """Return orthonormal rows that sum to zero, along which the posterior is locally uncorrelated.
+
+    Normal weights on them are a ZeroSumNormal, in the axes that suit a diagonal mass matrix.
+    """
+    information = np.diag(py) - np.outer(py, py)
+    return np.linalg.eigh(information - 1)[1][:, 1:].T  # the constant alone has a negative value
+
+
+def _given_rows(
+    records: Examples, features: Any, labels: Any, dim: Dims, weights: Any
+) -> tuple[Rows, np.ndarray]:
+    """Return the rows as they were given, and which of them each of the `records` is."""
+    if records.joint is not None:
+        return np.arange(len(records.rows)), np.arange(len(records.rows))
+    features, labels = as_pandas(features), as_pandas(labels)
+    labels = labels.iloc[:, 0] if isinstance(labels, pd.DataFrame) else labels
+    if dim is None and isinstance(labels, xr.DataArray):
+        dim = [name for name in labels.dims if name in getattr(features, "dims", ())] or None
+    matrix = read_features(features, "features", dim)
+    layout = Layout({"features": matrix.rows, "labels": labels, "weights": weights})
+    order, mass = layout.spread("features", layout.columns["features"].values), layout.weights()
+    is_kept = layout.spread("labels", encode(layout.columns["labels"].values, "labels").codes) >= 0
+    is_kept &= ~np.isnan(matrix.values).any(axis=1)[order] & (True if mass is None else mass > 0)
+    return matrix.rows, order[is_kept]
+
+
+def _has_data(tensor: Tensor) -> bool:
+    shared = (v for v in graph_inputs([tensor]) if isinstance(v, SharedVariable))
+    return any(getattr(variable, "ndim", 0) for variable in shared)
+
+
+def _as_counts(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Read the user's observed variable as a class, or as counts of the classes, for each row."""
+    if values.shape == shape[:1] and np.isin(values, np.arange(shape[1])).all():
+        return np.eye(shape[1])[values.astype(int)]
+    if values.shape != shape:
+        raise ValueError("check needs a likelihood of the class of each row, or of its counts.")
+    return values
+
+
+def _bands(
+    rows: np.ndarray, labels: pd.Index, blocks: Mapping[Hashable, np.ndarray]
+) -> tuple[list[str], sparse.csr_array]:
+    """Group the rows by each column. Returns the groups' names, and members over (group, row)."""
+    groupings = [(rows[:, block].argmax(axis=1), labels[block]) for block in blocks.values()]
+    for i in np.setdiff1d(np.arange(len(labels)), [i for block in blocks.values() for i in block]):
+        values, codes = np.unique(rows[:, i], return_inverse=True)
+        names = [f"{labels[i]} = {value:.4g}" for value in values[: _BANDS + 1]]
+        if len(values) > _BANDS:
+            shares = np.arange(1, _BANDS + 1) / _BANDS
+            tops = np.unique(np.quantile(rows[:, i], shares, method="inverted_cdf"))
+            codes = np.searchsorted(tops, rows[:, i])
+            bottoms = values[np.searchsorted(values, [-np.inf, *tops[:-1]], "right")]
+            names = [f"{labels[i]} {a:.4g} to {b:.4g}" for a, b in zip(bottoms, tops, strict=True)]
+        groupings.append((codes, names))
+    groups, members = [], []
+    for codes, names in groupings:
+        used, codes = np.unique(codes, return_inverse=True)
+        groups += [str(names[i]) for i in used]
+        members.append(sparse.csr_array((np.ones(len(rows)), (codes, np.arange(len(rows))))))
+    return groups, sparse.vstack(members, format="csr")

@@ -1,0 +1,1 @@
+"""Run the sampler, and read its draws."""

@@ -1,0 +1,220 @@
+"""Read draws and judge their convergence, alike on ArviZ 0.x and 1.x."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pymc.pytensorf import compile as compile_graph
+from pytensor.graph import ancestors, graph_replace
+
+from ...core.messages import plural
+from ...core.options import check_dense
+from ...labels.alphabet import Alphabet
+from ...labels.arrays import labelled
+from ..building.builder import Builder, Tensor
+from ..building.priors import plain_labels
+from .numpy_mode import uncompiled
+
+_WORST_R_HAT = 1.02
+_LEAST_ESS = 100
+_MOST_DIVERGENT = 0.005
+_BATCH = 2**21
+_NOTE = "checksum of {}"
+
+
+class Quantity(NamedTuple):
+    """Draws along the first axis, the labels of the other axes, and the value in closed form."""
+
+    values: np.ndarray
+    axes: Sequence[Alphabet]
+    long_name: str
+    closed_form: Any
+
+
+class Draws:
+    """One part's variables in a result of sampling, with chains and draws as one first axis."""
+
+    def __init__(self, idata: Any, builder: Builder, about: int | None = None) -> None:
+        """Take all the draws, or thin them to `about` so many."""
+        self._idata, self._builder = idata, builder
+        group = getattr(idata, "posterior", idata)
+        if not {"chain", "draw"} <= set(getattr(group, "dims", ())):
+            raise TypeError(
+                "Expected the result of sampling, or a group of it with the dimensions chain and "
+                f"draw; got a {type(idata).__name__}."
+            )
+        self.posterior = as_dataset(group)
+        if about is not None:
+            step = max(group.sizes["chain"] * group.sizes["draw"] // about, 1)
+            self.posterior = self.posterior.isel(draw=slice(None, None, step))
+        self.axes = [Alphabet(d, self.posterior[d].to_index()) for d in ("chain", "draw")]
+        self.shape = len(self.axes[0]), len(self.axes[1])
+
+    def __len__(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        name = self._builder.variables[key].name
+        array, dims = self._array(name), self._builder.model.named_vars_to_dims.get(name, ())
+        for dim in dims:
+            labels = self._builder.model.coords[dim]
+            if dim not in array.dims or tuple(array[dim].values.tolist()) != labels:
+                raise ValueError(
+                    f"The draws of {name!r} have other labels of {dim!r} than the model."
+                )
+        return self._flat(array.transpose("chain", "draw", *dims))
+
+    def _array(self, name: str) -> xr.DataArray:
+        if name in self.posterior:
+            return self.posterior[name]
+        fixed: Any = getattr(self._idata, "constant_data", {})
+        if name in fixed:  # as pm.do leaves it
+            array = fixed[name] if self._builder.model.root[name].ndim else fixed[name].squeeze()
+            return array.expand_dims({axis.name: axis.labels for axis in self.axes})
+        raise ValueError(f"The draws have no variable {name!r}. Are they from this model?")
+
+    def _flat(self, array: xr.DataArray) -> np.ndarray:
+        return array.transpose("chain", "draw", ...).values.reshape(len(self), *array.shape[2:])
+
+    def evaluate(self, tensors: Sequence[Tensor], seed: Any = 0) -> Iterator[list[np.ndarray]]:
+        """Compute tensors of the model at each draw. An observed variable among them is drawn."""
+        model = self._builder.model.root
+        given = {v: model.rvs_to_values[v] for v in model.observed_RVs if v not in tensors}
+        needed = set(ancestors(tensors, blockers=[*model.free_RVs, *given]))
+        inputs = {variable: variable.type() for variable in model.free_RVs if variable in needed}
+        outputs = graph_replace(list(tensors), inputs | given, strict=False)
+        options = {"random_seed": seed, "mode": uncompiled(), "on_unused_input": "ignore"}
+        run = compile_graph(list(inputs.values()), outputs, **options)
+        arrays = [self._flat(self._array(v.name)).astype(v.dtype, copy=False) for v in inputs]
+        return (run(*(array[draw] for array in arrays)) for draw in range(len(self)))
+
+    def label(self, name: str, quantity: Quantity) -> xr.DataArray:
+        """Split the first axis into chains and draws, and attach the labels."""
+        values = quantity.values.reshape(*self.shape, *quantity.values.shape[1:])
+        axes = [*self.axes, *map(_readable, quantity.axes)]
+        return labelled(values, axes, name, quantity.long_name)
+
+    def expand(self, array: xr.DataArray, *shape: int) -> xr.DataArray:
+        """Put chains and draws in front of an array, if a `shape` for each draw fits in memory."""
+        check_dense("The predictions", (len(self), *shape), "Pass average=True")
+        return array.expand_dims({axis.name: axis.labels for axis in self.axes})
+
+    def signed(self) -> xr.Dataset:
+        """Return the posterior, with checksums of the data that it was sampled on, if known."""
+        data = self._data()
+        return self.posterior.assign_attrs({_NOTE.format(k): _checksum(data[k]) for k in data})
+
+    def _data(self) -> dict[str, np.ndarray]:
+        groups = (getattr(self._idata, name, {}) for name in ("constant_data", "observed_data"))
+        arrays = {name: array for group in groups for name, array in group.items()}
+        return {name: array.values for name, array in arrays.items() if array.dtype.kind in "biuf"}
+
+    def check_data(self, arrays: Mapping[str, np.ndarray], ending: str) -> None:
+        """Refuse draws that were sampled on other data."""
+        data = self._data()
+        for name, values in arrays.items():
+            noted = self.posterior.attrs.get(_NOTE.format(name))
+            differs = name in data and not np.array_equal(data[name].ravel(), values.ravel())
+            if differs or (noted is not None and noted != _checksum(values)):
+                raise ValueError(f"These draws were sampled with other values of {name!r} {ending}")
+
+    def require_posterior(self, what: str) -> None:
+        """Refuse the draws of a prior: a group of that name, or one that no sampler timed."""
+        attrs, is_group = self.posterior.attrs, not hasattr(self._idata, "posterior")
+        is_untimed = "inference_library" in attrs and "sampling_time" not in attrs
+        is_named = getattr(self._idata, "name", None) == "prior"
+        if is_group and (is_named or (is_untimed and self.shape[0] == 1)):
+            raise ValueError(
+                f"{what} needs draws from the posterior, and these are from the prior. Pass the "
+                "whole result of sampling."
+            )
+
+    def relative_efficiency(self) -> float:
+        """Return the mean effective sample size for each draw, as ArviZ takes it for PSIS."""
+        if self.shape[0] == 1:
+            return 1.0
+        with np.errstate(divide="ignore", invalid="ignore"):
+            sizes = az.ess(self.posterior, method="mean").values()
+        return float(np.nanmean(np.concatenate([np.ravel(size) for size in sizes]))) / len(self)
+
+    def troubles_of(self, name: str) -> list[str]:
+        """Say what is wrong with the chains of any variable of the model."""
+        values = self._flat(self.posterior[name]).reshape(len(self), -1).astype(float)
+        return self.troubles(*self.diagnose(values[:, np.isfinite(values).all(axis=0)]))
+
+    def diagnose(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return R-hat and the bulk ESS of each column, or NaN for one that is constant."""
+        r_hat, ess = np.full((2, values.shape[1]), np.nan)
+        varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
+        n_chains = max(self.shape[0], 2)  # one chain is split, so that it can disagree with itself
+        length = len(self) // n_chains
+        if varies.any() and length >= 4:
+            chains = values[: n_chains * length, varies].reshape(n_chains, length, -1)
+            data = xr.Dataset({"value": (("chain", "draw", "column"), chains)})
+            with np.errstate(divide="ignore", invalid="ignore"):  # chains that never moved
+                r_hat[varies], ess[varies] = az.rhat(data)["value"], az.ess(data)["value"]
+        return r_hat, ess
+
+    def troubles(self, r_hat: np.ndarray, ess: np.ndarray) -> list[str]:
+        """Say what is wrong with the chains that have these diagnostics, if anything."""
+        found = []
+        if (worst := np.nanmax(r_hat, initial=0)) > _WORST_R_HAT:
+            found.append(f"R-hat reaches {worst:.3f}")
+        if (least := np.nanmin(ess, initial=len(self))) < _LEAST_ESS:
+            found.append(f"the effective sample size is as low as {least:.0f}")
+        return found
+
+    def divergences(self) -> list[str]:
+        """Say how many draws diverged, if they are too many."""
+        stats = getattr(self._idata, "sample_stats", {})
+        n_divergent = int(stats["diverging"].sum()) if "diverging" in stats else 0
+        if n_divergent > _MOST_DIVERGENT * len(self):
+            return [f"{plural(n_divergent, 'draw')} of {len(self):,} diverged"]
+        return []
+
+
+def as_dataset(group: Any) -> xr.Dataset:
+    """Return a group of a result of sampling as a Dataset, which on ArviZ 1 it is not."""
+    return group.to_dataset() if isinstance(group, xr.DataTree) else group
+
+
+def as_idata(groups: Mapping[str, xr.Dataset]) -> Any:
+    """Gather groups as ``pm.sample`` does."""
+    if az.__version__.startswith("0."):
+        return az.InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)
+
+
+def _checksum(values: np.ndarray) -> str:
+    """Digest data, whatever their type, and short of the last digits, which BLAS may change."""
+    return f"{zlib.crc32(np.ascontiguousarray(values, '<f4').tobytes()):08x}"
+
+
+def _readable(axis: Alphabet) -> Alphabet:
+    """Turn intervals into text, since ArviZ 1 cannot select by them."""
+    is_intervals = isinstance(axis.labels[0], pd.Interval)
+    return Alphabet(axis.name, pd.Index(plain_labels(axis.labels))) if is_intervals else axis
+
+
+def columns(quantities: dict[str, Quantity]) -> np.ndarray:
+    """Lay all quantities side by side, over (draw, element)."""
+    return np.hstack([q.values.reshape(len(q.values), -1) for q in quantities.values()])
+
+
+def batches(n_draws: int, size: int) -> Iterator[slice]:
+    """Split the draws so that an array with `size` numbers for each stays small."""
+    step = max(_BATCH // max(size, 1), 1)
+    return (slice(start, start + step) for start in range(0, n_draws, step))
+
+
+def interval_ends(values: np.ndarray, prob: float) -> dict[str, tuple[np.ndarray, str]]:
+    """Return each end of the equal-tailed interval over the first axis, with its long name."""
+    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    return {
+        "lower": (lower, f"lower end of the {prob:.0%} interval"),
+        "upper": (upper, f"upper end of the {prob:.0%} interval"),
+    }

@@ -1,0 +1,1 @@
+"""Association models of contingency tables, with or without layers."""
