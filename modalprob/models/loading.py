@@ -10,7 +10,7 @@ from ..bases.protocol import FittedBasis
 from ..core.messages import listing
 from ..files.storage import PathLike
 from . import saving
-from .building.builder import Settings
+from .building.builder import PartOptions
 from .building.priors import Priors
 from .latent.attributes import AttributesPart
 from .latent.cca import CCAPart
@@ -88,7 +88,7 @@ def load(
     with ExitStack() as stack:
         if lost or pm.Model.get_context(error_if_none=False) is None:
             stack.enter_context(pm.Model(state["prefix"], model=None))
-        settings = Settings(state["name"], priors, state["prior_scale"], state["dims"])
+        settings = PartOptions(state["name"], priors, state["prior_scale"], state["dims"])
         part = _PARTS[state["class"]]._restore(state | {"offset": offset}, settings)
     builder = part._builder
     builder.is_loaded, builder.lost_priors, builder.lost_variables = True, lost, state["variables"]

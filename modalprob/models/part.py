@@ -15,8 +15,8 @@ from ..core.messages import ConvergenceWarning, ModalprobWarning, listing, warn
 from ..files.storage import PathLike
 from ..labels.arrays import dataset
 from . import saving
-from .building.builder import Builder, Settings, Tensor
-from .diagnostics.checks import Check, Replicates, judge
+from .building.builder import Builder, PartOptions, Tensor
+from .diagnostics.checks import Check, Statistics, judge
 from .diagnostics.loo import Pointwise, leave_one_out
 from .sampling.draws import Draws, Quantity, as_dataset, columns
 from .sampling.run import run
@@ -252,7 +252,7 @@ class Part(Described):
     def _pointwise(self, draws: Draws, records: Any) -> Pointwise: ...
 
     @abstractmethod
-    def _replicate(self, draws: Draws, records: Any, rng: np.random.Generator) -> Replicates: ...
+    def _replicate(self, draws: Draws, records: Any, rng: np.random.Generator) -> Statistics: ...
 
     @abstractmethod
     def _state(self) -> State:
@@ -260,7 +260,7 @@ class Part(Described):
 
     @classmethod
     @abstractmethod
-    def _restore(cls, state: State, settings: Settings) -> Self: ...
+    def _restore(cls, state: State, settings: PartOptions) -> Self: ...
 
     def _follow_likelihood(self) -> None:
         """Suit the closed form to a likelihood that the user has added since."""

@@ -21,7 +21,7 @@ Axis = Alphabet | str
 _TRIAL_PARENTS = 20
 
 
-class Settings(NamedTuple):
+class PartOptions(NamedTuple):
     """The options that all adapters share. `dims` holds the names that a saved part was given."""
 
     name: str
@@ -49,7 +49,7 @@ class Builder:
     """
 
     def __init__(
-        self, settings: Settings, slots: Mapping[str, Slot], keys: Collection[str]
+        self, settings: PartOptions, slots: Mapping[str, Slot], keys: Collection[str]
     ) -> None:
         name, priors = settings.name, settings.priors
         if not isinstance(name, str) or not name or "/" in name or "::" in name:

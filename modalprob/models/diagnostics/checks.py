@@ -25,7 +25,7 @@ QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _LEVEL = 0.05
 
 
-class Replicates(NamedTuple):
+class Statistics(NamedTuple):
     """Named statistics: of the data, and over (draw, statistic). `subject` says what they are."""
 
     subject: str
@@ -90,7 +90,7 @@ class Check(Described):
         return Description(self._name, {"verdict": verdict}, self.summary())
 
 
-def judge(name: str, replicates: Replicates, prob: float) -> Check:
+def judge(name: str, replicates: Statistics, prob: float) -> Check:
     """Place the data among their replicates."""
     subject, names, observed, replicated = replicates
     # The data are scaled with the rest, so that they rank fairly, and a rare count has a spread.

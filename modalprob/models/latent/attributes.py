@@ -17,7 +17,7 @@ from ...labels.arrays import dataset
 from ...local.chain import Chain, Which, all_signs, check_epsilon, sign_means, which_attributes
 from ...local.groups import Groups, read_groups
 from ...local.results import rms_gap
-from ..building.builder import Builder, Settings, Tensor
+from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import Priors, Slot
 from ..classes import divergences
 from ..part import Assessment
@@ -76,11 +76,11 @@ def attributes(
     data = read_groups(chain.fit.alphabets, x, y, groups, dim)
     if data.sizes.max() < 2:
         raise ValueError("Every group has one record. Estimating ε takes groups of two or more.")
-    return _build(Settings(name, priors), chain, data, _moment_estimate(chain, data))
+    return _build(PartOptions(name, priors), chain, data, _moment_estimate(chain, data))
 
 
 def _build(
-    settings: Settings, chain: Chain, data: Groups, estimate: np.ndarray
+    settings: PartOptions, chain: Chain, data: Groups, estimate: np.ndarray
 ) -> "AttributesPart":
     of = which_attributes(data, None)
     signs = all_signs(chain.n_modes, n_attributes=len(of))
@@ -136,7 +136,7 @@ class AttributesPart(hidden.GroupsPart):
         }
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Any:
+    def _restore(cls, state: State, settings: PartOptions) -> Any:
         chain = Chain(state["fit"], state["n_modes"], (0.0, 0.0))
         chain = replace(chain, epsilon=chain.max_epsilon)
         return _build(settings, chain, hidden.no_groups(state), state["epsilon"])

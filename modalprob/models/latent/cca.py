@@ -23,10 +23,10 @@ from ...local.groups import given_sides
 from ...local.results import rms_gap
 from ...results.covariance import Covariance, moments_in
 from ...sums.moments import Moments
-from ..building.builder import Builder, Settings, Tensor
+from ..building.builder import Builder, PartOptions, Tensor
 from ..building.factors import Factors, Form, add_cholesky, aligned
 from ..building.priors import Priors, Slot
-from ..diagnostics.checks import Replicates, shape_names, shape_of
+from ..diagnostics.checks import Statistics, shape_names, shape_of
 from ..diagnostics.loo import Pointwise, check_room
 from ..part import Assessment, Part
 from ..sampling.draws import Draws, Quantity
@@ -123,14 +123,19 @@ def cca(
         arrays = {"samples": rows}
     else:
         arrays = _summarised(n, moments.mean, np.linalg.cholesky(moments.products))
-    settings = Settings(name, priors, prior_scale)
-    part = _build(settings, fit, _Frame.of(fit), factors, arrays, moments.sample.describe(n))
+    settings = PartOptions(name, priors, prior_scale)
+    part = _build(settings, fit, _ModalFrame.of(fit), factors, arrays, moments.sample.describe(n))
     part._builder.records = rows
     return part
 
 
 def _build(
-    settings: Settings, fit: CCAFit, frame: "_Frame", factors: Factors, arrays: Arrays, records: str
+    settings: PartOptions,
+    fit: CCAFit,
+    frame: "_ModalFrame",
+    factors: Factors,
+    arrays: Arrays,
+    records: str,
 ) -> "CCAPart":
     means = {"x_mean": Slot(frame.axes[:1]), "y_mean": Slot(frame.axes[1:])}
     builder = Builder(settings, factors.slots(("x", "y")) | means, _KEYS)
@@ -162,14 +167,14 @@ def _summarised(n: float, mean: np.ndarray, scatter_root: np.ndarray) -> Arrays:
     return {"n": np.array(float(n)), "sample_mean": mean, "scatter_root": scatter_root}
 
 
-class _Frame(NamedTuple):
+class _ModalFrame(NamedTuple):
     """White coordinates of (x, y), modes first: (x, y) = mean + loadings @ coordinates."""
 
     axes: tuple[Alphabet, Alphabet]
     loadings: np.ndarray
 
     @classmethod
-    def of(cls, fit: CCAFit) -> "_Frame":
+    def of(cls, fit: CCAFit) -> "_ModalFrame":
         blocks, axes = [], []
         all_modes = CCARecipe(n_modes=len(fit.pair.spectrum)).solve(fit.pair)
         for axis, side in enumerate(all_modes.sides):
@@ -205,7 +210,7 @@ class CCAPart(Part):
     """
 
     _fit: CCAFit
-    _frame: _Frame
+    _frame: _ModalFrame
     _factors: Factors
 
     def predict(
@@ -273,7 +278,7 @@ class CCAPart(Part):
             each[:] = -np.linalg.slogdet(root)[1] - (squares + len(root) * np.log(2 * np.pi)) / 2
         return Pointwise.of_records(logs)
 
-    def _replicate(self, draws: Draws, records: np.ndarray, rng: np.random.Generator) -> Replicates:
+    def _replicate(self, draws: Draws, records: np.ndarray, rng: np.random.Generator) -> Statistics:
         replicated = [
             shape_of(mean + rng.standard_normal(records.shape) @ root.T)
             for mean, root in self._gaussians(draws)
@@ -281,7 +286,7 @@ class CCAPart(Part):
         sides = zip("xy", self._frame.axes, strict=True)
         names = shape_names([f"{side}[{label}]" for side, axis in sides for label in axis.labels])
         subject = "the quantiles and correlations"
-        return Replicates(subject, names, shape_of(records), np.array(replicated))
+        return Statistics(subject, names, shape_of(records), np.array(replicated))
 
     def _state(self) -> State:
         per_record = "samples" in self._builder.variables
@@ -289,8 +294,8 @@ class CCAPart(Part):
         return {"fit": self._fit, "per_record": per_record, **frame, **self._factors.state()}
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Any:
-        fit, frame = state["fit"], _Frame((state["x"], state["y"]), state["frame"])
+    def _restore(cls, state: State, settings: PartOptions) -> Any:
+        fit, frame = state["fit"], _ModalFrame((state["x"], state["y"]), state["frame"])
         arrays = _summarised(0, _origin(fit), 0 * frame.loadings)
         arrays = {"samples": frame.loadings[:0]} if state["per_record"] else arrays
         part = _build(settings, fit, frame, Factors.restore(state), arrays, NOT_SAVED)
@@ -341,7 +346,7 @@ class CCAPart(Part):
 
 
 def _parameters(
-    builder: Builder, factors: Factors, frame: _Frame, origin: np.ndarray
+    builder: Builder, factors: Factors, frame: _ModalFrame, origin: np.ndarray
 ) -> tuple[Tensor, Tensor]:
     """Add the means, in their own units, and the joint Cholesky factor in the frame."""
     means = []
@@ -364,7 +369,7 @@ def _parameters(
 
 
 def _observe_summaries(
-    builder: Builder, arrays: Arrays, frame: _Frame, mean: Tensor, root: Tensor
+    builder: Builder, arrays: Arrays, frame: _ModalFrame, mean: Tensor, root: Tensor
 ) -> None:
     variable = frame.both
     size = builder.data("n", arrays["n"])

@@ -18,7 +18,7 @@ from ...labels.alphabet import Alphabet, numbered
 from ...local.groups import Groups, read_groups
 from ...local.numerics import normalised_exp
 from ..building.builder import Builder, Tensor
-from ..diagnostics.checks import Replicates
+from ..diagnostics.checks import Statistics
 from ..diagnostics.loo import Pointwise, check_room
 from ..part import Part
 from ..sampling.draws import Draws
@@ -29,7 +29,7 @@ KEYS = ("counts", "observed")
 Outcomes = tuple[Alphabet, np.ndarray]
 
 
-class Mixture(NamedTuple):
+class StateMixture(NamedTuple):
     """The outcomes, the probability of each state, and theirs over (state, outcome)."""
 
     outcome: Alphabet
@@ -47,7 +47,7 @@ class GroupsPart(Part):
     """
 
     _data: Groups
-    _mixture: Mixture
+    _mixture: StateMixture
 
     def posterior(self, idata: Any) -> xr.Dataset:
         """Return the posterior of each held group's state, with the parameters averaged over.
@@ -104,7 +104,7 @@ class GroupsPart(Part):
 
     def _replicate(
         self, draws: Draws, records: tuple[Groups, np.ndarray], rng: np.random.Generator
-    ) -> Replicates:
+    ) -> Statistics:
         _, counts = records
         sizes, replicated = counts.sum(axis=1), []
 
@@ -118,7 +118,7 @@ class GroupsPart(Part):
         labels = self._mixture.outcome.labels
         names = [f"{kind} {label}" for kind in ("count of", "sd of share of") for label in labels]
         subject = "the outcomes and their spread among groups"
-        return Replicates(subject, names, statistics(counts), np.array(replicated))
+        return Statistics(subject, names, statistics(counts), np.array(replicated))
 
     def _state(self) -> State:
         return {"given": list(self._data.codes), "group": self._data.axis.name}
@@ -168,7 +168,7 @@ def count_outcomes(
 
 def observe_groups(
     builder: Builder, data: Groups, outcomes: Outcomes, prior: Tensor, probabilities: Tensor
-) -> Mixture:
+) -> StateMixture:
     """Observe each group's counts as a mixture of multinomials, over (state, outcome)."""
     axis, counts = outcomes
     observed = builder.data("counts", counts, data.axis, axis, grows=True)
@@ -180,7 +180,7 @@ def observe_groups(
 
     options = {"dist": _draw, "logp": _logp, "signature": "(s),(s,o),()->(o)"}
     builder.observe("observed", make, observed, data.axis, axis, **options)
-    return Mixture(axis, prior, probabilities)
+    return StateMixture(axis, prior, probabilities)
 
 
 def describe(data: Groups) -> str:

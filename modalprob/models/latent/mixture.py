@@ -23,10 +23,10 @@ from ...solvers import clustering
 from ...solvers.whitening import whitening_of
 from ...sums.table import Table
 from .. import classes
-from ..building.builder import Axis, Builder, Settings, Tensor
+from ..building.builder import Axis, Builder, PartOptions, Tensor
 from ..building.factors import add_cholesky
 from ..building.priors import PRIOR_SD, Priors, Slot, check_covariance, check_simplex
-from ..diagnostics.checks import Replicates, shape_names, shape_of
+from ..diagnostics.checks import Statistics, shape_names, shape_of
 from ..diagnostics.loo import Pointwise, check_room
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
@@ -120,15 +120,15 @@ def gaussian_mixture(
         )
     moments.gaussian_mixture()  # refuses classes without any spread
     axes, mean = (examples.features, examples.classes), moments.whitening.mean
-    held = _Held.of(records)
+    held = _ClassPoints.of(records)
     unnamed = np.flatnonzero(examples.table.margins[1] == 0)
     arrays = held.each_record() if per_record else _summarised(examples, mean)
-    part = _build(Settings(name, priors, prior_scale), axes, examples, moments, unnamed, arrays)
+    part = _build(PartOptions(name, priors, prior_scale), axes, examples, moments, unnamed, arrays)
     part._builder.records = held
     return part
 
 
-class _Held(NamedTuple):
+class _ClassPoints(NamedTuple):
     """The features, the class or −1, and the weight of each record."""
 
     rows: np.ndarray
@@ -189,7 +189,7 @@ class GaussianMixturePart(classes.ClassifierPart):
         new, keys = read_like(features, self._axes[0], "features"), self.variables
         labels = np.full(new.rows.shape, np.nan) if labels is None else labels
         values, cells = classes.read_labels(new, labels, weights, self._axes[1], may_lack=True)
-        held = _Held(values[cells[0]], cells[1].astype(np.int32), cells[2])
+        held = _ClassPoints(values[cells[0]], cells[1].astype(np.int32), cells[2])
         if {"counts", "unlabelled_weights"}.isdisjoint(keys):
             arrays = held.each_record()
         else:
@@ -207,7 +207,7 @@ class GaussianMixturePart(classes.ClassifierPart):
         roots = np.linalg.cholesky(quantities["covariance"].values)
         return zip(quantities["weights"].values, quantities["means"].values, roots, strict=True)
 
-    def _pointwise(self, draws: Draws, records: _Held) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: _ClassPoints) -> Pointwise:
         rows, labels, mass = records
         check_room(draws, len(rows))
         logs, origin = np.empty((len(draws), len(rows))), self._moments.whitening.mean
@@ -220,7 +220,9 @@ class GaussianMixturePart(classes.ClassifierPart):
             each -= np.log(np.diag(root)).sum() + len(root) * np.log(2 * np.pi) / 2
         return Pointwise(logs, np.arange(len(rows)), mass)
 
-    def _replicate(self, draws: Draws, records: _Held, rng: np.random.Generator) -> Replicates:
+    def _replicate(
+        self, draws: Draws, records: _ClassPoints, rng: np.random.Generator
+    ) -> Statistics:
         if not classes.are_counts(records.mass):
             raise ValueError("check replicates records, so it needs whole counts, not weights.")
         rows, labels = classes.repeated(records.mass, records.rows, records.labels)
@@ -235,7 +237,7 @@ class GaussianMixturePart(classes.ClassifierPart):
             replicated.append(statistics(means[labels] + rng.standard_normal(rows.shape) @ root.T))
         titles = ["no label" if code < 0 else self._axes[1].labels[code] for code in groups]
         names = [f"{t}: {name}" for t in titles for name in shape_names(self._axes[0].labels)]
-        return Replicates(
+        return Statistics(
             "the shapes of the classes", names, statistics(rows), np.array(replicated)
         )
 
@@ -244,7 +246,7 @@ class GaussianMixturePart(classes.ClassifierPart):
         return super()._state() | {"unnamed": self._unnamed.tolist(), "data": keys}
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Self:
+    def _restore(cls, state: State, settings: PartOptions) -> Self:
         axes, moments = (state["features"], state["classes"]), classes.restore_moments(state)
         unnamed, arrays = np.array(state["unnamed"], int), _no_records(state["data"], axes)
         part: Any = _build(settings, axes, None, moments, unnamed, arrays)
@@ -303,7 +305,7 @@ class GaussianMixturePart(classes.ClassifierPart):
 
 
 def _build(
-    settings: Settings,
+    settings: PartOptions,
     axes: tuple[Alphabet, Alphabet],
     examples: Examples | None,
     moments: ClassMoments,

@@ -17,7 +17,7 @@ from ...labels.arrays import dataset, labelled
 from ...local.groups import Groups, read_groups
 from ...local.results import rms_gap, rounded_down
 from ...local.wyner import CommonVariable, both_signs
-from ..building.builder import Builder, Settings
+from ..building.builder import Builder, PartOptions
 from ..building.priors import Priors, Slot, check_simplex
 from ..classes import divergences
 from ..part import Assessment
@@ -77,7 +77,7 @@ def common_information(
         raise ValueError("The variables are independent, so there is no W to model.")
     common = replace(common, sigma=common.sigma[common.sigma > 0])
     data = read_groups(common.fit.alphabets, x, y, groups, dim)
-    return _build(Settings(name, priors), common, data)
+    return _build(PartOptions(name, priors), common, data)
 
 
 def _outcomes(common: CommonVariable, data: Groups) -> tuple[list[np.ndarray], hidden.Outcomes]:
@@ -89,7 +89,7 @@ def _outcomes(common: CommonVariable, data: Groups) -> tuple[list[np.ndarray], h
     return symbols, hidden.count_outcomes(data, symbols, cells, 2 * len(common.sigma))
 
 
-def _build(settings: Settings, common: CommonVariable, data: Groups) -> "CommonInformationPart":
+def _build(settings: PartOptions, common: CommonVariable, data: Groups) -> "CommonInformationPart":
     (symbols, outcomes), k = _outcomes(common, data), len(common.sigma)
     limit, mode = common.value * common.max_scale, mode_axis(k)
     nu_slot = Slot((), partial(_check_nu, limit), must_be_proper=True)
@@ -135,7 +135,7 @@ class CommonInformationPart(hidden.GroupsPart):
         return super()._state() | {"fit": self._common.fit, "sigma": self._common.sigma}
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Any:
+    def _restore(cls, state: State, settings: PartOptions) -> Any:
         common = CommonVariable(state["fit"], state["sigma"])
         return _build(settings, common, hidden.no_groups(state))
 

@@ -22,9 +22,9 @@ from ...local.results import rms_gap
 from ...results.modes import Modes
 from ...results.sources import modes_fit
 from .. import likelihood
-from ..building.builder import Builder, Settings, Tensor
+from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import Priors, Slot, check_scale
-from ..diagnostics.checks import Replicates, shape_names, shape_of
+from ..diagnostics.checks import Statistics, shape_names, shape_of
 from ..diagnostics.loo import Pointwise
 from ..part import Assessment, Part
 from ..sampling.draws import Draws, Quantity
@@ -123,11 +123,11 @@ def effect(
     if centered is None:
         ridge = closed.ridge if closed else None
         centered = _is_well_determined(len(codes), len(levels), k, ridge)
-    design = _Design(basis, levels, features, size, bool(residual), bool(centered))
-    return _build(Settings(name, priors, prior_scale), design, codes.reshape(shape), closed)
+    design = _EffectDesign(basis, levels, features, size, bool(residual), bool(centered))
+    return _build(PartOptions(name, priors, prior_scale), design, codes.reshape(shape), closed)
 
 
-class _Design(NamedTuple):
+class _EffectDesign(NamedTuple):
     """σf of all labels, the regression's levels and their σf, and ‖σ‖."""
 
     basis: Side
@@ -159,7 +159,7 @@ class _ClosedForm:
 
 
 def _build(
-    settings: Settings, design: _Design, codes: np.ndarray, closed: _ClosedForm | None
+    settings: PartOptions, design: _EffectDesign, codes: np.ndarray, closed: _ClosedForm | None
 ) -> "EffectPart":
     levels, mode = design.levels, mode_axis(design.features.shape[1])
     slots = {"scale": Slot((), check_scale, takes_prior_scale=True)}
@@ -192,7 +192,7 @@ def _build(
     value = (
         value if codes.ndim == 1 else value.reshape((-1, *codes.shape[1:]) if codes.ndim else ())
     )
-    builder.records = _Held(codes, levels)
+    builder.records = _LevelCodes(codes, levels)
 
     model = f"{plural(len(levels), 'level')} of {levels.name} through {plural(len(mode), 'mode')}"
     model += ", with residuals" if design.residual else ""
@@ -200,14 +200,14 @@ def _build(
     return EffectPart(builder, facts, np.nan, value, design, closed, codes.shape)
 
 
-class _Held(NamedTuple):
+class _LevelCodes(NamedTuple):
     """Each record's position among some levels."""
 
     codes: np.ndarray
     levels: Alphabet
 
 
-def _starts(design: _Design, closed: _ClosedForm | None) -> dict[str, Any]:
+def _starts(design: _EffectDesign, closed: _ClosedForm | None) -> dict[str, Any]:
     n_levels, k = design.features.shape
     ridge = closed.ridge if closed else Ridge(np.zeros(k), np.zeros(n_levels), 0.5, 0.5, 1)
     return {
@@ -251,7 +251,7 @@ class EffectPart(Part):
     """
 
     _value: Tensor
-    _design: _Design
+    _design: _EffectDesign
     _closed: _ClosedForm | None
     _shape: tuple[int, ...]
 
@@ -287,7 +287,7 @@ class EffectPart(Part):
             arrays["new_features"] = features[is_new] if is_new.any() else 0 * features[:1]
             fitted[is_new] = len(self._design.levels) + np.arange(is_new.sum())
         arrays["levels"] = fitted[codes].astype(np.int32)
-        self._builder.set_data(arrays, _Held(codes.reshape(shape), levels))
+        self._builder.set_data(arrays, _LevelCodes(codes.reshape(shape), levels))
 
     def predict(
         self,
@@ -395,10 +395,12 @@ class EffectPart(Part):
         gap = rms_gap(np.sqrt(shares) * local, np.sqrt(shares) * exact)
         return Assessment("effects", ("z",), gap, float(divergence))
 
-    def _pointwise(self, draws: Draws, records: _Held) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: _LevelCodes) -> Pointwise:
         return likelihood.pointwise(draws, self.model, self._value)
 
-    def _replicate(self, draws: Draws, records: _Held, rng: np.random.Generator) -> Replicates:
+    def _replicate(
+        self, draws: Draws, records: _LevelCodes, rng: np.random.Generator
+    ) -> Statistics:
         variable, data = likelihood.outcome_of(self.model, self._value, "check")
         if data.shape != records.codes.shape:
             raise ValueError(
@@ -417,14 +419,14 @@ class EffectPart(Part):
         names = [f"{variable.name}, sd", *shape_names([variable.name])]
         names += [f"mean at {label}" for label in records.levels.labels]
         replicated = np.array(list(map(statistics, likelihood.replicates(draws, variable, rng))))
-        return Replicates("the response and its mean by level", names, statistics(data), replicated)
+        return Statistics("the response and its mean by level", names, statistics(data), replicated)
 
     def _state(self) -> State:
         return self._design._asdict() | {"record_shape": list(self._shape[1:])}
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Any:
-        design = _Design(*(state[key] for key in _Design._fields))
+    def _restore(cls, state: State, settings: PartOptions) -> Any:
+        design = _EffectDesign(*(state[key] for key in _EffectDesign._fields))
         part = _build(settings, design, np.zeros((1, *state["record_shape"]), int), None)
         part._builder.records, part._builder.lacks_outcomes = None, True
         part._facts["records"] = NOT_SAVED

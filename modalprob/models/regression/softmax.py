@@ -25,10 +25,10 @@ from ...local.examples import Examples, read_examples
 from ...local.moments import ClassMoments, Linear, best_softmax, moments_of
 from ...solvers.whitening import inverse_root
 from .. import classes, likelihood
-from ..building.builder import Builder, Settings, Tensor
+from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import PRIOR_SD, Priors, Slot
 from ..classes import Counted
-from ..diagnostics.checks import Replicates
+from ..diagnostics.checks import Statistics
 from ..diagnostics.loo import Pointwise, check_room
 from ..part import Assessment
 from ..sampling.draws import Draws, Quantity
@@ -135,14 +135,14 @@ def softmax(
         per_record = is_plain and (kept is not None or 2 * len(examples.rows) > len(records.rows))
     if offset is not None:
         offset = offsets.read_offset(offset, rows, records.classes)
-    form = _Form(bool(per_record), bool(observe), offset)
+    form = _Observation(bool(per_record), bool(observe), offset)
     cells = records.table.cells()
     arrays, held = form.arrange(records.rows, len(records.classes), cells, rows, kept)
     moments = moments_of(examples.rows, examples.table)
     if moments.whitening.rank == 0:
         raise ValueError("The features are constant, so nothing can depend on them.")
 
-    settings, axes = Settings(name, priors, prior_scale), (examples.features, examples.classes)
+    settings, axes = PartOptions(name, priors, prior_scale), (examples.features, examples.classes)
     part = _build(settings, axes, examples, moments, terms, form, arrays)
     part._builder.records = held
     for caveat in part._separation:
@@ -150,14 +150,14 @@ def softmax(
     return part
 
 
-class _Held(NamedTuple):
+class _CountedRows(NamedTuple):
     """The records, and which row of the offset belongs to each of their rows."""
 
     counted: Counted
     kept: np.ndarray | None
 
 
-class _Form(NamedTuple):
+class _Observation(NamedTuple):
     """How the records enter the model."""
 
     per_record: bool
@@ -171,7 +171,7 @@ class _Form(NamedTuple):
         cells: tuple[np.ndarray, ...],
         given: Rows | None,
         kept: np.ndarray | None,
-    ) -> tuple[Arrays, _Held]:
+    ) -> tuple[Arrays, _CountedRows]:
         """Return the model's data. Rows are merged, unless they must line up with those `given`."""
         rows, labels, repeats = cells
         if self.offset is None and self.observe:
@@ -195,7 +195,7 @@ class _Form(NamedTuple):
         if self.offset is not None and given is not None and kept is not None:
             arrays["offset_rows"] = kept[rows].astype(np.int32)
             arrays["offset_length"] = np.array(given.size, np.int32)
-        return arrays, _Held(counted, kept)
+        return arrays, _CountedRows(counted, kept)
 
     def without_labels(self, features: np.ndarray, n_classes: int) -> Arrays:
         """Return data to predict for: one record of unknown class for each row."""
@@ -219,7 +219,7 @@ class SoftmaxPart(classes.ClassifierPart):
 
     _separation: tuple[str, ...]
     _terms: Terms | None
-    _form: _Form
+    _form: _Observation
     _logits: Tensor
 
     @property
@@ -299,7 +299,7 @@ class SoftmaxPart(classes.ClassifierPart):
         linear = classes.linear_logits(rows, self._canonical(draws))
         return linear if term is None else lambda batch: linear(batch) + term[batch]
 
-    def _held_logits(self, draws: Draws, held: _Held) -> classes.Logits:
+    def _held_logits(self, draws: Draws, held: _CountedRows) -> classes.Logits:
         term = None
         if self._form.offset is not None:
             check_room(draws, held.counted.counts.size)
@@ -311,12 +311,14 @@ class SoftmaxPart(classes.ClassifierPart):
             )
         return self._logits_of(draws, held.counted.rows, term)
 
-    def _pointwise(self, draws: Draws, records: _Held) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: _CountedRows) -> Pointwise:
         if not self._form.observe:
             return likelihood.pointwise(draws, self.model, self._logits)
         return records.counted.pointwise(self._held_logits(draws, records), draws)
 
-    def _replicate(self, draws: Draws, records: _Held, rng: np.random.Generator) -> Replicates:
+    def _replicate(
+        self, draws: Draws, records: _CountedRows, rng: np.random.Generator
+    ) -> Statistics:
         counted, labels = records.counted, self._axes[1].labels
         if self._form.observe:
             observed = counted.counts
@@ -333,7 +335,7 @@ class SoftmaxPart(classes.ClassifierPart):
         names = [f"{group}: {label}" for group in groups for label in labels]
         replicated = np.array([(members @ table).ravel() for table in tables])
         subject = "the counts of the classes along each feature"
-        return Replicates(subject, names, (members @ observed).ravel(), replicated)
+        return Statistics(subject, names, (members @ observed).ravel(), replicated)
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
         return self._softmax_quantities(Linear(draws["coef"], draws["intercept"]))
@@ -367,13 +369,13 @@ class SoftmaxPart(classes.ClassifierPart):
         }
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Self:
+    def _restore(cls, state: State, settings: PartOptions) -> Self:
         axes, moments = (state["features"], state["classes"]), classes.restore_moments(state)
         offset = None
         if state["has_offset"]:
             given = np.zeros((1, len(axes[1]))) if state["offset"] is None else state["offset"]
             offset = offsets.read_offset(given, None, axes[1])
-        form = _Form(state["per_record"], state["observe"], offset)
+        form = _Observation(state["per_record"], state["observe"], offset)
         arrays = form.without_labels(moments.whitening.mean[None], len(axes[1]))
         if state["has_weights"]:
             arrays["counts"] = np.full(arrays["counts"].shape, np.nan)
@@ -383,12 +385,12 @@ class SoftmaxPart(classes.ClassifierPart):
 
 
 def _build(
-    settings: Settings,
+    settings: PartOptions,
     axes: tuple[Alphabet, Alphabet],
     examples: Examples | None,
     moments: ClassMoments,
     terms: Terms | None,
-    form: _Form,
+    form: _Observation,
     arrays: Arrays,
 ) -> SoftmaxPart:
     slots = {"coef": Slot(axes, takes_prior_scale=True), "intercept": Slot(axes[1:])}

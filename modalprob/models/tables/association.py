@@ -22,7 +22,7 @@ from ...results.sources import fit_behind
 from ...sums.crosstab import Crosstab
 from ...sums.table import Table
 from .. import classes
-from ..building.builder import Builder, Settings
+from ..building.builder import Builder, PartOptions
 from ..building.factors import Factors, Form, aligned
 from ..building.priors import Priors
 from ..classes import Counted
@@ -30,7 +30,7 @@ from ..part import Assessment
 from ..sampling.draws import Draws, Quantity, batches
 from ..saving import State
 from . import interaction, layered, table_part
-from .cells import Cells, lay_out, read_entries
+from .cells import CellLayout, lay_out, read_entries
 from .identification import check_scores_identified
 from .table_part import Fitted
 
@@ -44,7 +44,7 @@ def association(
     *,
     n_modes: int | None = None,
     by: Any = None,
-    layers: layered.Layers = "scale",
+    layers: layered.LayerModel = "scale",
     diagonal: Literal["free"] | None = None,
     exclude: Any = None,
     name: str = "association",
@@ -123,7 +123,7 @@ def association(
         raise ValueError("n_modes cannot be combined with layers='unidiff', whose pattern is free.")
     entries = read_entries(x, y, by, weights, missing, exclude is not None)
     cells, counted = lay_out(entries, by is not None, exclude, diagonal == "free", n)
-    counts, settings = counted.counts.reshape(cells.shape), Settings(name, priors, prior_scale)
+    counts, settings = counted.counts.reshape(cells.shape), PartOptions(name, priors, prior_scale)
     pooled = Crosstab(cells.axes[1:], Table.from_dense(counts.sum(axis=0)), entries.sample)
     if n_modes is None:
         usual = min(2, max(pooled.table.most_modes, 1)) if by is None else 1
@@ -156,8 +156,8 @@ def association(
 
 
 def _build(
-    settings: Settings,
-    cells: Cells,
+    settings: PartOptions,
+    cells: CellLayout,
     counted: Counted,
     factors: Factors,
     fitted: Fitted,
@@ -270,8 +270,12 @@ class AssociationPart(table_part.TablePart):
         return super()._state() | self._factors.state()
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Any:
-        cells, factors, fitted = Cells.restore(state), Factors.restore(state), Fitted.restore(state)
+    def _restore(cls, state: State, settings: PartOptions) -> Any:
+        cells, factors, fitted = (
+            CellLayout.restore(state),
+            Factors.restore(state),
+            Fitted.restore(state),
+        )
         counted = table_part.restore_counted(fitted)
         return _build(settings, cells, counted, factors, fitted, state["per_record"], 0)
 

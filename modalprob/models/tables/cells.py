@@ -50,7 +50,7 @@ class Entries(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class CellLayout:
     """The layout of a table. `diagonal` has the x and the y of each cell that is set free."""
 
     axes: tuple[Alphabet, Alphabet, Alphabet]
@@ -130,7 +130,7 @@ def read_entries(
 
 def lay_out(
     entries: Entries, is_layered: bool, exclude: Any, frees_diagonal: bool, n: SampleSize
-) -> tuple[Cells, Counted]:
+) -> tuple[CellLayout, Counted]:
     """Drop labels and layers that have no records, and scale the rest to the sample size."""
     present = entries.take(entries.weights != 0)
     used = [np.flatnonzero(np.bincount(codes)) for codes in present.codes]
@@ -146,7 +146,7 @@ def lay_out(
     if exclude is not None:
         excluded |= _read_mask(exclude, entries.axes, is_layered)[np.ix_(*used)]
     diagonal = _diagonal(x, y) if frees_diagonal else np.zeros((2, 0), int)
-    cells = Cells((layers, x, y), is_layered, excluded, diagonal)
+    cells = CellLayout((layers, x, y), is_layered, excluded, diagonal)
     counted = cells.count(entries)
 
     counts = counted.counts.reshape(cells.shape)

@@ -7,10 +7,10 @@ from scipy import sparse
 from scipy.linalg import pinvh
 
 from ...core.options import check_dense
-from .cells import Cells
+from .cells import CellLayout
 
 
-def check_scores_identified(cells: Cells, k: int) -> None:
+def check_scores_identified(cells: CellLayout, k: int) -> None:
     """Refuse cells that leave some of the scores or strengths of k modes open."""
     (n_layers, n_x, n_y), rng = cells.shape, np.random.default_rng(0)
     if cells.modelled.all():
@@ -31,7 +31,7 @@ def check_scores_identified(cells: Cells, k: int) -> None:
     _check_rank(cells, slopes, np.ones(cells.shape[1:]), ", or fit fewer modes" if k > 1 else "")
 
 
-def check_pattern_identified(cells: Cells) -> None:
+def check_pattern_identified(cells: CellLayout) -> None:
     """Refuse cells that leave some of a shared pattern, or of its strengths, open."""
     n_layers, used = cells.shape[0], np.logical_or.reduce(cells.modelled)
     pattern = np.random.default_rng(0).standard_normal((used.size, 1))
@@ -44,7 +44,7 @@ def check_pattern_identified(cells: Cells) -> None:
 
 
 def _check_rank(
-    cells: Cells, slopes: Callable[[int], sparse.csr_array], whole: np.ndarray, remedy: str
+    cells: CellLayout, slopes: Callable[[int], sparse.csr_array], whole: np.ndarray, remedy: str
 ) -> None:
     """Compare the rank of the information, at a generic point, with that of a `whole` table."""
     found, needed, modelled = 0, 0, cells.modelled

@@ -26,7 +26,9 @@ _MOST_CELLS_FOR_STARTS = 10_000
 
 # From parameters to the log-odds over (layer, x, y), and to a function that takes the loss's slope
 # in those, and returns a penalty and the slope of both in the parameters.
-Term = Callable[[np.ndarray], tuple[np.ndarray, Callable[[np.ndarray], tuple[float, np.ndarray]]]]
+OddsMap = Callable[
+    [np.ndarray], tuple[np.ndarray, Callable[[np.ndarray], tuple[float, np.ndarray]]]
+]
 
 
 class Estimate(NamedTuple):
@@ -152,7 +154,7 @@ def _independent(counts: np.ndarray, modelled: np.ndarray) -> Estimate:
 
 
 def _maximise(
-    counts: np.ndarray, modelled: np.ndarray, term: Term, starts: Sequence[np.ndarray]
+    counts: np.ndarray, modelled: np.ndarray, term: OddsMap, starts: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best parameters of a term, and the intercepts."""
     p, size, ridge = counts * modelled / counts.sum(), starts[0].size, _RIDGE / counts.sum() / 25

@@ -17,7 +17,7 @@ from ...core.options import check_dense
 from ...labels.alphabet import mode_axis, numbered
 from ...sums.cdm import noise_edge
 from .. import classes
-from ..building.builder import Builder, Chart, Settings, Tensor
+from ..building.builder import Builder, Chart, PartOptions, Tensor
 from ..building.factors import aligned, orthonormalised, triangles
 from ..building.priors import Slot
 from ..classes import Counted
@@ -25,14 +25,14 @@ from ..part import Assessment
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
 from . import interaction, table_part
-from .cells import Cells
+from .cells import CellLayout
 from .identification import check_pattern_identified, check_scores_identified
 from .table_part import Fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Layers = Literal["scale", "unidiff"]
+LayerModel = Literal["scale", "unidiff"]
 
 _KEYS = ("x_scores", "y_scores", "strength", "interaction", *table_part.KEYS)
 # UNIDIFF has a parameter for each cell, in a dense basis.
@@ -46,7 +46,7 @@ class Scale(NamedTuple):
     phi: np.ndarray
 
     @classmethod
-    def fit(cls, cells: Cells, counts: np.ndarray, k: int) -> tuple[Scale, Fitted]:
+    def fit(cls, cells: CellLayout, counts: np.ndarray, k: int) -> tuple[Scale, Fitted]:
         """Find the point estimate."""
         check_scores_identified(cells, k)
         f, g, phi, estimate = interaction.shared_scores(counts, cells.modelled, k)
@@ -56,7 +56,7 @@ class Scale(NamedTuple):
         """Give the words for a repr."""
         return f"{plural(self.phi.shape[1], 'mode')} with shared scores"
 
-    def slots(self, cells: Cells) -> dict[str, Slot]:
+    def slots(self, cells: CellLayout) -> dict[str, Slot]:
         """Return the parameters that take priors."""
         (layers, x, y), mode = cells.axes, mode_axis(self.phi.shape[1])
         return {
@@ -65,7 +65,7 @@ class Scale(NamedTuple):
             "y_factors": Slot((table_part.basis_axis(y), mode)),
         }
 
-    def add(self, builder: Builder, cells: Cells, fitted: Fitted) -> Tensor:
+    def add(self, builder: Builder, cells: CellLayout, fitted: Fitted) -> Tensor:
         """Add the parameters, and return the log-odds over (layer, x, y)."""
         k, scores, is_clear = self.phi.shape[1], [], not self.caveats(cells, fitted)
         for side, axis, basis in zip("xy", cells.axes[1:], (fitted.f, fitted.g), strict=True):
@@ -89,7 +89,7 @@ class Scale(NamedTuple):
         phi, x, y = draws["phi"], draws["x_scores"], draws["y_scores"]
         return lambda batch, layers, xs: (phi[batch][:, layers] * x[batch][:, xs]) @ y[batch].mT
 
-    def canonical(self, draws: Draws, cells: Cells, fitted: Fitted) -> dict[str, Quantity]:
+    def canonical(self, draws: Draws, cells: CellLayout, fitted: Fitted) -> dict[str, Quantity]:
         """Order each draw's modes by strength, and turn their scores towards the estimate."""
         k, sizes, phi = self.phi.shape[1], fitted.counts.sum(axis=(1, 2)), draws["phi"]
         order, mode = np.argsort(-(sizes @ phi**2), axis=1, kind="stable")[:, None], mode_axis(k)
@@ -106,7 +106,7 @@ class Scale(NamedTuple):
         axes = [cells.axes[0], mode]
         return {"phi": Quantity(phi, axes, "intrinsic association", self.phi), **found}
 
-    def caveats(self, cells: Cells, fitted: Fitted) -> tuple[str, ...]:
+    def caveats(self, cells: CellLayout, fitted: Fitted) -> tuple[str, ...]:
         """Name a mode that is near the noise."""
         sizes = (fitted.counts * cells.modelled).sum(axis=(1, 2))
         noise = noise_edge((cells.shape[1] - 1, cells.shape[2] - 1), sizes.sum())
@@ -123,7 +123,7 @@ class Unidiff(NamedTuple):
     strengths: np.ndarray
 
     @classmethod
-    def fit(cls, cells: Cells, counts: np.ndarray) -> tuple[Unidiff, Fitted]:
+    def fit(cls, cells: CellLayout, counts: np.ndarray) -> tuple[Unidiff, Fitted]:
         """Find the point estimate."""
         if (size := counts[0].size) > _MOST_CELLS:
             raise ValueError(
@@ -141,12 +141,12 @@ class Unidiff(NamedTuple):
         """Give the words for a repr."""
         return "one pattern (UNIDIFF)"
 
-    def slots(self, cells: Cells) -> dict[str, Slot]:
+    def slots(self, cells: CellLayout) -> dict[str, Slot]:
         """Return the parameters that take priors."""
         pattern = Slot((numbered("pattern_basis", len(self.pattern)),), takes_prior_scale=True)
         return {"pattern": pattern, "log_strength": Slot(cells.layers)}
 
-    def add(self, builder: Builder, cells: Cells, fitted: Fitted) -> Tensor:
+    def add(self, builder: Builder, cells: CellLayout, fitted: Fitted) -> Tensor:
         """Add the parameters, and return the log-odds over (layer, x, y)."""
         sigma, (layers, x, y) = builder.scale_or(_PRIOR_SCALE), cells.axes
         pattern = builder.prior("pattern", pm.Normal, sigma=sigma, start=self.pattern)
@@ -161,7 +161,7 @@ class Unidiff(NamedTuple):
         strength, first = draws["strength"], draws["interaction"]
         return lambda batch, layers, xs: strength[batch][:, layers, None] * first[batch][:, xs]
 
-    def canonical(self, draws: Draws, cells: Cells, fitted: Fitted) -> dict[str, Quantity]:
+    def canonical(self, draws: Draws, cells: CellLayout, fitted: Fitted) -> dict[str, Quantity]:
         """Return the strengths and the pattern, in units of the first layer."""
         relative, title = self.strengths / self.strengths[0], "log-odds in the first layer"
         return {
@@ -171,7 +171,7 @@ class Unidiff(NamedTuple):
             ),
         }
 
-    def caveats(self, cells: Cells, fitted: Fitted) -> tuple[str, ...]:
+    def caveats(self, cells: CellLayout, fitted: Fitted) -> tuple[str, ...]:
         """Say if the first layer is too weak to measure the others by."""
         expected = interaction.independence(fitted.counts)[0] * cells.modelled[0]
         if np.sum(expected * fitted.log_odds[0] ** 2) > 16:
@@ -180,8 +180,8 @@ class Unidiff(NamedTuple):
 
 
 def build(
-    settings: Settings,
-    cells: Cells,
+    settings: PartOptions,
+    cells: CellLayout,
     counted: Counted,
     term: Scale | Unidiff,
     fitted: Fitted,
@@ -283,11 +283,13 @@ class LayeredAssociationPart(table_part.TablePart):
         return super()._state() | self._term._asdict()
 
     @classmethod
-    def _restore(cls, state: State, settings: Settings) -> Any:
+    def _restore(cls, state: State, settings: PartOptions) -> Any:
         kind: Any = Scale if "phi" in state else Unidiff
         term, fitted = kind(*(state[key] for key in kind._fields)), Fitted.restore(state)
         counted = table_part.restore_counted(fitted)
-        return build(settings, Cells.restore(state), counted, term, fitted, state["per_record"], 0)
+        return build(
+            settings, CellLayout.restore(state), counted, term, fitted, state["per_record"], 0
+        )
 
 
 def _place(n: int, k: int, free: Tensor) -> tuple[list[Tensor], Tensor]:

@@ -23,12 +23,12 @@ from .. import classes
 from ..building.builder import Builder, Tensor
 from ..building.priors import PRIOR_SD, Slot
 from ..classes import Counted
-from ..diagnostics.checks import Replicates
+from ..diagnostics.checks import Statistics
 from ..diagnostics.loo import Pointwise
 from ..part import Assessment, Part
 from ..sampling.draws import Draws, Quantity, batches
 from ..saving import State
-from .cells import Cells, read_entries
+from .cells import CellLayout, read_entries
 from .interaction import NEVER, Estimate, independence, margins
 
 KEYS = ("intercept", *classes.CLASS_KEYS)
@@ -54,7 +54,7 @@ class Fitted(NamedTuple):
 
     @classmethod
     def of(
-        cls, cells: Cells, counts: np.ndarray, scores: Sequence[np.ndarray], estimate: Estimate
+        cls, cells: CellLayout, counts: np.ndarray, scores: Sequence[np.ndarray], estimate: Estimate
     ) -> Self:
         """Put an estimate into the model's coordinates."""
         px, py = margins(counts)
@@ -86,7 +86,7 @@ class Fitted(NamedTuple):
 class TablePart(Part):
     """A part that models P(y|x) in each layer of a table."""
 
-    _cells: Cells
+    _cells: CellLayout
     _fitted: Fitted
 
     def _predict(self, idata: Any, x: Any, by: Any, average: bool) -> xr.DataArray:
@@ -203,14 +203,14 @@ class TablePart(Part):
     def _pointwise(self, draws: Draws, records: Counted) -> Pointwise:
         return records.pointwise(self._logits(draws, *self._every_row()), draws)
 
-    def _replicate(self, draws: Draws, records: Counted, rng: np.random.Generator) -> Replicates:
+    def _replicate(self, draws: Draws, records: Counted, rng: np.random.Generator) -> Statistics:
         cells, logits = self._cells, self._logits(draws, *self._every_row())
         kept = ~cells.excluded.ravel()
         check_dense("The check", (4, len(draws), len(kept)), "Use fewer replicates")
         labels = product(*(axis.labels for axis in (*cells.layers, *cells.axes[1:])))
         names = [", ".join(map(str, cell)) for cell in compress(labels, kept)]
         tables = np.array([table.ravel()[kept] for table in records.replicates(logits, draws, rng)])
-        return Replicates("the counts of the cells", names, records.counts.ravel()[kept], tables)
+        return Statistics("the counts of the cells", names, records.counts.ravel()[kept], tables)
 
     def _state(self) -> State:
         per_record = "rows" in self._builder.variables
@@ -227,7 +227,7 @@ def restore_counted(fitted: Fitted) -> Counted:
     return Counted(np.arange(len(counts)), counts, cells, counts.ravel()[cells])
 
 
-def arrange(cells: Cells, counted: Counted, per_record: bool) -> dict[str, np.ndarray]:
+def arrange(cells: CellLayout, counted: Counted, per_record: bool) -> dict[str, np.ndarray]:
     """Return the model's data."""
     if per_record:
         return dict(zip(("rows", "labels"), counted.each_record(), strict=True))
@@ -239,7 +239,7 @@ def basis_axis(axis: Alphabet) -> Alphabet:
     return numbered(f"{axis.name}_basis", len(axis) - 1)
 
 
-def slots(cells: Cells) -> dict[str, Slot]:
+def slots(cells: CellLayout) -> dict[str, Slot]:
     """Return the parameters of `observe` that take priors."""
     found = {"level": Slot((*cells.layers, basis_axis(cells.axes[2])))}
     if cells.diagonal.size:
@@ -248,7 +248,11 @@ def slots(cells: Cells) -> dict[str, Slot]:
 
 
 def observe(
-    builder: Builder, cells: Cells, fitted: Fitted, log_odds: Tensor, arrays: dict[str, np.ndarray]
+    builder: Builder,
+    cells: CellLayout,
+    fitted: Fitted,
+    log_odds: Tensor,
+    arrays: dict[str, np.ndarray],
 ) -> str:
     """Add the other terms to the association, and the likelihood. Returns words for the repr."""
     (_, x, y), layers = cells.axes, slice(None) if cells.is_layered else 0
@@ -268,7 +272,7 @@ def observe(
     return classes.observe_labels(builder, logits.reshape((-1, len(y)))[rows], arrays["labels"])
 
 
-def describe(cells: Cells, association: str) -> str:
+def describe(cells: CellLayout, association: str) -> str:
     """Say what the model is."""
     layers, x, y = cells.axes
     words = [f"{y.name} given {x.name}", association]
