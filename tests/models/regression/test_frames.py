@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import special
 
 import modalprob as mp
+from modalprob.models.sampling.draws import Draws
 from tests.models.support import QUICK, log_likelihood, made_up_draws, survey, values_at
 from tests.support import assert_close
 
@@ -92,7 +93,7 @@ class TestOffset:
             assert_close(part.predict(draws, frame, offset=offset), expected)
         each = np.delete(np.log(expected[0, 0, np.arange(150), CODES]), 3)
         assert_close(log_likelihood(part, points[0]), each.sum())
-        found = mp.models.sampling.draws.Draws(draws, part._builder)
+        found = Draws(draws, part._builder)
         assert_close(part._pointwise(found, part._builder.records).log_likelihood[0], each)
         with pytest.raises(TypeError, match="has an offset"):
             part.predict(draws, frame)
@@ -141,10 +142,11 @@ class TestPriorObjects:
 
     @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
     def test_pymc_extras(self):
-        prior = pytest.importorskip("pymc_extras.prior").Prior
-        spread = prior("HalfNormal", dims="feature")
-        priors = {"coef": prior("Normal", sigma=spread, dims=("feature", "vote"))}
-        priors["intercept"] = prior("ZeroSumNormal")
+        from pymc_extras.prior import Prior  # here, so that the filters cover its import
+
+        spread = Prior("HalfNormal", dims="feature")
+        priors = {"coef": Prior("Normal", sigma=spread, dims=("feature", "vote"))}
+        priors["intercept"] = Prior("ZeroSumNormal")
         with pm.Model(coords={"feature": ["taken"]}) as model:
             part = mp.models.softmax(FRAME, VOTE, priors=priors)
         assert model.named_vars_to_dims["softmax_raw_coef_sigma"] == ("softmax_feature",)
