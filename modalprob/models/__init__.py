@@ -1,11 +1,12 @@
 """PyMC models, each beside its closed form.
 
 An adapter adds variables named ``{name}_…`` to the model whose ``with`` block it is called in, or
-to a new model, and returns a `Part`. `compare` sets the posterior beside the closed form.
+to a new model, and returns a `Part`. `compare` tests the closed form against the posterior.
 """
 
-from .comparison import Comparison, Sweep, compare, sweep
+from .comparing import compare, sweep
 from .diagnostics.checks import Check
+from .diagnostics.comparison import Comparison, Sweep
 from .latent.attributes import AttributesPart, attributes
 from .latent.cca import CCAPart, cca
 from .latent.mixture import GaussianMixturePart, gaussian_mixture

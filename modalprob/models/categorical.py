@@ -1,41 +1,27 @@
-"""What the models of a class given features share: data, likelihood and prediction."""
+"""A categorical outcome, given rows of logits: its data, likelihood and prediction."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from scipy.special import log_softmax, rel_entr
 
-from ..core.containers import as_pandas
 from ..core.messages import plural
 from ..core.options import check_dense
-from ..inputs.columns import describe_position
-from ..inputs.features import Features, Rows, read_like
-from ..inputs.layout import Layout
-from ..inputs.sample import SampleSize
+from ..inputs.features import Rows
 from ..labels.alphabet import Alphabet
-from ..labels.encoding import positions_in
 from ..local.classifiers import by_row
-from ..local.examples import Examples, read_examples
-from ..local.moments import ClassMoments, Linear
 from ..local.numerics import normalised_exp
-from ..solvers.whitening import Whitening
-from .building.builder import Axis, Builder, Tensor
+from .building.builder import Arrays, Axis, Builder, Tensor
 from .diagnostics.loo import Pointwise, check_room
-from .part import Assessment, Part
-from .sampling.draws import Draws, Quantity, batches
-from .saving import NOT_SAVED, State
+from .sampling.draws import Draws, batches
 
 # The logits over (draw, row, class), for some of the draws.
 Logits = Callable[[slice], np.ndarray]
 
-CLASS_KEYS = ("counts", "rows", "labels", "observed")
 _DRAWS_FOR_KL = 400
 
 
@@ -57,11 +43,14 @@ class Counted(NamedTuple):
         counts = np.bincount(cells, repeats, len(rows) * n_classes).reshape(-1, n_classes)
         return cls(rows, counts, cells, repeats)
 
-    def each_record(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the row and the class of each record."""
+    def outcomes(self, per_record: bool) -> Arrays:
+        """Return the model's data: the row and the label of each record, or the counts."""
+        if not per_record:
+            is_whole = are_counts(self.counts)
+            return {"counts": self.counts.astype(np.int32) if is_whole else self.counts}
         (cells,) = repeated(self.repeats, self.cells)
         rows, labels = np.divmod(cells, self.counts.shape[1])
-        return rows.astype(np.int32), labels.astype(np.int32)
+        return {"rows": rows.astype(np.int32), "labels": labels.astype(np.int32)}
 
     def pointwise(self, logits: Logits, draws: Draws) -> Pointwise:
         """Return the log-likelihood of a record in each cell that has any."""
@@ -76,117 +65,14 @@ class Counted(NamedTuple):
         self, logits: Logits, draws: Draws, rng: np.random.Generator
     ) -> Iterator[np.ndarray]:
         """Draw new counts for each draw."""
-        if not are_counts(self.counts):
-            raise ValueError("check replicates records, so it needs whole counts, not weights.")
+        require_replicable(self.counts)
         sizes = self.counts.sum(axis=1).astype(int)
         for batch in batches(len(draws), self.counts.size):
             yield from rng.multinomial(sizes, normalised_exp(logits(batch)))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ClassifierPart(Part):
-    """A part whose canonical quantities include the ``coef`` and ``intercept`` of a softmax."""
-
-    _axes: tuple[Alphabet, Alphabet]
-    _examples: Examples | None  # a loaded part has none
-    _moments: ClassMoments
-
-    def predict(self, idata: Any, features: Any, *, average: bool = False) -> xr.DataArray:
-        """Return the class probabilities of new rows of features.
-
-        Parameters
-        ----------
-        idata : InferenceData, DataTree or Dataset
-        features : DataArray, Dataset, DataFrame, Series or array
-            Its columns are matched by label. A row with a missing value gives NaN.
-        average : bool
-            Whether to return the mean over the draws, which takes far less memory.
-
-        Returns
-        -------
-        DataArray
-            Over ``chain``, ``draw``, the rows' dimensions and the classes.
-        """
-        draws = Draws(idata, self._builder)
-        new = read_like(features, self._axes[0], "features")
-        logits = linear_logits(new.values, self._canonical(draws))
-        return predict_classes(logits, draws, new.rows, self._axes[1], average)
-
-    def _first_examples(self, what: str) -> Examples:
-        self._require_first_records(what)
-        assert self._examples is not None
-        return self._examples
-
-    def _state(self) -> State:
-        moments = self._moments
-        arrays = moments.whitening._asdict() | {"py": moments.py, "shifts": moments.shifts}
-        return {"features": self._axes[0], "classes": self._axes[1], **arrays}
-
-    def _softmax_quantities(self, linear: Linear) -> dict[str, Quantity]:
-        axes, local = self._axes, self._moments.softmax()
-        return {
-            "coef": Quantity(linear.coef, axes, "softmax weight", local.coef),
-            "intercept": Quantity(linear.intercept, axes[1:], "softmax bias", local.intercept),
-        }
-
-    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        examples, moments = self._first_examples("compare"), self._moments
-        rows = examples.rows
-        local, logits = moments.softmax(), linear_logits(rows, quantities)
-        local_logits = rows @ local.coef + local.intercept
-        divergence = predictive_kl(logits, len(draws), local_logits, examples.mass)
-        gap = moments.gap(local.coef, quantities["coef"].values.mean(axis=0))
-        feature_sd = np.repeat(np.sqrt(np.diag(moments.whitening.covariance)), len(moments.py))
-        caveats = self._caveats(quantities)
-        return Assessment("weights", ("coef",), gap, divergence, caveats, feature_sd)
-
-    @abstractmethod
-    def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]: ...
-
-
-def restore_moments(state: State) -> ClassMoments:
-    """Undo `ClassifierPart._state`."""
-    whitening = Whitening(state["mean"], state["covariance"], state["matrix"])
-    return ClassMoments(whitening, state["py"], state["shifts"])
-
-
-def complete(new: Features) -> np.ndarray:
-    """Return new rows of features, which may have no gaps."""
-    if (gaps := np.isnan(new.values).any(axis=1)).any():
-        raise ValueError(
-            f"features has a missing value in {plural(int(gaps.sum()), 'record')}, the first at "
-            f"{describe_position(new.rows, np.argmax(gaps))}. Drop those records."
-        )
-    return new.values
-
-
-def read_labels(
-    new: Features, labels: Any, weights: Any, classes: Alphabet, *, may_lack: bool = False
-) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """Return rows of features, and the row, fitted class and count of each new record or cell."""
-    values, labels = complete(new), as_pandas(labels)
-    if new.rows.ndim == 1 and np.ndim(labels) != 1 and np.shape(labels)[1:] != (1,):  # a table
-        name, index = new.row_axis
-        by_symbol: Any = xr.DataArray(values, dims=(name or "symbol", new.columns.name))
-        by_symbol = values if index is None else by_symbol.assign_coords({name or "symbol": index})
-        examples = read_examples(by_symbol, labels, None, weights).without_empty_classes()
-        values, (rows, codes, mass) = examples.rows, examples.table.cells()
-        codes = classes.require(examples.classes.labels)[codes]
-    else:
-        labels = labels.iloc[:, 0] if isinstance(labels, pd.DataFrame) else labels
-        layout = Layout({"features": new.rows, "labels": labels, "weights": weights})
-        rows = layout.spread("features", layout.columns["features"].values)
-        codes = layout.spread("labels", positions_in(classes, layout.columns["labels"].values, ""))
-        mass = np.ones(len(rows)) if (given := layout.weights()) is None else given
-    if (codes < 0).any() and not may_lack:
-        gaps = plural(np.count_nonzero(codes < 0), "missing value")
-        raise ValueError(f"labels has {gaps}. Drop those records.")
-    require_counts(mass)
-    return values, (rows[mass > 0], codes[mass > 0], mass[mass > 0])
-
-
 def require_counts(mass: np.ndarray) -> None:
-    """Refuse new data whose weights say nothing of the sample size."""
+    """Raise unless new data are whole counts, since other weights give no sample size."""
     if not (are_counts(mass) and mass.any()):
         raise ValueError(
             "set_data takes whole counts of records, and at least one. For other weights, build "
@@ -194,12 +80,10 @@ def require_counts(mass: np.ndarray) -> None:
         )
 
 
-def at_sample_size(examples: Examples, weights: Any, n: SampleSize) -> Examples:
-    """Scale the weights to sum to the sample size. Whole `weights` count repeats of a record."""
-    total = float(examples.mass.sum())
-    if n is None and weights is not None and are_counts(examples.mass):
-        return examples
-    return examples.scaled(examples.sample.size(total, n) / total)
+def require_replicable(mass: np.ndarray) -> None:
+    """Raise if the records have fractional weights, which a check cannot replicate."""
+    if not are_counts(mass):
+        raise ValueError("check replicates records, so it needs whole counts, not weights.")
 
 
 def are_counts(values: np.ndarray) -> bool:
@@ -215,22 +99,26 @@ def repeated(values: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
     return [np.repeat(column, values.astype(int), axis=0) for column in columns]
 
 
-def as_data(counts: np.ndarray) -> np.ndarray:
-    """Return counts as PyMC's integers, and weights as they are."""
-    return counts.astype(np.int32) if are_counts(counts) else counts
+def unknown_outcomes(rows: np.ndarray, shape: tuple[int, int], per_record: bool) -> Arrays:
+    """Do as `Counted.outcomes` for records in these rows whose class is to be predicted.
+
+    The labels and counts are impossible ones, so that the model cannot be fitted to them.
+    """
+    if per_record:
+        return {"rows": rows.astype(np.int32), "labels": np.full(len(rows), -1, np.int32)}
+    counts = np.zeros(shape, np.int32)
+    counts[:, 0], counts[:, 1] = np.bincount(rows, minlength=shape[0]) + 1, -1
+    return {"counts": counts}
 
 
-def unknown_counts(sizes: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return counts with these sums, for prediction. They are impossible, so none fits them."""
-    counts = np.zeros((*sizes.shape, n_classes), np.int32)
-    counts[..., 0], counts[..., 1] = sizes + 1, -1
-    return counts
-
-
-def observe_counts(builder: Builder, logits: Tensor, counts: np.ndarray, *axes: Axis) -> str:
-    """Add one multinomial for each row of `logits`. Returns words for the repr."""
-    data, rows = builder.data("counts", counts, *axes), plural(counts[..., 0].size, "row")
-    if counts.dtype.kind == "f":
+def observe_outcomes(builder: Builder, logits: Tensor, *axes: Axis) -> str:
+    """Add the likelihood of the labels, or of counts over `axes`. Returns words for the repr."""
+    if "labels" in builder.inputs:
+        labels = builder.data("labels", "record")
+        builder.observe("observed", pm.Categorical, labels, "record", logit_p=logits)
+        return "a label for each record"
+    data, rows = builder.data("counts", *axes), plural(builder.inputs["counts"][..., 0].size, "row")
+    if builder.inputs["counts"].dtype.kind == "f":
         builder.potential("observed", pt.sum(data * pt.special.log_softmax(logits, axis=-1)))
         return f"weights in {rows}, with no observed variable"
     p = pt.special.softmax(logits, axis=-1)
@@ -238,37 +126,9 @@ def observe_counts(builder: Builder, logits: Tensor, counts: np.ndarray, *axes: 
     return f"counts in {rows}"
 
 
-def observe_labels(builder: Builder, logits: Tensor, labels: np.ndarray) -> str:
-    """Add one categorical for each row of `logits`. Returns words for the repr."""
-    data = builder.data("labels", labels.astype(np.int32), "record")
-    builder.observe("observed", pm.Categorical, data, "record", logit_p=logits)
-    return "a label for each record"
-
-
 def describe_records(total: float, n_missing: int) -> str:
-    """Say how many records a model stands on."""
+    """Say how many records a model has."""
     return f"{total:,.0f}" + (f"; {n_missing:,} dropped for missing values" if n_missing else "")
-
-
-def describe_examples(examples: Examples | None) -> str:
-    """Do as `describe_records`, for a part that may have been loaded."""
-    if examples is None:
-        return NOT_SAVED
-    latent = examples.unlabelled.sum()
-    words = describe_records(examples.mass.sum(), examples.sample.n_missing)
-    return words + (f"; {latent:,.0f} without a label" if latent else "")
-
-
-def in_gauge(coef: Any, intercept: Any, py: np.ndarray) -> Linear:
-    """Shift arrays or tensors so that Σ Py w = 0 and Σ Py (b − log Py) = 0."""
-    level = ((intercept - np.log(py)) * py).sum(axis=-1, keepdims=True)
-    return Linear(coef - (coef * py).sum(axis=-1, keepdims=True), intercept - level)
-
-
-def linear_logits(rows: np.ndarray, quantities: dict[str, Quantity]) -> Logits:
-    """Return the logits of `rows` under each draw of a softmax."""
-    coef, intercept = quantities["coef"].values, quantities["intercept"].values
-    return lambda batch: rows @ coef[batch] + intercept[batch, None]
 
 
 def predict_classes(

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from ..core.messages import listing
 from .building.builder import Tensor
-from .diagnostics.loo import Pointwise, check_room
+from .diagnostics.loo import Pointwise
 from .sampling.draws import Draws
 
 _LINKS: dict[str, Any] = {"bernoulli": logit, "poisson": np.log}
@@ -49,7 +49,7 @@ def family_of(model: pm.Model, term: Tensor) -> Any:
 
 
 def require_family(draws: Draws, model: pm.Model, term: Tensor, family: str) -> None:
-    """Refuse a likelihood that a closed form of this family, with its usual link, is not for."""
+    """Raise unless the user's likelihood has this family and its canonical link."""
     if (found := family_of(model, term)) is None:
         return
     variable, _ = outcome_of(model, term, "compare")
@@ -71,9 +71,9 @@ def pointwise(draws: Draws, model: pm.Model, term: Tensor) -> Pointwise:
     """Return the log-likelihood of each record of the user's observed variable."""
     variable, data = outcome_of(model, term, "loo")
     draws.check_data({variable.name: data}, "than the model holds, so none can be left out.")
-    check_room(draws, data.size)
     density = pm.logp(variable, data, warn_rvs=False)
-    return Pointwise.of_records(np.array([logs.ravel() for (logs,) in draws.evaluate([density])]))
+    logs = (values.ravel() for (values,) in draws.evaluate([density]))
+    return Pointwise.collect(draws, logs, np.ones(data.size))
 
 
 def replicates(draws: Draws, variable: Tensor, rng: np.random.Generator) -> Iterator[np.ndarray]:

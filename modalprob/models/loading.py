@@ -11,35 +11,17 @@ from ..core.messages import listing
 from ..files.storage import PathLike
 from . import saving
 from .building.builder import PartOptions
-from .building.priors import Priors
-from .latent.attributes import AttributesPart
-from .latent.cca import CCAPart
-from .latent.mixture import GaussianMixturePart
-from .latent.wyner import CommonInformationPart
-from .part import Part
-from .regression.effect import EffectPart
-from .regression.softmax import SoftmaxPart
+from .building.priors import STAND_IN, Priors
+from .part import PART_CLASSES
+from .regression.offsets import OffsetLike
 from .sampling.draws import as_idata
-from .tables.association import AssociationPart
-from .tables.layered import LayeredAssociationPart
-
-_PARTS: dict[str, type[Part]] = {
-    "AssociationPart": AssociationPart,
-    "AttributesPart": AttributesPart,
-    "CCAPart": CCAPart,
-    "CommonInformationPart": CommonInformationPart,
-    "EffectPart": EffectPart,
-    "GaussianMixturePart": GaussianMixturePart,
-    "LayeredAssociationPart": LayeredAssociationPart,
-    "SoftmaxPart": SoftmaxPart,
-}
 
 
 def load(
     path: PathLike,
     *,
     priors: Priors = None,
-    offset: Any = None,
+    offset: OffsetLike | None = None,
     bases: Collection[type[FittedBasis]] = (),
 ) -> tuple[Any, Any]:
     """Read a part and its draws from a file that `Part.save` wrote.
@@ -72,7 +54,7 @@ def load(
     if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
         raise TypeError(f"bases must be a list of classes; got {bases!r}.")
     state, groups = saving.read(path, {basis.__name__: basis for basis in bases})
-    if state["class"] not in _PARTS:
+    if state["class"] not in PART_CLASSES:
         raise ValueError(f"{path} holds a {state['class']}, which only a newer modalprob reads.")
     priors, has_offset = dict(priors or {}), state.get("has_offset", False)
     extra = [key for key in priors if key not in state["own_priors"]]
@@ -82,14 +64,17 @@ def load(
             "belong to this model."
         )
     lost = [key for key in state["own_priors"] if key not in priors]
-    # Stand-ins keep the names of the draws. The model that has them is never shown.
-    priors |= dict.fromkeys(lost, pm.Flat.dist())
+    # Stand-ins for the lost priors give the draws their names. That model stays hidden.
+    priors |= dict.fromkeys(lost, STAND_IN)
     lost += ["offset"] if has_offset and offset is None else []
     with ExitStack() as stack:
         if lost or pm.Model.get_context(error_if_none=False) is None:
             stack.enter_context(pm.Model(state["prefix"], model=None))
         settings = PartOptions(state["name"], priors, state["prior_scale"], state["dims"])
-        part = _PARTS[state["class"]]._restore(state | {"offset": offset}, settings)
+        part = PART_CLASSES[state["class"]]._restore(state | {"offset": offset}, settings)
     builder = part._builder
-    builder.is_loaded, builder.lost_priors, builder.lost_variables = True, lost, state["variables"]
+    builder.lost_priors, builder.lost_variables = lost, state["variables"]
+    if not part._saves_records:
+        builder.records, builder.lacks_outcomes, builder.lost_records = None, True, True
+        part._facts["records"] = "not in the file"
     return part, as_idata(groups)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -11,30 +11,26 @@ from pymc.stats.convergence import log_warnings, warn_divergences, warn_treedept
 
 from ..core.arguments import Seed, as_generator, as_integer, as_probability
 from ..core.display import Described, Description
-from ..core.messages import ConvergenceWarning, ModalprobWarning, listing, warn
+from ..core.messages import ConvergenceWarning, listing, warn
+from ..core.types import TableLike
 from ..files.storage import PathLike
 from ..labels.arrays import dataset
+from ..results.joint import Joint
+from ..results.modes import Modes
 from . import saving
 from .building.builder import Builder, PartOptions, Tensor
-from .diagnostics.checks import Check, Statistics, judge
+from .diagnostics.checks import Check, Statistics, run_check
+from .diagnostics.comparison import Assessment
+from .diagnostics.convergence import diagnose, divergence_problems, variable_problems
 from .diagnostics.loo import Pointwise, leave_one_out
-from .sampling.draws import Draws, Quantity, as_dataset, columns
+from .sampling.draws import Draws, DrawsLike, Quantity, as_dataset, columns
 from .sampling.run import run
 from .saving import State
 
+JointLike = Modes | Joint | TableLike
 
-class Assessment(NamedTuple):
-    """How a closed form fares beside the posterior.
-
-    `gap` is the relative distance in `subject`, which is made of the `parameters` named.
-    """
-
-    subject: str
-    parameters: tuple[str, ...]
-    gap: float
-    predictive_kl: float
-    caveats: tuple[str, ...] = ()
-    feature_sd: np.ndarray | None = None  # for each weight, to plot it free of units
+# The subclasses of Part, by the names that files record.
+PART_CLASSES: dict[str, type["Part"]] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +44,10 @@ class Part(Described):
     _builder: Builder
     _facts: dict[str, str]
     _dependence: float  # its size, which the closed form takes to be small
+    _saves_records: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        PART_CLASSES.setdefault(cls.__name__, cls)
 
     def __post_init__(self) -> None:
         _parts_of(self._builder.model.root).append(self)
@@ -128,9 +128,11 @@ class Part(Described):
 
         found = Draws(idata, self._builder)
         theirs = [v.name for v in (*model.free_RVs, *model.deterministics) if v.name not in ours]
-        troubles = {name: found.troubles_of(name) for name in theirs if name in idata.posterior}
+        troubles = {
+            name: variable_problems(found, name) for name in theirs if name in idata.posterior
+        }
         troubles = {part.name: part._store_canonical(idata) for part in parts} | troubles
-        troubles[self.name] += found.divergences()
+        troubles[self.name] += divergence_problems(found)
         if not options.get("compute_convergence_checks") and not options.get("quiet"):
             log_warnings([*warn_divergences(idata), *warn_treedepth(idata)])
         if findings := [(name, "; ".join(said)) for name, said in troubles.items() if said]:
@@ -138,8 +140,8 @@ class Part(Described):
             warn(f"{' '.join(sentences)} Raise draws, tune or target_accept.", ConvergenceWarning)
         return idata
 
-    def canonical(self, idata: Any) -> xr.Dataset:
-        """Return the draws that have a meaning: in one gauge, with signs and labels aligned.
+    def canonical(self, idata: DrawsLike) -> xr.Dataset:
+        """Return the identified quantities: in one gauge, with signs and labels aligned.
 
         Diagnose and summarise these, not the raw variables, whose chains may rightly disagree.
 
@@ -156,7 +158,7 @@ class Part(Described):
         draws = Draws(idata, self._builder)
         return dataset(*(draws.label(key, q) for key, q in self._canonical(draws).items()))
 
-    def loo(self, idata: Any) -> Any:
+    def loo(self, idata: DrawsLike) -> Any:
         """Estimate how well the model predicts each record from all the others, by PSIS-LOO.
 
         One record is left out, also where the likelihood uses counts or summaries. Records that
@@ -179,9 +181,9 @@ class Part(Described):
         return leave_one_out(self._pointwise(draws, records), draws)
 
     def check(
-        self, idata: Any, *, replicates: int = 400, prob: float = 0.9, seed: Seed = 0
+        self, idata: DrawsLike, *, replicates: int = 400, prob: float = 0.9, seed: Seed = 0
     ) -> Check:
-        """Set statistics of the data beside those of data that the draws predict.
+        """Compare statistics of the data with those of data that the draws predict.
 
         The class of each part says which statistics it takes. After ``set_data`` the new records
         are checked, and with ``idata.prior`` the prior is.
@@ -202,9 +204,9 @@ class Part(Described):
         prob, most = as_probability("prob", prob), as_integer("replicates", replicates, least=20)
         draws, records = Draws(idata, self._builder, most), self._builder.current_records()
         (rng,) = as_generator(seed).spawn(1)  # the data may have been simulated from that very seed
-        return judge(self.name, self._replicate(draws, records, rng), prob)
+        return run_check(self.name, self._replicate(draws, records, rng), prob)
 
-    def save(self, path: PathLike, idata: Any) -> None:
+    def save(self, path: PathLike, idata: DrawsLike) -> None:
         """Write the part and its draws to a netCDF file, for `load`. No records go into it.
 
         Parameters
@@ -232,11 +234,11 @@ class Part(Described):
             "own_priors": list(builder.priors),
             "variables": list(dict.fromkeys([*theirs, *builder.lost_variables])),
         }
-        groups = {"posterior": draws.signed()}
+        groups = {"posterior": draws.with_checksums()}
         if hasattr(idata, "sample_stats"):
             groups["sample_stats"] = as_dataset(idata.sample_stats)
         saving.write(path, state, groups)
-        _warn_of_code(state)
+        saving.warn_of_unsaved_code(state)
 
     @abstractmethod
     def _canonical(self, draws: Draws) -> dict[str, Quantity]: ...
@@ -260,10 +262,10 @@ class Part(Described):
 
     @classmethod
     @abstractmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Self: ...
+    def _restore(cls, state: State, settings: PartOptions) -> "Part": ...
 
     def _follow_likelihood(self) -> None:
-        """Suit the closed form to a likelihood that the user has added since."""
+        """Refit the closed form for a likelihood that the user has added since."""
 
     def _size_of_dependence(self) -> float:
         return self._dependence
@@ -276,7 +278,7 @@ class Part(Described):
             )
 
     def _require_first_records(self, what: str) -> None:
-        if self._builder.is_loaded:
+        if self._builder.lost_records:
             raise ValueError(
                 f"{what} needs the records behind the closed form, which a file does not hold. "
                 "Build the part on them again; it takes the loaded draws."
@@ -304,7 +306,7 @@ class Part(Described):
                 new = {d: list(self.model.coords[d]) for d in dims if d not in idata.posterior.dims}
                 values = draws.label(key, quantity).values
                 idata.posterior[name] = xr.DataArray(values, new, ("chain", "draw", *dims))
-        return draws.troubles(*draws.diagnose(columns(quantities)))
+        return diagnose(draws, columns(quantities))[2]
 
     def _describe(self) -> Description:
         model = self._builder.model
@@ -313,20 +315,5 @@ class Part(Described):
 
 
 def _parts_of(model: pm.Model) -> list[Part]:
-    """Return the list of a model's parts, which lives and dies with the model."""
+    """Return the list of a model's parts, which is stored on the model itself."""
     return vars(model).setdefault("modalprob_parts", [])
-
-
-def _warn_of_code(state: State) -> None:
-    priors, variables, has_offset = state["own_priors"], state["variables"], state.get("has_offset")
-    lost = [f"the priors for {listing(priors)}"] if priors else []
-    lost += ["the offset"] if has_offset else []
-    lost += [f"the variables {listing(variables)}"] if variables else []
-    if lost:
-        options = (", priors=..." if priors else "") + (", offset=..." if has_offset else "")
-        warn(
-            f"The draws are saved, and the loaded part will predict, but a file cannot hold the "
-            f"code of {' or '.join(lost)}. To get the whole model back, write that code again in a "
-            f"with block, and call mp.models.load(path{options}) there.",
-            ModalprobWarning,
-        )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.messages import ModalprobWarning, listing, warn
 from ..files import storage
 from ..files.fits import fit_groups, read_cca, read_modes
 from ..files.sides import Trusted, read_side, side_groups
@@ -17,7 +18,6 @@ from ..fit.sides import Side
 from ..labels.alphabet import Alphabet
 
 KIND = "Part"
-NOT_SAVED = "not in the file"
 DRAW_GROUPS = ("posterior", "sample_stats")
 # Arrays, alphabets, sides and fits, or anything that JSON holds.
 State = dict[str, Any]
@@ -62,6 +62,27 @@ def read(path: storage.PathLike, trusted: Trusted) -> tuple[State, dict[str, xr.
             inside = [name for name in groups if f"{name}/".startswith(prefix)]
             state[key] = readers[form]({name[len(prefix) :]: groups[name] for name in inside})
         return state, {name: xr.decode_cf(groups[name]) for name in DRAW_GROUPS if name in groups}
+
+
+def restore_fields(cls: Any, state: State, prefix: str = "") -> Any:
+    """Rebuild a named tuple whose fields are in a state."""
+    return cls._make(state[prefix + field] for field in cls._fields)
+
+
+def warn_of_unsaved_code(state: State) -> None:
+    """Name the user's own priors, offset and variables, which a file cannot hold."""
+    priors, variables, has_offset = state["own_priors"], state["variables"], state.get("has_offset")
+    lost = [f"the priors for {listing(priors)}"] if priors else []
+    lost += ["the offset"] if has_offset else []
+    lost += [f"the variables {listing(variables)}"] if variables else []
+    if lost:
+        options = (", priors=..." if priors else "") + (", offset=..." if has_offset else "")
+        warn(
+            f"The draws are saved, and the loaded part will predict, but a file cannot hold the "
+            f"code of {' or '.join(lost)}. To get the whole model back, write that code again in a "
+            f"with block, and call mp.models.load(path{options}) there.",
+            ModalprobWarning,
+        )
 
 
 def _storable(group: xr.Dataset) -> xr.Dataset:

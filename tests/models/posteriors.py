@@ -17,11 +17,13 @@ from modalprob.models.sampling.draws import as_idata
 from tests.models.support import QUICK, as_draws, elpd
 
 SHORT = {"draws": 300, "tune": 120, "chains": 2, "cores": 1, "progressbar": False}
+# For compiled models, on the default sampler.
+LONG = {"draws": 1000, "tune": 500, "nuts_sampler": None}
 
 
 def sample(part, **options):
     """Sample, and hold the run to the standard of convergence."""
-    idata = part.sample(**SHORT | options, nuts_sampler="pymc")
+    idata = part.sample(**SHORT | {"nuts_sampler": "pymc"} | options)
     canonical = part.canonical(idata)
     assert mp.models.compare(part, idata).summary().r_hat.max() < 1.02
     assert idata.sample_stats["diverging"].mean() < 0.005

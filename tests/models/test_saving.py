@@ -82,3 +82,22 @@ def test_code_that_a_file_cannot_hold_is_named_and_can_be_given_again(tmp_path):
     with pm.Model("inner") as model:
         mp.models.load(path, priors=own())[0].set_data(frame, vote)
     assert_close(*(m.compile_logp(mode=QUICK)(points[0]) for m in (model, part.model)))
+
+
+def test_a_softmax_of_fractional_weights_is_loaded(modes, caith, tmp_path):
+    part = mp.models.softmax(modes.f, caith / 7, n=99)
+    draws, points = made_up_draws(part, 2)
+    part.save(tmp_path / "fit.nc", draws)
+    loaded, idata = mp.models.load(tmp_path / "fit.nc")
+    assert_close(loaded.predict(idata, modes.f), part.predict(draws, modes.f))
+    assert likelihood(loaded.model)(points[0]) == -np.inf
+
+
+def test_a_part_that_needs_a_proper_prior_predicts_without_it(modes, tmp_path):
+    groups, priors = [["blue", "blue", "dark"]], {"epsilon": pm.Uniform.dist(0, 0.3)}
+    part = mp.models.attributes(modes, x=groups, n_modes=1, priors=priors)
+    draws, _ = made_up_draws(part, 2)
+    with pytest.warns(mp.ModalprobWarning, match="the priors for 'epsilon'"):
+        part.save(tmp_path / "fit.nc", draws)
+    loaded, idata = mp.models.load(tmp_path / "fit.nc")
+    assert_close(loaded.predict(idata, x=groups).u, part.posterior(draws).u)

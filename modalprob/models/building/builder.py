@@ -15,6 +15,7 @@ from ...labels.alphabet import Alphabet
 from .priors import PRIOR_SD, Priors, Slot, add_prior, plain_labels, read_priors
 
 Tensor: TypeAlias = pt.TensorVariable
+Arrays = dict[str, np.ndarray]
 # A labelled dimension, or the name of one that only counts rows.
 Axis = Alphabet | str
 
@@ -45,11 +46,17 @@ class Chart(NamedTuple):
 class Builder:
     """Checks names and priors before it changes the model, and records what it then adds.
 
-    `keys` lists every variable that may be added, besides those in `slots`.
+    `slots` are the parameters that take priors, `inputs` are the data by key, and `keys` lists the
+    other variables that may be added. `records` holds the same data as the part's methods use them.
     """
 
     def __init__(
-        self, settings: PartOptions, slots: Mapping[str, Slot], keys: Collection[str]
+        self,
+        settings: PartOptions,
+        slots: Mapping[str, Slot],
+        keys: Collection[str],
+        inputs: Arrays,
+        records: Any,
     ) -> None:
         name, priors = settings.name, settings.priors
         if not isinstance(name, str) or not name or "/" in name or "::" in name:
@@ -59,7 +66,8 @@ class Builder:
         current = pm.Model.get_context(error_if_none=False)
         self.model: pm.Model = pm.Model() if current is None else current
         self.name, self.settings, self._slots = name, settings, slots
-        self._keys = {*keys, *slots, *(f"raw_{key}" for key in slots)}
+        self.inputs, self.records = inputs, records
+        self._keys = {*keys, *inputs, *slots, *(f"raw_{key}" for key in slots)}
         for full in sorted(map(self.full_name, self._keys)):
             if full in self.model.named_vars or full in self.model.coords:
                 raise ValueError(
@@ -74,26 +82,24 @@ class Builder:
                     "replaces. Give one or the other."
                 )
         self.variables: dict[str, Tensor] = {}
-        self.initvals: dict[str, np.ndarray] = {}
+        self.initvals: Arrays = {}
         self.dims: dict[str, str] = {}
-        # The data by the model's names: as built, and as last set.
-        self.first_arrays: dict[str, np.ndarray] = {}
-        self.arrays: dict[str, np.ndarray] = {}
-        # The same data as the part's own methods need them; None while there are no outcomes.
-        self.records: Any = None
+        # The data by their names in the model: as first given, and as last set.
+        self.first_arrays: Arrays = {}
+        self.arrays: Arrays = {}
         # The free variables to whiten by the posterior's curvature, and coordinates for others.
         self.curved: list[str] = []
         self.charts: list[Chart] = []
         self.target_accept = 0.9
         self.lacks_outcomes = False
         # What a loaded part could not get back from its file.
-        self.is_loaded = False
+        self.lost_records = False
         self.lost_priors: Sequence[str] = ()
         self.lost_variables: Sequence[str] = ()
         self._observed: dict[str, str] = {}
 
     def full_name(self, key: str) -> str:
-        """Return the name under which the model knows a variable of ours."""
+        """Return the name that one of the part's variables has in the model."""
         return self.model.name_for(f"{self.name}_{key}")
 
     def scale_or(self, default: float) -> np.float64:
@@ -102,7 +108,7 @@ class Builder:
         return np.float64(default if scale is None else scale)
 
     def dim(self, axis: Axis, length: int = 0) -> str:
-        """Return the model's dimension for an axis: its own name, if that is free or alike."""
+        """Return the model's dimension for an axis: its own name, unless that has other labels."""
         name = axis if isinstance(axis, str) else axis.name
         if name not in self.dims:
             labels = None if isinstance(axis, str) else plain_labels(axis.labels)
@@ -157,12 +163,13 @@ class Builder:
         return self.add(key, pm.Deterministic, *axes, var=tensor)
 
     def precondition(self, *keys: str) -> None:
-        """Mark variables whose posterior is about normal, of those that are free and started."""
+        """Mark variables for whitening. Those that have no starting value are skipped."""
         names = (self.full_name(key) for key in keys)
         self.curved += [name for name in names if name in self.initvals]
 
-    def data(self, key: str, values: np.ndarray, *axes: Axis, grows: bool = False) -> Tensor:
-        """Add data. Axes that count rows may change their length, as may a first that `grows`."""
+    def data(self, key: str, *axes: Axis, grows: bool = False) -> Tensor:
+        """Add one of the inputs. Axes of rows may change their length; with `grows`, the first."""
+        values = self.inputs[key]
         for axis, length in zip(axes, values.shape, strict=True):
             self.dim(axis, length)
         shape = [None if isinstance(axis, str) else len(axis) for axis in axes]
@@ -172,7 +179,7 @@ class Builder:
         return variable
 
     def checked(self, positions: Tensor, length: Any) -> Tensor:
-        """Guard data that index an axis: ``pm.set_data`` checks nothing, nor may compiled code."""
+        """Add a bounds check to indices, since ``pm.set_data`` and compiled code make none."""
         message = (
             f"{positions.name} must hold positions from 0, and has others. To give labels, use "
             "part.set_data."
@@ -190,10 +197,8 @@ class Builder:
         """Add a likelihood that has no observed variable."""
         self.add(key, pm.Potential, var=log_likelihood)
 
-    def set_data(
-        self, arrays: Mapping[str, np.ndarray], records: Any, axis: Alphabet | None = None
-    ) -> None:
-        """Replace data, and the labels of the `axis` that grows."""
+    def set_data(self, arrays: Arrays, records: Any, axis: Alphabet | None = None) -> None:
+        """Replace the data, and the labels of a growing `axis`. No `records` means no outcomes."""
         for key, values in arrays.items():
             name = self.variables[key].name
             first = self.model.named_vars_to_dims.get(name, ())[:1]

@@ -1,7 +1,6 @@
 """A matrix of rank k between two whitened spaces, whose bases start with the fitted modes."""
 
-from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
@@ -10,7 +9,6 @@ import pytensor.tensor as pt
 from ...core.arguments import check_choice
 from ...labels.alphabet import mode_axis, numbered
 from ...sums.cdm import noise_edge
-from ..saving import State
 from .builder import Builder, Chart, Tensor
 from .priors import Priors, Slot
 
@@ -18,37 +16,25 @@ Form = Literal["auto", "shrinkage", "anchored"]
 Sizes = tuple[int, int]
 
 
-@dataclass(frozen=True, eq=False)
-class Factors:
-    """The parameterisation. `spectrum` holds every σ, and `sizes` the dimensions of the spaces."""
+class Factors(NamedTuple):
+    """The parameterisation, for `n` records. `spectrum` has every σ, `sizes` the dimensions."""
 
     form: str
     spectrum: np.ndarray
     n_modes: int
     sizes: Sizes
-    n_records: float
+    n: float
 
     @classmethod
     def choose(
         cls, form: Form, spectrum: np.ndarray, k: int, sizes: Sizes, n: float, priors: Priors
     ) -> Self:
-        """Anchor, under "auto", if the modes stand so far out that they need no shrinking."""
+        """Resolve "auto": anchor the modes if they are too strong to need shrinking."""
         check_choice("form", form, ("auto", "shrinkage", "anchored"))
         if form == "auto":
             is_clear = stand_out(spectrum, k, sizes, n)
             form = "anchored" if is_clear and "scale" not in (priors or {}) else "shrinkage"
-        return cls(form, spectrum, k, sizes, n)
-
-    def state(self) -> State:
-        """Lay the parameterisation out for a file."""
-        counts = {"n_modes": int(self.n_modes), "sizes": list(map(int, self.sizes))}
-        return {"form": self.form, "spectrum": self.spectrum, "n": float(self.n_records), **counts}
-
-    @classmethod
-    def restore(cls, state: State) -> Self:
-        """Undo `state`."""
-        sizes = state["sizes"][0], state["sizes"][1]
-        return cls(state["form"], state["spectrum"], state["n_modes"], sizes, state["n"])
+        return cls(form, spectrum, int(k), (int(sizes[0]), int(sizes[1])), float(n))
 
     @property
     def sigma(self) -> np.ndarray:
@@ -77,7 +63,7 @@ class Factors:
             a = builder.prior("x_factors", pm.Normal, start=np.eye(n_x, k) * x_size)
             b = builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * y_size)
             is_default = {"scale", "x_factors", "y_factors"}.isdisjoint(builder.priors)
-            if is_default and stand_out(self.spectrum, k, self.sizes, self.n_records):
+            if is_default and stand_out(self.spectrum, k, self.sizes, self.n):
                 builder.charts.append(self._chart(builder))
             return a / x_size, b * scale / y_size
         a = pt.as_tensor(np.eye(k))
@@ -90,16 +76,16 @@ class Factors:
         return a, b / 2
 
     def _chart(self, builder: Builder) -> Chart:
-        """Part what the data pin down from what only the prior does.
+        """Separate the directions that the data determine from those that only the prior does.
 
-        Many records hold the shrunk factors to a thin, curved ridge. With A = [I; R]M and
+        Many records confine the shrunk factors to a thin, curved ridge. With A = [I; R]M and
         B diag(scale) = CM⁻ᵀ, the likelihood sees R and C alone, and M and the scales run free.
         """
         (n_x, n_y), k = self.sizes, self.n_modes
         x_size, y_size = np.sqrt(self.sizes)
 
         def place(log_scale: Tensor, free: Tensor, c: Tensor) -> tuple[list[Tensor], Tensor]:
-            # M = Q U. Q comes from the lower triangle, whose Cauchy tails sinh draws in.
+            # M = Q U. Q comes from the lower triangle, and sinh shortens its Cauchy tails.
             lower, upper, logs = triangles(free[:k], k, k)
             below, ranks = lower - np.eye(k), np.arange(k)
             turn, lengths = orthonormalised(np.eye(k) + pt.sinh(below), k)
@@ -111,20 +97,19 @@ class Factors:
             return [log_scale, x_size * a, y_size * b], jacobian
 
         names = [builder.full_name(key) for key in ("scale", "x_factors", "y_factors")]
-        return Chart(
-            names, [np.log(self.sigma), np.zeros((n_x, k)), np.eye(n_y, k) * self.sigma], place
-        )
+        start = [np.log(self.sigma), np.zeros((n_x, k)), np.eye(n_y, k) * self.sigma]
+        return Chart(names, start, place)
 
     def caveats(self) -> tuple[str, ...]:
         """Name modes that are near the noise, or near each other."""
-        noise, caveats = noise_edge(self.sizes, self.n_records), []
+        noise, caveats = noise_edge(self.sizes, self.n), []
         if weak := np.flatnonzero(self.sigma < 2 * noise).tolist():
             finding = f"Mode {weak[0] + 1} is under twice the noise floor, {noise:.2g}"
             is_shrunk = self.form == "shrinkage"
             effect = "the prior shrinks it" if is_shrunk else "anchoring overstates it"
             caveats.append(f"{finding}: {effect}.")
         gaps = -np.diff(self.spectrum[: self.n_modes + 1])
-        if close := np.flatnonzero(gaps < 2 / np.sqrt(self.n_records)).tolist():
+        if close := np.flatnonzero(gaps < 2 / np.sqrt(self.n)).tolist():
             caveats.append(f"Modes {close[0] + 1} and {close[0] + 2} are nearly tied, so they mix.")
         return tuple(caveats)
 

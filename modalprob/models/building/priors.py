@@ -20,6 +20,8 @@ Priors = Mapping[str, Any] | None
 # Of the default priors on whitened parameters. PyTensor would take a Python 2.5 for a float32.
 PRIOR_SD = np.float64(2.5)
 _TRIAL_DRAWS = 500
+# Takes the place of a prior whose code a saved file could not hold.
+STAND_IN = pm.Flat.dist()
 
 
 class Slot(NamedTuple):
@@ -44,7 +46,8 @@ def read_priors(
         raise ValueError(f"priors has {listing(unknown)}; this model takes {listing(slots, 9)}.")
     priors = {key: _by_label(prior, key, slots[key], model) for key, prior in priors.items()}
     for key, prior in priors.items():
-        _try_out(prior, key, slots[key])
+        if prior is not STAND_IN:
+            _try_out(prior, key, slots[key])
     return priors
 
 
@@ -170,19 +173,19 @@ def add_prior(
 
 
 def check_simplex(key: str, draws: np.ndarray) -> None:
-    """Refuse a prior whose draws are not probabilities."""
+    """Raise unless a prior's draws are probabilities."""
     if draws.min() < 0 or not np.allclose(draws.sum(axis=-1), 1):
         raise ValueError(f"The prior for {key!r} must give probabilities that sum to 1.")
 
 
 def check_scale(key: str, draws: np.ndarray) -> None:
-    """Refuse a prior whose draws are not positive."""
+    """Raise unless a prior's draws are positive."""
     if draws.min() <= 0:
         raise ValueError(f"The prior for {key!r} must be positive; it reaches {draws.min():.3g}.")
 
 
 def check_covariance(key: str, draws: np.ndarray) -> None:
-    """Refuse a prior whose draws are not covariance matrices."""
+    """Raise unless a prior's draws are covariance matrices."""
     is_symmetric, signs = np.allclose(draws, draws.mT), np.linalg.slogdet(draws)[0]
     if not is_symmetric or (signs <= 0).any() or np.linalg.eigvalsh(draws).min() < 0:
         raise ValueError(

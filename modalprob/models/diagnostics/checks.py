@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,12 +26,13 @@ _LEVEL = 0.05
 
 
 class Statistics(NamedTuple):
-    """Named statistics: of the data, and over (draw, statistic). `subject` says what they are."""
+    """What a check compares. `compute` gives the named statistics of the data or of a replicate."""
 
     subject: str
     names: Sequence[str]
-    observed: np.ndarray
-    replicated: np.ndarray
+    compute: Callable[[np.ndarray], np.ndarray]
+    data: np.ndarray
+    replicates: Iterable[np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,9 +91,10 @@ class Check(Described):
         return Description(self._name, {"verdict": verdict}, self.summary())
 
 
-def judge(name: str, replicates: Statistics, prob: float) -> Check:
-    """Place the data among their replicates."""
-    subject, names, observed, replicated = replicates
+def run_check(name: str, statistics: Statistics, prob: float) -> Check:
+    """Compare the statistics of the data with those of their replicates."""
+    subject, names, compute, data, replicates = statistics
+    observed, replicated = compute(data), np.array(list(map(compute, replicates)))
     # The data are scaled with the rest, so that they rank fairly, and a rare count has a spread.
     everything = np.vstack([observed, replicated])
     distances = np.sum(ratio(everything - everything.mean(axis=0), everything.std(axis=0)) ** 2, 1)

@@ -1,26 +1,24 @@
-"""The gap of a closed form: from the posterior, and as the dependence is weakened."""
+"""The reports of `compare` and `sweep`, on how far a closed form is from the exact answer."""
 
 from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arguments import as_number, as_probability, check_choice
-from ..core.arrays import ratio
-from ..core.display import Described, Description
-from ..core.messages import ConvergenceWarning, warn
-from ..labels.alphabet import Alphabet
-from ..labels.arrays import dataset, labelled, scalar
-from ..local.results import TOLERANCE
-from .likelihood import likelihoods_of
-from .part import Assessment, Part
-from .sampling.draws import Draws, Quantity, columns, interval_ends
+from ...core.arguments import check_choice
+from ...core.arrays import ratio
+from ...core.display import Described, Description
+from ...labels.alphabet import Alphabet
+from ...labels.arrays import dataset, labelled, scalar
+from ...local.results import TOLERANCE
+from ..sampling.draws import Draws, Quantity, columns, interval_ends
+from .convergence import diagnose, divergence_problems
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,58 +29,18 @@ _INDISTINCT = 2.0
 _FAR = 3.0
 
 
-def compare(
-    part: Part, idata: Any, *, prob: float = 0.9, tolerance: float = TOLERANCE
-) -> Comparison:
-    """Say how far a part's closed form is from its posterior, and whether it is accurate enough.
+class Assessment(NamedTuple):
+    """How accurate a closed form is, as its part measures it.
 
-    Parameters
-    ----------
-    part : Part
-    idata : InferenceData, DataTree or Dataset
-        Draws from the part's model, on the data that it was built with. Those of a prior are
-        refused.
-    prob : float
-        The mass of the equal-tailed intervals.
-    tolerance : float
-        The relative gap up to which the closed form counts as accurate.
-
-    Returns
-    -------
-    Comparison
-
-    Warns
-    -----
-    ConvergenceWarning
-        If the chains have not converged. The comparison then gives no verdict.
-
-    Examples
-    --------
-    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
-    >>> part = mp.models.softmax(modes.f, modes.joint)
-    >>> report = mp.models.compare(part, part.sample())  # doctest: +SKIP
-    >>> report.serves  # doctest: +SKIP
-    False
+    `gap` is the relative distance in `subject`, which is made of the `parameters` named.
     """
-    _check_part(part)
-    prob, tolerance = as_probability("prob", prob), as_number("tolerance", tolerance)
-    draws = Draws(idata, part._builder)
-    draws.require_posterior("compare")
-    quantities = part._canonical(draws)
-    assessment = part._assess(draws, quantities)  # refuses a part that has no closed form
-    ending = "than the part was built with, so its closed form does not belong to them."
-    draws.check_data(part._builder.first_arrays, f"{ending} Build it again.")
-    is_fed = likelihoods_of(part._builder.model, list(part._builder.variables.values()))
-    if not is_fed and hasattr(idata, "posterior") and not hasattr(idata, "observed_data"):
-        raise ValueError(
-            f"No likelihood depends on {part.name!r}, so these draws are from its prior. Add one."
-        )
-    table = _tabulate(quantities, draws, prob)
-    troubles = draws.troubles(table["r_hat"].values, table["ess"].values) + draws.divergences()
-    if troubles:
-        warn(f"The chains have not converged: {'; '.join(troubles)}.", ConvergenceWarning)
-    dependence = part._size_of_dependence()
-    return Comparison(part.name, table, assessment, dependence, tolerance, tuple(troubles))
+
+    subject: str
+    parameters: tuple[str, ...]
+    gap: float
+    predictive_kl: float
+    caveats: tuple[str, ...] = ()
+    feature_sd: np.ndarray | None = None  # for each weight, to plot it free of units
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +52,7 @@ class Comparison(Described):
     _assessment: Assessment
     _dependence: float
     _tolerance: float
-    _troubles: tuple[str, ...]
+    _problems: tuple[str, ...]
 
     @property
     def gap(self) -> float:
@@ -122,7 +80,7 @@ class Comparison(Described):
     @property
     def converged(self) -> bool:
         """Whether R-hat is at most 1.02, each ESS at least 100, and divergences at most 0.5%."""
-        return not self._troubles
+        return not self._problems
 
     @property
     def serves(self) -> bool | None:
@@ -133,7 +91,7 @@ class Comparison(Described):
     def verdict(self) -> str:
         """Whether the closed form is accurate, and which parameters are far off, in words."""
         if not self.converged:
-            opening = f"No verdict: the chains have not converged ({'; '.join(self._troubles)})."
+            opening = f"No verdict: the chains have not converged ({'; '.join(self._problems)})."
             return " ".join([opening, *self._assessment.caveats])
         opening = (
             f"The closed-form approximation is {'' if self.serves else 'not '}accurate here: its "
@@ -179,7 +137,7 @@ class Comparison(Described):
         -------
         Axes
         """
-        from ..plot.comparison import intervals
+        from ...plot.comparison import intervals
 
         names = pd.unique(self._table["parameter"].values).tolist()
         parameter = parameter or next(iter(self._assessment.parameters), names[0])
@@ -215,43 +173,6 @@ class Comparison(Described):
         return Description(self._name, {"verdict": verdict}, self.summary())
 
 
-def sweep(part: Part, *, scales: Any = None) -> Sweep:
-    """Weaken a part's dependence step by step, and measure the gap of its closed form at each.
-
-    Nothing is sampled. For classes, the table moves towards independence as in
-    `modalprob.local.scale_dependence`, and the maximum-likelihood fit stands for the posterior. For
-    hidden attributes, ε or √ν is scaled, and the groups' exact posteriors are computed.
-
-    Parameters
-    ----------
-    part : Part
-        Any but an effect, a CCA, a softmax with an offset, or an association with layers or with
-        cells left out.
-    scales : list of float, optional
-        Shares of the data's own dependence, above 0 and at most 1. By default, 13 from 1/64 to 1.
-
-    Returns
-    -------
-    Sweep
-
-    Examples
-    --------
-    >>> modes = mp.decompose(mp.datasets.caith(), n_modes=2)
-    >>> part = mp.models.softmax(modes.f, modes.joint)
-    >>> mp.models.sweep(part, scales=[0.25, 1]).to_dataset().gap.values.round(2)
-    array([0.05, 0.21])
-    """
-    _check_part(part)
-    scales = np.geomspace(1 / 64, 1, 13) if scales is None else np.ravel(scales)
-    steps = np.unique([as_number("scales", scale, positive=True) for scale in scales])
-    if len(steps) == 0 or steps[-1] > 1:
-        raise ValueError(f"scales must be some shares of the dependence, up to 1; got {scales}.")
-    axes = [Alphabet("scale", pd.Index(steps))]
-    gap = labelled([part._gap_at(step) for step in steps], axes, "gap", "relative gap")
-    dependence = labelled(steps * part._dependence, axes, "dependence", "size of the dependence")
-    return Sweep(part.name, dataset(dependence, gap))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Described):
     """The gap of a closed form at several strengths of dependence, from `sweep`."""
@@ -265,7 +186,7 @@ class Sweep(Described):
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the gap against the dependence, on logarithmic axes, and return them."""
-        from ..plot.comparison import gap_curve
+        from ...plot.comparison import gap_curve
 
         return gap_curve(self._table, self._name, TOLERANCE, ax)
 
@@ -276,13 +197,10 @@ class Sweep(Described):
         return Description(self._name, {"accurate": fact}, self._table.to_dataframe())
 
 
-def _check_part(part: Any) -> None:
-    """Require the result of an adapter."""
-    if not isinstance(part, Part):
-        raise TypeError(f"part must come from an adapter in mp.models; got {type(part).__name__}.")
-
-
-def _tabulate(quantities: dict[str, Quantity], draws: Draws, prob: float) -> xr.Dataset:
+def tabulate(
+    quantities: dict[str, Quantity], draws: Draws, prob: float
+) -> tuple[xr.Dataset, list[str]]:
+    """Return each quantity's closed form and posterior, and any problems with their chains."""
     names, parameters = [], []
     for key, quantity in quantities.items():
         cells = [", ".join(map(str, cell)) for cell in product(*(a.labels for a in quantity.axes))]
@@ -291,7 +209,7 @@ def _tabulate(quantities: dict[str, Quantity], draws: Draws, prob: float) -> xr.
     values = columns(quantities)
     local = np.concatenate([np.ravel(quantity.closed_form) for quantity in quantities.values()])
     mean, sd = values.mean(axis=0), values.std(axis=0)
-    r_hat, ess = draws.diagnose(values)
+    r_hat, ess, problems = diagnose(draws, values)
     sizes = np.sqrt(pd.Series(mean**2).groupby(parameters).transform("mean").to_numpy())
     described = {
         "closed_form": (local, "closed form"),
@@ -305,4 +223,5 @@ def _tabulate(quantities: dict[str, Quantity], draws: Draws, prob: float) -> xr.
     }
     axes = [Alphabet("quantity", pd.Index(names))]
     table = dataset(*(labelled(v, axes, name, title) for name, (v, title) in described.items()))
-    return table.assign_coords(parameter=("quantity", parameters)).assign_attrs(prob=prob)
+    table = table.assign_coords(parameter=("quantity", parameters)).assign_attrs(prob=prob)
+    return table, problems + divergence_problems(draws)

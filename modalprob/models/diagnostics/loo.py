@@ -1,6 +1,7 @@
-"""Leave one record out, where many records share a likelihood."""
+"""Leave-one-out cross-validation, in which records that are alike are computed once."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import arviz as az
 import numpy as np
@@ -22,10 +23,10 @@ class Pointwise(NamedTuple):
     repeats: np.ndarray
 
     @classmethod
-    def of_records(cls, log_likelihood: np.ndarray) -> "Pointwise":
-        """Give each record a cell of its own."""
-        n_records = log_likelihood.shape[1]
-        return cls(log_likelihood, np.arange(n_records), np.ones(n_records))
+    def collect(cls, draws: Draws, logs: Iterable[np.ndarray], repeats: np.ndarray) -> Self:
+        """Gather each draw's log-likelihoods, of cells that have one run of records each."""
+        check_room(draws, n_cells := len(repeats))
+        return cls(np.fromiter(logs, (float, (n_cells,)), len(draws)), np.arange(n_cells), repeats)
 
 
 def check_room(draws: Draws, n_cells: int) -> None:
@@ -41,7 +42,7 @@ def leave_one_out(pointwise: Pointwise, draws: Draws) -> Any:
     check_dense("A result for each record", (3, int(repeats.sum())), "Use fewer records")
     by_cell = xr.Dataset({"cell": (("chain", "draw", "cells"), logs.reshape(*draws.shape, -1))})
     groups = {"log_likelihood": by_cell, "posterior": draws.posterior}
-    result = az.loo(as_idata(groups), pointwise=True, reff=draws.relative_efficiency())
+    result = az.loo(as_idata(groups), pointwise=True, reff=_relative_efficiency(draws))
 
     is_old = hasattr(result, "loo_i")
     names = ("elpd_loo", "p_loo", "loo_i") if is_old else ("elpd", "p", "elpd_i")
@@ -57,3 +58,12 @@ def leave_one_out(pointwise: Pointwise, draws: Draws) -> Any:
     if not is_old:
         result["log_weights"] = None  # they are by cell
     return result
+
+
+def _relative_efficiency(draws: Draws) -> float:
+    """Return the mean effective sample size for each draw, as ArviZ takes it for PSIS."""
+    if draws.shape[0] == 1:
+        return 1.0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        sizes = az.ess(draws.posterior, method="mean").values()
+    return float(np.nanmean(np.concatenate([np.ravel(size) for size in sizes]))) / len(draws)

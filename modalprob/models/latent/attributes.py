@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from ...core.messages import listing, plural
+from ...core.types import ColumnLike
 from ...labels.alphabet import Alphabet
 from ...labels.arrays import dataset
 from ...local.chain import Chain, Which, all_signs, check_epsilon, sign_means, which_attributes
@@ -19,8 +20,9 @@ from ...local.groups import Groups, read_groups
 from ...local.results import rms_gap
 from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import Priors, Slot
-from ..classes import divergences
-from ..part import Assessment
+from ..categorical import divergences
+from ..diagnostics.comparison import Assessment
+from ..part import JointLike, Part
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
 from . import hidden
@@ -29,11 +31,11 @@ _PAIR = Alphabet("attribute", pd.Index(["u", "v"]))
 
 
 def attributes(
-    modes: Any,
+    modes: JointLike,
     *,
-    x: Any = None,
-    y: Any = None,
-    groups: Any = None,
+    x: JointLike | None = None,
+    y: JointLike | None = None,
+    groups: ColumnLike | None = None,
     dim: Hashable | None = None,
     n_modes: int | None = None,
     name: str = "attributes",
@@ -84,13 +86,13 @@ def _build(
 ) -> "AttributesPart":
     of = which_attributes(data, None)
     signs = all_signs(chain.n_modes, n_attributes=len(of))
-    symbols, mass, codes = _outcomes(chain, data)
-    outcomes = hidden.count_outcomes(data, symbols, codes, len(signs) ** len(of))
+    count = partial(_outcomes, chain)
+    outcome, counts, symbols = count(data)
 
     axes = list(data.codes)
     limits, check = np.array(chain.max_epsilon)[axes], partial(_check_epsilon, chain, axes)
     slot = Slot((_PAIR,) if of == "uv" else (), check, must_be_proper=True)
-    builder = Builder(settings, {"epsilon": slot}, hidden.KEYS)
+    builder = Builder(settings, {"epsilon": slot}, ["observed"], {"counts": counts}, data)
     estimate = np.minimum(estimate, limits)
     upper = limits.reshape(slot.shape)
     start = np.clip(estimate.reshape(slot.shape), 0.05 * upper, 0.95 * upper)
@@ -98,15 +100,20 @@ def _build(
 
     tilts = [signs @ chain.features(axis)[symbols[i]].T for i, axis in enumerate(axes)]
     if of == "uv":
+        table = chain.fit.require_joint("A pair of attributes").table
+        mass = table.cells()[2] / table.total
         overlap = signs * chain.fit.sigma[: chain.n_modes] @ signs.T
         prior, probabilities = _pair(epsilon, tilts, overlap)
     else:
+        mass = chain.fit.sides[axes[0]].marginal[symbols[0]]
         prior = pt.as_tensor(np.full(len(signs), 1 / len(signs)))
         probabilities = 1 + epsilon * tilts[0]
-    mixture = hidden.observe_groups(builder, data, outcomes, prior, mass * probabilities)
+    mixture = hidden.StateMixture(prior, mass * probabilities)
+    hidden.observe_groups(builder, data.axis, outcome, mixture)
     model = f"{' and '.join(of)} of {plural(chain.n_modes, 'sign')}, by {data.axis.name}"
-    facts = {"model": model, "records": hidden.describe(data)}
-    return AttributesPart(builder, facts, float(estimate.max()), data, mixture, of, chain, estimate)
+    facts = {"model": model, "records": data.describe()}
+    strongest = float(estimate.max())
+    return AttributesPart(builder, facts, strongest, data, mixture, count, of, chain, estimate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,22 +128,12 @@ class AttributesPart(hidden.GroupsPart):
     _chain: Chain
     _estimate: np.ndarray
 
-    def _outcomes(self, data: Groups) -> hidden.Outcomes:
-        symbols, _, codes = _outcomes(self._chain, data)
-        return hidden.count_outcomes(
-            data, symbols, codes, 2 ** (self._chain.n_modes * len(self._of))
-        )
-
     def _state(self) -> State:
-        chain = self._chain
-        return super()._state() | {
-            "fit": chain.fit,
-            "n_modes": chain.n_modes,
-            "epsilon": self._estimate,
-        }
+        chain = {"fit": self._chain.fit, "n_modes": self._chain.n_modes}
+        return super()._state() | chain | {"epsilon": self._estimate}
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Any:
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
         chain = Chain(state["fit"], state["n_modes"], (0.0, 0.0))
         chain = replace(chain, epsilon=chain.max_epsilon)
         return _build(settings, chain, hidden.no_groups(state), state["epsilon"])
@@ -158,7 +155,6 @@ class AttributesPart(hidden.GroupsPart):
         return {"epsilon": epsilon}
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        self._require_first_records("compare")
         exact = sign_means(self._probability(draws, self._data), self._chain.n_modes)
         means = self._chain_at(self._estimate).local_means(self._data, self._of)
         p, q = (np.stack([1 + m, 1 - m], axis=-1).clip(1e-16) / 2 for m in (exact, means))
@@ -177,14 +173,14 @@ class AttributesPart(hidden.GroupsPart):
         return rms_gap(chain.local_means(self._data, self._of), exact)
 
 
-def _outcomes(chain: Chain, data: Groups) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Return the labels and the mass of each outcome, and the outcome of each record."""
+def _outcomes(chain: Chain, data: Groups) -> hidden.Outcomes:
+    """Count each group's labels or, for a pair of attributes, its cells of the table."""
+    n_states = 2 ** (chain.n_modes * len(data.codes))
     if len(data.codes) == 1:
         (axis,) = data.codes
         support, codes = hidden.symbol_codes(data, chain.fit, axis)
-        return [support], chain.fit.sides[axis].marginal[support], codes
+        return hidden.count_outcomes(data, [support], codes, n_states)
     table = chain.fit.require_joint("A pair of attributes").table
-    rows, columns, mass = table.cells()
     codes = table.find_cells(data.codes[0], data.codes[1])
     if (codes < 0).any():
         x, y = (data.alphabets[axis].labels[data.codes[axis][codes < 0]] for axis in (0, 1))
@@ -193,7 +189,7 @@ def _outcomes(chain: Chain, data: Groups) -> tuple[list[np.ndarray], np.ndarray,
             f"{listing(dict.fromkeys(zip(x, y, strict=True)))}. Count them into the table, or "
             "model x and y separately."
         )
-    return [rows, columns], mass / table.total, codes
+    return hidden.count_outcomes(data, list(table.cells()[:2]), codes, n_states)
 
 
 def _pair(epsilon: Tensor, tilts: list[np.ndarray], overlap: np.ndarray) -> tuple[Tensor, Tensor]:

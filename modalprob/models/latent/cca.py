@@ -1,6 +1,5 @@
 """Bayesian canonical correlation analysis: Gaussian x and y that are independent given W."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from scipy.linalg import block_diag
 
 from ...core.arguments import as_integer
 from ...core.messages import plural
+from ...core.types import FieldLike
 from ...fit.cca import CCAFit, CCARecipe, WhitenedPair
 from ...fit.transform import read_centred
 from ...gaussian.wyner import paired_sum
@@ -23,29 +23,27 @@ from ...local.groups import given_sides
 from ...local.results import rms_gap
 from ...results.covariance import Covariance, moments_in
 from ...sums.moments import Moments
-from ..building.builder import Builder, PartOptions, Tensor
+from ..building.builder import Arrays, Builder, PartOptions, Tensor
 from ..building.factors import Factors, Form, add_cholesky, aligned
 from ..building.priors import Priors, Slot
 from ..diagnostics.checks import Statistics, shape_names, shape_of
-from ..diagnostics.loo import Pointwise, check_room
-from ..part import Assessment, Part
-from ..sampling.draws import Draws, Quantity
-from ..saving import NOT_SAVED, State
+from ..diagnostics.comparison import Assessment
+from ..diagnostics.loo import Pointwise
+from ..part import Part
+from ..sampling.draws import Draws, DrawsLike, Quantity
+from ..saving import State, restore_fields
 
 _KEYS = (
     *("whitened_x_mean", "whitened_y_mean", "x_cholesky", "residual_cholesky", "raw_root"),
-    *("n", "sample_mean", "scatter_root", "samples", "observed"),
-    *("sigma", "common_information", "x_loadings", "y_loadings"),
+    *("sigma", "common_information", "x_loadings", "y_loadings", "observed"),
 )
 # Each variable has a full covariance, whose size is the square of this.
 _MOST_FEATURES = 50
 
-Arrays = dict[str, np.ndarray]
-
 
 def cca(
-    x: Any,
-    y: Any = None,
+    x: FieldLike | Covariance,
+    y: FieldLike | None = None,
     *,
     n_modes: int = 1,
     name: str = "cca",
@@ -94,14 +92,15 @@ def cca(
     """
     if isinstance(x, Covariance) != (y is None) or (per_record and y is None):
         raise TypeError("Give samples of x and y or, without per_record, a Covariance alone.")
+    given: Any = x
     samples = None if y is None else read_samples_in_memory(x, y, dim)
-    for grid in moments_in(x).grids if samples is None else (v.grid for v in samples.variables):
+    for grid in moments_in(given).grids if samples is None else (v.grid for v in samples.variables):
         if len(grid.used) > _MOST_FEATURES:
             raise ValueError(
                 f"The model takes up to {_MOST_FEATURES} features of each variable; got "
                 f"{len(grid.used):,}. Reduce them first, for example with mp.gaussian.pca."
             )
-    moments = moments_in(x) if samples is None else Moments.of(samples)
+    moments = moments_in(given) if samples is None else Moments.of(samples)
     if samples is not None:
         check_missing(samples, moments.n, missing)
     pair, n = WhitenedPair.of(moments), moments.n
@@ -124,8 +123,8 @@ def cca(
     else:
         arrays = _summarised(n, moments.mean, np.linalg.cholesky(moments.products))
     settings = PartOptions(name, priors, prior_scale)
-    part = _build(settings, fit, _ModalFrame.of(fit), factors, arrays, moments.sample.describe(n))
-    part._builder.records = rows
+    part = _build(settings, fit, _ModalFrame.of(fit), factors, arrays, rows)
+    part._facts["records"] = moments.sample.describe(n)
     return part
 
 
@@ -135,17 +134,17 @@ def _build(
     frame: "_ModalFrame",
     factors: Factors,
     arrays: Arrays,
-    records: str,
+    rows: np.ndarray | None = None,
 ) -> "CCAPart":
     means = {"x_mean": Slot(frame.axes[:1]), "y_mean": Slot(frame.axes[1:])}
-    builder = Builder(settings, factors.slots(("x", "y")) | means, _KEYS)
+    builder = Builder(settings, factors.slots(("x", "y")) | means, _KEYS, arrays, rows)
     mean, root = _parameters(builder, factors, frame, _origin(fit))
     if per_record := "samples" in arrays:
         axes, cholesky = ("record", frame.both), frame.loadings @ root
-        data = builder.data("samples", arrays["samples"], *axes)
+        data = builder.data("samples", *axes)
         builder.observe("observed", pm.MvNormal, data, *axes, mu=mean, cov=cholesky @ cholesky.T)
     else:
-        _observe_summaries(builder, arrays, frame, mean, root)
+        _observe_summaries(builder, frame, mean, root)
     for axis in (*frame.axes, mode_axis(factors.n_modes)):
         builder.dim(axis)
     builder.precondition("whitened_x_mean", "whitened_y_mean", "x_mean", "y_mean")
@@ -153,7 +152,7 @@ def _build(
     (n_x, n_y), modes = factors.sizes, plural(factors.n_modes, "mode")
     facts = {
         "model": f"{n_x} and {n_y} features, {modes}, {factors.form}",
-        "records": records,
+        "records": "",
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
     return CCAPart(builder, facts, float(np.linalg.norm(factors.sigma)), fit, frame, factors)
@@ -168,7 +167,7 @@ def _summarised(n: float, mean: np.ndarray, scatter_root: np.ndarray) -> Arrays:
 
 
 class _ModalFrame(NamedTuple):
-    """White coordinates of (x, y), modes first: (x, y) = mean + loadings @ coordinates."""
+    """Whitened coordinates of (x, y), modes first: (x, y) = mean + loadings @ coordinates."""
 
     axes: tuple[Alphabet, Alphabet]
     loadings: np.ndarray
@@ -214,7 +213,12 @@ class CCAPart(Part):
     _factors: Factors
 
     def predict(
-        self, idata: Any, *, x: Any = None, y: Any = None, average: bool = False
+        self,
+        idata: DrawsLike,
+        *,
+        x: FieldLike | None = None,
+        y: FieldLike | None = None,
+        average: bool = False,
     ) -> xr.DataArray:
         """Return the mean of W for samples of x, of y or of both.
 
@@ -248,7 +252,7 @@ class CCAPart(Part):
             terms[side] = frame.copy(data=(centred @ slopes - shift).reshape(frame.shape))
         return paired_sum(terms).rename("w").assign_attrs(long_name="mean of W", units="1")
 
-    def set_data(self, x: Any, y: Any) -> None:
+    def set_data(self, x: FieldLike, y: FieldLike) -> None:
         """Give the model other samples, as for `predict`. Incomplete ones are left out."""
         fields = zip((x, y), self._fit.pair.fields, "xy", strict=True)
         (x, x_rows), (y, y_rows) = (read_centred(d, f.grid, 0 * f.mean, t) for d, f, t in fields)
@@ -265,42 +269,36 @@ class CCAPart(Part):
             arrays = _summarised(len(rows), rows.mean(axis=0), root)
         self._builder.set_data(arrays, rows)
 
-    def _gaussians(self, draws: Draws) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _gaussians(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
         """Return each draw's mean, and a root of its covariance."""
         means = np.hstack([draws["x_mean"], draws["y_mean"]])
-        return zip(means, self._frame.loadings @ draws["raw_root"], strict=True)
+        return means, self._frame.loadings @ draws["raw_root"]
 
     def _pointwise(self, draws: Draws, records: np.ndarray) -> Pointwise:
-        check_room(draws, len(records))
-        logs = np.empty((len(draws), len(records)))
-        for each, (mean, root) in zip(logs, self._gaussians(draws), strict=True):
+        def logs(mean: np.ndarray, root: np.ndarray) -> np.ndarray:
             squares = np.sum(np.linalg.solve(root, (records - mean).T) ** 2, axis=0)
-            each[:] = -np.linalg.slogdet(root)[1] - (squares + len(root) * np.log(2 * np.pi)) / 2
-        return Pointwise.of_records(logs)
+            return -np.linalg.slogdet(root)[1] - (squares + len(root) * np.log(2 * np.pi)) / 2
+
+        return Pointwise.collect(draws, map(logs, *self._gaussians(draws)), np.ones(len(records)))
 
     def _replicate(self, draws: Draws, records: np.ndarray, rng: np.random.Generator) -> Statistics:
-        replicated = [
-            shape_of(mean + rng.standard_normal(records.shape) @ root.T)
-            for mean, root in self._gaussians(draws)
-        ]
+        gaussians = zip(*self._gaussians(draws), strict=True)
+        samples = (mean + rng.standard_normal(records.shape) @ root.T for mean, root in gaussians)
         sides = zip("xy", self._frame.axes, strict=True)
         names = shape_names([f"{side}[{label}]" for side, axis in sides for label in axis.labels])
-        subject = "the quantiles and correlations"
-        return Statistics(subject, names, shape_of(records), np.array(replicated))
+        return Statistics("the quantiles and correlations", names, shape_of, records, samples)
 
     def _state(self) -> State:
         per_record = "samples" in self._builder.variables
         frame = {"x": self._frame.axes[0], "y": self._frame.axes[1], "frame": self._frame.loadings}
-        return {"fit": self._fit, "per_record": per_record, **frame, **self._factors.state()}
+        return {"fit": self._fit, "per_record": per_record, **frame, **self._factors._asdict()}
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Any:
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
         fit, frame = state["fit"], _ModalFrame((state["x"], state["y"]), state["frame"])
         arrays = _summarised(0, _origin(fit), 0 * frame.loadings)
         arrays = {"samples": frame.loadings[:0]} if state["per_record"] else arrays
-        part = _build(settings, fit, frame, Factors.restore(state), arrays, NOT_SAVED)
-        part._builder.lacks_outcomes = True
-        return part
+        return _build(settings, fit, frame, restore_fields(Factors, state), arrays)
 
     def _modes(self, draws: Draws) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
         """Return draws of σ, and of each variable's weights and patterns in the frame."""
@@ -331,7 +329,6 @@ class CCAPart(Part):
         return quantities
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        self._require_first_records("compare")
         mean = np.mean(draws["raw_root"] @ draws["raw_root"].mT, axis=0)
         (x, y), k = self._frame.halves, self._fit.n_modes
         closed = np.eye(len(mean))
@@ -368,14 +365,10 @@ def _parameters(
     return pt.concatenate(means), builder.derived("raw_root", pt.concatenate([top, bottom]), *axes)
 
 
-def _observe_summaries(
-    builder: Builder, arrays: Arrays, frame: _ModalFrame, mean: Tensor, root: Tensor
-) -> None:
-    variable = frame.both
-    size = builder.data("n", arrays["n"])
-    offset = pt.sqrt(size) * (builder.data("sample_mean", arrays["sample_mean"], variable) - mean)
-    square = variable, variable.as_second_axis()
-    deviations = builder.data("scatter_root", arrays["scatter_root"], *square)
+def _observe_summaries(builder: Builder, frame: _ModalFrame, mean: Tensor, root: Tensor) -> None:
+    variable, size = frame.both, builder.data("n")
+    offset = pt.sqrt(size) * (builder.data("sample_mean", variable) - mean)
+    deviations = builder.data("scatter_root", variable, variable.as_second_axis())
     deviations = pt.concatenate([deviations, offset[:, None]], axis=1)
     white = pt.dot(np.linalg.inv(frame.loadings), deviations)
     misfit = pt.sum(pt.linalg.solve_triangular(root, white, lower=True) ** 2)

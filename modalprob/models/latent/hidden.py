@@ -1,9 +1,10 @@
 """What the models of groups with a hidden state share."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,26 +14,33 @@ import xarray as xr
 
 from ...core.messages import listing
 from ...core.options import check_dense
+from ...core.types import ColumnLike
 from ...fit.modes import ModesFit
 from ...labels.alphabet import Alphabet, numbered
 from ...local.groups import Groups, read_groups
 from ...local.numerics import normalised_exp
 from ..building.builder import Builder, Tensor
 from ..diagnostics.checks import Statistics
-from ..diagnostics.loo import Pointwise, check_room
-from ..part import Part
-from ..sampling.draws import Draws
-from ..saving import NOT_SAVED, State
+from ..diagnostics.loo import Pointwise
+from ..part import JointLike, Part
+from ..sampling.draws import Draws, DrawsLike
+from ..saving import State
 
-KEYS = ("counts", "observed")
-# The outcomes, which are labels or pairs of them, and each group's counts of them.
-Outcomes = tuple[Alphabet, np.ndarray]
+
+class Outcomes(NamedTuple):
+    """The labels, or pairs of labels, that a record can have, and each group's counts of them.
+
+    `symbols` gives each outcome's label of each variable that is observed.
+    """
+
+    axis: Alphabet
+    counts: np.ndarray
+    symbols: list[np.ndarray]
 
 
 class StateMixture(NamedTuple):
-    """The outcomes, the probability of each state, and theirs over (state, outcome)."""
+    """The probability of each state, and the probabilities over (state, outcome)."""
 
-    outcome: Alphabet
     prior: Tensor
     probabilities: Tensor
 
@@ -48,8 +56,9 @@ class GroupsPart(Part):
 
     _data: Groups
     _mixture: StateMixture
+    _count: Callable[[Groups], Outcomes]
 
-    def posterior(self, idata: Any) -> xr.Dataset:
+    def posterior(self, idata: DrawsLike) -> xr.Dataset:
         """Return the posterior of each held group's state, with the parameters averaged over.
 
         Parameters
@@ -62,11 +71,16 @@ class GroupsPart(Part):
             The ``probability`` of each value; for attributes, also the mean of each sign, as ``u``
             or ``v``.
         """
-        data, _ = self._builder.records or self._builder.current_records()
+        data = self._builder.records or self._builder.current_records()
         return self._label(data, self._probability(Draws(idata, self._builder), data))
 
     def set_data(
-        self, *, x: Any = None, y: Any = None, groups: Any = None, dim: Hashable | None = None
+        self,
+        *,
+        x: JointLike | None = None,
+        y: JointLike | None = None,
+        groups: ColumnLike | None = None,
+        dim: Hashable | None = None,
     ) -> None:
         """Give the model other groups, as they are given to the adapter."""
         self._require_model()
@@ -74,57 +88,53 @@ class GroupsPart(Part):
         if list(data.codes) != list(self._data.codes):
             wanted = " and ".join("xy"[axis] + "=" for axis in self._data.codes)
             raise TypeError(f"The model was built on records of {wanted}, so give just that.")
-        _, counts = self._outcomes(data)
-        self._builder.set_data({"counts": counts}, (data, counts), data.axis)
+        self._builder.set_data({"counts": self._count(data).counts}, data, data.axis)
 
     def predict(
         self,
-        idata: Any,
+        idata: DrawsLike,
         *,
-        x: Any = None,
-        y: Any = None,
-        groups: Any = None,
+        x: JointLike | None = None,
+        y: JointLike | None = None,
+        groups: ColumnLike | None = None,
         dim: Hashable | None = None,
     ) -> xr.Dataset:
         """Return `posterior` for new groups, which are given as to the adapter."""
         data = read_groups(self._data.alphabets, x, y, groups, dim)
         return self._label(data, self._probability(Draws(idata, self._builder), data))
 
-    def _pointwise(self, draws: Draws, records: tuple[Groups, np.ndarray]) -> Pointwise:
-        _, counts = records
+    def _pointwise(self, draws: Draws, records: Groups) -> Pointwise:
+        counts = self._count(records).counts
         groups, outcomes = np.nonzero(counts)
-        check_room(draws, len(groups))
-        logs = np.empty((len(draws), len(groups)))
-        for each, (prior, chances) in zip(logs, draws.evaluate(self._mixture[1:]), strict=True):
+
+        def logs(prior: np.ndarray, chances: np.ndarray) -> np.ndarray:
             chances = np.maximum(chances, 1e-300)
             states = normalised_exp(counts @ np.log(chances).T + np.log(prior))
-            # Dividing a group's posterior by a record's chance takes that record out of it.
-            each[:] = -np.log((states @ (1 / chances))[groups, outcomes])
-        return Pointwise(logs, np.arange(len(groups)), counts[groups, outcomes])
+            # Dividing a group's posterior by a record's probability takes that record out of it.
+            return -np.log((states @ (1 / chances))[groups, outcomes])
 
-    def _replicate(
-        self, draws: Draws, records: tuple[Groups, np.ndarray], rng: np.random.Generator
-    ) -> Statistics:
-        _, counts = records
-        sizes, replicated = counts.sum(axis=1), []
+        by_draw = starmap(logs, draws.evaluate(self._mixture))
+        return Pointwise.collect(draws, by_draw, counts[groups, outcomes])
+
+    def _replicate(self, draws: Draws, records: Groups, rng: np.random.Generator) -> Statistics:
+        axis, counts, _ = self._count(records)
+        sizes = counts.sum(axis=1)
 
         def statistics(table: np.ndarray) -> np.ndarray:
             shares = table[sizes > 0] / sizes[sizes > 0, None]
             return np.concatenate([table.sum(axis=0), shares.std(axis=0)])
 
-        for prior, chances in draws.evaluate(self._mixture[1:]):
+        def replicate(prior: np.ndarray, chances: np.ndarray) -> np.ndarray:
             chances = chances[rng.choice(len(prior), len(sizes), p=prior / prior.sum())].clip(0)
-            replicated.append(statistics(rng.multinomial(sizes, chances / chances.sum(1)[:, None])))
-        labels = self._mixture.outcome.labels
-        names = [f"{kind} {label}" for kind in ("count of", "sd of share of") for label in labels]
+            return rng.multinomial(sizes, chances / chances.sum(1)[:, None])
+
+        names = [f"{what} {at}" for what in ("count of", "sd of share of") for at in axis.labels]
+        tables = starmap(replicate, draws.evaluate(self._mixture))
         subject = "the outcomes and their spread among groups"
-        return Statistics(subject, names, statistics(counts), np.array(replicated))
+        return Statistics(subject, names, statistics, counts, tables)
 
     def _state(self) -> State:
         return {"given": list(self._data.codes), "group": self._data.axis.name}
-
-    @abstractmethod
-    def _outcomes(self, data: Groups) -> Outcomes: ...
 
     @abstractmethod
     def _probability(self, draws: Draws, data: Groups) -> np.ndarray: ...
@@ -156,36 +166,25 @@ def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np
 def count_outcomes(
     data: Groups, symbols: list[np.ndarray], codes: np.ndarray, n_states: int
 ) -> Outcomes:
-    """Count each group's outcomes, given their `labels` of each variable that is observed."""
+    """Count each group's outcomes, whose labels of each observed variable are `symbols`."""
     shape = len(data.axis) + n_states, len(symbols[0]) + n_states
     check_dense("The model", shape, "Use fewer modes, labels or groups")
     axes = [data.alphabets[i].take(kept) for i, kept in zip(data.codes, symbols, strict=True)]
     pairs = pd.Index(list(zip(*(axis.labels for axis in axes), strict=True)), tupleize_cols=False)
     axis = axes[0] if len(axes) == 1 else Alphabet("pair", pairs)
     counts = data.tally(codes, len(axis)).toarray().astype(np.int32)
-    return axis.renamed_to_avoid({data.axis.name}, "x"), counts
+    return Outcomes(axis.renamed_to_avoid({data.axis.name}, "x"), counts, symbols)
 
 
-def observe_groups(
-    builder: Builder, data: Groups, outcomes: Outcomes, prior: Tensor, probabilities: Tensor
-) -> StateMixture:
-    """Observe each group's counts as a mixture of multinomials, over (state, outcome)."""
-    axis, counts = outcomes
-    observed = builder.data("counts", counts, data.axis, axis, grows=True)
-    builder.records = (data, counts) if counts.any() else None
-    builder.lacks_outcomes = builder.records is None
+def observe_groups(builder: Builder, group: Alphabet, outcome: Alphabet, mix: StateMixture) -> None:
+    """Observe each group's counts as a mixture of multinomials."""
+    observed = builder.data("counts", group, outcome, grows=True)
 
     def make(name: str, **options: object) -> Tensor:
-        return pm.CustomDist(name, prior, probabilities, observed.sum(axis=-1), **options)
+        return pm.CustomDist(name, *mix, observed.sum(axis=-1), **options)
 
     options = {"dist": _draw, "logp": _logp, "signature": "(s),(s,o),()->(o)"}
-    builder.observe("observed", make, observed, data.axis, axis, **options)
-    return StateMixture(axis, prior, probabilities)
-
-
-def describe(data: Groups) -> str:
-    """Say how many records a part stands on."""
-    return data.describe() if len(data.group) else NOT_SAVED
+    builder.observe("observed", make, observed, group, outcome, **options)
 
 
 def _draw(prior: Tensor, probabilities: Tensor, n: Tensor, size: Tensor) -> Tensor:

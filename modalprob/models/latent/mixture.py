@@ -1,7 +1,6 @@
 """Gaussian classes with one covariance, whose labels are observed, latent or partly observed."""
 
-import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -14,6 +13,7 @@ from scipy.spatial.distance import cdist
 from ...core.arguments import Seed, as_generator, as_integer
 from ...core.arrays import ratio
 from ...core.options import check_dense
+from ...core.types import ColumnLike, FieldLike
 from ...inputs.features import Dims, read_like
 from ...inputs.sample import Sample, SampleSize
 from ...labels.alphabet import Alphabet, numbered
@@ -22,37 +22,35 @@ from ...local.moments import ClassMoments, moments_of
 from ...solvers import clustering
 from ...solvers.whitening import whitening_of
 from ...sums.table import Table
-from .. import classes
-from ..building.builder import Axis, Builder, PartOptions, Tensor
+from .. import categorical
+from ..building.builder import Arrays, Builder, PartOptions, Tensor
 from ..building.factors import add_cholesky
 from ..building.priors import PRIOR_SD, Priors, Slot, check_covariance, check_simplex
+from ..classifier import ClassifierPart, Training, at_sample_size, read_labels
 from ..diagnostics.checks import Statistics, shape_names, shape_of
-from ..diagnostics.loo import Pointwise, check_room
+from ..diagnostics.loo import Pointwise
+from ..part import JointLike, Part
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
 
-_KEYS = (
-    *("whitened_means", "cholesky", "coef", "intercept", "observed", "observed_labels"),
-    *("counts", "sample_means", "scatter_root", "features", "labels"),
-    *("unlabelled_features", "unlabelled_weights", "unlabelled"),
-)
+_KEYS = ("whitened_means", "cholesky", "coef", "intercept")
+_OBSERVED = ("observed", "observed_labels", "unlabelled")
 _STARTS = 8
 # In standard deviations. Closer classes are not identified without labels, whatever R-hat says.
 _LEAST_SEPARATION = 1.5
 # The classes' probabilities and means, and the lower Cholesky factor of their covariance.
 Parameters = tuple[Tensor, Tensor, Tensor]
-Arrays = dict[str, np.ndarray]
 
 
 def gaussian_mixture(
-    features: Any,
-    labels: Any = None,
+    features: FieldLike,
+    labels: JointLike | None = None,
     *,
     n_classes: int | None = None,
-    start: Any = None,
+    start: FieldLike | None = None,
     name: str = "mixture",
     dim: Dims = None,
-    weights: Any = None,
+    weights: ColumnLike | None = None,
     n: SampleSize = None,
     missing: Literal["drop", "raise"] = "drop",
     priors: Priors = None,
@@ -110,7 +108,7 @@ def gaussian_mixture(
         if labels is not None or n_classes not in (None, len(centres)) or np.isnan(centres).any():
             raise ValueError("start needs a complete row for each class, and is not for labels.")
         n_classes = len(centres)
-    records = _with_classes(classes.at_sample_size(examples, weights, n), n_classes)
+    records = _with_classes(at_sample_size(examples, weights, n), n_classes)
     examples = records.distinct()
     moments = _fit(examples, centres, as_generator(seed))
     if moments.whitening.rank < len(examples.features):
@@ -119,13 +117,11 @@ def gaussian_mixture(
             f"{moments.whitening.rank}, so they have no Gaussian density. Leave some out."
         )
     moments.gaussian_mixture()  # refuses classes without any spread
-    axes, mean = (examples.features, examples.classes), moments.whitening.mean
-    held = _ClassPoints.of(records)
+    points = _ClassPoints.of(records)
     unnamed = np.flatnonzero(examples.table.margins[1] == 0)
-    arrays = held.each_record() if per_record else _summarised(examples, mean)
-    part = _build(PartOptions(name, priors, prior_scale), axes, examples, moments, unnamed, arrays)
-    part._builder.records = held
-    return part
+    arrays = points.each_record() if per_record else _summarised(examples, moments.whitening.mean)
+    training = Training(examples.features, examples.classes, moments, examples)
+    return _build(PartOptions(name, priors, prior_scale), training, unnamed, arrays, points)
 
 
 class _ClassPoints(NamedTuple):
@@ -145,21 +141,21 @@ class _ClassPoints(NamedTuple):
 
     def each_record(self) -> Arrays:
         """Return the data of the observed variables."""
-        rows, labels = classes.repeated(self.mass, self.rows, self.labels)
+        rows, labels = categorical.repeated(self.mass, self.rows, self.labels)
         known = labels >= 0
         labelled = {"labels": labels[known], "features": rows[known]} if known.any() else {}
         return labelled | ({} if known.all() else {"unlabelled_features": rows[~known]})
 
-    def examples(self, axes: tuple[Alphabet, Alphabet]) -> Examples:
+    def examples(self, features: Alphabet, classes: Alphabet) -> Examples:
         """Return the distinct rows."""
-        n_rows, sample = len(self.rows), Sample.of_records(len(self.rows), None)
-        shape = n_rows, len(axes[1])
+        n_rows, latent = len(self.rows), self.mass * (self.labels < 0)
+        shape, sample = (n_rows, len(classes)), Sample.of_records(n_rows, None)
         table = Table.from_codes(np.arange(n_rows, dtype=np.int32), self.labels, self.mass, shape)
-        return Examples(self.rows, table, self.mass * (self.labels < 0), *axes, sample).distinct()
+        return Examples(self.rows, table, latent, features, classes, sample).distinct()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GaussianMixturePart(classes.ClassifierPart):
+class GaussianMixturePart(ClassifierPart):
     """From `gaussian_mixture`.
 
     Its canonical quantities are ``weights``, ``means`` and ``covariance``, and the ``coef`` and
@@ -173,7 +169,13 @@ class GaussianMixturePart(classes.ClassifierPart):
 
     _unnamed: np.ndarray
 
-    def set_data(self, features: Any, labels: Any = None, *, weights: Any = None) -> None:
+    def set_data(
+        self,
+        features: FieldLike,
+        labels: ColumnLike | None = None,
+        *,
+        weights: ColumnLike | None = None,
+    ) -> None:
         """Give the model other records, whose columns and classes are matched by label.
 
         Parameters
@@ -186,103 +188,98 @@ class GaussianMixturePart(classes.ClassifierPart):
         weights : array-like, optional
             How many times each record counts.
         """
-        new, keys = read_like(features, self._axes[0], "features"), self.variables
+        (axis, classes, moments, _), keys = self._training, self.variables
+        new = read_like(features, axis, "features")
         labels = np.full(new.rows.shape, np.nan) if labels is None else labels
-        values, cells = classes.read_labels(new, labels, weights, self._axes[1], may_lack=True)
-        held = _ClassPoints(values[cells[0]], cells[1].astype(np.int32), cells[2])
+        values, cells = read_labels(new, labels, weights, classes, may_lack=True)
+        points = _ClassPoints(values[cells[0]], cells[1].astype(np.int32), cells[2])
         if {"counts", "unlabelled_weights"}.isdisjoint(keys):
-            arrays = held.each_record()
+            arrays = points.each_record()
         else:
-            arrays = _summarised(held.examples(self._axes), self._moments.whitening.mean)
+            arrays = _summarised(points.examples(axis, classes), moments.whitening.mean)
         if lacking := [key for key in arrays if key not in keys]:
             kind = "without" if lacking[0].startswith("unlabelled") else "with"
             raise ValueError(
                 f"The model was built on no records {kind} a label, so it has no place for them. "
                 "Build it again, or use predict."
             )
-        self._builder.set_data(_no_records(keys, self._axes) | arrays, held)
+        self._builder.set_data(_no_records(keys, self._training) | arrays, points)
 
-    def _parameters_of(self, draws: Draws) -> Iterator[tuple[np.ndarray, ...]]:
+    def _parameters_of(self, draws: Draws) -> tuple[np.ndarray, ...]:
         quantities = self._canonical(draws)
         roots = np.linalg.cholesky(quantities["covariance"].values)
-        return zip(quantities["weights"].values, quantities["means"].values, roots, strict=True)
+        return quantities["weights"].values, quantities["means"].values, roots
 
     def _pointwise(self, draws: Draws, records: _ClassPoints) -> Pointwise:
-        rows, labels, mass = records
-        check_room(draws, len(rows))
-        logs, origin = np.empty((len(draws), len(rows))), self._moments.whitening.mean
-        for each, (weights, means, root) in zip(logs, self._parameters_of(draws), strict=True):
+        (rows, labels, mass), origin = records, self._training.moments.whitening.mean
+
+        def logs(weights: np.ndarray, means: np.ndarray, root: np.ndarray) -> np.ndarray:
             whiten = np.linalg.inv(root).T
             points, centres = (rows - origin) @ whiten, (means - origin) @ whiten
             joint = np.log(weights) - cdist(points, centres, "sqeuclidean") / 2
-            each[:] = joint[np.arange(len(rows)), labels]
+            each = joint[np.arange(len(rows)), labels]
             each[labels < 0] = np.logaddexp.reduce(joint[labels < 0], axis=1)
-            each -= np.log(np.diag(root)).sum() + len(root) * np.log(2 * np.pi) / 2
-        return Pointwise(logs, np.arange(len(rows)), mass)
+            return each - (np.log(np.diag(root)).sum() + len(root) * np.log(2 * np.pi) / 2)
+
+        return Pointwise.collect(draws, map(logs, *self._parameters_of(draws)), mass)
 
     def _replicate(
         self, draws: Draws, records: _ClassPoints, rng: np.random.Generator
     ) -> Statistics:
-        if not classes.are_counts(records.mass):
-            raise ValueError("check replicates records, so it needs whole counts, not weights.")
-        rows, labels = classes.repeated(records.mass, records.rows, records.labels)
+        categorical.require_replicable(records.mass)
+        rows, labels = categorical.repeated(records.mass, records.rows, records.labels)
         groups, latent = {code: labels == code for code in np.unique(labels)}, labels < 0
 
         def statistics(values: np.ndarray) -> np.ndarray:
             return np.concatenate([shape_of(values[members]) for members in groups.values()])
 
-        replicated = []
-        for weights, means, root in self._parameters_of(draws):
+        def replicate(weights: np.ndarray, means: np.ndarray, root: np.ndarray) -> np.ndarray:
             labels[latent] = rng.choice(len(weights), latent.sum(), p=weights)
-            replicated.append(statistics(means[labels] + rng.standard_normal(rows.shape) @ root.T))
-        titles = ["no label" if code < 0 else self._axes[1].labels[code] for code in groups]
-        names = [f"{t}: {name}" for t in titles for name in shape_names(self._axes[0].labels)]
-        return Statistics(
-            "the shapes of the classes", names, statistics(rows), np.array(replicated)
-        )
+            return means[labels] + rng.standard_normal(rows.shape) @ root.T
+
+        features, classes = self._training[:2]
+        titles = ["no label" if code < 0 else classes.labels[code] for code in groups]
+        names = [f"{title}: {name}" for title in titles for name in shape_names(features.labels)]
+        samples = map(replicate, *self._parameters_of(draws))
+        return Statistics("the shapes of the classes", names, statistics, rows, samples)
 
     def _state(self) -> State:
-        keys = list(_no_records(self._builder.variables, self._axes))
+        keys = list(_no_records(self._builder.variables, self._training))
         return super()._state() | {"unnamed": self._unnamed.tolist(), "data": keys}
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Self:
-        axes, moments = (state["features"], state["classes"]), classes.restore_moments(state)
-        unnamed, arrays = np.array(state["unnamed"], int), _no_records(state["data"], axes)
-        part: Any = _build(settings, axes, None, moments, unnamed, arrays)
-        part._builder.lacks_outcomes = True
-        return part
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
+        training, unnamed = Training.restore(state), np.array(state["unnamed"], int)
+        return _build(settings, training, unnamed, _no_records(state["data"], training), None)
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
         if len(self._unnamed) > 1:
             weights, means = self._relabelled(draws["raw_weights"], draws["raw_means"])
         else:
             weights, means = draws["weights"], draws["means"]
-        covariance, origin = draws["covariance"], self._moments.whitening.mean
-        offsets = (means - origin).mT
+        axis, class_axis, moments, _ = self._training
+        covariance, origin, py = draws["covariance"], moments.whitening.mean, moments.py
+        offsets, square = (means - origin).mT, (axis, axis.as_second_axis())
         coef = np.linalg.solve(covariance, offsets)
         intercept = np.log(weights) - np.sum(offsets * coef, axis=1) / 2 - origin @ coef
-        linear = classes.in_gauge(coef, intercept, self._moments.py)
-        axis, class_axis = self._axes
-        moments, square = self._moments, (axis, axis.as_second_axis())
-        return self._softmax_quantities(linear) | {
-            "weights": Quantity(weights, [class_axis], "probability of the class", moments.py),
+        # Shift both to the gauge of the closed form: Σ Py w = 0 and Σ Py (b − log Py) = 0.
+        coef -= (coef * py).sum(axis=-1, keepdims=True)
+        intercept -= ((intercept - np.log(py)) * py).sum(axis=-1, keepdims=True)
+        return self._softmax_quantities(coef, intercept) | {
+            "weights": Quantity(weights, [class_axis], "probability of the class", py),
             "means": Quantity(means, [class_axis, axis], "mean of the class", moments.means),
             "covariance": Quantity(covariance, square, "covariance in a class", moments.within),
         }
 
     def _relabelled(self, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        free, standardise = self._unnamed, self._standardise
-        likeness = standardise(self._moments.means[free]) @ standardise(means[:, free]).mT
+        """Match each draw's unnamed classes to the start's, by their standardised means."""
+        free, moments = self._unnamed, self._training.moments
+        origin, whiten = moments.whitening.mean, np.linalg.inv(np.linalg.cholesky(moments.within)).T
+        likeness = (moments.means[free] - origin) @ whiten @ ((means[:, free] - origin) @ whiten).mT
         order = np.tile(np.arange(weights.shape[1]), (len(weights), 1))
         order[:, free] = [free[linear_sum_assignment(one, maximize=True)[1]] for one in likeness]
         draw = np.arange(len(order))[:, None]
         return weights[draw, order], means[draw, order]
-
-    def _standardise(self, means: np.ndarray) -> np.ndarray:
-        """Measure from the overall mean, in standard deviations within a class."""
-        root = np.linalg.inv(np.linalg.cholesky(self._moments.within))
-        return (means - self._moments.whitening.mean) @ root.T
 
     def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]:
         if len(self._unnamed) == 0:
@@ -300,40 +297,34 @@ class GaussianMixturePart(classes.ClassifierPart):
         )
 
     def _gap_at(self, scale: float) -> float:
-        moments = self._moments.scaled(scale)
+        moments = self._training.moments.scaled(scale)
         return moments.gap(moments.softmax().coef, moments.gaussian_mixture().coef)
 
 
 def _build(
-    settings: PartOptions,
-    axes: tuple[Alphabet, Alphabet],
-    examples: Examples | None,
-    moments: ClassMoments,
-    unnamed: np.ndarray,
-    arrays: Arrays,
+    settings: PartOptions, training: Training, unnamed: np.ndarray, arrays: Arrays, points: Any
 ) -> GaussianMixturePart:
-    axis, class_axis = axes
+    axis, class_axis, moments, _ = training
     slots = {
         "weights": Slot((class_axis,), check_simplex),
         "means": Slot((class_axis, axis), takes_prior_scale=True),
         "covariance": Slot((axis, axis.as_second_axis()), check_covariance),
     }
-    builder = Builder(settings, slots, _KEYS)
+    builder = Builder(settings, slots, _KEYS + _OBSERVED, arrays, points)
     parameters = _parameters(builder, moments, slots, "raw_" if len(unnamed) > 1 else "")
     per_record = {"counts", "unlabelled_weights"}.isdisjoint(arrays)
     if per_record:
-        _observe_records(builder, parameters, axis, arrays)
+        _observe_records(builder, parameters, axis)
     else:
-        _observe_summaries(builder, parameters, axes, arrays, moments.whitening.mean)
+        _observe_summaries(builder, parameters, training)
     if len(unnamed) == 0:
         builder.precondition("weights", "whitened_means", "means", "cholesky")
     facts = {
         "model": f"{len(axis)} features in {len(class_axis)} Gaussian classes of {class_axis.name}",
-        "records": classes.describe_examples(examples),
+        "records": training.describe(),
         "likelihood": "each record" if per_record else "summaries, with no observed variable",
     }
-    dependence = math.sqrt(2 * moments.h_score)
-    return GaussianMixturePart(builder, facts, dependence, axes, examples, moments, unnamed)
+    return GaussianMixturePart(builder, facts, training.dependence, training, unnamed)
 
 
 def _with_classes(examples: Examples, n_classes: int | None) -> Examples:
@@ -375,7 +366,7 @@ def _fit(examples: Examples, given: np.ndarray | None, rng: np.random.Generator)
         clusters = clustering.squared_distances(centred, given - whitening.mean).argmin(axis=1)
         return moments_of(rows, Table.from_dense(mass[:, None] * improve(clusters).memberships))
 
-    # Whitening would squeeze the very directions that part the clusters, so k-means sees z-scores.
+    # Whitening would shrink the directions that separate the clusters, so k-means gets z-scores.
     scores = ratio(centred, np.sqrt(np.diag(whitening.covariance)))
     is_named = known.any(axis=0)
     anchors = known.T[is_named] @ scores / known.sum(axis=0)[is_named, None]
@@ -420,48 +411,37 @@ def _parameters(
     return weights, means, pt.linalg.cholesky(covariance)
 
 
-def _observe_records(
-    builder: Builder, parameters: Parameters, axis: Alphabet, arrays: Arrays
-) -> None:
+def _observe_records(builder: Builder, parameters: Parameters, axis: Alphabet) -> None:
     """Add observed variables for the labelled and for the unlabelled records."""
     weights, means, cholesky = parameters
-    if "labels" in arrays:
-        labels = builder.data("labels", arrays["labels"], "record")
+    if "labels" in builder.inputs:
+        labels = builder.data("labels", "record")
         builder.observe("observed_labels", pm.Categorical, labels, "record", p=weights)
-        data = builder.data("features", arrays["features"], "record", axis)
+        data = builder.data("features", "record", axis)
         mu = means[builder.checked(labels, means.shape[0])]
         builder.observe("observed", pm.MvNormal, data, "record", axis, mu=mu, chol=cholesky)
-    if "unlabelled_features" in arrays:
+    if "unlabelled_features" in builder.inputs:
         axes = "unlabelled_record", axis
-        data = builder.data("unlabelled_features", arrays["unlabelled_features"], *axes)
+        data = builder.data("unlabelled_features", *axes)
         components = pm.MvNormal.dist(means, chol=cholesky)
         builder.observe("unlabelled", pm.Mixture, data, *axes, w=weights, comp_dists=components)
 
 
-def _observe_summaries(
-    builder: Builder,
-    parameters: Parameters,
-    axes: tuple[Alphabet, Alphabet],
-    arrays: Arrays,
-    origin: np.ndarray,
-) -> None:
+def _observe_summaries(builder: Builder, parameters: Parameters, training: Training) -> None:
     """Add the same log-likelihood from class summaries, and from distinct unlabelled rows."""
-
-    def data(key: str, *dims: Axis) -> Tensor:
-        return builder.data(key, arrays[key], *dims)
-
-    (weights, means, cholesky), (axis, class_axis) = parameters, axes
+    (weights, means, cholesky), (axis, class_axis) = parameters, training[:2]
+    origin = training.moments.whitening.mean
     whiten = pt.linalg.solve_triangular(cholesky, np.eye(len(axis)), lower=True).T
     log_peak = -pt.log(pt.diagonal(cholesky)).sum() - len(axis) * np.log(2 * np.pi) / 2
-    if "counts" in arrays:
-        counts = data("counts", class_axis)
-        between = (data("sample_means", class_axis, axis) - means) @ whiten
-        within = data("scatter_root", axis.as_second_axis(), axis) @ whiten
+    if "counts" in builder.inputs:
+        counts = builder.data("counts", class_axis)
+        between = (builder.data("sample_means", class_axis, axis) - means) @ whiten
+        within = builder.data("scatter_root", axis.as_second_axis(), axis) @ whiten
         by_class = pt.log(weights) + log_peak - pt.sum(between**2, axis=1) / 2
         builder.potential("observed", pt.sum(counts * by_class) - pt.sum(within**2) / 2)
-    if "unlabelled_weights" in arrays:
-        rows = data("unlabelled_features", "unlabelled_row", axis)
-        mass = data("unlabelled_weights", "unlabelled_row")
+    if "unlabelled_weights" in builder.inputs:
+        rows = builder.data("unlabelled_features", "unlabelled_row", axis)
+        mass = builder.data("unlabelled_weights", "unlabelled_row")
         points, centres = (rows - origin) @ whiten, (means - origin) @ whiten
         logits = points @ centres.T + pt.log(weights) - pt.sum(centres**2, axis=1) / 2
         by_row = pt.logsumexp(logits, axis=1) + log_peak - pt.sum(points**2, axis=1) / 2
@@ -480,9 +460,9 @@ def _summarised(examples: Examples, origin: np.ndarray) -> Arrays:
     return arrays
 
 
-def _no_records(keys: Collection[str], axes: tuple[Alphabet, Alphabet]) -> Arrays:
+def _no_records(keys: Collection[str], training: Training) -> Arrays:
     """Return data of these names that add nothing to the likelihood."""
-    size, n_classes = map(len, axes)
+    size, n_classes = map(len, training[:2])
     arrays: Arrays = {
         "labels": np.zeros(0, np.int32),
         "features": np.zeros((0, size)),

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from ...core.messages import plural
+from ...core.types import ColumnLike
 from ...labels.alphabet import mode_axis
 from ...labels.arrays import dataset, labelled
 from ...local.groups import Groups, read_groups
@@ -19,21 +20,20 @@ from ...local.results import rms_gap, rounded_down
 from ...local.wyner import CommonVariable, both_signs
 from ..building.builder import Builder, PartOptions
 from ..building.priors import Priors, Slot, check_simplex
-from ..classes import divergences
-from ..part import Assessment
+from ..categorical import divergences
+from ..diagnostics.comparison import Assessment
+from ..part import JointLike, Part
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
 from . import hidden
 
-_KEYS = ("root_nu", "sigma", *hidden.KEYS)
-
 
 def common_information(
-    modes: Any,
+    modes: JointLike,
     *,
-    x: Any = None,
-    y: Any = None,
-    groups: Any = None,
+    x: JointLike | None = None,
+    y: JointLike | None = None,
+    groups: ColumnLike | None = None,
     dim: Hashable | None = None,
     n_modes: int | None = None,
     name: str = "common",
@@ -80,21 +80,22 @@ def common_information(
     return _build(PartOptions(name, priors), common, data)
 
 
-def _outcomes(common: CommonVariable, data: Groups) -> tuple[list[np.ndarray], hidden.Outcomes]:
-    """Return the labels of each outcome, and each group's counts."""
+def _outcomes(common: CommonVariable, data: Groups) -> hidden.Outcomes:
+    """Count each group's labels, or pairs of labels."""
     by_variable = [hidden.symbol_codes(data, common.fit, axis) for axis in data.codes]
     supports, codes = zip(*by_variable, strict=True)
     cells = np.asarray(np.ravel_multi_index(codes, tuple(map(len, supports))))
     symbols = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
-    return symbols, hidden.count_outcomes(data, symbols, cells, 2 * len(common.sigma))
+    return hidden.count_outcomes(data, symbols, cells, 2 * len(common.sigma))
 
 
 def _build(settings: PartOptions, common: CommonVariable, data: Groups) -> "CommonInformationPart":
-    (symbols, outcomes), k = _outcomes(common, data), len(common.sigma)
+    count, k = partial(_outcomes, common), len(common.sigma)
+    outcome, counts, symbols = count(data)
     limit, mode = common.value * common.max_scale, mode_axis(k)
     nu_slot = Slot((), partial(_check_nu, limit), must_be_proper=True)
     slots = {"nu": nu_slot, "share": Slot((mode,), check_simplex)}
-    builder = Builder(settings, slots, _KEYS)
+    builder = Builder(settings, slots, ["root_nu", "sigma", "observed"], {"counts": counts}, data)
     start = min(common.value, 0.95 * limit)
     if "nu" in builder.priors:
         nu = builder.given("nu", start)
@@ -111,11 +112,13 @@ def _build(settings: PartOptions, common: CommonVariable, data: Groups) -> "Comm
     for axis, kept in zip(data.codes, symbols, strict=True):
         tilts = both_signs(common.features(axis)[kept]).T
         probabilities *= common.fit.sides[axis].marginal[kept] * (1 + root * tilts)
-    prior = share[np.arange(2 * k) // 2] / 2
-    mixture = hidden.observe_groups(builder, data, outcomes, prior, probabilities)
+    mixture = hidden.StateMixture(share[np.arange(2 * k) // 2] / 2, probabilities)
+    hidden.observe_groups(builder, data.axis, outcome, mixture)
     model = f"w, with {plural(k, 'mode')}, for each {data.axis.name}"
-    facts = {"model": model, "records": hidden.describe(data)}
-    return CommonInformationPart(builder, facts, math.sqrt(common.value), data, mixture, common)
+    facts = {"model": model, "records": data.describe()}
+    return CommonInformationPart(
+        builder, facts, math.sqrt(common.value), data, mixture, count, common
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,14 +131,11 @@ class CommonInformationPart(hidden.GroupsPart):
 
     _common: CommonVariable
 
-    def _outcomes(self, data: Groups) -> hidden.Outcomes:
-        return _outcomes(self._common, data)[1]
-
     def _state(self) -> State:
         return super()._state() | {"fit": self._common.fit, "sigma": self._common.sigma}
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Any:
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
         common = CommonVariable(state["fit"], state["sigma"])
         return _build(settings, common, hidden.no_groups(state))
 
@@ -155,7 +155,6 @@ class CommonInformationPart(hidden.GroupsPart):
         }
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        self._require_first_records("compare")
         exact = self._probability(draws, self._data)
         local = self._common.local_posterior(self._data)
         gap = rms_gap(local - self._common.prior, exact - self._common.prior)

@@ -11,6 +11,7 @@ import xarray as xr
 
 from ...core.arguments import Seed, as_generator, check_choice, one_side
 from ...core.messages import plural
+from ...core.types import ColumnLike, ColumnOrName
 from ...fit.sides import Side
 from ...fit.transform import on_frame
 from ...inputs.columns import as_column
@@ -25,28 +26,28 @@ from .. import likelihood
 from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import Priors, Slot, check_scale
 from ..diagnostics.checks import Statistics, shape_names, shape_of
+from ..diagnostics.comparison import Assessment
 from ..diagnostics.loo import Pointwise
-from ..part import Assessment, Part
-from ..sampling.draws import Draws, Quantity
-from ..saving import NOT_SAVED, State
+from ..part import Part
+from ..sampling.draws import Draws, DrawsLike, Quantity
+from ..saving import State, restore_fields
 from .ridge import Family, Response, Ridge, divergences, fit_ridge
 
 Unseen = Literal["raise", "zero"]
 
-_KEYS = ("standard_z", "standard_residual", "features", "new_features", "levels")
 _REMEDY = "Pass unseen='zero' to give them no modal effect."
 
 
 def effect(
     modes: Modes,
     *,
-    x: Any = None,
-    y: Any = None,
+    x: ColumnOrName = None,
+    y: ColumnOrName = None,
     n_modes: int | None = None,
     name: str = "effect",
     residual: bool = False,
     unseen: Unseen = "raise",
-    response: Any = None,
+    response: ColumnLike | None = None,
     family: Family | None = None,
     centered: bool | None = None,
     priors: Priors = None,
@@ -109,11 +110,11 @@ def effect(
     check_choice("family", family, (None, *get_args(Family)))
     side = fit.sides[axis]
     basis = Side(side.alphabet, side.features[:, :k] * fit.sigma[:k], side.marginal)  # σf
-    codes, levels, features, shape = _read_levels(labels, basis, unseen)
-    _refuse_gaps(codes, levels)
+    codes, levels, features = records = _read_levels(labels, basis, unseen)
+    records.require_complete()
     closed = None
     if response is not None:
-        sums = Response.of(codes, _read_response(response, labels))
+        sums = Response.of(codes.ravel(), _read_response(response, labels))
         if family not in (None, *sums.families):
             wanted = "0 or 1" if family == "bernoulli" else "counts"
             raise ValueError(f"With family={family!r}, response must hold {wanted}.")
@@ -122,9 +123,24 @@ def effect(
         raise ValueError("family describes the response, so it needs response=.")
     if centered is None:
         ridge = closed.ridge if closed else None
-        centered = _is_well_determined(len(codes), len(levels), k, ridge)
+        centered = _is_well_determined(codes.size, len(levels), k, ridge)
     design = _EffectDesign(basis, levels, features, size, bool(residual), bool(centered))
-    return _build(PartOptions(name, priors, prior_scale), design, codes.reshape(shape), closed)
+    return _build(PartOptions(name, priors, prior_scale), design, records, closed)
+
+
+class _LevelCodes(NamedTuple):
+    """Each record's position among some levels, or −1 if it is missing, and the levels' σf."""
+
+    codes: np.ndarray
+    levels: Alphabet
+    features: np.ndarray
+
+    def require_complete(self) -> None:
+        if n_missing := np.count_nonzero(self.codes < 0):
+            raise ValueError(
+                f"{self.levels.name!r} has {plural(n_missing, 'missing value')}. Drop those "
+                "records from the regression, or give them a label and pass unseen='zero'."
+            )
 
 
 class _EffectDesign(NamedTuple):
@@ -159,7 +175,7 @@ class _ClosedForm:
 
 
 def _build(
-    settings: PartOptions, design: _EffectDesign, codes: np.ndarray, closed: _ClosedForm | None
+    settings: PartOptions, design: _EffectDesign, records: _LevelCodes, closed: _ClosedForm | None
 ) -> "EffectPart":
     levels, mode = design.levels, mode_axis(design.features.shape[1])
     slots = {"scale": Slot((), check_scale, takes_prior_scale=True)}
@@ -167,44 +183,36 @@ def _build(
     slots["z"] = Slot((mode,), takes_prior_scale=True)
     if design.residual:
         slots["residual_scale"] = Slot((), check_scale)
-    builder, start = Builder(settings, slots, _KEYS), _starts(design, closed)
+    codes, start = records.codes, _starts(design, closed)
+    arrays = {"features": design.features, "levels": codes.ravel().astype(np.int32)}
+    arrays["new_features"] = np.zeros((1, len(mode)))
+    builder = Builder(settings, slots, ["standard_z", "standard_residual"], arrays, records)
     if "z" in builder.priors:
         z = builder.given("z", start["z"])
     else:
-        scale = builder.prior(
-            "scale", pm.HalfNormal, sigma=builder.scale_or(1), start=start["scale"]
-        )
+        width = builder.scale_or(1)
+        scale = builder.prior("scale", pm.HalfNormal, sigma=width, start=start["scale"])
         if design.centered:
             z = builder.random("z", pm.Normal, mode, sigma=scale / design.size, start=start["z"])
         else:
             standard = builder.random("standard_z", pm.Normal, mode, start=start["standard_z"])
             z = builder.derived("z", standard * scale / design.size, mode)
-    by_level = pt.dot(builder.data("features", design.features, levels, mode), z)
+    by_level = pt.dot(builder.data("features", levels, mode), z)
     if design.residual:
         spread = builder.prior("residual_scale", pm.HalfNormal, start=start["residual_scale"])
         standard = start["standard_residual"]
         by_level += spread * builder.random("standard_residual", pm.Normal, levels, start=standard)
     else:  # set_data puts the levels that the regression lacks here
-        others = builder.data("new_features", np.zeros((1, len(mode))), "new_level", mode)
+        others = builder.data("new_features", "new_level", mode)
         by_level = pt.concatenate([by_level, pt.dot(others, z)])
-    positions = builder.data("levels", codes.ravel().astype(np.int32), "record")
-    value = by_level[builder.checked(positions, by_level.shape[0])]
-    value = (
-        value if codes.ndim == 1 else value.reshape((-1, *codes.shape[1:]) if codes.ndim else ())
-    )
-    builder.records = _LevelCodes(codes, levels)
+    value = by_level[builder.checked(builder.data("levels", "record"), by_level.shape[0])]
+    if codes.ndim != 1:
+        value = value.reshape((-1, *codes.shape[1:]) if codes.ndim else ())
 
     model = f"{plural(len(levels), 'level')} of {levels.name} through {plural(len(mode), 'mode')}"
     model += ", with residuals" if design.residual else ""
     facts = {"model": model, "records": f"{codes.size:,}"}
     return EffectPart(builder, facts, np.nan, value, design, closed, codes.shape)
-
-
-class _LevelCodes(NamedTuple):
-    """Each record's position among some levels."""
-
-    codes: np.ndarray
-    levels: Alphabet
 
 
 def _starts(design: _EffectDesign, closed: _ClosedForm | None) -> dict[str, Any]:
@@ -219,27 +227,21 @@ def _starts(design: _EffectDesign, closed: _ClosedForm | None) -> dict[str, Any]
     }
 
 
-def _refuse_gaps(codes: np.ndarray, levels: Alphabet) -> None:
-    if (codes < 0).any():
-        raise ValueError(
-            f"{levels.name!r} has {plural(np.count_nonzero(codes < 0), 'missing value')}. Drop "
-            "those records from the regression, or give them a label and pass unseen='zero'."
-        )
-
-
 def _read_levels(
-    labels: Any, basis: Side, unseen: Unseen
-) -> tuple[np.ndarray, Alphabet, np.ndarray, tuple[int, ...]]:
-    """Return each record's level, the levels, their features, and the records' shape."""
+    labels: Any, basis: Side, unseen: Unseen, fitted: Alphabet | None = None
+) -> _LevelCodes:
+    """Encode labels. A label is unseen if neither the modes nor the `fitted` levels have it."""
     check_choice("unseen", unseen, ("raise", "zero"))
     alphabet = basis.alphabet
     values, shape = as_column(alphabet.wrap_tuple_label(labels), alphabet.name)
     if len(values) == 0:
         raise ValueError(f"There are no labels of {alphabet.name!r}.")
     codes, levels = encode(values, alphabet.name).without_unused_labels()
-    positions = alphabet.require(levels, _REMEDY) if unseen == "raise" else alphabet.find(levels)
+    if unseen == "raise":
+        alphabet.require(levels if fitted is None else levels[fitted.find(levels) < 0], _REMEDY)
+    positions = alphabet.find(levels)
     features = basis.features[positions] * (positions >= 0)[:, None]
-    return codes, Alphabet(alphabet.name, levels), features, shape
+    return _LevelCodes(codes.reshape(shape), Alphabet(alphabet.name, levels), features)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -261,7 +263,7 @@ class EffectPart(Part):
         self._require_model()
         return self._value
 
-    def set_data(self, labels: Any, *, unseen: Unseen = "raise") -> None:
+    def set_data(self, labels: ColumnLike, *, unseen: Unseen = "raise") -> None:
         """Give ``value`` other records. Set the rest of your regression's data yourself.
 
         Parameters
@@ -273,9 +275,10 @@ class EffectPart(Part):
             For labels that neither the modes nor the regression had.
         """
         self._require_model()
-        codes, levels, features, fitted, shape = self._read(labels, unseen)
-        _refuse_gaps(codes, levels)
-        if shape[1:] != self._shape[1:]:
+        codes, levels, features = records = self._read(labels, unseen)
+        records.require_complete()
+        fitted = self._design.levels.find(levels.labels)
+        if (shape := codes.shape)[1:] != self._shape[1:]:
             raise ValueError(
                 f"The labels have the shape {shape}, and only the first axis may differ from that "
                 f"of the model's, {self._shape}."
@@ -286,13 +289,13 @@ class EffectPart(Part):
         else:
             arrays["new_features"] = features[is_new] if is_new.any() else 0 * features[:1]
             fitted[is_new] = len(self._design.levels) + np.arange(is_new.sum())
-        arrays["levels"] = fitted[codes].astype(np.int32)
-        self._builder.set_data(arrays, _LevelCodes(codes.reshape(shape), levels))
+        arrays["levels"] = fitted[codes.ravel()].astype(np.int32)
+        self._builder.set_data(arrays, records)
 
     def predict(
         self,
-        idata: Any,
-        labels: Any,
+        idata: DrawsLike,
+        labels: ColumnOrName,
         *,
         average: bool = False,
         unseen: Unseen = "raise",
@@ -318,32 +321,27 @@ class EffectPart(Part):
             Over ``chain``, ``draw`` and the labels' dimensions.
         """
         draws = Draws(idata, self._builder)
-        codes, levels, features, fitted, shape = self._read(labels, unseen)
-        frame = frame_of(rows_like(labels, shape))
+        codes, levels, features = self._read(labels, unseen)
+        fitted = self._design.levels.find(levels.labels)
+        frame = frame_of(rows_like(labels, codes.shape))
         if average:
             effects = self._mean_effects(draws, features, fitted)
         else:
-            frame = draws.expand(frame, len(codes))
+            frame = draws.expand(frame, codes.size)
             effects = self._effects(draws, features, fitted, as_generator(seed))
         effects = np.concatenate([effects, np.full((*effects.shape[:-1], 1), np.nan)], axis=-1)
-        return on_frame(effects[..., codes], frame, [], "effect", f"effect of {levels.name}")
+        return on_frame(
+            effects[..., codes.ravel()], frame, [], "effect", f"effect of {levels.name}"
+        )
 
-    def _read(
-        self, labels: Any, unseen: Unseen
-    ) -> tuple[np.ndarray, Alphabet, np.ndarray, np.ndarray, tuple[int, ...]]:
-        """Do as `_read_levels`, and find each level among those of the regression."""
-        check_choice("unseen", unseen, ("raise", "zero"))
-        codes, levels, features, shape = _read_levels(labels, self._design.basis, "zero")
-        fitted = self._design.levels.find(levels.labels)
-        if unseen == "raise":
-            self._design.basis.alphabet.require(levels.labels[fitted < 0], _REMEDY)
-        return codes, levels, features, fitted, shape
+    def _read(self, labels: Any, unseen: Unseen) -> _LevelCodes:
+        return _read_levels(labels, self._design.basis, unseen, self._design.levels)
 
     def _effects(
         self, draws: Draws, features: np.ndarray, fitted: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         effects = draws["z"] @ features.T
-        if "residual_scale" in self._builder.variables:
+        if self._design.residual:
             residuals = draws["standard_residual"][:, fitted]
             residuals[:, fitted < 0] = rng.standard_normal((len(draws), int(np.sum(fitted < 0))))
             effects += draws["residual_scale"][:, None] * residuals
@@ -351,7 +349,7 @@ class EffectPart(Part):
 
     def _mean_effects(self, draws: Draws, features: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         effects = features @ draws["z"].mean(axis=0)
-        if "residual_scale" in self._builder.variables:
+        if self._design.residual:
             residuals = draws["residual_scale"] @ draws["standard_residual"] / len(draws)
             effects += residuals[fitted] * (fitted >= 0)
         return effects
@@ -381,7 +379,6 @@ class EffectPart(Part):
         return self._closed.ridge.scale / self._closed.ridge.noise if self._closed else np.nan
 
     def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        self._require_first_records("compare")
         if (closed := self._closed) is None:
             raise ValueError("An effect has a closed form only if it was built with response=.")
         likelihood.require_family(draws, self.model, self._value, closed.family)
@@ -412,25 +409,22 @@ class EffectPart(Part):
 
         def statistics(values: np.ndarray) -> np.ndarray:
             values = values.ravel().astype(float)
-            return np.hstack(
-                [values.std(), shape_of(values[:, None]), np.bincount(codes, values) / sizes]
-            )
+            means = np.bincount(codes, values) / sizes
+            return np.hstack([values.std(), shape_of(values[:, None]), means])
 
         names = [f"{variable.name}, sd", *shape_names([variable.name])]
         names += [f"mean at {label}" for label in records.levels.labels]
-        replicated = np.array(list(map(statistics, likelihood.replicates(draws, variable, rng))))
-        return Statistics("the response and its mean by level", names, statistics(data), replicated)
+        samples = likelihood.replicates(draws, variable, rng)
+        return Statistics("the response and its mean by level", names, statistics, data, samples)
 
     def _state(self) -> State:
         return self._design._asdict() | {"record_shape": list(self._shape[1:])}
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Any:
-        design = _EffectDesign(*(state[key] for key in _EffectDesign._fields))
-        part = _build(settings, design, np.zeros((1, *state["record_shape"]), int), None)
-        part._builder.records, part._builder.lacks_outcomes = None, True
-        part._facts["records"] = NOT_SAVED
-        return part
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
+        design = restore_fields(_EffectDesign, state)
+        codes = np.zeros((1, *state["record_shape"]), int)
+        return _build(settings, design, _LevelCodes(codes, design.levels, design.features), None)
 
     def _gap_at(self, scale: float) -> float:
         raise TypeError("An effect cannot be swept: it has no likelihood of its own.")

@@ -1,6 +1,6 @@
 """A term of the user's own in the logits of a softmax: in the model, and at prediction."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pytensor.raise_op import CheckAndRaise
 
 from ...core.containers import as_pandas
 from ...core.messages import listing
+from ...core.types import FieldLike
 from ...inputs.features import Rows
 from ...inputs.layout import check_alignment
 from ...labels.alphabet import Alphabet
@@ -19,7 +20,7 @@ from ..building.builder import Builder, Tensor
 from ..building.priors import plain_labels
 from ..sampling.draws import Draws
 
-KEYS = ("offset_rows", "offset_length")
+OffsetLike: TypeAlias = Tensor | FieldLike | float
 
 
 def read_offset(offset: Any, rows: Rows | None, classes: Alphabet) -> Tensor:
@@ -34,12 +35,9 @@ def read_offset(offset: Any, rows: Rows | None, classes: Alphabet) -> Tensor:
     return tensor if tensor.ndim == 2 else tensor[:, None] * np.array([0.0, 1.0])
 
 
-def add_offset(
-    builder: Builder, offset: Tensor, arrays: dict[str, np.ndarray], axis: str
-) -> Tensor:
-    """Return the offset of each row of the likelihood, which fails if the two go out of step."""
-    rows = builder.data("offset_rows", arrays["offset_rows"], axis)
-    length = builder.data("offset_length", arrays["offset_length"])
+def add_offset(builder: Builder, offset: Tensor, axis: str) -> Tensor:
+    """Return the offset of each row of the likelihood, with a check that their lengths agree."""
+    rows, length = builder.data("offset_rows", axis), builder.data("offset_length")
     message = f"The offset of {builder.name!r} needs a row for each record. Set its data too."
     offset = CheckAndRaise(ValueError, message)(offset, pt.eq(offset.shape[0], length))
     return offset[builder.checked(rows, length)]
@@ -69,10 +67,8 @@ def _numbers(offset: Any, rows: Rows | None, classes: Alphabet) -> np.ndarray:
     offset, wanted = as_pandas(offset), plain_labels(classes.labels)
     if isinstance(offset, pd.Series | pd.DataFrame):
         check_alignment({"features": rows, "offset": offset})
-        is_labelled = not isinstance(getattr(offset, "columns", offset.index), pd.RangeIndex)
-        offset = (
-            xr.DataArray(offset) if offset.ndim == 2 and is_labelled else offset.to_numpy(float)
-        )
+        has_classes = offset.ndim == 2 and not isinstance(offset.columns, pd.RangeIndex)
+        offset = xr.DataArray(offset) if has_classes else offset.to_numpy(float)
     if isinstance(offset, xr.DataArray):
         own = [dim for dim in offset.dims if dim not in ("chain", "draw")]
         labels = {dim: plain_labels(offset.indexes[dim]) for dim in own if dim in offset.indexes}

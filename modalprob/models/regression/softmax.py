@@ -1,9 +1,7 @@
 """Softmax regression on given features."""
 
-import math
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,46 +14,47 @@ from scipy.linalg import helmert
 
 from ...core.containers import as_pandas
 from ...core.messages import DataWarning, plural, warn, warns_once
+from ...core.types import ColumnLike, FieldLike
 from ...inputs.features import Dims, Features, Rows, read_features, read_like
 from ...inputs.layout import Layout
 from ...inputs.sample import SampleSize
-from ...labels.alphabet import Alphabet, numbered
+from ...labels.alphabet import numbered
 from ...labels.encoding import encode
 from ...local.examples import Examples, read_examples
-from ...local.moments import ClassMoments, Linear, best_softmax, moments_of
+from ...local.moments import ClassMoments, best_softmax, moments_of
 from ...solvers.whitening import inverse_root
-from .. import classes, likelihood
-from ..building.builder import Builder, PartOptions, Tensor
+from .. import categorical, classifier, likelihood
+from ..building.builder import Arrays, Builder, PartOptions, Tensor
 from ..building.priors import PRIOR_SD, Priors, Slot
-from ..classes import Counted
+from ..categorical import Counted, Logits
+from ..classifier import Training
 from ..diagnostics.checks import Statistics
+from ..diagnostics.comparison import Assessment
 from ..diagnostics.loo import Pointwise, check_room
-from ..part import Assessment
-from ..sampling.draws import Draws, Quantity
+from ..part import JointLike, Part
+from ..sampling.draws import Draws, DrawsLike, Quantity
 from ..saving import State
 from . import offsets
 from .separation import separation
-from .terms import Terms
+from .terms import BlockIndex, Terms
 
-_KEYS = ("whitened_coef", "level", "features", *classes.CLASS_KEYS, *offsets.KEYS)
+_KEYS = ("whitened_coef", "level", "observed")
 _MOST_CLASSES = 2_000
 _BANDS = 5
 _FAR_MEAN = 1e3  # in standard deviations
 
-Arrays = dict[str, np.ndarray]
-
 
 @warns_once
 def softmax(
-    features: Any,
-    labels: Any,
+    features: FieldLike,
+    labels: JointLike,
     *,
     name: str = "softmax",
     bases: Any = None,
-    offset: Any = None,
+    offset: offsets.OffsetLike | None = None,
     observe: bool = True,
     dim: Dims = None,
-    weights: Any = None,
+    weights: ColumnLike | None = None,
     n: SampleSize = None,
     missing: Literal["drop", "raise"] = "drop",
     priors: Priors = None,
@@ -121,7 +120,7 @@ def softmax(
     terms = Terms.fit(features, bases)
     features = features if terms is None else terms.encode(features)
     examples = read_examples(features, labels, dim, weights, missing)
-    records = classes.at_sample_size(examples, weights, n).without_empty_classes()
+    records = classifier.at_sample_size(examples, weights, n).without_empty_classes()
     if len(records.classes) > _MOST_CLASSES:
         raise ValueError(
             f"The softmax model takes up to {_MOST_CLASSES:,} classes; {records.classes.name!r} "
@@ -137,14 +136,13 @@ def softmax(
         offset = offsets.read_offset(offset, rows, records.classes)
     form = _Observation(bool(per_record), bool(observe), offset)
     cells = records.table.cells()
-    arrays, held = form.arrange(records.rows, len(records.classes), cells, rows, kept)
+    arrays, counted = form.arrange(records.rows, len(records.classes), cells, rows, kept)
     moments = moments_of(examples.rows, examples.table)
     if moments.whitening.rank == 0:
         raise ValueError("The features are constant, so nothing can depend on them.")
 
-    settings, axes = PartOptions(name, priors, prior_scale), (examples.features, examples.classes)
-    part = _build(settings, axes, examples, moments, terms, form, arrays)
-    part._builder.records = held
+    training = Training(examples.features, examples.classes, moments, examples)
+    part = _build(PartOptions(name, priors, prior_scale), training, terms, form, arrays, counted)
     for caveat in part._separation:
         warn(caveat, DataWarning)
     return part
@@ -186,32 +184,27 @@ class _Observation(NamedTuple):
                 "With observe=False, drop those records first."
             )
         counted = Counted.of(features, n_classes, rows.astype(int) * n_classes + labels, repeats)
-        arrays, rows = {}, np.arange(len(features))
-        if self.observe and self.per_record:
-            rows, arrays["labels"] = counted.each_record()
-        elif self.observe:
-            arrays["counts"] = classes.as_data(counted.counts)
-        arrays["features"] = features[rows]
-        if self.offset is not None and given is not None and kept is not None:
-            arrays["offset_rows"] = kept[rows].astype(np.int32)
-            arrays["offset_length"] = np.array(given.size, np.int32)
-        return arrays, _CountedRows(counted, kept)
+        outcomes = counted.outcomes(self.per_record) if self.observe else {}
+        n_given = len(features) if given is None else given.size
+        return self._data(outcomes, features, kept, n_given), _CountedRows(counted, kept)
 
     def without_labels(self, features: np.ndarray, n_classes: int) -> Arrays:
         """Return data to predict for: one record of unknown class for each row."""
-        arrays, size = {"features": features}, len(features)
-        if self.observe and self.per_record:
-            arrays["labels"] = np.full(size, -1, np.int32)
-        elif self.observe:
-            arrays["counts"] = classes.unknown_counts(np.ones(size), n_classes)
+        rows = np.arange(size := len(features))
+        outcomes = categorical.unknown_outcomes(rows, (size, n_classes), self.per_record)
+        return self._data(outcomes if self.observe else {}, features, rows, size)
+
+    def _data(self, outcomes: Arrays, features: np.ndarray, kept: Any, n_given: int) -> Arrays:
+        rows = outcomes.pop("rows", np.arange(len(features)))
+        arrays = outcomes | {"features": features[rows]}
         if self.offset is not None:
-            arrays["offset_rows"] = np.arange(size, dtype=np.int32)
-            arrays["offset_length"] = np.array(size, np.int32)
+            arrays["offset_rows"] = kept[rows].astype(np.int32)
+            arrays["offset_length"] = np.array(n_given, np.int32)
         return arrays
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SoftmaxPart(classes.ClassifierPart):
+class SoftmaxPart(classifier.ClassifierPart):
     """From `softmax`. Its canonical quantities are ``coef`` and ``intercept``.
 
     `check` counts each class within each level, and within five bands of each numeric feature.
@@ -233,7 +226,12 @@ class SoftmaxPart(classes.ClassifierPart):
         return self._logits
 
     def predict(
-        self, idata: Any, features: Any, *, average: bool = False, offset: Any = None
+        self,
+        idata: DrawsLike,
+        features: FieldLike,
+        *,
+        average: bool = False,
+        offset: offsets.OffsetLike | None = None,
     ) -> xr.DataArray:
         """Return the class probabilities of new rows of features.
 
@@ -260,13 +258,18 @@ class SoftmaxPart(classes.ClassifierPart):
                 "offset=0 to predict without it."
             )
         draws, new = Draws(idata, self._builder), self._read(features)
-        term = (
-            None if offset is None else offsets.new_offset(offset, new.rows, self._axes[1], draws)
-        )
+        classes = self._training.classes
+        term = None if offset is None else offsets.new_offset(offset, new.rows, classes, draws)
         logits = self._logits_of(draws, new.values, term)
-        return classes.predict_classes(logits, draws, new.rows, self._axes[1], average)
+        return categorical.predict_classes(logits, draws, new.rows, classes, average)
 
-    def set_data(self, features: Any, labels: Any = None, *, weights: Any = None) -> None:
+    def set_data(
+        self,
+        features: FieldLike,
+        labels: JointLike | None = None,
+        *,
+        weights: ColumnLike | None = None,
+    ) -> None:
         """Give the model other records, whose columns, levels and classes are matched by label.
 
         Parameters
@@ -279,36 +282,35 @@ class SoftmaxPart(classes.ClassifierPart):
             How many times each record counts.
         """
         self._require_model()
-        form, n_classes = self._form, len(self._axes[1])
+        form, classes = self._form, self._training.classes
         if form.offset is not None and not _has_data(form.offset):
             raise ValueError("The offset is fixed for the old records. Build it on pm.Data.")
         new = self._read(features)
         if labels is None:
-            self._builder.set_data(form.without_labels(classes.complete(new), n_classes), None)
+            values = classifier.require_complete(new)
+            self._builder.set_data(form.without_labels(values, len(classes)), None)
         else:
-            values, cells = classes.read_labels(new, labels, weights, self._axes[1])
+            values, cells = classifier.read_labels(new, labels, weights, classes)
             rows = np.arange(len(values))
-            self._builder.set_data(*form.arrange(values, n_classes, cells, rows, rows))
+            self._builder.set_data(*form.arrange(values, len(classes), cells, rows, rows))
         self._builder.lacks_outcomes &= form.observe
 
     def _read(self, features: Any) -> Features:
         encoded = features if self._terms is None else self._terms.encode(features)
-        return read_like(encoded, self._axes[0], "features")
+        return read_like(encoded, self._training.features, "features")
 
-    def _logits_of(self, draws: Draws, rows: np.ndarray, term: np.ndarray | None) -> classes.Logits:
-        linear = classes.linear_logits(rows, self._canonical(draws))
+    def _logits_of(self, draws: Draws, rows: np.ndarray, term: np.ndarray | None) -> Logits:
+        linear = classifier.linear_logits(rows, self._canonical(draws))
         return linear if term is None else lambda batch: linear(batch) + term[batch]
 
-    def _held_logits(self, draws: Draws, held: _CountedRows) -> classes.Logits:
+    def _held_logits(self, draws: Draws, held: _CountedRows) -> Logits:
         term = None
-        if self._form.offset is not None:
+        if (offset := self._form.offset) is not None:
             check_room(draws, held.counted.counts.size)
             length = self._builder.arrays[self._builder.full_name("offset_length")]
-            if (n_rows := len(next(draws.evaluate([self._form.offset]))[0])) != length:
+            if (n_rows := len(next(draws.evaluate([offset]))[0])) != length:
                 raise ValueError(f"The offset has {n_rows:,} rows, for {length:,} records.")
-            term = np.array(
-                [values[held.kept] for (values,) in draws.evaluate([self._form.offset])]
-            )
+            term = np.array([values[held.kept] for (values,) in draws.evaluate([offset])])
         return self._logits_of(draws, held.counted.rows, term)
 
     def _pointwise(self, draws: Draws, records: _CountedRows) -> Pointwise:
@@ -319,26 +321,23 @@ class SoftmaxPart(classes.ClassifierPart):
     def _replicate(
         self, draws: Draws, records: _CountedRows, rng: np.random.Generator
     ) -> Statistics:
-        counted, labels = records.counted, self._axes[1].labels
+        counted, labels = records.counted, self._training.classes.labels
         if self._form.observe:
             observed = counted.counts
             tables = counted.replicates(self._held_logits(draws, records), draws, rng)
         else:
             variable, data = likelihood.outcome_of(self.model, self._logits, "check")
             observed = _as_counts(data, counted.counts.shape)
-            tables = (
-                _as_counts(values, observed.shape)
-                for values in likelihood.replicates(draws, variable, rng)
-            )
+            replicates = likelihood.replicates(draws, variable, rng)
+            tables = (_as_counts(values, observed.shape) for values in replicates)
         blocks = {} if self._terms is None else self._terms.blocks
-        groups, members = _bands(counted.rows, self._axes[0].labels, blocks)
+        groups, members = _bands(counted.rows, self._training.features.labels, blocks)
         names = [f"{group}: {label}" for group in groups for label in labels]
-        replicated = np.array([(members @ table).ravel() for table in tables])
         subject = "the counts of the classes along each feature"
-        return Statistics(subject, names, (members @ observed).ravel(), replicated)
+        return Statistics(subject, names, lambda table: (members @ table).ravel(), observed, tables)
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        return self._softmax_quantities(Linear(draws["coef"], draws["intercept"]))
+        return self._softmax_quantities(draws["coef"], draws["intercept"])
 
     def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]:
         return self._separation
@@ -349,13 +348,15 @@ class SoftmaxPart(classes.ClassifierPart):
 
     def _gap_at(self, scale: float) -> float:
         self._require_closed_form()
-        moments, examples = self._moments.scaled(scale), self._first_examples("sweep")
+        self._require_first_records("sweep")
+        moments, examples = self._training.moments.scaled(scale), self._training.examples
+        assert examples is not None
         best, _ = best_softmax(examples.rows, examples.mass, moments, tol=1e-8, most_steps=500)
         return moments.gap(moments.softmax().coef, best)
 
     def _require_closed_form(self) -> None:
         if self._form.offset is not None:
-            raise ValueError("The closed form knows nothing of offset=, so it is of another model.")
+            raise ValueError("The closed form knows nothing of offset=, so it fits another model.")
 
     def _state(self) -> State:
         counts = self._builder.variables.get("counts")
@@ -369,68 +370,56 @@ class SoftmaxPart(classes.ClassifierPart):
         }
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Self:
-        axes, moments = (state["features"], state["classes"]), classes.restore_moments(state)
-        offset = None
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
+        training, offset = Training.restore(state), None
+        classes = training.classes
         if state["has_offset"]:
-            given = np.zeros((1, len(axes[1]))) if state["offset"] is None else state["offset"]
-            offset = offsets.read_offset(given, None, axes[1])
+            given = np.zeros((1, len(classes))) if state["offset"] is None else state["offset"]
+            offset = offsets.read_offset(given, None, classes)
         form = _Observation(state["per_record"], state["observe"], offset)
-        arrays = form.without_labels(moments.whitening.mean[None], len(axes[1]))
-        if state["has_weights"]:
-            arrays["counts"] = np.full(arrays["counts"].shape, np.nan)
-        part: Any = _build(settings, axes, None, moments, Terms.restore(state), form, arrays)
-        part._builder.lacks_outcomes = True
-        return part
+        arrays = form.without_labels(training.moments.whitening.mean[None], len(classes))
+        if state["has_weights"]:  # no parameters can fit infinite weights, and pm.Data refuses NaN
+            arrays["counts"] = np.full(arrays["counts"].shape, np.inf)
+        return _build(settings, training, Terms.restore(state), form, arrays, None)
 
 
 def _build(
     settings: PartOptions,
-    axes: tuple[Alphabet, Alphabet],
-    examples: Examples | None,
-    moments: ClassMoments,
+    training: Training,
     terms: Terms | None,
     form: _Observation,
     arrays: Arrays,
+    records: _CountedRows | None,
 ) -> SoftmaxPart:
+    axes, moments, examples = training[:2], training.moments, training.examples
     slots = {"coef": Slot(axes, takes_prior_scale=True), "intercept": Slot(axes[1:])}
-    builder = Builder(settings, slots, _KEYS)
-    coef, intercept = _parameters(builder, moments, axes, {} if terms is None else terms.blocks)
+    builder = Builder(settings, slots, _KEYS, arrays, records)
+    coef, intercept = _parameters(builder, training, {} if terms is None else terms.blocks)
     row, mean = "record" if form.per_record or not form.observe else "row", moments.whitening.mean
-    features = builder.data("features", arrays["features"], row, axes[0])
+    features = builder.data("features", row, axes[0])
     # Centring slows each gradient by a third, but keeps the digits that a large mean would cancel.
     if (mean**2 > _FAR_MEAN**2 * np.diag(moments.whitening.covariance)).any():
         features, intercept = features - mean, intercept + pt.dot(mean, coef)
     logits = pt.dot(features, coef) + intercept
     if form.offset is not None:
-        logits += offsets.add_offset(builder, form.offset, arrays, row)
-    if not form.observe:
-        observed = "your own"
-    elif form.per_record:
-        observed = classes.observe_labels(builder, logits, arrays["labels"])
-    else:
-        observed = classes.observe_counts(builder, logits, arrays["counts"], row, axes[1])
+        logits += offsets.add_offset(builder, form.offset, row)
+    observed = "your own"
+    if form.observe:
+        observed = categorical.observe_outcomes(builder, logits, row, axes[1])
 
     model = f"{axes[1].name} ({len(axes[1])} classes) given {len(axes[0])} features"
     facts = {
         "model": model + ("" if form.offset is None else " and an offset"),
-        "records": classes.describe_examples(examples),
+        "records": training.describe(),
         "likelihood": observed,
     }
     caveats = () if examples is None else separation(examples, moments)
-    dependence = math.sqrt(2 * moments.h_score)
-    return SoftmaxPart(
-        builder, facts, dependence, axes, examples, moments, caveats, terms, form, logits
-    )
+    return SoftmaxPart(builder, facts, training.dependence, training, caveats, terms, form, logits)
 
 
-def _parameters(
-    builder: Builder,
-    moments: ClassMoments,
-    axes: tuple[Alphabet, Alphabet],
-    blocks: Mapping[Hashable, np.ndarray],
-) -> tuple[Tensor, Tensor]:
+def _parameters(builder: Builder, training: Training, blocks: BlockIndex) -> tuple[Tensor, Tensor]:
     """Add the weights and the biases."""
+    axes, moments = training[:2], training.moments
     local, py, contrasts = moments.softmax(), moments.py, _contrasts(moments.py)
     contrast = numbered(f"{builder.name}_contrast", len(contrasts))
     if "coef" in builder.priors:
@@ -452,15 +441,13 @@ def _parameters(
 
 
 def _gauges(values: np.ndarray) -> list[np.ndarray]:
-    """Return like parameters for priors to choose among: as given, summing to zero, or positive."""
+    """Return equivalent starting values: as given, summing to zero, and positive."""
     lowest = values.min(axis=-1, keepdims=True)
     positive = values - lowest + 0.1 * (values.max(axis=-1, keepdims=True) - lowest + 1e-6)
     return [values, values - values.mean(axis=-1, keepdims=True), positive]
 
 
-def _prior_root(
-    moments: ClassMoments, blocks: Mapping[Hashable, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+def _prior_root(moments: ClassMoments, blocks: BlockIndex) -> tuple[np.ndarray, np.ndarray]:
     """Return what turns independent normals into weights, and its left inverse.
 
     Numeric features are whitened together. The weights of a column's levels or curves sum to zero,
@@ -520,7 +507,7 @@ def _as_counts(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _bands(
-    rows: np.ndarray, labels: pd.Index, blocks: Mapping[Hashable, np.ndarray]
+    rows: np.ndarray, labels: pd.Index, blocks: BlockIndex
 ) -> tuple[list[str], sparse.csr_array]:
     """Group the rows by each column. Returns the groups' names, and members over (group, row)."""
     groupings = [(rows[:, block].argmax(axis=1), labels[block]) for block in blocks.values()]

@@ -26,6 +26,8 @@ from ..saving import State
 
 _UNSEEN = "To predict for a level with no records, fit on a categorical that has it as a category."
 
+BlockIndex = dict[Hashable, np.ndarray]
+
 
 @dataclass(frozen=True, eq=False)
 class Terms:
@@ -48,7 +50,7 @@ class Terms:
         return cls(sides) if any(sides.values()) else None
 
     @property
-    def blocks(self) -> dict[Hashable, np.ndarray]:
+    def blocks(self) -> BlockIndex:
         """The positions of the features of each column that has several."""
         widths = [1 if side is None else _width(side) for side in self.sides.values()]
         pieces = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
@@ -71,14 +73,11 @@ class Terms:
         values = np.hstack(list(map(_features, self.sides, self.sides.values(), columns)))
         if isinstance(frame, pd.DataFrame):
             return pd.DataFrame(values, frame.index, names)
-        first = columns[0]
-        array = xr.DataArray(
-            values.reshape(*first.shape, -1), first.coords, (*first.dims, "feature")
-        )
-        return array.assign_coords(feature=names)
+        dims, values = (*columns[0].dims, "feature"), values.reshape(*columns[0].shape, -1)
+        return xr.DataArray(values, columns[0].coords, dims).assign_coords(feature=names)
 
     def state(self) -> State:
-        """Lay the terms out for a file."""
+        """Return what a file holds of the terms."""
         names = pd.Index(list(self.sides), tupleize_cols=False)
         sides = {f"term_{i}": side for i, side in enumerate(self.sides.values())}
         return {"columns": Alphabet("column", names), **sides}
@@ -93,10 +92,7 @@ class Terms:
     def _names(self) -> pd.Index:
         names: list[Hashable] = []
         for name, side in self.sides.items():
-            if side is None:
-                names.append(name)
-            else:
-                names += [f"{name}[{label}]" for label in _suffixes(side)]
+            names += [name] if side is None else [f"{name}[{label}]" for label in _suffixes(side)]
         return pd.Index(names, tupleize_cols=False)
 
 
@@ -126,11 +122,10 @@ def _side_of(given: Input) -> Side | None:
     if curves is None and alphabet.bins is None:
         check_classes(given.title, alphabet.labels, len(values))
         warn_of_lookalikes(alphabet.labels, given.title)
-    formula = (
-        None if curves is None else Formula(curves, np.eye(len(curves)), np.zeros(len(curves)))
-    )
+    width = 1 if curves is None else len(curves)
+    formula = None if curves is None else Formula(curves, np.eye(width), np.zeros(width))
     # The features are indicators, or come from the formula, so the side holds only their sum.
-    total = np.ones((len(alphabet), 1 if curves is None else len(curves)))
+    total = np.ones((len(alphabet), width))
     return Side(alphabet, total, np.full(len(alphabet), 1 / max(len(alphabet), 1)), 0.0, formula)
 
 

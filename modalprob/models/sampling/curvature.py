@@ -3,7 +3,7 @@
 From the closed form, the mode of some variables is found, with the others held at their start. A
 copy of the model then draws ``mode + root @ standard``, where `root` comes from the curvature at
 the mode. The posterior is the same. It works as a dense mass matrix would, but for any sampler, and
-the sampler's own tuning still mends what is left.
+the sampler's own tuning corrects what is left.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

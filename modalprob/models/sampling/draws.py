@@ -1,4 +1,4 @@
-"""Read draws and judge their convergence, alike on ArviZ 0.x and 1.x."""
+"""Read a part's draws, in the same way on ArviZ 0.x and 1.x."""
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,6 @@ import xarray as xr
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace
 
-from ...core.messages import plural
 from ...core.options import check_dense
 from ...labels.alphabet import Alphabet
 from ...labels.arrays import labelled
@@ -19,11 +18,11 @@ from ..building.builder import Builder, Tensor
 from ..building.priors import plain_labels
 from .numpy_mode import uncompiled
 
-_WORST_R_HAT = 1.02
-_LEAST_ESS = 100
-_MOST_DIVERGENT = 0.005
 _BATCH = 2**21
 _NOTE = "checksum of {}"
+
+# An InferenceData, a DataTree, or one of their groups.
+DrawsLike = Mapping[Any, Any]
 
 
 class Quantity(NamedTuple):
@@ -40,7 +39,7 @@ class Draws:
 
     def __init__(self, idata: Any, builder: Builder, about: int | None = None) -> None:
         """Take all the draws, or thin them to `about` so many."""
-        self._idata, self._builder = idata, builder
+        self.idata, self._builder = idata, builder
         group = getattr(idata, "posterior", idata)
         if not {"chain", "draw"} <= set(getattr(group, "dims", ())):
             raise TypeError(
@@ -66,18 +65,19 @@ class Draws:
                 raise ValueError(
                     f"The draws of {name!r} have other labels of {dim!r} than the model."
                 )
-        return self._flat(array.transpose("chain", "draw", *dims))
+        return self.flatten(array.transpose("chain", "draw", *dims))
 
     def _array(self, name: str) -> xr.DataArray:
         if name in self.posterior:
             return self.posterior[name]
-        fixed: Any = getattr(self._idata, "constant_data", {})
+        fixed: Any = getattr(self.idata, "constant_data", {})
         if name in fixed:  # as pm.do leaves it
             array = fixed[name] if self._builder.model.root[name].ndim else fixed[name].squeeze()
             return array.expand_dims({axis.name: axis.labels for axis in self.axes})
         raise ValueError(f"The draws have no variable {name!r}. Are they from this model?")
 
-    def _flat(self, array: xr.DataArray) -> np.ndarray:
+    def flatten(self, array: xr.DataArray) -> np.ndarray:
+        """Return an array's values with chains and draws as one first axis."""
         return array.transpose("chain", "draw", ...).values.reshape(len(self), *array.shape[2:])
 
     def evaluate(self, tensors: Sequence[Tensor], seed: Any = 0) -> Iterator[list[np.ndarray]]:
@@ -89,7 +89,7 @@ class Draws:
         outputs = graph_replace(list(tensors), inputs | given, strict=False)
         options = {"random_seed": seed, "mode": uncompiled(), "on_unused_input": "ignore"}
         run = compile_graph(list(inputs.values()), outputs, **options)
-        arrays = [self._flat(self._array(v.name)).astype(v.dtype, copy=False) for v in inputs]
+        arrays = [self.flatten(self._array(v.name)).astype(v.dtype, copy=False) for v in inputs]
         return (run(*(array[draw] for array in arrays)) for draw in range(len(self)))
 
     def label(self, name: str, quantity: Quantity) -> xr.DataArray:
@@ -103,13 +103,13 @@ class Draws:
         check_dense("The predictions", (len(self), *shape), "Pass average=True")
         return array.expand_dims({axis.name: axis.labels for axis in self.axes})
 
-    def signed(self) -> xr.Dataset:
+    def with_checksums(self) -> xr.Dataset:
         """Return the posterior, with checksums of the data that it was sampled on, if known."""
         data = self._data()
         return self.posterior.assign_attrs({_NOTE.format(k): _checksum(data[k]) for k in data})
 
     def _data(self) -> dict[str, np.ndarray]:
-        groups = (getattr(self._idata, name, {}) for name in ("constant_data", "observed_data"))
+        groups = (getattr(self.idata, name, {}) for name in ("constant_data", "observed_data"))
         arrays = {name: array for group in groups for name, array in group.items()}
         return {name: array.values for name, array in arrays.items() if array.dtype.kind in "biuf"}
 
@@ -123,58 +123,15 @@ class Draws:
                 raise ValueError(f"These draws were sampled with other values of {name!r} {ending}")
 
     def require_posterior(self, what: str) -> None:
-        """Refuse the draws of a prior: a group of that name, or one that no sampler timed."""
-        attrs, is_group = self.posterior.attrs, not hasattr(self._idata, "posterior")
+        """Raise for prior draws: a group named "prior", or one with no sampling time."""
+        attrs, is_group = self.posterior.attrs, not hasattr(self.idata, "posterior")
         is_untimed = "inference_library" in attrs and "sampling_time" not in attrs
-        is_named = getattr(self._idata, "name", None) == "prior"
+        is_named = getattr(self.idata, "name", None) == "prior"
         if is_group and (is_named or (is_untimed and self.shape[0] == 1)):
             raise ValueError(
                 f"{what} needs draws from the posterior, and these are from the prior. Pass the "
                 "whole result of sampling."
             )
-
-    def relative_efficiency(self) -> float:
-        """Return the mean effective sample size for each draw, as ArviZ takes it for PSIS."""
-        if self.shape[0] == 1:
-            return 1.0
-        with np.errstate(divide="ignore", invalid="ignore"):
-            sizes = az.ess(self.posterior, method="mean").values()
-        return float(np.nanmean(np.concatenate([np.ravel(size) for size in sizes]))) / len(self)
-
-    def troubles_of(self, name: str) -> list[str]:
-        """Say what is wrong with the chains of any variable of the model."""
-        values = self._flat(self.posterior[name]).reshape(len(self), -1).astype(float)
-        return self.troubles(*self.diagnose(values[:, np.isfinite(values).all(axis=0)]))
-
-    def diagnose(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return R-hat and the bulk ESS of each column, or NaN for one that is constant."""
-        r_hat, ess = np.full((2, values.shape[1]), np.nan)
-        varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
-        n_chains = max(self.shape[0], 2)  # one chain is split, so that it can disagree with itself
-        length = len(self) // n_chains
-        if varies.any() and length >= 4:
-            chains = values[: n_chains * length, varies].reshape(n_chains, length, -1)
-            data = xr.Dataset({"value": (("chain", "draw", "column"), chains)})
-            with np.errstate(divide="ignore", invalid="ignore"):  # chains that never moved
-                r_hat[varies], ess[varies] = az.rhat(data)["value"], az.ess(data)["value"]
-        return r_hat, ess
-
-    def troubles(self, r_hat: np.ndarray, ess: np.ndarray) -> list[str]:
-        """Say what is wrong with the chains that have these diagnostics, if anything."""
-        found = []
-        if (worst := np.nanmax(r_hat, initial=0)) > _WORST_R_HAT:
-            found.append(f"R-hat reaches {worst:.3f}")
-        if (least := np.nanmin(ess, initial=len(self))) < _LEAST_ESS:
-            found.append(f"the effective sample size is as low as {least:.0f}")
-        return found
-
-    def divergences(self) -> list[str]:
-        """Say how many draws diverged, if they are too many."""
-        stats = getattr(self._idata, "sample_stats", {})
-        n_divergent = int(stats["diverging"].sum()) if "diverging" in stats else 0
-        if n_divergent > _MOST_DIVERGENT * len(self):
-            return [f"{plural(n_divergent, 'draw')} of {len(self):,} diverged"]
-        return []
 
 
 def as_dataset(group: Any) -> xr.Dataset:
@@ -190,7 +147,7 @@ def as_idata(groups: Mapping[str, xr.Dataset]) -> Any:
 
 
 def _checksum(values: np.ndarray) -> str:
-    """Digest data, whatever their type, and short of the last digits, which BLAS may change."""
+    """Hash data as float32, so that neither their type nor the rounding of BLAS matters."""
     return f"{zlib.crc32(np.ascontiguousarray(values, '<f4').tobytes()):08x}"
 
 
@@ -201,7 +158,7 @@ def _readable(axis: Alphabet) -> Alphabet:
 
 
 def columns(quantities: dict[str, Quantity]) -> np.ndarray:
-    """Lay all quantities side by side, over (draw, element)."""
+    """Concatenate all quantities, over (draw, element)."""
     return np.hstack([q.values.reshape(len(q.values), -1) for q in quantities.values()])
 
 

@@ -11,7 +11,7 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 
 def uncompiled() -> Mode:
-    """Return a mode with every rewrite but those that serve compilers."""
+    """Return a mode with all rewrites except those that only help compiled code."""
     query = RewriteDatabaseQuery(["fast_run"], exclude=["cxx_only", "fusion", "inplace", "BlasOpt"])
     return Mode("py", query.register((in2out(_in_pairs, name="in_pairs"), 99)))
 

@@ -26,9 +26,7 @@ def run(
     model: pm.Model, builders: Sequence[Builder], rng: np.random.Generator, options: dict[str, Any]
 ) -> Any:
     """Sample from the parts' starting values. The `options` are those of ``pm.sample``."""
-    options = {
-        key: value for key, value in options.items() if value is not None or key in _TAKE_NONE
-    }
+    options = {k: v for k, v in options.items() if v is not None or k in _TAKE_NONE}
     free = {variable.name for variable in model.free_RVs}
     ours = {k: v for builder in builders for k, v in builder.initvals.items() if k in free}
     given = options.pop("initvals", {})
@@ -46,9 +44,7 @@ def run(
     if "step" not in options and "nuts" not in options:
         settings.setdefault("target_accept", max(builder.target_accept for builder in builders))
 
-    preset = {
-        v.name: start for v, start in model.rvs_to_initial_values.items() if start is not None
-    }
+    preset = {k.name: v for k, v in model.rvs_to_initial_values.items() if v is not None}
     starts = [preset | ours | values for values in theirs]
     whitened = None
     if _can_whiten(options):
@@ -57,7 +53,7 @@ def run(
         charts = [c for builder in builders for c in builder.charts if available >= set(c.named)]
         try:
             whitened = whiten(model, starts[0], names, charts) if names or charts else None
-        except Exception as error:  # the user's part of the model may not bear copying, or slopes
+        except Exception as error:  # the user's variables may not support copying or gradients
             logging.getLogger("pymc").info("Sampling without the curvature: %r", error)
     if whitened is not None:
         model = whitened.model
@@ -107,7 +103,7 @@ def _without(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
 
 
 def _off_zero(start: np.ndarray) -> np.ndarray:
-    """Move zeros a little. nutpie refuses a start at which any slope is exactly 0."""
+    """Move zeros a little. nutpie refuses a start at which any derivative is 0."""
     return np.where(start == 0, 1e-3 * np.cos(np.arange(start.size)).reshape(start.shape), start)
 
 
@@ -125,8 +121,6 @@ def _remove_standard(idata: Any) -> None:
     for name in ("posterior", "warmup_posterior"):
         group: Any = getattr(idata, name, {})
         if STANDARD in group:
-            for key in (
-                STANDARD,
-                *(dim for dim in group[STANDARD].dims[2:] if dim in group.coords),
-            ):
+            dims = [dim for dim in group[STANDARD].dims[2:] if dim in group.coords]
+            for key in (STANDARD, *dims):
                 del group[key]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pytensor.tensor as pt
@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 
 from ...core.arguments import as_integer, check_choice
 from ...core.messages import plural, warns_once
+from ...core.types import ColumnLike, ColumnOrName, TableLike
 from ...fit.tables import count_table_modes, plain_modes
 from ...inputs.sample import SampleSize
 from ...inputs.variables import Missing
@@ -21,35 +22,34 @@ from ...local.numerics import normalised_exp
 from ...results.sources import fit_behind
 from ...sums.crosstab import Crosstab
 from ...sums.table import Table
-from .. import classes
-from ..building.builder import Builder, PartOptions
+from ..building.builder import PartOptions
 from ..building.factors import Factors, Form, aligned
 from ..building.priors import Priors
-from ..classes import Counted
-from ..part import Assessment
-from ..sampling.draws import Draws, Quantity, batches
-from ..saving import State
-from . import interaction, layered, table_part
-from .cells import CellLayout, lay_out, read_entries
+from ..part import JointLike, Part
+from ..sampling.draws import Draws, DrawsLike, Quantity, batches
+from ..saving import State, restore_fields
+from . import interaction, layered
+from .cells import lay_out
+from .entries import read_entries
 from .identification import check_scores_identified
-from .table_part import Fitted
+from .table_part import Fitted, LogOdds, TableModel, TablePart
 
-_KEYS = ("raw_x", "raw_y", "phi", "x_scores", "y_scores", "sigma", *table_part.KEYS)
+_KEYS = ("raw_x", "raw_y", "phi", "x_scores", "y_scores", "sigma")
 
 
 @warns_once
 def association(
-    x: Any,
-    y: Any = None,
+    x: JointLike,
+    y: ColumnLike | None = None,
     *,
     n_modes: int | None = None,
-    by: Any = None,
+    by: ColumnOrName = None,
     layers: layered.LayerModel = "scale",
     diagonal: Literal["free"] | None = None,
-    exclude: Any = None,
+    exclude: TableLike | None = None,
     name: str = "association",
     form: Form = "auto",
-    weights: Any = None,
+    weights: ColumnLike | None = None,
     n: SampleSize = None,
     missing: Missing = "drop",
     priors: Priors = None,
@@ -127,17 +127,17 @@ def association(
     pooled = Crosstab(cells.axes[1:], Table.from_dense(counts.sum(axis=0)), entries.sample)
     if n_modes is None:
         usual = min(2, max(pooled.table.most_modes, 1)) if by is None else 1
-        n_modes = x.n_modes if fit_behind(x) else usual
-    k, n_missing = (
-        count_table_modes(pooled, as_integer("n_modes", n_modes)),
-        entries.sample.n_missing,
-    )
+        n_modes = usual if (given := fit_behind(x)) is None else len(given.sigma)
+    k = count_table_modes(pooled, as_integer("n_modes", n_modes))
+    n_missing = entries.sample.n_missing
     if by is not None:
         if len(counts) < 2:
             raise ValueError(f"{cells.axes[0].name!r} has only one layer with records. Drop by=.")
         fit = partial(layered.Scale.fit, k=k) if layers == "scale" else layered.Unidiff.fit
         term, fitted = fit(cells, counts)
-        return layered.build(settings, cells, counted, term, fitted, per_record, n_missing)
+        return layered.build(
+            settings, TableModel(cells, counted, fitted, per_record, n_missing), term
+        )
 
     if cells.modelled.all():
         modes = plain_modes(pooled, min(pooled.table.shape))
@@ -152,37 +152,23 @@ def association(
     fitted = Fitted.of(cells, counts, (f, g), estimate)
     sizes, size = (len(f) - 1, len(g) - 1), counts[cells.modelled].sum()
     factors = Factors.choose(form, spectrum, k, sizes, size, priors)
-    return _build(settings, cells, counted, factors, fitted, per_record, n_missing)
+    return _build(settings, TableModel(cells, counted, fitted, per_record, n_missing), factors)
 
 
-def _build(
-    settings: PartOptions,
-    cells: CellLayout,
-    counted: Counted,
-    factors: Factors,
-    fitted: Fitted,
-    per_record: bool,
-    n_missing: int,
-) -> "AssociationPart":
-    (_, x, y), mode = cells.axes, mode_axis(factors.n_modes)
-    arrays = table_part.arrange(cells, counted, per_record)
-    builder = Builder(settings, factors.slots((x.name, y.name)) | table_part.slots(cells), _KEYS)
+def _build(settings: PartOptions, table: TableModel, factors: Factors) -> "AssociationPart":
+    (_, x, y), mode = table.cells.axes, mode_axis(factors.n_modes)
+    builder = table.builder(settings, factors.slots((x.name, y.name)), *_KEYS)
     a, b = factors.add(builder)
-    raw_x = builder.derived("raw_x", pt.dot(fitted.f, a), x, mode)
-    raw_y = builder.derived("raw_y", pt.dot(fitted.g, b), y, mode)
-    observed = table_part.observe(builder, cells, fitted, pt.dot(raw_x, raw_y.T), arrays)
-    builder.records = counted
-    facts = {
-        "model": table_part.describe(cells, f"{plural(factors.n_modes, 'mode')}, {factors.form}"),
-        "records": classes.describe_records(fitted.counts.sum(), n_missing),
-        "likelihood": observed,
-    }
+    raw_x = builder.derived("raw_x", pt.dot(table.fitted.f, a), x, mode)
+    raw_y = builder.derived("raw_y", pt.dot(table.fitted.g, b), y, mode)
+    words = f"{plural(factors.n_modes, 'mode')}, {factors.form}"
+    facts = table.observe(builder, pt.dot(raw_x, raw_y.T), words)
     dependence = float(np.linalg.norm(factors.sigma))
-    return AssociationPart(builder, facts, dependence, cells, fitted, factors)
+    return AssociationPart(builder, facts, dependence, table.cells, table.fitted, factors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AssociationPart(table_part.TablePart):
+class AssociationPart(TablePart):
     """From `association`.
 
     Its canonical quantities are ``phi``, ``x_scores`` and ``y_scores``, the SVD of each draw's
@@ -194,7 +180,7 @@ class AssociationPart(table_part.TablePart):
 
     _factors: Factors
 
-    def predict(self, idata: Any, x: Any, *, average: bool = False) -> xr.DataArray:
+    def predict(self, idata: DrawsLike, x: ColumnOrName, *, average: bool = False) -> xr.DataArray:
         """Return P(y|x) for labels of x. It is 0 in cells that are excluded.
 
         Parameters
@@ -212,14 +198,16 @@ class AssociationPart(table_part.TablePart):
         """
         return self._predict(idata, x, None, average)
 
-    def set_data(self, x: Any, y: Any = None, *, weights: Any = None) -> None:
+    def set_data(
+        self, x: JointLike, y: ColumnLike | None = None, *, weights: ColumnLike | None = None
+    ) -> None:
         """Give the model another table or other records, whose labels are among those fitted.
 
         With labels of x alone, the model can only predict.
         """
         self._set_data(x, y, None, weights)
 
-    def _log_odds(self, draws: Draws) -> table_part.LogOdds:
+    def _log_odds(self, draws: Draws) -> LogOdds:
         x, y = draws["raw_x"], draws["raw_y"]
         return lambda batch, _, xs: x[batch][:, xs] @ y[batch].mT
 
@@ -255,8 +243,8 @@ class AssociationPart(table_part.TablePart):
     def _features(self) -> list[np.ndarray]:
         return [basis[:, : self._factors.n_modes] for basis in (self._fitted.f, self._fitted.g)]
 
-    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        return self._assessment(draws, ("phi", "x_scores", "y_scores"), self._factors.caveats())
+    def _caveats(self) -> tuple[str, ...]:
+        return self._factors.caveats()
 
     def _gap_at(self, scale: float) -> float:
         if not self._cells.modelled.all():
@@ -267,17 +255,11 @@ class AssociationPart(table_part.TablePart):
         return self._gap(f @ g.T, _best_association(p, f, g))
 
     def _state(self) -> State:
-        return super()._state() | self._factors.state()
+        return super()._state() | self._factors._asdict()
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Any:
-        cells, factors, fitted = (
-            CellLayout.restore(state),
-            Factors.restore(state),
-            Fitted.restore(state),
-        )
-        counted = table_part.restore_counted(fitted)
-        return _build(settings, cells, counted, factors, fitted, state["per_record"], 0)
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
+        return _build(settings, TableModel.restore(state), restore_fields(Factors, state))
 
 
 def _best_association(p: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from .cells import CellLayout
 
 
 def check_scores_identified(cells: CellLayout, k: int) -> None:
-    """Refuse cells that leave some of the scores or strengths of k modes open."""
+    """Raise unless the modelled cells identify the scores and strengths of k modes."""
     (n_layers, n_x, n_y), rng = cells.shape, np.random.default_rng(0)
     if cells.modelled.all():
         return
@@ -22,9 +22,8 @@ def check_scores_identified(cells: CellLayout, k: int) -> None:
 
     def slopes(layer: int) -> sparse.csr_array:
         by_f = sparse.kron(sparse.eye_array(n_x), g * phi[layer])
-        by_g = [
-            sparse.kron(column[:, None], sparse.eye_array(n_y)) for column in (f * phi[layer]).T
-        ]
+        identity = sparse.eye_array(n_y)
+        by_g = [sparse.kron(column[:, None], identity) for column in (f * phi[layer]).T]
         by_phi = sparse.kron(sparse.eye_array(1, n_layers, k=layer), products)
         return sparse.hstack([by_f, *by_g, by_phi], format="csr")
 
@@ -32,7 +31,7 @@ def check_scores_identified(cells: CellLayout, k: int) -> None:
 
 
 def check_pattern_identified(cells: CellLayout) -> None:
-    """Refuse cells that leave some of a shared pattern, or of its strengths, open."""
+    """Raise unless the modelled cells identify a shared pattern and its strengths."""
     n_layers, used = cells.shape[0], np.logical_or.reduce(cells.modelled)
     pattern = np.random.default_rng(0).standard_normal((used.size, 1))
 
@@ -61,7 +60,7 @@ def _check_rank(
 
 
 def _information(columns: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
-    """Return the weighted products of functions of a layer's cells, less what its margins take."""
+    """Return the information matrix of one layer, with its row and column effects removed."""
     mass, effects = sparse.diags_array(weights.ravel().astype(float)), indicators(weights.shape)
     cross, gram = (effects.T @ mass @ columns).toarray(), (effects.T @ mass @ effects).toarray()
     return (columns.T @ mass @ columns).toarray() - cross.T @ pinvh(gram, rtol=1e-11) @ cross

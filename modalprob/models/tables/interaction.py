@@ -2,7 +2,7 @@
 
 The modes of such a table are too rough a start: the likelihood has several maxima, and the nearest
 need not be the best. So the likelihood itself is maximised, from the modes and from other starts.
-A faint ridge keeps the estimates finite where cells are empty.
+A small ridge penalty keeps the estimates finite where cells are empty.
 """
 
 from collections.abc import Callable, Sequence
@@ -55,7 +55,7 @@ def independence(counts: np.ndarray) -> np.ndarray:
 
 
 def residuals(counts: np.ndarray, modelled: np.ndarray, estimate: Estimate) -> np.ndarray:
-    """Return what an estimate leaves of each layer's CDM, weighted by the root of its share."""
+    """Return each layer's residual CDM, weighted by the square root of the layer's share."""
     excess, sizes = (counts - estimate.expected(counts, modelled)) * modelled, counts.sum((1, 2))
     return excess / np.sqrt(np.multiply.outer(sizes * sizes.sum(), np.outer(*margins(counts))))
 
@@ -64,10 +64,8 @@ def shared_scores(
     counts: np.ndarray, modelled: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Estimate]:
     """Return k orthonormal scores of x and of y, and their strengths over (layer, mode)."""
-    roots, shares = (
-        [np.sqrt(p)[:, None] for p in margins(counts)],
-        counts.sum((1, 2)) / counts.sum(),
-    )
+    roots = [np.sqrt(p)[:, None] for p in margins(counts)]
+    shares = counts.sum((1, 2)) / counts.sum()
     cuts, scale = np.cumsum(counts.shape[1:]), np.sqrt(shares)[:, None]
 
     def term(parameters: np.ndarray) -> tuple[np.ndarray, Callable[..., tuple[float, np.ndarray]]]:
@@ -76,14 +74,11 @@ def shared_scores(
 
         def back(slope: np.ndarray) -> tuple[float, np.ndarray]:
             by_f, by_g, ridge = slope @ g, slope.mT @ f, _RIDGE / counts.sum()
-            slopes = [
-                np.sum(s * phi[:, None], 0) / r for s, r in zip((by_f, by_g), roots, strict=True)
-            ]
+            by_u, by_v = np.sum(by_f * phi[:, None], 0), np.sum(by_g * phi[:, None], 0)
+            slopes = by_u / roots[0], by_v / roots[1]
             penalty = ridge * np.sum(phi**2) / 2
             for vectors, root, own in zip((u, v), roots, slopes, strict=True):
-                with_root = np.hstack(
-                    [root, vectors]
-                )  # the scores are held orthonormal and centred
+                with_root = np.hstack([root, vectors])  # the penalty keeps these orthonormal
                 excess = with_root.T @ with_root - np.eye(k + 1)
                 penalty += np.sum(excess**2) / 4
                 own += with_root @ excess[:, 1:]
@@ -91,13 +86,10 @@ def shared_scores(
 
         return f * phi[:, None] @ g.T, back
 
-    cdms, rng = (
-        residuals(counts, modelled, _independent(counts, modelled)),
-        np.random.default_rng(0),
-    )
+    cdms = residuals(counts, modelled, _independent(counts, modelled))
     left = np.linalg.svd(np.hstack(list(cdms)), full_matrices=False)[0][:, :k]
     right = np.linalg.svd(np.vstack(list(cdms)), full_matrices=False)[2][:k].T
-    pairs = [(left, right)]
+    pairs, rng = [(left, right)], np.random.default_rng(0)
     for _ in range(_STARTS - 1 if counts.size <= _MOST_CELLS_FOR_STARTS else 0):
         u, v = (_orthonormal(rng.standard_normal((len(root), k)), root) for root in roots)
         pairs.append((u, v))

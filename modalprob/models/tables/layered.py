@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -14,27 +14,26 @@ import xarray as xr
 from ...core.arguments import as_probability
 from ...core.messages import plural
 from ...core.options import check_dense
+from ...core.types import ColumnLike, ColumnOrName
 from ...labels.alphabet import mode_axis, numbered
 from ...sums.cdm import noise_edge
-from .. import classes
 from ..building.builder import Builder, Chart, PartOptions, Tensor
 from ..building.factors import aligned, orthonormalised, triangles
 from ..building.priors import Slot
-from ..classes import Counted
-from ..part import Assessment
-from ..sampling.draws import Draws, Quantity
-from ..saving import State
-from . import interaction, table_part
+from ..part import JointLike, Part
+from ..sampling.draws import Draws, DrawsLike, Quantity
+from ..saving import State, restore_fields
+from . import interaction
 from .cells import CellLayout
 from .identification import check_pattern_identified, check_scores_identified
-from .table_part import Fitted
+from .table_part import Fitted, LogOdds, TableModel, TablePart, basis_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LayerModel = Literal["scale", "unidiff"]
 
-_KEYS = ("x_scores", "y_scores", "strength", "interaction", *table_part.KEYS)
+_KEYS = ("x_scores", "y_scores", "strength", "interaction")
 # UNIDIFF has a parameter for each cell, in a dense basis.
 _MOST_CELLS = 1_600
 _PRIOR_SCALE = 0.5
@@ -53,7 +52,7 @@ class Scale(NamedTuple):
         return cls(phi), Fitted.of(cells, counts, (f, g), estimate)
 
     def describe(self) -> str:
-        """Give the words for a repr."""
+        """Name the association, for the repr."""
         return f"{plural(self.phi.shape[1], 'mode')} with shared scores"
 
     def slots(self, cells: CellLayout) -> dict[str, Slot]:
@@ -61,8 +60,8 @@ class Scale(NamedTuple):
         (layers, x, y), mode = cells.axes, mode_axis(self.phi.shape[1])
         return {
             "phi": Slot((layers, mode), takes_prior_scale=True),
-            "x_factors": Slot((table_part.basis_axis(x), mode)),
-            "y_factors": Slot((table_part.basis_axis(y), mode)),
+            "x_factors": Slot((basis_axis(x), mode)),
+            "y_factors": Slot((basis_axis(y), mode)),
         }
 
     def add(self, builder: Builder, cells: CellLayout, fitted: Fitted) -> Tensor:
@@ -84,7 +83,7 @@ class Scale(NamedTuple):
         products = (scores[0][:, None] * scores[1]).reshape((-1, k))
         return pt.dot(phi, products.T).reshape(cells.shape)
 
-    def log_odds(self, draws: Draws) -> table_part.LogOdds:
+    def log_odds(self, draws: Draws) -> LogOdds:
         """Return the association under each draw."""
         phi, x, y = draws["phi"], draws["x_scores"], draws["y_scores"]
         return lambda batch, layers, xs: (phi[batch][:, layers] * x[batch][:, xs]) @ y[batch].mT
@@ -94,12 +93,10 @@ class Scale(NamedTuple):
         k, sizes, phi = self.phi.shape[1], fitted.counts.sum(axis=(1, 2)), draws["phi"]
         order, mode = np.argsort(-(sizes @ phi**2), axis=1, kind="stable")[:, None], mode_axis(k)
         phi, found = np.take_along_axis(phi, order, axis=2), {}
-        sides = (
-            cells.axes[1:],
-            (fitted.f[:, :k], fitted.g[:, :k]),
-            interaction.margins(fitted.counts),
-        )
-        for key, axis, closed, marginal in zip(("x_scores", "y_scores"), *sides, strict=True):
+        estimates = fitted.f[:, :k], fitted.g[:, :k]
+        marginals = interaction.margins(fitted.counts)
+        sides = zip(("x_scores", "y_scores"), cells.axes[1:], estimates, marginals, strict=True)
+        for key, axis, closed, marginal in sides:
             scores, root = np.take_along_axis(draws[key], order, axis=2), np.sqrt(marginal)[:, None]
             signs = aligned(root * scores, root * closed)
             phi, found[key] = phi * signs, Quantity(scores * signs, [axis, mode], "score", closed)
@@ -138,7 +135,7 @@ class Unidiff(NamedTuple):
         return cls(basis, pattern, strengths), Fitted.of(cells, counts, no_scores, estimate)
 
     def describe(self) -> str:
-        """Give the words for a repr."""
+        """Name the association, for the repr."""
         return "one pattern (UNIDIFF)"
 
     def slots(self, cells: CellLayout) -> dict[str, Slot]:
@@ -156,7 +153,7 @@ class Unidiff(NamedTuple):
         builder.precondition("pattern", "log_strength")
         return strength[:, None, None] * builder.derived("interaction", first, x, y)
 
-    def log_odds(self, draws: Draws) -> table_part.LogOdds:
+    def log_odds(self, draws: Draws) -> LogOdds:
         """Return the association under each draw."""
         strength, first = draws["strength"], draws["interaction"]
         return lambda batch, layers, xs: strength[batch][:, layers, None] * first[batch][:, xs]
@@ -164,12 +161,9 @@ class Unidiff(NamedTuple):
     def canonical(self, draws: Draws, cells: CellLayout, fitted: Fitted) -> dict[str, Quantity]:
         """Return the strengths and the pattern, in units of the first layer."""
         relative, title = self.strengths / self.strengths[0], "log-odds in the first layer"
-        return {
-            "strength": Quantity(draws["strength"], cells.layers, "relative strength", relative),
-            "interaction": Quantity(
-                draws["interaction"], cells.axes[1:], title, fitted.log_odds[0]
-            ),
-        }
+        strength = Quantity(draws["strength"], cells.layers, "relative strength", relative)
+        first = Quantity(draws["interaction"], cells.axes[1:], title, fitted.log_odds[0])
+        return {"strength": strength, "interaction": first}
 
     def caveats(self, cells: CellLayout, fitted: Fitted) -> tuple[str, ...]:
         """Say if the first layer is too weak to measure the others by."""
@@ -180,31 +174,19 @@ class Unidiff(NamedTuple):
 
 
 def build(
-    settings: PartOptions,
-    cells: CellLayout,
-    counted: Counted,
-    term: Scale | Unidiff,
-    fitted: Fitted,
-    per_record: bool,
-    n_missing: int,
+    settings: PartOptions, table: TableModel, term: Scale | Unidiff
 ) -> LayeredAssociationPart:
     """Add the model."""
-    arrays = table_part.arrange(cells, counted, per_record)
-    builder = Builder(settings, term.slots(cells) | table_part.slots(cells), _KEYS)
-    observed = table_part.observe(builder, cells, fitted, term.add(builder, cells, fitted), arrays)
-    builder.records = counted
-    facts = {
-        "model": table_part.describe(cells, term.describe()),
-        "records": classes.describe_records(fitted.counts.sum(), n_missing),
-        "likelihood": observed,
-    }
+    cells, fitted = table.cells, table.fitted
+    builder = table.builder(settings, term.slots(cells), *_KEYS)
+    facts = table.observe(builder, term.add(builder, cells, fitted), term.describe())
     weights = interaction.independence(fitted.counts)
     dependence = float(np.sqrt(np.average(fitted.log_odds**2, weights=weights)))
     return LayeredAssociationPart(builder, facts, dependence, cells, fitted, term)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LayeredAssociationPart(table_part.TablePart):
+class LayeredAssociationPart(TablePart):
     """From `association` with ``by=``.
 
     With ``layers="scale"`` its canonical quantities are ``phi``, over (layer, mode), and the
@@ -217,7 +199,9 @@ class LayeredAssociationPart(table_part.TablePart):
 
     _term: Scale | Unidiff
 
-    def predict(self, idata: Any, x: Any, *, by: Any, average: bool = False) -> xr.DataArray:
+    def predict(
+        self, idata: DrawsLike, x: ColumnOrName, *, by: ColumnOrName, average: bool = False
+    ) -> xr.DataArray:
         """Return P(y|x) in some layers. It is 0 in cells that are excluded.
 
         Parameters
@@ -235,14 +219,21 @@ class LayeredAssociationPart(table_part.TablePart):
         """
         return self._predict(idata, x, by, average)
 
-    def set_data(self, x: Any, y: Any = None, *, by: Any = None, weights: Any = None) -> None:
+    def set_data(
+        self,
+        x: JointLike,
+        y: ColumnLike | None = None,
+        *,
+        by: ColumnOrName = None,
+        weights: ColumnLike | None = None,
+    ) -> None:
         """Give the model another table or other records, whose labels are among those fitted.
 
         With labels of x and their layers alone, the model can only predict.
         """
         self._set_data(x, y, by, weights)
 
-    def plot(self, idata: Any, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+    def plot(self, idata: DrawsLike, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the strength of the association in each layer: ``phi`` by mode, or ``strength``.
 
         Parameters
@@ -260,21 +251,18 @@ class LayeredAssociationPart(table_part.TablePart):
 
         quantity = next(iter(self._canonical(Draws(idata, self._builder)).values()))
         values, is_relative = np.atleast_3d(quantity.values), isinstance(self._term, Unidiff)
-        return layer_strengths(
-            values, self._cells.axes[0], is_relative, as_probability("prob", prob), ax
-        )
+        prob = as_probability("prob", prob)
+        return layer_strengths(values, self._cells.axes[0], is_relative, prob, ax)
 
-    def _log_odds(self, draws: Draws) -> table_part.LogOdds:
+    def _log_odds(self, draws: Draws) -> LogOdds:
         return self._term.log_odds(draws)
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        return self._term.canonical(draws, self._cells, self._fitted) | self._margin_quantities(
-            draws
-        )
+        association = self._term.canonical(draws, self._cells, self._fitted)
+        return association | self._margin_quantities(draws)
 
-    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
-        parameters = tuple(key for key in quantities if key not in ("intercept", "diagonal"))
-        return self._assessment(draws, parameters, self._term.caveats(self._cells, self._fitted))
+    def _caveats(self) -> tuple[str, ...]:
+        return self._term.caveats(self._cells, self._fitted)
 
     def _gap_at(self, scale: float) -> float:
         raise TypeError("An association with by= cannot be swept. Sweep its layers one by one.")
@@ -283,16 +271,12 @@ class LayeredAssociationPart(table_part.TablePart):
         return super()._state() | self._term._asdict()
 
     @classmethod
-    def _restore(cls, state: State, settings: PartOptions) -> Any:
-        kind: Any = Scale if "phi" in state else Unidiff
-        term, fitted = kind(*(state[key] for key in kind._fields)), Fitted.restore(state)
-        counted = table_part.restore_counted(fitted)
-        return build(
-            settings, CellLayout.restore(state), counted, term, fitted, state["per_record"], 0
-        )
+    def _restore(cls, state: State, settings: PartOptions) -> Part:
+        term = restore_fields(Scale if "phi" in state else Unidiff, state)
+        return build(settings, TableModel.restore(state), term)
 
 
 def _place(n: int, k: int, free: Tensor) -> tuple[list[Tensor], Tensor]:
-    """Chart factors as L U. The scores depend on L alone, and U has only its prior."""
+    """Parameterise factors as L U. The scores depend on L alone, and U has only its prior."""
     lower, upper, logs = triangles(free, n, k)
     return [pt.dot(lower, upper)], pt.dot(logs, n - np.arange(k))

@@ -19,19 +19,21 @@ from ...inputs.layout import Layout
 from ...labels.alphabet import Alphabet, numbered
 from ...labels.encoding import positions_in
 from ...local.results import rms_gap
-from .. import classes
-from ..building.builder import Builder, Tensor
+from .. import categorical
+from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import PRIOR_SD, Slot
-from ..classes import Counted
+from ..categorical import Counted
 from ..diagnostics.checks import Statistics
+from ..diagnostics.comparison import Assessment
 from ..diagnostics.loo import Pointwise
-from ..part import Assessment, Part
+from ..part import Part
 from ..sampling.draws import Draws, Quantity, batches
-from ..saving import State
-from .cells import CellLayout, read_entries
+from ..saving import State, restore_fields
+from .cells import CellLayout
+from .entries import read_entries
 from .interaction import NEVER, Estimate, independence, margins
 
-KEYS = ("intercept", *classes.CLASS_KEYS)
+_NOT_IN_GAP = ("intercept", "diagonal", "sigma")
 _NOT_LOCAL = "This model has no local closed form, so maximum likelihood stands in for one."
 
 # The association over (draw, row, y), for some draws, and for rows given by their layer and x.
@@ -72,14 +74,62 @@ class Fitted(NamedTuple):
         """The intercepts, over (layer, y)."""
         return np.log(margins(self.counts)[1]) + self.level @ self.g.T
 
-    def state(self) -> State:
-        """Lay the fit out for a file."""
-        return {f"fitted_{key}": values for key, values in self._asdict().items()}
+
+class TableModel(NamedTuple):
+    """All of an association model but the association: its data, intercepts and likelihood."""
+
+    cells: CellLayout
+    counted: Counted
+    fitted: Fitted
+    per_record: bool
+    n_missing: int = 0
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        """Undo `state`."""
-        return cls(*(state[f"fitted_{key}"] for key in cls._fields))
+        """Undo `TablePart._state`. The records are then in the order of the cells."""
+        fitted = restore_fields(Fitted, state, "fitted_")
+        counts = fitted.counts.reshape(-1, fitted.counts.shape[2])
+        used = np.flatnonzero(counts)
+        counted = Counted(np.arange(len(counts)), counts, used, counts.ravel()[used])
+        return cls(CellLayout.restore(state), counted, fitted, state["per_record"])
+
+    def builder(self, settings: PartOptions, slots: dict[str, Slot], *keys: str) -> Builder:
+        """Start a model whose association has these parameters and other variables."""
+        cells, counted = self.cells, self.counted
+        slots = slots | {"level": Slot((*cells.layers, basis_axis(cells.axes[2])))}
+        if cells.diagonal.size:
+            slots["diagonal"] = Slot((*cells.layers, cells.diagonal_axis))
+        arrays = cells.shaped(counted.outcomes(self.per_record))
+        return Builder(settings, slots, [*keys, "intercept", "observed"], arrays, counted)
+
+    def observe(self, builder: Builder, log_odds: Tensor, association: str) -> dict[str, str]:
+        """Add the other terms to the association, and the likelihood. Returns the repr's facts."""
+        cells, fitted = self.cells, self.fitted
+        (_, x, y), layers = cells.axes, slice(None) if cells.is_layered else 0
+        level = builder.prior("level", pm.Normal, start=fitted.level[layers])
+        intercept = np.log(margins(fitted.counts)[1]) + pt.dot(level, fitted.g.T)
+        logits = log_odds + builder.derived("intercept", intercept, *cells.layers, y)[..., None, :]
+        model = f"{y.name} given {x.name}"
+        model += "".join(f" in {len(axis)} layers of {axis.name}" for axis in cells.layers)
+        model += f", {association}"
+        if cells.diagonal.size:
+            start = fitted.diagonal[layers]
+            extra = builder.prior("diagonal", pm.Normal, sigma=PRIOR_SD, start=start)
+            rows, columns = np.eye(len(x))[cells.diagonal[0]], np.eye(len(y))[cells.diagonal[1]]
+            logits += pt.dot(extra, rows)[..., None] * (rows.T @ columns)
+            model += ", a free diagonal"
+        if cells.excluded.any():
+            logits += NEVER * cells.excluded[layers]
+            model += f", {plural(int(cells.excluded.sum()), 'cell')} excluded"
+        builder.precondition("level", "diagonal")
+        if self.per_record:
+            positions = builder.checked(builder.data("rows", "record"), len(x) * cells.shape[0])
+            logits = logits.reshape((-1, len(y)))[positions]
+        return {
+            "model": model,
+            "records": categorical.describe_records(fitted.counts.sum(), self.n_missing),
+            "likelihood": categorical.observe_outcomes(builder, logits, *cells.layers, x, y),
+        }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,11 +138,12 @@ class TablePart(Part):
 
     _cells: CellLayout
     _fitted: Fitted
+    _saves_records = True
 
     def _predict(self, idata: Any, x: Any, by: Any, average: bool) -> xr.DataArray:
         draws, (layers, xs, rows) = Draws(idata, self._builder), self._read_rows(x, by)
         logits = self._logits(draws, layers, xs)
-        return classes.predict_classes(logits, draws, rows, self._cells.axes[2], average)
+        return categorical.predict_classes(logits, draws, rows, self._cells.axes[2], average)
 
     def _set_data(self, x: Any, y: Any, by: Any, weights: Any) -> None:
         cells, per_record = self._cells, "rows" in self.variables
@@ -105,20 +156,15 @@ class TablePart(Part):
             if [axis.name for axis in entries.axes[1:]] == [a.name for a in cells.axes[:0:-1]]:
                 entries = entries.transposed()
             counted = cells.count(entries)
-            classes.require_counts(counted.repeats)
-            self._builder.set_data(arrange(cells, counted, per_record), counted)
+            categorical.require_counts(counted.repeats)
+            self._builder.set_data(cells.shaped(counted.outcomes(per_record)), counted)
             return
         layers, xs, _ = self._read_rows(x, by)
         if min(layers.min(), xs.min()) < 0:
             raise ValueError("The labels have missing values. Drop those records.")
-        rows = (layers * cells.shape[1] + xs).astype(np.int32)
-        if per_record:
-            arrays = {"rows": rows, "labels": np.full_like(rows, -1)}
-        else:
-            sizes = np.bincount(rows, minlength=cells.shape[0] * cells.shape[1])
-            counts = classes.unknown_counts(sizes, cells.shape[2])
-            arrays = {"counts": counts.reshape(cells.shape[not cells.is_layered :])}
-        self._builder.set_data(arrays, None)
+        n_layers, n_x, n_y = cells.shape
+        arrays = categorical.unknown_outcomes(layers * n_x + xs, (n_layers * n_x, n_y), per_record)
+        self._builder.set_data(cells.shaped(arrays), None)
 
     def _read_rows(self, x: Any, by: Any) -> tuple[np.ndarray, np.ndarray, Rows]:
         """Return the layer and the x of each record, with −1 for a gap, and the records' layout."""
@@ -151,7 +197,7 @@ class TablePart(Part):
         n_layers, n_x, _ = self._cells.shape
         return np.divmod(np.arange(n_layers * n_x), n_x)
 
-    def _logits(self, draws: Draws, layers: np.ndarray, xs: np.ndarray) -> classes.Logits:
+    def _logits(self, draws: Draws, layers: np.ndarray, xs: np.ndarray) -> categorical.Logits:
         """Return the logits of some rows, with NaN for −1."""
         cells, log_odds = self._cells, self._log_odds(draws)
         intercept = self._by_layer(draws, "intercept")
@@ -177,23 +223,20 @@ class TablePart(Part):
             found["diagonal"] = Quantity(draws["diagonal"], axes, title, fitted.diagonal)
         return found
 
-    def _assessment(
-        self, draws: Draws, parameters: tuple[str, ...], caveats: tuple[str, ...]
-    ) -> Assessment:
+    def _assess(self, draws: Draws, quantities: dict[str, Quantity]) -> Assessment:
         cells, fitted, rows = self._cells, self._fitted, self._every_row()
         log_odds, size = self._log_odds(draws), fitted.counts.size
         total = sum(log_odds(batch, *rows).sum(axis=0) for batch in batches(len(draws), size))
         mean = np.reshape(total / len(draws), cells.shape)
         local = fitted.log_odds + fitted.intercept[:, None] + NEVER * cells.excluded
         local[:, *cells.diagonal] += fitted.diagonal
-        caveats = (
-            (_NOT_LOCAL, *caveats) if cells.is_layered or not cells.modelled.all() else caveats
-        )
         logits, mass = self._logits(draws, *rows), fitted.counts.sum(axis=2).ravel()
-        divergence = classes.predictive_kl(logits, len(draws), np.vstack(local), mass)
-        return Assessment(
-            "logits", parameters, self._gap(fitted.log_odds, mean), divergence, caveats
-        )
+        divergence = categorical.predictive_kl(logits, len(draws), np.vstack(local), mass)
+        parameters = tuple(key for key in quantities if key not in _NOT_IN_GAP)
+        is_local = not cells.is_layered and cells.modelled.all()
+        caveats = self._caveats() if is_local else (_NOT_LOCAL, *self._caveats())
+        gap = self._gap(fitted.log_odds, mean)
+        return Assessment("logits", parameters, gap, divergence, caveats)
 
     def _gap(self, local: np.ndarray, exact: np.ndarray) -> float:
         root = np.sqrt(independence(self._fitted.counts) * self._cells.modelled)
@@ -209,79 +252,24 @@ class TablePart(Part):
         check_dense("The check", (4, len(draws), len(kept)), "Use fewer replicates")
         labels = product(*(axis.labels for axis in (*cells.layers, *cells.axes[1:])))
         names = [", ".join(map(str, cell)) for cell in compress(labels, kept)]
-        tables = np.array([table.ravel()[kept] for table in records.replicates(logits, draws, rng)])
-        return Statistics("the counts of the cells", names, records.counts.ravel()[kept], tables)
+        data, tables = records.counts, records.replicates(logits, draws, rng)
+        return Statistics("the counts of the cells", names, lambda t: t.ravel()[kept], data, tables)
 
     def _state(self) -> State:
         per_record = "rows" in self._builder.variables
-        return {**self._cells.state(), **self._fitted.state(), "per_record": per_record}
+        fitted = {f"fitted_{key}": values for key, values in self._fitted._asdict().items()}
+        return {**self._cells.state(), **fitted, "per_record": per_record}
 
     @abstractmethod
     def _log_odds(self, draws: Draws) -> LogOdds: ...
 
-
-def restore_counted(fitted: Fitted) -> Counted:
-    """Return a saved table's records, in the order of its cells."""
-    counts = fitted.counts.reshape(-1, fitted.counts.shape[2])
-    cells = np.flatnonzero(counts)
-    return Counted(np.arange(len(counts)), counts, cells, counts.ravel()[cells])
-
-
-def arrange(cells: CellLayout, counted: Counted, per_record: bool) -> dict[str, np.ndarray]:
-    """Return the model's data."""
-    if per_record:
-        return dict(zip(("rows", "labels"), counted.each_record(), strict=True))
-    return {"counts": classes.as_data(counted.counts.reshape(cells.shape[not cells.is_layered :]))}
+    @abstractmethod
+    def _caveats(self) -> tuple[str, ...]: ...
 
 
 def basis_axis(axis: Alphabet) -> Alphabet:
     """Return the dimension of a complete basis of a variable."""
     return numbered(f"{axis.name}_basis", len(axis) - 1)
-
-
-def slots(cells: CellLayout) -> dict[str, Slot]:
-    """Return the parameters of `observe` that take priors."""
-    found = {"level": Slot((*cells.layers, basis_axis(cells.axes[2])))}
-    if cells.diagonal.size:
-        found["diagonal"] = Slot((*cells.layers, cells.diagonal_axis))
-    return found
-
-
-def observe(
-    builder: Builder,
-    cells: CellLayout,
-    fitted: Fitted,
-    log_odds: Tensor,
-    arrays: dict[str, np.ndarray],
-) -> str:
-    """Add the other terms to the association, and the likelihood. Returns words for the repr."""
-    (_, x, y), layers = cells.axes, slice(None) if cells.is_layered else 0
-    level = builder.prior("level", pm.Normal, start=fitted.level[layers])
-    intercept = np.log(margins(fitted.counts)[1]) + pt.dot(level, fitted.g.T)
-    logits = log_odds + builder.derived("intercept", intercept, *cells.layers, y)[..., None, :]
-    if cells.diagonal.size:
-        extra = builder.prior("diagonal", pm.Normal, sigma=PRIOR_SD, start=fitted.diagonal[layers])
-        rows, columns = np.eye(len(x))[cells.diagonal[0]], np.eye(len(y))[cells.diagonal[1]]
-        logits += pt.dot(extra, rows)[..., None] * (rows.T @ columns)
-    if cells.excluded.any():
-        logits += NEVER * cells.excluded[layers]
-    builder.precondition("level", "diagonal")
-    if "counts" in arrays:
-        return classes.observe_counts(builder, logits, arrays["counts"], *cells.layers, x, y)
-    rows = builder.checked(builder.data("rows", arrays["rows"], "record"), len(x) * cells.shape[0])
-    return classes.observe_labels(builder, logits.reshape((-1, len(y)))[rows], arrays["labels"])
-
-
-def describe(cells: CellLayout, association: str) -> str:
-    """Say what the model is."""
-    layers, x, y = cells.axes
-    words = [f"{y.name} given {x.name}", association]
-    words[0] += f" in {len(layers)} layers of {layers.name}" if cells.is_layered else ""
-    words += ["a free diagonal"] if cells.diagonal.size else []
-    words += (
-        [f"{plural(int(cells.excluded.sum()), 'cell')} excluded"] if cells.excluded.any() else []
-    )
-    return ", ".join(words)
 
 
 def _complete_basis(features: np.ndarray, marginal: np.ndarray) -> np.ndarray:

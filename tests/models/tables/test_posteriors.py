@@ -1,11 +1,14 @@
 """Real posteriors of the association models."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import special
 
 import modalprob as mp
 from tests.models.posteriors import (
+    LONG,
     assert_recovers,
     both_ways,
     effective_parameters,
@@ -20,7 +23,12 @@ pytestmark = [pytest.mark.sampling, pytest.mark.usefixtures("on_numpy")]
 
 @pytest.mark.parametrize(
     ("posterior", "form", "n"),
-    [(sample, "anchored", 1_000_000), (resample, "auto", 1_000_000), (sample, "shrinkage", 3000)],
+    [
+        pytest.param(sample, "anchored", 1_000_000, id="nuts"),
+        pytest.param(resample, "auto", 1_000_000, id="importance"),
+        # Its trees are too deep for NumPy.
+        pytest.param(partial(sample, **LONG), "shrinkage", 3000, id="nuts-compiled-shrinkage"),
+    ],
 )
 def test_association_recovers_sigma(posterior, form, n):
     k = 2
