@@ -48,8 +48,10 @@ def load(
 
     Examples
     --------
-    >>> part, idata = mp.models.load("fit.nc")  # doctest: +SKIP
-    >>> part.predict(idata, new_frame, average=True)  # doctest: +SKIP
+    ```python
+    part, idata = mp.models.load("fit.nc")
+    part.predict(idata, new_frame, average=True)
+    ```
     """
     if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
         raise TypeError(f"bases must be a list of classes; got {bases!r}.")

@@ -17,8 +17,6 @@ from modalprob.models.sampling.draws import as_idata
 from tests.models.support import QUICK, as_draws, elpd
 
 SHORT = {"draws": 300, "tune": 120, "chains": 2, "cores": 1, "progressbar": False}
-# For compiled models, on the default sampler.
-LONG = {"draws": 1000, "tune": 500, "nuts_sampler": None}
 
 
 def sample(part, **options):
@@ -30,13 +28,17 @@ def sample(part, **options):
     return idata, canonical
 
 
-def resample(part, draws=300):
+def default_nuts(part):
+    """Sample as a user does. The test needs "compiled" in its name."""
+    return sample(part, draws=600, tune=500, nuts_sampler=None)
+
+
+def resample(part, n_draws=600):
     """Draw from the posterior by importance sampling from a normal in the whitened coordinates.
 
     That costs a tenth of NUTS, and works only if the whitening is right.
     """
     builder, rng = part._builder, np.random.default_rng(0)
-    n_draws = draws * SHORT["chains"]
     names = builder.curved or list(part.initvals)
     model, _, size, _ = whiten(part.model, part.initvals, names, builder.charts)
     outputs = [model.logp(), *model.replace_rvs_by_values(model.deterministics)]
@@ -55,7 +57,9 @@ def resample(part, draws=300):
 
 
 # NUTS is what users run. Importance sampling checks the whitening, which NUTS could do without.
-both_ways = pytest.mark.parametrize("posterior", [sample, resample], ids=["nuts", "importance"])
+both_ways = pytest.mark.parametrize(
+    "posterior", [default_nuts, resample], ids=["compiled", "importance"]
+)
 
 
 def assert_recovers(draws, truth, within=3.5):

@@ -9,9 +9,9 @@ from modalprob.models.sampling.draws import Draws, as_idata
 from tests.models.posteriors import (
     assert_recovers,
     both_ways,
+    default_nuts,
     effective_parameters,
     predictive,
-    sample,
 )
 from tests.models.support import as_draws, made_up_draws, maximise, some_point
 from tests.support import assert_close, gaussian_samples, weakened
@@ -40,11 +40,11 @@ def test_gaussian_mixture_recovers_its_classes(posterior):
 
 
 @pytest.mark.parametrize(("n", "n_known", "per_record"), [(400, 0, False), (150, 60, True)])
-def test_nuts_recovers_latent_classes(n, n_known, per_record):
+def test_compiled_nuts_recovers_latent_classes(n, n_known, per_record):
     s, y = clusters(n)
     labels = np.where(np.arange(n) < n_known, y, np.nan) if n_known else None
     part = mp.models.gaussian_mixture(s, labels, n_classes=3, per_record=per_record)
-    idata, canonical = sample(part)
+    idata, canonical = default_nuts(part)
     assert_recovers(canonical.means, CENTRES)
     assert_recovers(canonical.weights, [0.5, 0.3, 0.2])
     assert_recovers(canonical.covariance, [[1, 0.3], [0.3, 1]])
@@ -130,10 +130,10 @@ def test_cca_recovers_w(common, posterior):
     assert part.check(idata).p_value > 0.05
 
 
-def test_nuts_recovers_a_weak_w_record_by_record(common):
+def test_compiled_nuts_recovers_a_weak_w_record_by_record(common):
     data = common.simulate(400)
     part = mp.models.cca(data.x, data.y, per_record=True)
-    idata, canonical = sample(part)
+    idata, canonical = default_nuts(part)
     assert_recovers(canonical.common_information, common.value)
     assert_recovers(canonical.x_loadings, common.x_loadings.values)
     # σ is 0.24, which 400 samples barely tell from noise.

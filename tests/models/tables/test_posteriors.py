@@ -1,16 +1,14 @@
 """Real posteriors of the association models."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from scipy import special
 
 import modalprob as mp
 from tests.models.posteriors import (
-    LONG,
     assert_recovers,
     both_ways,
+    default_nuts,
     effective_parameters,
     resample,
     sample,
@@ -24,10 +22,9 @@ pytestmark = [pytest.mark.sampling, pytest.mark.usefixtures("on_numpy")]
 @pytest.mark.parametrize(
     ("posterior", "form", "n"),
     [
-        pytest.param(sample, "anchored", 1_000_000, id="nuts"),
+        pytest.param(sample, "anchored", 1_000_000, id="anchored"),
         pytest.param(resample, "auto", 1_000_000, id="importance"),
-        # Its trees are too deep for NumPy.
-        pytest.param(partial(sample, **LONG), "shrinkage", 3000, id="nuts-compiled-shrinkage"),
+        pytest.param(default_nuts, "shrinkage", 3000, id="compiled-shrinkage"),
     ],
 )
 def test_association_recovers_sigma(posterior, form, n):
