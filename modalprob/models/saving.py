@@ -12,14 +12,12 @@ from ..files import storage
 from ..files.fits import fit_groups, read_cca, read_modes
 from ..files.sides import Trusted, read_side, side_groups
 from ..files.tables import alphabet_group, read_alphabet
-from ..fit.cca import CCAFit
-from ..fit.modes import ModesFit
 from ..fit.sides import Side
 from ..labels.alphabet import Alphabet
 
 KIND = "Part"
 DRAW_GROUPS = ("posterior", "sample_stats")
-# Arrays, alphabets, sides and fits, or anything that JSON holds.
+# Arrays, alphabets, sides, anything that JSON holds, and a fit under the key "fit".
 State = dict[str, Any]
 
 
@@ -34,8 +32,8 @@ def write(path: storage.PathLike, state: State, draws: Mapping[str, xr.Dataset])
             kinds[key], inner = "alphabet", {storage.ROOT: alphabet_group(value)}
         elif isinstance(value, Side):
             kinds[key], inner = "side", {storage.ROOT: xr.Dataset(), **side_groups("x", value)}
-        elif isinstance(value, ModesFit | CCAFit):
-            kinds[key], inner = "cca" if isinstance(value, CCAFit) else "modes", fit_groups(value)
+        elif key == "fit":
+            kinds[key], inner = "cca" if state["class"] == "CCAPart" else "modes", fit_groups(value)
         else:
             plain[key], inner = value, {}
         groups |= {f"part/{key}/{name}".rstrip("/"): group for name, group in inner.items()}
