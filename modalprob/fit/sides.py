@@ -120,7 +120,7 @@ class Side:
         """Return each label's share of each mode, Q f²."""
         return self.metric[:, None] * self.features[:, modes] ** 2
 
-    def by_symbol(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
+    def by_label(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
         """Give coordinates to an array over (label, mode)."""
         return labelled(values, [self.alphabet, mode_axis(values.shape[1])], name, long_name)
 

@@ -130,7 +130,7 @@ def frame_of(rows: Rows) -> xr.DataArray:
     return xr.DataArray(rows, dims=["record"] if is_list else None)
 
 
-def by_symbol(features: Features, alphabet: Alphabet, role: str) -> np.ndarray:
+def by_label(features: Features, alphabet: Alphabet, role: str) -> np.ndarray:
     """Order the rows like `alphabet`, with NaN for the labels that have none."""
     _, labels = features.row_axis
     if labels is None:
@@ -147,7 +147,7 @@ def by_symbol(features: Features, alphabet: Alphabet, role: str) -> np.ndarray:
 
 def on_support(features: Features, alphabet: Alphabet, mass: np.ndarray, role: str) -> np.ndarray:
     """Order the rows like `alphabet`, and require one for each label that has any mass."""
-    values = by_symbol(features, alphabet, role)
+    values = by_label(features, alphabet, role)
     lacking = np.isnan(values).any(axis=1)
     if (lacking & (mass > 0)).any():
         raise ValueError(
@@ -222,4 +222,4 @@ def read_side_information(
     if (labels := known.row_axis[1]) is not None:
         alphabet = alphabet.extended(labels[~np.isnan(known.values).any(axis=1)])
     on_support(known, alphabet, np.pad(mass, (0, len(alphabet) - len(mass))), role)
-    return alphabet, known.columns, np.array(by_symbol(known, alphabet, role))
+    return alphabet, known.columns, np.array(by_label(known, alphabet, role))

@@ -66,7 +66,7 @@ def cluster(
     check_choice("method", method, ("kmeans", "mixture"))
     fit = modes_fit(modes)
     axis, k = axis_of(variable, fit.dims), fit.count_leading(n_modes)
-    fit.require_symbols("Clustering", axis)
+    fit.require_categorical("Clustering", axis)
     side, n_typical = fit.sides[axis], as_integer("n_typical", n_typical)
     present = np.flatnonzero(side.marginal)
     points, mass = fit.coordinates(axis, scaling).values[present, :k], side.marginal[present]

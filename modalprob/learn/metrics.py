@@ -70,7 +70,7 @@ def ranking_metrics(
 def count_choices(users: Any, items: Any, weights: Any = None) -> Crosstab:
     """Count who chose what, leaving out the users and items that have no records."""
     records = read_complete_pairs(pair_inputs(users, items), weights)
-    return count_records(records, (0, 0), "drop").without_empty_symbols()
+    return count_records(records, (0, 0), "drop").without_empty_labels()
 
 
 def score_lists(positions: np.ndarray, held_out: Crosstab) -> xr.Dataset:

@@ -130,7 +130,7 @@ class Recommender(Described):
             joint = _with_users_first(as_crosstab(users, "fit"), user_dim)
         else:
             joint = count_choices(users, items, weights)
-        joint = _named(joint.without_empty_symbols())
+        joint = _named(joint.without_empty_labels())
         default = min(_DEFAULT_MODES, max(joint.table.most_modes // 4, 1))
         recipe = replace(self._recipe, n_modes=self._recipe.n_modes or default)
         self._fitted = Scorer(recipe.solve(joint), self._score, self._taper)

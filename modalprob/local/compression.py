@@ -144,7 +144,7 @@ def bottleneck_curve(
     (array([0.  , 0.45]), array([0.  , 0.07]))
     """
     sums = as_crosstab(joint, "The bottleneck")
-    table = sums.table.without_empty_symbols()
+    table = sums.table.without_empty_labels()
     n_x, n_y = table.shape
     n_clusters = min(n_x, n_x if n_clusters is None else as_integer("n_clusters", n_clusters))
     if n_x * n_y * n_clusters > _MOST_WORK:

@@ -11,7 +11,7 @@ from ..core.arrays import ratio
 from ..core.deferred import scipy
 from ..core.messages import listing
 from ..core.types import ColumnLike, FieldLike
-from ..inputs.features import Features, by_symbol, on_support, read_features
+from ..inputs.features import Features, by_label, on_support, read_features
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
 from ..labels.indexes import union
@@ -49,7 +49,7 @@ def information_vector(
     q, across = _distributions(distribution, "distribution", alphabet, p)
     scale = as_number("epsilon", epsilon, positive=True) * np.sqrt(p)
     vectors = ratio(q - p[:, None], scale[:, None])
-    return _by_symbol(vectors, alphabet, across, "phi", "information vector")
+    return _by_label(vectors, alphabet, across, "phi", "information vector")
 
 
 def feature_vector(features: FieldLike, reference: ColumnLike) -> xr.DataArray:
@@ -75,7 +75,7 @@ def feature_vector(features: FieldLike, reference: ColumnLike) -> xr.DataArray:
     matrix = _read(features, "features", alphabet)
     values = on_support(matrix, alphabet, p, "features")
     vectors = np.sqrt(p)[:, None] * (values - p @ values)
-    return _by_symbol(vectors, alphabet, _across(features, matrix), "xi", "feature vector")
+    return _by_label(vectors, alphabet, _across(features, matrix), "xi", "feature vector")
 
 
 def kl_divergence(
@@ -164,7 +164,7 @@ def _across(data: Any, matrix: Features) -> list[Alphabet]:
     return [matrix.columns] if isinstance(data, xr.Dataset) or np.ndim(data) == 2 else []
 
 
-def _by_symbol(
+def _by_label(
     values: np.ndarray, alphabet: Alphabet, across: list[Alphabet], name: str, long_name: str
 ) -> xr.DataArray:
     return labelled(values if across else values[:, 0], [alphabet, *across], name, long_name)
@@ -186,7 +186,7 @@ def _distributions(
         raise ValueError(f"{role} must be probabilities or counts: not negative, NaN or all zero.")
     if (labels := matrix.row_axis[1]) is not None:
         alphabet.require(labels[matrix.values.any(axis=1)], f"They are in {role}.")
-    values = np.nan_to_num(by_symbol(matrix, alphabet, role))
+    values = np.nan_to_num(by_label(matrix, alphabet, role))
     if reference is not None and (outside := values.any(axis=1) & (reference == 0)).any():
         raise ValueError(
             f"{role} has mass at {listing(alphabet.labels[outside])}, where the reference has "

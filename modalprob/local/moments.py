@@ -27,9 +27,6 @@ class Logits(NamedTuple):
     intercept: np.ndarray
 
 
-Linear = Logits  # the name under which `models` imports it
-
-
 @dataclass(frozen=True, eq=False)
 class ClassMoments:
     """`shifts` holds each class's mean of the whitened features, and 0 for an empty class."""

@@ -11,12 +11,13 @@ from ..core.containers import is_chunked
 from ..fit.pipeline import Recipe
 from ..inputs.pairs import pair_inputs, read_pair
 from ..inputs.records import AnyRecords, Records
+from ..inputs.three_way import layer_input
 from ..inputs.variables import Input, Missing
-from ..sums.crosstab import Crosstab, count_records, without_rare_symbols
+from ..sums.crosstab import Crosstab, count_records, with_pruned_pair
 from ..sums.pruning import Rare, read_pruning
 from ..sums.totals import Totals
 from .layers.fit import LayersRecipe
-from .layers.inputs import check_layer_count, layer_input, read_three_way
+from .layers.inputs import check_layer_count, read_three_way
 from .layers.sums import Layered
 from .pair.checks import check_empty_lines
 from .pair.fit import ModesFit, keep_if_few
@@ -108,10 +109,10 @@ class Request:
             return count_records(records, self.min_counts, self.rare), keep_if_few(records)
         unusable = self._given(*_FOR_FREE_TABLES)
         _refuse(unusable, "can only be used with categorical or binned variables")
-        _check_options_for_symbols(records, regularize=self.regularize, min_count=self.min_count)
+        _check_options_for_labels(records, regularize=self.regularize, min_count=self.min_count)
         if self.by is not None:
             check_layer_count(records.variables[-1].alphabet)
-        return without_rare_symbols(records, self.min_counts, self.rare), None
+        return with_pruned_pair(records, self.min_counts, self.rare), None
 
     def build_recipe(self, options: TableRecipe, data: Any) -> tuple[Recipe, Any]:
         """Return the recipe, and the data with any labels that its bases or marginals add."""
@@ -146,7 +147,7 @@ def _refuse(options: list[str], reason: str) -> None:
         raise TypeError(f"{' and '.join(f'{name}=' for name in options)} {reason}.")
 
 
-def _check_options_for_symbols(records: AnyRecords, **options: NumberOrPair) -> None:
+def _check_options_for_labels(records: AnyRecords, **options: NumberOrPair) -> None:
     """Raise if an option was meant for a smooth variable, on which it has no effect."""
     pair = records.variables[:2]
     are_all_smooth = all(variable.is_smooth for variable in pair)

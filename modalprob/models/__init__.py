@@ -1,21 +1,22 @@
 """PyMC models, each beside its closed form.
 
 An adapter adds variables named ``{name}_…`` to the model whose ``with`` block it is called in, or
-to a new model, and returns a `Part`. `compare` sets the posterior beside the closed form.
+to a new model, and returns a `Part`. `compare` tests the closed form against the posterior.
 """
 
-from .binary import AttributesPart, attributes
-from .canonical import CCAPart, cca
-from .checks import Check
-from .comparison import Comparison, Sweep, compare, sweep
-from .layered import LayeredAssociationPart
-from .level_effect import EffectPart, effect
+from .comparing import compare, sweep
+from .diagnostics.checks import Check
+from .diagnostics.comparison import Comparison, Sweep
+from .latent.attributes import AttributesPart, attributes
+from .latent.cca import CCAPart, cca
+from .latent.mixture import GaussianMixturePart, gaussian_mixture
+from .latent.wyner import CommonInformationPart, common_information
 from .loading import load
-from .low_rank import AssociationPart, association
-from .mixture import GaussianMixturePart, gaussian_mixture
 from .part import Part
-from .regression import SoftmaxPart, softmax
-from .wyner import CommonInformationPart, common_information
+from .regression.effect import EffectPart, effect
+from .regression.softmax import SoftmaxPart, softmax
+from .tables.association import AssociationPart, association
+from .tables.layered import LayeredAssociationPart
 
 __all__ = [
     "AssociationPart",

@@ -17,9 +17,6 @@ class Clustering(NamedTuple):
     score: float
 
 
-Mixture = Clustering  # the name under which `models` uses it
-
-
 def spread_centres(
     points: np.ndarray, mass: np.ndarray, k: int, given: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:

@@ -21,7 +21,7 @@ from ..labels.alphabet import Alphabet, alphabet_pair
 from ..labels.indexes import lookup, union, warn_of_lookalikes
 from .matrices import Matrix
 from .partitions import gathered_table
-from .pruning import Rare, frequent_core, keep_symbols, pool, without_rare_labels
+from .pruning import Rare, frequent_core, keep_labels, pool, without_rare_labels
 from .table import Table
 from .totals import check_long_form
 
@@ -51,7 +51,7 @@ class Crosstab:
             table = count(x.values, y.values, records.weights, (len(x.alphabet), len(y.alphabet)))
         crosstab = cls(alphabets, table, records.sample)
         if isinstance(records, Records) and records.has_unused_codes:
-            crosstab = crosstab.without_empty_symbols()
+            crosstab = crosstab.without_empty_labels()
         crosstab = crosstab.pruned(min_counts, rare)
         if crosstab.sample.n_records is not None:
             return crosstab
@@ -108,10 +108,10 @@ class Crosstab:
         counted = Crosstab.of(in_alphabets(self.records(), alphabets))
         return replace(counted, sample=self.sample_with(counted.table))
 
-    def without_empty_symbols(self) -> Crosstab:
+    def without_empty_labels(self) -> Crosstab:
         """Drop the rows and columns that have no records."""
         x, y = map(Alphabet.take, self.alphabets, self.table.support)
-        return Crosstab((x, y), self.table.without_empty_symbols(), self.sample)
+        return Crosstab((x, y), self.table.without_empty_labels(), self.sample)
 
     def pruned(self, min_counts: tuple[float, float], rare: Rare) -> Crosstab:
         """Drop or pool the labels that are seen too seldom."""
@@ -132,7 +132,7 @@ class Crosstab:
         if table.n_cells < self.table.n_cells:
             pruned_weight = sample.pruned_weight + self.total - table.total
             sample = replace(self.sample_with(table), pruned_weight=pruned_weight)
-        x, y = map(keep_symbols, self.alphabets, kept)
+        x, y = map(keep_labels, self.alphabets, kept)
         return Crosstab((x, y), table, sample)
 
     def sample_with(self, table: Table) -> Sample:
@@ -163,7 +163,7 @@ class Crosstab:
         return Crosstab((x, y), table, self.sample + other.sample)
 
 
-def without_rare_symbols(
+def with_pruned_pair(
     records: AnyRecords, min_counts: tuple[float, float], rare: Rare
 ) -> AnyRecords:
     """Prune the first two variables in the records themselves."""

@@ -66,11 +66,11 @@ def pool(alphabet: Alphabet, counts: np.ndarray, min_count: float) -> tuple[Alph
         )
     kept = np.flatnonzero(~is_rare)
     codes = np.where(is_rare, len(kept), recoding(kept, len(alphabet)))
-    new_labels = with_label(keep_symbols(alphabet, kept).labels, POOL_LABEL)
+    new_labels = with_label(keep_labels(alphabet, kept).labels, POOL_LABEL)
     return Alphabet(alphabet.name, new_labels, pooled), codes
 
 
-def keep_symbols(alphabet: Alphabet, kept: np.ndarray) -> Alphabet:
+def keep_labels(alphabet: Alphabet, kept: np.ndarray) -> Alphabet:
     """Keep some labels, and forget the categories and the pool that go."""
     labels = alphabet.labels[kept]
     if isinstance(labels, pd.CategoricalIndex):
@@ -93,4 +93,4 @@ def without_rare_labels(records: AnyRecords, min_counts: Sequence[float], rare: 
             f"Nothing is left to count with a min_count of {least:g}: the most frequent label of "
             f"{alphabet.name!r} has {mass.max():g}. Lower min_count, or pass rare='pool'."
         )
-    return records.recoded(axis, keep_symbols(alphabet, kept))
+    return records.recoded(axis, keep_labels(alphabet, kept))

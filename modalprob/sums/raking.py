@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import ratio
 from ..core.messages import listing
-from ..inputs.features import by_symbol, read_features
+from ..inputs.features import by_label, read_features
 from ..labels.alphabet import Alphabet
 from .table import Table
 
@@ -29,7 +29,7 @@ def read_marginal(
             values = np.bincount(alphabet.require(labels), given.values[:, 0], len(alphabet))
             return alphabet, values / values.sum()
         alphabet = alphabet.extended(labels[given.values[:, 0] > 0])
-    values = by_symbol(given, alphabet, role)[:, 0]
+    values = by_label(given, alphabet, role)[:, 0]
     if (lacking := np.isnan(values[: len(margin)]) & (margin > 0)).any():
         raise ValueError(
             f"{role} lacks {listing(alphabet.labels[: len(margin)][lacking])}, which have records."

@@ -160,7 +160,7 @@ class Table:
         indptr = np.pad(self.csr.indptr, (0, shape[0] - self.shape[0]), "edge")
         return Table(self.csr._replace(indptr=indptr), shape)
 
-    def without_empty_symbols(self) -> Table:
+    def without_empty_labels(self) -> Table:
         """Close up the empty rows and columns."""
         rows, columns = self.support
         if (len(rows), len(columns)) == self.shape:

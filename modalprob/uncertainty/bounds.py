@@ -197,7 +197,7 @@ def sample_size(
     (380000.0, 1000.0)
     """
     regularize, rng = read_regularize(None, joint), as_generator(seed)
-    crosstab = as_free_crosstab(joint, "The sample size").without_empty_symbols()
+    crosstab = as_free_crosstab(joint, "The sample size").without_empty_labels()
     table = _read_table(crosstab, n_modes)
     risk = 1 - as_probability("prob", prob)
     if as_integer("draws", draws) * risk < 5:
@@ -244,7 +244,7 @@ def _simulate_errors(
 def _read_table(joint: TableSource | Crosstab, n_modes: int) -> Table:
     crosstab = as_crosstab(joint, "The bound")
     count_table_modes(crosstab, as_integer("n_modes", n_modes))
-    return crosstab.table.without_empty_symbols()
+    return crosstab.table.without_empty_labels()
 
 
 def _least_marginal(table: Table) -> float:

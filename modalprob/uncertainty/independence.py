@@ -172,7 +172,7 @@ def _test_records_given(
 
 
 def _test_table(joint: Crosstab, n: float) -> xr.Dataset:
-    table = joint.table.without_empty_symbols()
+    table = joint.table.without_empty_labels()
     chi2, g2 = n * Cdm(joint.table).total_inertia(), 2 * n * table.mutual_information()
     df = (table.shape[0] - 1) * (table.shape[1] - 1)
     if is_sparse(table, n):
@@ -192,7 +192,7 @@ def _test_survey(study: Study, rng: np.random.Generator) -> xr.Dataset:
     units = TableUnits.of(study, rng)
     check_enough_units(units.design, USUAL_LEVEL)
     found = rao_scott(units)
-    if least_expected(units.joint.table.without_empty_symbols(), study.n) < 1:
+    if least_expected(units.joint.table.without_empty_labels(), study.n) < 1:
         _warn_of_sparse_table()
     return dataset(
         scalar(found.p_value, "p_value", "p-value of independence"),

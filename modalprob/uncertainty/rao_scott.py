@@ -25,7 +25,7 @@ class RaoScott(NamedTuple):
 
 def rao_scott(units: TableUnits) -> RaoScott:
     """Test independence as ``svychisq`` of R's package survey does."""
-    table = units.joint.table.without_empty_symbols()
+    table = units.joint.table.without_empty_labels()
     (n_x, n_y), (rows, columns, values) = table.shape, table.cells()
     if n_x * n_y > _MOST_CELLS:
         raise ValueError(

@@ -1,17 +1,13 @@
 """Read ``by=``: the layer of each record, or the layers of a three-way table."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import xarray as xr
 
-from ...core.containers import as_known
 from ...core.messages import about, quote
 from ...inputs.again import in_alphabets
-from ...inputs.columns import name_of
-from ...inputs.controls import coordinate_named
-from ...inputs.variables import Input
+from ...inputs.three_way import layers_first
 from ...labels.alphabet import Alphabet
 from ...labels.indexes import named_like_totals
 from ...sums.crosstab import Crosstab
@@ -22,15 +18,6 @@ from ..pair.sources import as_crosstab
 from .sums import Layered
 
 MOST_LAYERS = 1000
-
-
-def layer_input(by: Any, pair: Sequence[Any]) -> Input:
-    """Describe each record's layer. Text names a coordinate of x or y, such as "time.season"."""
-    data = coordinate_named(by, pair, "by") if isinstance(by, str) else as_known(by)
-    if getattr(data, "ndim", 1) == 2 and hasattr(data, "columns"):
-        raise TypeError("by= takes one variable. Combine several into one label for each record.")
-    title = "layer" if name_of(data) is None else str(name_of(data))
-    return Input(data, "by", title, None, allows_curves=False)
 
 
 def check_layer_count(axis: Alphabet) -> None:
@@ -51,9 +38,7 @@ def read_three_way(
             "With by=, give the records of x and y, or a DataArray of three dimensions and the "
             "name of the layers' one."
         )
-    if by not in table.dims:
-        raise ValueError(f"by= names {by!r}, but the table has the dimensions {table.dims}.")
-    table = table.transpose(by, ...).compute()
+    table = layers_first(table, by)
     check_layer_count(Alphabet(by, labels := table.get_index(by)))
     crosstabs = {}
     for label, layer in zip(labels, table, strict=True):

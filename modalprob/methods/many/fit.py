@@ -160,7 +160,7 @@ class ManyFit(FrameFit):
         check_choice("scaling", scaling, get_args(Scaling))
         side, scale = self.side(name), np.sqrt(self.inertias(kind)[0])
         values = side.features * (scale if scaling == "principal" else 1)
-        return side.by_symbol(values, "f", f"{scaling} coordinate")
+        return side.by_label(values, "f", f"{scaling} coordinate")
 
     def scores(self, data: Any, unseen: Unseen, missing: float, scaling: str = "standard") -> Any:
         """Place records, with `missing` for the feature of a missing value."""

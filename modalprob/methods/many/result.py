@@ -42,7 +42,7 @@ class _FrameResult(Result[F]):
     def features(self) -> Mapping[Hashable, xr.DataArray]:
         """Each variable's features, over (its labels, ``mode``); on a grid if it is continuous."""
         sides = self._fit.sides
-        arrays = [s.by_symbol(read_only(s.features), "f", "standard coordinate") for s in sides]
+        arrays = [s.by_label(read_only(s.features), "f", "standard coordinate") for s in sides]
         return MappingProxyType(dict(zip(self.variables, arrays, strict=True)))
 
     @property
@@ -152,7 +152,7 @@ class ManyModes(_FrameResult[ManyFit]):
         """Return each label's share of each mode. Over all active variables they sum to 1."""
         side = self._fit.shaping_side(variable)
         shares = side.contributions() / len(self._fit.ranks) * (variable in self._fit.ranks)
-        return side.by_symbol(shares, "contribution", "contribution to the mode")
+        return side.by_label(shares, "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: Hashable) -> xr.DataArray:
         """Return the squared correlation of each label's indicator with each mode (cos²)."""
@@ -166,7 +166,7 @@ class ManyModes(_FrameResult[ManyFit]):
             )
         mass = side.marginal[:, None]
         shares = ratio(mass * side.features**2 * self._fit.sigma, (1 - mass) * (mass > 0), np.nan)
-        return side.by_symbol(shares, "squared_correlation", "squared correlation")
+        return side.by_label(shares, "squared_correlation", "squared correlation")
 
     def transform(
         self, data: FrameLike, *, scaling: Scaling = "standard", unseen: Unseen = "raise"

@@ -147,7 +147,7 @@ class ModesFit(Fit[Side]):
         columns |= {"cumulative_share": np.cumsum(share), "tied": self.tied}
         return pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
 
-    def table_of_symbols(self, axis: int) -> pd.DataFrame:
+    def table_of_labels(self, axis: int) -> pd.DataFrame:
         """Tabulate the labels of one variable."""
         side, cos2 = self.sides[axis], self.squared_correlations(axis)
         shares = self.inertia_shares(self.inertias[axis])
@@ -167,7 +167,7 @@ class ModesFit(Fit[Side]):
         """Return the features of x or y or, as principal coordinates, those times σ."""
         side, factors = self.sides[axis], self.scale_factors(axis, scaling)
         values = read_only(side.features) if scaling == "standard" else side.features * self.sigma
-        return side.by_symbol(values, "fg"[axis], factors.attrs["long_name"])
+        return side.by_label(values, "fg"[axis], factors.attrs["long_name"])
 
     def scale_factors(self, axis: int, scaling: Scaling) -> xr.DataArray:
         """Return what turns features into coordinates, with the coordinates' name."""
@@ -176,7 +176,7 @@ class ModesFit(Fit[Side]):
         attrs = {"long_name": f"{scaling} coordinate of {self.dims[axis]}", "units": "1"}
         return xr.DataArray(factors, dims="mode", name="fg"[axis], attrs=attrs)
 
-    def require_symbols(self, what: str, *axes: int) -> None:
+    def require_categorical(self, what: str, *axes: int) -> None:
         """Refuse continuous variables on these axes; by default, on both."""
         for side in (self.sides[axis] for axis in axes or (0, 1)):
             if side.is_smooth:
@@ -188,7 +188,7 @@ class ModesFit(Fit[Side]):
     def require_free_features(self, what: str) -> None:
         """Refuse features that are held to curves or to side information, or have controls."""
         self.require_no_controls(what)
-        self.require_symbols(what)
+        self.require_categorical(what)
         if any(side.side_columns for side in self.sides):
             raise ValueError(
                 f"{what} needs free features, but these modes are held to side information. To ask "
@@ -208,7 +208,7 @@ class ModesFit(Fit[Side]):
         """Return the table, or say why there is none."""
         if self.joint is None:
             self.require_no_controls(what)
-            self.require_symbols(what)
+            self.require_categorical(what)
             raise ValueError(
                 f"{what} needs the table, but these modes have none: they were saved with "
                 "joint=False, or come from a stream, from partitions= or from known marginals."

@@ -37,7 +37,7 @@ def noise_floor_of(
     permutations: int | None = None,
 ) -> float:
     """Return the noise floor, by the formula or by pairing the records at random."""
-    table = joint.table.without_empty_symbols()
+    table = joint.table.without_empty_labels()
     if permutations is None:
         permutations = _SHUFFLES if any(regularize) or least_expected(table, n) < 1 else 0
     if permutations == 0:

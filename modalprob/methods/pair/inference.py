@@ -73,7 +73,7 @@ class TableInference(PairInference):
         """On a sparse table, rare labels would drown real modes."""
         if any(cast(TableRecipe, self.study.recipe).regularize):
             return None
-        return int(is_sparse(self.study.sums.table.without_empty_symbols(), self.study.n))
+        return int(is_sparse(self.study.sums.table.without_empty_labels(), self.study.n))
 
     def count_modes(self, n_modes: int | None) -> int:
         """The default is that of `modalprob.decompose`."""

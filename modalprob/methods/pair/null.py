@@ -32,7 +32,7 @@ class SimulatedTables(Null):
     @classmethod
     def of(cls, study: Study, n_modes: int, rng: np.random.Generator) -> Self:
         """Decompose the study's table, if it is small enough to simulate."""
-        joint = study.sums.without_empty_symbols()
+        joint = study.sums.without_empty_labels()
         shape = joint.table.shape
         if shape[0] * shape[1] * min(shape) > _MOST_WORK:
             raise ValueError(

@@ -132,7 +132,7 @@ class Modes(TwoSidedResult[ModesFit]):
         """Return each label's share of each mode, P f². A mode's shares sum to 1."""
         axis = axis_of(variable, self.dims)
         shares = self._fit.contributions(axis)
-        return self._fit.sides[axis].by_symbol(shares, "contribution", "contribution to the mode")
+        return self._fit.sides[axis].by_label(shares, "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: str) -> xr.DataArray:
         """Return each mode's share of each label's squared χ² distance from the mean (cos²).
@@ -141,7 +141,7 @@ class Modes(TwoSidedResult[ModesFit]):
         """
         axis = axis_of(variable, self.dims)
         shares = self._fit.squared_correlations(axis)
-        return self._fit.sides[axis].by_symbol(shares, "squared_correlation", "squared correlation")
+        return self._fit.sides[axis].by_label(shares, "squared_correlation", "squared correlation")
 
     def hgr_correlation(self, *, n_modes: int | None = None) -> float:
         """Return the Hirschfeld-Gebelein-Rényi correlation of k features, σ₁ + … + σ_k.
@@ -243,7 +243,7 @@ class Modes(TwoSidedResult[ModesFit]):
         fit, (axis, profiles) = self._fit, one_side(x, y)
         factors = fit.scale_factors(axis, scaling)
         fit.require_no_controls("project")
-        fit.require_symbols("project")
+        fit.require_categorical("project")
         if fit.sides[axis].side_columns:
             raise ValueError("New labels are placed by their side information: use transform.")
         result = projection.principal_coordinates(profiles, axis, fit.sides, fit.total, unseen)
@@ -281,7 +281,7 @@ class Modes(TwoSidedResult[ModesFit]):
             If some cells are negative, as they can be under strong dependence.
         """
         self._fit.require_no_controls("reconstruct")
-        self._fit.require_symbols("reconstruct")
+        self._fit.require_categorical("reconstruct")
         sigma = self._fit.sigma[: self._fit.count_leading(n_modes, least=0)]
         given_axis = None if given is None else axis_of(given, self.dims)
         return reconstruction.reconstruct(sigma, self._fit.sides, (x, y), given_axis)
@@ -312,7 +312,7 @@ class Modes(TwoSidedResult[ModesFit]):
         ['light', 'medium']
         """
         axis, label = one_side(x, y)
-        self._fit.require_symbols("nearest", axis)
+        self._fit.require_categorical("nearest", axis)
         return neighbours.nearest(label, self._fit.sides[axis], self._fit.sigma, n, metric)
 
     def summary(self, variable: str | None = None) -> pd.DataFrame:
@@ -331,7 +331,7 @@ class Modes(TwoSidedResult[ModesFit]):
         """
         if variable is None:
             return self._fit.table_of_modes()
-        return self._fit.table_of_symbols(axis_of(variable, self.dims))
+        return self._fit.table_of_labels(axis_of(variable, self.dims))
 
     def to_dataset(self) -> xr.Dataset:
         """Return `sigma`, `tied`, `f`, `g`, `px` and `py` in one Dataset."""

@@ -42,7 +42,7 @@ def bootstrap_table(study: Study, options: DrawOptions) -> xr.Dataset:
     n_modes, n_draws, debias, rng, progress = options
     units, amounts = TableUnits.of(study, rng), cast(TableRecipe, study.recipe).regularize
     modes, k = _estimate(units.joint, n_modes, n_draws, amounts)
-    table, resample = units.joint.table.without_empty_symbols(), partial(units.resample, rng=rng)
+    table, resample = units.joint.table.without_empty_labels(), partial(units.resample, rng=rng)
     if (n_cells := table.shape[0] * table.shape[1]) <= _MOST_DENSE_CELLS:
         places = np.ravel_multi_index(table.cells()[:2], table.shape)
 
@@ -79,7 +79,7 @@ def draw_posterior(
         )
     modes, k = _estimate(joint, n_modes, n_draws, (0.0, 0.0))
     check_dense("The posterior", (8, n_cells), "Use mp.bootstrap")
-    p = joint.table.without_empty_symbols().to_dense() / joint.total
+    p = joint.table.without_empty_labels().to_dense() / joint.total
     shares = np.outer(p.sum(axis=1), p.sum(axis=0)) if prior is None else 1 / n_cells
     alpha = size * p + strength * shares
     drawn = _decompose_dense(modes, n_draws, lambda m: rng.standard_gamma(alpha, (m, *p.shape)))
@@ -135,7 +135,7 @@ def _label(
     drawn: list[np.ndarray], modes: ModesFit, k: int, noise: Noise, bias: _Bias | None, method: str
 ) -> xr.Dataset:
     *drawn, information = drawn
-    table = modes.require_joint("Resampling").table.without_empty_symbols()
+    table = modes.require_joint("Resampling").table.without_empty_labels()
     estimate, title, correction = table.mutual_information(), "mutual information", None
     # On a sparse table the information's bias is not one that resampling can measure.
     if abs(information.mean() - estimate) > 2 * information.std() and is_sparse(table, noise.n):

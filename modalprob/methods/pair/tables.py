@@ -43,7 +43,7 @@ class TableRecipe(Recipe):
     def solve(self, sums: Crosstab, start: ModesFit | None = None) -> ModesFit:
         """Decompose a table. The iterative solvers begin near the modes of `start`."""
         spaces = self.spaces(sums.alphabets, sums.table.margins)
-        n_modes, table = self.count_modes(spaces), sums.table.without_empty_symbols()
+        n_modes, table = self.count_modes(spaces), sums.table.without_empty_labels()
         is_iterative = self.settings.choose(table.shape, n_modes) != "direct"
         is_flipped = is_iterative and table.shape[0] < table.shape[1]
         cdm = self._cdm(table.transpose() if is_flipped else table, is_flipped)
@@ -71,7 +71,7 @@ class TableRecipe(Recipe):
         table = PartitionedTable.count(records, compact, int(is_flipped), n_parts)
         cdm = self._cdm(table, is_flipped)
         found = self._decompose(cdm, is_flipped, spaces, n_modes, start)
-        inertias = on_all_symbols(spaces, cdm.inertias()[:: -1 if is_flipped else 1])
+        inertias = on_all_labels(spaces, cdm.inertias()[:: -1 if is_flipped else 1])
         return finish(ModesFit, self, records.census, spaces, found, known_inertias=inertias)
 
     def spaces(self, alphabets: Sequence[Alphabet], masses: Sequence[np.ndarray]) -> list[Space]:
@@ -113,7 +113,7 @@ class TableRecipe(Recipe):
         return found._replace(vectors=found.vectors[::-1]) if is_flipped else found
 
 
-def on_all_symbols(spaces: Sequence[Space], values: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+def on_all_labels(spaces: Sequence[Space], values: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     """Extend each variable's `values` on the labels that have mass, with zeros for the others."""
     pairs = zip(spaces, values, strict=True)
     return tuple(np.bincount(space.support, part, len(space.alphabet)) for space, part in pairs)
