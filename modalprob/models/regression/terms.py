@@ -118,12 +118,12 @@ def _side_of(given: Input) -> Side | None:
     variable = read_variable(values, given)
     if variable.is_quantity:
         variable = fit_basis(given, variable.summary(None))
-    alphabet, curves = variable.alphabet, variable.curves
-    if curves is None and alphabet.bins is None:
+    alphabet, columns = variable.alphabet, variable.columns
+    if not variable.is_smooth and alphabet.bins is None:
         check_classes(given.title, alphabet.labels, len(values))
         warn_of_lookalikes(alphabet.labels, given.title)
-    width = 1 if curves is None else len(curves)
-    formula = None if curves is None else Formula(curves, np.eye(width), np.zeros(width))
+    width = columns.width if variable.is_smooth else 1
+    formula = Formula(columns, np.eye(width), np.zeros(width)) if variable.is_smooth else None
     # The features are indicators, or come from the formula, so the side holds only their sum.
     total = np.ones((len(alphabet), width))
     return Side(alphabet, total, np.full(len(alphabet), 1 / max(len(alphabet), 1)), 0.0, formula)
