@@ -94,8 +94,12 @@ class Labeller(ABC, Generic[F]):
         noise: Noise,
         correction: Correction | None,
         method: str,
+        *further: xr.DataArray,
     ) -> xr.Dataset:
-        """Return the first `k` modes of what was `drawn`: σ, and then each variable's features."""
+        """Return the first `k` modes of what was `drawn`: σ, and then each variable's features.
+
+        The `further` arrays join the result as they are.
+        """
         fit, (sigma, *features) = self.fit, drawn
         edges = self._edges_of_ties(sigma.std(axis=0), noise.n)
         rotation = _rotation(features, self.targets(), edges, k)
@@ -113,6 +117,7 @@ class Labeller(ABC, Generic[F]):
         return dataset(
             labelled(sigma[None, :, :k], [*lead, mode], fit.strength_name, self.meaning + note),
             *self.label_features([values @ rotation for values in features], lead, mode),
+            *further,
         ).assign_attrs(attrs | fit.penalties)
 
     def _corrected(self, sigma: np.ndarray, correction: Correction) -> np.ndarray:
