@@ -94,11 +94,11 @@ class Labeller(ABC, Generic[F]):
         noise: Noise,
         correction: Correction | None,
         method: str,
-        *further: xr.DataArray,
+        **further: tuple[np.ndarray, str, str],
     ) -> xr.Dataset:
         """Return the first `k` modes of what was `drawn`: σ, and then each variable's features.
 
-        The `further` arrays join the result as they are.
+        `further` has any other statistic's value in each draw, with its long name and units.
         """
         fit, (sigma, *features) = self.fit, drawn
         edges = self._edges_of_ties(sigma.std(axis=0), noise.n)
@@ -117,7 +117,7 @@ class Labeller(ABC, Generic[F]):
         return dataset(
             labelled(sigma[None, :, :k], [*lead, mode], fit.strength_name, self.meaning + note),
             *self.label_features([values @ rotation for values in features], lead, mode),
-            *further,
+            *(labelled(v[None], lead, name, *words) for name, (v, *words) in further.items()),
         ).assign_attrs(attrs | fit.penalties)
 
     def _corrected(self, sigma: np.ndarray, correction: Correction) -> np.ndarray:

@@ -38,6 +38,8 @@ def resample_and_solve(
 
     `resample` makes so many resamples at once, which `solve` then takes together.
     """
+    if n_draws <= batch_size:
+        return list(solve(resample(n_draws)))
     results: list[np.ndarray] = []
     for batch in runs(batch_counts(n_draws, batch_size)):
         found = solve(resample(batch.stop - batch.start))

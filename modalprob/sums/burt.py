@@ -165,21 +165,20 @@ def _curve_sums(
     smooth: list[Variable], codes: list[np.ndarray], sizes: list[int], weights: np.ndarray | None
 ) -> tuple[np.ndarray, ...]:
     """Return the sums of the curves by label, of their products, and over all records."""
-    width = sum(variable.columns.width for variable in smooth)
+    width = sum(variable.columns.width for variable in smooth) + 1  # the constant comes last
     check_dense("The Burt matrix", (4, sum(sizes) + width, width), "Use fewer knots or variables")
     by_label, products = np.zeros((sum(sizes), width)), np.zeros((width, width))
-    totals = np.zeros(width)
     for start in range(0, len(smooth[0].values), _DENSE_BATCH):
         rows = slice(start, start + _DENSE_BATCH)
         shape = 2, len(smooth[0].values[rows]), width
         check_dense("A batch of the curves", shape, "Use fewer knots or variables")
-        curves = np.hstack([dense(v.columns.rows(v.values[rows])) for v in smooth])
+        blocks = [dense(v.columns.rows(v.values[rows])) for v in smooth]
+        curves = np.hstack([*blocks, np.ones((len(blocks[0]), 1))])
         weighted = curves if weights is None else curves * weights[rows, None]
         products += weighted.T @ curves
-        totals += np.ones(len(curves)) @ weighted
         for column, sums in zip(codes, np.split(by_label, np.cumsum(sizes)), strict=False):
             if is_small(len(column)):
                 sums += adder(column[rows], np.ones(len(curves)), len(sums)) @ weighted
             else:
                 kernels.burt.add_rows(column[rows], weighted, sums)
-    return by_label, products, totals
+    return by_label[:, :-1], products[:-1, :-1], products[-1, :-1]

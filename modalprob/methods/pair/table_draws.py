@@ -10,11 +10,10 @@ import xarray as xr
 
 from ...core.arguments import as_integer, as_number
 from ...core.options import check_dense
-from ...inference.labelling import Correction, Noise, draw_axes, recentred, too_few_units
+from ...inference.labelling import Correction, Noise, recentred, too_few_units
 from ...inference.modal import DEFAULT_DRAWN_MODES, SPARE_MODES
 from ...inference.resampling import DrawOptions, as_one_draw, resample_and_solve
 from ...inference.study import Study
-from ...labels.arrays import labelled
 from ...solvers.solve import Settings
 from ...sums.crosstab import Crosstab
 from .batched import blas_for_batches, decompose_all, tables_per_batch
@@ -144,5 +143,5 @@ def _label(
     if bias is not None:
         title, correction = f"{title}, bias-corrected", Correction(bias.sigma, bias.dilution**0.5)
         information = recentred(information, estimate, bias.information, bias.dilution**1.5).clip(0)
-    array = labelled(information[None], draw_axes(len(information)), "information", title, "nat")
-    return PairLabeller(modes).label(drawn, k, noise, correction, method, array)
+    described = information, title, "nat"
+    return PairLabeller(modes).label(drawn, k, noise, correction, method, information=described)
