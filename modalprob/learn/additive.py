@@ -1,14 +1,14 @@
 """Additive ACE as a scikit-learn regressor."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from ..bases.builtin import BasisArgument
+from ..bases.builtin import BasesArgument, BasisArgument
 from ..core.messages import warns_once
 from ..core.types import ColumnLike, FieldLike
 from ..inputs.variables import Missing
@@ -43,7 +43,7 @@ class ACERegressor(RegressorMixin, FrameEstimator):
     True
     """
 
-    bases: Any = "dtype"
+    bases: BasesArgument = "dtype"
     y_basis: BasisArgument = "spline"
     missing: Missing = "category"
 

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from ..bases.builtin import BasisArgument, as_basis
+from ..bases.builtin import BasesArgument, BasisArgument, as_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas
 from ..core.messages import warns_once
@@ -58,7 +58,7 @@ class ManyModesEncoder(_Encoder):
     random_state : int, RandomState or Generator, optional
         Seeds the solver. Without it, `seed` does, so results are always reproducible.
     seed : int or Generator
-        The rest of the library's name for `random_state`. Give only one of the two.
+        The rest of the library's name for `random_state`. Unless it is 0, it takes precedence.
 
     Attributes
     ----------
@@ -77,7 +77,7 @@ class ManyModesEncoder(_Encoder):
     _: KW_ONLY
     method: Literal["joint", "pairs"] = "joint"
     per_pair: int | None = None
-    bases: Any = None
+    bases: BasesArgument = None
     missing: Missing = "category"
     random_state: RandomStateLike = None
     seed: Seed = 0
@@ -144,7 +144,7 @@ class ModalEncoder(_Encoder):
     random_state : int, RandomState or Generator, optional
         Seeds the folds and the solver. Without it, `seed` does, so results are always reproducible.
     seed : int or Generator
-        The rest of the library's name for `random_state`. Give only one of the two.
+        The rest of the library's name for `random_state`. Unless it is 0, it takes precedence.
 
     Attributes
     ----------
@@ -164,7 +164,7 @@ class ModalEncoder(_Encoder):
     n_modes: int = 2
     _: KW_ONLY
     regularize: float | Literal["auto"] = 1.0
-    bases: Any = None
+    bases: BasesArgument = None
     y_basis: BasisArgument = None
     missing: Missing = "drop"
     cv: Any = 5

@@ -65,7 +65,7 @@ class Recommender(Described):
     random_state : int, RandomState or Generator, optional
         Seeds the solver. Without it, `seed` does, so results are always reproducible.
     seed : int or Generator
-        The rest of the library's name for `random_state`. Give only one of the two.
+        The rest of the library's name for `random_state`. Unless it is 0, it takes precedence.
 
     Examples
     --------

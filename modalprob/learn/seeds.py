@@ -9,10 +9,9 @@ RandomStateLike = Seed | np.random.RandomState | None
 
 def choose_seed(random_state: RandomStateLike, seed: Seed) -> Seed:
     """Return the seed that was given under either name. A RandomState is advanced to make one."""
-    if random_state is None:
+    # Ensembles set random_state on whatever they hold, which must not override the user's seed.
+    if random_state is None or seed != 0:
         return seed
-    if seed != 0:  # the default, which scikit-learn's clone passes back as if it had been given
-        raise TypeError(f"Give random_state= or seed=, not both; got {random_state} and {seed}.")
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**32, dtype=np.uint32))
     if isinstance(random_state, np.random.Generator):

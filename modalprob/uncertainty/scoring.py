@@ -78,7 +78,7 @@ def held_out(
     )
 
 
-def feature_quality(modes: Modes, truth: Any) -> xr.Dataset:
+def feature_quality(modes: Modes, truth: Joint | TableLike) -> xr.Dataset:
     """Measure estimated features against a joint that is known (Section VI-B of the paper).
 
     Parameters

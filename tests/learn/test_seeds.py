@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.ensemble import BaggingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from modalprob.learn import ManyModesEncoder, ModalEncoder, Recommender
 from modalprob.methods.result import fit_of
@@ -56,10 +59,22 @@ def test_a_random_state_instance_decides_the_result_and_advances(run):
 
 
 @each_estimator
+@pytest.mark.parametrize("make", [int, np.random.default_rng])
+def test_a_seed_takes_precedence(run, make):
+    np.testing.assert_array_equal(run(random_state=1, seed=make(5)), run(seed=make(5)))
+
+
+def test_a_seed_holds_inside_an_ensemble():
+    labels = X.to_numpy() % 8
+    model = make_pipeline(ModalEncoder(seed=3), LogisticRegression())
+    encoder = BaggingClassifier(model, 1, random_state=0).fit(labels, KIND).estimators_[0][0]
+    assert encoder.random_state is not None
+    expected = ModalEncoder(seed=3).fit_transform(labels, KIND)
+    np.testing.assert_array_equal(encoder.fit_transform(labels, KIND), expected)
+
+
+@each_estimator
 def test_bad_arguments_are_named(run):
-    for seed in (2, np.random.default_rng(2)):
-        with pytest.raises(TypeError, match="Give random_state= or seed=, not both"):
-            run(random_state=0, seed=seed)
     with pytest.raises(TypeError, match="random_state must be an integer"):
         run(random_state="1")
     with pytest.raises(ValueError, match="random_state must be at least 0"):

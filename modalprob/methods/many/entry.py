@@ -22,7 +22,7 @@ class _ManyOptions(TypedDict, total=False):
     n_modes: int | None
     per_pair: int | None
     supplementary: Hashable | Collection[Hashable]
-    passive: Any
+    passive: Collection[Hashable] | None
     bases: BasesArgument
     weights: ColumnOrName | None
     missing: Missing | Literal["passive"]
@@ -49,7 +49,7 @@ def decompose_many(
     method: Literal["joint", "pairs"] = "joint",
     per_pair: int | None = None,
     supplementary: Hashable | Collection[Hashable] = None,
-    passive: Any = None,
+    passive: Collection[Hashable] | None = None,
     bases: BasesArgument = None,
     weights: ColumnOrName | None = None,
     missing: Missing | Literal["passive"] = "drop",

@@ -12,6 +12,7 @@ from pytensor.graph import graph_inputs
 from scipy import sparse
 from scipy.linalg import helmert
 
+from ...bases.builtin import BasesArgument
 from ...core.containers import as_pandas
 from ...core.messages import DataWarning, plural, warn, warns_once
 from ...core.types import ColumnLike, FieldLike
@@ -50,7 +51,7 @@ def softmax(
     labels: JointLike,
     *,
     name: str = "softmax",
-    bases: Any = None,
+    bases: BasesArgument = None,
     offset: offsets.OffsetLike | None = None,
     observe: bool = True,
     dim: Dims = None,
