@@ -5,6 +5,7 @@ from typing import Any
 
 from .bases.protocol import FittedBasis
 from .files import storage
+from .files.sides import trust
 from .files.tables import read_crosstab
 from .learn.recommender import read_recommender
 from .methods.pair.joint import Joint
@@ -42,9 +43,7 @@ def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -
     >>> modes.dims, modes.n_modes
     (('eye', 'hair'), 3)
     """
-    if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
-        raise TypeError(f"bases must be a list of classes; got {bases!r}.")
-    trusted = {basis.__name__: basis for basis in bases}
+    trusted = trust(bases)
     kind, groups = storage.read(path)
     if kind == "Part":
         raise ValueError(f"{path} holds a part of a PyMC model. Open it with mp.models.load.")

@@ -1,6 +1,6 @@
 """One variable's features and basis as groups of a file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,13 @@ Trusted = Mapping[str, type[FittedBasis]]
 
 # Every group shares the root's dimensions, so a user's basis stores these names under others.
 _STORED_AS = {name: f"modalprob_{name}" for name in ("mode", "side", "sweep")}
+
+
+def trust(bases: Collection[type[FittedBasis]]) -> Trusted:
+    """Read the ``bases=`` of a call that loads a file."""
+    if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
+        raise TypeError(f"bases must be a list of classes; got {bases!r}.")
+    return {basis.__name__: basis for basis in bases}
 
 
 @dataclass(frozen=True, eq=False)

@@ -285,13 +285,13 @@ def are_distinct_cells(records: Records[Any]) -> bool:
 
 
 def require_labels(codes: np.ndarray, role: str) -> None:
-    """Refuse a record that has no group or stratum."""
+    """Raise for a record that has no group or stratum."""
     if n_gaps := np.count_nonzero(codes < 0):
         raise ValueError(f"{role} is missing for {plural(n_gaps, 'complete record')}.")
 
 
 def check_span(n_steps: int, block: int) -> None:
-    """Refuse a series that has too few blocks."""
+    """Raise for a series that has too few blocks."""
     if n_steps < _FEWEST_BLOCKS * block:
         raise ValueError(
             f"block={block} is longer than the series allows: its complete records span "

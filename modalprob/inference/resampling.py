@@ -91,7 +91,7 @@ def multinomial(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> n
 
 
 def check_drawable(n: float) -> None:
-    """Refuse a number of records that NumPy's generators cannot count."""
+    """Raise for a number of records that NumPy's generators cannot count."""
     if n > _MOST_RECORDS:
         raise ValueError(
             f"At most {_MOST_RECORDS:.3g} records can be drawn at random, but there are {n:.3g}. "

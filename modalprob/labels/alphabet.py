@@ -19,6 +19,7 @@ POOL_LABEL = "(other)"
 RESERVED_NAMES = frozenset(
     {"mode", "chain", "draw", "sigma", "f", "g", "px", "py", "tied", "information"}
 )
+_UNSUFFIXED = {f"{name}_{side}": name for name in RESERVED_NAMES for side in "xy"}
 
 
 class Binning(NamedTuple):
@@ -170,6 +171,15 @@ def check_mode_is_free(data: xr.DataArray) -> None:
 def numbered(name: str, length: int, *, first: int = 0) -> Alphabet:
     """Return a dimension whose labels are consecutive integers."""
     return Alphabet(name, pd.Index(np.arange(first, first + length)))
+
+
+def are_swapped(names: Sequence[Hashable], dims: Sequence[str]) -> bool:
+    """Say whether two variables have the names of the `dims` of a pair, the other way round."""
+    x, y = map(str, names)
+    if (y, x) == tuple(dims):
+        return True
+    first, second, x, y = (_UNSUFFIXED.get(name, name) for name in (*dims, x, y))
+    return (y, x) == (first, second) and x != y
 
 
 def alphabet_pair(

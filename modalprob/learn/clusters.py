@@ -92,17 +92,17 @@ def cluster(
         best = members[np.argsort(-typicality[members], kind="stable")[:n_typical]]
         row[: len(best)] = best
 
-    symbols = side.alphabet.take(present).renamed_to_avoid({"cluster", "position"}, "xy"[axis])
+    alphabet = side.alphabet.take(present).renamed_to_avoid({"cluster", "position"}, "xy"[axis])
     clusters, modes_axis = numbered("cluster", n_clusters), mode_axis(k)
     positions = numbered("position", n_typical, first=1)
     return dataset(
-        labelled(labels, [symbols], "label", "likeliest cluster"),
-        labelled(memberships, [symbols, clusters], "membership", "probability of the cluster"),
-        labelled(points, [symbols, modes_axis], "features", f"{scaling} coordinate"),
-        labelled(mass, [symbols], "mass", "marginal probability"),
+        labelled(labels, [alphabet], "label", "likeliest cluster"),
+        labelled(memberships, [alphabet, clusters], "membership", "probability of the cluster"),
+        labelled(points, [alphabet, modes_axis], "features", f"{scaling} coordinate"),
+        labelled(mass, [alphabet], "mass", "marginal probability"),
         labelled(centres, [clusters, modes_axis], "centre", "mean of the cluster"),
         labelled(shares, [clusters], "share", "mass of the cluster"),
-        labelled(symbols.labels_at(typical), [clusters, positions], "typical", "typical label"),
+        labelled(alphabet.labels_at(typical), [clusters, positions], "typical", "typical label"),
     )
 
 

@@ -124,8 +124,8 @@ class Attributes(Described):
         axis = axis_of(variable, self._chain.fit.dims)
         side = self._chain.fit.sides[axis]
         values = side.marginal * np.maximum(1 + self._chain.tilts("uv".index(given), axis).T, 0)
-        symbols = side.alphabet.renamed_to_avoid({given}, "xy"[axis])
-        axes = sign_axis(given, self.n_modes), symbols
+        alphabet = side.alphabet.renamed_to_avoid({given}, "xy"[axis])
+        axes = sign_axis(given, self.n_modes), alphabet
         return labelled(values, axes, f"p{'xy'[axis]}_given_{given}", "conditional probability")
 
     def probabilities(self) -> xr.DataArray:
@@ -241,21 +241,21 @@ class Attributes(Described):
         check_choice("of", of, ("u", "v", "uv"))
         shape, rng = check_size(n_groups, size), as_generator(seed)
         check_dense("The attributes", (4, n_groups, self.n_modes), "Simulate fewer groups")
-        *symbols, mass = self._chain.fit.require_joint("The simulation").table.cells()
+        *labels, mass = self._chain.fit.require_joint("The simulation").table.cells()
         signs = self._chain.draw_signs(n_groups, of, rng)
 
         def chance(group: np.ndarray, cell: np.ndarray) -> np.ndarray:
             likelihood = np.ones(len(cell))
             for axis in map("uv".index, of):
                 terms = zip(signs[axis].T, self._chain.features(axis).T, strict=True)
-                tilt = sum(sign[group] * feature[symbols[axis][cell]] for sign, feature in terms)
+                tilt = sum(sign[group] * feature[labels[axis][cell]] for sign, feature in terms)
                 likelihood *= (1 + self.epsilon[axis] * tilt) / 2
             return likelihood
 
         cells = draw_tilted(mass, chance, shape, rng)
         axes = numbered("group", n_groups), mode_axis(self.n_modes)
         hidden = {name: labelled(signs["uv".index(name)], axes, name, "attribute") for name in of}
-        return simulated(self._chain.fit.alphabets, [codes[cells] for codes in symbols], hidden)
+        return simulated(self._chain.fit.alphabets, [codes[cells] for codes in labels], hidden)
 
     def _describe(self) -> Description:
         dims, limits = self._chain.fit.dims, self.max_epsilon

@@ -95,9 +95,7 @@ def read_examples(
             raise TypeError("weights= can only be used with records: a table holds its own.")
         examples = _from_table(features, as_crosstab(labels, "A classifier"), dim)
     else:
-        if dim is None and isinstance(labels, xr.DataArray):
-            dim = [name for name in labels.dims if name in getattr(features, "dims", ())] or None
-        matrix = read_features(features, "features", dim)
+        matrix = read_features_along(features, labels, dim)
         examples = _from_records(matrix, labels, weights, missing, keep_unlabelled)
     present = examples.classes.labels[examples.table.support[1]]
     if len(present) < 2 and not examples.unlabelled.any():
@@ -107,6 +105,13 @@ def read_examples(
         )
     classes = examples.classes.renamed_to_avoid({examples.features.name}, "y")
     return replace(examples, classes=classes)
+
+
+def read_features_along(features: Any, labels: Any, dim: Dims) -> Features:
+    """Read features whose records run along `dim`, or else along the dimensions of the `labels`."""
+    if dim is None and isinstance(labels, xr.DataArray):
+        dim = [name for name in labels.dims if name in getattr(features, "dims", ())] or None
+    return read_features(features, "features", dim)
 
 
 def _is_table(features: Any, labels: Any) -> bool:
@@ -121,8 +126,8 @@ def _from_table(features: Any, joint: Crosstab, dim: Dims) -> Examples:
     matrix = read_features(features, "features", dim)
     if matrix.row_axis[0] == joint.dims[1]:
         joint = joint.transpose()
-    symbols, classes = joint.alphabets
-    rows = on_support(matrix, symbols, joint.table.margins[0], "features")
+    row_labels, classes = joint.alphabets
+    rows = on_support(matrix, row_labels, joint.table.margins[0], "features")
     none = np.zeros(len(rows))
     return Examples(rows, joint.table, none, matrix.columns, classes, joint.sample, joint)
 

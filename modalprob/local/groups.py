@@ -121,12 +121,12 @@ def _rows_as_groups(
 def _from_joint(alphabets: tuple[Alphabet, Alphabet], side: int, joint: Crosstab) -> Groups:
     if joint.dims[0] == alphabets[side].name:
         joint = joint.transpose()
-    group, symbols, counts = joint.table.cells()
+    group, label, counts = joint.table.cells()
     if joint.sample.weighted or (counts % 1).any():
         raise ValueError("A Joint of groups and labels must hold counts of records, not weights.")
     used = joint.table.support[1]
     positions = alphabets[side].require(joint.alphabets[1].labels[used])
-    codes = {side: positions[np.searchsorted(used, symbols)]}
+    codes = {side: positions[np.searchsorted(used, label)]}
     axis = joint.alphabets[0].renamed_to_avoid(_TAKEN, "group")
     return Groups(axis, group, counts, codes, alphabets)
 

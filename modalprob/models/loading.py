@@ -8,6 +8,7 @@ import pymc as pm
 
 from ..bases.protocol import FittedBasis
 from ..core.messages import listing
+from ..files.sides import trust
 from ..files.storage import PathLike
 from . import saving
 from .building.builder import PartOptions
@@ -53,9 +54,7 @@ def load(
     part.predict(idata, new_frame, average=True)
     ```
     """
-    if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
-        raise TypeError(f"bases must be a list of classes; got {bases!r}.")
-    state, groups = saving.read(path, {basis.__name__: basis for basis in bases})
+    state, groups = saving.read(path, trust(bases))
     if state["class"] not in PART_CLASSES:
         raise ValueError(f"{path} holds a {state['class']}, which only a newer modalprob reads.")
     priors, has_offset = dict(priors or {}), state.get("has_offset", False)

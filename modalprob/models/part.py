@@ -12,11 +12,8 @@ from pymc.stats.convergence import log_warnings, warn_divergences, warn_treedept
 from ..core.arguments import Seed, as_generator, as_integer, as_probability
 from ..core.display import Described, Description
 from ..core.messages import ConvergenceWarning, listing, warn
-from ..core.types import TableLike
 from ..files.storage import PathLike
 from ..labels.arrays import dataset
-from ..methods.pair.joint import Joint
-from ..methods.pair.result import Modes
 from . import saving
 from .building.builder import Builder, PartOptions, Tensor
 from .diagnostics.checks import Check, Statistics, run_check
@@ -26,8 +23,6 @@ from .diagnostics.loo import Pointwise, leave_one_out
 from .sampling.draws import Draws, DrawsLike, Quantity, as_dataset, columns
 from .sampling.run import run
 from .saving import State
-
-JointLike = Modes | Joint | TableLike
 
 # The subclasses of Part, by the names that files record.
 PART_CLASSES: dict[str, type["Part"]] = {}

@@ -114,12 +114,12 @@ def _line(table: Table, axis: int, position: int) -> np.ndarray:
 def _find_totals(table: Table, axis: int, margin: float) -> int | None:
     sums, other = table.margins[axis], table.margins[1 - axis]
     position = int(np.argmax(sums))
-    n_symbols = np.count_nonzero(sums)
-    if n_symbols < 3 or abs(2 * sums[position] / table.total - 1) > margin:
+    n_labels = np.count_nonzero(sums)
+    if n_labels < 3 or abs(2 * sums[position] / table.total - 1) > margin:
         return None
     excess = np.abs(2 * _line(table, axis, position) - other)
     # Published tables round each cell and each total apart. Such errors add up like √n.
-    slack = _NOISE * other + _rounding_unit(table.csr.values) * np.sqrt(n_symbols)
+    slack = _NOISE * other + _rounding_unit(table.csr.values) * np.sqrt(n_labels)
     matches = (excess <= slack).all() and excess.sum() <= margin * sums[position]
     return position if matches else None
 

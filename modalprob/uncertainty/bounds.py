@@ -4,7 +4,7 @@ They are for the quasi-CDM, with p₀ the least marginal and d = |X| + |Y|. The 
 "sigma", Σ|σ̂ᵢ − σᵢ|; of "features", the loss μ; and of "information", ½|Σσ̂ᵢ² − Σσᵢ²|.
 """
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,12 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator, as_integer, as_number, as_probability, check_choice
 from ..core.arrays import batch_counts, ratio
 from ..core.options import check_dense
-from ..core.types import TableLike
 from ..inference.resampling import multinomial
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import dataset, labelled, scalar
+from ..local.types import JointLike
 from ..methods.pair.batched import decompose_all, tables_per_batch
 from ..methods.pair.fit import ModesFit
-from ..methods.pair.joint import Joint
-from ..methods.pair.result import Modes
 from ..methods.pair.sources import as_crosstab, as_free_crosstab, as_plain_fit
 from ..methods.pair.tables import TableRecipe, count_table_modes
 from ..solvers.solve import Settings
@@ -30,7 +28,6 @@ from ..sums.table import Table
 from .floors import read_regularize
 
 Error = Literal["sigma", "features", "information"]
-TableSource: TypeAlias = Joint | Modes | TableLike
 
 _MOST_SIMULATED_CELLS = 10_000
 _MOST_RECORDS = 1e17
@@ -45,7 +42,7 @@ class _Tail(NamedTuple):
 
 
 def tail_bound(
-    joint: TableSource,
+    joint: JointLike,
     *,
     delta: float,
     n: float,
@@ -95,7 +92,7 @@ def tail_bound(
 
 
 def mean_square_bound(
-    joint: TableSource, *, n: float, n_modes: int = 1, of: Literal["sigma", "features"] = "sigma"
+    joint: JointLike, *, n: float, n_modes: int = 1, of: Literal["sigma", "features"] = "sigma"
 ) -> float:
     """Bound the mean square error of k modes from n records (Corollaries 44 and 48).
 
@@ -130,7 +127,7 @@ def mean_square_bound(
     return float(64 * k**2 * (np.log(least * n * d) - 3) / (least * n))
 
 
-def deviation_exponent(modes: TableSource, *, relative_error: float) -> xr.DataArray:
+def deviation_exponent(modes: JointLike, *, relative_error: float) -> xr.DataArray:
     """Return γ²σ² / 2Var(fg), the exponent with which errors of a share γ in σ die out (Lemma 52).
 
     The chance that the mean of fᵢgᵢ over n records is that far from σᵢ is about exp(−n × this).
@@ -161,7 +158,7 @@ def deviation_exponent(modes: TableSource, *, relative_error: float) -> xr.DataA
 
 
 def sample_size(
-    joint: TableSource,
+    joint: JointLike,
     *,
     delta: float,
     prob: float = 0.95,
@@ -241,7 +238,7 @@ def _simulate_errors(
     return dict(zip(("sigma", "features", "information"), np.hstack(parts), strict=True))
 
 
-def _read_table(joint: TableSource | Crosstab, n_modes: int) -> Table:
+def _read_table(joint: JointLike | Crosstab, n_modes: int) -> Table:
     crosstab = as_crosstab(joint, "The bound")
     count_table_modes(crosstab, as_integer("n_modes", n_modes))
     return crosstab.table.without_empty_labels()

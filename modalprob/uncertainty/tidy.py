@@ -47,5 +47,6 @@ def interval_table(fit: Result[Any], draws: xr.Dataset, *, prob: float = 0.9) ->
     if isinstance(fit, Layers):
         return tabulate_layers(partial(interval_table, prob=prob), fit_of(fit), draws)
     if not isinstance(fit, Result) or (kind := method_of(fit).inference) is None:
-        raise TypeError(f"fit must be Modes, a CCA, ManyModes or ACE; got {type(fit).__name__}.")
+        kinds = "Modes, Layers, a CCA, ManyModes or ACE"
+        raise TypeError(f"fit must be {kinds}; got {type(fit).__name__}.")
     return tabulate_intervals(kind.estimates(fit_of(fit), draws), draws, prob)

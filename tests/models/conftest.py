@@ -28,6 +28,6 @@ def adapters(caith):
 
 @pytest.fixture
 def on_numpy(request):
-    is_compiled = "compiled" in request.node.name
+    is_compiled = request.node.get_closest_marker("compiled") is not None
     with pytensor.config.change_flags(**{} if is_compiled else {"mode": uncompiled()}):
         yield

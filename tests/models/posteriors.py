@@ -1,7 +1,7 @@
 """Draw from real posteriors, and judge the draws.
 
 Compiling a model takes far longer than sampling it, so tests with the fixture ``on_numpy`` run on
-NumPy. The manual's examples and the tests that say so in their names are compiled, and use the
+NumPy. The manual's examples and the tests with the marker ``compiled`` are compiled, and use the
 default sampler.
 """
 
@@ -58,7 +58,11 @@ def resample(part, n_draws=600):
 
 # NUTS is what users run. Importance sampling checks the whitening, which NUTS could do without.
 both_ways = pytest.mark.parametrize(
-    "posterior", [default_nuts, resample], ids=["compiled", "importance"]
+    "posterior",
+    [
+        pytest.param(default_nuts, id="compiled", marks=pytest.mark.compiled),
+        pytest.param(resample, id="importance"),
+    ],
 )
 
 

@@ -103,7 +103,20 @@ def test_variables_and_features_are_matched_by_name():
         xr.testing.assert_allclose(held_out(fit, x, y), expected)
 
 
+@pytest.mark.parametrize("given", [None, DATA.c])
+def test_a_variable_that_is_named_like_a_result_is_matched_too(given):
+    a, b = DATA.a.rename("mode"), 4 - DATA.b
+    fit = mp.decompose(a, b, given=given, n_modes=2)
+    assert_close(held_out(fit, b, a, given=given).correlation, fit.sigma)
+    if given is None:
+        assert_close(held_out(fit, mp.count(b, a)).correlation, fit.sigma)
+
+
 def test_gaps_that_were_a_category_stay_one():
     control = DATA.c.astype(str).where(np.arange(N) % 2 == 0)
     fit = mp.decompose(DATA.a, DATA.b, given=control, missing="category", n_modes=2)
     assert_close(held_out(fit, DATA.a, DATA.b, given=control).correlation, fit.sigma)
+    with_gaps = DATA.a.astype(str).where(np.arange(N) % 3 > 0)
+    for y in DATA.b, DATA.v.where(np.arange(N) % 7 > 0):
+        fit = mp.decompose(with_gaps, y, missing="category", n_modes=2)
+        assert_close(held_out(fit, with_gaps, y).correlation, fit.sigma)

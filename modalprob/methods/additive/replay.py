@@ -28,7 +28,7 @@ class Replay:
         self._rough = roughness(self.fit.target.columns, levels[-1].width)
         self._target = problem.features[-1] @ problem.solve(smoothness).target * self.fit.scale
         self._to_target_features = problem.features[-1].T @ sums.block(-1, -1)
-        self._has_effect = [features.any(axis=1) for features in problem.features]
+        self._has_effect = [np.asarray(features.any(axis=1)) for features in problem.features]
         self._levels, n, width = levels, len(study.records), len(sums.products)
         if n <= _FEW_RECORDS and fits_dense(2, n, width):
             rows = np.hstack([own.apply(np.eye(own.width)) for own in levels])

@@ -24,10 +24,8 @@ def check_cca(fit: CCAFit) -> None:
                 DegenerateModesWarning,
             )
         return
-    if (
-        pair.sample.n_records is None or fit.held_out is not None
-    ):  # held-out scores show any overfit
-        return
+    if pair.sample.n_records is None or fit.held_out is not None:
+        return  # held-out scores show any overfit
     room, (p, q) = pair.sample.n_records - 1 - fit.n_control_features, pair.cross.shape
     if not (x_ridge or y_ridge) and p + q > room:
         finding = f"{plural(min(p + q - room, p, q), 'correlation')} must be 1"

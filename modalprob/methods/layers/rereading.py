@@ -1,17 +1,20 @@
 """Find the records of layers: all together, or those of one layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...core.containers import as_known, as_pandas, is_dask_frame
 from ...fit.sides import Side
 from ...inference.design import Sampling
 from ...inference.rereading import Agreement, PartOfData, Reader, with_design_inputs
 from ...inference.study import Study
 from ...inputs.again import in_alphabets, missing_like
+from ...inputs.columns import as_column
+from ...inputs.layout import check_alignment
 from ...inputs.pairs import read_pair
 from ...inputs.records import AnyRecords, Census, Records
 from ...inputs.variables import Input, Variable
@@ -25,10 +28,20 @@ class LayersReader(Reader[LayersFit]):
     def read(self, data: Any, sampling: Sampling) -> Any:
         fit = self.fit
         layer = Input(_layer_column(fit, data), "by", fit.axis.name, warns_of_gaps=False)
-        inputs = [*PairReader(fit.pooled, self.what).inputs(data), layer]
+        inputs = PairReader(fit.pooled, self.what).inputs(data)
+        for i, given in enumerate(inputs):
+            if hasattr(data, "columns") and given.basis != "categorical":
+                inputs[i] = given._replace(data=given.data.where(_is_in_a_layer(fit, data)))
         alphabets = [*(side.alphabet for side in fit.pooled.all_sides), fit.axis]
-        inputs, missing = with_design_inputs(inputs, sampling), missing_like(alphabets)
+        inputs, missing = with_design_inputs([*inputs, layer], sampling), missing_like(alphabets)
         return in_alphabets(read_pair(inputs, sampling.weights, missing), alphabets)
+
+    def open(self, data: Any, sampling: Sampling) -> tuple[Callable[[Sampling], Any], Sampling]:
+        read, sampling = super().open(data := as_known(data), sampling)
+        if hasattr(data, "columns") and sampling.weights is not None:
+            weights = _zero_unless(_is_in_a_layer(self.fit, data), sampling.weights)
+            sampling = sampling._replace(weights=weights)
+        return read, sampling
 
     def agreement(self, study: Study) -> Agreement:
         """The pooled σ ignores the layers, so that of each is compared too."""
@@ -67,6 +80,21 @@ def _layer_column(fit: LayersFit, data: Any) -> Any:
         f"For layers, data= must be a DataFrame or Dataset with the column {fit.axis.name!r}. "
         "Otherwise choose one layer with sel, and pass its own records."
     )
+
+
+def _is_in_a_layer(fit: LayersFit, frame: Any) -> Any:
+    """Mark the rows that are in the fit's layers. The numbers in the others need not be valid."""
+    layer, counts_gaps = _layer_column(fit, frame), fit.axis.position_of_missing >= 0
+    return layer.isin(list(fit.axis.labels.dropna())) | (layer.isna() & counts_gaps)
+
+
+def _zero_unless(is_counted: Any, weights: Any) -> Any:
+    if is_dask_frame(weights := as_known(weights)):
+        return weights.where(is_counted, 0)
+    if np.ndim(weights) != 1 or (is_counted := as_pandas(is_counted)).all():
+        return weights
+    check_alignment({"data": is_counted, "weights": weights})
+    return np.where(is_counted, as_column(weights, "weights").values, 0)
 
 
 def _records_of_layer(fit: LayersFit, position: int, records: AnyRecords) -> AnyRecords:

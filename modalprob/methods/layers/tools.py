@@ -41,7 +41,7 @@ def for_each_layer(tool: Tool[P]) -> Tool[P]:
         parts: dict[int, PartOfData] = {}
         if options.get("data") is not None:
             sampling = Sampling(*map(options.get, Sampling._fields))
-            parts, sampling = LayersReader(fit, "This").split(options["data"], sampling)
+            parts, sampling = LayersReader(fit, tool.__name__).split(options["data"], sampling)
             options |= sampling._asdict()
         for position, layer in fit.layers.items():
             own: dict[str, Any] = options | ({"data": parts[position]} if parts else {})

@@ -177,7 +177,7 @@ class ModesFit(Fit[Side]):
         return xr.DataArray(factors, dims="mode", name="fg"[axis], attrs=attrs)
 
     def require_categorical(self, what: str, *axes: int) -> None:
-        """Refuse continuous variables on these axes; by default, on both."""
+        """Raise for continuous variables on these axes; by default, on both."""
         for side in (self.sides[axis] for axis in axes or (0, 1)):
             if side.is_smooth:
                 raise ValueError(
@@ -186,7 +186,7 @@ class ModesFit(Fit[Side]):
                 )
 
     def require_free_features(self, what: str) -> None:
-        """Refuse features that are held to curves or to side information, or have controls."""
+        """Raise for features that are held to curves or to side information, or have controls."""
         self.require_no_controls(what)
         self.require_categorical(what)
         if any(side.side_columns for side in self.sides):

@@ -17,6 +17,7 @@ from ...inputs.frames import columns_of, require_names
 from ...inputs.pairs import pair_inputs, read_pair
 from ...inputs.sample import SampleSize
 from ...inputs.variables import Input
+from ...labels.alphabet import are_swapped
 from .fit import ModesFit
 from .sources import as_crosstab
 
@@ -45,7 +46,7 @@ class PairReader(Reader[ModesFit]):
         fit = self.fit
         if self._is_table(data):
             table = as_crosstab(data, self.what)
-            table = table.transpose() if table.dims == fit.dims[::-1] else table
+            table = table.transpose() if are_swapped(table.dims, fit.dims) else table
             return table.in_alphabets(fit.alphabets)
         inputs = with_design_inputs(self.inputs(data), sampling)
         missing = missing_like([side.alphabet for side in fit.all_sides])

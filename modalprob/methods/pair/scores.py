@@ -15,7 +15,7 @@ from ...inputs.columns import name_of
 from ...inputs.pairs import pair_inputs, read_complete_pairs, read_pair
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import Variable
-from ...labels.alphabet import Alphabet
+from ...labels.alphabet import Alphabet, are_swapped
 from ...sums.crosstab import Crosstab
 from .fit import ModesFit
 from .rereading import PairReader
@@ -35,14 +35,15 @@ def score_records(fit: ModesFit, records: AnyRecords) -> Scores:
 
 def score_new_data(fit: ModesFit, x: Any, y: Any, given: Any, weights: Any) -> tuple[Scores, float]:
     """Score modes on a user's table or records. Also return the share that has a new label."""
-    if fit.controls is None:
+    counts_gaps = missing_like([side.alphabet for side in fit.all_sides]) == "category"
+    if fit.controls is None and (y is None or not counts_gaps):
         test = read_test_table(fit, x, y, weights)
         return score_table(fit, test), _unseen_weight(fit, test.records()) / test.total
     if y is None:
         raise TypeError("Modes that have controls are scored on records: x, y and given=.")
-    x, y = (y, x) if (str(name_of(y)), str(name_of(x))) == fit.dims else (x, y)
-    inputs = PairReader(fit, "Scoring").inputs((x, y, given))
-    if missing_like([side.alphabet for side in fit.all_sides]) == "category":
+    x, y = (y, x) if are_swapped([name_of(x), name_of(y)], fit.dims) else (x, y)
+    inputs = PairReader(fit, "Scoring").inputs((x, y, given) if fit.controls else (x, y))
+    if counts_gaps:
         records = read_pair(inputs, weights, "category")
     else:
         records = read_complete_pairs(inputs, weights)
@@ -58,7 +59,7 @@ def read_test_table(fit: ModesFit, x: Any, y: Any, weights: Any) -> Crosstab:
         raise TypeError("weights= can only be used with records: a table holds its own.")
     else:
         joint = as_crosstab(x, "Scoring")
-    joint = joint.transpose() if joint.dims == fit.dims[::-1] else joint
+    joint = joint.transpose() if are_swapped(joint.dims, fit.dims) else joint
     _require_known_labels(fit, joint.alphabets)
     return joint
 

@@ -30,7 +30,7 @@ class Pointwise(NamedTuple):
 
 
 def check_room(draws: Draws, n_cells: int) -> None:
-    """Refuse a log-likelihood that would not fit in memory, beside ArviZ's copies of it."""
+    """Raise for a log-likelihood that would not fit in memory, beside ArviZ's copies of it."""
     check_dense("Leaving one out", (4, len(draws), n_cells), "Thin the draws")
 
 

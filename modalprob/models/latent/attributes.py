@@ -18,11 +18,12 @@ from ...labels.arrays import dataset
 from ...local.chain import Chain, Which, all_signs, check_epsilon, sign_means, which_attributes
 from ...local.groups import Groups, read_groups
 from ...local.results import rms_gap
+from ...local.types import JointLike
 from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import Priors, Slot
 from ..categorical import divergences
 from ..diagnostics.comparison import Assessment
-from ..part import JointLike, Part
+from ..part import Part
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
 from . import hidden
@@ -87,7 +88,7 @@ def _build(
     of = which_attributes(data, None)
     signs = all_signs(chain.n_modes, n_attributes=len(of))
     count = partial(_outcomes, chain)
-    outcome, counts, symbols = count(data)
+    outcome, counts, positions = count(data)
 
     axes = list(data.codes)
     limits, check = np.array(chain.max_epsilon)[axes], partial(_check_epsilon, chain, axes)
@@ -98,14 +99,14 @@ def _build(
     start = np.clip(estimate.reshape(slot.shape), 0.05 * upper, 0.95 * upper)
     epsilon = builder.prior("epsilon", pm.Uniform, lower=0, upper=upper, start=start)
 
-    tilts = [signs @ chain.features(axis)[symbols[i]].T for i, axis in enumerate(axes)]
+    tilts = [signs @ chain.features(axis)[positions[i]].T for i, axis in enumerate(axes)]
     if of == "uv":
         table = chain.fit.require_joint("A pair of attributes").table
         mass = table.cells()[2] / table.total
         overlap = signs * chain.fit.sigma[: chain.n_modes] @ signs.T
         prior, probabilities = _pair(epsilon, tilts, overlap)
     else:
-        mass = chain.fit.sides[axes[0]].marginal[symbols[0]]
+        mass = chain.fit.sides[axes[0]].marginal[positions[0]]
         prior = pt.as_tensor(np.full(len(signs), 1 / len(signs)))
         probabilities = 1 + epsilon * tilts[0]
     mixture = hidden.StateMixture(prior, mass * probabilities)
@@ -178,7 +179,7 @@ def _outcomes(chain: Chain, data: Groups) -> hidden.Outcomes:
     n_states = 2 ** (chain.n_modes * len(data.codes))
     if len(data.codes) == 1:
         (axis,) = data.codes
-        support, codes = hidden.symbol_codes(data, chain.fit, axis)
+        support, codes = hidden.label_codes(data, chain.fit, axis)
         return hidden.count_outcomes(data, [support], codes, n_states)
     table = chain.fit.require_joint("A pair of attributes").table
     codes = table.find_cells(data.codes[0], data.codes[1])

@@ -18,11 +18,12 @@ from ...core.types import ColumnLike
 from ...labels.alphabet import Alphabet, numbered
 from ...local.groups import Groups, read_groups
 from ...local.numerics import normalised_exp
+from ...local.types import JointLike
 from ...methods.pair.fit import ModesFit
 from ..building.builder import Builder, Tensor
 from ..diagnostics.checks import Statistics
 from ..diagnostics.loo import Pointwise
-from ..part import JointLike, Part
+from ..part import Part
 from ..sampling.draws import Draws, DrawsLike
 from ..saving import State
 
@@ -30,12 +31,12 @@ from ..saving import State
 class Outcomes(NamedTuple):
     """The labels, or pairs of labels, that a record can have, and each group's counts of them.
 
-    `symbols` gives each outcome's label of each variable that is observed.
+    `positions` gives the position of each outcome's label, for each variable that is observed.
     """
 
     axis: Alphabet
     counts: np.ndarray
-    symbols: list[np.ndarray]
+    positions: list[np.ndarray]
 
 
 class StateMixture(NamedTuple):
@@ -150,7 +151,7 @@ def no_groups(state: State) -> Groups:
     return Groups(numbered(state["group"], 1), none, np.zeros(0), codes, state["fit"].alphabets)
 
 
-def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np.ndarray]:
+def label_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the labels that the model can produce, and each record's place among them."""
     side = fit.sides[axis]
     impossible = np.unique(data.codes[axis][side.marginal[data.codes[axis]] == 0])
@@ -164,16 +165,16 @@ def symbol_codes(data: Groups, fit: ModesFit, axis: int) -> tuple[np.ndarray, np
 
 
 def count_outcomes(
-    data: Groups, symbols: list[np.ndarray], codes: np.ndarray, n_states: int
+    data: Groups, positions: list[np.ndarray], codes: np.ndarray, n_states: int
 ) -> Outcomes:
-    """Count each group's outcomes, whose labels of each observed variable are `symbols`."""
-    shape = len(data.axis) + n_states, len(symbols[0]) + n_states
+    """Count each group's outcomes, whose labels of each observed variable are at `positions`."""
+    shape = len(data.axis) + n_states, len(positions[0]) + n_states
     check_dense("The model", shape, "Use fewer modes, labels or groups")
-    axes = [data.alphabets[i].take(kept) for i, kept in zip(data.codes, symbols, strict=True)]
+    axes = [data.alphabets[i].take(kept) for i, kept in zip(data.codes, positions, strict=True)]
     pairs = pd.Index(list(zip(*(axis.labels for axis in axes), strict=True)), tupleize_cols=False)
     axis = axes[0] if len(axes) == 1 else Alphabet("pair", pairs)
     counts = data.tally(codes, len(axis)).toarray().astype(np.int32)
-    return Outcomes(axis.renamed_to_avoid({data.axis.name}, "x"), counts, symbols)
+    return Outcomes(axis.renamed_to_avoid({data.axis.name}, "x"), counts, positions)
 
 
 def observe_groups(builder: Builder, group: Alphabet, outcome: Alphabet, mix: StateMixture) -> None:

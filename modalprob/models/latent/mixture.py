@@ -19,6 +19,7 @@ from ...inputs.sample import Sample, SampleSize
 from ...labels.alphabet import Alphabet, numbered
 from ...local.examples import Examples, read_examples
 from ...local.moments import ClassMoments, moments_of
+from ...local.types import JointLike
 from ...solvers import clustering
 from ...solvers.whitening import whitening_of
 from ...sums.table import Table
@@ -29,7 +30,7 @@ from ..building.priors import PRIOR_SD, Priors, Slot, check_covariance, check_si
 from ..classifier import ClassifierPart, Training, at_sample_size, read_labels
 from ..diagnostics.checks import Statistics, shape_names, shape_of
 from ..diagnostics.loo import Pointwise
-from ..part import JointLike, Part
+from ..part import Part
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
 

@@ -17,12 +17,13 @@ from ...labels.alphabet import mode_axis
 from ...labels.arrays import dataset, labelled
 from ...local.groups import Groups, read_groups
 from ...local.results import rms_gap, rounded_down
+from ...local.types import JointLike
 from ...local.wyner import CommonVariable, both_signs
 from ..building.builder import Builder, PartOptions
 from ..building.priors import Priors, Slot, check_simplex
 from ..categorical import divergences
 from ..diagnostics.comparison import Assessment
-from ..part import JointLike, Part
+from ..part import Part
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
 from . import hidden
@@ -82,16 +83,16 @@ def common_information(
 
 def _outcomes(common: CommonVariable, data: Groups) -> hidden.Outcomes:
     """Count each group's labels, or pairs of labels."""
-    by_variable = [hidden.symbol_codes(data, common.fit, axis) for axis in data.codes]
+    by_variable = [hidden.label_codes(data, common.fit, axis) for axis in data.codes]
     supports, codes = zip(*by_variable, strict=True)
     cells = np.asarray(np.ravel_multi_index(codes, tuple(map(len, supports))))
-    symbols = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
-    return hidden.count_outcomes(data, symbols, cells, 2 * len(common.sigma))
+    positions = [grid.ravel() for grid in np.meshgrid(*supports, indexing="ij")]
+    return hidden.count_outcomes(data, positions, cells, 2 * len(common.sigma))
 
 
 def _build(settings: PartOptions, common: CommonVariable, data: Groups) -> "CommonInformationPart":
     count, k = partial(_outcomes, common), len(common.sigma)
-    outcome, counts, symbols = count(data)
+    outcome, counts, positions = count(data)
     limit, mode = common.value * common.max_scale, mode_axis(k)
     nu_slot = Slot((), partial(_check_nu, limit), must_be_proper=True)
     slots = {"nu": nu_slot, "share": Slot((mode,), check_simplex)}
@@ -109,7 +110,7 @@ def _build(settings: PartOptions, common: CommonVariable, data: Groups) -> "Comm
     sigma = builder.derived("sigma", nu * share, mode)
 
     root, share, probabilities = pt.sqrt(sigma.sum()), sigma / sigma.sum(), 1.0
-    for axis, kept in zip(data.codes, symbols, strict=True):
+    for axis, kept in zip(data.codes, positions, strict=True):
         tilts = both_signs(common.features(axis)[kept]).T
         probabilities *= common.fit.sides[axis].marginal[kept] * (1 + root * tilts)
     mixture = hidden.StateMixture(share[np.arange(2 * k) // 2] / 2, probabilities)

@@ -96,7 +96,7 @@ def _check_shape(shape: tuple[int, ...], n_rows: int, classes: Alphabet) -> None
 
 
 def _check_order(offset: Variable, classes: Alphabet) -> None:
-    """Refuse a term whose variables have the classes in another order: a tensor has no labels."""
+    """Raise if a term's variables have the classes in another order: a tensor has no labels."""
     model, wanted = pm.Model.get_context(error_if_none=False), plain_labels(classes.labels)
     for variable in ancestors([offset]) if model is not None else ():
         for dim in model.root.named_vars_to_dims.get(variable.name, ()):

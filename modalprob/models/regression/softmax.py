@@ -16,13 +16,14 @@ from ...bases.builtin import BasesArgument
 from ...core.containers import as_pandas
 from ...core.messages import DataWarning, plural, warn, warns_once
 from ...core.types import ColumnLike, FieldLike
-from ...inputs.features import Dims, Features, Rows, read_features, read_like
+from ...inputs.features import Dims, Features, Rows, read_like
 from ...inputs.layout import Layout
 from ...inputs.sample import SampleSize
 from ...labels.alphabet import numbered
 from ...labels.encoding import encode
-from ...local.examples import Examples, read_examples
+from ...local.examples import Examples, read_examples, read_features_along
 from ...local.moments import ClassMoments, best_softmax, moments_of
+from ...local.types import JointLike
 from ...solvers.whitening import inverse_root
 from .. import categorical, classifier, likelihood
 from ..building.builder import Arrays, Builder, PartOptions, Tensor
@@ -32,7 +33,7 @@ from ..classifier import Training
 from ..diagnostics.checks import Statistics
 from ..diagnostics.comparison import Assessment
 from ..diagnostics.loo import Pointwise, check_room
-from ..part import JointLike, Part
+from ..part import Part
 from ..sampling.draws import Draws, DrawsLike, Quantity
 from ..saving import State
 from . import offsets
@@ -483,9 +484,7 @@ def _given_rows(
         return np.arange(len(records.rows)), np.arange(len(records.rows))
     features, labels = as_pandas(features), as_pandas(labels)
     labels = labels.iloc[:, 0] if isinstance(labels, pd.DataFrame) else labels
-    if dim is None and isinstance(labels, xr.DataArray):
-        dim = [name for name in labels.dims if name in getattr(features, "dims", ())] or None
-    matrix = read_features(features, "features", dim)
+    matrix = read_features_along(features, labels, dim)
     layout = Layout({"features": matrix.rows, "labels": labels, "weights": weights})
     order, mass = layout.spread("features", layout.columns["features"].values), layout.weights()
     is_kept = layout.spread("labels", encode(layout.columns["labels"].values, "labels").codes) >= 0

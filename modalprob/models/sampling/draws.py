@@ -114,7 +114,7 @@ class Draws:
         return {name: array.values for name, array in arrays.items() if array.dtype.kind in "biuf"}
 
     def check_data(self, arrays: Mapping[str, np.ndarray], ending: str) -> None:
-        """Refuse draws that were sampled on other data."""
+        """Raise for draws that were sampled on other data."""
         data = self._data()
         for name, values in arrays.items():
             noted = self.posterior.attrs.get(_NOTE.format(name))

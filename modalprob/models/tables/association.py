@@ -18,6 +18,7 @@ from ...labels.alphabet import mode_axis
 from ...local.information import scaled_counts
 from ...local.moments import minimise
 from ...local.numerics import normalised_exp
+from ...local.types import JointLike
 from ...methods.pair.sources import fit_behind
 from ...methods.pair.tables import count_table_modes, plain_modes
 from ...sums.crosstab import Crosstab
@@ -25,7 +26,7 @@ from ...sums.table import Table
 from ..building.builder import PartOptions
 from ..building.factors import Factors, Form, aligned
 from ..building.priors import Priors
-from ..part import JointLike, Part
+from ..part import Part
 from ..sampling.draws import Draws, DrawsLike, Quantity, batches
 from ..saving import State, restore_fields
 from . import interaction, layered

@@ -16,11 +16,12 @@ from ...core.messages import plural
 from ...core.options import check_dense
 from ...core.types import ColumnLike, ColumnOrName
 from ...labels.alphabet import mode_axis, numbered
+from ...local.types import JointLike
 from ...sums.cdm import noise_edge
 from ..building.builder import Builder, Chart, PartOptions, Tensor
 from ..building.factors import aligned, orthonormalised, triangles
 from ..building.priors import Slot
-from ..part import JointLike, Part
+from ..part import Part
 from ..sampling.draws import Draws, DrawsLike, Quantity
 from ..saving import State, restore_fields
 from . import interaction

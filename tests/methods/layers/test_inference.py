@@ -1,7 +1,10 @@
 """Every tool takes layers, with their records in any container."""
 
+from functools import partial
+
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
@@ -106,6 +109,21 @@ def test_a_layer_that_the_data_lacks_is_nan():
     with pytest.warns(mp.DataWarning, match="NaN for 1 layer.*2010"):
         found = mp.independence_test(layers_of(), data=DATA[DATA.wave > 2010])
     assert found.p_value.isnull().values.tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("kind", ["table", "spline"])
+@pytest.mark.parametrize("wave", [2000, np.nan])
+def test_rows_of_other_layers_may_hold_anything(kind, wave):
+    others = DATA[:50].assign(wave=wave, w=np.nan, u=np.inf, person=np.nan)
+    whole = pd.concat([DATA, others], ignore_index=True)
+    draw = partial(mp.bootstrap, layers_of(kind), groups="person", draws=20)
+    expected = draw(data=DATA, weights="w")
+    for weights in "w", whole.w, whole.w.to_numpy(), whole.w.astype("Float64"):
+        xr.testing.assert_allclose(draw(data=whole, weights=weights), expected)
+    lazy = dd.from_pandas(whole, 3)
+    xr.testing.assert_allclose(draw(data=lazy, weights="w"), expected, atol=1e-7)
+    with pytest.raises(ValueError, match="weights must be finite"):
+        draw(data=whole.assign(wave=whole.wave.shift(50)), weights="w")
 
 
 def test_layers_that_are_named_like_a_result():

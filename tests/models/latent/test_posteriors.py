@@ -40,7 +40,8 @@ def test_gaussian_mixture_recovers_its_classes(posterior):
 
 
 @pytest.mark.parametrize(("n", "n_known", "per_record"), [(400, 0, False), (150, 60, True)])
-def test_compiled_nuts_recovers_latent_classes(n, n_known, per_record):
+@pytest.mark.compiled
+def test_nuts_recovers_latent_classes(n, n_known, per_record):
     s, y = clusters(n)
     labels = np.where(np.arange(n) < n_known, y, np.nan) if n_known else None
     part = mp.models.gaussian_mixture(s, labels, n_classes=3, per_record=per_record)
@@ -130,7 +131,8 @@ def test_cca_recovers_w(common, posterior):
     assert part.check(idata).p_value > 0.05
 
 
-def test_compiled_nuts_recovers_a_weak_w_record_by_record(common):
+@pytest.mark.compiled
+def test_nuts_recovers_a_weak_w_record_by_record(common):
     data = common.simulate(400)
     part = mp.models.cca(data.x, data.y, per_record=True)
     idata, canonical = default_nuts(part)

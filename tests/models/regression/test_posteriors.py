@@ -85,7 +85,8 @@ def test_softmax_on_records_through_plain_pm_sample_in_forked_chains():
     assert predictive(part, idata)["softmax_observed"].shape[-1] == 500
 
 
-def test_compiled_effect_recovers_its_weights_and_predicts_levels_without_records():
+@pytest.mark.compiled
+def test_effect_recovers_its_weights_and_predicts_levels_without_records():
     rng = np.random.default_rng(0)
     modes = mp.decompose(table_with_spectrum([0.2, 0.15, 0.1], (300, 8)), n_modes=3)
     z = np.array([3.0, -4, 2])

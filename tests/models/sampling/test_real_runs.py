@@ -39,7 +39,8 @@ def test_a_model_from_do_is_sampled_with_a_given_step(modes):
 
 
 @pytest.mark.skipif(pm.__version__.startswith("5."), reason="nutpie ignores starts on PyMC 5")
-def test_compiled_nutpie_starts_where_a_slope_would_be_zero():
+@pytest.mark.compiled
+def test_nutpie_starts_where_a_slope_would_be_zero():
     pytest.importorskip("nutpie")
     modes = mp.decompose(mp.datasets.caith(), n_modes=1)
     with pm.Model():

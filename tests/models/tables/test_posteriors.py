@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.sampling, pytest.mark.usefixtures("on_numpy")]
     [
         pytest.param(sample, "anchored", 1_000_000, id="anchored"),
         pytest.param(resample, "auto", 1_000_000, id="importance"),
-        pytest.param(default_nuts, "shrinkage", 3000, id="compiled-shrinkage"),
+        pytest.param(default_nuts, "shrinkage", 3000, id="shrinkage", marks=pytest.mark.compiled),
     ],
 )
 def test_association_recovers_sigma(posterior, form, n):
@@ -51,7 +51,8 @@ def test_unidiff_recovers_the_strengths(posterior):
     assert_recovers(posterior(part)[1].strength[..., 1:], [2, 1.5], within=0.5)
 
 
-def test_compiled_layers_with_a_free_diagonal_fit_mobility():
+@pytest.mark.compiled
+def test_layers_with_a_free_diagonal_fit_mobility():
     part = mp.models.association(mobility(), by="Country", diagonal="free")
     idata = part.sample(chains=2, cores=1, progressbar=False)
     canonical = part.canonical(idata)
