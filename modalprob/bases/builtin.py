@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arguments import as_integer, as_number, check_choice
 from ..labels.alphabet import Binning
-from ..labels.days import as_days
+from ..labels.days import as_days, calendar_of
 from .curves import BSplines
 from .distribution import Distribution, default_bins
 from .protocol import Basis, FittedBasis
@@ -159,7 +159,7 @@ BasisArgument = (
 )
 
 # A basis for some variables by name, or one for all.
-BasesArgument = BasisArgument | str | Mapping[Any, BasisArgument | str]
+BasesArgument = BasisArgument | str | Mapping[Any, Any]
 
 
 def as_basis(name: str, basis: Any) -> Any:
@@ -187,6 +187,16 @@ def kind_of(basis: Any) -> str:
     return "labels" if isinstance(basis, str | None) else getattr(basis, "_kind", "curves")
 
 
+def check_calendar(basis: Any, times: Any, title: str) -> None:
+    """Raise if a basis has dates in another calendar than the `times`: their days would differ."""
+    own, other = getattr(basis, "_calendar", None), calendar_of(times)
+    if own and other and own != other:
+        raise ValueError(
+            f"The basis of {title} has dates in the calendar {own!r}, but the variable's are in "
+            f"{other!r}. Give them in the variable's calendar."
+        )
+
+
 def _default_knots(n_records: int) -> int:
     return int(np.clip(np.cbrt(n_records) / 2, 1, 10))
 
@@ -210,4 +220,5 @@ def _check_count_or_points(
     if values.ndim != 1 or len(values) < fewest_points or not (values[1:] > values[:-1]).all():
         raise ValueError(f"{points} must be {fewest_points} or more rising numbers; got {values}.")
     _check_count(count, len(values), 0)
+    object.__setattr__(basis, "_calendar", calendar_of(getattr(basis, points)))
     object.__setattr__(basis, points, tuple(values.tolist()))

@@ -66,7 +66,7 @@ class Controls:
         if lacking := [name for name in self.names if name not in columns]:
             raise ValueError(
                 f"This fit holds {listing(lacking)} fixed, so it needs that too: pass it as "
-                "given=. In data=, make it a column, or the third of (x, y, given)."
+                "given= or, if the call has data=, as a column or the third of (x, y, given)."
             )
         return {name: columns[name] for name in self.names}
 

@@ -21,6 +21,11 @@ from .resampling import check_drawable
 
 T = TypeVar("T")
 
+NEEDS_COUNTS = (
+    "Cross-validation needs records, or a table of whole counts. For a weighted fit, pass its "
+    "records as data=, with weights=."
+)
+
 
 class Scores(NamedTuple):
     """Each mode's held-out correlation, the H-score of the modes so far, and any R² of a target."""
@@ -69,7 +74,7 @@ def score_folds(
     """
     check_drawable(design.counts.sum())
     if not np.allclose(design.counts, np.rint(design.counts), rtol=1e-12, atol=1e-6):
-        raise ValueError("Cross-validation needs records, or a table of whole counts.")
+        raise ValueError(NEEDS_COUNTS)
     scores = []
     for times in design.folds(n_folds, rng):
         train, test = map(weigh, times)

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..core.containers import as_known, is_chunked
-from ..core.messages import byte_size
+from ..core.messages import DataWarning, byte_size, warn
 from ..fit.pipeline import Fit, Recipe
 from ..fit.sides import Side
 from ..inputs.again import basis_like
+from ..inputs.controls import is_coordinate
 from ..inputs.frames import columns_of, require_names
 from ..inputs.records import MOST_BYTES_KEPT
 from ..inputs.sample import SampleSize
@@ -106,6 +107,13 @@ class Reader(ABC, Generic[F]):
                 + " It was made with weights, so pass weights= too."
                 * lacks_weights
             )
+        if not self.fit.is_weighted and study.records.total >= 2 * self.fit.total:
+            warn(
+                f"data= has {study.records.total:,.0f} records, but the fit had "
+                f"{self.fit.total:,.0f}. If they are repeats, they overstate the evidence: pass "
+                "each record once.",
+                DataWarning,
+            )
 
 
 def in_fitted_basis(given: Input, side: Side) -> Input:
@@ -144,7 +152,12 @@ def _with_columns_named(sampling: Sampling, frame: Any) -> Sampling:
     given = sampling._replace(block=None)._asdict()
     names = {role: name for role, name in given.items() if isinstance(name, str | int)}
     columns = columns_of(frame) if names else {}
-    if not hasattr(frame, "coords"):  # which may be named too
-        for role, name in names.items():
-            require_names([name], columns, f"{role}=")
-    return sampling._replace(**{k: columns[v] for k, v in names.items() if v in columns})
+    found = {}
+    for role, name in names.items():
+        if name in columns:
+            found[role] = columns[name]
+        elif not is_coordinate(name, [frame]):
+            require_names([name], [*columns, *getattr(frame, "coords", ())], f"{role}=")
+        elif role == "weights":  # the design finds its own coordinates among those of the records
+            found[role] = frame[name]
+    return sampling._replace(**found)

@@ -12,14 +12,11 @@ from ..core.messages import ApproximationWarning, warn
 from ..fit.pipeline import Fit, Recipe
 from ..inputs.fields import Field
 from ..inputs.records import ChunkedRecords, Records
-from ..inputs.sample import SampleSize
+from ..inputs.sample import Sample, SampleSize
 from ..inputs.samples import complete_samples
 from ..sums.crosstab import Crosstab, count_records
 from .chunked import UnitTask, sum_chunks_by_unit
 from .design import Design, Sampling, read_design, warn_of_counts
-
-# Weights are as good as equal if the effective sample size is this share of the records.
-_EVEN_SHARE = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +45,7 @@ class Study:
                     f"{' and '.join(f'{name}=' for name in sampling.given)} can only be used with "
                     "records, which a table does not tell apart."
                 )
-            return cls(recipe, sampling, sample_size_of(source, n), source)
+            return cls(recipe, sampling, sample_size_of(source.sample, source.total, n), source)
         if n is not None:
             raise TypeError("n= is for a table. Records are their own sample.")
         records, design, is_counted = source, None, recipe.needs_only_table(source)
@@ -121,17 +118,16 @@ class Study:
             raise ValueError(self.raw.too_large_to_load(what))
 
 
-def sample_size_of(joint: Crosstab, n: SampleSize) -> float:
-    """Return the number of records that a table stands for."""
-    size = joint.sample.size(joint.total, n)
+def sample_size_of(sample: Sample, total: float, n: SampleSize) -> float:
+    """Return the number of records that a table with this `total` stands for."""
+    size = sample.size(total, n)
     if size < 2:
         raise ValueError(f"Inference needs two records or more; got {size:g}.")
-    n_records, squares = joint.sample.n_records, joint.sample.sum_squared_weights
-    if n_records and squares and joint.total * (joint.total / squares) < _EVEN_SHARE * n_records:
+    if sample.has_uneven_weights(total):
         warn(
             "The records' weights are uneven, and one sample size for all cells is too optimistic "
-            "if they go with x or y, as after raking. Pass the records themselves, as x, y and "
-            "weights=.",
+            "if they go with x or y, as after raking. Pass the records themselves, as x and y or "
+            "as data=, with weights=.",
             ApproximationWarning,
         )
     return size

@@ -9,6 +9,9 @@ from ..core.arguments import as_number, check_choice
 
 SampleSize = float | Literal["effective"] | None
 
+# Weights are as good as equal if the effective sample size is this share of the records.
+_EVEN_SHARE = 0.95
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -28,13 +31,22 @@ class Sample:
         with np.errstate(over="ignore"):
             return cls(n_records, float(np.einsum("i,i", weights, weights)), True, n_missing)
 
+    def has_uneven_weights(self, total: float) -> bool:
+        """Say whether weights with this total are known to lower the effective sample size."""
+        n, squares = self.n_records, self.sum_squared_weights
+        return bool(n and squares and total * (total / squares) < _EVEN_SHARE * n)
+
     def size(self, total: float, n: SampleSize) -> float:
         """Return the sample size for inference on a table with this total: `n`, or the count."""
         if n is None and self.weighted:
-            effective = ", or n='effective' for (Σw)²/Σw²" if self.sum_squared_weights else ""
+            others = (
+                ", or n='effective' for (Σw)²/Σw². For survey weights it is better to pass the "
+                "records themselves, with weights="
+            )
             raise ValueError(
                 f"Inference needs a sample size, and the sum of weights or probabilities, "
-                f"{total:.6g}, is not one. Pass the number of records as n={effective}."
+                f"{total:.6g}, is not one. Pass the number of records as n="
+                f"{others if self.sum_squared_weights else ''}."
             )
         if not isinstance(n, str):
             return total if n is None else as_number("n", n, positive=True)

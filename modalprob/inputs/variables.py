@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..bases.builtin import Bins, Spline, kind_of
+from ..bases.builtin import Bins, Spline, check_calendar, kind_of
 from ..bases.columns import Columns, Indicators, is_gap
 from ..bases.curves import Curves, CustomCurves
 from ..bases.distribution import Distribution, nearest_shares
@@ -208,6 +208,7 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
     if len(data.values) == 1 and kind_of(basis) == "curves":
         return Variable(NO_CODES, Alphabet(title, data.as_labels(data.values)))  # as if a label
     counts = data.mass / (data.mass.sum() / data.n_records)
+    check_calendar(basis, data.times, repr(title))
     try:
         fitted = deepcopy(basis).fit(read_only(data.values), counts)
     except ValueError as error:

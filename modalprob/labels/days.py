@@ -62,6 +62,14 @@ def describe_kind(values: pd.Index | None) -> str:
     return "dates without a time zone" if values.tz is None else "dates with a time zone"
 
 
+def calendar_of(points: Any) -> str | None:
+    """Name the calendar of dates, which for NumPy's is "standard". Other values have none."""
+    values = np.asarray(points).ravel()
+    if (epoch := _epoch_of(values)) is not None:
+        return "standard" if epoch.calendar == "proleptic_gregorian" else epoch.calendar
+    return "standard" if pd.api.types.infer_dtype(values).startswith(("date", "period")) else None
+
+
 def _epoch_of(labels: Any) -> Any:
     """Return the start of 1970 in the calendar of cftime's dates, and None for anything else."""
     known = (label for label in labels if pd.isna(label) is not True)

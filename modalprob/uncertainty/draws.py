@@ -80,7 +80,7 @@ def posterior(
     table = _plain_table(x := x_or_joint(x, joint))
     if n_modes is None and fit_behind(x):
         n_modes = x.n_modes
-    size, rng = sample_size_of(table, n), as_generator(seed)
+    size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
     return draw_posterior(table, size, prior, DrawOptions(n_modes, draws, debias, rng))
 
 

@@ -56,7 +56,7 @@ def noise_floor(
         raise ValueError("Under regularize, the noise floor needs permutations.")
     table = as_free_crosstab(x, "The noise floor")
     count_table_modes(table, 1)
-    size, rng = sample_size_of(table, n), as_generator(seed)
+    size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
     return noise_floor_of(table, size, amounts, rng, permutations)
 
 

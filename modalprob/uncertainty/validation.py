@@ -12,7 +12,7 @@ from ..core.messages import warns_once
 from ..core.options import check_dense
 from ..core.types import ColumnLike, ColumnOrName, RecordsLike
 from ..inference.design import Sampling
-from ..inference.folds import Scores
+from ..inference.folds import NEEDS_COUNTS, Scores
 from ..inference.protocol import Inference
 from ..inputs.variables import Missing
 from ..labels.alphabet import Alphabet, mode_axis
@@ -114,7 +114,7 @@ def _require_whole_counts(source: Any) -> None:
     else:
         table = None if isinstance(source, Result) else as_crosstab(source, "Cross-validation")
     if table is not None and table.sample.weighted:
-        raise ValueError("Cross-validation needs records, or a table of whole counts.")
+        raise ValueError(NEEDS_COUNTS)
 
 
 def _read_penalties(inference: Inference, regularize: Any, ridge: Any) -> tuple[str, list[float]]:

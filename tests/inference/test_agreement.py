@@ -1,8 +1,10 @@
 """All methods go through the same drivers, so they treat the same arguments alike."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -43,9 +45,47 @@ def test_each_fold_places_its_own_knots(method):
 
 @pytest.mark.parametrize("tool", [mp.bootstrap, mp.rank_test, cross_validate])
 @pytest.mark.parametrize("method", FITS)
-def test_a_mistyped_column_gets_the_same_advice(method, tool):
+@pytest.mark.parametrize("data", [DATA, DATA.to_xarray()])
+def test_a_mistyped_column_gets_the_same_advice(method, tool, data):
     with pytest.raises(ValueError, match="groups= names 'schol', but the data has .*'school'"):
-        tool(FITS[method]("spline"), data=DATA, groups="schol")
+        tool(FITS[method]("spline"), data=data, groups="schol")
+
+
+@pytest.mark.parametrize("method", FITS)
+def test_the_design_may_name_coordinates(method):
+    draw = partial(mp.bootstrap, FITS[method]("spline"), weights="survey", groups="school", draws=9)
+    dataset = DATA.to_xarray().set_coords(["survey", "school"])
+    xr.testing.assert_allclose(draw(data=dataset), draw(data=DATA))
+
+
+def test_a_variable_may_be_a_coordinate():
+    fit, dataset = FITS["pair"]("spline"), DATA.to_xarray().set_coords("u")
+    xr.testing.assert_allclose(mp.rank_test(fit, data=dataset), mp.rank_test(fit, data=DATA))
+
+
+@pytest.mark.parametrize("kind", ["table", "many"])
+def test_repeated_records_get_a_warning(kind):
+    with pytest.warns(mp.DataWarning, match="1,200 records, but the fit had 600"):
+        mp.rank_test(KINDS[kind](DATA), data=pd.concat([DATA, DATA], ignore_index=True))
+
+
+@pytest.mark.parametrize("method", [mp.decompose, mp.ace, mp.dependence])
+def test_knots_must_be_in_the_calendar_of_the_dates(method):
+    def fit(dates_calendar, knots_calendar):
+        dates, knots = (
+            xr.date_range("2001-01-01", periods=N, calendar=c, use_cftime=c != "standard")
+            for c in (dates_calendar, knots_calendar)
+        )
+        x, y = (xr.DataArray(values, dims="t") for values in (dates.values, DATA.u.values))
+        basis = mp.bases.Spline(knots=knots[[200, 400]])
+        if method is mp.ace:
+            return mp.ace({"x": x}, y, bases=basis).sigma
+        return method(x, y, x_basis=basis, y_basis="spline")
+
+    fit("360_day", "360_day"), fit("standard", "proleptic_gregorian")
+    for calendars in ("360_day", "standard"), ("standard", "360_day"), ("noleap", "360_day"):
+        with pytest.raises(ValueError, match=f"calendar '{calendars[1]}', but the variable's"):
+            fit(*calendars)
 
 
 @pytest.mark.parametrize("kind", ["splines", "known marginal", "many", "cca"])

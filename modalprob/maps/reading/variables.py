@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...bases.builtin import Spline
+from ...bases.builtin import Spline, check_calendar
 from ...core.messages import quote
 from ...core.options import check_dense
 from ...inputs.columns import (
@@ -108,7 +108,7 @@ def read_variable(
             f"{name} holds integers that all round to one float64. Subtract the smallest of them."
         )
     if curves and kind is Kind.DATE:
-        floats = _convert(array, values, name, lambda flat: _days_of(flat, name))
+        floats = _convert(array, values, name, lambda flat: _days_of(flat, name, curves))
     elif rule in LABEL_RULES or kind is Kind.DATE or is_rounded:
         floats = _convert(array, values, name, lambda flat: _codes_of(flat, name))
     else:
@@ -191,8 +191,9 @@ def _codes_of(values: Values, name: Name) -> np.ndarray:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _days_of(values: Values, name: Name) -> np.ndarray:
+def _days_of(values: Values, name: Name, basis: CurveBasis) -> np.ndarray:
     if (times := as_times(values)) is not None:
+        check_calendar(basis, times.dropna()[:1], str(name))
         return to_days(times)
     if not pd.isna(values).all():
         raise TypeError(f"{name} holds times of day. Turn them into numbers, such as hours.")

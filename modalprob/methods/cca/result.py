@@ -13,7 +13,7 @@ from ...core.arguments import check_choice, one_side
 from ...core.arrays import ratio
 from ...core.deferred import scipy
 from ...core.display import Description
-from ...core.messages import plural
+from ...core.messages import ApproximationWarning, plural, warn
 from ...core.options import check_dense
 from ...core.types import ControlsLike, FieldLike
 from ...fit.transform import read_centred
@@ -199,8 +199,8 @@ class CCA(TwoSidedResult[CCAFit]):
     def wilks_test(self) -> xr.Dataset:
         """Test, for each mode, that it and all later ones have σ = 0.
 
-        The samples must be independent and Gaussian. Count modes until the first p-value that is
-        too large; those after it mean nothing.
+        The samples must be independent, Gaussian and of equal weight. Count modes until the first
+        p-value that is too large; those after it mean nothing.
 
         Returns
         -------
@@ -215,6 +215,12 @@ class CCA(TwoSidedResult[CCAFit]):
             raise ValueError(
                 "Wilks's test needs the samples' own covariances, and more samples than features: "
                 f"the variables have {n_features:,} independent ones; n is {n}."
+            )
+        if pair.sample.has_uneven_weights(self._fit.total):
+            warn(
+                "Wilks's test takes the samples to have equal weights, so these p-values are too "
+                "small. Use mp.rank_test, which allows for the weights.",
+                ApproximationWarning,
             )
         return _wilks_tests(pair.spectrum, pair.cross.shape, n - self._fit.n_control_features)
 

@@ -15,7 +15,7 @@ from ...core.options import check_dense
 from ...inference.chunked import MOST_UNITS
 from ...inference.design import USUAL_LEVEL, Sampling, check_enough_units
 from ...inference.flips import flip
-from ...inference.study import Study
+from ...inference.study import Study, sample_size_of
 from ...inputs.records import Records
 from ...inputs.sample import SampleSize
 from ...labels.arrays import by_mode, dataset, scalar
@@ -68,7 +68,7 @@ def run_change_test(
         attrs = {"method": "flips of signs"} | study.attrs
     else:
         assert fit.sample is not None
-        counts = tables * (fit.sample.size(fit.total, n) / fit.total)
+        counts = tables * (sample_size_of(fit.sample, fit.total, n) / fit.total)
         found = change_in_counts(fit, counts, n_draws, rng)
         attrs = {"method": "tables drawn without a three-way interaction"}
     return dataset(

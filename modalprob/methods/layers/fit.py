@@ -16,6 +16,8 @@ from ...core.options import check_dense
 from ...fit.pipeline import Fit, Recipe
 from ...fit.regions import check_draws
 from ...fit.sides import Side
+from ...fit.transform import features_of
+from ...inference.study import Study
 from ...inputs.records import AnyRecords, AnySamples
 from ...labels.alphabet import RESERVED_NAMES, Alphabet
 from ...sums.cdm import noise_edge
@@ -137,7 +139,7 @@ class LayersRecipe(Recipe):
             except ValueError as error:  # what the pooled fit passed, only a constant can fail
                 failures[position] = str(error)
             else:
-                layers[position] = _aligned(replace(fit, recipe=each), pooled)
+                layers[position] = replace(fit, recipe=each).rearranged(_alignment(fit, pooled))
         if not layers:
             raise ValueError(
                 f"No layer of {sums.axis.name!r} can be fitted. In the first, "
@@ -172,14 +174,27 @@ class LayersRecipe(Recipe):
         self.each.check(fit.pooled, sums.pooled, records and records.first_variables(-1))
 
 
-def _aligned(fit: ModesFit, pooled: ModesFit) -> ModesFit:
+def alignment_under(study: Study) -> Alignment:
+    """Line up the modes that a layer has under a study's new weights with its fitted ones."""
+    layer = study.fitted
+    again = study.fit(layer.n_modes + _SPARE_MODES)
+    sides = [
+        replace(own, features=features_of(new.alphabet.labels, own, "zero").values)
+        if own.is_smooth  # the two may be on different grids
+        else own
+        for own, new in zip(layer.sides, again.sides, strict=True)
+    ]
+    return _alignment(again, replace(layer, sides=sides))
+
+
+def _alignment(fit: ModesFit, pooled: ModesFit) -> Alignment:
     """Give each pooled mode the layer's mode that is most like it, with the same sign."""
     k = min(fit.n_modes, pooled.n_modes)
     x, y = (overlap[:k] for overlap in _overlaps(fit, pooled))
     matched = scipy.optimize.linear_sum_assignment(abs(x) + abs(y), maximize=True)
     # Where the association is reversed only one side can keep its sign, and that is x.
     signs = np.where(2 * x[matched] + y[matched] < 0, -1.0, 1.0)
-    return fit.rearranged(Alignment(matched[1], signs))
+    return Alignment(matched[1], signs)
 
 
 def _overlaps(fit: ModesFit, pooled: ModesFit) -> list[np.ndarray]:

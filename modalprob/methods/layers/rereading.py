@@ -46,6 +46,11 @@ class LayersReader(Reader[LayersFit]):
     def agreement(self, study: Study) -> Agreement:
         """The pooled σ ignores the layers, so that of each is compared too."""
         fit, again = self.fit, study.fit(self.fit.n_modes)
+        if lacking := [i for i in fit.layers if i not in again.layers]:
+            raise ValueError(
+                f"data= is not the data of this fit: it has too few records of "
+                f"{fit.describe_layer(lacking[0])}."
+            )
         firsts = [np.append(each.sigma[0], each.strengths()[:, 0]) for each in (again, fit)]
         found, fitted = np.nan_to_num(firsts)
         worst = np.argmax(np.abs(found - fitted))

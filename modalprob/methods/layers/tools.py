@@ -14,10 +14,11 @@ from ...core.messages import DataWarning, about, plural, warn
 from ...inference.design import Sampling
 from ...inference.rereading import PartOfData
 from ..pair.fit import Alignment
+from ..pair.rereading import PairReader
 from ..pair.result import Modes
 from ..pair.sources import fit_behind
 from ..result import fit_of
-from .fit import LayersFit
+from .fit import LayersFit, alignment_under
 from .rereading import LayersReader
 from .result import Layers, stack_layers
 
@@ -40,8 +41,8 @@ def for_each_layer(tool: Tool[P]) -> Tool[P]:
         options["seed"] = as_generator(options.get("seed", 0))
         parts: dict[int, PartOfData] = {}
         if options.get("data") is not None:
-            sampling = Sampling(*map(options.get, Sampling._fields))
-            parts, sampling = LayersReader(fit, tool.__name__).split(options["data"], sampling)
+            reader = LayersReader(fit, tool.__name__)
+            parts, sampling = reader.split(options["data"], _sampling_in(options))
             options |= sampling._asdict()
         for position, layer in fit.layers.items():
             own: dict[str, Any] = options | ({"data": parts[position]} if parts else {})
@@ -71,7 +72,13 @@ def in_pooled_order(tool: Tool[P]) -> Tool[P]:
         source, options = _bound(tool, args, kwargs)
         if (fit := fit_behind(source)) is None or fit.alignment is None:
             return tool(*args, **kwargs)
-        order, signs = (part[: fit.count_leading(options.get("n_modes"))] for part in fit.alignment)
+        alignment = fit.alignment
+        if (
+            options.get("weights") is not None and not fit.is_weighted
+        ):  # it is made again with these
+            reader = PairReader(fit, tool.__name__)
+            alignment = alignment_under(reader.study(_sampling_in(options), options.get("data")))
+        order, signs = (part[: fit.count_leading(options.get("n_modes"))] for part in alignment)
         result = tool(source, **options | {"n_modes": int(order.max()) + 1})  # type: ignore[arg-type]
         return _rearranged(result, Alignment(order, signs))
 
@@ -107,6 +114,10 @@ def _bound(tool: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, dict[
     arguments = dict(signature(tool).bind(*args, **kwargs).arguments)
     source = x_or_joint(arguments.pop("x", None), arguments.pop("joint", None))
     return source, arguments
+
+
+def _sampling_in(options: dict[str, Any]) -> Sampling:
+    return Sampling(*map(options.get, Sampling._fields))
 
 
 def _with_attrs_as_coords(result: xr.Dataset) -> xr.Dataset:

@@ -56,7 +56,8 @@ class PairReader(Reader[ModesFit]):
         """Describe x, y and any controls, in the bases of the fit."""
         fit = self.fit
         if not isinstance(data, tuple):
-            columns = {str(name): column for name, column in columns_of(data).items()}
+            named = {**getattr(data, "coords", {}), **columns_of(data)}
+            columns = {str(name): column for name, column in named.items()}
             require_names(fit.dims, columns, "The fit")
             given = {name: columns[str(name)] for name in fit.recipe.given if str(name) in columns}
             data = *(columns[name] for name in fit.dims), *[given] * bool(given)

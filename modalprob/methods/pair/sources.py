@@ -31,6 +31,8 @@ def as_crosstab(source: Any, what: str) -> Crosstab:
         raise TypeError(
             f"{what} needs a table of two categorical variables, or its modes; got a "
             f"{type(source).__name__}."
+            + " Pass one layer, from sel, or else pooled."
+            * hasattr(source, "pooled")
         )
     if isinstance(source, Crosstab):
         return source

@@ -63,3 +63,11 @@ def test_the_scale_of_the_weights_does_not_matter(scale):
     found, expected = mp.cca(*LAZY, weights=scale * WEIGHTS), mp.cca(X, Y, weights=WEIGHTS)
     assert_close(found.f, expected.f)
     assert_close(*(fit_of(fit).sample.sum_squared_weights for fit in (found, expected)), 1e-8)
+
+
+@pytest.mark.parametrize("pair", [(X, Y), LAZY])
+def test_wilks_test_warns_of_uneven_weights(pair, recwarn):
+    mp.cca(*pair, weights=np.full(N, 7.0)).wilks_test()
+    assert not recwarn
+    with pytest.warns(mp.ApproximationWarning, match="Use mp.rank_test"):
+        mp.cca(*pair, weights=WEIGHTS).wilks_test()

@@ -82,6 +82,25 @@ def test_the_test_of_change_refuses_other_data():
         layers_of().change_test(data=DATA.drop(columns="wave"))
     with pytest.raises(ValueError, match="pass weights= too"):
         layers_of("weighted").change_test(data=DATA)
+    with pytest.raises(ValueError, match="too few records of wave 2010"):
+        layers_of().change_test(data=DATA[DATA.wave > 2010])
+
+
+def test_one_sample_size_for_uneven_weights_gets_a_warning():
+    with pytest.warns(mp.ApproximationWarning, match="weights are uneven"):
+        layers_of("weighted").change_test(n=len(DATA))
+
+
+@pytest.mark.parametrize("kind", ["table", "spline"])
+@pytest.mark.parametrize("data", [None, DATA])
+def test_new_weights_keep_the_signs_of_the_layers(kind, data):
+    layers = layers_of(kind, n_modes=1)
+    for favoured in 0, 2:  # which decides the end of g that is the longer
+        weights = np.where(DATA.b == favoured, 3.0, 1.0)
+        g = mp.bootstrap(layers, weights=weights, data=data, draws=20).g.mean(["chain", "draw"])
+        assert (xr.corr(g, layers.g, "b") > 0.9).all()
+        one = mp.bootstrap(layers.sel(wave=2010), weights=weights, draws=20)
+        assert xr.corr(one.g.mean(["chain", "draw"]), layers.g.sel(wave=2010), "b") > 0.9
 
 
 @pytest.mark.parametrize("tool", TOOLS[:3])
