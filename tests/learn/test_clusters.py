@@ -61,7 +61,7 @@ def test_clusters_start_the_pymc_mixture(planted):
         mixture = mp.models.gaussian_mixture(
             found["features"], weights=found["mass"], n=120, start=centres
         )
-    assert_close(mixture._moments.means, centres, atol=1e-6)
+    assert_close(mixture._training.moments.means, centres, atol=1e-6)
 
 
 @pytest.fixture
