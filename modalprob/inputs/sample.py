@@ -33,8 +33,9 @@ class Sample:
 
     def has_uneven_weights(self, total: float) -> bool:
         """Say whether weights with this total are known to lower the effective sample size."""
-        n, squares = self.n_records, self.sum_squared_weights
-        return bool(n and squares and total * (total / squares) < _EVEN_SHARE * n)
+        if not (self.n_records and self.sum_squared_weights):
+            return False
+        return self.size(total, "effective") < _EVEN_SHARE * self.n_records
 
     def size(self, total: float, n: SampleSize) -> float:
         """Return the sample size for inference on a table with this total: `n`, or the count."""

@@ -187,20 +187,20 @@ def alignment_under(study: Study) -> Alignment:
     return _alignment(again, replace(layer, sides=sides))
 
 
-def _alignment(fit: ModesFit, pooled: ModesFit) -> Alignment:
-    """Give each pooled mode the layer's mode that is most like it, with the same sign."""
-    k = min(fit.n_modes, pooled.n_modes)
-    x, y = (overlap[:k] for overlap in _overlaps(fit, pooled))
+def _alignment(fit: ModesFit, reference: ModesFit) -> Alignment:
+    """Give each mode of the `reference` the fit's mode that is most like it, with the same sign."""
+    k = min(fit.n_modes, reference.n_modes)
+    x, y = (overlap[:k] for overlap in _overlaps(fit, reference))
     matched = scipy.optimize.linear_sum_assignment(abs(x) + abs(y), maximize=True)
     # Where the association is reversed only one side can keep its sign, and that is x.
     signs = np.where(2 * x[matched] + y[matched] < 0, -1.0, 1.0)
     return Alignment(matched[1], signs)
 
 
-def _overlaps(fit: ModesFit, pooled: ModesFit) -> list[np.ndarray]:
-    """Return the correlations of x's and of y's features, over (pooled mode, layer's mode)."""
+def _overlaps(fit: ModesFit, reference: ModesFit) -> list[np.ndarray]:
+    """Return the correlations of x's and of y's features, over (reference's mode, fit's mode)."""
     overlaps = []
-    for own, other in zip(fit.sides, pooled.sides, strict=True):
+    for own, other in zip(fit.sides, reference.sides, strict=True):
         mass = own.marginal[:, None]
         centred = [np.sqrt(mass) * (f - own.marginal @ f) for f in (other.features, own.features)]
         left, right = (ratio(f, np.linalg.norm(f, axis=0, keepdims=True)) for f in centred)

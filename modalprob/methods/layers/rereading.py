@@ -29,9 +29,11 @@ class LayersReader(Reader[LayersFit]):
         fit = self.fit
         layer = Input(_layer_column(fit, data), "by", fit.axis.name, warns_of_gaps=False)
         inputs = PairReader(fit.pooled, self.what).inputs(data)
-        for i, given in enumerate(inputs):
-            if hasattr(data, "columns") and given.basis != "categorical":
-                inputs[i] = given._replace(data=given.data.where(_is_in_a_layer(fit, data)))
+        numeric = [i for i, given in enumerate(inputs) if given.basis != "categorical"]
+        if numeric and hasattr(data, "columns"):
+            is_counted = _is_in_a_layer(fit, data)
+            for i in numeric:
+                inputs[i] = inputs[i]._replace(data=inputs[i].data.where(is_counted))
         alphabets = [*(side.alphabet for side in fit.pooled.all_sides), fit.axis]
         inputs, missing = with_design_inputs([*inputs, layer], sampling), missing_like(alphabets)
         return in_alphabets(read_pair(inputs, sampling.weights, missing), alphabets)

@@ -73,9 +73,8 @@ def in_pooled_order(tool: Tool[P]) -> Tool[P]:
         if (fit := fit_behind(source)) is None or fit.alignment is None:
             return tool(*args, **kwargs)
         alignment = fit.alignment
-        if (
-            options.get("weights") is not None and not fit.is_weighted
-        ):  # it is made again with these
+        if options.get("weights") is not None and not fit.is_weighted:
+            # The tool fits the layer again with these weights, which may reorder or flip its modes.
             reader = PairReader(fit, tool.__name__)
             alignment = alignment_under(reader.study(_sampling_in(options), options.get("data")))
         order, signs = (part[: fit.count_leading(options.get("n_modes"))] for part in alignment)
