@@ -2,13 +2,13 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import cache, wraps
 from itertools import islice
 from types import FrameType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -33,67 +33,126 @@ class ApproximationWarning(ModalprobWarning):
     """An approximation is used where it does not hold."""
 
 
-class DataAndModesWarning(DataWarning, DegenerateModesWarning):
-    """Findings of both kinds in one warning, so that a filter for either still applies."""
+class _Finding(NamedTuple):
+    """A warning that waits for the end of its call. `source` is the line of code that found it."""
+
+    message: str
+    category: type[Warning]
+    subjects: tuple[str, ...]
+    source: Hashable
+
+    @property
+    def text(self) -> str:
+        return ": ".join([*self.subjects, self.message])
 
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_MOST_FINDINGS = 12
-_findings: ContextVar[dict[str, type[Warning]] | None] = ContextVar("findings", default=None)
-_subject: ContextVar[str] = ContextVar("subject", default="")
+_MOST_FINDINGS, _MOST_SUBJECTS = 12, 3
+_findings: ContextVar[list[_Finding] | None] = ContextVar("findings", default=None)
+_subjects: ContextVar[tuple[str, ...]] = ContextVar("subjects", default=())
 
 
 def warns_once(function: Callable[P, T]) -> Callable[P, T]:
-    """Gather all that a call finds doubtful in its input and its modes into one warning."""
+    """Gather all that a call finds doubtful into one warning, with a line for each finding."""
 
     @wraps(function)
     def gathering(*args: P.args, **kwargs: P.kwargs) -> T:
         if _findings.get() is not None:  # an outer call gathers
             return function(*args, **kwargs)
-        found: dict[str, type[Warning]] = {}
-        token = _findings.set(found)
+        found: list[_Finding] = []
         try:
-            return function(*args, **kwargs)
+            with _setting(_findings, found):
+                return function(*args, **kwargs)
         finally:
-            _findings.reset(token)
-            if found:
-                _warn_of_all(found)
+            _warn_of_all(found)
 
     return gathering
+
+
+def quietly() -> AbstractContextManager[None]:
+    """Drop the findings of a side calculation, which the user did not ask for."""
+    return _setting(_findings, [])
 
 
 @contextmanager
 def about(subject: str) -> Iterator[None]:
     """Begin the warnings and errors of one part of a call with the part that they concern."""
-    token = _subject.set(f"{subject}: ")
     try:
-        yield
+        with _setting(_subjects, (*_subjects.get(), subject)):
+            yield
     except ValueError as error:
         raise ValueError(f"{subject}: {error}") from None
-    finally:
-        _subject.reset(token)
-
-
-def _warn_of_all(found: dict[str, type[Warning]]) -> None:
-    lines, categories = list(found), set(found.values())
-    if (n_more := len(lines) - _MOST_FINDINGS) > 0:
-        lines[_MOST_FINDINGS:] = [f"There are {n_more} more findings."]
-    warn("\n".join(lines), categories.pop() if len(categories) == 1 else DataAndModesWarning)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn, pointing at the first caller outside this library. See also `warns_once`."""
-    message = _subject.get() + message.removeprefix(_subject.get())
-    if category in (DataWarning, DegenerateModesWarning) and (found := _findings.get()) is not None:
-        found[message] = category
+    caller = sys._getframe(1)
+    finding = _Finding(message, category, _subjects.get(), (caller.f_code, caller.f_lineno))
+    if (found := _findings.get()) is None:
+        _warn_of_all([finding])
+    else:
+        found.append(finding)
+
+
+@contextmanager
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def _warn_of_all(found: list[_Finding]) -> None:
+    if not (found := [finding for finding in found if not _is_ignored(finding)]):
         return
+    lines = list(dict.fromkeys(_merged(found)))
+    if (n_more := len(lines) - _MOST_FINDINGS) > 0:
+        lines[_MOST_FINDINGS:] = [f"There are {n_more} more findings."]
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "modalprob":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    category = _all_of(frozenset(finding.category for finding in found))
+    warnings.warn("\n".join(lines), category, stacklevel=level)
+
+
+def _is_ignored(finding: _Finding) -> bool:
+    """Apply the user's filters to one finding, so that ignoring it does not hide the others."""
+    for action, message, category, module, _ in warnings.filters:
+        is_about_it = message is None or message.match(finding.text)
+        if is_about_it and issubclass(finding.category, category) and module is None:
+            return action == "ignore"
+    return False
+
+
+def _merged(found: list[_Finding]) -> Iterator[str]:
+    """Word each kind of finding for the first layer or fold that has it, and name the others."""
+    kinds: dict[Hashable, dict[tuple[str, ...], list[_Finding]]] = {}
+    for finding in found:
+        kind = finding.source if finding.subjects else finding.message
+        kinds.setdefault(kind, {}).setdefault(finding.subjects[:1], []).append(finding)
+    for by_subject in kinds.values():
+        first, *others = by_subject
+        *lines, last = (finding.text for finding in by_subject[first])
+        yield from lines
+        yield last + _likewise([subject.removeprefix("In ") for (subject,) in others])
+
+
+def _likewise(others: list[str]) -> str:
+    n_more = len(others) - _MOST_SUBJECTS
+    named = ", ".join(others[:_MOST_SUBJECTS]) + f" and {n_more} more" * (n_more > 0)
+    return f" There are similar findings in {named}." if others else ""
+
+
+@cache
+def _all_of(categories: frozenset[type[Warning]]) -> type[Warning]:
+    """Return a category that a filter for any of these applies to."""
+    bases = sorted(categories, key=lambda category: (-len(category.__mro__), category.__name__))
+    name = "And".join(base.__name__.removesuffix("Warning") for base in bases) + "Warning"
+    return bases[0] if len(bases) == 1 else type(name, tuple(bases), {"__module__": __name__})
 
 
 def quote(label: Any) -> str:

@@ -76,14 +76,14 @@ def score_folds(
     if not np.allclose(design.counts, np.rint(design.counts), rtol=1e-12, atol=1e-6):
         raise ValueError(NEEDS_COUNTS)
     scores = []
-    for times in design.folds(n_folds, rng):
+    for fold, times in enumerate(design.folds(n_folds, rng), 1):
         train, test = map(weigh, times)
         if (fewest := min(np.count_nonzero(train), np.count_nonzero(test))) < least:
             raise ValueError(
                 f"There are too few records for {n_folds} folds: one has {fewest or 'none'} with "
                 "weight."
             )
-        with about("In a fold of cross-validation"):
+        with about(f"In fold {fold} of cross-validation"):
             scores.append(score(train, test))
     return scores
 
