@@ -23,6 +23,7 @@ from ..core.options import check_dense
 from ..labels.alphabet import Alphabet
 from ..labels.days import are_times, describe_kind, to_days
 from ..labels.encoding import Values, index_of
+from .text import not_numbers, stray_text
 
 _FLOATS = ("floating", "mixed-integer-float", "decimal")
 NUMBERS = (*_FLOATS, "integer", "integer-na", "boolean", "empty")
@@ -163,10 +164,8 @@ def read_quantities(values: Values, title: str) -> np.ndarray:
     """Require real numbers, each finite or missing."""
     plain = values.categories if isinstance(values, pd.Categorical) else values
     if pd.api.types.infer_dtype(plain) not in NUMBERS:
-        raise TypeError(
-            f"{title!r} must hold numbers here; got {listing(values[~pd.isna(values)], 3)}. Dates "
-            "take a spline; for bins, turn them into a number first, such as the day of the year."
-        )
+        remedy = "Dates take a spline; for bins, turn them into numbers, such as days of the year."
+        raise not_numbers(repr(title), values, "" if as_times(values) is None else remedy)
     numbers = as_floats(values)
     if (n_infinite := np.count_nonzero(np.isinf(numbers))) > 0:
         raise ValueError(
@@ -180,6 +179,8 @@ def read_weights(data: Any) -> np.ndarray:
     """Require finite numbers that are not negative."""
     column = as_column(data, "weights")
     if pd.api.types.infer_dtype(column.values) not in NUMBERS:
+        if stray_text(column.values):
+            raise not_numbers("weights", column.values)
         raise TypeError(
             f"weights must be numbers, one for each record; got {listing(column.values, 3)}."
         )

@@ -1,7 +1,6 @@
 """Warn of doubtful input, which could be intended but more often gives a wrong answer."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -12,13 +11,13 @@ import pandas as pd
 from ..core.messages import DataWarning, listing, plural, quote, warn
 from ..labels.indexes import named_like_totals
 from .records import AnyRecords, Records
+from .text import FIX_STRAY_TEXT, look_like_numbers, stray_text
 from .variables import MOST_FLOAT_LEVELS, Input
 
 # Fewer records for each label than this, on average, are doubtful. The first is for numbers and
 # dates, which may be quantities. The second is for other labels, which may be identifiers.
 RECORDS_PER_NUMBER, _RECORDS_PER_LABEL = 10, 3
 _FEWEST_RECORDS = 30
-_LABELS_EXAMINED = 200
 _MOST_NAMED = 30
 # Records are the cells of a table if they fill this share of it, or if none repeats where chance
 # would make this many do so.
@@ -32,11 +31,10 @@ _REMEDIES = {
     "pd.to_numeric, or give the reader decimal= or na_values=.",
     "identifier": "Leave an identifier out, or pool rare labels.",
 }
-_NUMBER_AS_TEXT = re.compile(r"\s*[-+−]?[$€£]?\s?\d[\d.,' \xa0]*(e[-+]?\d+)?\s?[%$€£]?\s*", re.I)
 
 
 def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
-    """Warn of dropped records, of labels that have few records each, and of counted totals."""
+    """Warn of dropped records, counted totals, stray text, and labels with few records each."""
     if records.n_missing and inputs[0].warns_of_gaps:
         worst = records.variables[int(np.argmax(records.n_gaps))]
         option = "" if worst.is_quantity or worst.alphabet.bins else ", or pass missing='category'"
@@ -47,9 +45,42 @@ def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
             mass = records.summary(position).mass
             if finding := describe_total(given.title, labels, mass, may_be_cut=len(inputs) > 2):
                 warn(finding, DataWarning)
+    for given, variable in zip(inputs, records.variables, strict=True):
+        if given.basis is None:
+            option = given.format_basis_argument("categorical") if any(given.option) else ""
+            labels = variable.alphabet.labels
+            check_stray_text(given.title, labels, option, may_be_codes=not given.allows_curves)
     suspects = with_many_labels(inputs, records)
     if suspects and not (records.is_weighted and _are_cells(inputs, records)):
         check_labels(suspects, len(records))
+
+
+def text_among_numbers(labels: pd.Index) -> list[str]:
+    """Return the stray text for which a column of over a dozen numbers was taken for labels."""
+    is_plain = len(labels) > MOST_FLOAT_LEVELS + 1 and labels.dtype != "category"
+    return stray_text(labels) if is_plain and look_like_numbers(labels) else []
+
+
+def check_stray_text(
+    title: Any, labels: pd.Index, option: str = "", *, may_be_codes: bool = False
+) -> None:
+    """Warn of `text_among_numbers`, unless they `may_be_codes` and are all whole.
+
+    `option` is the argument that asks for labels, if the call has one.
+    """
+    stray = text_among_numbers(labels)
+    if stray and not (may_be_codes and not _has_fractions(labels)):
+        warn(
+            f"{quote(title)} has the text {listing(stray, 3)} among its numbers, so each of its "
+            f"{len(labels):,} values is taken for a label. {FIX_STRAY_TEXT}. If labels are meant, "
+            f"{f'pass {option}' if option else 'make it a categorical'}.",
+            DataWarning,
+        )
+
+
+def _has_fractions(labels: pd.Index) -> bool:
+    numbers = pd.to_numeric(labels.to_numpy(object), errors="coerce")
+    return bool((np.floor(numbers) < numbers).any())
 
 
 def with_many_labels(inputs: Sequence[Input], records: AnyRecords) -> list[tuple[Input, pd.Index]]:
@@ -115,7 +146,7 @@ def check_labels(variables: Sequence[tuple[Input, pd.Index]], n_records: int) ->
     for given, labels in variables:
         cause = _likely_cause(labels)
         least = _RECORDS_PER_LABEL if cause == "identifier" else RECORDS_PER_NUMBER
-        if has_too_few_records(len(labels), n_records, least):
+        if has_too_few_records(len(labels), n_records, least) and not text_among_numbers(labels):
             by_cause[cause].append((given, len(labels)))
     for cause, found in by_cause.items():
         names = ", ".join(f"{given.title!r} ({n:,} labels)" for given, n in found[:_MOST_NAMED])
@@ -131,9 +162,11 @@ def check_labels(variables: Sequence[tuple[Input, pd.Index]], n_records: int) ->
 
 
 def check_classes(title: Any, labels: pd.Index, n_records: int) -> None:
-    """Warn of labels that have very few records each, in a call that takes no basis."""
+    """Warn of stray text, or labels with very few records each, in a call that takes no basis."""
     is_checked = n_records >= _FEWEST_RECORDS and labels.dtype != "category"
-    if is_checked and has_too_few_records(len(labels), n_records, _RECORDS_PER_LABEL):
+    if text_among_numbers(labels):
+        check_stray_text(title, labels)
+    elif is_checked and has_too_few_records(len(labels), n_records, _RECORDS_PER_LABEL):
         warn(
             f"{n_records:,} records are too few for each label of {quote(title)} ({len(labels):,} "
             "labels), which shows a dependence even where there is none. If it is a quantity, bin "
@@ -157,13 +190,6 @@ def check_gaps(
         f"for gaps in {worst}{more}. {remedy}.",
         DataWarning,
     )
-
-
-def look_like_numbers(labels: pd.Index) -> bool:
-    """Say whether most labels are numbers that were read as text, such as "1,250" or "12 %"."""
-    some = labels[:: len(labels) // _LABELS_EXAMINED + 1]
-    matches = [isinstance(label, str) and _NUMBER_AS_TEXT.fullmatch(label) for label in some]
-    return sum(map(bool, matches)) >= 0.8 * len(some)
 
 
 def _likely_cause(labels: pd.Index) -> str:

@@ -16,6 +16,7 @@ from ..labels.alphabet import Alphabet, free_axis, numbered
 from ..labels.indexes import check_unique
 from .columns import NUMBERS, as_column, as_floats, describe_position
 from .layout import blanks_without
+from .text import not_numbers
 
 Dims = Hashable | Sequence[Hashable] | None
 Rows: TypeAlias = xr.DataArray | pd.Series | np.ndarray
@@ -161,10 +162,8 @@ def as_numbers(data: Any, role: str) -> np.ndarray:
     """Require numbers, and return them as float64 with NaN for those that are missing."""
     values, shape = as_column(data, role)
     if len(values) and pd.api.types.infer_dtype(values) not in NUMBERS:
-        raise TypeError(
-            f"{role} must hold numbers; got {listing(values, 3)}. To use labels as features, turn "
-            "them into numbers with modes.transform."
-        )
+        remedy = "To use labels as features, turn them into numbers with modes.transform."
+        raise not_numbers(role, values, remedy)
     return as_floats(values).reshape(shape)
 
 

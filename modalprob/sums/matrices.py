@@ -12,6 +12,7 @@ from ..core.deferred import sparse
 from ..core.messages import DataWarning, listing, quote, warn
 from ..core.options import check_dense
 from ..inputs.columns import NUMBERS, as_column, as_index, check_unstored
+from ..inputs.text import not_numbers, stray_text
 from ..labels.indexes import check_unique
 from .table import Table
 
@@ -116,6 +117,8 @@ def _numbers(data: Any) -> np.ndarray:
     array = np.asanyarray(unmasked(data) if isinstance(data, list) else data)
     if array.dtype == object and array.ndim == 2:
         return _frame_values(pd.DataFrame(array))
+    if array.dtype.kind == "U" and stray_text(array):
+        raise not_numbers("A table", array)
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"A table must hold real numbers, but this holds {array.dtype}. For records of labels, "
@@ -129,6 +132,9 @@ def _frame_values(frame: pd.DataFrame) -> Any:
     if any(dtype.kind not in "biuf" for dtype in dtypes):
         infer = pd.api.types.infer_dtype
         text = [k for k, v in frame.items() if infer(as_column(v, str(k)).values) not in NUMBERS]
+        for name in text:
+            if stray_text(frame[name]):
+                raise not_numbers(f"Column {quote(name)} of the table", frame[name])
         if text:
             raise TypeError(
                 f"A table must hold numbers only, but these columns do not: {listing(text)}. If "
