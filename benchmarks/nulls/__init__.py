@@ -1,0 +1,1 @@
+"""Every test, floor and held-out score, on real data with the link broken."""

@@ -1,0 +1,60 @@
+"""Run every test, floor and held-out score on real data with the link broken, and put back."""
+
+import argparse
+import pkgutil
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+import modalprob as mp
+
+from ..harness import DATA
+from . import trials
+from .data import sources
+
+_SHARED = {"__main__", "data", "links", "trials"}
+
+
+def _rows(family: str, name: str, folder: Path, n_runs: int, n_linked: int) -> pd.DataFrame:
+    with mp.set_options(progress=False):
+        runs = [
+            trials.run(method, sources(folder)[name], n, is_linked=is_linked)
+            for method in import_module(f"{__package__}.{family}").METHODS
+            for is_linked, n in [(False, n_runs), (True, n_linked)]
+        ]
+    return pd.concat([rows for rows in runs if len(rows)] or runs).assign(data=name)
+
+
+def main() -> None:
+    """Print each check's figures over all data sets, and the data sets on which it fails."""
+    families = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", default=sorted(families - _SHARED))
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--only", nargs="+", default=[""], help="words in the data sets' names")
+    parser.add_argument("--runs", type=int, default=300, help="with the link broken")
+    parser.add_argument("--linked", type=int, default=50, help="runs with a weak link")
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--all", action="store_true", help="print every data set's figures")
+    parser.add_argument("--save", type=Path, help="a CSV file for the outcome of every run")
+    options = parser.parse_args()
+    names = [name for name in sources(options.data) if any(word in name for word in options.only)]
+    found = Parallel(options.jobs)(
+        delayed(_rows)(family, name, options.data, options.runs, options.linked)
+        for family in options.families
+        for name in names
+    )
+    rows = pd.concat([part for part in found if len(part)])
+    if options.save:
+        rows.to_csv(options.save, index=False)
+    overall = rows.groupby("check").apply(trials.judge).drop(columns="warns_needlessly")
+    each = rows.groupby(["check", "data"]).apply(trials.judge)
+    overall["worst"] = each.unwarned.groupby("check").max()
+    for table in overall, each[options.all | each.errs | each.warns_needlessly]:
+        print(table.to_string(float_format="{:.3f}".format), end="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""The checks of two variables: tables, curves, controls and layers."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import modalprob as mp
+
+from .links import Sample
+from .trials import Check, Method, floor, score, test
+
+
+def pairs_of(sample: Sample) -> Iterator[tuple[str, pd.Series, pd.Series, dict[str, Any]]]:
+    """Yield a pair of labels, and a pair that has a quantity, with their bases."""
+    (x_labels, y_labels), (x_numbers, y_numbers) = sample.labels(), sample.numbers()
+    if x_labels.size and y_labels.size:
+        yield "labels", x_labels.iloc[:, 0], y_labels.iloc[:, 0], {}
+    bases = {"x_basis": "dtype", "y_basis": "dtype"}
+    if x_labels.size and y_numbers.size:
+        yield "labels and a number", x_labels.iloc[:, 0], y_numbers.iloc[:, 0], bases
+    if x_numbers.size and y_numbers.size:
+        yield "numbers", x_numbers.iloc[:, 0], y_numbers.iloc[:, 0], bases
+
+
+def checks_of_fit(kind: str, fit: Any, sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
+    """Yield the checks that every kind of fit has."""
+    options = sample.units | {"n_modes": 1, "seed": rng}
+    ranked = cache(partial(mp.rank_test, fit, draws=99, **options))
+    yield test(f"rank_test, {kind}", lambda: ranked().p_value.item())
+
+    def passes_floor() -> bool:
+        strength = ranked()["sigma" if "sigma" in ranked() else "inertia"]
+        return strength.item() > ranked().noise_floor.item()
+
+    yield floor(f"noise_floor, {kind}", passes_floor)
+    validate = partial(mp.uncertainty.cross_validate, fit, regularize=None, n_folds=3, **options)
+    yield score(f"cross_validate, {kind}", lambda: validate().correlation.item())
+
+
+def _checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
+    for kind, x, y, bases in pairs_of(sample):
+        tested = partial(mp.independence_test, x, y, **bases, **sample.design, seed=rng)
+        yield test(f"independence_test, {kind}", lambda tested=tested: tested().p_value)
+        fit = mp.decompose(x, y, weights=sample.weights, n_modes=1, **bases)
+        yield from checks_of_fit(kind, fit, sample, rng)
+
+
+def _controlled_checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
+    for kind, x, y, bases in pairs_of(sample):
+        options = bases | {"given": sample.control}
+        tested = partial(mp.independence_test, x, y, **options, **sample.design, seed=rng)
+        yield test(f"independence_test(given=), {kind}", lambda tested=tested: tested().p_value)
+        if kind == "labels":
+            fit = mp.decompose(x, y, weights=sample.weights, n_modes=1, **options)
+            yield from checks_of_fit("labels with a control", fit, sample, rng)
+            layers = mp.decompose(x, y, weights=sample.weights, n_modes=1, by=sample.control)
+            changed = cache(partial(layers.change_test, **sample.units, draws=39, seed=rng))
+            yield test("change_test", lambda changed=changed: changed().p_value)
+            yield test("change_test, by mode", lambda changed=changed: changed().mode_p_value[0])
+
+
+METHODS = [Method(_checks), Method(_controlled_checks, is_controlled=True)]
