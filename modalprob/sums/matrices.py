@@ -130,11 +130,11 @@ def _numbers(data: Any) -> np.ndarray:
 def _frame_values(frame: pd.DataFrame) -> Any:
     dtypes = set(frame.dtypes)
     if any(dtype.kind not in "biuf" for dtype in dtypes):
-        infer = pd.api.types.infer_dtype
-        text = [k for k, v in frame.items() if infer(as_column(v, str(k)).values) not in NUMBERS]
+        columns = {k: as_column(v, str(k)).values for k, v in frame.items()}
+        text = [k for k, v in columns.items() if pd.api.types.infer_dtype(v) not in NUMBERS]
         for name in text:
-            if stray_text(frame[name]):
-                raise not_numbers(f"Column {quote(name)} of the table", frame[name])
+            if stray_text(columns[name]):
+                raise not_numbers(f"Column {quote(name)} of the table", columns[name])
         if text:
             raise TypeError(
                 f"A table must hold numbers only, but these columns do not: {listing(text)}. If "
