@@ -3,9 +3,8 @@
 import operator
 import sys
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import pairwise, product
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,18 +17,17 @@ from ..core.containers import (
     Positions,
     as_known,
     index_of_records,
-    is_chunked,
     is_dask_frame,
     unmasked,
 )
 from ..core.deferred import dask
 from ..core.options import single_threaded_kernels
 from ..labels.alphabet import check_mode_is_free, mode_axis
-from .columns import are_views, as_column, name_of
+from .columns import as_column, name_of
 from .layout import blanks_without, broadcast_sizes, check_alignment, check_pairing
+from .partitions import Inputs, Partitions
 
 T = TypeVar("T")
-Inputs = dict[Any, Any]
 
 # A merge holds this many results at once.
 FAN_IN = 4
@@ -43,7 +41,7 @@ class Chunks:
 
     def __init__(self, inputs: Inputs, along: Sequence[Hashable] | None = None) -> None:
         if any(map(is_dask_frame, inputs.values())):
-            partitions = _by_partition(dict, inputs, along=along).to_delayed()
+            partitions = Partitions(inputs, along).to_delayed()
             self._pieces = {f"partition {i}": piece for i, piece in enumerate(partitions)}
         else:
             self._pieces = _blocks(inputs, along)
@@ -112,7 +110,7 @@ def lazy_features(
 
         index = make_meta(next(filter(is_dask_frame, inputs.values()))).index
         blank = pd.DataFrame(index=index, columns=modes.labels.rename("mode"), dtype=float)
-        return _by_partition(partial(_frame_of_features, task, blank), inputs, blank)
+        return Partitions(inputs).map(partial(_frame_of_features, task, blank), blank)
     arrays = _as_arrays(inputs, None if not across else ["record"], across)
     chunked = {role: _whole_along(array, across) for role, array in arrays.items()}
     for array in chunked.values():
@@ -160,73 +158,6 @@ def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs) -> Any:
         return run_on_one_core(task, inputs)
     except ValueError as error:  # its counts and positions are those of this chunk alone
         raise ValueError(f"In {where}: {error}") from None
-
-
-def _by_partition(
-    task: Callable[[Inputs], Any],
-    inputs: Inputs,
-    blank: Any = None,
-    along: Sequence[Hashable] | None = None,
-) -> Any:
-    """Take all columns in one expression, so that a shuffle cannot order them differently."""
-    from dask.dataframe import map_partitions
-
-    lazy = {role: data for role, data in inputs.items() if is_chunked(data)}
-    sizes = {role: data.npartitions if is_dask_frame(data) else 0 for role, data in lazy.items()}
-    if len(set(sizes.values())) > 1:
-        found = ", ".join(f"{role} has {size or 'none'}" for role, size in sizes.items())
-        raise ValueError(
-            f"The records must have the same partitions, but {found}. Take them all from one Dask "
-            "DataFrame."
-        )
-    lead, pieces = next(iter(lazy.values())), dict.fromkeys(inputs)
-    if len(lazy) < len(inputs):
-        ends = np.cumsum([0, *lead.map_partitions(len).compute()])
-        pieces |= {k: _cut(v, k, ends, along) for k, v in inputs.items() if k not in lazy}
-    return map_partitions(
-        _PartitionTask(task, pieces),
-        *lazy.values(),
-        meta=pd.DataFrame() if blank is None else blank,
-        enforce_metadata=False,
-        align_dataframes=False,
-    )
-
-
-def _cut(data: Any, role: Any, ends: np.ndarray, along: Sequence[Hashable] | None) -> list[Any]:
-    """Cut what is in memory where the partitions end: a column, or with `along` any samples."""
-    data = as_known(data)
-    if along is not None and isinstance(data, xr.DataArray) and data.ndim > 1:
-        rows = data.transpose(*along, ...)
-        shape = rows.shape[: len(along)]
-    elif along is not None and np.ndim(data) > 1:
-        rows, shape = data.iloc if isinstance(data, pd.DataFrame) else data, np.shape(data)[:1]
-    else:
-        values, shape = as_column(data, role)
-        is_view = isinstance(data, pd.Series) and are_views(data)  # which pandas cannot take from
-        data = pd.Series(values, data.index, name=data.name) if is_view else data
-        rows = values if index_of_records(data) is None else data.iloc
-    if shape != (ends[-1],):
-        raise ValueError(
-            f"The records must have equal lengths, but Dask holds {ends[-1]:,} and {role} has the "
-            f"shape {shape}."
-        )
-    pieces = [rows[start:stop] for start, stop in pairwise(ends)]
-    if isinstance(data, pd.DataFrame) and index_of_records(data) is None:
-        return [piece.set_axis(Positions(len(piece))) for piece in pieces]
-    return pieces
-
-
-@dataclass(frozen=True, eq=False)
-class _PartitionTask:
-    """`pieces` has the pieces of each input that is in memory, and None for those of Dask."""
-
-    task: Callable[[Inputs], Any]
-    pieces: Inputs
-
-    def __call__(self, *parts: Any, partition_info: Any = None) -> Any:
-        lazy, number = iter(parts), partition_info["number"]
-        inputs = {k: next(lazy) if v is None else v[number] for k, v in self.pieces.items()}
-        return self.task(inputs)
 
 
 def _frame_of_features(task: Callable[[Inputs], Any], blank: Any, inputs: Inputs) -> pd.DataFrame:
