@@ -20,6 +20,7 @@ from ...inputs.variables import Missing, Variable
 from ...labels.alphabet import Alphabet
 from ...labels.days import are_times, from_days
 from .calibration import Calibration, corrected_means, likeliest_classes
+from .concurvity import find_overlaps, share, warn_of_overlaps
 from .gram import Gram, Levels, level_points
 from .leaks import check_leaks
 from .smoothing import (
@@ -60,7 +61,8 @@ class AdditiveFit(Fit[Side]):
     """`sides` has the predictors, each with one of the `terms`, and then the target.
 
     The transformed target has the standard deviation `scale`. That is 1, unless it is linear: then
-    it keeps its own units, and a prediction is `offset` plus the terms.
+    it keeps its own units, and a prediction is `offset` plus the terms. `overlaps` names the sets
+    of predictors that share an effect, in a fit that was not loaded.
     """
 
     recipe: AdditiveRecipe
@@ -68,6 +70,7 @@ class AdditiveFit(Fit[Side]):
     scale: float
     offset: float
     calibration: Calibration | None
+    overlaps: tuple[list[Hashable], ...] = ()
 
     @property
     def names(self) -> tuple[Hashable, ...]:
@@ -137,15 +140,23 @@ class AdditiveRecipe(Recipe):
     def check(self, fit: AdditiveFit, sums: Gram, records: Any) -> None:
         """See `Recipe`."""
         check_leaks(fit, sums, records)
+        warn_of_overlaps(fit.overlaps)
 
     def solve_in_full(self, sums: Gram) -> tuple[AdditiveFit, Problem, Smoothness]:
         """Return the fit, and what it takes to solve other sums with the same smoothness."""
-        problem, priors = pose(sums)
+        unshared, priors = pose(sums)
         n = max(sums.total / self.record_weight, _FEWEST_RECORDS)
-        smoothness, report = choose_smoothness(problem, priors, n)
+        overlaps = find_overlaps(unshared, priors, n)
+        while True:
+            problem = share(unshared, overlaps)
+            smoothness, report = choose_smoothness(problem, priors, n)
+            found = problem.solve(smoothness)
+            harmless = [o for o in overlaps if not o.loses_signal(problem, found, smoothness.noise)]
+            if len(harmless) == len(overlaps):
+                break
+            overlaps = harmless
         if not report.converged:
             warn(f"The smoothness had not settled after {report.n_iter} steps.", ConvergenceWarning)
-        found = problem.solve(smoothness)
         offset, scale = _mean_and_spread(sums)
         coefs = raw_coefficients(problem, found.coef * scale, found.target * scale)
         names = _distinct_names(sums.variables, self.names)
@@ -162,6 +173,7 @@ class AdditiveRecipe(Recipe):
             scale=scale,
             offset=offset,
             calibration=_calibration(sums, sides[-1], *problem.explained(found)),
+            overlaps=tuple([self.names[i] for i in o.predictors] for o in overlaps),
         )
         return fit, problem, smoothness
 
@@ -176,6 +188,7 @@ def weight_of_a_record(records: AnyRecords) -> float:
 
 def raw_coefficients(problem: Problem, coef: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
     """Turn the coefficients of features into those of each variable's raw columns."""
+    coef = problem.by_term(coef)
     pieces = [*(coef[at] for at in problem.places), target]
     return [features @ piece for features, piece in zip(problem.features, pieces, strict=True)]
 
@@ -247,12 +260,14 @@ def _terms(
 ) -> tuple[Term, ...]:
     root, freedom = error_root(found, smoothness), degrees_of_freedom(found, smoothness)
     importances, terms = problem.importances(found.coef), []
+    own_root, own_coef = problem.by_term(root.T).T, problem.by_term(found.coef)
     for i, at in enumerate(problem.places):
         rows, coef = scale * tabulate(sides[i], problem.features[i]), found.coef[at]
-        errors = np.sqrt(np.sum(rows @ (root[:, at].T @ root[:, at]) * rows, axis=1).clip(0))
+        covariance = own_root[:, at].T @ own_root[:, at]
+        errors = np.sqrt(np.sum(rows @ covariance * rows, axis=1).clip(0))
         inverse = root[: len(found.coef), at].T @ root[: len(found.coef), at] / smoothness.noise
         unique = coef @ scipy.linalg.cho_solve(scipy.linalg.cho_factor(inverse), coef)
-        gap = rows[-1] @ coef, errors[-1], sums.block(i, i)[-1, -1]
+        gap = rows[-1] @ own_coef[at], errors[-1], sums.block(i, i)[-1, -1]
         terms.append(Term(errors[:-1], *gap, importances[i], unique, freedom[at].sum()))
     return tuple(terms)
 

@@ -30,10 +30,14 @@ class PriorPart(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """The parts of one variable's term. Each is centred, and its features' variances sum to 1."""
+    """The parts of one variable's term. Each is centred, and its features' variances sum to 1.
+
+    If the term `has_line`, that is its first feature.
+    """
 
     parts: list[PriorPart]
     width: int
+    has_line: bool
 
     @classmethod
     def of(cls, columns: Columns, moments: np.ndarray) -> "Prior":
@@ -48,12 +52,18 @@ class Prior:
                 for features, is_chosen in _parts_of_curves(columns)
             ]
             parts += [PriorPart(_centred(np.eye(width)[:, -1:], mass), False)] * bool(mass[-1])
-        scaled = []
-        for features, is_chosen in parts:
+        scaled, has_line = [], False
+        for position, (features, is_chosen) in enumerate(parts):
             variance = np.sum(features * (moments @ features))
             if variance > _CONSTANT * np.sum(features**2) / width:
                 scaled.append(PriorPart(features / np.sqrt(variance), is_chosen))
-        return cls(scaled, width)
+                has_line |= position == 0 and not is_chosen
+        return cls(scaled, width, has_line)
+
+    @property
+    def n_features(self) -> int:
+        """The number of features in all parts."""
+        return sum(part.features.shape[1] for part in self.parts)
 
     @property
     def features(self) -> np.ndarray:

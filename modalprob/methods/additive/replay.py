@@ -44,6 +44,7 @@ class Replay:
         places = self._study.sums.columns
         moments, last = sum_products(self._levels, weights) / weights.sum(), places[-1]
         problem = Problem.of(moments, self._problem.features[:-1], self._rough)
+        problem = problem.mixed(self._problem.mix, self._problem.twins)
         if not problem.cross.size:
             return [np.zeros((1, n)) for n in (2, len(places) - 1, *map(len, self._has_effect))]
         overlaps = problem.features[-1].T @ moments[last, last] @ self._target

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,11 @@ class Problem:
 
     `features` holds each variable's, over (raw column, feature). The target's come last, and are
     orthonormal. The loss is the mean squared residual, plus the penalties.
+
+    Where predictors repeat each other, the coefficients are those of mixed features, and `mix`
+    turns them into each term's own. `covariance` and `cross` are then of the mixed features, while
+    `of_terms` and `cross_of_terms` stay those of the terms' own. Predictors that have the same
+    number in `twins` have one smoothness.
     """
 
     features: Sequence[np.ndarray]
@@ -64,6 +69,10 @@ class Problem:
     cross: np.ndarray
     target_roughness: np.ndarray
     direction: np.ndarray
+    of_terms: np.ndarray
+    cross_of_terms: np.ndarray
+    twins: np.ndarray
+    mix: Any = None
 
     @classmethod
     def of(
@@ -83,7 +92,19 @@ class Problem:
         whole -= np.outer(means, means)
         p, bends = len(whole) - features[-1].shape[1], rough @ features[-1]
         rising = features[-1].T @ own @ np.arange(width)
-        return cls(features, whole[:p, :p], whole[:p, p:], bends.T @ bends, rising)
+        blocks = whole[:p, :p], whole[:p, p:]
+        return cls(features, *blocks, bends.T @ bends, rising, *blocks, np.arange(len(predictors)))
+
+    def mixed(self, mix: Any, twins: np.ndarray) -> Problem:
+        """Return the problem of the features that a sparse matrix mixes, if there is one."""
+        if mix is None:
+            return self
+        covariance, cross = mix.T @ (mix.T @ self.of_terms).T, mix.T @ self.cross_of_terms
+        return replace(self, covariance=covariance, cross=cross, twins=twins, mix=mix)
+
+    def by_term(self, coef: np.ndarray) -> np.ndarray:
+        """Turn coefficients, which run down the rows, into those of the terms' own features."""
+        return coef if self.mix is None else self.mix @ coef
 
     @cached_property
     def places(self) -> list[slice]:
@@ -122,7 +143,8 @@ class Problem:
 
     def importances(self, coef: np.ndarray) -> np.ndarray:
         """Return the standard deviation of each term."""
-        variances = [coef[at] @ self.covariance[at, at] @ coef[at] for at in self.places]
+        coef = self.by_term(coef)
+        variances = [coef[at] @ self.of_terms[at, at] @ coef[at] for at in self.places]
         return np.sqrt(np.maximum(variances, 0))
 
 
@@ -145,11 +167,9 @@ def choose_smoothness(
     problem: Problem, priors: Sequence[Prior], n: float
 ) -> tuple[Smoothness, Report]:
     """Maximise the marginal likelihood of `n` records, by Fellner and Schall's updates."""
-    parts = [part for prior in priors for part in prior.parts]
-    part_of = np.repeat(np.arange(len(parts)), [part.features.shape[1] for part in parts])
-    is_chosen = np.array([part.is_chosen for part in parts])
+    part_of, is_chosen = _number_parts(priors, problem.twins)
     variances, residual, baseline = np.where(is_chosen, 0.1 / len(priors), 1.0), 0.5, 0.5
-    freedom, n_steps, change = np.full(len(parts), np.inf), 0, np.inf
+    freedom, n_steps, change = np.full(len(is_chosen), np.inf), 0, np.inf
     while change > _TOLERANCE and n_steps < _MOST_STEPS:
         penalties = np.maximum(residual / n / variances, _LEAST_PENALTY)[part_of]
         # Were the target's penalty to shrink with the residual, a spike would excuse itself.
@@ -187,6 +207,17 @@ def degrees_of_freedom(found: Coefficients, smoothness: Smoothness) -> np.ndarra
     """Return the share of each feature that its penalty leaves."""
     root = inverse_factor(found)
     return np.maximum(1 - smoothness.penalties * np.einsum("ij,ij->j", root, root), 0)
+
+
+def _number_parts(priors: Sequence[Prior], twins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the part of each feature, and whether each part's variance is chosen."""
+    numbers: dict[tuple[int, int | None], int] = {}
+    part_of = []
+    for i, prior in enumerate(priors):
+        for j, part in enumerate(prior.parts):
+            key = (twins[i], None) if part.is_chosen else (i, j)
+            part_of += [numbers.setdefault(key, len(numbers))] * part.features.shape[1]
+    return np.array(part_of), np.array([j is None for _, j in numbers])
 
 
 def _orthonormal_features(moments: np.ndarray, rough: np.ndarray) -> np.ndarray:
