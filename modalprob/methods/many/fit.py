@@ -254,10 +254,11 @@ class ManyRecipe(_BurtRecipe):
         return replace(space, is_passive=is_passive)
 
     def levels(self, name: Hashable, alphabet: Alphabet, shaping: Any) -> np.ndarray | None:
-        """Return the order of an ordinal variable's `shaping` labels, and None for any other."""
+        """Return the ranks of an ordinal variable's `shaping` labels, and None for any other."""
         if name not in self.ordinal:
             return None
-        return levels_of(alphabet, self.is_passive(name, alphabet))[shaping]
+        levels = levels_of(alphabet, self.is_passive(name, alphabet))[shaping]
+        return pd.Series(levels).rank().to_numpy()  # a label without weight leaves no gap
 
     def score(self, scales: Scales, matrices: np.ndarray, roots: np.ndarray) -> Scored:
         """Find the scorings for a stack of whitened Burt matrices."""

@@ -1,5 +1,6 @@
 """The null of many variables: flips of signs, with a sign of its own for each variable."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -77,32 +78,48 @@ class ManyFlips(Flips):
 class OrdinalFlips(ManyFlips):
     """Scorings are found anew for each flip, since they make the most of noise too.
 
-    Every mode is set beside the first of the flips, which errs on the safe side for later ones.
+    The modes before the one that is tested are added to the flips. They hold the scorings of their
+    own variables in place, as they do in the data.
     """
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
         for start in range(0, n_draws, DRAWS_PER_STEP):
             stop = min(start + DRAWS_PER_STEP, n_draws)
-            yield self._first_inertias(start, stop) >= self.fit.sigma[rank]
+            yield self._inertias(rank, start, stop) >= self.fit.sigma[rank]
 
     def noise_floor(self) -> float:
         """It is an indicator inertia."""
-        return float(np.quantile(self._first_inertias(0, FLOOR_DRAWS), FLOOR_QUANTILE))
+        return float(np.quantile(self._inertias(0, 0, FLOOR_DRAWS), FLOOR_QUANTILE))
 
     @cached_property
-    def _found(self) -> list[float]:
-        return []
+    def _found(self) -> defaultdict[int, list[float]]:
+        return defaultdict(list)
 
-    def _first_inertias(self, start: int, stop: int) -> np.ndarray:
-        if len(self._found) < stop:
-            own = scipy.linalg.block_diag(*(f.T @ self.moments @ f for f in self._features))
-            matrices, expansion = own + self._flipped(len(self._found), stop), self.expansion
-            pairs = zip(expansion.variables, expansion.places, strict=True)
-            roots = np.hstack([c.roots(self.moments[None, :, p]) for c, p in pairs if c.is_active])
-            settings = replace(self.fit.recipe.settings, tol=_ROUGH_ENOUGH)
-            recipe = replace(self.fit.recipe, settings=settings)
-            roots = roots.repeat(len(matrices), axis=0)
-            found = recipe.score(scales_of(self.fit, expansion), matrices, roots)
-            values = np.linalg.eigvalsh(found.scorings.mT @ matrices @ found.scorings)
-            self._found.extend(values[:, -1] / len(self._features))
-        return np.array(self._found[start:stop])
+    def _inertias(self, rank: int, start: int, stop: int) -> np.ndarray:
+        """Return the inertia that follows the first `rank` modes, in some of the flips."""
+        if len(found := self._found[rank]) < stop:
+            matrices = self._without_later_modes(rank) + self._flipped(len(found), stop)
+            scorings = self._scorings(matrices)
+            values = np.linalg.eigvalsh(scorings.mT @ matrices @ scorings)
+            found.extend(values[:, -1 - rank] / len(self._features))
+        return np.array(found[start:stop])
+
+    def _without_later_modes(self, rank: int) -> np.ndarray:
+        """Return the whitened Burt matrix in which every mode after `rank` has the inertia 1/Q."""
+        own = scipy.linalg.block_diag(*(f.T @ self.moments @ f for f in self._features))
+        if not rank:
+            return own
+        features = np.hstack(self._features)
+        whole = features.T @ self.moments @ features
+        (scorings,) = self._scorings(whole[None])
+        values, vectors = np.linalg.eigh(scorings.T @ whole @ scorings)
+        earlier = scorings @ vectors[:, -rank:]
+        return own + earlier * (values[-rank:] - 1).clip(0) @ earlier.T
+
+    def _scorings(self, matrices: np.ndarray) -> np.ndarray:
+        expansion, recipe = self.expansion, self.fit.recipe
+        pairs = zip(expansion.variables, expansion.places, strict=True)
+        roots = np.hstack([c.roots(self.moments[None, :, p]) for c, p in pairs if c.is_active])
+        rough = replace(recipe, settings=replace(recipe.settings, tol=_ROUGH_ENOUGH))
+        scales = scales_of(self.fit, expansion)
+        return rough.score(scales, matrices, roots.repeat(len(matrices), axis=0)).scorings

@@ -26,24 +26,21 @@ _TIMES = "datetime64", "datetime", "date", "time", "timedelta64", "timedelta"
 
 
 def levels_of(alphabet: Alphabet, is_passive: np.ndarray) -> np.ndarray:
-    """Return rising numbers for the labels in their order, and NaN for any outside it."""
+    """Return the rank of each label in their order, and NaN for any outside it."""
     labels, levels = alphabet.labels, np.full(len(alphabet), np.nan)
     placed = np.flatnonzero(~(is_passive | is_missing(labels)))
     values = pd.Index(labels[placed].tolist(), tupleize_cols=False)
     if getattr(labels, "ordered", False):
-        levels[placed] = labels.codes[placed]
-    elif values.inferred_type in _NUMBERS:
-        levels[placed] = values.to_numpy(float)
-    elif values.inferred_type in ("boolean", "interval", "period", *_TIMES):
-        levels[placed] = np.argsort(values.argsort())
-    elif len(placed) <= 2:  # either order will do
-        levels[placed] = np.arange(len(placed))
-    else:
+        placed = placed[labels.codes[placed].argsort()]
+    elif values.inferred_type in ("boolean", "interval", "period", *_NUMBERS, *_TIMES):
+        placed = placed[values.argsort()]
+    elif len(placed) > 2:  # for two, either order will do
         raise ValueError(
             f"{alphabet.name!r} is to be ordinal, but its labels have no order: {listing(values)}. "
             "Give them one with pd.Categorical(values, categories=[...], ordered=True), and name "
             "those outside it in passive=. Or give this variable the basis 'categorical'."
         )
+    levels[placed] = np.arange(len(placed))
     return levels
 
 
