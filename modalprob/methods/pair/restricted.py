@@ -8,6 +8,7 @@ import numpy as np
 from ...core.arrays import dense, ratio
 from ...core.options import check_dense
 from ...fit.controls import DETERMINED, Regressors, Remainder, refuse_determined
+from ...fit.determined import check_determined
 from ...fit.pipeline import Recipe, finish
 from ...fit.spaces import Space
 from ...inputs.records import AnyRecords
@@ -16,7 +17,7 @@ from ...solvers.regression import Regression
 from ...solvers.solve import solve_dense
 from ...sums.burt import Burt
 from ...sums.crosstab import Crosstab
-from .checks import check_controls, check_smooth_modes
+from .checks import check_smooth_modes
 from .fit import ModesFit
 
 
@@ -53,7 +54,7 @@ class BasisRecipe(Recipe):
         """See `Recipe`."""
         if isinstance(sums, Burt):
             if self.given:
-                check_controls(sums, records, self.given)
+                check_determined(sums, records, self.given)
             check_smooth_modes(fit, sums)
 
     def _solve_partial(self, burt: Burt, spaces: tuple[Space, Space]) -> ModesFit:
