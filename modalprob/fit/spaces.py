@@ -133,6 +133,10 @@ class GridSpace:
         if self.ridge == 0:
             return self.field.whitener
         roots = 1.0 if self.areas is None else np.sqrt(self.areas)[:, None]
+        spread = roots * np.linalg.norm(self.field.loadings, axis=1, keepdims=True)
+        # A cell in far larger units feels no ridge anyway, and would drown the others in the SVD.
+        most = 1e7 * max(np.sqrt(self.ridge), spread.min(initial=np.inf, where=spread > 0))
+        roots = roots * ratio(spread.clip(0, most), spread, 1.0)
         axes, sizes, _ = np.linalg.svd(roots * self.field.loadings, full_matrices=False)
         return roots * axes / np.sqrt(sizes**2 + self.ridge)
 

@@ -39,13 +39,15 @@ def named_controls(given: Any, basis: Any, holders: Sequence[Any]) -> dict[Hasha
     return inputs
 
 
-def fit_control_bases(controls: Sequence[Input], is_kept: Any) -> list[Variable]:
-    """Fit the controls' bases alone. `is_kept` is None, or 0 for the samples that are dropped."""
+def fit_control_bases(
+    controls: Sequence[Input], is_kept: Any, markers: Sequence[Input] = ()
+) -> list[Variable]:
+    """Fit the controls' bases, without the samples where `is_kept` is 0 or a marker is missing."""
     quiet = [control._replace(warns_of_gaps=False, warns_of_totals=False) for control in controls]
-    if is_kept is not None and not is_chunked(*(control.data for control in controls)):
+    if is_kept is not None and not is_chunked(*(own.data for own in [*controls, *markers])):
         Layout({"x": is_kept} | {control.role: control.data for control in controls})  # must agree
-    records, variables = read_records(quiet, is_kept, "drop"), []
-    for position, variable in enumerate(records.variables):
+    records, variables = read_records([*quiet, *markers], is_kept, "drop"), []
+    for position, variable in enumerate(records.variables[: len(controls)]):
         alphabet = variable.alphabet
         if not variable.is_smooth:
             alphabet = alphabet.take(np.flatnonzero(records.summary(position).mass))

@@ -17,19 +17,24 @@ from ..labels.grid import Grid
 from ..labels.indexes import check_unique
 from .columns import describe_position, is_single
 from .features import Dims, Rows, as_numbers, read_features, read_like, record_dims, rows_like
+from .text import not_numbers
 
 _SINGLES = "modalprob_float32"
 
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """The number of samples that lack each place on the grid of a `field`, which has no values."""
+    """The number of samples that lack each place on the grid of a `field`, which has no values.
+
+    A place `is_empty` if no sample with weight has it.
+    """
 
     counts: np.ndarray
+    is_empty: np.ndarray
     field: Field
 
     def __add__(self, other: Gaps) -> Gaps:
-        return Gaps(self.counts + other.counts, self.field)
+        return Gaps(self.counts + other.counts, self.is_empty & other.is_empty, self.field)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +56,23 @@ class Field:
                 f"feature {quote(self.grid.using(np.array([column])).labels[0])}. Make them NaN."
             )
 
+    def refuse_huge_values(self, limit: float) -> None:
+        """Raise if any value is so large that its square would overflow, and say where it is."""
+        sizes = np.nan_to_num(np.abs(self.values, dtype=float))
+        row, column = np.unravel_index(np.argmax(sizes), sizes.shape)
+        if sizes[row, column] > limit:
+            raise ValueError(
+                f"{self.title} has the value {self.values[row, column]:g} at "
+                f"{describe_position(self.rows, row)} in feature "
+                f"{quote(self.grid.using(np.array([column])).labels[0])}, which is too large to "
+                "square. If it is a fill value, make it NaN; otherwise use larger units."
+            )
+
     def summary(self, weights: np.ndarray | None) -> Gaps:
         """Count the samples that each feature lacks."""
         self.refuse_infinities()
-        return Gaps(np.isnan(self.values).sum(axis=0), self.with_values(np.empty(0)))
+        counts = np.isnan(self.values).sum(axis=0)
+        return Gaps(counts, self._is_empty(weights), self.with_values(np.empty(0)))
 
     def with_values(self, values: np.ndarray) -> Field:
         """Return the same variable with other samples."""
@@ -64,11 +82,12 @@ class Field:
         """Return the variable itself, since nothing in it depends on the weights."""
         return self
 
-    def without_empty_features(self, is_empty: np.ndarray | None = None) -> Field:
-        """Mark the features that are NaN in every sample, such as land cells, as unused."""
-        if is_empty is None:
-            is_empty = np.isnan(self.values[0])
-            is_empty[is_empty] = np.isnan(self.values[:, is_empty]).all(axis=0)
+    def without_empty_features(self, weights: np.ndarray | None = None) -> Field:
+        """Mark the features that no sample with weight has, such as land cells, as unused."""
+        return self.without_features(self._is_empty(weights))
+
+    def without_features(self, is_empty: np.ndarray) -> Field:
+        """Mark these features as unused."""
         if is_empty.all():
             raise ValueError(f"{self.title} is NaN throughout.")
         return replace(self, grid=self.grid.using(np.flatnonzero(~is_empty)))
@@ -77,6 +96,14 @@ class Field:
         """Return some samples of the used features; a view, if that is all of them."""
         values, used = self.values[rows], self.grid.used
         return values if len(used) == values.shape[1] else values[:, used]
+
+    def _is_empty(self, weights: np.ndarray | None) -> np.ndarray:
+        has_weight = np.ones(len(self.values), bool) if weights is None else weights > 0
+        if not has_weight.any():
+            return np.ones(self.values.shape[1], bool)
+        is_empty = np.isnan(self.values[has_weight.argmax()])
+        is_empty[is_empty] = np.isnan(self.values[:, is_empty])[has_weight].all(axis=0)
+        return is_empty
 
 
 def read_field(data: Any, title: str, dim: Dims) -> Field:
@@ -112,6 +139,8 @@ def stack_variables(data: xr.Dataset, dim: Dims) -> xr.DataArray:
     """Stack variables along ``feature``, and note which of them were in float32."""
     for name, variable in data.items():
         if variable.dtype.kind in "mMSU":
+            if variable.dtype.kind in "SU" and variable.chunks is None:
+                raise not_numbers(f"The variable {name!r}", variable.values.ravel())
             raise TypeError(f"The variable {name!r} must hold numbers; it has {variable.dtype}.")
     singles = [is_single(variable) for variable in data.values()]
     stacked = data.to_dataarray("feature").assign_attrs({_SINGLES: singles})

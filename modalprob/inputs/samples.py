@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..core.arguments import as_list, check_choice
@@ -14,8 +13,8 @@ from ..core.containers import as_known, is_chunked, is_dask_frame
 from ..core.messages import DataWarning, listing, plural, quote, warn
 from ..core.options import check_dense
 from .chunks import Chunks, Inputs
-from .controls import coordinate_named
-from .features import Dims, frame_of, record_dims
+from .controls import coordinate_named, is_coordinate
+from .features import Dims, frame_of, record_dims, rows_like, shaped_like
 from .fields import Field, read_field, stack_variables
 from .layout import Layout, check_alignment
 from .origin import Origin
@@ -30,12 +29,12 @@ _CONTROLS = "given"
 def read_samples(
     x: Any, y: Any, dim: Dims, controls: Any = None, weights: Any = None
 ) -> AnySamples:
-    """Read two fields, and any columns of `controls`. They stay with Dask if it holds any.
+    """Read two fields, and any values of `controls`. They stay with Dask if it holds any.
 
-    Only then are the `weights` read here, since they must be cut into the same chunks.
+    Only then do they get their `weights` here, since they must be cut into the same chunks.
     """
     if not is_chunked(x, y, controls):
-        samples = read_samples_in_memory(x, y, dim)
+        samples = read_samples_in_memory(x, y, dim, weights)
         return samples if controls is None else with_controls(samples, controls)
     x, y = as_known(x), as_known(y)
     dim = _sample_dims(x, y, dim)
@@ -52,20 +51,22 @@ def read_samples(
         data["weights"] = coordinate_named(weights, [x, y], "weights") if is_name else weights
     chunks, read = Chunks(data, along), partial(_read_fields, along)
     census = take_census(chunks, read)
-    n_given = census.sample.n_records
-    fields = [g.field.without_empty_features(g.counts == n_given) for g in census.summaries]
+    if census.total == 0:
+        raise ValueError("Nothing is left to count: every complete record has weight zero.")
+    fields = [gaps.field.without_features(gaps.is_empty) for gaps in census.summaries]
     return ChunkedRecords(fields, census, chunks, partial(_load_chunk, read, fields))
 
 
-def read_samples_in_memory(x: Any, y: Any, dim: Dims) -> Records[Field]:
-    """Read two fields, and leave out their features that are all NaN."""
+def read_samples_in_memory(x: Any, y: Any, dim: Dims, weights: Any = None) -> Records[Field]:
+    """Read two fields, and leave out their features that are NaN in all samples with weight."""
     x, y = as_known(x), as_known(y)
     samples = _read_fields(_sample_dims(x, y, dim), {"x": x, "y": y})
-    return replace(samples, variables=[f.without_empty_features() for f in samples.variables])
+    masses = _weights_of(samples, weights)
+    return replace(samples, variables=[f.without_empty_features(masses) for f in samples.variables])
 
 
 def with_controls(samples: Records[Field], controls: xr.DataArray) -> Records[Field]:
-    """Add the columns of the controls, over (their records, ``column``), as a third field."""
+    """Add the values of the controls, over (their records, ``column``), as a third field."""
     rows = samples.variables[0].rows
     frame = frame_of(rows)
     controls = _along(controls, frame.dims)
@@ -79,19 +80,26 @@ def with_controls(samples: Records[Field], controls: xr.DataArray) -> Records[Fi
 
 def complete_samples(samples: Records[Field]) -> Records[Field]:
     """Leave out the samples that have a gap."""
-    is_complete = _is_complete(samples)
-    return samples if is_complete.all() else samples.select(is_complete)
+    is_kept = is_complete(samples)
+    return samples if is_kept.all() else samples.select(is_kept)
 
 
-def completeness(samples: Records[Field]) -> Any:
-    """Give each sample the weight 1, or 0 if it has a gap, in the layout that it came in."""
-    rows, weights = samples.variables[0].rows, _is_complete(samples).astype(float)
-    if isinstance(rows, xr.DataArray):
-        return rows.copy(data=weights.reshape(rows.shape))
-    return pd.Series(weights, rows.index) if isinstance(rows, pd.Series) else weights
+def only_counted(samples: Records[Field]) -> Records[Field]:
+    """Leave out the samples that have a gap or no weight."""
+    is_kept = is_complete(samples) & (samples.masses > 0)
+    return samples if is_kept.all() else samples.select(is_kept)
 
 
-def _is_complete(samples: Records[Field]) -> np.ndarray:
+def mark_counted(samples: Records[Field], weights: Any) -> Any:
+    """Give 1 to each sample that is complete and has weight, and 0 to the others, as laid out."""
+    masses, is_kept = _weights_of(samples, weights), is_complete(samples)
+    is_kept = is_kept if masses is None else is_kept & (masses > 0)
+    rows = samples.variables[0].rows
+    return shaped_like(rows, is_kept.astype(float).reshape(rows.shape))
+
+
+def is_complete(samples: Records[Field]) -> np.ndarray:
+    """Mark the samples that have no gap."""
     return ~np.any([np.isnan(field.take()).any(axis=1) for field in samples.variables], axis=0)
 
 
@@ -116,6 +124,18 @@ def check_missing(samples: AnySamples, n_kept: float, missing: str, least: int =
     if is_refused:
         raise ValueError(finding)
     warn(finding, DataWarning)
+
+
+def _weights_of(samples: Records[Field], weights: Any) -> np.ndarray | None:
+    """Return the weight of each sample, or None for weights that the design will refuse."""
+    if weights is None or samples.origin is None:
+        return None
+    rows = rows_like(samples.origin.template, samples.origin.shape)
+    if isinstance(weights, str) and is_coordinate(weights, [rows]):
+        weights = coordinate_named(weights, [rows], "weights")
+    layout = Layout({"the data": rows, "weights": weights})
+    masses = layout.weights()
+    return masses if layout.shape == samples.origin.shape and np.any(masses) else None
 
 
 def _sample_dims(x: Any, y: Any, dim: Dims) -> Dims:

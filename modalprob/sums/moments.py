@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -23,6 +22,8 @@ from ..labels.grid import Grid
 # Samples are summed in runs of about this many numbers, which stay in the cache.
 _BATCH = 2**17
 _LEAST_ROWS = 512
+# Sums of squares must leave room for a ridge, and for those of other chunks.
+_MOST_SQUARES = 1e305
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +92,9 @@ class CentredSamples:
     @classmethod
     def of(cls, samples: Records[Field]) -> CentredSamples:
         """Centre all complete samples."""
-        origin = _observed_values(samples.variables)
+        origin = _first_counted(samples)
         centred = _centre(samples, slice(None), origin)
+        _check_squares(samples, np.einsum("ij,ij", centred.rows, centred.rows))
         grids = tuple(field.grid for field in samples.variables)
         return replace(centred, mean=origin + centred.mean, grids=grids)
 
@@ -108,7 +110,7 @@ class CentredSamples:
 
 def _sum_up(samples: Records[Field]) -> SampleMoments:
     """Sum the samples in runs, each about its own mean."""
-    origin = _observed_values(samples.variables)
+    origin = _first_counted(samples)
     n_given, width = len(samples), len(origin)
     step = max(_BATCH // width, _LEAST_ROWS, 2 * width)
 
@@ -118,11 +120,13 @@ def _sum_up(samples: Records[Field]) -> SampleMoments:
         return SampleMoments(centred.n, centred.mean, products, n_missing=centred.n_missing)
 
     def sum_part(part: Part) -> SampleMoments:
-        return reduce(operator.add, map(sum_run, part.batches(step)))
+        with np.errstate(over="ignore", invalid="ignore"):  # `_check_squares` names the cause
+            return reduce(operator.add, map(sum_run, part.batches(step)))
 
     parts = split_evenly(n_given, min(threads_for(n_given * width, width**2), n_given))
-    with single_threaded_blas():
+    with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
         moments = reduce(operator.add, run(sum_part, parts))
+        _check_squares(samples, moments.products.trace())
     return replace(moments, mean=origin + moments.mean)
 
 
@@ -152,13 +156,20 @@ def _centre(samples: Records[Field], span: slice, origin: np.ndarray) -> Centred
     return CentredSamples(n, mean, rows, n_given - len(rows))
 
 
-def _observed_values(fields: Sequence[Field]) -> np.ndarray:
-    """Return one observed value per column, to subtract before summing. This limits rounding."""
-    values = []
-    for field in fields:
-        first = field.take(slice(1))[0].astype(float)
-        if len(gaps := np.flatnonzero(~np.isfinite(first))):
-            field.refuse_infinities()
-            first[gaps] = np.fmax.reduce(field.values[:, field.grid.used[gaps]])
-        values.append(first)
-    return np.concatenate(values)
+def _first_counted(samples: Records[Field]) -> np.ndarray:
+    """Return a complete sample with weight, to subtract before summing. This limits rounding."""
+    width = sum(len(field.grid.used) for field in samples.variables)
+    for start in range(0, len(samples), step := 1 + _BATCH // (8 * width)):
+        span = slice(start, start + step)
+        rows = np.hstack([field.take(span) for field in samples.variables])
+        is_counted = np.isfinite(rows).all(axis=1)
+        is_counted &= samples.weights is None or samples.weights[span] > 0
+        if is_counted.any():
+            return rows[is_counted.argmax()].astype(float)
+    return np.zeros(width)
+
+
+def _check_squares(samples: Records[Field], sum_of_squares: float) -> None:
+    if not sum_of_squares < _MOST_SQUARES:
+        for field in samples.variables:
+            field.refuse_huge_values(np.sqrt(_MOST_SQUARES / field.values.size) / 4)

@@ -1,9 +1,16 @@
 """Warn when a CCA describes the number of samples, or a few outliers, and not their bulk."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from ...core.messages import DegenerateModesWarning, plural, warn
+from ...core.messages import DataWarning, DegenerateModesWarning, plural, warn
 from ...fit.sides import GridSide
+from ...inference.design import Sampling
+from ...inputs.fields import Field
+from ...inputs.records import Records
+from ...inputs.samples import only_counted
 from ...sums.burt import N_EXTREMES
 from .fit import CCAFit
 
@@ -11,6 +18,10 @@ from .fit import CCAFit
 _FEWEST_SAMPLES = 100
 # More samples than three are outliers if at most this share of them makes this much of a mode.
 _OUTLYING_SHARE, _NEARLY_ALL = 0.05, 0.9
+# In a series, samples five steps apart differ at least this many times as much as neighbours.
+_GRADUAL = 1.25
+# A smaller loss of held-out correlation is not worth a warning.
+_LEAST_LOSS = 0.05
 
 
 def check_cca(fit: CCAFit) -> None:
@@ -46,21 +57,50 @@ def check_cca(fit: CCAFit) -> None:
 
 def check_outlying_samples(fit: CCAFit) -> None:
     """Warn of a first mode that a few samples make, if the fit has kept its samples."""
-    if fit.kept_records is None or len(fit.kept_records) < _FEWEST_SAMPLES:
+    if fit.kept_records is None or len(samples := only_counted(fit.kept_records)) < _FEWEST_SAMPLES:
         return
-    scores = [fit.scores(fit.kept_records, axis, 1)[:, 0] for axis in (0, 1)]
-    products = np.nan_to_num(scores[0] * scores[1])
+    scores = [fit.scores(samples, axis, 1)[:, 0] * np.sqrt(samples.masses) for axis in (0, 1)]
+    products = scores[0] * scores[1]
     top = np.argsort(-products)[: int(_OUTLYING_SHARE * len(products))]
     # A weak mode is a small difference of large sums, so each variable must be swayed too.
-    shares = np.min([np.nancumsum(s[top] ** 2) / np.nansum(s**2) for s in scores], axis=0)
+    shares = np.min([np.cumsum(s[top] ** 2) / np.sum(s**2) for s in scores], axis=0)
     if shares[N_EXTREMES - 1] > 0.5 or shares[-1] > _NEARLY_ALL:
         n = N_EXTREMES if shares[N_EXTREMES - 1] > 0.5 else np.argmax(shares > _NEARLY_ALL) + 1
+        position = top[0] if samples.origin is None else samples.origin.positions[top[0]]
         warn(
             f"Mode 1 sits on outliers: {shares[n - 1]:.0%} of it is {plural(n, 'sample')}, "
-            f"such as the one at position {top[0]}. If those hold fill "
+            f"such as the one at position {position}. If those hold fill "
             "values, make them NaN; otherwise take logarithms or ranks first.",
             DegenerateModesWarning,
         )
+
+
+def check_sorted_rows(fit: CCAFit, samples: Records[Field], rng: np.random.Generator) -> None:
+    """Warn if rows without times seem to be sorted, and holding out runs of them hides a link."""
+    if fit.held_out is None or samples.origin is None or samples.origin.has_times:
+        return
+    samples = replace(only_counted(samples), origin=None)
+    if not _seem_sorted([fit.scores(samples, axis, 1)[:, 0] for axis in (0, 1)]):
+        return
+    in_runs = fit.held_out[0]
+    at_random = fit.recipe.ridge_search(samples, Sampling(), rng).held_out_correlations(1)[0]
+    if at_random - in_runs > max(_LEAST_LOSS, 3 * (1 - at_random**2) / np.sqrt(len(samples))):
+        warn(
+            "The rows seem to be sorted, or to have a trend. The held-out correlation is "
+            f"{in_runs:.2f} within runs of them, as reported, but {at_random:.2f} in random folds. "
+            "If the rows are independent, pass groups=range(n) or shuffle them. If they are a "
+            "series, pass block=.",
+            DataWarning,
+        )
+
+
+def _seem_sorted(features: Sequence[np.ndarray]) -> bool:
+    """Say whether neighbouring rows are alike, but not in the gradual way of a series."""
+    correlations = [own[1:] @ own[:-1] / (own @ own or 1) for own in features]
+    near, far = (
+        np.array([np.median(np.abs(own[lag:] - own[:-lag])) for own in features]) for lag in (1, 5)
+    )
+    return max(correlations) > 3 / np.sqrt(len(features[0])) and (far <= _GRADUAL * near).any()
 
 
 def _is_ridge_lost(side: GridSide, room: int) -> bool:

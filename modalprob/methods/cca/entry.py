@@ -1,6 +1,5 @@
 """Canonical correlation analysis: the modes of a Gaussian pair."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -8,30 +7,25 @@ import numpy as np
 
 from ...bases.builtin import BasesArgument
 from ...core.arguments import NumberOrPair, Seed, as_generator, as_n_modes, as_pair, check_choice
-from ...core.containers import is_chunked
 from ...core.messages import warns_once
 from ...core.types import ColumnLike, ColumnOrName, ControlsLike, FieldLike, TableLike
-from ...fit.controls import raw_columns_of
 from ...inference.design import Sampling
-from ...inputs.controls import fit_control_bases, named_controls
+from ...inputs.controls import named_controls
 from ...inputs.features import Dims
 from ...inputs.records import AnySamples, ChunkedRecords
 from ...inputs.samples import (
     SampleMissing,
     check_missing,
-    completeness,
     read_samples,
-    read_samples_in_memory,
-    with_controls,
 )
 from ...inputs.squares import read_square, read_vector
-from ...inputs.variables import Input
 from ...labels.grid import Grid
 from ...solvers.solve import Settings, Solver
 from ...sums.moments import SampleMoments
-from .checks import check_cca, check_outlying_samples
+from .checks import check_cca, check_outlying_samples, check_sorted_rows
 from .covariance import Covariance, moments_in
-from .fit import CCARecipe, WhitenedPair
+from .fit import CCAFit, CCARecipe, WhitenedPair
+from .reading import read_for_fit
 from .result import CCA
 from .weights import with_weights
 
@@ -84,7 +78,8 @@ def cca(
     weights : array-like, optional
         A survey weight for each sample. Their scale does not matter.
     groups : labels, optional
-        For ``"cv"``: samples that are not independent, and so are held out together.
+        For ``"cv"``: samples that are not independent, and so are held out together. With
+        ``range(n)``, the folds are random, which suits independent rows that have been sorted.
     block : int, optional
         For ``"cv"``. Without `groups`, the samples are held out in runs, and this many steps on
         either side of a run are not fitted. By default, the fields' autocorrelation decides.
@@ -142,7 +137,8 @@ def cca(
     if isinstance(x, Covariance):
         grids = moments_in(x).grids
     else:
-        samples, recipe = _read(x, y, dim, controls, weights, recipe, (x_covariance, y_covariance))
+        known = x_covariance, y_covariance
+        samples, recipe = read_for_fit(x, y, dim, controls, weights, recipe, known)
         grids = tuple(field.grid for field in samples.variables)
     recipe = replace(
         recipe,
@@ -158,13 +154,11 @@ def cca(
         else:
             samples, sample = with_weights(samples, weights, missing)
             sums = replace(WhitenedPair.of(recipe.sums(samples), recipe), sample=sample)
-        held_out = None
         if chooses_ridge:
-            if isinstance(samples, ChunkedRecords):
-                raise ValueError(samples.too_large_to_load("ridge='cv'"))
-            recipe, held_out = recipe.with_chosen_ridge(samples, sampling, as_generator(seed))
-        fit = recipe.solve(sums).keeping(samples)
-        fit = fit if held_out is None else replace(fit, held_out=held_out[: fit.n_modes])
+            fit = _solve_with_chosen_ridge(recipe, sums, samples, sampling, as_generator(seed))
+        else:
+            fit = recipe.solve(sums)
+        fit = fit.keeping(samples)
     check_cca(fit)
     check_outlying_samples(fit)
     return CCA(fit)
@@ -198,29 +192,19 @@ def covariance(
     return Covariance(moments)
 
 
-def _read(
-    x: Any,
-    y: Any,
-    dim: Dims,
-    controls: dict[Hashable, Input],
-    weights: Any,
-    recipe: CCARecipe,
-    covariances: tuple[Any, Any],
-) -> tuple[AnySamples, CCARecipe]:
-    """Read the samples, whose third field has the columns of any controls. Wide ones are loaded."""
-    loaded = None if is_chunked(x, y) else read_samples_in_memory(x, y, dim)
-    columns: Any = None
-    if controls:
-        variables = fit_control_bases(list(controls.values()), loaded and completeness(loaded))
-        columns = raw_columns_of({name: given.data for name, given in controls.items()}, variables)
-        recipe = replace(recipe, given=tuple(controls), control_variables=variables)
-    if loaded is not None and not is_chunked(columns):
-        return loaded if columns is None else with_controls(loaded, columns), recipe
-    samples = read_samples(x, y, dim, columns, weights)
-    if replace(recipe, covariances=covariances).needs_samples(samples):
-        x, y, columns = (v.compute() if is_chunked(v) else v for v in (x, y, columns))
-        samples = read_samples(x, y, dim, columns)
-    return samples, recipe
+def _solve_with_chosen_ridge(
+    recipe: CCARecipe, sums: Any, samples: AnySamples, sampling: Sampling, rng: np.random.Generator
+) -> CCAFit:
+    if isinstance(samples, ChunkedRecords):
+        raise ValueError(samples.too_large_to_load("ridge='cv'"))
+    pair = sums if isinstance(sums, WhitenedPair) else WhitenedPair.of(sums, recipe)
+    recipe.count_modes(pair)  # raises before the search does its work
+    search = recipe.ridge_search(samples, sampling, rng)
+    fit = replace(recipe, ridge=search.best, chooses_ridge=True).solve(pair)
+    fit = replace(fit, held_out=search.held_out_correlations(fit.n_modes))
+    if not sampling.given:
+        check_sorted_rows(fit, samples, rng)
+    return fit
 
 
 def _read_areas(data: Any, grid: Grid, side: str) -> np.ndarray | None:

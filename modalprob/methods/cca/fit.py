@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...bases.columns import is_gap
 from ...core.options import check_dense
 from ...fit.controls import Regressors, refuse_determined
 from ...fit.pipeline import Fit, Recipe, finish
@@ -27,7 +28,8 @@ from ...solvers.regression import Regression
 from ...solvers.solve import DEFAULT_SETTINGS, solve_dense
 from ...solvers.whitening import inverse_root, whiten_samples
 from ...sums.moments import CentredSamples, SampleMoments
-from .ridge import choose_ridge
+from .controls import ControlColumns
+from .ridge import RidgeSearch
 
 # Subtracting moments leaves an error of about this share of the spread that was subtracted.
 _ERROR_OF_CONTROLS = 1e-6
@@ -110,7 +112,9 @@ class CCAFit(Fit[GridSide]):
         side, fields = self.sides[axis], samples.variables
         scores = (fields[axis].take() - side.field.mean) @ side.weights[:, :n_modes]
         if self.controls is not None:
-            scores -= fields[2].take() @ self.controls.coefficients(axis)[:, :n_modes]
+            columns = self.recipe.control_columns.rows(fields[2].values)
+            scores -= columns @ self.controls.coefficients(axis)[:, :n_modes]
+            scores[is_gap(fields[2].values)] = np.nan
         return scores
 
     def space(self, axis: int) -> GridSpace:
@@ -158,7 +162,7 @@ class CCAFit(Fit[GridSide]):
 class CCARecipe(Recipe):
     """Each field's `ridge`, the `areas` of its used cells, and any known `covariances` of them.
 
-    The samples have a third field if there are controls: the columns of `control_variables`.
+    The samples have a third field if there are controls: the values of `control_variables`.
     """
 
     ridge: tuple[float, float] = (0.0, 0.0)
@@ -169,6 +173,11 @@ class CCARecipe(Recipe):
 
     default_modes, saved_arrays = (100, 16), ("areas", "covariances")
 
+    @property
+    def control_columns(self) -> ControlColumns:
+        """What the third field expands to."""
+        return ControlColumns(self.control_variables)
+
     def needs_samples(self, samples: AnySamples) -> bool:
         """Say whether samples are so wide that they stand in for their moments, or refuse them."""
         n_features = sum(len(field.grid.used) for field in samples.variables[:2])
@@ -177,30 +186,33 @@ class CCARecipe(Recipe):
         check_dense("The fit", (5, len(samples), n_features), "Coarsen the grid")
         return True
 
-    def with_chosen_ridge(
+    def ridge_search(
         self, samples: Records[Field], sampling: Sampling, rng: np.random.Generator
-    ) -> tuple[CCARecipe, np.ndarray]:
-        """Cross-validate the ridge. Also return the held-out correlations, of many modes."""
-        most = self.n_modes or self.default_modes[0]
-        ridge, correlations = choose_ridge(samples, self.areas, most, sampling, rng)
-        return replace(self, ridge=ridge, chooses_ridge=True), correlations
+    ) -> RidgeSearch:
+        """Prepare to cross-validate the ridge."""
+        return RidgeSearch.of(samples, self.control_columns, self.areas, sampling, rng)
 
     def sums(self, records: AnySamples) -> SampleMoments | CentredSamples:
         """Sum up the complete samples, or only centre those that are wide."""
+        columns = self.control_columns
         if isinstance(records, Records) and self.needs_samples(records):
-            return CentredSamples.of(records)
-        return SampleMoments.of(records)
+            return CentredSamples.of(columns.expanded(records) if self.given else records)
+        return columns.moments(records) if self.given else SampleMoments.of(records)
 
-    def solve(self, sums: SampleMoments | CentredSamples | WhitenedPair) -> CCAFit:
-        """Decompose the CCM, shrunk by the ridge."""
-        pair = sums if isinstance(sums, WhitenedPair) else WhitenedPair.of(sums, self)
+    def count_modes(self, pair: WhitenedPair) -> int:
+        """Return the number of modes to find, or raise if a field has nothing that varies."""
         ranks = pair.cross.shape
         if 0 in ranks:
             if self.given and pair.slopes[ranks.index(0)].any():
                 refuse_determined("xy"[ranks.index(0)], self.given)
             raise ValueError(f"Every feature of {'xy'[ranks.index(0)]} is constant.")
         reason = f"since x and y have {ranks[0]:,} and {ranks[1]:,} independent features"
-        n_modes = self.choose_n_modes(min(ranks), reason)
+        return self.choose_n_modes(min(ranks), reason)
+
+    def solve(self, sums: SampleMoments | CentredSamples | WhitenedPair) -> CCAFit:
+        """Decompose the CCM, shrunk by the ridge."""
+        pair = sums if isinstance(sums, WhitenedPair) else WhitenedPair.of(sums, self)
+        n_modes = self.count_modes(pair)
         spaces = x, y = list(map(GridSpace, pair.fields, self.ridge, self.areas))
         found = solve_dense(x.shrink(y.shrink(pair.cross.T).T), n_modes, self.settings)
         may_pass_one = pair.has_known_marginal

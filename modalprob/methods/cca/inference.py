@@ -1,20 +1,18 @@
 """Inference for a CCA."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...bases.columns import Columns, LinearColumns
+from ...bases.columns import Columns
 from ...core.containers import is_chunked
 from ...core.deferred import scipy
-from ...fit.controls import raw_columns_of
 from ...fit.pipeline import Recipe
 from ...fit.sides import WhitenedField
-from ...fit.transform import Unseen
 from ...inference.design import Design, Sampling
 from ...inference.expansion import ExpandedVariable, Expansion
 from ...inference.folds import Scores, covariances_of_pair
@@ -25,7 +23,7 @@ from ...inputs.again import read_samples_like, read_samples_on_grids
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, ChunkedRecords, Records
 from ...inputs.samples import complete_samples
-from ...labels.alphabet import numbered
+from .controls import ControlColumns
 from .draws import CCALabeller, drawn_field
 from .fit import CCAFit
 from .weights import with_weights
@@ -40,8 +38,7 @@ class CCAReader(Reader[CCAFit]):
     def read(self, data: Any, sampling: Sampling, *, are_new: bool = False) -> Any:
         """Samples that `are_new` are matched as in `transform`, and may have new labels."""
         x, y, given = pair_and_controls(fit := self.fit, data)
-        unseen: Unseen = "zero" if are_new else "nan"
-        columns = fit.controls and raw_columns_of(given, fit.controls.variables, unseen)
+        columns = fit.recipe.control_columns.read(given) if given else None
         grids = [side.field.grid for side in fit.sides]
         if are_new and not is_chunked(x, y, columns):
             samples: AnySamples = read_samples_on_grids(x, y, grids, columns)
@@ -83,14 +80,13 @@ class CCAInference(ModalInference):
             raise TypeError("A CCA is scored on samples: give both x and y.")
         data, sampling = (x, y, given) if fit.controls else (x, y), Sampling(weights)
         samples = CCAReader(fit, "Scoring").read(data, sampling, are_new=True)
-        total, unseen = samples.add_up(partial(_weight_and_unseen, len(fit.recipe.given)))
+        total, unseen = samples.add_up(partial(_weight_and_unseen, fit.recipe.control_columns))
         return cls.score(fit, samples), unseen / total
 
     def expand(self, fit: CCAFit) -> Expansion:
         variables = [_expand_field(fit, 0), _expand_field(fit, 1)]
         if fit.controls is not None and (mix := fit.controls.whitener) is not None:
-            columns = LinearColumns(numbered("column", len(mix)))
-            variables.append(ExpandedVariable(columns, mix, is_control=True))
+            variables.append(ExpandedVariable(fit.recipe.control_columns, mix, is_control=True))
         return Expansion(variables)
 
     def count_columns(self, fit: CCAFit) -> int:
@@ -105,8 +101,10 @@ class CCAInference(ModalInference):
 
     def tuned(self, recipe: Any, train: Records[Field], rng: np.random.Generator) -> Recipe:
         """Choose a fold's ridge as the fit chose its own."""
+        if not recipe.chooses_ridge:
+            return recipe
         sampling = self.study.sampling._replace(weights=None, strata=None)
-        return recipe.with_chosen_ridge(train, sampling, rng)[0] if recipe.chooses_ridge else recipe
+        return replace(recipe, ridge=recipe.ridge_search(train, sampling, rng).best)
 
     def doubts(self, fit: CCAFit, design: Design) -> list[str]:
         reasons = [self.autocorrelation_warning(fit), *super().doubts(fit, design)]
@@ -161,9 +159,8 @@ def _expand_field(fit: CCAFit, axis: int) -> ExpandedVariable:
     return ExpandedVariable(columns, mix, added, is_known)
 
 
-def _weight_and_unseen(n_controls: int, samples: Records[Field]) -> np.ndarray:
+def _weight_and_unseen(columns: ControlColumns, samples: Records[Field]) -> np.ndarray:
     """Sum the weight of the complete samples, and of those that have a new label of a control."""
     samples = complete_samples(samples)
-    # The columns of each control sum to 1, but to 0 at a new label.
-    n_known = sum(field.take().sum(axis=1) for field in samples.variables[2:])
-    return np.array([samples.total, np.sum(samples.masses * (n_known < n_controls - 0.5))])
+    is_new = bool(columns.variables) and columns.has_new_label(samples.variables[2].values)
+    return np.array([samples.total, np.sum(samples.masses * is_new)])

@@ -57,8 +57,8 @@ class CCA(TwoSidedResult[CCAFit]):
     def held_out_correlation(self) -> xr.DataArray | None:
         """The correlations on held-out samples under ``ridge="cv"``, and otherwise None.
 
-        They are a little high, since they chose the ridge. `modalprob.uncertainty.cross_validate`
-        chooses it again inside each fold.
+        Each is a mean over five folds. A fold is centred on its own mean, and is scored under the
+        ridge that the other four choose.
         """
         if self._fit.held_out is None:
             return None

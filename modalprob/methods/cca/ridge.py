@@ -1,8 +1,10 @@
 """Choose the ridge of a CCA by the correlations of held-out samples."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import combinations
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,98 +13,245 @@ from ...core.options import check_dense
 from ...inference.design import Design, Sampling, read_design
 from ...inference.folds import score_folds
 from ...inputs.fields import Field
+from ...inputs.origin import Origin
 from ...inputs.records import Records
-from ...inputs.samples import complete_samples
-from ...solvers.regression import Regression
-from ...solvers.solve import DEFAULT_SETTINGS, solve_dense
+from ...inputs.samples import only_counted
+from ...solvers.direct import top_eigenpairs
 from ...solvers.whitening import COLLINEAR, whitener
+from .controls import ControlColumns
 
 N_FOLDS = 5
 # The ridges that are tried, as multiples of each field's greatest variance in any direction.
-_MULTIPLES = np.r_[0, 10 ** np.arange(-6, 1.1, 0.5)]
+_MULTIPLES = 10 ** np.arange(-6, 1.1, 0.5)
+# Beside a feature with the first of these multiples of the median spread, the ridges of a typical
+# field are tried too. Past the second, only those are.
+_OTHER_UNITS, _FAR_UNITS = 1e2, 1e5
 _MODES_JUDGED = 3
 # The largest ridge is taken whose score is within this share of the best.
 _AS_GOOD = 1e-3
 # Samples count as independent at the lag where their autocorrelation falls below this.
 _LOW_AUTOCORRELATION = 0.2
+# A regression that leaves less than this share of a column's spread leaves only rounding error.
+_NOTHING_LEFT = 1e-10
 
 
-class ChosenRidge(NamedTuple):
-    """The ridge of x and of y, and each mode's held-out correlation under it."""
+class _Fold(NamedTuple):
+    """The weight of each sample in fitting, and in scoring."""
 
-    ridge: tuple[float, float]
-    correlation: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
 
 
-def choose_ridge(
-    samples: Records[Field],
-    areas: Sequence[np.ndarray | None],
-    n_modes: int,
-    sampling: Sampling,
-    rng: np.random.Generator,
-) -> ChosenRidge:
-    """Try a range of ridges, and keep the one whose first modes correlate most when held out.
+@dataclass(frozen=True, eq=False)
+class RidgeSearch:
+    """Both `fields` on their principal axes, the sparse columns of any `controls`, and the folds.
 
-    Samples are held out by their groups or else in runs, as befits a series.
+    `ridges` has the candidates, over (candidate, x or y), from the weakest to the strongest.
     """
-    samples = complete_samples(samples)
-    if len(samples) < 4 * N_FOLDS:
-        raise ValueError(f"ridge='cv' needs {4 * N_FOLDS} complete samples; got {len(samples)}.")
-    width = sum(len(field.grid.used) for field in samples.variables)
-    check_dense("ridge='cv'", (4, len(samples), width), "Choose it on some of the samples")
-    weights = samples.masses
-    controls = samples.variables[2].take() if len(samples.variables) > 2 else None
-    fields = [
-        _components(_residuals(field.take().astype(float), controls, weights), area)
-        for field, area in zip(samples.variables, areas, strict=False)
-    ]
-    greatest = [float(np.cov(field[:, 0], aweights=weights)) for field in fields]
-    design = _design(samples, sampling, fields)
-    n_modes = min(n_modes, len(samples), width)
 
-    def score(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    fields: Sequence[np.ndarray]
+    controls: Any
+    folds: Sequence[_Fold]
+    ridges: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        samples: Records[Field],
+        columns: ControlColumns,
+        areas: Sequence[np.ndarray | None],
+        sampling: Sampling,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Hold the samples out by their groups or else in runs, as befits a series."""
+        samples = only_counted(samples)
+        if (n := len(samples)) < 4 * N_FOLDS:
+            raise ValueError(f"ridge='cv' needs {4 * N_FOLDS} complete samples; got {n}.")
+        width = sum(len(field.grid.used) for field in samples.variables)
+        check_dense("ridge='cv'", (5, n, width), "Choose it on some of the samples")
+        controls = columns.rows(samples.variables[2].values) if columns.variables else None
+        regression = _Regression(controls, samples.masses)
+        fields, scales = zip(
+            *(
+                _components(regression.residuals(field.take().astype(float)), area, samples.masses)
+                for field, area in zip(samples.variables, areas, strict=False)
+            ),
+            strict=True,
+        )
+        ladders = np.unique(np.transpose(scales), axis=0)
+        ridges = np.vstack([[0, 0], *(np.outer(_MULTIPLES, ladder) for ladder in ladders)])
+        if sum(field.shape[1] for field in fields) >= n - regression.rank:
+            ridges = ridges[1:]  # without ridge, some correlations must be 1
+        design = _design(samples, sampling, fields)
+        folds = score_folds(design, partial(design.weigh, samples), _Fold, N_FOLDS, rng, least=0)
+        return cls(fields, controls, folds, ridges)
+
+    @cached_property
+    def best(self) -> tuple[float, float]:
+        """The ridge of x and of y under which the first modes correlate most when held out."""
+        scores = [self._score(train, [test], self.ridges)[0] for train, test in self.folds]
+        x, y = self.ridges[_best(scores, self._masses)]
+        return float(x), float(y)
+
+    def held_out_correlations(self, n_modes: int) -> np.ndarray:
+        """Score each fold under the ridge that the others choose, and average the folds.
+
+        Under `best`, which the same samples chose, even unrelated fields would correlate.
+        """
+        inner = np.zeros((N_FOLDS, N_FOLDS, len(self.ridges), _MODES_JUDGED))
+        for (i, first), (j, second) in combinations(enumerate(self.folds), 2):
+            train = np.minimum(first.train, second.train)
+            tests = np.minimum(second.test, first.train), np.minimum(first.test, second.train)
+            inner[i, j], inner[j, i] = self._score(train, tests, self.ridges)
+        ridges = (self.ridges[[_best(scores, self._masses)]] for scores in inner)
+        found = [
+            self._score(train, [test], ridge, n_modes)[0, 0]
+            for (train, test), ridge in zip(self.folds, ridges, strict=True)
+        ]
+        return np.average(found, 0, self._masses)
+
+    @cached_property
+    def _masses(self) -> list[float]:
+        return [fold.test.sum() for fold in self.folds]
+
+    def _score(
+        self,
+        train: np.ndarray,
+        tests: Sequence[np.ndarray],
+        ridges: np.ndarray,
+        n_modes: int = _MODES_JUDGED,
+    ) -> np.ndarray:
+        """Fit under the weights `train`. Return the correlations over (test, ridge, mode)."""
+        correlations = np.zeros((len(tests), len(ridges), n_modes))
         if np.count_nonzero(train) <= 2:
-            return np.zeros((len(_MULTIPLES), 3, n_modes))
-        left = [_residuals(field, controls, train) for field in fields]
-        return _held_out_sums(left, train, test, np.outer(_MULTIPLES, greatest), n_modes)
+            return correlations
+        fields = list(map(_Regression(self.controls, train).residuals, self.fields))
+        roots = np.sqrt(train[train > 0] / train.sum())[:, None]
+        (x, x_sizes, x_axes), (y, y_sizes, y_axes) = (
+            _principal_axes(field[train > 0] * roots) for field in fields
+        )
+        if not (k := min(n_modes, len(x_sizes), len(y_sizes))):
+            return correlations
+        slopes = list(_slopes(x.T @ y, x_sizes, y_sizes, ridges, k))
+        for out, test in zip(correlations, tests, strict=True):
+            if np.count_nonzero(test) > 2:
+                own = self._own_regression(train, test)
+                held = np.hstack([own.residuals(field[test > 0]) for field in fields])
+                # This triangle has the same products as the samples, and may have far fewer rows.
+                held = np.linalg.qr(held * np.sqrt(own.weights)[:, None], "r")
+                s, t = np.hsplit(held, [fields[0].shape[1]])
+                s, t = s @ (x_axes.T / x_sizes), t @ (y_axes.T / y_sizes)
+                out[:, :k] = [_cosines(s @ f, t @ g) for f, g in slopes]
+        return correlations
 
-    # Over (ridge, st or ss or tt, mode), summed over the held-out samples of all folds.
-    weigh = partial(design.weigh, samples)
-    sums = np.sum(score_folds(design, weigh, score, N_FOLDS, rng, least=0), axis=0)
-    correlations = ratio(sums[:, 0], np.sqrt(sums[:, 1] * sums[:, 2]))
-    judged = correlations[:, :_MODES_JUDGED]
-    scores = np.sum(judged.clip(0) ** 2, axis=1)
-    n_taken = 1 if controls is None else np.linalg.matrix_rank(controls)
-    if sum(field.shape[1] for field in fields) >= len(samples) - n_taken:
-        scores[0] = -1  # without ridge, some correlations must be 1
-    best = len(scores) - 1 - np.argmax(scores[::-1] >= scores.max() * (1 - _AS_GOOD))
-    x, y = _MULTIPLES[best] * np.array(greatest)
-    return ChosenRidge((float(x), float(y)), correlations[best])
+    def _own_regression(self, train: np.ndarray, test: np.ndarray) -> "_Regression":
+        """Centre held-out samples on their own mean, and on their own controls if they allow it.
 
-
-def _residuals(rows: np.ndarray, controls: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
-    """Take away the mean, and what any controls predict, as they are under these weights."""
-    rows = rows - np.average(rows, 0, weights)
-    if controls is None:
-        return rows
-    weighted = controls * weights[:, None]
-    root, _ = whitener(controls.T @ weighted, rtol=COLLINEAR)
-    return Regression.of(rows.T @ weighted, root).residuals(rows, controls)
-
-
-def _components(rows: np.ndarray, areas: np.ndarray | None) -> np.ndarray:
-    """Return the samples on their principal axes, where a ridge means what it does on the grid."""
-    left, sizes, _ = np.linalg.svd(rows if areas is None else rows * np.sqrt(areas), False)
-    kept = max(np.count_nonzero(sizes > 1e-13 * sizes[0]), 1)
-    return left[:, :kept] * sizes[:kept]
+        What is left of a trend, or of a shift between groups, would otherwise move both features.
+        """
+        if self.controls is None:
+            return _Regression(None, test[test > 0])
+        is_used = abs(self.controls).T @ test > 0
+        if 2 * np.count_nonzero(is_used) > np.count_nonzero(test):
+            is_used &= abs(self.controls).T @ train == 0
+        return _Regression(self.controls[test > 0][:, is_used], test[test > 0])
 
 
-def _design(samples: Records[Field], sampling: Sampling, fields: list[np.ndarray]) -> Design:
-    if sampling.groups is None and sampling.block is None:
-        origin = samples.origin
-        if origin is not None and np.ptp(origin.steps()) >= 2 * N_FOLDS:
-            lags = [_decorrelation_lag(field, origin.steps()) for field in fields]
-            sampling = Sampling(block=min(lags))
+@dataclass(frozen=True, eq=False)
+class _Regression:
+    """Least squares on a constant and the sparse columns of any `controls`, under `weights`."""
+
+    controls: Any
+    weights: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return 1 if self.controls is None else 1 + self._root.shape[1]
+
+    def residuals(self, rows: np.ndarray) -> np.ndarray:
+        left = rows - rows[self.weights.argmax()]  # which makes a constant exactly zero
+        left -= self._shares @ left
+        if self.controls is None:
+            return left
+        before = self._shares @ left**2
+        cross = self.controls.T @ (left * self._shares[:, None])
+        left -= self.controls @ (self._root @ (self._root.T @ cross))
+        left -= self._shares @ left
+        return left * (self._shares @ left**2 > _NOTHING_LEFT**2 * before)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        return self.weights / self.weights.sum()
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        weighted = self.controls.T * self._shares
+        means = weighted.sum(axis=1)
+        covariance = (weighted @ self.controls).toarray() - np.outer(means, means)
+        return whitener(covariance, atol=COLLINEAR)[0]
+
+
+def _components(
+    rows: np.ndarray, areas: np.ndarray | None, weights: np.ndarray
+) -> tuple[np.ndarray, tuple[float, float]]:
+    """Return centred samples on their principal axes, where a ridge means what it does on the grid.
+
+    Also return a typical and the greatest variance, whose multiples are worth trying as ridges.
+    """
+    rows = rows if areas is None else rows * np.sqrt(areas)
+    spread = np.sqrt(weights @ rows**2 / (weights.sum() - 1))
+    rows, spread = rows[:, spread > 0], spread[spread > 0]
+    if not len(spread):
+        return np.zeros((len(rows), 1)), (0.0, 0.0)
+    median = np.quantile(spread, 0.5, method="lower")
+    # The ridges spare such features wholly, or remove them wholly, so their units can be tamed.
+    tamed = spread.clip(median / _FAR_UNITS, median * _FAR_UNITS)
+    left, sizes, _ = _principal_axes(rows * (tamed / spread))
+    greatest = typical = float(np.cov(left[:, 0] * sizes[0], aweights=weights))
+    if spread.max() > _OTHER_UNITS * median:
+        typical = float(np.sum(spread.clip(0, median) ** 2))
+    return left * sizes, (typical, typical if spread.max() > tamed.max() else greatest)
+
+
+def _principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    left, sizes, right = np.linalg.svd(rows, full_matrices=False)
+    rank = np.count_nonzero(sizes > 1e-13 * sizes[0])
+    return left[:, :rank], sizes[:rank], right[:rank]
+
+
+def _best(by_fold: Any, masses: Sequence[float]) -> int:
+    """Choose a ridge from correlations over (fold, ridge, mode)."""
+    scores = np.sum(np.average(by_fold, 0, masses).clip(0) ** 2, axis=1)
+    return int(np.flatnonzero(scores >= scores.max() * (1 - _AS_GOOD))[-1])
+
+
+def _slopes(
+    cross: np.ndarray, x_sizes: np.ndarray, y_sizes: np.ndarray, ridges: np.ndarray, n_modes: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield, for each ridge, the first modes as combinations of the whitened principal axes."""
+    for x_ridge, y_ridge in ridges:
+        x, y = (
+            (sizes / np.hypot(sizes, np.sqrt(ridge)))[:, None]
+            for sizes, ridge in [(x_sizes, x_ridge), (y_sizes, y_ridge)]
+        )
+        shrunk = x * cross * y.T
+        tall = shrunk.T if (is_wide := len(x) < len(y)) else shrunk
+        short = top_eigenpairs((tall.T @ tall)[None], n_modes)[1][0]
+        f, g = (short, tall @ short) if is_wide else (tall @ short, short)
+        yield x * f, y * g
+
+
+def _cosines(s: np.ndarray, t: np.ndarray) -> np.ndarray:
+    return ratio(np.sum(s * t, axis=0), np.linalg.norm(s, axis=0) * np.linalg.norm(t, axis=0))
+
+
+def _design(samples: Records[Field], sampling: Sampling, fields: Sequence[np.ndarray]) -> Design:
+    origin = samples.origin
+    if sampling.groups is None and origin is not None:
+        if len(origin.shape) == 1 and not origin.has_times:  # rows that were left out leave no hole
+            samples = replace(samples, origin=(origin := Origin(None, (len(samples),))))
+        if sampling.block is None and np.ptp(steps := origin.steps()) >= 2 * N_FOLDS:
+            sampling = Sampling(block=min(_decorrelation_lag(field, steps) for field in fields))
     return read_design(samples, sampling)[1]
 
 
@@ -110,31 +259,9 @@ def _decorrelation_lag(field: np.ndarray, steps: np.ndarray) -> int:
     """Return the lag by which a field's first components all have a low autocorrelation."""
     steps, first = steps - steps.min(), field[:, :_MODES_JUDGED]
     series = np.column_stack([np.bincount(steps, component) for component in first.T])
+    series = ratio(series, np.abs(series).max(axis=0, keepdims=True))  # or squares may overflow
     spectrum = np.abs(np.fft.rfft(series, 2 * len(series), axis=0)) ** 2
     covariances = np.fft.irfft(spectrum, axis=0)[: max(len(series) // (4 * N_FOLDS), 1) + 1]
     is_low = covariances <= _LOW_AUTOCORRELATION * covariances[0]
     is_low[-1] = True
     return max(int(is_low.argmax(axis=0).max()), 1)
-
-
-def _held_out_sums(
-    fields: list[np.ndarray], train: np.ndarray, test: np.ndarray, ridges: np.ndarray, n_modes: int
-) -> np.ndarray:
-    """Fit under the weights `train`, and sum the features' products under the weights `test`."""
-    axes, variances, tested = [], [], []
-    for centred in fields:
-        rows = centred[train > 0] * np.sqrt(train[train > 0] / (train.sum() - 1))[:, None]
-        left, sizes, right = np.linalg.svd(rows, full_matrices=False)
-        is_real = sizes > 1e-12 * sizes[0]
-        axes.append(left[:, is_real])
-        variances.append(sizes[is_real, None] ** 2)
-        rows = centred[test > 0] * np.sqrt(test[test > 0])[:, None]
-        tested.append(rows @ right[is_real].T / sizes[is_real])
-    cross, sums = axes[0].T @ axes[1], np.zeros((len(ridges), 3, n_modes))
-    for out, ridge in zip(sums, ridges if (k := min(n_modes, *cross.shape)) else [], strict=False):
-        shrinks = [np.sqrt(v / (v + amount)) for v, amount in zip(variances, ridge, strict=True)]
-        found = solve_dense(shrinks[0] * cross * shrinks[1].T, k, DEFAULT_SETTINGS)
-        slopes = map(np.multiply, shrinks, found.vectors)
-        s, t = (r @ w / np.linalg.norm(w, axis=0) for r, w in zip(tested, slopes, strict=True))
-        out[:, :k] = np.sum([s * t, s * s, t * t], axis=1)
-    return sums
