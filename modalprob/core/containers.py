@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .arrow import as_categorical, as_uuids, is_encoded, without_runs
+
 _KNOWN_LIBRARIES = frozenset({"builtins", "dask", "modalprob", "numpy", "pandas", "scipy"})
 
 
@@ -107,10 +109,13 @@ def _as_series(column: Any, keeps_views: bool = False) -> pd.Series:
     """Convert one column. NumPy alone would round its integers and forget its categories."""
     import narwhals.stable.v2 as nw
 
+    is_polars, is_arrow = column.implementation.is_polars(), column.implementation.is_pyarrow()
+    if is_arrow:
+        plain = without_runs(column.to_native())
+        column = nw.from_native(plain, series_only=True).alias(column.name)
     dtype, has_arrow = column.dtype, find_spec("pyarrow") is not None
-    is_polars = column.implementation.is_polars()
-    if column.implementation.is_pyarrow() and dtype == nw.Categorical:
-        values = column.to_native().to_pandas().array
+    if is_arrow and is_encoded(plain.type):
+        values: Any = as_categorical(plain) if dtype == nw.Categorical else as_uuids(plain)
     elif isinstance(dtype, nw.Enum) and is_polars:
         codes = column.to_native().to_physical().cast(int).fill_null(-1).to_numpy()
         values = pd.Categorical.from_codes(codes, dtype.categories, ordered=True)

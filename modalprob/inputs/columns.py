@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arrays import is_small
+from ..core.arrow import is_encoded
 from ..core.containers import (
     as_known,
     as_pandas,
@@ -205,8 +206,8 @@ def are_views(values: Values) -> bool:
 def _normalized(values: Values) -> Values:
     """Recast the extension arrays that pandas cannot sort, or whose gaps it does not all see."""
     arrow_type = getattr(values.dtype, "pyarrow_dtype", None)
-    if hasattr(arrow_type, "index_type"):  # a dictionary is a categorical
-        return values.__arrow_array__().to_pandas().array
+    if is_encoded(arrow_type):
+        return as_column(values.__arrow_array__(), "").values
     if are_views(values):
         return plain_text(values.__arrow_array__())
     if plain := _SORTABLE_IN_ARROW.get(str(arrow_type)):
