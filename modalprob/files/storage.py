@@ -1,10 +1,10 @@
 """Saved files: netCDF-4 groups under a format version. docs/files.md describes the layout."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 import xarray as xr
 
@@ -39,12 +39,23 @@ def write(path: PathLike, kind: str, groups: Groups) -> None:
         }
         for node in tree.subtree
     }
-    with tempfile.TemporaryDirectory(prefix=".modalprob-", dir=target.parent) as folder:
-        draft = Path(folder, "draft.nc")
+    with draft_of(target) as draft:
         tree.to_netcdf(draft, engine="h5netcdf", encoding=checksums)
         add_checksum(draft)
+
+
+@contextmanager
+def draft_of(target: Path) -> Iterator[Path]:
+    """Yield a new file that replaces `target` if the block succeeds, and is removed if not."""
+    # On Windows, a file from a temporary folder would keep that folder's owner-only permissions.
+    draft = target.with_name(f".modalprob-{uuid4().hex}.tmp")
+    draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)  # the old file may be private
+    try:
+        yield draft
         copy_permissions(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read(path: PathLike) -> tuple[str, Groups]:

@@ -317,3 +317,19 @@ def test_saving_over_a_file_keeps_its_permissions(mode, modes, path):
     )
     assert after.st_mtime > 0
     assert_close(mp.load(path).f, modes.f, atol=0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_the_draft_is_beside_its_target_and_no_less_private(modes, path, monkeypatch):
+    modes.save(path)
+    (usual := path.with_name("usual")).touch()
+    assert path.stat().st_mode == usual.stat().st_mode
+    path.chmod(0o600)
+    drafts = []
+    monkeypatch.setattr(
+        "modalprob.files.storage.add_checksum",
+        lambda draft: drafts.append((draft.parent, draft.stat().st_mode & 0o777)),
+    )
+    modes.save(path)
+    assert drafts == [(path.parent, 0o600)]
+    assert set(path.parent.iterdir()) == {path, usual}
