@@ -17,7 +17,7 @@ from ..inputs.again import in_alphabets
 from ..inputs.records import AnyRecords, ChunkedRecords, Records
 from ..inputs.sample import Sample
 from ..inputs.variables import Variable
-from ..labels.alphabet import Alphabet, alphabet_pair
+from ..labels.alphabet import Alphabet, alphabet_pair, are_swapped
 from ..labels.indexes import lookup, union, warn_of_lookalikes
 from .matrices import Matrix
 from .partitions import gathered_table
@@ -145,8 +145,10 @@ class Crosstab:
         check_dense(what, self.table.shape, "Use to_sparse(), or prune rare labels")
 
     def __add__(self, other: Crosstab) -> Crosstab:
-        if other.dims == self.dims[::-1]:
+        if are_swapped(other.dims, self.dims):  # a name such as "mode" has its side's suffix
             other = other.transpose()
+            x, y = (replace(a, name=dim) for a, dim in zip(other.alphabets, self.dims, strict=True))
+            other = replace(other, alphabets=(x, y))
         if other.dims != self.dims:
             raise ValueError(
                 f"Only joints of the same variables can be added; got {self.dims} and {other.dims}."
