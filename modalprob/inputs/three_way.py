@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from ..core.containers import as_known
-from .columns import name_of
+from .columns import check_unstored, name_of
 from .controls import coordinate_named
 from .variables import Input
 
@@ -24,4 +24,5 @@ def layers_first(table: xr.DataArray, by: str) -> xr.DataArray:
     """Return a three-way table in memory, over (layer, x, y)."""
     if by not in table.dims:
         raise ValueError(f"by={by!r} is no dimension of the table, which has {table.dims}.")
+    check_unstored(table, "the table")
     return table.transpose(by, ...).compute()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -72,18 +72,21 @@ class LayersFit(Fit[Side]):
             raise ValueError(f"There are no modes for {self.describe_layer(position)}. {reason}")
         return self.layers[position]
 
-    def check_drawn(self, draws: xr.Dataset) -> None:
-        """Raise if the draws are of another fit."""
+    def check_drawn(self, draws: xr.Dataset) -> Hashable:
+        """Raise if the draws are of another fit. Return their name for the layers."""
         check_draws(draws)
         estimate, own = draws.coords.get("estimate", xr.DataArray()), self.strengths()
-        is_shaped = estimate.dims == (self.axis.name, "mode") and len(estimate) == len(own)
+        name = self.axis.renamed_to_avoid(set(draws.variables) - set(estimate.dims), "by").name
+        is_shaped = estimate.dims == (name, "mode") and len(estimate) == len(own)
         k = min(self.n_modes, draws.sizes["mode"])
         if not (is_shaped and np.allclose(estimate[:, :k], own[:, :k], 1e-4, 1e-7, equal_nan=True)):
             raise ValueError("The draws are not of these layers. Pass those to mp.bootstrap.")
+        return name
 
     def stack(self, arrays: Mapping[int, np.ndarray]) -> np.ndarray:
         """Stack each layer's array, whose last axis is the mode. What is lacking is NaN."""
         shape = len(self.axis), *next(iter(arrays.values())).shape[:-1], self.n_modes
+        check_dense("Stacking the layers", shape, "Choose one layer with sel")
         stacked = np.full(shape, np.nan)
         for position, array in arrays.items():
             stacked[position, ..., : array.shape[-1]] = array
@@ -99,7 +102,9 @@ class LayersFit(Fit[Side]):
 
     def marginals(self, axis: int) -> np.ndarray:
         """Return the marginal of x or y, over (layer, label)."""
-        marginals = np.full((len(self.axis), len(self.sides[axis].alphabet)), np.nan)
+        shape = len(self.axis), len(self.sides[axis].alphabet)
+        check_dense("Stacking the layers", shape, "Choose one layer with sel")
+        marginals = np.full(shape, np.nan)
         for position, fit in self.layers.items():
             marginals[position] = fit.sides[axis].marginal
         return marginals
@@ -123,6 +128,8 @@ class LayersRecipe(Recipe):
 
     def sums(self, records: AnyRecords) -> Layered:
         """Sum up every layer."""
+        *sizes, n_layers = (len(variable.alphabet) for variable in records.variables)
+        check_dense("Summing up the layers", (n_layers, sum(sizes)), "Use fewer layers or labels")
         return Layered.of(records, as_tables=self.each.needs_only_table(records))
 
     def solve(self, sums: Layered) -> LayersFit:

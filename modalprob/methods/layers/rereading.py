@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...core.containers import as_known, as_pandas, is_dask_frame
 from ...fit.sides import Side
@@ -18,6 +19,8 @@ from ...inputs.layout import check_alignment
 from ...inputs.pairs import read_pair
 from ...inputs.records import AnyRecords, Census, Records
 from ...inputs.variables import Input, Variable
+from ...labels.alphabet import Alphabet
+from ...labels.encoding import positions_in
 from ..pair.rereading import PairReader
 from .fit import LayersFit
 
@@ -74,12 +77,13 @@ class LayersReader(Reader[LayersFit]):
 
 def _layer_column(fit: LayersFit, data: Any) -> Any:
     """Find each record's layer: a column, a coordinate, or a part of a date such as its season."""
-    names = getattr(data, "variables", getattr(data, "columns", ()))
+    keys = data if isinstance(data, dict) else getattr(data, "columns", ())
+    names = {str(key): key for key in getattr(data, "variables", keys)}
     # Of several dates, that of a dimension is the likeliest to be meant.
     coordinates = sorted(getattr(data, "coords", {}).values(), key=lambda c: c.name not in c.dims)
     for name in fit.axis.name, fit.axis.name.removesuffix("_by"):
         if name in names:
-            return data[name]
+            return data[names[name]]
         for coordinate in coordinates:
             if hasattr(getattr(coordinate, "dt", None), name):
                 return getattr(coordinate.dt, name)
@@ -91,8 +95,14 @@ def _layer_column(fit: LayersFit, data: Any) -> Any:
 
 def _is_in_a_layer(fit: LayersFit, frame: Any) -> Any:
     """Mark the rows that are in the fit's layers. The numbers in the others need not be valid."""
-    layer, counts_gaps = _layer_column(fit, frame), fit.axis.position_of_missing >= 0
-    return layer.isin(list(fit.axis.labels.dropna())) | (layer.isna() & counts_gaps)
+    layer, is_known = _layer_column(fit, frame), partial(_is_known, fit.axis)
+    if is_dask_frame(layer):
+        return layer.map_partitions(is_known, meta=(None, bool))
+    return is_known(layer)
+
+
+def _is_known(axis: Alphabet, layer: pd.Series) -> pd.Series:
+    return pd.Series(positions_in(axis, as_column(layer, "by").values, None) >= 0, layer.index)
 
 
 def _zero_unless(is_counted: Any, weights: Any) -> Any:

@@ -13,6 +13,7 @@ from ...core.arguments import Seed, as_generator, as_integer, one_side
 from ...core.containers import is_dask_frame
 from ...core.display import Description
 from ...core.messages import listing, plural, warns_once
+from ...core.options import check_dense
 from ...core.types import ColumnOrName, ControlsLike, FrameLike
 from ...fit.transform import Scaling, Unseen, ValuesLike
 from ...inference.design import Sampling
@@ -95,7 +96,7 @@ class Layers(Result[LayersFit]):
 
         return LayersPlot(self._fit)
 
-    def sel(self, **layer: Any) -> Modes:
+    def sel(self, /, **layer: Any) -> Modes:
         """Return the modes of one layer, as in ``layers.sel(wave=2018)``.
 
         They have the order and signs of the pooled modes, as do their draws.
@@ -128,11 +129,16 @@ class Layers(Result[LayersFit]):
         if is_dask_frame(data):
             raise TypeError("A Dask DataFrame has no room for the layers. Choose one with sel.")
         options: Any = {"x": x, "y": y, "given": given, "scaling": scaling, "unseen": unseen}
-        arrays = [Modes(fit).transform(**options) for fit in self._fit.layers.values()]
-        if axis.name in arrays[0].dims:
-            raise ValueError(f"The input runs along {axis.name!r}, as the layers do. Rename it.")
-        arrays = [array.drop_vars(axis.name, errors="ignore") for array in arrays]
-        return stack_layers(self._fit, dict(zip(self._fit.layers, arrays, strict=True)))
+        arrays = {}
+        for position, layer in self._fit.layers.items():
+            array = Modes(layer).transform(**options)
+            if axis.name in array.dims:
+                raise ValueError(f"The input runs along {axis.name!r}, as layers do. Rename it.")
+            if array.chunks is None:
+                shape = len(axis), *array.shape[:-1], self.n_modes
+                check_dense("Transforming in every layer", shape, "Transform the records in pieces")
+            arrays[position] = array.drop_vars(axis.name, errors="ignore")
+        return stack_layers(self._fit, arrays)
 
     @warns_once
     def change_test(
@@ -222,9 +228,10 @@ class Layers(Result[LayersFit]):
 def stack_layers(fit: LayersFit, results: dict[int, Any]) -> Any:
     """Join a DataArray or Dataset of each fitted layer, with NaN for any layer or mode lacking."""
     first = next(iter(results.values()))
-    axis = fit.axis.renamed_to_avoid(getattr(first, "data_vars", ()), "by")
+    taken = {*first.dims, *first.coords, *getattr(first, "data_vars", ())}
+    axis = fit.axis.renamed_to_avoid(taken, "by")
     name = axis.name
-    varying = [key for key in _COORDS_BY_LAYER if key in first.coords]
+    varying = [key for key in _COORDS_BY_LAYER if key in first.coords and key not in first.dims]
     parts = list(results.values())
     joined = xr.concat(parts, name, join="outer", coords=varying, compat="override")
     joined = joined.assign_coords({name: list(results)}).reindex({name: range(len(axis))})

@@ -11,6 +11,7 @@ import xarray as xr
 
 from ...core.arguments import as_generator, x_or_joint
 from ...core.messages import DataWarning, about, plural, warn
+from ...core.options import check_dense
 from ...inference.design import Sampling
 from ...inference.rereading import PartOfData
 from ..pair.fit import Alignment
@@ -27,6 +28,8 @@ Tool = Callable[P, xr.Dataset]
 
 # The attributes of draws that differ from layer to layer, and so become coordinates.
 _BY_MODE = "estimate", "tied", "reliable"
+_NOTES = *_BY_MODE, "noise_floor"
+_SMALLER_RESULT = "Take fewer draws or modes, or choose one layer with sel"
 
 
 def for_each_layer(tool: Tool[P]) -> Tool[P]:
@@ -55,6 +58,9 @@ def for_each_layer(tool: Tool[P]) -> Tool[P]:
                     results[position] = _with_attrs_as_coords(tool(Modes(layer), **own))  # type: ignore[arg-type]
             except ValueError as error:
                 errors.append(error)
+            else:
+                shape = len(fit.axis), sum(array.size for array in results[position].values())
+                check_dense("The result for all layers", shape, _SMALLER_RESULT)
         if not results:
             raise errors[0]
         if errors:
@@ -99,12 +105,12 @@ def tabulate_layers(
     tabulate: Callable[[Modes, xr.Dataset], pd.DataFrame], fit: LayersFit, draws: xr.Dataset
 ) -> pd.DataFrame:
     """Make a table of each layer's draws, and join them, with the layer in a first column."""
-    fit.check_drawn(draws)
-    tables = []
+    dim, tables = fit.check_drawn(draws), []
     for position, layer in fit.layers.items():
-        own = draws.isel({fit.axis.name: position, "mode": slice(layer.n_modes)})
-        tables.append(table := tabulate(Modes(layer), own))
-        table.insert(0, fit.axis.name, [fit.axis.labels[position]] * len(table), True)
+        own = draws.isel({dim: position, "mode": slice(layer.n_modes)})
+        tables.append(table := tabulate(Modes(layer), _with_coords_as_attrs(own, layer.dims)))
+        name = fit.axis.renamed_to_avoid(table.columns, "by").name
+        table.insert(0, name, [fit.axis.labels[position]] * len(table))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -125,7 +131,17 @@ def _with_attrs_as_coords(result: xr.Dataset) -> xr.Dataset:
     moved |= {name: ((), attrs.pop(name)) for name in ["noise_floor"] if name in attrs}
     if "regularize" in attrs:  # the rank test chooses it for each layer
         moved |= dict(zip(["regularize_x", "regularize_y"], attrs.pop("regularize"), strict=True))
+    # x or y may have one of those names.
+    sides = {result[key].dims[-2]: side for key, side in [("f", "x"), ("g", "y")] if key in result}
+    result = result.rename({dim: f"{dim}_{side}" for dim, side in sides.items() if dim in moved})
     return result.assign_coords(moved).drop_attrs(deep=False).assign_attrs(attrs)
+
+
+def _with_coords_as_attrs(draws: xr.Dataset, dims: tuple[str, str]) -> xr.Dataset:
+    """Undo `_with_attrs_as_coords` for one layer's draws, whose variables have these `dims`."""
+    notes = {name: draws[name].values.tolist() for name in _NOTES if name in draws.coords}
+    renamed = {f"{dim}_{side}": dim for dim, side in zip(dims, "xy", strict=True) if dim in notes}
+    return draws.drop_vars(notes).assign_attrs(notes).rename(renamed)
 
 
 def _rearranged(draws: xr.Dataset, alignment: Alignment) -> xr.Dataset:
