@@ -13,6 +13,7 @@ from ..core.arguments import check_choice
 from ..core.arrays import is_small
 from ..core.containers import as_known, is_chunked
 from ..core.deferred import kernels
+from ..core.messages import DataWarning, warn
 from ..core.options import n_threads
 from ..labels.alphabet import Alphabet, alphabet_pair
 from ..labels.indexes import warn_of_lookalikes
@@ -35,6 +36,13 @@ def pair_inputs(
     Totals are left to `count_records`, which finds them more surely in the table.
     """
     inputs, pair = [], [as_known(data, keeps_views=not is_chunked(x, y)) for data in (x, y)]
+    if all(map(_is_plain_matrix, pair)):
+        warn(
+            "x and y are matrices, so each cell of x is paired with the same cell of y, and all "
+            "cells are pooled. To relate their columns, use mp.cca. If pooling is meant, pass "
+            "x.ravel() and y.ravel(), or DataArrays.",
+            DataWarning,
+        )
     for data, side, basis in zip(pair, "xy", bases or (None, None), strict=True):
         title = side if name_of(data) is None else str(name_of(data))
         option = f"{side}_basis=" if bases else "", ""
@@ -68,6 +76,14 @@ def with_pair_names(records: R) -> R:
         warn_of_lookalikes(alphabet.labels, alphabet.name)
         named.append(replace(variable, alphabet=replace(alphabet, bins=variable.alphabet.bins)))
     return replace(records, variables=[*named, *others])
+
+
+def _is_plain_matrix(data: Any) -> bool:
+    """Say whether values run along several axes that have no names."""
+    if isinstance(data, list) and data and isinstance(data[0], list | np.ndarray):
+        return len(data) > 1 and np.asarray(data[0], object).size > 1
+    is_plain = isinstance(data, np.ndarray) or hasattr(data, "numblocks")
+    return is_plain and sum(length > 1 for length in data.shape) > 1
 
 
 def _integers_as_codes(inputs: Sequence[Input]) -> Records[Variable] | None:

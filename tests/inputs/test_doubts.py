@@ -273,3 +273,13 @@ def test_many_fill_values_in_a_cca():
     mp.cca(np.exp(x), np.exp(x + y / 2) ** 0.8)
     x[:7] = y[:7] = -999
     assert "is 7 samples" in said(lambda: mp.cca(x, y))
+
+
+@pytest.mark.parametrize("call", [mp.count, mp.decompose, mp.independence_test])
+@pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist])
+def test_two_matrices_are_pooled_with_a_warning(call, container):
+    x, y = np.random.default_rng(0).integers(3, size=(2, 100, 2))
+    with pytest.warns(mp.DataWarning, match="matrices.*mp.cca.*ravel"):
+        found = call(container(x), container(y))
+    assert repr(found) == repr(call(x.ravel(), y.ravel()))
+    assert repr(found) == repr(call(x.reshape(-1, 1), y.reshape(-1, 1)))
