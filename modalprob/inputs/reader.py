@@ -28,7 +28,7 @@ from .variables import (
     Input,
     Missing,
     Variable,
-    check_few_floats,
+    are_codes,
     fit_basis,
     holds_floats,
     read_variable,
@@ -190,9 +190,8 @@ def _with_default_bases(inputs: Sequence[Input]) -> list[Input]:
     bases: dict[str, Any] = {}
     for given in undecided:
         values = levels.get(given.role, np.empty(0))
-        bases[given.role] = Spline() if (values % 1).any() else "categorical"
-        if bases[given.role] == "categorical":
-            check_few_floats(pd.Index(values), given)
+        is_quantity = (values % 1).any() or not are_codes(pd.Index(values), given)
+        bases[given.role] = Spline() if is_quantity else "categorical"
     return [given._replace(basis=bases.get(given.role, given.basis)) for given in inputs]
 
 

@@ -37,10 +37,11 @@ class Input(NamedTuple):
     its basis in a call, and empty if the call takes none. An `optional` variable may be missing in
     a kept record. Without `allows_curves` it is to be counted, so it needs labels or bins.
     `is_checked` is False where the caller expects many rare labels. A caller that itself looks for
-    totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`. If
-    `asks_of_whole_floats` is False, integer-valued floats are always categorical. If `stays_raw` is
-    True, a quantity in memory is not given the default spline. If `may_be_blank` is True, a
-    variable that is missing throughout gets an empty alphabet instead of an error.
+    totals, or reports gaps, turns off `warns_of_totals` or `warns_of_gaps`. Integer-valued floats
+    with over a dozen levels are an error by default. They are a quantity if `prefers_quantity` is
+    True, and else categorical if `asks_of_whole_floats` is False. If `stays_raw` is True, a
+    quantity in memory is not given the default spline. If `may_be_blank` is True, a variable that
+    is missing throughout gets an empty alphabet instead of an error.
     """
 
     data: Any
@@ -54,6 +55,7 @@ class Input(NamedTuple):
     warns_of_totals: bool = True
     warns_of_gaps: bool = True
     asks_of_whole_floats: bool = True
+    prefers_quantity: bool = False
     stays_raw: bool = False
     may_be_blank: bool = False
 
@@ -222,15 +224,18 @@ def fit_basis(given: Input, data: Distribution) -> Variable:
     return Variable(np.empty(0), alphabet, curves, mass, deepcopy(basis))
 
 
-def check_few_floats(labels: pd.Index, given: Input) -> None:
-    """Raise if integer-valued floats have so many levels that they may be a quantity."""
-    if len(labels) > MOST_FLOAT_LEVELS and given.asks_of_whole_floats:
+def are_codes(levels: pd.Index, given: Input) -> bool:
+    """Say whether integer-valued floats are labels. Raise if the user has to decide."""
+    if len(levels) <= MOST_FLOAT_LEVELS or not given.allows_curves:
+        return True
+    if given.asks_of_whole_floats and not given.prefers_quantity:
         as_codes, as_curves = map(given.format_basis_argument, ("categorical", "spline"))
         raise ValueError(
-            f"{given.title!r} holds {len(labels):,} different whole numbers as floats, so it may "
+            f"{given.title!r} holds {len(levels):,} different whole numbers as floats, so it may "
             f"be continuous or a set of codes. Pass {as_codes} if they are codes, and {as_curves} "
             "or 'bins' if they are quantities."
         )
+    return not given.prefers_quantity
 
 
 def _as_labels(values: Values, given: Input) -> Encoded | None:
@@ -243,9 +248,7 @@ def _as_labels(values: Values, given: Input) -> Encoded | None:
             return encoded
         fraction = _first_fraction(as_column(encoded.labels, given.title).values, given.title)
         if fraction is None:
-            if given.allows_curves:
-                check_few_floats(encoded.labels, given)
-            return encoded
+            return encoded if are_codes(encoded.labels, given) else None
     if given.allows_curves:
         return None
     remedy = "Bin it, for example with pd.qcut, or make it a categorical"

@@ -47,6 +47,8 @@ class ACERegressor(RegressorMixin, FrameEstimator):
     y_basis: BasisArgument = "spline"
     missing: Missing = "category"
 
+    _fitted_attribute = "ace_"
+
     @warns_once
     def fit(self, X: FieldLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """Fit the terms.
@@ -54,9 +56,9 @@ class ACERegressor(RegressorMixin, FrameEstimator):
         Weights that are all whole numbers count repeats of their records, as elsewhere in
         scikit-learn. Of any others, only the ratios matter.
         """
+        columns = self._read_columns(X, reset=True)
         if self.y_basis == "categorical":
             raise ValueError("A regressor's target is a quantity. For classes, use mp.ace.")
-        columns = self._read_columns(X, reset=True)
         y = self._read_target(columns, y)
         y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
         weights = read_sample_weight(columns, sample_weight)

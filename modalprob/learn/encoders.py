@@ -29,7 +29,7 @@ from ..methods.pair.result import Modes
 from ..methods.result import fit_of
 from ..solvers.solve import Settings
 from .estimator import FrameEstimator, NamedColumns, count_rows, read_sample_weight
-from .seeds import RandomStateLike, choose_seed
+from .seeds import RandomStateLike, as_random_state, choose_seed
 from .target_modes import Fold, TargetModes, encode_column
 
 # A variable that may have too few records for each label, its labels, and its number of records.
@@ -39,6 +39,8 @@ _Encoded = dict[Hashable, np.ndarray]
 
 
 class _Encoder(TransformerMixin, FrameEstimator):
+    _fitted_attribute = "modes_"
+
     def _input_names(self, input_features: Any) -> dict[Hashable, str]:
         """Return the name that each column has in the names of the output."""
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
@@ -132,7 +134,8 @@ class ModalEncoder(_Encoder):
     bases : dict or basis, optional
         For the columns; see `modalprob.decompose_many`.
     y_basis : basis, optional
-        For the target. By default, floats get splines and anything else is categorical.
+        For the target. By default, floats get splines, unless they are up to a dozen whole numbers.
+        Anything else is categorical.
     missing : {"drop", "category", "raise"}
         Whether a column's missing values are left out of its fit and give zero, carry information,
         or are an error in the fit. With ``"category"`` they are a label of their own. A quantity
@@ -242,8 +245,7 @@ class ModalEncoder(_Encoder):
         if params:
             split_params = process_routing(self, "fit_transform", **params).splitter.split
         if isinstance(splitter, int | np.integer):
-            seed = choose_seed(self.random_state, self.seed)
-            state = seed.integers(2**32) if isinstance(seed, np.random.Generator) else seed
+            state = as_random_state(choose_seed(self.random_state, self.seed))
             splitter = KFold(min(splitter, len(y)), shuffle=True, random_state=state)
         if isinstance(splitter, KFold | LeaveOneOut):
             check_dense("Listing the folds", (splitter.get_n_splits(y), len(y)), "Use fewer folds")
@@ -265,7 +267,7 @@ class ModalEncoder(_Encoder):
             Settings(seed=choose_seed(self.random_state, self.seed)),
         )
         target = Input(y, "y", "target", as_basis("y_basis", self.y_basis), ("y_basis=", ""))
-        has_target = ~_gaps(y)
+        target, has_target = target._replace(prefers_quantity=True), ~_gaps(y)
         counts = has_target if weights is None else has_target & (weights > 0)
         if _is_constant(y[counts]):
             raise ValueError("The target has only one class, so nothing can depend on it.")

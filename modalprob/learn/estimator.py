@@ -1,7 +1,7 @@
 """Read the arguments X, y and sample_weight of the scikit-learn estimators."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,12 @@ NamedColumns = dict[Hashable, Any]
 class FrameEstimator(BaseEstimator):
     """An estimator of raw columns, which may hold text and missing values."""
 
+    # What `fit` sets when it succeeds. It sets ``n_features_in_`` even when it fails.
+    _fitted_attribute: ClassVar[str]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._fitted_attribute)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
@@ -26,6 +32,8 @@ class FrameEstimator(BaseEstimator):
 
     def _read_columns(self, X: Any, *, reset: bool) -> NamedColumns:
         """Return the columns by name or position, each with its own type and without an index."""
+        if reset:  # an earlier fit must not answer for the new columns
+            vars(self).pop(self._fitted_attribute, None)
         if isinstance(X := as_pandas(X), pd.DataFrame):
             columns = [as_column(column, "X").values for _, column in X.items()]
         elif np.ma.isMaskedArray(X):  # check_array would drop the mask

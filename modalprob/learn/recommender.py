@@ -122,6 +122,7 @@ class Recommender(Described):
         -------
         Recommender
         """
+        self._fitted = None
         if items is None and weights is not None:
             raise TypeError("weights= can only be used with records (users and items).")
         if items is not None and user_dim is not None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.arguments import Seed, as_integer
+from ..core.arguments import Seed, as_generator, as_integer
 
 RandomStateLike = Seed | np.random.RandomState | None
 
@@ -17,3 +17,11 @@ def choose_seed(random_state: RandomStateLike, seed: Seed) -> Seed:
     if isinstance(random_state, np.random.Generator):
         return random_state
     return as_integer("random_state", random_state, least=0)
+
+
+def as_random_state(seed: Seed) -> int:
+    """Return a seed that scikit-learn takes, which is one below 2³²."""
+    rng = as_generator(seed)
+    if isinstance(seed, np.random.Generator) or seed >= 2**32:
+        return int(rng.integers(2**32))
+    return seed

@@ -95,3 +95,11 @@ def test_clone_and_set_params_keep_what_was_given(cls):
     assert encoder.get_params()["random_state"] is state
     assert encoder.get_params()["seed"] == 0
     assert repr(clone(cls(random_state=3))) == f"{cls.__name__}(random_state=3)"
+
+
+def test_the_folds_take_a_seed_that_scikit_learn_does_not():
+    first, again, other = (
+        ModalEncoder(seed=2**40 + step).fit_transform(X[:500] % 7, KIND[:500]) for step in (0, 0, 1)
+    )
+    assert np.array_equal(first, again)
+    assert not np.allclose(first, other)
