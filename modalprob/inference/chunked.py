@@ -85,7 +85,7 @@ def sum_chunks_by_unit(
     if sampling.block:
         _check_blocks(found, sampling.block)
     codes, keys = np.divmod(found.units.keys, n_keys)
-    design = Design.of(sampling.kind, keys, Encoded(codes, strata) if has_strata else None)
+    design = Design.of(sampling, keys, Encoded(codes, strata) if has_strata else None)
     return design.where(abs(found.units.sums).sum(axis=1) > 0), found.units.sums
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
-from ..core.arguments import as_integer
-from ..core.arrays import random_signs
+from ..core.arguments import as_integer, check_choice
+from ..core.arrays import random_signs, ratio
 from ..core.messages import ApproximationWarning, DataWarning, listing, plural, warn
 from ..inputs.controls import coordinate_named
 from ..inputs.layout import Layout
@@ -20,6 +20,8 @@ from ..inputs.records import Records
 from ..labels.encoding import Encoded, encode
 
 UnitKind = Literal["record", "group", "block"]
+# What to do with a stratum that has one unit, by the names of R's survey.lonely.psu.
+Lonely = Literal["raise", "adjust", "certainty"]
 
 _FEWEST_BLOCKS = 4
 # With fewer degrees of freedom than this, the design's variances are too rough to rely on.
@@ -36,11 +38,13 @@ class Sampling(NamedTuple):
     groups: Any = None
     strata: Any = None
     block: int | None = None
+    lonely: Lonely = "raise"
 
     @property
     def given(self) -> list[str]:
         """The names of the arguments that were given."""
-        return [name for name, value in self._asdict().items() if value is not None]
+        names = "weights", "groups", "strata", "block"
+        return [name for name in names if getattr(self, name) is not None]
 
     @property
     def labels(self) -> list[str]:
@@ -60,6 +64,7 @@ class Sampling(NamedTuple):
 
     def check(self) -> None:
         """Raise if some arguments cannot go together."""
+        check_choice("lonely", self.lonely, get_args(Lonely))
         if self.block is not None and as_integer("block", self.block) and self.groups is not None:
             raise TypeError(
                 "Give groups= or block=, not both. Groups are kept whole, which allows for any "
@@ -73,7 +78,7 @@ class Design:
 
     `unit` is that of each record, and `stratum` that of each unit. Where identical records have
     been merged into one unit, `sizes` counts them. A record outside a subpopulation stays in the
-    design, and `has_weight` is False for it.
+    design, and `has_weight` is False for it. A unit may have no record.
     """
 
     kind: UnitKind
@@ -81,23 +86,28 @@ class Design:
     stratum: np.ndarray
     sizes: np.ndarray | None = None
     has_weight: np.ndarray | None = None
+    lonely: Lonely = "raise"
 
     @classmethod
-    def of(cls, kind: UnitKind, keys: np.ndarray, strata: Encoded | None) -> Design:
-        """Make a unit of each key in each stratum, and require two units in every stratum."""
+    def of(cls, sampling: Sampling, keys: np.ndarray, strata: Encoded | None) -> Design:
+        """Make a unit of each key in each stratum, and require enough of them for a variance."""
         codes = np.zeros(len(keys), np.int64) if strata is None else strata.codes.astype(np.int64)
-        n_keys = int(keys.max()) + 1
+        kind, n_keys = sampling.kind, int(keys.max()) + 1
         found, unit = np.unique(codes * n_keys + keys, return_inverse=True)
         present, stratum, counts = np.unique(found // n_keys, False, True, True)
-        if (counts < 2).any():
-            where = "The data has"
-            if strata is not None:
-                names = listing(lonely := strata.labels[present[counts < 2]])
-                where = (
-                    f"The strata {names} have" if lonely.size > 1 else f"The stratum {names} has"
-                )
-            raise ValueError(f"{where} only 1 {kind}, but it takes two to estimate a variance.")
-        return cls(kind, unit, stratum)
+        if strata is not None and sampling.lonely == "raise" and counts.min() == 1 < counts.max():
+            names = listing(lonely := strata.labels[present[counts < 2]])
+            where = f"The strata {names} have" if lonely.size > 1 else f"The stratum {names} has"
+            raise ValueError(
+                f"{where} only 1 {kind}, but it takes two to estimate a variance. Pass "
+                f"lonely='adjust' to compare such a {kind} with the mean of all, which errs on the "
+                "safe side, or lonely='certainty' if it was certain to be sampled and so adds no "
+                "variance. Or merge the stratum with a similar one."
+            )
+        if counts.max() < 2:
+            where = "Each stratum" if len(counts) > 1 else "The data"
+            raise ValueError(f"{where} has only 1 {kind}, but it takes two to estimate a variance.")
+        return cls(kind, unit, stratum, lonely=sampling.lonely)
 
     def __len__(self) -> int:
         return len(self.stratum)
@@ -114,10 +124,14 @@ class Design:
         return list(map(slice, starts, [*starts[1:], len(self)]))
 
     @cached_property
+    def variance_factors(self) -> np.ndarray:
+        """How much each unit's squared deviation from its stratum's mean counts in a variance."""
+        n_units = np.bincount(self.stratum, self.counts)[self.stratum]
+        return ratio(n_units, n_units - 1, float(self.lonely == "adjust"))
+
+    @cached_property
     def is_filled(self) -> np.ndarray:
         """Whether each unit has any weight."""
-        if self.has_weight is None:
-            return np.ones(len(self), bool)
         return np.bincount(self.unit, self.has_weight, len(self)) > 0
 
     @property
@@ -155,7 +169,7 @@ class Design:
         if len(self) <= most or self.sizes is not None:
             return self
         lengths = np.bincount(self.stratum)
-        n_pools = np.maximum(lengths * most // len(self), 2)
+        n_pools = np.clip(lengths * most // len(self), 2, lengths)
         first_pools = np.cumsum(n_pools) - n_pools
         pool = first_pools[self.stratum] + self._shuffled(rng) % n_pools[self.stratum]
         stratum = np.repeat(np.arange(len(n_pools)), n_pools)
@@ -174,8 +188,8 @@ class Design:
         starts = [stratum.start for stratum in self.strata]
         n_units = np.add.reduceat(self.counts, starts)
         means = np.add.reduceat(values, starts, axis=-1) / n_units
-        stretch = np.sqrt(n_units / (n_units - 1))
-        return (values - self.counts * means[..., self.stratum]) * stretch[self.stratum]
+        means[..., n_units < 2] = values.sum(axis=-1, keepdims=True) / n_units.sum()
+        return (values - self.counts * means[..., self.stratum]) * np.sqrt(self.variance_factors)
 
     def folds(
         self, n_folds: int, rng: np.random.Generator
@@ -231,20 +245,25 @@ def read_design(records: Records[Any], sampling: Sampling) -> tuple[Records[Any]
     labels: dict[str, Encoded] = {}
     for role in sampling.labels:
         codes, names = encode(layout.columns[role].values, role)
-        labels[role] = Encoded(layout.spread(role, codes)[positions], names)
-        require_labels(labels[role].codes, role)
+        labels[role] = Encoded(layout.spread(role, codes), names)
+        require_labels(labels[role].codes[positions], role)
     if (weights := layout.weights()) is not None:
         records = _weighted(records, weights[positions])
     if records.weights is not None:
         weights = records.weights / records.weights.max()  # their sum must not overflow
         records = replace(records, weights=weights / weights[weights > 0].mean())
+    groups, strata, rows = labels.get("groups"), labels.get("strata"), positions
+    if groups is not None and strata is not None:
+        # A group whose records were all dropped stays in its stratum, as one of weight zero does.
+        is_in_design = np.isin(strata.codes, strata.codes[positions]) & (groups.codes >= 0)
+        rows = np.append(positions, np.flatnonzero(is_in_design))
     if sampling.block:
         check_span(int(np.ptp(steps := origin.steps())) + 1, sampling.block)
         keys = blocks_of(steps, sampling.block)
     else:
-        keys = labels["groups"].codes if "groups" in labels else np.arange(len(records))
-    design = Design.of(sampling.kind, keys, labels.get("strata"))
-    return records, design if records.weights is None else design.where(records.weights > 0)
+        keys = np.arange(len(records)) if groups is None else groups.codes[rows]
+    design = Design.of(sampling, keys, strata and strata._replace(codes=strata.codes[rows]))
+    return records, replace(design, unit=design.unit[: len(records)]).where(records.masses > 0)
 
 
 def check_enough_units(design: Design, level: float) -> None:

@@ -141,30 +141,33 @@ class Labeller(ABC, Generic[F]):
 
     def _judge(self, is_tied: np.ndarray, noise: Noise) -> np.ndarray:
         """Say whether each mode's interval is reliable, and warn of those that are not."""
-        k, chance, findings = len(is_tied), self.chance, []
-        is_weak = self.fit.sigma[:k] - chance < 2 * (noise.floor - chance)
+        k = len(is_tied)
+        is_weak = self._above_chance(self.fit.sigma[:k]) < 2 * self._above_chance(noise.floor)
         is_rare = self.rare_shares(noise.n)[:k] >= 0.5
+        findings = []
         if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
             findings.append(
                 f"Intervals are not reliable for mode {listing(tied)}, because of a tie within the "
-                "noise. Only the span of tied features has a meaning, so their draws "
-                "are rotated, and their σ are too far apart."
+                "noise. Read tied modes together: only the span of their features has a meaning."
             )
         if is_weak.any():
             findings.append(
                 f"Intervals are not reliable for mode {np.argmax(is_weak) + 1} and later, which "
                 f"are close to the noise floor ({noise.floor:.3g}). Use mp.rank_test to see "
                 "whether they are real."
-                + " Some are tied, so their draws are rotated."
-                * bool((is_tied & is_weak).any())
             )
         if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
             findings.append(
                 f"Intervals are not reliable for mode {listing(rare)}, because labels with under "
-                f"{SCANT_COUNT} records each make half of it or more."
+                f"{SCANT_COUNT} records each make half of it or more. Pool or prune those labels."
             )
         warn_of_intervals(noise.doubts, [*findings, *noise.notes])
         return ~(is_tied | is_weak | is_rare | bool(noise.doubts))
+
+    def _above_chance(self, strength: Any) -> Any:
+        """Measure on Fisher's scale, where there is room for twice any floor."""
+        share = (strength - self.chance) / (1 - self.chance)
+        return share if self.may_pass_one else np.arctanh(np.clip(share, 0, _MOST_FOR_FISHER))
 
 
 def draw_axes(n_draws: int) -> list[Alphabet]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import dense
+from ..core.arrays import adder, dense
 from ..core.deferred import sparse
 from ..core.options import check_dense, fits_dense
 from ..inputs.records import Records
@@ -86,7 +86,9 @@ class RowProducts:
         """See `PackedProducts`."""
         left, right = self.rows @ left, self.rows @ right
         order = np.argsort(self.design.unit, kind="stable")
-        units = np.split(order, np.cumsum(np.bincount(self.design.unit))[:-1])
+        units = np.split(
+            order, np.searchsorted(self.design.unit[order], range(1, len(self.design)))
+        )
         return np.array([left[rows].T @ right[rows] for rows in units])
 
     def _sum(self, left: np.ndarray, right: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -136,7 +138,10 @@ def _sum_products(
     for rows in np.array_split(order, min(len(order), 1 + len(order) * step // _BATCH)):
         keys, local = np.unique(unit[rows], return_inverse=True)
         parts.append(KeyedSums(keys, _pack(expansion.rows(records.select(rows)), local)))
-    return KeyedSums.merge(parts).sums
+    found = KeyedSums.merge(parts)
+    if len(found.keys) == n_units:
+        return found.sums
+    return adder(found.keys, np.ones(len(found.keys)), n_units) @ found.sums
 
 
 def _pack(rows: Any, unit: np.ndarray) -> Any:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from ..core.containers import as_known, is_chunked
-from ..core.messages import DataWarning, byte_size, warn
+from ..core.messages import DataWarning, byte_size, quietly, warn
 from ..fit.pipeline import Fit, Recipe
 from ..fit.sides import Side
 from ..inputs.again import basis_like
@@ -68,6 +70,8 @@ class Reader(ABC, Generic[F]):
         """Return what reads `data` under a design, and the design with its named columns found."""
         frame = self.frame_in(data := _as_data(data))
         sampling = sampling if frame is None else _with_columns_named(sampling, frame)
+        if sampling.weights is None:
+            sampling = sampling._replace(weights=self._kept_weights_for(data))
         return partial(self.read, data), sampling
 
     def study(self, sampling: Sampling, data: Any = None, n: SampleSize = None) -> Study:
@@ -82,25 +86,38 @@ class Reader(ABC, Generic[F]):
                     f"{byte_size(MOST_BYTES_KEPT)}). Pass them as data=."
                 )
             return self._study_of(source, sampling, n)
+        lacks_weights = self.fit.is_weighted and sampling.weights is None
         if isinstance(data, PartOfData):
             read = data.read
         else:
             read, sampling = self.open(data, sampling)
         study = self._study_of(read(sampling), sampling, n)
         if sampling.weights is None or self.fit.is_weighted:
-            self._check_same_data(study)
+            self._check_same_data(study, lacks_weights=lacks_weights)
         else:  # the weights are new, so the fit is found again without them
             self._check_same_data(self._study_of(read(Sampling()), Sampling(), None))
         return study
+
+    def _kept_weights_for(self, data: Any) -> np.ndarray | None:
+        """Return the weights that the fit kept, if `data` has a row for each."""
+        kept = self.fit.kept_records
+        if kept is None or kept.weights is None or kept.origin is None:
+            return None
+        with quietly():
+            origin = getattr(self.read(data, Sampling()), "origin", None)
+        if origin is None or origin.shape != kept.origin.shape:
+            return None
+        weights = np.zeros(origin.shape)
+        weights.flat[kept.origin.positions] = kept.weights
+        return weights
 
     def _study_of(self, source: Any, sampling: Sampling, n: SampleSize) -> Study:
         study = Study.of(self.fit.recipe, source, sampling, n)
         return replace(study, recipe=self.recipe_for(study), fitted=self.fit)
 
-    def _check_same_data(self, study: Study) -> None:
+    def _check_same_data(self, study: Study, *, lacks_weights: bool = False) -> None:
         found, fitted, tolerance = self.agreement(study)
         if not abs(found - fitted) <= tolerance:
-            lacks_weights = self.fit.is_weighted and study.sampling.weights is None
             raise ValueError(
                 f"data= is not the data of this fit: its first mode has the strength {found:.8g}, "
                 f"and the fit's has {fitted:.8g}."
@@ -149,7 +166,7 @@ def _as_data(data: Any) -> Any:
 
 def _with_columns_named(sampling: Sampling, frame: Any) -> Sampling:
     """Take the columns that ``weights=``, ``groups=`` and ``strata=`` name."""
-    given = sampling._replace(block=None)._asdict()
+    given = {role: getattr(sampling, role) for role in ("weights", "groups", "strata")}
     names = {role: name for role, name in given.items() if isinstance(name, str | int)}
     columns = columns_of(frame) if names else {}
     found = {}

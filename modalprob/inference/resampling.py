@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import batch_counts, runs
+from ..core.arrays import batch_counts, random_signs, runs
 from ..core.deferred import kernels
 from ..core.options import check_dense
 from ..core.progress import Progress
@@ -67,8 +67,14 @@ def resample_units(design: Design, n_draws: int, rng: np.random.Generator) -> np
     times = np.empty((n_draws, len(design)))
     for stratum in design.strata:
         n = round(design.counts[stratum].sum())
-        times[:, stratum] = multinomial(n - 1, design.counts[stratum], n_draws, rng) * (n / (n - 1))
-    if design.has_weight is not None and (is_empty := times @ design.is_filled == 0).any():
+        if n > 1:
+            taken = multinomial(n - 1, design.counts[stratum], n_draws, rng)
+            times[:, stratum] = taken * (n / (n - 1))
+        else:  # left out or taken twice, unless it is certain
+            times[:, stratum] = (
+                1 + random_signs(rng, (n_draws, 1)) * design.variance_factors[stratum]
+            )
+    if not design.is_filled.all() and (is_empty := times @ design.is_filled == 0).any():
         times[is_empty] = resample_units(design, int(is_empty.sum()), rng)
     return times
 

@@ -8,7 +8,7 @@ from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_n_
 from ..core.messages import warns_once
 from ..core.progress import Progress
 from ..core.types import ColumnLike, ColumnOrName, RecordsLike
-from ..inference.design import Sampling
+from ..inference.design import Lonely, Sampling
 from ..inference.resampling import DrawOptions
 from ..inference.study import sample_size_of
 from ..inputs.sample import SampleSize
@@ -68,7 +68,7 @@ def posterior(
     Warns
     -----
     ApproximationWarning
-        If a mode is tied with another within the noise, is under twice the noise floor, or rests on
+        If a mode is tied with another within the noise, is close to the noise floor, or rests on
         very rare labels; and if the table is too sparse for its information to be estimated.
 
     Examples
@@ -110,6 +110,7 @@ def bootstrap(
     strata: ColumnOrName | None = None,
     weights: ColumnOrName | None = None,
     block: int | None = None,
+    lonely: Lonely = "raise",
     data: RecordsLike | Joint | None = None,
     n: SampleSize = None,
     missing: Missing = "drop",
@@ -139,6 +140,10 @@ def bootstrap(
         For a series: runs of at least this many consecutive steps are resampled whole. It should
         be several times as long as the series' memory. If the records are labelled by time, each
         distinct time is a step.
+    lonely : {"raise", "adjust", "certainty"}
+        What to do with a stratum that has only one group, as ``survey.lonely.psu`` says in R.
+        "adjust" compares that group with the mean of all, which errs on the safe side. With
+        "certainty" it adds no variance.
     data : frame, (x, y) or table, optional
         The records of a fit that does not have them, as after `modalprob.load` or on Dask. With a
         frame, `groups`, `strata` and `weights` may be the names of its columns. An additive fit
@@ -172,7 +177,7 @@ def bootstrap(
     >>> draws.sigma.std("draw").values.round(2)
     array([[0.01, 0.01]])
     """
-    sampling = Sampling(weights, groups, strata, block)
+    sampling = Sampling(weights, groups, strata, block, lonely)
     draws, rng = as_integer("draws", draws, least=2), as_generator(seed)
     inference = read_inference("The bootstrap", x, y, sampling, data=data, n=n, missing=missing)
     inference, study = inference.regularised(regularize), inference.study

@@ -16,6 +16,7 @@ from ..core.options import check_dense
 from ..core.types import ColumnLike, ColumnOrName, ControlsLike, RecordsLike
 from ..inference.design import (
     USUAL_LEVEL,
+    Lonely,
     Sampling,
     check_enough_units,
     read_design,
@@ -62,6 +63,7 @@ def independence_test(
     groups: ColumnOrName | None = None,
     strata: ColumnOrName | None = None,
     block: int | None = None,
+    lonely: Lonely = "raise",
     data: RecordsLike | Joint | None = None,
     n: SampleSize = None,
     missing: Missing = "drop",
@@ -85,7 +87,7 @@ def independence_test(
     given : values, frame or str, optional
         For records in memory: one control or several to hold fixed, which may be categorical or
         continuous. Text names a coordinate of x or y, as ``"time.month"`` does.
-    weights, groups, strata, block, data, n
+    weights, groups, strata, block, lonely, data, n
         How the records were sampled. See `modalprob.bootstrap`.
     missing, x_basis, y_basis
         For records; see `modalprob.decompose`. Integers are labels, unless a basis is given.
@@ -134,7 +136,7 @@ def independence_test(
             f"The test is of two variables; got {type(x).__name__}. For more, use the first "
             "p-value of mp.rank_test."
         )
-    sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
+    sampling, rng = Sampling(weights, groups, strata, block, lonely), as_generator(seed)
     if given is not None:
         if y is None or data is not None or n is not None:
             raise TypeError("given= needs the records of x and y, and takes neither data= nor n=.")

@@ -19,7 +19,7 @@ from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..core.progress import Progress
 from ..core.types import ColumnLike, ColumnOrName, RecordsLike
-from ..inference.design import Sampling
+from ..inference.design import Lonely, Sampling
 from ..inference.flips import Null
 from ..inference.modal import MOST_TESTED_MODES
 from ..inputs.sample import SampleSize
@@ -51,6 +51,7 @@ def rank_test(
     groups: ColumnOrName | None = None,
     strata: ColumnOrName | None = None,
     block: int | None = None,
+    lonely: Lonely = "raise",
     data: RecordsLike | Joint | None = None,
     n: SampleSize = None,
     missing: Missing = "drop",
@@ -81,7 +82,7 @@ def rank_test(
     regularize : float or (float, float), optional
         For the σ that is tested. By default that of the modes given, unless it is 0. Otherwise 1 on
         a sparse table, where rare labels would drown real modes, and 0 on other tables.
-    weights, groups, strata, block, data, n
+    weights, groups, strata, block, lonely, data, n
         How the records were sampled. See `modalprob.bootstrap`.
     missing, x_basis, y_basis
         For records; see `modalprob.decompose`.
@@ -108,7 +109,7 @@ def rank_test(
     >>> mp.rank_test(mp.datasets.caith()).n_significant.item()
     2
     """
-    sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
+    sampling, rng = Sampling(weights, groups, strata, block, lonely), as_generator(seed)
     if (as_integer("draws", draws) + 1) * as_probability("level", level) < 1:
         raise ValueError(
             f"At level {level:g}, no mode can pass with fewer than {1 / level - 1:.0f} draws."

@@ -57,7 +57,7 @@ def _covariance_of_cells(units: TableUnits, p: np.ndarray) -> np.ndarray:
     design, shares = units.design, units.weights / units.joint.total
     by_stratum = sparse.csr_array((design.counts, (design.stratum, np.arange(len(design)))))
     n_units, totals = by_stratum.sum(axis=1), by_stratum @ shares
-    factors = design.counts * (n_units / (n_units - 1))[design.stratum]
+    factors = design.counts * design.variance_factors
     covariance = shares.T @ (shares * factors[:, None])
     covariance = (covariance - totals.T @ (totals * ratio(1.0, n_units - 1)[:, None])).toarray()
     # The proportions are ratios to a total that varies too.

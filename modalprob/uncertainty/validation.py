@@ -11,7 +11,7 @@ from ..core.arguments import Seed, as_generator, as_integer, as_n_modes, as_numb
 from ..core.messages import warns_once
 from ..core.options import check_dense
 from ..core.types import ColumnLike, ColumnOrName, RecordsLike
-from ..inference.design import Sampling
+from ..inference.design import Lonely, Sampling
 from ..inference.folds import NEEDS_COUNTS, Scores
 from ..inference.protocol import Inference
 from ..inputs.variables import Missing
@@ -42,6 +42,7 @@ def cross_validate(
     strata: ColumnOrName | None = None,
     weights: ColumnOrName | None = None,
     block: int | None = None,
+    lonely: Lonely = "raise",
     data: RecordsLike | Joint | None = None,
     missing: Missing = "drop",
     seed: Seed = 0,
@@ -69,7 +70,7 @@ def cross_validate(
         Each stratum's groups or blocks are shared evenly among the folds.
     block : int, optional
         For a series: the folds are runs of it, and this many steps on either side are not fitted.
-    weights, data, missing
+    weights, lonely, data, missing
         See `modalprob.bootstrap`.
     seed : int or Generator
 
@@ -88,7 +89,7 @@ def cross_validate(
     >>> scores.correlation.values.round(1)
     array([[0.4, 0.2, 0. ]])
     """
-    sampling, rng = Sampling(weights, groups, strata, block), as_generator(seed)
+    sampling, rng = Sampling(weights, groups, strata, block, lonely), as_generator(seed)
     if y is None and data is None and not sampling.given:
         _require_whole_counts(x)
     inference = read_inference("Cross-validation", x, y, sampling, data=data, missing=missing)

@@ -16,7 +16,7 @@ from ...core.messages import listing, plural, warns_once
 from ...core.options import check_dense
 from ...core.types import ColumnOrName, ControlsLike, FrameLike
 from ...fit.transform import Scaling, Unseen, ValuesLike
-from ...inference.design import Sampling
+from ...inference.design import Lonely, Sampling
 from ...inputs.sample import SampleSize
 from ...labels.alphabet import mode_axis
 from ...labels.arrays import dataset, labelled
@@ -149,6 +149,7 @@ class Layers(Result[LayersFit]):
         groups: ColumnOrName | None = None,
         strata: ColumnOrName | None = None,
         block: int | None = None,
+        lonely: Lonely = "raise",
         data: FrameLike | None = None,
         n: SampleSize = None,
         seed: Seed = 0,
@@ -164,7 +165,7 @@ class Layers(Result[LayersFit]):
         ----------
         draws : int
             The least p-value is 1 / (draws + 1).
-        weights, groups, strata, block
+        weights, groups, strata, block, lonely
             How the records were sampled. See `modalprob.bootstrap`. For a panel, pass the
             respondents as `groups`.
         data : DataFrame or Dataset, optional
@@ -189,7 +190,8 @@ class Layers(Result[LayersFit]):
         """
         from .change import run_change_test
 
-        sampling, draws = Sampling(weights, groups, strata, block), as_integer("draws", draws)
+        sampling = Sampling(weights, groups, strata, block, lonely)
+        draws = as_integer("draws", draws)
         return run_change_test(self._fit, sampling, data, n, draws, as_generator(seed))
 
     def summary(self) -> pd.DataFrame:

@@ -122,7 +122,7 @@ def _bound(tool: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, dict[
 
 
 def _sampling_in(options: dict[str, Any]) -> Sampling:
-    return Sampling(*map(options.get, Sampling._fields))
+    return Sampling(**{name: options[name] for name in Sampling._fields if name in options})
 
 
 def _with_attrs_as_coords(result: xr.Dataset) -> xr.Dataset:
