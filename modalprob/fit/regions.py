@@ -115,7 +115,8 @@ def interval_of(draws: xr.DataArray, prob: float) -> xr.DataArray:
 
 def note_of(draws: xr.Dataset, name: str) -> np.ndarray:
     """Return an attribute of draws, or NaN. In the draws of layers it is a coordinate."""
-    return np.ravel(draws[name] if name in draws.coords else draws.attrs.get(name, np.nan))
+    is_coordinate = name in draws.coords and name not in draws.dims
+    return np.ravel(draws[name] if is_coordinate else draws.attrs.get(name, np.nan))
 
 
 def ellipse_arrays(points: xr.DataArray, prob: float) -> list[xr.DataArray]:

@@ -20,6 +20,7 @@ RESERVED_NAMES = frozenset(
     {"mode", "chain", "draw", "sigma", "f", "g", "px", "py", "tied", "information"}
 )
 _UNSUFFIXED = {f"{name}_{side}": name for name in RESERVED_NAMES for side in "xy"}
+_MAY_HOLD_NUMBERS = "mixed", "mixed-integer", "mixed-integer-float", "decimal", "string"
 
 
 class Binning(NamedTuple):
@@ -133,6 +134,9 @@ class Alphabet:
             values = labels.to_numpy(float, na_value=np.nan)
             binned = self.bins.labels[self.bins.codes(values)]
             return lookup(self.labels, pd.Index(np.where(np.isfinite(values), binned, np.nan)))
+        if self.bins is not None and labels.inferred_type in _MAY_HOLD_NUMBERS:
+            numbers = pd.Index(pd.to_numeric(labels.to_numpy(object), errors="coerce"), float)
+            return np.where(numbers.isna(), lookup(self.labels, labels), self.find(numbers))
         if len(self) == 1 and self.labels.dtype.kind == "M" and isinstance(labels, pd.PeriodIndex):
             labels = labels.to_timestamp()  # a constant period was read as its start
         if isinstance(self.labels, pd.DatetimeIndex | pd.PeriodIndex):  # text can name a date
@@ -180,6 +184,11 @@ def are_swapped(names: Sequence[Hashable], dims: Sequence[str]) -> bool:
         return True
     first, second, x, y = (_UNSUFFIXED.get(name, name) for name in (*dims, x, y))
     return (y, x) == (first, second) and x != y
+
+
+def name_in_data(dim: str, columns: Collection[Hashable]) -> str:
+    """Return the column that a dimension is named after, such as "mode" for "mode_x"."""
+    return dim if dim in columns else _UNSUFFIXED.get(dim, dim)
 
 
 def alphabet_pair(

@@ -54,3 +54,11 @@ def test_labels_may_mix_numbers_and_text():
     mp.decompose(ages, KIND, x_basis="categorical")
     mp.decompose(ages.astype("category"), KIND)
     mp.decompose(KIND.map({"a": "1", "b": "2", "c": "3+"}), SIZE)
+
+
+def test_the_numbers_beside_it_still_find_their_bins(spoilt):
+    modes = mp.decompose(SIZE, KIND, x_basis="bins")
+    with pytest.raises(ValueError, match=f"Unknown labels of 'size': {spoilt[1]}\\. "):
+        modes.transform(x=spoilt[0])
+    found = modes.transform(x=spoilt[0], unseen="nan").dropna("record")
+    assert np.array_equal(found, modes.transform(x=SIZE.drop(50)))
