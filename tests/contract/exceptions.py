@@ -1,0 +1,68 @@
+"""The pairs of a subject and a change that the contract lets off. Names may hold a ``*``."""
+
+from typing import NamedTuple
+
+
+class Limit(NamedTuple):
+    """An expected failure of exactly these tools, and the sentence of the manual that says why."""
+
+    tools: set
+    page: str
+    sentence: str
+
+
+# These changes ask another question, so they should get another answer.
+NOT_APPLICABLE = {
+    ("cca ridge *", "in_other_units"): "A ridge is in the data's own units.",
+    ("cca ridge *", "column_repeated"): "Two copies of a column share its ridge.",
+    ("cca ridge by runs", "shuffled"): "The runs are those of a series.",
+    ("cca ridge by runs", "sorted_by_value"): "The runs are those of a series.",
+    ("map with lags", "shuffled"): "Lags are steps of a series.",
+    ("map with lags", "sorted_by_value"): "Lags are steps of a series.",
+    ("map with lags", "weightless_added"): "Lags are steps of a series.",
+    ("ModalEncoder", "column_repeated"): "Each column gets features of its own.",
+}
+
+BETWEEN_RECORDS = Limit(
+    {"cross_validate"},
+    "continuous.md",
+    "A knot or an edge that falls exactly between two records is put at the lower one",
+)
+
+LIMITS = {
+    ("splines", "mirrored"): BETWEEN_RECORDS,
+    ("controls", "mirrored"): BETWEEN_RECORDS,
+}
+
+NOT_YET = {
+    ("ranking with controls", "controls_add_up_to_x"),
+    ("labels", "labels_renamed"),
+    ("labels", "weightless_added"),
+    ("labels", "gaps_for_weightless"),
+    ("bins", "stray_text_in_new_data"),
+    ("layers", "labels_renamed"),
+    ("layers", "weightless_added"),
+    ("layers", "gaps_for_weightless"),
+    ("cca with controls", "weightless_added"),
+    ("cca with controls", "gaps_for_weightless"),
+    ("cca with controls", "controls_add_up_to_x"),
+    ("cca with controls", "controls_add_up_to_a_column"),
+    ("cca ridge by runs", "weightless_added"),
+    ("cca ridge by runs", "gaps_for_weightless"),
+    ("cca ridge by groups", "weightless_added"),
+    ("many labels", "column_repeated"),
+    ("many curves", "column_repeated"),
+    ("many pairs", "column_repeated"),
+    ("ace", "mirrored"),
+    ("ranking", "stray_text"),
+    ("ranking with controls", "stray_text"),
+    ("map", "stray_text"),
+    ("map with lags", "stray_text"),
+    ("test with controls", "column_repeated"),
+    ("ManyModesEncoder", "column_repeated"),
+    ("ACERegressor", "mirrored"),
+    ("layers", "size"),
+    ("cca", "size"),
+    ("cca ridge fixed", "size"),
+    ("cca ridge by groups", "size"),
+}

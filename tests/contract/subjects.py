@@ -1,0 +1,121 @@
+"""What the contract is run on. A new method, or a new kind of fit, is one more entry."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import NamedTuple
+
+import modalprob as mp
+from tests.contract import tools
+from tests.contract.records import HOUSES, Records
+
+COLUMNS = "x", "y", "data", "target", "given", "by", "weights"
+DESIGN = "groups", "strata"
+
+
+class Subject(NamedTuple):
+    """A call, its tools, the columns that its arguments take, and its other options.
+
+    An option that is keyed by label is a function of the records, since labels get renamed.
+    """
+
+    call: Callable
+    tools: list
+    records: Records
+    options: dict
+
+    def fit(self, records):
+        design = [role for role in DESIGN if role in signature(self.call).parameters]
+        options = {k: v(records) if callable(v) else v for k, v in self.options.items()}
+        return self.call(**records.arguments(*COLUMNS, *design), **options)
+
+
+def method(call, *usual_tools, **defaults):
+    """Return a function that makes a subject from the arguments of a call, with names for data."""
+
+    def subject(*, also=(), without=(), **arguments):
+        roles = {k: arguments.pop(k) for k in (*COLUMNS, *DESIGN) if k in arguments}
+        own_tools = [tool for tool in (*usual_tools, *also) if tool not in without]
+        return Subject(call, own_tools, Records(HOUSES, roles), defaults | arguments)
+
+    return subject
+
+
+def estimator(kind):
+    def fit(data, target=None, weights=None, **options):
+        return kind(**options).fit(data, target, sample_weight=weights)
+
+    return fit
+
+
+def _recommender(x, y, weights=None):
+    return mp.learn.Recommender(n_modes=2, tol=1e-9).fit(x, y, weights=weights)
+
+
+def _by_style(records):
+    """Group the unchanged records by the present names of their styles."""
+    return HOUSES.groupby(records.frame["style"])
+
+
+def _side_information(records):
+    return mp.bases.SideInformation(_by_style(records)[["area", "built", "porch"]].mean())
+
+
+def _marginal(records):
+    return _by_style(records)["weight"].sum() / HOUSES["weight"].sum()
+
+
+INFERENCE = tools.rank_test, tools.bootstrap, tools.cross_validate
+OF_PAIRS = tools.transform, *INFERENCE, tools.independence_test, tools.held_out
+
+decompose = method(mp.decompose, tools.modes, *OF_PAIRS, n_modes=2)
+cca = method(mp.cca, tools.modes, *OF_PAIRS, n_modes=2)
+many = method(mp.decompose_many, tools.modes, tools.transform, *INFERENCE, n_modes=2)
+ace = method(mp.ace, tools.modes, tools.transform, tools.predict, *INFERENCE)
+ranking = method(mp.dependence, tools.ranking)
+dependence = method(mp.dependence, tools.permutation_test, permutations=tools.DRAWS)
+independence = method(mp.independence_test, tools.own_test)
+encoder = method(estimator(mp.learn.ModalEncoder), tools.transform, bases="dtype")
+many_encoder = method(estimator(mp.learn.ManyModesEncoder), tools.transform, bases="dtype")
+regressor = method(estimator(mp.learn.ACERegressor), tools.predict)
+recommender = method(_recommender, tools.recommend)
+
+LABELS = {"x": "style", "y": "foundation"}
+FIELDS = {"x": ["area", "porch", "frontage"], "y": ["price", "basement"]}
+MIXED = ["area", "built", "porch", "style", "foundation"]
+CONTROLS = {"given": ["built", "lot"]}
+SURVEY = {"weights": "weight", "groups": "cluster", "strata": "stratum"}
+
+SUBJECTS = {
+    "labels": decompose(**LABELS),
+    "labels in a survey": decompose(x="cars", y="foundation", **SURVEY),
+    "bins": decompose(x="built", y="garage", x_basis="bins"),
+    "splines": decompose(x="porch", y="price", x_basis="spline", y_basis="dtype"),
+    "side information": decompose(**LABELS, x_basis=_side_information),
+    "known marginal": decompose(**LABELS, px=_marginal),
+    "controls": decompose(x="area", y="garage", x_basis="dtype", **CONTROLS),
+    "layers": decompose(
+        x="garage", y="foundation", by="year", also=[tools.change_test], without=[tools.held_out]
+    ),
+    "cca": cca(**FIELDS, also=[tools.predict]),
+    "cca with controls": cca(**FIELDS, **CONTROLS),
+    "cca ridge fixed": cca(**FIELDS, ridge=1e4, weights="weight"),
+    "cca ridge by runs": cca(**FIELDS, ridge="cv", without=OF_PAIRS),
+    "cca ridge by groups": cca(**FIELDS, ridge="cv", groups="fifth", without=OF_PAIRS[1:]),
+    "many labels": many(data=["style", "foundation", "garage", "cars"]),
+    "many orders": many(data=["bedrooms", "cars", "baths", "fireplaces"], bases="ordinal"),
+    "many curves": many(data=["area", "porch", "garage"], bases="dtype", weights="weight"),
+    "many pairs": many(data=MIXED[1:4], bases="dtype", method="pairs", without=INFERENCE),
+    "ace": ace(data=MIXED, target="price"),
+    "ranking": ranking(x=MIXED, y="price"),
+    "ranking with controls": ranking(x=["area", "porch", "garage"], y="price", **CONTROLS),
+    "map": dependence(x="porch", y="fireplaces", weights="weight"),
+    "map with lags": dependence(x="porch", y="price", lags=[-1, 0, 2]),
+    "test of labels": independence(x="lot", y="fireplaces"),
+    "test of curves": independence(x="frontage", y="built", x_basis="dtype", y_basis="dtype"),
+    "test in a survey": independence(x="lot", y="garage", **SURVEY),
+    "test with controls": independence(x="porch", y="garage", x_basis="dtype", **CONTROLS),
+    "ModalEncoder": encoder(data=["area", "style"], target="garage"),
+    "ManyModesEncoder": many_encoder(data=["area", "style", "garage"], n_modes=2),
+    "ACERegressor": regressor(data=["area", "style"], target="price"),
+    "Recommender": recommender(x="district", y="style"),
+}

@@ -1,0 +1,165 @@
+"""What is asked of each fit. A tool makes one call, and reads numbers from what it returns."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import dask
+import numpy as np
+
+import modalprob as mp
+from tests.contract.records import HOUSES
+
+DRAWS = 99
+
+
+class Numbers(NamedTuple):
+    """Values, their Monte Carlo standard error, and whether each column's sign is a convention."""
+
+    values: np.ndarray
+    error: np.ndarray | float = 0.0
+    are_scores: bool = False
+
+
+class Tool(NamedTuple):
+    """`call` takes a fit and its records. `read` takes the result and those records."""
+
+    name: str
+    call: Callable
+    read: Callable
+
+
+def tool(read):
+    return lambda call: Tool(call.__name__, call, read)
+
+
+def _exact(result, records):
+    return {name: Numbers(np.asarray(values, float)) for name, values in result.items()}
+
+
+def _analytic_test(result, records):
+    """Take the logarithm of the p-value, so that a tiny one is compared too."""
+    return _exact(result.assign(p_value=np.log(result["p_value"] + 1e-300)), records)
+
+
+def _drawn_test(result, records):
+    """A p-value has a binomial error. That of a floor, a quantile of 99 draws, is up to 6%."""
+    numbers = _exact(result.drop_vars("n_significant", errors="ignore"), records)
+    for name, (values, *_) in numbers.items():
+        if name.endswith(("p_value", "q_value")):
+            numbers[name] = Numbers(values, np.sqrt(values * (1 - values) / DRAWS))
+        elif name in ("noise_floor", "score"):
+            numbers[name] = Numbers(values, 0.06 * result["noise_floor"].values)
+    return numbers
+
+
+def _draws(result, records):
+    """Read the mean and the spread of the first mode's strength, with their normal errors."""
+    strengths = result["inertia" if "inertia" in result else "sigma"]
+    first, over = strengths.isel(mode=0, missing_dims="ignore"), ["chain", "draw"]
+    mean, sd = first.mean(over).values, first.std(over).values
+    return {"mean": Numbers(mean, sd / DRAWS**0.5), "sd": Numbers(sd, sd / (2 * DRAWS) ** 0.5)}
+
+
+def _scores(result, records):
+    return {
+        f"scores {i}": Numbers(np.asarray(scores, float), are_scores=True)
+        for i, scores in enumerate(dask.compute(*result))
+    }
+
+
+def _residuals(result, records):
+    """Measure predictions from the target, in units of its spread."""
+    counted = records.counted()
+    target = counted.frame[counted.columns("target", "y")].to_numpy()
+    predicted = np.asarray(dask.compute(result)[0]).reshape(target.shape)
+    return _scores([(predicted - target) / target.std(axis=0)], records)
+
+
+def _design(records):
+    """Return the arguments of a tool of inference. A fit to Dask needs its records again."""
+    design = records.arguments("groups", "strata")
+    if not records.lazy:
+        return design
+    if "by" in records.roles or "target" in records.roles:
+        data = records.frame
+    elif "data" in records.roles:
+        data = records["data"]
+    else:
+        data = tuple(records.arguments("x", "y", "given").values())
+    return design | records.arguments("weights") | {"data": data}
+
+
+@tool(_exact)
+def modes(fit, records):
+    names = "sigma", "inertia", "correlation", "held_out_correlation", "similarity", "importance"
+    return {name: found for name in names if (found := getattr(fit, name, None)) is not None}
+
+
+@tool(_scores)
+def transform(fit, records):
+    new = records.counted()
+    if "data" in new.roles:
+        return [fit.transform(new["data"])]
+    return [fit.transform(**new.arguments(side, "given")) for side in "xy"]
+
+
+@tool(_residuals)
+def predict(fit, records):
+    new = records.counted()
+    return fit.predict(new["data"]) if "data" in new.roles else fit.predict(x=new["x"])
+
+
+@tool(_exact)
+def recommend(fit, records):
+    users = records.counted().frame[records.roles["x"]].unique()
+    return fit.recommend(users, n=2, include_seen=True)[["score"]]
+
+
+@tool(_exact)
+def held_out(fit, records):
+    return mp.uncertainty.held_out(fit, **records.arguments("x", "y", "given", "weights"))
+
+
+@tool(_exact)
+def cross_validate(fit, records):
+    """Three groups in three folds leave nothing to chance."""
+    design = _design(records) | {"groups": records.frame["third"], "strata": None}
+    return mp.uncertainty.cross_validate(fit, n_folds=3, regularize=None, **design)
+
+
+@tool(_analytic_test)
+def independence_test(fit, records):
+    return mp.independence_test(fit, **_design(records))
+
+
+@tool(_drawn_test)
+def rank_test(fit, records):
+    return mp.rank_test(fit, n_modes=1, draws=DRAWS, **_design(records))
+
+
+@tool(_drawn_test)
+def change_test(fit, records):
+    return fit.change_test(draws=DRAWS, **_design(records))
+
+
+@tool(_draws)
+def bootstrap(fit, records):
+    return mp.bootstrap(fit, draws=DRAWS, **_design(records))
+
+
+# These three are for calls that return their numbers, and no fit.
+
+
+@tool(_analytic_test)
+def own_test(result, records):
+    return result
+
+
+@tool(_drawn_test)
+def permutation_test(result, records):
+    return result
+
+
+@tool(_drawn_test)
+def ranking(result, records):
+    return result.sel(variable=[records.name(c) for c in records.columns("x") if c in HOUSES])
