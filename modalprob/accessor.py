@@ -54,7 +54,9 @@ class RecordsAccessor:
         return decompose_many(columns, weights=self._weights(weights), **options)
 
     def dependence(self, x: Hashable, y: Hashable, **options: Any) -> xr.Dataset:
-        """Call `modalprob.dependence` on named variables. `weights` and `given` may be names."""
+        """Call `modalprob.dependence` on named variables. Controls and the design may be names."""
+        if isinstance(groups := options.get("groups"), str):
+            options["groups"] = self._get(groups)
         return dependence(self._get(x), self._get(y), **self._look_up(**options))
 
     def maximal_correlation(self, x: Hashable, y: Hashable, **options: Any) -> xr.DataArray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -11,7 +12,9 @@ import xarray as xr
 from ..bases.builtin import Bins, Linear, Spline
 from ..core.arguments import Seed, as_generator, as_integer
 from ..core.containers import as_pandas
+from ..core.messages import warns_once
 from ..core.types import ColumnOrName, ControlsLike, FieldLike
+from ..inference.design import Sampling
 from ..inputs.features import Dims
 from .batches.memory import check_joined, check_permutations
 from .labelled import measure_map
@@ -135,6 +138,7 @@ def dependence(
     lags: Lags = None,
     permutations: int = 0,
     block: int | None = None,
+    groups: ColumnOrName | None = None,
     seed: Seed = 0,
 ) -> xr.Dataset:
     """Return the top σ and the mutual information in each cell and, on request, their noise.
@@ -162,6 +166,10 @@ def dependence(
         have. Other dimensions move together. It counts valid samples, and is at most half of
         them. By default each cell's autocorrelation at all lags decides, up to a sixth of them.
         For a cycle, such as the hour, avoid multiples of its period.
+    groups : labels or str, optional
+        Each record's cluster, such as its respondent or school, or the name of a column, a
+        coordinate or a part of a date. Noise floors, scores and p-values then take only whole
+        groups to be independent. They may differ in size, and replace `block`.
     seed : int or Generator
 
     Returns
@@ -170,16 +178,18 @@ def dependence(
         ``sigma``, with ``mode`` last; ``information``, the plug-in estimate from the bins; and
         ``n``, the number of complete pairs. With `permutations`, also the ``p_value`` of σ₁; the
         ``noise_floor`` that σ₁ passes in 5% of the shuffles, which is the 95th percentile where
-        the rest of the library gives the 90th; and each cell's ``block``. ``information`` needs a
-        table, so it is NaN with a spline or linear basis, and under `given`.
+        the rest of the library gives the 90th; and each cell's ``block``, unless there are
+        `groups`. ``information`` needs a table, so it is NaN with a spline or linear basis, and
+        under `given`.
 
         With `permutations`, ``q_value`` is Benjamini and Hochberg's over all cells and lags, and
         ``field_p_value`` tests whether any of them shows more than chance. Both leave out the
         pairs of a variable with itself.
 
         A ranking always has ``score`` and ``noise_floor``, there the 90th percentile of σ₁ for
-        independent records or, if it is higher, under `permutations`. The best column comes first,
-        unless the result is lazy or has other dimensions. A column that cannot be used is NaN.
+        independent records or groups or, if it is higher, under `permutations`. The best column
+        comes first, unless the result is lazy or has other dimensions. A column may have any number
+        of labels. One that cannot be used is NaN.
 
     Warns
     -----
@@ -203,10 +213,16 @@ def dependence(
         raise ValueError(f"n_modes can be at most {_MOST_MODES}; got {n_modes}.")
     as_integer("permutations", permutations, least=0)
     x = as_pandas(x)
-    arguments = MapArguments(x, y, dim, weights, x_basis, y_basis, bases, given, given_basis)
+    Sampling(groups=groups, block=block).check()
+    if groups is not None and not (permutations or (y is not None and is_frame(x))):
+        raise ValueError("groups= changes only noise floors and p-values. Pass permutations= too.")
+    arguments = MapArguments(
+        x, y, dim, weights, x_basis, y_basis, bases, given, given_basis, groups
+    )
     return _measure(arguments, lags, n_modes, permutations=permutations, block=block, seed=seed)
 
 
+@warns_once
 def _measure(
     arguments: MapArguments,
     lags: Lags,
@@ -219,28 +235,36 @@ def _measure(
 ) -> xr.Dataset:
     """Measure a pair, all pairs, or a frame against a target, and give the call's one warning."""
     x, y = arguments.x, arguments.y
-    rng, doubts, steps = as_generator(seed), Doubts(), read_lags(lags)
+    rng, doubts = as_generator(seed), Doubts()
     if lags is not None:
         doubts.add_remark(describe_uneven_steps(index_of_times(x, y)))
-    options: dict[str, Any] = {"with_information": with_information, "block": block, "lags": steps}
+    options: dict[str, Any] = {"with_information": with_information, "block": block}
     kept = ["sigma", "information", "n"]
-    tests = ["p_value", "noise_floor", "block"] if permutations else []
+    has_groups = arguments.groups is not None
+    tests = ["p_value", "noise_floor", *["block"] * (not has_groups)] if permutations else []
     is_ranking = y is not None and is_frame(x)
+    # A map's permutations must be the generator's first draws, or seeded results would change.
+    options["seed"] = int((rng if is_ranking else deepcopy(rng)).integers(2**63))
 
     @lru_cache(maxsize=1)  # the columns of a ranking share their permutations
     def draw_for_length(n_steps: int, has_many_cells: bool) -> dict[str, Any]:
         drawn = _draw_permutations(permutations, n_steps, block, rng)
-        field = FieldDraws.like(drawn, block) if drawn and has_many_cells else None
+        field = (
+            FieldDraws.like(drawn, 1 if has_groups else block) if drawn and has_many_cells else None
+        )
         return {"permutations": drawn, "field": field}
 
-    def draw(inputs: MapInputs) -> dict[str, Any]:
+    def prepare(inputs: MapInputs) -> dict[str, Any]:
+        n_steps = inputs.x.values.sizes[inputs.dims[0]]
+        steps = read_lags(lags, inputs.dims[0], n_steps)
         has_many_cells = is_ranking or math.prod(inputs.map_shape) * steps.size != 1
-        return draw_for_length(inputs.x.values.sizes[inputs.dims[0]], has_many_cells)
+        n_units = n_steps if inputs.groups is None else int(inputs.groups.max()) + 1
+        return draw_for_length(n_units, has_many_cells) | {"lags": steps}
 
     if is_ranking:
         columns = read_against_target(arguments)
-        options |= {"n_modes": n_modes, "ranking_seed": int(rng.integers(2**63))}
-        result, extremes = rank_columns(columns, len(x.keys()), doubts, draw, **options)
+        options |= {"n_modes": n_modes, "is_ranking": True}
+        result, extremes = rank_columns(columns, len(x.keys()), doubts, prepare, **options)
         result = result[list(dict.fromkeys(["score", *kept, "noise_floor", *tests]))]
     else:
         inputs = read_all_pairs(arguments) if y is None else read_pair(arguments)
@@ -248,7 +272,9 @@ def _measure(
         is_mirrored = y is None and permutations > 0 and lags is None
         if is_mirrored and not inputs.is_lazy:
             check_joined("Testing all pairs", inputs.map_shape, n_modes)
-        result, extremes = measure_map(inputs, doubts, n_modes=n_modes, **draw(inputs), **options)
+        result, extremes = measure_map(
+            inputs, doubts, n_modes=n_modes, **prepare(inputs), **options
+        )
         result = _mirror(result[kept + tests]) if is_mirrored else result[kept + tests]
     if permutations:
         is_counted = True if y is not None else inputs.x.number != inputs.y.number

@@ -14,7 +14,7 @@ from .batches.reader import InfiniteValues
 from .batches.worker import CellResults, Job
 from .reading.doubts import Doubts, infinite_values
 from .reading.inputs import PAIR_DIMS, MapInputs, check_free_names
-from .reading.lags import LAG_DIM, check_lags, describe_uneven_steps
+from .reading.lags import LAG_DIM, describe_uneven_steps
 from .significance.field import DRAW_DIM
 
 _DESCRIPTIONS = {
@@ -39,14 +39,13 @@ def measure_map(
     inputs: MapInputs, doubts: Doubts, *, n_modes: int, lags: xr.DataArray, **options: Any
 ) -> tuple[xr.Dataset, xr.Variable]:
     """Return the results, and the extremes for the field test. Lazy chunks warn when computed."""
-    x, y, _, dims, names, controls = inputs
-    is_ranking = options.get("ranking_seed") is not None
+    x, y, _, dims, names, controls, groups = inputs
+    is_ranking = options.get("is_ranking", False)
     is_tested = options.get("permutations") is not None
     added = (LAG_DIM,) * lags.ndim + ("q_value", "field_p_value") * is_tested
     for array in inputs.arrays:
         check_free_names("The input", array, dims, added)
     if lags.ndim:
-        check_lags(lags, dims[0], x.values.sizes[dims[0]])
         indexes = (array.indexes[dims[0]] for array in inputs.arrays if dims[0] in array.indexes)
         doubts.add_remark(describe_uneven_steps(next(indexes, None)))
     sides = [x] if x.number.ndim else [x, y]
@@ -57,6 +56,7 @@ def measure_map(
         len(dims),
         n_modes,
         None if inputs.is_lazy else doubts,
+        groups=groups,
         **options,
     )
     if x.values.size < y.values.size and not (is_tested or is_ranking or lags.ndim):
@@ -127,7 +127,7 @@ def _locate_infinite(inputs: MapInputs, number: int) -> str:
 
 def _note_incomplete(inputs: MapInputs, n_complete: np.ndarray, doubts: Doubts) -> None:
     """Note the columns whose gaps drop most of a pair's records. Grids are not checked."""
-    x, y, weights, dims, names, controls = inputs
+    x, y, weights, dims, names, controls, _ = inputs
     if len(dims) > 1 or n_complete.ndim > x.number.ndim + y.number.ndim:
         return
     if names[0] in doubts.unusable:  # a ranked column that was not measured at all

@@ -20,12 +20,12 @@ def rank_columns(
     columns: Iterable[tuple[Name, MapInputs | str]],
     n_columns: int,
     doubts: Doubts,
-    draw: Callable[[MapInputs], dict[str, Any]],
+    prepare: Callable[[MapInputs], dict[str, Any]],
     **options: Any,
 ) -> tuple[xr.Dataset, xr.Variable]:
     """Measure one column at a time, and put the best first unless the result is lazy or a grid.
 
-    Return the field's extremes too. `draw` gives the options of a column's tests.
+    Return the field's extremes too. `prepare` gives a column's lags and the options of its tests.
     """
     extremes = []
     results: dict[Name, xr.Dataset | None] = {}
@@ -33,10 +33,11 @@ def rank_columns(
         if isinstance(inputs, str):
             doubts.unusable[name], results[name] = inputs, None
             continue
+        own = prepare(inputs)
         if not inputs.is_lazy:
-            shape = n_columns, *inputs.map_shape, *options["lags"].shape
+            shape = n_columns, *inputs.map_shape, *own["lags"].shape
             check_joined("The ranking", shape, options["n_modes"])
-        result, largest = measure_map(inputs, doubts, **draw(inputs), **options)
+        result, largest = measure_map(inputs, doubts, **own, **options)
         extremes.append(largest)
         if not inputs.is_lazy and np.isnan(result["score"].values).all():
             doubts.unusable.setdefault(name, _why_no_modes(name, result["n"].values, doubts))

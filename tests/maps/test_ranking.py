@@ -100,7 +100,7 @@ def test_a_mode_of_one_record_earns_no_score(frame):
 
 def test_columns_that_cannot_be_used_are_named_and_come_last(frame):
     bad = {
-        "identifier": ([f"id{i}" for i in range(N)], "has more than 256"),
+        "stray": ([*frame.weak[1:], "n/a"], "must hold numbers, but has the text 'n/a'"),
         "constant": (2.5, "is constant"),
         "empty": (None, "is missing"),
         "lists": ([[i] for i in range(N)], "cannot be labels"),

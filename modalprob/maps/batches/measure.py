@@ -5,14 +5,20 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from modalprob_kernels.levels import MOST_LEVELS
 from modalprob_kernels.threads import Part, run, split_evenly
 
+from ...bases.distribution import MOST_DEFAULT_BINS
 from ...core.blas import single_threaded_blas
 from ...core.options import threads_for
 from ..reading.doubts import Doubts
+from ..reading.rules import Rule
 from .memory import MemoryDemand, copied_size, plan_batches
 from .reader import BatchReader, CellInputs, DistinctSeries
 from .worker import CellResults, Job, Worker, count_steps_and_tracks
+
+# The adjustment sorts the p-values of all cells and lags, and holds each of its steps.
+_Q_COPIES = 4
 
 
 def measure(
@@ -38,16 +44,18 @@ def measure(
     length = math.prod(core)
     demand = MemoryDemand(
         n_cells,
-        # Beside the results there are the flags, and `n` once more as integers.
-        per_cell=job.n_modes + len(CellResults._fields) + 1,
+        # Beside the results there are the flags, `n` once more as integers, and any q-values.
+        per_cell=job.n_modes + len(CellResults._fields) + 1 + _Q_COPIES * bool(job.permutations),
         length=length,
         n_copied=sum(copied_size(array, job.n_core_dims) for array in arrays),
         is_weighted=len(others) > n_controls,
         n_permutations=0 if job.permutations is None else len(job.permutations.orders),
-        n_steps=core[0],
+        n_steps=core[0] if job.groups is None else int(job.groups.max()) + 1,
         n_controls=n_controls,
         has_curves=any(job.curves),
         has_field_test=job.field is not None,
+        has_groups=job.groups is not None,
+        n_levels=min(max(_most_levels(x, x_rule), _most_levels(y, y_rule)), length),
     )
     n_visits = n_cells * length * max(demand.n_permutations, 1)
     step, threads = plan_batches(demand, 1 if job.doubts is None else threads_for(n_visits))
@@ -78,7 +86,7 @@ def measure(
     )
     flags = np.zeros(n_cells, np.uint16)
 
-    n_steps = _count_steps(inputs, job, step, threads) if demand.n_permutations else None
+    n_steps = _count_steps(inputs, job, step, threads) if job.has_blocks else None
     order = None
     if n_steps is not None and (n_steps < core[0]).any():
         step, threads = plan_batches(demand.with_gaps(), threads)
@@ -109,12 +117,20 @@ def measure(
     return *results, np.broadcast_to(extremes, shape + extremes.shape)
 
 
+def _most_levels(values: np.ndarray, rules: np.ndarray) -> int:
+    """Return a bound on the levels of any series. Labels and dates come as codes from 0."""
+    most = int(rules.max(initial=MOST_DEFAULT_BINS))
+    if np.isin(rules, [Rule.LABELS, Rule.LABELS_BY_DEFAULT, Rule.DATES_BY_DEFAULT]).any():
+        return int(min(np.fmax.reduce(values, None, initial=most - 1) + 1, MOST_LEVELS))
+    return most
+
+
 def _count_steps(inputs: CellInputs, job: Job, step: int, threads: int) -> np.ndarray:
     """Return the number of steps at which each cell has a complete pair."""
     n_steps, flags = np.empty(inputs.lags.size, np.int64), np.zeros(inputs.lags.size, np.uint16)
 
     def work(part: Part) -> None:
-        reader = BatchReader(inputs, flags, step, job.ranking_seed is not None)
+        reader = BatchReader(inputs, flags, step, job.is_ranking)
         for cells in part.batches(step):
             is_present = ~np.isnan(reader.gather(cells).values[0])
             n_steps[cells] = count_steps_and_tracks(is_present, inputs.stride)[0]

@@ -22,6 +22,8 @@ _ROOMS = 6
 _NUMPY_COPIES = 12
 # A null value is held once more to be sorted, and once to be compared.
 _NULL_COPIES = 3
+# A table is held with its Gram matrix; and NumPy holds each step on the way to its σ.
+_TABLE_COPIES, _NUMPY_TABLE_COPIES = 2, 6
 # A sorted cell has its place, three rows, two rules and two names.
 _SORTED_INPUTS = 8
 
@@ -39,14 +41,15 @@ class MemoryDemand(NamedTuple):
     n_controls: int
     has_curves: bool
     has_field_test: bool
+    has_groups: bool
+    n_levels: int
     has_gaps: bool = False
 
     @property
     def needs_features(self) -> bool:
         """Whether any cell may need features, and not only a table."""
-        return bool(
-            self.n_controls or self.has_curves or (self.has_field_test and self.is_weighted)
-        )
+        is_flipped = self.has_groups or (self.has_field_test and self.is_weighted)
+        return bool(self.n_controls or self.has_curves or is_flipped)
 
     @property
     def is_small(self) -> bool:
@@ -67,7 +70,7 @@ def check_permutations(n_permutations: int, n_steps: int) -> None:
 
 def check_joined(what: str, shape: tuple[int, ...], n_modes: int) -> None:
     """Raise if two copies of the results, as measured and as rearranged, exceed the limit."""
-    check_dense(what, (2, *shape, n_modes + 6), "Use fewer variables, or chunk them with Dask")
+    check_dense(what, (2, *shape, n_modes + 6), "Use fewer variables or lags, or chunk with Dask")
 
 
 def copied_size(array: np.ndarray, n_core_dims: int) -> int:
@@ -95,12 +98,15 @@ def plan_batches(demand: MemoryDemand, threads: int) -> tuple[int, int]:
         demand.is_weighted or demand.n_controls > 0
     )
     per_thread += _ROOMS * LEAST_ROOM * demand.needs_features
+    of_table = demand.n_levels**2 * (_NUMPY_TABLE_COPIES if demand.is_small else _TABLE_COPIES)
+    per_thread += of_table
     held = {
-        "Use fewer cells or modes, or smaller Dask chunks": demand.n_cells * demand.per_cell,
+        "Use fewer cells, lags or modes, or smaller Dask chunks": demand.n_cells * demand.per_cell,
         "Reduce over fewer dimensions, or use smaller Dask chunks": demand.n_copied,
         "Use fewer permutations": n_orders * (1 + demand.has_field_test),
     }
-    fixed, parts = sum(held.values()), held | {"Use shorter series": per_series}
+    fixed = sum(held.values())
+    parts = held | {"Use shorter series": per_series, "Use fewer labels or bins": of_table}
     what = f"A map of {plural(demand.n_cells, 'cell')} and {plural(demand.length, 'record')}"
     check_dense(what, (fixed + per_thread + per_series,), max(parts, key=parts.__getitem__))
 

@@ -3,7 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from ...bases.heaps import merge_heaps_of_rows
 from ...inputs.doubts import RECORDS_PER_NUMBER, has_too_few_records
 from ..features.functions import CellFunctions, CurveBasis, Sorted, clipped_line, curve_functions
 from ..features.orthonormal import BatchFunctions
@@ -83,6 +85,12 @@ class Batch(NamedTuple):
         cells = slice(self.cells.start + part.start, self.cells.start + part.stop)
         return Batch(cells, [v[part] for v in self.values], self.weights[part], self.counts[part])
 
+    def without(self, records: np.ndarray) -> "Batch":
+        """Return a copy in which these records, which are complete in every cell, are missing."""
+        values = np.array(self.values)
+        values[..., records] = np.nan
+        return self._replace(values=list(values), counts=self.counts - len(records))
+
 
 class BatchReader:
     """One thread's buffers. A problem with x is flagged in a ranking, and otherwise raised."""
@@ -129,6 +137,15 @@ class BatchReader:
         x_codes, n_x = self._quantise(0, batch)
         y_codes, n_y, y_rows = self._quantise_y(batch)
         return Tables(x_codes, y_codes, y_rows, batch.weights, np.column_stack([n_x, n_y[y_rows]]))
+
+    def tabulate_many_labels(self, batch: Batch) -> Tables:
+        """Return the levels of one cell, whose x may have any number of labels."""
+        (x, labels), (y, n_y) = (
+            pd.factorize(batch.values[0][0], sort=True),
+            self._quantise(1, batch),
+        )
+        shapes = np.array([[len(labels), n_y[0]]])
+        return Tables(x.astype(np.int32)[None], y, np.zeros(1, np.int64), batch.weights, shapes)
 
     def functions(self, batch: Batch, *, is_fine: bool = False) -> BatchFunctions:
         """Return every variable's functions. Cells with the same series and gaps share them.
@@ -213,7 +230,7 @@ class BatchReader:
             if place or not self._is_ranking:
                 cell = batch.cells.start + int(n_levels.argmin())
                 raise ValueError(too_many_labels(self._name(place, cell)))
-            flags[n_levels < 0] |= int(Flag.TOO_MANY_LABELS)
+            flags[n_levels < 0] |= int(Flag.MANY_LABELS)
             n_levels[n_levels < 0] = 1
         if (is_by_default := rules == Rule.LABELS_BY_DEFAULT).any():
             is_crowded = has_too_few_records(n_levels, batch.counts, RECORDS_PER_NUMBER)
@@ -237,6 +254,9 @@ def quantise(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's codes under its rule, and its number of levels, or −1 for too many."""
     codes, n_levels = np.empty(values.shape, np.int32), np.empty(len(values), np.int64)
+    is_binned = ~np.isin(rules, LABEL_RULES)
+    merged = merge_heaps_of_rows(ordered.values, ordered.counts * is_binned)
+    ordered = ordered._replace(values=merged)
     steps.quantise(values, *ordered, *apply_rules(rules, ordered.counts), codes, n_levels)
     return codes, n_levels
 

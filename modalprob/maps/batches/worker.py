@@ -10,9 +10,11 @@ from modalprob_kernels.threads import batches
 
 from ...bases.builtin import Spline
 from ...core.deferred import kernels
+from ...core.messages import plural
+from ...inputs.doubts import RECORDS_PER_NUMBER, has_too_few_records
 from ..features.functions import CurveBasis, Sorted, curve_functions
 from ..features.orthonormal import CellFeatures, Group
-from ..reading.doubts import LEAST_SHARE_LEFT, Doubts, Flag
+from ..reading.doubts import FEWEST_GROUPS, LEAST_SHARE_LEFT, Doubts, Flag
 from ..reading.rules import FEW_RECORDS, Rule
 from ..reading.variables import Name
 from ..significance.field import FieldDraws
@@ -25,6 +27,7 @@ from ..significance.permutations import (
     choose_blocks,
     has_varying_weights,
 )
+from ..significance.sparse import SparseCell
 from .memory import LEAST_ROOM
 from .reader import Batch, BatchReader, CellInputs, quantise
 from .small import steps
@@ -43,9 +46,10 @@ _FLAG_OF_LINE = {Group.X_LINE: Flag.X_DETERMINED, Group.Y_LINE: Flag.Y_DETERMINE
 class Job:
     """What to compute. `block` is None to choose one for each cell.
 
-    The controls come last among the `names` and `curves`. With a `ranking_seed`, x is a column that
-    is scored against the target y, and a problem with x makes a cell NaN. Findings go to `doubts`.
-    That is None in a Dask chunk, which runs on one thread and gives its own warning.
+    The controls come last among the `names` and `curves`. If it `is_ranking`, x is a column that is
+    scored against the target y, and a problem with x makes a cell NaN. `groups` has a code for each
+    record of a series. Findings go to `doubts`. That is None in a Dask chunk, which runs on one
+    thread and gives its own warning.
     """
 
     names: tuple[Name, ...]
@@ -58,7 +62,14 @@ class Job:
     permutations: Permutations | None = None
     field: FieldDraws | None = None
     block: int | None = None
-    ranking_seed: int | None = None
+    groups: np.ndarray | None = None
+    is_ranking: bool = False
+    seed: int = 0
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether there is a test that takes runs of steps, and not groups."""
+        return self.permutations is not None and self.groups is None
 
     @property
     def n_extremes(self) -> int:
@@ -97,12 +108,12 @@ class Worker:
         self, inputs: CellInputs, job: Job, step: int, out: CellResults, flags: np.ndarray
     ) -> None:
         self._inputs, self._job, self._out, self._flags = inputs, job, out, flags
-        self._reader = BatchReader(inputs, flags, step, job.ranking_seed is not None)
+        self._reader = BatchReader(inputs, flags, step, job.is_ranking)
         self._room = max(step * inputs.series[0].values.shape[1], LEAST_ROOM)
         self.extremes = np.full(job.n_extremes, -np.inf)
         self._tester = None
         if job.permutations is not None:
-            quantile = _PERMUTATION_QUANTILE if job.ranking_seed is None else FLOOR_QUANTILE
+            quantile = FLOOR_QUANTILE if job.is_ranking else _PERMUTATION_QUANTILE
             self._tester = PermutationTester(job.permutations, inputs.stride, quantile)
 
     def process(self, cells: slice) -> None:
@@ -113,19 +124,35 @@ class Worker:
         has_levels = (x_rules != Rule.CURVES) & (y_rules != Rule.CURVES)
         is_table = has_levels & (not job.control_rules)
         tables = self._reader.tabulate(batch) if has_levels.any() or self._tester else None
+        bulk = np.full(len(is_table), np.nan)
         if tables and has_levels.any():
-            self._measure_tables(tables, batch, has_levels, is_table)
-        is_done = is_table
-        if tables and job.field and is_table.any():
-            stride, sigma = self._inputs.stride, self._out.sigma[cells, 0]
-            is_done = is_table & ~has_varying_weights(tables.x, tables.weights, stride)
-            if (is_chosen := is_done & self._is_in_field(cells)).any():
-                found = job.field.extremes_of_tables(tables, is_chosen, sigma, stride)
-                np.maximum(self.extremes, found, out=self.extremes)
+            bulk = self._measure_tables(tables, batch, has_levels, is_table)
         if not is_table.all():
             for part, features in self._find_features(batch, is_fine=False):
                 self._measure_features(features, batch.of_cells(part), ~is_table[part])
-        if (job.permutations or job.ranking_seed is not None) and not is_done.all():
+        if job.groups is not None:
+            self._test_groups(
+                batch, job.groups, np.where(is_table, bulk, self._out.sigma[cells, 0])
+            )
+        elif job.permutations or job.is_ranking:
+            self._test_series(batch, tables, is_table, bulk)
+        for i in np.flatnonzero(self._flags[cells] & int(Flag.MANY_LABELS)).tolist():
+            self._rank_many_labels(batch.of_cells(slice(i, i + 1)))
+
+    def _test_series(
+        self, batch: Batch, tables: Tables | None, is_table: np.ndarray, bulk: np.ndarray
+    ) -> None:
+        """Test and score cells without groups. `bulk` is σ₁ of the tables, without rare modes."""
+        job, stride, is_done = self._job, self._inputs.stride, is_table
+        if tables and is_table.any():
+            self._test_tables(tables, batch, bulk)
+        if tables and job.field and is_table.any():
+            is_done = is_table & ~has_varying_weights(tables.x, tables.weights, stride)
+            if (is_chosen := is_done & self._is_in_field(batch.cells)).any():
+                sigma = self._out.sigma[batch.cells, 0]
+                found = job.field.extremes_of_tables(tables, is_chosen, sigma, stride)
+                np.maximum(self.extremes, found, out=self.extremes)
+        if not is_done.all():
             for part, features in self._find_features(batch, is_fine=True):
                 own, own_tables = batch.of_cells(part), tables and tables.of_cells(part)
                 self._test_features(features, own, own_tables, is_table[part], is_done[part])
@@ -148,8 +175,8 @@ class Worker:
 
     def _measure_tables(
         self, tables: Tables, batch: Batch, has_levels: np.ndarray, is_table: np.ndarray
-    ) -> None:
-        """Decompose, test and score the tables. Under controls, only look for their rare modes."""
+    ) -> np.ndarray:
+        """Decompose the tables, and return σ₁ without rare modes, which get a flag."""
         job, out, cells = self._job, self._out, batch.cells
         information = out.information[cells] if job.with_information else np.empty(0)
         rarest = np.empty(len(is_table))
@@ -158,16 +185,21 @@ class Worker:
         sigma = np.where(is_table, self._discount_rare_modes(tables, rarest, batch), np.nan)
         out.sigma[cells][~is_table] = np.nan
         out.information[cells][np.isnan(sigma)] = np.nan
-        if self._tester is not None and is_table.any():
+        return sigma
+
+    def _test_tables(self, tables: Tables, batch: Batch, sigma: np.ndarray) -> None:
+        """Test and score the tables whose `sigma` is not NaN."""
+        job, out, cells = self._job, self._out, batch.cells
+        if self._tester is not None:
             n_steps, blocks = self._choose_blocks(tables, batch, ~np.isnan(sigma))
             tested = np.where(np.isnan(out.block[cells]), np.nan, out.sigma[cells, 0])
             found = self._tester.test(tables, tested, n_steps, blocks)
             out.p_value[cells], out.noise_floor[cells] = found
-        if job.ranking_seed is not None:
+        if job.is_ranking:
             for i in np.flatnonzero(~np.isnan(sigma)).tolist():
                 x, y = tables.x[i], tables.y[tables.y_rows[i]]
                 weights = tables.weights[i] if len(tables.weights) else None
-                floor = noise_floor(x, y, weights, job.ranking_seed, self._reader.steps.top_sigmas)
+                floor = noise_floor(x, y, weights, job.seed, self._reader.steps.top_sigmas)
                 self._score(cells.start + i, sigma[i], floor)
 
     def _discount_rare_modes(self, tables: Tables, rarest: np.ndarray, batch: Batch) -> np.ndarray:
@@ -223,24 +255,99 @@ class Worker:
         if tables and self._tester and not is_table.all():
             tables = _residual_levels(features, batch, has_modes) if job.control_rules else tables
             self._choose_blocks(tables, batch, has_modes & ~is_table)
-        is_in_field = self._is_in_field(batch.cells)
         for i in np.flatnonzero(has_modes & ~is_done).tolist():
             cell, records = batch.cells.start + i, np.flatnonzero(is_present[i])
-            null = CellNull(features, i, records, stride, self._room, is_flipped=is_flipped[i])
-            if job.field and is_in_field[i]:
-                found = job.field.scores_of_features(null, sigma[i])
-                np.maximum(self.extremes, found, out=self.extremes)
-            if is_table[i]:
-                continue
-            if self._tester and not np.isnan(block := out.block[cell]):
-                out.p_value[cell], floor = self._tester.test_features(null, sigma[i], int(block))
-                out.noise_floor[cell] = np.clip(floor + misfit[i], 0, 1)
-            if job.ranking_seed is not None:
-                is_weighted = len(batch.weights) and np.ptp(batch.weights[i, records])
-                flips = bool(job.control_rules or is_weighted)
-                singly = CellNull(features, i, records, 1, self._room, is_flipped=flips)
-                floor = floor_of_features(singly, job.ranking_seed) + misfit[i]
-                self._score(cell, out.sigma[cell, 0], np.clip(floor, 0, 1))
+            null = CellNull(features, i, records, stride, self._room, is_flipped[i], job.seed)
+            self._add_to_field(cell, null, sigma[i])
+            if not is_table[i]:
+                self._test_cell(cell, null, sigma[i], misfit[i], out.sigma[cell, 0])
+
+    def _test_groups(self, batch: Batch, groups: np.ndarray, scored: np.ndarray) -> None:
+        """Test and score cells by their whole groups. The score is that of the σ₁ in `scored`."""
+        is_present = ~np.isnan(batch.values[0])
+        if n_gaps := np.count_nonzero(is_present[:, groups < 0].any(axis=0)):
+            raise ValueError(f"groups is missing for {plural(n_gaps, 'complete record')}.")
+        for part, features in self._find_features(batch, is_fine=True):
+            sigma = features.sigma(1)[:, 0]
+            misfit = self._out.sigma[batch.cells, 0][part] - sigma
+            has_modes = ~np.isnan(misfit) & features.ranks[:, Group.X :].all(axis=1)
+            for i in np.flatnonzero(has_modes).tolist():
+                cell, records = (
+                    batch.cells.start + part.start + i,
+                    np.flatnonzero(is_present[part][i]),
+                )
+                null = CellNull(features, i, records, 1, self._room, True, self._job.seed, groups)
+                self._count_groups(cell, null)
+                self._add_to_field(cell, null, sigma[i])
+                self._test_cell(cell, null, sigma[i], misfit[i], scored[part][i])
+
+    def _count_groups(self, cell: int, null: CellNull) -> None:
+        """Make each group a block, and flag too few of them."""
+        self._out.block[cell] = 1
+        if null.occupied_steps[-1] + 1 < FEWEST_GROUPS:
+            self._flags[cell] |= int(Flag.FEW_GROUPS)
+
+    def _rank_many_labels(self, batch: Batch) -> None:
+        """Measure, test and score one cell whose x has too many labels for a table.
+
+        A rare level of y that meets a rare label gives a σ₁ of 1. So the test and the score leave
+        such levels out, and what that takes from σ₁ is added to the noise floor.
+        """
+        job, out, cell = self._job, self._out, batch.cells.start
+        whole, tables = self._read_many_labels(batch, is_fine=False)
+        if not len(sigma := whole.sigma()[: job.n_modes]):
+            return
+        out.sigma[cell, : len(sigma)] = sigma
+        if not (job.control_rules or any(job.curves)):
+            out.information[cell] = whole.information()
+        is_crowded = has_too_few_records(tables.shapes[0, 0], batch.counts[0], RECORDS_PER_NUMBER)
+        if is_crowded and self._inputs.rules[0].flat[cell] == Rule.LABELS_BY_DEFAULT:
+            self._flags[cell] |= int(Flag.X_CROWDED)
+
+        levels = whole.y[whole.records]
+        rare = whole.records[np.bincount(levels)[levels] < FEW_RECORDS]
+        if len(rare) <= _RARE_SHARE * len(levels):
+            batch = batch.without(rare)
+        null, tables = self._read_many_labels(batch, is_fine=True)
+        bulk = null.sigma().max(initial=0)
+        if job.groups is not None:
+            self._count_groups(cell, null)
+        elif self._tester:
+            self._choose_blocks(tables, batch, np.array([True]))
+        self._add_to_field(cell, null, bulk)
+        self._test_cell(cell, null, bulk, 0.0, bulk)
+        out.noise_floor[cell] = np.clip(out.noise_floor[cell] + sigma[0] - bulk, 0, 1)
+        if len(rare) and sigma[0] - bulk > _RARE_GAIN:
+            self._flags[cell] |= int(Flag.RARE_MODE)
+
+    def _read_many_labels(self, batch: Batch, *, is_fine: bool) -> tuple[SparseCell, Tables]:
+        job, stride = self._job, self._inputs.stride
+        tables = self._reader.tabulate_many_labels(batch)
+        [(_, features)] = self._find_features(batch, is_fine=is_fine)
+        is_flipped = bool(job.control_rules or has_varying_weights(tables.x, batch.weights, stride))
+        records = np.flatnonzero(tables.x[0] >= 0)
+        cell = SparseCell(
+            *(features, 0, records, stride, self._room, is_flipped, job.seed, job.groups),
+            x=tables.x[0],
+            y=tables.y[0],
+        )
+        return cell, tables
+
+    def _add_to_field(self, cell: int, null: CellNull, sigma: float) -> None:
+        if self._job.field and self._is_in_field(slice(cell, cell + 1)):
+            found = self._job.field.scores_of_features(null, sigma)
+            np.maximum(self.extremes, found, out=self.extremes)
+
+    def _test_cell(
+        self, cell: int, null: CellNull, sigma: float, misfit: float, scored: float
+    ) -> None:
+        """Test `sigma`, and score the σ₁ `scored`. The `misfit` is added to the noise floor."""
+        out = self._out
+        if self._tester and not np.isnan(block := out.block[cell]):
+            out.p_value[cell], floor = self._tester.test_features(null, sigma, int(block))
+            out.noise_floor[cell] = np.clip(floor + misfit, 0, 1)
+        if self._job.is_ranking:
+            self._score(cell, scored, np.clip(floor_of_features(null.singly()) + misfit, 0, 1))
 
     def _choose_blocks(
         self, tables: Tables, batch: Batch, is_chosen: np.ndarray

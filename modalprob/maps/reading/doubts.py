@@ -21,6 +21,7 @@ from .rules import FEW_RECORDS
 from .variables import Name
 
 LEAST_SHARE_LEFT = 0.001
+FEWEST_GROUPS = 10
 _MOST_NAMED = 20
 # Among the thousands of cells of a grid, a few get their σ₁ from a few records by chance.
 _LEAST_SHARE_OF_CELLS = 0.01
@@ -29,17 +30,18 @@ _LEAST_SHARE_OF_TESTS = 0.15
 
 
 class Flag(IntFlag):
-    """A finding about one cell. `INFINITE` and `TOO_MANY_LABELS` raise, except in a ranking."""
+    """A finding about one cell. `INFINITE` and `MANY_LABELS` raise, except in a ranking."""
 
     X_CROWDED = 1
     Y_CROWDED = 2
     RARE_MODE = 4
     INFINITE = 8
-    TOO_MANY_LABELS = 16
+    MANY_LABELS = 16
     AUTOCORRELATED = 32
     LONG_BLOCK = 64
     X_DETERMINED = 128
     Y_DETERMINED = 256
+    FEW_GROUPS = 512
 
 
 def infinite_values(name: Name, where: str = "") -> str:
@@ -68,6 +70,7 @@ class Doubts:
     determined: list[Name] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     autocorrelated: list[tuple[Name, Name]] = field(default_factory=list)
+    few_groups: list[tuple[Name, Name]] = field(default_factory=list)
     n_tested: int = 0
     n_untested: int = 0
     most_untested_steps: int = 0
@@ -102,11 +105,8 @@ class Doubts:
         def flagged(numbers: np.ndarray, flag: Flag) -> np.ndarray:
             return np.broadcast_to(numbers, flags.shape)[(flags & int(flag)) > 0]
 
-        for flag, describe in (
-            (Flag.INFINITE, infinite_values),
-            (Flag.TOO_MANY_LABELS, too_many_labels),
-        ):
-            self.unusable |= {names[i]: describe(names[i]) for i in np.unique(flagged(x, flag))}
+        infinite = (names[i] for i in np.unique(flagged(x, Flag.INFINITE)))
+        self.unusable |= {name: infinite_values(name) for name in infinite}
         crowded = np.union1d(flagged(x, Flag.X_CROWDED), flagged(y, Flag.Y_CROWDED))
         self.crowded += [names[i] for i in crowded]
         determined = np.union1d(flagged(x, Flag.X_DETERMINED), flagged(y, Flag.Y_DETERMINED))
@@ -115,6 +115,7 @@ class Doubts:
         for flag, least_share, found in (
             (Flag.RARE_MODE, _LEAST_SHARE_OF_CELLS, self.rare_modes),
             (Flag.AUTOCORRELATED, _LEAST_SHARE_OF_TESTS, self.autocorrelated),
+            (Flag.FEW_GROUPS, _LEAST_SHARE_OF_TESTS, self.few_groups),
         ):
             pairs = np.column_stack([flagged(x, flag), flagged(y, flag)])
             n_counted = flags.size if flag is Flag.RARE_MODE else n_tested
@@ -182,6 +183,12 @@ class Doubts:
                 "slowly for their length: even with blocks of a sixth of it, p_value is too small "
                 "and noise_floor too low. Remove trends and cycles, or take differences. To "
                 "accept a length, pass block=, which is 1 for independent records."
+            )
+        if self.few_groups:
+            lines.append(
+                f"The records of {_list_pairs(self.few_groups)} lie in fewer than {FEWEST_GROUPS} "
+                "groups, so even a strong dependence may stay under the noise floor. Use smaller "
+                "groups, if those are independent too."
             )
         if lines:
             warn("\n".join(lines), category)

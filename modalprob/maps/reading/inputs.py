@@ -12,14 +12,15 @@ import xarray as xr
 
 from ...core.arguments import as_list
 from ...core.containers import as_pandas, index_of_records
-from ...core.messages import listing, quote
+from ...core.messages import listing, plural, quote
 from ...core.options import check_dense
 from ...inputs.columns import as_column, name_of
-from ...inputs.controls import coordinate_named, named_controls
+from ...inputs.controls import coordinate_named, is_coordinate, named_controls
 from ...inputs.features import Dims
 from ...inputs.frames import columns_of, require_names, split_weights
 from ...inputs.layout import broadcast_sizes, check_alignment
 from ...inputs.variables import Input
+from ...labels.encoding import encode
 from .rules import Choice, read_basis
 from .variables import MapVariable, Name, RawVariable, read_variable, read_weights
 
@@ -41,6 +42,7 @@ class MapArguments:
     bases: Any
     given: Any
     given_basis: Any
+    groups: Any = None
 
     @cached_property
     def control_columns(self) -> list[Hashable]:
@@ -52,14 +54,33 @@ class MapArguments:
     @cached_property
     def controls(self) -> dict[Hashable, Input]:
         """Each control, by name."""
-        x, given, columns = self.x, self.given, self.control_columns
-        holders = [x, self.y, *(x.values() if isinstance(x, dict) else ())]
+        x, given, columns, holders = self.x, self.given, self.control_columns, self._holders
         if columns:
             given = {
                 name: x[name] if name in columns else coordinate_named(name, holders, "given")
                 for name in as_list(given)
             }
         return named_controls(as_pandas(given), self.given_basis, holders)
+
+    @cached_property
+    def design_columns(self) -> list[Hashable]:
+        """The columns of the frame x that are controls or groups, and so are not measured."""
+        return [*self.control_columns, *[self.groups] * isinstance(self.groups, str)]
+
+    @cached_property
+    def group_labels(self) -> Any:
+        """Each record's group. Text names a column, a coordinate or a part of a date."""
+        if not isinstance(name := self.groups, str):
+            return as_pandas(self.groups)
+        if is_frame(self.x) and not is_coordinate(name, self._holders):
+            require_names([name], list(columns_of(self.x)), "groups=")
+            return as_pandas(self.x[name])
+        return coordinate_named(name, self._holders, "groups")
+
+    @property
+    def _holders(self) -> list[Any]:
+        """All that may have coordinates."""
+        return [self.x, self.y, *(self.x.values() if isinstance(self.x, dict) else ())]
 
     def basis_of(self, name: Hashable, option: str, default: str | None = None) -> Choice:
         """Return a variable's basis. The `option`, "x_basis" or "y_basis", overrides ``bases``."""
@@ -77,7 +98,7 @@ class MapArguments:
 class MapInputs(NamedTuple):
     """Two aligned variables, any weights and controls, and the dimensions to reduce.
 
-    The controls come last among the `names`.
+    The controls come last among the `names`. `groups` has a code for each record of a series.
     """
 
     x: MapVariable
@@ -86,6 +107,7 @@ class MapInputs(NamedTuple):
     dims: list[Hashable]
     names: tuple[Name, ...]
     controls: tuple[MapVariable, ...] = ()
+    groups: np.ndarray | None = None
 
     @property
     def arrays(self) -> list[xr.DataArray]:
@@ -115,9 +137,11 @@ class _Aligner:
         self, arguments: MapArguments, series: dict[str, Any], candidates: Iterable[Any]
     ) -> None:
         self._controls, self.dim = arguments.controls, arguments.dim
+        self._groups = arguments.group_labels
         arrays = (data for data in candidates if isinstance(data, xr.DataArray) and data.ndim)
         self._template = next(arrays, None)
         if self._template is None:
+            series = series | ({} if self._groups is None else {"groups": self._groups})
             check_alignment(series | {c.role: as_pandas(c.data) for c in self._controls.values()})
             self.dim = self.dim or "record"
 
@@ -148,7 +172,7 @@ class _Aligner:
         return [] if given is None else [read_weights(self.with_dims(given, "weights"), given)]
 
     def with_controls(self, inputs: MapInputs) -> MapInputs:
-        """Add the controls to the inputs, and broadcast them all."""
+        """Add the controls and the groups to the inputs, and broadcast them all."""
         dims, names = inputs.dims, [Name(title, "given_basis") for title in self._controls]
         others = dict(zip(("x", "y", "weights"), inputs.arrays, strict=False))
         controls: list[MapVariable] = []
@@ -164,7 +188,30 @@ class _Aligner:
             basis = read_basis("given_basis", control.basis)
             number = len(inputs.names) + len(controls)
             controls.append(read_variable(raw, name, basis, dims, number))
-        return _broadcast(inputs._replace(names=(*inputs.names, *names), controls=tuple(controls)))
+        inputs = _broadcast(
+            inputs._replace(names=(*inputs.names, *names), controls=tuple(controls))
+        )
+        if self._groups is None:
+            return inputs
+        check_alignment(others | {"groups": self._group_codes})
+        sizes = {name: inputs.x.values.sizes[name] for name in dims}
+        if further := [name for name in self._group_codes.dims if name not in sizes]:
+            raise ValueError(
+                f"groups must be the same in every cell, but varies along {listing(further)}. It "
+                f"may only have the dimensions that are reduced: {listing(dims)}."
+            )
+        return inputs._replace(groups=self._group_codes.variable.set_dims(sizes).values.ravel())
+
+    @cached_property
+    def _group_codes(self) -> xr.DataArray:
+        array, values = self.with_dims(self._groups, "groups")
+        flat = as_column(array.compute(), "groups").values if values is None else values
+        codes, labels = encode(flat, "groups")
+        if len(labels) < 2:
+            raise ValueError(
+                f"groups has {plural(len(labels), 'label')}, but a variance takes two."
+            )
+        return array.copy(data=codes.astype(np.int64).reshape(array.shape))
 
 
 def is_frame(data: Any) -> bool:
@@ -200,7 +247,7 @@ def read_all_pairs(arguments: MapArguments) -> MapInputs:
         raise TypeError("For all pairs, bases= or x_basis= gives the bases, and not y_basis=.")
     arguments.check_bases(list(columns_of(arguments.x)))
     columns, weights = split_weights(arguments.x, as_pandas(arguments.weights))
-    columns = {key: c for key, c in columns.items() if key not in arguments.control_columns}
+    columns = {key: c for key, c in columns.items() if key not in arguments.design_columns}
     if len(columns) < 2:
         raise ValueError(f"Pairs need two variables; got {listing(columns) or 'none'}.")
     first_column = as_pandas(next(iter(columns.values())))
@@ -241,7 +288,7 @@ def read_against_target(arguments: MapArguments) -> Iterator[tuple[Name, MapInpu
     titles = list(columns_of(arguments.x))
     columns, weights = split_weights(arguments.x, as_pandas(arguments.weights))
     title, target = _take_target(arguments.x, columns, as_pandas(arguments.y))
-    columns = {key: c for key, c in columns.items() if key not in arguments.control_columns}
+    columns = {key: c for key, c in columns.items() if key not in arguments.design_columns}
     arguments.check_bases(titles if title in titles else [*titles, title])
     if not columns:
         raise ValueError(f"There is no column to rank beside the target {quote(title)}.")
@@ -351,7 +398,7 @@ def check_free_names(
 
 def _broadcast(inputs: MapInputs) -> MapInputs:
     """Give every array all the dimensions to reduce, as a view."""
-    x, y, weights, dims, names, controls = inputs
+    x, y, weights, dims, names, controls, _ = inputs
     sizes = {name: (dict(x.values.sizes) | dict(y.values.sizes))[name] for name in dims}
 
     def expand(array: xr.DataArray) -> xr.DataArray:

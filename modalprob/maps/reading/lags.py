@@ -1,5 +1,6 @@
 """Read ``lags=``: at lag k, x at step t + k is paired with y at step t."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ _MOST_STEP_RATIO = 1.5
 _TIME_INDEXES = pd.DatetimeIndex, pd.TimedeltaIndex, pd.PeriodIndex
 
 
-def read_lags(lags: Any) -> xr.DataArray:
+def read_lags(lags: Any, dim: Hashable, n_steps: int) -> xr.DataArray:
     """Return the lags along their dimension, or a scalar zero if there are none."""
     if lags is None:
         return xr.DataArray(0)
+    if isinstance(lags, range):  # its ends are checked before it takes any memory
+        _check_lengths(np.array([*lags[:1], *lags[1:][-1:]], object), dim, n_steps)
     values = np.atleast_1d(lags)
     if not values.size:
         raise ValueError("lags= is empty. Give at least one lag, or None.")
@@ -26,6 +29,7 @@ def read_lags(lags: Any) -> xr.DataArray:
         raise TypeError(
             f"lags= must be whole numbers of steps, such as range(13); got {listing(values, 3)}."
         )
+    _check_lengths(values, dim, n_steps)
     index = pd.Index(values.astype(np.int64))
     if index.has_duplicates:
         raise ValueError(f"lags= repeats {listing(index[index.duplicated()].unique())}.")
@@ -33,9 +37,9 @@ def read_lags(lags: Any) -> xr.DataArray:
     return xr.DataArray(index.to_numpy(copy=True), {LAG_DIM: (LAG_DIM, index, attrs)}, LAG_DIM)
 
 
-def check_lags(lags: xr.DataArray, dim: Any, n_steps: int) -> None:
+def _check_lengths(lags: np.ndarray, dim: Hashable, n_steps: int) -> None:
     """Raise if a lag is as long as the series."""
-    if (too_long := lags.values[np.abs(lags.values) >= n_steps]).size:
+    if (too_long := lags[(lags >= n_steps) | (lags <= -n_steps)]).size:
         raise ValueError(
             f"lags= has {listing(too_long)}, but there are only {n_steps:,} steps along {dim!r}."
         )

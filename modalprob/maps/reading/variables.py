@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from modalprob_kernels.levels import MOST_LEVELS
+
 from ...bases.builtin import Spline, check_calendar
 from ...core.messages import quote
 from ...core.options import check_dense
@@ -17,6 +19,8 @@ from ...inputs.columns import (
     describe_position,
     is_constant_as_floats,
 )
+from ...inputs.doubts import check_stray_text, text_among_numbers
+from ...inputs.text import not_numbers, stray_text
 from ...labels.days import to_days
 from ...labels.encoding import Values, encode
 from ..features.functions import CurveBasis
@@ -89,12 +93,15 @@ def read_variable(
         basis, rule = Spline(), Rule.CURVES
     curves = basis if isinstance(basis, CurveBasis) else None
     if rule not in LABEL_RULES and kind is Kind.OTHER:
+        if values is not None and stray_text(values):
+            raise not_numbers(str(name), values)
         use = "to have curves" if curves else "to be binned"
         raise TypeError(
             f"{name} must hold numbers or dates {use}; its type is "
             f"{(array if values is None else values).dtype}. Convert it with pd.to_numeric, or "
             f"pass {name.format_basis_argument('categorical')}."
         )
+    may_be_numbers = rule == Rule.LABELS_BY_DEFAULT and kind is Kind.OTHER and not is_categorical
     if is_categorical:  # by value, since the default block depends on the order of the codes
         values = np.asarray(pd.Series(values).astype(object))
     # Bins depend only on order, which codes keep exactly for any resolution, zone or calendar.
@@ -110,7 +117,7 @@ def read_variable(
     if curves and kind is Kind.DATE:
         floats = _convert(array, values, name, lambda flat: _days_of(flat, name, curves))
     elif rule in LABEL_RULES or kind is Kind.DATE or is_rounded:
-        floats = _convert(array, values, name, lambda flat: _codes_of(flat, name))
+        floats = _convert(array, values, name, lambda flat: _codes_of(flat, name, may_be_numbers))
     else:
         floats = _as_numbers(array, values, str(name))
     return MapVariable(floats, xr.DataArray(int(rule)), xr.DataArray(number), (curves,))
@@ -123,6 +130,8 @@ def read_weights(raw: RawVariable, given: Any) -> xr.DataArray:
         values = _flat_unless_numbers(array, Name("weights", ""))
     typed = np.zeros(1, array.dtype) if values is None else values
     if kind_of(typed) not in _NUMERIC or (values is None and array.dtype == object):
+        if stray_text(typed):
+            raise not_numbers("weights", typed)
         raise TypeError(f"weights must be numbers; their type is {typed.dtype}.")
     weights = _as_numbers(array, values, "weights").astype(float, copy=False)
     is_lazy = weights.chunks is not None
@@ -183,11 +192,15 @@ def _convert(
     return xr.DataArray(floats_of(flat, array.shape), array.coords, array.dims)
 
 
-def _codes_of(values: Values, name: Name) -> np.ndarray:
+def _codes_of(values: Values, name: Name, may_be_numbers: bool) -> np.ndarray:
     try:
-        codes = encode(values, str(name.title)).codes
+        codes, labels = encode(values, str(name.title))
     except NotImplementedError:  # Arrow cannot hash lists; as objects they get our own message
-        codes = encode(np.asarray(values, object), str(name.title)).codes
+        codes, labels = encode(np.asarray(values, object), str(name.title))
+    if may_be_numbers and text_among_numbers(labels):
+        if len(labels) > MOST_LEVELS:
+            raise not_numbers(str(name), labels)
+        check_stray_text(name.title, labels, name.format_basis_argument("categorical"))
     return np.where(codes < 0, np.nan, codes)
 
 

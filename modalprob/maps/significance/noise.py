@@ -10,6 +10,7 @@ from modalprob_kernels.threads import batches
 from ...core.arrays import random_signs
 from ...core.deferred import scipy
 from .nulls import CellNull
+from .weights import factors_of_levels
 
 FLOOR_QUANTILE = 0.9
 _N_DRAWS = 199
@@ -17,8 +18,6 @@ _BATCH = 2**16
 # Drawing a cell of a table costs about as much as shuffling this many records.
 _RECORDS_PER_CELL = 10
 _FEWEST_EXPECTED = 5
-# Independent records may share signs. This many signs give the same floor as one for each record.
-_MOST_SIGNS = 4096
 
 # Given a stack of tables, it fills an array with their σ₁.
 TopSigmas = Callable[[np.ndarray, np.ndarray], None]
@@ -37,23 +36,25 @@ def noise_floor(
     table = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
     variances = np.bincount(cells, weights**2, table.size).reshape(shape)
     independent = np.outer(table.sum(axis=1), table.sum(axis=0))
-    # The sum of the variances is one over the effective number of records.
-    if independent.min() >= _FEWEST_EXPECTED * variances.sum():
+    # A cell has its own effective number of records: many, if its weights are small.
+    expected_variances = np.outer(variances.sum(axis=1), variances.sum(axis=0)) / variances.sum()
+    if (independent**2 >= _FEWEST_EXPECTED * expected_variances).all():
         # Well-filled cells are about normal, whatever the weights depend on.
         rng, deviations = np.random.default_rng(seed), np.sqrt(variances)
         tables = (rng.normal(independent, deviations)[None] for _ in range(_N_DRAWS))
         return _floor_of_tables(tables, top_sigmas)
-    # Weights may depend on either variable, and a shuffle is exact if they stay with that one.
-    shuffles = _shuffled_tables(x, y, weights, seed), _shuffled_tables(y, x, weights, seed)
-    return max(_floor_of_tables(tables, top_sigmas) for tables in shuffles)
+    return max(
+        _floor_of_tables(_shuffled_tables(*shuffle, seed), top_sigmas)
+        for shuffle in _shuffles(x, y, weights)
+    )
 
 
-def floor_of_features(null: CellNull, seed: int) -> float:
-    """Return that percentile for a cell with curves or controls."""
-    rng, records, found = np.random.default_rng(seed), np.arange(len(null.steps)), []
+def floor_of_features(null: CellNull) -> float:
+    """Return that percentile for a cell with curves, controls, groups or very many labels."""
+    rng, records, found = np.random.default_rng(null.seed), np.arange(len(null.steps)), []
     if null.is_flipped:
-        blocks = records * min(len(records), _MOST_SIGNS) // len(records)
-        return _percentile(null.flip(blocks, random_signs(rng, (_N_DRAWS, blocks[-1] + 1))))
+        n_signs = int(min(null.occupied_steps[-1] + 1, null.most_signs))
+        return _percentile(null.flip(null.occupied_steps, random_signs(rng, (_N_DRAWS, n_signs))))
     for part in batches(0, _N_DRAWS, max(_BATCH // len(records), 1)):
         orders = np.tile(records, (part.stop - part.start, 1))
         found.append(null.shuffle(records, rng.permuted(orders, axis=1, out=orders)))
@@ -76,15 +77,30 @@ def _floor_of_margins(
     return _floor_of_tables((draw(size=p.stop - p.start).astype(float) for p in parts), top_sigmas)
 
 
+def _shuffles(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """List the shuffles that suit the weights, as arguments of `_shuffled_tables`.
+
+    A shuffle is exact if the weights stay with the one variable that they depend on. If they
+    depend on both, each keeps its own factor, and the rest stays once with x and once with y.
+    """
+    x_factors, y_factors = factors_of_levels(x, weights), factors_of_levels(y, weights)
+    with_x = x, y, weights / y_factors[y], y_factors
+    with_y = y, x, weights / x_factors[x], x_factors
+    if np.ptp(x_factors) and not np.ptp(y_factors):
+        return [with_x]
+    return [with_y] if np.ptp(y_factors) and not np.ptp(x_factors) else [with_x, with_y]
+
+
 def _shuffled_tables(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, y_factors: np.ndarray, seed: int
 ) -> Iterator[np.ndarray]:
-    """Shuffle y against x and the weights, and yield each table as a stack of one."""
+    """Shuffle y and its levels' factors against x and the weights. Yield stacks of one table."""
     shape, rng = (int(x.max()) + 1, int(y.max()) + 1), np.random.default_rng(seed)
     starts, shuffled = x * shape[1], y.astype(np.uint8)
     for _ in range(_N_DRAWS):
         rng.shuffle(shuffled)
-        yield np.bincount(starts + shuffled, weights, shape[0] * shape[1]).reshape(1, *shape)
+        table = np.bincount(starts + shuffled, weights, shape[0] * shape[1])
+        yield table.reshape(1, *shape) * y_factors
 
 
 def _floor_of_tables(stacks: Iterable[np.ndarray], top_sigmas: TopSigmas) -> float:

@@ -1,9 +1,10 @@
 """The null distribution of one cell's σ₁: x and y are independent, given the controls."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from ...core.arrays import ratio
 from ...core.deferred import kernels
 from ...core.options import check_dense
 from ..features.orthonormal import CellFeatures, Group, singular_values
+from .exchanges import draw_donors
 
 # A kernel cannot be interrupted, so one call visits only about this many records.
 _RECORDS_PER_CALL = 2**22
 # With this many products in a block, one BLAS call for each block is faster.
 _LONG_BLOCK = 2**11
+# A group's mean keeps at least this share of its variance, unless the controls remove it whole.
+_LEAST_KEPT = 0.05
 
 
 @dataclass
@@ -26,6 +30,7 @@ class CellNull:
 
     A shuffle would separate y from its controls, or from weights that vary. Such a cell
     `is_flipped`: each block's products of residuals get a random sign, which keeps their variances.
+    With `groups`, which are codes of the whole series, each group is one step.
     """
 
     features: CellFeatures
@@ -34,38 +39,88 @@ class CellNull:
     stride: int
     room: int
     is_flipped: bool
+    seed: int
+    groups: np.ndarray | None = None
+
+    # Independent steps may share signs. This many give the same floor as one for each step.
+    most_signs: ClassVar[float] = 4096
 
     def __post_init__(self) -> None:
+        if self.groups is None:
+            self.steps = self.records // self.stride
+        else:
+            self.records = self.records[np.argsort(self.groups[self.records], kind="stable")]
+            self.steps, self.stride, self.is_flipped = self.groups[self.records], 1, True
         weights = self.features.functions.weights
         self._weights = weights[self.cell % len(weights)].take(self.records)
-        self.steps = self.records // self.stride
 
     @cached_property
     def occupied_steps(self) -> np.ndarray:
         """Each record's step, counting only the steps that have a record."""
         return np.cumsum(np.diff(self.steps, prepend=self.steps[0]) > 0)
 
+    def singly(self) -> Self:
+        """Return the null under which each record, or each group, is independent of all others."""
+        is_flipped = bool(self.features.functions.controls or np.ptp(self._weights))
+        return replace(self, stride=1, is_flipped=is_flipped)
+
     def shuffle(self, blocks: np.ndarray, orders: np.ndarray) -> np.ndarray:
         """Return σ₁ for each order of the blocks. `blocks` numbers each record's, rising."""
-        x, y = (side.at(self.cell, self.records) for side in self.features.functions.sides[:2])
-        x_coef, y_coef = (
-            self.features.coefficients(self.cell, side) for side in (Group.X, Group.Y)
-        )
+        x_firsts, x_curves, n_x = self._functions_of_x()
+        y = self.features.functions.sides[1].at(self.cell, self.records)
+        y_coef = self.features.coefficients(self.cell, Group.Y)
         starts = np.searchsorted(blocks, np.arange(blocks[-1] + 2))
-        n_x, n_y = x_coef.shape[1], y_coef.shape[1]
+        n_y = y_coef.shape[1]
         step = max(min(self.room // (n_x * n_y), _RECORDS_PER_CALL // len(blocks)), 1)
         sigma = np.empty(len(orders))
         for draws in batches(0, len(orders), step):
             sums = np.zeros((draws.stop - draws.start, n_x, n_y))
             kernels.moments.sum_shuffled_products(
-                *x, *y, self._weights, starts, orders[draws], sums
+                x_firsts, x_curves, *y, self._weights, starts, orders[draws], sums
             )
             half = (sums.reshape(-1, n_y) @ y_coef.T).reshape(len(sums), n_x, -1)
-            sigma[draws] = singular_values(x_coef @ half)[:, 0]
+            sigma[draws] = singular_values(self._whiten_x(half))[:, 0]
         return sigma
 
     def flip(self, blocks: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """Return σ₁ for each row of the blocks' signs. `blocks` numbers each record's, rising."""
+        """Return σ₁ for each row of the blocks' signs. `blocks` numbers each record's, rising.
+
+        If there are fewer signs than blocks, neighbours share one.
+        Flips miss the variance of a combination that is absent by chance, which matters where a
+        few blocks hold a level. There each draw is raised to the draw of the same rank among
+        exchanges of y between the blocks. So p-values and floors are the larger of the two.
+        """
+        sigma = self._flip(blocks * signs.shape[1] // max(blocks[-1] + 1, signs.shape[1]), signs)
+        if self._needs_exchange:
+            donors = draw_donors(blocks, len(signs), np.random.default_rng(self.seed))
+            ranks = np.argsort(sigma)
+            sigma[ranks] = np.maximum(sigma[ranks], np.sort(self._exchange(donors)))
+        return sigma
+
+    @property
+    def _needs_exchange(self) -> bool:
+        return self.groups is not None
+
+    def _functions_of_x(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """Return x's functions at the records, and their number."""
+        side = self.features.functions.sides[0]
+        return *side.at(self.cell, self.records), side.size
+
+    def _whiten_x(self, sums: np.ndarray) -> np.ndarray:
+        """Turn sums over x's functions into sums over its features."""
+        return self.features.coefficients(self.cell, Group.X) @ sums
+
+    def _exchange(self, draws: Iterable[np.ndarray]) -> np.ndarray:
+        """Return σ₁ for each draw of the records that give the others their y."""
+        if not (self.features.functions.controls or np.ptp(self._weights)):
+            singly = np.arange(len(self.records))
+            return np.concatenate([self.shuffle(singly, donors[None]) for donors in draws])
+        # Either side may be the one that the weights go with, so each takes their root.
+        x, y = (side * np.sqrt(self._weights)[:, None] for side in self._evaluate())
+        x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+        return np.array([singular_values((x.T @ y.take(d, 0))[None])[0, 0] for d in draws])
+
+    def _flip(self, blocks: np.ndarray, signs: np.ndarray) -> np.ndarray:
         x, y, between_tracks = self._residuals
         step, sigma = max(self.room // between_tracks.size, 1), np.empty(len(signs))
         for draws in batches(0, len(signs), step):
@@ -81,10 +136,7 @@ class CellNull:
 
         That part is the covariance of the tracks' means, which a shuffle would also keep.
         """
-        features, cell, records, weights = self.features, self.cell, self.records, self._weights
-        shape = 2, len(records), int(features.ranks[cell, [Group.X, Group.Y]].sum())
-        check_dense("Flipping signs", shape, "Use smaller bases or shorter series")
-        x, y = (features.evaluate(cell, side, records) for side in (Group.X, Group.Y))
+        (x, y), records, weights = self._evaluate(), self.records, self._weights
         between_tracks = np.zeros((x.shape[1], y.shape[1]))
         if self.stride > 1:
             tracks = records % self.stride
@@ -96,6 +148,24 @@ class CellNull:
             x, y = x - x_means[tracks], y - y_means[tracks]
             between_tracks = (masses * x_means).T @ y_means
         return x * (weights / np.sqrt(self._variances_kept()))[:, None], y, between_tracks
+
+    def _evaluate(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the features of x and y. Groups' means get back what regression took of them."""
+        features, cell, records = self.features, self.cell, self.records
+        sides = [Group.X, Group.Y, *[Group.CONTROLS] * (self.groups is not None)]
+        shape = 2 + self._needs_exchange, len(records), int(features.ranks[cell, sides].sum())
+        check_dense("Flipping signs", shape, "Use smaller bases or shorter series")
+        x, y, *controls = (features.evaluate(cell, side, records) for side in sides)
+        if controls:
+            own, weights = self.occupied_steps, self._weights[:, None]
+            starts = np.flatnonzero(np.diff(own, prepend=-1))
+            masses = np.add.reduceat(weights, starts)
+            sums = np.add.reduceat(weights * controls[0], starts)
+            kept = 1 - np.sum(sums**2, axis=1, keepdims=True) / masses
+            gains = kept.clip(_LEAST_KEPT) ** -0.25 - 1  # for each side, so half of the root
+            for side in x, y:
+                side += (gains * np.add.reduceat(weights * side, starts) / masses)[own]
+        return x, y
 
     def _variances_kept(self) -> np.ndarray:
         """Return the share of white noise's variance that each record's residual has.
