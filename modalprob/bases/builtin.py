@@ -12,6 +12,7 @@ from ..labels.alphabet import Binning
 from ..labels.days import as_days, calendar_of
 from .curves import BSplines
 from .distribution import Distribution, default_bins
+from .heaps import merge_heaps
 from .protocol import Basis, FittedBasis
 
 MOST_KNOTS = 500
@@ -46,8 +47,10 @@ class Bins:
         if self.edges is None:
             # Equal values go where the middle of their weight falls, so that none is split.
             n_bins = self.n_bins or default_bins(data.n_records)
-            bins = np.floor((cumulative - data.mass / 2) * n_bins / cumulative[-1] + 1e-9)
-            edges = np.concatenate([values[:1], values[:-1][np.diff(bins) > 0], values[-1:]])
+            heaps = Distribution.of_counts(merge_heaps(values, data.n_records), data.mass)
+            middles = np.cumsum(heaps.mass) - heaps.mass / 2
+            bins = np.floor(middles * n_bins / cumulative[-1] + 1e-9)
+            edges = np.concatenate([values[:1], heaps.values[:-1][np.diff(bins) > 0], values[-1:]])
         else:
             edges = np.array(self.edges)
             if values[0] < edges[0] or values[-1] > edges[-1]:

@@ -57,8 +57,12 @@ def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
 
 def text_among_numbers(labels: pd.Index) -> list[str]:
     """Return the stray text for which a column of over a dozen numbers was taken for labels."""
-    is_plain = len(labels) > MOST_FLOAT_LEVELS + 1 and labels.dtype != "category"
-    return stray_text(labels) if is_plain and look_like_numbers(labels) else []
+    if len(labels) <= MOST_FLOAT_LEVELS + 1 or labels.dtype == "category":
+        return []
+    if not look_like_numbers(labels):
+        return []
+    are_ids = labels.inferred_type == "string" and labels.str.isdecimal().all()  # quick to see
+    return [] if are_ids else stray_text(labels)
 
 
 def check_stray_text(

@@ -33,7 +33,7 @@ class FrameEstimator(BaseEstimator):
     def _read_columns(self, X: Any, *, reset: bool) -> NamedColumns:
         """Return the columns by name or position, each with its own type and without an index."""
         if reset:  # an earlier fit must not answer for the new columns
-            vars(self).pop(self._fitted_attribute, None)
+            self.__dict__.pop(self._fitted_attribute, None)
         if isinstance(X := as_pandas(X), pd.DataFrame):
             columns = [as_column(column, "X").values for _, column in X.items()]
         elif np.ma.isMaskedArray(X):  # check_array would drop the mask

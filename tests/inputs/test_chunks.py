@@ -167,8 +167,10 @@ def test_fields_broadcast_whatever_their_chunks():
     weights = xr.DataArray(rng.random(8), dims="at")
     lazy = mp.count(cover.T.chunk(at=3, time=7), season.chunk(time=11), weights=weights)
     xr.testing.assert_allclose(lazy.counts(), mp.count(cover, season, weights=weights).counts())
-    plain = mp.count(da.from_array(cover.values, 4), cover.values % 2)
-    xr.testing.assert_equal(plain.counts(), mp.count(cover.values, cover.values % 2).counts())
+    with pytest.warns(mp.DataWarning, match="matrices"):
+        plain = mp.count(da.from_array(cover.values, 4), cover.values % 2)
+    flat = cover.values.ravel()
+    xr.testing.assert_equal(plain.counts(), mp.count(flat, flat % 2).counts())
 
 
 def test_empty_partitions_and_a_shuffle(frame):
