@@ -41,7 +41,7 @@ class SparseCell(CellNull):
 
     def sigma(self) -> np.ndarray:
         """Return all σ, largest first."""
-        return self._spectrum(self._y_features, self._weights)
+        return self._regression.sigma(self._y_features)
 
     def information(self) -> float:
         """Return the mutual information of the codes."""
@@ -53,16 +53,20 @@ class SparseCell(CellNull):
     @property
     def _needs_exchange(self) -> bool:
         """Flips keep each label's mass, which varies with y if the weights do."""
-        return True
+        return self.groups is not None or bool(np.ptp(self._y_factors))
 
     def _flip(self, blocks: np.ndarray, signs: np.ndarray) -> np.ndarray:
         flipped = (self._y_features * row[blocks, None] for row in signs)
-        return np.array([self._spectrum(y, self._weights).max(initial=0) for y in flipped])
+        return np.array([self._regression.sigma(y).max(initial=0) for y in flipped])
 
     def _exchange(self, draws: Iterable[np.ndarray]) -> np.ndarray:
-        factors = factors_of_levels(self._levels, self._weights)[self._levels]
-        y, rest = self._y_features, self._weights / factors
-        return np.array([self._spectrum(y[d], rest * factors[d]).max(initial=0) for d in draws])
+        factors, regression, found = self._y_factors, self._regression, []
+        for donors in draws:
+            if np.ptp(factors):
+                weights = self._weights / factors * factors[donors]
+                regression = _OnLabels(self._labels, self._controls, weights)
+            found.append(regression.sigma(self._y_features.take(donors, 0)).max(initial=0))
+        return np.array(found)
 
     def _functions_of_x(self) -> tuple[np.ndarray, np.ndarray, int]:
         return self._labels, np.empty((0, 4)), len(self._masses)
@@ -78,17 +82,33 @@ class SparseCell(CellNull):
     def _controls(self) -> np.ndarray:
         return self.features.evaluate(self.cell, Group.CONTROLS, self.records)
 
-    def _spectrum(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Return the canonical correlations of the labels with `y`, given the controls."""
-        labels, weighted = self._labels, self._controls * weights[:, None]
+    @cached_property
+    def _regression(self) -> "_OnLabels":
+        return _OnLabels(self._labels, self._controls, self._weights)
+
+    @cached_property
+    def _y_factors(self) -> np.ndarray:
+        return factors_of_levels(self._levels, self._weights)[self._levels]
+
+
+class _OnLabels:
+    """A weighted regression on the labels' indicators, given controls that span the constant."""
+
+    def __init__(self, labels: np.ndarray, controls: np.ndarray, weights: np.ndarray) -> None:
         scales = weights / np.sqrt(np.bincount(labels, weights))[labels]
-        indicators = sparse.csc_array((scales, labels, np.arange(len(labels) + 1)))
-        root, _ = whitener(self._controls.T @ weighted, atol=_ABSENT)
-        control_sums, fitted = indicators @ self._controls @ root, root.T @ (weighted.T @ y)
-        y_root, _ = whitener((y.T * weights) @ y - fitted.T @ fitted, atol=_ABSENT)
-        sums = (indicators @ y - control_sums @ fitted) @ y_root
+        self._indicators = sparse.csc_array((scales, labels, np.arange(len(labels) + 1)))
+        controls = controls @ whitener((controls.T * weights) @ controls, atol=_ABSENT)[0]
+        self._weights, self._weighted_controls = weights, controls.T * weights
+        self._control_sums = sums = self._indicators @ controls
         # Beside the labels, y is projected on what they leave of the controls.
-        left, shared = whitener(np.eye(len(fitted)) - control_sums.T @ control_sums, atol=_ABSENT)
-        further = left.T @ (control_sums.T @ sums)
-        squares = np.linalg.eigvalsh(sums.T @ sums + further.T @ further)[::-1]
-        return np.sqrt(squares.clip(0, 1))[: len(sums) - shared.shape[1]]
+        left, shared = whitener(np.eye(sums.shape[1]) - sums.T @ sums, atol=_ABSENT)
+        self._further, self._rank = left.T @ sums.T, len(sums) - shared.shape[1]
+
+    def sigma(self, y: np.ndarray) -> np.ndarray:
+        """Return the partial canonical correlations of the labels with the columns of `y`."""
+        fitted = self._weighted_controls @ y
+        root, _ = whitener((y.T * self._weights) @ y - fitted.T @ fitted, atol=_ABSENT)
+        sums = self._indicators @ y - self._control_sums @ fitted
+        further = self._further @ sums
+        squares = np.linalg.eigvalsh(root.T @ (sums.T @ sums + further.T @ further) @ root)
+        return np.sqrt(squares[::-1].clip(0, 1))[: self._rank]
