@@ -13,8 +13,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.arrays import ratio, runs
-from ..core.containers import is_dask_frame
-from ..core.messages import DataWarning, listing, warn
+from ..core.messages import listing
 from ..core.options import check_dense
 from ..inputs.controls import UNNAMED, control_columns, is_coordinate
 from ..inputs.variables import NO_CODES, Variable
@@ -26,7 +25,6 @@ from .transform import Unseen, features_of, subtract_by_record, sum_of_features
 
 # A feature of which the controls leave less than this share of the variance is determined by them.
 DETERMINED = 1e-9
-_NEARLY_DETERMINED = 1e-3
 _FEWER = "Use fewer controls, or pool their rare labels"
 
 
@@ -178,41 +176,12 @@ class Remainder(NamedTuple):
         return rows + self.axes * (stretch - 1) @ (self.axes.T @ rows)
 
 
-def raw_columns_of(
-    values: dict[Hashable, Any], variables: Sequence[Variable], unseen: Unseen = "nan"
-) -> Any:
-    """Return the controls' columns side by side, with NaN for a gap. What Dask holds stays lazy."""
-    places = _places(variables)
-    check_dense("The controls", (4, width := places[-1].stop, width), _FEWER)
-    units, sides = np.eye(width), {}
-    for name, variable, rows in zip(values, variables, places, strict=True):
-        ones = np.ones(variable.columns.width)
-        sides[name] = Side.of(variable, Formula(variable.columns, units[rows], 0 * ones), ones)
-    like = xr.DataArray(np.ones(width), dims="mode")
-    columns = sum_of_features(values, sides, unseen, np.nan, like)
-    names = [f"{name}[{i}]" for name, side in sides.items() for i in range(side.columns.width)]
-    if is_dask_frame(columns):
-        return columns.rename(columns=dict(enumerate(names, 1))).rename_axis(columns="column")
-    return columns.rename(mode="column").assign_coords(column=names)
-
-
 def refuse_determined(name: str, controls: Sequence[Hashable]) -> None:
     """Raise, since the controls leave nothing of a variable."""
     raise ValueError(
         f"{name!r} is determined by {listing(controls)}: with that held fixed it is constant, so "
         "nothing can depend on it. Leave out a control."
     )
-
-
-def check_enough_left(name: str, controls: Sequence[Hashable], share: float) -> None:
-    """Warn if the controls leave only this `share` of the variance of a variable's feature."""
-    if share < _NEARLY_DETERMINED:
-        warn(
-            f"{name!r} is nearly determined by {listing(controls)}, which leaves under 0.1% of the "
-            "variance of one of its features. The modes may then describe only what the controls' "
-            "curves miss. Leave out a control.",
-            DataWarning,
-        )
 
 
 def _may_be_the_same(pair: list[Hashable]) -> bool:

@@ -45,6 +45,7 @@ def mutual_information(fit: CCA) -> xr.Dataset:
     (0.642, 0.407, False)
     """
     sigma = spectrum_of(fit, "The mutual information")
+    check_noise(fit, "The mutual information")
     each, axes = _information(sigma), [mode_axis(fit.n_modes)]
     return dataset(
         *side_by_side(sigma @ sigma / 2, each.sum(), "mutual information"),
@@ -127,6 +128,7 @@ def unknown_task(features: FieldLike, fit: CCA) -> xr.Dataset:
     whitened = field.loadings.T @ rows.T
     basis = whitened @ inverse_root(whitened.T @ whitened, invariant=True)
     captured, best = np.sum((basis.T @ cross) ** 2), np.sum(sigma[: basis.shape[1]] ** 2)
+    check_noise(fit, "What the features capture", of_all=False)
     return task_dataset(captured, best, cross.shape[1])
 
 
@@ -157,6 +159,7 @@ def attributes(fit: CCA, *, epsilon: NumberOrPair, n_modes: int | None = None) -
     sigma = spectrum_of(fit, "An attribute")[: fit_of(fit).count_leading(n_modes)]
     x, y = as_pair("epsilon", epsilon)
     _check_epsilon(max(x, y))
+    check_noise(fit, "The link between the attributes", of_all=False)
     axes, ones = [mode_axis(len(sigma))], np.ones(len(sigma))
     slopes = {"u_error_from_s": x * ones, "u_error_from_t": x * sigma}
     slopes |= {"v_error_from_t": y * ones, "v_error_from_s": y * sigma}
@@ -199,6 +202,7 @@ def bottleneck(fit: CCA, *, epsilon: Numbers = None, n_modes: int | None = None)
     slopes = np.array([epsilons * np.ones_like(sigma), epsilons * sigma, epsilons**2 * sigma])
     local, exact = np.sum(slopes**2, axis=2) / 2, _information(slopes).sum(axis=2)
     optimum = np.array([_most_relevance(spectrum, rate) for rate in exact[0]])
+    check_noise(fit, "The relevance", of_all=False)
     return bottleneck_dataset(steps, local, exact, optimum, _information(spectrum).sum())
 
 
@@ -229,6 +233,7 @@ def bottleneck_curve(fit: CCA, *, beta: Numbers = None) -> xr.Dataset:
     check_dense("The bottleneck", (3, len(betas), len(squares)), "Use fewer values of beta")
     gain = np.maximum(betas[:, None] * squares, 1)
     rate = np.log(1 + (gain - 1) / (1 - squares)).sum(axis=1) / 2
+    check_noise(fit, "The relevance")
     return curve_dataset(betas, rate, rate - np.log(gain).sum(axis=1) / 2, squares[0])
 
 
@@ -285,6 +290,15 @@ def spectrum_of(result: CCA, what: str) -> np.ndarray:
     if fit.pair.spectrum[0] > 1 + 1e-7:
         raise ValueError(f"{what} needs a Gaussian, but the known covariance puts σ₁ above 1.")
     return np.minimum(fit.pair.spectrum, 1)
+
+
+def check_noise(result: CCA, what: str, *, of_all: bool = True) -> None:
+    """Warn if the information of all modes, or else the first mode, is mostly noise."""
+    fit = fit_of(result)
+    if fit.chance and of_all:
+        fit.chance.check_gaussian(what, fit.pair.spectrum)
+    elif fit.chance:
+        fit.chance.check_sigma(what, fit.sigma[0])
 
 
 def _information(correlation: np.ndarray) -> np.ndarray:

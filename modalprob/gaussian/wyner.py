@@ -17,7 +17,7 @@ from ..local.groups import given_sides
 from ..methods.cca.fit import CCAFit, CCARecipe
 from ..methods.cca.result import CCA, on_samples
 from ..methods.result import fit_of
-from .closed_forms import spectrum_of
+from .closed_forms import check_noise, spectrum_of
 
 
 def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInformation":
@@ -35,12 +35,14 @@ def common_information(fit: CCA, *, n_modes: int | None = None) -> "CommonInform
 
     Examples
     --------
-    >>> round(mp.gaussian.common_information(mp.cca(*mp.datasets.linnerud())).value, 3)
-    1.363
+    >>> fit = mp.cca(*mp.datasets.life_cycle_savings())
+    >>> round(mp.gaussian.common_information(fit).value, 3)
+    1.555
     """
     n_all = len(spectrum_of(fit, "Common information"))
     k = n_all if n_modes is None else as_integer("n_modes", n_modes)
     kept = fit_of(fit)
+    check_noise(fit, "The common information", of_all=n_modes is None)
     return CommonInformation(kept if k == fit.n_modes else CCARecipe(n_modes=k).solve(kept.pair))
 
 

@@ -16,6 +16,7 @@ from ..core.options import check_dense
 from ..core.types import ColumnLike
 from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
+from ..methods.pair.chance import check_top_mode
 from .chain import Chain, Which, sign_axis, sign_means, which_attributes
 from .geometry import exponent_from_means
 from .groups import check_size, draw_tilted, read_groups, simulated
@@ -70,7 +71,9 @@ def attributes(
     array([0.321, 0.167])
     """
     chain = Chain.strongest(modes, n_modes)
-    return Attributes(chain if epsilon is None else chain.with_epsilon(epsilon))
+    chain = chain if epsilon is None else chain.with_epsilon(epsilon)
+    check_top_mode(chain.fit, "The link between the attributes")
+    return Attributes(chain)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

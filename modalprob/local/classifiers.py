@@ -8,10 +8,12 @@ import xarray as xr
 from ..core.messages import warns_once
 from ..core.options import check_dense
 from ..core.types import ColumnLike, FieldLike
+from ..fit.chance import Chance
 from ..fit.transform import on_frame
 from ..inputs.features import Dims, Rows, frame_of, read_like
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
+from ..methods.pair.chance import chance_of_table
 from ..methods.pair.sources import as_crosstab, fit_behind
 from ..methods.pair.tables import plain_modes
 from ..sums.cdm import Cdm
@@ -82,6 +84,7 @@ def softmax(
         rows, mass = examples.rows, examples.mass
         best, cross_entropy = best_softmax(rows, mass, moments, tol=1e-3, most_steps=30)
         gap = moments.gap(moments.softmax().coef, best)
+    _check_score(examples, moments, "The H-score")
     local = entropy(moments.py) - moments.h_score
     return dataset(
         *_linear_arrays(moments.softmax(), examples),
@@ -105,7 +108,7 @@ def h_score(
     """Return the H-score alone: about how many nats a softmax on these features can save.
 
     The data are given as to `softmax`. On the records that it is computed from, k features of pure
-    noise score about k (classes − 1) / 2n.
+    noise score about k (classes − 1) / 2n, and a score that is mostly noise gets a warning.
 
     Examples
     --------
@@ -114,7 +117,9 @@ def h_score(
     0.1147
     """
     examples = read_examples(features, labels, dim, weights, missing)
-    return moments_of(examples.rows, examples.table).h_score
+    moments = moments_of(examples.rows, examples.table)
+    _check_score(examples, moments, "The H-score")
+    return moments.h_score
 
 
 @warns_once
@@ -221,6 +226,7 @@ def unknown_task(features: FieldLike, joint: JointLike) -> xr.Dataset:
     examples = read_examples(features, as_crosstab(joint, "The unknown task"))
     moments = moments_of(examples.rows, examples.table)
     best = _h_score_bound(examples, moments, joint)
+    _check_score(examples, moments, "What the features capture")
     return task_dataset(2 * moments.h_score, 2 * best, int(np.count_nonzero(moments.py)) - 1)
 
 
@@ -244,6 +250,14 @@ def _linear_arrays(linear: Logits, examples: Examples) -> tuple[xr.DataArray, xr
     axes = examples.features, examples.classes
     coef = labelled(linear.coef, axes, "coef", "softmax weight", "1/feature")
     return coef, labelled(linear.intercept, axes[1:], "intercept", "softmax bias")
+
+
+def _check_score(examples: Examples, moments: ClassMoments, what: str) -> None:
+    if examples.joint is not None and chance_of_table(examples.joint) is None:
+        return
+    ranks = moments.whitening.rank, int(np.count_nonzero(moments.py)) - 1
+    if chance := Chance.of(examples.sample, examples.table.total, *ranks):
+        chance.check_inertia(what, 2 * moments.h_score)
 
 
 def _h_score_bound(examples: Examples, moments: ClassMoments, source: Any) -> float:

@@ -7,10 +7,12 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_number
+from ..core.messages import quietly
 from ..core.options import check_dense
 from ..inputs.columns import check_unstored
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
+from ..methods.pair.chance import check_all_modes, check_top_mode
 from ..methods.pair.joint import Joint
 from ..methods.pair.sources import as_crosstab, as_plain_fit
 from ..methods.pair.tables import plain_modes
@@ -80,11 +82,13 @@ def bottleneck(
         most = joint.table.mutual_information()
         n_x, n_y = map(len, joint.table.support)
         if n_x * n_x * n_y <= _QUICK_WORK:
-            curve = bottleneck_curve(Joint(joint), seed=seed)
+            with quietly():
+                curve = bottleneck_curve(Joint(joint), seed=seed)
             points = np.append(0, curve["rate"]), np.append(0, curve["relevance"])
             # Interpolation falls just short of the curve, which the attribute itself may reach.
             optimum = np.maximum(np.interp(exact[0], *points), exact[1])
 
+    check_top_mode(fit, "The relevance")
     return bottleneck_dataset(steps, local, exact, optimum, most)
 
 
@@ -158,6 +162,7 @@ def bottleneck_curve(
     shape = 4, len(betas), max(max(n_x, n_y) * n_clusters, len(betas))
     check_dense("The bottleneck", shape, "Use fewer values of beta, or lower n_clusters=")
     rate, relevance = _blahut_arimoto(table.to_dense() / table.total, betas, n_clusters, rng)
+    check_all_modes(sums, "The relevance")
     return curve_dataset(betas, rate, relevance, slope)
 
 

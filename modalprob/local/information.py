@@ -9,6 +9,7 @@ from ..core.arguments import as_number
 from ..core.options import check_dense
 from ..labels.alphabet import mode_axis
 from ..labels.arrays import dataset, labelled, scalar
+from ..methods.pair.chance import check_all_modes
 from ..methods.pair.joint import Joint
 from ..methods.pair.sources import as_crosstab, as_plain_fit
 from ..sums.table import Table
@@ -38,6 +39,7 @@ def mutual_information(modes: JointLike) -> xr.Dataset:
     """
     fit = as_plain_fit(modes, "The local mutual information")
     exact = fit.require_joint("The exact mutual information").table.mutual_information()
+    check_all_modes(fit, "The mutual information")
     axes = [mode_axis(fit.n_modes)]
     return dataset(
         *side_by_side(fit.total_inertia / 2, exact, "mutual information"),

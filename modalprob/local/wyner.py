@@ -12,11 +12,12 @@ import xarray as xr
 from ..core.arguments import Seed, as_generator
 from ..core.arrays import ratio
 from ..core.display import Described, Description
-from ..core.messages import ApproximationWarning, plural, warn
+from ..core.messages import ApproximationWarning, plural, warn, warns_once
 from ..core.options import check_dense, fits_dense
 from ..core.types import ColumnLike
 from ..labels.alphabet import Alphabet, axis_of, mode_axis, numbered
 from ..labels.arrays import dataset, labelled
+from ..methods.pair.chance import check_all_modes, check_top_mode
 from ..methods.pair.fit import ModesFit
 from ..methods.pair.sources import as_plain_fit
 from ..methods.pair.tables import plain_modes
@@ -31,6 +32,7 @@ _MOST_MODES = 2_000
 _ZERO_SIGMA = 1e-12
 
 
+@warns_once
 def common_information(modes: JointLike, *, n_modes: int | None = None) -> "CommonInformation":
     """Return ν = Σσᵢ: about the least information in a W that makes X and Y independent.
 
@@ -57,7 +59,9 @@ def common_information(modes: JointLike, *, n_modes: int | None = None) -> "Comm
     >>> round(common.value, 3), common.exists, round(common.max_scale, 3)
     (0.649, False, 0.095)
     """
-    return CommonInformation(CommonVariable.of(modes, n_modes))
+    w = CommonVariable.of(modes, n_modes)
+    (check_all_modes if n_modes is None else check_top_mode)(w.fit, "The common information")
+    return CommonInformation(w)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

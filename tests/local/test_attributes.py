@@ -83,7 +83,7 @@ class TestAttributes:
         assert order_of(gap, 0.1) == pytest.approx(4, abs=0.1)
 
     def test_the_exponent_of_a_coin_is_its_chernoff_information(self):
-        exact = mp.local.attributes([[3, 1], [1, 3]], epsilon=0.6).exponents().exact
+        exact = mp.local.attributes([[30, 10], [10, 30]], epsilon=0.6).exponents().exact
         assert_close(exact[:, 0], -np.log(1 - np.array([0.6, 0.3]) ** 2) / 2, atol=1e-9)
 
     @pytest.mark.parametrize("of", ["u", "v", "uv"])

@@ -135,7 +135,8 @@ def test_units_offsets_and_collinear_columns(penguins):
 
 def test_an_unused_class_keeps_its_place():
     labels = pd.Categorical(list("aabab"), categories=list("zab"))
-    fit = mp.local.softmax([1, 2, 3, 4, 5], labels)
+    with pytest.warns(mp.ApproximationWarning, match="mostly noise"):
+        fit = mp.local.softmax([1, 2, 3, 4, 5], labels)
     assert_close(mp.local.class_probabilities(fit, [0, 9]).sel(y="z"), 0, atol=0)
     assert np.isfinite(fit.cross_entropy)
 

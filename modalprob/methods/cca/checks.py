@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ...core.messages import DataWarning, DegenerateModesWarning, plural, warn
+from ...core.arrays import ratio
+from ...core.messages import DataWarning, DegenerateModesWarning, plural, quote, warn
+from ...fit.determined import is_determined, warn_of_determined
 from ...fit.sides import GridSide
 from ...inference.design import Sampling
 from ...inputs.fields import Field
-from ...inputs.records import Records
-from ...inputs.samples import only_counted
+from ...inputs.records import AnySamples, Records
+from ...inputs.samples import is_complete, only_counted
+from ...inputs.variables import Variable
+from ...labels.alphabet import numbered
 from ...sums.burt import N_EXTREMES
 from .fit import CCAFit
 
@@ -22,6 +27,8 @@ _OUTLYING_SHARE, _NEARLY_ALL = 0.05, 0.9
 _GRADUAL = 1.25
 # A smaller loss of held-out correlation is not worth a warning.
 _LEAST_LOSS = 0.05
+# The values of a few features are examined, if the controls leave less than this share of them.
+_SUSPECT, _FEATURES_EXAMINED, _SAMPLES_EXAMINED = 0.75, 3, 2000
 
 
 def check_cca(fit: CCAFit) -> None:
@@ -73,6 +80,46 @@ def check_outlying_samples(fit: CCAFit) -> None:
             "values, make them NaN; otherwise take logarithms or ranks first.",
             DegenerateModesWarning,
         )
+
+
+def check_determined_features(fit: CCAFit, samples: AnySamples) -> None:
+    """Warn of a feature that the controls determine, although their curves leave some of it."""
+    variables = fit.recipe.control_variables
+    if not any(variable.is_smooth for variable in variables):
+        return  # labels leave nothing of what they determine
+    suspects = [(axis, i) for axis in (0, 1) for i in _best_predicted(fit, axis)]
+    if not suspects:
+        return
+    take = partial(_take_some, suspects, _SAMPLES_EXAMINED / fit.total)
+    columns = np.vstack(samples.add_up(take)).T
+    controls = [
+        variable.with_values(own if variable.is_smooth else own.astype(int))
+        for variable, own in zip(variables, columns[len(suspects) :], strict=True)
+    ]
+    for (axis, i), values in zip(suspects, columns, strict=False):
+        if is_determined(Variable(values, numbered("feature", 0)), controls):
+            label = fit.sides[axis].field.grid.labels[i]
+            name = label if isinstance(label, str) else f"{'xy'[axis]}[{quote(label)}]"
+            warn_of_determined(name, fit.recipe.given)
+
+
+def _best_predicted(fit: CCAFit, axis: int) -> np.ndarray:
+    """Return a few features of which the controls leave little, but not nothing."""
+    field = fit.sides[axis].field
+    left, taken = (np.sum(own**2, axis=1) for own in (field.loadings, fit.pair.slopes[axis]))
+    shares = np.where(field.whitener.any(axis=1), ratio(left, left + taken), 1)
+    best = np.argsort(shares)[:_FEATURES_EXAMINED]
+    return best[shares[best] < _SUSPECT]
+
+
+def _take_some(
+    features: Sequence[tuple[int, int]], share: float, samples: Records[Field]
+) -> list[np.ndarray]:
+    """Return some samples of these features, beside the controls' values."""
+    rows = np.flatnonzero(samples.masses * is_complete(samples))
+    rows = np.random.default_rng(0).permutation(rows)[: int(np.ceil(share * len(rows)))]
+    x, y, controls = (field.take(rows) for field in samples.variables)
+    return [np.column_stack([*((x, y)[axis][:, i] for axis, i in features), controls])]
 
 
 def check_sorted_rows(fit: CCAFit, samples: Records[Field], rng: np.random.Generator) -> None:

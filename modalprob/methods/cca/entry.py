@@ -22,7 +22,7 @@ from ...inputs.squares import read_square, read_vector
 from ...labels.grid import Grid
 from ...solvers.solve import Settings, Solver
 from ...sums.moments import SampleMoments
-from .checks import check_cca, check_outlying_samples, check_sorted_rows
+from .checks import check_cca, check_determined_features, check_outlying_samples, check_sorted_rows
 from .covariance import Covariance, moments_in
 from .fit import CCAFit, CCARecipe, WhitenedPair
 from .reading import read_for_fit
@@ -159,6 +159,7 @@ def cca(
         else:
             fit = recipe.solve(sums)
         fit = fit.keeping(samples)
+        check_determined_features(fit, samples)
     check_cca(fit)
     check_outlying_samples(fit)
     return CCA(fit)

@@ -12,6 +12,7 @@ import xarray as xr
 
 from ...bases.columns import is_gap
 from ...core.options import check_dense
+from ...fit.chance import Chance
 from ...fit.controls import Regressors, refuse_determined
 from ...fit.pipeline import Fit, Recipe, finish
 from ...fit.sides import GridSide, WhitenedField
@@ -106,6 +107,14 @@ class CCAFit(Fit[GridSide]):
     def n_control_features(self) -> int:
         """The degrees of freedom that the controls take."""
         return self.controls.rank if self.controls else 0
+
+    @property
+    def chance(self) -> Chance | None:
+        """What independent samples would show, where that has a closed form."""
+        if self.is_penalised or self.pair.has_known_marginal:
+            return None
+        p, q = self.pair.cross.shape
+        return Chance.of(self.pair.sample, self.pair.total, p, q, self.n_control_features)
 
     def scores(self, samples: Records[Field], axis: int, n_modes: int | None = None) -> np.ndarray:
         """Return the first features of x or y, for samples that are read as the fit's were."""

@@ -216,10 +216,11 @@ class CCA(TwoSidedResult[CCAFit]):
                 "Wilks's test needs the samples' own covariances, and more samples than features: "
                 f"the variables have {n_features:,} independent ones; n is {n}."
             )
-        if pair.sample.has_uneven_weights(self._fit.total):
+        is_unknown = pair.sample.weighted and pair.sample.sum_squared_weights is None  # once loaded
+        if is_unknown or pair.sample.has_uneven_weights(self._fit.total):
             warn(
-                "Wilks's test takes the samples to have equal weights, so these p-values are too "
-                "small. Use mp.rank_test, which allows for the weights.",
+                "Wilks's test takes the samples to have equal weights, so these p-values may be "
+                "too small. Use mp.rank_test, which allows for the weights.",
                 ApproximationWarning,
             )
         return _wilks_tests(pair.spectrum, pair.cross.shape, n - self._fit.n_control_features)
@@ -256,6 +257,8 @@ class CCA(TwoSidedResult[CCAFit]):
         if self._fit.held_out is not None:
             facts["ridge"] = "cross-validated; " + facts.get("ridge", "none")
         facts["solver"] = self._fit.report.describe()
+        if chance := self._fit.chance:
+            facts |= chance.describe(self._fit.sigma[0], None)
         is_shown = {"correlation": self._fit.is_penalised, "tied": self._fit.tied.any()}
         hidden = [name for name in is_shown if not is_shown[name]]
         return Description(plural(self.n_modes, "mode"), facts, table.drop(columns=hidden))

@@ -1,17 +1,13 @@
 """Warn when the top modes of two variables reflect rare labels or outliers, not the bulk."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...core.deferred import scipy, sparse
-from ...core.messages import DataWarning, DegenerateModesWarning, listing, plural, quote, warn
-from ...fit.controls import Regressors, Remainder, check_enough_left
+from ...core.messages import DataWarning, DegenerateModesWarning, listing, plural, warn
 from ...fit.degeneracy import SCANT_COUNT, SMALL_SHARE, check_few_records
 from ...fit.sides import Side
-from ...fit.spaces import Space
-from ...inputs.records import AnyRecords, Records
-from ...inputs.variables import Variable
 from ...sums.burt import Burt
 from ...sums.crosstab import Crosstab
 from .fit import ModesFit
@@ -56,34 +52,6 @@ def check_smooth_modes(fit: ModesFit, burt: Burt) -> None:
             DegenerateModesWarning,
         )
     check_few_records(fit, burt, (0, 1))
-
-
-def check_controls(burt: Burt, records: AnyRecords, names: tuple[Hashable, ...]) -> None:
-    """Warn of controls that determine x or y, though their curves cannot quite express how."""
-    regressors = Regressors.in_burt(burt, names)
-    for axis, variable in enumerate(records.variables[:2]):
-        name = variable.alphabet.name
-        if variable.is_smooth:
-            correlations = Space.of(burt, axis).whitener.T @ regressors.regress(burt, axis).loadings
-            shares = Remainder.of(correlations).shares
-            check_enough_left(name, names, float(shares.min(initial=1)))
-        elif isinstance(records, Records):
-            for control, title in zip(records.variables[2:], names, strict=True):
-                if control.is_quantity and _are_ranges(variable, control.values):
-                    warn(
-                        f"{name!r} is determined by {quote(title)}: each of its labels is a range "
-                        "of that control. The modes describe only what the control's curves miss "
-                        "of the steps between them. Leave it out.",
-                        DataWarning,
-                    )
-
-
-def _are_ranges(labelled: Variable, values: np.ndarray) -> bool:
-    low, high = np.full((2, len(labelled.alphabet)), [[np.inf], [-np.inf]])
-    np.minimum.at(low, labelled.values, values)
-    np.maximum.at(high, labelled.values, values)
-    order = np.argsort(low)[: np.count_nonzero(low < np.inf)]
-    return bool((high[order[:-1]] < low[order[1:]]).all())
 
 
 def check_empty_lines(crosstab: Crosstab) -> None:

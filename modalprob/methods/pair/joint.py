@@ -28,6 +28,7 @@ from ...sums.pruning import Rare, read_pruning
 from ...sums.raking import rake, read_marginal
 from ...sums.table import Table
 from ...sums.totals import Totals, without_totals
+from .chance import chance_of_table
 
 _MOST_CELLS_SHOWN = 2_500
 
@@ -281,6 +282,8 @@ class Joint(Described):
         facts = {"x": x.describe(), "y": y.describe()}
         facts["records"] = self._sums.sample.describe(self.total)
         facts["cells"] = f"{self.n_cells:,} non-zero"
+        if chance := chance_of_table(self._sums):
+            facts |= chance.describe(None, self.total_inertia)
         table = None
         if math.prod(self.shape) <= _MOST_CELLS_SHOWN:
             table = pd.DataFrame(self._sums.table.to_dense(), x.labels, y.labels)

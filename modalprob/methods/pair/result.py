@@ -21,6 +21,7 @@ from ...labels.alphabet import axis_of
 from ...labels.arrays import by_mode, marginal_array
 from ..result import TwoSidedResult
 from . import neighbours, projection, reconstruction
+from .chance import chance_of_modes, check_top_mode
 from .file import modes_groups
 from .fit import ZERO_SIGMA, ModesFit
 from .joint import Joint
@@ -154,10 +155,17 @@ class Modes(TwoSidedResult[ModesFit]):
         Returns
         -------
         float
+
+        Warns
+        -----
+        ApproximationWarning
+            If σ₁ is mostly noise.
         """
         self._fit.require_unregularised("The HGR correlation")
         self._fit.require_top_modes("The HGR correlation")
-        return float(self._fit.sigma[: self._fit.count_leading(n_modes)].sum())
+        n_modes = self._fit.count_leading(n_modes)
+        check_top_mode(self._fit, "The HGR correlation")
+        return float(self._fit.sigma[:n_modes].sum())
 
     def transform(
         self,
@@ -361,6 +369,9 @@ class Modes(TwoSidedResult[ModesFit]):
             facts["regularize"] = f"{amounts}: σ is a shrunken covariance"
         facts["solver"] = self._fit.report.describe()
         facts["total inertia"] = f"{self.total_inertia:.4g}"
+        if chance := chance_of_modes(self._fit):
+            top = self._fit.sigma.max() if self._fit.has_top_modes else None
+            facts |= chance.describe(top, self.total_inertia)
         table = self.summary().drop(columns=[] if self._fit.tied.any() else "tied")
         title = f"{plural(self.n_modes, 'mode')} of {' × '.join(self.dims)}"
         return Description(title, facts, table)
