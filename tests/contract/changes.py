@@ -102,7 +102,7 @@ def mirrored(records):
 
 @change(needs=_quantities, flips=True)
 def in_other_units(records):
-    huge, tiny = _quantities(records)[::2], _quantities(records)[1::2]
+    huge, tiny = [*_quantities(records)[::2], "weight"], _quantities(records)[1::2]
     return _each(_each(records, huge, lambda v: v * 1e15), tiny, lambda v: v / 1e15)
 
 
@@ -121,7 +121,7 @@ def some_weightless(records):
     return weighted(records).assign(weight=HOUSES["weight"].mask(ABSENT, 0))
 
 
-@change(start=weighted, redraws=True, loosely=OF_THE_DESIGN)
+@change(start=some_weightless, redraws=True, loosely=OF_THE_DESIGN)
 def weightless_added(records):
     """They come first, and have wild values and labels of their own."""
     wild = HOUSES.iloc[::2].assign(weight=0.0).rename(index=lambda i: -1 - i)
@@ -215,15 +215,30 @@ def controls_add_up_to_a_column(records):
 
 # Text among numbers
 
-_predictors = _among(QUANTITIES, "x", "data")
+
+def _spoil(records, column):
+    values = records.frame[column].astype(object)
+    return records.assign(**{column: values.mask(values.index == 200, "n/a")})
+
+
+def _predictors(records):
+    return _among(QUANTITIES, "x", "data")(records)
+
+
+def _other_numbers(records):
+    """Codes count only as ordinal items: among other codes, any text is one more label."""
+    return _among({*QUANTITIES, "weight", "baths"})(records)[len(_predictors(records)) :]
 
 
 @change(needs=_predictors, cause="'n/a'")
 def stray_text(records):
-    def spoil(values):
-        return values.astype(object).mask(values.index == 200, "n/a")
+    return _spoil(records, _predictors(records)[0])
 
-    return _each(records, _predictors(records)[:1], spoil)
+
+@change(needs=_other_numbers, cause="'n/a'")
+def stray_text_elsewhere(records):
+    """It is in y, a control, the weights or an ordinal item."""
+    return _spoil(records, _other_numbers(records)[-1])
 
 
 OF_NEW_DATA = tools.transform, tools.predict, tools.held_out

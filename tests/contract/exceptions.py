@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 
 class Limit(NamedTuple):
-    """An expected failure of exactly these tools, and the sentence of the manual that says why."""
+    """An expected failure of exactly these tools, its greatest size, and the manual's reason."""
 
     tools: set
+    size: float
     page: str
     sentence: str
 
@@ -25,6 +26,7 @@ NOT_APPLICABLE = {
 
 BETWEEN_RECORDS = Limit(
     {"cross_validate"},
+    0.02,
     "continuous.md",
     "A knot or an edge that falls exactly between two records is put at the lower one",
 )
@@ -34,35 +36,4 @@ LIMITS = {
     ("controls", "mirrored"): BETWEEN_RECORDS,
 }
 
-NOT_YET = {
-    ("ranking with controls", "controls_add_up_to_x"),
-    ("labels", "labels_renamed"),
-    ("labels", "weightless_added"),
-    ("labels", "gaps_for_weightless"),
-    ("bins", "stray_text_in_new_data"),
-    ("layers", "labels_renamed"),
-    ("layers", "weightless_added"),
-    ("layers", "gaps_for_weightless"),
-    ("cca with controls", "weightless_added"),
-    ("cca with controls", "gaps_for_weightless"),
-    ("cca with controls", "controls_add_up_to_x"),
-    ("cca with controls", "controls_add_up_to_a_column"),
-    ("cca ridge by runs", "weightless_added"),
-    ("cca ridge by runs", "gaps_for_weightless"),
-    ("cca ridge by groups", "weightless_added"),
-    ("many labels", "column_repeated"),
-    ("many curves", "column_repeated"),
-    ("many pairs", "column_repeated"),
-    ("ace", "mirrored"),
-    ("ranking", "stray_text"),
-    ("ranking with controls", "stray_text"),
-    ("map", "stray_text"),
-    ("map with lags", "stray_text"),
-    ("test with controls", "column_repeated"),
-    ("ManyModesEncoder", "column_repeated"),
-    ("ACERegressor", "mirrored"),
-    ("layers", "size"),
-    ("cca", "size"),
-    ("cca ridge fixed", "size"),
-    ("cca ridge by groups", "size"),
-}
+NOT_YET = set()

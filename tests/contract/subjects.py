@@ -107,6 +107,7 @@ SUBJECTS = {
     "many pairs": many(data=MIXED[1:4], bases="dtype", method="pairs", without=INFERENCE),
     "ace": ace(data=MIXED, target="price"),
     "ranking": ranking(x=MIXED, y="price"),
+    "ranking in a survey": ranking(x=MIXED[2:], y="garage", weights="weight", groups="cluster"),
     "ranking with controls": ranking(x=["area", "porch", "garage"], y="price", **CONTROLS),
     "map": dependence(x="porch", y="fireplaces", weights="weight"),
     "map with lags": dependence(x="porch", y="price", lags=[-1, 0, 2]),

@@ -51,14 +51,13 @@ def succeed(call, *arguments):
 
 
 @cache
-def first_fit(name, start=as_given):
+def first_fit(name, start):
     return succeed(SUBJECTS[name].fit, start(SUBJECTS[name].records))
 
 
 @cache
-def first_answer(name, start, tool):
-    records = start(SUBJECTS[name].records)
-    return tool.read(succeed(tool.call, first_fit(name, start), records), records)
+def first_result(name, start, tool):
+    return succeed(tool.call, first_fit(name, start), start(SUBJECTS[name].records))
 
 
 def difference(expected, found, change, precision):
@@ -80,30 +79,33 @@ def tools_for(name, change):
     return [tool for tool in SUBJECTS[name].tools if tool in change.only or not change.only]
 
 
-def faults(name, change):
+def faults(name, change, precision=PRECISION):
     """Say what is wrong, if anything, with the fit to the changed records or with each tool."""
 
     def names_cause(message):
-        return change.cause is not None and re.search(change.cause, message, re.DOTALL)
+        return change.cause and re.search(change.cause, message, re.DOTALL)
 
-    subject, found = SUBJECTS[name], {}
-    records = change.apply(change.start(subject.records))
-    fit, message = attempt(subject.fit, records) if change.refits else (first_fit(name), "")
+    before = change.start(SUBJECTS[name].records)
+    after = change.apply(before)
+    fit, message = attempt(SUBJECTS[name].fit, after if change.refits else before)
     if names_cause(message):
         return {}
     if fit is None:
         return {"fit": message}
-    for tool in tools_for(name, change):
-        result, message = attempt(tool.call, fit, records)
+
+    def fault_of(tool):
+        result, message = attempt(tool.call, fit, after)
         if names_cause(message):
-            continue
+            return None
         if result is None:
-            found[tool.name] = message
-            continue
-        answers = first_answer(name, change.start, tool), tool.read(result, records)
-        if fault := difference(*answers, change, 0.01 if tool in change.loosely else PRECISION):
-            found[tool.name] = fault
-    return found
+            return message
+        answers = (
+            tool.read(first_result(name, change.start, tool), before),
+            tool.read(result, after),
+        )
+        return difference(*answers, change, 0.01 if tool in change.loosely else precision)
+
+    return {tool.name: fault for tool in tools_for(name, change) if (fault := fault_of(tool))}
 
 
 def matches(patterns, pair):
@@ -127,11 +129,12 @@ def _skip_if_unmended(*pair):
 @pytest.mark.parametrize(("subject", "change"), PAIRS)
 def test_the_same_answer_or_a_message_that_names_the_cause(subject, change):
     _skip_if_unmended(subject, change)
-    limits = [limit for key, limit in LIMITS.items() if matches(key, (subject, change))]
     found = faults(subject, CHANGES[change])
-    assert set(found) == {tool for limit in limits for tool in limit.tools}, str(found)
-    if limits:
-        pytest.xfail(limits[0].sentence)
+    if limit := LIMITS.get((subject, change)):
+        assert set(found) == limit.tools, str(found)
+        assert not faults(subject, CHANGES[change], limit.size)
+        pytest.xfail(limit.sentence)
+    assert not found, str(found)
 
 
 def largest_array(result):
@@ -152,8 +155,8 @@ LARGE_RESULTS = [
 @pytest.mark.parametrize(("name", "tool"), LARGE_RESULTS, ids=lambda v: getattr(v, "name", v))
 def test_a_result_past_the_size_limit_is_refused(name, tool):
     _skip_if_unmended(name, "size")
-    arguments = first_fit(name), SUBJECTS[name].records
-    size = largest_array(succeed(tool.call, *arguments))
+    arguments = first_fit(name, as_given), SUBJECTS[name].records
+    size = largest_array(first_result(name, as_given, tool))
     with mp.set_options(max_dense_bytes=0.9 * size):
         assert "max_dense_bytes" in attempt(tool.call, *arguments).message
 
@@ -175,7 +178,7 @@ def test_every_tool_notices_when_the_link_is_broken(name):
 def test_every_method_and_estimator_has_a_subject():
     public = [getattr(mp.learn, name) for name in mp.learn.__all__]
     estimators = {kind for kind in public if hasattr(kind, "fit")}
-    covered = {type(first_fit(name)) for name in SUBJECTS}
+    covered = {type(first_fit(name, as_given)) for name in SUBJECTS}
     assert {method.result for method in METHODS} | estimators <= covered
 
 

@@ -42,19 +42,19 @@ def _analytic_test(result, records):
 
 
 def _drawn_test(result, records):
-    """A p-value has a binomial error. That of a floor, a quantile of 99 draws, is up to 6%."""
+    """A p-value has a binomial error. That of a noise floor, over 20 seeds, is up to 7% of it."""
     numbers = _exact(result.drop_vars("n_significant", errors="ignore"), records)
     for name, (values, *_) in numbers.items():
         if name.endswith(("p_value", "q_value")):
             numbers[name] = Numbers(values, np.sqrt(values * (1 - values) / DRAWS))
         elif name in ("noise_floor", "score"):
-            numbers[name] = Numbers(values, 0.06 * result["noise_floor"].values)
+            numbers[name] = Numbers(values, 0.07 * result["noise_floor"].values)
     return numbers
 
 
 def _draws(result, records):
     """Read the mean and the spread of the first mode's strength, with their normal errors."""
-    strengths = result["inertia" if "inertia" in result else "sigma"]
+    strengths = result["inertia" if "inertia" in result.data_vars else "sigma"]
     first, over = strengths.isel(mode=0, missing_dims="ignore"), ["chain", "draw"]
     mean, sd = first.mean(over).values, first.std(over).values
     return {"mean": Numbers(mean, sd / DRAWS**0.5), "sd": Numbers(sd, sd / (2 * DRAWS) ** 0.5)}
@@ -134,7 +134,9 @@ def independence_test(fit, records):
 
 @tool(_drawn_test)
 def rank_test(fit, records):
-    return mp.rank_test(fit, n_modes=1, draws=DRAWS, **_design(records))
+    """The null of a sparse table has a long tail, so pairs get more draws. Theirs are cheap."""
+    draws = 5 * DRAWS if isinstance(fit, mp.Modes | mp.Layers) else DRAWS
+    return mp.rank_test(fit, n_modes=1, draws=draws, **_design(records))
 
 
 @tool(_drawn_test)
