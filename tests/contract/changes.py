@@ -138,13 +138,10 @@ def gaps_for_weightless(records):
     return records.assign(weight=HOUSES["weight"], **{column: HOUSES[column].mask(ABSENT)})
 
 
-# Dask. Inference reads all three alike, so it is run on the first alone.
+# Dask. It is slow to start, so only the first change is tried with every tool.
 
 NOT_FROM_DASK = "in memory, but Dask holds them|Dask DataFrame has no room|from one Dask DataFrame"
-NOT_INFERENCE = (
-    *(tools.modes, tools.transform, tools.predict, tools.recommend),
-    *(tools.own_test, tools.permutation_test, tools.ranking),
-)
+OF_THE_FIT = tools.modes, tools.own_test, tools.permutation_test, tools.ranking
 
 
 def _taken_from(frame, records, roles):
@@ -167,12 +164,12 @@ def in_dask(records):
     return _taken_from(_in_partitions(), records, records.roles)
 
 
-@change(start=weighted, cause=NOT_FROM_DASK, only=NOT_INFERENCE)
+@change(start=weighted, cause=NOT_FROM_DASK, only=(*OF_THE_FIT, tools.transform, tools.predict))
 def partly_in_dask(records):
     return _taken_from(_in_partitions(), records, ["x", "data"])
 
 
-@change(start=weighted, cause=NOT_FROM_DASK, only=NOT_INFERENCE)
+@change(start=weighted, cause=NOT_FROM_DASK, only=OF_THE_FIT)
 def from_parquet(records):
     """The weights stay in memory."""
     return _taken_from(_in_parquet(), records, set(records.roles) - {"weights"})

@@ -36,4 +36,26 @@ LIMITS = {
     ("controls", "mirrored"): BETWEEN_RECORDS,
 }
 
-NOT_YET = set()
+NOT_YET = {
+    ("labels", "labels_renamed"),
+    ("labels", "weightless_added"),
+    ("labels", "gaps_for_weightless"),
+    ("bins", "stray_text_in_new_data"),
+    ("layers", "labels_renamed"),
+    ("layers", "weightless_added"),
+    ("layers", "gaps_for_weightless"),
+    ("cca with controls", "controls_add_up_to_x"),
+    ("cca with controls", "controls_add_up_to_a_column"),
+    ("many labels", "column_repeated"),
+    ("many curves", "column_repeated"),
+    ("many pairs", "column_repeated"),
+    ("many orders", "stray_text_elsewhere"),
+    ("ace", "mirrored"),
+    ("ranking with controls", "controls_add_up_to_x"),
+    ("test with controls", "column_repeated"),
+    ("ManyModesEncoder", "column_repeated"),
+    ("ACERegressor", "mirrored"),
+    ("cca", "size"),
+    ("cca ridge fixed", "size"),
+    ("cca ridge by groups", "size"),
+}

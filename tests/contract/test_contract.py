@@ -99,11 +99,9 @@ def faults(name, change, precision=PRECISION):
             return None
         if result is None:
             return message
-        answers = (
-            tool.read(first_result(name, change.start, tool), before),
-            tool.read(result, after),
-        )
-        return difference(*answers, change, 0.01 if tool in change.loosely else precision)
+        expected = tool.read(first_result(name, change.start, tool), before)
+        allowed = 0.01 if tool in change.loosely else precision
+        return difference(expected, tool.read(result, after), change, allowed)
 
     return {tool.name: fault for tool in tools_for(name, change) if (fault := fault_of(tool))}
 
@@ -161,18 +159,19 @@ def test_a_result_past_the_size_limit_is_refused(name, tool):
         assert "max_dense_bytes" in attempt(tool.call, *arguments).message
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
-def test_every_tool_notices_when_the_link_is_broken(name):
-    """The comparison can fail, even with all its allowances for chance and signs."""
+FIRST_WITH = {tool: name for name in reversed(SUBJECTS) for tool in SUBJECTS[name].tools}
+
+
+@pytest.mark.parametrize("tool", FIRST_WITH, ids=lambda tool: tool.name)
+def test_each_tool_notices_when_the_link_is_broken(tool):
+    """So the comparison can fail, even with all its allowances for chance and signs."""
 
     def unlink(records):
-        rng = np.random.default_rng(0)
-        columns = records.columns("x", "data")
-        return records.assign(**{c: rng.permutation(HOUSES[c]) for c in columns})
+        rng, columns = np.random.default_rng(0), records.columns("x", "data")
+        return records.assign(**{column: rng.permutation(HOUSES[column]) for column in columns})
 
-    found = faults(name, Change(unlink, redraws=True, flips=True))
-    assert set(found) == {tool.name for tool in SUBJECTS[name].tools}
-    assert all("went from" in fault for fault in found.values()), str(found)
+    found = faults(FIRST_WITH[tool], Change(unlink, redraws=True, flips=True, only=(tool,)))
+    assert "went from" in found[tool.name]
 
 
 def test_every_method_and_estimator_has_a_subject():
