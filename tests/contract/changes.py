@@ -155,7 +155,8 @@ def _in_partitions():
 
 @cache
 def _in_parquet():
-    _in_partitions().to_parquet("memory://houses")
+    for i, part in enumerate([HOUSES[:300], HOUSES[300:]]):
+        part.to_parquet(f"memory://houses/{i}.parquet", index=True)
     return dd.read_parquet("memory://houses")
 
 
