@@ -24,6 +24,7 @@ NOT_APPLICABLE = {
     ("ModalEncoder", "column_repeated"): "Each column gets features of its own.",
 }
 
+# The records are odd in number, so this happens only to the median of a fold.
 BETWEEN_RECORDS = Limit(
     {"cross_validate"},
     0.02,

@@ -16,7 +16,7 @@ from modalprob.methods.registry import METHODS
 from tests.contract import tools
 from tests.contract.changes import CHANGES, Change, as_given
 from tests.contract.exceptions import LIMITS, NOT_APPLICABLE, NOT_YET
-from tests.contract.records import HOUSES
+from tests.contract.records import HOUSES, QUANTITIES
 from tests.contract.subjects import SUBJECTS
 from tests.support import ROOT
 
@@ -142,7 +142,12 @@ def largest_array(result):
     return np.asarray(result).nbytes
 
 
-LARGE_RESULTS = [
+def assert_refused_below_its_size(result, call, *arguments):
+    with mp.set_options(max_dense_bytes=0.9 * largest_array(result)):
+        assert "max_dense_bytes" in attempt(call, *arguments).message
+
+
+OF_ANY_SIZE = [
     (name, tool)
     for name, subject in SUBJECTS.items()
     for tool in subject.tools
@@ -150,13 +155,25 @@ LARGE_RESULTS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "tool"), LARGE_RESULTS, ids=lambda v: getattr(v, "name", v))
+@pytest.mark.parametrize(("name", "tool"), OF_ANY_SIZE, ids=lambda v: getattr(v, "name", v))
 def test_a_result_past_the_size_limit_is_refused(name, tool):
     _skip_if_unmended(name, "size")
     arguments = first_fit(name, as_given), SUBJECTS[name].records
-    size = largest_array(first_result(name, as_given, tool))
-    with mp.set_options(max_dense_bytes=0.9 * size):
-        assert "max_dense_bytes" in attempt(tool.call, *arguments).message
+    assert_refused_below_its_size(first_result(name, as_given, tool), tool.call, *arguments)
+
+
+IN_MANY_PARTS = {
+    "layers": lambda: mp.decompose(HOUSES.district, HOUSES.garage, by=HOUSES.cluster // 2).f,
+    "lags": lambda: mp.dependence(HOUSES[list(QUANTITIES)], lags=range(50)),
+    "levels": lambda: mp.decompose_many(HOUSES[["built", "area"]], bases="ordinal").features[
+        "area"
+    ],
+}
+
+
+@pytest.mark.parametrize("call", IN_MANY_PARTS.values(), ids=IN_MANY_PARTS)
+def test_the_size_limit_counts_all_parts_of_a_result(call):
+    assert_refused_below_its_size(succeed(call), call)
 
 
 FIRST_WITH = {tool: name for name in reversed(SUBJECTS) for tool in SUBJECTS[name].tools}

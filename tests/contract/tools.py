@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import dask
 import numpy as np
+from scipy import stats
 
 import modalprob as mp
 from tests.contract.records import HOUSES
@@ -53,11 +54,14 @@ def _drawn_test(result, records):
 
 
 def _draws(result, records):
-    """Read the mean and the spread of the first mode's strength, with their normal errors."""
+    """Read the mean and the spread of the first mode's strength. Heavy tails blur the spread."""
     strengths = result["inertia" if "inertia" in result.data_vars else "sigma"]
-    first, over = strengths.isel(mode=0, missing_dims="ignore"), ["chain", "draw"]
-    mean, sd = first.mean(over).values, first.std(over).values
-    return {"mean": Numbers(mean, sd / DRAWS**0.5), "sd": Numbers(sd, sd / (2 * DRAWS) ** 0.5)}
+    first = strengths.isel(chain=0, mode=0, missing_dims="ignore").transpose("draw", ...).values
+    mean, sd, kurtosis = first.mean(axis=0), first.std(axis=0), stats.kurtosis(first, fisher=False)
+    return {
+        "mean": Numbers(mean, sd / np.sqrt(DRAWS)),
+        "sd": Numbers(sd, sd * np.sqrt((kurtosis - 1) / (4 * DRAWS))),
+    }
 
 
 def _scores(result, records):
