@@ -10,6 +10,7 @@ from tests.models.support import as_draws, log_likelihood, some_point, values_at
 from tests.support import assert_close, gaussian_samples
 
 
+@pytest.mark.filterwarnings("ignore:The common information is mostly noise")
 @pytest.mark.parametrize(
     ("form", "per_record", "q"),
     [("shrinkage", False, 3), ("anchored", True, 3), ("anchored", False, 1)],
