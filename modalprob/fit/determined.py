@@ -146,7 +146,7 @@ def _tells_labels_apart(span: np.ndarray, features: np.ndarray, codes: np.ndarra
 
 
 def _in_order_of(lines: np.ndarray, features: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Number the labels along the feature that the lines predict best."""
+    """Rank the labels along the feature that the lines predict best."""
     if not lines.size:
         return codes
     best = features @ np.linalg.svd(features.T @ lines, full_matrices=False)[0][:, 0]

@@ -42,7 +42,7 @@ def test_a_variable_that_the_controls_only_predict_well_gets_no_warning():
     y = pd.Series(np.random.default_rng(1).normal(size=400))
     mp.decompose(TOTAL + 0.1 * NOISE, y, given=PARTS)
     mp.decompose(TOTAL + 0.2 * NOISE > 2, y, given=PARTS)
-    wild = PARTS.mask(PARTS == PARTS.max(), 1e6)
+    wild = PARTS.mask(PARTS.eq(PARTS.max()), 1e6)
     mp.decompose(wild.sum(axis=1) + 0.3 * NOISE, y, given=wild)
     sector = COUNTS.rent.clip(1, 4)
     mp.decompose(1000 * sector + (NOISE > 0), y, given=sector.astype(str))

@@ -60,7 +60,9 @@ def ace(
     -----
     DataWarning
         Of a column that is constant, looks like an identifier, has over 1,000 labels, or alone
-        determines the target.
+        determines the target; and of columns that repeat each other, which share one effect.
+    DegenerateModesWarning
+        If a few records make most of the sum of the terms.
 
     Examples
     --------

@@ -20,9 +20,9 @@ from ...inputs.variables import Missing, Variable
 from ...labels.alphabet import Alphabet
 from ...labels.days import are_times, from_days
 from .calibration import Calibration, corrected_means, likeliest_classes
+from .checks import check_leaks, check_spread
 from .concurvity import find_overlaps, share, warn_of_overlaps
 from .gram import Gram, Levels, level_points
-from .leaks import check_leaks
 from .smoothing import (
     Coefficients,
     Problem,
@@ -38,6 +38,8 @@ _RESERVED_NAMES = "term", "importance", "gaps", "se", "lower", "upper", "bound"
 # Predictions are tabulated at this many sums of terms, out to so many standard deviations.
 _N_SCORES, _REACH = 1025, 8
 _FEWEST_RECORDS = 2
+# Its penalty leaves the spline of a target about this many degrees of freedom.
+_TARGET_FREEDOM = 4
 
 
 class Term(NamedTuple):
@@ -86,6 +88,17 @@ class AdditiveFit(Fit[Side]):
     def n(self) -> float:
         """The number of independent records that the smoothness and the bands assume."""
         return self.total / self.recipe.record_weight
+
+    @property
+    def is_mostly_noise(self) -> bool:
+        """Whether Fisher's F is under 2, with room for its own noise and for the choice of g."""
+        freedom, sigma = sum(term.freedom for term in self.terms), self.sigma[0]
+        if self.target.is_smooth:
+            of_target = min(self.target.columns.width - 1, _TARGET_FREEDOM)
+        else:
+            of_target = int(np.count_nonzero(self.target.marginal)) - 1
+        chance = (np.sqrt(2 * freedom) + np.sqrt(of_target)) ** 2
+        return bool(sigma**2 * (self.n - freedom) < chance * (1 - sigma**2))
 
     def calibrated(self, records: AnyRecords) -> AdditiveFit:
         """Correct the predictions of a transformed target, in one more pass over the records."""
@@ -141,6 +154,7 @@ class AdditiveRecipe(Recipe):
         """See `Recipe`."""
         check_leaks(fit, sums, records)
         warn_of_overlaps(fit.overlaps)
+        check_spread(fit, sums, records)
 
     def solve_in_full(self, sums: Gram) -> tuple[AdditiveFit, Problem, Smoothness]:
         """Return the fit, and what it takes to solve other sums with the same smoothness."""

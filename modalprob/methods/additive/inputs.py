@@ -13,9 +13,10 @@ from ...core.arguments import check_choice
 from ...core.containers import as_known
 from ...core.messages import DataWarning, listing, plural, quote, warn
 from ...inputs.columns import name_of
-from ...inputs.doubts import look_like_numbers
+from ...inputs.doubts import text_among_numbers
 from ...inputs.frames import frame_inputs, read_frame, require_names
 from ...inputs.records import AnyRecords, Records
+from ...inputs.text import look_like_numbers, not_numbers
 from ...inputs.variables import NO_CODES, Input, Missing, Variable, with_basis_by_dtype
 from ...labels.alphabet import POOL_LABEL, Alphabet
 from ...labels.indexes import appended
@@ -75,7 +76,7 @@ def read_additive(inputs: Sequence[Input], weights: Any, missing: Missing) -> An
 
 def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, Alphabet]:
     """Choose the variables to fit and their labels, by position. Warn of what is left out."""
-    chosen, constants, identifiers = {}, [], []
+    chosen, constants, identifiers, spoilt = {}, [], [], []
     for position, (given, variable) in enumerate(zip(inputs, records.variables, strict=True)):
         is_target, alphabet = position == len(inputs) - 1, variable.alphabet
         if variable.is_smooth:
@@ -91,15 +92,22 @@ def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, 
         mass = records.summary(position).mass[: len(alphabet)]
         n_labels, has_gaps = int(np.count_nonzero(mass)), mass.sum() < records.total * (1 - 1e-9)
         is_identifier = n_labels >= max(_IDENTIFIER_SHARE * len(records), _FEWEST_RECORDS)
+        labels = alphabet.labels
+        if is_target and (is_identifier or n_labels > MOST_LABELS) and text_among_numbers(labels):
+            raise not_numbers(f"The target {given.title!r}", labels)
         if is_target:
             _check_classes(given, n_labels, is_identifier)
         if n_labels + has_gaps < 2:
             constants.append(given.title)
+        elif is_identifier and text_among_numbers(labels):
+            spoilt.append((given.title, labels))
         elif is_identifier:
             identifiers.append(given.title)
         else:
             chosen[position] = _with_commonest_labels(alphabet, mass)
-        if n_labels > _MOST_CODES and given.is_checked and look_like_numbers(alphabet.labels):
+        is_doubted = n_labels > _MOST_CODES and given.is_checked
+        # The reader has warned of stray text.
+        if is_doubted and look_like_numbers(labels) and not text_among_numbers(labels):
             warn(
                 f"The labels of {given.title!r} look like numbers that were read as text. Convert "
                 f"them with pd.to_numeric, or pass {given.format_basis_argument('categorical')}.",
@@ -113,6 +121,11 @@ def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, 
             f"{listing(identifiers, 30)}.",
             DataWarning,
         )
+    if spoilt:
+        if len(chosen) < 2:
+            raise not_numbers(repr(spoilt[0][0]), spoilt[0][1])
+        titles = listing([title for title, _ in spoilt], 30)
+        warn(f"Left out, until the text among the numbers is corrected: {titles}.", DataWarning)
     if len(chosen) < 2:
         raise ValueError(
             f"No predictor is left: each of {listing(constants + identifiers)} is constant, always "

@@ -162,6 +162,8 @@ class ACE(Result[AdditiveFit]):
             "sigma": f"{fit.sigma[0]:.4f}",
             "records": fit.sample.describe(fit.total) if fit.sample else "unknown",
         }
+        if fit.is_mostly_noise:
+            facts["noise"] = "σ is mostly noise: mp.rank_test says whether any of it is real"
         if fit.recipe.left_out:
             facts["left out"] = listing(fit.recipe.left_out)
         if not fit.report.converged:

@@ -98,6 +98,13 @@ def decompose_many(
     -------
     ManyModes or PairModes
 
+    Warns
+    -----
+    DataWarning
+        If two variables repeat each other.
+    DegenerateModesWarning
+        If a few records make most of a leading mode.
+
     Examples
     --------
     >>> penguins = mp.datasets.penguins()[["species", "island", "sex"]]

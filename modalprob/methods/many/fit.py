@@ -15,7 +15,8 @@ from ...core.arrays import ratio, read_only
 from ...core.blas import single_threaded_blas
 from ...core.messages import ConvergenceWarning, listing, plural, quote, warn
 from ...core.options import check_dense
-from ...fit.degeneracy import check_few_records
+from ...fit.chance import Chance
+from ...fit.degeneracy import Summand, check_few_records, check_owners
 from ...fit.pipeline import Fit, Recipe, finish
 from ...fit.sides import Side
 from ...fit.spaces import Space
@@ -27,6 +28,7 @@ from ...labels.indexes import is_missing
 from ...solvers.solve import Decomposition
 from ...sums.burt import Burt
 from .blocks import Blocks
+from .checks import REPEATED, are_counts, joint_noise_edge, warn_of_repeats
 from .ordinal import Scales, Scored, levels_of
 
 Inertia = Literal["indicator", "burt", "adjusted"]
@@ -35,6 +37,10 @@ Inertia = Literal["indicator", "burt", "adjusted"]
 _NEGLIGIBLE = 1e-9
 # Each step towards the scorings decomposes a dense matrix of up to this size.
 _MOST_WITH_SCORINGS = 2500
+# A mode is mostly noise up to about the edge of the spectrum of noise, which itself varies.
+_NEAR_EDGE = 1.15
+# In fewer records than this, variables may repeat each other by chance.
+_FEWEST_TO_JUDGE = 20
 
 
 def _variable_axis(names: Sequence[Hashable]) -> Alphabet:
@@ -90,6 +96,26 @@ class ManyFit(FrameFit):
     own_burt_inertia: float
 
     strength_name = "inertia"
+
+    @property
+    def chance_inertia(self) -> float:
+        """About the first inertia of independent variables; 0 if the records are not known."""
+        if (chance := Chance.of(self.sample, self.total, 1, 1)) is None:
+            return 0.0
+        # Noise leaves a rising scoring of k labels with about 1 + 1/2 + … + 1/k distinct values.
+        ranks = [
+            np.sum(1 / np.arange(1, np.count_nonzero(self.side(name).marginal) + 1))
+            if rank and self.is_ordinal(name)
+            else rank
+            for name, rank in self.ranks.items()
+        ]
+        return min((1 + joint_noise_edge(np.array(ranks), chance.n)) / len(ranks), 1)
+
+    @property
+    def are_mostly_noise(self) -> np.ndarray:
+        """Whether each mode is hardly further above 1/Q than chance would put the first."""
+        even = 1 / len(self.ranks)
+        return self.sigma - even < _NEAR_EDGE * (self.chance_inertia - even)
 
     def is_passive(self, name: Hashable) -> np.ndarray:
         """Mark a variable's passive labels."""
@@ -181,6 +207,13 @@ class PairsFit(FrameFit):
 
     pairs: np.ndarray
 
+    @property
+    def noise(self) -> dict[str, str]:
+        """The line of a repr, if σ₁ is mostly what its pair would show by chance."""
+        first, second = (self.sides[i].rank for i in self.pairs[0])
+        chance = Chance.of(self.sample, self.total, first, second)
+        return chance.describe(self.sigma[0], None) if chance else {}
+
     def scores(self, data: Any, unseen: Unseen, missing: float) -> Any:
         """Return f + g of each mode, with `missing` for the feature of a missing value."""
         like = by_mode(np.ones(self.n_modes), "f", "sum of the pair's features")
@@ -208,6 +241,18 @@ class _BurtRecipe(Recipe):
                 f"Two variables must vary, but there is only one label of {listing(constant)}."
             )
         return spaces, Blocks.of(burt, active, spaces)
+
+    def _check_repeats(self, fit: FrameFit, burt: Burt) -> None:
+        """Scorings may agree where their variables do not, so a pair is whitened again."""
+        if burt.n_with_weight < _FEWEST_TO_JUDGE:
+            return
+        repeats, active = [], [self.names.index(name) for name in fit.active]
+        for pair in np.argwhere(np.triu(np.greater(fit.associations, REPEATED), 1)):
+            _, blocks = self._whiten(burt, positions := [active[i] for i in pair])
+            norms = blocks.squared_norms()
+            if norms[0, 1] > REPEATED**2 * norms.diagonal().max():
+                repeats.append([self.names[i] for i in positions])
+        warn_of_repeats(repeats)
 
     def _count_modes(self, n_available: int, blocks: Blocks) -> int:
         n_modes = self.choose_n_modes(n_available, "which is all that these variables have")
@@ -294,8 +339,16 @@ class ManyRecipe(_BurtRecipe):
 
     def check(self, fit: ManyFit, sums: Burt, records: Any) -> None:
         """See `Recipe`."""
+        self._check_repeats(fit, sums)
         shaping = replace(fit, sides=tuple(map(fit.shaping_side, fit.names)))
-        check_few_records(shaping, sums, map(fit.names.index, fit.ranks))
+        active = list(map(fit.names.index, fit.ranks))
+        has_rare_labels = check_few_records(shaping, sums, active)
+        if are_counts(records):
+            return
+        for mode in np.flatnonzero(~fit.are_mostly_noise[:2])[int(has_rare_labels) :]:
+            terms = {i: _summand(shaping.sides[i], mode) for i in active}
+            variance = len(active) ** 2 * fit.sigma[mode]
+            check_owners(f"Mode {mode + 1}", terms, variance, records)
 
     def _with_scorings(
         self, blocks: Blocks, names: list[Hashable], spaces: list[Space]
@@ -352,7 +405,18 @@ class PairsRecipe(_BurtRecipe):
 
     def check(self, fit: PairsFit, sums: Burt, records: Any) -> None:
         """Warn of accidents only if they fill the top tenth of the pairs' modes."""
-        check_few_records(fit, sums, range(len(self.names)), fit.n_modes // 10)
+        self._check_repeats(fit, sums)
+        if check_few_records(fit, sums, range(len(self.names)), fit.n_modes // 10):
+            return
+        if not (are_counts(records) or fit.noise):
+            mode = (fit.n_modes - 1) // 10
+            terms = {i: _summand(fit.sides[i], mode) for i in fit.pairs[mode]}
+            check_owners(f"Mode {mode + 1}", terms, 2 + 2 * fit.sigma[mode], records)
+
+
+def _summand(side: Side, mode: int) -> Summand:
+    """Without its passive labels a feature is not centred."""
+    return Summand(side, mode, mean=0 if side.is_smooth else side.marginal @ side.features[:, mode])
 
 
 def _cramers_v(squared_norms: np.ndarray, ranks: Sequence[int]) -> np.ndarray:

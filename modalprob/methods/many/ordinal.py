@@ -17,6 +17,7 @@ import pandas as pd
 from ...core.arrays import ratio
 from ...core.deferred import scipy
 from ...core.messages import listing
+from ...inputs.text import not_numbers, stray_text
 from ...labels.alphabet import Alphabet
 from ...labels.indexes import is_missing
 from ...solvers.direct import top_eigenpairs
@@ -35,6 +36,8 @@ def levels_of(alphabet: Alphabet, is_passive: np.ndarray) -> np.ndarray:
     elif values.inferred_type in ("boolean", "interval", "period", *_NUMBERS, *_TIMES):
         placed = placed[values.argsort()]
     elif len(placed) > 2:  # for two, either order will do
+        if stray_text(values):
+            raise not_numbers(repr(alphabet.name), values)
         raise ValueError(
             f"{alphabet.name!r} is to be ordinal, but its labels have no order: {listing(values)}. "
             "Give them one with pd.Categorical(values, categories=[...], ordered=True), and name "

@@ -223,6 +223,9 @@ class ManyModes(_FrameResult[ManyFit]):
         facts = self._facts(list(self._fit.ranks))
         if self.supplementary:
             facts["supplementary"] = listing(self.supplementary)
+        if self._fit.are_mostly_noise[0]:
+            typical = f"independent data would give about {self._fit.chance_inertia:.3g}"
+            facts["noise"] = f"the first inertia is mostly noise: {typical}"
         table = self.summary()[["inertia", "share"]]
         table["adjusted_share"] = self._fit.shares("adjusted")
         if self._fit.tied.any():
@@ -265,4 +268,6 @@ class PairModes(_FrameResult[PairsFit]):
 
     def _describe(self) -> Description:
         title = f"{plural(self.n_modes, 'mode')} of pairs among {len(self.variables)} variables"
-        return Description(title, self._facts(list(self.variables)), self.summary())
+        return Description(
+            title, self._facts(list(self.variables)) | self._fit.noise, self.summary()
+        )

@@ -259,6 +259,17 @@ def test_a_target_among_its_predictors_is_named():
     assert mp.ace(FRAME, Y.shift()).g.dims == ("y_y",)  # a lag is no copy
 
 
+@pytest.mark.filterwarnings("ignore:'wave' has the text")
+def test_stray_text_is_not_taken_for_an_identifier():
+    frame = FRAME.astype({"wave": object})
+    frame.loc[3, "wave"] = "n/a"
+    with pytest.warns(mp.DataWarning, match="Left out, until .* corrected: 'wave'"):
+        mp.ace(frame, "y")
+    for data, target in (frame, "wave"), (frame[["wave", "y"]], "y"):
+        with pytest.raises(TypeError, match="'wave' must hold numbers, but has the text 'n/a'"):
+            mp.ace(data, target)
+
+
 def test_useless_columns_are_named(fit):
     frame = FRAME.assign(id=[f"r{i}" for i in Y.index], flat=3, blank=np.nan, none=None)
     with pytest.warns(mp.DataWarning, match="(?s)'flat', 'blank', 'none'.*identifier.*'id'"):

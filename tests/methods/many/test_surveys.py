@@ -123,6 +123,14 @@ def test_orders_come_from_categories_numbers_or_dates():
     assert expected.n_modes == 2
 
 
+@pytest.mark.parametrize("codes", [[-np.inf, 0, 0.1, 0.2, 99, np.inf], 2**60 + np.arange(6) ** 2])
+def test_only_the_order_of_the_codes_matters(codes):
+    recoded = ITEMS.apply(lambda column: np.asarray(codes)[column - 1])
+    plain, found = (mp.decompose_many(data, bases="ordinal") for data in (ITEMS, recoded))
+    assert_close(found.inertia, plain.inertia)
+    assert_close(*(mp.bootstrap(fit, n_modes=1, draws=5).inertia for fit in (found, plain)))
+
+
 def test_an_order_outlives_a_gap_in_a_later_partition():
     words = ITEMS.apply(in_words)
     words.iloc[-1, 0] = np.nan
@@ -193,6 +201,23 @@ def test_the_rank_test_allows_for_scorings_that_fit_noise():
 
     assert 0.35 < np.mean([p_value(seed) for seed in range(20)]) < 0.7
     assert mp.rank_test(mp.decompose_many(ITEMS, bases="ordinal"), draws=39).n_significant == 2
+
+
+@pytest.mark.parametrize(("loading", "n_factors"), [(0.45, 2), (0, 1)])
+def test_the_rank_test_finds_a_weak_factor_beside_a_strong_one(loading, n_factors):
+    found = []
+    for seed in range(4):
+        random, loadings = np.random.default_rng(seed), np.repeat([0.8, loading], 3)
+        values = random.normal(size=(700, 2)).repeat(3, axis=1) * loadings
+        values += random.normal(size=(700, 6)) * np.sqrt(1 - loadings**2)
+        modes = mp.decompose_many(np.digitize(values, np.linspace(-2, 2, 6)), bases="ordinal")
+        found.append(mp.rank_test(modes, n_modes=2, draws=19).n_significant.item())
+    assert found == [n_factors] * 4
+
+
+def test_stray_text_among_ordinal_codes_is_shown():
+    with pytest.raises(TypeError, match="'p' must hold numbers, but has the text 'n/a'"):
+        mp.decompose_many(ITEMS.astype(object).replace({"p": {6: "n/a"}}), bases="ordinal")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Find a predictor that gives the target away."""
+"""Find a predictor that gives the target away, and a fit that rests on a few records."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.arrays import ratio
 from ...core.messages import DataWarning, listing, quote, warn
+from ...fit.degeneracy import Summand, check_owners
 from ...inputs.records import AnyRecords, Records
 from .gram import Gram
 
@@ -33,6 +34,17 @@ def check_leaks(fit: Any, sums: Gram, records: AnyRecords) -> None:
             "If that is a copy of the target or was computed from it, leave it out.",
             DataWarning,
         )
+
+
+def check_spread(fit: Any, sums: Gram, records: AnyRecords) -> None:
+    """Warn if a few records make half of the variance of the sum of the terms."""
+    if fit.is_mostly_noise:  # then it does not matter which records make it
+        return
+    pairs = zip(fit.sides, fit.terms, strict=False)
+    terms = dict(enumerate(Summand(side, gap=term.gap_effect) for side, term in pairs))
+    coef = np.concatenate([np.append(t.side.coefficients, t.gap) for t in terms.values()])
+    variance = coef @ sums.products[: len(coef), : len(coef)] @ coef / sums.total
+    check_owners("The sum of the terms", terms, variance, records)
 
 
 def _is_copy(records: AnyRecords, position: int) -> bool:
