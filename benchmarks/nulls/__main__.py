@@ -17,12 +17,14 @@ from .data import sources
 _SHARED = {"__main__", "data", "links", "trials"}
 
 
-def _rows(family: str, name: str, folder: Path, n_runs: int, n_linked: int) -> pd.DataFrame:
+def _rows(family: str, name: str, options: argparse.Namespace) -> pd.DataFrame:
     with mp.set_options(progress=False):
         runs = [
-            trials.run(method, sources(folder)[name], n, is_linked=is_linked)
+            trials.run(
+                method, sources(options.data)[name], n, is_linked=is_linked, names=options.checks
+            )
             for method in import_module(f"{__package__}.{family}").METHODS
-            for is_linked, n in [(False, n_runs), (True, n_linked)]
+            for is_linked, n in [(False, options.runs), (True, options.linked)]
         ]
     return pd.concat([rows for rows in runs if len(rows)] or runs).assign(data=name)
 
@@ -34,6 +36,7 @@ def main() -> None:
     parser.add_argument("families", nargs="*", default=sorted(families - _SHARED))
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--only", nargs="+", default=[""], help="words in the data sets' names")
+    parser.add_argument("--checks", default="", help="a pattern for the checks' names")
     parser.add_argument("--runs", type=int, default=300, help="with the link broken")
     parser.add_argument("--linked", type=int, default=50, help="runs with a weak link")
     parser.add_argument("--jobs", type=int, default=-1)
@@ -42,9 +45,7 @@ def main() -> None:
     options = parser.parse_args()
     names = [name for name in sources(options.data) if any(word in name for word in options.only)]
     found = Parallel(options.jobs)(
-        delayed(_rows)(family, name, options.data, options.runs, options.linked)
-        for family in options.families
-        for name in names
+        delayed(_rows)(family, name, options) for family in options.families for name in names
     )
     rows = pd.concat([part for part in found if len(part)])
     if options.save:

@@ -46,6 +46,11 @@ def sources(folder: Path) -> dict[str, Source]:
             ["churn", "number_customer_service_calls"], 0.8, "area_code", 800, "account_length",
             rare_outcome=0.02,
         ),
+        "Churn: one rare label, weights": Records(
+            churn.assign(is_texan=(churn.state == "TX").astype("category")),
+            ["is_texan", "international_plan", "total_intl_calls"],
+            ["churn", "number_vmail_messages"], 0.8, "area_code", 500, "total_day_calls",
+        ),
         "Ames: rare labels on both sides": Records(ames, house, sale, 0.4, "Central_Air", 500),
         "Ames: very uneven weights": Records(
             ames.assign(weight=ames.Lot_Area**1.5), house, sale, 0.6, "Central_Air", 1000, "weight"

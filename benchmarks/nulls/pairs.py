@@ -44,6 +44,8 @@ def _checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
     for kind, x, y, bases in pairs_of(sample):
         tested = partial(mp.independence_test, x, y, **bases, **sample.design, seed=rng)
         yield test(f"independence_test, {kind}", lambda tested=tested: tested().p_value)
+        if kind == "labels" and not sample.design:
+            yield test("independence_test, G²", lambda tested=tested: tested().g2_p_value)
         fit = mp.decompose(x, y, weights=sample.weights, n_modes=1, **bases)
         yield from checks_of_fit(kind, fit, sample, rng)
 

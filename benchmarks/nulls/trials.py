@@ -1,5 +1,6 @@
 """Run each method's checks on many samples, and sum up how often they err and warn."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -48,15 +49,21 @@ class Method(NamedTuple):
     is_controlled: bool = False
 
 
-def run(method: Method, source: Source, n_runs: int, *, is_linked: bool = False) -> pd.DataFrame:
-    """Return a row for each check of each run. A call that refuses has NaN for its value."""
+def run(
+    method: Method, source: Source, n_runs: int, *, is_linked: bool = False, names: str = ""
+) -> pd.DataFrame:
+    """Return a row for each run of each check that the pattern `names` finds.
+
+    A call that refuses has NaN for its value. Held-out scores are slow, and take every third run.
+    """
     rows = []
     for seed in range(0 if method.is_controlled and source.control is None else n_runs):
         rng = np.random.default_rng([seed, is_linked])
         sample = source.draw(rng, source.link * is_linked, method.is_controlled)
         with warnings.catch_warnings(action="ignore"):  # only a check's own warnings count
             for check in method.checks(sample, rng):
-                rows.append((check.name, check.rate, is_linked, *_outcome(check)))
+                if re.search(names, check.name) and (check.rate or seed % 3 == 0):
+                    rows.append((check.name, check.rate, is_linked, *_outcome(check)))
     return pd.DataFrame(rows, columns=["check", "rate", "is_linked", "value", "warned"])
 
 

@@ -106,7 +106,7 @@ def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 
 def _warn_of_all(found: list[_Finding]) -> None:
-    if not (found := [finding for finding in found if not _is_ignored(finding)]):
+    if not (found := _not_ignored(found)):
         return
     lines = list(dict.fromkeys(_merged(found)))
     if (n_more := len(lines) - _MOST_FINDINGS) > 0:
@@ -119,11 +119,20 @@ def _warn_of_all(found: list[_Finding]) -> None:
     warnings.warn("\n".join(lines), category, stacklevel=level)
 
 
-def _is_ignored(finding: _Finding) -> bool:
-    """Apply the user's filters to one finding, so that ignoring it does not hide the others."""
+def _not_ignored(found: list[_Finding]) -> list[_Finding]:
+    """Apply the user's filters to each finding, so that ignoring one does not hide the others.
+
+    Those about the input and its modes share their causes, so a filter for either hides both.
+    """
+    alike = [each for each in found if each.category in (DataWarning, DegenerateModesWarning)]
+    hidden = alike if alike and _is_ignored(alike) else []
+    return [each for each in found if each not in hidden and not _is_ignored([each])]
+
+
+def _is_ignored(found: list[_Finding]) -> bool:
     for action, message, category, module, _ in warnings.filters:
-        is_about_it = message is None or message.match(finding.text)
-        if is_about_it and issubclass(finding.category, category) and module is None:
+        is_of_kind = any(issubclass(each.category, category) for each in found)
+        if is_of_kind and module is None and (message is None or message.match(found[0].text)):
             return action == "ignore"
     return False
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,12 +22,18 @@ from ..solvers.regression import Regression
 from ..solvers.whitening import ABSENT, whitener
 from .design import Design
 from .expansion import Expansion
-from .products import CrossSums, Products, draws_per_batch
+from .products import CrossSums, Products, draws_per_batch, squared_moments
+from .rarity import Squares, is_thin, rarity_correction
+from .study import Study
+from .unlinking import partners
 
 FLOOR_QUANTILE, FLOOR_DRAWS = 0.9, 40
-_MOST_NEIGHBOURS_CELLS = 2**23
+_MOST_UNIT_CELLS = 2**23
 # Draws come this many at a time, so that a test can stop once it has failed.
 DRAWS_PER_STEP = 32
+# A correlation r widens the flips by up to √(1 + r²), which matters past these values.
+_STRONG_LINK, _CLEARLY_WIDER = 0.5, 1.1
+_UNLINKED_DRAWS, _MOST_UNLINKED_WORK = 100, 2e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +85,11 @@ def flip(
 
 @dataclass(frozen=True, eq=False)
 class Flips(Null):
-    """Flips of the `products` of a fit's columns, for an effective number `n` of records."""
+    """Flips of the `products` of a fit's columns, which are summed over the units of a `study`."""
 
     expansion: Expansion
     products: Products
-    n: float
+    study: Study
 
     @property
     def design(self) -> Design:
@@ -106,6 +113,28 @@ class Flips(Null):
         root, _ = whitener(overlaps @ given, rtol=ABSENT)
         return Regression.of((overlaps @ features).T, root).residuals(features, given)
 
+    def rarity_correction(self, x: np.ndarray, y: np.ndarray) -> float:
+        """Return the factor by which flips of the products of these features are too narrow."""
+        if len(self.design) * x.shape[1] * y.shape[1] > _MOST_UNIT_CELLS:
+            return 1.0  # among so many features, what is missed in one is made up in others
+        sides = x, y, np.eye(len(x), 1)
+        sums = [self.products.by_unit(sides[2], side)[:, 0] / self.total for side in sides]
+        if not is_thin(*(side[self.design.is_filled] for side in sums[:2])):
+            return 1.0
+        of_units = Squares.of(*sums)
+        if self.design.kind == "record":  # they may be pooled, which adds only to the weights
+            of_units = of_records = of_units._replace(weights=1 / self.study.n)
+        else:
+            of_records = Squares(*(np.sum(self._squared_moments @ side * side) for side in sides))
+        return rarity_correction(self.products.by_unit(x, y) / self.total, of_units, of_records)
+
+    @cached_property
+    def _squared_moments(self) -> np.ndarray:
+        """The sums of the products under the squares of weights that sum to 1."""
+        if not self.study.records.is_weighted:
+            return self.moments / self.total
+        return self.study.records.add_up(partial(squared_moments, self.expansion, self.total))
+
     @cached_property
     def _sums(self) -> np.ndarray:
         return self.products.moments(self.design.counts[None])[0]
@@ -120,19 +149,40 @@ class PairFlips(Flips):
         x, y = (self.residuals(side[:, rank:], x[:, :rank], y[:, :rank]) for side in (x, y))
         observed = spectral_norms((x.T @ self.moments @ y)[None])[0]
         cross, design = self.products.cross(x, y), self.design
-        factors = self.leverage_correction(1 + 2 * rank)
+        factors = self.leverage_correction(1 + 2 * rank) * self.rarity_correction(x, y)
         if design.kind == "block":
-            n_first = int(np.clip(_MOST_NEIGHBOURS_CELLS // (x.shape[1] * y.shape[1]), 8, 256))
+            n_first = int(np.clip(_MOST_UNIT_CELLS // (x.shape[1] * y.shape[1]), 8, 256))
             factors *= block_correction(cross(np.eye(min(n_first, len(design)), len(design))))
         for null in self._norms(cross, factors, n_draws, DRAWS_PER_STEP, centred=False):
             yield (null >= observed * (1 - 1e-9)) | (observed < 1e-7)
 
     def noise_floor(self) -> float:
-        """See `Null`. The units' sums are centred, which takes any real modes out of them."""
+        """See `Null`. The units' sums are centred, which takes the mean of any real modes out.
+
+        A strong mode also widens their spread, so this floor is checked with the link broken.
+        """
         cross = self.products.cross(*self.centred_features)
         factors = self.leverage_correction(0)
         null = self._norms(cross, factors, FLOOR_DRAWS, FLOOR_DRAWS, centred=True)
-        return float(np.quantile(np.concatenate(list(null)), FLOOR_QUANTILE))
+        floor = float(np.quantile(np.concatenate(list(null)), FLOOR_QUANTILE))
+        unlinked = self._unlinked_floor()
+        return unlinked if floor > _CLEARLY_WIDER * unlinked else floor
+
+    def _unlinked_floor(self) -> float:
+        """Give each x the y of another unit. This is infinite if it is not worth the work."""
+        study, (x, y) = self.study, self._directions
+        first = (pair := np.column_stack([x[:, 0], y[:, 0]])).T @ self.moments @ pair
+        is_strong = first[0, 1] ** 2 > _STRONG_LINK**2 * first[0, 0] * first[1, 1]
+        work = _UNLINKED_DRAWS * len(study.records) * (x.shape[1] + 20) * (y.shape[1] + 20)
+        if study.is_chunked or not is_strong or work > _MOST_UNLINKED_WORK:
+            return np.inf
+        records, design, rng = study.records, study.design, deepcopy(self.rng)
+        steps = records.origin.steps() if design.kind == "block" else None
+        # Each side keeps its whole weight, since the weights may go with either.
+        rows, scale = self.expansion.rows(records), np.sqrt(study.n * len(records)) / self.total**2
+        x, y = (rows @ side * np.sqrt(records.masses)[:, None] for side in (x, y))
+        sums = [x.T @ y[partners(design, steps, rng)] for _ in range(_UNLINKED_DRAWS)]
+        return float(np.quantile(spectral_norms(np.array(sums)), FLOOR_QUANTILE)) * scale
 
     def _norms(
         self, cross: CrossSums, factors: np.ndarray, n_draws: int, most: int, *, centred: bool
@@ -165,7 +215,7 @@ class PairFlips(Flips):
         sums = self.products.by_unit(constant, centred)[:, 0]
         of_means = ratio(np.sum(sums**2, axis=1), self.products.weights * self.total)
         # A control that is even within each unit, as the season is, still costs every record.
-        return np.maximum(of_means, controls.shape[1] / self.n)
+        return np.maximum(of_means, controls.shape[1] / self.study.n)
 
     @cached_property
     def centred_features(self) -> list[np.ndarray]:

@@ -21,6 +21,8 @@ from .resampling import check_drawable
 
 T = TypeVar("T")
 
+# A mode that is weaker than this has arbitrary features, and so no correlation.
+_NO_MODE = 1e-10
 NEEDS_COUNTS = (
     "Cross-validation needs records, or a table of whole counts. For a weighted fit, pass its "
     "records as data=, with weights=."
@@ -48,7 +50,8 @@ class Scores(NamedTuple):
             core = np.linalg.solve(fitted[0][top], np.diag(sigma[:k]))
             core = np.linalg.solve(fitted[1][top], core.T).T
             h_score[k - 1] = np.sum(core * fg[top]) - np.sum(ff[top] @ core * (core @ gg[top])) / 2
-        return cls(ratio(np.diag(fg), np.sqrt(np.diag(ff) * np.diag(gg)), np.nan), h_score)
+        scales = np.sqrt(np.diag(ff) * np.diag(gg)) * (sigma > _NO_MODE)
+        return cls(ratio(np.diag(fg), scales, np.nan), h_score)
 
     def labelled(self, axes: Sequence[Alphabet]) -> list[xr.DataArray]:
         """Label the correlations and the H-scores."""

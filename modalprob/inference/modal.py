@@ -86,7 +86,7 @@ class ModalInference(Inference):
         self.check_width(fit, what)
         expansion = self.expand(fit)
         products = products_of(self.study, expansion, rng)
-        return self.flips_class(fit)(fit, rng, expansion, products, self.study.n)
+        return self.flips_class(fit)(fit, rng, expansion, products, self.study)
 
     def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
         """See `Inference`."""

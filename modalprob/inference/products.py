@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,7 +12,9 @@ import numpy as np
 from ..core.arrays import adder, dense
 from ..core.deferred import sparse
 from ..core.options import check_dense, fits_dense
+from ..inputs.fields import Field
 from ..inputs.records import Records
+from ..inputs.samples import complete_samples
 from .chunked import MOST_UNITS, KeyedSums
 from .design import Design
 from .expansion import Expansion
@@ -118,6 +120,16 @@ def products_of(study: Study, expansion: Expansion, rng: np.random.Generator) ->
         is_full = _DENSE_ENOUGH * size < sums.nnz and size <= _MOST_PACKED and fits_dense(3, size)
         sums = sums.toarray() if is_full else sparse.csr_array(sums)
     return PackedProducts(design, sums, width)
+
+
+def squared_moments(expansion: Expansion, total: float, records: Records[Any]) -> np.ndarray:
+    """Sum the products of all records, each times the square of its share of the `total` weight."""
+    records = complete_samples(records) if isinstance(records.variables[0], Field) else records
+    if not len(records):
+        return np.zeros((expansion.width, expansion.width))
+    squared = replace(records, weights=(records.masses / total) ** 2)
+    sums = _sum_products(expansion, squared, np.zeros(len(records), int), 1)
+    return dense(sums)[0, _packing(expansion.width)]
 
 
 def draws_per_batch(work: int, most: int = 256) -> int:

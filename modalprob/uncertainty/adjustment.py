@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..bases.curves import BSplines
 from ..core.arrays import adder, dense, ratio
@@ -61,6 +62,7 @@ class Adjustment:
     @classmethod
     def of(cls, controls: Sequence[Variable]) -> Adjustment:
         """Sort the controls. A quantity with few values is a label while the records allow it."""
+        controls = _without_repeats(controls)
         labels = [control.values for control in controls if not control.is_quantity]
         layer, free = np.zeros(len(controls[0].values), np.int64), []
         for codes in labels:
@@ -174,6 +176,26 @@ class LocalRegression:
         # No column is much above 1, so one that is constant in each layer leaves only rounding.
         noise = np.full(centred.shape[1], 1e-12 * np.sqrt(self.weights.sum()))
         return centred @ inverse_root(weighted.T @ weighted, invariant=True, noise=noise)
+
+
+def _without_repeats(controls: Sequence[Variable]) -> list[Variable]:
+    """Drop each control that only renames or rescales an earlier one."""
+
+    def repeats(control: Variable, other: Variable) -> bool:
+        if control.is_smooth or other.is_smooth or control.is_quantity != other.is_quantity:
+            return False
+        if control.is_quantity:
+            return _is_linear(control.values, other.values)
+        return np.array_equal(*(pd.factorize(v.values)[0] for v in (control, other)))
+
+    return [c for i, c in enumerate(controls) if not any(repeats(c, e) for e in controls[:i])]
+
+
+def _is_linear(a: np.ndarray, b: np.ndarray) -> bool:
+    if not (np.ptp(a) and np.ptp(b)):
+        return False
+    a, b = unit_range(a), unit_range(b)
+    return min(np.abs(a - b).max(), np.abs(a + b - 1).max()) < 1e-9
 
 
 def _n_levels(quantity: tuple[np.ndarray, np.ndarray]) -> int:

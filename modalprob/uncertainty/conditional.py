@@ -13,6 +13,7 @@ from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..core.options import check_dense
 from ..inference.design import Design
 from ..inference.flips import block_correction
+from ..inference.rarity import Squares, is_thin, rarity_correction
 from ..inputs.records import Records
 from ..inputs.variables import Variable
 from ..labels.arrays import dataset, scalar
@@ -61,9 +62,10 @@ def conditional_test(
     _warn_of_rough_fit(controls, (x, y), n_spare)
 
     products = _Products(design, weights, leverage, explained)
-    p_values = [products.test_on_average(x.residuals, y.residuals)]
+    factor = products.rarity_correction(x.residuals, y.residuals)
+    p_values = [products.test_on_average(x.residuals, y.residuals, factor)]
     if controls.n_layers > 1:
-        p_values.append(products.test_by_layer(x.residuals, y.residuals, controls.layer))
+        p_values.append(products.test_by_layer(x.residuals, y.residuals, controls.layer, factor))
     simes = np.min(np.sort(p_values) * len(p_values) / np.arange(1, len(p_values) + 1))
     return dataset(
         scalar(simes, "p_value", "p-value of conditional independence"),
@@ -123,17 +125,28 @@ class _Products:
     leverage: np.ndarray
     explained: np.ndarray
 
-    def test_on_average(self, x: np.ndarray, y: np.ndarray) -> float:
-        """Return the p-value of the covariances over all records."""
-        statistic = np.sum((x.T * self.weights @ y) ** 2)
+    def rarity_correction(self, x: np.ndarray, y: np.ndarray) -> float:
+        """Return the factor by which flips of the products are too narrow."""
+        sides = x, y, np.ones((len(x), 1))
+        sums = [self._by_unit @ side for side in sides]
+        if not is_thin(*(side[sums[2][:, 0] > 0] for side in sums[:2])):
+            return 1.0
+        of_records = Squares.of(*(side * self.weights[:, None] for side in sides))
+        return rarity_correction(self._by_unit @ _outer(x, y), Squares.of(*sums), of_records)
+
+    def test_on_average(self, x: np.ndarray, y: np.ndarray, factor: float) -> float:
+        """Return the p-value of the covariances over all records, with flips wider by `factor`."""
+        statistic = np.sum((x.T * self.weights @ y / factor) ** 2)
         sums = self._by_unit @ self._restored_products(x, y)
         return tail_of_flips(statistic, within_strata(self._widened(sums), self.design))
 
-    def test_by_layer(self, x: np.ndarray, y: np.ndarray, layer: np.ndarray) -> float:
+    def test_by_layer(
+        self, x: np.ndarray, y: np.ndarray, layer: np.ndarray, factor: float
+    ) -> float:
         """Return that of the covariances inside the layers, which may cancel on average."""
         n_layers = int(layer.max()) + 1
         weights = self.weights / np.sqrt(np.bincount(layer, self.weights**2))[layer]
-        statistic = np.sum((adder(layer, weights, n_layers) @ _outer(x, y)) ** 2)
+        statistic = np.sum((adder(layer, weights, n_layers) @ _outer(x, y) / factor) ** 2)
         cells, cell = np.unique(layer * len(self.design) + self.design.unit, return_inverse=True)
         sums = adder(cell, weights, len(cells)) @ self._restored_products(x, y)
         layers, units = np.divmod(cells, len(self.design))

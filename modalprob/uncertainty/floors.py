@@ -33,7 +33,8 @@ def noise_floor(
     permutations : int, optional
         Take the 90th percentile of this many independent tables. With 0, the floor is
         (√(|X| − 1) + √(|Y| − 1)) / √n, which needs well-filled cells and no `regularize`. By
-        default that is used where it holds, and otherwise nine tables are.
+        default that is used where it holds, and otherwise nine tables are. So few give a
+        rough floor, which noise passes one time in six.
     n : float or "effective", optional
         The sample size, which a table of weights or probabilities needs.
     seed : int or Generator

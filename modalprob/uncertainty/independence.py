@@ -10,7 +10,6 @@ from ..bases.builtin import BasesArgument, BasisArgument, kind_of
 from ..bases.columns import Columns
 from ..bases.distribution import Distribution
 from ..core.arguments import Seed, as_generator, x_or_joint
-from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..core.types import ColumnLike, ColumnOrName, ControlsLike, RecordsLike
@@ -27,7 +26,6 @@ from ..inference.flips import PairFlips, block_correction
 from ..inference.modal import ModalInference
 from ..inference.products import products_of
 from ..inference.protocol import Inference
-from ..inference.study import Study
 from ..inputs.controls import control_inputs
 from ..inputs.pairs import pair_inputs
 from ..inputs.reader import read_records
@@ -36,19 +34,21 @@ from ..inputs.sample import SampleSize
 from ..inputs.variables import Input, Missing
 from ..labels.arrays import dataset, scalar
 from ..methods.layers.tools import for_each_layer
-from ..methods.pair.floors import is_sparse, least_expected
+from ..methods.pair.floors import least_expected
 from ..methods.pair.joint import Joint
 from ..methods.pair.tables import count_table_modes
 from ..methods.pair.units import TableUnits
 from ..methods.registry import method_of
 from ..methods.result import Result
-from ..sums.cdm import Cdm
-from ..sums.crosstab import Crosstab
 from .conditional import conditional_test
 from .misfit import check_fit_of_controls
+from .pearson import MOST_DOUBTED, pearson_test
 from .quadratic import DEGREE, legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
 from .rao_scott import rao_scott
 from .studies import Subject, read_inference
+
+# If flips give a p-value this small, the Rao-Scott test's own stands even on a sparse table.
+_CONFIRMED = 0.01
 
 
 @warns_once
@@ -79,6 +79,10 @@ def independence_test(
     is the sum of the squared covariances of the two variables' features. By default, those are
     four polynomials of the rank, so outliers and monotone transformations change nothing.
 
+    On a sparse table, the χ² and F distributions give false alarms. A small p-value is then checked
+    by shuffling y, or by flips of signs under a design. If it is too small it is replaced, and
+    ``attrs["method"]`` says so.
+
     Parameters
     ----------
     x, y : Modes, Layers, CCA, Joint or table; or values of x and of y for each record
@@ -97,7 +101,8 @@ def independence_test(
         Pass ``"categorical"`` for codes with more than 12 values.
     seed : int or Generator
         Past 4,096 records or groups of a continuous variable, and on Dask, variances come from
-        random pools of them. Several continuous controls are fitted about random records.
+        random pools of them. Several continuous controls are fitted about random records, and a
+        sparse table is shuffled.
     joint
         Another name for `x`.
 
@@ -112,10 +117,9 @@ def independence_test(
     Warns
     -----
     ApproximationWarning
-        If a table is too sparse for the χ² distribution: over a fifth of the cells expect fewer
-        than five records, or one expects fewer than one. If there are few groups or blocks.
-        If over three continuous controls are given with over 5,000 records, or the controls nearly
-        determine x or y.
+        If a sparse table has a small p-value, and too many cells to check it. If there are few
+        groups or blocks. If over three continuous controls are given with over 5,000 records, or
+        the controls nearly determine x or y.
 
     Examples
     --------
@@ -152,8 +156,8 @@ def independence_test(
         return _test_features(inference, by_rank, rng).assign_attrs(study.attrs)
     count_table_modes(study.table, 1)
     if study.raw is None:
-        return _test_table(study.table, study.n)
-    return _test_survey(study, rng).assign_attrs(study.attrs)
+        return pearson_test(study.table, study.n, rng)
+    return _test_survey(inference, rng).assign_attrs(study.attrs)
 
 
 def _test_records_given(
@@ -162,7 +166,8 @@ def _test_records_given(
     sampling.check()
     if any(kind_of(variable.basis) == "side information" for variable in inputs):
         raise TypeError("With given=, the test takes no side information.")
-    records = read_records([i._replace(stays_raw=True) for i in inputs], sampling.weights, missing)
+    inputs = [given._replace(stays_raw=True, prefers_quantity=True) for given in inputs]
+    records = read_records(inputs, sampling.weights, missing)
     if isinstance(records, ChunkedRecords):
         raise ValueError(records.too_large_to_load("With given=, the test"))
     if sampling.kind == "record":
@@ -173,43 +178,22 @@ def _test_records_given(
     return conditional_test(records, design, rng).assign_attrs(described)
 
 
-def _test_table(joint: Crosstab, n: float) -> xr.Dataset:
-    table = joint.table.without_empty_labels()
-    chi2, g2 = n * Cdm(joint.table).total_inertia(), 2 * n * table.mutual_information()
-    df = (table.shape[0] - 1) * (table.shape[1] - 1)
-    if is_sparse(table, n):
-        _warn_of_sparse_table()
-    return dataset(
-        scalar(scipy.special.chdtrc(df, chi2), "p_value", "p-value of independence"),
-        scalar(chi2, "chi2", "Pearson's χ²"),
-        scalar(scipy.special.chdtrc(df, chi2), "chi2_p_value", "p-value of χ²"),
-        scalar(g2, "g2", "likelihood-ratio statistic"),
-        scalar(scipy.special.chdtrc(df, g2), "g2_p_value", "p-value of G²"),
-        scalar(df, "df", "degrees of freedom"),
-        scalar(least_expected(table, n), "min_expected", "least expected count"),
-    ).assign_attrs(method="Pearson's χ²")
-
-
-def _test_survey(study: Study, rng: np.random.Generator) -> xr.Dataset:
-    units = TableUnits.of(study, rng)
+def _test_survey(inference: ModalInference, rng: np.random.Generator) -> xr.Dataset:
+    units = TableUnits.of(inference.study, rng)
     check_enough_units(units.design, USUAL_LEVEL)
     found = rao_scott(units)
-    if least_expected(units.joint.table.without_empty_labels(), study.n) < 1:
-        _warn_of_sparse_table()
+    p_value, method = found.p_value, "second-order Rao-Scott"
+    is_very_sparse = least_expected(units.joint.table.without_empty_labels(), units.n) < 1
+    if p_value <= MOST_DOUBTED and is_very_sparse:
+        of_flips = _test_features(inference, [False, False], rng).p_value.item()
+        if of_flips > max(p_value, _CONFIRMED):
+            p_value, method = of_flips, f"{method}, with a p-value from flips of signs"
     return dataset(
-        scalar(found.p_value, "p_value", "p-value of independence"),
+        scalar(p_value, "p_value", "p-value of independence"),
         scalar(found.statistic, "F", "Rao and Scott's F"),
         scalar(found.df_numerator, "df_numerator", "degrees of freedom of the numerator"),
         scalar(found.df_denominator, "df_denominator", "degrees of freedom of the denominator"),
-    ).assign_attrs(method="second-order Rao-Scott")
-
-
-def _warn_of_sparse_table() -> None:
-    warn(
-        "The table is too sparse for these p-values, which need about five records expected in "
-        "each cell. mp.rank_test does not.",
-        ApproximationWarning,
-    )
+    ).assign_attrs(method=method)
 
 
 def _test_features(
@@ -223,7 +207,7 @@ def _test_features(
             columns = _RankPolynomials(study.records.summary(axis).coarsened())
             variables[axis] = ExpandedVariable(columns, np.diag(rank_scales()))
     expansion = Expansion(variables)
-    flips = PairFlips(fit, rng, expansion, products_of(study, expansion, rng), study.n)
+    flips = PairFlips(fit, rng, expansion, products_of(study, expansion, rng), study)
     check_enough_units(flips.design, USUAL_LEVEL)
     if reason := inference.autocorrelation_warning(fit):
         warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
@@ -231,7 +215,7 @@ def _test_features(
     check_dense("The test", (3, len(flips.design), x.size * y.shape[1]), "Use fewer features")
     sums = flips.products.by_unit(x, y).reshape(len(flips.design), -1) / flips.total
     statistic = np.sum(sums.sum(axis=0) ** 2)
-    sums *= flips.leverage_correction(0)[:, None]
+    sums *= flips.leverage_correction(0)[:, None] * flips.rarity_correction(x, y)
     if flips.design.kind == "block":
         sums *= block_correction(sums)
     stretch = np.sqrt(len(sums) / (len(sums) - 1))  # for the means that were estimated

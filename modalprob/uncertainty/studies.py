@@ -59,7 +59,10 @@ def read_inference(
     inputs = pair_inputs(x, y, bases, allows_curves=True)
     if any(kind_of(given.basis) == "side information" for given in inputs):
         raise TypeError(f"{what} takes side information in a fit. Use mp.decompose first.")
-    inputs = [given._replace(asks_of_whole_floats=bases is not None) for given in inputs]
+    inputs = [
+        given._replace(asks_of_whole_floats=False, prefers_quantity=bases is not None)
+        for given in inputs
+    ]
     records = read_pair(with_design_inputs(inputs, sampling), sampling.weights, missing)
     if bases is None:
         _warn_of_whole_floats(records)

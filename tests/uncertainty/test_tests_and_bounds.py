@@ -19,18 +19,12 @@ from tests.support import (
 )
 
 
-@pytest.mark.filterwarnings("ignore:The table is too sparse")
 @pytest.mark.parametrize("name", BUNDLED_TABLES)
 def test_independence_is_tested_as_in_r(name):
     r, result = reference("chisq", name), uncertainty.independence_test(public_table(name))
     for key in result:
         assert_close(result[key], r[key if key != "p_value" else "chi2_p_value"], 1e-300, 1e-9)
     assert_described(result)
-
-
-def test_a_sparse_table_gets_a_warning():
-    with pytest.warns(mp.ApproximationWarning, match="mp.rank_test"):
-        uncertainty.independence_test(mp.count(*sparse_records()))
 
 
 @pytest.mark.parametrize(("shape", "zipf", "n"), [((12, 8), False, 5000), ((100, 80), True, 1500)])

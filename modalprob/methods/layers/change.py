@@ -4,6 +4,7 @@ That is the log-linear model with no three-way interaction. Tables are over (…
 """
 
 from functools import partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from .rereading import LayersReader
 _MOST_SWEEPS, _TOLERANCE = 100, 1e-5
 _BATCH = 2**17
 _MOST_CELLS = 10**6
-# Flips need no correction if every cell expects the weight of this many units.
+# A cell is well filled if it expects so many records, or the weight of so many units.
 _WELL_FILLED = 5
 _DEALS, _MOST_DEALT = (10, 100), 2**22
 
@@ -101,18 +102,42 @@ def tables_of(fit: LayersFit) -> np.ndarray:
 def change_in_counts(
     fit: LayersFit, counts: np.ndarray, n_draws: int, rng: np.random.Generator
 ) -> Change:
-    """Draw each layer's records from the model without change, and fit that model to each draw."""
-    expected, sizes = fit_without_change(counts), counts.sum(axis=(1, 2))
-    shares = ratio(expected, expected.sum(axis=(1, 2), keepdims=True)).reshape(len(counts), -1)
+    """Draw tables from the model without change, and fit that model to each draw.
+
+    Draws of a sparse table have more empty margins than it has, and so fewer degrees of freedom.
+    Their χ² is made up for those.
+    """
+    expected = fit_without_change(counts)
 
     def draw(count: int) -> np.ndarray:
-        cells = rng.multinomial(np.rint(sizes).astype(np.int64), shares, (count, len(sizes)))
-        tables = cells.reshape(count, *counts.shape).astype(float)
+        tables = _draw_tables(expected, count, rng)
         fitted = fit_without_change(tables, expected)
-        return _statistics(fit, tables - fitted, fitted)
+        statistics = _statistics(fit, tables - fitted, fitted)
+        statistics[:, 0] += _degrees_of_freedom(expected) - _degrees_of_freedom(fitted)
+        return statistics
 
     observed = _statistics(fit, counts - expected, expected)
     return Change(observed, np.concatenate([draw(n) for n in _batches(n_draws, counts.size)]))
+
+
+def _draw_tables(expected: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Deal each layer's records to its cells or, if cells are rare, each cell's to the layers."""
+    means = expected.reshape(len(expected), -1)
+    has_rare_cells = ((means.sum(axis=0) > 0) & (means.sum(axis=0) < _WELL_FILLED - 0.5)).any()
+    means = means.T if has_rare_cells else means
+    sizes = means.sum(axis=1)
+    shares = ratio(means, sizes[:, None])
+    cells = rng.multinomial(np.rint(sizes).astype(np.int64), shares, (count, len(sizes)))
+    return (cells.mT if has_rare_cells else cells).reshape(count, *expected.shape).astype(float)
+
+
+def _degrees_of_freedom(fitted: np.ndarray) -> np.ndarray:
+    """Count the cells that can have records, less the model's parameters for them."""
+    return sum(
+        (-1) ** n * np.count_nonzero(fitted.sum(axes, keepdims=True), axis=(-3, -2, -1))
+        for n in range(4)
+        for axes in combinations((-3, -2, -1), n)
+    )
 
 
 def change_under_design(

@@ -45,17 +45,19 @@ def noise_floor_of(
 
     check_dense("The noise floor", (permutations,), "Use fewer permutations")
     check_drawable(n)
-    # Each marginal is rounded to whole records, which changes nothing for a table of counts.
-    x, y = (
-        np.diff(np.rint(np.cumsum(margin) * (round(n) / joint.total)), prepend=0).astype(np.int64)
-        for margin in joint.table.margins
-    )
+    x, y = whole_margins(joint.table, n)
     top_sigmas, settings = [], Settings(tol=1e-2, seed=rng, progress=False)
     recipe = TableRecipe(n_modes=1, settings=settings, regularize=regularize)
     for _ in range(permutations):
         shuffled = replace(joint, table=_paired_at_random(x, y, rng))
         top_sigmas.append(recipe.solve(shuffled).sigma[0] if shuffled.table.most_modes else 0)
     return float(np.quantile(top_sigmas, FLOOR_QUANTILE))
+
+
+def whole_margins(table: Table, n: float) -> list[np.ndarray]:
+    """Round the margins to `n` whole records, which changes nothing for a table of counts."""
+    ends = (np.rint(np.cumsum(margin) * (round(n) / table.total)) for margin in table.margins)
+    return [np.diff(end, prepend=0).astype(np.int64) for end in ends]
 
 
 def _paired_at_random(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Table:

@@ -17,7 +17,7 @@ from ...inputs.frames import columns_of, require_names
 from ...inputs.pairs import pair_inputs, read_pair
 from ...inputs.sample import SampleSize
 from ...inputs.variables import Input
-from ...labels.alphabet import are_swapped
+from ...labels.alphabet import are_swapped, name_in_data
 from .fit import ModesFit
 from .sources import as_crosstab
 
@@ -58,9 +58,9 @@ class PairReader(Reader[ModesFit]):
         if not isinstance(data, tuple):
             named = {**getattr(data, "coords", {}), **columns_of(data)}
             columns = {str(name): column for name, column in named.items()}
-            require_names(fit.dims, columns, "The fit")
+            require_names(dims := [name_in_data(d, columns) for d in fit.dims], columns, "The fit")
             given = {name: columns[str(name)] for name in fit.recipe.given if str(name) in columns}
-            data = *(columns[name] for name in fit.dims), *[given] * bool(given)
+            data = *(columns[name] for name in dims), *[given] * bool(given)
         x, y, controls = pair_and_controls(fit, data)
         inputs = pair_inputs(x, y, allows_curves=True)
         inputs += named_controls(controls, None, ()).values()
@@ -73,7 +73,8 @@ class PairReader(Reader[ModesFit]):
             return False
         names = getattr(data, "column_names", getattr(data, "columns", None))
         names = getattr(data, "variables", data if isinstance(data, dict) else names)
-        return names is None or set(fit.dims).isdisjoint(map(str, names))
+        found = set() if names is None else set(map(str, names))
+        return found.isdisjoint(name_in_data(dim, found) for dim in fit.dims)
 
 
 def has_survey_records(fit: ModesFit) -> bool:

@@ -14,6 +14,7 @@ from ...inputs.again import missing_like
 from ...inputs.columns import name_of
 from ...inputs.pairs import pair_inputs, read_complete_pairs, read_pair
 from ...inputs.records import AnyRecords, Records
+from ...inputs.text import not_numbers, stray_text
 from ...inputs.variables import Variable
 from ...labels.alphabet import Alphabet, are_swapped
 from ...sums.crosstab import Crosstab
@@ -114,7 +115,10 @@ def _unseen_weight(fit: ModesFit, records: Records[Variable]) -> float:
 
 
 def _require_known_labels(fit: ModesFit, alphabets: Sequence[Alphabet]) -> None:
-    """Raise if x or y has none of the fit's labels."""
+    """Raise if x or y has none of the fit's labels, or text where it had numbers."""
     for side, new in zip(fit.sides, alphabets, strict=False):
         if not side.is_smooth and (side.alphabet.find(new.labels) < 0).all():
             side.alphabet.require(new.labels)
+        has_no_bin = side.alphabet.bins is not None and (side.alphabet.find(new.labels) < 0).any()
+        if has_no_bin and stray_text(new.labels):
+            raise not_numbers(repr(side.alphabet.name), new.labels)

@@ -48,6 +48,7 @@ def labels(joint):
         lambda v: xr.DataArray(pd.Categorical(v), dims="record"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:x and y are matrices")
 def test_every_container_gives_the_same_table(wrap):
     joint = mp.count(wrap(X), wrap(Y))
     assert joint.dims == ("x", "y")
