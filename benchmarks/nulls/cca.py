@@ -18,8 +18,10 @@ _MOST_PLAIN = 3
 
 def _checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
     x, y = sample.numbers()
-    if not (x.size and y.size):
-        return
+    if min(x.shape[1], y.shape[1]) == 0 or max(x.shape[1], y.shape[1]) == 1:
+        return  # one number on each side is a pair
+    if sample.control is not None and sample.design:
+        return  # the pairs try controls together with designs
     options: dict[str, Any] = {"weights": sample.weights, "given": sample.control, "n_modes": 1}
     kind = "CCA" if sample.control is None else "CCA with a control"
     few_x, few_y = x.iloc[:, :_MOST_PLAIN], y.iloc[:, :_MOST_PLAIN]
@@ -35,7 +37,9 @@ def _checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
         yield score(f"held_out, {kind}", partial(_on_second_half, few_x, few_y))
     if x.shape[1] > _MOST_PLAIN:
         ridge = x.var().sum() / 10, y.var().sum() / 10
-        yield from checks_of_fit("CCA with ridge", mp.cca(x, y, ridge=ridge, **options), sample, rng)
+        yield from checks_of_fit(
+            "CCA with ridge", mp.cca(x, y, ridge=ridge, **options), sample, rng
+        )
 
 
 def _on_second_half(x: Any, y: Any) -> float:

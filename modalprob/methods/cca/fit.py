@@ -126,6 +126,16 @@ class CCAFit(Fit[GridSide]):
             scores[is_gap(fields[2].values)] = np.nan
         return scores
 
+    def whitened(self, samples: Records[Field], axis: int) -> np.ndarray:
+        """Return x or y, less what the controls predict and whitened, for the fit's own samples."""
+        field, regressors = self.pair.fields[axis], self.pair.regressors
+        rows = (samples.variables[axis].take() - field.mean) @ field.whitener
+        if regressors is None:
+            return rows
+        slopes = Regression(regressors.whitener, self.pair.slopes[axis]).slopes(field.whitener)
+        columns = self.recipe.control_columns.rows(samples.variables[2].values)
+        return rows - columns @ slopes + regressors.means @ slopes
+
     def space(self, axis: int) -> GridSpace:
         """Return the features that x or y could have."""
         return GridSpace(self.sides[axis].field, self.ridge[axis], self.recipe.areas[axis])

@@ -23,13 +23,11 @@ from ...inputs.again import read_samples_like, read_samples_on_grids
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, ChunkedRecords, Records
 from ...inputs.samples import complete_samples
+from .checks import describe_autocorrelation
 from .controls import ControlColumns
 from .draws import CCALabeller, drawn_field
 from .fit import CCAFit
 from .weights import with_weights
-
-# Two series with this lag-one correlation add a fifth to the variance of their covariance.
-_LEAST_AUTOCORRELATION = 0.3
 
 
 class CCAReader(Reader[CCAFit]):
@@ -116,17 +114,7 @@ class CCAInference(ModalInference):
         study = self.study
         if study.is_chunked or study.sampling.kind != "record":
             return None
-        origin = study.records.origin
-        if origin is None or not origin.has_times or np.ptp(steps := origin.steps()) < 20:
-            return None
-        series = (np.bincount(steps, fit.scores(study.records, axis, 1)[:, 0]) for axis in (0, 1))
-        correlations = [float(scores[1:] @ scores[:-1] / (scores @ scores)) for scores in series]
-        if min(correlations) < max(_LEAST_AUTOCORRELATION, 3 / np.sqrt(study.n)):
-            return None
-        return (
-            "the samples are a series, and the first features have the lag-one correlations "
-            "{:.2f} and {:.2f}, which call for block=".format(*correlations)
-        )
+        return describe_autocorrelation(fit, study.records, study.n)
 
 
 @dataclass(frozen=True, eq=False)

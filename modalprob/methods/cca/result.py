@@ -11,9 +11,8 @@ import xarray as xr
 
 from ...core.arguments import check_choice, one_side
 from ...core.arrays import ratio
-from ...core.deferred import scipy
 from ...core.display import Description
-from ...core.messages import ApproximationWarning, plural, warn
+from ...core.messages import plural
 from ...core.options import check_dense
 from ...core.types import ControlsLike, FieldLike
 from ...fit.transform import read_centred
@@ -24,6 +23,7 @@ from ..result import TwoSidedResult
 from .covariance import describe_samples
 from .file import cca_groups
 from .fit import CCAFit
+from .wilks import wilks_tests
 
 if TYPE_CHECKING:
     from .plot import CCAPlot
@@ -207,23 +207,14 @@ class CCA(TwoSidedResult[CCAFit]):
         Dataset
             Over every mode, kept or not: Wilks's ``wilks_lambda``, Rao's ``f_statistic`` with its
             degrees of freedom ``df1`` and ``df2``, and the ``p_value``.
+
+        Warns
+        -----
+        ApproximationWarning
+            If a mode is significant at 5%, but the weights are uneven, or the samples that the fit
+            has kept are a dated, autocorrelated series or have tails that could give it by chance.
         """
-        self._fit.require_no_ridge("Wilks's test")
-        pair, n = self._fit.pair, self.n_samples
-        n_features = sum(pair.cross.shape) + self._fit.n_control_features
-        if n is None or pair.has_known_marginal or n_features >= n:
-            raise ValueError(
-                "Wilks's test needs the samples' own covariances, and more samples than features: "
-                f"the variables have {n_features:,} independent ones; n is {n}."
-            )
-        is_unknown = pair.sample.weighted and pair.sample.sum_squared_weights is None  # once loaded
-        if is_unknown or pair.sample.has_uneven_weights(self._fit.total):
-            warn(
-                "Wilks's test takes the samples to have equal weights, so these p-values may be "
-                "too small. Use mp.rank_test, which allows for the weights.",
-                ApproximationWarning,
-            )
-        return _wilks_tests(pair.spectrum, pair.cross.shape, n - self._fit.n_control_features)
+        return wilks_tests(self._fit)
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each mode: σ, the features' correlations, and whether it is tied."""
@@ -269,22 +260,3 @@ def on_samples(grid: Grid, values: np.ndarray, frame: xr.DataArray, side: str) -
     frame = frame.drop_vars([n for n, c in frame.coords.items() if n in grid.dims and not c.ndim])
     grid = grid.suffixed({*frame.dims, *frame.coords}, side)
     return grid.spread(values, frame).transpose(*frame.dims, ...)
-
-
-def _wilks_tests(sigma: np.ndarray, ranks: tuple[int, ...], n_samples: int) -> xr.Dataset:
-    """Make the sequential likelihood-ratio tests, by Rao's F approximation."""
-    p, q = (rank - np.arange(len(sigma), dtype=float) for rank in ranks)
-    wilks = np.cumprod((1 - sigma**2)[::-1])[::-1]
-    df1 = p * q
-    power = np.sqrt(np.divide(df1**2 - 4, p**2 + q**2 - 5, out=np.ones(len(p)), where=df1 > 2))
-    df2 = (n_samples - 1 - (sum(ranks) + 1) / 2) * power - df1 / 2 + 1
-    with np.errstate(divide="ignore"):
-        statistic = (wilks ** (-1 / power) - 1) * df2 / df1
-    p_value = scipy.special.fdtrc(df1, df2, statistic)
-    return dataset(
-        by_mode(wilks, "wilks_lambda", "Wilks's Λ of this and the later modes"),
-        by_mode(statistic, "f_statistic", "Rao's F"),
-        by_mode(df1, "df1", "degrees of freedom of the numerator"),
-        by_mode(df2, "df2", "degrees of freedom of the denominator"),
-        by_mode(p_value, "p_value", "p-value of there being no further mode"),
-    ).copy(deep=True)  # which the caller may write to

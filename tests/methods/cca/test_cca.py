@@ -295,3 +295,19 @@ def test_units_a_negligible_ridge_and_a_gappy_cell(fields):
     y[:20, 1, 2] = np.nan
     with pytest.warns(mp.DataWarning, match=r"\(60, 2\) of y is NaN in 20"):
         mp.cca(x, y, dim="time", ridge=1)
+
+
+def test_wilks_test_warns_when_extreme_samples_meet_by_chance():
+    # Three samples of 60 stand out on each side. One pairing in seven makes two of them meet.
+    x, y = np.zeros((2, 60))
+    x[[0, 1, 2]] = y[[2, 3, 4]] = 1
+    with pytest.warns(mp.ApproximationWarning, match="heavy tails"):
+        assert mp.cca(x, y).wilks_test().p_value.item() < 0.05
+    mp.cca(x, x + y).wilks_test()
+
+
+def test_wilks_test_warns_of_a_series_with_memory():
+    steps = np.random.default_rng(0).standard_normal((2, 200, 3))
+    x, y = (pd.DataFrame(v, pd.date_range("2000", periods=200)) for v in steps.cumsum(axis=1))
+    with pytest.warns(mp.ApproximationWarning, match="call for block= in mp.rank_test"):
+        mp.cca(x, y).wilks_test()
