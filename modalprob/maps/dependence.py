@@ -106,6 +106,8 @@ def maximal_correlation(
         Once, naming the variables with too few records for each label, with a σ₁ that a few
         records make, with gaps that cost over half of the records, that the controls determine, or
         that cannot be ranked; and times that do not rise evenly, under `lags`.
+    ApproximationWarning
+        If a table has so few records for its levels that σ₁ is mostly noise.
 
     Examples
     --------
@@ -194,8 +196,9 @@ def dependence(
     Warns
     -----
     ApproximationWarning
-        If the series vary too slowly for the longest default block. Beside other findings, this
-        is a line of the call's `DataWarning`.
+        If the series vary too slowly for the longest default block, if time series are ranked
+        without `permutations`, if there are under ten groups, or if a sparse table's results are
+        mostly noise. Beside other findings, this is a line of the call's `DataWarning`.
 
     Examples
     --------
@@ -236,8 +239,9 @@ def _measure(
     """Measure a pair, all pairs, or a frame against a target, and give the call's one warning."""
     x, y = arguments.x, arguments.y
     rng, doubts = as_generator(seed), Doubts()
+    times = index_of_times(x, y)
     if lags is not None:
-        doubts.add_remark(describe_uneven_steps(index_of_times(x, y)))
+        doubts.add_remark(describe_uneven_steps(times))
     options: dict[str, Any] = {"with_information": with_information, "block": block}
     kept = ["sigma", "information", "n"]
     has_groups = arguments.groups is not None
@@ -264,7 +268,7 @@ def _measure(
     if is_ranking:
         columns = read_against_target(arguments)
         options |= {"n_modes": n_modes, "is_ranking": True}
-        result, extremes = rank_columns(columns, len(x.keys()), doubts, prepare, **options)
+        result, extremes = rank_columns(columns, len(x.keys()), doubts, prepare, times, **options)
         result = result[list(dict.fromkeys(["score", *kept, "noise_floor", *tests]))]
     else:
         inputs = read_all_pairs(arguments) if y is None else read_pair(arguments)

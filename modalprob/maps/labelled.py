@@ -29,6 +29,10 @@ _DESCRIPTIONS = {
 _BIAS_OF_FEATURES = (
     "Independent series give more than zero. mp.dependence(permutations=...) tests it."
 )
+_BIAS_OF_INFORMATION = (
+    "Independent series of n records, with r and c levels, give about (r − 1)(c − 1) / 2n. "
+    "Information that is not twice as large is mostly noise."
+)
 _NO_INFORMATION = (
     "NaN wherever x or y has a spline or linear basis, and under given=: mutual information is "
     "estimated only from a table of labels or bins."
@@ -91,6 +95,7 @@ def measure_map(
         f"Independent series of {n:,} floats give up to about {floor:.2f} with the default bins; "
         "more with autocorrelation, more bins or gaps. mp.dependence(permutations=...) tests it."
     )
+    result["information"].attrs["comment"] = _BIAS_OF_INFORMATION
     if any(job.curves) or controls:
         result["sigma"].attrs["comment"] = _BIAS_OF_FEATURES
         result["information"].attrs["comment"] = _NO_INFORMATION

@@ -11,9 +11,12 @@ from .batches.memory import check_joined
 from .labelled import measure_map
 from .reading.doubts import Doubts
 from .reading.inputs import PAIR_DIMS, MapInputs
+from .reading.lags import are_times
 from .reading.variables import Name
 
 _DIM = PAIR_DIMS[0]
+# Below this product of two autocorrelations, the noise floor is at most a fifth too low.
+_LEAST_SHARED_MEMORY = 0.2
 
 
 def rank_columns(
@@ -21,11 +24,13 @@ def rank_columns(
     n_columns: int,
     doubts: Doubts,
     prepare: Callable[[MapInputs], dict[str, Any]],
+    times: pd.Index | None,
     **options: Any,
 ) -> tuple[xr.Dataset, xr.Variable]:
     """Measure one column at a time, and put the best first unless the result is lazy or a grid.
 
     Return the field's extremes too. `prepare` gives a column's lags and the options of its tests.
+    `times` is the time index of pandas input.
     """
     extremes = []
     results: dict[Name, xr.Dataset | None] = {}
@@ -41,6 +46,9 @@ def rank_columns(
         extremes.append(largest)
         if not inputs.is_lazy and np.isnan(result["score"].values).all():
             doubts.unusable.setdefault(name, _why_no_modes(name, result["n"].values, doubts))
+        is_series = are_times(inputs.y.values.indexes.get(inputs.dims[0], times))
+        if is_series and own["permutations"] is None and _may_score_by_memory(inputs, result):
+            doubts.persistent.append(name)
         results[name] = result
 
     usable = [result for result in results.values() if result is not None]
@@ -60,6 +68,19 @@ def rank_columns(
     ranking["noise_floor"].attrs["long_name"] = "90th percentile of σ₁ under independence"
     ranking["sigma"].attrs["comment"] = "It grows with a column's labels and gaps. Compare scores."
     return _best_first(ranking), xr.Variable.concat(extremes, _DIM).max(_DIM, skipna=False)
+
+
+def _may_score_by_memory(inputs: MapInputs, result: xr.Dataset) -> bool:
+    """Say whether a lone series passes a floor that autocorrelation might raise above its σ₁."""
+    is_plain = not (inputs.is_lazy or inputs.controls) and inputs.groups is None
+    if not (is_plain and len(inputs.dims) == result["score"].size == 1 and result["score"] > 0):
+        return False
+    series = {side: getattr(inputs, side).values.values.ravel() for side in "xy"}
+    ranks = pd.DataFrame(series).dropna().rank()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        shared = min(ranks["x"].autocorr() * ranks["y"].autocorr(), 0.999)
+    floor = result["noise_floor"].item() * np.sqrt((1 + shared) / (1 - shared))
+    return bool(shared > _LEAST_SHARED_MEMORY and result["sigma"].values.flat[0] < floor)
 
 
 def _best_first(ranking: xr.Dataset) -> xr.Dataset:

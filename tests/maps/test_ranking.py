@@ -1,5 +1,7 @@
 """A frame against one target."""
 
+from contextlib import nullcontext
+
 import dask
 import numpy as np
 import pandas as pd
@@ -37,7 +39,8 @@ def test_many_labels_do_not_outrank_a_weak_predictor(frame):
     assert sigma.sel(variable="shuffled") > sigma.sel(variable="weak")
     assert_close(result.score, ((sigma - floor) / (1 - floor)).clip(0))
     for name in order_of(result):
-        pair = mp.dependence(frame[name], frame.price, bases="dtype")
+        with pytest.warns(match="mostly noise") if name == "shuffled" else nullcontext():
+            pair = mp.dependence(frame[name], frame.price, bases="dtype")
         xr.testing.assert_allclose(result[list(pair)].sel(variable=name, drop=True), pair)
     assert "90th" in floor.long_name
     assert_described(result.rename(variable="column"))
@@ -87,6 +90,18 @@ def test_the_floor_of_a_well_filled_table_allows_for_weights_that_go_with_both()
     data = xr.Dataset({name: (("run", "t"), rng.integers(3, size=(200, 1000))) for name in "xy"})
     result = mp.dependence(data, "y", "t", weights=2.0**data.x * 3.0**data.y)
     assert 0.05 < (result.score > 0).mean() < 0.15
+
+
+@pytest.mark.parametrize("with_both", [False, True])
+def test_the_floor_of_a_case_control_design_is_that_of_its_own_noise(with_both):
+    rng, shape = np.random.default_rng(0), (400, 600)
+    x, is_case = rng.integers(8, size=shape), rng.random(shape) < 0.08
+    weights = rng.lognormal(0, 1, shape) * np.where(is_case, 0.05, 1) * (1 + with_both * x)
+    data = xr.Dataset({k: (("run", "t"), v) for k, v in {"x": x, "y": is_case}.items()})
+    weights = data.x.copy(data=weights)
+    sigma = mp.maximal_correlation(data.x, data.y, "t", weights=weights)
+    floors = mp.dependence(data.head(run=12), "y", "t", weights=weights[:12]).noise_floor
+    assert floors.median() / sigma.quantile(0.9) == pytest.approx(1, abs=0.15)
 
 
 def test_a_mode_of_one_record_earns_no_score(frame):
@@ -158,6 +173,26 @@ def test_permutations_raise_the_floor_of_a_persistent_series():
         tested = mp.dependence(walks, 0, permutations=99).sortby("variable")
     assert (tested.noise_floor > 2 * plain.noise_floor).all()
     assert set(tested) - set(plain) == {"p_value", "block", "q_value", "field_p_value"}
+
+
+def test_time_series_that_are_ranked_without_permutations_are_named():
+    rng, days = np.random.default_rng(0), pd.date_range("2000", periods=600)
+    walks = pd.DataFrame(rng.standard_normal((600, 2)).cumsum(axis=0), days, ["y", "walk"])
+    walks["white"] = walks.y + 30 * rng.standard_normal(600)
+    for data in walks, xr.Dataset(walks):
+        with pytest.warns(mp.ApproximationWarning, match="score of 'walk' may be noise"):
+            mp.dependence(data, "y")
+
+
+def test_a_hundredth_on_a_grid_of_prices_is_no_dependence():
+    rng = np.random.default_rng(0)
+    grade, month = rng.integers(15, size=N), rng.integers(2, size=N)
+    columns = pd.DataFrame({"month": month > 0, "grade": grade + rng.standard_normal(N)})
+    moved = 5.31 + grade + 0.01 * month
+    found = mp.dependence(columns, moved)
+    xr.testing.assert_allclose(found, mp.dependence(columns, 5.31 + grade))
+    fit = mp.decompose(columns.month, moved, y_basis="bins")
+    assert_close(found.sigma.sel(variable="month", mode=1), fit.sigma.item())
 
 
 def test_raw_files():

@@ -15,7 +15,7 @@ from ...inputs.doubts import RECORDS_PER_NUMBER, has_too_few_records
 from ..features.functions import CurveBasis, Sorted, curve_functions
 from ..features.orthonormal import CellFeatures, Group
 from ..reading.doubts import FEWEST_GROUPS, LEAST_SHARE_LEFT, Doubts, Flag
-from ..reading.rules import FEW_RECORDS, Rule
+from ..reading.rules import FEW_RECORDS, LABEL_RULES, Rule
 from ..reading.variables import Name
 from ..significance.field import FieldDraws
 from ..significance.noise import FLOOR_QUANTILE, floor_of_features, noise_floor
@@ -28,6 +28,7 @@ from ..significance.permutations import (
     has_varying_weights,
 )
 from ..significance.sparse import SparseCell
+from .findings import controls_determine, is_mostly_noise
 from .memory import LEAST_ROOM
 from .reader import Batch, BatchReader, CellInputs, quantise
 from .small import steps
@@ -39,6 +40,8 @@ _RARE_GAIN = 0.1
 # A prediction's spline has at most this many functions for each record, and needs enough records.
 _SHARE_OF_PREDICTION = 0.04
 _FEWEST_FOR_PREDICTIONS = 50
+# A variable's values are examined if the controls leave less than this share of its variance.
+_SUSPECT_SHARE_LEFT = 0.5
 _FLAG_OF_LINE = {Group.X_LINE: Flag.X_DETERMINED, Group.Y_LINE: Flag.Y_DETERMINED}
 
 
@@ -111,6 +114,7 @@ class Worker:
         self._reader = BatchReader(inputs, flags, step, job.is_ranking)
         self._room = max(step * inputs.series[0].values.shape[1], LEAST_ROOM)
         self.extremes = np.full(job.n_extremes, -np.inf)
+        self._examined: set[int] = set()
         self._tester = None
         if job.permutations is not None:
             quantile = FLOOR_QUANTILE if job.is_ranking else _PERMUTATION_QUANTILE
@@ -185,6 +189,7 @@ class Worker:
         sigma = np.where(is_table, self._discount_rare_modes(tables, rarest, batch), np.nan)
         out.sigma[cells][~is_table] = np.nan
         out.information[cells][np.isnan(sigma)] = np.nan
+        self._flag_noise(batch, tables.shapes - 1, is_table)
         return sigma
 
     def _test_tables(self, tables: Tables, batch: Batch, sigma: np.ndarray) -> None:
@@ -228,10 +233,32 @@ class Worker:
         sigma, has_modes = features.sigma(self._job.n_modes), batch.counts > 0
         if self._job.control_rules:
             for line, flag in _FLAG_OF_LINE.items():
-                is_determined = (features.share_left(line) < LEAST_SHARE_LEFT) & (batch.counts > 0)
-                self._flags[batch.cells][is_determined] |= int(flag)
+                self._flags[batch.cells][self._find_determined(features, batch, line)] |= int(flag)
                 has_modes &= features.ranks[:, line] > 0
         self._out.sigma[batch.cells][is_chosen & has_modes] = sigma[is_chosen & has_modes]
+        self._flag_noise(batch, features.ranks[:, [Group.X, Group.Y]], is_chosen)
+
+    def _find_determined(self, features: CellFeatures, batch: Batch, line: Group) -> np.ndarray:
+        """Mark the cells whose x or y the controls determine.
+
+        Examining the values is slow, so that is done for only one suspect cell of each variable.
+        """
+        left, place = np.where(batch.counts > 0, features.share_left(line), 1), line - Group.X_LINE
+        is_determined, inputs = left < LEAST_SHARE_LEFT, self._inputs
+        is_quantity = ~np.isin(inputs.rules[place].flat[batch.cells], LABEL_RULES)
+        numbers = inputs.numbers[place].flat[batch.cells]
+        for i in np.flatnonzero(is_quantity & ~is_determined & (left < _SUSPECT_SHARE_LEFT)):
+            if numbers[i] not in self._examined:
+                self._examined.add(numbers[i])
+                is_determined[i] = controls_determine(batch, i, place, self._job.control_rules)
+        return is_determined
+
+    def _flag_noise(self, batch: Batch, ranks: np.ndarray, is_chosen: np.ndarray) -> None:
+        """Flag the results that are mostly noise, unless they come with a noise floor."""
+        if not (self._job.permutations or self._job.is_ranking):
+            found = self._out.sigma[batch.cells, 0], self._out.information[batch.cells]
+            is_noise = is_chosen & is_mostly_noise(batch, ranks, *found)
+            self._flags[batch.cells][is_noise] |= int(Flag.MOSTLY_NOISE)
 
     def _test_features(
         self,

@@ -27,6 +27,8 @@ _MOST_NAMED = 20
 _LEAST_SHARE_OF_CELLS = 0.01
 # Likewise some seem to be autocorrelated for too long.
 _LEAST_SHARE_OF_TESTS = 0.15
+# A map that is noise in places is normal.
+_LEAST_SHARE_OF_NOISE = 0.5
 
 
 class Flag(IntFlag):
@@ -42,6 +44,7 @@ class Flag(IntFlag):
     X_DETERMINED = 128
     Y_DETERMINED = 256
     FEW_GROUPS = 512
+    MOSTLY_NOISE = 1024
 
 
 def infinite_values(name: Name, where: str = "") -> str:
@@ -71,6 +74,8 @@ class Doubts:
     remarks: list[str] = field(default_factory=list)
     autocorrelated: list[tuple[Name, Name]] = field(default_factory=list)
     few_groups: list[tuple[Name, Name]] = field(default_factory=list)
+    noisy: list[tuple[Name, Name]] = field(default_factory=list)
+    persistent: list[Name] = field(default_factory=list)
     n_tested: int = 0
     n_untested: int = 0
     most_untested_steps: int = 0
@@ -112,14 +117,14 @@ class Doubts:
         determined = np.union1d(flagged(x, Flag.X_DETERMINED), flagged(y, Flag.Y_DETERMINED))
         self.determined += [names[i] for i in determined]
 
-        for flag, least_share, found in (
-            (Flag.RARE_MODE, _LEAST_SHARE_OF_CELLS, self.rare_modes),
-            (Flag.AUTOCORRELATED, _LEAST_SHARE_OF_TESTS, self.autocorrelated),
-            (Flag.FEW_GROUPS, _LEAST_SHARE_OF_TESTS, self.few_groups),
+        for flag, n_cells_needed, found in (
+            (Flag.RARE_MODE, _LEAST_SHARE_OF_CELLS * flags.size, self.rare_modes),
+            (Flag.AUTOCORRELATED, _LEAST_SHARE_OF_TESTS * n_tested, self.autocorrelated),
+            (Flag.FEW_GROUPS, _LEAST_SHARE_OF_TESTS * n_tested, self.few_groups),
+            (Flag.MOSTLY_NOISE, _LEAST_SHARE_OF_NOISE * flags.size, self.noisy),
         ):
             pairs = np.column_stack([flagged(x, flag), flagged(y, flag)])
-            n_counted = flags.size if flag is Flag.RARE_MODE else n_tested
-            least = least_share * n_counted / (x.size * y.size)
+            least = n_cells_needed / (x.size * y.size)
             for (i, j), n_cells in zip(*np.unique(pairs, axis=0, return_counts=True), strict=True):
                 if i != j and n_cells >= least:
                     found.append((names[min(i, j)], names[max(i, j)]))
@@ -165,10 +170,9 @@ class Doubts:
             )
         if self.determined:
             lines.append(
-                f"given= ({_list(self.controls)}) determines {_list(self.determined)}: it leaves "
-                f"under {LEAST_SHARE_LEFT:.1%} of the variance, in one series or more. There σ is "
-                "NaN, or describes what the controls' bases fail to fit. Use fewer or coarser "
-                "controls."
+                f"given= ({_list(self.controls)}) determines {_list(self.determined)}, in one "
+                "series or more. There σ is NaN, or describes only what the regression on the "
+                "controls misses. Use fewer or coarser controls."
             )
         lines += dict.fromkeys(self.remarks)
         if self.n_untested:
@@ -183,6 +187,18 @@ class Doubts:
                 "slowly for their length: even with blocks of a sixth of it, p_value is too small "
                 "and noise_floor too low. Remove trends and cycles, or take differences. To "
                 "accept a length, pass block=, which is 1 for independent records."
+            )
+        if noisy := [p for p in self.noisy if set(p).isdisjoint(crowded) and p not in pairs]:
+            lines.append(
+                f"σ₁ or the information of {_list_pairs(noisy)} is mostly noise: there are too few "
+                "records for so many levels, or the weights are too uneven. Use fewer labels or "
+                "bins, or get the noise floor from mp.dependence(permutations=...)."
+            )
+        if self.persistent:
+            lines.append(
+                f"The score of {_list(self.persistent)} may be noise: the series are "
+                "autocorrelated, and the floor takes their steps to be independent. Pass "
+                "permutations= for the floor of shuffled blocks."
             )
         if self.few_groups:
             lines.append(

@@ -52,6 +52,12 @@ def index_of_times(*given: Any) -> pd.Index | None:
     return next((i for i in map(index_of_records, given) if isinstance(i, _TIME_INDEXES)), None)
 
 
+def are_times(index: pd.Index | None) -> bool:
+    """Say whether an index holds dates or durations in order, or is called "time"."""
+    is_time = isinstance(index, (xr.CFTimeIndex, *_TIME_INDEXES))
+    return index is not None and (is_time or index.name == "time") and index.is_monotonic_increasing
+
+
 def describe_uneven_steps(index: pd.Index | None) -> str | None:
     """Describe the first uneven step of the times, where a lag is not a fixed duration."""
     if index is None or len(index) < 2:

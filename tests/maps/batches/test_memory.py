@@ -72,6 +72,22 @@ def test_the_peak_is_within_the_limit_until_the_call_is_refused(make):
     assert "MB of memory; the limit is 2 MB" in refusals[-1]
 
 
+@pytest.mark.parametrize("lags", [range(10**15), range(0, -(10**30), -7)])
+def test_a_huge_range_of_lags_is_refused_before_it_is_stored(lags):
+    with pytest.raises(ValueError, match="lags= has .* only 50 steps"):
+        mp.dependence(noise(t=50), noise(t=50), lags=lags)
+
+
+def test_the_limit_counts_lags_and_levels():
+    field, labels = noise(i=500, t=50), np.arange(3000) % 250
+    with mp.set_options(max_dense_bytes=LIMIT):
+        mp.dependence(field, field[0], lags=range(4))
+        with pytest.raises(ValueError, match="fewer cells, lags"):
+            mp.dependence(field, field[0], lags=range(-40, 40))
+        with pytest.raises(ValueError, match="fewer labels"):
+            mp.dependence(labels, labels)
+
+
 def test_a_lazy_map_may_be_larger_than_the_limit():
     x, y = noise(t=20, i=200), noise(t=20, j=200)
     with mp.set_options(max_dense_bytes=10**6):

@@ -194,3 +194,9 @@ def test_bad_controls(frame):
             mp.dependence(x, x**2, **options)
     with pytest.warns(mp.DataWarning, match="missing values of 'age'"):
         mp.dependence(frame.x, frame.y, given=frame.age.where(frame.age < 40))
+
+
+def test_controls_that_add_up_to_x_are_named_although_their_splines_miss_the_tails():
+    parts = np.random.default_rng(0).standard_t(3, (500, 2))
+    with pytest.warns(mp.DataWarning, match="determines 'x'"):
+        mp.maximal_correlation(parts.sum(axis=1), np.sin(np.arange(500)), given=parts)

@@ -205,3 +205,11 @@ class TestDoubts:
         x, y = frame.real.where(frame.index >= 150), frame.text.where(frame.index < 250)
         assert "values of 'real', 'text'." in only_warning(lambda: mp.dependence(x, y))
         mp.dependence(x, y, weights=(x.notna() & y.notna()))
+
+
+def test_a_sparse_table_says_that_it_is_mostly_noise():
+    x, y = np.random.default_rng(0).integers(30, size=(2, 1000))
+    with pytest.warns(mp.ApproximationWarning, match="'x' and 'y' is mostly noise"):
+        mp.maximal_correlation(x, y)
+    mp.maximal_correlation(x, x)
+    mp.dependence(x, y, permutations=9)
