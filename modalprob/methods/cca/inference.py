@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...bases.columns import Columns
+from ...bases.columns import Columns, Indicators
+from ...core.arrays import ratio
 from ...core.containers import is_chunked
 from ...core.deferred import scipy
 from ...fit.pipeline import Recipe
@@ -67,7 +68,9 @@ class CCAInference(ModalInference):
     @classmethod
     def score(cls, fit: CCAFit, records: AnySamples) -> Scores:
         fitted = [side.whitened.T @ side.whitened for side in fit.sides]
-        return Scores.of_pair(fit.sigma, fitted, covariances_of_pair(fit.scores, records))
+        return Scores.of_pair(
+            fit.sigma, fitted, covariances_of_pair(partial(_held_out_scores, fit), records)
+        )
 
     @classmethod
     def held_out(
@@ -145,6 +148,19 @@ def _expand_field(fit: CCAFit, axis: int) -> ExpandedVariable:
     # Moments are divided by n, and the covariances of a CCA by n − 1.
     columns = _WhitenedCells(field, np.sqrt(fit.total / (fit.total - 1)))
     return ExpandedVariable(columns, mix, added, is_known)
+
+
+def _held_out_scores(fit: CCAFit, samples: Records[Field], axis: int) -> np.ndarray:
+    """Centre each label that a fold's fit lacked, whose effect would move both x and y."""
+    scores = fit.scores(samples, axis)
+    for i, control in enumerate(fit.controls.effects[0] if fit.controls else ()):
+        if not (control.is_smooth or control.marginal.all()):
+            codes = samples.variables[2].values[:, i]
+            is_new = np.isin(codes, np.flatnonzero(control.marginal == 0))
+            labels = Indicators(len(control.marginal)).rows(np.where(is_new, codes, -1).astype(int))
+            weighted = labels.T * samples.masses
+            scores -= labels @ ratio(weighted @ scores, weighted.sum(axis=1)[:, None])
+    return scores
 
 
 def _weight_and_unseen(columns: ControlColumns, samples: Records[Field]) -> np.ndarray:

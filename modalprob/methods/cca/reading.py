@@ -33,7 +33,7 @@ def read_for_fit(
     """Read the samples, whose third field has the values of any controls. Wide ones are loaded."""
     inputs, given = list(controls.values()), {name: own.data for name, own in controls.items()}
     variables: Sequence[Variable] = ()
-    values = None
+    values: Any = None
     if not controls:
         samples = read_samples(x, y, dim, None, weights)
     elif not is_chunked(x, y):

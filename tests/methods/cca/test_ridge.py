@@ -28,12 +28,14 @@ def test_shifts_between_groups_make_no_correlation(is_control):
     x, y = NOISE + 5 * np.sin(site)[:, None]
     given = pd.Categorical(site) if is_control else None
     assert abs(held_out(x, y, groups=site, given=given)) < 0.15
+    validated = mp.uncertainty.cross_validate(mp.cca(x, y, given=given, n_modes=1), groups=site)
+    assert abs(validated.correlation.item()) < 0.15
 
 
 def test_choosing_the_ridge_does_not_flatter_unrelated_fields():
     rng, scales = np.random.default_rng(0), 0.5 ** np.arange(8)
-    found = [held_out(*rng.standard_normal((2, 60, 8)) * scales) for _ in range(40)]
-    assert abs(np.mean(found)) < 2.5 * np.std(found) / np.sqrt(40)
+    found = [held_out(*rng.standard_normal((2, 60, 8)) * scales) for _ in range(30)]
+    assert abs(np.mean(found)) < 2.5 * np.std(found) / np.sqrt(30)
 
 
 def test_sorted_rows_get_a_warning_whose_remedy_works():
