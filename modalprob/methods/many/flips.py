@@ -12,12 +12,17 @@ import xarray as xr
 from ...core.arrays import runs
 from ...core.deferred import scipy
 from ...core.options import check_dense
-from ...inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Flips
+from ...inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Flips, block_correction
+from ...inference.heavy import heavy_correction
 from ...labels.arrays import by_mode
 from .replay import scales_of
 
 # The tolerance for the scorings of a flip. Its inertia is far more exact than they are.
 _ROUGH_ENOUGH = 1e-3
+# Among more variables, the rare products that one pair misses are made up in others.
+_MOST_CORRECTED = 6
+# The correlation between adjacent blocks is taken from the first so many.
+_MOST_BLOCKS = 64
 
 
 class ManyFlips(Flips):
@@ -56,6 +61,18 @@ class ManyFlips(Flips):
         return values[::-1] - 1, vectors[:, ::-1]
 
     @cached_property
+    def _widening(self) -> dict[tuple[int, int], float]:
+        """The factor by which the flips of each pair of variables are too narrow."""
+        factors, n_units = {}, len(self.design)
+        for (a, x), (b, y) in combinations(enumerate(self._features), 2):
+            is_corrected = len(self._features) <= _MOST_CORRECTED and x.size and y.size
+            factors[a, b] = self.rarity_correction(x, y) if is_corrected else 1.0
+            if self.design.kind == "block":
+                first_blocks = np.eye(min(n_units, _MOST_BLOCKS), n_units)
+                factors[a, b] *= block_correction(self.products.cross(x, y)(first_blocks))
+        return factors
+
+    @cached_property
     def _drawn(self) -> list[np.ndarray]:
         return []
 
@@ -63,14 +80,15 @@ class ManyFlips(Flips):
         """Return some of the flipped matrices. All ranks share them."""
         places = runs(features.shape[1] for features in self._features)
         size = places[-1].stop
+        scale = heavy_correction(self.design, self.products.weights) / self.total
         while len(self._drawn) < stop:
             count = max(stop - len(self._drawn), 7 * len(self._drawn) // 2)
             check_dense("The rank test", (2, stop + count, size, size), "Take fewer draws")
             signs = [self.design.signs(count, self.rng).astype(np.int8) for _ in self._features]
             upper = np.zeros((count, size, size))
             for (a, x), (b, y) in combinations(enumerate(self._features), 2):
-                block = self.products.cross(x, y)(signs[a] * signs[b] / self.total)
-                upper[:, places[a], places[b]] = block
+                block = self.products.cross(x, y)(signs[a] * signs[b] * scale)
+                upper[:, places[a], places[b]] = block * self._widening[a, b]
             self._drawn.extend(upper + upper.mT)
         return np.array(self._drawn[start:stop])
 

@@ -1,0 +1,31 @@
+"""The rank tests of many columns, where flips of signs alone would be too narrow."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import modalprob as mp
+
+pytestmark = pytest.mark.filterwarnings("ignore::modalprob.DegenerateModesWarning")
+
+FITS = {
+    "ace": lambda data, **options: mp.ace(data, "y", y_basis="linear", **options),
+    "many": lambda data, **options: mp.decompose_many(data, n_modes=1, **options),
+}
+
+
+@pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+@pytest.mark.parametrize("groups", [None, np.arange(600) % 200])
+def test_a_rare_label_that_misses_a_rare_outcome_is_no_evidence(fit, groups):
+    data = pd.DataFrame({"x": np.arange(600) < 12, "y": np.arange(600) >= 550})
+    assert stats.fisher_exact(pd.crosstab(data.x, data.y)).pvalue > 0.5
+    assert mp.rank_test(fit(data), n_modes=1, groups=groups).p_value > 0.1
+
+
+@pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+def test_one_heavy_record_is_no_evidence(fit):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["x", "y"])
+    data.iloc[0] = 1.5
+    found = fit(data, bases="linear", weights=np.r_[300.5, np.ones(299)])
+    assert mp.rank_test(found, n_modes=1).p_value > 0.1
