@@ -79,7 +79,7 @@ def check_owners(
     """
     n, heaviest = len(records), 1.0
     if isinstance(records, Records) and records.weights is not None:
-        n, heaviest = np.count_nonzero(records.weights), records.weights.max()
+        n, heaviest = int(np.count_nonzero(records.weights)), records.weights.max()
     elif records.is_weighted:  # the root mean square of the few heaviest is at most this
         heaviest = np.sqrt((records.sample.sum_squared_weights or 0) / _FEW_RECORDS)
     n_few, squares = min(_FEW_RECORDS, int(_FEW_SHARE * n)), records.total * variance

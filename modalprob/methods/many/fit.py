@@ -247,7 +247,7 @@ class _BurtRecipe(Recipe):
         if burt.n_with_weight < _FEWEST_TO_JUDGE:
             return
         repeats, active = [], [self.names.index(name) for name in fit.active]
-        for pair in np.argwhere(np.triu(np.greater(fit.associations, REPEATED), 1)):
+        for pair in np.argwhere(np.triu(np.asarray(fit.associations) > REPEATED, 1)):
             _, blocks = self._whiten(burt, positions := [active[i] for i in pair])
             norms = blocks.squared_norms()
             if norms[0, 1] > REPEATED**2 * norms.diagonal().max():
