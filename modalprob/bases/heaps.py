@@ -12,8 +12,9 @@ _RECORDS_PER_VALUE = 5
 _WIDEST = 1 / 200
 # and its neighbours are this many times its span away.
 _ISOLATION = 10
-# One or two heaps may be ordinary values beside a far code, such as 9999.
-_FEWEST_HEAPS = 3
+# A few heaps may be chance, or ordinary values beside a far code, such as 9999. So there must be
+# this many, and they must hold this share of the distinct values.
+_FEWEST_HEAPS, _LEAST_SHARE = 3, 1 / 3
 
 
 def merge_heaps(values: np.ndarray, n_records: int) -> np.ndarray:
@@ -26,9 +27,9 @@ def merge_heaps(values: np.ndarray, n_records: int) -> np.ndarray:
     starts, stops = bounds[:-1], bounds[1:]
     spans, room = values[stops - 1] - values[starts], np.minimum(gaps[starts], gaps[stops])
     is_heap = (spans > 0) & (spans <= np.minimum(widest, room / _ISOLATION))
-    if np.count_nonzero(is_heap) < _FEWEST_HEAPS:
-        return values
     run = np.repeat(np.arange(len(starts)), stops - starts)
+    if np.count_nonzero(is_heap) < _FEWEST_HEAPS or is_heap[run].mean() < _LEAST_SHARE:
+        return values
     return np.where(is_heap[run], values[stops - 1][run], values)
 
 

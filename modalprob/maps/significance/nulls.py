@@ -69,7 +69,7 @@ class CellNull:
         x_firsts, x_curves, n_x = self._functions_of_x()
         y = self.features.functions.sides[1].at(self.cell, self.records)
         y_coef = self.features.coefficients(self.cell, Group.Y)
-        starts = np.searchsorted(blocks, np.arange(blocks[-1] + 2))
+        starts = np.append(0, np.cumsum(np.bincount(blocks)))
         n_y = y_coef.shape[1]
         step = max(min(self.room // (n_x * n_y), _RECORDS_PER_CALL // len(blocks)), 1)
         sigma = np.empty(len(orders))
