@@ -13,8 +13,10 @@ from modalprob_kernels.threads import batches
 from ...core.arrays import ratio
 from ...core.deferred import kernels
 from ...core.options import check_dense
+from ...solvers.whitening import square_whiteners
 from ..features.orthonormal import CellFeatures, Group, singular_values
 from .exchanges import draw_donors
+from .weights import factors_of_levels
 
 # A kernel cannot be interrupted, so one call visits only about this many records.
 _RECORDS_PER_CALL = 2**22
@@ -22,6 +24,8 @@ _RECORDS_PER_CALL = 2**22
 _LONG_BLOCK = 2**11
 # A group's mean keeps at least this share of its variance, unless the controls remove it whole.
 _LEAST_KEPT = 0.05
+# Flips need this many records in each combination, unless σ₁ draws on more products than this.
+_FEWEST_EXPECTED, _MOST_DEGREES = 10, 4
 
 
 @dataclass
@@ -97,9 +101,19 @@ class CellNull:
             sigma[ranks] = np.maximum(sigma[ranks], np.sort(self._exchange(donors)))
         return sigma
 
-    @property
+    @cached_property
     def _needs_exchange(self) -> bool:
-        return self.groups is not None
+        """Whether there are groups, or a rare level leaves some combination few records."""
+        degrees = self.features.ranks[self.cell, [Group.X, Group.Y]].prod()
+        if self.groups is not None or degrees > _MOST_DEGREES:
+            return self.groups is not None
+        expected, has_rare = float(len(self.records)), False
+        for side in self.features.functions.sides[:2]:
+            firsts, curves = side.at(self.cell, self.records)
+            counts = np.ones(side.size) if len(curves) else np.unique_counts(firsts).counts
+            expected *= counts.min() / counts.sum()
+            has_rare |= counts.min() < counts.mean() / 2
+        return bool(has_rare and expected < _FEWEST_EXPECTED)
 
     def _functions_of_x(self) -> tuple[np.ndarray, np.ndarray, int]:
         """Return x's functions at the records, and their number."""
@@ -115,10 +129,25 @@ class CellNull:
         if not (self.features.functions.controls or np.ptp(self._weights)):
             singly = np.arange(len(self.records))
             return np.concatenate([self.shuffle(singly, donors[None]) for donors in draws])
-        # Either side may be the one that the weights go with, so each takes their root.
-        x, y = (side * np.sqrt(self._weights)[:, None] for side in self._evaluate())
-        x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-        return np.array([singular_values((x.T @ y.take(d, 0))[None])[0, 0] for d in draws])
+        (x, y), factors, found = self._evaluate(), self._y_factors, []
+        rest, weighted = self._weights / factors, None
+        for donors in draws:
+            weights = rest * factors.take(donors)
+            if weighted is None or np.ptp(factors):
+                weighted = _whitened(x, weights).T * weights
+            products = weighted @ _whitened(y.take(donors, 0), weights)
+            found.append(singular_values(products[None])[0, 0])
+        return np.array(found)
+
+    @cached_property
+    def _y_factors(self) -> np.ndarray:
+        """The part of each record's weight that goes with its y."""
+        levels = np.unique(self._y_levels(), return_inverse=True)[1]
+        return factors_of_levels(levels, self._weights)[levels]
+
+    def _y_levels(self) -> np.ndarray:
+        """Return each record's level of y, or its piece of a spline."""
+        return self.features.functions.sides[1].at(self.cell, self.records)[0]
 
     def _flip(self, blocks: np.ndarray, signs: np.ndarray) -> np.ndarray:
         x, y, between_tracks = self._residuals
@@ -190,6 +219,12 @@ class CellNull:
             of_fit = np.vecdot(values @ covariance, values) if is_weighted else leverages
             kept[part] = 1 - 2 * leverages + of_fit
         return np.maximum(kept, 1e-6)
+
+
+def _whitened(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return columns of the same span that are centred and orthonormal under the weights."""
+    centred = values - weights @ values / weights.sum()
+    return centred @ square_whiteners(((centred.T * weights) @ centred)[None])[0]
 
 
 def _sum_by_block(

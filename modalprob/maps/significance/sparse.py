@@ -14,7 +14,6 @@ from ...core.options import check_dense
 from ...solvers.whitening import whitener
 from ..features.orthonormal import Group
 from .nulls import CellNull
-from .weights import factors_of_levels
 
 _ABSENT = 1e-9
 # A record has this many copies of its features, and further numbers for its signs and its label.
@@ -50,7 +49,7 @@ class SparseCell(CellNull):
         p, px, py = (np.bincount(codes, weights)[codes] for codes in (cells, labels, levels))
         return max(float(weights @ np.log(p / (px * py))), 0.0)
 
-    @property
+    @cached_property
     def _needs_exchange(self) -> bool:
         """Flips keep each label's mass, which varies with y if the weights do."""
         return self.groups is not None or bool(np.ptp(self._y_factors))
@@ -86,9 +85,8 @@ class SparseCell(CellNull):
     def _regression(self) -> "_OnLabels":
         return _OnLabels(self._labels, self._controls, self._weights)
 
-    @cached_property
-    def _y_factors(self) -> np.ndarray:
-        return factors_of_levels(self._levels, self._weights)[self._levels]
+    def _y_levels(self) -> np.ndarray:
+        return self._levels
 
 
 class _OnLabels:

@@ -200,3 +200,11 @@ def test_controls_that_add_up_to_x_are_named_although_their_splines_miss_the_tai
     parts = np.random.default_rng(0).standard_t(3, (500, 2))
     with pytest.warns(mp.DataWarning, match="determines 'x'"):
         mp.maximal_correlation(parts.sum(axis=1), np.sin(np.arange(500)), given=parts)
+
+
+def test_a_rare_label_that_never_meets_the_outcome_is_no_discovery():
+    records = np.arange(500)
+    is_rare, has_outcome, z = records % 40 == 0, records % 8 == 1, records % 3
+    found = mp.dependence(is_rare, has_outcome, given=z.astype(str), permutations=99, block=1)
+    # By Fisher's exact test, the cell is empty in about a sixth of all pairings.
+    assert found.p_value > 0.1
