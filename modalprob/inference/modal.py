@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from ..core.blas import single_threaded_blas
-from ..core.messages import ApproximationWarning, warn
 from ..core.options import check_dense
 from ..sums.cdm import noise_edge
 from .design import Design, check_enough_units
@@ -64,13 +63,9 @@ class ModalInference(Inference):
         """Say whether that is quicker than replaying the draws from dense moments."""
         return not self.study.is_chunked and self._width(fit) > _MOST_DENSE_COLUMNS
 
-    def autocorrelation_warning(self, fit: Any) -> str | None:
-        """Give the reason, if records that are taken for independent are autocorrelated."""
-        return None
-
     def doubts(self, fit: Any, design: Design) -> list[str]:
         """Return the reasons to distrust the intervals of all modes alike."""
-        return too_few_units(design)
+        return [*filter(None, [self.autocorrelation_warning()]), *too_few_units(design)]
 
     def check_width(self, fit: Any, what: str) -> None:
         """Raise if the fit's moments are too large to decompose for every draw."""
@@ -94,8 +89,6 @@ class ModalInference(Inference):
         require_modes(n_modes or 1, fit)
         flips = self.flips(fit, "The rank test", rng)
         check_enough_units(flips.design, level)
-        if reason := self.autocorrelation_warning(fit):
-            warn(f"The test finds too many modes, since {reason}.", ApproximationWarning)
         return flips
 
     def bootstrap(self, options: DrawOptions) -> xr.Dataset:

@@ -16,6 +16,7 @@ from .flips import Null
 from .folds import Scores, score_folds, with_own_bases
 from .rereading import Reader
 from .resampling import DrawOptions
+from .series import autocorrelation_in
 from .study import Study, require_modes
 from .tidy import DrawnEstimate
 
@@ -63,6 +64,14 @@ class Inference(ABC):
     def penalty(self) -> str | None:
         """The option of the recipe that a caller may override: "regularize", "ridge" or none."""
         return None
+
+    def first_features(self, records: Records[Any]) -> list[np.ndarray]:
+        """Return each variable's first feature for the study's own records."""
+        return []
+
+    def autocorrelation_warning(self) -> str | None:
+        """Give the reason, if records that are taken for independent are autocorrelated."""
+        return autocorrelation_in(self.study, self.first_features)
 
     def default_test_regularize(self) -> float | None:
         """Return the rank test's ``regularize``, if none is given and it is not the recipe's."""

@@ -113,7 +113,8 @@ class Reader(ABC, Generic[F]):
 
     def _study_of(self, source: Any, sampling: Sampling, n: SampleSize) -> Study:
         study = Study.of(self.fit.recipe, source, sampling, n)
-        return replace(study, recipe=self.recipe_for(study), fitted=self.fit)
+        counted = self.fit.kept_records if study.counted is None else study.counted
+        return replace(study, recipe=self.recipe_for(study), fitted=self.fit, counted=counted)
 
     def _check_same_data(self, study: Study, *, lacks_weights: bool = False) -> None:
         found, fitted, tolerance = self.agreement(study)

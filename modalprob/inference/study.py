@@ -25,7 +25,7 @@ class Study:
 
     A table stands for its own records, and has no `raw` ones. Those in Dask are followed by their
     groups and strata, and have no `known_design` until they have been summed. `fitted` is the
-    fit that the user gave, if any.
+    fit that the user gave, if any, and `counted` has any records that the table was made from.
     """
 
     recipe: Recipe
@@ -35,6 +35,7 @@ class Study:
     raw: Any = None
     known_design: Design | None = None
     fitted: Any = None
+    counted: Any = None
 
     @classmethod
     def of(cls, recipe: Recipe, source: Any, sampling: Sampling, n: SampleSize = None) -> Study:
@@ -51,7 +52,7 @@ class Study:
         records, design, is_counted = source, None, recipe.needs_only_table(source)
         if is_counted and not (sampling.given or records.is_weighted):
             table = count_records(records)
-            return cls(recipe, sampling, table.total, table)
+            return cls(recipe, sampling, table.total, table, counted=records)
         if isinstance(records, Records):
             if isinstance(records.variables[0], Field):
                 records = complete_samples(records)

@@ -151,6 +151,8 @@ def independence_test(
         raise TypeError("given_basis= can only be used with given=.")
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
     inference = cast(ModalInference, read_inference("The test", x, y, sampling, **options))
+    if reason := inference.autocorrelation_warning():
+        warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
     if (study := inference.study).table is None:
         by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
         return _test_features(inference, by_rank, rng).assign_attrs(study.attrs)
@@ -209,8 +211,6 @@ def _test_features(
     expansion = Expansion(variables)
     flips = PairFlips(fit, rng, expansion, products_of(study, expansion, rng), study)
     check_enough_units(flips.design, USUAL_LEVEL)
-    if reason := inference.autocorrelation_warning(fit):
-        warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
     x, y = flips.centred_features
     check_dense("The test", (3, len(flips.design), x.size * y.shape[1]), "Use fewer features")
     sums = flips.products.by_unit(x, y).reshape(len(flips.design), -1) / flips.total

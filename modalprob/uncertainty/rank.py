@@ -120,6 +120,8 @@ def rank_test(
     inference = read_inference("The rank test", x_or_joint(x, joint), y, sampling, **options)
     regularize = inference.default_test_regularize() if regularize is None else regularize
     null = inference.regularised(regularize).null(n_modes, level, rng)
+    if reason := inference.autocorrelation_warning():
+        warn(f"The test finds too many modes, since {reason}.", ApproximationWarning)
 
     most, p_values = n_modes or min(null.fit.n_modes, MOST_TESTED_MODES), [0.0]
     with Progress("modalprob rank test", None, progress) as bar:

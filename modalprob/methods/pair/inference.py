@@ -20,6 +20,8 @@ from ...inference.modal import MOST_TESTED_MODES, ModalInference
 from ...inference.resampling import DrawOptions
 from ...inference.study import Study
 from ...inference.tidy import DrawnEstimate
+from ...inputs.records import Records
+from ...inputs.variables import Variable
 from ...solvers.solve import Settings
 from ...solvers.whitening import whitener
 from .draws import PairLabeller, drawn_features
@@ -27,7 +29,7 @@ from .fit import ModesFit
 from .floors import is_sparse
 from .null import SimulatedTables
 from .rereading import PairReader
-from .scores import score_new_data, score_records, score_table
+from .scores import residual_features, score_new_data, score_records, score_table
 from .table_draws import bootstrap_table
 from .tables import TableRecipe, count_table_modes
 from .units import TableUnits
@@ -57,6 +59,10 @@ class PairInference(ModalInference):
         is_smooth = study.table is None and all(v.is_smooth for v in study.records.variables[:2])
         return None if is_smooth or study.recipe.has_known_marginals else "regularize"
 
+    def first_features(self, records: Records[Variable]) -> list[np.ndarray]:
+        fit = self.study.fit(1)
+        return [residual_features(fit, records, axis)[:, 0] for axis in (0, 1)]
+
     def expand(self, fit: ModesFit) -> Expansion:
         variables = [_expand_side(fit, self.study.sums, axis) for axis in (0, 1)]
         if fit.controls is not None and (mix := fit.controls.whitener) is not None:
@@ -80,7 +86,7 @@ class TableInference(PairInference):
         return count_table_modes(self.study.sums, n_modes)
 
     def bootstrap(self, options: DrawOptions) -> xr.Dataset:
-        return bootstrap_table(self.study, options)
+        return bootstrap_table(self.study, options, self.doubts)
 
     def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
         """Signs are flipped only if the records have a design."""

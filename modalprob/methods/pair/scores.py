@@ -30,7 +30,7 @@ def score_table(fit: ModesFit, test: Crosstab) -> Scores:
 
 def score_records(fit: ModesFit, records: AnyRecords) -> Scores:
     """Score modes on records of x, y and any controls."""
-    held = covariances_of_pair(partial(_residual_features, fit), records)
+    held = covariances_of_pair(partial(residual_features, fit), records)
     return Scores.of_pair(fit.sigma, _fitted_covariances(fit), held)
 
 
@@ -91,7 +91,8 @@ def _fitted_covariances(fit: ModesFit) -> list[np.ndarray]:
     return covariances
 
 
-def _residual_features(fit: ModesFit, records: Records[Variable], axis: int) -> np.ndarray:
+def residual_features(fit: ModesFit, records: Records[Variable], axis: int) -> np.ndarray:
+    """Return the features of x or y for some records, less what any controls predict."""
     check_dense("Scoring", (2, len(records), fit.n_modes), "Ask for fewer modes")
     effects = fit.controls.effects[axis] if fit.controls else ()
     predicted = sum(map(_features_at, effects, records.variables[2:]))

@@ -10,7 +10,8 @@ import xarray as xr
 
 from ...core.arguments import as_integer, as_number
 from ...core.options import check_dense
-from ...inference.labelling import Correction, Noise, recentred, too_few_units
+from ...inference.design import Design
+from ...inference.labelling import Correction, Noise, recentred
 from ...inference.modal import DEFAULT_DRAWN_MODES, SPARE_MODES
 from ...inference.resampling import DrawOptions, as_one_draw, resample_and_solve
 from ...inference.study import Study
@@ -36,7 +37,7 @@ class _Bias(NamedTuple):
     dilution: float = 1.0
 
 
-def bootstrap_table(study: Study, options: DrawOptions) -> xr.Dataset:
+def bootstrap_table(study: Study, options: DrawOptions, doubts: Callable[[ModesFit, Design], list[str]]) -> xr.Dataset:
     """Resample the units behind a table. A large one stays sparse."""
     n_modes, n_draws, debias, rng, progress = options
     units, amounts = TableUnits.of(study, rng), cast(TableRecipe, study.recipe).regularize
@@ -59,7 +60,7 @@ def bootstrap_table(study: Study, options: DrawOptions) -> xr.Dataset:
     size = units.effective_size(rng)
     floor = noise_floor_of(units.joint, units.n, amounts, rng) * np.sqrt(units.n / size)
     bias = _Bias(modes.sigma, table.mutual_information()) if debias else None
-    noise = Noise(size, floor, too_few_units(units.design))
+    noise = Noise(size, floor, doubts(modes, units.design))
     return _label(drawn, modes, k, noise, bias, "bootstrap")
 
 
