@@ -14,7 +14,9 @@ from ..harness import DATA
 from . import trials
 from .data import sources
 
-_SHARED = {"__main__", "data", "links", "trials"}
+# A method joins by adding a module that has its `METHODS`.
+_MODULES = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
+FAMILIES = sorted(_MODULES - {"__main__", "data", "links", "trials"})
 
 
 def _rows(family: str, name: str, options: argparse.Namespace) -> pd.DataFrame:
@@ -31,9 +33,8 @@ def _rows(family: str, name: str, options: argparse.Namespace) -> pd.DataFrame:
 
 def main() -> None:
     """Print each check's figures over all data sets, and the data sets on which it fails."""
-    families = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=sorted(families - _SHARED))
+    parser.add_argument("families", nargs="*", default=FAMILIES)
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--only", nargs="+", default=[""], help="words in the data sets' names")
     parser.add_argument("--checks", default="", help="a pattern for the checks' names")

@@ -1,5 +1,6 @@
 """The checks of two variables: tables, curves, controls and layers."""
 
+import warnings
 from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
@@ -42,12 +43,23 @@ def checks_of_fit(kind: str, fit: Any, sample: Sample, rng: np.random.Generator)
 
 def _checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
     for kind, x, y, bases in pairs_of(sample):
-        tested = partial(mp.independence_test, x, y, **bases, **sample.design, seed=rng)
+        tested = cache(partial(mp.independence_test, x, y, **bases, **sample.design, seed=rng))
         yield test(f"independence_test, {kind}", lambda tested=tested: tested().p_value)
         if kind == "labels" and not sample.design:
             yield test("independence_test, G²", lambda tested=tested: tested().g2_p_value)
         fit = mp.decompose(x, y, weights=sample.weights, n_modes=1, **bases)
         yield from checks_of_fit(kind, fit, sample, rng)
+        if kind == "labels":
+            yield score("held_out, labels", partial(_second_half, x, y, sample.weights))
+
+
+def _second_half(x: pd.Series, y: pd.Series, weights: np.ndarray | None) -> float:
+    first, second = np.array_split(np.arange(len(x)), 2)
+    weights = np.ones(len(x)) if weights is None else weights
+    with warnings.catch_warnings(action="ignore"):
+        fit = mp.decompose(x[first], y[first], weights=weights[first], n_modes=1)
+    scores = mp.uncertainty.held_out(fit, x[second], y[second], weights=weights[second])
+    return scores.correlation.item()
 
 
 def _controlled_checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:

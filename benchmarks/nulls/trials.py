@@ -87,7 +87,7 @@ def judge(rows: pd.DataFrame) -> pd.Series:
     null, linked = answered[~answered.is_linked], answered[answered.is_linked]
     unwarned, n = null.value * ~null.warned, len(null)
     if pd.isna(rate):
-        errs = is_unsound = null.value.mean() > 3 * null.value.sem()
+        errs = is_unsound = abs(null.value.mean()) > 3 * null.value.sem()
     else:
         chance = stats.binom(n, rate * MOST_ERRORS / LEVEL)
         errs, is_unsound = (chance.sf(found.sum() - 1) < 0.01 for found in (unwarned, null.value))
