@@ -25,7 +25,7 @@ from .expansion import Expansion
 from .products import CrossSums, Products, draws_per_batch, squared_moments
 from .rarity import Squares, is_thin, rarity_correction
 from .study import Study
-from .unlinking import partners
+from .unlinking import unlinked_products
 
 FLOOR_QUANTILE, FLOOR_DRAWS = 0.9, 40
 _MOST_UNIT_CELLS = 2**23
@@ -33,7 +33,8 @@ _MOST_UNIT_CELLS = 2**23
 DRAWS_PER_STEP = 32
 # A correlation r widens the flips by up to √(1 + r²), which matters past these values.
 _STRONG_LINK, _CLEARLY_WIDER = 0.5, 1.1
-_UNLINKED_DRAWS, _MOST_UNLINKED_WORK = 100, 2e9
+# The flips of fewer blocks than this may understate the noise floor, by up to this factor.
+_FEW_BLOCKS, _MOST_UNDERSTATED = 50, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,30 +160,29 @@ class PairFlips(Flips):
     def noise_floor(self) -> float:
         """See `Null`. The units' sums are centred, which takes the mean of any real modes out.
 
-        A strong mode also widens their spread, so this floor is checked with the link broken.
+        A strong mode also widens their spread, and a few blocks understate a series' memory. Then
+        the floor is checked with the link broken.
         """
-        cross = self.products.cross(*self.centred_features)
+        cross = self.products.cross(*(features := self.centred_features))
         factors = self.leverage_correction(0)
         null = self._norms(cross, factors, FLOOR_DRAWS, FLOOR_DRAWS, centred=True)
         floor = float(np.quantile(np.concatenate(list(null)), FLOOR_QUANTILE))
-        unlinked = self._unlinked_floor()
+        is_short = self.design.kind == "block" and len(self.design) < _FEW_BLOCKS
+        if not (is_short or self._first_correlation() > _STRONG_LINK):
+            return floor
+        rng = deepcopy(self.rng)  # which leaves the later draws of a seed as they are
+        drawn = unlinked_products(self.study, self.expansion, self.products, features, rng)
+        if drawn is None:
+            return floor
+        unlinked = float(np.quantile(spectral_norms(drawn), FLOOR_QUANTILE))
+        if is_short:  # no shift breaks a link through the seasons
+            return min(unlinked, _MOST_UNDERSTATED * floor)
         return unlinked if floor > _CLEARLY_WIDER * unlinked else floor
 
-    def _unlinked_floor(self) -> float:
-        """Give each x the y of another unit. This is infinite if it is not worth the work."""
-        study, (x, y) = self.study, self._directions
-        first = (pair := np.column_stack([x[:, 0], y[:, 0]])).T @ self.moments @ pair
-        is_strong = first[0, 1] ** 2 > _STRONG_LINK**2 * first[0, 0] * first[1, 1]
-        work = _UNLINKED_DRAWS * len(study.records) * (x.shape[1] + 20) * (y.shape[1] + 20)
-        if study.is_chunked or not is_strong or work > _MOST_UNLINKED_WORK:
-            return np.inf
-        records, design, rng = study.records, study.design, deepcopy(self.rng)
-        steps = records.origin.steps() if design.kind == "block" else None
-        # Each side keeps its whole weight, since the weights may go with either.
-        rows, scale = self.expansion.rows(records), np.sqrt(study.n * len(records)) / self.total**2
-        x, y = (rows @ side * np.sqrt(records.masses)[:, None] for side in (x, y))
-        sums = [x.T @ y[partners(design, steps, rng)] for _ in range(_UNLINKED_DRAWS)]
-        return float(np.quantile(spectral_norms(np.array(sums)), FLOOR_QUANTILE)) * scale
+    def _first_correlation(self) -> float:
+        pair = np.column_stack([side[:, 0] for side in self._directions])
+        (xx, xy), (_, yy) = pair.T @ self.moments @ pair
+        return abs(xy) / np.sqrt(xx * yy or 1)
 
     def _norms(
         self, cross: CrossSums, factors: np.ndarray, n_draws: int, most: int, *, centred: bool

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 import xarray as xr
 
-from ..bases.columns import is_gap
+from ..bases.columns import Indicators, is_gap
 from ..core.arrays import ratio
 from ..core.messages import about
+from ..fit.sides import Side
 from ..inputs.records import Records
 from ..inputs.variables import Input, Variable, fit_basis
 from ..labels.alphabet import Alphabet
@@ -111,6 +112,18 @@ def covariances_of_pair(
         raise ValueError("Nothing is left to score: no record is complete and has weight.")
     (ff, fg), (_, gg) = (np.hsplit(half, 2) for half in np.vsplit(moments.products / moments.n, 2))
     return [ff, gg, fg]
+
+
+def centred_in_new_labels(
+    features: np.ndarray, control: Side, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Centre each label of a control that a fold's fit lacked, whose effect moves both x and y."""
+    if control.is_smooth or control.marginal.all():
+        return features
+    is_new = np.isin(codes, np.flatnonzero(control.marginal == 0))
+    labels = Indicators(len(control.marginal)).rows(np.where(is_new, codes, -1).astype(int))
+    weighted = labels.T * weights
+    return features - labels @ ratio(weighted @ features, weighted.sum(axis=1)[:, None])
 
 
 def _sum_features(

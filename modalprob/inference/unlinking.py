@@ -1,20 +1,57 @@
-"""Pair each record's x with the y of another, in a way that keeps the design of both."""
+"""Pair each x with the y of another unit, in a way that keeps the design of both."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from .design import Design
+from .expansion import Expansion
+from .products import Products
+from .study import Study
+
+_DRAWS, _MOST_WORK = 100, 2e9
 
 
-def partners(design: Design, steps: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-    """Return a partner for each record.
+def unlinked_products(
+    study: Study,
+    expansion: Expansion,
+    products: Products,
+    features: Sequence[np.ndarray],
+    rng: np.random.Generator,
+) -> np.ndarray | None:
+    """Draw the mean products of two sets of centred `features`, with the link broken.
 
-    A series, whose records have `steps`, is shifted in a circle by at least a block. Otherwise each
-    unit takes the records of another of like size.
+    Each side keeps its whole weight, since the weights may go with either. There are no draws if
+    they would take too long, or would need the records of groups or blocks that Dask holds.
     """
-    if steps is not None:
-        order, n = np.lexsort((steps, design.stratum[design.unit])), len(steps)
-        least = n // max(len(design), 3)
-        return np.roll(order, rng.integers(least, n - least))[np.argsort(order)]
+    design, total = products.design, products.weights.sum()
+    n_rows = len(design) if design.kind == "record" else len(study.records)
+    if _DRAWS * n_rows * np.prod([side.shape[1] + 20 for side in features]) > _MOST_WORK:
+        return None
+    if design.kind == "record":
+        x, y = (products.by_unit(np.eye(expansion.width, 1), side)[:, 0] for side in features)
+        orders = (rng.permutation(n_rows) for _ in range(_DRAWS))
+    elif study.is_chunked:
+        return None
+    else:
+        rows, roots = expansion.rows(records := study.records), np.sqrt(records.masses)[:, None]
+        x, y = (rows @ side * roots for side in features)
+        if design.kind == "block":
+            orders = (_shifted(design, records.origin.steps(), rng) for _ in range(_DRAWS))
+        else:
+            orders = (_swapped(design, rng) for _ in range(_DRAWS))
+    return np.array([x.T @ y[order] for order in orders]) * np.sqrt(study.n * n_rows) / total**2
+
+
+def _shifted(design: Design, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return each record's partner, at least a block further round the circle of time."""
+    order, n = np.lexsort((steps, design.stratum[design.unit])), len(steps)
+    least = n // max(len(design), 3)
+    return np.roll(order, rng.integers(least, n - least))[np.argsort(order)]
+
+
+def _swapped(design: Design, rng: np.random.Generator) -> np.ndarray:
+    """Return each record's partner, in another group of like size."""
     order = np.argsort(design.unit, kind="stable")
     _, starts, sizes = np.unique(design.unit[order], return_index=True, return_counts=True)
     by_size = np.argsort(np.log2(sizes) + rng.random(len(sizes)))

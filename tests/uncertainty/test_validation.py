@@ -120,3 +120,11 @@ class TestChosenRidge:
             mp.cca(x, y, block=5)
         with pytest.raises(TypeError, match="needs samples"):
             mp.cca(mp.gaussian.covariance(x, y), ridge="cv")
+
+
+def test_a_control_that_is_held_out_whole_does_not_link_x_and_y():
+    rng, site = np.random.default_rng(0), np.arange(1200) // 40
+    x, y = rng.standard_normal(30)[site] + rng.standard_normal((2, 1200))
+    fit = mp.decompose(x, y, x_basis="linear", y_basis="linear", given=pd.Categorical(site))
+    scores = mp.uncertainty.cross_validate(fit, groups=site)
+    assert abs(scores.correlation.item()) < 0.08  # the sites alone make it 0.5

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.options import check_dense
 from ...fit.sides import Side
 from ...fit.transform import features_of
-from ...inference.folds import Scores, covariances_of_pair
+from ...inference.folds import Scores, centred_in_new_labels, covariances_of_pair
 from ...inputs.again import missing_like
 from ...inputs.columns import name_of
 from ...inputs.pairs import pair_inputs, read_complete_pairs, read_pair
@@ -96,7 +96,12 @@ def residual_features(fit: ModesFit, records: Records[Variable], axis: int) -> n
     check_dense("Scoring", (2, len(records), fit.n_modes), "Ask for fewer modes")
     effects = fit.controls.effects[axis] if fit.controls else ()
     predicted = sum(map(_features_at, effects, records.variables[2:]))
-    return _features_at(fit.sides[axis], records.variables[axis]) - predicted
+    features = _features_at(fit.sides[axis], records.variables[axis]) - predicted
+    for control, variable in zip(effects, records.variables[2:], strict=False):
+        if not control.is_smooth:
+            codes = control.alphabet.find(variable.alphabet.labels)[variable.values]
+            features = centred_in_new_labels(features, control, codes, records.masses)
+    return features
 
 
 def _features_at(side: Side, variable: Variable) -> np.ndarray:
