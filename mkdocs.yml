@@ -51,6 +51,7 @@ nav:
       - uncertainty.md
       - controls.md
       - conditional.md
+      - validation.md
       - layers.md
       - pymc.md
       - learn.md

@@ -16,7 +16,7 @@ from .flips import Null
 from .folds import Scores, score_folds, with_own_bases
 from .rereading import Reader
 from .resampling import DrawOptions
-from .series import autocorrelation_in
+from .series import describe_autocorrelation
 from .study import Study, require_modes
 from .tidy import DrawnEstimate
 
@@ -45,6 +45,10 @@ class Inference(ABC):
     def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
         """Return the null of a test of `n_modes` modes; by default, of as many as may be tested."""
 
+    @abstractmethod
+    def first_features(self, records: Records[Any]) -> list[np.ndarray]:
+        """Return each variable's first feature, for the study's own records."""
+
     @classmethod
     @abstractmethod
     def score(cls, fit: Any, records: Any) -> Scores:
@@ -65,13 +69,12 @@ class Inference(ABC):
         """The option of the recipe that a caller may override: "regularize", "ridge" or none."""
         return None
 
-    def first_features(self, records: Records[Any]) -> list[np.ndarray]:
-        """Return each variable's first feature for the study's own records."""
-        return []
-
     def autocorrelation_warning(self) -> str | None:
         """Give the reason, if records that are taken for independent are autocorrelated."""
-        return autocorrelation_in(self.study, self.first_features)
+        records = self.study.counted if self.study.raw is None else self.study.raw
+        if self.study.sampling.kind != "record" or not isinstance(records, Records):
+            return None
+        return describe_autocorrelation(records, self.first_features)
 
     def default_test_regularize(self) -> float | None:
         """Return the rank test's ``regularize``, if none is given and it is not the recipe's."""

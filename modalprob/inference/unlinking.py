@@ -46,7 +46,7 @@ def unlinked_products(
 def _shifted(design: Design, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return each record's partner, at least a block further round the circle of time."""
     order, n = np.lexsort((steps, design.stratum[design.unit])), len(steps)
-    least = n // max(len(design), 3)
+    least = n // int(np.clip(len(design), 3, 8))
     return np.roll(order, rng.integers(least, n - least))[np.argsort(order)]
 
 

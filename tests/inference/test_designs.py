@@ -196,6 +196,26 @@ def test_a_series_without_blocks_gets_a_warning():
     assert mp.rank_test(mp.cca(x, y), block=20).n_significant == 0
 
 
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda data: mp.decompose(data.x, data.y, n_modes=1),
+        lambda data: mp.decompose(data.x > 0, data.y > 0),
+        lambda data: mp.decompose_many(data, n_modes=1),
+        lambda data: mp.ace(data, "y"),
+    ],
+    ids=["curves", "table", "many", "ace"],
+)
+def test_so_does_any_other_fit_of_a_series(fit):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(red_noise(rng, 400, 2), pd.date_range("2001", periods=400), ["x", "y"])
+    data["y"] += data.x
+    for tool in mp.rank_test, mp.bootstrap:
+        with pytest.warns(mp.ApproximationWarning, match="call for block="):
+            tool(fit(data), draws=19)
+    mp.rank_test(fit(data.set_axis(rng.permutation(data.index))), draws=19)
+
+
 @allow_doubts
 def test_blocks_follow_the_times_however_the_samples_are_laid_out():
     rng, time = np.random.default_rng(0), pd.date_range("2001", periods=120)

@@ -106,10 +106,8 @@ class AdditiveInference(Inference):
     @classmethod
     def score(cls, fit: AdditiveFit, records: Records[Variable]) -> Scores:
         """The scores of a constant are 0."""
-        *columns, target = (variable.values for variable in records.variables)
-        gaps = [term.gap_effect for term in fit.terms]
-        total = np.sum(list(map(Side.at, fit.sides, columns, gaps)), axis=0)
-        pair = np.hstack([total, fit.target.at(target)]).T / fit.scale
+        total, transformed = _sum_and_target(fit, records)
+        target, pair = records.variables[-1].values, np.array([total, transformed]) / fit.scale
         (of_terms, covariance), (_, of_target) = np.cov(pair, aweights=records.weights, bias=True)
         spread = of_terms * of_target
         correlation = covariance / np.sqrt(spread) if spread > 1e-24 else 0.0
@@ -117,8 +115,12 @@ class AdditiveInference(Inference):
         if not fit.target.is_smooth:
             return scores
         variance = np.cov(target, aweights=records.weights, bias=True)
-        squares = np.average((target - fit.outcomes(total[:, 0])) ** 2, weights=records.weights)
+        squares = np.average((target - fit.outcomes(total)) ** 2, weights=records.weights)
         return scores._replace(r_squared=1 - squares / variance if np.ptp(target) else 0.0)
+
+    def first_features(self, records: Records[Variable]) -> list[np.ndarray]:
+        pair = _sum_and_target(self.study.fitted, records)
+        return [values - np.average(values, weights=records.weights) for values in pair]
 
     def count_modes(self, n_modes: int | None) -> int:
         return require_modes(n_modes or 1, self.study.fitted)
@@ -166,7 +168,7 @@ class AdditiveInference(Inference):
 
     def _doubts(self, is_overfitted: bool, rng: np.random.Generator) -> list[str]:
         design, flips = self.study.design, AdditiveFlips.of(self.study, self.levels, rng)
-        if doubts := too_few_units(design):
+        if doubts := [*filter(None, [self.autocorrelation_warning()]), *too_few_units(design)]:
             return doubts
         if design.kind != "record" and is_overfitted:
             return [
@@ -174,6 +176,14 @@ class AdditiveInference(Inference):
                 "independent when the smoothness was chosen. Use fewer knots, or 'linear'"
             ]
         return ["the fit is hardly stronger than noise. Use mp.rank_test"] * flips.is_near_noise()
+
+
+def _sum_and_target(fit: AdditiveFit, records: Records[Variable]) -> list[np.ndarray]:
+    """Return the sum of the terms, and the transformed target."""
+    *columns, target = (variable.values for variable in records.variables)
+    gaps = [term.gap_effect for term in fit.terms]
+    total = np.sum(list(map(Side.at, fit.sides, columns, gaps)), axis=0)
+    return [total[:, 0], fit.target.at(target)[:, 0]]
 
 
 def _fisher(correlations: np.ndarray) -> np.ndarray:

@@ -27,8 +27,6 @@ _OUTLYING_SHARE, _NEARLY_ALL = 0.05, 0.9
 _GRADUAL = 1.25
 # A smaller loss of held-out correlation is not worth a warning.
 _LEAST_LOSS = 0.05
-# Two series with this lag-one correlation add a fifth to the variance of their covariance.
-_LEAST_AUTOCORRELATION = 0.3
 # The values of a few features are examined, if the controls leave less than this share of them.
 _SUSPECT, _FEATURES_EXAMINED, _SAMPLES_EXAMINED = 0.75, 3, 2000
 
@@ -84,24 +82,6 @@ def check_outlying_samples(fit: CCAFit) -> None:
         )
 
 
-def describe_autocorrelation(fit: CCAFit, samples: Records[Field], n: float) -> str | None:
-    """Give the reason for ``block=``, if the first features of dated samples are autocorrelated."""
-    origin = samples.origin
-    if origin is None or not origin.has_times or np.ptp(steps := origin.steps()) < 20:
-        return None
-    has_weight = samples.masses > 0
-    series = (
-        np.bincount(steps, fit.scores(samples, axis, 1)[:, 0] * has_weight) for axis in (0, 1)
-    )
-    correlations = [float(scores[1:] @ scores[:-1] / (scores @ scores)) for scores in series]
-    if min(correlations) < max(_LEAST_AUTOCORRELATION, 3 / np.sqrt(n)):
-        return None
-    return (
-        "the samples are a series, and the first features have the lag-one correlations "
-        "{:.2f} and {:.2f}, which call for block=".format(*correlations)
-    )
-
-
 def check_determined_features(fit: CCAFit, samples: AnySamples) -> None:
     """Warn of a feature that the controls determine, although their curves leave some of it."""
     variables = fit.recipe.control_variables
@@ -147,7 +127,7 @@ def check_sorted_rows(fit: CCAFit, samples: Records[Field], rng: np.random.Gener
     if fit.held_out is None or samples.origin is None or samples.origin.has_times:
         return
     samples = replace(only_counted(samples), origin=None)
-    if not _seem_sorted([fit.scores(samples, axis, 1)[:, 0] for axis in (0, 1)]):
+    if not _seem_sorted(fit.first_features(samples)):
         return
     in_runs = fit.held_out[0]
     at_random = fit.recipe.ridge_search(samples, Sampling(), rng).held_out_correlations(1)[0]

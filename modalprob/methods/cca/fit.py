@@ -116,6 +116,10 @@ class CCAFit(Fit[GridSide]):
         p, q = self.pair.cross.shape
         return Chance.of(self.pair.sample, self.pair.total, p, q, self.n_control_features)
 
+    def first_features(self, samples: Records[Field]) -> list[np.ndarray]:
+        """Return the first feature of x and of y for each sample."""
+        return [self.scores(samples, axis, 1)[:, 0] for axis in (0, 1)]
+
     def scores(self, samples: Records[Field], axis: int, n_modes: int | None = None) -> np.ndarray:
         """Return the first features of x or y, for samples that are read as the fit's were."""
         side, fields = self.sides[axis], samples.variables

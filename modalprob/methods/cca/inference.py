@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...bases.columns import Columns, Indicators
-from ...core.arrays import ratio
+from ...bases.columns import Columns
 from ...core.containers import is_chunked
 from ...core.deferred import scipy
 from ...fit.pipeline import Recipe
 from ...fit.sides import WhitenedField
 from ...inference.design import Design, Sampling
 from ...inference.expansion import ExpandedVariable, Expansion
-from ...inference.folds import Scores, covariances_of_pair
+from ...inference.folds import Scores, centred_in_new_labels, covariances_of_pair
 from ...inference.modal import ModalInference
 from ...inference.rereading import Reader, pair_and_controls
 from ...inference.tidy import DrawnEstimate
@@ -24,7 +23,6 @@ from ...inputs.again import read_samples_like, read_samples_on_grids
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, ChunkedRecords, Records
 from ...inputs.samples import complete_samples
-from .checks import describe_autocorrelation
 from .controls import ControlColumns
 from .draws import CCALabeller, drawn_field
 from .fit import CCAFit
@@ -108,16 +106,12 @@ class CCAInference(ModalInference):
         return replace(recipe, ridge=recipe.ridge_search(train, sampling, rng).best)
 
     def doubts(self, fit: CCAFit, design: Design) -> list[str]:
-        reasons = [self.autocorrelation_warning(fit), *super().doubts(fit, design)]
-        if sum(fit.pair.cross.shape) >= round(fit.total):
-            reasons.append("there are more features than samples, which makes them too short")
-        return [reason for reason in reasons if reason]
+        is_wide = sum(fit.pair.cross.shape) >= round(fit.total)
+        too_wide = ["there are more features than samples, which makes them too short"]
+        return super().doubts(fit, design) + too_wide * is_wide
 
-    def autocorrelation_warning(self, fit: CCAFit) -> str | None:
-        study = self.study
-        if study.is_chunked or study.sampling.kind != "record":
-            return None
-        return describe_autocorrelation(fit, study.records, study.n)
+    def first_features(self, records: Records[Field]) -> list[np.ndarray]:
+        return self.study.fitted.first_features(records)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +148,9 @@ def _held_out_scores(fit: CCAFit, samples: Records[Field], axis: int) -> np.ndar
     """Centre each label that a fold's fit lacked, whose effect would move both x and y."""
     scores = fit.scores(samples, axis)
     for i, control in enumerate(fit.controls.effects[0] if fit.controls else ()):
-        if not (control.is_smooth or control.marginal.all()):
+        if not control.is_smooth:
             codes = samples.variables[2].values[:, i]
-            is_new = np.isin(codes, np.flatnonzero(control.marginal == 0))
-            labels = Indicators(len(control.marginal)).rows(np.where(is_new, codes, -1).astype(int))
-            weighted = labels.T * samples.masses
-            scores -= labels @ ratio(weighted @ scores, weighted.sum(axis=1)[:, None])
+            scores = centred_in_new_labels(scores, control, codes, samples.masses)
     return scores
 
 

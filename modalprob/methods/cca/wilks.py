@@ -6,11 +6,11 @@ import xarray as xr
 from ...core.deferred import scipy
 from ...core.messages import ApproximationWarning, warn
 from ...inference.design import USUAL_LEVEL
+from ...inference.series import describe_autocorrelation
 from ...inputs.fields import Field
 from ...inputs.records import Records
 from ...inputs.samples import only_counted
 from ...labels.arrays import by_mode, dataset
-from .checks import describe_autocorrelation
 from .fit import CCAFit
 
 _N_SHUFFLES = 199
@@ -30,11 +30,11 @@ def wilks_tests(fit: CCAFit) -> xr.Dataset:
         )
     tests = _by_raos_approximation(pair.spectrum, pair.cross.shape, n - fit.n_control_features)
     if (tests["p_value"] <= USUAL_LEVEL).any():  # the faults below only make p-values too small
-        _check_samples(fit, n)
+        _check_samples(fit)
     return tests
 
 
-def _check_samples(fit: CCAFit, n: int) -> None:
+def _check_samples(fit: CCAFit) -> None:
     sample = fit.pair.sample
     is_unknown = sample.weighted and sample.sum_squared_weights is None  # once loaded
     if is_unknown or sample.has_uneven_weights(fit.total):
@@ -45,7 +45,7 @@ def _check_samples(fit: CCAFit, n: int) -> None:
         )
     elif fit.kept_records is not None:
         samples = only_counted(fit.kept_records)
-        if reason := describe_autocorrelation(fit, samples, n):
+        if reason := describe_autocorrelation(samples, fit.first_features):
             warn(
                 f"These p-values are too small, since {reason} in mp.rank_test.",
                 ApproximationWarning,

@@ -65,6 +65,11 @@ class ManyInference(ModalInference):
         h_score = np.cumsum(sigma * covariance) - np.diag(spread.cumsum(axis=0).cumsum(axis=1)) / 2
         return Scores(ratio(covariance, variances / len(features), np.nan), h_score)
 
+    def first_features(self, records: Records[Variable]) -> list[np.ndarray]:
+        fit, variables = self.study.fit(1), records.variables
+        values = {name: variables[fit.names.index(name)].values for name in fit.ranks}
+        return [fit.shaping_side(name).at(values[name])[:, 0] for name in values]
+
     def expand(self, fit: ManyFit) -> Expansion:
         return expand_many(fit, self.study.sums)
 

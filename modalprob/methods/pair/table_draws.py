@@ -37,7 +37,9 @@ class _Bias(NamedTuple):
     dilution: float = 1.0
 
 
-def bootstrap_table(study: Study, options: DrawOptions, doubts: Callable[[ModesFit, Design], list[str]]) -> xr.Dataset:
+def bootstrap_table(
+    study: Study, options: DrawOptions, doubts: Callable[[ModesFit, Design], list[str]]
+) -> xr.Dataset:
     """Resample the units behind a table. A large one stays sparse."""
     n_modes, n_draws, debias, rng, progress = options
     units, amounts = TableUnits.of(study, rng), cast(TableRecipe, study.recipe).regularize
