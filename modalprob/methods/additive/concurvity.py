@@ -14,7 +14,7 @@ from ...core.deferred import scipy, sparse
 from ...core.messages import DataWarning, listing, warn
 from ...solvers.whitening import whitener
 from .priors import Prior
-from .smoothing import Coefficients, Problem
+from .smoothing import Coefficients, Problem, Smoothness
 
 # A column repeats others if they leave so little of it that its own slope would have this standard
 # error, as a multiple of the target's spread. The share that they leave is kept within these ends.
@@ -29,6 +29,8 @@ _FEWEST_SPARE_RECORDS = 10
 # target than the rounding of splines could.
 _LEVEL, _ROUNDING = 1e-4, 2e-4
 _SLIGHT_RIDGE = 1e-10
+# To gauge the noise before the smoothness is known, each feature is shrunk by this many records.
+_ROUGH_RIDGE = 20.0
 
 
 class Overlap(NamedTuple):
@@ -57,24 +59,11 @@ class Overlap(NamedTuple):
 
 def find_overlaps(problem: Problem, priors: Sequence[Prior], n: float) -> list[Overlap]:
     """Return the sets of predictors that repeat each other in `n` records."""
-    owners = np.flatnonzero([prior.has_line for prior in priors])
-    lines = np.array([problem.places[i].start for i in owners], int)
-    variances, axes = np.linalg.eigh(problem.covariance[np.ix_(lines, lines)])
-    explained = (axes.T @ problem.cross[lines]) ** 2 / (variances[:, None] + 1 / n)
-    noise = (1 - explained.sum(axis=0).max()) / n
-    most_left = np.clip(noise / _VAGUE_SLOPE**2, *_SHARES_LEFT)
-
-    are_twins = _are_twins(problem, priors, n, most_left)
-    are_linked = are_twins.copy()
-    if n >= 2 * len(lines) + _FEWEST_SPARE_RECORDS:  # or else some lines add up by chance
-        is_small = variances < most_left / 2
-        inflation = axes**2 @ (is_small / variances.clip(_SLIGHT_RIDGE))
-        vanishing = axes[:, is_small] * (inflation > _LEAST_INFLATION)[:, None]
-        are_linked[np.ix_(owners, owners)] |= np.abs(vanishing @ vanishing.T) > _LEAST_PART
-    twins, sets = _first_of_component(are_twins), _first_of_component(are_linked)
-    members = (np.flatnonzero(sets == first) for first in np.flatnonzero(np.bincount(sets) > 1))
-    overlaps = (_overlap(problem, priors, own, twins[own], most_left) for own in members)
-    return [overlap for overlap in overlaps if overlap.differences.any()]
+    if not _overlaps_within(problem, priors, n, _SHARES_LEFT[1]):
+        return []
+    rough = Smoothness(np.full(len(problem.cross), _ROUGH_RIDGE / n), 1 / n, 1 / n)
+    noise = (1 - problem.sigma(problem.solve(rough)) ** 2) / n
+    return _overlaps_within(problem, priors, n, np.clip(noise / _VAGUE_SLOPE**2, *_SHARES_LEFT))
 
 
 def share(problem: Problem, overlaps: Sequence[Overlap]) -> Problem:
@@ -97,6 +86,25 @@ def warn_of_overlaps(overlaps: Sequence[Sequence[Hashable]]) -> None:
             "Each set shares one effect among its terms. To see it whole, leave out the repeats.",
             DataWarning,
         )
+
+
+def _overlaps_within(
+    problem: Problem, priors: Sequence[Prior], n: float, most_left: float
+) -> list[Overlap]:
+    owners = np.flatnonzero([prior.has_line for prior in priors])
+    lines = np.array([problem.places[i].start for i in owners], int)
+    variances, axes = np.linalg.eigh(problem.covariance[np.ix_(lines, lines)])
+    are_twins = _are_twins(problem, priors, n, most_left)
+    are_linked = are_twins.copy()
+    if n >= 2 * len(lines) + _FEWEST_SPARE_RECORDS:  # or else some lines add up by chance
+        is_small = variances < most_left / 2
+        inflation = axes**2 @ (is_small / variances.clip(_SLIGHT_RIDGE))
+        vanishing = axes[:, is_small] * (inflation > _LEAST_INFLATION)[:, None]
+        are_linked[np.ix_(owners, owners)] |= np.abs(vanishing @ vanishing.T) > _LEAST_PART
+    twins, sets = _first_of_component(are_twins), _first_of_component(are_linked)
+    members = (np.flatnonzero(sets == first) for first in np.flatnonzero(np.bincount(sets) > 1))
+    overlaps = (_overlap(problem, priors, own, twins[own], most_left) for own in members)
+    return [overlap for overlap in overlaps if overlap.differences.any()]
 
 
 def _are_twins(problem: Problem, priors: Sequence[Prior], n: float, most_left: float) -> np.ndarray:
