@@ -1,4 +1,4 @@
-"""The pairs of a subject and a change that the contract lets off. Names may hold a ``*``."""
+"""The pairs of a subject and a change in which the answer may differ without a message."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ class Limit(NamedTuple):
     sentence: str
 
 
-# These changes ask another question, so they should get another answer.
+# These changes ask another question, so they should get another answer. A * stands for any text.
 NOT_APPLICABLE = {
     ("cca ridge *", "in_other_units"): "A ridge is in the data's own units.",
     ("cca ridge *", "column_repeated"): "Two copies of a column share its ridge.",
@@ -25,38 +25,17 @@ NOT_APPLICABLE = {
 }
 
 # The records are odd in number, so this happens only to the median of a fold.
-BETWEEN_RECORDS = Limit(
-    {"cross_validate"},
-    0.02,
+BETWEEN_RECORDS = (
     "continuous.md",
     "A knot or an edge that falls exactly between two records is put at the lower one",
 )
+BETWEEN_LEVELS = "additive.md", "A value half-way between two levels goes down"
 
 LIMITS = {
-    ("splines", "mirrored"): BETWEEN_RECORDS,
-    ("controls", "mirrored"): BETWEEN_RECORDS,
-}
-
-NOT_YET = {
-    ("labels", "labels_renamed"),
-    ("labels", "weightless_added"),
-    ("labels", "gaps_for_weightless"),
-    ("bins", "stray_text_in_new_data"),
-    ("layers", "labels_renamed"),
-    ("layers", "weightless_added"),
-    ("layers", "gaps_for_weightless"),
-    ("cca with controls", "controls_add_up_to_x"),
-    ("cca with controls", "controls_add_up_to_a_column"),
-    ("many labels", "column_repeated"),
-    ("many curves", "column_repeated"),
-    ("many pairs", "column_repeated"),
-    ("many orders", "stray_text_elsewhere"),
-    ("ace", "mirrored"),
-    ("ranking with controls", "controls_add_up_to_x"),
-    ("test with controls", "column_repeated"),
-    ("ManyModesEncoder", "column_repeated"),
-    ("ACERegressor", "mirrored"),
-    ("cca", "size"),
-    ("cca ridge fixed", "size"),
-    ("cca ridge by groups", "size"),
+    ("splines", "mirrored"): Limit({"cross_validate"}, 0.02, *BETWEEN_RECORDS),
+    ("controls", "mirrored"): Limit({"cross_validate"}, 0.02, *BETWEEN_RECORDS),
+    ("ace", "mirrored"): Limit(
+        {"modes", "transform", "predict", "rank_test", "cross_validate"}, 0.002, *BETWEEN_LEVELS
+    ),
+    ("ACERegressor", "mirrored"): Limit({"predict"}, 0.002, *BETWEEN_LEVELS),
 }

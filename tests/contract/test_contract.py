@@ -15,7 +15,7 @@ import modalprob as mp
 from modalprob.methods.registry import METHODS
 from tests.contract import tools
 from tests.contract.changes import CHANGES, Change, as_given
-from tests.contract.exceptions import LIMITS, NOT_APPLICABLE, NOT_YET
+from tests.contract.exceptions import LIMITS, NOT_APPLICABLE
 from tests.contract.records import HOUSES, QUANTITIES
 from tests.contract.subjects import SUBJECTS
 from tests.support import ROOT
@@ -119,14 +119,8 @@ POSSIBLE = [
 PAIRS = [pair for pair in POSSIBLE if not any(matches(key, pair) for key in NOT_APPLICABLE)]
 
 
-def _skip_if_unmended(*pair):
-    if pair in NOT_YET:
-        pytest.skip("not yet mended")
-
-
 @pytest.mark.parametrize(("subject", "change"), PAIRS)
 def test_the_same_answer_or_a_message_that_names_the_cause(subject, change):
-    _skip_if_unmended(subject, change)
     found = faults(subject, CHANGES[change])
     if limit := LIMITS.get((subject, change)):
         assert set(found) == limit.tools, str(found)
@@ -157,7 +151,6 @@ OF_ANY_SIZE = [
 
 @pytest.mark.parametrize(("name", "tool"), OF_ANY_SIZE, ids=lambda v: getattr(v, "name", v))
 def test_a_result_past_the_size_limit_is_refused(name, tool):
-    _skip_if_unmended(name, "size")
     arguments = first_fit(name, as_given), SUBJECTS[name].records
     assert_refused_below_its_size(first_result(name, as_given, tool), tool.call, *arguments)
 
