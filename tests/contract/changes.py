@@ -14,6 +14,9 @@ from tests.contract.records import CODES, HOUSES, LABELS, QUANTITIES
 
 CHANGES = {}
 
+OF_THE_FIT = tools.modes, tools.own_test, tools.permutation_test, tools.ranking
+OF_NEW_DATA = tools.transform, tools.predict, tools.held_out
+
 
 def as_given(records):
     return records
@@ -60,9 +63,8 @@ def shuffled(records):
     return records.rows(np.random.default_rng(0).permutation(HOUSES.index))
 
 
-@change(redraws=True, cause="vary too slowly")
+@change(redraws=True)
 def sorted_by_value(records):
-    """A map takes sorted records for a trend, and says so."""
     return records.rows(records.frame.sort_values(records.columns()).index)
 
 
@@ -97,7 +99,13 @@ def shifted(records):
 
 @change(needs=_quantities, redraws=True, flips=True)
 def mirrored(records):
-    return _each(records, _quantities(records)[::2], lambda values: -values)
+    columns = set(_quantities(records)[::2]) - set(records.columns("target"))
+    return _each(records, columns, np.negative)
+
+
+@change(needs=_among(QUANTITIES, "target"), flips=True, only=(tools.modes, *OF_NEW_DATA))
+def target_mirrored(records):
+    return _each(records, records.columns("target"), np.negative)
 
 
 @change(needs=_quantities, flips=True)
@@ -141,7 +149,6 @@ def gaps_for_weightless(records):
 # Dask. It is slow to start, so only the first change is tried with every tool.
 
 NOT_FROM_DASK = "in memory, but Dask holds them|Dask DataFrame has no room|from one Dask DataFrame"
-OF_THE_FIT = tools.modes, tools.own_test, tools.permutation_test, tools.ranking
 
 
 def _taken_from(frame, records, roles):
@@ -237,9 +244,6 @@ def stray_text(records):
 def stray_text_elsewhere(records):
     """It is in y, a control, the weights or an ordinal item."""
     return _spoil(records, _other_numbers(records)[-1])
-
-
-OF_NEW_DATA = tools.transform, tools.predict, tools.held_out
 
 
 @change(needs=_predictors, cause="'n/a'", refits=False, only=OF_NEW_DATA)

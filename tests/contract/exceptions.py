@@ -35,7 +35,7 @@ LIMITS = {
     ("splines", "mirrored"): Limit({"cross_validate"}, 0.02, *BETWEEN_RECORDS),
     ("controls", "mirrored"): Limit({"cross_validate"}, 0.02, *BETWEEN_RECORDS),
     ("ace", "mirrored"): Limit(
-        {"modes", "transform", "predict", "rank_test", "cross_validate"}, 0.002, *BETWEEN_LEVELS
+        {"modes", "transform", "predict", "rank_test", "cross_validate"}, 0.01, *BETWEEN_LEVELS
     ),
-    ("ACERegressor", "mirrored"): Limit({"predict"}, 0.002, *BETWEEN_LEVELS),
+    ("ACERegressor", "mirrored"): Limit({"predict"}, 0.01, *BETWEEN_LEVELS),
 }

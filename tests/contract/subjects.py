@@ -97,7 +97,7 @@ SUBJECTS = {
         x="garage", y="foundation", by="year", also=[tools.change_test], without=[tools.held_out]
     ),
     "cca": cca(**FIELDS, also=[tools.predict]),
-    "cca with controls": cca(**FIELDS, **CONTROLS),
+    "cca with controls": cca(**FIELDS, **CONTROLS, n_modes=None),
     "cca ridge fixed": cca(**FIELDS, ridge=1e4, weights="weight"),
     "cca ridge by runs": cca(**FIELDS, ridge="cv", without=OF_PAIRS),
     "cca ridge by groups": cca(**FIELDS, ridge="cv", groups="fifth", without=OF_PAIRS[1:]),
@@ -109,7 +109,7 @@ SUBJECTS = {
     "ranking": ranking(x=MIXED, y="price"),
     "ranking in a survey": ranking(x=MIXED[2:], y="garage", weights="weight", groups="cluster"),
     "ranking with controls": ranking(x=["area", "porch", "garage"], y="price", **CONTROLS),
-    "map": dependence(x="porch", y="fireplaces", weights="weight"),
+    "map": dependence(x="porch", y="fireplaces", weights="weight", block=1),
     "map with lags": dependence(x="porch", y="price", lags=[-1, 0, 2]),
     "test of labels": independence(x="lot", y="fireplaces"),
     "test of curves": independence(x="frontage", y="built", x_basis="dtype", y_basis="dtype"),

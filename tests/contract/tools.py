@@ -11,6 +11,7 @@ import modalprob as mp
 from tests.contract.records import HOUSES
 
 DRAWS = 99
+SHUFFLES = 1000  # of a sparse table, by independence_test
 
 
 class Numbers(NamedTuple):
@@ -38,8 +39,14 @@ def _exact(result, records):
 
 
 def _analytic_test(result, records):
-    """Take the logarithm of the p-value, so that a tiny one is compared too."""
-    return _exact(result.assign(p_value=np.log(result["p_value"] + 1e-300)), records)
+    """Compare p-values by their logarithms, since some are tiny. A table's may be from shuffles."""
+    numbers = _exact(result, records)
+    for name, (values, *_) in numbers.items():
+        if name.endswith("p_value"):
+            is_drawn = ("chi2" in numbers) & (values >= 1 / SHUFFLES)
+            error = is_drawn / np.sqrt(np.maximum(values * SHUFFLES, 1))
+            numbers[name] = Numbers(np.log(values + 1e-300), error)
+    return numbers
 
 
 def _drawn_test(result, records):
