@@ -180,6 +180,7 @@ def _field_features(
 ) -> xr.DataArray:
     ((title, data),) = given.items()
     centred, rows = read_centred(data, grid, mean, title)
+    check_dense("The transformed samples", (len(centred), like.size), "Transform them in pieces")
     return by_record(centred @ weights, rows, like)
 
 

@@ -43,8 +43,7 @@ def _analytic_test(result, records):
     numbers = _exact(result, records)
     for name, (values, *_) in numbers.items():
         if name.endswith("p_value"):
-            is_drawn = ("chi2" in numbers) & (values >= 1 / SHUFFLES)
-            error = is_drawn / np.sqrt(np.maximum(values * SHUFFLES, 1))
+            error = 1 / np.sqrt(np.maximum(values * SHUFFLES, 1)) if "chi2" in numbers else 0.0
             numbers[name] = Numbers(np.log(values + 1e-300), error)
     return numbers
 
