@@ -30,6 +30,7 @@ BETWEEN_RECORDS = (
     "A knot or an edge that falls exactly between two records is put at the lower one",
 )
 BETWEEN_LEVELS = "additive.md", "A value half-way between two levels goes down"
+FROM_BELOW = "additive.md", "reversing the target's sign can change that correction"
 
 LIMITS = {
     ("splines", "mirrored"): Limit({"cross_validate"}, 0.02, *BETWEEN_RECORDS),
@@ -38,4 +39,6 @@ LIMITS = {
         {"modes", "transform", "predict", "rank_test", "cross_validate"}, 0.01, *BETWEEN_LEVELS
     ),
     ("ACERegressor", "mirrored"): Limit({"predict"}, 0.01, *BETWEEN_LEVELS),
+    ("ace", "target_mirrored"): Limit({"predict"}, 0.15, *FROM_BELOW),
+    ("ACERegressor", "target_mirrored"): Limit({"predict"}, 0.15, *FROM_BELOW),
 }
