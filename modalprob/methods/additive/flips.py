@@ -86,7 +86,12 @@ class AdditiveFlips(Null):
 
     def noise_floor(self) -> float:
         (norms,) = flip(self.design, self._widened, [_FLOOR_DRAWS], self.rng, centred=True)
-        return float(np.quantile(norms, FLOOR_QUANTILE))
+        floor = float(np.quantile(norms, FLOOR_QUANTILE))
+        if self.design.kind != "block":
+            return floor
+        # Centring takes out a real link, but also the slow drift that two series share by chance.
+        uncentred = float(np.quantile(self._flipped(_FLOOR_DRAWS), FLOOR_QUANTILE))
+        return max(floor, uncentred) if self.strengths.item() <= uncentred else floor
 
     def is_near_noise(self) -> bool:
         """Say whether noise would be as strong one time in a hundred."""
