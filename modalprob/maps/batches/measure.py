@@ -105,7 +105,8 @@ def measure(
     if order is not None:
         for array in (*out, flags):
             array[order] = array.copy()
-    _drop_harmless_flags(flags, out, is_ranking=job.is_ranking)
+    # A σ₁ under its own floor misleads nobody, whichever records make it.
+    flags[out.sigma[:, 0] <= out.noise_floor + 1e-7] &= ~np.uint16(Flag.RARE_MODE)
     doubts = job.doubts or Doubts()
     n_tested = int(np.count_nonzero(~np.isnan(out.p_value)))
     if n_steps is not None:
@@ -116,16 +117,6 @@ def measure(
         doubts.warn()
     results = (array.reshape(shape + array.shape[1:]) for array in out)
     return *results, np.broadcast_to(extremes, shape + extremes.shape)
-
-
-def _drop_harmless_flags(flags: np.ndarray, out: CellResults, *, is_ranking: bool) -> None:
-    """Drop the doubts about a σ₁ that is too high, or a floor too low, if σ₁ is under its floor."""
-    is_noise = out.sigma[:, 0] <= out.noise_floor + 1e-7
-    flags[is_noise] &= ~np.uint16(Flag.RARE_MODE)
-    # This flag is judged by its share of the cells, so it is dropped from all or from none. A
-    # ranking keeps it, since the floors order even the columns that are under them.
-    if not is_ranking and is_noise[(flags & int(Flag.AUTOCORRELATED)) > 0].all():
-        flags &= ~np.uint16(Flag.AUTOCORRELATED)
 
 
 def _most_levels(values: np.ndarray, rules: np.ndarray) -> int:

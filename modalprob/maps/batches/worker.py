@@ -247,7 +247,8 @@ class Worker:
         is_determined, inputs = left < LEAST_SHARE_LEFT, self._inputs
         is_quantity = ~np.isin(inputs.rules[place].flat[batch.cells], LABEL_RULES)
         numbers = inputs.numbers[place].flat[batch.cells]
-        for i in np.flatnonzero(is_quantity & ~is_determined & (left < _SUSPECT_SHARE_LEFT)):
+        is_suspect = is_quantity & ~is_determined & (left < _SUSPECT_SHARE_LEFT)
+        for i in np.flatnonzero(is_suspect).tolist():
             if numbers[i] not in self._examined:
                 self._examined.add(numbers[i])
                 is_determined[i] = controls_determine(batch, i, place, self._job.control_rules)

@@ -44,7 +44,7 @@ def noise_floor(
         tables = (rng.normal(independent, deviations)[None] for _ in range(_N_DRAWS))
         return _floor_of_tables(tables, top_sigmas)
     return max(
-        _floor_of_tables(_shuffled_tables(*shuffle, seed), top_sigmas)
+        _floor_of_tables(_shuffled_tables(seed, *shuffle), top_sigmas)
         for shuffle in _shuffles(x, y, weights)
     )
 
@@ -92,7 +92,7 @@ def _shuffles(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> list[tuple[n
 
 
 def _shuffled_tables(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray, y_factors: np.ndarray, seed: int
+    seed: int, x: np.ndarray, y: np.ndarray, weights: np.ndarray, y_factors: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Shuffle y and its levels' factors against x and the weights. Yield stacks of one table."""
     shape, rng = (int(x.max()) + 1, int(y.max()) + 1), np.random.default_rng(seed)

@@ -1,5 +1,6 @@
 """The null distribution of one cell's σ₁: x and y are independent, given the controls."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,8 +25,9 @@ _RECORDS_PER_CALL = 2**22
 _LONG_BLOCK = 2**11
 # A group's mean keeps at least this share of its variance, unless the controls remove it whole.
 _LEAST_KEPT = 0.05
-# Flips need this many records in each combination, unless σ₁ draws on more products than this.
-_FEWEST_EXPECTED, _MOST_DEGREES = 10, 4
+# Flips need this many records in each combination, if a side has so few features, and each has a
+# level with under this part of an even share.
+_FEWEST_EXPECTED, _FEW_FEATURES, _UNEVEN = 10, 2, 0.75
 
 
 @dataclass
@@ -103,17 +105,18 @@ class CellNull:
 
     @cached_property
     def _needs_exchange(self) -> bool:
-        """Whether there are groups, or a rare level leaves some combination few records."""
-        degrees = self.features.ranks[self.cell, [Group.X, Group.Y]].prod()
-        if self.groups is not None or degrees > _MOST_DEGREES:
+        """Whether there are groups, or a few combinations of rare levels make the variance."""
+        fewest_features = self.features.ranks[self.cell, [Group.X, Group.Y]].min()
+        if self.groups is not None or fewest_features > _FEW_FEATURES:
             return self.groups is not None
-        expected, has_rare = float(len(self.records)), False
-        for side in self.features.functions.sides[:2]:
-            firsts, curves = side.at(self.cell, self.records)
-            counts = np.ones(side.size) if len(curves) else np.unique_counts(firsts).counts
-            expected *= counts.min() / counts.sum()
-            has_rare |= counts.min() < counts.mean() / 2
-        return bool(has_rare and expected < _FEWEST_EXPECTED)
+        functions = self.features.functions.sides[:2]
+        sides = [side.at(self.cell, self.records) for side in functions]
+        counts = [np.unique_counts(firsts).counts for firsts, curves in sides if not len(curves)]
+        # A line may have a long tail, which acts as a rare level. Splines trim theirs.
+        n_lines = sum(int(side.degrees[self.cell % len(side.degrees)] == 1) for side in functions)
+        shares = [c.min() / c.sum() for c in counts if c.min() < _UNEVEN * c.mean()]
+        is_uneven = bool(shares) and len(shares) + n_lines == 2
+        return is_uneven and len(self.records) * math.prod(shares) / 2**n_lines < _FEWEST_EXPECTED
 
     def _functions_of_x(self) -> tuple[np.ndarray, np.ndarray, int]:
         """Return x's functions at the records, and their number."""
