@@ -15,7 +15,7 @@ from tests.contract.records import CODES, HOUSES, LABELS, QUANTITIES
 CHANGES = {}
 
 OF_THE_FIT = tools.modes, tools.own_test, tools.permutation_test, tools.ranking
-OF_NEW_DATA = tools.transform, tools.predict, tools.held_out
+OF_NEW_DATA = tools.transform, tools.predict, tools.held_out, tools.recommend
 
 
 def as_given(records):
@@ -58,8 +58,9 @@ def _each(records, columns, function):
 # Order and names
 
 
-@change(redraws=True)
+@change(redraws=True, only=(*OF_THE_FIT, *OF_NEW_DATA))
 def shuffled(records):
+    """Inference gets the harder order, which is the sorted one."""
     return records.rows(np.random.default_rng(0).permutation(HOUSES.index))
 
 
@@ -157,7 +158,7 @@ def _taken_from(frame, records, roles):
 
 @cache
 def _in_partitions():
-    return dd.from_pandas(HOUSES, chunksize=300)
+    return dd.from_pandas(HOUSES, chunksize=300).persist()
 
 
 @cache

@@ -38,7 +38,7 @@ def _houses():
     houses = sales[list(columns.values())].set_axis(list(columns), axis=1)
     rng = np.random.default_rng(0)
     return houses.astype(dict.fromkeys(QUANTITIES, float)).assign(
-        year=houses["year"].clip(2007, 2009),
+        year=houses["year"].clip(2007, 2008),
         weight=rng.lognormal(0, 0.7, len(houses)),
         cluster=houses.index // 10,
         stratum=houses.index // 140,

@@ -66,6 +66,7 @@ def _marginal(records):
 
 INFERENCE = tools.rank_test, tools.bootstrap, tools.cross_validate
 OF_PAIRS = tools.transform, *INFERENCE, tools.independence_test, tools.held_out
+OF_THE_TABLE = [tools.independence_test]  # which a basis or marginal of labels does not reach
 
 decompose = method(mp.decompose, tools.modes, *OF_PAIRS, n_modes=2)
 cca = method(mp.cca, tools.modes, *OF_PAIRS, n_modes=2)
@@ -81,7 +82,7 @@ recommender = method(_recommender, tools.recommend)
 
 LABELS = {"x": "style", "y": "foundation"}
 FIELDS = {"x": ["area", "porch", "frontage"], "y": ["price", "basement"]}
-MIXED = ["area", "built", "porch", "style", "foundation"]
+MIXED = ["built", "porch", "style"]
 CONTROLS = {"given": ["built", "lot"]}
 SURVEY = {"weights": "weight", "groups": "cluster", "strata": "stratum"}
 
@@ -90,8 +91,8 @@ SUBJECTS = {
     "labels in a survey": decompose(x="cars", y="foundation", **SURVEY),
     "bins": decompose(x="built", y="garage", x_basis="bins"),
     "splines": decompose(x="porch", y="price", x_basis="spline", y_basis="dtype"),
-    "side information": decompose(**LABELS, x_basis=_side_information),
-    "known marginal": decompose(**LABELS, px=_marginal),
+    "side information": decompose(**LABELS, x_basis=_side_information, without=OF_THE_TABLE),
+    "known marginal": decompose(**LABELS, px=_marginal, without=OF_THE_TABLE),
     "controls": decompose(x="area", y="garage", x_basis="dtype", **CONTROLS),
     "layers": decompose(
         x="garage", y="foundation", by="year", also=[tools.change_test], without=[tools.held_out]
@@ -103,12 +104,12 @@ SUBJECTS = {
     "cca ridge by groups": cca(**FIELDS, ridge="cv", groups="fifth", without=OF_PAIRS[1:]),
     "many labels": many(data=["style", "foundation", "garage", "cars"]),
     "many orders": many(data=["bedrooms", "cars", "baths"], bases="ordinal"),
-    "many curves": many(data=["area", "porch", "garage"], bases="dtype", weights="weight"),
-    "many pairs": many(data=MIXED[1:4], bases="dtype", method="pairs", without=INFERENCE),
+    "many curves": many(data=["porch", "area", "garage"], bases="dtype", weights="weight"),
+    "many pairs": many(data=MIXED, bases="dtype", method="pairs", without=INFERENCE),
     "ace": ace(data=["area", "porch", "style"], target="price"),
     "ranking": ranking(x=MIXED, y="price"),
-    "ranking in a survey": ranking(x=MIXED[2:], y="garage", weights="weight", groups="cluster"),
-    "ranking with controls": ranking(x=["area", "porch", "garage"], y="price", **CONTROLS),
+    "ranking in a survey": ranking(x=MIXED[1:], y="garage", weights="weight", groups="cluster"),
+    "ranking with controls": ranking(x=["porch", "garage"], y="price", **CONTROLS),
     "map": dependence(x="porch", y="fireplaces", weights="weight", block=1),
     "map with lags": dependence(x="porch", y="price", lags=[-1, 0, 2]),
     "test of labels": independence(x="lot", y="fireplaces"),

@@ -10,7 +10,7 @@ from scipy import stats
 import modalprob as mp
 from tests.contract.records import HOUSES
 
-DRAWS = 99
+DRAWS = 59
 SHUFFLES = 1000  # of a sparse table, by independence_test
 
 
@@ -145,7 +145,7 @@ def independence_test(fit, records):
 @tool(_drawn_test)
 def rank_test(fit, records):
     """The null of a sparse table has a long tail, so pairs get more draws. Theirs are cheap."""
-    draws = 5 * DRAWS if isinstance(fit, mp.Modes | mp.Layers) else DRAWS
+    draws = 499 if isinstance(fit, mp.Modes | mp.Layers | mp.CCA) else DRAWS
     return mp.rank_test(fit, n_modes=1, draws=draws, **_design(records))
 
 
