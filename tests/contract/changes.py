@@ -191,7 +191,7 @@ def _frames(records):
     return [role for role in ("given", "x", "data") if isinstance(records.roles.get(role), list)]
 
 
-@change(needs=_frames, cause="'copy'", redraws=True, flips=True)
+@change(needs=_frames, cause="repeat each other.*'copy'", redraws=True, flips=True)
 def column_repeated(records):
     columns = records.roles[role := _frames(records)[0]]
     return records.assign(copy=HOUSES[columns[0]]).cast(**{role: [*columns, "copy"]})

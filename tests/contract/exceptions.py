@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 
 class Limit(NamedTuple):
-    """An expected failure of exactly these tools, its greatest size, and the manual's reason."""
+    """An expected failure of exactly these tools, and the manual's reason for it.
+
+    No number may move by more than `size` times the largest of its kind.
+    """
 
     tools: set
     size: float

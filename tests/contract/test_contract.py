@@ -155,12 +155,11 @@ def test_a_result_past_the_size_limit_is_refused(name, tool):
     assert_refused_below_its_size(first_result(name, as_given, tool), tool.call, *arguments)
 
 
+NUMBERS = HOUSES[list(QUANTITIES)]
 IN_MANY_PARTS = {
     "layers": lambda: mp.decompose(HOUSES.district, HOUSES.garage, by=HOUSES.cluster // 2).f,
-    "lags": lambda: mp.dependence(HOUSES[list(QUANTITIES)], lags=range(50)),
-    "levels": lambda: mp.decompose_many(HOUSES[["built", "area"]], bases="ordinal").features[
-        "area"
-    ],
+    "lags": lambda: mp.dependence(NUMBERS, lags=range(50)),
+    "levels": lambda: mp.decompose_many(NUMBERS.iloc[:, 2:4], bases="ordinal").features["porch"],
 }
 
 
