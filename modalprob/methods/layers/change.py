@@ -133,11 +133,12 @@ def _draw_tables(expected: np.ndarray, count: int, rng: np.random.Generator) -> 
 
 def _degrees_of_freedom(fitted: np.ndarray) -> np.ndarray:
     """Count the cells that can have records, less the model's parameters for them."""
-    return sum(
+    counts = [
         (-1) ** n * np.count_nonzero(fitted.sum(axes, keepdims=True), axis=(-3, -2, -1))
         for n in range(4)
         for axes in combinations((-3, -2, -1), n)
-    )
+    ]
+    return np.sum(counts, axis=0)
 
 
 def change_under_design(
