@@ -102,7 +102,8 @@ class Design:
                 f"{where} only 1 {kind}, but it takes two to estimate a variance. Pass "
                 f"lonely='adjust' to compare such a {kind} with the mean of all, which errs on the "
                 "safe side, or lonely='certainty' if it was certain to be sampled and so adds no "
-                "variance. Or merge the stratum with a similar one."
+                "variance. Or merge the stratum with a similar one. For a subpopulation, keep all "
+                "records, and give the others weight zero."
             )
         if counts.max() < 2:
             where = "Each stratum" if len(counts) > 1 else "The data"
@@ -275,8 +276,10 @@ def check_enough_units(design: Design, level: float) -> None:
             f"and the data has {n_units}." + " Use a shorter block." * (design.kind == "block")
         )
     if design.kind != "record" and design.degrees_of_freedom < FEW_UNITS:
+        n_strata = n_units - design.degrees_of_freedom
+        units = plural(n_units, design.kind) + f" in {n_strata} strata" * (n_strata > 1)
         warn(
-            f"With only {plural(n_units, design.kind)}, the test is rough and has little power.",
+            f"With only {units}, the test is rough and has little power.",
             ApproximationWarning,
         )
 

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 # A mode that is weaker than this has arbitrary features, and so no correlation.
 _NO_MODE = 1e-10
+# A lower held-out correlation claims too little to be worth a warning.
+LEAST_CLAIMED = 0.2
 NEEDS_COUNTS = (
     "Cross-validation needs records, or a table of whole counts. For a weighted fit, pass its "
     "records as data=, with weights=."

@@ -16,7 +16,7 @@ from .flips import Null
 from .folds import Scores, score_folds, with_own_bases
 from .rereading import Reader
 from .resampling import DrawOptions
-from .series import describe_autocorrelation
+from .series import describe_autocorrelation, describe_drift
 from .study import Study, require_modes
 from .tidy import DrawnEstimate
 
@@ -69,12 +69,14 @@ class Inference(ABC):
         """The option of the recipe that a caller may override: "regularize", "ridge" or none."""
         return None
 
-    def autocorrelation_warning(self) -> str | None:
-        """Give the reason, if records that are taken for independent are autocorrelated."""
-        records = self.study.counted if self.study.raw is None else self.study.raw
-        if self.study.sampling.kind != "record" or not isinstance(records, Records):
+    def autocorrelation_warning(self, *, in_folds: bool = False) -> str | None:
+        """Give the reason, if the records' memory is longer than their blocks, if any, or folds."""
+        sampling, records = self.study.sampling, self.study.raw or self.study.counted
+        if sampling.kind == "group" or not isinstance(records, Records):
             return None
-        return describe_autocorrelation(records, self.first_features)
+        if sampling.kind == "record":
+            return describe_autocorrelation(records, self.first_features)
+        return describe_drift(records, self.first_features, None if in_folds else sampling.block)
 
     def default_test_regularize(self) -> float | None:
         """Return the rank test's ``regularize``, if none is given and it is not the recipe's."""

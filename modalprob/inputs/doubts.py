@@ -11,7 +11,7 @@ import pandas as pd
 from ..core.messages import DataWarning, listing, plural, quote, warn
 from ..labels.indexes import named_like_totals
 from .records import AnyRecords, Records
-from .text import FIX_STRAY_TEXT, look_like_numbers, stray_text
+from .text import FIX_STRAY_TEXT, look_like_numbers, stray_text, words_for_gaps
 from .variables import MOST_FLOAT_LEVELS, Input
 
 # Fewer records for each label than this, on average, are doubtful. The first is for numbers and
@@ -56,9 +56,11 @@ def check_records(inputs: Sequence[Input], records: AnyRecords) -> None:
 
 
 def text_among_numbers(labels: pd.Index) -> list[str]:
-    """Return the stray text for which a column of over a dozen numbers was taken for labels."""
-    if len(labels) <= MOST_FLOAT_LEVELS + 1 or labels.dtype == "category":
+    """Return the stray text for which a column of numbers was taken for labels."""
+    if labels.dtype == "category":
         return []
+    if len(labels) <= MOST_FLOAT_LEVELS + 1:
+        return words_for_gaps(labels)
     if not look_like_numbers(labels):
         return []
     are_ids = labels.inferred_type == "string" and labels.str.isdecimal().all()  # quick to see

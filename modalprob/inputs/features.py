@@ -163,6 +163,8 @@ def as_numbers(data: Any, role: str) -> np.ndarray:
     values, shape = as_column(data, role)
     if len(values) and pd.api.types.infer_dtype(values) not in NUMBERS:
         remedy = "To use labels as features, turn them into numbers with modes.transform."
+        if values.dtype.kind == "M":
+            remedy = "To label the samples by these dates, make them the index."
         raise not_numbers(role, values, remedy)
     return as_floats(values).reshape(shape)
 

@@ -12,6 +12,7 @@ from ..labels.encoding import Values
 FIX_STRAY_TEXT = "Correct it, or make it missing with pd.to_numeric(..., errors='coerce')"
 
 _LABELS_EXAMINED = 200
+_GAPS = {"", "-", ".", "?", "#n/a", "n/a", "na", "nan", "null"}
 _NUMBER_AS_TEXT = re.compile(r"\s*[-+−]?[$€£]?\s?\d[\d.,' \xa0]*(e[-+]?\d+)?\s?[%$€£]?\s*", re.I)
 
 
@@ -22,6 +23,14 @@ def stray_text(values: Values) -> list[str]:
     if 2 * len(others) > len(cells):
         return []
     return list(dict.fromkeys(cell for cell in others if isinstance(cell, str)))
+
+
+def words_for_gaps(labels: pd.Index) -> list[str]:
+    """Return the stray text among a few codes that most likely stands for a missing value."""
+    if labels.inferred_type not in ("string", "mixed", "mixed-integer") or len(labels) < 3:
+        return []
+    words = [text for text in labels if isinstance(text, str) and text.strip().lower() in _GAPS]
+    return words if words and words == stray_text(labels) else []
 
 
 def not_numbers(subject: str, values: Values, remedy: str = "") -> TypeError:

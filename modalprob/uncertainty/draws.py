@@ -166,8 +166,7 @@ def bootstrap(
     Warns
     -----
     ApproximationWarning
-        As `posterior` does; if there are few groups or blocks; and if a CCA has more features than
-        samples, or is of autocorrelated series in memory, but no `block` or `groups` is given.
+        As `posterior` and `rank_test` do, and if a CCA has more features than samples.
 
     Examples
     --------

@@ -151,15 +151,16 @@ def independence_test(
         raise TypeError("given_basis= can only be used with given=.")
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
     inference = cast(ModalInference, read_inference("The test", x, y, sampling, **options))
-    if reason := inference.autocorrelation_warning():
-        warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
     if (study := inference.study).table is None:
         by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
-        return _test_features(inference, by_rank, rng).assign_attrs(study.attrs)
-    count_table_modes(study.table, 1)
-    if study.raw is None:
-        return pearson_test(study.table, study.n, rng)
-    return _test_survey(inference, rng).assign_attrs(study.attrs)
+        test = _test_features(inference, by_rank, rng)
+    else:
+        count_table_modes(study.table, 1)
+        is_plain = study.raw is None
+        test = pearson_test(study.table, study.n, rng) if is_plain else _test_survey(inference, rng)
+    if (test.p_value <= USUAL_LEVEL or not block) and (why := inference.autocorrelation_warning()):
+        warn(f"The p-value is too small, since {why}.", ApproximationWarning)
+    return test.assign_attrs(study.attrs)
 
 
 def _test_records_given(

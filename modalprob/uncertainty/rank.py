@@ -101,8 +101,8 @@ def rank_test(
     Warns
     -----
     ApproximationWarning
-        If there are few groups or blocks, and if the samples of a CCA are an autocorrelated series
-        in memory, but no `block` or `groups` is given.
+        If there are few groups or blocks. If records in memory are an autocorrelated series with a
+        time index and no `block`, or drift from block to block.
 
     Examples
     --------
@@ -120,8 +120,6 @@ def rank_test(
     inference = read_inference("The rank test", x_or_joint(x, joint), y, sampling, **options)
     regularize = inference.default_test_regularize() if regularize is None else regularize
     null = inference.regularised(regularize).null(n_modes, level, rng)
-    if reason := inference.autocorrelation_warning():
-        warn(f"The test finds too many modes, since {reason}.", ApproximationWarning)
 
     most, p_values = n_modes or min(null.fit.n_modes, MOST_TESTED_MODES), [0.0]
     with Progress("modalprob rank test", None, progress) as bar:
@@ -132,6 +130,8 @@ def rank_test(
     found = np.array(p_values[1:])
     if found[0] <= level:
         check_fit_of_controls(inference.study, level)
+    if (found[0] <= level or not block) and (reason := inference.autocorrelation_warning()):
+        warn(f"The test finds too many modes, since {reason}.", ApproximationWarning)
     if n_modes is None and found[-1] <= level and most < null.fit.n_modes:
         warn(f"All {most} modes tested are real. Pass n_modes= to test more.", ApproximationWarning)
     strengths = null.strengths[: len(found)].copy()

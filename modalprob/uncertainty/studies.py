@@ -53,7 +53,10 @@ def read_inference(
         kind = inference_class(x, what)
         return kind.of(kind.reader(fit_of(x), what).study(sampling, data, n))
     if data is not None:
-        raise TypeError("data= is for the records of a fit, which must then be the only argument.")
+        raise TypeError(
+            "data= is for the records of a fit, which must then be the only argument. Without a "
+            "fit, pass the columns themselves as x and y."
+        )
     if y is None:
         return PairInference.of(Study.of(TableRecipe(), as_crosstab(x, what), sampling, n))
     inputs = pair_inputs(x, y, bases, allows_curves=True)

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, as_n_modes, as_number
-from ..core.messages import warns_once
+from ..core.messages import ApproximationWarning, warn, warns_once
 from ..core.options import check_dense
 from ..core.types import ColumnLike, ColumnOrName, RecordsLike
 from ..inference.design import Lonely, Sampling
-from ..inference.folds import NEEDS_COUNTS, Scores
+from ..inference.folds import LEAST_CLAIMED, NEEDS_COUNTS, Scores
 from ..inference.protocol import Inference
 from ..inputs.variables import Missing
 from ..labels.alphabet import Alphabet, mode_axis
@@ -83,6 +83,11 @@ def cross_validate(
         ``best_ridge``. For many variables, both scores are averages over their pairs. An additive
         fit of a quantity also has ``r_squared`` on the target's own scale, and ``r_squared_se``.
 
+    Warns
+    -----
+    ApproximationWarning
+        If the records are an autocorrelated series with a time index and no `block`, or drift.
+
     Examples
     --------
     >>> scores = mp.uncertainty.cross_validate(mp.datasets.caith(), regularize=0)
@@ -106,6 +111,9 @@ def cross_validate(
             scores[0, fold, i, : len(correlation)] = np.nan_to_num(correlation)
             scores[1, fold, i] = np.pad(h_score, (0, k - len(h_score)), "edge")
             r_squared += [] if of_target is None else [of_target]
+    is_claimed = scores[0, ..., 0].mean(axis=0).max() > LEAST_CLAIMED
+    if is_claimed and (reason := inference.autocorrelation_warning(in_folds=True)):
+        warn(f"The held-out scores may be too high, since {reason}.", ApproximationWarning)
     return _label_scores(scores, r_squared, name, amounts).assign_attrs(inference.study.attrs)
 
 

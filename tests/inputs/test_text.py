@@ -62,3 +62,11 @@ def test_the_numbers_beside_it_still_find_their_bins(spoilt):
         modes.transform(x=spoilt[0])
     found = modes.transform(x=spoilt[0], unseen="nan").dropna("record")
     assert np.array_equal(found, modes.transform(x=SIZE.drop(50)))
+
+
+def test_a_word_for_a_gap_among_a_few_codes_is_shown():
+    x, y = np.random.default_rng(0).integers(2, size=(2, 200))
+    answers = pd.Series(y.astype(str), name="ill")
+    with pytest.warns(mp.DataWarning, match="'ill' has the text 'n/a'"):
+        mp.independence_test(x, answers.mask(answers.index == 3, "n/a"))
+    mp.independence_test(x, answers.mask(answers.index < 40, "2 or more"))

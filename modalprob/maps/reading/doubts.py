@@ -204,7 +204,8 @@ class Doubts:
             lines.append(
                 f"The records of {_list_pairs(self.few_groups)} lie in fewer than {FEWEST_GROUPS} "
                 "groups, so even a strong dependence may stay under the noise floor. Use smaller "
-                "groups, if those are independent too."
+                "groups if those are independent too. If strata reuse the groups' labels, combine "
+                "the two columns."
             )
         if lines:
             warn("\n".join(lines), category)

@@ -7,10 +7,19 @@ from functools import partial
 import numpy as np
 
 from ...core.arrays import ratio
-from ...core.messages import DataWarning, DegenerateModesWarning, plural, quote, warn
+from ...core.messages import (
+    ApproximationWarning,
+    DataWarning,
+    DegenerateModesWarning,
+    plural,
+    quote,
+    warn,
+)
 from ...fit.determined import is_determined, warn_of_determined
 from ...fit.sides import GridSide
 from ...inference.design import Sampling
+from ...inference.folds import LEAST_CLAIMED
+from ...inference.series import describe_drift
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, Records
 from ...inputs.samples import is_complete, only_counted
@@ -120,6 +129,15 @@ def _take_some(
     rows = np.random.default_rng(0).permutation(rows)[: int(np.ceil(share * len(rows)))]
     x, y, controls = (field.take(rows) for field in samples.variables)
     return [np.column_stack([*((x, y)[axis][:, i] for axis, i in features), controls])]
+
+
+def check_drift(fit: CCAFit, samples: Records[Field], sampling: Sampling) -> None:
+    """Warn if two series may owe their held-out correlation to trends inside each fold."""
+    is_dated = sampling.kind == "record" and samples.origin and samples.origin.has_times
+    if fit.held_out is None or fit.held_out[0] < LEAST_CLAIMED or not (is_dated or sampling.block):
+        return
+    if reason := describe_drift(only_counted(samples), fit.first_features):
+        warn(f"The held-out correlation may be too high, since {reason}.", ApproximationWarning)
 
 
 def check_sorted_rows(fit: CCAFit, samples: Records[Field], rng: np.random.Generator) -> None:

@@ -22,7 +22,13 @@ from ...inputs.squares import read_square, read_vector
 from ...labels.grid import Grid
 from ...solvers.solve import Settings, Solver
 from ...sums.moments import SampleMoments
-from .checks import check_cca, check_determined_features, check_outlying_samples, check_sorted_rows
+from .checks import (
+    check_cca,
+    check_determined_features,
+    check_drift,
+    check_outlying_samples,
+    check_sorted_rows,
+)
 from .covariance import Covariance, moments_in
 from .fit import CCAFit, CCARecipe, WhitenedPair
 from .reading import read_for_fit
@@ -205,6 +211,7 @@ def _solve_with_chosen_ridge(
     fit = replace(fit, held_out=search.held_out_correlations(fit.n_modes))
     if not sampling.given:
         check_sorted_rows(fit, samples, rng)
+    check_drift(fit, samples, sampling)
     return fit
 
 

@@ -1,0 +1,37 @@
+"""Unrelated series that both drift."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import modalprob as mp
+from modalprob.uncertainty import cross_validate
+
+DAYS = pd.date_range("2001", periods=240)
+rng = np.random.default_rng(0)
+X, Y = (pd.DataFrame(rng.normal(0.4, 1, (240, 3)).cumsum(axis=0), DAYS) for _ in "xy")
+
+
+@pytest.mark.parametrize("tool", [mp.rank_test, mp.independence_test, mp.bootstrap, cross_validate])
+def test_a_short_block_does_not_silence_the_warning(tool):
+    fit = mp.cca(X, Y, n_modes=1)
+    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+        tool(fit)
+    with pytest.warns(mp.ApproximationWarning, match="both drift.*take differences"):
+        tool(fit, block=3)
+
+
+def test_a_chosen_ridge_says_that_trends_may_make_its_held_out_correlation():
+    with pytest.warns(mp.ApproximationWarning, match="held-out correlation may be too high"):
+        assert mp.cca(X, Y, ridge="cv").held_out_correlation[0] > 0.5
+
+
+@pytest.mark.parametrize("tool", [mp.rank_test, mp.independence_test, cross_validate])
+def test_a_link_between_their_differences_gets_no_warning(tool):
+    x, y = X.diff()[1:], (X + Y).diff()[1:]
+    fit = mp.cca(x, y, ridge="cv", n_modes=1)
+    assert fit.held_out_correlation > 0.5
+    for call in tool, partial(tool, block=6):
+        call(fit)
