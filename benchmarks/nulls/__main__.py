@@ -52,6 +52,8 @@ def main() -> None:
     if options.save:
         rows.to_csv(options.save, index=False)
     overall = rows.groupby("check").apply(trials.judge).drop(columns="warns_needlessly")
+    is_test = rows.groupby("check").rate.first() == trials.LEVEL
+    overall["errs"] |= is_test & (overall.unwarned > trials.MOST_ERRORS)
     each = rows.groupby(["check", "data"]).apply(trials.judge)
     overall["worst"] = each.unwarned.groupby("check").max()
     for table in overall, each[options.all | each.errs | each.warns_needlessly]:

@@ -1,8 +1,7 @@
 """The checks of `dependence`: rankings, and the tests of each cell and of a whole map."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import xarray as xr
 import modalprob as mp
 
 from .links import Sample
-from .trials import Check, Method, floor, test
+from .trials import Check, Method, floor, once, test
 
 _PERMUTATIONS = 39
 _MOST_CELLS = 6
@@ -21,32 +20,13 @@ _MOST_TABLE_LABELS = 256
 _MOST_SHARE_OF_LABELS = 0.9
 
 
-def _once(call: Callable[[], xr.Dataset]) -> Callable[[], xr.Dataset]:
-    """Share one call among several checks, and give each of them its warnings."""
-
-    @cache
-    def recorded() -> tuple[xr.Dataset, list[warnings.WarningMessage]]:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            return call(), caught
-
-    def replay() -> xr.Dataset:
-        result, caught = recorded()
-        for found in caught:
-            warnings.warn(found.message, stacklevel=1)
-        return result
-
-    return replay
-
-
 def _checks_of_map(kind: str, x: pd.DataFrame, y: pd.Series, **options: Any) -> Iterator[Check]:
     """Make a cell of each column. Check the first, which is the hardest, and all together."""
     values = [column.cat.codes if column.dtype == "category" else column for _, column in x.items()]
     field = xr.DataArray(np.array(values), dims=["cell", "record"])
     if (x.dtypes == "category").all():
         options["x_basis"] = "categorical"
-    tested = _once(
-        partial(mp.dependence, field, y, "record", permutations=_PERMUTATIONS, **options)
-    )
+    tested = once(partial(mp.dependence, field, y, "record", permutations=_PERMUTATIONS, **options))
     yield test(f"dependence p_value, {kind}", lambda: tested().p_value[0])
     if len(field) > 1:
         yield test(f"dependence q_value, {kind}", lambda: tested().q_value.min())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 import modalprob as mp
 
 from .links import Sample
-from .trials import Check, Method, floor, score, test
+from .trials import Check, Method, floor, once, score, test
 
 
 def pairs_of(sample: Sample) -> Iterator[tuple[str, pd.Series, pd.Series, dict[str, Any]]]:
@@ -29,7 +29,7 @@ def pairs_of(sample: Sample) -> Iterator[tuple[str, pd.Series, pd.Series, dict[s
 def checks_of_fit(kind: str, fit: Any, sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
     """Yield the checks that every kind of fit has."""
     options = sample.units | {"n_modes": 1, "seed": rng}
-    ranked = cache(partial(mp.rank_test, fit, draws=99, **options))
+    ranked = once(partial(mp.rank_test, fit, draws=99, **options))
     yield test(f"rank_test, {kind}", lambda: ranked().p_value.item())
 
     def passes_floor() -> bool:
@@ -43,7 +43,7 @@ def checks_of_fit(kind: str, fit: Any, sample: Sample, rng: np.random.Generator)
 
 def _checks(sample: Sample, rng: np.random.Generator) -> Iterator[Check]:
     for kind, x, y, bases in pairs_of(sample):
-        tested = cache(partial(mp.independence_test, x, y, **bases, **sample.design, seed=rng))
+        tested = once(partial(mp.independence_test, x, y, **bases, **sample.design, seed=rng))
         yield test(f"independence_test, {kind}", lambda tested=tested: tested().p_value)
         if kind == "labels" and not sample.design:
             yield test("independence_test, G²", lambda tested=tested: tested().g2_p_value)
@@ -71,7 +71,7 @@ def _controlled_checks(sample: Sample, rng: np.random.Generator) -> Iterator[Che
             fit = mp.decompose(x, y, weights=sample.weights, n_modes=1, **options)
             yield from checks_of_fit("labels with a control", fit, sample, rng)
             layers = mp.decompose(x, y, weights=sample.weights, n_modes=1, by=sample.control)
-            changed = cache(partial(layers.change_test, **sample.units, draws=39, seed=rng))
+            changed = once(partial(layers.change_test, **sample.units, draws=39, seed=rng))
             yield test("change_test", lambda changed=changed: changed().p_value)
             yield test("change_test, by mode", lambda changed=changed: changed().mode_p_value[0])
 

@@ -3,10 +3,12 @@
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
 import modalprob as mp
@@ -40,6 +42,23 @@ def floor(name: str, is_passed: Callable[[], bool], rate: float = 0.1) -> Check:
 def score(name: str, correlation: Callable[[], float]) -> Check:
     """Check a held-out correlation, which should average zero."""
     return Check(name, correlation, None)
+
+
+def once(call: Callable[[], xr.Dataset]) -> Callable[[], xr.Dataset]:
+    """Share one call among several checks, and give each of them its warnings."""
+
+    @cache
+    def recorded() -> tuple[xr.Dataset, list[warnings.WarningMessage]]:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            return call(), caught
+
+    def replay() -> xr.Dataset:
+        result, caught = recorded()
+        for found in caught:
+            warnings.warn(found.message, stacklevel=1)
+        return result
+
+    return replay
 
 
 class Method(NamedTuple):

@@ -164,6 +164,14 @@ def _all_of(categories: frozenset[type[Warning]]) -> type[Warning]:
     return bases[0] if len(bases) == 1 else type(name, tuple(bases), {"__module__": __name__})
 
 
+def __getattr__(name: str) -> type[Warning]:
+    """Find a joint category by its name, as `pickle` does."""
+    parts = [globals().get(f"{part}Warning") for part in name.removesuffix("Warning").split("And")]
+    if len(parts) < 2 or None in parts:
+        raise AttributeError(name)
+    return _all_of(frozenset(parts))
+
+
 def quote(label: Any) -> str:
     """Show a label as the user would type it."""
     if isinstance(label, tuple):

@@ -119,7 +119,7 @@ class Flips(Null):
         if len(self.design) * x.shape[1] * y.shape[1] > _MOST_UNIT_CELLS:
             return 1.0  # among so many features, what is missed in one is made up in others
         sides = x, y, np.eye(len(x), 1)
-        sums = [self.products.by_unit(sides[2], side)[:, 0] / self.total for side in sides]
+        sums = [self._means_by_unit @ side for side in sides]
         if not is_thin(*(side[self.design.is_filled] for side in sums[:2])):
             return 1.0
         of_units = Squares.of(*sums)
@@ -128,6 +128,12 @@ class Flips(Null):
         else:
             of_records = Squares(*(np.sum(self._squared_moments @ side * side) for side in sides))
         return rarity_correction(self.products.by_unit(x, y) / self.total, of_units, of_records)
+
+    @cached_property
+    def _means_by_unit(self) -> np.ndarray:
+        """Each unit's part in the mean of every column."""
+        columns = np.eye(self.expansion.width)
+        return self.products.by_unit(columns[:, :1], columns)[:, 0] / self.total
 
     @cached_property
     def _squared_moments(self) -> np.ndarray:
@@ -167,22 +173,22 @@ class PairFlips(Flips):
         factors = self.leverage_correction(0)
         null = self._norms(cross, factors, FLOOR_DRAWS, FLOOR_DRAWS, centred=True)
         floor = float(np.quantile(np.concatenate(list(null)), FLOOR_QUANTILE))
+        (xx, xy), (_, yy) = self._first_moments()
         is_short = self.design.kind == "block" and len(self.design) < _FEW_BLOCKS
-        if not (is_short or self._first_correlation() > _STRONG_LINK):
+        if not (is_short or xy**2 > _STRONG_LINK**2 * xx * yy):
             return floor
         rng = deepcopy(self.rng)  # which leaves the later draws of a seed as they are
         drawn = unlinked_products(self.study, self.expansion, self.products, features, rng)
         if drawn is None:
             return floor
-        unlinked = float(np.quantile(spectral_norms(drawn), FLOOR_QUANTILE))
-        if is_short:  # no shift breaks a link through the seasons
-            return min(unlinked, _MOST_UNDERSTATED * floor)
-        return unlinked if floor > _CLEARLY_WIDER * unlinked else floor
+        unlinked = float(np.quantile(norms := spectral_norms(drawn), FLOOR_QUANTILE))
+        if is_short:  # a far higher floor means that shifts have not broken a shared cycle
+            return unlinked if unlinked < _MOST_UNDERSTATED * floor else floor
+        return unlinked if abs(xy) > norms.max() and floor > _CLEARLY_WIDER * unlinked else floor
 
-    def _first_correlation(self) -> float:
+    def _first_moments(self) -> np.ndarray:
         pair = np.column_stack([side[:, 0] for side in self._directions])
-        (xx, xy), (_, yy) = pair.T @ self.moments @ pair
-        return abs(xy) / np.sqrt(xx * yy or 1)
+        return pair.T @ self.moments @ pair
 
     def _norms(
         self, cross: CrossSums, factors: np.ndarray, n_draws: int, most: int, *, centred: bool

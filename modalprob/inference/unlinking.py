@@ -9,7 +9,8 @@ from .expansion import Expansion
 from .products import Products
 from .study import Study
 
-_DRAWS, _MOST_WORK = 100, 2e9
+# Long data gets fewer draws, down to the first of these, and past that work it gets none.
+_DRAWS, _USUAL_WORK, _MOST_WORK = (20, 100), 1e9, 1e10
 
 
 def unlinked_products(
@@ -26,20 +27,21 @@ def unlinked_products(
     """
     design, total = products.design, products.weights.sum()
     n_rows = len(design) if design.kind == "record" else len(study.records)
-    if _DRAWS * n_rows * np.prod([side.shape[1] + 20 for side in features]) > _MOST_WORK:
+    work = n_rows * np.prod([side.shape[1] + 20.0 for side in features])
+    if (n_draws := int(np.clip(_USUAL_WORK / work, *_DRAWS))) * work > _MOST_WORK:
         return None
     if design.kind == "record":
         x, y = (products.by_unit(np.eye(expansion.width, 1), side)[:, 0] for side in features)
-        orders = (rng.permutation(n_rows) for _ in range(_DRAWS))
+        orders = (rng.permutation(n_rows) for _ in range(n_draws))
     elif study.is_chunked:
         return None
     else:
         rows, roots = expansion.rows(records := study.records), np.sqrt(records.masses)[:, None]
         x, y = (rows @ side * roots for side in features)
         if design.kind == "block":
-            orders = (_shifted(design, records.origin.steps(), rng) for _ in range(_DRAWS))
+            orders = (_shifted(design, records.origin.steps(), rng) for _ in range(n_draws))
         else:
-            orders = (_swapped(design, rng) for _ in range(_DRAWS))
+            orders = (_swapped(design, rng) for _ in range(n_draws))
     return np.array([x.T @ y[order] for order in orders]) * np.sqrt(study.n * n_rows) / total**2
 
 

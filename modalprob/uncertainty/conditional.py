@@ -11,9 +11,10 @@ import xarray as xr
 from ..core.arrays import adder, dense, ratio
 from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..core.options import check_dense
-from ..inference.design import Design
+from ..inference.design import USUAL_LEVEL, Design
 from ..inference.flips import block_correction
 from ..inference.rarity import Squares, is_thin, rarity_correction
+from ..inference.series import describe_autocorrelation, describe_drift
 from ..inputs.records import Records
 from ..inputs.variables import Variable
 from ..labels.arrays import dataset, scalar
@@ -67,6 +68,8 @@ def conditional_test(
     if controls.n_layers > 1:
         p_values.append(products.test_by_layer(x.residuals, y.residuals, controls.layer, factor))
     simes = np.min(np.sort(p_values) * len(p_values) / np.arange(1, len(p_values) + 1))
+    if simes <= USUAL_LEVEL:
+        _warn_of_memory(records, design, x.residuals, y.residuals)
     return dataset(
         scalar(simes, "p_value", "p-value of conditional independence"),
         scalar(controls.n_layers, "n_layers", "combinations of the controls' labels"),
@@ -224,6 +227,18 @@ def _warn_of_rough_fit(controls: Adjustment, pair: Sequence[_Features], n_spare:
         "p-value stands, but a small one is in doubt.",
         ApproximationWarning,
     )
+
+
+def _warn_of_memory(
+    records: Records[Variable], design: Design, x: np.ndarray, y: np.ndarray
+) -> None:
+    def first_features(records: Records[Variable]) -> list[np.ndarray]:
+        left, _, right = np.linalg.svd(x.T * records.masses @ y, full_matrices=False)
+        return [x @ left[:, 0], y @ right[0]]
+
+    describe = describe_drift if design.kind == "block" else describe_autocorrelation
+    if design.kind != "group" and (reason := describe(records, first_features)):
+        warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
 
 
 def _names_of_controls(records: Records[Variable]) -> list[str]:

@@ -27,7 +27,9 @@ def pearson_test(joint: Crosstab, n: float, rng: np.random.Generator) -> xr.Data
     p_values = scipy.special.chdtrc(df, [chi2, g2])
     if p_values.min() <= MOST_DOUBTED and is_sparse(table, n):
         checked = _checked(p_values, np.array([chi2, g2]), table, n, rng)
-        method += ", with a p-value from shuffles" * bool((checked != p_values).any())
+        method += ", with a p-value from shuffles or a bound on it" * bool(
+            (checked != p_values).any()
+        )
         p_values = checked
     return dataset(
         scalar(p_values[0], "p_value", "p-value of independence"),
@@ -44,7 +46,10 @@ def _checked(
     p_values: np.ndarray, observed: np.ndarray, table: Table, n: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Replace each p-value that shuffles show to be too small. Warn if there can be none."""
-    if (bound := _bound_on_p_value(observed[0], table, n)) < 1 / _SHUFFLES:
+    bound, least = _bound_on_p_value(observed[0], table, n), 1 / (_SHUFFLES + 1)
+    if _rests_on_rare_cells(observed[0], table, n):  # the tail of χ² then says nothing
+        p_values = np.maximum(p_values, min(bound, least))
+    if bound < least:
         return p_values
     n_cells = table.shape[0] * table.shape[1]
     if n_cells > _MOST_SHUFFLED_CELLS or n >= 2**31 or not fits_dense(8, n_cells):
@@ -63,7 +68,16 @@ def _checked(
         parts = (tables - expected) ** 2 / expected, 2 * scipy.special.rel_entr(tables, expected)
         hits += np.sum(observed * (1 - 1e-9) <= np.sum(parts, axis=(2, 3)).T, axis=0)
     is_too_small = scipy.stats.binom.sf(hits - 1, _SHUFFLES, p_values) < 0.01
-    return np.where(is_too_small, (hits + 1) / (_SHUFFLES + 1), p_values)
+    return np.where(is_too_small, (hits + 1) * least, p_values)
+
+
+def _rests_on_rare_cells(chi2: float, table: Table, n: float) -> bool:
+    """Say whether χ² is no longer overwhelming without the cells that expect under one record."""
+    (rows, columns, values), (x, y) = table.cells(), table.margins
+    found, expected = values * (n / table.total), x[rows] * y[columns] * (n / table.total**2)
+    of_rare = np.sum((found - expected) ** 2 / expected, where=expected < 1)
+    df = (len(x) - 1) * (len(y) - 1)
+    return bool(of_rare > chi2 / 2 and scipy.special.chdtrc(df, max(chi2 - of_rare, 0)) > 1e-6)
 
 
 def moments_of_chi2(table: Table, n: float) -> tuple[float, float]:

@@ -1,3 +1,4 @@
+import pickle
 import warnings
 
 import numpy as np
@@ -21,6 +22,7 @@ def test_findings_of_two_kinds_are_one_warning_that_is_both():
     assert issubclass(found.category, mp.ApproximationWarning)
     assert str(found.message) == "The input is odd.\nThe test is rough."
     assert found.filename == __file__
+    assert type(pickle.loads(pickle.dumps(found.message))) is found.category
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,19 @@ def test_a_short_block_does_not_silence_the_warning(tool):
         tool(fit, block=3)
 
 
+def test_the_conditional_test_warns_too():
+    is_weekend = DAYS.day_of_week > 4
+    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+        mp.independence_test(X[0], Y[0], given=is_weekend)
+
+
+def test_a_shared_cycle_does_not_raise_the_floor_of_a_short_series():
+    noise = np.random.default_rng(1).normal(0, 0.5, (2, 480))
+    fit = mp.decompose(*(np.sin(np.arange(480) * np.pi / 6) + noise), n_modes=1)
+    short, long = (mp.rank_test(fit, block=block, n_modes=1).noise_floor for block in (12, 9))
+    assert short < 1.3 * long
+
+
 def test_a_chosen_ridge_says_that_trends_may_make_its_held_out_correlation():
     with pytest.warns(mp.ApproximationWarning, match="held-out correlation may be too high"):
         assert mp.cca(X, Y, ridge="cv").held_out_correlation[0] > 0.5

@@ -5,6 +5,7 @@ from itertools import pairwise, permutations
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import stats
 from scipy.signal import lfilter
 
@@ -74,6 +75,22 @@ def test_a_coincidence_in_a_sparse_table_gets_the_p_value_of_shuffles():
     assert "shuffles" in test.method
 
 
+@pytest.mark.parametrize("table", [[[1, 0], [0, 1999]], [[1, 1], [1, 9997]], [[2, 8], [8, 4982]]])
+def test_a_record_or_two_cannot_give_a_p_value_of_next_to_nothing(table):
+    exact = stats.fisher_exact(table).pvalue
+    assert 0.99 * exact <= mp.independence_test(np.array(table)).p_value <= 0.003
+
+
+@allow_degenerate
+def test_the_test_of_change_of_probabilities_does_not_round_small_cells_away():
+    same = np.eye(12) + 0.01
+    for second, is_changed in (same, False), (same[::-1], True):
+        tables = xr.DataArray([same, second], dims=["wave", "x", "y"]) / (2 * same.sum())
+        test = mp.decompose(tables, by="wave", n_modes=1).change_test(n=100, draws=99)
+        assert (test.p_value < 0.05) == is_changed
+        assert is_changed or test.mode_p_value > 0.5
+
+
 def test_under_a_design_it_gets_that_of_flips():
     x, y = np.r_[9, np.arange(N) % 3], np.r_[9, np.arange(N) // 3 % 4]
     test = mp.independence_test(x, y, weights=np.r_[1, WEIGHTS])
@@ -87,7 +104,7 @@ def test_a_table_that_is_too_large_to_shuffle_gets_a_warning_unless_the_link_is_
     x[:10], y[9:19] = range(10), range(10)  # one of these labels of one record meets another
     with pytest.warns(mp.ApproximationWarning, match="too sparse.*mp.rank_test"):
         mp.independence_test(x, y)
-    assert mp.independence_test(x, x).p_value < 1e-100
+    assert mp.independence_test(x, x).p_value < 1e-4
 
 
 @pytest.mark.parametrize("kind", ["block", "groups"])

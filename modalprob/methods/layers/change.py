@@ -105,30 +105,35 @@ def change_in_counts(
     """Draw tables from the model without change, and fit that model to each draw.
 
     Draws of a sparse table have more empty margins than it has, and so fewer degrees of freedom.
-    Their χ² is made up for those.
+    So where whole counts have rare cells, the draws keep the pooled table, and their χ² is made up
+    for the margins that they still lose.
     """
-    expected = fit_without_change(counts)
+    expected, pooled = fit_without_change(counts), counts.sum(axis=0)
+    is_sparse = (
+        np.allclose(counts, np.rint(counts)) and pooled[pooled > 0].min() < _WELL_FILLED - 0.5
+    )
 
     def draw(count: int) -> np.ndarray:
-        tables = _draw_tables(expected, count, rng)
+        tables = _draw_tables(expected, count, rng, by_cell=is_sparse)
         fitted = fit_without_change(tables, expected)
         statistics = _statistics(fit, tables - fitted, fitted)
-        statistics[:, 0] += _degrees_of_freedom(expected) - _degrees_of_freedom(fitted)
+        if is_sparse:
+            statistics[:, 0] += _degrees_of_freedom(expected) - _degrees_of_freedom(fitted)
         return statistics
 
     observed = _statistics(fit, counts - expected, expected)
     return Change(observed, np.concatenate([draw(n) for n in _batches(n_draws, counts.size)]))
 
 
-def _draw_tables(expected: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Deal each layer's records to its cells or, if cells are rare, each cell's to the layers."""
+def _draw_tables(
+    expected: np.ndarray, count: int, rng: np.random.Generator, *, by_cell: bool
+) -> np.ndarray:
+    """Deal each layer's records to its cells, or else each pooled cell's records to the layers."""
     means = expected.reshape(len(expected), -1)
-    has_rare_cells = ((means.sum(axis=0) > 0) & (means.sum(axis=0) < _WELL_FILLED - 0.5)).any()
-    means = means.T if has_rare_cells else means
-    sizes = means.sum(axis=1)
+    sizes = (means := means.T if by_cell else means).sum(axis=1)
     shares = ratio(means, sizes[:, None])
     cells = rng.multinomial(np.rint(sizes).astype(np.int64), shares, (count, len(sizes)))
-    return (cells.mT if has_rare_cells else cells).reshape(count, *expected.shape).astype(float)
+    return (cells.mT if by_cell else cells).reshape(count, *expected.shape).astype(float)
 
 
 def _degrees_of_freedom(fitted: np.ndarray) -> np.ndarray:
