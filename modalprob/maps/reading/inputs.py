@@ -65,12 +65,12 @@ class MapArguments:
     @cached_property
     def design_columns(self) -> list[Hashable]:
         """The columns of the frame x that are controls or groups, and so are not measured."""
-        return [*self.control_columns, *[self.groups] * isinstance(self.groups, str)]
+        return [*self.control_columns, *[self.groups] * isinstance(self.groups, str | int)]
 
     @cached_property
     def group_labels(self) -> Any:
         """Each record's group. Text names a column, a coordinate or a part of a date."""
-        if not isinstance(name := self.groups, str):
+        if not isinstance(name := self.groups, str | int):
             return as_pandas(self.groups)
         if is_frame(self.x) and not is_coordinate(name, self._holders):
             require_names([name], list(columns_of(self.x)), "groups=")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,8 @@ from .weights import factors_of_levels
 
 # A kernel cannot be interrupted, so one call visits only about this many records.
 _RECORDS_PER_CALL = 2**22
+# Exchanges are whitened together, in batches of this many numbers.
+_EXCHANGED_AT_ONCE = 2**16
 # With this many products in a block, one BLAS call for each block is faster.
 _LONG_BLOCK = 2**11
 # A group's mean keeps at least this share of its variance, unless the controls remove it whole.
@@ -133,14 +136,13 @@ class CellNull:
             singly = np.arange(len(self.records))
             return np.concatenate([self.shuffle(singly, donors[None]) for donors in draws])
         (x, y), factors, found = self._evaluate(), self._y_factors, []
-        rest, weighted = self._weights / factors, None
-        for donors in draws:
-            weights = rest * factors.take(donors)
-            if weighted is None or np.ptp(factors):
-                weighted = _whitened(x, weights).T * weights
-            products = weighted @ _whitened(y.take(donors, 0), weights)
-            found.append(singular_values(products[None])[0, 0])
-        return np.array(found)
+        rest, draws = self._weights / factors, iter(draws)
+        step = max(min(self.room, _EXCHANGED_AT_ONCE) // (x.size + y.size), 1)
+        while donors := list(islice(draws, step)):
+            weights = (rest * factors[donors if np.ptp(factors) else None])[..., None]
+            products = (_whitened(x, weights) * weights).mT @ _whitened(y[donors], weights)
+            found.append(singular_values(products)[:, 0])
+        return np.concatenate(found)
 
     @cached_property
     def _y_factors(self) -> np.ndarray:
@@ -225,9 +227,9 @@ class CellNull:
 
 
 def _whitened(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return columns of the same span that are centred and orthonormal under the weights."""
-    centred = values - weights @ values / weights.sum()
-    return centred @ square_whiteners(((centred.T * weights) @ centred)[None])[0]
+    """Return columns of the same span that are centred and orthonormal under each draw's weights."""
+    centred = values - weights.mT @ values / weights.sum(axis=1, keepdims=True)
+    return centred @ square_whiteners((centred * weights).mT @ centred)
 
 
 def _sum_by_block(
