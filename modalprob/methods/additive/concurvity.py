@@ -29,6 +29,8 @@ _FEWEST_SPARE_RECORDS = 10
 # target than the rounding of splines could.
 _LEVEL, _ROUNDING = 1e-4, 2e-4
 _SLIGHT_RIDGE = 1e-10
+# Twins are regressed on each other with this ridge, as a multiple of the share that is left.
+_RIDGE_OF_TWINS = 1e-2
 # To gauge the noise before the smoothness is known, each feature is shrunk by this many records.
 _ROUGH_RIDGE = 20.0
 
@@ -61,9 +63,12 @@ def find_overlaps(problem: Problem, priors: Sequence[Prior], n: float) -> list[O
     """Return the sets of predictors that repeat each other in `n` records."""
     if not _overlaps_within(problem, priors, n, _SHARES_LEFT[1]):
         return []
-    rough = Smoothness(np.full(len(problem.cross), _ROUGH_RIDGE / n), 1 / n, 1 / n)
-    noise = (1 - problem.sigma(problem.solve(rough)) ** 2) / n
-    return _overlaps_within(problem, priors, n, np.clip(noise / _VAGUE_SLOPE**2, *_SHARES_LEFT))
+    _, noise = _solve_roughly(problem, n)
+    overlaps = _overlaps_within(problem, priors, n, np.clip(noise / _VAGUE_SLOPE**2, *_SHARES_LEFT))
+    # Choosing the smoothness is slow, so spare it for any sharing that plainly loses signal.
+    shared = share(problem, overlaps)
+    found, noise = _solve_roughly(shared, n)
+    return [overlap for overlap in overlaps if not overlap.loses_signal(shared, found, noise)]
 
 
 def share(problem: Problem, overlaps: Sequence[Overlap]) -> Problem:
@@ -86,6 +91,12 @@ def warn_of_overlaps(overlaps: Sequence[Sequence[Hashable]]) -> None:
             "Each set shares one effect among its terms. To see it whole, leave out the repeats.",
             DataWarning,
         )
+
+
+def _solve_roughly(problem: Problem, n: float) -> tuple[Coefficients, float]:
+    """Return coefficients before the smoothness is known, and the variance of a mean residual."""
+    found = problem.solve(Smoothness(np.full(len(problem.cross), _ROUGH_RIDGE / n), 1 / n, 1 / n))
+    return found, (1 - problem.sigma(found) ** 2) / n
 
 
 def _overlaps_within(
@@ -134,8 +145,7 @@ def _overlap(
     for member, first in enumerate(twins):
         if (n_twins := np.count_nonzero(twins == first)) > 1:
             mine, all_twins = owner == member, twins[owner] == first
-            factor = _factor(covariance[np.ix_(mine, mine)]), True
-            slopes = scipy.linalg.cho_solve(factor, covariance[np.ix_(mine, all_twins)])
+            slopes = _regress(covariance[np.ix_(all_twins, all_twins)], mine[all_twins])
             mix[np.ix_(mine, all_twins)] = slopes / n_twins
 
     has_line = np.array([priors[i].has_line for i in own])[owner]
@@ -149,9 +159,21 @@ def _overlap(
     return Overlap(own, twins, features, mix / np.sqrt(n_twins), differences)
 
 
-def _factor(covariance: np.ndarray) -> np.ndarray:
+def _regress(covariance: np.ndarray, mine: np.ndarray) -> np.ndarray:
+    """Regress the features of all twins on those of one.
+
+    The ridge grows with what is left, or else the curves would chase that noise in thin tails.
+    """
+    rows = covariance[mine]
+    known = scipy.linalg.solve_triangular(_factor(rows[:, mine]), rows, lower=True)
+    left = 1 - np.sum(known[:, ~mine] ** 2) / covariance.diagonal()[~mine].sum()
+    ridge = max(_RIDGE_OF_TWINS * left, _SLIGHT_RIDGE)
+    return scipy.linalg.cho_solve((_factor(rows[:, mine], ridge), True), rows)
+
+
+def _factor(covariance: np.ndarray, ridge: float = _SLIGHT_RIDGE) -> np.ndarray:
     """Return Cholesky's factor. The ridge keeps a curve smooth where no record holds it."""
-    return np.linalg.cholesky(covariance + _SLIGHT_RIDGE * np.eye(len(covariance)))
+    return np.linalg.cholesky(covariance + ridge * np.eye(len(covariance)))
 
 
 def _first_of_component(are_linked: np.ndarray) -> np.ndarray:

@@ -1,10 +1,13 @@
 """Columns that repeat each other, against the fit that has only one of them."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import modalprob as mp
+from modalprob.methods.additive import fit as fitting
 from tests.support import assert_close
 
 N = 1500
@@ -69,3 +72,23 @@ def test_a_difference_that_the_target_follows_is_kept():
 
 def test_a_column_that_only_determines_another_is_no_twin():
     mp.ace(FRAME.assign(size=np.abs(A), chain=SHOP > 2), Y)
+
+
+def test_near_twins_predict_in_thin_tails_as_well_as_one_of_them():
+    for seed in range(4):
+        size, error, noise = np.random.default_rng(seed).standard_normal((3, 3300))
+        limit = np.exp(0.5 * size)
+        frame = pd.DataFrame({"limit": limit, "rating": limit + 0.04 * error})
+        y = limit + 0.3 * noise
+        with pytest.warns(mp.DataWarning, match="cannot be told apart"):
+            both = mp.ace(frame[:300], y[:300], y_basis="linear")
+        one = mp.ace(frame[["limit"]][:300], y[:300], y_basis="linear")
+        errors = [np.mean((fit.predict(frame[300:]) - y[300:]) ** 2) for fit in (both, one)]
+        assert errors[0] < 1.1 * errors[1]
+
+
+def test_the_smoothness_is_not_chosen_for_a_sharing_that_plainly_loses_signal(monkeypatch):
+    choose = Mock(wraps=fitting.choose_smoothness)
+    monkeypatch.setattr(fitting, "choose_smoothness", choose)
+    mp.ace(pd.DataFrame({"start": A, "end": A + 0.05 * B}), B + 0.5 * NOISE, y_basis="linear")
+    assert choose.call_count == 1
