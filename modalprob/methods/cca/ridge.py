@@ -203,13 +203,14 @@ def _components(
     rows, spread = rows[:, spread > 0], spread[spread > 0]
     if not len(spread):
         return np.zeros((len(rows), 1)), (0.0, 0.0)
-    median = np.quantile(spread, 0.5, method="lower")
+    # This is the median, unless more features are large than could go without a ridge.
+    usual = np.sort(spread)[max((len(spread) - 1) // 2, len(spread) - 1 - len(rows) // 10)]
     # The ridges spare such features wholly, or remove them wholly, so their units can be tamed.
-    tamed = spread.clip(median / _FAR_UNITS, median * _FAR_UNITS)
+    tamed = spread.clip(usual / _FAR_UNITS, usual * _FAR_UNITS)
     left, sizes, _ = _principal_axes(rows * (tamed / spread))
     greatest = typical = float(np.cov(left[:, 0] * sizes[0], aweights=weights))
-    if spread.max() > _OTHER_UNITS * median:
-        typical = float(np.sum(spread.clip(0, median) ** 2))
+    if spread.max() > _OTHER_UNITS * usual:
+        typical = float(np.sum(spread.clip(0, usual) ** 2))
     return left * sizes, (typical, typical if spread.max() > tamed.max() else greatest)
 
 

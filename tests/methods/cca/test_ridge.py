@@ -71,3 +71,13 @@ def test_a_value_too_large_to_square_is_named(n, ridge):
     x[3, 1] = 1e300
     with pytest.raises(ValueError, match=r"1e\+300 at position 3 in feature 1"):
         mp.cca(x, Y[:n], ridge=ridge)
+
+
+def test_features_that_hardly_vary_do_not_set_the_ridge_even_if_they_are_most():
+    rng = np.random.default_rng(0)
+    x, y = 0.4 * rng.standard_normal((1080, 1)) + rng.standard_normal((2, 1080, 170))
+    x[:, 70:], y[:, 70:] = 1e-7 * rng.standard_normal((2, 1080, 100))
+    fit = mp.cca(x[:80], y[:80], ridge="cv", n_modes=1)
+    on_new = np.corrcoef(fit.transform(x=x[80:])[:, 0], fit.transform(y=y[80:])[:, 0])[0, 1]
+    assert on_new > 0.8
+    assert fit.held_out_correlation.item() == pytest.approx(on_new, abs=0.1)
