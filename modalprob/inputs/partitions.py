@@ -59,14 +59,21 @@ class Partitions:
         """Return the Dask DataFrame, shaped like `blank`, that `task` makes of the partitions."""
         from dask.dataframe import from_delayed
 
-        together = self._together()
+        together, lead = self._together(), self._lead
+        if not self._stays_paired(together) and not lead.known_divisions:  # the index may repeat
+            together, lead = _with_all_columns(together), _with_all_columns(lead)
+            if not self._stays_paired(together):
+                raise ValueError(
+                    "Dask merges these files, so its rows cannot be paired with the other inputs. "
+                    "Call persist() on the frame, or read it without columns=."
+                )
         if not self._stays_paired(together):
             parts = list(map(dask.delayed(task, pure=False), self.to_delayed()))
             divisions = self._lead.divisions if self._lead.known_divisions else None
             return from_delayed(parts, blank, divisions, verify_meta=False)
         # Dask assigns this to the inputs' frame by position, but the result above by index.
         if self._pieces:  # unlike partition_info, a running count survives the choice of a part
-            counts = self._lead.map_partitions(_one, meta=_NUMBER).cumsum()
+            counts = lead.map_partitions(_one, meta=_NUMBER).cumsum()
             together = _map_partitions(_Join(self._roles, self._pieces), together, counts)
         return _map_partitions(task, together, meta=blank)
 
@@ -112,6 +119,22 @@ def _map_partitions(task: Callable[..., Any], *frames: Any, meta: Any = None) ->
 def _unmerged(frame: Any) -> list[Any]:
     """Delay the partitions as the user sees them. Only the columns in use are read."""
     return frame.simplify().to_delayed(optimize_graph=False)
+
+
+def _with_all_columns(frame: Any) -> Any:
+    """Hide from Dask which columns are in use, so that it reads whole files and merges none."""
+    from dask.dataframe.dask_expr import new_collection
+    from dask.dataframe.dask_expr.io.parquet import ReadParquet
+
+    expr = frame.expr
+    for read in list(expr.find_operations(ReadParquet)):
+        whole = new_collection(read)
+        expr = expr.substitute(read, _map_partitions(_same, whole, meta=whole._meta).expr)
+    return new_collection(expr)
+
+
+def _same(part: Any) -> Any:
+    return part
 
 
 def _length(part: Any) -> pd.Series:

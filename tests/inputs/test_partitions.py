@@ -55,3 +55,13 @@ def test_a_lazy_result_joins_its_frame(lazy):
     scores = MANY.transform({"x": lazy.x, "z": FRAME.z.to_numpy()})
     joined = lazy.assign(score=scores[1]).compute()
     assert_close(joined.score, MANY.transform(joined).sel(mode=1))
+
+
+def test_a_lazy_result_joins_parquet_files_whose_index_repeats(tmp_path):
+    for i in range(4):
+        FRAME[30 * i : 30 * (i + 1)].to_parquet(tmp_path / f"{i}.parquet", index=False)
+    lazy = dd.read_parquet(tmp_path)
+    for z in FRAME.z.to_numpy(), lazy.map_partitions(lambda part: part.z):
+        joined = lazy.assign(score=MANY.transform({"x": lazy.x, "z": z})[1])
+        for frame in joined, joined[["x", "score"]]:
+            assert_close(frame.compute().score, MANY.transform(FRAME).sel(mode=1))
