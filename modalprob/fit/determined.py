@@ -19,7 +19,7 @@ from ..sums.burt import Burt
 from .controls import DETERMINED, Regressors, Remainder
 from .spaces import Space
 
-_NEARLY_DETERMINED = 1e-3
+_NEARLY_DETERMINED, _LEFT_OF_A_TREND = 1e-3, 1e-4
 # The values are examined if the controls leave less than this share of some feature.
 _SUSPECT = 0.75
 _SAMPLE, _MOST_COLUMNS, _FEWEST_SPARE = 2000, 200, 3
@@ -27,6 +27,8 @@ _SAMPLE, _MOST_COLUMNS, _FEWEST_SPARE = 2000, 200, 3
 _EXCEPTIONS = 0.03
 # Ranges count only with so many records for each column, since a few can be set apart by chance.
 _RECORDS_PER_COLUMN, _N_RANGES = 10, 8
+# A quantity has a trend in one control if their ranks have this correlation.
+_TREND = 0.98
 
 
 def check_determined(burt: Burt, records: AnyRecords, names: tuple[Hashable, ...]) -> None:
@@ -55,7 +57,7 @@ def warn_of_determined(name: str, controls: Sequence[Hashable], how: str = "dete
 
 
 def is_determined(variable: Variable, controls: Sequence[Variable]) -> bool:
-    """Say whether a variable is a sum or product of the controls, or rises with one."""
+    """Say whether a variable is a sum or product of the controls, or rises with a sum."""
     controls = [control for control in controls if control.values.ndim == 1]
     if variable.values.ndim > 1 or not controls:
         return False
@@ -73,11 +75,15 @@ def is_determined(variable: Variable, controls: Sequence[Variable]) -> bool:
 
     # The codes of nested labels, such as 1101 and 1102, are nearly a function of the outer label.
     most_left = _NEARLY_DETERMINED if variable.is_quantity else DETERMINED
+    # A series that outgrows its noise rises with the year, and a line leaves just that noise.
+    is_trend = variable.is_quantity and _is_trend(variable.values, controls)
+    if is_trend and all(c.columns.width <= 2 for c in controls if c.is_quantity):
+        most_left = _LEFT_OF_A_TREND
     if any(_share_left(line, span) < most_left for line in _lines(variable)):
         return True
     if variable.is_quantity:
         edges = np.quantile(variable.values, np.arange(1, _N_RANGES) / _N_RANGES)
-        return _are_ranges_of_a_sum(np.searchsorted(edges, variable.values), lines)
+        return not is_trend and _are_ranges_of_a_sum(np.searchsorted(edges, variable.values), lines)
     codes = pd.factorize(variable.values)[0]
     if not 0 < codes.max() < min(_MOST_COLUMNS, n_spare + span.shape[1] / 2):
         return False
@@ -151,6 +157,14 @@ def _in_order_of(lines: np.ndarray, features: np.ndarray, codes: np.ndarray) -> 
         return codes
     best = features @ np.linalg.svd(features.T @ lines, full_matrices=False)[0][:, 0]
     return np.argsort(np.argsort(best[np.unique(codes, return_index=True)[1]]))[codes]
+
+
+def _is_trend(values: np.ndarray, controls: Sequence[Variable]) -> bool:
+    """Say whether a quantity rises or falls steadily, and not in steps, with a single control."""
+    if 2 * len(np.unique(values)) <= len(values):
+        return False
+    numbers = np.column_stack([values, *(line for c in controls for line in _lines(c))])
+    return bool((pd.DataFrame(numbers).rank().corr()[0][1:].abs() > _TREND).any())
 
 
 def _are_ranges_of_a_sum(ranks: np.ndarray, lines: np.ndarray) -> bool:

@@ -46,3 +46,11 @@ def test_a_variable_that_the_controls_only_predict_well_gets_no_warning():
     mp.decompose(wild.sum(axis=1) + 0.3 * NOISE, y, given=wild)
     sector = COUNTS.rent.clip(1, 4)
     mp.decompose(1000 * sector + (NOISE > 0), y, given=sector.astype(str))
+
+
+@pytest.mark.parametrize(("n", "spread"), [(30, 0.03), (50, 0.02), (100, 0.01)])
+def test_a_steady_trend_is_not_determined_by_the_year(n, spread):
+    years = pd.DataFrame({"year": 1950.0 + np.arange(n), "season": np.cos(np.arange(n))})
+    for noise in np.random.default_rng(0).normal(0, spread, (6, 2, n)):
+        for given in years[["year"]], years:
+            mp.cca(*(np.arange(n) / n + noise), given=given, given_basis="linear")

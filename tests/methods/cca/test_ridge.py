@@ -19,7 +19,8 @@ def held_out(x, y, **options):
 def test_with_one_feature_each_it_is_the_mean_correlation_inside_the_runs():
     x, y = (v[:, 0] + np.linspace(-3, 3, N) for v in (X, Y))
     inside = [np.corrcoef(x[run], y[run])[0, 1] for run in np.split(np.arange(N), 5)]
-    assert held_out(x, y, block=10) == pytest.approx(np.mean(inside))
+    with pytest.warns(mp.ApproximationWarning, match="both drift"):
+        assert held_out(x, y, block=10) == pytest.approx(np.mean(inside))
 
 
 @pytest.mark.parametrize("is_control", [False, True])
