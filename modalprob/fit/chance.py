@@ -1,5 +1,7 @@
 """Say when a σ or an amount of information is mostly what independent data would show too."""
 
+import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn
 from ..inputs.sample import Sample
+from .sides import Side
 
 # A first mode this strong is overwhelming, unless chance would come near it.
 _OVERWHELMING = 0.95
@@ -28,16 +31,26 @@ class Chance(NamedTuple):
 
     @classmethod
     def of(
-        cls, sample: Sample | None, total: float, p: int, q: int, n_controls: int = 0
+        cls,
+        sample: Sample | None,
+        total: float,
+        p: int,
+        q: int,
+        n_controls: int = 0,
+        *,
+        n_cells: int = 0,
     ) -> Self | None:
-        """Take the effective size of a sample. An exact distribution has none, and gives None."""
+        """Take the effective size of a sample. An exact distribution has none, and gives None.
+
+        Whole weights are the counts of a table in long form, if each of the records can have one
+        of the `n_cells` to itself.
+        """
         if sample is None or not sample.n_records or not p * q:
             return None
         squares = sample.sum_squared_weights
         if not (squares and np.isfinite(squares)):
             n = float(sample.n_records)
-        elif total % 1 == squares % 1 == 0 and total > sample.n_records:
-            # the weights may be the counts of a table in long form
+        elif total % 1 == squares % 1 == 0 and sample.n_records <= min(total, n_cells):
             n = total
         else:
             n = sample.size(total, "effective")
@@ -109,6 +122,11 @@ class Chance(NamedTuple):
             f"would give about {typical:.2g}. {_REMEDY}",
             ApproximationWarning,
         )
+
+
+def count_cells(sides: Iterable[Side]) -> int:
+    """Return the number of combinations of labels. Quantities have no cells."""
+    return math.prod(0 if side.is_smooth else len(side.alphabet) for side in sides)
 
 
 def _information(sigma: Any) -> Any:

@@ -13,7 +13,7 @@ from ..fit.transform import on_frame
 from ..inputs.features import Dims, Rows, frame_of, read_like
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
-from ..methods.pair.chance import chance_of_table
+from ..methods.pair.chance import cells_of_table, chance_of_table
 from ..methods.pair.sources import as_crosstab, fit_behind
 from ..methods.pair.tables import plain_modes
 from ..sums.cdm import Cdm
@@ -256,7 +256,8 @@ def _check_score(examples: Examples, moments: ClassMoments, what: str) -> None:
     if examples.joint is not None and chance_of_table(examples.joint) is None:
         return
     ranks = moments.whitening.rank, int(np.count_nonzero(moments.py)) - 1
-    if chance := Chance.of(examples.sample, examples.table.total, *ranks):
+    n_cells = 0 if examples.joint is None else cells_of_table(examples.joint)
+    if chance := Chance.of(examples.sample, examples.table.total, *ranks, n_cells=n_cells):
         chance.check_inertia(what, 2 * moments.h_score)
 
 

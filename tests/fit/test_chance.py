@@ -81,3 +81,17 @@ def test_uneven_weights_lower_the_sample_size_but_counts_do_not():
     assert "noise" in repr(mp.cca(X[:, :4], y, weights=np.exp(2 * Y[:, 1])))
     cells = mp.datasets.caith().to_series().reset_index(name="n")
     assert "noise" not in repr(mp.count(cells.eye, cells.hair, weights=cells.n))
+
+
+@pytest.mark.parametrize("n_labels", [8, 20])
+def test_whole_survey_weights_are_not_counts(n_labels):
+    a, b = np.random.default_rng(1).integers(n_labels, size=(2, 200))
+    weights = np.random.default_rng(2).integers(50, 150, 200)
+    for method, x, y in (mp.count, a, b), (mp.decompose, a, b), (mp.cca, X[:200], Y[:200]):
+        assert "mostly noise" in repr(method(x, y, weights=weights))
+
+
+def test_counts_may_list_their_empty_cells_or_not():
+    x, y, counts = *np.divmod(np.arange(9), 3), np.array([90, 80, 0, 70, 90, 9, 60, 90, 20])
+    for rows in counts >= 0, counts > 0:
+        assert "noise" not in repr(mp.decompose(x[rows], y[rows], weights=counts[rows]))

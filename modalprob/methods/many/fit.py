@@ -15,7 +15,7 @@ from ...core.arrays import ratio, read_only
 from ...core.blas import single_threaded_blas
 from ...core.messages import ConvergenceWarning, listing, plural, quote, warn
 from ...core.options import check_dense
-from ...fit.chance import Chance
+from ...fit.chance import Chance, count_cells
 from ...fit.degeneracy import Summand, check_few_records, check_owners
 from ...fit.pipeline import Fit, Recipe, finish
 from ...fit.sides import Side
@@ -100,7 +100,8 @@ class ManyFit(FrameFit):
     @property
     def chance_inertia(self) -> float:
         """About the first inertia of independent variables; 0 if the records are not known."""
-        if (chance := Chance.of(self.sample, self.total, 1, 1)) is None:
+        chance = Chance.of(self.sample, self.total, 1, 1, n_cells=count_cells(self.sides))
+        if chance is None:
             return 0.0
         # Noise leaves a rising scoring of k labels with about 1 + 1/2 + … + 1/k distinct values.
         ranks = [
@@ -211,7 +212,7 @@ class PairsFit(FrameFit):
     def noise(self) -> dict[str, str]:
         """The line of a repr, if σ₁ is mostly what its pair would show by chance."""
         first, second = (self.sides[i].rank for i in self.pairs[0])
-        chance = Chance.of(self.sample, self.total, first, second)
+        chance = Chance.of(self.sample, self.total, first, second, n_cells=count_cells(self.sides))
         return chance.describe(self.sigma[0], None) if chance else {}
 
     def scores(self, data: Any, unseen: Unseen, missing: float) -> Any:
@@ -246,13 +247,16 @@ class _BurtRecipe(Recipe):
         """Scorings may agree where their variables do not, so a pair is whitened again."""
         if burt.n_with_weight < _FEWEST_TO_JUDGE:
             return
-        repeats, active = [], [self.names.index(name) for name in fit.active]
+        active = [self.names.index(name) for name in fit.active]
+        repeats: dict[int, list[Hashable]] = {}
         for pair in np.argwhere(np.triu(np.asarray(fit.associations) > REPEATED, 1)):
+            if pair[1] in repeats:
+                continue
             _, blocks = self._whiten(burt, positions := [active[i] for i in pair])
             norms = blocks.squared_norms()
             if norms[0, 1] > REPEATED**2 * norms.diagonal().max():
-                repeats.append([self.names[i] for i in positions])
-        warn_of_repeats(repeats)
+                repeats[pair[1]] = [self.names[i] for i in positions]
+        warn_of_repeats(list(repeats.values()))
 
     def _count_modes(self, n_available: int, blocks: Blocks) -> int:
         n_modes = self.choose_n_modes(n_available, "which is all that these variables have")

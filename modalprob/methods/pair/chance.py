@@ -1,6 +1,10 @@
 """What independent records would show, for a table or for the modes of two variables."""
 
-from ...fit.chance import Chance
+import math
+
+import numpy as np
+
+from ...fit.chance import Chance, count_cells
 from ...fit.sides import Side
 from ...sums.cdm import Cdm
 from ...sums.crosstab import Crosstab
@@ -12,7 +16,13 @@ def chance_of_table(joint: Crosstab) -> Chance | None:
     if not joint.sample.weighted and (joint.table.csr.values % 1).any():
         return None
     p, q = (len(labels) - 1 for labels in joint.table.support)
-    return Chance.of(joint.sample, joint.total, p, q)
+    return Chance.of(joint.sample, joint.total, p, q, n_cells=cells_of_table(joint))
+
+
+def cells_of_table(joint: Crosstab) -> int:
+    """Return the number of cells that a long form would list: all, or only those that are used."""
+    n_all = math.prod(joint.table.shape)
+    return n_all if joint.sample.n_records == n_all else np.count_nonzero(joint.table.csr.values)
 
 
 def chance_of_modes(fit: ModesFit) -> Chance | None:
@@ -22,7 +32,11 @@ def chance_of_modes(fit: ModesFit) -> Chance | None:
     if fit.crosstab is not None and chance_of_table(fit.crosstab) is None:
         return None
     p, q = map(_count_features, fit.sides)
-    return Chance.of(fit.sample, fit.total, p, q, fit.controls.rank if fit.controls else 0)
+    rank, controls = (fit.controls.rank, fit.controls.effects[0]) if fit.controls else (0, ())
+    n_cells = count_cells([*fit.sides, *controls])
+    if fit.crosstab is not None and not controls:
+        n_cells = cells_of_table(fit.crosstab)
+    return Chance.of(fit.sample, fit.total, p, q, rank, n_cells=n_cells)
 
 
 def check_top_mode(fit: ModesFit, what: str) -> None:
