@@ -38,7 +38,7 @@ class Chance(NamedTuple):
         q: int,
         n_controls: int = 0,
         *,
-        n_cells: int = 0,
+        n_cells: float = 0,
     ) -> Self | None:
         """Take the effective size of a sample. An exact distribution has none, and gives None.
 

@@ -256,7 +256,8 @@ def _check_score(examples: Examples, moments: ClassMoments, what: str) -> None:
     if examples.joint is not None and chance_of_table(examples.joint) is None:
         return
     ranks = moments.whitening.rank, int(np.count_nonzero(moments.py)) - 1
-    n_cells = 0 if examples.joint is None else cells_of_table(examples.joint)
+    # Features may stand for labels, so any record may be a cell of its own.
+    n_cells = np.inf if examples.joint is None else cells_of_table(examples.joint)
     if chance := Chance.of(examples.sample, examples.table.total, *ranks, n_cells=n_cells):
         chance.check_inertia(what, 2 * moments.h_score)
 
