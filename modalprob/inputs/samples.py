@@ -100,7 +100,11 @@ def mark_counted(samples: Records[Field], weights: Any) -> Any:
 
 def is_complete(samples: Records[Field]) -> np.ndarray:
     """Mark the samples that have no gap."""
-    return ~np.any([np.isnan(field.take()).any(axis=1) for field in samples.variables], axis=0)
+    has_gap = np.zeros(len(samples), bool)
+    for field in samples.variables:
+        if (gaps := np.isnan(field.take())).any():  # which is far faster than a look at each row
+            has_gap |= gaps.any(axis=1)
+    return ~has_gap
 
 
 def check_missing(samples: AnySamples, n_kept: float, missing: str, least: int = 1) -> None:
