@@ -22,7 +22,9 @@ def chance_of_table(joint: Crosstab) -> Chance | None:
 def cells_of_table(joint: Crosstab) -> int:
     """Return the number of cells that a long form would list: all, or only those that are used."""
     n_all = math.prod(joint.table.shape)
-    return n_all if joint.sample.n_records == n_all else np.count_nonzero(joint.table.csr.values)
+    return (
+        n_all if joint.sample.n_records == n_all else int(np.count_nonzero(joint.table.csr.values))
+    )
 
 
 def chance_of_modes(fit: ModesFit) -> Chance | None:

@@ -75,15 +75,15 @@ def test_a_column_that_only_determines_another_is_no_twin():
 
 
 def test_near_twins_predict_in_thin_tails_as_well_as_one_of_them():
-    for seed in range(4):
+    for seed in range(6):
         size, error, noise = np.random.default_rng(seed).standard_normal((3, 3300))
         limit = np.exp(0.5 * size)
         frame = pd.DataFrame({"limit": limit, "rating": limit + 0.04 * error})
-        y = limit + 0.3 * noise
+        y = np.maximum(limit, 0.8) + 0.2 * noise
         with pytest.warns(mp.DataWarning, match="cannot be told apart"):
-            both = mp.ace(frame[:300], y[:300], y_basis="linear")
-        one = mp.ace(frame[["limit"]][:300], y[:300], y_basis="linear")
-        errors = [np.mean((fit.predict(frame[300:]) - y[300:]) ** 2) for fit in (both, one)]
+            both = mp.ace(frame[:150], y[:150], y_basis="linear")
+        one = mp.ace(frame[["limit"]][:150], y[:150], y_basis="linear")
+        errors = [np.mean((fit.predict(frame[150:]) - y[150:]) ** 2) for fit in (both, one)]
         assert errors[0] < 1.1 * errors[1]
 
 
