@@ -75,7 +75,7 @@ class MapArguments:
         if is_frame(self.x) and not is_coordinate(name, self._holders):
             require_names([name], list(columns_of(self.x)), "groups=")
             return as_pandas(self.x[name])
-        return coordinate_named(name, self._holders, "groups")
+        return coordinate_named(str(name), self._holders, "groups")
 
     @property
     def _holders(self) -> list[Any]:

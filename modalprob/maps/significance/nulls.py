@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from itertools import islice
+from itertools import islice, pairwise
 from typing import ClassVar, Self
 
 import numpy as np
@@ -227,7 +226,7 @@ class CellNull:
 
 
 def _whitened(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return columns of the same span that are centred and orthonormal under each draw's weights."""
+    """Return columns of the same span, centred and orthonormal under each draw's weights."""
     centred = values - weights.mT @ values / weights.sum(axis=1, keepdims=True)
     return centred @ square_whiteners((centred * weights).mT @ centred)
 
