@@ -14,9 +14,9 @@ from tests.support import shared
 HARD = ["Churn: one rare label, weights", "Jobs: heavy tails", "MovieLens: users as clusters"]
 
 
-def run(methods, names, n_runs, **options):
+def run(methods, data_sets, n_runs, **options):
     found = sources(shared("data"))
-    runs = [trials.run(m, found[name], n_runs, **options) for m in methods for name in names]
+    runs = [trials.run(m, found[name], n_runs, **options) for m in methods for name in data_sets]
     return pd.concat([rows for rows in runs if len(rows)])
 
 
@@ -30,7 +30,9 @@ def test_the_tests_of_each_method_seldom_find_a_broken_link(family):
 
 
 def test_a_weak_link_is_found():
-    rows = run(pairs.METHODS[:1], ["GSS: rare labels"], 5, is_linked=True, names="_test, labels$")
+    rows = run(
+        pairs.METHODS[:1], ["GSS: rare labels, weights"], 5, is_linked=True, names="_test, labels$"
+    )
     assert rows.value.mean() > 0.6
 
 

@@ -16,9 +16,8 @@ modes.sigma  # how well they correlate: 0.60 and 0.44
 mp.rank_test(modes).p_value  # both are more than noise
 modes.plot.features("age", draws=mp.bootstrap(modes))  # the curves, with 90% bands
 
-mp.ace(
-    mp.datasets.ames().drop(columns="BsmtFin_SF_1"), "Sale_Price"
-).importance  # what each of 73 columns adds to a target
+houses = mp.datasets.ames().drop(columns="BsmtFin_SF_1")  # it repeats another column
+mp.ace(houses, "Sale_Price").importance  # what each of 72 columns adds to a target
 
 assert_type(modes, mp.Modes)
 assert_type(modes.sigma, xr.DataArray)

@@ -109,7 +109,7 @@ def _ratings(folder: Path) -> pd.DataFrame:
         genre=ratings.genres.str.split("|").str[0],
         popularity=ratings.groupby("movieId").rating.transform("size"),
         stars=ratings.rating,
-        weekend=pd.to_datetime(ratings.timestamp, unit="s").dt.dayofweek > 4,
+        weekend=pd.to_datetime(ratings.timestamp, unit="s").dt.day_of_week > 4,
     )
     return _typed(ratings, "decade", "stars")
 

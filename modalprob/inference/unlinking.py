@@ -1,6 +1,7 @@
 """Pair each x with the y of another unit, in a way that keeps the design of both."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,7 +37,9 @@ def unlinked_products(
     elif study.is_chunked:
         return None
     else:
-        rows, roots = expansion.rows(records := study.records), np.sqrt(records.masses)[:, None]
+        records = study.records.select(has_weight := study.records.masses > 0)
+        design, n_rows = replace(study.design, unit=study.design.unit[has_weight]), len(records)
+        rows, roots = expansion.rows(records), np.sqrt(records.masses)[:, None]
         x, y = (rows @ side * roots for side in features)
         if design.kind == "block":
             orders = (_shifted(design, records.origin.steps(), rng) for _ in range(n_draws))

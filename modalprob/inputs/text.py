@@ -10,6 +10,7 @@ from ..core.messages import listing
 from ..labels.encoding import Values
 
 FIX_STRAY_TEXT = "Correct it, or make it missing with pd.to_numeric(..., errors='coerce')"
+_CONVERT_TEXT = "Convert the text with pd.to_numeric, or give the reader decimal= or thousands=."
 
 _LABELS_EXAMINED = 200
 _GAPS = {"", "-", ".", "?", "#n/a", "n/a", "na", "nan", "null"}
@@ -36,13 +37,14 @@ def words_for_gaps(labels: pd.Index) -> list[str]:
 def not_numbers(subject: str, values: Values, remedy: str = "") -> TypeError:
     """Return the error for `values` that must be numbers. `remedy` is for those that are labels."""
     if stray := stray_text(values):
+        are_numbers = all(map(_NUMBER_AS_TEXT.fullmatch, stray))  # which coercing would lose
         return TypeError(
             f"{subject} must hold numbers, but has the text {listing(stray, 3)} among them. "
-            f"{FIX_STRAY_TEXT}."
+            + (_CONVERT_TEXT if are_numbers else f"{FIX_STRAY_TEXT}.")
         )
     known = values if isinstance(values, pd.MultiIndex) else values[~pd.isna(values)]
     if look_like_numbers(known):
-        remedy = "Convert the text with pd.to_numeric, or give the reader decimal= or thousands=."
+        remedy = _CONVERT_TEXT
     return TypeError(f"{subject} must hold numbers; got {listing(known, 3)}. {remedy}".rstrip())
 
 

@@ -1,5 +1,6 @@
 """Every tool takes layers, with their records in any container."""
 
+import pickle
 from functools import partial
 
 import dask.dataframe as dd
@@ -81,7 +82,9 @@ def test_the_test_of_change_refuses_other_data():
     with pytest.raises(TypeError, match="with the column 'wave'"):
         layers_of().change_test(data=DATA.drop(columns="wave"))
     with pytest.raises(ValueError, match="pass weights= too"):
-        layers_of("weighted").change_test(data=DATA)
+        pickle.loads(pickle.dumps(layers_of("weighted"))).change_test(data=DATA)
+    kept = layers_of("weighted").change_test(draws=19)
+    xr.testing.assert_allclose(layers_of("weighted").change_test(data=DATA, draws=19), kept)
     with pytest.raises(ValueError, match="too few records of wave 2010"):
         layers_of().change_test(data=DATA[DATA.wave > 2010])
 
