@@ -91,6 +91,7 @@ def test_a_small_version_of_the_study(kind, design):
 
 
 @pytest.mark.parametrize(("design", "rank"), [("weighted", 1), ("serial", 0)])
+@pytest.mark.filterwarnings("ignore:The test finds too many modes")  # such alarms count too
 def test_heavy_samples_and_adjacent_blocks_of_wide_fields_make_no_further_mode(design, rank):
     kind, rng, n_alarms = designs.KINDS["Wide CCA"], np.random.default_rng(0), 0
     for _ in range(30):
