@@ -53,7 +53,8 @@ class ControlColumns(Columns):
 
     def has_new_label(self, values: np.ndarray) -> np.ndarray:
         """Mark the samples that have a label which the fit lacks."""
-        return (values[:, [not variable.is_smooth for variable in self.variables]] < 0).any(axis=1)
+        codes = values[:, [not variable.is_smooth for variable in self.variables]]
+        return np.asarray((codes < 0).any(axis=1))
 
     def read(self, given: dict[Hashable, Any]) -> Any:
         """Return the values, over (…, ``column``). What Dask holds stays lazy."""

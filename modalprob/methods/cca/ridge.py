@@ -138,7 +138,7 @@ class RidgeSearch:
                 own = self._own_regression(train, test)
                 held = np.hstack([own.residuals(field[test > 0]) for field in fields])
                 # This triangle has the same products as the samples, and may have far fewer rows.
-                held = np.linalg.qr(held * np.sqrt(own.weights)[:, None], "r")
+                held = np.asarray(np.linalg.qr(held * np.sqrt(own.weights)[:, None], "r"))
                 s, t = np.hsplit(held, [fields[0].shape[1]])
                 s, t = s @ (x_axes.T / x_sizes), t @ (y_axes.T / y_sizes)
                 out[:, :k] = [_cosines(s @ f, t @ g) for f, g in slopes]
