@@ -120,7 +120,7 @@ def centred_in_new_labels(
     features: np.ndarray, control: Side, codes: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """Centre each label of a control that a fold's fit lacked, whose effect moves both x and y."""
-    if control.is_smooth or control.marginal.all():
+    if control.marginal.all():
         return features
     is_new = np.isin(codes, np.flatnonzero(control.marginal == 0))
     labels = Indicators(len(control.marginal)).rows(np.where(is_new, codes, -1).astype(int))

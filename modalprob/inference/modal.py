@@ -11,10 +11,10 @@ import xarray as xr
 from ..core.blas import single_threaded_blas
 from ..core.options import check_dense
 from ..sums.cdm import noise_edge
-from .design import Design, check_enough_units
+from .design import check_enough_units
 from .expansion import Expansion
 from .flips import Flips, Null, PairFlips
-from .labelling import Correction, Labeller, Noise, too_few_units
+from .labelling import Correction, Labeller, Noise
 from .products import draws_per_batch, products_of
 from .protocol import Inference
 from .replay import replay, solve_pair
@@ -62,10 +62,6 @@ class ModalInference(Inference):
     def refits_each_draw(self, fit: Any) -> bool:
         """Say whether that is quicker than replaying the draws from dense moments."""
         return not self.study.is_chunked and self._width(fit) > _MOST_DENSE_COLUMNS
-
-    def doubts(self, fit: Any, design: Design) -> list[str]:
-        """Return the reasons to distrust the intervals of all modes alike."""
-        return [*filter(None, [self.autocorrelation_warning()]), *too_few_units(design)]
 
     def check_width(self, fit: Any, what: str) -> None:
         """Raise if the fit's moments are too large to decompose for every draw."""

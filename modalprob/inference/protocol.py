@@ -12,8 +12,10 @@ import xarray as xr
 from ..core.arguments import NumberOrPair, as_pair
 from ..fit.pipeline import Recipe
 from ..inputs.records import Records
+from .design import Design
 from .flips import Null
 from .folds import Scores, score_folds, with_own_bases
+from .labelling import too_few_units
 from .rereading import Reader
 from .resampling import DrawOptions
 from .series import describe_autocorrelation, describe_drift
@@ -77,6 +79,10 @@ class Inference(ABC):
         if sampling.kind == "record":
             return describe_autocorrelation(records, self.first_features)
         return describe_drift(records, self.first_features, None if in_folds else sampling.block)
+
+    def doubts(self, fit: Any, design: Design) -> list[str]:
+        """Return the reasons to distrust the intervals of all modes alike."""
+        return [*filter(None, [self.autocorrelation_warning()]), *too_few_units(design)]
 
     def default_test_regularize(self) -> float | None:
         """Return the rank test's ``regularize``, if none is given and it is not the recipe's."""

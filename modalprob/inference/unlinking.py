@@ -1,6 +1,6 @@
 """Pair each x with the y of another unit, in a way that keeps the design of both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +33,7 @@ def unlinked_products(
         return None
     if design.kind == "record":
         x, y = (products.by_unit(np.eye(expansion.width, 1), side)[:, 0] for side in features)
-        orders = (rng.permutation(n_rows) for _ in range(n_draws))
+        orders: Iterator[np.ndarray] = (rng.permutation(n_rows) for _ in range(n_draws))
     elif study.is_chunked:
         return None
     else:
@@ -42,24 +42,28 @@ def unlinked_products(
         rows, roots = expansion.rows(records), np.sqrt(records.masses)[:, None]
         x, y = (rows @ side * roots for side in features)
         if design.kind == "block":
-            orders = (_shifted(design, records.origin.steps(), rng) for _ in range(n_draws))
+            orders = _shifts(design, records.origin.steps(), n_draws, rng)
         else:
-            orders = (_swapped(design, rng) for _ in range(n_draws))
+            orders = _swaps(design, n_draws, rng)
     return np.array([x.T @ y[order] for order in orders]) * np.sqrt(study.n * n_rows) / total**2
 
 
-def _shifted(design: Design, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return each record's partner, at least a block further round the circle of time."""
+def _shifts(
+    design: Design, steps: np.ndarray, n_draws: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield each record's partner, at least a block further round the circle of time."""
     order, n = np.lexsort((steps, design.stratum[design.unit])), len(steps)
-    least = n // int(np.clip(len(design), 3, 8))
-    return np.roll(order, rng.integers(least, n - least))[np.argsort(order)]
+    ranks, least = np.argsort(order), n // int(np.clip(len(design), 3, 8))
+    for _ in range(n_draws):
+        yield np.roll(order, rng.integers(least, n - least))[ranks]
 
 
-def _swapped(design: Design, rng: np.random.Generator) -> np.ndarray:
-    """Return each record's partner, in another group of like size."""
+def _swaps(design: Design, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Yield each record's partner, in another group of like size."""
     order = np.argsort(design.unit, kind="stable")
     _, starts, sizes = np.unique(design.unit[order], return_index=True, return_counts=True)
-    by_size = np.argsort(np.log2(sizes) + rng.random(len(sizes)))
-    other = np.roll(by_size, 1)[np.argsort(by_size)].repeat(sizes)
-    place = np.arange(len(order)) - starts.repeat(sizes)
-    return order[starts[other] + place % sizes[other]][np.argsort(order)]
+    ranks, place = np.argsort(order), np.arange(len(order)) - starts.repeat(sizes)
+    for _ in range(n_draws):
+        by_size = np.argsort(np.log2(sizes) + rng.random(len(sizes)))
+        other = np.roll(by_size, 1)[np.argsort(by_size)].repeat(sizes)
+        yield order[starts[other] + place % sizes[other]][ranks]

@@ -15,7 +15,7 @@ from ...fit.sides import Side
 from ...inference.design import Sampling, check_enough_units
 from ...inference.flips import Null
 from ...inference.folds import Scores
-from ...inference.labelling import draw_axes, recentred, too_few_units, warn_of_intervals
+from ...inference.labelling import draw_axes, recentred, warn_of_intervals
 from ...inference.protocol import Inference
 from ...inference.rereading import Agreement, Reader, in_fitted_basis
 from ...inference.resampling import DrawOptions, resample_and_solve, resample_units
@@ -168,7 +168,7 @@ class AdditiveInference(Inference):
 
     def _doubts(self, is_overfitted: bool, rng: np.random.Generator) -> list[str]:
         design, flips = self.study.design, AdditiveFlips.of(self.study, self.levels, rng)
-        if doubts := [*filter(None, [self.autocorrelation_warning()]), *too_few_units(design)]:
+        if doubts := self.doubts(self.study.fitted, design):
             return doubts
         if design.kind != "record" and is_overfitted:
             return [
