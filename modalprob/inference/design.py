@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..core.arguments import as_integer, check_choice
 from ..core.arrays import random_signs, ratio
-from ..core.messages import ApproximationWarning, DataWarning, listing, plural, warn
+from ..core.messages import ApproximationWarning, listing, plural, warn
 from ..inputs.controls import coordinate_named
 from ..inputs.layout import Layout
 from ..inputs.origin import Origin
@@ -282,28 +282,6 @@ def check_enough_units(design: Design, level: float) -> None:
             f"With only {units}, the test is rough and has little power.",
             ApproximationWarning,
         )
-
-
-def warn_of_counts(records: Records[Any]) -> None:
-    """Warn of survey weights that look like the counts of a table in long form."""
-    weights = records.weights
-    if weights is None or np.ptp(weights) == 0 or (weights % 1).any():
-        return
-    if are_distinct_cells(records):
-        warn(
-            f"The weights look like counts: they are whole numbers, one for each cell. Here they "
-            f"are survey weights, so the sample is {plural(len(records), 'record')}, not "
-            f"{weights.sum():,.0f}. Pass counts as a table, or repeat each record.",
-            DataWarning,
-        )
-
-
-def are_distinct_cells(records: Records[Any]) -> bool:
-    """Say whether no two records have the same labels, as in a table in long form."""
-    if any(variable.is_quantity for variable in records.variables):
-        return False
-    cells = pd.DataFrame({i: variable.values for i, variable in enumerate(records.variables)})
-    return not cells.duplicated().any()
 
 
 def require_labels(codes: np.ndarray, role: str) -> None:

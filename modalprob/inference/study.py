@@ -10,13 +10,14 @@ import numpy as np
 
 from ..core.messages import ApproximationWarning, warn
 from ..fit.pipeline import Fit, Recipe
+from ..inputs.counts import warn_of_counts
 from ..inputs.fields import Field
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.sample import Sample, SampleSize
 from ..inputs.samples import complete_samples
 from ..sums.crosstab import Crosstab, count_records
 from .chunked import UnitTask, sum_chunks_by_unit
-from .design import Design, Sampling, read_design, warn_of_counts
+from .design import Design, Sampling, read_design
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,6 @@ from ..inference.design import (
     Sampling,
     check_enough_units,
     read_design,
-    warn_of_counts,
 )
 from ..inference.expansion import ExpandedVariable, Expansion
 from ..inference.flips import PairFlips, block_correction
@@ -27,6 +26,7 @@ from ..inference.modal import ModalInference
 from ..inference.products import products_of
 from ..inference.protocol import Inference
 from ..inputs.controls import control_inputs
+from ..inputs.counts import warn_of_counts
 from ..inputs.pairs import pair_inputs
 from ..inputs.reader import read_records
 from ..inputs.records import ChunkedRecords

@@ -6,9 +6,10 @@ from ...core.arrays import ratio
 from ...core.messages import quietly
 from ...fit.chance import Chance
 from ...fit.determined import is_determined
+from ...inputs.counts import are_counts_by_series
 from ...inputs.reader import read_in_memory
 from ...inputs.variables import Input
-from ..reading.rules import LABEL_RULES
+from ..reading.rules import LABEL_RULES, Rule
 from .reader import Batch
 
 _SAMPLE = 500
@@ -33,23 +34,31 @@ def controls_determine(batch: Batch, cell: int, place: int, rules: tuple[int, ..
 
 
 def is_mostly_noise(
-    batch: Batch, ranks: np.ndarray, sigma: np.ndarray, information: np.ndarray
+    batch: Batch, rules: np.ndarray, ranks: np.ndarray, sigma: np.ndarray, information: np.ndarray
 ) -> np.ndarray:
-    """Mark the cells with few records for their `ranks`, if chance explains σ₁ or information."""
-    n, degrees = _effective_counts(batch), ranks.prod(axis=1)
-    is_sparse = (degrees >= _FEWEST_DEGREES) & (n < _RECORDS_PER_DEGREE * degrees)
-    if not is_sparse.any():
+    """Mark the cells with few records for their `ranks`, if chance explains σ₁ or information.
+
+    The `rules` are over (variable, cell).
+    """
+    n, degrees = _effective_sizes(batch), ranks.prod(axis=1)
+    least = _RECORDS_PER_DEGREE * degrees * (degrees >= _FEWEST_DEGREES)
+    if len(batch.weights):
+        # The default bins never outnumber the records, so floats that seem to do so are codes.
+        are_codes = (rules == Rule.BINS_BY_DEFAULT) & (batch.counts <= (ranks + 1).prod(axis=1))
+        rows = np.flatnonzero((n < least) & (np.isin(rules, LABEL_RULES) | are_codes).all(axis=0))
+        rows = rows[are_counts_by_series(batch.weights[rows], [v[rows] for v in batch.values])]
+        n[rows] = batch.weights[rows].sum(axis=1, where=~np.isnan(batch.values[0][rows]))
+    if not (is_sparse := n < least).any():
         return is_sparse
     chance = Chance(ranks[:, 0], ranks[:, 1], n)
     # A table's information is about half of its inertia.
     return is_sparse & (chance.explains_sigma(sigma) | (information < chance.inertia))
 
 
-def _effective_counts(batch: Batch) -> np.ndarray:
-    """Return Kish's number of records or, if the weights may be counts, their sum."""
+def _effective_sizes(batch: Batch) -> np.ndarray:
+    """Return Kish's number of records."""
     if not len(batch.weights):
         return batch.counts
     weights = batch.weights * ~np.isnan(batch.values[0])
-    shares = ratio(weights, totals := weights.sum(axis=1, keepdims=True))
-    are_whole = (weights == np.floor(weights)).all(axis=1)
-    return np.where(are_whole, totals[:, 0], ratio(np.ones(len(shares)), np.vecdot(shares, shares)))
+    shares = ratio(weights, weights.sum(axis=1, keepdims=True))
+    return ratio(np.ones(len(shares)), np.vecdot(shares, shares))

@@ -258,7 +258,8 @@ class Worker:
         """Flag the results that are mostly noise, unless they come with a noise floor."""
         if not (self._job.permutations or self._job.is_ranking):
             found = self._out.sigma[batch.cells, 0], self._out.information[batch.cells]
-            is_noise = is_chosen & is_mostly_noise(batch, ranks, *found)
+            rules = np.array([each.flat[batch.cells] for each in self._inputs.rules])
+            is_noise = is_chosen & is_mostly_noise(batch, rules, ranks, *found)
             self._flags[batch.cells][is_noise] |= int(Flag.MOSTLY_NOISE)
 
     def _test_features(

@@ -21,6 +21,7 @@ from ...fit.pipeline import Fit, Recipe, finish
 from ...fit.sides import Side
 from ...fit.spaces import Space
 from ...fit.transform import Scaling, Unseen, sum_of_features
+from ...inputs.counts import are_counts
 from ...inputs.records import AnyRecords
 from ...labels.alphabet import Alphabet, mode_axis
 from ...labels.arrays import by_mode, labelled
@@ -28,7 +29,7 @@ from ...labels.indexes import is_missing
 from ...solvers.solve import Decomposition
 from ...sums.burt import Burt
 from .blocks import Blocks
-from .checks import REPEATED, are_counts, joint_noise_edge, warn_of_repeats
+from .checks import REPEATED, joint_noise_edge, warn_of_repeats
 from .ordinal import Scales, Scored, levels_of
 
 Inertia = Literal["indicator", "burt", "adjusted"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...inference.design import Sampling, are_distinct_cells
+from ...inference.design import Sampling
 from ...inference.rereading import (
     Agreement,
     Reader,
@@ -13,6 +13,7 @@ from ...inference.rereading import (
 from ...inference.study import Study
 from ...inputs.again import in_alphabets, missing_like
 from ...inputs.controls import named_controls
+from ...inputs.counts import are_distinct_cells
 from ...inputs.frames import columns_of, require_names
 from ...inputs.pairs import pair_inputs, read_pair
 from ...inputs.sample import SampleSize
