@@ -29,3 +29,14 @@ def test_one_heavy_record_is_no_evidence(fit):
     data.iloc[0] = 1.5
     found = fit(data, bases="linear", weights=np.r_[300.5, np.ones(299)])
     assert mp.rank_test(found, n_modes=1).p_value > 0.1
+
+
+@pytest.mark.filterwarnings("ignore::modalprob.ApproximationWarning")
+def test_the_means_of_many_variables_cost_one_of_a_few_groups():
+    rng, groups, p_values = np.random.default_rng(0), np.arange(8).repeat(200), []
+    for _ in range(100):
+        shares = rng.dirichlet(np.full(12, 2), (2, 8, 1)).cumsum(axis=-1)
+        x, y = (rng.random((2, 8, 200, 1)) > shares).sum(axis=-1).reshape(2, -1)
+        fit = mp.decompose_many(pd.DataFrame({"x": x, "y": y}), n_modes=1)
+        p_values.append(mp.rank_test(fit, n_modes=1, groups=groups, draws=39, seed=rng).p_value)
+    assert np.mean(np.array(p_values) <= 0.1) <= 0.1

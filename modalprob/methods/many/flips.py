@@ -80,7 +80,10 @@ class ManyFlips(Flips):
         """Return some of the flipped matrices. All ranks share them."""
         places = runs(features.shape[1] for features in self._features)
         size = places[-1].stop
-        scale = heavy_correction(self.design, self.products.weights) / self.total
+        scale = heavy_correction(self.design, self.products.weights)
+        if self.design.kind != "record":  # the means cost one unit, which matters among few
+            scale = np.maximum(scale, self.leverage_correction(1))
+        scale = scale / self.total
         while len(self._drawn) < stop:
             count = max(stop - len(self._drawn), 7 * len(self._drawn) // 2)
             check_dense("The rank test", (2, stop + count, size, size), "Take fewer draws")
