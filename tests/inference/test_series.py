@@ -48,3 +48,15 @@ def test_a_link_between_their_differences_gets_no_warning(tool):
     assert fit.held_out_correlation > 0.5
     for call in tool, partial(tool, block=6):
         call(fit)
+
+
+@pytest.mark.parametrize("weights", [None, np.linspace(0.5, 1.5, 240)])
+def test_the_test_of_change_warns_of_spells_but_not_of_seasons(weights):
+    rng, half = np.random.default_rng(2), pd.Series(np.arange(240) // 120, DAYS, name="half")
+    x, y = (pd.Series(rng.integers(3, size=30).repeat(8), DAYS, name=name) for name in "xy")
+    layers = mp.decompose(x, y, by=half, weights=weights, n_modes=1)
+    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+        layers.change_test(draws=19)
+    layers.change_test(draws=19, block=12)
+    x, y = ((rng.random(240) < 0.1 + 0.8 * half).rename(name) for name in "xy")
+    mp.decompose(x, y, by=half, weights=weights).change_test(draws=19)

@@ -12,14 +12,17 @@ import xarray as xr
 
 from ...core.arrays import batch_counts, ratio
 from ...core.deferred import sparse
+from ...core.messages import ApproximationWarning, warn
 from ...core.options import check_dense
 from ...inference.chunked import MOST_UNITS
 from ...inference.design import USUAL_LEVEL, Sampling, check_enough_units
 from ...inference.flips import flip
+from ...inference.series import describe_autocorrelation
 from ...inference.study import Study, sample_size_of
-from ...inputs.records import Records
+from ...inputs.records import AnyRecords, Records
 from ...inputs.sample import SampleSize
 from ...labels.arrays import by_mode, dataset, scalar
+from ..pair.scores import residual_features
 from .fit import LayersFit
 from .rereading import LayersReader
 
@@ -72,11 +75,25 @@ def run_change_test(
         counts = tables * (sample_size_of(fit.sample, fit.total, n) / fit.total)
         found = change_in_counts(fit, counts, n_draws, rng)
         attrs = {"method": "tables drawn without a three-way interaction"}
+    if sampling.kind == "record":
+        _warn_of_memory(fit, fit.kept_records if study is None else study.raw or study.counted)
     return dataset(
         scalar(found.p_values[0], "p_value", "p-value of the odds ratios being the same"),
         scalar(found.observed[0], "chi2", "Pearson's χ² of the three-way interaction"),
         by_mode(found.p_values[1:], "mode_p_value", "p-value of no change along the mode").copy(),
     ).assign_attrs(attrs)
+
+
+def _warn_of_memory(fit: LayersFit, records: AnyRecords | None) -> None:
+    def first_features(records: Records[Any]) -> list[np.ndarray]:
+        # The layers' margins may differ, so their means are no memory.
+        layer, masses = records.variables[-1].values, records.masses
+        sides = [residual_features(fit.pooled, records, axis)[:, 0] for axis in (0, 1)]
+        totals = np.bincount(layer, masses)
+        return [side - ratio(np.bincount(layer, side * masses), totals)[layer] for side in sides]
+
+    if isinstance(records, Records) and (why := describe_autocorrelation(records, first_features)):
+        warn(f"The p-values are too small, since {why}.", ApproximationWarning)
 
 
 def tables_of(fit: LayersFit) -> np.ndarray:

@@ -181,6 +181,11 @@ class Layers(Result[LayersFit]):
             ``chi2`` and its ``p_value``. Over ``mode``, ``mode_p_value`` tests only whether the
             association along that pooled mode changes, and has more power to see it do so.
 
+        Warns
+        -----
+        ApproximationWarning
+            If the records are an autocorrelated series with a time index and no `block`.
+
         Examples
         --------
         >>> birds = mp.datasets.penguins()
