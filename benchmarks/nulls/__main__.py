@@ -12,7 +12,7 @@ import modalprob as mp
 
 from ..harness import DATA
 from . import trials
-from .data import sources
+from .data import all_sources
 
 # A method joins by adding a module that has its `METHODS`.
 _MODULES = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
@@ -20,11 +20,10 @@ FAMILIES = sorted(_MODULES - {"__main__", "data", "links", "trials"})
 
 
 def _rows(family: str, name: str, options: argparse.Namespace) -> pd.DataFrame:
+    source = all_sources(options.data)[name]
     with mp.set_options(progress=False):
         runs = [
-            trials.run(
-                method, sources(options.data)[name], n, is_linked=is_linked, names=options.checks
-            )
+            trials.run(method, source, n, is_linked=is_linked, names=options.checks)
             for method in import_module(f"{__package__}.{family}").METHODS
             for is_linked, n in [(False, options.runs), (True, options.linked)]
         ]
@@ -44,7 +43,7 @@ def main() -> None:
     parser.add_argument("--all", action="store_true", help="print every data set's figures")
     parser.add_argument("--save", type=Path, help="a CSV file for the outcome of every run")
     options = parser.parse_args()
-    names = [name for name in sources(options.data) if any(word in name for word in options.only)]
+    names = [name for name in all_sources(options.data) if any(w in name for w in options.only)]
     found = Parallel(options.jobs)(
         delayed(_rows)(family, name, options) for family in options.families for name in names
     )
