@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from modalprob_kernels.tables import Randomisation
 
 _FEWEST_BLOCKS = 6
-# A block must span this many correlation times, or the test rejects too often.
-_LEAST_TIMES_PER_BLOCK = 8
+# Blocks of fewer correlation times give 15 to 35% of false alarms, and longer ones under 10%.
+_LEAST_TIMES_PER_BLOCK = 5
 # A larger p-value decides nothing, and is not worth a second test.
 _MOST_CONFIRMED = 0.2
 
