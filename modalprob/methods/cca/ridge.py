@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import ratio
+from ...core.deferred import scipy
 from ...core.options import check_dense
 from ...inference.design import Design, Sampling, read_design
 from ...inference.folds import score_folds
@@ -33,6 +34,7 @@ _AS_GOOD = 1e-3
 _LOW_AUTOCORRELATION = 0.2
 # A regression that leaves less than this share of a column's spread leaves only rounding error.
 _NOTHING_LEFT = 1e-10
+_QR_BLOCK = 32
 
 
 class _Fold(NamedTuple):
@@ -125,10 +127,9 @@ class RidgeSearch:
         correlations = np.zeros((len(tests), len(ridges), n_modes))
         if np.count_nonzero(train) <= 2:
             return correlations
-        fields = list(map(_Regression(self.controls, train).residuals, self.fields))
-        roots = np.sqrt(train[train > 0] / train.sum())[:, None]
-        (x, x_sizes, x_axes), (y, y_sizes, y_axes) = (
-            _principal_axes(field[train > 0] * roots) for field in fields
+        rows = _Regression(self.controls, train).residuals(self._side_by_side)
+        (x, x_sizes, x_axes), (y, y_sizes, y_axes) = map(
+            _principal_axes, self._condensed(rows[train > 0], train[train > 0])
         )
         if not (k := min(n_modes, len(x_sizes), len(y_sizes))):
             return correlations
@@ -136,13 +137,21 @@ class RidgeSearch:
         for out, test in zip(correlations, tests, strict=True):
             if np.count_nonzero(test) > 2:
                 own = self._own_regression(train, test)
-                held = np.hstack([own.residuals(field[test > 0]) for field in fields])
-                # This triangle has the same products as the samples, and may have far fewer rows.
-                held = np.asarray(np.linalg.qr(held * np.sqrt(own.weights)[:, None], "r"))
-                s, t = np.hsplit(held, [fields[0].shape[1]])
+                s, t = self._condensed(own.residuals(rows[test > 0]), own.weights)
                 s, t = s @ (x_axes.T / x_sizes), t @ (y_axes.T / y_sizes)
                 out[:, :k] = [_cosines(s @ f, t @ g) for f, g in slopes]
         return correlations
+
+    @cached_property
+    def _side_by_side(self) -> np.ndarray:
+        return np.hstack(self.fields)
+
+    def _condensed(self, rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+        """Return x and y in no more rows than both have columns, with the same mean products."""
+        rows = rows * np.sqrt(weights / weights.sum())[:, None]
+        if len(rows) > (width := rows.shape[1]):  # this QR takes half of the time of NumPy's
+            rows = np.triu(scipy.linalg.lapack.dgeqrt(min(width, _QR_BLOCK), rows)[0][:width])
+        return np.hsplit(rows, [self.fields[0].shape[1]])
 
     def _own_regression(self, train: np.ndarray, test: np.ndarray) -> "_Regression":
         """Centre held-out samples on their own mean, and on their own controls if they allow it.
