@@ -2,7 +2,6 @@
 
 from importlib import import_module
 
-import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
@@ -44,16 +43,3 @@ def test_a_test_that_takes_clusters_for_independent_is_caught():
         )
 
     assert trials.judge(run([trials.Method(checks)], HARD[2:], 60)).errs
-
-
-def test_runs_that_repeat_a_pairing_do_not_narrow_the_standard_error():
-    once = pd.DataFrame({"value": stats.norm.rvs(0.5, size=12, random_state=0)})
-    once = once.assign(pairing=once.index, rate=None, is_linked=False, warned=False)
-    repeated = trials.judge(pd.concat([once] * 10, ignore_index=True))
-    assert repeated.se == pytest.approx(once.value.sem())
-
-
-def test_a_shift_and_its_opposite_are_one_pairing():
-    britain = sources(shared("data"))["British temperature: long memory"]
-    pairings = {britain.draw(np.random.default_rng(seed), 0, False).pairing for seed in range(80)}
-    assert pairings == {f"lag {24 * days}" for days in range(4, 16)}

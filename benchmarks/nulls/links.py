@@ -4,7 +4,7 @@ Each takes a `link`: the share of the records, clusters or steps that keep their
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,13 @@ class Sample:
     """Two frames whose categoricals are labels and whose floats are quantities.
 
     `design` has the arguments that say how they were sampled. With a `control`, x and y are only
-    independent given it. Samples with the same `pairing` join the same stretches of two series, so
-    their outcomes are not independent.
+    independent given it.
     """
 
     x: pd.DataFrame
     y: pd.DataFrame
     design: dict[str, Any] = field(default_factory=dict)
     control: pd.Series | None = None
-    pairing: str | None = None
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -142,15 +140,10 @@ class Series(Source):
         shift = self.period * rng.integers(n_seasons // 8 + 1, n_seasons - n_seasons // 8)
         partners = np.where(np.arange(self.n) < link * self.n, rows, (rows + shift) % length)
         drawn = self.sample(rows, partners, is_controlled, block=self.block)
-        if self.n == length:  # a shift and its opposite join the same two steps
-            pairing = f"lag {min(shift, length - shift)}"
-        else:
-            first, second = sorted([rows[0] // self.n, (rows[0] + shift) % length // self.n])
-            pairing = f"runs {first} and {second}"
-        x, y = drawn.x, drawn.y
-        if self.width is not None:
-            x, y = (side.sample(self.width, axis=1, random_state=rng) for side in (x, y))
-        return replace(drawn, x=x, y=y, pairing=pairing)
+        if self.width is None:
+            return drawn
+        x, y = (side.sample(self.width, axis=1, random_state=rng) for side in (drawn.x, drawn.y))
+        return Sample(x, y, drawn.design, drawn.control)
 
 
 def _rows(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:

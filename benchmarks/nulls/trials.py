@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
+from scipy import stats
 
 import modalprob as mp
 
@@ -82,9 +82,8 @@ def run(
         with warnings.catch_warnings(action="ignore"):  # only a check's own warnings count
             for check in method.checks(sample, rng):
                 if re.search(names, check.name) and (check.rate or seed % 3 == 0):
-                    pairing = sample.pairing or f"run {seed}"
-                    rows.append((check.name, check.rate, is_linked, pairing, *_outcome(check)))
-    return pd.DataFrame(rows, columns=["check", "rate", "is_linked", "pairing", "value", "warned"])
+                    rows.append((check.name, check.rate, is_linked, *_outcome(check)))
+    return pd.DataFrame(rows, columns=["check", "rate", "is_linked", "value", "warned"])
 
 
 def _outcome(check: Check) -> tuple[float, bool]:
@@ -101,26 +100,24 @@ def judge(rows: pd.DataFrame) -> pd.Series:
 
     ``found`` is the share of null runs that find a link, or the mean held-out correlation, and
     ``unwarned`` counts only the runs that gave no warning. ``errs`` says whether that is
-    significantly too much, at 1%: over 7% for a test, or 1.4 times the rate of a floor.
+    significantly too much, at 1%: over 7% for a test, or 1.4 times the rate of a floor. A score
+    errs if it is three standard errors from zero, also where those that warn count as zero.
     """
     answered, rate = rows.dropna(subset="value"), rows.rate.iloc[0]
     null, linked = answered[~answered.is_linked], answered[answered.is_linked]
     unwarned, n = null.value * ~null.warned, len(null)
-    effect = _design_effect(null)
-    error = null.value.sem() * np.sqrt(effect)
     if pd.isna(rate):
-        errs = is_unsound = abs(null.value.mean()) > 3 * error
+        is_unsound = abs(null.value.mean()) > 3 * null.value.sem()
+        errs = is_unsound and unwarned.mean() * np.sign(null.value.mean()) > 3 * unwarned.sem()
     else:
-        # The binomial's tail, which the beta function also gives for counts that are not whole.
-        hits = np.array([unwarned.sum(), null.value.sum()]) / effect
-        tails = special.betainc(hits, n / effect - hits + 1, rate * MOST_ERRORS / LEVEL)
-        errs, is_unsound = tails < 0.01
+        chance = stats.binom(n, rate * MOST_ERRORS / LEVEL)
+        errs, is_unsound = (chance.sf(found.sum() - 1) < 0.01 for found in (unwarned, null.value))
     return pd.Series(
         {
             "runs": n,
             "refused": rows.value.isna().mean(),
             "found": null.value.mean(),
-            "se": error,
+            "se": null.value.sem(),
             "unwarned": unwarned.mean(),
             "warned": null.warned.mean(),
             "power": linked.value.mean(),
@@ -128,10 +125,3 @@ def judge(rows: pd.DataFrame) -> pd.Series:
             "warns_needlessly": not is_unsound and null.warned.mean() > MOST_WARNINGS,
         }
     )
-
-
-def _design_effect(rows: pd.DataFrame) -> float:
-    """Return how much the runs that share a pairing raise the variance of the mean."""
-    deviations = rows.value - rows.value.mean()
-    sums = deviations.groupby([rows[name] for name in ("data", "pairing") if name in rows]).sum()
-    return max(sums.var() * len(sums) / deviations.var() / len(rows), 1) if deviations.any() else 1
