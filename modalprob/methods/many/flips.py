@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from ...core.arrays import runs
+from ...core.arrays import ratio, runs
 from ...core.deferred import scipy
 from ...core.options import check_dense
 from ...inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Flips, block_correction
@@ -23,6 +23,8 @@ _ROUGH_ENOUGH = 1e-3
 _MOST_CORRECTED = 6
 # The correlation between adjacent blocks is taken from the first so many.
 _MOST_BLOCKS = 64
+# Among more groups or blocks, estimating the means narrows the flips by under 2%.
+_FEW_UNITS = 30
 
 
 class ManyFlips(Flips):
@@ -70,7 +72,17 @@ class ManyFlips(Flips):
             if self.design.kind == "block":
                 first_blocks = np.eye(min(n_units, _MOST_BLOCKS), n_units)
                 factors[a, b] *= block_correction(self.products.cross(x, y)(first_blocks))
+            if self.design.kind != "record" and n_units <= _FEW_UNITS:
+                factors[a, b] *= self._cost_of_means(x, y)
         return factors
+
+    def _cost_of_means(self, x: np.ndarray, y: np.ndarray) -> float:
+        """Make up for one unit, in the part of the products that comes from the units' means."""
+        x_sizes, y_sizes = (np.sum((self._means_by_unit @ side) ** 2, axis=1) for side in (x, y))
+        of_means = ratio(x_sizes * y_sizes, self.products.weights**2).sum() * self.total**4
+        whole = np.sum(self.products.by_unit(x, y) ** 2)
+        share = min(of_means / whole, 1) if whole else 0
+        return float(np.sqrt(1 + share / (self.design.n_filled - 1)))
 
     @cached_property
     def _drawn(self) -> list[np.ndarray]:
@@ -80,10 +92,7 @@ class ManyFlips(Flips):
         """Return some of the flipped matrices. All ranks share them."""
         places = runs(features.shape[1] for features in self._features)
         size = places[-1].stop
-        scale = heavy_correction(self.design, self.products.weights)
-        if self.design.kind != "record":  # the means cost one unit, which matters among few
-            scale = np.maximum(scale, self.leverage_correction(1))
-        scale = scale / self.total
+        scale = heavy_correction(self.design, self.products.weights) / self.total
         while len(self._drawn) < stop:
             count = max(stop - len(self._drawn), 7 * len(self._drawn) // 2)
             check_dense("The rank test", (2, stop + count, size, size), "Take fewer draws")
