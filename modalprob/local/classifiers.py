@@ -13,7 +13,7 @@ from ..fit.transform import on_frame
 from ..inputs.features import Dims, Rows, frame_of, read_like
 from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled, scalar
-from ..methods.pair.chance import cells_of_table, chance_of_table
+from ..methods.pair.chance import cells_of_table, chance_of_table, check_all_modes
 from ..methods.pair.sources import as_crosstab, fit_behind
 from ..methods.pair.tables import plain_modes
 from ..sums.cdm import Cdm
@@ -25,6 +25,8 @@ from .types import JointLike
 
 # Past this many rows × classes, the exact fit takes seconds.
 _MOST_LOGITS = 10_000_000
+# A lower efficiency claims too little to be worth a warning.
+_LEAST_CLAIMED = 0.1
 
 
 @warns_once
@@ -223,10 +225,13 @@ def unknown_task(features: FieldLike, joint: JointLike) -> xr.Dataset:
     >>> round(mp.local.unknown_task(is_dark, mp.datasets.caith()).efficiency.item(), 2)
     0.83
     """
-    examples = read_examples(features, as_crosstab(joint, "The unknown task"))
+    examples = read_examples(features, table := as_crosstab(joint, "The unknown task"))
     moments = moments_of(examples.rows, examples.table)
     best = _h_score_bound(examples, moments, joint)
-    _check_score(examples, moments, "What the features capture")
+    if moments.h_score > _LEAST_CLAIMED * best:
+        _check_score(examples, moments, "What the features capture")
+    else:
+        check_all_modes(table, "What there is to capture")
     return task_dataset(2 * moments.h_score, 2 * best, int(np.count_nonzero(moments.py)) - 1)
 
 

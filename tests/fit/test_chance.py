@@ -95,3 +95,8 @@ def test_counts_may_list_their_empty_cells_or_not():
     x, y, counts = *np.divmod(np.arange(9), 3), np.array([90, 80, 0, 70, 90, 9, 60, 90, 20])
     for rows in counts >= 0, counts > 0:
         assert "noise" not in repr(mp.decompose(x[rows], y[rows], weights=counts[rows]))
+
+
+def test_a_feature_that_plainly_captures_nothing_gets_no_warning():
+    table = np.array([[500, 100], [300, 301], [100, 500]])
+    assert mp.local.unknown_task({0: 0, 1: 1, 2: 0}, table).efficiency < 1e-3

@@ -69,3 +69,10 @@ def test_a_repeated_variable_is_named(options):
     with pytest.warns(mp.DataWarning, match=r"repeat each other: 'b', 'mirror'\."):
         mp.decompose_many(ITEMS.assign(mirror=-ITEMS.b), **options)
     assert "repeat" not in findings(mp.decompose_many, ITEMS.assign(high=ITEMS.b > 2), **options)
+
+
+def test_a_rare_outcome_is_no_accident_once_it_has_enough_records():
+    exposed, dead = np.arange(20_000) % 2, np.arange(20_000) % 250 < 1
+    mp.decompose(exposed, dead)
+    with pytest.warns(mp.DegenerateModesWarning, match="rare labels"):
+        mp.decompose(exposed[:2500], dead[:2500])

@@ -18,6 +18,8 @@ _MODES_EXAMINED = 3
 # records that its profile is sure.
 _FEW_LABELS = 10
 _SURE_COUNT = 500
+# Of two labels, the rarer always makes the mode, and cannot be pooled or dropped.
+_SURE_COUNT_OF_TWO = 50
 # It sits on many rare labels if half of it falls on over 20 labels with under 5 records each.
 _MANY_LABELS = 20
 _SOME_GROUPS = "σ₁ is 1: the labels fall into unconnected groups, which it only tells apart."
@@ -91,13 +93,14 @@ def _few_rare_labels(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -
     n_labels = min(int(np.count_nonzero(side.marginal)) for side in sides)
     n_examined = min(_MODES_EXAMINED, max(1, n_labels // 10))
     for side in sides:
+        sure = _SURE_COUNT if np.count_nonzero(side.marginal) > 2 else _SURE_COUNT_OF_TWO
         for mode, shares in enumerate(side.contributions(slice(n_examined)).T):
             top = np.argpartition(-shares, min(_FEW_LABELS, len(shares)) - 1)[:_FEW_LABELS]
             top = top[np.argsort(-shares[top])]
             running = np.cumsum(shares[top])
             top = top[: np.searchsorted(running, 0.5) + 1]
             mass = side.marginal[top]
-            are_rare = mass.sum() <= SMALL_SHARE and mass.max() * n_records < _SURE_COUNT
+            are_rare = mass.sum() <= SMALL_SHARE and mass.max() * n_records < sure
             if sigma[mode] > 1e-9 and running[-1] >= 0.5 and are_rare:
                 return (
                     f"Mode {mode + 1} sits on a few rare labels of {side.alphabet.name!r}: "
