@@ -129,7 +129,7 @@ def sample_size_of(sample: Sample, total: float, n: SampleSize) -> float:
         warn(
             "The records' weights are uneven, and one sample size for all cells is too optimistic "
             "if they go with x or y, as after raking. Pass the records themselves, as x and y or "
-            "as data=, with weights=.",
+            "as data=, with weights=. If the weights are counts and n= is their sum, all is well.",
             ApproximationWarning,
         )
     return size

@@ -1,7 +1,4 @@
-"""Tell the counts of a table in long form from survey weights.
-
-Weights look like counts if they are whole numbers, and each record has a cell of labels to itself.
-"""
+"""Tell the counts of a table in long form from survey weights."""
 
 import math
 from collections.abc import Sequence
@@ -13,17 +10,48 @@ import pandas as pd
 from ..core.messages import DataWarning, plural, warn
 from .records import AnyRecords, Records
 
+# Longer data is not searched. What Dask holds must be loaded for it.
+_MOST_ROWS, _MOST_LOADED = 2_000_000, 100_000
+# A variable with more different values for each row is a quantity or an identifier.
+_MOST_VALUES_PER_ROW = 0.75
+_FEWEST_CELLS = 4
+
+
+def look_like_counts(weights: np.ndarray, columns: Sequence[Any]) -> bool:
+    """Say whether the weights are whole, and the rows fill the cells as no sample would.
+
+    A long table has one row for each cell or, if it has further variables, the same number.
+    """
+    n_rows = len(weights)
+    if n_rows > _MOST_ROWS or (weights % 1).any() or any(np.shape(c) != (n_rows,) for c in columns):
+        return False
+    codes = [pd.factorize(pd.Series(each), use_na_sentinel=False)[0] for each in columns]
+    sizes = [int(each.max()) + 1 for each in codes]
+    # Among very many cells, sampled records would each have their own too.
+    if max(sizes) > _MOST_VALUES_PER_ROW * n_rows or 2 * math.prod(sizes) > n_rows**2:
+        return False
+    cells = np.zeros(n_rows, np.int64)
+    for each, size in zip(codes, sizes, strict=True):
+        cells = cells * size + each
+    listed, filled = (np.bincount(pd.factorize(each)[0]) for each in (cells, cells[weights > 0]))
+    is_even = len(listed) >= _FEWEST_CELLS and (np.ptp(listed) == 0 or np.ptp(filled) == 0)
+    return bool(filled.max() == 1 or is_even)
+
 
 def are_counts(records: AnyRecords) -> bool:
     """Say whether the weights of these records look like counts."""
-    if not records.is_weighted or records.total % 1:
+    most = _MOST_ROWS if isinstance(records, Records) else _MOST_LOADED
+    if not records.is_weighted or records.total % 1 or len(records) > most:
         return False
-    n_cells = math.prod(len(variable.alphabet) for variable in records.variables)
-    return len(records) <= n_cells and not records.add_up(_are_not_counts)
+    weights, *columns = map(np.concatenate, zip(*records.add_up(_as_arrays), strict=True))
+    return look_like_counts(weights, columns)
 
 
 def are_counts_by_series(weights: np.ndarray, labels: Sequence[np.ndarray]) -> np.ndarray:
-    """Say so of many series. The arrays are over (series, record), and a gap has NaN labels."""
+    """Mark the series that have whole weights, and one record for each combination of labels.
+
+    The arrays are over (series, record), and a gap has NaN labels.
+    """
     codes = np.array(labels)
     in_order = np.take_along_axis(codes, np.lexsort(codes)[None], axis=-1)
     is_repeat = (in_order[..., 1:] == in_order[..., :-1]).all(axis=0)
@@ -40,14 +68,20 @@ def are_distinct_cells(records: Records[Any]) -> bool:
 
 def warn_of_counts(records: Records[Any]) -> None:
     """Warn if what a tool takes for survey weights looks like counts."""
-    if are_counts(records) and np.ptp(records.masses):
-        warn(
-            f"The weights look like counts: they are whole numbers, one for each cell. Here they "
-            f"are survey weights, so the sample is {plural(len(records), 'record')}, not "
-            f"{records.total:,.0f}. Pass counts as a table, or repeat each record.",
-            DataWarning,
-        )
+    if are_counts(records) and (finding := describe_counts(records.masses)):
+        warn(finding, DataWarning)
 
 
-def _are_not_counts(records: Records[Any]) -> int:
-    return int((records.masses % 1).any() or not are_distinct_cells(records))
+def describe_counts(weights: np.ndarray) -> str | None:
+    """Say what is lost if these counts are taken for survey weights. A mask loses nothing."""
+    if not np.ptp(counts := weights[weights > 0]):
+        return None
+    return (
+        f"The weights look like counts of a table in long form, but here they are survey weights, "
+        f"so the sample is {plural(len(counts), 'record')}, not {counts.sum():,.0f}. Repeat each "
+        "row by its count, as in frame.loc[frame.index.repeat(counts)], and leave weights= out."
+    )
+
+
+def _as_arrays(records: Records[Any]) -> list[list[np.ndarray]]:
+    return [[records.masses, *(variable.values for variable in records.variables)]]

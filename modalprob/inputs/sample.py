@@ -42,7 +42,7 @@ class Sample:
         if n is None and self.weighted:
             others = (
                 ", or n='effective' for (Σw)²/Σw². For survey weights it is better to pass the "
-                "records themselves, with weights="
+                "records themselves, with weights=, to a tool that takes them, such as rank_test"
             )
             raise ValueError(
                 f"Inference needs a sample size, and the sum of weights or probabilities, "

@@ -287,6 +287,8 @@ def _measure(
         doubts.check_block(block)
     if arguments.weights is not None:
         doubts.add_totals(x, y, arguments.weights)
+        if permutations or is_ranking:
+            doubts.add_counts(x, y, arguments.weights)
     doubts.warn()
     return result
 

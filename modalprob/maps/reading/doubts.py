@@ -13,6 +13,7 @@ from modalprob_kernels.levels import MOST_LEVELS
 from ...core.containers import as_pandas, is_chunked
 from ...core.messages import ApproximationWarning, DataWarning, listing, warn
 from ...inputs.columns import as_column, name_of, read_weights
+from ...inputs.counts import describe_counts, look_like_counts
 from ...inputs.doubts import RECORDS_PER_NUMBER, describe_total
 from ...inputs.frames import split_weights
 from ...labels.encoding import encode
@@ -56,8 +57,8 @@ def too_many_labels(name: Name) -> str:
     """Say that a variable has more labels than a table may."""
     return (
         f"{name} has more than {MOST_LEVELS} different labels in one series. If it is a quantity, "
-        f"pass {name.format_basis_argument('bins')}, after pd.to_numeric if it is text; if not, "
-        "leave it out or pool its rare labels."
+        f"pass {name.format_basis_argument('bins')}, after pd.to_numeric or pd.to_datetime if it "
+        "is text; if not, leave it out or pool its rare labels."
     )
 
 
@@ -145,6 +146,19 @@ class Doubts:
                     mass = np.bincount(codes + 1, read_weights(weights), len(labels) + 1)[1:]
                     self.add_remark(describe_total(title, labels, mass))
 
+    def add_counts(self, x: Any, y: Any, weights: Any) -> None:
+        """Note weights that look like the counts of a table in long form. Lazy input is skipped."""
+        columns = [x, y]
+        if is_frame(x):
+            by_name, weights = split_weights(x, weights)
+            columns = [*by_name.values(), *[y] * (np.ndim(y) > 0)]
+        if is_chunked(weights, *columns) or np.ndim(weights := as_pandas(weights)) != 1:
+            return
+        with suppress(TypeError, ValueError, NotImplementedError):  # a column that is unusable
+            weights = read_weights(weights)
+            if look_like_counts(weights, [as_pandas(column) for column in columns]):
+                self.add_remark(describe_counts(weights))
+
     def warn(self) -> None:
         """Give one warning, with a line for each kind of finding, if there is any."""
         crowded = [name for name in dict.fromkeys(self.crowded) if name not in self.unusable]
@@ -185,8 +199,8 @@ class Doubts:
             lines.append(
                 f"The series of {_list_pairs(self.autocorrelated)} vary too "
                 "slowly for their length: even with blocks of a sixth of it, p_value is too small "
-                "and noise_floor too low. Remove trends and cycles, or take differences. To "
-                "accept a length, pass block=, which is 1 for independent records."
+                "where there is no link, and may miss one. Remove trends and cycles, or take "
+                "differences. To accept a length, pass block=, which is 1 for independent records."
             )
         if noisy := [p for p in self.noisy if set(p).isdisjoint(crowded) and p not in pairs]:
             lines.append(
@@ -230,6 +244,7 @@ def _describe_crowded(names: list[Name]) -> str:
     return (
         f"{_list(names)} {verb} not floating-point, so each value is taken for a label, and there "
         f"are under {RECORDS_PER_NUMBER} records for each, which inflates σ. If {subject} is a "
-        f"quantity, give it the basis 'bins', as in {arguments}, after pd.to_numeric if it is "
-        "text; if an identifier, leave it out; and otherwise give it the basis 'categorical'."
+        f"quantity, give it the basis 'bins', as in {arguments}, after pd.to_numeric or "
+        "pd.to_datetime if it is text; if an identifier, leave it out; and otherwise give it the "
+        "basis 'categorical'."
     )

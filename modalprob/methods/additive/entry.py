@@ -5,7 +5,9 @@ from typing import Any
 from ...bases.builtin import BasesArgument, BasisArgument
 from ...core.messages import warns_once
 from ...core.types import ColumnOrName, FrameLike
+from ...inputs.counts import warn_of_counts
 from ...inputs.frames import split_weights
+from ...inputs.records import Records
 from ...inputs.variables import Missing
 from .fit import AdditiveFit, AdditiveRecipe, is_linear, weight_of_a_record
 from .inputs import additive_inputs, read_additive, split_target, useful_alphabets, with_alphabets
@@ -92,6 +94,8 @@ def fit_additive(
     records = read_additive(inputs, weights, missing)
     alphabets = useful_alphabets(inputs, records)
     records = with_alphabets(records, alphabets)
+    if isinstance(records, Records) and not weights_are_counts:
+        warn_of_counts(records)
     recipe = AdditiveRecipe(
         names=tuple(name for i, name in enumerate(predictors) if i in alphabets),
         target_name=target_name,

@@ -18,6 +18,7 @@ from ...fit.regions import check_draws
 from ...fit.sides import Side
 from ...fit.transform import features_of
 from ...inference.study import Study
+from ...inputs.counts import are_counts
 from ...inputs.records import AnyRecords, AnySamples
 from ...labels.alphabet import RESERVED_NAMES, Alphabet
 from ...sums.cdm import noise_edge
@@ -170,6 +171,9 @@ class LayersRecipe(Recipe):
         ranks = fit.sides[0].rank, fit.sides[1].rank
         sizes = {i: layer.sample and layer.sample.n_records for i, layer in fit.layers.items()}
         small = [i for i, n in sizes.items() if n and noise_edge(ranks, n) > _MOST_NOISE]
+        if small and records and are_counts(records):
+            sizes = {i: round(layer.total) for i, layer in fit.layers.items()}
+            small = [i for i in small if noise_edge(ranks, fit.layers[i].total) > _MOST_NOISE]
         if small and not any(fit.pooled.regularize):
             warn(
                 f"The layers {listing(labels[small])} of {name!r} are too small for their σ to "

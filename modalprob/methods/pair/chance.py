@@ -6,6 +6,7 @@ import numpy as np
 
 from ...fit.chance import Chance, count_cells
 from ...fit.sides import Side
+from ...inputs.counts import are_counts
 from ...sums.cdm import Cdm
 from ...sums.crosstab import Crosstab
 from .fit import ModesFit
@@ -38,6 +39,8 @@ def chance_of_modes(fit: ModesFit) -> Chance | None:
     n_cells = count_cells([*fit.sides, *controls])
     if fit.crosstab is not None and not controls:
         n_cells = cells_of_table(fit.crosstab)
+    if fit.kept_records is not None and are_counts(fit.kept_records):
+        n_cells = len(fit.kept_records)  # the table may have further variables
     return Chance.of(fit.sample, fit.total, p, q, rank, n_cells=n_cells)
 
 
