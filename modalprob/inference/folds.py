@@ -19,6 +19,7 @@ from ..labels.arrays import labelled
 from ..sums.moments import SampleMoments
 from .design import Design
 from .resampling import check_drawable
+from .trends import without_trends
 
 T = TypeVar("T")
 
@@ -106,10 +107,15 @@ def with_own_bases(records: Records[Any]) -> Records[Any]:
 
 
 def covariances_of_pair(
-    features: Callable[[Records[Any], int], np.ndarray], records: Any
+    features: Callable[[Records[Any], int], np.ndarray],
+    records: Any,
+    trends: Sequence[np.ndarray] = (),
 ) -> list[np.ndarray]:
-    """Return Cov(f), Cov(g) and Cov(f, g), given the `features` of x and y for some records."""
-    moments = records.add_up(partial(_sum_features, features))
+    """Return Cov(f), Cov(g) and Cov(f, g), given the `features` of x and y for some records.
+
+    Any `trends` are columns, over records in memory, that are held fixed.
+    """
+    moments = records.add_up(partial(_sum_features, features, trends))
     if not moments.n:
         raise ValueError("Nothing is left to score: no record is complete and has weight.")
     (ff, fg), (_, gg) = (np.hsplit(half, 2) for half in np.vsplit(moments.products / moments.n, 2))
@@ -129,10 +135,14 @@ def centred_in_new_labels(
 
 
 def _sum_features(
-    features: Callable[[Records[Any], int], np.ndarray], records: Records[Any]
+    features: Callable[[Records[Any], int], np.ndarray],
+    trends: Sequence[np.ndarray],
+    records: Records[Any],
 ) -> SampleMoments:
     rows = np.hstack([features(records, axis) for axis in (0, 1)])
     is_complete = ~is_gap(rows)
     rows, weights = rows[is_complete], records.masses[is_complete]
+    if trends:
+        rows = without_trends(rows, np.hstack(trends)[is_complete], weights)
     rows -= (mean := weights @ rows / (weights.sum() or 1))
     return SampleMoments(weights.sum(), mean, rows.T * weights @ rows)

@@ -18,7 +18,7 @@ from .folds import Scores, score_folds, with_own_bases
 from .labelling import too_few_units
 from .rereading import Reader
 from .resampling import DrawOptions
-from .series import describe_autocorrelation, describe_drift
+from .series import describe_chance_in_folds, describe_memory
 from .study import Study, require_modes
 from .tidy import DrawnEstimate
 
@@ -71,14 +71,17 @@ class Inference(ABC):
         """The option of the recipe that a caller may override: "regularize", "ridge" or none."""
         return None
 
-    def autocorrelation_warning(self, *, in_folds: bool = False) -> str | None:
-        """Give the reason, if the records' memory is longer than their blocks, if any, or folds."""
+    def autocorrelation_warning(self, *, held_out: float | None = None) -> str | None:
+        """Give the reason, if the records' memory is longer than their blocks, if any.
+
+        With a `held_out` correlation, the question is whether that memory could have made it.
+        """
         sampling, records = self.study.sampling, self.study.raw or self.study.counted
         if sampling.kind == "group" or not isinstance(records, Records):
             return None
-        if sampling.kind == "record":
-            return describe_autocorrelation(records, self.first_features)
-        return describe_drift(records, self.first_features, None if in_folds else sampling.block)
+        if sampling.kind == "block" and held_out is not None:
+            return describe_chance_in_folds(records, self.first_features, held_out)
+        return describe_memory(records, self.first_features, sampling.block)
 
     def doubts(self, fit: Any, design: Design) -> list[str]:
         """Return the reasons to distrust the intervals of all modes alike."""
@@ -112,6 +115,10 @@ class Inference(ABC):
         """Make any choice that the fit made from its records again, from those of a fold."""
         return recipe
 
+    def score_fold(self, fit: Any, train: Records[Any], test: Records[Any]) -> Scores:
+        """Score a fold's fit, which was made from `train`."""
+        return self.score(fit, test)
+
     def cross_validate(
         self, changes: list[dict[str, Any]], n_modes: int, n_folds: int, rng: np.random.Generator
     ) -> list[list[Scores]]:
@@ -125,7 +132,7 @@ class Inference(ABC):
             train = with_own_bases(train)
             recipes = [replace(recipe, **c) for c in changes] or [self.tuned(recipe, train, rng)]
             sums = recipe.sums(train)
-            return [self.score(each.solve(sums).calibrated(train), test) for each in recipes]
+            return [self.score_fold(r.solve(sums).calibrated(train), train, test) for r in recipes]
 
         weigh = partial(design.weigh, records)
         return score_folds(design, weigh, score, n_folds, rng, least=self.fewest_in_fold)

@@ -15,18 +15,21 @@ Features = Callable[[Records[Any]], list[np.ndarray]]
 # Two series with this lag-one correlation add a fifth to the variance of their covariance.
 _LEAST_AUTOCORRELATION = 0.3
 # The means of adjacent blocks correlate this much only if the memory is about as long as they are.
-_LEAST_BETWEEN_BLOCKS = 0.6
+_LEAST_BETWEEN_BLOCKS = 0.5
+_STANDARD_ERRORS = 3
 _FEWEST_STEPS = 20
 _DETREND = "Remove trends and cycles, or take differences"
 
 
-def describe_autocorrelation(records: Records[Any], features: Features) -> str | None:
-    """Give the reason for ``block=``, if the records are dated and two `features` have a memory."""
+def describe_memory(records: Records[Any], features: Features, block: int | None) -> str | None:
+    """Give the reason, if two `features` have a longer memory than any `block` allows for."""
+    if block:
+        return _describe_drift(records, features, block)
     if records.origin is None or not records.origin.has_times:
         return None
     if (n_steps := np.count_nonzero(np.bincount(steps := records.origin.steps()))) <= _FEWEST_STEPS:
         return None
-    found = _lag_one_correlations(records, features, steps)
+    found = _lag_one(_slowest_series(records, features, steps))
     if found.min() < max(_LEAST_AUTOCORRELATION, 3 / np.sqrt(n_steps)):
         return None
     return (
@@ -35,18 +38,41 @@ def describe_autocorrelation(records: Records[Any], features: Features) -> str |
     )
 
 
-def describe_drift(
-    records: Records[Any], features: Features, block: int | None = None
+def describe_chance_in_folds(
+    records: Records[Any], features: Features, correlation: float
 ) -> str | None:
-    """Say whether two `features` drift from block to block. By default there are twenty blocks.
+    """Give the reason, if unrelated series could have this correlation in runs that are held out.
 
-    Unrelated series that both drift correlate, even in a run that was held out.
+    Those that both drift do, and those that have few spells, above all at a like pace.
     """
+    if (reason := _describe_drift(records, features, None)) or records.origin is None:
+        return reason
+    series = _slowest_series(records, features, steps := records.origin.steps())
+    if (n_steps := len(np.unique(steps))) <= _FEWEST_STEPS:
+        return None
+    if _lag_one(series).min() < _LEAST_AUTOCORRELATION:
+        return None
+    # Bartlett's formula for the variance of a correlation, summed to the lag that gives the most.
+    spectra = np.abs(np.fft.rfft(series, 2 * series.shape[1])) ** 2
+    shared = np.fft.irfft(spectra)[:, : series.shape[1] // 4].prod(axis=0)
+    n_spells = n_steps / (2 * shared.cumsum().max() / shared[0] - 1)
+    if correlation > (reach := np.tanh(_STANDARD_ERRORS / np.sqrt(n_spells))):
+        return None
+    return (
+        f"the series hold only about {n_spells:.0f} independent spells, in which unrelated ones "
+        f"correlate by up to {reach:.2f}. Test the link with mp.rank_test and block="
+    )
+
+
+def _describe_drift(records: Records[Any], features: Features, block: int | None) -> str | None:
+    """Say whether two `features` drift from block to block. By default there are twenty blocks."""
     if records.origin is None or (span := int(np.ptp(steps := records.origin.steps())) + 1) < 40:
         return None
     blocks = blocks_of(steps, length := block or span // _FEWEST_STEPS)
-    found = _lag_one_correlations(records, features, blocks)
-    if found.min() < max(_LEAST_BETWEEN_BLOCKS, 2.5 / np.sqrt(blocks.max() + 1)):
+    found = _lag_one(_slowest_series(records, features, blocks))
+    # What their covariance gains from the drift goes with the product of the two.
+    least = max(_LEAST_BETWEEN_BLOCKS, 2 / np.sqrt(blocks.max() + 1))
+    if found.clip(0).prod() < least**2:
         return None
     return (
         f"the first features both drift: their means over adjacent runs of {length} steps have the "
@@ -56,12 +82,13 @@ def describe_drift(
     )
 
 
-def _lag_one_correlations(
-    records: Records[Any], features: Features, steps: np.ndarray
-) -> np.ndarray:
-    """Sum each feature by step, and return the two largest correlations, in the features' order."""
+def _slowest_series(records: Records[Any], features: Features, steps: np.ndarray) -> np.ndarray:
+    """Sum each feature by step, and return the two with the most memory, in the features' order."""
     if not fits_dense(4, len(records)):
-        return np.zeros(2)
+        return np.zeros((2, 2))
     series = np.array([np.bincount(steps, each * records.masses) for each in features(records)])
-    found = ratio(np.sum(series[:, 1:] * series[:, :-1], axis=1), np.sum(series**2, axis=1))
-    return found[np.sort(np.argsort(found)[-2:])]
+    return series[np.sort(np.argsort(_lag_one(series))[-2:])]
+
+
+def _lag_one(series: np.ndarray) -> np.ndarray:
+    return ratio(np.sum(series[:, 1:] * series[:, :-1], axis=1), np.sum(series**2, axis=1))

@@ -10,6 +10,7 @@ import xarray as xr
 
 from ..core.containers import index_of_records
 from ..core.messages import plural
+from ..labels.days import as_timeline
 from .features import rows_like
 
 
@@ -31,7 +32,7 @@ class Origin:
 
     @property
     def has_times(self) -> bool:
-        """Whether all records have a date, a duration, or a label on an axis called time."""
+        """Whether all records have a time, such as a date or a year."""
         found = self._times()
         return found is not None and not found[1].hasnans
 
@@ -68,7 +69,6 @@ class Origin:
             indexes = [] if index_of_records(self.template) is None else [self.template.index]
         for axis, index in enumerate(indexes):
             for level in map(index.get_level_values, range(index.nlevels)):
-                is_calendar = isinstance(level, pd.PeriodIndex | xr.CFTimeIndex)
-                if is_calendar or level.dtype.kind in "mM" or level.name == "time":
-                    return axis, level
+                if (times := as_timeline(level)) is not None:
+                    return axis, times
         return None

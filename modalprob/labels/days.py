@@ -1,19 +1,38 @@
 """Dates and durations as numbers of days. Dates count from 1970 in UTC, in any calendar."""
 
+import re
 from datetime import timedelta
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 _MICROSECOND = timedelta(microseconds=1)
 _MICROSECONDS_PER_DAY = 86_400e6
+_ISO_DATE = re.compile(r"\d{4}-\d\d")
 
 
 def are_times(labels: Any) -> bool:
     """Say whether these are dates or durations, which may be in one of cftime's calendars."""
     return labels.dtype.kind in "mM" or _epoch_of(labels) is not None
+
+
+def as_timeline(index: pd.Index) -> pd.Index | None:
+    """Return an index as times, if it is of times, of years, or of dates as ISO text.
+
+    Years and text that repeat are labels, such as those of a panel's waves.
+    """
+    is_calendar = isinstance(index, pd.PeriodIndex | xr.CFTimeIndex)
+    if is_calendar or index.dtype.kind in "mM" or index.name == "time":
+        return index
+    if str(index.name).lower() == "year" and index.dtype.kind in "iuf":
+        return index if index.is_unique else None
+    if len(index) and isinstance(index[0], str) and _ISO_DATE.match(index[0]) and index.is_unique:
+        dates = pd.to_datetime(index, errors="coerce", format="ISO8601", utc=True)
+        return None if dates.hasnans else dates.tz_localize(None)
+    return None
 
 
 def to_days(times: pd.Index) -> np.ndarray:

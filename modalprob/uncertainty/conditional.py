@@ -14,7 +14,7 @@ from ..core.options import check_dense
 from ..inference.design import USUAL_LEVEL, Design
 from ..inference.flips import block_correction
 from ..inference.rarity import Squares, is_thin, rarity_correction
-from ..inference.series import describe_autocorrelation, describe_drift
+from ..inference.series import describe_memory
 from ..inputs.records import Records
 from ..inputs.variables import Variable
 from ..labels.arrays import dataset, scalar
@@ -36,7 +36,7 @@ _RANK_SCALES = rank_scales(0.75)
 
 
 def conditional_test(
-    records: Records[Variable], design: Design, rng: np.random.Generator
+    records: Records[Variable], design: Design, rng: np.random.Generator, block: int | None = None
 ) -> xr.Dataset:
     """Test the first two variables, given the others. Quantities without curves are ranked."""
     if (rows := design.has_weight) is not None:
@@ -69,7 +69,7 @@ def conditional_test(
         p_values.append(products.test_by_layer(x.residuals, y.residuals, controls.layer, factor))
     simes = np.min(np.sort(p_values) * len(p_values) / np.arange(1, len(p_values) + 1))
     if simes <= USUAL_LEVEL:
-        _warn_of_memory(records, design, x.residuals, y.residuals)
+        _warn_of_memory(records, design, block, x.residuals, y.residuals)
     return dataset(
         scalar(simes, "p_value", "p-value of conditional independence"),
         scalar(controls.n_layers, "n_layers", "combinations of the controls' labels"),
@@ -230,14 +230,13 @@ def _warn_of_rough_fit(controls: Adjustment, pair: Sequence[_Features], n_spare:
 
 
 def _warn_of_memory(
-    records: Records[Variable], design: Design, x: np.ndarray, y: np.ndarray
+    records: Records[Variable], design: Design, block: int | None, x: np.ndarray, y: np.ndarray
 ) -> None:
     def first_features(records: Records[Variable]) -> list[np.ndarray]:
         left, _, right = np.linalg.svd(x.T * records.masses @ y, full_matrices=False)
         return [x @ left[:, 0], y @ right[0]]
 
-    describe = describe_drift if design.kind == "block" else describe_autocorrelation
-    if design.kind != "group" and (reason := describe(records, first_features)):
+    if design.kind != "group" and (reason := describe_memory(records, first_features, block)):
         warn(f"The p-value is too small, since {reason}.", ApproximationWarning)
 
 

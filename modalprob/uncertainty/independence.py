@@ -178,7 +178,7 @@ def _test_records_given(
     records, design = read_design(records, sampling)
     check_enough_units(design, USUAL_LEVEL)
     described = sampling.describe(records.is_weighted)
-    return conditional_test(records, design, rng).assign_attrs(described)
+    return conditional_test(records, design, rng, sampling.block).assign_attrs(described)
 
 
 def _test_survey(inference: ModalInference, rng: np.random.Generator) -> xr.Dataset:

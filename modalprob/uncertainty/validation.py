@@ -86,7 +86,8 @@ def cross_validate(
     Warns
     -----
     ApproximationWarning
-        If the records are an autocorrelated series with a time index and no `block`, or drift.
+        If the records are an autocorrelated series with a time index and no `block`, if they
+        drift, or if they have too few independent spells for the correlation to mean much.
 
     Examples
     --------
@@ -111,8 +112,8 @@ def cross_validate(
             scores[0, fold, i, : len(correlation)] = np.nan_to_num(correlation)
             scores[1, fold, i] = np.pad(h_score, (0, k - len(h_score)), "edge")
             r_squared += [] if of_target is None else [of_target]
-    is_claimed = scores[0, ..., 0].mean(axis=0).max() > LEAST_CLAIMED
-    if is_claimed and (reason := inference.autocorrelation_warning(in_folds=True)):
+    best = scores[0, ..., 0].mean(axis=0).max()
+    if best > LEAST_CLAIMED and (reason := inference.autocorrelation_warning(held_out=best)):
         warn(f"The held-out scores may be too high, since {reason}.", ApproximationWarning)
     return _label_scores(scores, r_squared, name, amounts).assign_attrs(inference.study.attrs)
 

@@ -1,10 +1,12 @@
 """Unrelated series that both drift."""
 
+import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import modalprob as mp
 from modalprob.uncertainty import cross_validate
@@ -60,3 +62,66 @@ def test_the_test_of_change_warns_of_spells_but_not_of_seasons(weights):
     layers.change_test(draws=19, block=12)
     x, y = ((rng.random(240) < 0.1 + 0.8 * half).rename(name) for name in "xy")
     mp.decompose(x, y, by=half, weights=weights).change_test(draws=19)
+
+
+def spells(seed, n, memory, n_series=2):
+    return lfilter([1], [1, -memory], np.random.default_rng(seed).normal(size=(n_series, n)))
+
+
+def test_the_test_of_change_warns_of_drift_but_not_of_layers_that_alternate():
+    x, y = (
+        pd.qcut(series[0], 3, labels=False).rename(n)
+        for series, n in [(X.diff(40), "x"), (Y.diff(40), "y")]
+    )
+    by_weekday = mp.decompose(x, y, by=DAYS.day_of_week.to_series(DAYS, "day") % 2, n_modes=1)
+    by_weekday.change_test(draws=19)
+    slow = pd.Series(np.sin(np.arange(240) / 9) > 0, DAYS, name="x")
+    is_late = pd.Series(np.arange(240) >= 120, DAYS, name="late")
+    other = (slow ^ is_late ^ (np.arange(240) % 12 == 0)).rename("y")
+    with pytest.warns(mp.ApproximationWarning, match="both drift"):
+        mp.decompose(slow, other, by=is_late).change_test(draws=19, block=4)
+
+
+def test_the_test_of_change_needs_no_more_memory_for_its_warning():
+    days = pd.date_range("2001", periods=5000)
+    x, y, by = (pd.Series(v, days) for v in np.random.default_rng(0).integers(8, size=(3, 5000)))
+    layers = mp.decompose(x, y, by=by % 2, n_modes=7)
+    expected = layers.change_test(draws=19).p_value
+    with mp.set_options(max_dense_bytes=300_000):
+        assert layers.change_test(draws=19).p_value == expected
+
+
+def test_a_held_out_correlation_that_few_spells_could_make_gets_a_warning():
+    messages = []
+    for seed in range(60):
+        x, y = np.hsplit(spells(seed, 400, 0.95, 4).T, 2)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            scores = cross_validate(mp.cca(x, y, n_modes=1), n_folds=3, block=20)
+        if scores.correlation.item() > 0.2:
+            messages.append(str(caught[0].message) if caught else "")
+        else:
+            assert not caught
+    assert np.mean(["independent spells" in message for message in messages]) > 0.5
+    assert messages.count("") <= 0.05 * 60
+    x, y = np.hsplit(spells(0, 400, 0.9, 4).T, 2)
+    cross_validate(mp.cca(x, x + y / 2, n_modes=1), block=20)
+
+
+@pytest.mark.parametrize(
+    "index", [DAYS.strftime("%Y-%m-%d"), pd.Index(range(1780, 2020), name="Year")]
+)
+def test_years_and_dates_as_text_are_times(index):
+    x, y = X[0].set_axis(index), Y[0].set_axis(index)
+    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+        mp.independence_test(x, y)
+    with pytest.warns(mp.DataWarning, match="does not rise evenly"):
+        mp.dependence(x[::-1], y[::-1], lags=[1])
+    with pytest.warns(mp.ApproximationWarning, match="may be noise"):
+        mp.dependence(pd.DataFrame({"x": x.diff(60), "y": y.diff(60)}), "y")
+
+
+def test_the_years_of_a_panel_are_not_its_steps():
+    x, y = np.random.default_rng(0).normal(size=(2, 240))
+    index = pd.Index(np.tile(np.arange(2000, 2004), 60), name="year")
+    found = mp.independence_test(pd.Series(x, index), pd.Series(y, index), block=10)
+    assert found.p_value == mp.independence_test(x, y, block=10).p_value

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ...core.containers import index_of_records
 from ...core.messages import listing, quote
+from ...labels.days import as_timeline
 
 LAG_DIM = "lag"
 # Months differ by a tenth, and a missing step doubles the distance.
@@ -49,19 +50,21 @@ def index_of_times(*given: Any) -> pd.Index | None:
     """Return the time index of pandas input, unless an xarray input supplies the coordinate."""
     if any(isinstance(data, xr.DataArray | xr.Dataset) for data in given):
         return None
-    return next((i for i in map(index_of_records, given) if isinstance(i, _TIME_INDEXES)), None)
+    found = (as_timeline(index) for index in map(index_of_records, given) if index is not None)
+    return next((times for times in found if times is not None), None)
 
 
 def are_times(index: pd.Index | None) -> bool:
-    """Say whether an index holds dates or durations in order, or is called "time"."""
-    is_time = isinstance(index, (xr.CFTimeIndex, *_TIME_INDEXES))
-    return index is not None and (is_time or index.name == "time") and index.is_monotonic_increasing
+    """Say whether an index holds times in order."""
+    times = None if index is None else as_timeline(index)
+    return times is not None and times.is_monotonic_increasing
 
 
 def describe_uneven_steps(index: pd.Index | None) -> str | None:
     """Describe the first uneven step of the times, where a lag is not a fixed duration."""
     if index is None or len(index) < 2:
         return None
+    index = index if (times := as_timeline(index)) is None else times
     if isinstance(index, (xr.CFTimeIndex, *_TIME_INDEXES)):
         steps = np.diff(index.asi8)
     elif index.dtype.kind in "iuf":

@@ -19,7 +19,7 @@ from ...fit.determined import is_determined, warn_of_determined
 from ...fit.sides import GridSide
 from ...inference.design import Sampling
 from ...inference.folds import LEAST_CLAIMED
-from ...inference.series import describe_drift
+from ...inference.series import describe_chance_in_folds
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, Records
 from ...inputs.samples import is_complete, only_counted
@@ -132,11 +132,13 @@ def _take_some(
 
 
 def check_drift(fit: CCAFit, samples: Records[Field], sampling: Sampling) -> None:
-    """Warn if two series may owe their held-out correlation to trends inside each fold."""
+    """Warn if two series may owe their held-out correlation to trends, or to chance."""
     is_dated = sampling.kind == "record" and samples.origin and samples.origin.has_times
     if fit.held_out is None or fit.held_out[0] < LEAST_CLAIMED or not (is_dated or sampling.block):
         return
-    if reason := describe_drift(only_counted(samples), fit.first_features):
+    if reason := describe_chance_in_folds(
+        only_counted(samples), fit.first_features, fit.held_out[0]
+    ):
         warn(f"The held-out correlation may be too high, since {reason}.", ApproximationWarning)
 
 

@@ -1,6 +1,6 @@
 """Inference for a CCA."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,10 +19,12 @@ from ...inference.folds import Scores, centred_in_new_labels, covariances_of_pai
 from ...inference.modal import ModalInference
 from ...inference.rereading import Reader, pair_and_controls
 from ...inference.tidy import DrawnEstimate
+from ...inference.trends import check_range, trends_of_fold
 from ...inputs.again import read_samples_like, read_samples_on_grids
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, ChunkedRecords, Records
 from ...inputs.samples import complete_samples
+from ...inputs.variables import Variable
 from .controls import ControlColumns
 from .draws import CCALabeller, drawn_field
 from .fit import CCAFit
@@ -64,11 +66,13 @@ class CCAInference(ModalInference):
                 yield DrawnEstimate(quantity, "xy"[axis], labels, values, drawn)
 
     @classmethod
-    def score(cls, fit: CCAFit, records: AnySamples) -> Scores:
+    def score(cls, fit: CCAFit, records: AnySamples, trends: Sequence[np.ndarray] = ()) -> Scores:
         fitted = [side.whitened.T @ side.whitened for side in fit.sides]
-        return Scores.of_pair(
-            fit.sigma, fitted, covariances_of_pair(partial(_held_out_scores, fit), records)
-        )
+        held = covariances_of_pair(partial(_held_out_scores, fit), records, trends)
+        return Scores.of_pair(fit.sigma, fitted, held)
+
+    def score_fold(self, fit: CCAFit, train: Records[Field], test: Records[Field]) -> Scores:
+        return self.score(fit, test, trends_of_fold(_controls(fit, train), _controls(fit, test)))
 
     @classmethod
     def held_out(
@@ -80,6 +84,9 @@ class CCAInference(ModalInference):
         data, sampling = (x, y, given) if fit.controls else (x, y), Sampling(weights)
         samples = CCAReader(fit, "Scoring").read(data, sampling, are_new=True)
         total, unseen = samples.add_up(partial(_weight_and_unseen, fit.recipe.control_columns))
+        if isinstance(samples, Records) and fit.controls:
+            for side, control in zip(fit.controls.effects[0], _controls(fit, samples), strict=True):
+                check_range(side, control.values)
         return cls.score(fit, samples), unseen / total
 
     def expand(self, fit: CCAFit) -> Expansion:
@@ -142,6 +149,11 @@ def _expand_field(fit: CCAFit, axis: int) -> ExpandedVariable:
     # Moments are divided by n, and the covariances of a CCA by n − 1.
     columns = _WhitenedCells(field, np.sqrt(fit.total / (fit.total - 1)))
     return ExpandedVariable(columns, mix, added, is_known)
+
+
+def _controls(fit: CCAFit, samples: Records[Field]) -> list[Variable]:
+    variables = enumerate(fit.recipe.control_variables)
+    return [variable.with_values(samples.variables[2].values[:, i]) for i, variable in variables]
 
 
 def _held_out_scores(fit: CCAFit, samples: Records[Field], axis: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import xarray as xr
 from ...core.deferred import scipy
 from ...core.messages import ApproximationWarning, warn
 from ...inference.design import USUAL_LEVEL
-from ...inference.series import describe_autocorrelation
+from ...inference.series import describe_memory
 from ...inputs.fields import Field
 from ...inputs.records import Records
 from ...inputs.samples import only_counted
@@ -45,7 +45,7 @@ def _check_samples(fit: CCAFit) -> None:
         )
     elif fit.kept_records is not None:
         samples = only_counted(fit.kept_records)
-        if reason := describe_autocorrelation(samples, fit.first_features):
+        if reason := describe_memory(samples, fit.first_features, None):
             warn(
                 f"These p-values are too small, since {reason} in mp.rank_test.",
                 ApproximationWarning,

@@ -13,11 +13,11 @@ import xarray as xr
 from ...core.arrays import batch_counts, ratio
 from ...core.deferred import sparse
 from ...core.messages import ApproximationWarning, warn
-from ...core.options import check_dense
+from ...core.options import check_dense, fits_dense
 from ...inference.chunked import MOST_UNITS
 from ...inference.design import USUAL_LEVEL, Sampling, check_enough_units
 from ...inference.flips import flip
-from ...inference.series import describe_autocorrelation
+from ...inference.series import describe_memory
 from ...inference.study import Study, sample_size_of
 from ...inputs.records import AnyRecords, Records
 from ...inputs.sample import SampleSize
@@ -75,8 +75,10 @@ def run_change_test(
         counts = tables * (sample_size_of(fit.sample, fit.total, n) / fit.total)
         found = change_in_counts(fit, counts, n_draws, rng)
         attrs = {"method": "tables drawn without a three-way interaction"}
-    if sampling.kind == "record":
-        _warn_of_memory(fit, fit.kept_records if study is None else study.raw or study.counted)
+    is_significant = found.p_values.min() <= USUAL_LEVEL
+    if sampling.kind == "record" or (sampling.kind == "block" and is_significant):
+        records = fit.kept_records if study is None else study.raw or study.counted
+        _warn_of_memory(fit, records, sampling.block)
     return dataset(
         scalar(found.p_values[0], "p_value", "p-value of the odds ratios being the same"),
         scalar(found.observed[0], "chi2", "Pearson's χ² of the three-way interaction"),
@@ -84,7 +86,7 @@ def run_change_test(
     ).assign_attrs(attrs)
 
 
-def _warn_of_memory(fit: LayersFit, records: AnyRecords | None) -> None:
+def _warn_of_memory(fit: LayersFit, records: AnyRecords | None, block: int | None) -> None:
     def first_features(records: Records[Any]) -> list[np.ndarray]:
         # The layers' margins may differ, so their means are no memory.
         layer, masses = records.variables[-1].values, records.masses
@@ -92,8 +94,17 @@ def _warn_of_memory(fit: LayersFit, records: AnyRecords | None) -> None:
         totals = np.bincount(layer, masses)
         return [side - ratio(np.bincount(layer, side * masses), totals)[layer] for side in sides]
 
-    if isinstance(records, Records) and (why := describe_autocorrelation(records, first_features)):
+    if not (isinstance(records, Records) and fits_dense(2, len(records), fit.n_modes)):
+        return
+    if (why := describe_memory(records, first_features, block)) and _lie_in_runs(records):
         warn(f"The p-values are too small, since {why}.", ApproximationWarning)
+
+
+def _lie_in_runs(records: Records[Any]) -> bool:
+    """Say whether layers last for several steps. Those that alternate share the same spells."""
+    assert records.origin is not None
+    steps, layers = records.origin.steps(), records.variables[-1].values.astype(np.int64)
+    return bool(np.mean(np.diff(np.unique(layers * (steps.max() + 2) + steps)) == 1) > 0.5)
 
 
 def tables_of(fit: LayersFit) -> np.ndarray:

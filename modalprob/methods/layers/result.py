@@ -184,7 +184,7 @@ class Layers(Result[LayersFit]):
         Warns
         -----
         ApproximationWarning
-            If the records are an autocorrelated series with a time index and no `block`.
+            If the records are an autocorrelated series with a time index and no `block`, or drift.
 
         Examples
         --------

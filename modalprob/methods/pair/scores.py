@@ -10,6 +10,7 @@ from ...core.options import check_dense
 from ...fit.sides import Side
 from ...fit.transform import features_of
 from ...inference.folds import Scores, centred_in_new_labels, covariances_of_pair
+from ...inference.trends import check_range
 from ...inputs.again import missing_like
 from ...inputs.columns import name_of
 from ...inputs.pairs import pair_inputs, read_complete_pairs, read_pair
@@ -28,9 +29,9 @@ def score_table(fit: ModesFit, test: Crosstab) -> Scores:
     return Scores.of_pair(fit.sigma, _fitted_covariances(fit), covariances_under(fit, test))
 
 
-def score_records(fit: ModesFit, records: AnyRecords) -> Scores:
-    """Score modes on records of x, y and any controls."""
-    held = covariances_of_pair(partial(residual_features, fit), records)
+def score_records(fit: ModesFit, records: AnyRecords, trends: Sequence[np.ndarray] = ()) -> Scores:
+    """Score modes on records of x, y and any controls, with any `trends` held fixed."""
+    held = covariances_of_pair(partial(residual_features, fit), records, trends)
     return Scores.of_pair(fit.sigma, _fitted_covariances(fit), held)
 
 
@@ -49,6 +50,9 @@ def score_new_data(fit: ModesFit, x: Any, y: Any, given: Any, weights: Any) -> t
     else:
         records = read_complete_pairs(inputs, weights)
     _require_known_labels(fit, [variable.alphabet for variable in records.variables])
+    if isinstance(records, Records):
+        for control, variable in zip(fit.all_sides[2:], records.variables[2:], strict=True):
+            check_range(control, variable.values)
     return score_records(fit, records), records.add_up(partial(_unseen_weight, fit)) / records.total
 
 

@@ -158,3 +158,9 @@ class TestMemory:
             assert_close(result.block.median(), 25)
         run(x, y, block=25)
         assert (run(x, red_noise(rng, x.shape)).block < 25).mean() > 0.9
+
+
+def test_a_memory_that_the_blocks_nearly_allow_for_gives_no_warning():
+    rng = np.random.default_rng(0)
+    x, y = (red_noise(rng, (1000, 1000), 0.98) for _ in range(2))
+    assert rejected(x, y) < 0.08
