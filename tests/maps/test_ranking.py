@@ -167,7 +167,7 @@ def test_fields_are_scored_cell_by_cell_and_stay_lazy(frame):
 
 
 def test_permutations_raise_the_floor_of_a_persistent_series():
-    walks = pd.DataFrame(np.random.default_rng(0).standard_normal((600, 4)).cumsum(axis=0))
+    walks = pd.DataFrame(np.random.default_rng(0).normal(0.1, 1, (600, 4)).cumsum(axis=0))
     plain = mp.dependence(walks, 0).sortby("variable")
     with pytest.warns(mp.ApproximationWarning, match="vary too slowly"):
         tested = mp.dependence(walks, 0, permutations=99).sortby("variable")

@@ -1,5 +1,7 @@
 """The permutation test of a map keeps its level under weights, gaps and long memory."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -164,3 +166,13 @@ def test_a_memory_that_the_blocks_nearly_allow_for_gives_no_warning():
     rng = np.random.default_rng(0)
     x, y = (red_noise(rng, (1000, 1000), 0.98) for _ in range(2))
     assert rejected(x, y) < 0.08
+
+
+def test_random_walks_seldom_give_a_false_alarm_without_the_warning():
+    rng, n_silent = np.random.default_rng(0), 0
+    for x, y in rng.standard_normal((150, 2, 600)).cumsum(axis=2):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            n_silent += (
+                mp.dependence(x, y, permutations=39, seed=rng).p_value <= 0.05 and not caught
+            )
+    assert n_silent <= 0.07 * 150
