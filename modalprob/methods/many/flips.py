@@ -73,16 +73,23 @@ class ManyFlips(Flips):
                 first_blocks = np.eye(min(n_units, _MOST_BLOCKS), n_units)
                 factors[a, b] *= block_correction(self.products.cross(x, y)(first_blocks))
             if self.design.kind != "record" and n_units <= _FEW_UNITS:
-                factors[a, b] *= self._cost_of_means(x, y)
+                factors[a, b] *= np.sqrt(
+                    1 + self._share_of_means(x, y) / (self.design.n_filled - 1)
+                )
         return factors
 
-    def _cost_of_means(self, x: np.ndarray, y: np.ndarray) -> float:
-        """Make up for one unit, in the part of the products that comes from the units' means."""
+    def _share_of_means(self, x: np.ndarray, y: np.ndarray) -> float:
+        """Return the part of the units' products that their own means make.
+
+        Estimating the overall means costs that part one unit. A series' spells run across its
+        blocks, so there the blocks' means understate it, and all of it counts.
+        """
+        if self.design.kind == "block":
+            return 1.0
         x_sizes, y_sizes = (np.sum((self._means_by_unit @ side) ** 2, axis=1) for side in (x, y))
         of_means = ratio(x_sizes * y_sizes, self.products.weights**2).sum() * self.total**4
         whole = np.sum(self.products.by_unit(x, y) ** 2)
-        share = min(of_means / whole, 1) if whole else 0
-        return float(np.sqrt(1 + share / (self.design.n_filled - 1)))
+        return float(min(of_means / whole, 1)) if whole else 0.0
 
     @cached_property
     def _drawn(self) -> list[np.ndarray]:
