@@ -115,8 +115,8 @@ class Inference(ABC):
         """Make any choice that the fit made from its records again, from those of a fold."""
         return recipe
 
-    def score_fold(self, fit: Any, train: Records[Any], test: Records[Any]) -> Scores:
-        """Score a fold's fit, which was made from `train`."""
+    def score_run(self, fit: Any, train: Records[Any], test: Records[Any]) -> Scores:
+        """Score a fit on a run of a series, of which it was made from the rest, `train`."""
         return self.score(fit, test)
 
     def cross_validate(
@@ -132,7 +132,10 @@ class Inference(ABC):
             train = with_own_bases(train)
             recipes = [replace(recipe, **c) for c in changes] or [self.tuned(recipe, train, rng)]
             sums = recipe.sums(train)
-            return [self.score_fold(r.solve(sums).calibrated(train), train, test) for r in recipes]
+            fits = (each.solve(sums).calibrated(train) for each in recipes)
+            if design.kind == "block":
+                return [self.score_run(fit, train, test) for fit in fits]
+            return [self.score(fit, test) for fit in fits]
 
         weigh = partial(design.weigh, records)
         return score_folds(design, weigh, score, n_folds, rng, least=self.fewest_in_fold)

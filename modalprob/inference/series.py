@@ -72,7 +72,7 @@ def _describe_drift(records: Records[Any], features: Features, block: int | None
     found = _lag_one(_slowest_series(records, features, blocks))
     # What their covariance gains from the drift goes with the product of the two.
     least = max(_LEAST_BETWEEN_BLOCKS, 2 / np.sqrt(blocks.max() + 1))
-    if found.clip(0).prod() < least**2:
+    if found.min() < _LEAST_AUTOCORRELATION or found.prod() < least**2:
         return None
     return (
         f"the first features both drift: their means over adjacent runs of {length} steps have the "

@@ -14,43 +14,54 @@ from ..inputs.variables import Variable
 
 # Half of the fitted records would lie between the quartiles of held-out ones that are like them.
 _LEAST_OVERLAP = 0.05
-_DEGREE, _FEWEST_SPARE = 3, 3
+# A periodic effect is known once the fit has seen so many periods.
+_PERIODS_NEEDED = 1.5
+_DEGREE, _RECORDS_PER_COLUMN = 3, 2
 
 
-def trends_of_fold(train: Sequence[Variable], test: Sequence[Variable]) -> list[np.ndarray]:
-    """Return columns for each control that a fold holds out a whole range of."""
-    trends = []
+def trends_of_run(train: Sequence[Variable], test: Sequence[Variable]) -> list[np.ndarray]:
+    """Return columns for each control of which a run holds out a whole range.
+
+    A run that is too short for their curves gets lines, or nothing.
+    """
+    lines, curves = [], []
     for fitted, held in zip(train, test, strict=True):
-        if not fitted.is_smooth or fitted.values.ndim > 1:
-            continue
-        low, high = np.quantile(held.values, [0.25, 0.75])
-        if (
-            low < high
-            and np.mean((low <= fitted.values) & (fitted.values <= high)) < _LEAST_OVERLAP
-        ):
-            trends.append(dense(fitted.columns.rows(held.values)))
-            if fitted.columns.width > 2:  # a curve is flat beyond the fitted range
-                trends.append(np.vander((held.values - low) / (high - low), _DEGREE + 1))
-    return trends
+        if _is_new_range(fitted, held.values):
+            lines.append(line := (held.values - held.values.mean())[:, None] / np.ptp(held.values))
+            curves.append(dense(fitted.columns.rows(held.values)))
+            if fitted.columns.width > 2:  # the fitted curve may be flat here
+                curves.append(np.vander(line[:, 0], _DEGREE + 1))
+    for columns in filter(None, [curves, lines]):
+        matrix = np.column_stack([np.ones(len(columns[0])), *columns])
+        if len(matrix) > _RECORDS_PER_COLUMN * np.linalg.matrix_rank(matrix):
+            return columns
+    return []
 
 
 def without_trends(rows: np.ndarray, trends: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Regress a constant and the `trends` out. Nothing is left of too few records."""
+    """Regress a constant and the `trends` out."""
     columns, roots = np.column_stack([np.ones(len(rows)), trends]), np.sqrt(weights)[:, None]
-    slopes, _, rank, _ = np.linalg.lstsq(columns * roots, rows * roots)
-    return (rows - columns @ slopes) * (len(rows) - rank >= _FEWEST_SPARE)
+    return rows - columns @ np.linalg.lstsq(columns * roots, rows * roots)[0]
 
 
 def check_range(control: Side, values: np.ndarray) -> None:
-    """Warn if most of a control's values lie where its fitted curve is flat."""
-    if not control.is_smooth or values.ndim > 1 or not len(values := values[~np.isnan(values)]):
+    """Warn if most of a control's values lie outside its fitted range."""
+    if not control.curves or control.period:
         return
-    for half in np.quantile(values, [[0, 0.5], [0.5, 1]]):
-        if half[0] < half[1] and not np.ptp(dense(control.columns.rows(half)), axis=0).any():
-            warn(
-                f"The held-out scores may be too high: most of these records lie outside the "
-                f"fitted range of the control {control.alphabet.name!r}, so a trend among them "
-                "counts as a correlation. Remove it first, or use cross_validate.",
-                ApproximationWarning,
-            )
-            return
+    grid = control.alphabet.numbers()
+    if 2 * np.sum((values < grid.min()) | (values > grid.max())) > np.sum(~np.isnan(values)):
+        warn(
+            f"The held-out scores may be too high: most of these records lie outside the fitted "
+            f"range of the control {control.alphabet.name!r}, so a trend among them counts as a "
+            "correlation. Remove it first, or use cross_validate.",
+            ApproximationWarning,
+        )
+
+
+def _is_new_range(fitted: Variable, values: np.ndarray) -> bool:
+    if not fitted.curves or fitted.values.ndim > 1:
+        return False
+    if (period := fitted.curves.period) and np.ptp(fitted.values) > _PERIODS_NEEDED * period:
+        return False
+    low, high = np.quantile(values, [0.25, 0.75])
+    return low < high and np.mean((low <= fitted.values) & (fitted.values <= high)) < _LEAST_OVERLAP

@@ -15,6 +15,8 @@ _MOST_ROWS, _MOST_LOADED = 2_000_000, 100_000
 # A variable with more different values for each row is a quantity or an identifier.
 _MOST_VALUES_PER_ROW = 0.75
 _FEWEST_CELLS = 4
+# Rows that all differ say little, unless sampled ones would have so many pairs in the same cell.
+_FEWEST_COINCIDENCES = 5
 
 
 def look_like_counts(weights: np.ndarray, columns: Sequence[Any]) -> bool:
@@ -27,8 +29,9 @@ def look_like_counts(weights: np.ndarray, columns: Sequence[Any]) -> bool:
         return False
     codes = [pd.factorize(pd.Series(each), use_na_sentinel=False)[0] for each in columns]
     sizes = [int(each.max()) + 1 for each in codes]
-    # Among very many cells, sampled records would each have their own too.
-    if max(sizes) > _MOST_VALUES_PER_ROW * n_rows or 2 * math.prod(sizes) > n_rows**2:
+    n_cells = math.prod(sizes)
+    is_crowded = n_cells <= max(2 * n_rows, n_rows**2 / (2 * _FEWEST_COINCIDENCES))
+    if not is_crowded or max(sizes) > _MOST_VALUES_PER_ROW * n_rows:
         return False
     cells = np.zeros(n_rows, np.int64)
     for each, size in zip(codes, sizes, strict=True):
@@ -78,8 +81,8 @@ def describe_counts(weights: np.ndarray) -> str | None:
         return None
     return (
         f"The weights look like counts of a table in long form, but here they are survey weights, "
-        f"so the sample is {plural(len(counts), 'record')}, not {counts.sum():,.0f}. Repeat each "
-        "row by its count, as in frame.loc[frame.index.repeat(counts)], and leave weights= out."
+        f"so the sample is {plural(len(counts), 'record')}, not {counts.sum():,.0f}. If they are "
+        "counts, repeat the rows instead, as in frame.loc[frame.index.repeat(counts)]."
     )
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..core.containers import index_of_records
 from ..core.messages import plural
-from ..labels.days import as_timeline
+from ..labels.days import as_timeline, is_timeline
 from .features import rows_like
 
 
@@ -67,8 +67,14 @@ class Origin:
             indexes = [self.template.get_index(dim) for dim in self.template.dims]
         else:
             indexes = [] if index_of_records(self.template) is None else [self.template.index]
-        for axis, index in enumerate(indexes):
-            for level in map(index.get_level_values, range(index.nlevels)):
-                if (times := as_timeline(level)) is not None:
-                    return axis, times
+        levels = [
+            (axis, index.get_level_values(i))
+            for axis, index in enumerate(indexes)
+            for i in range(index.nlevels)
+        ]
+        # Years and text only stand in for a timeline, and only along the first axis.
+        timelines = [(axis, level) for axis, level in levels if is_timeline(level)]
+        for axis, level in timelines or levels:
+            if (timelines or axis == 0) and (times := as_timeline(level)) is not None:
+                return axis, times
         return None

@@ -11,7 +11,7 @@ import xarray as xr
 
 _MICROSECOND = timedelta(microseconds=1)
 _MICROSECONDS_PER_DAY = 86_400e6
-_ISO_DATE = re.compile(r"\d{4}-\d\d")
+_ISO_DATE = re.compile(r"(1[7-9]|2[01])\d\d-\d\d")
 
 
 def are_times(labels: Any) -> bool:
@@ -19,20 +19,25 @@ def are_times(labels: Any) -> bool:
     return labels.dtype.kind in "mM" or _epoch_of(labels) is not None
 
 
+def is_timeline(index: pd.Index) -> bool:
+    """Say whether an index holds dates or durations, or is called "time"."""
+    is_calendar = isinstance(index, pd.PeriodIndex | xr.CFTimeIndex)
+    return is_calendar or index.dtype.kind in "mM" or index.name == "time"
+
+
 def as_timeline(index: pd.Index) -> pd.Index | None:
-    """Return an index as times, if it is of times, of years, or of dates as ISO text.
+    """Return an index as times, if it is a timeline, or holds years or dates as ISO text.
 
     Years and text that repeat are labels, such as those of a panel's waves.
     """
-    is_calendar = isinstance(index, pd.PeriodIndex | xr.CFTimeIndex)
-    if is_calendar or index.dtype.kind in "mM" or index.name == "time":
-        return index
-    if str(index.name).lower() == "year" and index.dtype.kind in "iuf":
-        return index if index.is_unique else None
-    if len(index) and isinstance(index[0], str) and _ISO_DATE.match(index[0]) and index.is_unique:
+    is_text = len(index) and isinstance(index[0], str) and _ISO_DATE.match(index[0])
+    if is_text and index.is_unique:
         dates = pd.to_datetime(index, errors="coerce", format="ISO8601", utc=True)
-        return None if dates.hasnans else dates.tz_localize(None)
-    return None
+        if not dates.hasnans:
+            return dates.tz_localize(None)
+    is_year = str(index.name).lower() == "year" and index.dtype.kind in "iuf"
+    is_dated = is_timeline(index) or (is_year and index.is_unique and not index.hasnans)
+    return index if is_dated else None
 
 
 def to_days(times: pd.Index) -> np.ndarray:

@@ -40,3 +40,15 @@ def test_the_means_of_many_variables_cost_one_of_a_few_groups():
         fit = mp.decompose_many(pd.DataFrame({"x": x, "y": y}), n_modes=1)
         p_values.append(mp.rank_test(fit, n_modes=1, groups=groups, draws=39, seed=rng).p_value)
     assert np.mean(np.array(p_values) <= 0.1) <= 0.1
+
+
+@pytest.mark.filterwarnings("ignore::modalprob.ApproximationWarning")
+def test_groups_without_weight_do_not_hide_that_there_are_few():
+    rng, groups = np.random.default_rng(0), np.arange(50).repeat(40)
+    data = pd.DataFrame(rng.normal(size=(50, 4))[groups] + rng.normal(size=(2000, 4)) / 3)
+
+    def p_value(n):
+        fit = mp.decompose_many(data[:n], bases="linear", weights=groups[:n] < 6, n_modes=1)
+        return mp.rank_test(fit, n_modes=1, groups=groups[:n], draws=9999).p_value.item()
+
+    assert p_value(2000) == pytest.approx(p_value(240), abs=0.025)

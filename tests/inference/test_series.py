@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy.signal import lfilter
 
 import modalprob as mp
@@ -125,3 +126,13 @@ def test_the_years_of_a_panel_are_not_its_steps():
     index = pd.Index(np.tile(np.arange(2000, 2004), 60), name="year")
     found = mp.independence_test(pd.Series(x, index), pd.Series(y, index), block=10)
     assert found.p_value == mp.independence_test(x, y, block=10).p_value
+
+
+@pytest.mark.parametrize("other", [{"year": [2001, 2002]}, {"run": ["2020-01", "2020-02"]}])
+def test_years_and_text_do_not_displace_a_time_axis(other):
+    values = np.random.default_rng(0).normal(size=(2, 2, 240))
+    found = [
+        mp.independence_test(*(xr.DataArray(v, first | {"time": DAYS}) for v in values), block=10)
+        for first in (other, {"site": ["a", "b"]})
+    ]
+    assert found[0].p_value == found[1].p_value

@@ -19,7 +19,7 @@ from ...inference.folds import Scores, centred_in_new_labels, covariances_of_pai
 from ...inference.modal import ModalInference
 from ...inference.rereading import Reader, pair_and_controls
 from ...inference.tidy import DrawnEstimate
-from ...inference.trends import check_range, trends_of_fold
+from ...inference.trends import check_range, trends_of_run
 from ...inputs.again import read_samples_like, read_samples_on_grids
 from ...inputs.fields import Field
 from ...inputs.records import AnySamples, ChunkedRecords, Records
@@ -71,8 +71,8 @@ class CCAInference(ModalInference):
         held = covariances_of_pair(partial(_held_out_scores, fit), records, trends)
         return Scores.of_pair(fit.sigma, fitted, held)
 
-    def score_fold(self, fit: CCAFit, train: Records[Field], test: Records[Field]) -> Scores:
-        return self.score(fit, test, trends_of_fold(_controls(fit, train), _controls(fit, test)))
+    def score_run(self, fit: CCAFit, train: Records[Field], test: Records[Field]) -> Scores:
+        return self.score(fit, test, trends_of_run(_controls(fit, train), _controls(fit, test)))
 
     @classmethod
     def held_out(

@@ -72,10 +72,8 @@ class ManyFlips(Flips):
             if self.design.kind == "block":
                 first_blocks = np.eye(min(n_units, _MOST_BLOCKS), n_units)
                 factors[a, b] *= block_correction(self.products.cross(x, y)(first_blocks))
-            if self.design.kind != "record" and n_units <= _FEW_UNITS:
-                factors[a, b] *= np.sqrt(
-                    1 + self._share_of_means(x, y) / (self.design.n_filled - 1)
-                )
+            if self.design.kind != "record" and (n_filled := self.design.n_filled) <= _FEW_UNITS:
+                factors[a, b] *= np.sqrt(1 + self._share_of_means(x, y) / (n_filled - 1))
         return factors
 
     def _share_of_means(self, x: np.ndarray, y: np.ndarray) -> float:

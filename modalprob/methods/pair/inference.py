@@ -20,7 +20,7 @@ from ...inference.modal import MOST_TESTED_MODES, ModalInference
 from ...inference.resampling import DrawOptions
 from ...inference.study import Study
 from ...inference.tidy import DrawnEstimate
-from ...inference.trends import trends_of_fold
+from ...inference.trends import trends_of_run
 from ...inputs.records import Records
 from ...inputs.variables import Variable
 from ...solvers.solve import Settings
@@ -60,8 +60,8 @@ class PairInference(ModalInference):
         is_smooth = study.table is None and all(v.is_smooth for v in study.records.variables[:2])
         return None if is_smooth or study.recipe.has_known_marginals else "regularize"
 
-    def score_fold(self, fit: ModesFit, train: Records[Any], test: Records[Any]) -> Scores:
-        return score_records(fit, test, trends_of_fold(train.variables[2:], test.variables[2:]))
+    def score_run(self, fit: ModesFit, train: Records[Any], test: Records[Any]) -> Scores:
+        return score_records(fit, test, trends_of_run(train.variables[2:], test.variables[2:]))
 
     def first_features(self, records: Records[Variable]) -> list[np.ndarray]:
         fit = self.study.fit(1)
