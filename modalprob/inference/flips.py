@@ -129,28 +129,6 @@ class Flips(Null):
             of_records = Squares(*(np.sum(self._squared_moments @ side * side) for side in sides))
         return rarity_correction(self.products.by_unit(x, y) / self.total, of_units, of_records)
 
-    def leverage_correction(self, n_further: int) -> np.ndarray:
-        """Return each unit's leverage correction.
-
-        It is for the regression on the fit's controls, and on `n_further` more features.
-        """
-        n_units = self.design.counts.sum()
-        # A heavy unit loses the most, and among many features it sets the norm nearly alone.
-        left = 1 - n_further * self.products.weights / self.total - self._leverages
-        return np.maximum(left, max((1 - n_further / n_units) / 4, 1 / n_units)) ** -0.5
-
-    @cached_property
-    def _leverages(self) -> np.ndarray | float:
-        """The share of each unit's spread that the fit's controls take up."""
-        constant, controls = np.eye(self.expansion.width, 1), self.expansion.controls
-        if not controls.size:
-            return 0.0
-        centred = controls - constant * (self.moments[0] @ controls)
-        sums = self.products.by_unit(constant, centred)[:, 0]
-        of_means = ratio(np.sum(sums**2, axis=1), self.products.weights * self.total)
-        # A control that is even within each unit, as the season is, still costs every record.
-        return np.maximum(of_means, controls.shape[1] / self.study.n)
-
     @cached_property
     def _means_by_unit(self) -> np.ndarray:
         """Each unit's part in the mean of every column."""
@@ -222,6 +200,28 @@ class PairFlips(Flips):
             return spectral_norms(cross(signs * scale))
 
         return flip(self.design, norms, batches, self.rng, centred=centred)
+
+    def leverage_correction(self, n_further: int) -> np.ndarray:
+        """Return each unit's leverage correction.
+
+        It is for the regression on the fit's controls, and on `n_further` more features.
+        """
+        n_units = self.design.counts.sum()
+        # A heavy unit loses the most, and among many features it sets the norm nearly alone.
+        left = 1 - n_further * self.products.weights / self.total - self._leverages
+        return np.maximum(left, max((1 - n_further / n_units) / 4, 1 / n_units)) ** -0.5
+
+    @cached_property
+    def _leverages(self) -> np.ndarray | float:
+        """The share of each unit's spread that the fit's controls take up."""
+        constant, controls = np.eye(self.expansion.width, 1), self.expansion.controls
+        if not controls.size:
+            return 0.0
+        centred = controls - constant * (self.moments[0] @ controls)
+        sums = self.products.by_unit(constant, centred)[:, 0]
+        of_means = ratio(np.sum(sums**2, axis=1), self.products.weights * self.total)
+        # A control that is even within each unit, as the season is, still costs every record.
+        return np.maximum(of_means, controls.shape[1] / self.study.n)
 
     @cached_property
     def centred_features(self) -> list[np.ndarray]:
