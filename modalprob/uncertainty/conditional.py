@@ -36,7 +36,7 @@ _RANK_SCALES = rank_scales(0.75)
 
 
 def conditional_test(
-    records: Records[Variable], design: Design, rng: np.random.Generator, block: int | None = None
+    records: Records[Variable], design: Design, rng: np.random.Generator, block: int | None
 ) -> xr.Dataset:
     """Test the first two variables, given the others. Quantities without curves are ranked."""
     if (rows := design.has_weight) is not None:

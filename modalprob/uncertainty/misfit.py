@@ -28,7 +28,7 @@ def check_fit_of_controls(study: Study, level: float) -> None:
         records, p_value = replace(study.records, variables=raw), 1.0
         with suppress(ValueError):  # the finer fit leaves nothing to test
             p_value = conditional_test(
-                records, study.design, np.random.default_rng(0)
+                records, study.design, np.random.default_rng(0), study.sampling.block
             ).p_value.item()
         if p_value <= level:
             return

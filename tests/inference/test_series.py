@@ -136,3 +136,10 @@ def test_years_and_text_do_not_displace_a_time_axis(other):
         for first in (other, {"site": ["a", "b"]})
     ]
     assert found[0].p_value == found[1].p_value
+
+
+def test_the_check_of_the_controls_does_not_ask_for_a_block_that_was_given():
+    days = pd.date_range("2001", periods=600)
+    x, noise, control = (pd.Series(values, days) for values in spells(0, 600, 0.6, 3))
+    fit = mp.decompose(x, x + noise, given=control, n_modes=1)
+    assert mp.rank_test(fit, block=20, n_modes=1, draws=39).p_value <= 0.05
