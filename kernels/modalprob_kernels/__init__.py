@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
     from . import (  # noqa: F401
         additive,
         basis,
+        batches,
         birch,
         burt,
         cdm,

@@ -149,7 +149,8 @@ class SideInformation:
     Parameters
     ----------
     matrix : DataFrame, DataArray, Dataset, Series or array
-        A row of numbers for each label, matched by label. Labels that have a row and no records
+        A row for each label, matched by label. A column of text or categories stands for the
+        indicators of its levels, such as ``"soil[peat]"``. Labels that have a row and no records
         get features too. ``transform`` takes their labels, or a DataFrame of new rows.
     """
 

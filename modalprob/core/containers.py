@@ -1,5 +1,6 @@
 """Bring any container into a form that the reader knows: NumPy, pandas, xarray or Dask."""
 
+import sys
 from importlib.util import find_spec
 from typing import Any
 
@@ -33,6 +34,11 @@ def is_dask_frame(data: Any) -> bool:
     return _library_of(data) == "dask" and hasattr(data, "divisions")
 
 
+def is_anndata(data: Any) -> bool:
+    """Say whether this is an AnnData, without importing that package."""
+    return isinstance(data, getattr(sys.modules.get("anndata"), "AnnData", ()))
+
+
 def as_pandas(data: Any) -> Any:
     """Do as `as_known`, and load a Dask DataFrame or Series, which NumPy would strip of labels."""
     return data.compute() if is_dask_frame(data) else as_known(data)
@@ -52,6 +58,11 @@ def as_known(data: Any, *, keeps_views: bool = False) -> Any:
     is_labelled = isinstance(data, xr.DataArray | pd.DataFrame | pd.Series)
     if is_labelled or _library_of(data) in _KNOWN_LIBRARIES:
         return data
+    if is_anndata(data):  # NumPy would take it apart cell by cell, without end
+        raise TypeError(
+            "An AnnData is read as a table of counts, as in mp.decompose(adata), and cannot stand "
+            "here. Pass a column of adata.obs, or adata.to_df() for its values."
+        )
     import narwhals.stable.v2 as nw
 
     if _library_of(data) == "pyarrow":  # narwhals takes only the chunked forms

@@ -35,12 +35,20 @@ class SparseMatrix(Protocol):
         """Return the non-zero cells."""
 
 
+class Annotated(Protocol):
+    """An AnnData."""
+
+    @property
+    def obs_names(self) -> Any:
+        """The labels of the rows."""
+
+
 # A value for each record. A list or a tuple will do.
 ColumnLike: TypeAlias = SupportsArray | ExtensionArray | Collection[Any]
 # Several variables of the same records: a frame, a Dataset, a dict of columns, or a matrix.
 FrameLike: TypeAlias = HasColumns | Mapping[Any, Any] | SupportsArray
 # A two-way table of counts, weights or probabilities.
-TableLike: TypeAlias = ColumnLike | HasColumns | SparseMatrix
+TableLike: TypeAlias = ColumnLike | HasColumns | SparseMatrix | Annotated
 # Samples of a vector variable: a DataArray or Dataset, or anything with a row for each sample.
 FieldLike: TypeAlias = ColumnLike | FrameLike
 # A value for each record, or the name of the column or coordinate that holds them.

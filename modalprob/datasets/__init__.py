@@ -1,5 +1,6 @@
 """Public data sets, each with its source in ``attrs``. The three large ones are downloaded."""
 
+from ._counts import dune, pbmc, varespec
 from ._downloads import mnist, movielens, uk_temperature
 from ._frames import ames, anes96, gss
 from ._records import airquality, austen, austen_pairs, life_cycle_savings, linnerud, penguins
@@ -21,6 +22,7 @@ __all__ = [
     "austen_pairs",
     "caith",
     "children",
+    "dune",
     "gss",
     "hair_eye",
     "housetasks",
@@ -31,6 +33,8 @@ __all__ = [
     "mobility",
     "movielens",
     "occupational_status",
+    "pbmc",
     "penguins",
     "uk_temperature",
+    "varespec",
 ]

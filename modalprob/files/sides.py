@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..bases.columns import Columns, LinearColumns
 from ..bases.curves import BSplines, CustomCurves
 from ..bases.protocol import FittedBasis
 from ..fit.sides import Formula, Side
-from ..labels.alphabet import Alphabet
+from ..inputs.side_information import SideColumns, levels_of
 from ..labels.codec import decode_labels, encode_labels
 from ..labels.days import are_times
 from . import storage
@@ -59,7 +60,11 @@ def side_groups(key: str, side: Side) -> storage.Groups:
     group = group.assign(coef=(("column", "mode"), coef), centre=("column", centre))
     if (names := side.side_columns) is not None:
         group = group.assign(encode_labels(names.labels, "column", names.name))
-        return {key: group.assign_attrs(basis="side information", column_name=names.name)}
+        group.attrs |= {"basis": "side information", "column_name": names.name}
+        return {key: group} | {
+            f"{key}_levels_{i}": alphabet_group(levels).assign_attrs({storage.NEEDS_FORMAT: 3})
+            for i, levels in enumerate(levels_of(names))
+        }
     if are_times(side.alphabet.labels):  # earlier readers would take the days for numbers
         group.attrs[storage.NEEDS_FORMAT] = 2
     if isinstance(basis, BSplines):
@@ -89,7 +94,10 @@ def _array_names(key: str) -> tuple[str, str]:
 def _read_basis(groups: storage.Groups, key: str, trusted: Trusted) -> Columns:
     group = groups[key]
     if group.attrs["basis"] == "side information":
-        return LinearColumns(Alphabet(group.attrs["column_name"], decode_labels(group, "column")))
+        keys = takewhile(groups.__contains__, (f"{key}_levels_{i}" for i in count()))
+        levels = tuple(read_alphabet(groups[own]) for own in keys)
+        name, labels = group.attrs["column_name"], decode_labels(group, "column")
+        return LinearColumns(SideColumns(name, labels, levels=levels))
     if group.attrs["basis"] != "custom":
         return BSplines.from_dataset(group)
     name = group.attrs["basis_class"]

@@ -13,7 +13,7 @@ from ..labels.codec import label_format
 from .integrity import add_checksum, copy_permissions, verify_checksum
 
 # The newest format that this release reads. A file gets the oldest that can hold it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The attribute by which a group says that readers of older formats would misread it.
 NEEDS_FORMAT = "modalprob_needs_format"
 ROOT = ""

@@ -17,6 +17,7 @@ from ..core.messages import listing
 from ..core.options import check_dense
 from ..inputs.controls import UNNAMED, control_columns, is_coordinate
 from ..inputs.variables import NO_CODES, Variable
+from ..solvers.linear_maps import LabelMap, Updated
 from ..solvers.regression import Regression
 from ..solvers.whitening import inverse_root
 from ..sums.burt import Burt
@@ -25,7 +26,7 @@ from .transform import Unseen, features_of, subtract_by_record, sum_of_features
 
 # A feature of which the controls leave less than this share of the variance is determined by them.
 DETERMINED = 1e-9
-_FEWER = "Use fewer controls, or pool their rare labels"
+FEWER_CONTROLS = "Use fewer controls, or pool their rare labels"
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ class Regressors(NamedTuple):
     def in_burt(cls, burt: Burt, names: tuple[Hashable, ...]) -> Regressors:
         """Whiten the variables that follow x and y."""
         columns = _after_the_pair(burt)
-        check_dense("The controls", (4, len(columns), len(columns)), _FEWER)
+        check_dense("The controls", (4, len(columns), len(columns)), FEWER_CONTROLS)
         means = burt.sums[columns] / burt.total
         covariance = burt.moments[columns][:, columns].toarray() - np.outer(means, means)
         return cls.of(names, burt.variables[2:], means, covariance)
@@ -132,7 +133,7 @@ class Regressors(NamedTuple):
     def regress(self, burt: Burt, position: int) -> Regression:
         """Regress the columns of x or y on the controls. Their moments stay sparse."""
         moments = burt.moments[burt.columns[position]]
-        check_dense("The controls", (3, moments.shape[0], self.whitener.shape[1]), _FEWER)
+        check_dense("The controls", (3, moments.shape[0], self.whitener.shape[1]), FEWER_CONTROLS)
         products = moments[:, _after_the_pair(burt)] @ self.whitener
         means = np.outer(burt.marginal(position), self.means @ self.whitener)
         return Regression(self.whitener, products - means)
@@ -172,8 +173,21 @@ class Remainder(NamedTuple):
 
     def whiten(self, rows: np.ndarray) -> np.ndarray:
         """Stretch coordinates, which run down `rows`, so that what is left has unit variance."""
-        stretch = ratio(np.ones_like(self.shares), np.sqrt(self.shares))
-        return rows + self.axes * (stretch - 1) @ (self.axes.T @ rows)
+        return rows + self._stretches @ (self.axes.T @ rows)
+
+    def unwhiten(self, rows: np.ndarray) -> np.ndarray:
+        """Undo `whiten`."""
+        return rows + self.axes * (np.sqrt(self.shares) - 1) @ (self.axes.T @ rows)
+
+    def whiten_map(self, matrix: LabelMap, axis: int) -> LabelMap:
+        """Whiten the rows (axis 0) or the columns of a matrix, without forming it."""
+        if axis == 0:
+            return Updated(matrix, self._stretches, matrix.backward(self.axes))
+        return Updated(matrix, matrix.forward(self.axes), self._stretches)
+
+    @property
+    def _stretches(self) -> np.ndarray:
+        return self.axes * (ratio(np.ones_like(self.shares), np.sqrt(self.shares)) - 1)
 
 
 def refuse_determined(name: str, controls: Sequence[Hashable]) -> None:

@@ -49,6 +49,8 @@ class Recipe(ABC):
     # Without n_modes, all modes are kept up to the first number; past it, the second number.
     default_modes: ClassVar[tuple[int, int]] = 99, 16
     has_known_marginals: ClassVar[bool] = False
+    # Whether it is for a table whose rows, and not whose counts, were sampled.
+    has_sampled_rows: ClassVar[bool] = False
     # The options that a file stores with the recipe: integers, and arrays for each of x and y.
     saved_counts: ClassVar[tuple[str, ...]] = ("n_modes",)
     saved_arrays: ClassVar[tuple[str, ...]] = ()
@@ -168,9 +170,11 @@ class Fit(Generic[S]):
     def require_no_controls(self, what: str) -> None:
         """Raise if the fit has controls."""
         if self.controls is not None:
+            options = ["given="] * bool(self.recipe.given)
+            options += ["batch="] * (len(self.controls.names) > len(self.recipe.given))
             raise ValueError(
                 f"{what} needs modes without controls, but these hold "
-                f"{listing(self.controls.names)} fixed. Fit again without given=."
+                f"{listing(self.controls.names)} fixed. Fit again without {' and '.join(options)}."
             )
 
     def __getstate__(self) -> dict[str, Any]:

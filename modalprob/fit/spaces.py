@@ -87,6 +87,14 @@ class Space:
         cells = 1 / self.root[self.support, 0], (self.support, np.arange(len(self.support)))
         return sparse.csr_array(cells, (len(self.marginal), len(self.support)))
 
+    def on_labels(self) -> np.ndarray:
+        """Return √Q·f for each feature of side information, at the labels that have mass."""
+        return (self.root * self.mix)[self.support]
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Extend values on the labels that have mass, with zeros for the others."""
+        return np.bincount(self.support, values, len(self.alphabet))
+
     def tabulate(self, vectors: np.ndarray) -> np.ndarray:
         """Return the features that have these coordinates, at each label or grid point.
 

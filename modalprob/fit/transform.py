@@ -15,10 +15,11 @@ from ..core.options import check_dense
 from ..core.types import FieldLike
 from ..inputs.chunks import lazy_features
 from ..inputs.columns import as_column, read_quantities_like
-from ..inputs.features import Rows, frame_of, read_like, rows_like
+from ..inputs.features import Rows, frame_of, rows_like
 from ..inputs.fields import read_on_grid, stack_fitted_variables
 from ..inputs.frames import columns_of
 from ..inputs.layout import Layout, check_alignment
+from ..inputs.side_information import read_new_rows
 from ..labels.alphabet import Alphabet, check_mode_is_free, mode_axis
 from ..labels.arrays import by_mode, coordinates
 from ..labels.encoding import UNSEEN, Values, positions_in
@@ -41,7 +42,7 @@ def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None
     check_choice("unseen", unseen, get_args(Unseen))
     like = xr.DataArray(np.ones(side.features.shape[1]), dims="mode") if like is None else like
     task = partial(_features_of, side, unseen, like)
-    if is_chunked(data) and not _holds_side_information(data, side):
+    if is_chunked(data) and not holds_side_information(data, side):
         return lazy_features(task, {"data": data}, like)
     return task({"data": as_pandas(data)})
 
@@ -49,8 +50,8 @@ def features_of(data: Any, side: Side, unseen: Unseen, like: xr.DataArray | None
 def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> xr.DataArray:
     data = given["data"]
     alphabet, formula, n_modes = side.alphabet, side.formula, side.features.shape[1]
-    if formula and side.side_columns and _holds_side_information(data, side):
-        new = read_like(data, side.side_columns, "The side information")
+    if formula and side.side_columns and holds_side_information(data, side):
+        new = read_new_rows(data, side.side_columns)
         rows, features = new.rows, formula.apply(new.values)
     else:
         values, shape = as_column(alphabet.wrap_tuple_label(data), alphabet.name)
@@ -184,7 +185,8 @@ def _field_features(
     return by_record(centred @ weights, rows, like)
 
 
-def _holds_side_information(data: Any, side: Side) -> bool:
+def holds_side_information(data: Any, side: Side) -> bool:
+    """Say whether `data` has new rows of a variable's side information, and not its labels."""
     if side.side_columns is None:
         return False
     is_frame = isinstance(data, xr.Dataset) or isinstance(getattr(data, "columns", 0), pd.Index)

@@ -31,6 +31,8 @@ FLOOR_QUANTILE, FLOOR_DRAWS = 0.9, 40
 _MOST_UNIT_CELLS = 2**23
 # Draws come this many at a time, so that a test can stop once it has failed.
 DRAWS_PER_STEP = 32
+# Once this many simulated σ pass the observed one, its p-value is known to about a quarter.
+_ENOUGH_HITS = 16
 # A correlation r widens the flips by up to √(1 + r²), which matters past these values.
 _STRONG_LINK, _CLEARLY_WIDER = 0.5, 1.1
 # The flips of fewer blocks than this may understate the noise floor, by up to this factor.
@@ -59,6 +61,29 @@ class Null(ABC):
     @abstractmethod
     def noise_floor(self) -> float:
         """Return the strength that the first mode of noise passes one time in ten."""
+
+    def doubt(self, n_real: int) -> str | None:
+        """Give any reason why the fit's first modes may not be the `n_real` that were found."""
+        return None
+
+
+def sequential_p_value(
+    exceedances: Iterable[np.ndarray],
+    n_draws: int,
+    level: float,
+    step: Callable[[], None] = lambda: None,
+    *,
+    stops_early: bool = True,
+) -> float:
+    """Return Besag and Clifford's p-value, which stops drawing once the test has clearly failed."""
+    enough = max(_ENOUGH_HITS, int(np.ceil(level * (n_draws + 1))))
+    exceeds = np.zeros(0, bool)
+    for batch in exceedances:
+        exceeds = np.append(exceeds, batch)
+        step()
+        if stops_early and exceeds.sum() >= enough:
+            return enough / (np.flatnonzero(exceeds)[enough - 1] + 1)
+    return (exceeds.sum() + 1) / (n_draws + 1)
 
 
 def flip(

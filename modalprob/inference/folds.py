@@ -29,7 +29,7 @@ _NO_MODE = 1e-10
 LEAST_CLAIMED = 0.2
 NEEDS_COUNTS = (
     "Cross-validation needs records, or a table of whole counts. For a weighted fit, pass its "
-    "records as data=, with weights=."
+    "records as data=, with weights=. If a table's rows are samples, name them with groups=."
 )
 
 

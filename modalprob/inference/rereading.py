@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..core.containers import as_known, is_chunked
+from ..core.containers import as_known, is_anndata, is_chunked
 from ..core.messages import DataWarning, byte_size, quietly, warn
 from ..fit.pipeline import Fit, Recipe
 from ..fit.sides import Side
@@ -53,6 +53,10 @@ class Reader(ABC, Generic[F]):
         """Return the records or the table that the fit has kept, or None."""
         return self.fit.kept_records
 
+    def other_remedy(self) -> str:
+        """Give any further sentence, after a space, for a fit that lacks its records."""
+        return ""
+
     def frame_in(self, data: Any) -> Any:
         """Return the part of `data` whose columns the design may name, or None."""
         return None if isinstance(data, tuple) else data
@@ -83,7 +87,7 @@ class Reader(ABC, Generic[F]):
                     f"{self.what} needs the records of this fit, which does not have them: it was "
                     "loaded or pickled, was made from sums, from Dask or from a stream, or had too "
                     "many to keep (a million for a table or layers, or else "
-                    f"{byte_size(MOST_BYTES_KEPT)}). Pass them as data=."
+                    f"{byte_size(MOST_BYTES_KEPT)}). Pass them as data=.{self.other_remedy()}"
                 )
             return self._study_of(source, sampling, n)
         lacks_weights = self.fit.is_weighted and sampling.weights is None
@@ -162,7 +166,7 @@ def pair_and_controls(fit: Fit[Any], data: Any) -> tuple[Any, Any, dict[Hashable
 def _as_data(data: Any) -> Any:
     """Make a tuple of a list of two columns."""
     is_pair = isinstance(data, list) and len(data) == 2 and not isinstance(data[0], list)
-    return tuple(data) if is_pair else as_known(data)
+    return tuple(data) if is_pair else data if is_anndata(data) else as_known(data)
 
 
 def _with_columns_named(sampling: Sampling, frame: Any) -> Sampling:

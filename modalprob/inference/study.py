@@ -18,6 +18,7 @@ from ..inputs.samples import complete_samples
 from ..sums.crosstab import Crosstab, count_records
 from .chunked import UnitTask, sum_chunks_by_unit
 from .design import Design, Sampling, read_design
+from .sampled_rows import describe_choices, read_row_design, sampled_axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Study:
     A table stands for its own records, and has no `raw` ones. Those in Dask are followed by their
     groups and strata, and have no `known_design` until they have been summed. `fitted` is the
     fit that the user gave, if any, and `counted` has any records that the table was made from.
+    If a table's labels on a `sampled_axis` were sampled whole, they are the design's records.
     """
 
     recipe: Recipe
@@ -37,17 +39,13 @@ class Study:
     known_design: Design | None = None
     fitted: Any = None
     counted: Any = None
+    sampled_axis: int | None = None
 
     @classmethod
     def of(cls, recipe: Recipe, source: Any, sampling: Sampling, n: SampleSize = None) -> Study:
         """Attach a design to a table, or to records."""
         if isinstance(source, Crosstab):
-            if sampling.given:
-                raise TypeError(
-                    f"{' and '.join(f'{name}=' for name in sampling.given)} can only be used with "
-                    "records, which a table does not tell apart."
-                )
-            return cls(recipe, sampling, sample_size_of(source.sample, source.total, n), source)
+            return cls._of_table(recipe, source, sampling, n)
         if n is not None:
             raise TypeError("n= is for a table. Records are their own sample.")
         records, design, is_counted = source, None, recipe.needs_only_table(source)
@@ -63,6 +61,24 @@ class Study:
         size = records.sample.size(records.total, "effective")
         study = cls(recipe, sampling, size, None, records, design)
         return replace(study, table=count_records(study.records)) if is_counted else study
+
+    @classmethod
+    def _of_table(cls, recipe: Recipe, table: Crosstab, sampling: Sampling, n: SampleSize) -> Study:
+        if recipe.has_sampled_rows and sampling.groups is None:
+            sampling = sampling._replace(groups=table.dims[0])
+        if (axis := sampled_axis(table, sampling)) is not None:
+            if n is not None:
+                raise TypeError(
+                    "n= is not needed when a table's rows are the groups. Leave it out."
+                )
+            design = read_row_design(table, axis, sampling)
+            return cls(recipe, sampling, len(design), table, known_design=design, sampled_axis=axis)
+        if sampling.given:
+            raise TypeError(
+                f"{' and '.join(f'{name}=' for name in sampling.given)} can only be used with "
+                f"records, which a table does not tell apart. {describe_choices(table)}"
+            )
+        return cls(recipe, sampling, sample_size_of(table.sample, table.total, n), table)
 
     @property
     def is_chunked(self) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..bases.builtin import SideInformation
 from ..core.arguments import as_list
 from ..core.containers import as_pandas, index_of_records
 from ..core.messages import listing, quote
@@ -208,19 +207,3 @@ def _from_dataarray(data: xr.DataArray, role: str, dim: Dims) -> Features:
 
 def _lone(name: Hashable) -> Alphabet | None:
     return None if name is None else Alphabet("feature", pd.Index([name], tupleize_cols=False))
-
-
-def read_side_information(
-    basis: SideInformation, alphabet: Alphabet, mass: np.ndarray
-) -> tuple[Alphabet, Alphabet, np.ndarray]:
-    """Return the alphabet, with the labels that only `basis` has; its columns; and its rows.
-
-    A label that has no `mass` may lack a row, and then has NaN.
-    """
-    role = "The side information"
-    has_dim = alphabet.name in getattr(basis.matrix, "dims", ())
-    known = read_features(basis.matrix, role, alphabet.name if has_dim else None)
-    if (labels := known.row_axis[1]) is not None:
-        alphabet = alphabet.extended(labels[~np.isnan(known.values).any(axis=1)])
-    on_support(known, alphabet, np.pad(mass, (0, len(alphabet) - len(mass))), role)
-    return alphabet, known.columns, np.array(by_label(known, alphabet, role))

@@ -1,13 +1,11 @@
 """The main entry point: records or a table to modes."""
 
-from dataclasses import replace
 from typing import TypedDict, Unpack, overload
 
 from ..bases.builtin import BasesArgument, BasisArgument, as_basis
 from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair
 from ..core.messages import warns_once
 from ..core.types import ColumnLike, ControlsLike, TableLike
-from ..inputs.controls import named_controls
 from ..inputs.variables import Missing
 from ..solvers.solve import Settings, Solver
 from ..sums.pruning import Rare
@@ -24,6 +22,7 @@ class _DecomposeOptions(TypedDict, total=False):
     n_modes: int | None
     given: ControlsLike | None
     given_basis: BasesArgument
+    batch: ColumnLike | str | None
     regularize: NumberOrPair
     min_count: NumberOrPair
     rare: Rare
@@ -67,6 +66,7 @@ def decompose(
     n_modes: int | None = None,
     given: ControlsLike | None = None,
     given_basis: BasesArgument = None,
+    batch: ColumnLike | str | None = None,
     by: ColumnLike | str | None = None,
     regularize: NumberOrPair = 0.0,
     min_count: NumberOrPair = 0,
@@ -101,12 +101,18 @@ def decompose(
         By default, all modes if either variable has at most 100 labels, and otherwise 16. With
         a smooth variable or side information, all modes up to 100.
     given : values, frame, str or list of str, optional
-        For records: controls to hold fixed. Text names a coordinate of x or y, such as
-        ``"time.month"``. The result has the partial modes, which are those of what the controls,
-        entering additively, leave of the features. They are an average over the controls' values.
+        Controls to hold fixed, which enter additively. Text names a coordinate, such as
+        ``"time.month"``, or a column of an AnnData's ``obs``. For records, the result has the
+        partial modes: those of what the controls leave of the features of x and of y. For a table,
+        each row has controls, matched by label. They are regressed out of the rows' profiles, as
+        by ``Condition`` in vegan, and the columns keep their scale.
     given_basis : dict or basis, optional
         A basis for some controls by name, or one for all. By default ``"dtype"``, except that a
-        part of a date which `given` names is categorical.
+        part of a date which `given` names is categorical. vegan's is ``"linear"``.
+    batch : labels or str, optional
+        For a table: each row's batch, matched by label, or the name of a coordinate or a column of
+        ``obs``. Each row is then compared with the column margin of its own batch. That removes a
+        factor on each column in each batch, as a change of chemistry or of observer gives.
     by : labels or str, optional
         Each record's group or wave, or the name of a coordinate of x or y that holds it. For a
         DataArray of three dimensions, the name of the layers' one. The result is then `Layers`:
@@ -179,7 +185,9 @@ def decompose(
     """
     request = Request(
         bases=(as_basis("x_basis", x_basis), as_basis("y_basis", y_basis)),
-        controls=named_controls(given, given_basis, [x, y]),
+        given=given,
+        given_basis=given_basis,
+        batch=batch,
         by=by,
         regularize=regularize,
         min_count=min_count,
@@ -196,14 +204,10 @@ def decompose(
         n_modes=as_n_modes(n_modes),
         settings=Settings(solver, tol, max_iter, seed, progress),
         regularize=as_pair("regularize", regularize),
-        given=tuple(request.controls),
     )
     request.check(x, y)
-    data, kept = (request.read_table(x), None) if y is None else request.read_records(x, y)
-    recipe, data = request.build_recipe(options, data)
-    fit = request.solve(recipe, data)
+    fit = request.fit_table(options, x) if y is None else request.fit_records(options, x, y)
     if by is not None:
         return Layers(fit)
-    is_unchanged = recipe is options and not any(request.min_counts)
-    joint = x if isinstance(x, Joint) and is_unchanged else None
-    return Modes(fit if kept is None else replace(fit, kept_records=kept), joint)
+    is_unchanged = fit.recipe is options and not any(request.min_counts)
+    return Modes(fit, x if isinstance(x, Joint) and is_unchanged else None)

@@ -1,14 +1,16 @@
 """The steps of `decompose`: check its options, read, build one recipe, and solve."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
 from ..bases.builtin import kind_of
 from ..core.arguments import NumberOrPair, as_integer, as_pair
-from ..core.containers import is_chunked
-from ..fit.pipeline import Recipe
+from ..core.containers import is_anndata, is_chunked
+from ..inputs.controls import named_controls
 from ..inputs.pairs import pair_inputs, read_pair
 from ..inputs.records import AnyRecords, Records
 from ..inputs.three_way import layer_input
@@ -22,7 +24,7 @@ from .layers.sums import Layered
 from .pair.checks import check_empty_lines
 from .pair.fit import ModesFit, keep_if_few
 from .pair.joint import Joint
-from .pair.recipes import recipe_for_records, recipe_for_table
+from .pair.recipes import recipe_for_records, recipe_for_table, with_row_controls
 from .pair.sources import as_crosstab
 from .pair.tables import TableRecipe
 
@@ -35,7 +37,9 @@ class Request:
     """The arguments of `modalprob.decompose` that say what to read, and which fit to make."""
 
     bases: tuple[Any, Any]
-    controls: dict[Hashable, Input]
+    given: Any
+    given_basis: Any
+    batch: Any
     by: Any
     regularize: NumberOrPair
     min_count: NumberOrPair
@@ -67,40 +71,67 @@ class Request:
                 raise ValueError("With partitions=, min_count needs rare='pool'.")
         if y is None:
             for_records = self._bases_of("bins", "curves") + self._given("weights")
-            for_records += ["missing"] * (self.missing != "drop") + ["given"] * bool(self.controls)
+            for_records += ["missing"] * (self.missing != "drop")
             _refuse(for_records, "can only be used with records (x and y)")
             if self.by is not None:
-                _refuse(restricting, "can be combined with by= only for records")
+                for_records = restricting + ["given"] * self._has_controls
+                _refuse(for_records, "can be combined with by= only for records")
+                _refuse(self._given("batch"), "cannot be combined with by=")
         elif self.totals != "raise":
             _refuse(["totals"], "can only be used with a table")
-        if self.controls:
-            _refuse(self._given(*_FOR_FREE_TABLES), "cannot be combined with given=")
+        elif self.batch is not None:
+            raise TypeError(
+                "batch= is for the rows of a table. Count the records first, with mp.count(x, y), "
+                "and give a batch for each label of x. For a batch of each record, use given=."
+            )
+        if self.given is None and self.given_basis is not None:
+            raise TypeError("given_basis= can only be used with given=.")
+        for name in ["given"] * self._has_controls + self._given("batch"):
+            _refuse(self._given(*_FOR_FREE_TABLES), f"cannot be combined with {name}=")
         if restricting:
             _refuse(known + self._given("start"), "cannot be combined with side information")
         if known:
             penalty = ["regularize"] * any(as_pair("regularize", self.regularize))
             _refuse(penalty + self._given("start"), "cannot be combined with px or py")
 
-    def read_table(self, table: Any) -> Crosstab | Layered:
-        """Read a table of two variables, or of their layers too."""
+    def fit_table(self, options: TableRecipe, table: Any) -> Any:
+        """Fit a table of two variables, or of their layers too."""
         if self.by is not None:
-            return read_three_way(table, self.by, self.totals, self.min_counts, self.rare)
+            layered = read_three_way(table, self.by, self.totals, self.min_counts, self.rare)
+            return self._solve(LayersRecipe.of(options), layered)
         if isinstance(table, Joint) and self.totals not in ("raise", "keep"):
             raise TypeError("totals= can only be used with a table, as in Joint.from_table.")
         joint = table if isinstance(table, Joint) else Joint.from_table(table, totals=self.totals)
-        crosstab = as_crosstab(joint, "decompose").pruned(self.min_counts, self.rare)
+        as_given = as_crosstab(joint, "decompose")
+        crosstab = as_given.pruned(self.min_counts, self.rare)
         expects_gaps = self._given("px", "py") or self._bases_of("side information")
-        if not (joint is table or hasattr(table, "tocoo") or expects_gaps):
+        if not (joint is table or _is_sparse(table) or expects_gaps):
             check_empty_lines(crosstab)
-        return crosstab
+        recipe, crosstab = recipe_for_table(options, crosstab, self.bases, (self.px, self.py))
+        controls = self.given, self.given_basis, self.batch
+        return self._solve(with_row_controls(recipe, as_given, crosstab, *controls), crosstab)
 
-    def read_records(self, x: Any, y: Any) -> tuple[AnyRecords | Crosstab, Records[Any] | None]:
+    def fit_records(self, options: TableRecipe, x: Any, y: Any) -> Any:
+        """Fit the records of two variables, with any controls and layers."""
+        controls = named_controls(self.given, self.given_basis, [x, y])
+        data, kept = self._read_records(x, y, controls)
+        options = replace(options, given=tuple(controls))
+        if isinstance(data, Crosstab):
+            recipe, data = recipe_for_table(options, data, self.bases, (self.px, self.py))
+        else:
+            recipe, data = recipe_for_records(options, data, self.bases)
+        fit = self._solve(recipe if self.by is None else LayersRecipe.of(recipe), data)
+        return fit if kept is None else replace(fit, kept_records=kept)
+
+    def _read_records(
+        self, x: Any, y: Any, controls: dict[Hashable, Input]
+    ) -> tuple[AnyRecords | Crosstab, Records[Any] | None]:
         """Return the records. If their table will do, return that, and a copy of them to keep."""
         # Whoever shrinks or prunes rare labels knows that there are some.
         is_checked = not any(as_pair("regularize", self.regularize) + self.min_counts)
         inputs = pair_inputs(x, y, self.bases, allows_curves=True)
         inputs = [given._replace(is_checked=is_checked) for given in inputs]
-        inputs += self.controls.values()
+        inputs += controls.values()
         inputs += [] if self.by is None else [layer_input(self.by, [x, y])]
         records = read_pair(inputs, self.weights, self.missing)
         if len(inputs) == 2 and not any(variable.is_smooth for variable in records.variables):
@@ -114,16 +145,7 @@ class Request:
             check_layer_count(records.variables[-1].alphabet)
         return with_pruned_pair(records, self.min_counts, self.rare), None
 
-    def build_recipe(self, options: TableRecipe, data: Any) -> tuple[Recipe, Any]:
-        """Return the recipe, and the data with any labels that its bases or marginals add."""
-        recipe: Recipe = options
-        if isinstance(data, Crosstab):
-            recipe, data = recipe_for_table(options, data, self.bases, (self.px, self.py))
-        elif not isinstance(data, Layered):
-            recipe, data = recipe_for_records(options, data, self.bases)
-        return recipe if self.by is None else LayersRecipe.of(recipe), data
-
-    def solve(self, recipe: Any, data: Any) -> Any:
+    def _solve(self, recipe: Any, data: Any) -> Any:
         """Fit records or sums, and warn of what is doubtful in the fit."""
         if self.partitions is not None:
             fit = recipe.solve_partitioned(data, self.partitions, self.min_counts, self.start)
@@ -134,12 +156,23 @@ class Request:
         recipe.check(fit, data, None)
         return fit
 
+    @property
+    def _has_controls(self) -> bool:
+        names = getattr(self.given, "columns", self.given)
+        is_empty = isinstance(names, list | tuple | Mapping | pd.Index) and not len(names)
+        return not (self.given is None or is_empty)
+
     def _given(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self, name) is not None]
 
     def _bases_of(self, *kinds: str) -> list[str]:
         named = zip(("x_basis", "y_basis"), self.bases, strict=True)
         return [name for name, basis in named if kind_of(basis) in kinds]
+
+
+def _is_sparse(table: Any) -> bool:
+    """Say whether a table comes in a form in which empty rows and columns are usual."""
+    return hasattr(table, "tocoo") or is_anndata(table)
 
 
 def _refuse(options: list[str], reason: str) -> None:

@@ -8,11 +8,13 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
-from matplotlib.patches import Ellipse
+from matplotlib.patches import Ellipse, FancyArrowPatch
 
 from ..fit.regions import ellipse_arrays, interval_of
+from .colors import Coloring
 from .text import PLAIN, Caption, annotate, axes, label_ticks, legend, short
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
@@ -21,6 +23,8 @@ _MARKERS = "o^sDvPX"  # 7 markers and 10 colours make 70 different marks
 _CROWD = 200
 # More variables than this cannot be told apart by their marks, so labels name them.
 _MOST_IN_LEGEND = 10
+# The longest arrow reaches this share of the way to the outermost points.
+_ARROW_REACH = 0.85
 
 
 class Cloud(NamedTuple):
@@ -28,6 +32,9 @@ class Cloud(NamedTuple):
 
     An `outline` gives each its interval on one mode, or its half-axes and angle on two. The points
     of a path are in order, and a line joins those that are not passive.
+
+    A cloud that `is_key` explains the others, and has all its labels written first. If its points
+    `are_arrows`, only their directions and relative lengths have a meaning.
     """
 
     points: xr.DataArray
@@ -36,6 +43,15 @@ class Cloud(NamedTuple):
     is_hollow: bool = False
     is_path: bool = False
     is_passive: np.ndarray | None = None
+    is_key: bool = False
+    are_arrows: bool = False
+    has_text: bool = True
+    coloring: Coloring | None = None
+
+    @property
+    def is_crowd(self) -> bool:
+        """Whether there are too many points to mark each."""
+        return len(self.points) > _CROWD
 
     @property
     def is_active(self) -> np.ndarray:
@@ -60,42 +76,73 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
     is_flat = len(titles) == 1
     ax = axes(ax, figsize=(7.5, 2.2 + 0.5 * len(clouds)) if is_flat else (7.5, 6))
     names = [str(cloud.points.dims[0]) for cloud in clouds]
-    handles, captions = [], []
+    coloring = next((cloud.coloring for cloud in clouds if cloud.coloring), None)
+    reach = max(np.quantile(abs(cloud.points.values), 0.99) for cloud in clouds if not cloud.is_key)
+    handles, captions, keys = [], [], []
     for row, (cloud, color, marker) in enumerate(zip(clouds, cycle(_COLORS), cycle(_MARKERS))):
         xy = cloud.points.values
-        is_crowd = len(xy) > _CROWD
+        if cloud.are_arrows:
+            xy = xy * (_ARROW_REACH * reach / abs(xy).max())
         if is_flat:  # the golden-ratio sequence spreads points evenly and repeatably
             jitter = 2 * (np.arange(len(xy)) * 0.6180339887 % 1) - 1
-            xy = np.column_stack([xy, jitter * (0.3 if len(xy) > 8 else 0) - row])
-        size: dict[str, Any] = {"s": 4, "alpha": 0.3} if is_crowd else {"s": 26, "alpha": 1}
-        hollow: dict[str, Any] = {"marker": marker, "facecolors": "none", "edgecolors": color}
-        style = hollow if cloud.is_hollow else {"marker": marker, "c": color, "lw": 0}
-        active, passive = xy[cloud.is_active], xy[~cloud.is_active]
-        ax.scatter(active[:, 0], active[:, 1], rasterized=is_crowd, **size, **style)
-        if len(passive):
-            ax.scatter(passive[:, 0], passive[:, 1], **size, **hollow)
+            is_spread = len(xy) > 8 or cloud.are_arrows
+            xy = np.column_stack([xy, jitter * (0.3 if is_spread else 0) - row])
+        color = "k" if cloud.is_key else "0.35" if coloring else color
+        if cloud.are_arrows:
+            handles.append(_draw_arrows(ax, xy, color, is_flat))
+        else:
+            handles.append(_draw_points(ax, cloud, xy, color, marker))
         if cloud.is_path and not is_flat:
-            ax.plot(*active.T, color=color, lw=0.8, alpha=0.6)
+            ax.plot(*xy[cloud.is_active].T, color=color, lw=0.8, alpha=0.6)
         if cloud.outline is not None:
             shown = np.argsort(-cloud.importance, kind="stable")[: max(n_labels, 1)]
             _outline(ax, xy[shown], cloud.outline[shown], color)
-        handles.append(ax.scatter([], [], **style))
-        captions.append(_captions(cloud, xy, color))
+        if cloud.is_key:
+            keys += list(_captions(cloud, xy, color)) * (n_labels > 0)
+        elif cloud.has_text:
+            captions.append(_captions(cloud, xy, color))
 
     _frame(ax, titles)
+    if coloring:
+        coloring.draw_key(ax)
     if is_flat:
         label_ticks(ax.yaxis, -np.arange(len(names)), names)
         ax.set_ylim(0.4 - len(names), 0.6)
     elif len(clouds) > _MOST_IN_LEGEND:
         order = np.argsort([-cloud.importance.max() for cloud in clouds], kind="stable")
         captions = [_with_name(names[i], captions[i]) for i in order]
-    else:
+    elif not coloring:
         legend(ax, handles, names)
 
     in_turn = (caption for caption in chain.from_iterable(zip_longest(*captions)) if caption)
-    fits_all = sum(len(cloud.points) for cloud in clouds) <= n_labels
-    annotate(ax, islice(in_turn, 4 * n_labels), most=n_labels, keep_all=fits_all)
+    n_written = sum(len(cloud.points) for cloud in clouds if cloud.has_text and not cloud.is_key)
+    in_order = chain(keys, islice(in_turn, 4 * n_labels))
+    annotate(ax, in_order, most=n_labels + len(keys), keep_all=n_written <= n_labels)
     return ax
+
+
+def _draw_points(ax: Axes, cloud: Cloud, xy: np.ndarray, color: str, marker: str) -> Artist:
+    """Return the mark for a legend."""
+    size: dict[str, Any] = {"s": 4, "alpha": 0.3} if cloud.is_crowd else {"s": 26, "alpha": 1}
+    hollow: dict[str, Any] = {"marker": marker, "facecolors": "none", "edgecolors": color}
+    style = hollow if cloud.is_hollow else {"marker": marker, "c": color, "lw": 0}
+    active, passive = xy[cloud.is_active], xy[~cloud.is_active]
+    own = size | style
+    if cloud.coloring:
+        own |= {"c": cloud.coloring.colors, "s": np.clip(8000 / len(xy), 3, 26), "alpha": 0.9}
+    ax.scatter(active[:, 0], active[:, 1], rasterized=cloud.is_crowd, **own)
+    if len(passive):
+        ax.scatter(passive[:, 0], passive[:, 1], **size, **hollow)
+    return ax.scatter([], [], **style)
+
+
+def _draw_arrows(ax: Axes, tips: np.ndarray, color: str, is_flat: bool) -> Artist:
+    """Return the mark for a legend."""
+    style: dict[str, Any] = {"arrowstyle": "->", "mutation_scale": 12, "shrinkA": 0, "shrinkB": 0}
+    for x, y in tips:
+        ax.add_patch(FancyArrowPatch((0, y * is_flat), (x, y), color=color, lw=1.1, **style))
+    ax.update_datalim(tips)
+    return ax.scatter([], [], marker=">", c=color, lw=0)
 
 
 def item_map(

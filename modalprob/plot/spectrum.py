@@ -24,16 +24,17 @@ def spectrum(
     prob: float,
     ax: Axes | None,
     convert: Callable[[Any], Any] = np.asarray,
+    whole: str = "the inertia",
 ) -> Axes:
-    """Draw σ by mode, with each `share` of the inertia, or with intervals and the noise floor.
+    """Draw σ by mode, with each `share` of the `whole`, or with intervals and the noise floor.
 
     `convert` takes the drawn strengths and the floor to the scale of `sigma`.
     """
     if draws is None:
-        return _bars(sigma, share, ax)
+        return _bars(sigma, share, whole, ax)
     drawn, floor = drawn_strengths(fit, draws), convert(note_of(draws, "noise_floor")).item()
     bounds = interval_of(drawn.copy(data=convert(drawn.values)), prob)
-    ax = _bars(sigma, None, ax)
+    ax = _bars(sigma, None, whole, ax)
     bars = ax.vlines(bounds["mode"], *bounds.values.T, color="k", lw=2)
     line = ax.axhline(floor, color="C3", ls="--", lw=1)
     ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * floor, 1.05 * float(bounds.max())))
@@ -42,13 +43,13 @@ def spectrum(
     return ax
 
 
-def _bars(sigma: xr.DataArray, share: np.ndarray | None, ax: Axes | None) -> Axes:
+def _bars(sigma: xr.DataArray, share: np.ndarray | None, whole: str, ax: Axes | None) -> Axes:
     ax = axes(ax)
     modes = sigma["mode"].values
     bars = ax.bar(modes, sigma.values, width=0.7 if len(modes) <= 60 else 1)
     if share is not None and len(modes) <= _MOST_ANNOTATED and not np.isnan(share).any():
         ax.bar_label(bars, [percent(s) for s in share], padding=2, size=9)
-        ax.set_xlabel("mode (above each bar, its share of the inertia)")
+        ax.set_xlabel(f"mode (above each bar, its share of {whole})")
     else:
         ax.set_xlabel("mode")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

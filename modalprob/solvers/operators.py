@@ -1,52 +1,35 @@
 """What a solver needs to know of a CDM, and how a sparse table provides it."""
 
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from modalprob_kernels.csr import Csr
 
+from ..core.arrays import is_small
 from ..sums.cdm import Cdm
 from ..sums.table import Table
 from .blocks import inner, subtract
+from .linear_maps import DenseMap, LabelMap, LinearMap
 
 # Each side's constant feature as a unit column, or None if its coordinates cannot express it.
 Constants = tuple[np.ndarray | None, np.ndarray | None]
 
 
-class Operator(Protocol):
+class Operator(LinearMap, Protocol):
     """B̃, acting on blocks whose columns are feature vectors √P·f.
 
-    `forward` and `backward` are the two conditional expectations, centred. Each product leaves its
-    block alone and returns a new array, since the solvers overwrite what they get.
+    `forward` and `backward` are the two conditional expectations, centred.
     """
 
-    # The lengths of x's and of y's feature vectors.
-    shape: tuple[int, int]
-    # Roughly, the multiplications in one product with a vector.
-    cost: int
     # Each side's constant feature, as a unit column. No mode may have a share of it.
     constants: tuple[np.ndarray, np.ndarray]
     # For each side, 1 if its first coordinate is there only to stand for the constant.
     n_spare: tuple[int, int] = (0, 0)
 
-    def forward(self, block: np.ndarray) -> np.ndarray:
-        """Return ``B̃ @ block``."""
 
-    def backward(self, block: np.ndarray) -> np.ndarray:
-        """Return ``B̃.T @ block``."""
-
-    def round_trip(self, block: np.ndarray) -> np.ndarray:
-        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
-        image = self.backward(self.forward(block.astype(float, copy=False)))
-        return image.astype(block.dtype, copy=False)
-
-    def to_dense(self) -> np.ndarray:
-        """Return B̃ as a new array."""
-
-
-class TableOperator(Operator):
+class TableOperator(Operator, LabelMap):
     """The CDM of a table that has no empty row or column, never formed unless asked for.
 
     With c = √Q, the CDM is the scaled table applied after the projection ``I − c rootᵀ``, which
@@ -89,38 +72,59 @@ class TableOperator(Operator):
         """Return B̃ as a new array."""
         return self._cdm.to_dense()
 
+    def transposed(self) -> LabelMap:
+        """Swap x and y."""
+        table = cast(Table, self._cdm.table)
+        return TableOperator(Cdm(table.transpose(), self._cdm.regularize[::-1]))
+
+    def inertias(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the squared norm of each row, and of each column."""
+        return self._cdm.inertias()
+
     @cached_property
     def _single_precision(self) -> tuple[Any, np.ndarray, np.ndarray]:
         table = self._cdm.table.in_single_precision(*self._cdm.scales)
         return table, self._ones[1].astype("f4"), self._cdm.roots[1][:, None].astype("f4")
 
 
-class MatrixOperator(Operator):
-    """A dense matrix between two whitened spaces, such as those of two bases.
+def map_of(cdm: Cdm) -> LabelMap:
+    """Return a table's CDM, which is dense if it is too small to be worth the kernels."""
+    is_dense = is_small(cdm.table.shape[0] * cdm.table.shape[1])
+    return DenseMap(cdm.to_dense()) if is_dense else TableOperator(cdm)
+
+
+class MapOperator(Operator):
+    """Any matrix between two whitened spaces, such as those of two bases.
 
     A side that has no constant feature gets a spare coordinate to stand for one.
     """
 
-    def __init__(self, matrix: np.ndarray, constants: Constants) -> None:
+    def __init__(self, matrix: LinearMap, constants: Constants) -> None:
+        self._matrix, self.cost = matrix, matrix.cost
         self.n_spare = int(constants[0] is None), int(constants[1] is None)
-        self._matrix = np.pad(matrix, [(spare, 0) for spare in self.n_spare])
-        self.shape = self._matrix.shape[0], self._matrix.shape[1]
-        self.cost = self._matrix.size
+        self.shape = matrix.shape[0] + self.n_spare[0], matrix.shape[1] + self.n_spare[1]
         x = np.eye(self.shape[0], 1) if constants[0] is None else constants[0]
         y = np.eye(self.shape[1], 1) if constants[1] is None else constants[1]
         self.constants = x, y
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""
-        return self._matrix @ block
+        return self._padded(self._matrix.forward(block[self.n_spare[1] :]), 0)
 
     def backward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃.T @ block``."""
-        return self._matrix.T @ block
+        return self._padded(self._matrix.backward(block[self.n_spare[0] :]), 1)
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
+        return self._padded(self._matrix.round_trip(block[self.n_spare[1] :]), 1)
 
     def to_dense(self) -> np.ndarray:
         """Return B̃ as a new array."""
-        return self._matrix.copy()
+        return np.pad(self._matrix.to_dense(), [(spare, 0) for spare in self.n_spare])
+
+    def _padded(self, block: np.ndarray, axis: int) -> np.ndarray:
+        return np.pad(block, [(1, 0), (0, 0)]) if self.n_spare[axis] else block
 
 
 class SparseOperator(Operator):

@@ -19,7 +19,8 @@ from ..labels.arrays import labelled
 from .ace import LOW_MASS_FOR_ITERATION, LOW_MASS_FOR_LAPACK, refine_low_mass_features, solve_ace
 from .direct import solve_direct
 from .krylov import solve_krylov
-from .operators import Constants, MatrixOperator, Operator
+from .linear_maps import DenseMap, LabelMap
+from .operators import Constants, MapOperator, Operator
 from .solution import Task
 
 Solver = Literal["auto", "direct", "ace", "krylov"]
@@ -132,4 +133,15 @@ def solve_dense(
 ) -> Decomposition:
     """Do as `solve` for a matrix that is dense already, and so goes to LAPACK by default."""
     solver = "direct" if settings.solver == "auto" else settings.solver
-    return solve(MatrixOperator(matrix, constants), n_modes, replace(settings, solver=solver))
+    operator = MapOperator(DenseMap(matrix), constants)
+    return solve(operator, n_modes, replace(settings, solver=solver))
+
+
+def solve_map(
+    matrix: LabelMap, n_modes: int, settings: Settings, constants: Constants = (None, None)
+) -> Decomposition:
+    """Do as `solve` for any matrix, and let the iterative solvers work on its smaller side."""
+    if matrix.shape[0] >= matrix.shape[1] or settings.choose(matrix.shape, n_modes) == "direct":
+        return solve(MapOperator(matrix, constants), n_modes, settings)
+    found = solve(MapOperator(matrix.transposed(), constants[::-1]), n_modes, settings)
+    return found._replace(vectors=found.vectors[::-1])

@@ -28,11 +28,16 @@ from .totals import check_long_form
 
 @dataclass(frozen=True, eq=False)
 class Crosstab:
-    """A table, the alphabets of its rows and columns, and what is known of its records."""
+    """A table, the alphabets of its rows and columns, and what is known of its records.
+
+    `row_variables` has the columns that ``given=``, ``batch=`` and ``groups=`` may name. They are
+    matched by label, and are never saved.
+    """
 
     alphabets: tuple[Alphabet, Alphabet]
     table: Table
     sample: Sample
+    row_variables: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         check_total(self.table)
@@ -67,7 +72,7 @@ class Crosstab:
         alphabets = alphabet_pair(dims or matrix.names, [matrix.labels_of(0), matrix.labels_of(1)])
         for alphabet in alphabets:
             warn_of_lookalikes(alphabet.labels, alphabet.name)
-        return cls(alphabets, matrix.table, matrix.table.sample())
+        return cls(alphabets, matrix.table, matrix.table.sample(), matrix.row_variables)
 
     @property
     def dims(self) -> tuple[str, str]:
@@ -101,17 +106,18 @@ class Crosstab:
 
     def extended(self, x: Alphabet, y: Alphabet) -> Crosstab:
         """Add empty rows and columns, for alphabets that have further labels at their ends."""
-        return Crosstab((x, y), self.table.resized((len(x), len(y))), self.sample)
+        return replace(self, alphabets=(x, y), table=self.table.resized((len(x), len(y))))
 
     def in_alphabets(self, alphabets: Sequence[Alphabet]) -> Crosstab:
         """Move to the labels of a fit, which may have pruned, pooled or added some."""
         counted = Crosstab.of(in_alphabets(self.records(), alphabets))
-        return replace(counted, sample=self.sample_with(counted.table))
+        sample = self.sample_with(counted.table)
+        return replace(counted, sample=sample, row_variables=self.row_variables)
 
     def without_empty_labels(self) -> Crosstab:
         """Drop the rows and columns that have no records."""
         x, y = map(Alphabet.take, self.alphabets, self.table.support)
-        return Crosstab((x, y), self.table.without_empty_labels(), self.sample)
+        return replace(self, alphabets=(x, y), table=self.table.without_empty_labels())
 
     def pruned(self, min_counts: tuple[float, float], rare: Rare) -> Crosstab:
         """Drop or pool the labels that are seen too seldom."""
@@ -119,7 +125,7 @@ class Crosstab:
             return self
         if rare == "pool":
             (x, rows), (y, columns) = map(pool, self.alphabets, self.table.margins, min_counts)
-            return Crosstab((x, y), self.table.recode(rows, columns), self.sample)
+            return replace(self, alphabets=(x, y), table=self.table.recode(rows, columns))
         kept = frequent_core(self.table, min_counts)
         if not all(map(len, kept)):
             most = " and ".join(f"{margin.max():g}" for margin in self.table.margins)
@@ -133,7 +139,7 @@ class Crosstab:
             pruned_weight = sample.pruned_weight + self.total - table.total
             sample = replace(self.sample_with(table), pruned_weight=pruned_weight)
         x, y = map(keep_labels, self.alphabets, kept)
-        return Crosstab((x, y), table, sample)
+        return replace(self, alphabets=(x, y), table=table, sample=sample)
 
     def sample_with(self, table: Table) -> Sample:
         """Describe the records that would give `table` in the place of this one."""

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.containers import as_pandas, index_of_records, unmasked
+from ..core.containers import as_pandas, index_of_records, is_anndata, unmasked
 from ..core.deferred import sparse
 from ..core.messages import DataWarning, listing, quote, warn
 from ..core.options import check_dense
+from ..inputs.annotated import describe_layers, unpack_anndata
 from ..inputs.columns import NUMBERS, as_column, as_index, check_unstored
 from ..inputs.text import not_numbers, stray_text
 from ..labels.indexes import check_unique
@@ -26,11 +27,15 @@ _MOVE_LABELS = (
 
 
 class Matrix(NamedTuple):
-    """A checked table. An axis that came without labels has None."""
+    """A checked table. An axis that came without labels has None.
+
+    `row_variables` has whatever else the container knew of its rows, by their labels.
+    """
 
     table: Table
     names: Sequence[Hashable]
     labels: Sequence[pd.Index | None]
+    row_variables: pd.DataFrame | None = None
 
     def labels_of(self, axis: int) -> pd.Index:
         """Return an axis's labels, or its positions if it has none."""
@@ -38,12 +43,18 @@ class Matrix(NamedTuple):
         return pd.Index(np.arange(self.table.shape[axis])) if labels is None else labels
 
 
-def read_matrix(data: Any, labels: Sequence[Any] = (None, None)) -> Matrix:
-    """Read a DataArray, DataFrame, two-level Series, array or SciPy sparse matrix.
+def read_matrix(data: Any, labels: Sequence[Any] = (None, None), layer: Any = None) -> Matrix:
+    """Read a DataArray, DataFrame, AnnData, two-level Series, array or SciPy sparse matrix.
 
-    `labels` are for the axes that have none of their own.
+    `labels` are for the axes that have none of their own. `layer` is one of an AnnData's.
     """
-    values, names, own_labels = _unpack(data := as_pandas(data))
+    if is_anndata(data):
+        values, names, own_labels = unpack_anndata(data, layer)
+        values = values if hasattr(values, "tocoo") else _numbers(values)
+    elif layer is not None:
+        raise TypeError(f"layer= is for an AnnData; got a {type(data).__name__}.")
+    else:
+        values, names, own_labels = _unpack(data := as_pandas(data))
     if isinstance(data, pd.DataFrame) and labels[0] is None:
         _warn_of_label_column(data)
     if values.ndim != 2:
@@ -61,9 +72,20 @@ def read_matrix(data: Any, labels: Sequence[Any] = (None, None)) -> Matrix:
     is_sparse = not isinstance(values, np.ndarray)
     if is_sparse and values.format not in ("csr", "coo"):
         values = values.tocoo()
-    _check_cells(values, indexes)
+    _check_cells(values, indexes, describe_layers(data) if is_anndata(data) else "")
     table = Table.from_scipy(values) if is_sparse else Table.from_dense(values)
-    return Matrix(table, names, indexes)
+    return Matrix(table, names, indexes, _row_variables(data))
+
+
+def _row_variables(data: Any) -> pd.DataFrame | None:
+    """Return a copy of an AnnData's ``obs``, or of the coordinates along a DataArray's rows."""
+    if is_anndata(data):
+        return data.obs.copy()
+    if not isinstance(data, xr.DataArray):
+        return None
+    along_rows = {name: c for name, c in data.coords.items() if c.dims == data.dims[:1]}
+    columns = {name: c.data for name, c in along_rows.items() if name not in data.indexes}
+    return pd.DataFrame(columns, data.get_index(data.dims[0])) if columns else None
 
 
 def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | None]]:
@@ -83,9 +105,10 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
     if hasattr(data, "tocoo"):
         _check_sparse_shape(data.shape)
         return data, (None, None), (None, None)
-    if isinstance(data, xr.Dataset | str | dict):
+    is_array = hasattr(data, "__array__") or isinstance(data, Sequence)
+    if not is_array or isinstance(data, xr.Dataset | str):
         raise TypeError(
-            "A table must be a DataArray, DataFrame, array or SciPy sparse matrix; got a "
+            "A table must be a DataArray, DataFrame, AnnData, array or SciPy sparse matrix; got a "
             f"{type(data).__name__}. For records, pass two variables."
         )
     return _numbers(data), (None, None), (None, None)
@@ -185,7 +208,7 @@ def _axis_labels(own: pd.Index | None, given: Any, size: int, side: str) -> pd.I
     return labels
 
 
-def _check_cells(values: Any, labels: Sequence[pd.Index | None]) -> None:
+def _check_cells(values: Any, labels: Sequence[pd.Index | None], where_counts_are: str) -> None:
     stored = values if isinstance(values, np.ndarray) else values.data
     if stored.dtype.kind not in "biuf":
         raise TypeError(f"A table must hold real numbers, but this holds {stored.dtype}.")
@@ -198,8 +221,11 @@ def _check_cells(values: Any, labels: Sequence[pd.Index | None]) -> None:
         cell = tuple(coordinate[np.argmax(is_bad)] for coordinate in values.tocoo().coords)
     place = tuple(i if index is None else index[i] for i, index in zip(cell, labels, strict=True))
     value = stored[is_bad][0]
+    advice = " If an empty cell means no records, use fillna(0)." * bool(np.isnan(value))
+    if value < 0:
+        advice = " If the values were scaled, centred or logged, pass the raw counts instead."
+        advice += where_counts_are
     raise ValueError(
         f"Cells must be finite and not negative, but the one at {quote(place)} is {value} "
-        f"({np.count_nonzero(is_bad):,} such in all)."
-        + (" If an empty cell means no records, use fillna(0)." if np.isnan(value) else "")
+        f"({np.count_nonzero(is_bad):,} such in all).{advice}"
     )

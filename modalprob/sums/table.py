@@ -155,6 +155,26 @@ class Table:
         indptr = offsets(kept)[self.csr.indptr]
         return Table(Csr(indptr, self.csr.columns[kept], values[kept].astype(float)), self.shape)
 
+    def margins_by_batch(self, batch: np.ndarray, n_batches: int) -> np.ndarray:
+        """Return the sums over (batch, column), given the `batch` of each row."""
+        shape = n_batches, self.shape[1]
+        if not is_small(self.n_cells):
+            return kernels.batches.margins(self.csr, batch, shape, n_threads())
+        rows, columns, values = self.cells()
+        places = np.ravel_multi_index((batch[rows], columns), shape)
+        return np.bincount(places, values, n_batches * self.shape[1]).reshape(shape)
+
+    def scaled_by_batch(
+        self, batch: np.ndarray, row_scale: np.ndarray, column_scales: np.ndarray
+    ) -> Table:
+        """Multiply each cell by the scale of its row, and by that of its column in its batch."""
+        if is_small(self.n_cells):
+            rows, columns, values = self.cells()
+            values = values * row_scale[rows] * column_scales[batch[rows], columns]
+            return Table(self.csr._replace(values=values), self.shape)
+        csr = kernels.batches.scale(self.csr, batch, row_scale, column_scales, n_threads())
+        return Table(csr, self.shape)
+
     def resized(self, shape: tuple[int, int]) -> Table:
         """Add empty rows and columns at the ends."""
         indptr = np.pad(self.csr.indptr, (0, shape[0] - self.shape[0]), "edge")

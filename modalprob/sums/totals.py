@@ -45,7 +45,8 @@ def without_totals(matrix: Matrix, totals: Totals) -> Matrix:
             for size, position in zip(matrix.table.shape, found, strict=True)
         ]
         table = matrix.table.recode(*map(recoding, kept, matrix.table.shape))
-        return Matrix(table, matrix.names, [matrix.labels_of(axis)[kept[axis]] for axis in (0, 1)])
+        labels = [matrix.labels_of(axis)[kept[axis]] for axis in (0, 1)]
+        return matrix._replace(table=table, labels=labels)
     if _is_independent(matrix.table):  # there, any row with half the mass looks like the totals
         return matrix
 

@@ -19,7 +19,7 @@ from ..methods.pair.sources import as_free_crosstab, fit_behind, modes_fit
 from ..methods.pair.table_draws import draw_posterior
 from ..methods.result import Result
 from ..sums.crosstab import Crosstab
-from .studies import Subject, read_inference
+from .studies import Subject, check_table, read_inference
 
 
 @warns_once
@@ -81,6 +81,7 @@ def posterior(
     if n_modes is None and fit_behind(x):
         n_modes = x.n_modes
     size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
+    check_table(x, table, size)
     return draw_posterior(table, size, prior, DrawOptions(n_modes, draws, debias, rng))
 
 
@@ -131,6 +132,8 @@ def bootstrap(
         As for `modalprob.decompose`; by default that of the modes given, or else 0.
     groups : labels, optional
         Each record's cluster, such as its respondent or school. Whole groups are resampled.
+        For a table whose rows are samples, such as sites or cells: the name of their dimension, or
+        else each row's cluster. That is the default for a fit with `given` or `batch` of rows.
     strata : labels, optional
         Each record's stratum. Resampling stays inside strata, and so do the groups' labels.
     weights : array-like, optional

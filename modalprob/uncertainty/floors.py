@@ -3,12 +3,14 @@
 from typing import Any
 
 from ..core.arguments import NumberOrPair, Seed, as_generator, as_integer, as_pair, x_or_joint
+from ..core.types import ColumnOrName
+from ..inference.design import USUAL_LEVEL, Sampling
 from ..inference.study import sample_size_of
 from ..inputs.sample import SampleSize
 from ..methods.pair.floors import noise_floor_of
 from ..methods.pair.sources import as_free_crosstab, fit_behind
 from ..methods.pair.tables import count_table_modes
-from .studies import Subject
+from .studies import Subject, check_table, read_inference
 
 
 def noise_floor(
@@ -17,6 +19,7 @@ def noise_floor(
     x: Subject | None = None,
     regularize: NumberOrPair | None = None,
     permutations: int | None = None,
+    groups: ColumnOrName | None = None,
     n: SampleSize = None,
     seed: Seed = 0,
 ) -> float:
@@ -35,6 +38,9 @@ def noise_floor(
         (√(|X| − 1) + √(|Y| − 1)) / √n, which needs well-filled cells and no `regularize`. By
         default that is used where it holds, and otherwise nine tables are. So few give a
         rough floor, which noise passes one time in six.
+    groups : str or labels, optional
+        For a table whose rows are samples; see `modalprob.bootstrap`. The floor is then that of
+        `modalprob.rank_test` by rows, under any side information and controls.
     n : float or "effective", optional
         The sample size, which a table of weights or probabilities needs.
     seed : int or Generator
@@ -51,6 +57,15 @@ def noise_floor(
     0.051
     """
     amounts = read_regularize(regularize, x := x_or_joint(x, joint))
+    if groups is not None or ((fit := fit_behind(x)) and fit.recipe.has_sampled_rows):
+        inference = read_inference("The noise floor", x, None, Sampling(groups=groups), n=n)
+        if permutations is not None or inference.study.sampled_axis is None:
+            raise TypeError(
+                "For the noise floor, groups= names a table's rows, and takes no permutations=."
+            )
+        return (
+            inference.regularised(regularize).null(1, USUAL_LEVEL, as_generator(seed)).noise_floor()
+        )
     if permutations is not None:
         permutations = as_integer("permutations", permutations, least=0)
     if permutations == 0 and any(amounts):
@@ -58,6 +73,7 @@ def noise_floor(
     table = as_free_crosstab(x, "The noise floor")
     count_table_modes(table, 1)
     size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
+    check_table(x, table, size)
     return noise_floor_of(table, size, amounts, rng, permutations)
 
 

@@ -36,6 +36,7 @@ from ..labels.arrays import dataset, scalar
 from ..methods.layers.tools import for_each_layer
 from ..methods.pair.floors import least_expected
 from ..methods.pair.joint import Joint
+from ..methods.pair.rows.nulls import overall_test
 from ..methods.pair.tables import count_table_modes
 from ..methods.pair.units import TableUnits
 from ..methods.registry import method_of
@@ -83,11 +84,15 @@ def independence_test(
     by shuffling y, or by flips of signs under a design. If it is too small it is replaced, and
     ``attrs["method"]`` says so.
 
+    If a table's rows are the `groups`, the test is of all that their side information explains, by
+    up to 999 permutations of the rows. Without any, it is `modalprob.rank_test` of the first mode.
+
     Parameters
     ----------
     x, y : Modes, Layers, CCA, Joint or table; or values of x and of y for each record
-        Modes of two categorical variables stand for their table. Other fits are tested in their
-        own bases. Layers are tested one by one, and their results are joined.
+        Modes of two categorical variables stand for their table, unless its rows are the groups.
+        Other fits are tested in their own bases. Layers are tested one by one, and their results
+        are joined.
     given : values, frame or str, optional
         For records in memory: one control or several to hold fixed, which may be categorical or
         continuous. Text names a coordinate of x or y, as ``"time.month"`` does.
@@ -151,7 +156,9 @@ def independence_test(
         raise TypeError("given_basis= can only be used with given=.")
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
     inference = cast(ModalInference, read_inference("The test", x, y, sampling, **options))
-    if (study := inference.study).table is None:
+    if (study := inference.study).sampled_axis is not None:
+        test = overall_test(study, rng)
+    elif study.table is None:
         by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]
         test = _test_features(inference, by_rank, rng)
     else:

@@ -17,7 +17,9 @@ def check_fit_of_controls(study: Study, level: float) -> None:
     Effects that add up in x do not add up in a curved function of x. So two strong controls leave
     real partial modes between variables that are independent given them.
     """
-    if not study.recipe.given or isinstance(study.records.variables[0], Field):
+    if not study.recipe.given or study.recipe.has_sampled_rows:
+        return  # a table's controls are regressed out of its rows, with no claim beyond that
+    if isinstance(study.records.variables[0], Field):
         return  # the features of a field are linear, so their effects do add up
     _, _, *controls = variables = study.records.variables
     if len(controls) == 1 and not controls[0].is_smooth:  # its indicators fit any effect

@@ -20,7 +20,7 @@ from ..core.options import check_dense
 from ..core.progress import Progress
 from ..core.types import ColumnLike, ColumnOrName, RecordsLike
 from ..inference.design import Lonely, Sampling
-from ..inference.flips import Null
+from ..inference.flips import sequential_p_value
 from ..inference.modal import MOST_TESTED_MODES
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
@@ -31,8 +31,6 @@ from .misfit import check_fit_of_controls
 from .studies import Subject, read_inference
 
 _FEWEST_MODES = 3
-# Once this many simulated σ pass the observed one, its p-value is known to about a quarter.
-_ENOUGH_HITS = 16
 
 
 @warns_once
@@ -69,6 +67,9 @@ def rank_test(
     additive fit has one mode, which is tested under a fixed ridge, since its own smoothness was
     chosen to suit the target.
 
+    If a table's rows are the `groups`, their side information is permuted among them. Free modes
+    are then counted by flipping the signs of single cells, which allows for any overdispersion.
+
     Parameters
     ----------
     x, y : Modes, Layers, CCA, ManyModes, ACE, Joint or table; or the records of x and of y
@@ -102,7 +103,8 @@ def rank_test(
     -----
     ApproximationWarning
         If there are few groups or blocks. If records in memory are an autocorrelated series with a
-        time index and no `block`, or drift from block to block.
+        time index and no `block`, or drift from block to block. If a table's rows vary like
+        samples, and are not the `groups`.
 
     Examples
     --------
@@ -126,8 +128,12 @@ def rank_test(
         for rank in range(most):
             if n_modes is None and rank >= _FEWEST_MODES and p_values[-1] > level:
                 break
-            p_values.append(max(p_values[-1], _p_value(null, rank, draws, level, bar)))
+            drawn, stops_early = null.exceedances(rank, draws), null.stops_early
+            p_value = sequential_p_value(drawn, draws, level, bar.step, stops_early=stops_early)
+            p_values.append(max(p_values[-1], p_value))
     found = np.array(p_values[1:])
+    if doubt := null.doubt(int(np.sum(found <= level))):
+        warn(doubt, ApproximationWarning)
     if found[0] <= level:
         check_fit_of_controls(inference.study, level)
     if (found[0] <= level or not block) and (reason := inference.autocorrelation_warning()):
@@ -142,15 +148,3 @@ def rank_test(
         strengths,
         scalar(null.noise_floor(), "noise_floor", f"{first} of independent records"),
     ).assign_attrs(null.fit.penalties | inference.study.attrs)
-
-
-def _p_value(null: Null, rank: int, n_draws: int, level: float, progress: Progress) -> float:
-    """Return Besag and Clifford's p-value, which stops drawing once the test has clearly failed."""
-    enough = max(_ENOUGH_HITS, int(np.ceil(level * (n_draws + 1))))
-    exceeds = np.zeros(0, bool)
-    for batch in null.exceedances(rank, n_draws):
-        exceeds = np.append(exceeds, batch)
-        progress.step()
-        if null.stops_early and exceeds.sum() >= enough:
-            return enough / (np.flatnonzero(exceeds)[enough - 1] + 1)
-    return (exceeds.sum() + 1) / (n_draws + 1)

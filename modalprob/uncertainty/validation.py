@@ -65,7 +65,9 @@ def cross_validate(
         The values to try, for a CCA. By default, its own.
     n_folds : int
     groups : labels, optional
-        Records that are not independent, such as one person's, and so stay in one fold.
+        Records that are not independent, such as one person's, and so stay in one fold. For a
+        table, the name of the dimension that was sampled. A held-out row is then placed by its side
+        information, or else by half of its columns, and is scored on the others.
     strata : labels, optional
         Each stratum's groups or blocks are shared evenly among the folds.
     block : int, optional
@@ -120,7 +122,7 @@ def cross_validate(
 
 def _require_whole_counts(source: Any) -> None:
     if (fit := fit_behind(source)) is not None:
-        table = None if has_survey_records(fit) else fit.crosstab
+        table = None if has_survey_records(fit) or fit.recipe.has_sampled_rows else fit.crosstab
     else:
         table = None if isinstance(source, Result) else as_crosstab(source, "Cross-validation")
     if table is not None and table.sample.weighted:

@@ -15,12 +15,10 @@ from ...fit.sides import Side
 from ...fit.transform import Scaling
 from ...inputs.records import AnyRecords, AnySamples, Records
 from ...labels.alphabet import Alphabet
-from ...labels.arrays import by_mode
+from ...labels.arrays import by_mode, labelled
 from ...sums.cdm import Cdm
 from ...sums.crosstab import Crosstab
-
-# A σ below this is rounding error, and nothing may be divided by it.
-ZERO_SIGMA = 1e-13
+from .whole import ZERO_SIGMA, Whole
 
 _MOST_RECORDS_KEPT = 1_000_000
 
@@ -36,13 +34,16 @@ class Alignment(NamedTuple):
 class ModesFit(Fit[Side]):
     """`crosstab` is the table that was decomposed, if it is at hand.
 
-    `known_inertias` has each label's inertia where the table's own CDM would not give it. The
-    modes of a layer have an `alignment` with those of the pooled fit.
+    `known_inertias` has each label's inertia where the table's own CDM would not give it, and
+    `known_whole` does the same for `whole`. The modes of a layer have an `alignment` with those of
+    the pooled fit. `batch_profiles` has each batch's distribution over y.
     """
 
     crosstab: Crosstab | None = None
     known_inertias: tuple[np.ndarray, ...] | None = None
+    known_whole: Whole | None = None
     alignment: Alignment | None = None
+    batch_profiles: np.ndarray | None = None
 
     @property
     def alphabets(self) -> tuple[Alphabet, Alphabet]:
@@ -97,6 +98,7 @@ class ModesFit(Fit[Side]):
             tied=self.tied[order],
             sides=tuple(side.rearranged(order, signs) for side in self.sides),
             controls=self.controls and self.controls.rearranged(order, signs),
+            known_whole=self.known_whole and self.known_whole.rearranged(order),
             alignment=alignment,
         )
 
@@ -129,6 +131,39 @@ class ModesFit(Fit[Side]):
         """Divide by the total inertia, giving NaN if there is none."""
         return inertias / (self.total_inertia if self.total_inertia > ZERO_SIGMA**2 else np.nan)
 
+    @cached_property
+    def whole(self) -> Whole | None:
+        """The table that side information or controls restrict. None if the modes are all of it."""
+        if self.known_whole is not None or not self.has_side_information:
+            return self.known_whole
+        if self.crosstab is None:
+            return Whole.unknown(self.sides)
+        return Whole.of_table(self.crosstab.table, self.sides)
+
+    @property
+    def has_side_information(self) -> bool:
+        """Whether the features of x or y are held to any."""
+        return any(side.side_columns for side in self.sides)
+
+    def table_shares(self) -> np.ndarray:
+        """Return each mode's share of the whole table's inertia, or NaN if that has none."""
+        if self.whole is None:
+            return self.inertia_shares(self.sigma**2)
+        return self.sigma**2 / (
+            self.whole.inertia if self.whole.inertia > ZERO_SIGMA**2 else np.nan
+        )
+
+    def inertia_parts(self) -> xr.DataArray:
+        """Split the whole table's inertia among the controls, the side information and the rest."""
+        if not self.recipe.has_sampled_rows:
+            self.require_no_controls("The split of a table's inertia")
+        whole = self.whole or Whole(self.total_inertia, 0.0, ())
+        constrained = self.total_inertia * self.has_side_information
+        residual = np.maximum(whole.inertia - whole.conditioned - constrained, 0)
+        parts = Alphabet("part", pd.Index(["conditioned", "constrained", "residual"]))
+        values = np.array([whole.conditioned, constrained, residual])
+        return labelled(values, [parts], "inertia_parts", "part of the table's inertia")
+
     def contributions(self, axis: int) -> np.ndarray:
         """Return each label's share of each mode. Controls leave a feature's variance above 1."""
         shares = self.sides[axis].contributions()
@@ -136,6 +171,8 @@ class ModesFit(Fit[Side]):
 
     def squared_correlations(self, axis: int) -> np.ndarray:
         """Return each mode's share of each label's inertia, over (label, mode)."""
+        if self.whole is not None and (cosines := self.whole.cosines[axis]) is not None:
+            return cosines.copy()
         side, inertias = self.sides[axis], self.inertias[axis]
         inertias = np.where(inertias > ZERO_SIGMA**2 * side.metric, inertias, 0)
         return ratio(self.contributions(axis) * self.sigma**2, inertias[:, None], np.nan)
@@ -145,6 +182,7 @@ class ModesFit(Fit[Side]):
         share = self.inertia_shares(self.sigma**2)
         columns = {"sigma": self.sigma, "inertia": self.sigma**2, "share": share}
         columns |= {"cumulative_share": np.cumsum(share), "tied": self.tied}
+        columns["table_share"] = self.table_shares()
         return pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
 
     def table_of_labels(self, axis: int) -> pd.DataFrame:
@@ -189,7 +227,7 @@ class ModesFit(Fit[Side]):
         """Raise for features that are held to curves or to side information, or have controls."""
         self.require_no_controls(what)
         self.require_categorical(what)
-        if any(side.side_columns for side in self.sides):
+        if self.has_side_information:
             raise ValueError(
                 f"{what} needs free features, but these modes are held to side information. To ask "
                 "about the table without it, pass modes.joint."
@@ -206,8 +244,8 @@ class ModesFit(Fit[Side]):
 
     def require_joint(self, what: str) -> Crosstab:
         """Return the table, or say why there is none."""
+        self.require_no_controls(what)
         if self.joint is None:
-            self.require_no_controls(what)
             self.require_categorical(what)
             raise ValueError(
                 f"{what} needs the table, but these modes have none: they were saved with "

@@ -18,18 +18,23 @@ from ...inference.flips import Null
 from ...inference.folds import Scores, score_folds
 from ...inference.modal import MOST_TESTED_MODES, ModalInference
 from ...inference.resampling import DrawOptions
-from ...inference.study import Study
+from ...inference.study import Study, require_modes
 from ...inference.tidy import DrawnEstimate
 from ...inference.trends import trends_of_run
 from ...inputs.records import Records
 from ...inputs.variables import Variable
 from ...solvers.solve import Settings
 from ...solvers.whitening import whitener
+from .dispersion import check_dispersion
 from .draws import PairLabeller, drawn_features
 from .fit import ModesFit
 from .floors import is_sparse
 from .null import SimulatedTables
 from .rereading import PairReader
+from .rows.draws import bootstrap_rows
+from .rows.folds import cross_validate_rows
+from .rows.nulls import checked_null
+from .rows.units import SampledRows
 from .scores import residual_features, score_new_data, score_records, score_table
 from .table_draws import bootstrap_table
 from .tables import TableRecipe, count_table_modes
@@ -44,7 +49,18 @@ class PairInference(ModalInference):
 
     @classmethod
     def of(cls, study: Study) -> PairInference:
-        return (TableInference if type(study.recipe) is TableRecipe else PairInference)(study)
+        if study.sampled_axis is not None:
+            return RowsInference(study)
+        is_plain = type(study.recipe) is TableRecipe
+        # Records of free labels were given as such, and so are taken at their word.
+        is_of_table = study.table is not None and study.raw is None
+        if (
+            is_of_table
+            and not (is_plain and study.counted)
+            and not study.recipe.has_known_marginals
+        ):
+            check_dispersion(study.sums, study.n, study.recipe)
+        return (TableInference if is_plain else PairInference)(study)
 
     @classmethod
     def estimates(cls, fit: ModesFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
@@ -115,6 +131,26 @@ class TableInference(PairInference):
             return [score_table(fit, test) for fit in fits]
 
         return score_folds(units.design, units.cells_of, score, n_folds, rng)
+
+
+class RowsInference(PairInference):
+    """For a table whose rows were sampled whole, under any side information or controls."""
+
+    def autocorrelation_warning(self, *, held_out: float | None = None) -> None:
+        """Rows are taken to be independent, as groups are."""
+
+    def bootstrap(self, options: DrawOptions) -> xr.Dataset:
+        return bootstrap_rows(self.study, options)
+
+    def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
+        fit = self.study.fit(n_modes or MOST_TESTED_MODES + 1)
+        require_modes(n_modes or 1, fit)
+        return checked_null(self.study, fit, level, rng)
+
+    def cross_validate(
+        self, changes: list[dict[str, Any]], n_modes: int, n_folds: int, rng: np.random.Generator
+    ) -> list[list[Scores]]:
+        return cross_validate_rows(SampledRows.of(self.study), changes, n_modes, n_folds, rng)
 
 
 @dataclass(frozen=True, eq=False)

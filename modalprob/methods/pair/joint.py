@@ -61,13 +61,15 @@ class Joint(Described):
         x_labels: ColumnLike | None = None,
         y_labels: ColumnLike | None = None,
         totals: Totals = "raise",
+        layer: str | None = None,
     ) -> Joint:
         """Read a contingency table, whose rows are x and whose columns are y.
 
         Parameters
         ----------
-        table : DataArray, DataFrame, array, SciPy sparse matrix or Series with two index levels
-            Counts, weights or probabilities. Whole numbers are taken for counts of records.
+        table : DataArray, DataFrame, AnnData, array, SciPy sparse matrix or two-level Series
+            Counts, weights or probabilities. Whole numbers are taken for counts of records. The
+            variables of an AnnData are "cell" and "gene", unless its indexes have names.
         dims : (str, str), optional
             Names for the two variables, in place of the table's own.
         x_labels, y_labels : array-like, optional
@@ -75,12 +77,14 @@ class Joint(Described):
         totals : {"raise", "drop", "keep"}
             What to do with a row or column that is the sum of the others. With ``"raise"``, both
             together are an error and one alone is a warning.
+        layer : str, optional
+            The layer of an AnnData that holds the counts, in place of ``X``.
 
         Returns
         -------
         Joint
         """
-        matrix = read_matrix(table, (x_labels, y_labels))
+        matrix = read_matrix(table, (x_labels, y_labels), layer)
         check_total(matrix.table)
         return cls(Crosstab.of_matrix(without_totals(matrix, totals), dims))
 

@@ -14,7 +14,7 @@ from ...solvers.solve import solve
 from ...sums.crosstab import Crosstab
 from ...sums.raking import read_marginal
 from .fit import ModesFit
-from .tables import TableRecipe, on_all_labels
+from .tables import TableRecipe
 
 # A label that is expected this often in the records does not go unseen by chance.
 _SURELY_SEEN = 15
@@ -40,7 +40,7 @@ class KnownMarginalsRecipe(TableRecipe):
         dtm = sparse.csr_array((values, cells), (len(x.support), len(y.support)))
         quasi_cdm = _QuasiOperator(dtm, (x.root[x.support], y.root[y.support]))
         found = solve(quasi_cdm, self.count_modes(counted), self.settings)
-        inertias = on_all_labels(spaces, [quasi_cdm.inertias(0), quasi_cdm.inertias(1)])
+        inertias = x.spread(quasi_cdm.inertias(0)), y.spread(quasi_cdm.inertias(1))
         fit = finish(ModesFit, self, sums, spaces, found, may_pass_one=True, crosstab=sums)
         return replace(fit, known_inertias=inertias)
 

@@ -1,7 +1,7 @@
 """``modes.plot``: pictures of the modes of two variables, and of their table."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from ...core.arguments import as_integer, check_choice
 from ...core.options import check_dense
+from ...core.types import ColumnOrName
 from ...fit.sides import Side
 from ...labels.alphabet import Alphabet, axis_of
 from ...labels.arrays import labelled
@@ -17,6 +18,7 @@ from ...plot.biplot import Cloud, biplot, outlines
 from ...plot.profiles import draw_features
 from ...plot.spectrum import percent, spectrum
 from ...plot.text import PLAIN, axes, label_some_ticks
+from .clouds import averaged_scores, coloring_of, side_information_clouds
 from .draws import drawn_features
 from .fit import ModesFit
 
@@ -30,6 +32,8 @@ _POWERS = {
     "contribution": (1, 0),
 }
 _MOST_DOUBLINGS = 4
+# A label of x stands out if it contributes this share of what the first label of y does.
+_STANDS_OUT = 1 / 3
 
 
 class ModesPlot(Plot[ModesFit]):
@@ -44,8 +48,8 @@ class ModesPlot(Plot[ModesFit]):
     ) -> Axes:
         """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
         sigma = self._fit.labelled_sigma()
-        shares = self._fit.inertia_shares(sigma.values**2)
-        return spectrum(self._fit, sigma, shares, draws, prob, ax)
+        shares = self._fit.table_shares()
+        return spectrum(self._fit, sigma, shares, draws, prob, ax, whole=self._whole)
 
     def biplot(
         self,
@@ -53,11 +57,16 @@ class ModesPlot(Plot[ModesFit]):
         modes: int | Sequence[int] | None = None,
         scaling: MapScaling = "symmetric",
         n_labels: int = 50,
+        color: ColumnOrName | None = None,
+        text: str | None = None,
         draws: xr.Dataset | None = None,
         prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the labels of both variables on one map.
+
+        Each axis gives its mode's share of the whole table's inertia. Side information is drawn as
+        in `triplot`.
 
         Parameters
         ----------
@@ -68,6 +77,12 @@ class ModesPlot(Plot[ModesFit]):
             the square of a y's coordinate is its contribution to that mode.
         n_labels : int
             The most labels to write. Those that contribute most come first, as far as they fit.
+        color : values or str, optional
+            A label or a number for each label of x, matched by label. Text names a coordinate of
+            the table's rows, or a column of an AnnData's ``obs``.
+        text : str, optional
+            The variable whose labels are written, or ``"both"``. By default both are, except that
+            over 200 labels of x go unnamed if they are coloured, or if none stands out.
         draws, prob
             For confidence ellipses, or bars on one mode, round up to `n_labels` labels.
         ax : Axes, optional
@@ -76,28 +91,44 @@ class ModesPlot(Plot[ModesFit]):
         -------
         Axes
         """
-        check_choice("scaling", scaling, tuple(_POWERS))
-        n_labels = as_integer("n_labels", n_labels, least=0)
-        chosen = self._choose_modes(modes, default=2)
-        if len(chosen) > 2:
-            raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
-        sigma = self._fit.sigma[chosen]
-        clouds = []
-        for axis, side in enumerate(self._fit.sides):
-            present, power = side.marginal > 0, _POWERS[scaling][axis]
-            scale = np.sqrt(side.metric)[:, None] if scaling == "contribution" and axis == 1 else 1
-            points = self._fit.coordinates(axis)[:, chosen] * sigma**power * scale
-            outline = None
-            if draws is not None:
-                drawn = drawn_features(self._fit, draws, axis, chosen)
-                drawn = drawn * draws["sigma"][..., chosen] ** power * scale
-                outline = outlines(drawn[:, :, present], prob)
-            clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
-        titles = []
-        for i, value, share in zip(chosen, sigma, self._fit.inertia_shares(sigma**2), strict=True):
-            note = "" if np.isnan(share) else f", {percent(share)} of the inertia"
-            titles.append(f"mode {i + 1} (σ = {value:.3g}{note})")
-        return biplot(clouds, titles, n_labels, ax)
+        features = self._fit.coordinates(0)
+        return self._map(features, modes, scaling, n_labels, color, text, draws, prob, ax)
+
+    def triplot(
+        self,
+        *,
+        modes: int | Sequence[int] | None = None,
+        scaling: MapScaling = "column_principal",
+        scores: Literal["averaged", "fitted"] = "averaged",
+        n_labels: int = 50,
+        color: ColumnOrName | None = None,
+        text: str | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw sites, species and side information, by default as vegan does.
+
+        A number is an arrow, whose direction and relative length are those of `Modes.arrows`. A
+        level is the centroid of its labels. The 15 strongest of each are drawn.
+
+        Parameters
+        ----------
+        modes, scaling, n_labels, color, text, ax
+            As for `biplot`. vegan's scalings 1 and 2 are "row_principal" and "column_principal".
+        scores : {"averaged", "fitted"}
+            Place each label of x by its own counts, as `Modes.project` does, or by its side
+            information, as `Modes.f` does. These are vegan's "wa" and "lc".
+
+        Returns
+        -------
+        Axes
+        """
+        check_choice("scores", scores, ("averaged", "fitted"))
+        if not self._fit.has_side_information:
+            raise ValueError("A triplot needs side information. Without it, use biplot.")
+        features = self._fit.coordinates(0)
+        if scores == "averaged" and self._fit.sides[0].side_columns:
+            features = features.copy(data=averaged_scores(self._fit))
+        return self._map(features, modes, scaling, n_labels, color, text, None, 0.9, ax)
 
     def features(
         self,
@@ -158,6 +189,62 @@ class ModesPlot(Plot[ModesFit]):
         p = joint.table.recode(rows, columns).to_dense() / joint.total
         lift = p / p.sum(axis=1, keepdims=True) / p.sum(axis=0)
         return _draw_lift(labelled(lift, [x, y], "lift", "lift"), [x_title, y_title], ax)
+
+    def _map(
+        self,
+        f: xr.DataArray,
+        modes: int | Sequence[int] | None,
+        scaling: MapScaling,
+        n_labels: int,
+        color: Any,
+        text: str | None,
+        draws: xr.Dataset | None,
+        prob: float,
+        ax: Axes | None,
+    ) -> Axes:
+        check_choice("scaling", scaling, tuple(_POWERS))
+        n_labels = as_integer("n_labels", n_labels, least=0)
+        fit, chosen = self._fit, self._choose_modes(modes, default=2)
+        if len(chosen) > 2:
+            raise ValueError(f"A biplot shows one mode or two; got modes={modes!r}.")
+        sigma = fit.sigma[chosen]
+        clouds, keys = [], []
+        for axis, (side, features) in enumerate(
+            zip(fit.sides, (f, fit.coordinates(1)), strict=True)
+        ):
+            present, power = side.marginal > 0, _POWERS[scaling][axis]
+            scale = np.sqrt(side.metric)[:, None] if scaling == "contribution" and axis == 1 else 1
+            points = features[:, chosen] * sigma**power * scale
+            outline = None
+            if draws is not None:
+                drawn = drawn_features(fit, draws, axis, chosen)
+                drawn = drawn * draws["sigma"][..., chosen] ** power * scale
+                outline = outlines(drawn[:, :, present], prob)
+            clouds.append(Cloud(points[present], self._importance(side, chosen)[present], outline))
+            keys += side_information_clouds(fit, axis, points, sigma**power)
+        x, y = clouds
+        x = x._replace(coloring=None if color is None else coloring_of(fit, color))
+        named = self._named_axes(text, x, y)
+        clouds = [cloud._replace(has_text=axis in named) for axis, cloud in enumerate((x, y))]
+        titles = []
+        for i, value, share in zip(chosen, sigma, fit.table_shares()[chosen], strict=True):
+            note = "" if np.isnan(share) else f", {percent(share)} of {self._whole}"
+            titles.append(f"mode {i + 1} (σ = {value:.3g}{note})")
+        return biplot(clouds + keys, titles, n_labels, ax)
+
+    def _named_axes(self, text: str | None, x: Cloud, y: Cloud) -> tuple[int, ...]:
+        """Say whose labels are written. Those of a crowd of samples would tell nothing."""
+        if text is not None:
+            return (0, 1) if text == "both" else (axis_of(text, self._fit.dims),)
+        are_alike = x.importance.max() < _STANDS_OUT * y.importance.max()
+        return (1,) if x.is_crowd and (x.coloring or are_alike) else (0, 1)
+
+    @property
+    def _whole(self) -> str:
+        """What the shares are of."""
+        fit = self._fit
+        is_part = fit.has_side_information or fit.recipe.has_sampled_rows
+        return "the whole table's inertia" if is_part else "the inertia"
 
     def _importance(self, side: Side, chosen: list[int]) -> np.ndarray:
         return side.contributions(chosen) @ self._fit.sigma[chosen] ** 2

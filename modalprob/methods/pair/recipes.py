@@ -7,12 +7,14 @@ import numpy as np
 
 from ...bases.builtin import kind_of
 from ...fit.pipeline import Recipe
-from ...inputs.features import read_side_information
 from ...inputs.records import AnyRecords
+from ...inputs.rows import TableRows, read_row_controls
+from ...inputs.side_information import read_side_information
 from ...labels.alphabet import Alphabet
 from ...sums.crosstab import Crosstab
 from .marginals import KnownMarginalsRecipe, read_known_marginal
 from .restricted import BasisRecipe
+from .rows.recipe import RowsRecipe
 from .tables import TableRecipe
 
 
@@ -42,3 +44,23 @@ def recipe_for_table(
         return options, table
     (x, px), (y, py) = (read_known_marginal(marginals[axis], table, axis) for axis in (0, 1))
     return KnownMarginalsRecipe(**vars(options), marginals=(px, py)), table.extended(x, y)
+
+
+def with_row_controls(
+    recipe: Recipe, as_given: Crosstab, table: Crosstab, given: Any, basis: Any, batch: Any
+) -> Recipe:
+    """Read any controls and batches of a `table`'s rows, which may have been pruned or extended."""
+    if given is None and batch is None:
+        return recipe
+    alphabet, has_mass = as_given.alphabets[0], table.table.margins[0] > 0
+    if table.alphabets[0].pooled is not None:
+        raise ValueError(
+            "Pooled rows have no controls or batch. Pool only the columns, with min_count=(0, ...)."
+        )
+    used = alphabet.find(table.alphabets[0].labels[has_mass])
+    rows = TableRows(alphabet, used, as_given.row_variables, as_given.sample.n_records)
+    if not (controls := read_row_controls(rows, given, basis, batch, has_mass)):
+        return recipe
+    names = list(controls)
+    batch_name = None if batch is None else names.pop()
+    return RowsRecipe.like(recipe, controls=controls, given=tuple(names), batch=batch_name)

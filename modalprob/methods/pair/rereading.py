@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...core.containers import is_anndata
 from ...inference.design import Sampling
 from ...inference.rereading import (
     Agreement,
@@ -10,6 +11,7 @@ from ...inference.rereading import (
     pair_and_controls,
     with_design_inputs,
 )
+from ...inference.sampled_rows import describe_choices, sampled_axis
 from ...inference.study import Study
 from ...inputs.again import in_alphabets, missing_like
 from ...inputs.controls import named_controls
@@ -19,6 +21,7 @@ from ...inputs.pairs import pair_inputs, read_pair
 from ...inputs.sample import SampleSize
 from ...inputs.variables import Input
 from ...labels.alphabet import are_swapped, name_in_data
+from ...sums.crosstab import Crosstab
 from .fit import ModesFit
 from .sources import as_crosstab
 
@@ -29,9 +32,14 @@ class PairReader(Reader[ModesFit]):
     def kept(self, sampling: Sampling, n: SampleSize) -> Any:
         """The table will do, unless the records have a design or survey weights."""
         fit, is_plain = self.fit, n is not None or not has_survey_records(self.fit)
-        if fit.crosstab is not None and not sampling.given and is_plain:
+        if fit.crosstab is not None and (
+            self._is_by_rows(fit.crosstab, sampling) or (not sampling.given and is_plain)
+        ):
             return fit.crosstab
         return fit.kept_records and in_alphabets(fit.kept_records, fit.alphabets)
+
+    def other_remedy(self) -> str:
+        return "" if self.fit.crosstab is None else f" {describe_choices(self.fit.crosstab)}"
 
     def frame_in(self, data: Any) -> Any:
         return None if self._is_table(data) else super().frame_in(data)
@@ -67,9 +75,21 @@ class PairReader(Reader[ModesFit]):
         inputs += named_controls(controls, None, ()).values()
         return list(map(in_fitted_basis, inputs, fit.all_sides))
 
+    def _is_by_rows(self, table: Crosstab, sampling: Sampling) -> bool:
+        """Say whether the design is meant for the table's rows, and not for any kept records."""
+        groups, kept = sampling.groups, self.fit.kept_records
+        if kept is None:
+            is_misnamed = isinstance(groups, str) and table.row_variables is not None
+            is_named = sampled_axis(table, sampling) is not None
+            return self.fit.recipe.has_sampled_rows or is_named or is_misnamed
+        coordinates = getattr(kept.origin and kept.origin.template, "coords", ())
+        return isinstance(groups, str) and groups in table.dims and groups not in coordinates
+
     def _is_table(self, data: Any) -> bool:
         """Tell a table from records, which are a tuple or have the variables' names."""
         fit = self.fit
+        if fit.recipe.has_sampled_rows or is_anndata(data):
+            return True
         if isinstance(data, tuple) or fit.controls or any(side.is_smooth for side in fit.sides):
             return False
         names = getattr(data, "column_names", getattr(data, "columns", None))

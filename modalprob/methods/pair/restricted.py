@@ -1,24 +1,33 @@
 """The recipe for features that are held to a basis, or have controls: the CCA of two spaces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ...core.arrays import dense, ratio
-from ...core.options import check_dense
+from ...core.options import check_dense, fits_dense
 from ...fit.controls import DETERMINED, Regressors, Remainder, refuse_determined
 from ...fit.determined import check_determined
 from ...fit.pipeline import Recipe, finish
 from ...fit.spaces import Space
 from ...inputs.records import AnyRecords
 from ...labels.alphabet import Alphabet
+from ...solvers.linear_maps import DenseMap, LabelMap, Updated
+from ...solvers.operators import map_of
 from ...solvers.regression import Regression
-from ...solvers.solve import solve_dense
+from ...solvers.solve import solve_dense, solve_map
 from ...sums.burt import Burt
+from ...sums.cdm import Cdm
 from ...sums.crosstab import Crosstab
+from ...sums.table import Table
 from .checks import check_smooth_modes
 from .fit import ModesFit
+from .whole import Whole, squared_cosines
+
+# Past this many pairs of labels, partial modes are found from the non-zero cells alone.
+_MOST_DENSE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,14 +50,22 @@ class BasisRecipe(Recipe):
 
     def solve(self, sums: Crosstab | Burt) -> ModesFit:
         """Decompose the dense matrix between the two spaces."""
-        spaces = x, y = self._space(sums, 0), self._space(sums, 1)
+        free = self._free_space(sums, 0), self._free_space(sums, 1)
+        spaces = x, y = self.held(free[0], 0), self.held(free[1], 1)
+        for space in spaces:
+            if space.rank == 0:
+                raise ValueError(describe_constant(space))
         if self.given and isinstance(sums, Burt):
-            return self._solve_partial(sums, spaces)
+            return self._solve_partial(sums, spaces, free)
         n_modes, matrix = self._count_modes(x.rank, y.rank), _between(sums, x, y)
         found = solve_dense(matrix, n_modes, self.settings, (x.constant, y.constant))
-        inertias = _inertias(x, matrix), _inertias(y, matrix.T)
-        table = sums if isinstance(sums, Crosstab) else None
-        return finish(ModesFit, self, sums, spaces, found, crosstab=table, known_inertias=inertias)
+        details: Any = {"known_inertias": (label_inertias(x, matrix), label_inertias(y, matrix.T))}
+        if isinstance(sums, Crosstab):
+            details["crosstab"] = sums
+        elif any(self.side_columns):
+            vectors = list(map(_in_free_space, spaces, free, found.vectors))
+            details["known_whole"] = _whole(DenseMap(_between(sums, *free)), free, vectors)
+        return finish(ModesFit, self, sums, spaces, found, **details)
 
     def check(self, fit: ModesFit, sums: Crosstab | Burt, records: Any) -> None:
         """See `Recipe`."""
@@ -57,22 +74,41 @@ class BasisRecipe(Recipe):
                 check_determined(sums, records, self.given)
             check_smooth_modes(fit, sums)
 
-    def _solve_partial(self, burt: Burt, spaces: tuple[Space, Space]) -> ModesFit:
+    def held(self, space: Space, axis: int) -> Space:
+        """Hold the features of x or y to any side information."""
+        if (columns := self.side_columns[axis]) is None:
+            return space
+        if (rows := self.side_rows[axis]) is None:
+            raise ValueError("This fit was saved without its side information. Fit it again.")
+        return space.held_to(columns, rows)
+
+    def _solve_partial(
+        self, burt: Burt, spaces: tuple[Space, Space], free: tuple[Space, Space]
+    ) -> ModesFit:
         """Decompose what the controls leave of that matrix, between what they leave of each."""
         regressors, (x, y) = Regressors.in_burt(burt, self.given), spaces
         regressions = [regressors.regress(burt, axis) for axis in (0, 1)]
-        known = [s.whitener.T @ r.loadings for s, r in zip(spaces, regressions, strict=True)]
-        left = [Remainder.of(correlations) for correlations in known]
-        ranks = [space.rank - rest.n_determined for space, rest in zip(spaces, left, strict=True)]
-        for space, rank, correlations in zip(spaces, ranks, known, strict=True):
+        partial = _Partial.of(burt, spaces, regressions)
+        ranks = [s.rank - rest.n_determined for s, rest in zip(spaces, partial.left, strict=True)]
+        for space, rank, correlations in zip(spaces, ranks, partial.known, strict=True):
             if rank == 0 or _is_all_explained(space, correlations):
                 refuse_determined(space.alphabet.name, self.given)
-        n_modes = self._count_modes(*ranks)
-        matrix = left[1].whiten(left[0].whiten(_between(burt, x, y) - known[0] @ known[1].T).T).T
-        found = solve_dense(matrix, n_modes, self.settings, (x.constant, y.constant))
-        found = found._replace(vectors=list(map(Remainder.whiten, left, found.vectors)))
-        inertias = _partial_inertias(spaces, left, matrix)
-        fit = finish(ModesFit, self, burt, spaces, found, known_inertias=inertias)
+        n_modes, constants, whole = self._count_modes(*ranks), (x.constant, y.constant), None
+        if partial.has_many_labels:
+            matrix = partial.as_map()
+            found = solve_map(matrix, n_modes, self.settings, constants)
+            inertias = tuple(map(Space.spread, spaces, matrix.inertias()))
+            whole = _whole(matrix, spaces, found.vectors)
+        else:
+            found = solve_dense(cells := partial.to_dense(), n_modes, self.settings, constants)
+            inertias = _partial_inertias(spaces, partial.left, cells)
+        found = found._replace(vectors=list(map(Remainder.whiten, partial.left, found.vectors)))
+        if any(self.side_columns):
+            unheld = _Partial.of(burt, free, regressions)
+            vectors = map(_in_free_space, spaces, free, found.vectors)
+            whole = _whole(unheld.as_map(), free, [*map(Remainder.unwhiten, unheld.left, vectors)])
+        details = {"known_inertias": inertias, "known_whole": whole}
+        fit = finish(ModesFit, self, burt, spaces, found, **details)
         slopes = map(Regression.slopes, regressions, (side.coefficients for side in fit.sides))
         sides = tuple(replace(side, rank=rank) for side, rank in zip(fit.sides, ranks, strict=True))
         return replace(fit, sides=sides, controls=regressors.controls(slopes))
@@ -82,21 +118,67 @@ class BasisRecipe(Recipe):
         reason += " beyond those of the controls" * bool(self.given)
         return self.choose_n_modes(min(x_rank, y_rank), reason)
 
-    def _space(self, sums: Crosstab | Burt, axis: int) -> Space:
+    def _free_space(self, sums: Crosstab | Burt, axis: int) -> Space:
         if isinstance(sums, Burt):
-            space = Space.of(sums, axis, self.regularize[axis])
-        else:
-            space = Space(sums.alphabets[axis], sums.marginal(axis), self.regularize[axis])
-        if (columns := self.side_columns[axis]) is not None:
-            if (rows := self.side_rows[axis]) is None:
-                raise ValueError("This fit was saved without its side information. Fit it again.")
-            space = space.held_to(columns, rows)
-        if space.rank == 0:
-            raise ValueError(
-                f"{space.alphabet.name!r} is constant, or has a basis that is constant over its "
-                "records, so nothing can depend on it."
-            )
-        return space
+            return Space.of(sums, axis, self.regularize[axis])
+        return Space(sums.alphabets[axis], sums.marginal(axis), self.regularize[axis])
+
+
+def describe_constant(space: Space) -> str:
+    """Say that a variable has no feature."""
+    return (
+        f"{space.alphabet.name!r} is constant, or has a basis that is constant over its records, "
+        "so nothing can depend on it."
+    )
+
+
+class _Partial(NamedTuple):
+    """Two spaces, their `known` correlations with the controls, and what those have `left`."""
+
+    burt: Burt
+    spaces: tuple[Space, Space]
+    known: list[np.ndarray]
+    left: list[Remainder]
+
+    @classmethod
+    def of(cls, burt: Burt, spaces: tuple[Space, Space], regressions: list[Regression]) -> Self:
+        known = [s.whitener.T @ r.loadings for s, r in zip(spaces, regressions, strict=True)]
+        return cls(burt, spaces, known, list(map(Remainder.of, known)))
+
+    @property
+    def has_many_labels(self) -> bool:
+        """Whether both are labels, and so many that their table must stay sparse."""
+        x, y = self.spaces
+        is_large = x.rank * y.rank > _MOST_DENSE_CELLS or not fits_dense(5, x.rank, y.rank)
+        return is_large and x.mix is None and y.mix is None
+
+    def to_dense(self) -> np.ndarray:
+        matrix = _between(self.burt, *self.spaces) - self.known[0] @ self.known[1].T
+        return self.left[1].whiten(self.left[0].whiten(matrix).T).T
+
+    def as_map(self) -> LabelMap:
+        if not self.has_many_labels:
+            return DenseMap(self.to_dense())
+        table = Table.from_scipy(self.burt.block(0, 1)).without_empty_labels()
+        cdm = map_of(Cdm(table, (self.spaces[0].regularize, self.spaces[1].regularize)))
+        matrix = Updated(cdm, self.known[0], -self.known[1])
+        return self.left[1].whiten_map(self.left[0].whiten_map(matrix, 0), 1)
+
+
+def _in_free_space(space: Space, free: Space, vectors: np.ndarray) -> np.ndarray:
+    """Return the coordinates that features of side information have among all features."""
+    return vectors if space is free else space.on_labels() @ vectors
+
+
+def _whole(matrix: LabelMap, free: Sequence[Space], vectors: Sequence[np.ndarray]) -> Whole:
+    """Set modes beside the `matrix` between all features, in which they have these `vectors`."""
+    projections = matrix.forward(vectors[1]), matrix.backward(vectors[0])
+    distances = matrix.inertias()
+    cosines = (
+        squared_cosines(*own, space.marginal) if space.mix is None else None
+        for space, *own in zip(free, projections, distances, strict=True)
+    )
+    return Whole(float(distances[0].sum()), 0.0, tuple(cosines))
 
 
 def _between(sums: Crosstab | Burt, x: Space, y: Space) -> np.ndarray:
@@ -135,7 +217,7 @@ def _partial_inertias(
     return tuple(inertias)
 
 
-def _inertias(space: Space, matrix: np.ndarray) -> np.ndarray:
+def label_inertias(space: Space, matrix: np.ndarray) -> np.ndarray:
     """Share the total inertia among the labels, or roughly among the grid points."""
     is_wide = matrix.shape[1] > len(matrix)
     thin = np.transpose(np.linalg.qr(matrix.T, mode="r")) if is_wide else matrix.copy()

@@ -14,18 +14,22 @@ from ...core.arguments import one_side
 from ...core.arrays import read_only
 from ...core.display import Description
 from ...core.messages import plural
-from ...core.types import ControlsLike, TableLike
+from ...core.types import Annotated, ColumnOrName, ControlsLike, TableLike
 from ...files import storage
 from ...fit.transform import Scaling, Unseen, ValuesLike, features_of
 from ...labels.alphabet import axis_of
 from ...labels.arrays import by_mode, marginal_array
 from ..result import TwoSidedResult
 from . import neighbours, projection, reconstruction
+from .annotate import annotate
+from .arrows import arrows
 from .chance import chance_of_modes, check_top_mode
 from .file import modes_groups
-from .fit import ZERO_SIGMA, ModesFit
+from .fit import ModesFit
 from .joint import Joint
 from .neighbours import Metric, OneLabel
+from .rows.new_rows import features_of_rows
+from .whole import ZERO_SIGMA
 
 if TYPE_CHECKING:
     from .plot import ModesPlot
@@ -46,8 +50,10 @@ class Modes(TwoSidedResult[ModesFit]):
     For a continuous variable, `f` holds the features on a grid of its quantiles, and `px` the mass
     nearest to each; `transform` gives them at any value. With bins, the grid is the bins' medians.
 
-    With controls, it is the features less what the controls predict of them that have unit
-    variance and the correlations σ. `transform` gives those when it is `given` the controls.
+    With controls of records, it is the features less what the controls predict of them that have
+    unit variance and the correlations σ. `transform` gives those when it is `given` the controls.
+    With controls of a table's rows, `f` is free of them already, and `g` keeps unit variance. With
+    batches, g·√Py are the right singular vectors of (N − E) / √(nE), and g is only nearly centred.
 
     A method's `variable` is a dimension's name, "x" or "y".
     """
@@ -81,14 +87,34 @@ class Modes(TwoSidedResult[ModesFit]):
 
     @property
     def total_inertia(self) -> float:
-        """Σσ² over all modes, however many were kept."""
+        """Σσ² over all modes that the bases and controls allow, however many were kept.
+
+        Under side information that is the constrained inertia. See `inertia_parts` for the rest.
+        """
         return self._fit.total_inertia
 
     @property
     def inertia_share(self) -> xr.DataArray:
-        """σ² as a share of `total_inertia`; NaN for an independent table."""
+        """σ² as a share of `total_inertia`; NaN for an independent table.
+
+        The share of the whole table's inertia is ``table_share`` in `summary`.
+        """
         shares = self._fit.inertia_shares(self._fit.sigma**2)
         return by_mode(shares, "inertia_share", "share of the total inertia")
+
+    @property
+    def inertia_parts(self) -> xr.DataArray:
+        """The table's inertia χ²/n, over ``part``: "conditioned", "constrained" and "residual".
+
+        The first is what controls and batches take away, and the second what side information
+        explains of the rest. Free modes share the third.
+        """
+        return self._fit.inertia_parts()
+
+    @property
+    def arrows(self) -> xr.DataArray:
+        """The correlation of each column of the side information with its variable's features."""
+        return arrows(self._fit)
 
     @property
     def dims(self) -> tuple[str, str]:
@@ -107,7 +133,7 @@ class Modes(TwoSidedResult[ModesFit]):
 
     @property
     def plot(self) -> ModesPlot:
-        """Pictures: ``spectrum``, ``biplot``, ``features`` and ``table``."""
+        """Pictures: ``spectrum``, ``biplot``, ``triplot``, ``features`` and ``table``."""
         from .plot import ModesPlot
 
         return ModesPlot(self._fit)
@@ -138,7 +164,10 @@ class Modes(TwoSidedResult[ModesFit]):
     def squared_correlations(self, variable: str) -> xr.DataArray:
         """Return each mode's share of each label's squared χ² distance from the mean (cos²).
 
-        Over all modes a label's shares sum to 1. They are NaN for a label at the origin.
+        Over all free modes a label's shares sum to 1. Modes that are held to side information sum
+        to the part of the whole distance that they show. Under a table's controls, a column's
+        distance is still its whole one, and a row's is what they leave. With batches, the mean is
+        that of each batch. Shares are NaN for a label at the origin.
         """
         axis = axis_of(variable, self.dims)
         shares = self._fit.squared_correlations(axis)
@@ -209,6 +238,8 @@ class Modes(TwoSidedResult[ModesFit]):
         axis, labels = one_side(x, y)
         factors = self._fit.scale_factors(axis, scaling)
         side, controls = self._fit.sides[axis], self._fit.controls
+        if axis == 0 and self._fit.recipe.has_sampled_rows:
+            return features_of_rows(self._fit, labels, given, unseen, factors)
         if given is None:
             return features_of(labels, side, unseen, factors)
         if controls is None:
@@ -220,18 +251,26 @@ class Modes(TwoSidedResult[ModesFit]):
         *,
         x: Joint | TableLike | None = None,
         y: Joint | TableLike | None = None,
+        given: ControlsLike | None = None,
+        batch: ColumnOrName | None = None,
         scaling: Scaling = "standard",
         unseen: Literal["raise", "ignore"] = "raise",
     ) -> xr.DataArray:
         """Place supplementary labels from their counts, by f(x) = E[g(Y) | x] / σ.
 
+        Under side information these are the weighted averages that ecologists draw for sites,
+        while `f` and `transform` give the fitted scores.
+
         Parameters
         ----------
-        x, y : DataArray, DataFrame, Series, dict, Joint, array or SciPy sparse matrix
+        x, y : DataArray, DataFrame, Series, dict, Joint, AnnData, array or SciPy sparse matrix
             For ``x=``, the counts of new labels of x over the fitted labels of y; for ``y=``,
             the reverse. They match by label, and a label left out counts as zero. An array without
             labels is laid out like the fitted table. Under ``regularize`` the size of the counts
             matters, as it did in the fit: few records stay near the origin.
+        given, batch : optional
+            For a table's modes that have controls or batches, those of the new rows. One value
+            stands for all. By default they are the rows' own coordinates, or columns of ``obs``.
         scaling : {"standard", "principal"}
             See `coordinates`. Standard coordinates are NaN on a mode with σ = 0.
         unseen : {"raise", "ignore"}
@@ -250,14 +289,24 @@ class Modes(TwoSidedResult[ModesFit]):
         """
         fit, (axis, profiles) = self._fit, one_side(x, y)
         factors = fit.scale_factors(axis, scaling)
-        fit.require_no_controls("project")
-        fit.require_categorical("project")
-        if fit.sides[axis].side_columns:
-            raise ValueError("New labels are placed by their side information: use transform.")
-        result = projection.principal_coordinates(profiles, axis, fit.sides, fit.total, unseen)
+        result = projection.principal_coordinates(fit, axis, profiles, unseen, given, batch)
         if scaling == "standard":
             result /= np.where(fit.sigma > ZERO_SIGMA, fit.sigma, np.nan)
         return result.rename(factors.name).assign_attrs(factors.attrs)
+
+    def annotate(self, adata: Annotated, *, key: str = "modal") -> None:
+        """Write the modes into an AnnData, for ``scanpy.pp.neighbors(adata, use_rep="X_modal")``.
+
+        Parameters
+        ----------
+        adata : AnnData
+            Its rows and columns are matched by name. The fit must have all its rows.
+        key : str
+            ``obsm["X_" + key]`` gets the rows' principal coordinates, and ``varm[key]`` the
+            columns' standard ones, with zeros for those that the fit lacks. ``uns[key]`` gets
+            ``sigma`` and ``table_share``.
+        """
+        annotate(self._fit, adata, key)
 
     def reconstruct(
         self,
@@ -333,9 +382,11 @@ class Modes(TwoSidedResult[ModesFit]):
         Returns
         -------
         DataFrame
-            By mode: σ, its inertia σ², its share, the running share, and whether it is tied. By
-            label: mass, share of the inertia, quality (the sum of its squared correlations), and
-            for each mode the principal coordinate, contribution and squared correlation.
+            By mode: σ, its inertia σ², its ``share`` of `total_inertia`, the running share,
+            whether it is tied, and its ``table_share``. That is of the inertia without any side
+            information, batches or controls of rows. By label: mass, share of `total_inertia`,
+            quality (the sum of its squared correlations), and for each mode the principal
+            coordinate, contribution and squared correlation.
         """
         if variable is None:
             return self._fit.table_of_modes()
@@ -358,20 +409,27 @@ class Modes(TwoSidedResult[ModesFit]):
             Whether to include the table of counts. Without it the file is smaller, and only what
             needs the cells themselves is lost.
         """
-        fit = replace(self._fit, known_inertias=self._fit.inertias)
+        fit = replace(self._fit, known_inertias=self._fit.inertias, known_whole=self._fit.whole)
         storage.write(path, "Modes", modes_groups(fit if joint else replace(fit, crosstab=None)))
 
     def _describe(self) -> Description:
         x, y = self._fit.sides
         facts = {"x": x.describe(), "y": y.describe()} | self._data_facts()
+        if self._fit.batch_profiles is not None:  # the batch is the last of the controls
+            given, _, facts["batch"] = facts.pop("given").rpartition("; ")
+            facts |= {"given": given} if given else {}
         if self._fit.is_penalised:
             amounts = f"x {x.regularize:g}, y {y.regularize:g}"
             facts["regularize"] = f"{amounts}: σ is a shrunken covariance"
         facts["solver"] = self._fit.report.describe()
         facts["total inertia"] = f"{self.total_inertia:.4g}"
+        whole = self._fit.whole
+        if is_part := whole is not None and whole.inertia > self.total_inertia * (1 + 1e-9):
+            facts["total inertia"] += f", of {whole.inertia:.4g} in the whole table"  # type: ignore[union-attr]
         if chance := chance_of_modes(self._fit):
             top = self._fit.sigma.max() if self._fit.has_top_modes else None
             facts |= chance.describe(top, self.total_inertia)
-        table = self.summary().drop(columns=[] if self._fit.tied.any() else "tied")
+        unneeded = ["tied"] * (not self._fit.tied.any()) + ["table_share"] * (not is_part)
+        table = self.summary().drop(columns=unneeded)
         title = f"{plural(self.n_modes, 'mode')} of {' × '.join(self.dims)}"
         return Description(title, facts, table)

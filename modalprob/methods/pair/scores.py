@@ -26,17 +26,22 @@ from .sources import as_crosstab
 
 def score_table(fit: ModesFit, test: Crosstab) -> Scores:
     """Score modes that have no controls under another joint."""
-    return Scores.of_pair(fit.sigma, _fitted_covariances(fit), covariances_under(fit, test))
+    return Scores.of_pair(fit.sigma, fitted_covariances(fit), covariances_under(fit, test))
 
 
 def score_records(fit: ModesFit, records: AnyRecords, trends: Sequence[np.ndarray] = ()) -> Scores:
     """Score modes on records of x, y and any controls, with any `trends` held fixed."""
     held = covariances_of_pair(partial(residual_features, fit), records, trends)
-    return Scores.of_pair(fit.sigma, _fitted_covariances(fit), held)
+    return Scores.of_pair(fit.sigma, fitted_covariances(fit), held)
 
 
 def score_new_data(fit: ModesFit, x: Any, y: Any, given: Any, weights: Any) -> tuple[Scores, float]:
     """Score modes on a user's table or records. Also return the share that has a new label."""
+    if fit.recipe.has_sampled_rows:
+        raise ValueError(
+            "held_out does not take a table's modes that have controls or batches. Use "
+            "mp.uncertainty.cross_validate, which holds out whole rows."
+        )
     counts_gaps = missing_like([side.alphabet for side in fit.all_sides]) == "category"
     if fit.controls is None and (y is None or not counts_gaps):
         test = read_test_table(fit, x, y, weights)
@@ -82,13 +87,13 @@ def covariances_under(fit: ModesFit, joint: Crosstab) -> list[np.ndarray]:
     return [f.T * px @ f, g.T * py @ g, f.T @ (joint.block(0, 1) @ g)]
 
 
-def _fitted_covariances(fit: ModesFit) -> list[np.ndarray]:
+def fitted_covariances(fit: ModesFit) -> list[np.ndarray]:
     """Return Cov(f) and Cov(g) on the fit's own records: the identity, less what a penalty adds."""
     covariances = [np.eye(fit.n_modes), np.eye(fit.n_modes)]
     for covariance, side in zip(covariances, fit.sides, strict=True):
         if side.regularize:
             f, mean = side.features, side.marginal @ side.features
-            if fit.controls is None:
+            if fit.controls is None or fit.recipe.has_sampled_rows:
                 covariance[:] = np.cov(f.T, aweights=side.marginal, ddof=0)
             else:
                 covariance -= f.T * (side.metric - side.marginal) @ f + np.outer(mean, mean)

@@ -71,7 +71,7 @@ class TableRecipe(Recipe):
         table = PartitionedTable.count(records, compact, int(is_flipped), n_parts)
         cdm = self._cdm(table, is_flipped)
         found = self._decompose(cdm, is_flipped, spaces, n_modes, start)
-        inertias = on_all_labels(spaces, cdm.inertias()[:: -1 if is_flipped else 1])
+        inertias = tuple(map(Space.spread, spaces, cdm.inertias()[:: -1 if is_flipped else 1]))
         return finish(ModesFit, self, records.census, spaces, found, known_inertias=inertias)
 
     def spaces(self, alphabets: Sequence[Alphabet], masses: Sequence[np.ndarray]) -> list[Space]:
@@ -111,12 +111,6 @@ class TableRecipe(Recipe):
             guess = old.features[known, :n_modes] * (new.root[new.support] * (known[:, None] >= 0))
         found = solve(TableOperator(cdm), n_modes, self.settings, guess)
         return found._replace(vectors=found.vectors[::-1]) if is_flipped else found
-
-
-def on_all_labels(spaces: Sequence[Space], values: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """Extend each variable's `values` on the labels that have mass, with zeros for the others."""
-    pairs = zip(spaces, values, strict=True)
-    return tuple(np.bincount(space.support, part, len(space.alphabet)) for space, part in pairs)
 
 
 def count_table_modes(crosstab: Crosstab, n_modes: int | None) -> int:

@@ -1,0 +1,180 @@
+"""Read what is known of each row of a table: its controls, its batch, or its group."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arguments import as_list
+from ..core.containers import as_pandas, index_of_records
+from ..core.messages import listing, plural, quote
+from ..labels.alphabet import Alphabet
+from ..labels.encoding import Encoded, Values, encode
+from ..labels.indexes import check_unique
+from .columns import as_column, name_of
+from .controls import control_columns, named_controls
+from .reader import read_in_memory
+from .variables import Input, Variable, with_basis_by_dtype
+
+BATCH = "batch"
+
+
+@dataclass(frozen=True, eq=False)
+class TableRows:
+    """A table's rows, of which those that are `used` need values.
+
+    `variables` are the columns that the table's container had for them. Rows that are not labelled
+    pair with any values by position. `n_records` is the number of records counted, if known.
+    """
+
+    alphabet: Alphabet
+    used: np.ndarray
+    variables: pd.DataFrame | None = None
+    n_records: int | None = None
+    are_labelled: bool = True
+    allows_gaps: bool = False
+
+    @property
+    def names(self) -> list[Hashable]:
+        """The names that may stand for a value of each row."""
+        labels = self.alphabet.labels
+        own = labels.names if isinstance(labels, pd.MultiIndex) else [self.alphabet.name]
+        return [*(() if self.variables is None else self.variables.columns), *own]
+
+    def knows(self, name: Any) -> bool:
+        """Say whether this is one of the `names`, or a part of a date such as "time.month"."""
+        return isinstance(name, str) and not {name, name.partition(".")[0]}.isdisjoint(self.names)
+
+    def named(self, name: str, option: str) -> pd.Series:
+        """Return the variable that has this name."""
+        if not self.knows(name):
+            raise ValueError(
+                f"{option}={name!r} is no variable of the table's rows, which have "
+                f"{listing(self.names, 10)}. Pass the values themselves, one for each row."
+            )
+        if name not in self.names:
+            whole, _, part = name.partition(".")
+            dates = self.named(whole, option)
+            if not hasattr(getattr(dates, "dt", None), part):
+                raise ValueError(f"{option}={name!r} is no part of a date.")
+            return getattr(dates.dt, part).astype("category").rename(name)
+        if self.variables is not None and name in self.variables:
+            return self.variables[name]
+        labels = self.alphabet.labels
+        values = labels.get_level_values(name) if isinstance(labels, pd.MultiIndex) else labels
+        return pd.Series(values, labels, name=name)
+
+    def columns(self, given: Any, option: str) -> dict[Hashable, Any]:
+        """Return one variable or several by name. Text stands for the table's own."""
+        is_text = isinstance(given, list | tuple) and all(isinstance(g, str) for g in given)
+        has_names = is_text and (len(given) != len(self.alphabet) or all(map(self.knows, given)))
+        if isinstance(given, str) or has_names:
+            return {name: self.named(name, option) for name in as_list(given)}
+        if isinstance(given, xr.DataArray) and given.ndim == 2:
+            across = given.dims[0 if given.dims[1] == self.alphabet.name else 1]
+            given = given.to_dataset(across)
+        return control_columns(as_pandas(given), ())
+
+    def values(self, column: Any, title: str) -> Values:
+        """Return the value of each used row. They are matched by label if both sides have any."""
+        column = pd.Series(column) if isinstance(column, dict) else as_pandas(column)
+        values, shape = as_column(column, title)
+        if len(shape) != 1:
+            raise ValueError(f"{title} must have one value for each row; got the shape {shape}.")
+        index = column.indexes.get(column.dims[0]) if isinstance(column, xr.DataArray) else None
+        index = index_of_records(column) if index is None else index
+        n_rows, name = len(self.alphabet), self.alphabet.name
+        is_by_label = index is not None and self.are_labelled
+        if len(values) != n_rows and (not is_by_label or self.are_records(column)):
+            raise ValueError(
+                f"{title} has {plural(len(values), 'value')}, but the table has "
+                f"{plural(n_rows, 'row')} of {name!r}, and needs one for each."
+            )
+        values = values[self._positions_in(index, title) if is_by_label else self.used]
+        if self.allows_gaps or isinstance(values, pd.MultiIndex):
+            return values
+        if (gaps := np.asarray(pd.isna(values))).any():
+            raise ValueError(
+                f"{title} is missing for {plural(gaps.sum(), 'row')} of {name!r}: "
+                f"{listing(self.alphabet.labels[self.used[gaps]])}. Fill the gaps, or leave those "
+                "rows out of the table."
+            )
+        return values
+
+    def are_records(self, column: Any) -> bool:
+        """Say whether a column has a value for each record that was counted, not for each row."""
+        shape = column.shape if hasattr(column, "shape") else np.shape(column)
+        size = np.prod(shape) if all(isinstance(n, int) for n in shape) else np.nan
+        return size != len(self.alphabet) and not size < (self.n_records or np.inf)
+
+    def labels(self, column: Any, option: str) -> Encoded:
+        """Encode the label of each used row, which `column` holds or names."""
+        column = self.named(column, option) if isinstance(column, str) else column
+        return encode(self.values(column, f"{option}="), option).without_unused_labels()
+
+    def _positions_in(self, index: pd.Index, title: str) -> np.ndarray:
+        check_unique(index, title)
+        positions = Alphabet(title, index).find(labels := self.alphabet.labels[self.used])
+        if (positions < 0).any():
+            raise ValueError(
+                f"{title} has no value for these rows of {self.alphabet.name!r}: "
+                f"{listing(labels[positions < 0])}. Its own labels are {listing(index, 3)}. Give "
+                "it the table's index or, to match by position, pass it without one."
+            )
+        return positions
+
+
+def read_row_controls(
+    rows: TableRows, given: Any, basis: Any, batch: Any, has_mass: np.ndarray
+) -> dict[Hashable, Variable]:
+    """Fit the bases of the controls, and encode the batch, which comes last.
+
+    The used rows' values are put where the fitted table `has_mass`, and its other rows get gaps.
+    """
+    columns = {} if given is None else rows.columns(given, "given")
+    columns = {
+        name: rows.values(own, f"The control {quote(name)}") for name, own in columns.items()
+    }
+    inputs = named_controls(columns if given is not None else None, basis, ())
+    variables = {}
+    if inputs:
+        chosen = [_with_basis_that_suits(own, basis) for own in inputs.values()]
+        variables = dict(zip(inputs, read_in_memory(chosen, None, "raise").variables, strict=True))
+    if batch is not None:
+        name = batch if isinstance(batch, str) else name_of(batch) or BATCH
+        if name in variables:
+            raise ValueError(
+                f"{quote(name)} is both a control and the batch. Leave it out of given=."
+            )
+        codes, labels = rows.labels(batch, BATCH)
+        _require_two_rows(labels, np.bincount(codes))
+        variables[name] = Variable(codes, Alphabet(str(name), labels))
+    return {name: _for_all_rows(variable, has_mass) for name, variable in variables.items()}
+
+
+def _with_basis_that_suits(control: Input, basis: Any) -> Input:
+    """One basis for all controls is for the numbers among them, so that labels stay labels."""
+    by_type = with_basis_by_dtype(control._replace(basis="dtype"))
+    is_shared = basis != "categorical" and not isinstance(basis, Mapping)
+    return by_type if is_shared and by_type.basis is None else control
+
+
+def _require_two_rows(batches: pd.Index, sizes: np.ndarray) -> None:
+    if (sizes < 2).any():
+        raise ValueError(
+            f"These batches have only one row: {listing(batches[sizes < 2])}. A row is compared "
+            "with its batch, so nothing of it would be left. Merge such batches with others, or "
+            "leave their rows out."
+        )
+
+
+def _for_all_rows(variable: Variable, has_mass: np.ndarray) -> Variable:
+    if not (variable.is_quantity or variable.alphabet.bins):
+        encoded = Encoded(variable.values, variable.alphabet.labels)
+        variable = variable.with_labels(encoded.without_unused_labels())
+    values = np.full(len(has_mass), np.nan if variable.is_quantity else np.int32(-1))
+    values[has_mass] = variable.values
+    return replace(variable, values=values)

@@ -1,0 +1,69 @@
+"""What a map shows beside the labels: arrows, centroids, averaged scores and colours."""
+
+from typing import Any, cast
+
+import numpy as np
+import xarray as xr
+
+from ...core.arrays import ratio
+from ...inputs.columns import name_of
+from ...inputs.rows import TableRows
+from ...inputs.side_information import indicator_names, levels_of
+from ...labels.alphabet import Alphabet
+from ...plot.biplot import Cloud
+from ...plot.colors import Coloring
+from .arrows import correlations, side_rows_of
+from .fit import ModesFit
+from .rows.recipe import RowsRecipe
+from .whole import ZERO_SIGMA, unit_vectors
+
+_MOST_ARROWS = 15
+
+
+def side_information_clouds(
+    fit: ModesFit, axis: int, points: xr.DataArray, stretch: np.ndarray
+) -> list[Cloud]:
+    """Return arrows for the strongest numbers, and the centroids of the `points` at each level.
+
+    The features were multiplied by `stretch` on each mode that is drawn.
+    """
+    side = fit.sides[axis]
+    if (rows := side_rows_of(fit, axis)) is None:
+        return []
+    columns, chosen = cast(Alphabet, side.side_columns), points["mode"].values - 1
+    is_level = columns.labels.isin([n for own in levels_of(columns) for n in indicator_names(own)])
+    arrows = np.nan_to_num(correlations(rows, side.features[:, chosen], side.metric)) * stretch
+    lengths = np.linalg.norm(arrows, axis=1)
+    weights = rows.T * side.marginal * is_level[:, None]
+    centroids = ratio(weights @ points.values, weights.sum(axis=1, keepdims=True))
+    clouds = []
+    for name, tips, is_kind in ("arrows", arrows, ~is_level), ("centroids", centroids, is_level):
+        kept = np.flatnonzero(is_kind & (lengths > 0))
+        if len(kept := kept[np.argsort(-lengths[kept], kind="stable")[:_MOST_ARROWS]]):
+            coords = {name: columns.labels[kept].to_flat_index().rename(name)}
+            array = xr.DataArray(tips[kept], coords, (name, "mode"))
+            clouds.append(Cloud(array, lengths[kept], is_key=True, are_arrows=name == "arrows"))
+    return clouds
+
+
+def averaged_scores(fit: ModesFit) -> np.ndarray:
+    """Place each row of the table by its own counts, in standard coordinates."""
+    if fit.crosstab is None:
+        raise ValueError(
+            "Averaged scores need the table, but these modes have none. Pass scores='fitted'."
+        )
+    table, (x, y) = RowsRecipe.like(fit.recipe).table(fit.crosstab), fit.sides
+    scores = np.zeros_like(x.features)
+    scores[x.marginal > 0] = table.remainder.forward(unit_vectors(y))
+    return ratio(scores, np.sqrt(x.metric)[:, None] * fit.sigma * (fit.sigma > ZERO_SIGMA))
+
+
+def coloring_of(fit: ModesFit, color: Any) -> Coloring:
+    """Read ``color=`` for the labels of x that have mass."""
+    fit.require_categorical("color=", 0)
+    variables = None if fit.crosstab is None else fit.crosstab.row_variables
+    x = fit.sides[0]
+    rows = TableRows(x.alphabet, np.flatnonzero(x.marginal), variables, allows_gaps=True)
+    column = rows.named(color, "color") if isinstance(color, str) else color
+    title = "" if (name := name_of(column)) is None else str(name)
+    return Coloring.of(rows.values(column, "color="), title)

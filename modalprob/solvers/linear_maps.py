@@ -1,0 +1,179 @@
+"""Matrices that are known by their products: dense, sparse, or either plus a term of low rank.
+
+Controls and batches change a CDM by such a term, so they never make it dense.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..core.arrays import batch_counts, dense, runs
+from ..sums.table import Table
+
+# The columns of a low-rank term meet the matrix this many at a time, which bounds the memory.
+_PANEL = 64
+
+
+class LinearMap(Protocol):
+    """A matrix, acting on blocks of columns.
+
+    Each product leaves its block alone and returns a new array, since the solvers overwrite what
+    they get.
+    """
+
+    # The lengths of x's and of y's feature vectors.
+    shape: tuple[int, int]
+    # Roughly, the multiplications in one product with a vector.
+    cost: int
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``matrix @ block``."""
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        """Return ``matrix.T @ block``."""
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Return ``matrix.T @ matrix @ block``, in the precision of `block`."""
+        image = self.backward(self.forward(block.astype(float, copy=False)))
+        return image.astype(block.dtype, copy=False)
+
+    def to_dense(self) -> np.ndarray:
+        """Return the matrix as a new array."""
+
+
+class LabelMap(LinearMap, Protocol):
+    """A map between labels, which can also be turned round and be shared out among them."""
+
+    def transposed(self) -> LabelMap:
+        """Swap x and y."""
+
+    def inertias(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the squared norm of each row, and of each column."""
+
+
+class DenseMap(LabelMap):
+    """A matrix that is held whole."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._matrix, self.cost = matrix, matrix.size
+        self.shape = matrix.shape[0], matrix.shape[1]
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        return self._matrix @ block
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        return self._matrix.T @ block
+
+    def to_dense(self) -> np.ndarray:
+        return self._matrix.copy()
+
+    def transposed(self) -> DenseMap:
+        return DenseMap(self._matrix.T)
+
+    def inertias(self) -> tuple[np.ndarray, np.ndarray]:
+        squares = self._matrix**2
+        return squares.sum(axis=1), squares.sum(axis=0)
+
+
+class SparseMap(LabelMap):
+    """A matrix whose non-zero entries are the cells of a table."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self.shape, self.cost = table, table.shape, table.n_cells
+        self._ones = np.ones(self.shape[0]), np.ones(self.shape[1])
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        return self._table.forward(self._ones[0], block)
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        return self._table.backward(self._ones[0], block)
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        if block.dtype == np.float64:
+            return super().round_trip(block)
+        return self._single_precision.round_trip(block)
+
+    def to_dense(self) -> np.ndarray:
+        return self._table.to_dense()
+
+    def transposed(self) -> SparseMap:
+        return SparseMap(self._table.transpose())
+
+    def inertias(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._table.inertias(self._ones, tuple(map(np.zeros_like, self._ones)))
+
+    @cached_property
+    def _single_precision(self) -> Table:
+        return self._table.in_single_precision(*self._ones)
+
+
+@dataclass(eq=False)
+class Updated(LabelMap):
+    """``inner + left @ right.T``. Either factor may be a SciPy sparse matrix.
+
+    `known_overlap` is ``inner.T @ left``, if the caller has it already.
+    """
+
+    inner: LabelMap
+    left: Any
+    right: Any
+    known_overlap: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self.shape, self.cost = self.inner.shape, self.inner.cost + self.left.size + self.right.size
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        image = self.inner.forward(block)
+        image += self.left @ (self.right.T @ block)
+        return image
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        image = self.inner.backward(block)
+        image += self.right @ (self.left.T @ block)
+        return image
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """Keep the inner map's single pass. The rest is of low rank, and so is cheap in float64."""
+        if block.dtype == np.float64:
+            return super().round_trip(block)
+        image, half = self.inner.round_trip(block), self._half_of_square
+        image += half @ (self.right.T @ block) + self.right @ (half.T @ block)
+        return image
+
+    def to_dense(self) -> np.ndarray:
+        matrix = self.inner.to_dense()
+        matrix += dense(self.left @ self.right.T)
+        return matrix
+
+    def transposed(self) -> Updated:
+        return Updated(self.inner.transposed(), self.right, self.left)
+
+    def inertias(self) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = self.inner.inertias()
+        products = dense(self.right.T @ self.right)
+        for panel in _panels(self.right):
+            image = 2 * self.inner.forward(dense(self.right[:, panel]))
+            image += self.left @ products[:, panel]
+            rows += np.sum(dense(self.left[:, panel]) * image, axis=1)
+        columns += 2 * np.sum(dense(self.right) * self._half_of_square, axis=1)
+        return rows.clip(0), columns.clip(0)
+
+    @cached_property
+    def _half_of_square(self) -> np.ndarray:
+        """The H for which the update adds ``H @ right.T + right @ H.T`` to the round trip."""
+        known = self.known_overlap
+        overlap = backward_in_panels(self.inner, self.left) if known is None else known
+        return overlap + self.right @ dense(self.left.T @ self.left) / 2
+
+
+def backward_in_panels(matrix: LinearMap, block: Any) -> np.ndarray:
+    """Return ``matrix.T @ block``, where the block may be sparse and wide."""
+    return np.hstack([matrix.backward(dense(block[:, panel])) for panel in _panels(block)])
+
+
+def _panels(block: Any) -> list[slice]:
+    return runs(batch_counts(block.shape[1], _PANEL))
