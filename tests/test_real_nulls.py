@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.nulls import pairs, trials
+from benchmarks.nulls import counts, pairs, trials
 from benchmarks.nulls.__main__ import FAMILIES
 from benchmarks.nulls.data import sources
 from tests.support import shared
@@ -20,13 +20,27 @@ def run(methods, data_sets, n_runs, **options):
     return pd.concat([rows for rows in runs if len(rows)])
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "counts"])
 def test_the_tests_of_each_method_seldom_find_a_broken_link(family):
     rows = run(import_module(f"benchmarks.nulls.{family}").METHODS, HARD, 3)
     tests = rows[rows.rate == trials.LEVEL]
     assert len(tests) >= 6
     assert rows.value.notna().mean() > 0.9
     assert tests.value.mean() < 0.2
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_the_tests_by_rows_find_a_link_only_where_there_is_one(is_linked):
+    found = counts.sources(None)
+    runs = [
+        trials.run(method, found[name], 3, is_linked=is_linked)
+        for method in counts.METHODS
+        for name in ["Meadows: cover classes", "Blood: a few huge counts"]
+    ]
+    rows = pd.concat(runs)
+    tests = rows[rows.rate == trials.LEVEL]
+    assert rows.value.notna().mean() > 0.9
+    assert tests.value.mean() > 0.3 if is_linked else tests.value.mean() < 0.15
 
 
 def test_a_weak_link_is_found():

@@ -13,14 +13,20 @@ import modalprob as mp
 from ..harness import DATA
 from . import trials
 from .data import all_sources
+from .links import Source
 
-# A method joins by adding a module that has its `METHODS`.
+# A method joins by adding a module that has its `METHODS`, and any `sources` of its own.
 _MODULES = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
 FAMILIES = sorted(_MODULES - {"__main__", "data", "links", "trials"})
 
 
+def sources_of(family: str, folder: Path) -> dict[str, Source]:
+    """Return the data sets that a family of methods is checked on."""
+    return getattr(import_module(f"{__package__}.{family}"), "sources", all_sources)(folder)
+
+
 def _rows(family: str, name: str, options: argparse.Namespace) -> pd.DataFrame:
-    source = all_sources(options.data)[name]
+    source = sources_of(family, options.data)[name]
     with mp.set_options(progress=False):
         runs = [
             trials.run(method, source, n, is_linked=is_linked, names=options.checks)
@@ -43,9 +49,11 @@ def main() -> None:
     parser.add_argument("--all", action="store_true", help="print every data set's figures")
     parser.add_argument("--save", type=Path, help="a CSV file for the outcome of every run")
     options = parser.parse_args()
-    names = [name for name in all_sources(options.data) if any(w in name for w in options.only)]
     found = Parallel(options.jobs)(
-        delayed(_rows)(family, name, options) for family in options.families for name in names
+        delayed(_rows)(family, name, options)
+        for family in options.families
+        for name in sources_of(family, options.data)
+        if any(words in name for words in options.only)
     )
     rows = pd.concat([part for part in found if len(part)])
     if options.save:

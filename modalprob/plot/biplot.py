@@ -224,4 +224,4 @@ def _outline(ax: Axes, xy: np.ndarray, outline: np.ndarray, color: str) -> None:
 def _captions(cloud: Cloud, xy: np.ndarray, color: str) -> Iterator[Caption]:
     labels = cloud.labels
     for i in np.argsort(-cloud.importance, kind="stable"):
-        yield Caption(labels[i], (xy[i, 0], xy[i, 1]), color)
+        yield Caption(labels[i], (xy[i, 0], xy[i, 1]), color, not (cloud.coloring or cloud.is_key))

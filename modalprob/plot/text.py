@@ -32,6 +32,7 @@ class Caption(NamedTuple):
     label: Any
     point: tuple[float, float]
     color: str
+    marks_point: bool = True
 
 
 def axes(ax: Axes | None, **figure: Any) -> Axes:
@@ -85,7 +86,7 @@ def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool
     captions, paper = list(captions), ax.get_facecolor()
     centres = [ax.transData.transform(caption.point) for caption in captions if keep_all]
     taken = [Bbox([centre, centre]).padded(2) for centre in centres]
-    for label, point, color in captions:
+    for label, point, color, marks_point in captions:
         if len(taken) - len(centres) >= most:
             break
         note = ax.annotate(short(label), point, (0, 0), textcoords="offset points", **PLAIN)
@@ -103,9 +104,8 @@ def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool
             else:
                 note.remove()
                 continue
-        ax.plot(
-            *point, ".", color=color, ms=4, scalex=False, scaley=False
-        )  # marks the labelled point
+        if marks_point:
+            ax.plot(*point, ".", color=color, ms=4, scalex=False, scaley=False)
 
 
 def _hidden_area(note: Annotation, taken: list[Bbox], offset: tuple[int, int]) -> float:

@@ -37,12 +37,12 @@ def side_information_clouds(
     weights = rows.T * side.marginal * is_level[:, None]
     centroids = ratio(weights @ points.values, weights.sum(axis=1, keepdims=True))
     clouds = []
-    for name, tips, is_kind in ("arrows", arrows, ~is_level), ("centroids", centroids, is_level):
+    for name, tips, is_kind in ("variable", arrows, ~is_level), ("level", centroids, is_level):
         kept = np.flatnonzero(is_kind & (lengths > 0))
         if len(kept := kept[np.argsort(-lengths[kept], kind="stable")[:_MOST_ARROWS]]):
             coords = {name: columns.labels[kept].to_flat_index().rename(name)}
             array = xr.DataArray(tips[kept], coords, (name, "mode"))
-            clouds.append(Cloud(array, lengths[kept], is_key=True, are_arrows=name == "arrows"))
+            clouds.append(Cloud(array, lengths[kept], is_key=True, are_arrows=tips is arrows))
     return clouds
 
 

@@ -82,7 +82,8 @@ class ModesPlot(Plot[ModesFit]):
             the table's rows, or a column of an AnnData's ``obs``.
         text : str, optional
             The variable whose labels are written, or ``"both"``. By default both are, except that
-            over 200 labels of x go unnamed if they are coloured, or if none stands out.
+            over 200 labels of x go unnamed if none stands out, or if they look like samples: they
+            are coloured, or came with ``obs``, coordinates, controls or batches.
         draws, prob
             For confidence ellipses, or bars on one mode, round up to `n_labels` labels.
         ax : Axes, optional
@@ -237,7 +238,10 @@ class ModesPlot(Plot[ModesFit]):
         if text is not None:
             return (0, 1) if text == "both" else (axis_of(text, self._fit.dims),)
         are_alike = x.importance.max() < _STANDS_OUT * y.importance.max()
-        return (1,) if x.is_crowd and (x.coloring or are_alike) else (0, 1)
+        table = self._fit.crosstab
+        has_variables = table is not None and table.row_variables is not None
+        are_samples = x.coloring or has_variables or self._fit.recipe.has_sampled_rows
+        return (1,) if x.is_crowd and (are_samples or are_alike) else (0, 1)
 
     @property
     def _whole(self) -> str:

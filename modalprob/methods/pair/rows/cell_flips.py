@@ -125,9 +125,9 @@ class CellFlips(Null):
         if not len(apart := np.flatnonzero(shared < _LEAST_SHARED) + 1):
             return None
         return (
-            f"The table has {plural(n_real, 'real pattern')}, but mode {listing(apart, 10)} of the fit "
-            "is of another, and may be the noise of a few labels. Read its contributions, and "
-            "try regularize= or min_count=."
+            f"The table has {plural(n_real, 'real pattern')}, but they leave out mode "
+            f"{listing(apart, 10)} of the fit, which may be the noise of a few labels. Read its "
+            "contributions, and try regularize= or min_count=."
         )
 
     @cached_property
