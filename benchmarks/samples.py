@@ -21,7 +21,7 @@ from sklearn.neighbors import NearestNeighbors
 import harness
 import modalprob as mp
 
-N_CELLS, N_GENES, N_TYPES, N_BATCHES, DEPTH = 50_000, 20_000, 30, 20, 2_700
+N_CELLS, N_GENES, N_TYPES, N_BATCHES, DEPTH = 50_000, 20_000, 30, 20, 2_100
 N_PLANTINGS, N_NEIGHBOURS = 20, 15
 
 
@@ -92,7 +92,7 @@ def compare_removal() -> None:
         table = rng.binomial(counts.to_numpy(), kept[batch])
         kinds = {"plain": {}, "given=": {"given": batch == 1}, "batch=": {"batch": batch}}
         for kind, options in kinds.items():
-            modes = mp.decompose(table, n_modes=15, **options)
+            modes = mp.decompose(sparse.csr_array(table), n_modes=15, **options)
             points = modes.coordinates("x", scaling="principal").values
             rows.append(
                 (kind, accuracy(points, batch), accuracy(points, cells.type.cat.codes.values))

@@ -5,6 +5,7 @@ Controls and batches change a CDM by such a term, so they never make it dense.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -80,9 +81,14 @@ class DenseMap(LabelMap):
 
 
 class SparseMap(LabelMap):
-    """A matrix whose non-zero entries are the cells of a table."""
+    """A matrix whose non-zero entries are the cells of a table.
 
-    def __init__(self, table: Table) -> None:
+    Being positive, it stretches one direction on each side far more than any other. `tops` are
+    near those, and are kept out of float32, whose rounding they would rule.
+    """
+
+    def __init__(self, table: Table, tops: Sequence[np.ndarray]) -> None:
+        self._tops = [top / np.linalg.norm(top) for top in tops]
         self._table, self.shape, self.cost = table, table.shape, table.n_cells
         self._ones = np.ones(self.shape[0]), np.ones(self.shape[1])
 
@@ -95,16 +101,25 @@ class SparseMap(LabelMap):
     def round_trip(self, block: np.ndarray) -> np.ndarray:
         if block.dtype == np.float64:
             return super().round_trip(block)
-        return self._single_precision.round_trip(block)
+        top, image_of_top = self._top_and_image
+        along = top.T @ block
+        image = self._single_precision.round_trip((block.T - along.T * top.T).T)
+        image += (along.T * image_of_top.T).T
+        return image
 
     def to_dense(self) -> np.ndarray:
         return self._table.to_dense()
 
     def transposed(self) -> SparseMap:
-        return SparseMap(self._table.transpose())
+        return SparseMap(self._table.transpose(), self._tops[::-1])
 
     def inertias(self) -> tuple[np.ndarray, np.ndarray]:
         return self._table.inertias(self._ones, tuple(map(np.zeros_like, self._ones)))
+
+    @cached_property
+    def _top_and_image(self) -> tuple[np.ndarray, np.ndarray]:
+        top = self._tops[1].astype(np.float32)
+        return top, self.round_trip(top.astype(float)).astype(np.float32)
 
     @cached_property
     def _single_precision(self) -> Table:

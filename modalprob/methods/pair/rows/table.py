@@ -73,7 +73,8 @@ class RowTable:
         column_scales = ratio(1.0, np.sqrt(profiles + (cdm.metrics[1] - cdm.marginals[1])))
         row_scale = cdm.metrics[0] ** -0.5 / self.crosstab.total
         table = self.crosstab.table.without_empty_labels()
-        scaled = SparseMap(table.scaled_by_batch(batch, row_scale, column_scales))
+        tops = [space.root[space.support] for space in self.spaces]
+        scaled = SparseMap(table.scaled_by_batch(batch, row_scale, column_scales), tops)
         cells = cdm.roots[0], batch, np.arange(len(batch) + 1)
         roots = sparse.csr_array(cells, (len(batch), len(profiles)))
         matrix = Updated(scaled, roots, -(profiles * column_scales).T)
