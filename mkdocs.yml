@@ -39,6 +39,7 @@ nav:
   - glossary.md
   - Kinds of data:
       - input.md
+      - counts.md
       - continuous.md
       - many.md
       - additive.md

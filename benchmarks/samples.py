@@ -1,7 +1,10 @@
 """Measure what batches and controls cost on a large table, and how well a batch is removed.
 
 The table has 50,000 cells of 30 types in 20 batches, and 80 million non-zero counts of 20,000
-genes. Each fit runs in a process of its own. Memory is the peak above that of the input.
+genes. Each fit runs in a process of its own. Memory is the peak above that of the input. The
+plain fit has 48 real modes, of which 19 are the batches'. Once those are removed, a call for 50
+reaches further into the flat spectrum of the noise, which takes more steps. Batches that are dealt
+at random have no effect, and so show the cost of the options alone.
 
 For the removal, the blood cells are dealt into two batches, and each gene is thinned by
 exp(−|0.8 z|) in each. A cell's 15 nearest neighbours in 15 modes then vote on its batch and type.
@@ -60,7 +63,13 @@ def compare_costs(n_cells: int, repeats: int) -> None:
     """Print the time and memory of each kind of fit, beside those of the plain one."""
     table, batch = large_table(n_cells)
     print(f"{table.shape[0]:,} × {table.shape[1]:,}, {table.nnz:,} non-zero cells")
-    kinds = {"plain": {}, "batch=": {"batch": batch}, "given=": {"given": pd.Categorical(batch)}}
+    others = np.random.default_rng(0).permutation(batch)
+    kinds = {"plain": {}}
+    for name, labels in ("", batch), (", without effect", others):
+        kinds |= {
+            f"batch={name}": {"batch": labels},
+            f"given={name}": {"given": labels.astype(str)},
+        }
     harness.print_header("modes", "fit", "seconds", "ratio", "MB", "ratio", "steps")
     with tempfile.TemporaryDirectory() as folder:
         sparse.save_npz(path := Path(folder, "table.npz"), table, compressed=False)

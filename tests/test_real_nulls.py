@@ -1,5 +1,6 @@
 """A small version of ``benchmarks/nulls``: real data, with the link broken and put back."""
 
+from dataclasses import replace
 from importlib import import_module
 
 import pandas as pd
@@ -33,14 +34,14 @@ def test_the_tests_of_each_method_seldom_find_a_broken_link(family):
 def test_the_tests_by_rows_find_a_link_only_where_there_is_one(is_linked):
     found = counts.sources(None)
     runs = [
-        trials.run(method, found[name], 3, is_linked=is_linked)
+        trials.run(method, replace(found[name], link=1.0), 2, is_linked=is_linked)
         for method in counts.METHODS
         for name in ["Meadows: cover classes", "Blood: a few huge counts"]
     ]
     rows = pd.concat(runs)
     tests = rows[rows.rate == trials.LEVEL]
     assert rows.value.notna().mean() > 0.9
-    assert tests.value.mean() > 0.3 if is_linked else tests.value.mean() < 0.15
+    assert tests.value.mean() > 0.5 if is_linked else tests.value.mean() < 0.15
 
 
 def test_a_weak_link_is_found():

@@ -83,6 +83,9 @@ class Inference(ABC):
             return describe_chance_in_folds(records, self.first_features, held_out)
         return describe_memory(records, self.first_features, sampling.block)
 
+    def check_design(self) -> None:  # noqa: B027 (most methods have nothing to check)
+        """Warn if the data varies more than its design allows."""
+
     def doubts(self, fit: Any, design: Design) -> list[str]:
         """Return the reasons to distrust the intervals of all modes alike."""
         return [*filter(None, [self.autocorrelation_warning()]), *too_few_units(design)]

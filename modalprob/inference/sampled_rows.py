@@ -12,7 +12,7 @@ def sampled_axis(table: Crosstab, sampling: Sampling) -> int | None:
     if (groups := sampling.groups) is None:
         return None
     if not isinstance(groups, str):
-        return None if _rows_of(table, 0).are_records(groups) else 0
+        return 0 if _rows_of(table, 0).can_match(groups) else None
     if groups in table.dims:
         return table.dims.index(groups)
     if _rows_of(table, 0).knows(groups):

@@ -1,5 +1,6 @@
 """Take the counts and the labels out of an AnnData."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ _DEFAULT_NAMES = "cell", "gene"
 _VALUES_EXAMINED = 100_000
 
 
-def unpack_anndata(data: Any, layer: str | None) -> tuple[Any, list[str], list[pd.Index]]:
+def unpack_anndata(
+    data: Any, layer: str | None
+) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | None]]:
     """Return ``X`` or a layer, the names of its two variables, and their labels."""
     if data.isbacked:
         raise ValueError("This AnnData is backed by a file. Load it first, with adata.to_memory().")

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..bases.builtin import Spline
 from ..core.arguments import as_list
-from ..core.containers import as_pandas, index_of_records
+from ..core.containers import as_pandas, index_of_records, is_dask_frame
 from ..core.messages import listing, plural, quote
 from ..labels.alphabet import Alphabet
 from ..labels.encoding import Encoded, Values, encode
@@ -84,15 +85,13 @@ class TableRows:
         values, shape = as_column(column, title)
         if len(shape) != 1:
             raise ValueError(f"{title} must have one value for each row; got the shape {shape}.")
-        index = column.indexes.get(column.dims[0]) if isinstance(column, xr.DataArray) else None
-        index = index_of_records(column) if index is None else index
-        n_rows, name = len(self.alphabet), self.alphabet.name
-        is_by_label = index is not None and self.are_labelled
-        if len(values) != n_rows and (not is_by_label or self.are_records(column)):
+        index, n_rows, name = _index_of(column), len(self.alphabet), self.alphabet.name
+        if not self.can_match(column):
             raise ValueError(
                 f"{title} has {plural(len(values), 'value')}, but the table has "
                 f"{plural(n_rows, 'row')} of {name!r}, and needs one for each."
             )
+        is_by_label = index is not None and self.are_labelled
         values = values[self._positions_in(index, title) if is_by_label else self.used]
         if self.allows_gaps or isinstance(values, pd.MultiIndex):
             return values
@@ -104,11 +103,15 @@ class TableRows:
             )
         return values
 
-    def are_records(self, column: Any) -> bool:
-        """Say whether a column has a value for each record that was counted, not for each row."""
-        shape = column.shape if hasattr(column, "shape") else np.shape(column)
-        size = np.prod(shape) if all(isinstance(n, int) for n in shape) else np.nan
-        return size != len(self.alphabet) and not size < (self.n_records or np.inf)
+    def can_match(self, column: Any) -> bool:
+        """Say whether a column may be of these rows. One that has labels may have further rows.
+
+        It may not be as long as the records, though, whose positions could pass for labels.
+        """
+        column = pd.Series(column) if isinstance(column, dict) else column
+        size = np.nan if is_dask_frame(column) else np.prod(np.shape(column))
+        is_by_label = self.are_labelled and _index_of(column) is not None
+        return size == len(self.alphabet) or (is_by_label and size < (self.n_records or np.inf))
 
     def labels(self, column: Any, option: str) -> Encoded:
         """Encode the label of each used row, which `column` holds or names."""
@@ -155,11 +158,21 @@ def read_row_controls(
     return {name: _for_all_rows(variable, has_mass) for name, variable in variables.items()}
 
 
+def _index_of(column: Any) -> pd.Index | None:
+    if isinstance(column, xr.DataArray):
+        return column.indexes.get(column.dims[0]) if column.ndim == 1 else None
+    return index_of_records(column)
+
+
 def _with_basis_that_suits(control: Input, basis: Any) -> Input:
-    """One basis for all controls is for the numbers among them, so that labels stay labels."""
+    """One basis for all controls is for the numbers among them, so that labels stay labels.
+
+    The default spline is not trimmed, so that it removes at least what a line would.
+    """
     by_type = with_basis_by_dtype(control._replace(basis="dtype"))
-    is_shared = basis != "categorical" and not isinstance(basis, Mapping)
-    return by_type if is_shared and by_type.basis is None else control
+    if by_type.basis is not None:
+        return control._replace(basis=Spline(trim=0)) if control.basis == "dtype" else control
+    return control if basis == "categorical" or isinstance(basis, Mapping) else by_type
 
 
 def _require_two_rows(batches: pd.Index, sizes: np.ndarray) -> None:

@@ -46,7 +46,8 @@ def read_side_information(
 
     A label that has no `mass` may lack a row, and then has NaN.
     """
-    matrix, levels = as_pandas(basis.matrix), ()
+    matrix = as_pandas(basis.matrix)
+    levels: tuple[Alphabet, ...] = ()
     if (frame := _frame_with_labels(matrix)) is not None:
         levels = _levels_in(frame, alphabet, mass)
         matrix = _with_indicators(frame, levels, None)

@@ -81,8 +81,9 @@ def posterior(
     if n_modes is None and fit_behind(x):
         n_modes = x.n_modes
     size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
+    found = draw_posterior(table, size, prior, DrawOptions(n_modes, draws, debias, rng))
     check_table(x, table, size)
-    return draw_posterior(table, size, prior, DrawOptions(n_modes, draws, debias, rng))
+    return found
 
 
 def _plain_table(source: Any) -> Crosstab:
@@ -186,4 +187,5 @@ def bootstrap(
     n_modes = as_n_modes(n_modes) or (study.fitted and study.fitted.n_modes)
     with Progress("modalprob bootstrap", None, progress) as bar:
         found = inference.bootstrap(DrawOptions(n_modes, draws, debias, rng, bar))
+    inference.check_design()
     return found.assign_attrs(study.attrs)

@@ -73,8 +73,9 @@ def noise_floor(
     table = as_free_crosstab(x, "The noise floor")
     count_table_modes(table, 1)
     size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
+    floor = noise_floor_of(table, size, amounts, rng, permutations)
     check_table(x, table, size)
-    return noise_floor_of(table, size, amounts, rng, permutations)
+    return floor
 
 
 def read_regularize(regularize: NumberOrPair | None, source: Any) -> tuple[float, float]:

@@ -34,9 +34,9 @@ from ..inputs.sample import SampleSize
 from ..inputs.variables import Input, Missing
 from ..labels.arrays import dataset, scalar
 from ..methods.layers.tools import for_each_layer
+from ..methods.pair.by_rows.nulls import overall_test
 from ..methods.pair.floors import least_expected
 from ..methods.pair.joint import Joint
-from ..methods.pair.rows.nulls import overall_test
 from ..methods.pair.tables import count_table_modes
 from ..methods.pair.units import TableUnits
 from ..methods.registry import method_of
@@ -165,6 +165,8 @@ def independence_test(
         count_table_modes(study.table, 1)
         is_plain = study.raw is None
         test = pearson_test(study.table, study.n, rng) if is_plain else _test_survey(inference, rng)
+    if test.p_value <= USUAL_LEVEL:
+        inference.check_design()
     if (test.p_value <= USUAL_LEVEL or not block) and (why := inference.autocorrelation_warning()):
         warn(f"The p-value is too small, since {why}.", ApproximationWarning)
     return test.assign_attrs(study.attrs)

@@ -135,6 +135,7 @@ def rank_test(
     if doubt := null.doubt(int(np.sum(found <= level))):
         warn(doubt, ApproximationWarning)
     if found[0] <= level:
+        inference.check_design()
         check_fit_of_controls(inference.study, level)
     if (found[0] <= level or not block) and (reason := inference.autocorrelation_warning()):
         warn(f"The test finds too many modes, since {reason}.", ApproximationWarning)

@@ -114,6 +114,7 @@ def cross_validate(
             scores[0, fold, i, : len(correlation)] = np.nan_to_num(correlation)
             scores[1, fold, i] = np.pad(h_score, (0, k - len(h_score)), "edge")
             r_squared += [] if of_target is None else [of_target]
+    inference.check_design()
     best = scores[0, ..., 0].mean(axis=0).max()
     if best > LEAST_CLAIMED and (reason := inference.autocorrelation_warning(held_out=best)):
         warn(f"The held-out scores may be too high, since {reason}.", ApproximationWarning)

@@ -169,7 +169,10 @@ class TestSideInformation:
             mp.decompose(caith.T, y_basis=basis, solver="krylov"),
         ):
             assert_close(modes.sigma, expected)
-            assert_close(modes.squared_correlations("eye").sel(eye=caith.eye).sum("mode"), 1)
+            cdm, g = mp.Joint.from_table(caith).cdm(), modes.coordinates("hair")
+            along = xr.dot(cdm, np.sqrt(caith.sum("eye") / caith.sum()) * g, dim="hair")
+            cos2 = modes.squared_correlations("eye").sel(eye=caith.eye)
+            assert_close(cos2, along**2 / (cdm**2).sum("hair"))
 
     def test_places_symbols_that_have_no_records(self, caith):
         modes = mp.decompose(caith, x_basis=SideInformation(SIDE))

@@ -24,6 +24,9 @@ NOT_APPLICABLE = {
     ("map with lags", "shuffled"): "Lags are steps of a series.",
     ("map with lags", "sorted_by_value"): "Lags are steps of a series.",
     ("map with lags", "weightless_added"): "Lags are steps of a series.",
+    ("rows *", "codes_respaced"): "The codes are counts here.",
+    ("rows *", "gaps_for_weightless"): "A gap in a table is an error.",
+    ("rows in batches", "controls_add_up_to_x"): "Its x is the table's rows.",
     ("ModalEncoder", "column_repeated"): "Each column gets features of its own.",
 }
 

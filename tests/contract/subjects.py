@@ -4,6 +4,8 @@ from collections.abc import Callable
 from inspect import signature
 from typing import NamedTuple
 
+import dask
+
 import modalprob as mp
 from tests.contract import tools
 from tests.contract.records import HOUSES, Records
@@ -51,6 +53,13 @@ def _recommender(x, y, weights=None):
     return mp.learn.Recommender(n_modes=2, tol=1e-9).fit(x, y, weights=weights)
 
 
+def _table_of_rooms(data, x=None, given=None, by=None, weights=None):
+    """Each house is a row of counts, with any side information `x`, and with `by` as its batch."""
+    table = data if weights is None else dask.compute(data)[0].mul(weights, axis=0)
+    side = None if x is None else mp.bases.SideInformation(x)
+    return mp.decompose(table, x_basis=side, given=given, batch=by, n_modes=2)
+
+
 def _by_style(records):
     """Group the unchanged records by the present names of their styles."""
     return HOUSES.groupby(records.frame["style"])
@@ -69,6 +78,7 @@ OF_PAIRS = tools.transform, *INFERENCE, tools.independence_test, tools.held_out
 OF_THE_TABLE = [tools.independence_test]  # which a basis or marginal of labels does not reach
 
 decompose = method(mp.decompose, tools.modes, *OF_PAIRS, n_modes=2)
+by_rows = method(_table_of_rooms, tools.modes, *tools.BY_ROWS)
 cca = method(mp.cca, tools.modes, *OF_PAIRS, n_modes=2)
 many = method(mp.decompose_many, tools.modes, tools.transform, *INFERENCE, n_modes=2)
 ace = method(mp.ace, tools.modes, tools.transform, tools.predict, *INFERENCE)
@@ -84,6 +94,7 @@ LABELS = {"x": "style", "y": "foundation"}
 FIELDS = {"x": ["area", "porch", "frontage"], "y": ["price", "basement"]}
 MIXED = ["built", "porch", "style"]
 CONTROLS = {"given": ["built", "lot"]}
+ROOMS = ["bedrooms", "cars", "baths", "fireplaces"]
 SURVEY = {"weights": "weight", "groups": "cluster", "strata": "stratum"}
 
 SUBJECTS = {
@@ -97,6 +108,8 @@ SUBJECTS = {
     "layers": decompose(
         x="garage", y="foundation", by="year", also=[tools.change_test], without=[tools.held_out]
     ),
+    "rows with side information": by_rows(data=ROOMS, x=["area", "garage"], given=["built"]),
+    "rows in batches": by_rows(data=ROOMS, given=["area", "lot"], by="garage"),
     "cca": cca(**FIELDS, also=[tools.predict]),
     "cca with controls": cca(**FIELDS, **CONTROLS, n_modes=None),
     "cca ridge fixed": cca(**FIELDS, ridge=1e4, weights="weight"),

@@ -159,6 +159,34 @@ def bootstrap(fit, records):
     return mp.bootstrap(fit, draws=DRAWS, **_design(records))
 
 
+# These are for a table whose rows are samples.
+
+
+@tool(_scores)
+def project(fit, records):
+    new = records.counted()
+    return [fit.project(x=new["data"], given=new["given"], batch=new.arguments("by").get("by"))]
+
+
+@tool(_drawn_test)
+def rank_test_by_rows(fit, records):
+    return mp.rank_test(fit, n_modes=1, draws=DRAWS).drop_vars("noise_floor")
+
+
+@tool(_draws)
+def bootstrap_by_rows(fit, records):
+    return mp.bootstrap(fit, draws=DRAWS)
+
+
+@tool(_exact)
+def cross_validate_by_rows(fit, records):
+    groups = records.frame["third"]
+    return mp.uncertainty.cross_validate(fit, n_folds=3, regularize=None, groups=groups)
+
+
+BY_ROWS = project, rank_test_by_rows, bootstrap_by_rows, cross_validate_by_rows
+
+
 # These three are for calls that return their numbers, and no fit.
 
 

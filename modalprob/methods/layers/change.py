@@ -58,6 +58,13 @@ def run_change_test(
     """Draw tables if the records are independent, and otherwise flip signs."""
     check_dense("The test of change", (2, n_draws, 1 + fit.n_modes), "Take fewer draws")
     tables, study = tables_of(fit), None
+    is_dimension = isinstance(sampling.groups, str) and sampling.groups in fit.pooled.dims
+    if is_dimension and data is None and fit.kept_records is None:
+        raise TypeError(
+            "The test of change cannot take whole rows as groups=, since it is of each row's own "
+            "odds ratios. Stack the layers into one table, with the layer as side information and "
+            "the row's label as given=, and use mp.independence_test."
+        )
     if n is not None and (sampling.given or data is not None):
         raise ValueError(
             f"{[*sampling.given, 'data'][0]}= takes no n=: records are their own sample."

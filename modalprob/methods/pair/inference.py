@@ -25,16 +25,16 @@ from ...inputs.records import Records
 from ...inputs.variables import Variable
 from ...solvers.solve import Settings
 from ...solvers.whitening import whitener
+from .by_rows.draws import bootstrap_rows
+from .by_rows.folds import cross_validate_rows
+from .by_rows.nulls import checked_null
+from .by_rows.units import SampledRows
 from .dispersion import check_dispersion
 from .draws import PairLabeller, drawn_features
 from .fit import ModesFit
 from .floors import is_sparse
 from .null import SimulatedTables
 from .rereading import PairReader
-from .rows.draws import bootstrap_rows
-from .rows.folds import cross_validate_rows
-from .rows.nulls import checked_null
-from .rows.units import SampledRows
 from .scores import residual_features, score_new_data, score_records, score_table
 from .table_draws import bootstrap_table
 from .tables import TableRecipe, count_table_modes
@@ -51,16 +51,7 @@ class PairInference(ModalInference):
     def of(cls, study: Study) -> PairInference:
         if study.sampled_axis is not None:
             return RowsInference(study)
-        is_plain = type(study.recipe) is TableRecipe
-        # Records of free labels were given as such, and so are taken at their word.
-        is_of_table = study.table is not None and study.raw is None
-        if (
-            is_of_table
-            and not (is_plain and study.counted)
-            and not study.recipe.has_known_marginals
-        ):
-            check_dispersion(study.sums, study.n, study.recipe)
-        return (TableInference if is_plain else PairInference)(study)
+        return (TableInference if type(study.recipe) is TableRecipe else PairInference)(study)
 
     @classmethod
     def estimates(cls, fit: ModesFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
@@ -75,6 +66,14 @@ class PairInference(ModalInference):
         study = self.study
         is_smooth = study.table is None and all(v.is_smooth for v in study.records.variables[:2])
         return None if is_smooth or study.recipe.has_known_marginals else "regularize"
+
+    def check_design(self) -> None:
+        """Records of free labels were given one by one, and so are taken at their word."""
+        study, recipe = self.study, self.study.recipe
+        is_by_count = study.table is not None and study.raw is None and study.sampled_axis is None
+        are_records = type(recipe) is TableRecipe and study.counted is not None
+        if is_by_count and not (are_records or recipe.has_known_marginals):
+            check_dispersion(study.sums, study.n, recipe)
 
     def score_run(self, fit: ModesFit, train: Records[Any], test: Records[Any]) -> Scores:
         return score_records(fit, test, trends_of_run(train.variables[2:], test.variables[2:]))

@@ -107,8 +107,9 @@ class BasisRecipe(Recipe):
             unheld = _Partial.of(burt, free, regressions)
             vectors = map(_in_free_space, spaces, free, found.vectors)
             whole = _whole(unheld.as_map(), free, [*map(Remainder.unwhiten, unheld.left, vectors)])
-        details = {"known_inertias": inertias, "known_whole": whole}
-        fit = finish(ModesFit, self, burt, spaces, found, **details)
+        fit = finish(
+            ModesFit, self, burt, spaces, found, known_inertias=inertias, known_whole=whole
+        )
         slopes = map(Regression.slopes, regressions, (side.coefficients for side in fit.sides))
         sides = tuple(replace(side, rank=rank) for side, rank in zip(fit.sides, ranks, strict=True))
         return replace(fit, sides=sides, controls=regressors.controls(slopes))
@@ -175,8 +176,8 @@ def _whole(matrix: LabelMap, free: Sequence[Space], vectors: Sequence[np.ndarray
     projections = matrix.forward(vectors[1]), matrix.backward(vectors[0])
     distances = matrix.inertias()
     cosines = (
-        squared_cosines(*own, space.marginal) if space.mix is None else None
-        for space, *own in zip(free, projections, distances, strict=True)
+        squared_cosines(along, whole, space.marginal) if space.mix is None else None
+        for space, along, whole in zip(free, projections, distances, strict=True)
     )
     return Whole(float(distances[0].sum()), 0.0, tuple(cosines))
 

@@ -425,7 +425,7 @@ class Modes(TwoSidedResult[ModesFit]):
         facts["total inertia"] = f"{self.total_inertia:.4g}"
         whole = self._fit.whole
         if is_part := whole is not None and whole.inertia > self.total_inertia * (1 + 1e-9):
-            facts["total inertia"] += f", of {whole.inertia:.4g} in the whole table"  # type: ignore[union-attr]
+            facts["total inertia"] += f", of {whole.inertia:.4g} in the whole table"
         if chance := chance_of_modes(self._fit):
             top = self._fit.sigma.max() if self._fit.has_top_modes else None
             facts |= chance.describe(top, self.total_inertia)

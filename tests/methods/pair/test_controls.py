@@ -156,7 +156,7 @@ def test_rare_symbols_are_pruned():
         ({"given": Z[:9]}, ValueError, "equal lengths"),
         ({"given": Z, "px": [1] * 5}, TypeError, "px= cannot be combined with given="),
         ({"given_basis": "bins"}, TypeError, "only be used with given="),
-        ({"x": mp.datasets.caith(), "y": None, "given": Z}, TypeError, "given= can only be used"),
+        ({"x": mp.datasets.caith(), "y": None, "given": Z}, ValueError, "no value for these rows"),
     ],
 )
 def test_bad_input(options, error, message):

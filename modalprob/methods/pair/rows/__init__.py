@@ -1,1 +1,1 @@
-"""Tables whose rows are samples: their controls and batches, and inference by whole rows."""
+"""The fit of a table whose rows have controls or batches."""

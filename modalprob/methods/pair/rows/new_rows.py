@@ -91,7 +91,7 @@ def _controls_of(rows: TableRows, given: Any, names: tuple[Hashable, ...]) -> di
 def _batch_of(rows: TableRows, batch: Any, name: Hashable, side: Side) -> Any:
     """Text is the name of a variable of the rows, or else the batch of them all."""
     if rows.knows(wanted := name if batch is None else batch):
-        return rows.named(wanted, "batch")
+        return rows.named(str(wanted), "batch")
     if batch is None:
         raise ValueError(
             "This fit compares each row with its batch, so it needs that of the new rows too: "

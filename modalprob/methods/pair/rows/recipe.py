@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from ....core.messages import listing, plural
+from ....core.messages import DataWarning, listing, plural, warn
 from ....core.options import check_dense
 from ....fit.controls import DETERMINED
 from ....fit.pipeline import Recipe, finish
@@ -71,7 +72,7 @@ class RowsRecipe(BasisRecipe):
     def solve(self, sums: Any) -> ModesFit:
         """Find the modes, and all that describes them beside the table."""
         table = self.table(sums)
-        return _beside_the_whole(self.modes_of(table), table)
+        return _beside_the_whole(self.modes_of(table), table, self.side_rows[0])
 
     def modes_of(self, table: RowTable) -> ModesFit:
         """Find the modes alone, as draws and folds need them."""
@@ -96,7 +97,7 @@ class RowsRecipe(BasisRecipe):
             matrix = _between(table, x, y)
             found = solve_dense(matrix, n_modes, self.settings, constants)
             inertias = label_inertias(x, matrix), label_inertias(y, matrix.T)
-        details = {"crosstab": table.crosstab, "batch_profiles": table.batch_profiles}
+        details: Any = {"crosstab": table.crosstab, "batch_profiles": table.batch_profiles}
         fit = finish(ModesFit, self, table.crosstab, spaces, found, **details)
         sides = tuple(replace(side, rank=rank) for side, rank in zip(fit.sides, ranks, strict=True))
         return replace(fit, sides=sides, known_inertias=inertias)
@@ -105,6 +106,23 @@ class RowsRecipe(BasisRecipe):
         """See `Recipe`."""
         if not any(self.side_columns):
             check_table_modes(fit)
+        elif len(determined := self._determined_columns(self.table(sums))):
+            warn(
+                f"The side information {listing(determined)} is determined by "
+                f"{listing(self.controls)}, so it adds nothing to the modes. Leave it out of one.",
+                DataWarning,
+            )
+
+    def _determined_columns(self, table: RowTable) -> pd.Index:
+        """Return the columns of the rows' side information that vary only with the controls."""
+        if (columns := self.side_columns[0]) is None or (rows := self.side_rows[0]) is None:
+            return pd.Index([])
+        mass, rows = table.spaces[0].marginal, np.nan_to_num(rows)
+        rows = rows - rows[np.argmax(mass)]  # which makes a constant column exactly zero
+        left, whole = (
+            mass @ part**2 for part in (table.regression.residuals(rows), rows - mass @ rows)
+        )
+        return columns.labels[left < DETERMINED * whole]
 
     def _describe_nothing_left(self, table: RowTable) -> str:
         for axis, space in enumerate(table.spaces):
@@ -113,8 +131,8 @@ class RowsRecipe(BasisRecipe):
         x, held = table.spaces[0], listing(self.controls)
         if self.side_columns[0] is not None:
             return (
-                f"The side information of {x.alphabet.name!r} is determined by {held}, so nothing "
-                "is left of it with that held fixed. Leave out a control, or the batch."
+                f"The side information {listing(self._determined_columns(table))} is determined by "
+                f"{held}, so nothing is left of it. Leave out a control, or the batch."
             )
         return (
             f"With {held} held fixed, nothing is left of the {len(x.support):,} rows of "
@@ -132,7 +150,7 @@ def _between(table: RowTable, x: Space, y: Space) -> np.ndarray:
     return matrix if y.mix is None else matrix @ y.on_labels()
 
 
-def _beside_the_whole(fit: ModesFit, table: RowTable) -> ModesFit:
+def _beside_the_whole(fit: ModesFit, table: RowTable, side_rows: np.ndarray | None) -> ModesFit:
     """Add the labels' inertias and cosines, and what the controls predict of the features."""
     x, y = fit.sides
     u, v = map(unit_vectors, fit.sides)
@@ -151,8 +169,7 @@ def _beside_the_whole(fit: ModesFit, table: RowTable) -> ModesFit:
 
     on_y = table.column_slopes @ v
     on_x = np.zeros_like(on_y)  # free features of the rows are residuals already
-    if x.formula is not None:
-        side_rows = np.nan_to_num(fit.recipe.side_rows[0])  # type: ignore[attr-defined]
-        on_x = table.regression.slopes(x.formula.apply(side_rows))
+    if x.formula is not None and side_rows is not None:
+        on_x = table.regression.slopes(x.formula.apply(np.nan_to_num(side_rows)))
     controls = table.regression.regressors.controls([on_x[:-1], on_y[:-1]])
     return replace(fit, known_inertias=inertias, known_whole=beside, controls=controls)

@@ -11,10 +11,13 @@ import numpy as np
 from ....core.arrays import ratio
 from ....inference.folds import Scores, score_folds
 from ..fit import ModesFit
+from ..rows.table import RowTable
 from ..scores import fitted_covariances
 from ..whole import ZERO_SIGMA
-from .table import RowTable
 from .units import SampledRows
+
+# A feature of unit variance that is shorter than this on some columns is rounding error there.
+_NOTHING_LEFT = 1e-7
 
 
 def cross_validate_rows(
@@ -96,4 +99,5 @@ def _without_earlier(features: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Decorrelate features on some columns, so that no mode there stands in for an earlier one."""
     roots = np.sqrt(ratio(mass, mass.sum(keepdims=True)))[:, None]
     axes, sizes = np.linalg.qr(roots * (features - roots.T**2 @ features))
-    return ratio(axes * np.diag(sizes), roots)
+    lengths = np.diag(sizes) * (abs(np.diag(sizes)) > _NOTHING_LEFT)
+    return np.pad(ratio(axes * lengths, roots), [(0, 0), (0, features.shape[1] - len(lengths))])

@@ -20,8 +20,8 @@ from ....core.options import check_dense
 from ....inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Null, spectral_norms
 from ....solvers.linear_maps import DenseMap
 from ....solvers.solve import Settings, solve_map
+from ..rows.table import RowTable
 from ..whole import ZERO_SIGMA, unit_vectors
-from .table import RowTable
 from .units import SampledRows
 
 MOST_CELLS = 50_000_000

@@ -23,10 +23,10 @@ def null_of(rows: SampledRows, fit: ModesFit, rng: np.random.Generator) -> Null:
 
 def checked_null(study: Study, fit: ModesFit, level: float, rng: np.random.Generator) -> Null:
     """Do as `null_of` for a test, which needs enough groups for their signs to be flipped."""
-    rows = SampledRows.of(study)
-    if rows.is_constrained and rows.are_clustered:
-        check_enough_units(rows.design, level)
-    return null_of(rows, fit, rng)
+    null = null_of(SampledRows.of(study), fit, rng)
+    if isinstance(null, RowPermutations) and null.exchanges.are_flips:
+        check_enough_units(study.design, level)
+    return null
 
 
 def overall_test(study: Study, rng: np.random.Generator) -> xr.Dataset:
@@ -37,7 +37,7 @@ def overall_test(study: Study, rng: np.random.Generator) -> xr.Dataset:
         n_draws = _DRAWS if table.n_cells <= _MANY_CELLS else _FEWER_DRAWS
         exceedances = null.overall_exceedances(n_draws)
         statistic = scalar(null.constrained_inertia, "statistic", "constrained inertia")
-        method = "flips of groups of rows" if null.rows.are_clustered else "permutations of rows"
+        method = "flips of groups of rows" if null.exchanges.are_flips else "permutations of rows"
     else:
         n_draws = _DRAWS if table.shape[0] * table.shape[1] <= _MANY_CELLS // 10 else _FEWER_DRAWS
         exceedances, method = null.exceedances(0, n_draws), "flips of cells"

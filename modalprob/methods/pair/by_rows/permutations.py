@@ -2,7 +2,7 @@
 
 What the controls leave of the side information is permuted, and regressed on them again. That holds
 its level when the rows' totals are uneven, where permuting the table's residuals does not (ter
-Braak and te Beest, 2022). Groups of rows are too unequal to exchange, so their signs are flipped.
+Braak and te Beest, 2022).
 """
 
 from collections.abc import Iterator
@@ -12,8 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from ....core.arrays import batch_counts
-from ....inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Null, flip
+from ....inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Null
 from ....solvers.whitening import square_whiteners
+from .exchanges import Exchanges
 from .units import SampledRows
 
 _CELLS_PER_STEP = 2**22
@@ -57,7 +58,7 @@ class RowPermutations(Null):
         size = _CELLS_PER_STEP // (max(self.rows.crosstab.table.shape) * later.shape[1])
         for count in batch_counts(n_draws, min(size, DRAWS_PER_STEP)):
             drawn = np.zeros((len(features), count, later.shape[1]))
-            drawn[x.support] = self._exchanged(later[x.support], count)
+            drawn[x.support] = self.exchanges.draw(later[x.support], count, self.rng)
             left = table.regression.residuals(drawn.reshape(len(features), -1))
             left -= earlier @ ((x.root**2 * earlier).T @ left)
             vectors = (x.root * left)[x.support]
@@ -65,25 +66,10 @@ class RowPermutations(Null):
             whiteners = square_whiteners(own)
             yield np.linalg.eigvalsh(whiteners.mT @ images @ whiteners)[:, ::-1].clip(0)
 
-    def _exchanged(self, values: np.ndarray, count: int) -> np.ndarray:
-        """Return the values that each row has in each draw, over (row, draw, column)."""
-        design = self.rows.design
-        if self.rows.are_clustered:
-            (signs,) = flip(design, lambda signs: signs, [count], self.rng)
-            return values[:, None] * signs.T[design.unit, :, None]
-        blocks, sources = self._blocks, np.empty((len(values), count), int)
-        shuffled = np.argsort(blocks[:, None] + self.rng.random((len(values), count)), axis=0)
-        sources[np.argsort(blocks, kind="stable")] = shuffled
-        return values[sources]
-
     @cached_property
-    def _blocks(self) -> np.ndarray:
-        """Rows change places only inside their stratum and their batch."""
-        design, table = self.rows.design, self.rows.table
-        blocks = design.stratum[design.unit]
-        if (batch := table.batch) is None:
-            return blocks
-        return blocks * len(batch.alphabet) + batch.values[table.spaces[0].support]
+    def exchanges(self) -> Exchanges:
+        """The ways in which the side information is given to other rows."""
+        return Exchanges(self.rows, self._features[self.rows.table.spaces[0].support])
 
     def _onto_columns(self, vectors: np.ndarray) -> np.ndarray:
         """Apply the table to vectors that are free of the controls, which it then need not be."""

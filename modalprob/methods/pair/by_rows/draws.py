@@ -15,9 +15,9 @@ from ....inference.modal import DEFAULT_DRAWN_MODES, SPARE_MODES
 from ....inference.resampling import DrawOptions, as_one_draw, resample_and_solve, resample_units
 from ....inference.study import Study, require_modes
 from ..draws import PairLabeller
+from ..rows.recipe import NothingLeft, RowsRecipe
 from ..whole import ZERO_SIGMA
 from .nulls import null_of
-from .recipe import NothingLeft, RowsRecipe
 from .units import SampledRows
 
 

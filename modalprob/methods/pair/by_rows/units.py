@@ -12,8 +12,8 @@ from ....solvers.solve import Settings
 from ....sums.crosstab import Crosstab
 from ..averages import average_features
 from ..fit import ModesFit
-from .recipe import RowsRecipe
-from .table import RowTable
+from ..rows.recipe import RowsRecipe
+from ..rows.table import RowTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +75,10 @@ class SampledRows:
         values = table.csr.values * np.repeat(factors, np.diff(table.csr.indptr))
         drawn = recipe.table(replace(self.crosstab, table=table.with_values(values)))
         fit = recipe.modes_of(drawn)
-        if (profiles := fit.batch_profiles) is not None:  # a batch that is left out keeps its own
-            is_drawn = profiles.any(axis=1, keepdims=True)
-            observed = self.table.batch_profiles * (fit.sides[1].marginal > 0)  # type: ignore[operator]
-            fit = replace(fit, batch_profiles=np.where(is_drawn, profiles, observed))
+        profiles, observed = fit.batch_profiles, self.table.batch_profiles
+        if profiles is not None and observed is not None:  # a batch that is left out keeps its own
+            is_drawn, observed = profiles.any(axis=1), observed * (fit.sides[1].marginal > 0)
+            fit = replace(fit, batch_profiles=np.where(is_drawn[:, None], profiles, observed))
         return fit, drawn
 
     def rough_recipe(self, n_modes: int, rng: np.random.Generator, **changes: Any) -> RowsRecipe:
