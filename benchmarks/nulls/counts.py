@@ -154,6 +154,9 @@ def _checks(sample: Any, rng: np.random.Generator) -> Iterator[Check]:
     noise = pd.DataFrame(rng.standard_t(3, (len(table), 2)), table.index, ["a", "b"])
     of_noise = _constrained(table, noise)
     yield test("rank_test, noise", lambda: ranked(of_noise, n_modes=1, **BY_ROWS).p_value[0])
+    effort = pd.Series(rng.lognormal(0, 0.7, len(table)), table.index)
+    of_effort = _constrained(table.mul(effort, axis=0), effort.to_frame())
+    yield test("rank_test, effort", lambda: ranked(of_effort, n_modes=1, **BY_ROWS).p_value[0])
     beside = _constrained(table, sample.x.iloc[:, 1:].assign(real=sample.real))
     yield test("rank_test, second mode", lambda: ranked(beside, n_modes=2, **BY_ROWS).p_value[1])
     if (groups := sample.groups) is not None:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from modalprob_kernels.csr import Csr
 
+from ..inputs.rows import GivenRows
 from ..inputs.sample import Sample
 from ..labels.alphabet import Alphabet, Binning
 from ..labels.codec import decode_labels, encode_labels
@@ -42,7 +43,8 @@ def table_group(crosstab: Crosstab) -> xr.Dataset:
     """Store a table as compressed sparse rows."""
     indptr, columns, values = crosstab.table.csr
     arrays = {"row_start": ("row", indptr), "column": ("cell", columns), "weight": ("cell", values)}
-    return xr.Dataset(arrays, attrs=sample_attrs(crosstab.sample))
+    origin = {} if crosstab.given_rows is None else {"given_as_table": 1}
+    return xr.Dataset(arrays, attrs=sample_attrs(crosstab.sample) | origin)
 
 
 def read_crosstab(groups: storage.Groups) -> Crosstab:
@@ -56,7 +58,8 @@ def read_crosstab(groups: storage.Groups) -> Crosstab:
     has_valid_rows = spans_cells and (np.diff(indptr) >= 0).all()
     if not (has_valid_rows and (columns < len(y)).all() and (values > 0).all()):
         raise ValueError("the cells do not fit the labels")
-    return Crosstab((x, y), Table(Csr(indptr, columns, values), shape), read_sample(group))
+    rows = GivenRows() if "given_as_table" in group.attrs else None
+    return Crosstab((x, y), Table(Csr(indptr, columns, values), shape), read_sample(group), rows)
 
 
 def sample_attrs(sample: Sample) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..core.messages import listing
 from ..inputs.rows import TableRows
 from ..sums.crosstab import Crosstab
 from .design import Design, Sampling
@@ -13,11 +14,15 @@ def sampled_axis(table: Crosstab, sampling: Sampling) -> int | None:
         return None
     if not isinstance(groups, str):
         return 0 if _rows_of(table, 0).can_match(groups) else None
-    if groups in table.dims:
-        return table.dims.index(groups)
-    if _rows_of(table, 0).knows(groups):
-        return 0
-    return {"x": 0, "y": 1}.get(groups)
+    if groups not in table.dims:
+        return 0 if _rows_of(table, 0).knows(groups) else {"x": 0, "y": 1}.get(groups)
+    variables, axis = table.row_variables, table.dims.index(groups)
+    if variables is not None and groups in variables and (axis or not variables[groups].is_unique):
+        raise ValueError(
+            f"groups={groups!r} names both a dimension of the table and a variable of its rows. "
+            f"For the variable, pass its values. For the dimension, pass groups={'xy'[axis]!r}."
+        )
+    return axis
 
 
 def read_row_design(table: Crosstab, axis: int, sampling: Sampling) -> Design:
@@ -38,13 +43,13 @@ def read_row_design(table: Crosstab, axis: int, sampling: Sampling) -> Design:
 def describe_choices(table: Crosstab) -> str:
     """Give a sentence on what ``groups=`` may be for a table."""
     x, y = table.dims
+    names = _rows_of(table, 0).names[:-1]
     return (
-        f"If the table's rows or columns were sampled whole, pass groups={x!r} or groups={y!r}, "
-        "or a label for each row."
+        f"If the table's rows or columns were sampled whole, pass groups={x!r} or groups={y!r}. "
+        "For clusters of rows, pass a label for each row"
+        + (f", or one of the names {listing(names, 10)}." if names else ".")
     )
 
 
 def _rows_of(table: Crosstab, axis: int) -> TableRows:
-    variables = table.row_variables if axis == 0 else None
-    used = table.table.support[axis]
-    return TableRows(table.alphabets[axis], used, variables, table.sample.n_records)
+    return table.rows(table.table.support[axis], axis)

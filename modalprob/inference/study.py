@@ -73,6 +73,8 @@ class Study:
                 )
             design = read_row_design(table, axis, sampling)
             return cls(recipe, sampling, len(design), table, known_design=design, sampled_axis=axis)
+        if isinstance(sampling.groups, str):
+            raise ValueError(f"The table has no {sampling.groups!r}. {describe_choices(table)}")
         if sampling.given:
             raise TypeError(
                 f"{' and '.join(f'{name}=' for name in sampling.given)} can only be used with "

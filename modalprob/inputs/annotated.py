@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.containers import is_chunked
 from ..core.messages import DataWarning, listing, warn
 
 # AnnData's own words, "obs" and "var", would not do: ``var`` is a method of every DataArray.
@@ -23,6 +24,7 @@ def unpack_anndata(
         raise ValueError(f"The AnnData has no layer {layer!r}.{describe_layers(data)}")
     if (values := data.X if layer is None else data.layers[layer]) is None:
         raise ValueError(f"The AnnData has no X.{describe_layers(data)}")
+    values = values.compute() if is_chunked(values) else values
     labels = [data.obs_names, data.var_names]
     for index, axis in zip(labels, ("obs", "var"), strict=True):
         if index.has_duplicates:

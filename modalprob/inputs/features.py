@@ -149,10 +149,16 @@ def on_support(features: Features, alphabet: Alphabet, mass: np.ndarray, role: s
     """Order the rows like `alphabet`, and require one for each label that has any mass."""
     values = by_label(features, alphabet, role)
     lacking = np.isnan(values).any(axis=1)
-    if (lacking & (mass > 0)).any():
+    if (is_needed := lacking & (mass > 0)).any():
+        own, gaps = features.row_axis[1], np.isnan(values[is_needed])
+        if own is not None and (Alphabet(role, own).find(alphabet.labels[is_needed]) < 0).any():
+            cause = f"Its rows are matched by label, and its own are {listing(own, 3)}."
+        else:
+            columns = listing(features.columns.labels[gaps.any(axis=0)])
+            cause = f"They have gaps in {columns}. Fill those, or leave the labels out."
         raise ValueError(
             f"{role} has no values for these labels of {alphabet.name!r}: "
-            f"{listing(alphabet.labels[lacking & (mass > 0)])}. Its rows are matched by label."
+            f"{listing(alphabet.labels[is_needed])}. {cause}"
         )
     return np.where(lacking[:, None], 0.0, values)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,12 +23,22 @@ from .variables import Input, Variable, with_basis_by_dtype
 BATCH = "batch"
 
 
+class GivenRows(NamedTuple):
+    """What is known of the rows of a table that was given as one, and not counted from records.
+
+    `variables` has the columns that ``given=``, ``batch=`` and ``groups=`` may name, by label.
+    """
+
+    variables: pd.DataFrame | None = None
+    are_labelled: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class TableRows:
     """A table's rows, of which those that are `used` need values.
 
     `variables` are the columns that the table's container had for them. Rows that are not labelled
-    pair with any values by position. `n_records` is the number of records counted, if known.
+    pair with any values by position. `n_records` is that of any records that were counted.
     """
 
     alphabet: Alphabet
@@ -92,6 +102,12 @@ class TableRows:
                 f"{plural(n_rows, 'row')} of {name!r}, and needs one for each."
             )
         is_by_label = index is not None and self.are_labelled
+        if index is not None and not is_by_label and _is_shuffled(index):
+            raise ValueError(
+                f"The table's rows have no labels, and the index of {title} runs "
+                f"{listing(index, 3)}, which could be their positions. To match by those, call "
+                "sort_index() on it. To match in the order given, call reset_index(drop=True)."
+            )
         values = values[self._positions_in(index, title) if is_by_label else self.used]
         if self.allows_gaps or isinstance(values, pd.MultiIndex):
             return values
@@ -156,6 +172,13 @@ def read_row_controls(
         _require_two_rows(labels, np.bincount(codes))
         variables[name] = Variable(codes, Alphabet(str(name), labels))
     return {name: _for_all_rows(variable, has_mass) for name, variable in variables.items()}
+
+
+def _is_shuffled(index: pd.Index) -> bool:
+    """Say whether an index holds all positions, but out of order."""
+    if index.inferred_type != "integer" or index.is_monotonic_increasing:
+        return False
+    return np.array_equal(np.sort(index), np.arange(len(index)))
 
 
 def _index_of(column: Any) -> pd.Index | None:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..bases.builtin import SideInformation
 from ..core.containers import Positions, as_pandas, index_of_records
-from ..core.messages import listing, quote
+from ..core.messages import DataWarning, listing, quote, warn
 from ..core.options import check_dense
 from ..labels.alphabet import Alphabet
 from ..labels.encoding import encode, positions_in
@@ -18,6 +18,7 @@ from ..labels.indexes import check_unique
 from .columns import as_column
 from .features import Features, by_label, on_support, read_features, read_like
 from .text import look_like_numbers, not_numbers, stray_text
+from .variables import MOST_FLOAT_LEVELS
 
 _ROLE = "The side information"
 
@@ -122,7 +123,13 @@ def _levels_in(frame: pd.DataFrame, alphabet: Alphabet, mass: np.ndarray) -> tup
     for name, column in frame.items():
         if _holds_labels(name, column):
             encoded = encode(as_column(column, str(name)).values[is_counted], str(name))
-            levels.append(Alphabet(str(name), encoded.without_unused_labels().labels))
+            levels.append(own := Alphabet(str(name), encoded.without_unused_labels().labels))
+            if len(own) == len(encoded.codes) > MOST_FLOAT_LEVELS:
+                warn(
+                    f"Column {quote(name)} of the side information has a level for each label of "
+                    f"{alphabet.name!r}, and so explains everything. Leave an identifier out.",
+                    DataWarning,
+                )
     return tuple(levels)
 
 

@@ -107,7 +107,10 @@ class Request:
         expects_gaps = self._given("px", "py") or self._bases_of("side information")
         if not (joint is table or _is_sparse(table) or expects_gaps):
             check_empty_lines(crosstab)
-        recipe, crosstab = recipe_for_table(options, crosstab, self.bases, (self.px, self.py))
+        recipe, extended = recipe_for_table(options, crosstab, self.bases, (self.px, self.py))
+        if not self._has_controls and self.batch is None:
+            return self._solve(recipe, extended)
+        crosstab = crosstab.extended(crosstab.alphabets[0], extended.alphabets[1])
         controls = self.given, self.given_basis, self.batch
         return self._solve(with_row_controls(recipe, as_given, crosstab, *controls), crosstab)
 

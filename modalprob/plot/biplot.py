@@ -18,6 +18,7 @@ from .colors import Coloring
 from .text import PLAIN, Caption, annotate, axes, label_ticks, legend, short
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
+_KEY_COLORS = ("k", "#004d40", "#4a148c", "#5d4037")
 _MARKERS = "o^sDvPX"  # 7 markers and 10 colours make 70 different marks
 # With more labels than this, points are small, faint, and rasterised in vector output.
 _CROWD = 200
@@ -78,7 +79,7 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
     names = [str(cloud.points.dims[0]) for cloud in clouds]
     coloring = next((cloud.coloring for cloud in clouds if cloud.coloring), None)
     reach = max(np.quantile(abs(cloud.points.values), 0.99) for cloud in clouds if not cloud.is_key)
-    handles, captions, keys = [], [], []
+    handles, captions, keys, key_colors = [], [], [], cycle(_KEY_COLORS)
     for row, (cloud, color, marker) in enumerate(zip(clouds, cycle(_COLORS), cycle(_MARKERS))):
         xy = cloud.points.values
         if cloud.are_arrows:
@@ -87,7 +88,7 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
             jitter = 2 * (np.arange(len(xy)) * 0.6180339887 % 1) - 1
             is_spread = len(xy) > 8 or cloud.are_arrows
             xy = np.column_stack([xy, jitter * (0.3 if is_spread else 0) - row])
-        color = "k" if cloud.is_key else "0.35" if coloring else color
+        color = next(key_colors) if cloud.is_key else "0.35" if coloring else color
         if cloud.are_arrows:
             handles.append(_draw_arrows(ax, xy, color, is_flat))
         else:
@@ -103,21 +104,23 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
             captions.append(_captions(cloud, xy, color))
 
     _frame(ax, titles)
-    if coloring:
-        coloring.draw_key(ax)
     if is_flat:
         label_ticks(ax.yaxis, -np.arange(len(names)), names)
         ax.set_ylim(0.4 - len(names), 0.6)
     elif len(clouds) > _MOST_IN_LEGEND:
         order = np.argsort([-cloud.importance.max() for cloud in clouds], kind="stable")
         captions = [_with_name(names[i], captions[i]) for i in order]
-    elif not coloring:
+    else:
         legend(ax, handles, names)
+    if coloring:
+        coloring.draw_key(ax)
 
     in_turn = (caption for caption in chain.from_iterable(zip_longest(*captions)) if caption)
     n_written = sum(len(cloud.points) for cloud in clouds if cloud.has_text and not cloud.is_key)
     in_order = chain(keys, islice(in_turn, 4 * n_labels))
-    annotate(ax, in_order, most=n_labels + len(keys), keep_all=n_written <= n_labels)
+    annotate(
+        ax, in_order, most=n_labels + len(keys), keep_all=n_written <= n_labels, n_kept=len(keys)
+    )
     return ax
 
 
@@ -130,6 +133,7 @@ def _draw_points(ax: Axes, cloud: Cloud, xy: np.ndarray, color: str, marker: str
     own = size | style
     if cloud.coloring:
         own |= {"c": cloud.coloring.colors, "s": np.clip(8000 / len(xy), 3, 26), "alpha": 0.9}
+        own["zorder"] = 2  # above the other variable's points
     ax.scatter(active[:, 0], active[:, 1], rasterized=cloud.is_crowd, **own)
     if len(passive):
         ax.scatter(passive[:, 0], passive[:, 1], **size, **hollow)

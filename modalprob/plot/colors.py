@@ -51,6 +51,8 @@ class Coloring(NamedTuple):
         if isinstance(self.key, ScalarMappable):
             ax.figure.colorbar(self.key, ax=ax, shrink=0.7).set_label(short(self.title), **PLAIN)
             return
+        if (marks := ax.get_legend()) is not None:  # a second legend would replace it
+            ax.add_artist(marks).set_clip_on(False)
         handles = [ax.scatter([], [], color=color, s=26, lw=0) for color in self.key.values()]
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         texts, n_columns = list(map(short, self.key)), 1 + len(handles) // 26

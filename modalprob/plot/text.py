@@ -74,11 +74,13 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any], n_columns
         text.set(**PLAIN)
 
 
-def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool) -> None:
+def annotate(
+    ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool, n_kept: int = 0
+) -> None:
     """Write up to `most` captions, in order, each at the first free place round its point.
 
-    One that finds no free place is left out, unless `keep_all` is set; then captions also keep off
-    each other's points where they can.
+    One that finds no free place is left out, unless it is among the first `n_kept`, or `keep_all`
+    is set. Then captions also keep off each other's points where they can.
     """
     figure = ax.get_figure(root=True)
     assert figure is not None
@@ -99,7 +101,7 @@ def annotate(ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool
                 taken.append(box)
                 break
         else:
-            if keep_all:
+            if keep_all or len(taken) < n_kept:
                 taken.append(_move(note, min(_FAR_PLACES, key=partial(_hidden_area, note, taken))))
             else:
                 note.remove()

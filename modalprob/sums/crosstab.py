@@ -15,6 +15,7 @@ from ..core.messages import listing
 from ..core.options import check_dense
 from ..inputs.again import in_alphabets
 from ..inputs.records import AnyRecords, ChunkedRecords, Records
+from ..inputs.rows import GivenRows, TableRows
 from ..inputs.sample import Sample
 from ..inputs.variables import Variable
 from ..labels.alphabet import Alphabet, alphabet_pair, are_swapped
@@ -30,14 +31,13 @@ from .totals import check_long_form
 class Crosstab:
     """A table, the alphabets of its rows and columns, and what is known of its records.
 
-    `row_variables` has the columns that ``given=``, ``batch=`` and ``groups=`` may name. They are
-    matched by label, and are never saved.
+    `given_rows` is None if the table was counted from records, or if that is not known.
     """
 
     alphabets: tuple[Alphabet, Alphabet]
     table: Table
     sample: Sample
-    row_variables: pd.DataFrame | None = None
+    given_rows: GivenRows | None = None
 
     def __post_init__(self) -> None:
         check_total(self.table)
@@ -72,7 +72,8 @@ class Crosstab:
         alphabets = alphabet_pair(dims or matrix.names, [matrix.labels_of(0), matrix.labels_of(1)])
         for alphabet in alphabets:
             warn_of_lookalikes(alphabet.labels, alphabet.name)
-        return cls(alphabets, matrix.table, matrix.table.sample(), matrix.row_variables)
+        rows = GivenRows(matrix.row_variables, matrix.labels[0] is not None)
+        return cls(alphabets, matrix.table, matrix.table.sample(), rows)
 
     @property
     def dims(self) -> tuple[str, str]:
@@ -83,6 +84,18 @@ class Crosstab:
     def total(self) -> float:
         """The sum of all cells."""
         return self.table.total
+
+    @property
+    def row_variables(self) -> pd.DataFrame | None:
+        """The variables that came with the rows."""
+        return None if self.given_rows is None else self.given_rows.variables
+
+    def rows(self, used: np.ndarray, axis: int = 0) -> TableRows:
+        """Return what matches values with the `used` rows or, on `axis` 1, columns."""
+        if (given := self.given_rows) is None:
+            return TableRows(self.alphabets[axis], used, n_records=self.sample.n_records)
+        variables, are_labelled = given if axis == 0 else GivenRows()
+        return TableRows(self.alphabets[axis], used, variables, are_labelled=are_labelled)
 
     def marginal(self, axis: int) -> np.ndarray:
         """Return Px or Py."""
@@ -102,7 +115,8 @@ class Crosstab:
 
     def transpose(self) -> Crosstab:
         """Swap x and y."""
-        return Crosstab(self.alphabets[::-1], self.table.transpose(), self.sample)
+        rows = None if self.given_rows is None else GivenRows()
+        return Crosstab(self.alphabets[::-1], self.table.transpose(), self.sample, rows)
 
     def extended(self, x: Alphabet, y: Alphabet) -> Crosstab:
         """Add empty rows and columns, for alphabets that have further labels at their ends."""
@@ -112,7 +126,7 @@ class Crosstab:
         """Move to the labels of a fit, which may have pruned, pooled or added some."""
         counted = Crosstab.of(in_alphabets(self.records(), alphabets))
         sample = self.sample_with(counted.table)
-        return replace(counted, sample=sample, row_variables=self.row_variables)
+        return replace(counted, sample=sample, given_rows=self.given_rows)
 
     def without_empty_labels(self) -> Crosstab:
         """Drop the rows and columns that have no records."""

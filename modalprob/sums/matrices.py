@@ -107,9 +107,11 @@ def _unpack(data: Any) -> tuple[Any, Sequence[Hashable], Sequence[pd.Index | Non
         return data, (None, None), (None, None)
     is_array = hasattr(data, "__array__") or isinstance(data, Sequence)
     if not is_array or isinstance(data, xr.Dataset | str):
+        is_raw = hasattr(data, "to_adata")
+        advice = "Call its to_adata()." if is_raw else "For records, pass two variables."
         raise TypeError(
             "A table must be a DataArray, DataFrame, AnnData, array or SciPy sparse matrix; got a "
-            f"{type(data).__name__}. For records, pass two variables."
+            f"{type(data).__name__}. {advice}"
         )
     return _numbers(data), (None, None), (None, None)
 

@@ -14,12 +14,13 @@ from ..inference.study import sample_size_of
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Missing
 from ..methods.layers.tools import for_each_layer, in_pooled_order
+from ..methods.pair.dispersion import check_dispersion
 from ..methods.pair.joint import Joint
 from ..methods.pair.sources import as_free_crosstab, fit_behind, modes_fit
 from ..methods.pair.table_draws import draw_posterior
 from ..methods.result import Result
 from ..sums.crosstab import Crosstab
-from .studies import Subject, check_table, read_inference
+from .studies import Subject, read_inference
 
 
 @warns_once
@@ -82,7 +83,7 @@ def posterior(
         n_modes = x.n_modes
     size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
     found = draw_posterior(table, size, prior, DrawOptions(n_modes, draws, debias, rng))
-    check_table(x, table, size)
+    check_dispersion(table, size)
     return found
 
 

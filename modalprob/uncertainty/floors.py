@@ -7,10 +7,11 @@ from ..core.types import ColumnOrName
 from ..inference.design import USUAL_LEVEL, Sampling
 from ..inference.study import sample_size_of
 from ..inputs.sample import SampleSize
+from ..methods.pair.dispersion import check_dispersion
 from ..methods.pair.floors import noise_floor_of
 from ..methods.pair.sources import as_free_crosstab, fit_behind
 from ..methods.pair.tables import count_table_modes
-from .studies import Subject, check_table, read_inference
+from .studies import Subject, read_inference
 
 
 def noise_floor(
@@ -74,7 +75,7 @@ def noise_floor(
     count_table_modes(table, 1)
     size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)
     floor = noise_floor_of(table, size, amounts, rng, permutations)
-    check_table(x, table, size)
+    check_dispersion(table, size)
     return floor
 
 

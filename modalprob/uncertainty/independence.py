@@ -10,7 +10,7 @@ from ..bases.builtin import BasesArgument, BasisArgument, kind_of
 from ..bases.columns import Columns
 from ..bases.distribution import Distribution
 from ..core.arguments import Seed, as_generator, x_or_joint
-from ..core.messages import ApproximationWarning, warn, warns_once
+from ..core.messages import ApproximationWarning, DataWarning, warn, warns_once
 from ..core.options import check_dense
 from ..core.types import ColumnLike, ColumnOrName, ControlsLike, RecordsLike
 from ..inference.design import (
@@ -25,6 +25,7 @@ from ..inference.flips import PairFlips, block_correction
 from ..inference.modal import ModalInference
 from ..inference.products import products_of
 from ..inference.protocol import Inference
+from ..inference.study import Study
 from ..inputs.controls import control_inputs
 from ..inputs.counts import warn_of_counts
 from ..inputs.pairs import pair_inputs
@@ -148,7 +149,10 @@ def independence_test(
     sampling, rng = Sampling(weights, groups, strata, block, lonely), as_generator(seed)
     if given is not None:
         if y is None or data is not None or n is not None:
-            raise TypeError("given= needs the records of x and y, and takes neither data= nor n=.")
+            raise TypeError(
+                "given= needs the records of x and y, and takes neither data= nor n=. For a table, "
+                "test the fit of mp.decompose(table, given=...)."
+            )
         pair = pair_inputs(x, y, (x_basis, y_basis), allows_curves=True)
         if controls := control_inputs(given, given_basis, pair):
             return _test_records_given(pair + controls, sampling, missing, rng)
@@ -163,6 +167,7 @@ def independence_test(
         test = _test_features(inference, by_rank, rng)
     else:
         count_table_modes(study.table, 1)
+        _warn_of_untested_side_information(study)
         is_plain = study.raw is None
         test = pearson_test(study.table, study.n, rng) if is_plain else _test_survey(inference, rng)
     if test.p_value <= USUAL_LEVEL:
@@ -170,6 +175,17 @@ def independence_test(
     if (test.p_value <= USUAL_LEVEL or not block) and (why := inference.autocorrelation_warning()):
         warn(f"The p-value is too small, since {why}.", ApproximationWarning)
     return test.assign_attrs(study.attrs)
+
+
+def _warn_of_untested_side_information(study: Study) -> None:
+    fit, table = study.fitted, study.sums
+    if fit is not None and fit.has_side_information and table.given_rows is not None:
+        dim = table.dims[fit.sides[0].side_columns is None]
+        warn(
+            "This tests the whole table, whatever its side information. To test what that "
+            f"explains, pass groups={dim!r} if each label is a sample, or else use mp.rank_test.",
+            DataWarning,
+        )
 
 
 def _test_records_given(

@@ -12,15 +12,13 @@ from ..inference.study import Study
 from ..inputs.pairs import pair_inputs, read_pair
 from ..inputs.sample import SampleSize
 from ..inputs.variables import MOST_FLOAT_LEVELS, Missing, holds_floats
-from ..methods.pair.dispersion import check_dispersion
 from ..methods.pair.inference import PairInference
 from ..methods.pair.joint import Joint
 from ..methods.pair.restricted import BasisRecipe
-from ..methods.pair.sources import as_crosstab, fit_behind
+from ..methods.pair.sources import as_crosstab
 from ..methods.pair.tables import TableRecipe
 from ..methods.registry import method_of
 from ..methods.result import Result, fit_of
-from ..sums.crosstab import Crosstab
 
 # What a tool is asked about: a fit, a table, or the values of x for each record.
 Subject: TypeAlias = Result[Any] | Joint | TableLike
@@ -73,12 +71,6 @@ def read_inference(
         _warn_of_whole_floats(records)
     recipe = BasisRecipe() if any(v.is_smooth for v in records.variables) else TableRecipe()
     return PairInference.of(Study.of(recipe, records, sampling, n))
-
-
-def check_table(source: Any, table: Crosstab, n: float) -> None:
-    """Warn if rows vary like samples, unless the `source` is a fit that has kept its records."""
-    if (fit := fit_behind(source)) is None or fit.kept_records is None:
-        check_dispersion(table, n)
 
 
 def _warn_of_whole_floats(records: Any) -> None:

@@ -85,3 +85,17 @@ def test_repeated_names_and_backed_files_are_refused(tmp_path):
 def test_it_is_no_variable_of_records(call):
     with pytest.raises(TypeError, match="An AnnData is read as a table"):
         call(cells(), CELLS.type)
+
+
+def test_a_column_that_is_named_like_a_dimension_is_ambiguous():
+    data = cells()
+    data.obs["gene"] = data.obs["type"]
+    with pytest.raises(ValueError, match="both a dimension .* groups='y'"):
+        mp.bootstrap(data, groups="gene")
+    with pytest.raises(ValueError, match="no 'donr'.*'type', 'donor'"):
+        mp.bootstrap(data, groups="donr")
+
+
+def test_new_cells_that_lack_many_genes_get_a_warning():
+    with pytest.warns(mp.DataWarning, match="lack labels of 'gene'"):
+        mp.decompose(cells(), n_modes=2).project(x=cells()[:, 30:])

@@ -29,8 +29,8 @@ def cells_of_table(joint: Crosstab) -> int:
 
 
 def chance_of_modes(fit: ModesFit) -> Chance | None:
-    """Return None also under a penalty or known marginals, where noise has no closed form."""
-    if fit.is_penalised or fit.recipe.has_known_marginals:
+    """Return None also where noise has no closed form: a penalty, known marginals, sampled rows."""
+    if fit.is_penalised or fit.recipe.has_known_marginals or fit.recipe.has_sampled_rows:
         return None
     if fit.crosstab is not None and chance_of_table(fit.crosstab) is None:
         return None

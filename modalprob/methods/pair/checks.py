@@ -25,8 +25,11 @@ _MANY_LABELS = 20
 _SOME_GROUPS = "σ₁ is 1: the labels fall into unconnected groups, which it only tells apart."
 _REMEDY = (
     "To see the bulk of the data, pass {regularize} to shrink rare labels, or min_count= to drop "
-    "or pool them. If a variable is really a quantity, pass x_basis='spline' or y_basis='spline': "
-    "integers are taken for labels."
+    "or pool them."
+)
+_IF_QUANTITY = (
+    " If a variable is really a quantity, pass x_basis='spline' or y_basis='spline': integers are "
+    "taken for labels."
 )
 
 
@@ -39,7 +42,9 @@ def check_table_modes(fit: ModesFit) -> None:
     finding = finding or _many_rare_labels(sides, n_records)
     if finding:
         penalty = "a larger regularize=" if fit.is_penalised else "regularize=1"
-        warn(f"{finding} {_REMEDY.format(regularize=penalty)}", DegenerateModesWarning)
+        is_of_records = fit.crosstab is None or fit.crosstab.given_rows is None
+        remedy = _REMEDY.format(regularize=penalty) + _IF_QUANTITY * is_of_records
+        warn(f"{finding} {remedy}", DegenerateModesWarning)
 
 
 def check_smooth_modes(fit: ModesFit, burt: Burt) -> None:

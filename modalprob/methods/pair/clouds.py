@@ -1,5 +1,6 @@
 """What a map shows beside the labels: arrows, centroids, averaged scores and colours."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from ...plot.colors import Coloring
 from .arrows import correlations, side_rows_of
 from .fit import ModesFit
 from .rows.recipe import RowsRecipe
+from .rows.variables import row_variables
 from .whole import ZERO_SIGMA, unit_vectors
 
 _MOST_ARROWS = 15
@@ -37,7 +39,8 @@ def side_information_clouds(
     weights = rows.T * side.marginal * is_level[:, None]
     centroids = ratio(weights @ points.values, weights.sum(axis=1, keepdims=True))
     clouds = []
-    for name, tips, is_kind in ("variable", arrows, ~is_level), ("level", centroids, is_level):
+    for kind, tips, is_kind in ("variable", arrows, ~is_level), ("level", centroids, is_level):
+        name = f"{kind} of {side.alphabet.name}"
         kept = np.flatnonzero(is_kind & (lengths > 0))
         if len(kept := kept[np.argsort(-lengths[kept], kind="stable")[:_MOST_ARROWS]]):
             coords = {name: columns.labels[kept].to_flat_index().rename(name)}
@@ -61,9 +64,12 @@ def averaged_scores(fit: ModesFit) -> np.ndarray:
 def coloring_of(fit: ModesFit, color: Any) -> Coloring:
     """Read ``color=`` for the labels of x that have mass."""
     fit.require_categorical("color=", 0)
-    variables = None if fit.crosstab is None else fit.crosstab.row_variables
-    x = fit.sides[0]
-    rows = TableRows(x.alphabet, np.flatnonzero(x.marginal), variables, allows_gaps=True)
+    x, given = fit.sides[0], None if fit.crosstab is None else fit.crosstab.given_rows
+    rows = TableRows(x.alphabet, np.flatnonzero(x.marginal), allows_gaps=True)
+    if isinstance(color, str):
+        rows = replace(rows, variables=row_variables(fit))
+    elif given is not None:
+        rows = replace(rows, are_labelled=given.are_labelled)
     column = rows.named(color, "color") if isinstance(color, str) else color
     title = "" if (name := name_of(column)) is None else str(name)
     return Coloring.of(rows.values(column, "color="), title)

@@ -20,7 +20,12 @@ _CLEARLY_MORE, _CHANCE = 1.2, 1e-4
 
 
 def check_dispersion(crosstab: Crosstab, n: float, recipe: Recipe | None = None) -> None:
-    """Set what a fit's side information, or else the top modes, leave beside χ² for `n` records."""
+    """Set what a fit's side information, or else the top modes, leave beside χ² for `n` records.
+
+    A table that was counted from records is taken at their word.
+    """
+    if crosstab.given_rows is None or (recipe is not None and recipe.has_known_marginals):
+        return
     sizes = [len(labels) for labels in crosstab.table.support]
     columns = recipe.side_columns if isinstance(recipe, BasisRecipe) else (None, None)
     axis = int(columns[0] is None and columns[1] is not None)
@@ -47,7 +52,8 @@ def check_dispersion(crosstab: Crosstab, n: float, recipe: Recipe | None = None)
             f"Beyond {source}, the labels of {dim!r} vary {n * inertia / df:,.1f} times as much as "
             "counts of independent records would. If each is a sample, such as a site, a cell or a "
             f"document, this result overstates the evidence: pass groups={dim!r} to rank_test, "
-            "bootstrap or another tool that takes it.",
+            "bootstrap or another tool that takes it. If they are classes of independent records, "
+            "all is well.",
             ApproximationWarning,
         )
 

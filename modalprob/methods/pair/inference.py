@@ -68,12 +68,9 @@ class PairInference(ModalInference):
         return None if is_smooth or study.recipe.has_known_marginals else "regularize"
 
     def check_design(self) -> None:
-        """Records of free labels were given one by one, and so are taken at their word."""
-        study, recipe = self.study, self.study.recipe
-        is_by_count = study.table is not None and study.raw is None and study.sampled_axis is None
-        are_records = type(recipe) is TableRecipe and study.counted is not None
-        if is_by_count and not (are_records or recipe.has_known_marginals):
-            check_dispersion(study.sums, study.n, recipe)
+        study = self.study
+        if study.table is not None and study.sampled_axis is None:
+            check_dispersion(study.table, study.n, study.recipe)
 
     def score_run(self, fit: ModesFit, train: Records[Any], test: Records[Any]) -> Scores:
         return score_records(fit, test, trends_of_run(train.variables[2:], test.variables[2:]))

@@ -10,6 +10,7 @@ import xarray as xr
 
 from ...core.arguments import check_choice
 from ...core.containers import as_pandas, is_anndata
+from ...core.messages import DataWarning, warn
 from ...core.options import check_dense
 from ...fit.sides import Side
 from ...fit.transform import on_frame
@@ -21,6 +22,8 @@ from .averages import average_features
 from .fit import ModesFit
 from .joint import Joint
 from .rows.new_rows import NewRows, check_arguments
+
+_MOST_LACKING = 0.1
 
 
 def principal_coordinates(
@@ -104,6 +107,8 @@ def _place(
     counts = matrix.table.to_scipy()
     counts = counts if known_axis == 1 else counts.T
     labels, alphabet = matrix.labels[known_axis], fit.alphabets[1 - axis]
+    # A frame may list only what was seen, but a container that describes its rows lists it all.
+    other, is_whole_table = fit.sides[1 - axis], matrix.row_variables is not None
     if labels is None:
         if counts.shape[1] != len(alphabet):
             raise ValueError(
@@ -117,6 +122,17 @@ def _place(
             is_used = matrix.table.margins[known_axis] > 0
             remedy = "Pass unseen='ignore' to leave their counts out." if unseen == "raise" else ""
             alphabet.require(labels[is_used], remedy)
+        if (
+            is_whole_table
+            and (share := 1 - other.marginal[np.unique(positions[positions >= 0])].sum())
+            > _MOST_LACKING
+        ):
+            warn(
+                f"The new rows lack labels of {alphabet.name!r} that had {share:.0%} of the fit's "
+                "counts. Those count as zero, which moves every row. If they were not measured, "
+                "fit again on the labels that both have.",
+                DataWarning,
+            )
     if fit.controls is None or axis == 1:
         return average_features(fit, axis, counts, positions)
     new = NewRows.read(fit, _rows_of(matrix, 1 - known_axis, fit.dims[0]), given, batch)

@@ -1,6 +1,7 @@
 """Choose the recipe that suits two variables' bases, controls and marginals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ...bases.builtin import kind_of
 from ...fit.pipeline import Recipe
 from ...inputs.records import AnyRecords
-from ...inputs.rows import TableRows, read_row_controls
+from ...inputs.rows import read_row_controls
 from ...inputs.side_information import read_side_information
 from ...labels.alphabet import Alphabet
 from ...sums.crosstab import Crosstab
@@ -49,18 +50,15 @@ def recipe_for_table(
 def with_row_controls(
     recipe: Recipe, as_given: Crosstab, table: Crosstab, given: Any, basis: Any, batch: Any
 ) -> Recipe:
-    """Read any controls and batches of a `table`'s rows, which may have been pruned or extended."""
-    if given is None and batch is None:
-        return recipe
-    alphabet, has_mass = as_given.alphabets[0], table.table.margins[0] > 0
+    """Read the controls and batches of a `table`'s rows, which may have been pruned."""
+    has_mass = table.table.margins[0] > 0
     if table.alphabets[0].pooled is not None:
         raise ValueError(
             "Pooled rows have no controls or batch. Pool only the columns, with min_count=(0, ...)."
         )
-    used = alphabet.find(table.alphabets[0].labels[has_mass])
-    rows = TableRows(alphabet, used, as_given.row_variables, as_given.sample.n_records)
-    if not (controls := read_row_controls(rows, given, basis, batch, has_mass)):
-        return recipe
-    names = list(controls)
+    rows = as_given.rows(as_given.alphabets[0].find(table.alphabets[0].labels[has_mass]))
+    names = list(controls := read_row_controls(rows, given, basis, batch, has_mass))
     batch_name = None if batch is None else names.pop()
-    return RowsRecipe.like(recipe, controls=controls, given=tuple(names), batch=batch_name)
+    recipe = RowsRecipe.like(recipe, controls=controls, given=tuple(names), batch=batch_name)
+    x_rows, y_rows = recipe.side_rows  # a label that only those have has no controls
+    return replace(recipe, side_rows=(None if x_rows is None else x_rows[: len(has_mass)], y_rows))

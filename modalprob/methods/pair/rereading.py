@@ -23,6 +23,7 @@ from ...inputs.variables import Input
 from ...labels.alphabet import are_swapped, name_in_data
 from ...sums.crosstab import Crosstab
 from .fit import ModesFit
+from .rows.variables import with_row_variables
 from .sources import as_crosstab
 
 
@@ -32,9 +33,10 @@ class PairReader(Reader[ModesFit]):
     def kept(self, sampling: Sampling, n: SampleSize) -> Any:
         """The table will do, unless the records have a design or survey weights."""
         fit, is_plain = self.fit, n is not None or not has_survey_records(self.fit)
-        if fit.crosstab is not None and (
-            self._is_by_rows(fit.crosstab, sampling) or (not sampling.given and is_plain)
-        ):
+        if fit.crosstab is not None and self._is_by_rows(fit.crosstab, sampling):
+            is_named = isinstance(sampling.groups, str) or isinstance(sampling.strata, str)
+            return with_row_variables(fit, fit.crosstab) if is_named else fit.crosstab
+        if fit.crosstab is not None and not sampling.given and is_plain:
             return fit.crosstab
         return fit.kept_records and in_alphabets(fit.kept_records, fit.alphabets)
 
@@ -79,9 +81,8 @@ class PairReader(Reader[ModesFit]):
         """Say whether the design is meant for the table's rows, and not for any kept records."""
         groups, kept = sampling.groups, self.fit.kept_records
         if kept is None:
-            is_misnamed = isinstance(groups, str) and table.row_variables is not None
-            is_named = sampled_axis(table, sampling) is not None
-            return self.fit.recipe.has_sampled_rows or is_named or is_misnamed
+            is_of_table = table.given_rows is not None or self.fit.recipe.has_sampled_rows
+            return is_of_table or sampled_axis(table, sampling) is not None
         coordinates = getattr(kept.origin and kept.origin.template, "coords", ())
         return isinstance(groups, str) and groups in table.dims and groups not in coordinates
 

@@ -106,8 +106,9 @@ class Modes(TwoSidedResult[ModesFit]):
     def inertia_parts(self) -> xr.DataArray:
         """The table's inertia χ²/n, over ``part``: "conditioned", "constrained" and "residual".
 
-        The first is what controls and batches take away, and the second what side information
-        explains of the rest. Free modes share the third.
+        The first is what controls and batches explain, and the second what side information
+        explains beyond them. Free modes share the third, though with batches they measure it on
+        each batch's own scale. Under ``regularize`` all three are of the shrunken table.
         """
         return self._fit.inertia_parts()
 
@@ -215,7 +216,8 @@ class Modes(TwoSidedResult[ModesFit]):
             Dataset of new rows of it. For values outside the fitted range, see `modalprob.bases`.
         given : values, frame or str, optional
             For modes with controls, those of the same records. What they predict of each feature
-            is then subtracted.
+            is then subtracted. New side information of a table's rows needs their controls and
+            batch here, unless they are among its own columns.
         scaling : {"standard", "principal"}
             See `coordinates`.
         unseen : {"raise", "zero", "nan"}

@@ -9,14 +9,14 @@ vary alike, after Landa, Zhang and Kluger (2022), whose centring is then led by 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ....core.arrays import batch_counts, ratio
 from ....core.deferred import scipy
 from ....core.messages import listing, plural
-from ....core.options import check_dense
+from ....core.options import check_dense, fits_dense
 from ....inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Null, spectral_norms
 from ....solvers.linear_maps import DenseMap
 from ....solvers.solve import Settings, solve_map
@@ -25,8 +25,10 @@ from ..whole import ZERO_SIGMA, unit_vectors
 from .units import SampledRows
 
 MOST_CELLS = 50_000_000
-# The floor of a larger table than this comes from a formula.
-_MOST_CELLS_FOR_FLOOR = 2_000_000
+_COPIES = 6
+# The norms of a table with more cells than this lie close together. Once so many have been drawn,
+# the rest are spared for a mode that is this many standard deviations above them.
+_COSTLY_CELLS, _PILOT_DRAWS, _OUT_OF_REACH = 100_000, 20, 8
 _CELLS_PER_STEP = 2**21
 # Up to this many rows or columns, a norm comes from all eigenvalues. Past it, from Lanczos.
 _MOST_FOR_EIGENVALUES = 150
@@ -39,43 +41,56 @@ _LEAST_SHARED, _SPARE_PATTERNS = 0.25, 2
 
 
 class Residuals(NamedTuple):
-    """A dense table of `cells` less their means, and the share of each one's variance that left.
+    """A dense table of `cells` less their means.
 
-    `row_scale` has what the rows were multiplied by.
+    Dividing by a row's total has taken out its `directions`, a unit vector along the row's fitted
+    profile. The controls have taken the rows' `leverages`. `row_scale` has the rows' factors.
     """
 
     cells: np.ndarray
-    row_leverages: np.ndarray
-    column_leverages: np.ndarray
+    directions: np.ndarray
+    leverages: np.ndarray
     row_scale: np.ndarray
 
     @classmethod
-    def of(cls, table: RowTable, n_sweeps: int = 0) -> "Residuals":
+    def of(cls, table: RowTable, n_sweeps: int = 0) -> Self:
         """In each sweep, scale the columns and then the rows to equal variance, and recentre."""
-        x, y = table.spaces
         cells, removed = table.remainder.to_dense(), table.regression.unit_vectors()
-        profiles = y.marginal[None] if table.batch_profiles is None else table.batch_profiles
-        batch = np.zeros(len(cells), int) if table.batch is None else table.batch.values[x.support]
-        constants, row_scale = _unit_rows(np.sqrt(profiles[:, y.support])), np.ones(len(cells))
-        shares = np.bincount(batch, minlength=len(constants)) / len(batch)
+        directions, row_scale = _unit_rows(_fitted_profiles(table, cells)), np.ones(len(cells))
+        # A scale that rests on k non-zero cells biases them by about 1/k, which adds up to a mode
+        # over many labels. It does so sooner for rows, whose totals rest on the same cells.
+        of_rows, of_columns = (np.bincount(own) ** 2 for own in table.counts.cells()[:2])
+        thin_rows, thin_columns = of_rows < len(cells), of_columns < cells.shape[1] / len(cells)
         for _ in range(n_sweeps):
-            cells *= (scale := _scale(np.einsum("ij,ij->j", cells, cells), shares @ constants**2))
-            constants = _unit_rows(constants * scale)
-            for position, constant in enumerate(constants):
-                own = slice(None) if len(constants) == 1 else batch == position
-                cells[own] -= np.outer(cells[own] @ constant, constant)
-            scale = _scale(np.einsum("ij,ij->i", cells, cells), np.sum(removed**2, axis=1))
+            squares = np.einsum("ij,ij->j", cells, cells)
+            cells *= (scale := _scale(squares, np.mean(directions**2, axis=0), thin_columns))
+            directions = _unit_rows(directions * scale)
+            cells -= np.sum(cells * directions, axis=1, keepdims=True) * directions
+            scale = _scale(
+                np.einsum("ij,ij->i", cells, cells), np.sum(removed**2, axis=1), thin_rows
+            )
             cells *= scale[:, None]
             removed, row_scale = np.linalg.qr(removed * scale[:, None])[0], row_scale * scale
             cells -= removed @ (removed.T @ cells)
-        return cls(cells, np.sum(removed**2, axis=1), shares @ constants**2, row_scale)
+        return cls(cells, directions, np.sum(removed**2, axis=1), row_scale)
 
     def after(self, sigma: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
         """Take out some modes, and give each cell back the variance that fitting has taken."""
         cells = (self.cells - u * sigma @ v.T).astype(np.float32)
-        cells *= _restoring(self.row_leverages + np.sum(u**2, axis=1))[:, None]
-        cells *= _restoring(self.column_leverages + np.sum(v**2, axis=1))
+        cells *= _restoring(self.leverages + np.sum(u**2, axis=1))[:, None]
+        cells *= _restoring(self.directions**2 + np.sum(v**2, axis=1))
         return cells
+
+
+def _fitted_profiles(table: RowTable, remainder: np.ndarray) -> np.ndarray:
+    """Return the profile that each row is expected to have, on the CDM's scale; or one for all."""
+    x, y = table.spaces
+    profiles = np.sqrt(y.marginal[None, y.support])
+    if table.batch is not None and table.batch_profiles is not None:
+        profiles = np.sqrt(table.batch_profiles[:, y.support])[table.batch.values[x.support]]
+    if table.remainder is table.centred:
+        return profiles
+    return profiles + (table.centred.to_dense() - remainder) / x.root[x.support]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +98,7 @@ class CellFlips(Null):
     """Rows of one group share their sign in each column."""
 
     rows: SampledRows
-    # The strongest draw of the last mode for which all were taken.
+    # For each mode that was drawn for, a norm that none of its draws reaches.
     _highest: list[float] = field(default_factory=list, init=False)
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
@@ -95,21 +110,31 @@ class CellFlips(Null):
         if self._highest and sigma[rank] > self._highest[-1]:
             yield np.zeros(n_draws, bool)
             return
-        cells, highest = residuals.after(sigma[:rank], u[:, :rank], v[:, :rank]), 0.0
+        cells, drawn = residuals.after(sigma[:rank], u[:, :rank], v[:, :rank]), np.zeros(0)
         for norms in self._norms(cells, n_draws):
-            highest = max(highest, norms.max())
+            drawn = np.append(drawn, norms)
             yield norms >= sigma[rank] * (1 - 1e-4)
-        self._highest.append(highest)
+            is_costly = cells.size > _COSTLY_CELLS and len(drawn) >= _PILOT_DRAWS
+            if is_costly and sigma[rank] > (reach := drawn.mean() + _OUT_OF_REACH * drawn.std()):
+                self._highest.append(reach)
+                yield np.zeros(n_draws - len(drawn), bool)
+                return
+        self._highest.append(drawn.max())
 
     def noise_floor(self) -> float:
-        """See `Null`. It is of the table as it was fitted, without the scaling."""
+        """See `Null`. It is of the table as it was fitted, without the scaling.
+
+        Past the limit of size, it is a bound from the longest row and the longest column.
+        """
         table = self.rows.table
-        if np.prod(table.remainder.shape, dtype=float) > _MOST_CELLS_FOR_FLOOR:
+        n_rows, n_columns = table.remainder.shape
+        if n_rows * n_columns > MOST_CELLS or not fits_dense(_COPIES, n_rows, n_columns):
             return min(float(sum(np.sqrt(own.max()) for own in table.remainder.inertias())), 1.0)
         cells = Residuals.of(table).after(
-            np.zeros(0), *(np.zeros((n, 0)) for n in table.remainder.shape)
+            np.zeros(0), np.zeros((n_rows, 0)), np.zeros((n_columns, 0))
         )
-        norms = np.concatenate(list(self._norms(cells, FLOOR_DRAWS)))
+        n_draws = FLOOR_DRAWS if cells.size <= _COSTLY_CELLS else _PILOT_DRAWS // 2
+        norms = np.concatenate(list(self._norms(cells, n_draws)))
         return min(float(np.quantile(norms, FLOOR_QUANTILE)), 1.0)
 
     def doubt(self, n_real: int) -> str | None:
@@ -173,13 +198,18 @@ def _check_size(table: RowTable) -> None:
             f"The test of free modes by rows takes at most {MOST_CELLS:,} cells, empty or not, but "
             f"the table has {n_rows:,} × {n_columns:,}. {remedy}."
         )
-    check_dense("The test of free modes", (4, *shape), remedy)
+    check_dense("The test of free modes", (_COPIES, *shape), remedy)
 
 
-def _scale(squares: np.ndarray, leverages: np.ndarray) -> np.ndarray:
-    """Return what gives equal variances. A row or column with nothing left stays as it is."""
+def _scale(squares: np.ndarray, leverages: np.ndarray, is_thin: np.ndarray) -> np.ndarray:
+    """Return what gives the rows, or the columns, equal variances.
+
+    Thin ones share one scale, and one that has nothing left stays as it is.
+    """
     has_any = (leverages < 1 - _LEAST_LEFT) & (squares > ZERO_SIGMA * squares.mean())
     variances = np.where(has_any, squares / np.maximum(1 - leverages, _LEAST_LEFT), 0)
+    is_thin = is_thin & has_any
+    variances[is_thin] = variances[is_thin].sum() / max(is_thin.sum(), 1)
     return np.sqrt(ratio(variances.mean(), variances, 1.0))
 
 

@@ -10,8 +10,9 @@ from ....inference.flips import flip
 from ....inputs.variables import MOST_FLOAT_LEVELS, Variable
 from .units import SampledRows
 
-# Blocks are split by a control only while this share of each feature still varies inside them.
-_LEAST_INSIDE = 0.5
+# A control splits the blocks only while little of the features is left between them, where no draw
+# would move it: this share of them all, and this of any one.
+_MOST_BETWEEN, _MOST_OF_ONE = 0.1, 0.5
 # A quantity is cut into at most so many ranges, of at least so many units.
 _MOST_RANGES, _FEWEST_IN_RANGE = 8, 20
 
@@ -48,18 +49,23 @@ class Exchanges:
     def _blocks(self) -> np.ndarray:
         """Units change places inside their stratum, and among those that have like controls.
 
-        The spread of both the side information and the table may differ with a control.
+        The spread of both the side information and the table may differ with a control. So those
+        come first with which the spread of the first differs most.
         """
         design, blocks = self.rows.design, self.rows.design.stratum
         features = _means(self.features, design.unit, self._weights)
-        weights = np.bincount(design.unit, self._weights)
-        for control in reversed(list(self.rows.recipe.controls.values())):  # the batch first
-            if (values := self._of_units(control.values)) is not None:
-                keys = blocks * len(design) + _levels(control, values)
-                finer = np.unique(keys, return_inverse=True)[1]
-                between = _means(features, finer, weights)[finer] * np.sqrt(weights)[:, None]
-                if np.linalg.norm(between, 2) ** 2 <= 1 - _LEAST_INSIDE:
-                    blocks = finer
+        weights, squares = np.bincount(design.unit, self._weights), features**2
+
+        def between(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+            return _means(values, keys, weights)[keys] * np.sqrt(weights)[:, None]
+
+        controls = [(v, self._of_units(v.values)) for v in self.rows.recipe.controls.values()]
+        levels = [_levels(control, values) for control, values in controls if values is not None]
+        for codes in sorted(levels, key=lambda codes: -np.linalg.norm(between(squares, codes))):
+            finer = np.unique(blocks * len(design) + codes, return_inverse=True)[1]
+            shares = np.linalg.svd(between(features, finer), compute_uv=False) ** 2
+            if shares.mean() <= _MOST_BETWEEN and shares[0] <= _MOST_OF_ONE:
+                blocks = finer
         return blocks
 
     @cached_property
@@ -85,4 +91,5 @@ def _levels(control: Variable, values: np.ndarray) -> np.ndarray:
     if not control.is_quantity or len(distinct) <= min(MOST_FLOAT_LEVELS, len(values) // 4):
         return codes
     n_ranges = np.clip(len(values) // _FEWEST_IN_RANGE, 1, _MOST_RANGES)
-    return np.searchsorted(np.sort(values), values) * n_ranges // len(values)
+    ranges = np.searchsorted(np.sort(values), values) * n_ranges // len(values)
+    return np.unique(ranges, return_inverse=True)[1]

@@ -64,6 +64,8 @@ def features_of_rows(
     side, controls = fit.sides[0], cast(Controls, fit.controls)
     features = features_of(data, side, unseen, like)
     if holds_side_information(data, side):
+        if _has_rows_of(given, data):
+            given = given.loc[data.index]
         values = controls.values_in(data if given is None else given, data)
         return subtract_by_record(features, controls.predicted(0, values, like))
     if given is not None:
@@ -72,6 +74,12 @@ def features_of_rows(
             "given= out. To place new rows from their counts, use project."
         )
     return features
+
+
+def _has_rows_of(given: Any, data: Any) -> bool:
+    if not (isinstance(given, pd.DataFrame | pd.Series) and isinstance(data, pd.DataFrame)):
+        return False
+    return bool(given.index.is_unique and data.index.isin(given.index).all())
 
 
 def _controls_of(rows: TableRows, given: Any, names: tuple[Hashable, ...]) -> dict[Hashable, Any]:

@@ -165,7 +165,8 @@ def _beside_the_whole(fit: ModesFit, table: RowTable, side_rows: np.ndarray | No
         projections = table.remainder.forward(v), table.centred.backward(u)
         inertias = fit.known_inertias
     cosines = map(squared_cosines, projections, distances, (x.marginal, y.marginal))
-    beside = Whole(whole, whole - float(left[0].sum()), tuple(cosines))
+    conditioned = table.inertia_between_batches() + float(distances[1].sum() - left[1].sum())
+    beside = Whole(whole, conditioned, tuple(cosines))
 
     on_y = table.column_slopes @ v
     on_x = np.zeros_like(on_y)  # free features of the rows are residuals already

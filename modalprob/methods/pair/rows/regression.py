@@ -61,7 +61,12 @@ class RowRegression:
 
     def unit_vectors(self) -> np.ndarray:
         """Return orthonormal vectors √Q·f, on the rows with mass, that span all that is removed."""
+        check_dense("The controls", (2, len(self._metric), self.rank), FEWER_CONTROLS)
         return self._rooted @ self._mix / np.sqrt(self._metric.sum())
+
+    def leverages(self) -> np.ndarray:
+        """Return the share of its variance that each row with mass loses to the regression."""
+        return np.sum(self.unit_vectors() ** 2, axis=1)
 
     def remove_from(self, matrix: LabelMap) -> tuple[LabelMap, np.ndarray]:
         """Return what is left of a CDM of the rows with mass, and the slopes of its columns."""

@@ -15,6 +15,7 @@ from ....solvers.linear_maps import DenseMap, LabelMap, SparseMap, Updated
 from ....solvers.operators import map_of
 from ....sums.cdm import Cdm
 from ....sums.crosstab import Crosstab
+from ....sums.table import Table
 from .regression import RowRegression
 
 
@@ -37,9 +38,14 @@ class RowTable:
         return list(map(Space, self.crosstab.alphabets, marginals, self.regularize))
 
     @cached_property
+    def counts(self) -> Table:
+        """The rows and columns that have mass."""
+        return self.crosstab.table.without_empty_labels()
+
+    @cached_property
     def cdm(self) -> Cdm:
         """The CDM of the table as it is."""
-        return Cdm(self.crosstab.table.without_empty_labels(), self.regularize)
+        return Cdm(self.counts, self.regularize)
 
     @cached_property
     def regression(self) -> RowRegression:
@@ -63,6 +69,21 @@ class RowTable:
         margins = table.margins_by_batch(batch.values.clip(0), n_batches)  # gaps have no cells
         return ratio(margins, margins.sum(axis=1, keepdims=True))
 
+    def inertia_between_batches(self) -> float:
+        """Return what the batches would take from the plain CDM, as controls."""
+        if self.batch is None or self.batch_profiles is None:
+            return 0.0
+        x, y = self.spaces
+        codes, n_batches = self.batch.values[x.support], len(self.batch_profiles)
+        mass, metric = (
+            np.bincount(codes, own, n_batches)
+            for own in (self.cdm.marginals[0], self.cdm.metrics[0])
+        )
+        distances = (self.batch_profiles - y.marginal)[:, y.support] ** 2 @ (
+            1 / self.cdm.metrics[1]
+        )
+        return float(ratio(mass**2, metric) @ distances)
+
     @cached_property
     def centred(self) -> LabelMap:
         """The CDM or, with batches, (N − E) / √(nE), where E is from each batch's own margins."""
@@ -72,9 +93,8 @@ class RowTable:
         batch, profiles = self.batch.values[x.support], self.batch_profiles[:, y.support]
         column_scales = ratio(1.0, np.sqrt(profiles + (cdm.metrics[1] - cdm.marginals[1])))
         row_scale = cdm.metrics[0] ** -0.5 / self.crosstab.total
-        table = self.crosstab.table.without_empty_labels()
         tops = [space.root[space.support] for space in self.spaces]
-        scaled = SparseMap(table.scaled_by_batch(batch, row_scale, column_scales), tops)
+        scaled = SparseMap(self.counts.scaled_by_batch(batch, row_scale, column_scales), tops)
         cells = cdm.roots[0], batch, np.arange(len(batch) + 1)
         roots = sparse.csr_array(cells, (len(batch), len(profiles)))
         matrix = Updated(scaled, roots, -(profiles * column_scales).T)

@@ -130,6 +130,18 @@ def test_side_information_that_a_control_determines_is_named_and_adds_nothing():
     assert_close(modes.f, mp.decompose(COVER, x_basis=Side(SOIL.Al), given=SOIL.pH).f)
 
 
+def test_batches_condition_what_they_would_as_controls():
+    as_batch, as_control = (mp.decompose(PLANTS, **{o: MEADOWS.Use}) for o in ("batch", "given"))
+    assert_close(as_batch.inertia_parts, as_control.inertia_parts)
+
+
+def test_under_controls_a_site_without_counts_is_placed_by_its_variables_alone():
+    modes = mp.decompose(COVER[:20], x_basis=Side(SOIL[["Al", "P"]]), given=SOIL.pH)
+    assert modes.f.indexes["site"].equals(COVER.index[:20])
+    placed = modes.transform(x=SOIL[["Al", "P"]][15:], given=SOIL[::-1])
+    assert_close(placed[:5], modes.f[15:])
+
+
 def test_one_batch_is_the_plain_fit():
     modes, plain = mp.decompose(PLANTS, batch=["a"] * 20), mp.decompose(PLANTS)
     xr.testing.assert_allclose(modes.to_dataset(), plain.to_dataset())
@@ -217,6 +229,10 @@ class TestCosines:
         assert_close(modes.squared_correlations("y"), along**2 / np.sum(cdm**2, axis=0)[:, None])
 
 
+COUNTED = mp.count(np.arange(40) % 8, np.arange(40) % 3)
+SORTED = MEADOWS.A1.reset_index(drop=True).sort_values()
+
+
 class TestInput:
     expected = fit("both", n_modes=2)
 
@@ -230,6 +246,13 @@ class TestInput:
         self.check(PLANTS, MEADOWS[["A1"]].to_xarray(), MEADOWS.Management.to_dict())
         more = pd.concat([MEADOWS, MEADOWS.rename(lambda site: site + 100)])
         self.check(mp.Joint.from_table(PLANTS), more.A1, more.Management)
+
+    def test_a_table_without_labels_takes_any_index_in_order(self):
+        self.check(sparse.csr_array(PLANTS), MEADOWS.A1, MEADOWS.Management.rename(str))
+
+    def test_there_may_be_more_further_rows_than_counts(self):
+        more = MEADOWS.reindex(range(1000))
+        self.check(PLANTS, more.A1, more.Management)
 
     def test_names_are_coordinates_or_levels(self):
         coords = {name: ("site", MEADOWS[name].to_numpy()) for name in ("A1", "Management")}
@@ -250,7 +273,10 @@ class TestInput:
             ({"given": MEADOWS.A1.mask(MEADOWS.A1 > 11)}, ValueError, "missing for 1 row.*: 15"),
             ({"given": "depth"}, ValueError, "no variable of the table's rows"),
             ({"given": MEADOWS.index.astype(str)}, ValueError, "nothing is left of the 20 rows"),
-            ({"batch": pd.Series(np.arange(685) % 2)}, ValueError, "685 values"),
+            ({"x": COUNTED, "batch": pd.Series(np.arange(40) % 2)}, ValueError, "40 values"),
+            ({"x": PLANTS.values, "given": SORTED}, ValueError, "could be their positions"),
+            ({"x_basis": Side(MEADOWS.Use.mask(MEADOWS.A1 > 11))}, ValueError, "gaps in 'Use"),
+            ({"x_basis": Side(MEADOWS.A1.rename(str))}, ValueError, "its own are '1', '2'"),
             ({"batch": ["a"] * 19 + ["b"]}, ValueError, "only one row: 'b'"),
             ({"batch": MEADOWS.Use, "given": MEADOWS.Use}, ValueError, "both a control and"),
             ({"batch": MEADOWS.Use, "x_basis": Side(MEADOWS.Use)}, ValueError, "determined by"),
@@ -296,6 +322,10 @@ class TestLabelsAsSideInformation:
         assert_close(self.modes.transform(x=MEADOWS[:2].astype({"Use": str})), self.modes.f[:2])
         with pytest.raises(ValueError, match="Unknown labels of 'Use': 'Lawn'"):
             self.modes.transform(x=MEADOWS[:2].assign(Use="Lawn"))
+
+    def test_an_identifier_gets_a_warning(self):
+        with pytest.warns(mp.DataWarning, match="'name' .* explains everything"):
+            mp.decompose(PLANTS, x_basis=Side(MEADOWS.assign(name=list("abcdefghijklmnopqrst"))))
 
     def test_a_level_without_counts_gives_no_features(self):
         more = pd.concat([MEADOWS, MEADOWS[:1].assign(Use="Lawn").set_axis([99])])

@@ -91,6 +91,33 @@ def test_a_control_may_set_the_spread_of_both_the_table_and_the_variable(basis):
     assert sum(mp.rank_test(fit, draws=39).n_significant for fit in fits) <= 3
 
 
+@pytest.mark.parametrize("kind", ["deep", "patchy"])
+def test_a_variable_that_picks_out_noisy_rows_explains_nothing(kind):
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(25):
+        depth, shape = rng.lognormal(size=60), np.where(np.arange(60) < 10, 0.5, 5)[:, None]
+        sizes = depth[:, None] if kind == "deep" else rng.gamma(shape, 1 / shape, (60, 40))
+        table = (community(rng) if kind == "deep" else 10 + 0 * community(rng)) * sizes
+        modes = mp.decompose(table, x_basis=Side(depth if kind == "deep" else shape))
+        alarms += mp.rank_test(modes, draws=39, **BY_SITE).n_significant
+    assert alarms <= 4
+
+
+@allow_doubts
+def test_many_controls_leave_enough_permutations():
+    rng = np.random.default_rng(0)
+    table, given = (
+        community(rng, n_classes=2, effect=0.6),
+        rng.integers(3, size=(60, 5)).astype(str),
+    )
+    assert (
+        mp.independence_test(
+            mp.decompose(table, x_basis=Side(table.index % 2), given=given)
+        ).p_value
+        < 0.01
+    )
+
+
 def test_an_interaction_of_two_controls_can_be_found():
     a, b = np.arange(60) % 2 == 0, np.arange(60) % 4 < 2
     table = community(np.random.default_rng(0), n_classes=4, effect=1)
@@ -127,6 +154,29 @@ class TestFreeModes:
         modes = mp.decompose(table, **{option: (table.index % 3).astype(str)})
         assert mp.rank_test(modes, draws=39).n_significant == 0
         assert cross_validate(modes, n_modes=3, regularize=None).best_n_modes == 0
+
+    def test_a_strong_control_leaves_none_behind(self):
+        rng, given = np.random.default_rng(0), np.arange(300) % 2 == 0
+        tables = (community(rng, (300, 30), n_classes=2, effect=1.5, spread=1) for _ in range(10))
+        fits = (mp.decompose(table, given=given, n_modes=1) for table in tables)
+        assert sum(mp.rank_test(fit, draws=39, n_modes=1).n_significant for fit in fits) <= 2
+
+    @pytest.mark.parametrize("shape", [(1000, 30), (30, 3000)])
+    def test_many_thin_rows_or_columns_make_none(self, shape):
+        rng = np.random.default_rng(0)
+        tables = (rng.poisson(community(rng, shape, spread=1.2) / 150) for _ in range(8))
+        tests = (mp.rank_test(table, draws=19, n_modes=1, groups="x") for table in tables)
+        assert sum(test.n_significant for test in tests) <= 1
+
+    def test_draws_that_are_spared_change_nothing(self, monkeypatch):
+        table = community(np.random.default_rng(0), n_classes=3, effect=2)
+        expected = mp.rank_test(table, n_modes=2, **BY_SITE).p_value
+        monkeypatch.setattr("modalprob.methods.pair.by_rows.cell_flips._COSTLY_CELLS", 0)
+        assert_close(mp.rank_test(table, n_modes=2, **BY_SITE).p_value, expected)
+
+    def test_two_clusters_are_too_few(self):
+        with pytest.raises(ValueError, match="too few groups"):
+            mp.rank_test(PLANTS, groups=MEADOWS.A1 > 4)
 
     def test_the_noise_of_one_column_is_named(self):
         rng = np.random.default_rng(0)
@@ -217,6 +267,30 @@ def test_the_table_may_come_as_data_or_from_long_records(tmp_path):
     assert_close(TOOLS["rank_test"](long, **BY_SITE), expected, atol=0.08)
 
 
+def test_a_table_that_was_counted_from_records_gets_no_warning(tmp_path):
+    x, other, is_same = np.random.default_rng(0).integers([[20], [20], [2]], size=(3, 5000))
+    mp.count(x, np.where(is_same, x, other)).save(tmp_path / "counted.nc")
+    joint = mp.load(tmp_path / "counted.nc")
+    assert mp.independence_test(joint).p_value < 1e-9
+    mp.Joint.from_table(joint.counts()).save(tmp_path / "given.nc")
+    with pytest.warns(mp.ApproximationWarning, match="If they are classes"):
+        mp.independence_test(mp.load(tmp_path / "given.nc"))
+
+
+def test_the_test_of_the_whole_table_says_that_it_ignores_side_information():
+    with pytest.warns(mp.DataWarning, match="whole table, whatever its side.*groups='site'"):
+        mp.independence_test(CONSTRAINED, n=100)
+
+
+@allow_doubts
+def test_a_design_may_name_the_fits_own_variables(tmp_path):
+    modes = mp.decompose(PLANTS, x_basis=Side(MEADOWS[["A1", "Manure"]]), batch=MEADOWS.Use)
+    modes.save(tmp_path / "modes.nc")
+    for name in "Manure", "Use":
+        named = mp.bootstrap(mp.load(tmp_path / "modes.nc"), groups=name, draws=5)
+        assert_close(named.sigma, mp.bootstrap(modes, groups=MEADOWS[name], draws=5).sigma)
+
+
 def test_counts_of_independent_records_get_no_warning():
     rng = np.random.default_rng(0)
     means = rng.lognormal(3, 0.7, (4, 30))[np.arange(50) % 4]
@@ -239,9 +313,10 @@ def test_each_layer_goes_by_rows_but_their_change_cannot():
     ("options", "error", "message"),
     [
         ({}, ValueError, "name of their dimension as groups="),
-        ({"groups": "plot"}, ValueError, "groups='site' or groups='species'"),
+        ({"groups": "plot"}, ValueError, "no 'plot'.*groups='site' or groups='species'"),
         ({"groups": "site", "n": 100}, TypeError, "n= is not needed"),
         ({"groups": "site", "weights": np.ones(24)}, TypeError, "weights= is for records"),
+        ({"strata": SOIL.N > 20}, TypeError, "pass groups='site'"),
         ({"groups": np.arange(24) % 3}, ValueError, "too few groups"),
     ],
 )
