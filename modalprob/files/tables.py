@@ -15,6 +15,9 @@ from ..sums.crosstab import Crosstab
 from ..sums.table import Table
 from . import storage
 
+# One number each, since that is all that earlier readers take there.
+_GIVEN_WITH_LABELS = "x_given_with_labels", "y_given_with_labels"
+
 
 def alphabet_group(alphabet: Alphabet) -> xr.Dataset:
     """Start a variable's group with its name and labels."""
@@ -43,7 +46,8 @@ def table_group(crosstab: Crosstab) -> xr.Dataset:
     """Store a table as compressed sparse rows."""
     indptr, columns, values = crosstab.table.csr
     arrays = {"row_start": ("row", indptr), "column": ("cell", columns), "weight": ("cell", values)}
-    origin = {} if crosstab.given_rows is None else {"given_as_table": 1}
+    has_labels = () if crosstab.given_rows is None else crosstab.given_rows.has_labels
+    origin = dict(zip(_GIVEN_WITH_LABELS, map(int, has_labels), strict=False))
     return xr.Dataset(arrays, attrs=sample_attrs(crosstab.sample) | origin)
 
 
@@ -58,7 +62,8 @@ def read_crosstab(groups: storage.Groups) -> Crosstab:
     has_valid_rows = spans_cells and (np.diff(indptr) >= 0).all()
     if not (has_valid_rows and (columns < len(y)).all() and (values > 0).all()):
         raise ValueError("the cells do not fit the labels")
-    rows = GivenRows() if "given_as_table" in group.attrs else None
+    x_has, y_has = (group.attrs.get(name) for name in _GIVEN_WITH_LABELS)
+    rows = None if x_has is None else GivenRows(has_labels=(bool(x_has), bool(y_has)))
     return Crosstab((x, y), Table(Csr(indptr, columns, values), shape), read_sample(group), rows)
 
 

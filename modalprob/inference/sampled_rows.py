@@ -14,10 +14,12 @@ def sampled_axis(table: Crosstab, sampling: Sampling) -> int | None:
         return None
     if not isinstance(groups, str):
         return 0 if _rows_of(table, 0).can_match(groups) else None
-    if groups not in table.dims:
-        return 0 if _rows_of(table, 0).knows(groups) else {"x": 0, "y": 1}.get(groups)
-    variables, axis = table.row_variables, table.dims.index(groups)
-    if variables is not None and groups in variables and (axis or not variables[groups].is_unique):
+    if (axis := _axis_named(table, groups)) is None:
+        return 0 if _rows_of(table, 0).knows(groups) else None
+    variables = table.row_variables
+    if groups in ("x", "y") or variables is None or groups not in variables:
+        return axis
+    if axis == 1 or not variables[groups].is_unique:
         raise ValueError(
             f"groups={groups!r} names both a dimension of the table and a variable of its rows. "
             f"For the variable, pass its values. For the dimension, pass groups={'xy'[axis]!r}."
@@ -34,7 +36,7 @@ def read_row_design(table: Crosstab, axis: int, sampling: Sampling) -> Design:
             * (unusable[0] == "block")
         )
     rows, groups = _rows_of(table, axis), sampling.groups
-    is_each_row = isinstance(groups, str) and (groups in table.dims or not rows.knows(groups))
+    is_each_row = isinstance(groups, str) and _axis_named(table, groups) is not None
     keys = np.arange(len(rows.used)) if is_each_row else rows.labels(groups, "groups").codes
     strata = None if sampling.strata is None else rows.labels(sampling.strata, "strata")
     return Design.of(sampling, keys, strata)
@@ -43,12 +45,17 @@ def read_row_design(table: Crosstab, axis: int, sampling: Sampling) -> Design:
 def describe_choices(table: Crosstab) -> str:
     """Give a sentence on what ``groups=`` may be for a table."""
     x, y = table.dims
-    names = _rows_of(table, 0).names[:-1]
+    names = [name for name in _rows_of(table, 0).names if name != x]
     return (
         f"If the table's rows or columns were sampled whole, pass groups={x!r} or groups={y!r}. "
         "For clusters of rows, pass a label for each row"
         + (f", or one of the names {listing(names, 10)}." if names else ".")
     )
+
+
+def _axis_named(table: Crosstab, name: str) -> int | None:
+    """Read a dimension's name, or "x" or "y", which never stand for variables of the rows."""
+    return next((names.index(name) for names in (table.dims, ("x", "y")) if name in names), None)
 
 
 def _rows_of(table: Crosstab, axis: int) -> TableRows:

@@ -27,10 +27,11 @@ class GivenRows(NamedTuple):
     """What is known of the rows of a table that was given as one, and not counted from records.
 
     `variables` has the columns that ``given=``, ``batch=`` and ``groups=`` may name, by label.
+    `has_labels` says whether the rows came with any, and whether the columns did.
     """
 
     variables: pd.DataFrame | None = None
-    are_labelled: bool = True
+    has_labels: tuple[bool, bool] = (True, True)
 
 
 @dataclass(frozen=True, eq=False)

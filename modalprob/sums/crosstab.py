@@ -72,7 +72,9 @@ class Crosstab:
         alphabets = alphabet_pair(dims or matrix.names, [matrix.labels_of(0), matrix.labels_of(1)])
         for alphabet in alphabets:
             warn_of_lookalikes(alphabet.labels, alphabet.name)
-        rows = GivenRows(matrix.row_variables, matrix.labels[0] is not None)
+        rows = GivenRows(
+            matrix.row_variables, (matrix.labels[0] is not None, matrix.labels[1] is not None)
+        )
         return cls(alphabets, matrix.table, matrix.table.sample(), rows)
 
     @property
@@ -94,7 +96,7 @@ class Crosstab:
         """Return what matches values with the `used` rows or, on `axis` 1, columns."""
         if (given := self.given_rows) is None:
             return TableRows(self.alphabets[axis], used, n_records=self.sample.n_records)
-        variables, are_labelled = given if axis == 0 else GivenRows()
+        variables, are_labelled = given.variables if axis == 0 else None, given.has_labels[axis]
         return TableRows(self.alphabets[axis], used, variables, are_labelled=are_labelled)
 
     def marginal(self, axis: int) -> np.ndarray:
@@ -115,7 +117,7 @@ class Crosstab:
 
     def transpose(self) -> Crosstab:
         """Swap x and y."""
-        rows = None if self.given_rows is None else GivenRows()
+        rows = self.given_rows and GivenRows(has_labels=self.given_rows.has_labels[::-1])
         return Crosstab(self.alphabets[::-1], self.table.transpose(), self.sample, rows)
 
     def extended(self, x: Alphabet, y: Alphabet) -> Crosstab:
@@ -182,7 +184,8 @@ class Crosstab:
         x, rows = _join(self.alphabets[0], mine[0], other.alphabets[0], theirs[0])
         y, columns = _join(self.alphabets[1], mine[1], other.alphabets[1], theirs[1])
         table = Table.from_codes(rows, columns, np.append(mine[2], theirs[2]), (len(x), len(y)))
-        return Crosstab((x, y), table, self.sample + other.sample)
+        given = self.given_rows and other.given_rows and GivenRows()
+        return Crosstab((x, y), table, self.sample + other.sample, given)
 
 
 def with_pruned_pair(

@@ -43,7 +43,7 @@ def check_table_modes(fit: ModesFit) -> None:
     if finding:
         penalty = "a larger regularize=" if fit.is_penalised else "regularize=1"
         is_of_records = fit.crosstab is None or fit.crosstab.given_rows is None
-        remedy = _REMEDY.format(regularize=penalty) + _IF_QUANTITY * is_of_records
+        remedy = _REMEDY.format(regularize=penalty) + (_IF_QUANTITY if is_of_records else "")
         warn(f"{finding} {remedy}", DegenerateModesWarning)
 
 

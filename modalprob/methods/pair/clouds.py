@@ -69,7 +69,7 @@ def coloring_of(fit: ModesFit, color: Any) -> Coloring:
     if isinstance(color, str):
         rows = replace(rows, variables=row_variables(fit))
     elif given is not None:
-        rows = replace(rows, are_labelled=given.are_labelled)
+        rows = replace(rows, are_labelled=given.has_labels[0])
     column = rows.named(color, "color") if isinstance(color, str) else color
     title = "" if (name := name_of(column)) is None else str(name)
     return Coloring.of(rows.values(column, "color="), title)

@@ -34,8 +34,7 @@ class PairReader(Reader[ModesFit]):
         """The table will do, unless the records have a design or survey weights."""
         fit, is_plain = self.fit, n is not None or not has_survey_records(self.fit)
         if fit.crosstab is not None and self._is_by_rows(fit.crosstab, sampling):
-            is_named = isinstance(sampling.groups, str) or isinstance(sampling.strata, str)
-            return with_row_variables(fit, fit.crosstab) if is_named else fit.crosstab
+            return self._with_variables(fit.crosstab, sampling)
         if fit.crosstab is not None and not sampling.given and is_plain:
             return fit.crosstab
         return fit.kept_records and in_alphabets(fit.kept_records, fit.alphabets)
@@ -58,7 +57,7 @@ class PairReader(Reader[ModesFit]):
         if self._is_table(data):
             table = as_crosstab(data, self.what)
             table = table.transpose() if are_swapped(table.dims, fit.dims) else table
-            return table.in_alphabets(fit.alphabets)
+            return self._with_variables(table.in_alphabets(fit.alphabets), sampling)
         inputs = with_design_inputs(self.inputs(data), sampling)
         missing = missing_like([side.alphabet for side in fit.all_sides])
         return in_alphabets(read_pair(inputs, sampling.weights, missing), fit.alphabets)
@@ -76,6 +75,10 @@ class PairReader(Reader[ModesFit]):
         inputs = pair_inputs(x, y, allows_curves=True)
         inputs += named_controls(controls, None, ()).values()
         return list(map(in_fitted_basis, inputs, fit.all_sides))
+
+    def _with_variables(self, table: Crosstab, sampling: Sampling) -> Crosstab:
+        has_names = isinstance(sampling.groups, str) or isinstance(sampling.strata, str)
+        return with_row_variables(self.fit, table) if has_names else table
 
     def _is_by_rows(self, table: Crosstab, sampling: Sampling) -> bool:
         """Say whether the design is meant for the table's rows, and not for any kept records."""

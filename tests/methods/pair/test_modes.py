@@ -218,9 +218,8 @@ class TestDegenerateModes:
     REMEDIES = "regularize=.*min_count=.*x_basis="
 
     def test_unconnected_groups(self, caith):
-        with pytest.warns(
-            mp.DegenerateModesWarning, match=f"2 unconnected.*has 4.*{self.REMEDIES}"
-        ):
+        found = "2 unconnected.*has 4.*regularize=.*min_count=.*pool them.$"  # a table has no basis
+        with pytest.warns(mp.DegenerateModesWarning, match=found):
             mp.decompose(block_diag(caith.values, 30))
 
     def test_rare_symbols_and_the_remedies(self):

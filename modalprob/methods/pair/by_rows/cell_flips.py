@@ -20,6 +20,7 @@ from ....core.options import check_dense, fits_dense
 from ....inference.flips import DRAWS_PER_STEP, FLOOR_DRAWS, FLOOR_QUANTILE, Null, spectral_norms
 from ....solvers.linear_maps import DenseMap
 from ....solvers.solve import Settings, solve_map
+from ....sums.table import Table
 from ..rows.table import RowTable
 from ..whole import ZERO_SIGMA, unit_vectors
 from .units import SampledRows
@@ -57,10 +58,7 @@ class Residuals(NamedTuple):
         """In each sweep, scale the columns and then the rows to equal variance, and recentre."""
         cells, removed = table.remainder.to_dense(), table.regression.unit_vectors()
         directions, row_scale = _unit_rows(_fitted_profiles(table, cells)), np.ones(len(cells))
-        # A scale that rests on k non-zero cells biases them by about 1/k, which adds up to a mode
-        # over many labels. It does so sooner for rows, whose totals rest on the same cells.
-        of_rows, of_columns = (np.bincount(own) ** 2 for own in table.counts.cells()[:2])
-        thin_rows, thin_columns = of_rows < len(cells), of_columns < cells.shape[1] / len(cells)
+        thin_rows, thin_columns = _thin_labels(table.counts)
         for _ in range(n_sweeps):
             squares = np.einsum("ij,ij->j", cells, cells)
             cells *= (scale := _scale(squares, np.mean(directions**2, axis=0), thin_columns))
@@ -133,7 +131,7 @@ class CellFlips(Null):
         cells = Residuals.of(table).after(
             np.zeros(0), np.zeros((n_rows, 0)), np.zeros((n_columns, 0))
         )
-        n_draws = FLOOR_DRAWS if cells.size <= _COSTLY_CELLS else _PILOT_DRAWS // 2
+        n_draws = FLOOR_DRAWS if cells.size <= _COSTLY_CELLS else _PILOT_DRAWS
         norms = np.concatenate(list(self._norms(cells, n_draws)))
         return min(float(np.quantile(norms, FLOOR_QUANTILE)), 1.0)
 
@@ -199,6 +197,17 @@ def _check_size(table: RowTable) -> None:
             f"the table has {n_rows:,} × {n_columns:,}. {remedy}."
         )
     check_dense("The test of free modes", (_COPIES, *shape), remedy)
+
+
+def _thin_labels(counts: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the rows and the columns that have too few non-zero cells for a scale of their own.
+
+    A scale that rests on k cells biases them by about 1/k, and over m such labels that adds up to
+    √m / k. A row's total rests on the same cells, so rows need k ≥ √m. In simulations, columns made
+    false modes only where they far outnumbered the rows, so for them m is that ratio.
+    """
+    (n_rows, n_columns), (rows, columns, _) = counts.shape, counts.cells()
+    return np.bincount(rows) < np.sqrt(n_rows), np.bincount(columns) < np.sqrt(n_columns / n_rows)
 
 
 def _scale(squares: np.ndarray, leverages: np.ndarray, is_thin: np.ndarray) -> np.ndarray:

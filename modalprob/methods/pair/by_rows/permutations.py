@@ -26,7 +26,7 @@ _ROUNDING = 1e-9
 _LEAST_LEFT = 0.05
 # Features pick out heavy rows, or noisy ones, if they lean on them more than these shares of the
 # draws do, and by this factor. Real modes add to the residuals, so noise needs more evidence.
-_HEAVY, _NOISY, _LEAST_EXCESS = 0.9, 0.99, 1.05
+_HEAVY, _NOISY, _LEAST_EXCESS = 0.8, 0.998, 1.05
 # That takes this many draws, or fewer where they would pass so many values.
 _NOISE_DRAWS, _FEWEST_NOISE_DRAWS, _MOST_NOISE_VALUES = 1000, 100, 2**22
 
@@ -51,7 +51,7 @@ class RowPermutations(Null):
 
     def noise_floor(self) -> float:
         """See `Null`."""
-        explained = np.concatenate([*map(self._explained, self._draw(0, FLOOR_DRAWS))])
+        explained = np.concatenate([*map(self._explained, self._draw(0, FLOOR_DRAWS, self.rng))])
         first = np.linalg.eigvalsh(explained)[:, -1].clip(0)
         return float(np.sqrt(np.quantile(first, FLOOR_QUANTILE)))
 
@@ -73,27 +73,32 @@ class RowPermutations(Null):
             ratios(self._vectors[None, :, rank:]) * (1 - 1e-6) * (self.fit.sigma[rank] > 1e-7)
         )
         is_studentised = self._picks_out_rows(rank)
-        for drawn in self._draw(rank, n_draws):
+        for drawn in self._draw(rank, n_draws, self.rng):
             plain, studentised = ratios(drawn) >= observed
             yield plain | (studentised & is_studentised)
 
     def _picks_out_rows(self, rank: int) -> bool:
-        """Say whether the later modes lean on heavy rows, or on those with large residuals."""
+        """Say whether any later feature leans on heavy rows, or on those with large residuals."""
         vectors, (_, variances) = self._vectors[:, rank:], self._left_after(self._vectors.shape[1])
-        sizes = np.column_stack([self._roots**2, variances])
-        n_draws = np.clip(_MOST_NOISE_VALUES // vectors.size, _FEWEST_NOISE_DRAWS, _NOISE_DRAWS)
-        drawn = np.vstack([np.sum(own**2, axis=2) @ sizes for own in self._draw(rank, n_draws)])
-        observed = np.sum(vectors**2, axis=1) @ sizes
-        return bool((np.mean(drawn * _LEAST_EXCESS < observed, axis=0) > [_HEAVY, _NOISY]).any())
+        sizes = np.stack([self._roots[:, 0] ** 2, variances])[:, None, None]
 
-    def _draw(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
+        def leanings(vectors: np.ndarray) -> np.ndarray:
+            return np.linalg.eigvalsh(vectors.mT * sizes @ vectors)[..., -1]
+
+        n_draws = np.clip(_MOST_NOISE_VALUES // vectors.size, _FEWEST_NOISE_DRAWS, _NOISE_DRAWS)
+        rng = np.random.default_rng(0)  # the choice of test must not depend on the seed
+        drawn = np.hstack([*map(leanings, self._draw(rank, n_draws, rng))])
+        shares = np.mean(drawn * _LEAST_EXCESS < leanings(vectors[None]), axis=1)
+        return bool((shares > [_HEAVY, _NOISY]).any())
+
+    def _draw(self, rank: int, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Yield orthonormal vectors over (draw, row, feature), free of all that is held fixed."""
         table, x = self.rows.table, self.rows.table.spaces[0]
         earlier, later = self._vectors[:, :rank], self._vectors[:, rank:] / self._roots
         size = _CELLS_PER_STEP // (max(self.rows.crosstab.table.shape) * later.shape[1])
         for count in batch_counts(n_draws, min(size, DRAWS_PER_STEP)):
             drawn = np.zeros((len(x.alphabet), count * later.shape[1]))
-            drawn[x.support] = self.exchanges.draw(later, count, self.rng).reshape(len(later), -1)
+            drawn[x.support] = self.exchanges.draw(later, count, rng).reshape(len(later), -1)
             left = self._roots * table.regression.residuals(drawn)[x.support]
             vectors = _by_draw(left - earlier @ (earlier.T @ left), count)
             yield vectors @ square_whiteners(vectors.mT @ vectors)

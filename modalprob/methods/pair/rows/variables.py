@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....inputs.rows import GivenRows
 from ....inputs.side_information import indicator_names, levels_of
 from ....labels.alphabet import Alphabet
 from ....sums.crosstab import Crosstab
@@ -21,9 +20,8 @@ def row_variables(fit: ModesFit) -> pd.DataFrame:
         columns = dict(zip(names.labels, rows.T, strict=True))
         for levels in levels_of(names):
             indicators = np.column_stack([columns.pop(name) for name in indicator_names(levels)])
-            columns[levels.name] = _labels(
-                levels, np.where(indicators[:, 0] >= 0, indicators.argmax(1), -1)
-            )
+            codes = np.where(np.isnan(indicators[:, 0]), -1, indicators.argmax(axis=1))
+            columns[levels.name] = _labels(levels, codes)
     for name, own in fit.recipe.controls.items() if isinstance(fit.recipe, RowsRecipe) else ():
         columns[name] = own.values if own.is_quantity else _labels(own.alphabet, own.values)
     known = pd.DataFrame(columns, x.alphabet.labels)
@@ -37,7 +35,8 @@ def with_row_variables(fit: ModesFit, table: Crosstab) -> Crosstab:
     """Let a design name them."""
     if table.given_rows is None:
         return table
-    return replace(table, given_rows=GivenRows(row_variables(fit), table.given_rows.are_labelled))
+    variables = row_variables(replace(fit, crosstab=table))
+    return replace(table, given_rows=table.given_rows._replace(variables=variables))
 
 
 def _labels(alphabet: Alphabet, codes: np.ndarray) -> Any:

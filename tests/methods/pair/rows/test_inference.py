@@ -103,6 +103,35 @@ def test_a_variable_that_picks_out_noisy_rows_explains_nothing(kind):
     assert alarms <= 4
 
 
+def test_a_patchy_level_of_a_balanced_factor_is_no_mode():
+    rng, habitat = np.random.default_rng(0), pd.Categorical(np.arange(60) % 6)
+    shape = np.where(habitat == 0, 1, 3)[:, None]
+    tables = (rng.poisson(10 * rng.gamma(shape, 1 / shape, (60, 40))) for _ in range(20))
+    fits = (mp.decompose(table, x_basis=Side(habitat)) for table in tables)
+    assert sum(mp.rank_test(fit, groups="x", draws=39).n_significant for fit in fits) <= 2
+
+
+def test_x_names_the_rows_even_beside_a_variable_of_that_name():
+    east = pd.Series(np.arange(24) % 6, COVER.index)
+    tests = [
+        mp.rank_test(mp.decompose(COVER, x_basis=Side(east.rename(name))), groups="x").p_value
+        for name in ("x", "east")
+    ]
+    assert_close(*tests)
+
+
+@allow_doubts
+def test_a_table_remembers_how_it_was_given(tmp_path):
+    halves = map(mp.Joint.from_table, (table := community(np.random.default_rng(0)), table))
+    with pytest.warns(mp.ApproximationWarning, match="pass groups='site'"):
+        mp.independence_test(sum(halves))
+    mp.Joint.from_table(PLANTS.values.T).transpose().save(tmp_path / "table.nc")
+    modes = mp.decompose(mp.load(tmp_path / "table.nc"), given=MEADOWS.Use)
+    assert_close(modes.sigma, mp.decompose(PLANTS, given=MEADOWS.Use).sigma)
+    tests = (mp.rank_test(modes, strata="Use", draws=19, data=own) for own in (None, modes.joint))
+    assert_close(*(test.p_value for test in tests))
+
+
 @allow_doubts
 def test_many_controls_leave_enough_permutations():
     rng = np.random.default_rng(0)
