@@ -94,13 +94,13 @@ def test_a_control_may_set_the_spread_of_both_the_table_and_the_variable(basis):
 @pytest.mark.parametrize("kind", ["deep", "patchy"])
 def test_a_variable_that_picks_out_noisy_rows_explains_nothing(kind):
     rng, alarms = np.random.default_rng(0), 0
-    for _ in range(25):
+    for _ in range(80):
         depth, shape = rng.lognormal(size=60), np.where(np.arange(60) < 10, 0.5, 5)[:, None]
         sizes = depth[:, None] if kind == "deep" else rng.gamma(shape, 1 / shape, (60, 40))
         table = (community(rng) if kind == "deep" else 10 + 0 * community(rng)) * sizes
         modes = mp.decompose(table, x_basis=Side(depth if kind == "deep" else shape))
-        alarms += mp.rank_test(modes, draws=39, **BY_SITE).n_significant
-    assert alarms <= 4
+        alarms += mp.rank_test(modes, draws=39, seed=rng, **BY_SITE).n_significant
+    assert alarms <= 10
 
 
 def test_a_patchy_level_of_a_balanced_factor_is_no_mode():
