@@ -7,7 +7,7 @@ traffic; the result is then checked, and if need be continued, in float64.
 
 import numpy as np
 
-from ..core.options import check_dense
+from ..core.options import check_dense, fits_dense
 from . import ace
 from .blocks import combine, inner, project_out, whiten
 from .operators import Operator
@@ -92,6 +92,11 @@ class _Space:
         self._width = width
         self._n_kept = n_modes + max(n_modes // 2, 2 * width)
         self._capacity = self._n_kept + max(n_modes, 8 * width)
+        # Restarts slow a flat spectrum down. Where a product costs far more than keeping a long
+        # basis orthogonal, as for full rows, they are put off.
+        longer = min(operator.cost // (8 * operator.shape[1]), 10 * n_modes)
+        if longer > self._capacity and fits_dense(max(operator.shape[1], 4 * longer), 2 * longer):
+            self._capacity = longer
         if self._capacity + width >= self._dimension:  # then fill the whole space: it is exact
             self._capacity = self._dimension
         # Single precision takes half the room. The projection is held again for its eigenvectors.

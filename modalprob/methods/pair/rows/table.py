@@ -97,7 +97,10 @@ class RowTable:
         scaled = SparseMap(self.counts.scaled_by_batch(batch, row_scale, column_scales), tops)
         cells = cdm.roots[0], batch, np.arange(len(batch) + 1)
         roots = sparse.csr_array(cells, (len(batch), len(profiles)))
-        matrix = Updated(scaled, roots, -(profiles * column_scales).T)
+        means = (profiles * column_scales).T
+        # Unless the rows are shrunk, each batch's sums are its means times its mass.
+        sums = None if x.regularize else means * np.bincount(batch, cdm.marginals[0], len(profiles))
+        matrix = Updated(scaled, roots, -means, sums)
         return DenseMap(matrix.to_dense()) if is_small(len(batch) * len(y.support)) else matrix
 
     @property
