@@ -18,7 +18,7 @@ def annotate(fit: ModesFit, data: Any, key: str) -> None:
     rows, columns = x.alphabet.find(data.obs_names), y.alphabet.find(data.var_names)
     if (rows < 0).any():
         raise ValueError(
-            f"The fit lacks {plural(np.sum(rows < 0), 'row')} of the AnnData: "
+            f"The fit lacks {plural(np.count_nonzero(rows < 0), 'row')} of the AnnData: "
             f"{listing(data.obs_names[rows < 0])}. Its own are {listing(x.alphabet.labels, 3)}. "
             "Annotate only the rows that were fitted, or place the others with project."
         )

@@ -77,7 +77,7 @@ class SampledRows:
         fit = recipe.modes_of(drawn)
         profiles, observed = fit.batch_profiles, self.table.batch_profiles
         if profiles is not None and observed is not None:  # a batch that is left out keeps its own
-            is_drawn, observed = profiles.any(axis=1), observed * (fit.sides[1].marginal > 0)
+            is_drawn, observed = profiles.sum(axis=1) > 0, observed * (fit.sides[1].marginal > 0)
             fit = replace(fit, batch_profiles=np.where(is_drawn[:, None], profiles, observed))
         return fit, drawn
 
