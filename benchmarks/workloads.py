@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import modalprob as mp
 
@@ -71,3 +72,18 @@ def austen() -> tuple[np.ndarray, np.ndarray]:
 def movielens(data: Path) -> pd.DataFrame:
     """Read MovieLens ratings from ``movielens/ratings.csv.gz`` under `data`."""
     return pd.read_csv(data / "movielens/ratings.csv.gz")
+
+
+def cells(n_cells: int = 50_000, n_genes: int = 20_000, n_types: int = 30) -> sparse.csr_array:
+    """Draw counts of genes in cells of several types, 8% filled, in float32 as AnnData has them.
+
+    The types give one mode fewer than their number. All further modes are noise.
+    """
+    rng = np.random.default_rng(0)
+    by_type = rng.lognormal(0, 1.5, n_genes) * rng.lognormal(0, 0.5, (n_types, n_genes))
+    by_type *= 0.105 * n_genes / by_type.sum(axis=1, keepdims=True)
+    blocks = []
+    for types in np.array_split(rng.integers(n_types, size=n_cells), max(n_cells // 1000, 1)):
+        rates = by_type[types] * rng.lognormal(0, 0.3, (len(types), 1))
+        blocks.append(sparse.csr_array(rng.poisson(rates).astype(np.float32)))
+    return sparse.vstack(blocks, format="csr")

@@ -28,4 +28,5 @@ if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
         spectra,
         tables,
         text,
+        tiles,
     )

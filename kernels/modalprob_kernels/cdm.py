@@ -8,7 +8,7 @@ import numpy as np
 
 from .csr import Csr
 from .jit import kernel
-from .threads import Part, run, split_rows, worthwhile
+from .threads import Part, run, split_evenly, split_rows, worthwhile
 
 
 def margins(table: Csr, n_columns: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +22,12 @@ def margins(table: Csr, n_columns: int, threads: int) -> tuple[np.ndarray, np.nd
     row_sums = np.empty(len(table.indptr) - 1)
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values), n_columns))
     return row_sums, np.sum(run(task, parts), axis=0)
+
+
+def largest_count(values: np.ndarray, threads: int) -> float:
+    """Return the largest of some values if all are whole, and otherwise infinity."""
+    parts = split_evenly(len(values), worthwhile(threads, len(values)))
+    return max(run(lambda part: _largest_count(values[part.span]), parts))
 
 
 def scale_to_float32(
@@ -78,6 +84,16 @@ def _margins(
             total += values[cell]
             column_sums[columns[cell]] += values[cell]
         row_sums[row] = total
+
+
+@kernel
+def _largest_count(values: np.ndarray) -> float:
+    # Positive floats are ordered as their bits, whose maximum the compiler may vectorise.
+    bits, largest, are_whole = values.view(np.int64), 0, True
+    for cell in range(len(values)):
+        largest = max(largest, bits[cell])
+        are_whole &= values[cell] == np.floor(values[cell])
+    return np.int64(largest).view(np.float64) if are_whole else np.inf
 
 
 @kernel

@@ -68,7 +68,7 @@ def _sort_by_row(
 
     def measure(part: Part) -> np.ndarray:
         lengths = np.zeros(n_rows, np.int64)
-        _histogram(x[part.span], lengths)
+        histogram(x[part.span], lengths)
         return lengths
 
     def place(part: Part) -> None:
@@ -122,7 +122,8 @@ def _compress(dense: np.ndarray, table: Csr, start: int, stop: int) -> None:
 
 
 @kernel
-def _histogram(x: np.ndarray, lengths: np.ndarray) -> None:
+def histogram(x: np.ndarray, lengths: np.ndarray) -> None:
+    """Add to `lengths` the number of times that each code occurs."""
     for i in range(len(x)):
         lengths[x[i]] += 1
 

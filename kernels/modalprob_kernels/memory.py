@@ -1,4 +1,8 @@
-"""Read other libraries' buffers by address. Nothing here is checked, even with bounds checks on."""
+"""Read other libraries' buffers by address.
+
+A whole line is read at once, however few of its bytes count. Nothing here is checked, even with
+bounds checks on.
+"""
 
 from typing import Any
 
@@ -7,10 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .simd import compiled_only
-
-# The bytes that are read at once, however few of them count.
-LINE = 64
+from .simd import LINE, compiled_only
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _BYTES, _WORDS = ir.VectorType(_BYTE, LINE), ir.VectorType(_WORD, LINE // 8)

@@ -37,9 +37,7 @@ def backward(
         return sums
 
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values), n_columns))
-    lanes, spare = _lanes(block), -block.shape[1] % LANES
-    padded = np.pad(block, [(0, 0), (0, spare)]) if spare else block
-    vectors = np.require(padded, requirements=["C", "W"]).reshape(-1, LANES)
+    lanes, vectors = _lanes(block), _padded(block)
     out = np.empty((n_columns, block.shape[1]), block.dtype)
     for own in lanes:
         total, *others = run(task, parts)
@@ -50,26 +48,34 @@ def backward(
 
 
 def round_trip(table: Csr, block: np.ndarray, threads: int) -> np.ndarray:
-    """Return ``table.T @ table @ block``, by columns, reading each row from memory once."""
+    """Return ``table.T @ table @ block``, reading each row from memory once."""
 
     def task(part: Part) -> np.ndarray:
         # A symbol's features and its sums share a cache line, so the way back finds it loaded.
         pairs = zero_panel(2 * len(block), block.dtype)
-        _fill(features[own], pairs)
+        _fill(features, pairs)
         _round_trip(table, pairs, part.start, part.stop)
         return pairs
 
     def collect(part: Part) -> None:
         for pairs in by_thread:
-            _add_sums(pairs, out[own], part.start, part.stop)
+            _add_sums(pairs, sums, part.start, part.stop)
+        out[part.span, own] = sums[part.span, : own.stop - own.start]
 
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values), len(block)))
-    features = np.require(block.T, requirements=["C", "W"])
-    out = np.zeros_like(features)
-    for own in _lanes(block):  # noqa: B007
+    out = np.empty_like(block, order="C")
+    for own in _lanes(block):
+        features, sums = _padded(block[:, own]), zero_panel(len(block), block.dtype)
         by_thread = run(task, parts)
         run(collect, split_evenly(len(block), worthwhile(len(parts), len(parts) * len(block))))
-    return out.T
+    return out
+
+
+def _padded(block: np.ndarray) -> np.ndarray:
+    """Return a block as consecutive rows of whole vectors."""
+    spare = -block.shape[1] % LANES
+    padded = np.pad(block, [(0, 0), (0, spare)]) if spare else block
+    return np.require(padded, requirements=["C", "W"]).reshape(-1, LANES)
 
 
 def _lanes(block: np.ndarray) -> list[slice]:
@@ -151,13 +157,12 @@ def _round_trip(table: Csr, pairs: np.ndarray, start: int, stop: int) -> None:
 
 @kernel
 def _fill(features: np.ndarray, pairs: np.ndarray) -> None:
-    for symbol in range(features.shape[1]):
-        for lane in range(len(features)):
-            pairs[2 * symbol, lane] = features[lane, symbol]
+    for symbol in range(len(features)):
+        store(pairs, 2 * symbol, load(features, symbol))
 
 
 @kernel
-def _add_sums(pairs: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    for symbol in range(np.uint64(start), np.uint64(stop)):
-        for lane in range(len(out)):
-            out[lane, symbol] += pairs[np.uint64(2) * np.uint64(symbol) + np.uint64(1), lane]
+def _add_sums(pairs: np.ndarray, sums: np.ndarray, start: int, stop: int) -> None:
+    one = sums.dtype.type(1)
+    for symbol in range(start, stop):
+        store(sums, symbol, multiply_add(one, load(pairs, 2 * symbol + 1), load(sums, symbol)))

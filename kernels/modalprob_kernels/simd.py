@@ -1,29 +1,46 @@
-"""Eight features of one symbol as one machine vector.
+"""Several features of one symbol as one machine vector.
 
 Numba leaves a short loop over features scalar. These intrinsics spell it out in LLVM's portable
-vector types. A *panel* is a C-contiguous array of shape (symbols, LANES). The four cubic
-B-splines at a value are a shorter vector, a *quad*, which is a row of an array with four columns.
+vector types, which it splits where the processor's own are shorter. A *panel* is a C-contiguous
+array with a row for each symbol: LANES features, or a *line* of as many as fill the cache's. The
+four cubic B-splines at a value are a shorter vector, a *quad*.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, register_model
 
 LANES = 8
-_CACHE_LINE = 64
+LINE = 64  # bytes
 _INT32 = ir.IntType(32)
+
+
+def has_long_vectors() -> bool:
+    """Say whether Numba compiles for machine vectors of at least 32 bytes."""
+    features = config.CPU_FEATURES
+    return "+avx2" in (codegen.get_host_cpu_features() if features is None else features).split(",")
 
 
 def zero_panel(n_symbols: int, dtype: np.dtype) -> np.ndarray:
     """Allocate a panel none of whose rows straddles two cache lines."""
-    size = n_symbols * LANES * dtype.itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(n_symbols, LANES)
+    return _aligned(np.zeros, n_symbols, LANES, dtype)
+
+
+def empty_lines(n_symbols: int, dtype: np.dtype) -> np.ndarray:
+    """Allocate a panel whose rows are cache lines."""
+    return _aligned(np.empty, n_symbols, LINE // dtype.itemsize, dtype)
+
+
+def _aligned(allocate: Any, n_symbols: int, lanes: int, dtype: np.dtype) -> np.ndarray:
+    size = n_symbols * lanes * dtype.itemsize
+    raw = allocate(size + LINE, np.uint8)
+    start = -raw.ctypes.data % LINE
+    return raw[start : start + size].view(dtype).reshape(n_symbols, lanes)
 
 
 def compiled_only(function: Any) -> Any:
@@ -64,34 +81,77 @@ def _row_pointer(
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
 
 
+def _readers(lanes_of: Callable[[Any], int]) -> tuple[Any, Any]:
+    """Make the intrinsics that return ``panel[row]``, and zeros in the precision of a panel."""
+
+    def load(_: Any, panel: Any, row: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pointer = _row_pointer(context, builder, panel, args[0], args[1], vector.lanes)
+            return builder.load(pointer, align=4)
+
+        vector = _Vector(panel.dtype, lanes_of(panel.dtype))
+        return vector(panel, types.uintp), emit
+
+    def zeros(_: Any, panel: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return ir.Constant(context.get_value_type(signature.return_type), None)
+
+        return _Vector(panel.dtype, lanes_of(panel.dtype))(panel), emit
+
+    return compiled_only(load), compiled_only(zeros)
+
+
+load, zeros = _readers(lambda _: LANES)
+load_line, zero_line = _readers(lambda dtype: 8 * LINE // dtype.bitwidth)
+load_quad, _ = _readers(lambda _: 4)
+
+
 @compiled_only
-def zeros(_: Any, panel: Any) -> Any:
-    """Return a vector of zeros with the precision of `panel`."""
+def as_vector(_: Any, numbers: Any) -> Any:
+    """Return a tuple of floats as a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return ir.Constant(context.get_value_type(signature.return_type), None)
+        vector = ir.Constant(context.get_value_type(signature.return_type), None)
+        for i, number in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            vector = builder.insert_element(vector, number, _INT32(i))
+        return vector
 
-    return _Vector(panel.dtype)(panel), emit
-
-
-@compiled_only
-def load(_: Any, panel: Any, row: Any) -> Any:
-    """Return ``panel[row]``."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, panel, *args), align=4)
-
-    return _Vector(panel.dtype)(panel, types.uintp), emit
+    return _Vector(numbers.dtype, numbers.count)(numbers), emit
 
 
 @compiled_only
-def load_quad(_: Any, quads: Any, row: Any) -> Any:
-    """Return ``quads[row]``."""
+def load_like(_: Any, panel: Any, row: Any, vector: Any) -> Any:
+    """Return ``panel[row]``, which is as long as `vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, quads, args[0], args[1], 4), align=4)
+        pointer = _row_pointer(context, builder, panel, args[0], args[1], vector.lanes)
+        return builder.load(pointer, align=4)
 
-    return _Vector(quads.dtype, 4)(quads, types.uintp), emit
+    return vector(panel, types.uintp, vector), emit
+
+
+@compiled_only
+def load_as(_: Any, values: Any, panel: Any) -> Any:
+    """Return LANES unsigned integers, or float32, in the precision of `panel`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = context.make_array(values)(context, builder, args[0]).data
+        stored = context.get_value_type(_Vector(values.dtype))
+        found = builder.load(builder.bitcast(start, stored.as_pointer()), align=1)
+        convert = builder.uitofp if isinstance(values.dtype, types.Integer) else builder.fpext
+        return convert(found, context.get_value_type(signature.return_type))
+
+    return _Vector(panel.dtype)(values, panel), emit
+
+
+@compiled_only
+def lane(_: Any, vector: Any, position: Any) -> Any:
+    """Return ``vector[position]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return vector.dtype(vector, types.intp), emit
 
 
 @compiled_only

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import kernel
-from .memory import LINE, byte_at, hash_of_line, int32_at, int64_at, same_line
-from .simd import prefetch
+from .memory import byte_at, hash_of_line, int32_at, int64_at, same_line
+from .simd import LINE, prefetch
 
 # The bytes of one entry of a `Chunk`: a small or a large offset, or a view.
 VIEW = 16

@@ -26,6 +26,8 @@ def root_group(fit: Fit[Any], strengths: xr.DataArray) -> xr.Dataset:
     attrs = {"solver": report.solver, "residual": report.residual, "n_iter": report.n_iter}
     attrs["converged"] = int(report.converged)
     root = xr.Dataset({fit.strength_name: strengths}, attrs=attrs)
+    if fit.rough.any() or not report.converged:
+        root["rough"] = by_mode(fit.rough.astype(np.int8), "", "mode is only roughly solved")
     return root if (history := report.labelled_history()) is None else root.assign(history=history)
 
 
@@ -84,7 +86,9 @@ def read_root(root: xr.Dataset) -> dict[str, Any]:
     history = tuple(root["history"].values.tolist()) if "history" in root else None
     outcome = float(attrs["residual"]), bool(attrs["converged"]), int(attrs["n_iter"])
     tied = root["tied"].values.astype(bool) if "tied" in root else tied_modes(sigma, -np.inf)
-    return {"sigma": sigma, "tied": tied, "report": Report(attrs["solver"], *outcome, history)}
+    report = Report(attrs["solver"], *outcome, history)
+    rough = root["rough"].values > 0 if "rough" in root else np.full(len(sigma), not outcome[1])
+    return {"sigma": sigma, "tied": tied, "rough": rough, "report": report}
 
 
 def read_common(groups: storage.Groups) -> dict[str, Any]:
@@ -99,7 +103,9 @@ def _recipe_group(recipe: Recipe) -> xr.Dataset:
     settings = recipe.settings
     options = {name: getattr(recipe, name) for name in recipe.saved_counts}
     max_iter = min(int(settings.max_iter), np.iinfo(np.int64).max)
-    attrs: Any = {"solver": settings.solver, "tol": float(settings.tol), "max_iter": max_iter}
+    attrs: Any = {"solver": settings.solver, "tol": float(settings.fine_tol), "max_iter": max_iter}
+    if settings.tol == "sampling":
+        attrs |= {"tol": settings.tol, storage.NEEDS_FORMAT: 3}
     if not isinstance(settings.seed, np.random.Generator):
         attrs["seed"] = str(settings.seed)  # it may be longer than netCDF's integers
     arrays = {
@@ -121,5 +127,8 @@ def read_recipe(groups: storage.Groups, kind: type[R], **options: Any) -> R:
         keys = f"x_{name}", f"y_{name}"
         if any(key in group for key in keys):
             options[name] = tuple(group[key].values if key in group else None for key in keys)
-    limits = float(attrs["tol"]), int(attrs["max_iter"])
+    limits = (
+        attrs["tol"] if isinstance(attrs["tol"], str) else float(attrs["tol"]),
+        int(attrs["max_iter"]),
+    )
     return kind(settings=Settings(attrs["solver"], *limits, int(attrs.get("seed", 0))), **options)

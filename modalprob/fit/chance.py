@@ -124,6 +124,12 @@ class Chance(NamedTuple):
         )
 
 
+def effective_size(sums: Any) -> float | None:
+    """Return the number of independent records that some sums are worth, if that is known."""
+    chance = Chance.of(sums.sample, sums.total, 1, 1, n_cells=math.inf)
+    return None if chance is None else chance.n
+
+
 def count_cells(sides: Iterable[Side]) -> int:
     """Return the number of combinations of labels. Quantities have no cells."""
     return math.prod(0 if side.is_smooth else len(side.alphabet) for side in sides)

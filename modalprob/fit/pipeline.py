@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 import numpy as np
 
 from ..core.arguments import as_integer
-from ..core.messages import byte_size, listing
+from ..core.messages import byte_size, listing, plural
 from ..inputs.columns import read_weights
 from ..inputs.records import MOST_BYTES_KEPT, AnyRecords, AnySamples, Records
 from ..inputs.sample import Sample
@@ -99,6 +99,7 @@ class Fit(Generic[S]):
     recipe: Recipe
     sigma: np.ndarray
     tied: np.ndarray
+    rough: np.ndarray
     sides: tuple[S, ...]
     report: Report
     total: float
@@ -124,6 +125,16 @@ class Fit(Generic[S]):
     def is_penalised(self) -> bool:
         """Whether any of those is above zero."""
         return any(map(any, self.penalties.values()))
+
+    def describe_solver(self) -> dict[str, str]:
+        """Return the lines of a repr that say how the solver fared."""
+        facts = {"solver": self.report.describe()}
+        if self.report.converged and self.rough.any():
+            facts["rough"] = (
+                f"{plural(np.count_nonzero(self.rough), 'mode')} in the noise, from mode "
+                f"{np.argmax(self.rough) + 1} on; see .rough"
+            )
+        return facts
 
     @property
     def is_weighted(self) -> bool:
@@ -202,6 +213,7 @@ def finish(
         recipe=recipe,
         sigma=sigma,
         tied=tied_modes(sigma, found.next_sigma),
+        rough=found.rough,
         sides=tuple(space.side(vectors, signs) for space, vectors in pairs),
         report=found.report,
         total=sums.total,

@@ -119,7 +119,7 @@ class Study:
 
     def recipe_for(self, n_modes: int | None) -> Recipe:
         """Return the recipe that quietly finds up to `n_modes` modes."""
-        settings = replace(self.recipe.settings, progress=False)
+        settings = replace(self.recipe.settings, tol=self.recipe.settings.fine_tol, progress=False)
         return replace(self.recipe, n_modes=n_modes, allows_fewer_modes=True, settings=settings)
 
     def sum_by_unit(

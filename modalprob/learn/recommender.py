@@ -27,7 +27,7 @@ from ..methods.pair.joint import Joint
 from ..methods.pair.result import Modes
 from ..methods.pair.sources import as_crosstab
 from ..methods.pair.tables import TableRecipe
-from ..solvers.solve import Settings
+from ..solvers.solve import Settings, Tolerance
 from ..sums.crosstab import Crosstab
 from .metrics import count_choices, score_lists
 from .scorer import Score, Scorer
@@ -60,7 +60,7 @@ class Recommender(Described):
         ranks better than one rank does, and depends less on `n_modes`.
     regularize : float or (float, float)
         For users and for items. See `modalprob.decompose`.
-    tol : float
+    tol : float or "sampling"
         See `modalprob.decompose`. Rankings settle long before the modes do.
     random_state : int, RandomState or Generator, optional
         Seeds the solver. Without it, `seed` does, so results are always reproducible.
@@ -83,7 +83,7 @@ class Recommender(Described):
         score: Score = "conditional",
         taper: bool = True,
         regularize: NumberOrPair = (0.0, 3.0),
-        tol: float = 0.03,
+        tol: Tolerance = 0.03,
         random_state: RandomStateLike = None,
         seed: Seed = 0,
     ) -> None:

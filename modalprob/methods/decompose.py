@@ -7,7 +7,7 @@ from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair
 from ..core.messages import warns_once
 from ..core.types import ColumnLike, ControlsLike, TableLike
 from ..inputs.variables import Missing
-from ..solvers.solve import Settings, Solver
+from ..solvers.solve import Settings, Solver, Tolerance
 from ..sums.pruning import Rare
 from ..sums.totals import Totals
 from .layers.result import Layers
@@ -36,7 +36,7 @@ class _DecomposeOptions(TypedDict, total=False):
     start: Modes | None
     partitions: int | None
     solver: Solver
-    tol: float
+    tol: Tolerance
     max_iter: int
     seed: Seed
     progress: bool | None
@@ -81,7 +81,7 @@ def decompose(
     start: Modes | None = None,
     partitions: int | None = None,
     solver: Solver = "auto",
-    tol: float = 1e-5,
+    tol: Tolerance = 1e-5,
     max_iter: int = 2000,
     seed: Seed = 0,
     progress: bool | None = None,
@@ -146,9 +146,12 @@ def decompose(
     solver : {"auto", "direct", "krylov", "ace"}
         ``"direct"`` is LAPACK's SVD of the dense CDM. ``"krylov"`` and ``"ace"`` touch only the
         non-zero cells. ``"auto"`` takes the first for small tables and the second for large ones.
-    tol : float
+    tol : float or "sampling"
         The iterative solvers stop when each mode's residual is below ``tol`` times its σ. The
         error of σ is then about the residual squared, over the gap to the nearest other σ.
+        ``"sampling"`` holds only the modes that are clear of the noise to the default. For the
+        rest it stops once σ is well within its sampling error, which is several times sooner, and
+        `Modes.rough` marks them.
     max_iter : int
         The most power steps to take.
     seed : int or Generator

@@ -42,6 +42,15 @@ class Result(Described, Generic[F]):
         return self._fit.report.converged
 
     @property
+    def rough(self) -> xr.DataArray:
+        """Whether each mode is only rough: its features may be mixed with those of its neighbours.
+
+        ``tol="sampling"`` leaves the modes in the noise so, with σ well within its sampling error.
+        Under any `tol`, so are the modes that had not converged when `max_iter` ran out.
+        """
+        return by_mode(self._fit.rough, "rough", "mode is only roughly solved")
+
+    @property
     def n_iter(self) -> int:
         """The number of power steps taken."""
         return self._fit.report.n_iter

@@ -63,7 +63,9 @@ def refine_low_mass_features(
     A solver bounds the error of √P·f, which says nothing of f where P is 10⁻²⁰, as in the tails of
     a tabulated density. Further sweeps mend that, since a conditional expectation is an average.
     """
-    k = int(np.count_nonzero(solution.triples.sigma > _WEAKEST_SIGMA))
+    sigma = solution.triples.sigma
+    is_fine = task.allowance(sigma) == task.fine_allowance(sigma)
+    k = int(np.count_nonzero(is_fine & (sigma > _WEAKEST_SIGMA)))
     # A constant with a zero entry belongs to a basis, which has no labels to refine.
     if k == 0 or not 0 < min(root.min() for root in operator.constants) ** 2 < low_mass:
         return solution

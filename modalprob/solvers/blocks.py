@@ -19,6 +19,8 @@ _LEAST_TILE = 1024
 
 def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Return ``a.T @ b``, where `b` is the thinner."""
+    if _suits_kernels(b, a):
+        return kernels.basis.inner(a, b, len(_parts(a)))
     return np.sum(run(lambda part: b[part.span].T @ a[part.span], _parts(a)), axis=0).T
 
 
@@ -36,9 +38,6 @@ def combine(a: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
 def project_out(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Remove the span of an orthonormal `basis` from `block`, in place; return the coefficients."""
-    is_thin = block.shape[1] == 8 <= basis.shape[1] and basis.flags.f_contiguous
-    if is_thin and block.dtype == np.float32 and not is_small(block.size):
-        return kernels.basis.project_out(block, basis, len(_parts(basis)))
     coefficients = inner(basis, block)
     subtract(block, basis, coefficients)
     return coefficients
@@ -46,11 +45,15 @@ def project_out(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 def subtract(block: np.ndarray, basis: np.ndarray, coefficients: np.ndarray) -> None:
     """Take ``basis @ coefficients`` from `block`, in place."""
+    larger = basis if basis.size > block.size else block
+    if _suits_kernels(block, basis):
+        kernels.basis.subtract(block, basis, coefficients, len(_parts(larger)))
+        return
 
     def take(rows: slice) -> None:
         block[rows] -= _product(basis[rows], coefficients, block)
 
-    _by_tiles(take, basis if basis.size > block.size else block)
+    _by_tiles(take, larger)
 
 
 def whiten(block: np.ndarray, against: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -74,6 +77,12 @@ def whiten(block: np.ndarray, against: np.ndarray, rng: np.random.Generator) -> 
             vanished = variances < np.sqrt(eps)
             block[:, vanished] = rng.standard_normal((len(block), np.count_nonzero(vanished)))
     raise np.linalg.LinAlgError("A block of features could not be whitened.")
+
+
+def _suits_kernels(block: np.ndarray, basis: np.ndarray) -> bool:
+    if is_small(block.size) or not block.dtype == basis.dtype == np.float32:
+        return False
+    return block.flags.c_contiguous and block.shape[1] in kernels.basis.WIDTHS
 
 
 def _product(a: np.ndarray, b: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ traffic; the result is then checked, and if need be continued, in float64.
 import numpy as np
 
 from ..core.options import check_dense, fits_dense
+from ..sums.products import NARROW
 from . import ace
 from .blocks import combine, inner, project_out, whiten
 from .operators import Operator
@@ -22,7 +23,7 @@ _FINE = 1e-5
 
 def solve_krylov(operator: Operator, task: Task) -> Solution:
     """Search with a narrow block, and again with a wide one if ties may have hidden modes."""
-    width = ace.block_width(1, operator)
+    width = ace.block_width(operator.prepare(task.n_modes), operator)
     solution = _solve(operator, task, width)
     if _may_lack_copies(solution.triples.sigma, width, task) and not task.exhausted:
         solution = _solve(operator, task, ace.block_width(task.n_modes + 1, operator))
@@ -45,7 +46,7 @@ def _solve(operator: Operator, task: Task, width: int) -> Solution:
 def _may_lack_copies(sigma: np.ndarray, width: int, task: Task) -> bool:
     """Look for `width` equal σ with a smaller one after them: a block finds no more than that."""
     # The error of a σ is about its residual squared, so loose fits tell σ apart finely too.
-    closeness = _CLUSTER * task.allowance(sigma) * min(1, max(task.tol, _FINE / task.tol))
+    closeness = _CLUSTER * task.fine_allowance(sigma) * min(1, max(task.tol, _FINE / task.tol))
     first = np.arange(len(sigma) - width)
     is_full = sigma[first] - sigma[first + width - 1] <= closeness[first]
     return bool(np.any(is_full & (sigma[first] - sigma[-1] > closeness[first] / _CLUSTER)))
@@ -55,26 +56,26 @@ def _search(operator: Operator, task: Task, start: np.ndarray) -> tuple[np.ndarr
     """Return estimates of σ, and the top right vectors, as well as `start`'s precision allows."""
     k, width = task.n_modes, start.shape[1]
     space = _Space(operator, k, width, start.dtype)
-    block = whiten(np.asfortranarray(start), space.with_constant, task.rng)
-    excess, work = np.inf, 0.0
+    block = whiten(start, space.with_constant, task.rng)
+    excess, work, eps = np.inf, 0.0, np.finfo(start.dtype).eps
     while True:
         space.append(block)
         image = operator.round_trip(block)
         space.absorb(image)
         task.count_step(excess)
-        covariance = inner(image, image).astype(float)
 
         # The small eigenproblem is not worth solving after every step of a cheap operator, least of
         # all far from the goal.
-        work += width * (operator.cost + len(block) * space.size / 8)
+        work += NARROW * operator.cost + width * len(block) * space.size / 8
         is_worth_looking = work > 4 * space.size**3 * np.log(min(excess, 50) + 1)
         if space.size >= k and (space.is_full or task.exhausted or is_worth_looking):
             work = 0
             squares, axes = space.ritz_pairs()
             sigma = np.sqrt(np.maximum(squares, 0))
-            tips = axes[-block.shape[1] :, :k]
+            tips, covariance = axes[-block.shape[1] :, :k], inner(image, image).astype(float)
             misfits = np.sqrt(np.abs(np.sum(tips * (covariance @ tips), axis=0)))
-            rounding = np.finfo(start.dtype).eps * max(sigma[0], np.finfo(start.dtype).eps)
+            # Strong modes are in the basis early, so they add little to a weak one's rounding.
+            rounding = eps * np.maximum(sigma[0] * sigma[:k], eps)
             allowed = np.maximum(_MARGIN * task.allowance(sigma) * sigma[:k], rounding)
             excess = np.max(misfits / allowed)
             if excess <= 1 or space.room == 0 or task.exhausted:

@@ -13,7 +13,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..core.arrays import batch_counts, dense, runs
+from ..sums.products import NARROW, ScaledTable
 from ..sums.table import Table
+from .blocks import inner, subtract
 
 # The columns of a low-rank term meet the matrix this many at a time, which bounds the memory.
 _PANEL = 64
@@ -30,6 +32,10 @@ class LinearMap(Protocol):
     shape: tuple[int, int]
     # Roughly, the multiplications in one product with a vector.
     cost: int
+
+    def prepare(self, n_modes: int) -> int:
+        """Get ready to be searched for so many modes. Return how many features a step takes."""
+        return NARROW
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``matrix @ block``."""
@@ -87,43 +93,48 @@ class SparseMap(LabelMap):
     near those, and are kept out of float32, whose rounding they would rule.
     """
 
-    def __init__(self, table: Table, tops: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, table: Table, tops: Sequence[np.ndarray], is_transposed: bool = False
+    ) -> None:
         self._tops = [top / np.linalg.norm(top) for top in tops]
-        self._table, self.shape, self.cost = table, table.shape, table.n_cells
-        self._ones = np.ones(self.shape[0]), np.ones(self.shape[1])
+        self._table, self._is_transposed = table, is_transposed
+        self.shape, self.cost = (len(tops[0]), len(tops[1])), table.n_cells
+        self._ones = np.ones(table.shape[0]), np.ones(table.shape[1])
+        self._products = ScaledTable(table, self._ones, is_transposed)
+
+    def prepare(self, n_modes: int) -> int:
+        return self._products.prepare(n_modes)
 
     def forward(self, block: np.ndarray) -> np.ndarray:
-        return self._table.forward(self._ones[0], block)
+        return self._products.forward(block)
 
     def backward(self, block: np.ndarray) -> np.ndarray:
-        return self._table.backward(self._ones[0], block)
+        return self._products.backward(block)
 
     def round_trip(self, block: np.ndarray) -> np.ndarray:
         if block.dtype == np.float64:
             return super().round_trip(block)
         top, image_of_top = self._top_and_image
-        along = top.T @ block
-        image = self._single_precision.round_trip((block.T - along.T * top.T).T)
-        image += (along.T * image_of_top.T).T
+        along, rest = inner(top, block), block.copy()
+        subtract(rest, top, along)
+        image = self._products.round_trip(rest)
+        subtract(image, image_of_top, -along)
         return image
 
     def to_dense(self) -> np.ndarray:
-        return self._table.to_dense()
+        return self._table.to_dense().T if self._is_transposed else self._table.to_dense()
 
     def transposed(self) -> SparseMap:
-        return SparseMap(self._table.transpose(), self._tops[::-1])
+        return SparseMap(self._table, self._tops[::-1], not self._is_transposed)
 
     def inertias(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._table.inertias(self._ones, tuple(map(np.zeros_like, self._ones)))
+        found = self._table.inertias(self._ones, tuple(map(np.zeros_like, self._ones)))
+        return found[::-1] if self._is_transposed else found
 
     @cached_property
     def _top_and_image(self) -> tuple[np.ndarray, np.ndarray]:
         top = self._tops[1].astype(np.float32)
         return top, self.round_trip(top.astype(float)).astype(np.float32)
-
-    @cached_property
-    def _single_precision(self) -> Table:
-        return self._table.in_single_precision(*self._ones)
 
 
 @dataclass(eq=False)
@@ -140,6 +151,9 @@ class Updated(LabelMap):
 
     def __post_init__(self) -> None:
         self.shape, self.cost = self.inner.shape, self.inner.cost + self.left.size + self.right.size
+
+    def prepare(self, n_modes: int) -> int:
+        return self.inner.prepare(n_modes)
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         image = self.inner.forward(block)

@@ -1,7 +1,6 @@
 """What a solver needs to know of a CDM, and how a sparse table provides it."""
 
-from functools import cached_property
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -36,55 +35,53 @@ class TableOperator(Operator, LabelMap):
     subtracts a feature's mean. Centring comes first so that no large constant has to cancel.
     """
 
-    def __init__(self, cdm: Cdm) -> None:
-        self._cdm = cdm
-        self._ones = [np.sqrt(metric)[:, None] for metric in cdm.metrics]
-        self.shape, self.cost = cdm.table.shape, cdm.table.n_cells
-        x, y = (one / np.linalg.norm(one) for one in self._ones)
-        self.constants = x, y
+    def __init__(self, cdm: Cdm, is_transposed: bool = False) -> None:
+        self._cdm, self._is_transposed = cdm, is_transposed
+        self._table, self.cost = cdm.scaled_table(is_transposed), cdm.table.n_cells
+        ones = [np.sqrt(metric)[:, None] for metric in self._ordered(cdm.metrics)]
+        self._one, self._root = ones[1], self._ordered(cdm.roots)[1][:, None]
+        x, y = (one / np.linalg.norm(one) for one in ones)
+        self.constants, self.shape = (x, y), (len(x), len(y))
+
+    def prepare(self, n_modes: int) -> int:
+        """See `LinearMap`."""
+        return self._table.prepare(n_modes)
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""
-        row_scale, column_scale = self._cdm.scales
-        features = block.copy()
-        subtract(features, self._ones[1], inner(self._cdm.roots[1][:, None], block))
-        features *= column_scale[:, None]
-        return self._cdm.table.forward(row_scale, features)
+        return self._table.forward(_centred(block.copy(), self._one, self._root))
 
     def backward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃.T @ block``."""
-        row_scale, column_scale = self._cdm.scales
-        sums = self._cdm.table.backward(row_scale, block)
-        sums *= column_scale[:, None]
-        subtract(sums, self._cdm.roots[1][:, None], inner(self._ones[1], sums))
-        return sums
+        return _centred(self._table.backward(block), self._root, self._one)
 
     def round_trip(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃.T @ B̃ @ block``, in the precision of `block`."""
         if block.dtype == np.float64:
             return self.backward(self.forward(block))
-        table, one, root = self._single_precision
-        sums = table.round_trip((block.T - (block.T @ root) * one.T).T)
-        sums -= ((sums.T @ one) * root.T).T
-        return sums
+        sums = self._table.round_trip(_centred(block.copy(), self._one, self._root))
+        return _centred(sums, self._root, self._one)
 
     def to_dense(self) -> np.ndarray:
         """Return B̃ as a new array."""
-        return self._cdm.to_dense()
+        return self._cdm.to_dense().T if self._is_transposed else self._cdm.to_dense()
 
     def transposed(self) -> LabelMap:
         """Swap x and y."""
-        table = cast(Table, self._cdm.table)
-        return TableOperator(Cdm(table.transpose(), self._cdm.regularize[::-1]))
+        return TableOperator(self._cdm, not self._is_transposed)
 
     def inertias(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the squared norm of each row, and of each column."""
-        return self._cdm.inertias()
+        return self._ordered(self._cdm.inertias())
 
-    @cached_property
-    def _single_precision(self) -> tuple[Any, np.ndarray, np.ndarray]:
-        table = self._cdm.table.in_single_precision(*self._cdm.scales)
-        return table, self._ones[1].astype("f4"), self._cdm.roots[1][:, None].astype("f4")
+    def _ordered(self, pair: Any) -> Any:
+        return pair[::-1] if self._is_transposed else pair
+
+
+def _centred(block: np.ndarray, constant: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Take ``constant @ weights.T @ block`` from `block`, in place."""
+    subtract(block, constant.astype(block.dtype), inner(weights.astype(block.dtype), block))
+    return block
 
 
 def map_of(cdm: Cdm) -> LabelMap:
@@ -106,6 +103,10 @@ class MapOperator(Operator):
         x = np.eye(self.shape[0], 1) if constants[0] is None else constants[0]
         y = np.eye(self.shape[1], 1) if constants[1] is None else constants[1]
         self.constants = x, y
+
+    def prepare(self, n_modes: int) -> int:
+        """See `LinearMap`."""
+        return self._matrix.prepare(n_modes)
 
     def forward(self, block: np.ndarray) -> np.ndarray:
         """Return ``B̃ @ block``."""

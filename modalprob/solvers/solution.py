@@ -1,5 +1,6 @@
 """What a solver is asked for, and what it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,7 +34,10 @@ class Solution(NamedTuple):
 
 @dataclass
 class Task:
-    """One fit: its settings, and the steps that it has used."""
+    """One fit: its settings, and the steps that it has used.
+
+    `rough_allowance` maps the top σ to larger residuals, for the modes that may stay rough.
+    """
 
     n_modes: int
     tol: float
@@ -41,6 +45,7 @@ class Task:
     rng: np.random.Generator
     progress: Progress
     guess: np.ndarray | None = None
+    rough_allowance: Callable[[np.ndarray], np.ndarray] = np.zeros_like
     n_iter: int = 0
 
     def start(self, length: int, width: int) -> np.ndarray:
@@ -57,9 +62,13 @@ class Task:
         """Whether the steps have run out."""
         return self.n_iter >= self.max_iter
 
+    def fine_allowance(self, sigma: np.ndarray) -> np.ndarray:
+        """Return the residual that `tol` allows each mode."""
+        return self.tol * np.maximum(sigma[: self.n_modes], _WEAKEST * sigma[0]) + _ROUNDING
+
     def allowance(self, sigma: np.ndarray) -> np.ndarray:
         """Return the residual that each mode may have."""
-        return self.tol * np.maximum(sigma[: self.n_modes], _WEAKEST * sigma[0]) + _ROUNDING
+        return np.maximum(self.fine_allowance(sigma), self.rough_allowance(sigma[: self.n_modes]))
 
     def excess(self, triples: Triples) -> float:
         """Return the largest ratio of a residual to its allowance; at most 1 is converged."""

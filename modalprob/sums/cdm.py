@@ -13,7 +13,8 @@ from ..core.messages import listing
 from ..core.options import check_dense
 from ..labels.indexes import lookup
 from .matrices import Matrix
-from .partitions import PartitionedTable
+from .partitions import PartitionedTable, ScaledPartitions
+from .products import ScaledTable
 from .table import Table
 
 _DTM_TOLERANCE = 1e-8
@@ -51,6 +52,12 @@ class Cdm:
         """P/√Q."""
         (px, py), (qx, qy) = self.marginals, self.metrics
         return ratio(px, np.sqrt(qx)), ratio(py, np.sqrt(qy))
+
+    def scaled_table(self, is_transposed: bool) -> ScaledTable | ScaledPartitions:
+        """Return the first term, for products. Partitions are counted the right way round."""
+        if isinstance(self.table, PartitionedTable):
+            return ScaledPartitions(self.table, self.scales)
+        return ScaledTable(self.table, self.scales, is_transposed)
 
     def uncentred(self) -> np.ndarray:
         """Return the first term as a dense matrix."""

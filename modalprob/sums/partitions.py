@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -25,6 +25,7 @@ from ..inputs.chunks import (
 )
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.variables import Variable
+from .products import NARROW, WIDE, RoundedTable, Scales, TiledTable, tiles_pay
 from .table import Table
 
 # A table that is to be gathered is merged in ranges of at most about this many cells.
@@ -70,6 +71,11 @@ class PartitionedTable:
         return len(self.margins[0]), len(self.margins[1])
 
     @property
+    def n_parts(self) -> int:
+        """The number of partitions."""
+        return len(self._parts)
+
+    @property
     def total(self) -> float:
         """The sum of all cells."""
         return float(self.margins[0].sum())
@@ -78,31 +84,14 @@ class PartitionedTable:
         """Fetch all cells."""
         return _stacked(compute(self._parts), self.shape).to_dense()
 
-    def forward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
-        """See `Table.forward`."""
-        return np.vstack(compute(self._each(Table.forward, [row_scale], block)))
-
-    def backward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
-        """See `Table.backward`."""
-        return compute([merge_in_tree(sum, self._each(Table.backward, [row_scale, block]))])[0]
-
-    def round_trip(self, block: np.ndarray) -> np.ndarray:
-        """See `Table.round_trip`."""
-        return compute([merge_in_tree(sum, self._each(Table.round_trip, [], block))])[0]
-
-    def in_single_precision(self, row_scale: np.ndarray, scale: np.ndarray) -> PartitionedTable:
-        """See `Table.in_single_precision`."""
-        parts = self._each(_in_single_precision, [row_scale], scale)
-        return replace(self, _parts=list(compute(parts, keep=True)))
-
     def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
         """See `Table.inertias`."""
-        found = self._each(_inertias, [scales[0], roots[0]], scales[1], roots[1])
+        found = self.each(_inertias, [scales[0], roots[0]], scales[1], roots[1])
         column_sums = merge_in_tree(sum, [pair[1] for pair in found])
         by_column, *by_row = compute([column_sums, *(pair[0] for pair in found)])
         return np.concatenate(by_row), by_column
 
-    def _each(self, task: Callable[..., Any], by_row: list[np.ndarray], *whole: Any) -> list[Any]:
+    def each(self, task: Callable[..., Any], by_row: list[np.ndarray], *whole: Any) -> list[Any]:
         """Delay `task` on each partition, with its own rows of some arrays, and others whole."""
         job, shared = dask.delayed(_on_part), [shared_in_graph(array) for array in whole]
         jobs = []
@@ -110,6 +99,40 @@ class PartitionedTable:
             rows = [shared_in_graph(array[start:stop]) for array in by_row]
             jobs.append(job(task, part, self.shape[1], *rows, *shared))
         return jobs
+
+
+class ScaledPartitions:
+    """A `ScaledTable` on the workers. Its float64 products are few, and come from the rows."""
+
+    def __init__(self, table: PartitionedTable, scales: Scales) -> None:
+        self._table, self._scales, self._is_wide = table, scales, False
+
+    def prepare(self, n_modes: int) -> int:
+        """See `LinearMap`."""
+        shape, n_parts = self._table.shape, self._table.n_parts
+        part = -(-shape[0] // n_parts), shape[1]
+        self._is_wide = tiles_pay(part, self._table.n_cells // n_parts, n_modes)
+        return WIDE if self._is_wide else NARROW
+
+    def forward(self, block: np.ndarray) -> np.ndarray:
+        """See `ScaledTable`."""
+        features = block * self._scales[1][:, None]
+        return np.vstack(compute(self._table.each(Table.forward, [self._scales[0]], features)))
+
+    def backward(self, block: np.ndarray) -> np.ndarray:
+        """See `ScaledTable`."""
+        sums = self._table.each(Table.backward, [self._scales[0], block])
+        return compute([merge_in_tree(sum, sums)])[0] * self._scales[1][:, None]
+
+    def round_trip(self, block: np.ndarray) -> np.ndarray:
+        """See `ScaledTable`."""
+        job, shared = dask.delayed(_round_trip), shared_in_graph(block)
+        return compute([merge_in_tree(sum, [job(part, shared) for part in self._for_search])])[0]
+
+    @cached_property
+    def _for_search(self) -> list[Any]:
+        copy = partial(_copy_for_search, TiledTable if self._is_wide else RoundedTable)
+        return list(compute(self._table.each(copy, [self._scales[0]], self._scales[1]), keep=True))
 
 
 def _row_bounds(mass: np.ndarray, n_parts: int) -> list[int]:
@@ -167,8 +190,7 @@ def _rows(table: Csr, start: int, stop: int) -> Csr:
 
 
 def _table(part: Csr, n_columns: int) -> Table:
-    writable = (np.require(array, requirements="W") for array in part)
-    return Table(Csr(*writable), (len(part[0]) - 1, n_columns))
+    return Table(Csr(*_writable(part)), (len(part[0]) - 1, n_columns))
 
 
 def _added(n_columns: int, parts: list[Csr]) -> Csr:
@@ -184,12 +206,22 @@ def _stacked(parts: Any, shape: tuple[int, int]) -> Table:
 
 
 def _on_part(task: Callable[..., Any], part: Csr, n_columns: int, *arrays: np.ndarray) -> Any:
-    writable = (np.require(array, requirements="W") for array in arrays)
-    return run_on_one_core(task, _table(part, n_columns), *writable)
+    return run_on_one_core(task, _table(part, n_columns), *_writable(arrays))
 
 
-def _in_single_precision(table: Table, row_scale: np.ndarray, scale: np.ndarray) -> Csr:
-    return table.in_single_precision(row_scale, scale).csr
+def _copy_for_search(kind: Any, table: Table, *scales: np.ndarray) -> RoundedTable | TiledTable:
+    return kind.of(table, scales)
+
+
+def _round_trip(part: RoundedTable | TiledTable, block: np.ndarray) -> np.ndarray:
+    return run_on_one_core(_writable(part).round_trip, block)
+
+
+def _writable(arrays: Any) -> Any:
+    """Copy what a transfer has made read-only, for which the kernels would compile anew."""
+    if isinstance(arrays, tuple):
+        return tuple.__new__(type(arrays), map(_writable, arrays))
+    return np.require(arrays, requirements="W") if isinstance(arrays, np.ndarray) else arrays
 
 
 def _inertias(table: Table, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

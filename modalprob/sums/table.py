@@ -105,9 +105,17 @@ class Table:
         """The number of modes that the table has."""
         return min(map(len, self.support)) - 1
 
+    @cached_property
+    def largest_count(self) -> float:
+        """The largest cell if all are whole numbers, and otherwise infinity."""
+        values = self.csr.values
+        if is_small(self.n_cells):
+            return float(values.max(initial=0)) if (values == np.floor(values)).all() else np.inf
+        return kernels.cdm.largest_count(values, n_threads())
+
     def sample(self) -> Sample:
         """Take whole numbers for counts of records, and anything else for weights."""
-        if self.total < 2**53 and np.array_equal(self.csr.values, np.floor(self.csr.values)):
+        if self.total < 2**53 and self.largest_count < np.inf:
             return Sample.of_records(int(self.total), None)
         return Sample(None, None, True)
 
@@ -199,15 +207,6 @@ class Table:
     def backward(self, row_scale: np.ndarray, block: np.ndarray) -> np.ndarray:
         """Return ``table.T @ diag(row_scale) @ block``."""
         return kernels.power.backward(self.csr, row_scale, block, self.shape[1], n_threads())
-
-    def round_trip(self, block: np.ndarray) -> np.ndarray:
-        """Return ``table.T @ table @ block``."""
-        return kernels.power.round_trip(self.csr, block, n_threads())
-
-    def in_single_precision(self, row_scale: np.ndarray, column_scale: np.ndarray) -> Table:
-        """Return ``diag(row_scale) @ table @ diag(column_scale)``, for `round_trip` alone."""
-        csr = kernels.cdm.scale_to_float32(self.csr, row_scale, column_scale, n_threads())
-        return Table(csr, self.shape)
 
     def inertias(self, scales: Any, roots: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the squared norms of the rows and columns of a `Cdm` with these factors."""

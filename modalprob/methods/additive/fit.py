@@ -179,6 +179,7 @@ class AdditiveRecipe(Recipe):
             recipe=self,
             sigma=np.array([problem.sigma(found)]),
             tied=np.zeros(1, bool),
+            rough=np.zeros(1, bool),
             sides=sides,
             report=report,
             total=sums.total,

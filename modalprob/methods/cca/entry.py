@@ -20,7 +20,7 @@ from ...inputs.samples import (
 )
 from ...inputs.squares import read_square, read_vector
 from ...labels.grid import Grid
-from ...solvers.solve import Settings, Solver
+from ...solvers.solve import Settings, Solver, Tolerance
 from ...sums.moments import SampleMoments
 from .checks import (
     check_cca,
@@ -55,7 +55,7 @@ def cca(
     y_covariance: TableLike | None = None,
     missing: SampleMissing = "drop",
     solver: Solver = "auto",
-    tol: float = 1e-5,
+    tol: Tolerance = 1e-5,
     max_iter: int = 2000,
     seed: Seed = 0,
     progress: bool | None = None,

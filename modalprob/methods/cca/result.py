@@ -247,7 +247,7 @@ class CCA(TwoSidedResult[CCAFit]):
             facts["ridge"] = "x {:g}, y {:g}: σ is a shrunken covariance".format(*self.ridge)
         if self._fit.held_out is not None:
             facts["ridge"] = "cross-validated; " + facts.get("ridge", "none")
-        facts["solver"] = self._fit.report.describe()
+        facts |= self._fit.describe_solver()
         if chance := self._fit.chance:
             facts |= chance.describe(self._fit.sigma[0], None)
         is_shown = {"correlation": self._fit.is_penalised, "tied": self._fit.tied.any()}

@@ -48,7 +48,7 @@ class LayersFit(Fit[Side]):
     @classmethod
     def of(cls, recipe: Recipe, pooled: ModesFit, **details: Any) -> LayersFit:
         """Take the fields of any fit from the pooled one."""
-        names = "sigma", "tied", "sides", "report", "total", "sample", "controls"
+        names = "sigma", "tied", "rough", "sides", "report", "total", "sample", "controls"
         shared = {name: getattr(pooled, name) for name in names}
         return cls(recipe=recipe, pooled=pooled, **shared, **details)
 

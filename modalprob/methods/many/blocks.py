@@ -13,6 +13,7 @@ from ...core.arrays import runs
 from ...core.blas import single_threaded_blas
 from ...core.deferred import sparse
 from ...fit.spaces import Space
+from ...solvers.noise import Noise
 from ...solvers.operators import SparseOperator
 from ...solvers.solve import Decomposition, Report, Settings, solve
 from ...sums.burt import Burt
@@ -28,6 +29,7 @@ class PairMode(NamedTuple):
     pair: tuple[int, int]
     vectors: tuple[np.ndarray, np.ndarray]
     report: Report
+    is_rough: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +82,15 @@ class Blocks:
         ranks = np.where(is_ordinal, varies, self.ranks).tolist()
         return Blocks((mix.T @ self.matrix @ mix).tocsr(), self.root @ mix, places, ranks)
 
-    def joint_modes(self, n_modes: int, settings: Settings) -> Decomposition:
-        """Return the top eigenvalues and vectors of the whole matrix."""
-        return solve(SparseOperator(self.matrix, (self.root, self.root)), n_modes, settings)
+    def joint_modes(self, n_modes: int, settings: Settings, n: float | None) -> Decomposition:
+        """Return the top eigenvalues and vectors of the whole matrix, which has `n` records."""
+
+        def noise() -> Noise:  # independent variables leave only the identity
+            norms, size = self.squared_norms(), sum(self.ranks)
+            return Noise(norms.sum() - norms.trace(), (size, size), n or self.matrix.nnz, centre=1)
+
+        operator = SparseOperator(self.matrix, (self.root, self.root))
+        return solve(operator, n_modes, settings, noise=noise)
 
     def most_by_pair(self, per_pair: int) -> np.ndarray:
         """Return how many modes each pair can give, over (first, second)."""
@@ -115,5 +123,8 @@ class Blocks:
 
     def _modes(self, a: int, b: int, k: int, settings: Settings) -> list[PairMode]:
         operator = SparseOperator(self.matrix[self.places[a], self.places[b]], self._roots(a, b))
-        sigma, (left, right), _, report = solve(operator, k, settings)
-        return [PairMode(sigma[i], (a, b), (left[:, i], right[:, i]), report) for i in range(k)]
+        sigma, (left, right), _, report, rough = solve(operator, k, settings)
+        return [
+            PairMode(sigma[i], (a, b), (left[:, i], right[:, i]), report, rough[i])
+            for i in range(k)
+        ]

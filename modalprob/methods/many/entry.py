@@ -11,7 +11,7 @@ from ...core.messages import listing, warns_once
 from ...core.types import ColumnOrName, FrameLike
 from ...inputs.frames import as_names, frame_inputs, read_frame, require_names, split_weights
 from ...inputs.variables import Missing, Variable
-from ...solvers.solve import Settings, Solver
+from ...solvers.solve import Settings, Solver, Tolerance
 from .fit import ManyRecipe, PairsRecipe
 from .result import ManyModes, PairModes
 
@@ -27,7 +27,7 @@ class _ManyOptions(TypedDict, total=False):
     weights: ColumnOrName | None
     missing: Missing | Literal["passive"]
     solver: Solver
-    tol: float
+    tol: Tolerance
     max_iter: int
     seed: Seed
     progress: bool | None
@@ -54,7 +54,7 @@ def decompose_many(
     weights: ColumnOrName | None = None,
     missing: Missing | Literal["passive"] = "drop",
     solver: Solver = "auto",
-    tol: float = 1e-5,
+    tol: Tolerance = 1e-5,
     max_iter: int = 2000,
     seed: Seed = 0,
     progress: bool | None = None,

@@ -15,7 +15,7 @@ from ...core.arrays import ratio, read_only
 from ...core.blas import single_threaded_blas
 from ...core.messages import ConvergenceWarning, listing, plural, quote, warn
 from ...core.options import check_dense
-from ...fit.chance import Chance, count_cells
+from ...fit.chance import Chance, count_cells, effective_size
 from ...fit.degeneracy import Summand, check_few_records, check_owners
 from ...fit.pipeline import Fit, Recipe, finish
 from ...fit.sides import Side
@@ -312,7 +312,7 @@ class ManyRecipe(_BurtRecipe):
 
     def score(self, scales: Scales, matrices: np.ndarray, roots: np.ndarray) -> Scored:
         """Find the scorings for a stack of whitened Burt matrices."""
-        limits = self.settings.tol, self.settings.max_iter
+        limits = self.settings.fine_tol, self.settings.max_iter
         return scales.optimise(matrices, roots, self.n_scored, *limits)
 
     def solve(self, sums: Burt) -> ManyFit:
@@ -321,13 +321,17 @@ class ManyRecipe(_BurtRecipe):
         (spaces, whole), n_active = self._whiten(sums, active), len(active)
         names = [self.names[i] for i in active]
         blocks, scored = self._with_scorings(whole, names, spaces)
-        found = blocks.joint_modes(self._count_modes(sum(blocks.ranks), blocks), self.settings)
+        n_modes = self._count_modes(sum(blocks.ranks), blocks)
+        found = blocks.joint_modes(n_modes, self.settings, effective_size(sums))
         inertias = np.append(found.sigma, found.next_sigma) / n_active
         k = self._count_nonzero_modes(inertias[:-1])
         stacked = found.vectors[0][:, :k] * np.sqrt(n_active)
         report = replace(found.report, residual=found.report.residual / n_active)
         if scored is not None:
-            stacked, has_settled = scored.scorings[0] @ stacked, scored.change <= self.settings.tol
+            stacked, has_settled = (
+                scored.scorings[0] @ stacked,
+                scored.change <= self.settings.fine_tol,
+            )
             report = replace(report, n_iter=scored.n_steps, converged=has_settled)
         vectors, norms = [stacked[rows].copy() for rows in whole.places], blocks.squared_norms()
         details: Any = {
@@ -338,7 +342,7 @@ class ManyRecipe(_BurtRecipe):
             "total_burt_inertia": norms.sum() / n_active**2,
             "own_burt_inertia": norms.trace() / n_active**2,
         }
-        found = Decomposition(inertias[:k], vectors, inertias[k], report)
+        found = Decomposition(inertias[:k], vectors, inertias[k], report, found.rough[:k])
         fit = finish(ManyFit, self, sums, spaces, found, names=self.names, **details)
         return _with_the_rest_placed(fit, sums, dict(zip(active, spaces, strict=True)))
 
@@ -370,7 +374,7 @@ class ManyRecipe(_BurtRecipe):
         scales = Scales.of([rows.stop - rows.start for rows in blocks.places], levels)
         with single_threaded_blas():  # the matrices are small
             scored = self.score(scales, blocks.to_dense()[None], blocks.root.clip(0)[None])
-        if scored.change > self.settings.tol:
+        if scored.change > self.settings.fine_tol:
             warn(
                 f"The scorings of the ordinal variables still change by {scored.change:.2g} after "
                 f"{plural(scored.n_steps, 'step')}. Raise max_iter, or ask for another n_modes.",
@@ -400,7 +404,8 @@ class PairsRecipe(_BurtRecipe):
             for variable, vector in zip(mode.pair, mode.vectors, strict=True):
                 vectors[variable][:, i] = vector
         worst = max((mode.report for mode in modes), key=lambda r: (not r.converged, r.residual))
-        found = Decomposition(sigma[: len(modes)], vectors, -np.inf, worst)
+        rough = np.array([mode.is_rough for mode in modes])
+        found = Decomposition(sigma[: len(modes)], vectors, -np.inf, worst, rough)
         pairs = np.array([mode.pair for mode in modes])
         details: Any = {
             "pairs": pairs,

@@ -58,7 +58,7 @@ class _FrameResult(Result[F]):
         facts = {f"variable {i + 1}": self._describe_variable(v) for i, v in enumerate(shown)}
         if rest := names[len(shown) :]:
             facts["and"] = listing(rest)
-        return facts | self._data_facts() | {"solver": self._fit.report.describe()}
+        return facts | self._data_facts() | self._fit.describe_solver()
 
     def _describe_variable(self, name: Hashable) -> str:
         return self._fit.side(name).describe()

@@ -96,6 +96,7 @@ class ModesFit(Fit[Side]):
             self,
             sigma=self.sigma[order],
             tied=self.tied[order],
+            rough=self.rough[order],
             sides=tuple(side.rearranged(order, signs) for side in self.sides),
             controls=self.controls and self.controls.rearranged(order, signs),
             known_whole=self.known_whole and self.known_whole.rearranged(order),

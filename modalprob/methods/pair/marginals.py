@@ -1,14 +1,17 @@
 """The recipe for a table under marginals that are known from other data: the quasi-CDM."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...core.deferred import sparse
 from ...core.messages import DegenerateModesWarning, listing, warn
+from ...fit.chance import effective_size
 from ...fit.pipeline import finish
 from ...labels.alphabet import Alphabet
+from ...solvers.noise import Noise
 from ...solvers.operators import Operator
 from ...solvers.solve import solve
 from ...sums.crosstab import Crosstab
@@ -39,8 +42,9 @@ class KnownMarginalsRecipe(TableRecipe):
         cells = np.searchsorted(x.support, rows), np.searchsorted(y.support, columns)
         dtm = sparse.csr_array((values, cells), (len(x.support), len(y.support)))
         quasi_cdm = _QuasiOperator(dtm, (x.root[x.support], y.root[y.support]))
-        found = solve(quasi_cdm, self.count_modes(counted), self.settings)
         inertias = x.spread(quasi_cdm.inertias(0)), y.spread(quasi_cdm.inertias(1))
+        noise = partial(Noise, inertias[0].sum(), dtm.shape, effective_size(sums) or dtm.nnz)
+        found = solve(quasi_cdm, self.count_modes(counted), self.settings, noise=noise)
         fit = finish(ModesFit, self, sums, spaces, found, may_pass_one=True, crosstab=sums)
         return replace(fit, known_inertias=inertias)
 

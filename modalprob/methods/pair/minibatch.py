@@ -62,7 +62,9 @@ def fit_stream(batches: Batches, recipe: TableRecipe, n_passes: int, tol: float)
         vectors = [stream.widen(vectors[axis], images[axis], axis) for axis in (0, 1)]
         images = stream.expect_all(vectors)
 
-    sigma, (left, right), next_sigma, _ = solve_dense(vectors[0].T @ images[0], k, DEFAULT_SETTINGS)
+    sigma, (left, right), next_sigma, *_ = solve_dense(
+        vectors[0].T @ images[0], k, DEFAULT_SETTINGS
+    )
     f, g = vectors[0] @ left, vectors[1] @ right
     misfits = images[0] @ right - f * sigma, images[1] @ left - g * sigma
     residual = max(float(np.linalg.norm(misfit, axis=0).max()) for misfit in misfits)
@@ -74,7 +76,8 @@ def fit_stream(batches: Batches, recipe: TableRecipe, n_passes: int, tol: float)
             ConvergenceWarning,
         )
     report = Report("minibatch", residual, converged, n_passes * n_batches, None)
-    found = Decomposition(sigma, (f[spaces[0].support], g[spaces[1].support]), next_sigma, report)
+    features, rough = (f[spaces[0].support], g[spaces[1].support]), np.full(k, not converged)
+    found = Decomposition(sigma, features, next_sigma, report, rough)
     unknown = tuple(space.marginal * np.nan for space in spaces)
     return finish(ModesFit, recipe, census, spaces, found, known_inertias=unknown)
 

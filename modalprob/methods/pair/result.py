@@ -423,7 +423,7 @@ class Modes(TwoSidedResult[ModesFit]):
         if self._fit.is_penalised:
             amounts = f"x {x.regularize:g}, y {y.regularize:g}"
             facts["regularize"] = f"{amounts}: σ is a shrunken covariance"
-        facts["solver"] = self._fit.report.describe()
+        facts |= self._fit.describe_solver()
         facts["total inertia"] = f"{self.total_inertia:.4g}"
         whole = self._fit.whole
         if is_part := whole is not None and whole.inertia > self.total_inertia * (1 + 1e-9):

@@ -10,18 +10,18 @@ from ...core.arguments import as_n_modes
 from ...core.arrays import recoding
 from ...core.messages import listing
 from ...core.options import check_dense
+from ...fit.chance import effective_size
 from ...fit.pipeline import Recipe, finish
 from ...fit.spaces import Space
 from ...inputs.records import AnyRecords, ChunkedRecords
 from ...inputs.variables import Variable
 from ...labels.alphabet import Alphabet
 from ...solvers.operators import TableOperator
-from ...solvers.solve import Decomposition, solve
+from ...solvers.solve import Decomposition, noise_of, solve
 from ...sums.cdm import Cdm
 from ...sums.crosstab import Crosstab
 from ...sums.partitions import PartitionedTable
 from ...sums.pruning import pool
-from ...sums.table import Table
 from .checks import check_table_modes
 from .fit import ModesFit
 
@@ -46,8 +46,8 @@ class TableRecipe(Recipe):
         n_modes, table = self.count_modes(spaces), sums.table.without_empty_labels()
         is_iterative = self.settings.choose(table.shape, n_modes) != "direct"
         is_flipped = is_iterative and table.shape[0] < table.shape[1]
-        cdm = self._cdm(table.transpose() if is_flipped else table, is_flipped)
-        found = self._decompose(cdm, is_flipped, spaces, n_modes, start)
+        operator = TableOperator(Cdm(table, self.regularize), is_flipped)
+        found = self._decompose(operator, sums, is_flipped, spaces, start)
         return finish(ModesFit, self, sums, spaces, found, crosstab=sums)
 
     def check(self, fit: ModesFit, sums: Any, records: Any) -> None:
@@ -66,11 +66,12 @@ class TableRecipe(Recipe):
         unpooled = [variable.alphabet for variable in records.variables]
         alphabets, codes = zip(*map(pool, unpooled, masses, min_counts), strict=True)
         spaces = x, y = self.spaces(alphabets, list(map(np.bincount, codes, masses)))
-        n_modes, is_flipped = self.count_modes(spaces), x.rank < y.rank
+        self.count_modes(spaces)  # refuses too many before the counting
+        is_flipped = x.rank < y.rank
         compact = [recoding(s.support, len(s.alphabet))[codes[i]] for i, s in enumerate(spaces)]
         table = PartitionedTable.count(records, compact, int(is_flipped), n_parts)
-        cdm = self._cdm(table, is_flipped)
-        found = self._decompose(cdm, is_flipped, spaces, n_modes, start)
+        cdm = Cdm(table, self.regularize[::-1] if is_flipped else self.regularize)
+        found = self._decompose(TableOperator(cdm), records.census, is_flipped, spaces, start)
         inertias = tuple(map(Space.spread, spaces, cdm.inertias()[:: -1 if is_flipped else 1]))
         return finish(ModesFit, self, records.census, spaces, found, known_inertias=inertias)
 
@@ -95,13 +96,16 @@ class TableRecipe(Recipe):
         check_dense("The result", shape, "Ask for fewer modes with n_modes=")
         return n_modes
 
-    def _cdm(self, table: Table | PartitionedTable, is_flipped: bool) -> Cdm:
-        return Cdm(table, self.regularize[::-1] if is_flipped else self.regularize)
-
     def _decompose(
-        self, cdm: Cdm, is_flipped: bool, spaces: list[Space], n_modes: int, start: ModesFit | None
+        self,
+        operator: TableOperator,
+        sums: Any,
+        is_flipped: bool,
+        spaces: list[Space],
+        start: ModesFit | None,
     ) -> Decomposition:
         """Solve a CDM that has no empty labels, and whose rows are y if it `is_flipped`."""
+        n_modes = self.count_modes(spaces)
         guess, dims = None, (spaces[0].alphabet.name, spaces[1].alphabet.name)
         if start is not None:
             if start.dims != dims:
@@ -109,7 +113,8 @@ class TableRecipe(Recipe):
             old, new = (start.sides[0], spaces[0]) if is_flipped else (start.sides[1], spaces[1])
             known = old.alphabet.find(new.alphabet.labels[new.support])
             guess = old.features[known, :n_modes] * (new.root[new.support] * (known[:, None] >= 0))
-        found = solve(TableOperator(cdm), n_modes, self.settings, guess)
+        noise = noise_of(operator, effective_size(sums))
+        found = solve(operator, n_modes, self.settings, guess, noise)
         return found._replace(vectors=found.vectors[::-1]) if is_flipped else found
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ....core.messages import DataWarning, listing, plural, warn
 from ....core.options import check_dense
+from ....fit.chance import effective_size
 from ....fit.controls import DETERMINED
 from ....fit.pipeline import Recipe, finish
 from ....fit.spaces import Space
@@ -92,7 +93,8 @@ class RowsRecipe(BasisRecipe):
         check_dense("The result", shape, "Ask for fewer modes with n_modes=")
         constants = x.constant, y.constant if has_constant else None
         if x.mix is None and y.mix is None:
-            found = solve_map(table.remainder, n_modes, self.settings, constants)
+            n = effective_size(table.crosstab)
+            found = solve_map(table.remainder, n_modes, self.settings, constants, n)
         else:
             matrix = _between(table, x, y)
             found = solve_dense(matrix, n_modes, self.settings, constants)
