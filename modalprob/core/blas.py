@@ -12,11 +12,15 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 from modalprob_kernels.threads import helpers_within
+
+# Past this many rows of a square matrix, threads gain more than their spinning loses.
+_MODEST = 1500
 
 
 class _SharedLimit:
@@ -65,6 +69,15 @@ def single_threaded_blas() -> Iterator[None]:
             yield
     finally:
         _shared.remove(user)
+
+
+def blas_for_matrices(size: int) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread for work on modest matrices that uses both NumPy and SciPy.
+
+    Each has its own BLAS, whose idle threads spin on the cores that the other needs.
+    """
+    import_module("scipy.linalg")  # a library that is not loaded yet would escape the limit
+    return single_threaded_blas() if size <= _MODEST else nullcontext()
 
 
 def _hold(ready: threading.Event, finished: threading.Event) -> None:

@@ -44,12 +44,12 @@ class PackedProducts:
 
     def moments(self, times: np.ndarray) -> np.ndarray:
         """Take each unit so many `times`, over (draw, unit); return (draw, column, column)."""
-        return np.take(dense(times @ self.sums), _packing(self.width), axis=1)
+        return np.take(dense(times @ self.sums), self._places, axis=1)
 
     def cross(self, left: np.ndarray, right: np.ndarray) -> CrossSums:
         """Return a quicker ``left.T @ moments(times) @ right``."""
         rows, columns = np.flatnonzero(left.any(axis=1)), np.flatnonzero(right.any(axis=1))
-        cells = _packing(self.width)[np.ix_(rows, columns)]
+        cells = self._places[np.ix_(rows, columns)]
         needed, where = np.unique(cells, return_inverse=True)
         sums, left, right = self._by_column[:, needed], left[rows].T, right[columns]
         where = where.reshape(cells.shape)
@@ -58,6 +58,10 @@ class PackedProducts:
     def by_unit(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Return ``left.T @ products @ right`` for each unit."""
         return self.cross(left, right)(sparse.eye_array(len(self.design), format="csr"))
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return _packing(self.width)
 
     @cached_property
     def _by_column(self) -> Any:
@@ -171,11 +175,15 @@ def _pack(rows: Any, unit: np.ndarray) -> Any:
     cells = (apart.T.tocsr() @ rows).tocoo()
     owner, column = np.divmod(cells.row, width)
     kept = column <= cells.col
-    places = owner[kept], _packing(width)[column[kept], cells.col[kept]]
+    places = owner[kept], _place(column[kept].astype(np.int64), cells.col[kept], width)
     return sparse.csr_array((cells.data[kept], places), (n_units, width * (width + 1) // 2))
 
 
 def _packing(width: int) -> np.ndarray:
     """Return where each cell of a symmetric matrix is in its flat upper triangle."""
     low, high = np.minimum.outer(*[np.arange(width)] * 2), np.maximum.outer(*[np.arange(width)] * 2)
+    return _place(low, high, width)
+
+
+def _place(low: np.ndarray, high: np.ndarray, width: int) -> np.ndarray:
     return low * (2 * width - low - 1) // 2 + high

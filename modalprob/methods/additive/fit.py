@@ -12,6 +12,7 @@ import numpy as np
 from ...bases.curves import BSplines
 from ...bases.distribution import nearest_shares
 from ...core.deferred import scipy
+from ...core.blas import blas_for_matrices
 from ...core.messages import ConvergenceWarning, warn
 from ...fit.pipeline import Fit, Recipe
 from ...fit.sides import Formula, Side
@@ -148,7 +149,8 @@ class AdditiveRecipe(Recipe):
 
     def solve(self, sums: Gram) -> AdditiveFit:
         """Choose each term's smoothness, and find the terms and the target's transformation."""
-        return self.solve_in_full(sums)[0]
+        with blas_for_matrices(len(sums.products)):
+            return self.solve_in_full(sums)[0]
 
     def check(self, fit: AdditiveFit, sums: Gram, records: Any) -> None:
         """See `Recipe`."""

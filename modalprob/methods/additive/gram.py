@@ -15,6 +15,7 @@ import numpy as np
 
 from ...bases.curves import BSplines
 from ...core.arrays import dense, is_small, runs
+from ...core.blas import single_threaded_blas
 from ...core.deferred import kernels, sparse
 from ...core.options import check_dense, n_threads
 from ...inputs.records import AnyRecords, Records
@@ -158,7 +159,8 @@ def _sum_up(records: Records[Variable]) -> Gram:
         values = target.values if weights is None else target.values * weights
         codes, n_levels = variables[-1].codes, variables[-1].n_levels - 1
         by_level = [np.bincount(codes, amounts, n_levels) for amounts in (weights, values)]
-    products = sum_products(variables, weights)
+    with single_threaded_blas():  # its idle threads would spin while the kernels count
+        products = sum_products(variables, weights)
     return Gram(products, np.array(by_level, float), records.total, records.sample)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.blas import single_threaded_blas
+from ...core.blas import blas_for_matrices
 from ...core.options import check_dense
 from ...fit.pipeline import Recipe
 from ...fit.sides import Side
@@ -133,12 +133,12 @@ class AdditiveInference(Inference):
     def bootstrap(self, options: DrawOptions) -> xr.Dataset:
         n_modes, n_draws, debias, rng, progress = options
         self.count_modes(n_modes)
-        study, replay = self.study, Replay(self.study, self.levels, rng)
-        fit, sides = replay.fit, study.fitted.sides
-        shape = 3, n_draws, sum(len(side.alphabet) for side in sides) + len(study.sums.products)
+        study, sides, width = self.study, self.study.fitted.sides, len(self.study.sums.products)
+        shape = 3, n_draws, sum(len(side.alphabet) for side in sides) + width
         check_dense("The draws", shape, "Take fewer draws")
         resample = partial(resample_units, study.design, rng=rng)
-        with single_threaded_blas():  # its threads would wait for each other at every small matrix
+        with blas_for_matrices(width):
+            fit = (replay := Replay(study, self.levels, rng)).fit
             drawn = resample_and_solve(resample, replay.solve, n_draws, 1, progress)
         sigma, importance, *coefs = drawn
         # A fit's σ is about as far above the true one as its score on new records is below it.

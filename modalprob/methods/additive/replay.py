@@ -29,10 +29,9 @@ class Replay:
         self._target = problem.features[-1] @ problem.solve(smoothness).target * self.fit.scale
         self._to_target_features = problem.features[-1].T @ sums.block(-1, -1)
         self._has_effect = [np.asarray(features.any(axis=1)) for features in problem.features]
-        self._levels, n, width = levels, len(study.records), len(sums.products)
-        if n <= _FEW_RECORDS and fits_dense(2, n, width):
-            rows = np.hstack([own.apply(np.eye(own.width)) for own in levels])
-            self._levels = [Levels(None, rows, width)]
+        self._levels, self._rows, n = levels, None, len(study.records)
+        if n <= _FEW_RECORDS and fits_dense(2, n, len(sums.products)):
+            self._rows = np.hstack([own.apply(np.eye(own.width)) for own in levels])
 
     def solve(self, times: np.ndarray) -> list[np.ndarray]:
         """Solve one resample, which takes each unit so many `times`, over (1, unit).
@@ -42,7 +41,7 @@ class Replay:
         """
         weights = self._study.design.weigh(self._study.records, times[0])
         places = self._study.sums.columns
-        moments, last = sum_products(self._levels, weights) / weights.sum(), places[-1]
+        moments, last = self._moments(weights / weights.sum()), places[-1]
         problem = Problem.of(moments, self._problem.features[:-1], self._rough)
         problem = problem.mixed(self._problem.mix, self._problem.twins)
         if not problem.cross.size:
@@ -63,3 +62,10 @@ class Replay:
         tested = self._problem.sigma(found._replace(target=target / np.linalg.norm(target)))
         sigma = np.array([problem.sigma(found), tested])
         return [values[None] for values in (sigma, problem.importances(found.coef), *raw)]
+
+    def _moments(self, mass: np.ndarray) -> np.ndarray:
+        if self._rows is None:
+            return sum_products(self._levels, mass)
+        rows = self._rows[taken := np.flatnonzero(mass)]
+        rows *= np.sqrt(mass[taken, None])
+        return rows.T @ rows  # NumPy sees that this is symmetric, and computes half
