@@ -97,12 +97,13 @@ def product(
 
     def gather(part: Part) -> None:
         _gather(tiles, scale, panels[i], panels[i + 1], part.start, part.stop)
-        if i + 1 == len(steps):
+        if i + 1 == len(steps) and out is not panels[-1]:
             out[part.span, own] = panels[-1][part.span, : own.stop - own.start]
 
     lengths = [len(block), *(len(scale) for _, scale in steps)]
     panels = [empty_lines(length, block.dtype) for length in lengths]
-    out = np.empty((lengths[-1], block.shape[1]), block.dtype)
+    shape = lengths[-1], block.shape[1]
+    out = panels[-1] if panels[-1].shape == shape else np.empty(shape, block.dtype)
     for own in batches(0, block.shape[1], LINE // block.itemsize):  # noqa: B007
         run(fill, split_evenly(len(block), worthwhile(threads, 4 * len(block))))
         for i, (tiles, scale) in enumerate(steps):  # noqa: B007

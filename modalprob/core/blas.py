@@ -71,7 +71,7 @@ def single_threaded_blas() -> Iterator[None]:
         _shared.remove(user)
 
 
-def blas_for_matrices(size: int) -> AbstractContextManager[None]:
+def blas_for_matrices(size: int = 0) -> AbstractContextManager[None]:
     """Hold BLAS to one thread for work on modest matrices that uses both NumPy and SciPy.
 
     Each has its own BLAS, whose idle threads spin on the cores that the other needs.

@@ -1,7 +1,7 @@
 """Say when a σ or an amount of information is mostly what independent data would show too."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn
 from ..inputs.sample import Sample
+from ..solvers.noise import Noise
 from .sides import Side
+from .spaces import Space
 
 # A first mode this strong is overwhelming, unless chance would come near it.
 _OVERWHELMING = 0.95
@@ -128,6 +130,16 @@ def effective_size(sums: Any) -> float | None:
     """Return the number of independent records that some sums are worth, if that is known."""
     chance = Chance.of(sums.sample, sums.total, 1, 1, n_cells=math.inf)
     return None if chance is None else chance.n
+
+
+def noise_of(matrix: Any, spaces: Sequence[Space], sums: Any) -> Callable[[], Noise]:
+    """Return what measures the noise in a matrix between two spaces, which takes a pass over it."""
+
+    def measure() -> Noise:
+        n = effective_size(sums) or matrix.cost  # each cell holds one record at least
+        return Noise(matrix.inertias()[0].sum(), [space.variances for space in spaces], n)
+
+    return measure
 
 
 def count_cells(sides: Iterable[Side]) -> int:

@@ -60,7 +60,7 @@ class Controls:
         """Return each control's new values: from `given`, or else the `holders`' coordinates."""
         found = [name for name in self.names if is_coordinate(name, holders)]
         columns = control_columns(found if given is None else given, holders)
-        if len(columns) == len(self.names) == 1 and _may_be_the_same([*columns, *self.names]):
+        if len(columns) == len(self.names) == 1 and may_be_the_same([*columns, *self.names]):
             return dict(zip(self.names, columns.values(), strict=True))
         if lacking := [name for name in self.names if name not in columns]:
             raise ValueError(
@@ -198,7 +198,7 @@ def refuse_determined(name: str, controls: Sequence[Hashable]) -> None:
     )
 
 
-def _may_be_the_same(pair: list[Hashable]) -> bool:
+def may_be_the_same(pair: list[Hashable]) -> bool:
     """Say whether either control has no name, or they are named as "month" and "time.month"."""
     names = [str(name).rpartition(".")[2] for name in pair]
     return UNNAMED in names or names[0] == names[1]

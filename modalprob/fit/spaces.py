@@ -74,6 +74,13 @@ class Space:
         return len(self.support) - int(len(self.support) == np.count_nonzero(self.marginal))
 
     @property
+    def variances(self) -> np.ndarray:
+        """The variance of each coordinate's feature: 1, or what a penalty leaves of that."""
+        if self.mix is not None:
+            return np.ones(self.rank)
+        return self.marginal[self.support] / self.root[self.support, 0] ** 2
+
+    @property
     def constant(self) -> np.ndarray | None:
         """The constant feature as a unit column, if the coordinates can express it."""
         root = self.root[self.support]

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..core.arrays import ratio
+from ..core.blas import blas_for_matrices
 from ..core.deferred import scipy
 from ..core.options import check_dense
 from ..solvers.whitening import Whitening, whitening_of
@@ -139,5 +140,8 @@ def minimise(loss: Loss, start: np.ndarray, tol: float, most_steps: int) -> np.n
         return value, gradient.ravel()
 
     options = {"ftol": 0, "gtol": max(tol, 1e-14), "maxfun": most_steps, "maxiter": most_steps}
-    fit = scipy.optimize.minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    with blas_for_matrices():  # SciPy's steps alternate with NumPy's gradients
+        fit = scipy.optimize.minimize(
+            flat, start.ravel(), jac=True, method="L-BFGS-B", options=options
+        )
     return fit.x.reshape(start.shape)

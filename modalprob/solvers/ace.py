@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.deferred import kernels
-from .blocks import combine, inner, whiten
+from .blocks import combine, distances, inner, prepare_to_whiten, whiten
 from .operators import Operator
 from .solution import Solution, Task, Triples, following, leading
 
@@ -39,20 +39,22 @@ def iterate(
     x_constant, y_constant = operator.constants
     while True:
         g = whiten(start, y_constant, task.rng)
-        f = whiten(operator.forward(g), x_constant, task.rng)
+        f = operator.forward(g)
+        mix = prepare_to_whiten(
+            f, x_constant, task.rng
+        )  # f is the longer, so it is mixed only once
         start = operator.backward(f)
 
         # The SVD of E[f gᵀ] turns the two subspaces into modes.
-        f_axes, sigma, g_axes = np.linalg.svd(inner(start, g))
-        g, start = combine(g, g_axes.T), combine(start, f_axes)
-        misfit = start - g * sigma
-        triples = Triples(sigma, f, g, np.sqrt(np.einsum("ij,ij->j", misfit, misfit)))
+        f_axes, sigma, g_axes = np.linalg.svd(mix.T @ inner(start, g))
+        g, start = combine(g, g_axes.T), combine(start, mix @ f_axes)
+        triples = Triples(sigma, f, g, distances(start, g, sigma))
 
         history.append(float(sigma[: task.n_modes].sum()))
         excess = task.excess(triples)
         task.count_step(excess)
         if excess <= 1 or task.exhausted or len(history) >= most_sweeps:
-            return triples._replace(left=combine(f, f_axes)), history
+            return triples._replace(left=combine(f, mix @ f_axes)), history
 
 
 def refine_low_mass_features(

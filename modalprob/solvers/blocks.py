@@ -36,6 +36,16 @@ def combine(a: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     return out
 
 
+def copy_into(out: np.ndarray, block: np.ndarray) -> None:
+    """Set ``out[:] = block``, where one may be stored by rows and the other by columns."""
+
+    def copy(part: Part) -> None:
+        for rows in part.batches(_LEAST_TILE // 2):  # which the nearest cache holds
+            out[rows] = block[rows]
+
+    run(copy, _parts(block))
+
+
 def project_out(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Remove the span of an orthonormal `basis` from `block`, in place; return the coefficients."""
     coefficients = inner(basis, block)
@@ -57,7 +67,14 @@ def subtract(block: np.ndarray, basis: np.ndarray, coefficients: np.ndarray) -> 
 
 
 def whiten(block: np.ndarray, against: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return orthonormal columns that span `block` less `against`. `block` is overwritten.
+    """Return orthonormal columns that span `block` less `against`. `block` is overwritten."""
+    return combine(block, prepare_to_whiten(block, against, rng))
+
+
+def prepare_to_whiten(
+    block: np.ndarray, against: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Do as `whiten`, in place, but return the last matrix to multiply by instead of applying it.
 
     This is ACE's centring and whitening. It uses eigenvectors of the covariance, not its Cholesky
     factor, which does not exist when there are more features than modes: directions that have
@@ -70,13 +87,24 @@ def whiten(block: np.ndarray, against: np.ndarray, rng: np.random.Generator) -> 
         lengths = np.sqrt(np.diag(covariance) + np.sum(removed**2, axis=0))
         lengths[lengths == 0] = 1
         variances, axes = np.linalg.eigh(covariance / np.outer(lengths, lengths))
-        block = combine(block, axes / lengths[:, None] / np.sqrt(np.maximum(variances, eps)))
+        mix = axes / lengths[:, None] / np.sqrt(np.maximum(variances, eps))
         if variances[0] > _WELL_CONDITIONED:
-            return block
+            return mix
+        combine(block, mix)
         if attempt % 2:  # a direction that is still tiny after two passes has vanished
             vanished = variances < np.sqrt(eps)
             block[:, vanished] = rng.standard_normal((len(block), np.count_nonzero(vanished)))
     raise np.linalg.LinAlgError("A block of features could not be whitened.")
+
+
+def distances(a: np.ndarray, b: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Return the length of each column of ``a - b * factors``."""
+
+    def squares(part: Part) -> np.ndarray:
+        gaps = (a[rows] - b[rows] * factors for rows in part.batches(_LEAST_TILE))
+        return sum((np.einsum("ij,ij->j", gap, gap) for gap in gaps), np.zeros(len(factors)))
+
+    return np.sqrt(np.sum(run(squares, _parts(a)), axis=0))
 
 
 def _suits_kernels(block: np.ndarray, basis: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.options import check_dense, fits_dense
 from ..sums.products import NARROW
 from . import ace
-from .blocks import combine, inner, project_out, whiten
+from .blocks import combine, copy_into, inner, project_out, whiten
 from .operators import Operator
 from .solution import Solution, Task, following, leading
 
@@ -130,7 +130,7 @@ class _Space:
     def append(self, block: np.ndarray) -> None:
         self._coupled, self._newest = self._newest, self.size
         self.size += block.shape[1]
-        self.basis[:, self._newest :] = block
+        copy_into(self.basis[:, self._newest :], block)
 
     def absorb(self, image: np.ndarray) -> None:
         """Record the newest block's image, and leave in it only what is outside the space."""

@@ -1,5 +1,6 @@
 """How finely a sample knows its modes, which is where ``tol="sampling"`` stops."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,32 +9,32 @@ import numpy as np
 _CLEAR = 1.15
 # Real counts vary more than those of independent records. Past this factor in their standard
 # deviation, what the modes leave is taken for more modes, and not for noise.
-_MOST_OVERDISPERSION = 2
-# The σ of a mode in the noise may fall short by this share of its sampling error.
-_WELL_WITHIN = 0.25
+_MOST_OVERDISPERSION = 1.5
+# The σ of a mode in the noise may fall short by at most this share of its sampling error.
+_WELL_WITHIN = 0.5
 
 
 class Noise(NamedTuple):
-    """A matrix of this `shape` and squared norm, from `n` records.
+    """A matrix from `n` records, whose squared norm is `inertia`.
 
-    The σ of noise lie round `centre`, and `inertia` is measured from there.
+    Were the variables independent, an entry's variance would be 1/n times the `variances` of its
+    row and its column, which are 1 without a penalty. The σ of such noise lie round `centre`, from
+    which the inertia is measured too.
     """
 
     inertia: float
-    shape: tuple[int, int]
+    variances: Sequence[np.ndarray]
     n: float
     centre: float = 0.0
 
     def allowance(self, sigma: np.ndarray, is_krylov: bool) -> np.ndarray:
-        """Return the residual that each of the top modes may have: 0 if it is clear of the noise.
-
-        An entry of the matrix, like a σ, has a sampling error of about 1/√n. The `spread` of what
-        the top modes leave shows where it is less, as under a penalty, or more.
-        """
-        heights, free = sigma - self.centre, np.maximum(np.subtract(self.shape, len(sigma)), 1.0)
-        spread = np.sqrt(max(self.inertia - heights @ heights, 0) / free.prod())
-        edge = min(spread, _MOST_OVERDISPERSION / np.sqrt(self.n)) * np.sqrt(free).sum()
-        shortfall = _WELL_WITHIN * min(spread, 1 / np.sqrt(self.n))
+        """Return the residual that each of the top modes may have: 0 if it is clear of the noise."""
+        (x, y), heights = self.variances, sigma - self.centre
+        by_chance = x.sum() * y.sum() / self.n
+        spread = np.sqrt(max(self.inertia - heights @ heights, 0) / by_chance)
+        edge = np.sqrt(by_chance) * sum(np.linalg.norm(side) / side.sum() for side in (x, y))
+        edge *= min(spread, _MOST_OVERDISPERSION)
+        shortfall = _WELL_WITHIN * min(spread, 1) * np.sqrt(by_chance / len(x) / len(y))
         # In a flat spectrum, ACE's σ fall short by about their residual. After m steps, Lanczos'
         # fall short by edge / m², with residuals of 1.5 edge / m^1.5.
         residual = 1.5 * edge**0.25 * shortfall**0.75 if is_krylov else shortfall

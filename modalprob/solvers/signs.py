@@ -10,7 +10,7 @@ from ..labels.indexes import sort_key
 # Wide enough that every solver sees the same labels as equally large.
 _EQUALLY_LARGE = 1e-3
 _TIED = 1e-6
-_JOINED = 64
+_JOINED, _RUN = 16, 4096
 
 
 def canonical_signs(vectors: Sequence[np.ndarray], labels: Sequence[pd.Index]) -> np.ndarray:
@@ -19,14 +19,30 @@ def canonical_signs(vectors: Sequence[np.ndarray], labels: Sequence[pd.Index]) -
     The labels of x and y compete alike, so swapping the variables changes nothing. Among equals
     the first label in sorted order wins, and x before y.
     """
-    peaks = np.max([_peaks(side) for side in vectors], axis=0)
-    n_modes, least = len(peaks), peaks * (1 - _EQUALLY_LARGE)
-    rivals: list[list[tuple]] = [[] for _ in range(n_modes)]
+    by_run = [np.array([_peaks(run) for run in _runs(side)]) for side in vectors]
+    least = np.max(np.vstack(by_run), axis=0) * (1 - _EQUALLY_LARGE)
+    rivals: list[list[tuple]] = [[] for _ in least]
     for axis, (vector, index) in enumerate(zip(vectors, labels, strict=True)):
-        rows, modes = np.divmod(np.flatnonzero((vector >= least) | (vector <= -least)), n_modes)
+        rows, modes = _entries_that_reach(least, vector, by_run[axis])
         for label, mode, value in zip(index[rows], modes, vector[rows, modes], strict=True):
             rivals[mode].append((sort_key(label), axis, value))
     return np.sign([min(candidates)[-1] for candidates in rivals])
+
+
+def _runs(vectors: np.ndarray) -> list[np.ndarray]:
+    return [vectors[start : start + _RUN] for start in range(0, max(len(vectors), 1), _RUN)]
+
+
+def _entries_that_reach(
+    least: np.ndarray, vectors: np.ndarray, by_run: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return their rows and modes. Only the runs whose peaks reach it are read again."""
+    found = [np.zeros((2, 0), int)]
+    for i, (run, peaks) in enumerate(zip(_runs(vectors), by_run, strict=True)):
+        if len(modes := np.flatnonzero(peaks >= least)):
+            rows, at = np.nonzero(np.abs(run[:, modes]) >= least[modes])
+            found.append(np.array([rows + i * _RUN, modes[at]]))
+    return tuple(np.hstack(found))
 
 
 def _peaks(vectors: np.ndarray) -> np.ndarray:

@@ -170,16 +170,10 @@ def solve_map(
     n_modes: int,
     settings: Settings,
     constants: Constants = (None, None),
-    n: float | None = None,
+    noise: Callable[[], Noise] | None = None,
 ) -> Decomposition:
-    """Do as `solve` for any matrix of `n` records, on its smaller side if it is iterative."""
-    noise, is_wide = noise_of(matrix, n), matrix.shape[0] < matrix.shape[1]
-    if not is_wide or settings.choose(matrix.shape, n_modes) == "direct":
+    """Do as `solve` for any matrix, and let the iterative solvers work on its smaller side."""
+    if matrix.shape[0] >= matrix.shape[1] or settings.choose(matrix.shape, n_modes) == "direct":
         return solve(MapOperator(matrix, constants), n_modes, settings, noise=noise)
     found = solve(MapOperator(matrix.transposed(), constants[::-1]), n_modes, settings, noise=noise)
     return found._replace(vectors=found.vectors[::-1])
-
-
-def noise_of(matrix: LabelMap, n: float | None) -> Callable[[], Noise]:
-    """Put off measuring the noise, which takes a pass. Each cell holds one record at least."""
-    return lambda: Noise(float(matrix.inertias()[0].sum()), matrix.shape, n or matrix.cost)

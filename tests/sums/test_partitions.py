@@ -11,7 +11,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import modalprob as mp
-from modalprob.sums.partitions import PartitionedTable
+from modalprob.sums.partitions import ScaledPartitions
 from tests.support import assert_close, sparse_records
 
 
@@ -54,17 +54,17 @@ def test_results_equal_those_in_memory(client, records):
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, records, monkeypatch):
     frame, lazy = records
     undisturbed = mp.decompose(lazy.x, lazy.y, n_modes=5, partitions=4)
-    round_trip, killed, steps = PartitionedTable.round_trip, [], []
+    round_trip, killed, steps = ScaledPartitions.round_trip, [], []
 
     def with_a_death(table, block):
         steps.append(None)
         if len(steps) == 3:
-            holder = next(iter(client.who_has(table._parts[0]).values()))[0]
+            holder = next(iter(client.who_has(table._for_search[0]).values()))[0]
             killed.append(client.run(os.getpid)[holder])
             os.kill(killed[0], signal.SIGKILL)
         return round_trip(table, block)
 
-    monkeypatch.setattr(PartitionedTable, "round_trip", with_a_death)
+    monkeypatch.setattr(ScaledPartitions, "round_trip", with_a_death)
     disturbed = mp.decompose(lazy.x, lazy.y, n_modes=5, partitions=4)
     assert len(steps) > 3
     assert killed[0] not in client.run(os.getpid).values()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import ratio
+from ...core.blas import blas_for_matrices
 from ...core.deferred import scipy
 from ...core.options import check_dense
 from ...inference.design import Design, Sampling, read_design
@@ -91,7 +92,8 @@ class RidgeSearch:
     @cached_property
     def best(self) -> tuple[float, float]:
         """The ridge of x and of y under which the first modes correlate most when held out."""
-        scores = [self._score(train, [test], self.ridges)[0] for train, test in self.folds]
+        with blas_for_matrices(min(self._side_by_side.shape)):
+            scores = [self._score(train, [test], self.ridges)[0] for train, test in self.folds]
         x, y = self.ridges[_best(scores, self._masses)]
         return float(x), float(y)
 
@@ -101,15 +103,16 @@ class RidgeSearch:
         Under `best`, which the same samples chose, even unrelated fields would correlate.
         """
         inner = np.zeros((N_FOLDS, N_FOLDS, len(self.ridges), _MODES_JUDGED))
-        for (i, first), (j, second) in combinations(enumerate(self.folds), 2):
-            train = np.minimum(first.train, second.train)
-            tests = np.minimum(second.test, first.train), np.minimum(first.test, second.train)
-            inner[i, j], inner[j, i] = self._score(train, tests, self.ridges)
-        ridges = (self.ridges[[_best(scores, self._masses)]] for scores in inner)
-        found = [
-            self._score(train, [test], ridge, n_modes)[0, 0]
-            for (train, test), ridge in zip(self.folds, ridges, strict=True)
-        ]
+        with blas_for_matrices(min(self._side_by_side.shape)):
+            for (i, first), (j, second) in combinations(enumerate(self.folds), 2):
+                train = np.minimum(first.train, second.train)
+                tests = np.minimum(second.test, first.train), np.minimum(first.test, second.train)
+                inner[i, j], inner[j, i] = self._score(train, tests, self.ridges)
+            ridges = (self.ridges[[_best(scores, self._masses)]] for scores in inner)
+            found = [
+                self._score(train, [test], ridge, n_modes)[0, 0]
+                for (train, test), ridge in zip(self.folds, ridges, strict=True)
+            ]
         return np.average(found, 0, self._masses)
 
     @cached_property

@@ -86,8 +86,8 @@ class Blocks:
         """Return the top eigenvalues and vectors of the whole matrix, which has `n` records."""
 
         def noise() -> Noise:  # independent variables leave only the identity
-            norms, size = self.squared_norms(), sum(self.ranks)
-            return Noise(norms.sum() - norms.trace(), (size, size), n or self.matrix.nnz, centre=1)
+            norms, ones = self.squared_norms(), np.ones(sum(self.ranks))
+            return Noise(norms.sum() - norms.trace(), (ones, ones), n or self.matrix.nnz, centre=1)
 
         operator = SparseOperator(self.matrix, (self.root, self.root))
         return solve(operator, n_modes, settings, noise=noise)

@@ -1,17 +1,16 @@
 """The recipe for a table under marginals that are known from other data: the quasi-CDM."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...core.deferred import sparse
 from ...core.messages import DegenerateModesWarning, listing, warn
-from ...fit.chance import effective_size
+from ...fit.chance import noise_of
 from ...fit.pipeline import finish
+from ...fit.spaces import Space
 from ...labels.alphabet import Alphabet
-from ...solvers.noise import Noise
 from ...solvers.operators import Operator
 from ...solvers.solve import solve
 from ...sums.crosstab import Crosstab
@@ -42,11 +41,10 @@ class KnownMarginalsRecipe(TableRecipe):
         cells = np.searchsorted(x.support, rows), np.searchsorted(y.support, columns)
         dtm = sparse.csr_array((values, cells), (len(x.support), len(y.support)))
         quasi_cdm = _QuasiOperator(dtm, (x.root[x.support], y.root[y.support]))
-        inertias = x.spread(quasi_cdm.inertias(0)), y.spread(quasi_cdm.inertias(1))
-        noise = partial(Noise, inertias[0].sum(), dtm.shape, effective_size(sums) or dtm.nnz)
+        noise = noise_of(quasi_cdm, spaces, sums)
         found = solve(quasi_cdm, self.count_modes(counted), self.settings, noise=noise)
         fit = finish(ModesFit, self, sums, spaces, found, may_pass_one=True, crosstab=sums)
-        return replace(fit, known_inertias=inertias)
+        return replace(fit, known_inertias=tuple(map(Space.spread, spaces, quasi_cdm.inertias())))
 
     def check(self, fit: ModesFit, sums: Any, records: Any) -> None:
         """Warn of marginals that do not suit the records."""
@@ -100,8 +98,11 @@ class _QuasiOperator(Operator):
     def to_dense(self) -> np.ndarray:
         return self._centre(self._centre(self._dtm.toarray(), 0).T, 1).T
 
-    def inertias(self, axis: int) -> np.ndarray:
-        """Return the squared norm of each row, or of each column."""
+    def inertias(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the squared norm of each row, and of each column."""
+        return self._inertias_along(0), self._inertias_along(1)
+
+    def _inertias_along(self, axis: int) -> np.ndarray:
         matrix = self._dtm.T if axis else self._dtm
         root, other_root = self.constants[axis][:, 0], self.constants[1 - axis][:, 0]
         mean = self._centre((root @ matrix)[:, None], 1 - axis)[:, 0]

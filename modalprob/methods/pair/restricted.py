@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import dense, ratio
 from ...core.options import check_dense, fits_dense
-from ...fit.chance import effective_size
+from ...fit.chance import noise_of
 from ...fit.controls import DETERMINED, Regressors, Remainder, refuse_determined
 from ...fit.determined import check_determined
 from ...fit.pipeline import Recipe, finish
@@ -97,7 +97,8 @@ class BasisRecipe(Recipe):
         n_modes, constants, whole = self._count_modes(*ranks), (x.constant, y.constant), None
         if partial.has_many_labels:
             matrix = partial.as_map()
-            found = solve_map(matrix, n_modes, self.settings, constants, effective_size(burt))
+            noise = noise_of(matrix, spaces, burt)
+            found = solve_map(matrix, n_modes, self.settings, constants, noise)
             inertias = tuple(map(Space.spread, spaces, matrix.inertias()))
             whole = _whole(matrix, spaces, found.vectors)
         else:

@@ -10,14 +10,14 @@ from ...core.arguments import as_n_modes
 from ...core.arrays import recoding
 from ...core.messages import listing
 from ...core.options import check_dense
-from ...fit.chance import effective_size
+from ...fit.chance import noise_of
 from ...fit.pipeline import Recipe, finish
 from ...fit.spaces import Space
 from ...inputs.records import AnyRecords, ChunkedRecords
 from ...inputs.variables import Variable
 from ...labels.alphabet import Alphabet
 from ...solvers.operators import TableOperator
-from ...solvers.solve import Decomposition, noise_of, solve
+from ...solvers.solve import Decomposition, solve
 from ...sums.cdm import Cdm
 from ...sums.crosstab import Crosstab
 from ...sums.partitions import PartitionedTable
@@ -113,7 +113,7 @@ class TableRecipe(Recipe):
             old, new = (start.sides[0], spaces[0]) if is_flipped else (start.sides[1], spaces[1])
             known = old.alphabet.find(new.alphabet.labels[new.support])
             guess = old.features[known, :n_modes] * (new.root[new.support] * (known[:, None] >= 0))
-        noise = noise_of(operator, effective_size(sums))
+        noise = noise_of(operator, spaces, sums)
         found = solve(operator, n_modes, self.settings, guess, noise)
         return found._replace(vectors=found.vectors[::-1]) if is_flipped else found
 

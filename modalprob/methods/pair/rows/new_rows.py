@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ....core.messages import listing, quote
-from ....fit.controls import Controls
+from ....fit.controls import Controls, may_be_the_same
 from ....fit.sides import Side
 from ....fit.transform import Unseen, features_of, holds_side_information, subtract_by_record
 from ....inputs.columns import read_quantities_like
@@ -86,7 +86,7 @@ def _controls_of(rows: TableRows, given: Any, names: tuple[Hashable, ...]) -> di
     if isinstance(given, pd.Series) and len(rows.alphabet) == 1 and set(names) <= set(given.index):
         given = given.to_dict()  # one row of a frame
     columns = {} if given is None else rows.columns(given, "given")
-    if len(columns) == len(names) == 1 and not hasattr(given, "columns"):
+    if len(columns) == len(names) == 1 and may_be_the_same([*columns, *names]):
         return dict(zip(names, columns.values(), strict=True))
     if lacking := [name for name in names if name not in columns and not rows.knows(name)]:
         raise ValueError(

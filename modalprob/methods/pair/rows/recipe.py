@@ -9,7 +9,7 @@ import pandas as pd
 
 from ....core.messages import DataWarning, listing, plural, warn
 from ....core.options import check_dense
-from ....fit.chance import effective_size
+from ....fit.chance import noise_of
 from ....fit.controls import DETERMINED
 from ....fit.pipeline import Recipe, finish
 from ....fit.spaces import Space
@@ -93,8 +93,8 @@ class RowsRecipe(BasisRecipe):
         check_dense("The result", shape, "Ask for fewer modes with n_modes=")
         constants = x.constant, y.constant if has_constant else None
         if x.mix is None and y.mix is None:
-            n = effective_size(table.crosstab)
-            found = solve_map(table.remainder, n_modes, self.settings, constants, n)
+            noise = noise_of(table.remainder, spaces, table.crosstab)
+            found = solve_map(table.remainder, n_modes, self.settings, constants, noise)
         else:
             matrix = _between(table, x, y)
             found = solve_dense(matrix, n_modes, self.settings, constants)

@@ -352,7 +352,7 @@ class TestNewRows:
             ({"batch": "XX"}, "Unknown labels of 'Management': 'XX'.*fit again"),
             ({"batch": None}, "pass batch=, with labels among 'BF'"),
             ({"given": None}, "holds 'A1' fixed"),
-            ({"given": SOIL.pH}, "'A1'"),
+            ({"given": MEADOWS.A1.rename("depth")}, "holds 'A1' fixed"),
             ({"given": MEADOWS[:5]}, "no value for these rows"),
             ({"x": None, "y": PLANTS, "given": None, "batch": None}, "only new rows"),
         ],
