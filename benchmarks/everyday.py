@@ -30,7 +30,7 @@ X, price = houses.drop(columns="Sale_Price"), houses["Sale_Price"]
 fit = mp.ace(houses, "Sale_Price")
 repr(fit), fit.predict(houses), fit.importance
 mp.rank_test(fit)
-mp.bootstrap(fit, draws=100)
+mp.bootstrap(fit, draws=40)
 mp.uncertainty.cross_validate(fit)
 mp.learn.ACERegressor().fit(X, price)
 mp.learn.ModalEncoder().fit_transform(X, price)
@@ -70,7 +70,7 @@ mp.independence_test(joint)
 pairs = mp.datasets.austen_pairs()
 words = mp.decompose(pairs.word, pairs.context, n_modes=64, regularize=1)
 mp.learn.Recommender().fit(pairs.word, pairs.context).recommend()
-mp.models.softmax(X.iloc[:, :12].dropna(axis=1), houses["Sale_Condition"])
+mp.models.softmax(X.iloc[:, :8].dropna(axis=1), houses["Sale_Condition"])
 mp.models.association(joint, n_modes=2)
 """
 # Shorter calls than this are within the noise of the clock, and nobody waits for them.
@@ -108,6 +108,7 @@ def time_statements(script: str) -> list[float]:
 def time_calls(repeats: int) -> list[Call]:
     """Run each script in both ways, in turn."""
     calls = []
+    plt.switch_backend("agg")
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
@@ -126,7 +127,6 @@ def time_calls(repeats: int) -> list[Call]:
 
 
 if __name__ == "__main__":
-    plt.switch_backend("agg")
     repeats = harness.arguments(__doc__).repeats
     harness.print_machine("modalprob", "numpy", "scipy")
     harness.print_header("Call", "Default threads, s", "One thread, s", "Ratio")

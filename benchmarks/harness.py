@@ -14,12 +14,14 @@ from typing import Any
 DATA = Path(__file__).parents[2] / "shared/data"
 
 
-def arguments(description: str | None) -> argparse.Namespace:
-    """Read the options that every benchmark takes."""
+def arguments(description: str | None, parts: Sequence[str] = ()) -> argparse.Namespace:
+    """Read the options that every benchmark takes, and which of its `parts` to run."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--repeats", type=int, default=3, help="timings to take the best of")
     parser.add_argument("--scale", type=float, default=1, help="shrinks the synthetic workloads")
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     return parser.parse_args()
 
 

@@ -59,24 +59,37 @@ GROUP_BY = {
 }
 
 
-def _dtm(counts: sparse.csr_array) -> sparse.csr_array:
-    values = np.repeat(counts.sum(axis=1) ** -0.5, np.diff(counts.indptr))
+def dtm(counts: sparse.csr_array, dtype: type = np.float64) -> sparse.csr_array:
+    """Divide by the roots of the margins."""
+    rows, columns = (counts.sum(axis).astype(float).clip(1) ** -0.5 for axis in (1, 0))
+    values = np.repeat(rows.astype(dtype), np.diff(counts.indptr))
     values *= counts.data
-    values *= (counts.sum(axis=0) ** -0.5)[counts.indices]
+    values *= columns.astype(dtype)[counts.indices]
     return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
 
 
-def _operator(counts: sparse.csr_array) -> LinearOperator:
+def _operator(counts: sparse.csr_array, dtype: type = np.float64) -> LinearOperator:
     """Wrap the DTM, which spares the solver a copy of it."""
-    dtm = _dtm(counts)
-    return LinearOperator(dtm.shape, dtm.dot, dtm.T.dot, dtm.dot, dtm.dtype, dtm.T.dot)
+    matrix = dtm(counts, dtype)
+    return LinearOperator(matrix.shape, matrix.dot, matrix.T.dot, matrix.dot, dtype, matrix.T.dot)
 
 
-def scipy_sigma(counts: sparse.csr_array, n_modes: int, tol: float, solver: str) -> np.ndarray:
+def scipy_sigma(
+    counts: sparse.csr_array, n_modes: int, tol: float, solver: str, dtype: type = np.float64
+) -> np.ndarray:
     """Find the modes of the sparse DTM with ``svds``, and drop the constant one."""
-    steps = max(10 * n_modes, 300) if solver == "propack" else None
-    _, sigma, _ = svds(_operator(counts), n_modes + 1, tol=tol, solver=solver, maxiter=steps, rng=0)
+    steps = max(20 * n_modes, 300) if solver == "propack" else None
+    operator = _operator(counts, dtype)
+    _, sigma, _ = svds(operator, n_modes + 1, tol=tol, solver=solver, maxiter=steps, rng=0)
     return np.sort(sigma)[-2::-1]
+
+
+def scanpy_pca(matrix: sparse.csr_array, n_modes: int, solver: str) -> None:
+    """Run scanpy's PCA on a table that has been scaled already."""
+    import anndata
+    import scanpy
+
+    scanpy.pp.pca(anndata.AnnData(sparse.csr_matrix(matrix)), n_comps=n_modes, svd_solver=solver)
 
 
 def primme_sigma(counts: sparse.csr_array, n_modes: int, tol: float) -> np.ndarray:
@@ -89,7 +102,7 @@ def primme_sigma(counts: sparse.csr_array, n_modes: int, tol: float) -> np.ndarr
 def randomized_sigma(counts: sparse.csr_array, n_modes: int, n_iter: int) -> np.ndarray:
     """Do likewise with scikit-learn's randomised SVD."""
     spare = max(n_modes // 2, 32)
-    fit = randomized_svd(_dtm(counts), n_modes + 1, n_oversamples=spare, n_iter=n_iter)
+    fit = randomized_svd(dtm(counts), n_modes + 1, n_oversamples=spare, n_iter=n_iter)
     return fit[1][1:]
 
 
@@ -101,8 +114,14 @@ def prince_sigma(data: Sequence[Any], n_modes: int) -> np.ndarray:
 
 # Each solver takes counts, a number of modes and a setting. Settings run from loose to strict.
 SOLVERS: dict[str, tuple[Callable[..., np.ndarray], Sequence[Any]]] = {
-    "PROPACK": (partial(scipy_sigma, solver="propack"), TOLERANCES),
-    "ARPACK": (partial(scipy_sigma, solver="arpack"), TOLERANCES),
+    **{
+        f"{solver.upper()} in {dtype.__name__}": (
+            partial(scipy_sigma, solver=solver, dtype=dtype),
+            TOLERANCES,
+        )
+        for dtype in (np.float32, np.float64)
+        for solver in ("arpack", "propack")
+    },
     "randomized_svd": (randomized_sigma, (4, 8, 16, 32, 64, 128, 256)),
 }
 if find_spec("primme"):

@@ -1,19 +1,16 @@
-"""Time modalprob at its defaults beside its fastest peer, and print a table of all targets.
+"""Time modalprob beside its fastest peer and its last release, and print a table of all targets.
 
-Each peer gets the loosest setting that keeps every σ within 1e-6 of ARPACK's at a strict one.
-Compilation is timed apart.
+Each peer gets the loosest setting that keeps every σ within 1e-6. Compilation is timed apart.
 """
 
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -22,12 +19,14 @@ import polars as pl
 import pyarrow as pa
 from dask.callbacks import Callback
 
+import everyday
 import harness
 import modalprob as mp
 import peers
+import release
 import workloads
+from contests import FORK, Contest, choose_contest, notes
 
-ACCURACY = 1e-6
 FIRST_DATA = (
     "import timeit, modalprob as mp; table, birds = mp.datasets.caith(), mp.datasets.penguins()"
 )
@@ -36,54 +35,6 @@ FIRST_CALLS = {
     "map": "mp.maximal_correlation(birds[['bill_length_mm', 'bill_depth_mm', 'species']])",
 }
 Job = Callable[[], Any]
-notes: list[str] = []
-
-
-class Contest(NamedTuple):
-    """The fastest accurate peer on one table."""
-
-    n_modes: int
-    name: str
-    peer: Callable[[Any], np.ndarray]
-
-    def ours(self, *data: Any) -> np.ndarray:
-        """Return our σ."""
-        return mp.decompose(*data, n_modes=self.n_modes).sigma.values
-
-    def pipeline(self, x: Any, y: Any) -> np.ndarray:
-        """Return the peer's σ, from records."""
-        return self.peer(peers.scipy_count(x, y))
-
-
-def loosest(
-    fit: Callable[[Any], np.ndarray], settings: Iterable[Any], exact: np.ndarray, limit: float
-) -> tuple[Any, float]:
-    """Return the first accurate setting and its time, or None once a try takes over `limit`."""
-    for setting in settings:
-        start = time.perf_counter()
-        error = np.abs(fit(setting) - exact).max()
-        seconds = time.perf_counter() - start
-        if error <= ACCURACY:
-            return setting, seconds
-        if seconds > limit:
-            break
-    return None, seconds
-
-
-def choose_contest(title: str, x: Any, y: Any, n_modes: int) -> Contest:
-    """Tune every solver on the table of these records."""
-    counts, joint = peers.scipy_count(x, y), mp.count(x, y)
-    exact = peers.scipy_sigma(counts, n_modes, 1e-4, "arpack")  # svds squares this tolerance
-    best, tried = (np.inf, "", None), []
-    for name, (solve, settings) in peers.SOLVERS.items():
-        setting, seconds = loosest(partial(solve, counts, n_modes), settings, exact, best[0])
-        found = "still inaccurate after" if setting is None else f"({setting:g})"
-        tried.append(f"{name} {found} {seconds:.3g} s")
-        best = best if setting is None else min(best, (seconds, name, setting))
-    _, name, setting = best
-    error = np.abs(mp.decompose(joint, n_modes=n_modes).sigma.values - exact).max()
-    notes.append(f"{title}, {n_modes} modes: {'; '.join(tried)}. Our error is {error:.0e}.")
-    return Contest(n_modes, name, lambda table: peers.SOLVERS[name][0](table, n_modes, setting))
 
 
 def report(work: str, against: str, ours: str, theirs: str, ratio: str, target: str = "") -> None:
@@ -98,26 +49,54 @@ def race(work: str, against: str, ours: Job, theirs: Job, target: str = "") -> N
     report(work, against, f"{mine:.3g} s", f"{peer:.3g} s", f"{peer / mine:.1f}×", target)
 
 
-def race_records(title: str, x: Any, y: Any, contest: Contest, target: str = "") -> None:
+def race_records(title: str, x: Any, y: Any, contest: Contest) -> None:
     """Time the whole pipeline."""
     ours, theirs = partial(contest.ours, x, y), partial(contest.pipeline, x, y)
-    race(f"{title} to {contest.n_modes} modes", f"pandas, {contest.name}", ours, theirs, target)
+    race(f"{title} to {contest.n_modes} modes", f"pandas, {contest.name}", ours, theirs)
 
 
 def race_table(title: str, x: Any, y: Any, target: str) -> None:
     """Time the solvers alone."""
-    contest = choose_contest(title, x, y, 64)
+    contest = choose_contest(title, peers.scipy_count(x, y), 64)
     ours = partial(contest.ours, mp.count(x, y))
     theirs = partial(contest.peer, peers.scipy_count(x, y))
     race(f"{title}, table to 64 modes", contest.name, ours, theirs, target)
 
 
+def race_cells() -> None:
+    """Time 50 modes of cells by genes. The peer takes minutes, so it runs only to be tuned."""
+    counts = workloads.cells(int(50_000 * OPTIONS.scale))
+    title = "{:,} × {:,}".format(*counts.shape)
+    contest = choose_contest(title, counts, 50, is_huge=True)
+    jobs = {tol: partial(mp.decompose, counts, n_modes=50, tol=tol) for tol in (1e-5, "sampling")}
+    times, theirs = harness.best_times(jobs, OPTIONS.repeats).values(), contest.seconds
+    works = f"50 modes of {title}", 'The same with `tol="sampling"`'
+    for work, mine, target in zip(works, times, ("6×", "15×"), strict=True):
+        report(
+            work, contest.name, f"{mine:.3g} s", f"{theirs:.3g} s", f"{theirs / mine:.1f}×", target
+        )
+    (peak, fine), rough = harness.peak_memory(jobs[1e-5]), jobs["sampling"]()
+    size = (counts.data.nbytes + counts.indices.nbytes) / 1e6
+    figures = f"{peak:,.0f} MB", f"{size:,.0f} MB", f"{peak / size:.2f}"
+    report("Its peak memory above the input", "the input", *figures, "≤ 3")
+    error = float(abs(fine.sigma - rough.sigma).max()) * fine.joint.total**0.5
+    notes.append(
+        f"It takes {fine.n_iter} steps, or {rough.n_iter} with {rough.rough.sum().item()} rough "
+        f"modes, whose σ are within {error:.2f} / √n."
+    )
+    counts = workloads.cells(counts.shape[0], 2000)
+    pca = partial(peers.scanpy_pca, peers.dtm(counts, np.float32), 50)
+    name, job = fastest({solver: partial(pca, solver) for solver in ("covariance_eigh", "arpack")})
+    ours = partial(mp.decompose, counts, n_modes=50)
+    race("The same on 2,000 columns", f"scanpy, {name}", ours, job, "5×")
+
+
 def race_codes(title: str, x: np.ndarray, y: np.ndarray, contest: Contest) -> None:
     """Time integers, and categoricals that have text for their categories."""
-    race_records(f"{title} integers", x, y, contest, "6×")
+    race_records(f"{title} integers", x, y, contest)
     names = workloads.words(max(x.max(), y.max()) + 1, 5, 40)
     pair = (pd.Categorical(v).rename_categories(names[np.unique(v)]) for v in (x, y))
-    race_records(f"{title} categoricals", *pair, contest, "6×")
+    race_records(f"{title} categoricals", *pair, contest)
 
 
 def race_text(x: np.ndarray, y: np.ndarray, contest: Contest, lengths: tuple[int, int]) -> None:
@@ -132,10 +111,10 @@ def race_text(x: np.ndarray, y: np.ndarray, contest: Contest, lengths: tuple[int
         name, count = fastest({k: partial(job, frame) for k, job in peers.TEXT_TO_TABLE.items()})
         ours = partial(contest.ours, frame["x"], frame["y"])
         work, against = f"Text of {title} in {library} to 16 modes", f"{name}, {contest.name}"
-        race(work, against, ours, lambda count=count: contest.peer(count()), "5×")
+        race(work, against, ours, lambda count=count: contest.peer(count()))
     frame = frames["Polars"]
     name, theirs = fastest({k: partial(job, frame) for k, job in peers.GROUP_BY.items()})
-    race(f"Counting text of {title}", name, partial(mp.count, frame["x"], frame["y"]), theirs, "4×")
+    race(f"Counting text of {title}", name, partial(mp.count, frame["x"], frame["y"]), theirs)
 
 
 def fastest(jobs: dict[str, Job]) -> tuple[str, Job]:
@@ -144,7 +123,7 @@ def fastest(jobs: dict[str, Job]) -> tuple[str, Job]:
     return (name := min(times, key=times.__getitem__)), jobs[name]
 
 
-def race_prince(title: str, data: Sequence[Any], n_modes: int, target: str) -> None:
+def race_prince(title: str, data: Sequence[Any], n_modes: int) -> None:
     """Time a dense table, or two columns of records."""
     ours = partial(mp.decompose, *data, n_modes=n_modes)
     theirs = partial(peers.prince_sigma, data, n_modes)
@@ -152,7 +131,7 @@ def race_prince(title: str, data: Sequence[Any], n_modes: int, target: str) -> N
     errors = (np.abs(sigma - exact).max() for sigma in (ours().sigma.values, theirs()))
     notes.append("{}: σ is off by {:.0e}, and prince's by {:.0e}.".format(title, *errors))
     against = "prince" if len(data) == 1 else "`pd.crosstab`, prince"
-    race(f"{title}, {n_modes} modes", against, ours, theirs, target)
+    race(f"{title}, {n_modes} modes", against, ours, theirs)
 
 
 def on_threads(threads: int, job: Job) -> None:
@@ -165,8 +144,7 @@ def race_threads(whole: Job) -> None:
     """Set the gain from a second thread beside that from a second process, which shares nothing."""
 
     def in_processes(n_processes: int) -> float:
-        context = multiprocessing.get_context("fork")
-        together, results = context.Barrier(n_processes), context.SimpleQueue()
+        together, results = FORK.Barrier(n_processes), FORK.SimpleQueue()
 
         def time_one() -> None:
             on_threads(1, whole)  # a forked child's first pass over its pages is slow
@@ -174,7 +152,7 @@ def race_threads(whole: Job) -> None:
             results.put(harness.best_times({"": partial(on_threads, 1, whole)}, 3)[""])
 
         for _ in range(n_processes):
-            context.Process(target=time_one).start()
+            FORK.Process(target=time_one).start()
         return float(np.mean([results.get() for _ in range(n_processes)]))
 
     times = harness.best_times(
@@ -182,7 +160,7 @@ def race_threads(whole: Job) -> None:
     )
     ours, theirs = times[1] / times[2], 2 * in_processes(1) / in_processes(2)
     gains = f"{ours:.2f}×", f"{theirs:.2f}×", f"{ours / theirs:.0%}"
-    report("Gain from two threads", "two processes", *gains, "90%")
+    report("Gain from two threads", "two processes", *gains)
 
 
 def count_tasks(n_files: int, n_partitions: int) -> int:
@@ -237,12 +215,71 @@ def time_first_use() -> None:
         own = min(float(in_new_process(code)) for _ in range(OPTIONS.repeats))
         figures = f"{own:.2f} s", f"{base:.2f} s", f"{own / base:.2f}"
         report(f"First {name}, empty cache", "`import xarray`", *figures, "≤ 1")
-    fit = "mp.decompose(pairs.word, pairs.context, regularize=1, progress=False)"
-    seconds = in_new_process(
-        "import timeit, modalprob as mp; pairs = mp.datasets.austen_pairs();"
-        f"first, second = timeit.repeat(lambda: {fit}, number=1, repeat=2); print(first - second)"
-    )
-    report("Compiling for a first large fit", "", f"{float(seconds):.1f} s", "", "", "≤ 15 s")
+    for name, n_modes in ("a first large fit", 16), ("the same with tiles", 50):
+        fit = f"mp.decompose(pairs.word, pairs.context, regularize=1, n_modes={n_modes})"
+        seconds = in_new_process(
+            "import timeit, modalprob as mp; pairs = mp.datasets.austen_pairs(window=5);"
+            f"first, second = timeit.repeat(lambda: {fit}, number=1, repeat=2);"
+            "print(first - second)"
+        )
+        report(f"Compiling for {name}", "", f"{float(seconds):.1f} s", "", "", "≤ 15 s")
+
+
+def race_tables() -> None:
+    """Time many modes of very sparse tables."""
+    race_table("Synthetic A", *workloads.scaled(OPTIONS.scale), "6×")
+    race_table("Synthetic B", *workloads.scaled(OPTIONS.scale, (150_000, 40_000), 25), "6×")
+    race_table("Austen", *workloads.austen(), "3×")
+
+
+def race_pipelines() -> None:
+    """Time records to 16 modes, and small tables."""
+    x, y = workloads.scaled(OPTIONS.scale)
+    contest = choose_contest("Synthetic A", peers.scipy_count(x, y), 16)
+    race_codes("Synthetic A", x, y, contest)
+    other = workloads.scaled(OPTIONS.scale, (150_000, 40_000), 25)
+    other_contest = choose_contest("Synthetic B", peers.scipy_count(*other), 16)
+    race_codes("Synthetic B", *other, other_contest)
+    for lengths in (5, 12), (5, 40):
+        race_text(*other, other_contest, lengths)
+    ratings = workloads.movielens(OPTIONS.data)
+    real = {"Austen": workloads.austen(), "MovieLens": (ratings.userId, ratings.movieId)}
+    for title, records in real.items():
+        own_contest = choose_contest(title, peers.scipy_count(*records), 16)
+        race_records(f"{title} records", *records, own_contest)
+    race_prince("MovieLens records", real["MovieLens"], 16)
+    race_prince("Dense 2,000 × 2,000", [workloads.dense(2000)], 10)
+    race_prince("Caithness", [mp.datasets.caith().to_pandas()], 3)
+    compare_with_itself(x, y, contest)
+
+
+def race_release() -> None:
+    """Time the same calls in the last release."""
+    for work, (mine, theirs) in release.compare(OPTIONS.scale, OPTIONS.repeats).items():
+        figures = f"{mine:.3g} s", f"{theirs:.3g} s", f"{theirs / mine:.2f}×"
+        report(work, "the last release", *figures, "4×" if "ace" in work else "1.25×")
+
+
+def race_one_thread() -> None:
+    """Find the everyday call that gains least from the default threads."""
+    calls = everyday.time_calls(OPTIONS.repeats)
+    code, default, single = min(calls, key=lambda call: call.single / call.default)
+    figures = f"{default:.3g} s", f"{single:.3g} s", f"{single / default:.2f}×"
+    report(f"The worst of {len(calls)} everyday calls", "one thread", *figures, "0.9×")
+    notes.append(f"That call is `{code}`.")
+    for code, default, single in calls:
+        if default > 1 or single < 0.9 * default:
+            notes.append(f"`{code}` takes {default:.2f} s, or {single:.2f} s on one thread.")
+
+
+PARTS = {
+    "cells": race_cells,
+    "tables": race_tables,
+    "release": race_release,
+    "threads": race_one_thread,
+    "records": race_pipelines,
+    "first": time_first_use,
+}
 
 
 def main() -> None:
@@ -251,30 +288,11 @@ def main() -> None:
     warnings.simplefilter("ignore", mp.DegenerateModesWarning)  # the peers fit plain modes too
     harness.print_machine("numpy", "scipy", "numba", "pandas", "polars", "duckdb", "prince")
     harness.print_header("Work", "Against", "Ours", "Theirs", "Ratio", "Target")
-    x, y = workloads.scaled(OPTIONS.scale)
-    contest = choose_contest("Synthetic A", x, y, 16)
-    race_codes("Synthetic A", x, y, contest)
-    other = workloads.scaled(OPTIONS.scale, (150_000, 40_000), 25)
-    other_contest = choose_contest("Synthetic B", *other, 16)
-    race_codes("Synthetic B", *other, other_contest)
-    for lengths in (5, 12), (5, 40):
-        race_text(*other, other_contest, lengths)
-    race_table("Synthetic A", x, y, "5×")
-    race_table("Synthetic B", *other, "5×")
-    race_table("Austen", *workloads.austen(), "3×")
-    ratings = workloads.movielens(OPTIONS.data)
-    real = {"Austen": workloads.austen(), "MovieLens": (ratings.userId, ratings.movieId)}
-    for title, records in real.items():
-        target = "2×" if title == "MovieLens" else ""
-        race_records(f"{title} records", *records, choose_contest(title, *records, 16), target)
-    race_prince("MovieLens records", real["MovieLens"], 16, "20×")
-    race_prince("Dense 2,000 × 2,000", [workloads.dense(2000)], 10, "3×")
-    race_prince("Caithness", [mp.datasets.caith().to_pandas()], 3, "2×")
-    compare_with_itself(x, y, contest)
-    time_first_use()
+    for part in OPTIONS.only:
+        PARTS[part]()
     print("", *(f"- {note}" for note in notes), sep="\n")
 
 
 if __name__ == "__main__":
-    OPTIONS = harness.arguments(__doc__)
+    OPTIONS = harness.arguments(__doc__, list(PARTS))
     main()

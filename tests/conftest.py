@@ -2,6 +2,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import modalprob as mp
+from modalprob.sums import partitions, products
 
 
 @pytest.fixture
@@ -34,3 +35,14 @@ def modes(caith):
 def _close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def wide_step(kernels, monkeypatch):
+    """Cut even the smallest table into several tiles. Lists the tables that were cut."""
+    cut, of = [], products.TiledTable.of
+    for module in products, partitions:
+        monkeypatch.setattr(module, "tiles_pay", lambda *_: True)
+    monkeypatch.setattr(products, "_SMALLEST_TILE", 1)
+    monkeypatch.setattr(products.TiledTable, "of", lambda *given: cut.append(given) or of(*given))
+    return cut

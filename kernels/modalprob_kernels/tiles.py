@@ -27,6 +27,8 @@ from .simd import (
 )
 from .threads import Part, batches, run, split_evenly, split_rows, worthwhile
 
+Scales = tuple[np.ndarray, np.ndarray]
+
 # A chunk numbers its sources in 16 bits.
 LARGEST_TILE = 1 << 16
 _CHUNK = np.uint64(LANES)
@@ -42,8 +44,18 @@ class Tiles(NamedTuple):
     load: np.ndarray  # the chunks of all earlier targets, by which threads share them out
 
 
-def cut_columns(table: Csr, n_columns: int, size: int, dtype: type, threads: int) -> Tiles:
+class Cells(NamedTuple):
+    """A table, and the type in which tiles hold its values: after any `scales`."""
+
+    table: Csr
+    n_columns: int
+    dtype: type
+    scales: Scales | None
+
+
+def cut_columns(cells: Cells, size: int, threads: int) -> Tiles:
     """Make the tiles for ``table @ block``. Their `size` is a power of two."""
+    table, n_columns, dtype, scales = cells
     edges, shift = np.append(np.arange(0, n_columns, size), n_columns), size.bit_length() - 1
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values)))
     if n_columns <= size:
@@ -52,11 +64,11 @@ def cut_columns(table: Csr, n_columns: int, size: int, dtype: type, threads: int
         lengths = np.zeros((len(edges) - 1, len(table.indptr) - 1), np.int64)
         run(lambda part: _count_by_tile(table, shift, lengths, part.start, part.stop), parts)
     tiles, cursors = _allocate(lengths, edges, dtype)
-    run(lambda part: _pack_rows(table, shift, cursors, tiles.chunks, *part[1:]), parts)
+    run(lambda part: _pack_rows(table, scales, shift, cursors, tiles.chunks, *part[1:]), parts)
     return tiles
 
 
-def cut_rows(table: Csr, n_columns: int, size: int, dtype: type, threads: int) -> Tiles:
+def cut_rows(cells: Cells, size: int, threads: int) -> Tiles:
     """Make the tiles for ``table.T @ block``, of at most `size` rows."""
 
     def own_tiles(part: Part) -> list[tuple[int, slice]]:
@@ -65,13 +77,14 @@ def cut_rows(table: Csr, n_columns: int, size: int, dtype: type, threads: int) -
 
     def measure(part: Part) -> None:
         for tile, rows in own_tiles(part):
-            cells = slice(table.indptr[rows.start], table.indptr[rows.stop])
-            histogram(read_only(table.columns[cells]), lengths[tile])
+            own = slice(table.indptr[rows.start], table.indptr[rows.stop])
+            histogram(read_only(table.columns[own]), lengths[tile])
 
     def pack(part: Part) -> None:
         for tile, rows in own_tiles(part):
-            _pack_columns(table, cursors[tile], tiles.chunks, rows.start, rows.stop)
+            _pack_columns(table, scales, cursors[tile], tiles.chunks, rows.start, rows.stop)
 
+    table, n_columns, dtype, scales = cells
     # No tile is shared between threads, so each adds one, with up to a chunk for every column.
     parts = split_rows(table.indptr, worthwhile(threads, len(table.values), 2 * LANES * n_columns))
     edges = np.concatenate([*(np.arange(*part[1:], size) for part in parts), [parts[-1].stop]])
@@ -130,7 +143,13 @@ def _count_by_tile(table: Csr, shift: int, lengths: np.ndarray, start: int, stop
 
 @kernel
 def _pack_rows(
-    table: Csr, shift: int, cursors: np.ndarray, chunks: np.ndarray, start: int, stop: int
+    table: Csr,
+    scales: Scales | None,
+    shift: int,
+    cursors: np.ndarray,
+    chunks: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     indptr, columns, values = table
     for row in range(np.uint64(start), np.uint64(stop)):
@@ -138,12 +157,18 @@ def _pack_rows(
             tile = np.uint64(columns[cell] >> shift)
             place = cursors[tile, row]
             cursors[tile, row] = place + np.uint64(1)
-            _put(chunks, place, row, columns[cell] - (tile << np.uint64(shift)), values[cell])
+            source = columns[cell] - (tile << np.uint64(shift))
+            _put(chunks, place, row, source, _scaled(values[cell], scales, row, columns[cell]))
 
 
 @kernel
 def _pack_columns(
-    table: Csr, cursors: np.ndarray, chunks: np.ndarray, start: int, stop: int
+    table: Csr,
+    scales: Scales | None,
+    cursors: np.ndarray,
+    chunks: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     indptr, columns, values = table
     last = np.uint64(len(columns) - 1)
@@ -154,7 +179,13 @@ def _pack_columns(
             column = columns[cell]
             place = cursors[column]
             cursors[column] = place + np.uint64(1)
-            _put(chunks, place, np.uint64(column), np.uint64(row - start), values[cell])
+            value = _scaled(values[cell], scales, np.uint64(row), column)
+            _put(chunks, place, np.uint64(column), np.uint64(row - start), value)
+
+
+@kernel
+def _scaled(value: float, scales: Scales | None, row: int, column: int) -> float:
+    return value if scales is None else value * scales[0][row] * scales[1][column]
 
 
 @kernel

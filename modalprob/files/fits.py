@@ -127,8 +127,6 @@ def read_recipe(groups: storage.Groups, kind: type[R], **options: Any) -> R:
         keys = f"x_{name}", f"y_{name}"
         if any(key in group for key in keys):
             options[name] = tuple(group[key].values if key in group else None for key in keys)
-    limits = (
-        attrs["tol"] if isinstance(attrs["tol"], str) else float(attrs["tol"]),
-        int(attrs["max_iter"]),
-    )
-    return kind(settings=Settings(attrs["solver"], *limits, int(attrs.get("seed", 0))), **options)
+    tol: Any = attrs["tol"] if isinstance(attrs["tol"], str) else float(attrs["tol"])
+    settings = Settings(attrs["solver"], tol, int(attrs["max_iter"]), int(attrs.get("seed", 0)))
+    return kind(settings=settings, **options)

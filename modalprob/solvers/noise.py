@@ -28,7 +28,7 @@ class Noise(NamedTuple):
     centre: float = 0.0
 
     def allowance(self, sigma: np.ndarray, is_krylov: bool) -> np.ndarray:
-        """Return the residual that each of the top modes may have: 0 if it is clear of the noise."""
+        """Return the residual that each top mode may have, or 0 if it is clear of the noise."""
         (x, y), heights = self.variances, sigma - self.centre
         by_chance = x.sum() * y.sum() / self.n
         spread = np.sqrt(max(self.inertia - heights @ heights, 0) / by_chance)

@@ -36,8 +36,11 @@ class ScaledTable:
 
     def prepare(self, n_modes: int) -> int:
         """See `LinearMap`."""
-        if self._tiled is None and tiles_pay(self._table.shape, self._table.n_cells, n_modes):
-            tiled = TiledTable.of(self._table, self._scales)
+        table = self._table
+        if self._tiled is None and (
+            tiles_pay(table.shape, table.n_cells, n_modes) or _tiles_always_pay(table)
+        ):
+            tiled = TiledTable.of(table, self._scales)
             self._tiled = tiled.transposed() if self._is_transposed else tiled
         return NARROW if self._tiled is None else WIDE
 
@@ -101,12 +104,14 @@ class TiledTable(NamedTuple):
     @classmethod
     def of(cls, table: Table, scales: Scales) -> TiledTable:
         """Cut the table up."""
-        csr, dtype = table.csr, np.uint8 if table.largest_count < 2**8 else np.uint16
-        if not (is_exact := table.largest_count < 2**16):
-            csr, dtype = RoundedTable.of(table, scales).csr, np.float32
+        cells = kernels.tiles.Cells(table.csr, table.shape[1], np.float32, scales)
+        if is_exact := _has_small_counts(table):
+            dtype = np.min_scalar_type(int(table.largest_count)).type
+            cells = cells._replace(dtype=dtype, scales=None)
+        else:
             scales = np.ones(table.shape[0]), np.ones(table.shape[1])
-        layout = table.shape[1], _tile_size(table.shape, table.n_cells), dtype, n_threads()
-        tiles = kernels.tiles.cut_columns(csr, *layout), kernels.tiles.cut_rows(csr, *layout)
+        layout = cells, _tile_size(table.shape, table.n_cells), n_threads()
+        tiles = kernels.tiles.cut_columns(*layout), kernels.tiles.cut_rows(*layout)
         return cls(tiles, scales, is_exact)
 
     def transposed(self) -> TiledTable:
@@ -127,18 +132,27 @@ class TiledTable(NamedTuple):
 def tiles_pay(shape: tuple[int, int], n_cells: int, n_modes: int) -> bool:
     """Say whether the search for so many modes repays the cutting, which costs five narrow steps.
 
-    For each feature, the wide step is four times as fast on a well-filled table, and twice on a very
-    sparse one. But a wide block needs more features in all, and short machine vectors gain little.
+    For each feature the wide step is three or four times as fast on a well-filled table, and twice
+    on a very sparse one. But a wide block needs more features in all.
     """
     filled = n_cells / (shape[0] * shape[1])
-    if (
-        n_cells < _FEWEST_CELLS
-        or filled * min(*shape, kernels.tiles.LARGEST_TILE) < _FEWEST_IN_TILE
-    ):
+    if n_cells < _FEWEST_CELLS or n_modes < (32 if filled >= 0.01 else 48):
         return False
-    if filled >= 0.04 and n_cells >= 8 * _FEWEST_CELLS:
-        return True
-    return n_modes >= (32 if filled >= 0.01 else 48) and kernels.simd.has_long_vectors()
+    most_in_tile = filled * min(*shape, kernels.tiles.LARGEST_TILE)
+    return most_in_tile >= _FEWEST_IN_TILE and kernels.simd.has_long_vectors()
+
+
+def _tiles_always_pay(table: Table) -> bool:
+    """Say whether they do for any number of modes, and on any processor."""
+    filled = table.n_cells / (table.shape[0] * table.shape[1])
+    is_large = (
+        table.n_cells >= 8 * _FEWEST_CELLS and filled * min(table.shape) >= 2 * _CELLS_IN_TILE
+    )
+    return is_large and filled >= 0.04 and _has_small_counts(table)
+
+
+def _has_small_counts(table: Table) -> bool:
+    return table.largest_count < 2**16
 
 
 def _tile_size(shape: tuple[int, int], n_cells: int) -> int:

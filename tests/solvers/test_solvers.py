@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.linalg import block_diag
@@ -6,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import svds
 
 import modalprob as mp
-from modalprob.solvers import blocks
+from modalprob.solvers import blocks, signs
 from modalprob.solvers.operators import TableOperator
 from modalprob.sums.cdm import Cdm
 from modalprob.sums.table import Table
@@ -218,3 +219,10 @@ def test_combining_in_place_over_tiles_and_threads(monkeypatch, order, width, n_
     with mp.set_options(threads=2):
         assert_close(blocks.combine(block, coefficients), expected)
     assert_close(block[:, :n_kept], expected)
+
+
+def test_signs_follow_the_largest_entry_of_long_vectors():
+    vectors = np.random.default_rng(0).normal(size=(3 * signs._RUN + 5, 9))
+    vectors[[-1, 0, signs._RUN], [0, 1, 2]] = -9, 9, -9
+    expected = np.sign(vectors[np.abs(vectors).argmax(axis=0), range(9)])
+    assert_close(signs.canonical_signs([vectors], [pd.RangeIndex(len(vectors))]), expected)

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...bases.curves import BSplines
 from ...bases.distribution import nearest_shares
-from ...core.deferred import scipy
 from ...core.blas import blas_for_matrices
+from ...core.deferred import scipy
 from ...core.messages import ConvergenceWarning, warn
 from ...fit.pipeline import Fit, Recipe
 from ...fit.sides import Formula, Side

@@ -62,6 +62,12 @@ class Layers(Result[LayersFit]):
         return self._by_layer(self._fit.strengths(), "sigma", meaning)
 
     @property
+    def rough(self) -> xr.DataArray:
+        """Whether each mode is only rough, over (layer, mode). See `Modes.rough`."""
+        marks = self._fit.stack({i: fit.rough for i, fit in self._fit.layers.items()}) > 0
+        return self._by_layer(marks, "rough", "mode is only roughly solved")
+
+    @property
     def f(self) -> xr.DataArray:
         """The features of x, over (layer, x, ``mode``)."""
         return self._features(0)
