@@ -9,7 +9,7 @@ import numpy as np
 from ..core.deferred import scipy
 from ..core.messages import ApproximationWarning, warn
 from ..inputs.sample import Sample
-from ..solvers.noise import Noise
+from ..solvers.noise import SamplingNoise
 from .sides import Side
 from .spaces import Space
 
@@ -132,12 +132,12 @@ def effective_size(sums: Any) -> float | None:
     return None if chance is None else chance.n
 
 
-def noise_of(matrix: Any, spaces: Sequence[Space], sums: Any) -> Callable[[], Noise]:
+def noise_of(matrix: Any, spaces: Sequence[Space], sums: Any) -> Callable[[], SamplingNoise]:
     """Return what measures the noise in a matrix between two spaces, which takes a pass over it."""
 
-    def measure() -> Noise:
+    def measure() -> SamplingNoise:
         n = effective_size(sums) or matrix.cost  # each cell holds one record at least
-        return Noise(matrix.inertias()[0].sum(), [space.variances for space in spaces], n)
+        return SamplingNoise(matrix.inertias()[0].sum(), [space.variances for space in spaces], n)
 
     return measure
 

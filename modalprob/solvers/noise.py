@@ -14,7 +14,7 @@ _MOST_OVERDISPERSION = 1.5
 _WELL_WITHIN = 0.5
 
 
-class Noise(NamedTuple):
+class SamplingNoise(NamedTuple):
     """A matrix from `n` records, whose squared norm is `inertia`.
 
     Were the variables independent, an entry's variance would be 1/n times the `variances` of its

@@ -21,7 +21,7 @@ from .ace import LOW_MASS_FOR_ITERATION, LOW_MASS_FOR_LAPACK, refine_low_mass_fe
 from .direct import solve_direct
 from .krylov import solve_krylov
 from .linear_maps import DenseMap, LabelMap
-from .noise import Noise
+from .noise import SamplingNoise
 from .operators import Constants, MapOperator, Operator
 from .solution import Task
 
@@ -117,7 +117,7 @@ def solve(
     n_modes: int,
     settings: Settings,
     guess: np.ndarray | None = None,
-    noise: Callable[[], Noise] | None = None,
+    noise: Callable[[], SamplingNoise] | None = None,
 ) -> Decomposition:
     """Find the top modes. The iterative solvers work on y's side, which should be the smaller.
 
@@ -170,7 +170,7 @@ def solve_map(
     n_modes: int,
     settings: Settings,
     constants: Constants = (None, None),
-    noise: Callable[[], Noise] | None = None,
+    noise: Callable[[], SamplingNoise] | None = None,
 ) -> Decomposition:
     """Do as `solve` for any matrix, and let the iterative solvers work on its smaller side."""
     if matrix.shape[0] >= matrix.shape[1] or settings.choose(matrix.shape, n_modes) == "direct":

@@ -13,7 +13,7 @@ from ...core.arrays import runs
 from ...core.blas import single_threaded_blas
 from ...core.deferred import sparse
 from ...fit.spaces import Space
-from ...solvers.noise import Noise
+from ...solvers.noise import SamplingNoise
 from ...solvers.operators import SparseOperator
 from ...solvers.solve import Decomposition, Report, Settings, solve
 from ...sums.burt import Burt
@@ -85,9 +85,11 @@ class Blocks:
     def joint_modes(self, n_modes: int, settings: Settings, n: float | None) -> Decomposition:
         """Return the top eigenvalues and vectors of the whole matrix, which has `n` records."""
 
-        def noise() -> Noise:  # independent variables leave only the identity
+        def noise() -> SamplingNoise:  # independent variables leave only the identity
             norms, ones = self.squared_norms(), np.ones(sum(self.ranks))
-            return Noise(norms.sum() - norms.trace(), (ones, ones), n or self.matrix.nnz, centre=1)
+            return SamplingNoise(
+                norms.sum() - norms.trace(), (ones, ones), n or self.matrix.nnz, centre=1
+            )
 
         operator = SparseOperator(self.matrix, (self.root, self.root))
         return solve(operator, n_modes, settings, noise=noise)
