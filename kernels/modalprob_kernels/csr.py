@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+# A factor for each row, and one for each column.
+Scales = tuple[np.ndarray, np.ndarray]
+
 
 class Csr(NamedTuple):
     """Compressed sparse rows, with no duplicate cells and columns in any order."""

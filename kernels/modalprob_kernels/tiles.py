@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .count import histogram
-from .csr import Csr, offsets
+from .csr import Csr, Scales, offsets
 from .jit import kernel, read_only
 from .simd import (
     LANES,
@@ -26,8 +26,6 @@ from .simd import (
     zero_line,
 )
 from .threads import Part, batches, run, split_evenly, split_rows, worthwhile
-
-Scales = tuple[np.ndarray, np.ndarray]
 
 # A chunk numbers its sources in 16 bits.
 LARGEST_TILE = 1 << 16

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 import numpy as np
 
 from ..core.arguments import as_integer
-from ..core.messages import byte_size, listing, plural
+from ..core.messages import byte_size, listing
 from ..inputs.columns import read_weights
 from ..inputs.records import MOST_BYTES_KEPT, AnyRecords, AnySamples, Records
 from ..inputs.sample import Sample
@@ -126,14 +126,17 @@ class Fit(Generic[S]):
         """Whether any of those is above zero."""
         return any(map(any, self.penalties.values()))
 
+    @property
+    def may_be_rough(self) -> bool:
+        """Whether its tolerance leaves modes rough, so that tables of them must say which."""
+        return self.recipe.settings.tol == "sampling"
+
     def describe_solver(self) -> dict[str, str]:
         """Return the lines of a repr that say how the solver fared."""
         facts = {"solver": self.report.describe()}
         if self.report.converged and self.rough.any():
-            facts["rough"] = (
-                f"{plural(np.count_nonzero(self.rough), 'mode')} in the noise, from mode "
-                f"{np.argmax(self.rough) + 1} on; see .rough"
-            )
+            unfinished = listing(np.flatnonzero(self.rough) + 1)
+            facts["rough"] = f"tol='sampling' left these modes unfinished: {unfinished}"
         return facts
 
     @property

@@ -150,8 +150,8 @@ def decompose(
         The iterative solvers stop when each mode's residual is below ``tol`` times its σ. The
         error of σ is then about the residual squared, over the gap to the nearest other σ.
         ``"sampling"`` holds only the modes that are clear of the noise to the default. For the
-        rest it stops once σ is well within its sampling error, which is several times sooner, and
-        `Modes.rough` marks them.
+        rest it stops once σ is well within its sampling error, and `Modes.rough` marks
+        them. That saves up to half of the steps where the last modes lie in a flat spectrum.
     max_iter : int
         The most power steps to take.
     seed : int or Generator

@@ -40,9 +40,8 @@ def iterate(
     while True:
         g = whiten(start, y_constant, task.rng)
         f = operator.forward(g)
-        mix = prepare_to_whiten(
-            f, x_constant, task.rng
-        )  # f is the longer, so it is mixed only once
+        # f is the longer block, so it is mixed only once, at the end.
+        mix = prepare_to_whiten(f, x_constant, task.rng)
         start = operator.backward(f)
 
         # The SVD of E[f gᵀ] turns the two subspaces into modes.

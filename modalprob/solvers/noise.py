@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# A mode is clear of the noise if it is this far above the edge of the noise, which itself varies.
-_CLEAR = 1.15
+# A mode is clear of the noise if it is above its edge by this share of the width of its spectrum.
+_CLEAR = 0.15
 # Real counts vary more than those of independent records. Past this factor in their standard
 # deviation, what the modes leave is taken for more modes, and not for noise.
 _MOST_OVERDISPERSION = 1.5
@@ -32,10 +32,11 @@ class SamplingNoise(NamedTuple):
         (x, y), heights = self.variances, sigma - self.centre
         by_chance = x.sum() * y.sum() / self.n
         spread = np.sqrt(max(self.inertia - heights @ heights, 0) / by_chance)
-        edge = np.sqrt(by_chance) * sum(np.linalg.norm(side) / side.sum() for side in (x, y))
-        edge *= min(spread, _MOST_OVERDISPERSION)
+        # The σ of noise lie between the difference of these two and their sum.
+        reach = [np.sqrt(by_chance) * np.linalg.norm(side) / side.sum() for side in (x, y)]
+        edge, width = min(spread, _MOST_OVERDISPERSION) * np.array([sum(reach), 2 * min(reach)])
         shortfall = _WELL_WITHIN * min(spread, 1) * np.sqrt(by_chance / len(x) / len(y))
         # In a flat spectrum, ACE's σ fall short by about their residual. After m steps, Lanczos'
-        # fall short by edge / m², with residuals of 1.5 edge / m^1.5.
-        residual = 1.5 * edge**0.25 * shortfall**0.75 if is_krylov else shortfall
-        return np.where(heights < _CLEAR * edge, residual, 0)
+        # fall short by width / m², with residuals of 1.5 width / m^1.5.
+        residual = 1.5 * width**0.25 * shortfall**0.75 if is_krylov else shortfall
+        return np.where(heights < edge + _CLEAR * width, residual, 0)

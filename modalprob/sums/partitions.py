@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from modalprob_kernels.csr import Csr, offsets
+from modalprob_kernels.csr import Csr, Scales, offsets
 from modalprob_kernels.threads import split_evenly
 
 from ..core.deferred import dask
@@ -25,7 +25,7 @@ from ..inputs.chunks import (
 )
 from ..inputs.records import ChunkedRecords, Records
 from ..inputs.variables import Variable
-from .products import NARROW, WIDE, RoundedTable, Scales, TiledTable, tiles_pay
+from .products import NARROW, WIDE, RoundedTable, TiledTable, tiles_pay
 from .table import Table
 
 # A table that is to be gathered is merged in ranges of at most about this many cells.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from modalprob_kernels.csr import Csr
+from modalprob_kernels.csr import Csr, Scales
 
 from ..core.deferred import kernels
 from ..core.options import n_threads
@@ -15,8 +15,6 @@ from .table import Table
 
 if TYPE_CHECKING:
     from modalprob_kernels.tiles import Tiles
-
-Scales = tuple[np.ndarray, np.ndarray]
 
 # The features in one step: half a cache line of float32 beside its sums, or a whole line.
 NARROW, WIDE = 8, 16

@@ -25,7 +25,7 @@ ROWS, ERROR = np.arange(len(COUNTS)), COUNTS.sum() ** -0.5
 FITS = {
     "table": ([COUNTS], {}),
     "transposed": ([COUNTS.T], {}),
-    "penalty": ([COUNTS], {"regularize": 5}),
+    "penalty": ([COUNTS], {"regularize": 1}),
     "weights": ([np.log1p(COUNTS)], {}),
     "batches": ([COUNTS], {"batch": ROWS % 3}),
     "controls": ([COUNTS], {"given": np.sin(ROWS)}),
@@ -78,6 +78,24 @@ def test_on_real_words_only_modes_near_those_of_shuffled_words_stay_rough():
     assert null.rough[-10:].all()
 
 
+@pytest.mark.filterwarnings("ignore::modalprob.DataWarning")
+def test_a_real_mode_just_above_the_narrow_noise_of_a_tall_table_is_finished():
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(40_000, size=200_000), rng.integers(200, size=200_000)
+    y = np.where(rng.random(len(x)) < 0.22, y // 2 * 2 + x % 2, y)
+    modes = mp.decompose(x, y, n_modes=3, tol="sampling")
+    assert 1.04 < modes.sigma[0] / modes.sigma[1] < 1.15
+    assert modes.rough.values.tolist() == [False, True, True]
+
+
+def test_shares_of_large_counts_are_solved_as_finely_as_the_counts():
+    counts = np.random.default_rng(0).poisson(300, (900, 600))
+    modes = mp.decompose(counts / counts.sum(), n_modes=5, tol="sampling")
+    exact = mp.decompose(counts, n_modes=5, solver="direct")
+    assert modes.rough.any()
+    assert_close(modes.sigma, exact.sigma, atol=counts.sum() ** -0.5 / 2)
+
+
 def test_many_variables():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(150, size=(30_000, 5))).add_prefix("q")
@@ -96,12 +114,15 @@ def test_exact_solvers_leave_nothing_rough(caith):
 
 def test_layers_keep_the_marks_with_their_modes():
     layers = mp.decompose(*RECORDS, by=np.arange(len(RECORDS[0])) % 2, n_modes=8, tol="sampling")
-    assert layers.rough.dims == layers.sigma.dims
+    assert layers.to_dataset()["rough"].dims == layers.sigma.dims
+    assert "unfinished" in repr(layers)
     assert (layers.rough == (layers.sigma < 0.9 * layers.sigma[:, :N_REAL].min())).all()
 
 
 def test_the_repr_and_a_file_say_which_are_rough(rough, tmp_path):
-    assert "6 modes in the noise, from mode 5 on" in repr(rough)
+    assert "left these modes unfinished: 5, 6, 7" in repr(rough)
+    assert rough.summary()["rough"].tolist() == rough.to_dataset()["rough"].values.tolist()
+    assert rough.summary()["rough"].sum() == 10 - N_REAL
     rough.save(tmp_path / "modes.nc")
     loaded = mp.load(tmp_path / "modes.nc")
     xr.testing.assert_identical(loaded.rough, rough.rough)
@@ -115,9 +136,17 @@ def test_a_recommender_takes_it_and_saves_it(tmp_path):
     assert model.modes.rough.any()
 
 
-def test_tools_take_a_rough_fit(rough):
-    scores = mp.uncertainty.cross_validate(rough, regularize=0).correlation.squeeze()
-    assert ((scores > rough.sigma / 2) == ~rough.rough).all()
+def test_tools_refit_finely():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(150, size=(6000, 4))).add_prefix("q")
+    fits = [mp.decompose_many(frame, n_modes=3, tol=tol) for tol in ("sampling", 1e-5)]
+    assert fits[0].rough.all()
+    xr.testing.assert_allclose(*map(mp.uncertainty.cross_validate, fits))
+
+
+def test_scorings_that_ran_out_of_steps_make_every_mode_rough():
+    voters = mp.datasets.anes96()[["selfLR", "ClinLR", "educ", "PID"]]
+    with pytest.warns(mp.ConvergenceWarning):
+        assert mp.decompose_many(voters, n_modes=2, bases="ordinal", max_iter=1).rough.all()
 
 
 def test_modes_that_ran_out_of_steps_are_rough_too():

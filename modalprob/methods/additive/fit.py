@@ -14,6 +14,7 @@ from ...bases.distribution import nearest_shares
 from ...core.blas import blas_for_matrices
 from ...core.deferred import scipy
 from ...core.messages import ConvergenceWarning, warn
+from ...core.progress import Progress
 from ...fit.pipeline import Fit, Recipe
 from ...fit.sides import Formula, Side
 from ...inputs.records import AnyRecords, Records
@@ -165,7 +166,8 @@ class AdditiveRecipe(Recipe):
         overlaps = find_overlaps(unshared, priors, n)
         while True:
             problem = share(unshared, overlaps)
-            smoothness, report = choose_smoothness(problem, priors, n)
+            with Progress("modalprob ace", None, self.settings.progress) as progress:
+                smoothness, report = choose_smoothness(problem, priors, n, progress)
             found = problem.solve(smoothness)
             harmless = [o for o in overlaps if not o.loses_signal(problem, found, smoothness.noise)]
             if len(harmless) == len(overlaps):
@@ -181,7 +183,7 @@ class AdditiveRecipe(Recipe):
             recipe=self,
             sigma=np.array([problem.sigma(found)]),
             tied=np.zeros(1, bool),
-            rough=np.zeros(1, bool),
+            rough=np.array([not report.converged]),
             sides=sides,
             report=report,
             total=sums.total,

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import runs
 from ...core.deferred import scipy
+from ...core.progress import Progress
 from ...solvers.solve import Report
 from ...solvers.whitening import whitener
 from .gram import Gram
@@ -32,9 +33,10 @@ _SMALL_TRIANGLE = 128
 class Coefficients(NamedTuple):
     """The coefficients of the predictors' features and of the target's, which has variance 1.
 
-    `factor` is Cholesky's, of the penalised moments. `rivals` are the coefficients that go with
-    the target's other transformations, and `excess` is how much greater their loss is. `baseline`
-    is the loss of the transformation that has no penalty, or 1 if there is none.
+    The lower triangle of `factor` is Cholesky's, of the penalised moments. `rivals` are the
+    coefficients that go with the target's other transformations, and `excess` is how much greater
+    their loss is. `baseline` is the loss of the transformation that has no penalty, or 1 if there
+    is none.
     """
 
     coef: np.ndarray
@@ -120,12 +122,13 @@ class Problem:
 
     def solve(self, smoothness: Smoothness) -> Coefficients:
         """Find the limit of alternating conditional expectations, as an eigenvector."""
-        matrix = self.covariance.copy("K")
-        matrix = (
-            matrix if matrix.flags.f_contiguous else matrix.T
-        )  # as LAPACK wants; it is symmetric
+        # LAPACK wants it by columns. It is symmetric, so its transpose spares a slow copy.
+        matrix = self.covariance if self.covariance.flags.f_contiguous else self.covariance.T
+        matrix = matrix.copy("F")
         matrix[np.diag_indices_from(matrix)] += smoothness.penalties
-        factor = scipy.linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        factor, _ = scipy.linalg.cho_factor(
+            matrix, lower=True, overwrite_a=True, check_finite=False
+        )
         slopes = scipy.linalg.cho_solve((factor, True), self.cross, check_finite=False)
         explained, plain = self.cross.T @ slopes, self._unpenalised_target
         values, vectors = np.linalg.eigh(
@@ -169,7 +172,7 @@ def pose(sums: Gram) -> tuple[Problem, list[Prior]]:
 
 
 def choose_smoothness(
-    problem: Problem, priors: Sequence[Prior], n: float
+    problem: Problem, priors: Sequence[Prior], n: float, progress: Progress
 ) -> tuple[Smoothness, Report]:
     """Maximise the marginal likelihood of `n` records, by Fellner and Schall's updates.
 
@@ -188,6 +191,7 @@ def choose_smoothness(
         baseline = found.baseline
         previous, freedom = freedom, np.bincount(part_of, degrees_of_freedom(found, smoothness))
         change, n_steps = np.max(np.abs(freedom - previous) / strides), n_steps + 1
+        progress.step()
 
         squares = np.bincount(part_of, found.coef**2) + _OFF_ZERO * variances
         wanted = np.minimum(squares / np.maximum(freedom, 1e-12), _MOST_VARIANCE)
@@ -213,7 +217,7 @@ def error_root(found: Coefficients, smoothness: Smoothness) -> np.ndarray:
 
 def inverse_factor(found: Coefficients) -> np.ndarray:
     """Return R such that RᵀR is the inverse of the penalised moments."""
-    return _invert_lower(found.factor)
+    return _invert_lower(found.factor, np.zeros(found.factor.shape, order="F"))
 
 
 def degrees_of_freedom(found: Coefficients, smoothness: Smoothness) -> np.ndarray:
@@ -222,16 +226,16 @@ def degrees_of_freedom(found: Coefficients, smoothness: Smoothness) -> np.ndarra
     return np.maximum(1 - smoothness.penalties * np.einsum("ij,ij->j", root, root), 0)
 
 
-def _invert_lower(factor: np.ndarray) -> np.ndarray:
-    """Invert a lower triangle by halves, which is twice as fast as OpenBLAS on one thread."""
+def _invert_lower(factor: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Invert a lower triangle into zeros, by halves: twice as fast as OpenBLAS on one thread."""
     if len(factor) <= _SMALL_TRIANGLE:
-        return scipy.linalg.lapack.dtrtri(factor, lower=True)[0]
-    h, inverse = len(factor) // 2, np.zeros_like(factor)
-    first = inverse[:h, :h] = _invert_lower(factor[:h, :h])
-    second = inverse[h:, h:] = _invert_lower(factor[h:, h:])
-    corner = scipy.linalg.blas.dtrmm(1, first, factor[h:, :h], side=True, lower=True)
-    inverse[h:, :h] = scipy.linalg.blas.dtrmm(-1, second, corner, lower=True, overwrite_b=True)
-    return inverse
+        out[:] = np.tril(scipy.linalg.lapack.dtrtri(factor, lower=True)[0])
+        return out
+    h, multiply = len(factor) // 2, scipy.linalg.blas.dtrmm
+    first, second = (_invert_lower(factor[at, at], out[at, at]) for at in runs([h, len(out) - h]))
+    corner = multiply(1, first, factor[h:, :h], side=True, lower=True)
+    out[h:, :h] = multiply(-1, second, corner, lower=True, overwrite_b=True)
+    return out
 
 
 def _number_parts(priors: Sequence[Prior], twins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -215,8 +215,9 @@ class Layers(Result[LayersFit]):
         return table
 
     def to_dataset(self) -> xr.Dataset:
-        """Return `sigma`, `similarity`, `f`, `g`, `px` and `py` in one Dataset."""
-        return dataset(self.sigma, self.similarity, self.f, self.g, self.px, self.py)
+        """Return `sigma`, `similarity`, `f`, `g`, `px`, `py` and any `rough` in one Dataset."""
+        rough = [self.rough] if self._fit.may_be_rough else []
+        return dataset(self.sigma, self.similarity, self.f, self.g, self.px, self.py, *rough)
 
     def _by_layer(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:
         return labelled(values, [self._fit.axis, mode_axis(self.n_modes)], name, long_name)
@@ -234,6 +235,8 @@ class Layers(Result[LayersFit]):
         fit, (by, x, y) = self._fit, self.dims
         facts = {"x": fit.sides[0].describe(), "y": fit.sides[1].describe()} | self._data_facts()
         facts["pooled σ"] = listing([float(f"{value:.4g}") for value in fit.sigma])
+        if n_rough := int(self.rough.sum()):
+            facts["rough"] = f"the layers have {plural(n_rough, 'unfinished mode')}; see .rough"
         title = f"{plural(fit.n_modes, 'mode')} of {x} × {y}, by {by}"
         return Description(title, facts, self.summary())
 

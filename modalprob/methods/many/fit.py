@@ -327,11 +327,9 @@ class ManyRecipe(_BurtRecipe):
         k = self._count_nonzero_modes(inertias[:-1])
         stacked = found.vectors[0][:, :k] * np.sqrt(n_active)
         report = replace(found.report, residual=found.report.residual / n_active)
+        has_settled = scored is None or scored.change <= self.settings.fine_tol
         if scored is not None:
-            stacked, has_settled = (
-                scored.scorings[0] @ stacked,
-                scored.change <= self.settings.fine_tol,
-            )
+            stacked = scored.scorings[0] @ stacked
             report = replace(report, n_iter=scored.n_steps, converged=has_settled)
         vectors, norms = [stacked[rows].copy() for rows in whole.places], blocks.squared_norms()
         details: Any = {
@@ -342,7 +340,9 @@ class ManyRecipe(_BurtRecipe):
             "total_burt_inertia": norms.sum() / n_active**2,
             "own_burt_inertia": norms.trace() / n_active**2,
         }
-        found = Decomposition(inertias[:k], vectors, inertias[k], report, found.rough[:k])
+        found = Decomposition(
+            inertias[:k], vectors, inertias[k], report, found.rough[:k] | (not has_settled)
+        )
         fit = finish(ManyFit, self, sums, spaces, found, names=self.names, **details)
         return _with_the_rest_placed(fit, sums, dict(zip(active, spaces, strict=True)))
 

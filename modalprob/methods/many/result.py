@@ -209,6 +209,8 @@ class ManyModes(_FrameResult[ManyFit]):
         (inertias, total), share = self._fit.inertias(inertia), self._fit.shares(inertia)
         columns = {"inertia": inertias, "share": share, "cumulative_share": np.cumsum(share)}
         table = pd.DataFrame(columns | {"tied": self._fit.tied}, mode_axis(self.n_modes).labels)
+        if self._fit.may_be_rough:
+            table["rough"] = self._fit.rough
         table.attrs["total_inertia"] = total
         return table.rename_axis("mode")
 

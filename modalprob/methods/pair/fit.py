@@ -184,6 +184,7 @@ class ModesFit(Fit[Side]):
         columns = {"sigma": self.sigma, "inertia": self.sigma**2, "share": share}
         columns |= {"cumulative_share": np.cumsum(share), "tied": self.tied}
         columns["table_share"] = self.table_shares()
+        columns |= {"rough": self.rough} if self.may_be_rough else {}
         return pd.DataFrame(columns, pd.RangeIndex(1, self.n_modes + 1, name="mode"))
 
     def table_of_labels(self, axis: int) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from ...core.types import Annotated, ColumnOrName, ControlsLike, TableLike
 from ...files import storage
 from ...fit.transform import Scaling, Unseen, ValuesLike, features_of
 from ...labels.alphabet import axis_of
-from ...labels.arrays import by_mode, marginal_array
+from ...labels.arrays import by_mode, dataset, marginal_array
 from ..result import TwoSidedResult
 from . import neighbours, projection, reconstruction
 from .annotate import annotate
@@ -395,10 +395,14 @@ class Modes(TwoSidedResult[ModesFit]):
         return self._fit.table_of_labels(axis_of(variable, self.dims))
 
     def to_dataset(self) -> xr.Dataset:
-        """Return `sigma`, `tied`, `f`, `g`, `px` and `py` in one Dataset."""
-        arrays = self.sigma, self.tied, self.f, self.g, self.px, self.py
+        """Return `sigma`, `tied`, `f`, `g`, `px` and `py` in one Dataset.
+
+        Under ``tol="sampling"`` it has `rough` too, as does `summary`.
+        """
+        arrays = [self.sigma, self.tied, self.f, self.g, self.px, self.py]
+        arrays += [self.rough] * self._fit.may_be_rough
         attrs = {"total_inertia": self.total_inertia, "regularize": list(self.regularize)}
-        return xr.Dataset({array.name: array for array in arrays}, attrs=attrs)
+        return dataset(*arrays).assign_attrs(attrs)
 
     def save(self, path: storage.PathLike, *, joint: bool = True) -> None:
         """Write a netCDF-4 file that `modalprob.load` reads.

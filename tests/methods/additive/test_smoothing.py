@@ -23,13 +23,14 @@ def test_long_strides_lead_where_plain_steps_do(monkeypatch):
 def test_a_triangle_is_inverted_by_halves(size):
     rows = np.random.default_rng(0).normal(size=(2 * size, size))
     factor = linalg.cholesky(rows.T @ rows, lower=True)
-    assert_close(smoothing._invert_lower(factor) @ factor, np.eye(size))
+    with_junk = factor + np.triu(rows[:size], 1)
+    assert_close(smoothing._invert_lower(with_junk, 0 * factor) @ factor, np.eye(size))
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
     [
-        (linalg, "cholesky", lambda air: mp.ace(air, "Temp")),
+        (linalg, "cho_factor", lambda air: mp.ace(air, "Temp")),
         (linalg.lapack, "dgeqrt", lambda air: mp.cca(air[["Wind"]], air[["Temp"]], ridge="cv")),
         (optimize, "minimize", lambda air: mp.local.softmax(air[["Wind"]], air["Month"])),
     ],
