@@ -72,4 +72,5 @@ nav:
       - upgrading.md
       - files.md
       - performance.md
+      - comparisons.md
       - architecture.md
