@@ -22,7 +22,7 @@ _FINE = 1e-5
 
 
 def solve_krylov(operator: Operator, task: Task) -> Solution:
-    """Search with a narrow block, and again with a wide one if ties may have hidden modes."""
+    """Search with one step's features, and again with more if ties may have hidden modes."""
     width = ace.block_width(operator.prepare(task.n_modes), operator)
     solution = _solve(operator, task, width)
     if _may_lack_copies(solution.triples.sigma, width, task) and not task.exhausted:

@@ -47,7 +47,7 @@ class TableRecipe(Recipe):
         is_iterative = self.settings.choose(table.shape, n_modes) != "direct"
         is_flipped = is_iterative and table.shape[0] < table.shape[1]
         operator = TableOperator(Cdm(table, self.regularize), is_flipped)
-        found = self._decompose(operator, sums, is_flipped, spaces, start)
+        found = self._decompose(operator, sums, is_flipped, spaces, n_modes, start)
         return finish(ModesFit, self, sums, spaces, found, crosstab=sums)
 
     def check(self, fit: ModesFit, sums: Any, records: Any) -> None:
@@ -66,12 +66,12 @@ class TableRecipe(Recipe):
         unpooled = [variable.alphabet for variable in records.variables]
         alphabets, codes = zip(*map(pool, unpooled, masses, min_counts), strict=True)
         spaces = x, y = self.spaces(alphabets, list(map(np.bincount, codes, masses)))
-        self.count_modes(spaces)  # refuses too many before the counting
-        is_flipped = x.rank < y.rank
+        n_modes, is_flipped = self.count_modes(spaces), x.rank < y.rank
         compact = [recoding(s.support, len(s.alphabet))[codes[i]] for i, s in enumerate(spaces)]
         table = PartitionedTable.count(records, compact, int(is_flipped), n_parts)
         cdm = Cdm(table, self.regularize[::-1] if is_flipped else self.regularize)
-        found = self._decompose(TableOperator(cdm), records.census, is_flipped, spaces, start)
+        operator = TableOperator(cdm)
+        found = self._decompose(operator, records.census, is_flipped, spaces, n_modes, start)
         inertias = tuple(map(Space.spread, spaces, cdm.inertias()[:: -1 if is_flipped else 1]))
         return finish(ModesFit, self, records.census, spaces, found, known_inertias=inertias)
 
@@ -102,10 +102,10 @@ class TableRecipe(Recipe):
         sums: Any,
         is_flipped: bool,
         spaces: list[Space],
+        n_modes: int,
         start: ModesFit | None,
     ) -> Decomposition:
         """Solve a CDM that has no empty labels, and whose rows are y if it `is_flipped`."""
-        n_modes = self.count_modes(spaces)
         guess, dims = None, (spaces[0].alphabet.name, spaces[1].alphabet.name)
         if start is not None:
             if start.dims != dims:
