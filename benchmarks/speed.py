@@ -18,6 +18,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 from dask.callbacks import Callback
+from threadpoolctl import threadpool_limits
 
 import everyday
 import harness
@@ -53,6 +54,15 @@ def race_records(title: str, x: Any, y: Any, contest: Contest) -> None:
     """Time the whole pipeline."""
     ours, theirs = partial(contest.ours, x, y), partial(contest.pipeline, x, y)
     race(f"{title} to {contest.n_modes} modes", f"pandas, {contest.name}", ours, theirs)
+
+
+def race_tuned_peer(title: str, x: Any, y: Any, contest: Contest) -> None:
+    """Hold the peer's BLAS to one thread, which on a small table is faster than its default."""
+    with threadpool_limits(1):
+        theirs = harness.best_times({"": partial(contest.pipeline, x, y)}, OPTIONS.repeats)[""]
+    mine = harness.best_times({"": partial(contest.ours, x, y)}, OPTIONS.repeats)[""]
+    figures = f"{mine:.3g} s", f"{theirs:.3g} s", f"{theirs / mine:.1f}×"
+    report(f"{title} to {contest.n_modes} modes", "the same on one BLAS thread", *figures)
 
 
 def race_table(title: str, x: Any, y: Any, target: str) -> None:
@@ -247,6 +257,7 @@ def race_pipelines() -> None:
     for title, records in real.items():
         own_contest = choose_contest(title, peers.scipy_count(*records), 16)
         race_records(f"{title} records", *records, own_contest)
+        race_tuned_peer(f"{title} records", *records, own_contest)
     race_prince("MovieLens records", real["MovieLens"], 16)
     race_prince("Dense 2,000 × 2,000", [workloads.dense(2000)], 10)
     race_prince("Caithness", [mp.datasets.caith().to_pandas()], 3)

@@ -54,8 +54,9 @@ class Cdm:
         return ratio(px, np.sqrt(qx)), ratio(py, np.sqrt(qy))
 
     def scaled_table(self, is_transposed: bool) -> ScaledTable | ScaledPartitions:
-        """Return the first term, for products. Partitions are counted the right way round."""
+        """Return the first term, for products."""
         if isinstance(self.table, PartitionedTable):
+            assert not is_transposed, "Partitions are counted the right way round."
             return ScaledPartitions(self.table, self.scales)
         return ScaledTable(self.table, self.scales, is_transposed)
 

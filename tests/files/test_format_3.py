@@ -44,6 +44,14 @@ def test_the_first_files_open(name):
         assert_close(loaded.transform(x=MEADOWS.assign(Moisture=WETNESS)), expected.f)
 
 
+def test_the_first_file_with_rough_modes_opens():
+    loaded = mp.load(FOLDER / "rough.nc")
+    exact = mp.decompose(loaded.joint, n_modes=8, solver="direct")
+    assert loaded.rough.values.tolist() == [False] * 2 + [True] * 6
+    assert_close(loaded.sigma[:2], exact.sigma[:2])
+    assert_close(loaded.sigma, exact.sigma, atol=loaded.joint.total**-0.5 / 2)
+
+
 @pytest.mark.parametrize("name", FITS)
 def test_new_kinds_of_fit_have_this_format_and_need_no_table(name, tmp_path):
     fit(name).save(path := tmp_path / "modes.nc", joint=False)
