@@ -151,7 +151,7 @@ def decompose(
         error of σ is then about the residual squared, over the gap to the nearest other σ.
         ``"sampling"`` holds only the modes that are clear of the noise to the default. For the
         rest it stops once σ is well within its sampling error, and `Modes.rough` marks
-        them. That saves up to half of the steps where the last modes lie in a flat spectrum.
+        them. That saves about half of the steps where the last modes lie in a flat spectrum.
     max_iter : int
         The most power steps to take.
     seed : int or Generator

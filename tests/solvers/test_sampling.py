@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import modalprob as mp
+from modalprob.solvers.noise import SamplingNoise
 from tests.support import allow_degenerate, assert_close
 
 pytestmark = allow_degenerate
@@ -26,6 +27,7 @@ FITS = {
     "table": ([COUNTS], {}),
     "transposed": ([COUNTS.T], {}),
     "penalty": ([COUNTS], {"regularize": 1}),
+    "strong penalty": ([COUNTS], {"regularize": 5}),
     "weights": ([np.log1p(COUNTS)], {}),
     "batches": ([COUNTS], {"batch": ROWS % 3}),
     "controls": ([COUNTS], {"given": np.sin(ROWS)}),
@@ -49,6 +51,28 @@ def test_real_modes_are_exact_and_the_rest_are_marked(name):
     assert not fine.rough.any()
     assert_close(modes.sigma, fine.sigma, atol=ERROR / 2)
     assert_close(modes.g[:, :N_REAL], fine.g[:, :N_REAL], atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(700, 700), (4000, 200), (200, 4000)])
+@pytest.mark.parametrize("unevenness", [0, 1, 3])
+def test_the_edge_of_the_noise_is_the_norm_of_a_random_matrix(shape, unevenness):
+    rng = np.random.default_rng(0)
+    x, y = (rng.random(size) ** unevenness for size in shape)
+    noise = rng.standard_normal(shape) * np.sqrt(np.outer(x, y) / 1000)
+    edge = SamplingNoise(np.sum(noise**2), [x, y], 1000).edge
+    assert edge == pytest.approx(np.linalg.norm(noise, 2), rel=0.03)
+
+
+@pytest.mark.parametrize("regularize", [0, 1, 5, 50])
+def test_independent_counts_stay_rough_under_any_penalty(regularize):
+    expected = np.outer(COUNTS.sum(axis=1), COUNTS.sum(axis=0)) / COUNTS.sum()
+    counts = np.random.default_rng(0).poisson(expected)
+    modes, fine = (
+        mp.decompose(counts, n_modes=10, tol=tol, regularize=regularize)
+        for tol in ("sampling", 1e-5)
+    )
+    assert modes.n_iter < 0.75 * fine.n_iter
+    assert modes.rough[1:].all()  # the first may converge while the rest are sought
 
 
 def test_the_ace_solver_is_as_near():
@@ -119,6 +143,15 @@ def test_layers_keep_the_marks_with_their_modes():
     assert (layers.rough == (layers.sigma < 0.9 * layers.sigma[:, :N_REAL].min())).all()
 
 
+def test_the_marks_follow_modes_that_swap_places_between_layers():
+    rng = np.random.default_rng(0)
+    (x, y), by = rng.integers(600, size=(2, 300_000)), np.arange(300_000) % 2
+    linked = np.where(by == 0, y // 2 * 2 + x % 2, y % 300 + x // 300 * 300)
+    y = np.where(rng.random(len(x)) < 0.6 - 0.2 * by, linked, y)
+    layers = mp.decompose(x, y, by=by, n_modes=2, tol="sampling")
+    assert layers.rough.values.tolist() == [[False, True], [True, False]]
+
+
 def test_the_repr_and_a_file_say_which_are_rough(rough, tmp_path):
     assert "left these modes unfinished: 5, 6, 7" in repr(rough)
     assert rough.summary()["rough"].tolist() == rough.to_dataset()["rough"].values.tolist()
@@ -134,6 +167,11 @@ def test_a_recommender_takes_it_and_saves_it(tmp_path):
     model.save(tmp_path / "model.nc")
     assert mp.load(tmp_path / "model.nc").modes.rough.equals(model.modes.rough)
     assert model.modes.rough.any()
+
+
+def test_tools_take_a_rough_fit(rough):
+    scores = mp.uncertainty.cross_validate(rough, regularize=0).correlation.squeeze()
+    assert ((scores > rough.sigma / 2) == ~rough.rough).all()
 
 
 def test_tools_refit_finely():
