@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # callers reach these through modalprob.core.deferred
     from . import (  # noqa: F401
         additive,
+        association,
         basis,
         batches,
         birch,

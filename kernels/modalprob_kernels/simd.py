@@ -197,3 +197,17 @@ def multiply_add(_: Any, scalar: Any, vector: Any, addend: Any) -> Any:
         return builder.fadd(product, addend, flags=["contract"])
 
     return vector(vector.dtype, vector, addend), emit
+
+
+@compiled_only
+def maximum(_: Any, first: Any, second: Any) -> Any:
+    """Return the larger of two floats. Unlike ``max``, it lets LLVM vectorise a loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        function = builder.module.declare_intrinsic(
+            "llvm.maxnum", [kind], ir.FunctionType(kind, [kind, kind])
+        )
+        return builder.call(function, args)
+
+    return first(first, first), emit
