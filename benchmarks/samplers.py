@@ -26,7 +26,7 @@ import pymc as pm
 
 import harness
 import modalprob as mp
-from modalprob.models.sampling.draws import as_dataset
+from modalprob.models.sampling.results import as_dataset
 
 # Takes the options of pm.sample. Returns the result, and the draws to judge.
 Job = Callable[..., tuple[Any, Any]]

@@ -17,6 +17,7 @@ from .regression.effect import EffectPart, effect
 from .regression.softmax import SoftmaxPart, softmax
 from .tables.association import AssociationPart, association
 from .tables.layered import LayeredAssociationPart
+from .tables.sparse import SparseAssociationPart
 
 __all__ = [
     "AssociationPart",
@@ -30,6 +31,7 @@ __all__ = [
     "LayeredAssociationPart",
     "Part",
     "SoftmaxPart",
+    "SparseAssociationPart",
     "Sweep",
     "association",
     "attributes",

@@ -1,6 +1,7 @@
 """A categorical outcome, given rows of logits: its data, likelihood and prediction."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,9 @@ from ..labels.alphabet import Alphabet
 from ..local.classifiers import by_row
 from ..local.numerics import normalised_exp
 from .building.builder import Arrays, Axis, Builder, Tensor
+from .building.labels import BinaryLabels, Labels
+from .diagnostics.checks import CheckFamily
+from .diagnostics.counts import Predictions, calibration, dispersion
 from .diagnostics.loo import Pointwise, check_room
 from .sampling.draws import Draws, batches
 
@@ -59,7 +63,20 @@ class Counted(NamedTuple):
         logs = np.empty((len(draws), len(used)))
         for batch in batches(len(draws), self.counts.size):
             logs[batch] = log_softmax(logits(batch), axis=-1).reshape(-1, self.counts.size)[:, used]
-        return Pointwise(logs, cells, self.repeats)
+        labels = self.cells % self.counts.shape[1]
+        return Pointwise(lambda some: logs[:, some], cells, self.repeats, [labels])
+
+    def fit_families(self, logits: Logits, draws: Draws, classes: Alphabet) -> list[CheckFamily]:
+        """Return the statistics that set the counts beside their probabilities."""
+
+        @lru_cache(maxsize=1)
+        def of_draw(draw: int) -> np.ndarray:
+            return normalised_exp(logits(slice(draw, draw + 1))[0])
+
+        mean = _mean_probabilities(logits, len(draws), self.counts.shape, 1)
+        predictions = Predictions(mean, of_draw if draws.have_seen_records else None)
+        sizes = self.counts.sum(axis=1)
+        return [calibration(predictions, classes.labels, sizes), dispersion(predictions, sizes)]
 
     def replicates(
         self, logits: Logits, draws: Draws, rng: np.random.Generator
@@ -112,10 +129,14 @@ def unknown_outcomes(rows: np.ndarray, shape: tuple[int, int], per_record: bool)
 
 
 def observe_outcomes(builder: Builder, logits: Tensor, *axes: Axis) -> str:
-    """Add the likelihood of the labels, or of counts over `axes`. Returns words for the repr."""
+    """Add the likelihood of the labels, or of counts over `axes`. Returns words for the repr.
+
+    For labels of two classes, `logits` may be the log-odds of the second.
+    """
     if "labels" in builder.inputs:
         labels = builder.data("labels", "record")
-        builder.observe("observed", pm.Categorical, labels, "record", logit_p=logits)
+        distribution = Labels if logits.ndim == 2 else BinaryLabels
+        builder.observe("observed", distribution, labels, "record", logit_p=logits)
         return "a label for each record"
     data, rows = builder.data("counts", *axes), plural(builder.inputs["counts"][..., 0].size, "row")
     if builder.inputs["counts"].dtype.kind == "f":

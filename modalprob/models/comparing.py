@@ -10,6 +10,7 @@ from ..labels.alphabet import Alphabet
 from ..labels.arrays import dataset, labelled
 from ..local.results import TOLERANCE
 from .diagnostics.comparison import Comparison, Sweep, tabulate
+from .diagnostics.convergence import describe_problems
 from .likelihood import likelihoods_of
 from .part import Part
 from .sampling.draws import Draws, DrawsLike
@@ -25,7 +26,7 @@ def compare(
     part : Part
     idata : InferenceData, DataTree or Dataset
         Draws from the part's model, on the data that it was built with. Those of a prior are
-        refused.
+        refused. With those of `Part.approximate`, the exact optimum is shown too.
     prob : float
         The mass of the equal-tailed intervals.
     tolerance : float
@@ -38,7 +39,8 @@ def compare(
     Warns
     -----
     ConvergenceWarning
-        If the chains have not converged. The comparison then gives no verdict.
+        If the chains have not converged, or an approximation cannot be trusted. The comparison then
+        gives no verdict.
 
     Examples
     --------
@@ -62,11 +64,14 @@ def compare(
         raise ValueError(
             f"No likelihood depends on {part.name!r}, so these draws are from its prior. Add one."
         )
-    table, problems = tabulate(quantities, draws, prob)
-    if problems:
-        warn(f"The chains have not converged: {'; '.join(problems)}.", ConvergenceWarning)
-    dependence = part._size_of_dependence()
-    return Comparison(part.name, table, assessment, dependence, tolerance, tuple(problems))
+    best = part._canonical(Draws(idata.optimum, part._builder)) if hasattr(idata, "optimum") else {}
+    table, problems = tabulate(quantities, best, draws, prob)
+    if problem := describe_problems(draws, problems):
+        warn(f"The {problem}.", ConvergenceWarning)
+    if left_out := draws.notes.get("leave_out"):
+        caveats = *assessment.caveats, f"The intervals leave out {left_out}."
+        assessment = assessment._replace(caveats=caveats)
+    return Comparison(part.name, table, assessment, part._size_of_dependence(), tolerance, problem)
 
 
 def sweep(part: Part, *, scales: ArrayLike | None = None) -> Sweep:
@@ -79,8 +84,8 @@ def sweep(part: Part, *, scales: ArrayLike | None = None) -> Sweep:
     Parameters
     ----------
     part : Part
-        Any but an effect, a CCA, a softmax with an offset, or an association with layers or with
-        cells left out.
+        Any but an effect, a CCA, a softmax with an offset or pooled columns, or an association
+        that is sparse, has layers or has cells left out.
     scales : list of float, optional
         Shares of the data's own dependence, above 0 and at most 1. By default, 13 from 1/64 to 1.
 

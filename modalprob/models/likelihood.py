@@ -73,7 +73,7 @@ def pointwise(draws: Draws, model: pm.Model, term: Tensor) -> Pointwise:
     draws.check_data({variable.name: data}, "than the model holds, so none can be left out.")
     density = pm.logp(variable, data, warn_rvs=False)
     logs = (values.ravel() for (values,) in draws.evaluate([density]))
-    return Pointwise.collect(draws, logs, np.ones(data.size))
+    return Pointwise.collect(draws, logs, np.ones(data.size), [data.ravel()])
 
 
 def replicates(draws: Draws, variable: Tensor, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -15,7 +15,7 @@ from .building.builder import PartOptions
 from .building.priors import STAND_IN, Priors
 from .part import PART_CLASSES
 from .regression.offsets import OffsetLike
-from .sampling.draws import as_idata
+from .sampling.results import as_idata
 
 
 def load(
@@ -45,7 +45,7 @@ def load(
     -------
     part : Part
     idata : InferenceData or DataTree
-        The posterior and the sampler's statistics.
+        The posterior, and the sampler's statistics or an approximation's optimum.
 
     Examples
     --------
@@ -78,4 +78,4 @@ def load(
     if not part._saves_records:
         builder.records, builder.lacks_outcomes, builder.lost_records = None, True, True
         part._facts["records"] = "not in the file"
-    return part, as_idata(groups)
+    return part, as_idata(groups, groups["posterior"].attrs)

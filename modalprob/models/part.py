@@ -1,5 +1,7 @@
 """What every adapter returns."""
 
+import logging
+import time
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -20,7 +22,9 @@ from .diagnostics.checks import Check, Statistics, run_check
 from .diagnostics.comparison import Assessment
 from .diagnostics.convergence import diagnose, divergence_problems, variable_problems
 from .diagnostics.loo import Pointwise, leave_one_out
-from .sampling.draws import Draws, DrawsLike, Quantity, as_dataset, columns
+from .sampling.approximation import Approximation, approximate
+from .sampling.draws import Draws, DrawsLike, Quantity, columns
+from .sampling.results import as_dataset
 from .sampling.run import run
 from .saving import State
 
@@ -83,7 +87,8 @@ class Part(Described):
 
         Where a part's posterior is about normal, its mode is found from the closed form, and the
         sampler works in coordinates that the curvature there whitens. The draws are those of the
-        model's own variables all the same.
+        model's own variables all the same. What is compiled is kept for the next call, also after
+        ``set_data``.
 
         Parameters
         ----------
@@ -106,11 +111,8 @@ class Part(Described):
             If a canonical quantity or a variable of your own has R-hat above 1.02 or an effective
             sample size below 100, or more than 0.5% of the draws diverged.
         """
-        parts = _parts_of(self.model.root)
         model = options.pop("model", None) or self.model.root
-        for part in parts:
-            part._check_ready(model)
-            part._follow_likelihood()
+        parts = self._ready_parts(model)
         builders = [part._builder for part in parts]
         ours = {variable.name for builder in builders for variable in builder.variables.values()}
         if options.get("var_names") is not None:  # canonical draws are made of the parts' own
@@ -126,13 +128,57 @@ class Part(Described):
         troubles = {
             name: variable_problems(found, name) for name in theirs if name in idata.posterior
         }
-        troubles = {part.name: part._store_canonical(idata) for part in parts} | troubles
+        stored = {part.name: columns(part._store_canonical(idata)) for part in parts}
+        troubles = {name: diagnose(found, values)[2] for name, values in stored.items()} | troubles
         troubles[self.name] += divergence_problems(found)
         if not options.get("compute_convergence_checks") and not options.get("quiet"):
             log_warnings([*warn_divergences(idata), *warn_treedepth(idata)])
         if findings := [(name, "; ".join(said)) for name, said in troubles.items() if said]:
             sentences = (f"The chains of {n!r} have not converged: {said}." for n, said in findings)
             warn(f"{' '.join(sentences)} Raise draws, tune or target_accept.", ConvergenceWarning)
+        return idata
+
+    def approximate(self, *, draws: int = 1000, seed: Seed = 0) -> Any:
+        """Draw from an approximation to the whole model's posterior, without compiling anything.
+
+        The proposal is a Laplace approximation, with the effects of each pooled column or `effect`
+        integrated out of its scale. Importance sampling corrects it. A model may have 1,000
+        parameters, which must be continuous. An association that is sparse, or has over 50 labels
+        of each variable and shrinkage, has no such limit if it is alone and has its default
+        priors. It is approximated label by label; see `SparseAssociationPart`.
+
+        Parameters
+        ----------
+        draws : int
+        seed : int or Generator
+
+        Returns
+        -------
+        InferenceData or DataTree
+            As from `sample`, with one chain, and with the mode as the group ``optimum``. Its
+            ``attrs`` hold the ``pareto_k`` and the ``effective_size`` of the importance weights,
+            any ``problem``, and what the intervals ``leave_out``.
+
+        Raises
+        ------
+        ValueError
+            If no mode can be found. `sample` does not need one.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the draws cannot be trusted: Pareto k is above 0.7, or the weights are too uneven.
+        """
+        began, parts = time.perf_counter(), self._ready_parts(self.model.root)
+        found = self._approximate(as_integer("draws", draws, least=2), as_generator(seed))
+        idata = found.result(self.model.root, time.perf_counter() - began)
+        for part in parts:
+            part._store_canonical(idata)
+        if found.leave_out:
+            logging.getLogger("pymc").info("The intervals leave out %s.", found.leave_out)
+        if found.problem:
+            message = f"The approximation cannot be trusted: {found.problem}. Use part.sample()."
+            warn(message, ConvergenceWarning)
         return idata
 
     def canonical(self, idata: DrawsLike) -> xr.Dataset:
@@ -153,7 +199,7 @@ class Part(Described):
         draws = Draws(idata, self._builder)
         return dataset(*(draws.label(key, q) for key, q in self._canonical(draws).items()))
 
-    def loo(self, idata: DrawsLike) -> Any:
+    def loo(self, idata: DrawsLike, *, conditional: bool = False) -> Any:
         """Estimate how well the model predicts each record from all the others, by PSIS-LOO.
 
         One record is left out, also where the likelihood uses counts or summaries. Records that
@@ -163,25 +209,29 @@ class Part(Described):
         ----------
         idata : InferenceData, DataTree or Dataset
             Draws from the posterior, given the data that the part now holds.
+        conditional : bool
+            Whether a model of a joint density scores only y given x, as the other models always
+            do. For a mixture, that is the label of each record that has one.
 
         Returns
         -------
         ELPDData
             As from ``az.loo(..., pointwise=True)``, ready for ``az.compare``. The records are in
-            the order given, and those of a table in the order of its cells.
+            the order given, and those of a table in the order of its cells. ``az.compare`` refuses
+            two results whose records do not line up, or that score different variables.
         """
         draws, records = Draws(idata, self._builder), self._builder.current_records()
         draws.require_posterior("loo")
         draws.check_data(self._builder.arrays, "than the part holds, so none can be left out.")
-        return leave_one_out(self._pointwise(draws, records), draws)
+        return leave_one_out(self._pointwise(draws, records, conditional), draws)
 
     def check(
         self, idata: DrawsLike, *, replicates: int = 400, prob: float = 0.9, seed: Seed = 0
     ) -> Check:
         """Compare statistics of the data with those of data that the draws predict.
 
-        The class of each part says which statistics it takes. After ``set_data`` the new records
-        are checked, and with ``idata.prior`` the prior is.
+        The class of each part says which families of statistics it takes, and each family gets a
+        p-value. After ``set_data`` the new records are checked, and with ``idata.prior`` the prior.
 
         Parameters
         ----------
@@ -199,7 +249,7 @@ class Part(Described):
         prob, most = as_probability("prob", prob), as_integer("replicates", replicates, least=20)
         draws, records = Draws(idata, self._builder, most), self._builder.current_records()
         (rng,) = as_generator(seed).spawn(1)  # the data may have been simulated from that very seed
-        return run_check(self.name, self._replicate(draws, records, rng), prob)
+        return run_check(self.name, self._replicate(draws, records, rng), len(draws), prob)
 
     def save(self, path: PathLike, idata: DrawsLike) -> None:
         """Write the part and its draws to a netCDF file, for `load`. No records go into it.
@@ -230,8 +280,8 @@ class Part(Described):
             "variables": list(dict.fromkeys([*theirs, *builder.lost_variables])),
         }
         groups = {"posterior": draws.with_checksums()}
-        if hasattr(idata, "sample_stats"):
-            groups["sample_stats"] = as_dataset(idata.sample_stats)
+        others = (name for name in saving.DRAW_GROUPS[1:] if hasattr(idata, name))
+        groups |= {name: as_dataset(getattr(idata, name)) for name in others}
         saving.write(path, state, groups)
         saving.warn_of_unsaved_code(state)
 
@@ -246,7 +296,7 @@ class Part(Described):
         """Return the gap to the exact solution once the dependence is scaled, without sampling."""
 
     @abstractmethod
-    def _pointwise(self, draws: Draws, records: Any) -> Pointwise: ...
+    def _pointwise(self, draws: Draws, records: Any, conditional: bool) -> Pointwise: ...
 
     @abstractmethod
     def _replicate(self, draws: Draws, records: Any, rng: np.random.Generator) -> Statistics: ...
@@ -258,6 +308,18 @@ class Part(Described):
     @classmethod
     @abstractmethod
     def _restore(cls, state: State, settings: PartOptions) -> "Part": ...
+
+    def _approximate(self, n_draws: int, rng: np.random.Generator) -> Approximation:
+        builders = [part._builder for part in _parts_of(self.model.root)]
+        return approximate(self.model.root, builders, n_draws, rng)
+
+    def _ready_parts(self, model: pm.Model) -> list["Part"]:
+        """Return all parts of this one's model, if `model` can be fitted with them."""
+        parts = _parts_of(self.model.root)
+        for part in parts:
+            part._check_ready(model)
+            part._follow_likelihood()
+        return parts
 
     def _follow_likelihood(self) -> None:
         """Refit the closed form for a likelihood that the user has added since."""
@@ -291,8 +353,8 @@ class Part(Described):
                 "part.set_data."
             )
 
-    def _store_canonical(self, idata: Any) -> list[str]:
-        """Add the canonical draws to the posterior, and say what is wrong with them."""
+    def _store_canonical(self, idata: Any) -> dict[str, Quantity]:
+        """Add the canonical draws to the posterior, and return them."""
         builder, draws = self._builder, Draws(idata, self._builder)
         quantities = self._canonical(draws)
         for key, quantity in quantities.items():
@@ -301,7 +363,7 @@ class Part(Described):
                 new = {d: list(self.model.coords[d]) for d in dims if d not in idata.posterior.dims}
                 values = draws.label(key, quantity).values
                 idata.posterior[name] = xr.DataArray(values, new, ("chain", "draw", *dims))
-        return diagnose(draws, columns(quantities))[2]
+        return quantities
 
     def _describe(self) -> Description:
         model = self._builder.model

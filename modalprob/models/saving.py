@@ -17,7 +17,7 @@ from ..methods.cca.file import cca_groups, read_cca
 from ..methods.pair.file import modes_groups, read_modes
 
 KIND = "Part"
-DRAW_GROUPS = ("posterior", "sample_stats")
+DRAW_GROUPS = ("posterior", "sample_stats", "optimum")
 # Arrays, alphabets, sides, anything that JSON holds, and a fit under the key "fit".
 State = dict[str, Any]
 
@@ -39,7 +39,13 @@ def write(path: storage.PathLike, state: State, draws: Mapping[str, xr.Dataset])
         else:
             plain[key], inner = value, {}
         groups |= {f"part/{key}/{name}".rstrip("/"): group for name, group in inner.items()}
-    attrs = {"options": json.dumps(plain), "kinds": json.dumps(kinds), storage.NEEDS_FORMAT: 2}
+    # Readers of format 2 would drop an optimum, and take an approximation for a chain.
+    is_new = "pooled" in state or "row_starts" in state or "pareto_k" in draws["posterior"].attrs
+    attrs = {
+        "options": json.dumps(plain),
+        "kinds": json.dumps(kinds),
+        storage.NEEDS_FORMAT: 2 + is_new,
+    }
     storage.write(path, KIND, {"part": xr.Dataset(attrs=attrs)} | groups)
 
 

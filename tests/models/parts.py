@@ -55,6 +55,16 @@ def cases():
             lambda part, draws: part.predict(draws, frame[:3]),
             lambda part: part.set_data(frame.iloc[::-1, ::-1], vote[::-1]),
         ),
+        "pooled": Case(
+            lambda: mp.models.softmax(frame, vote, pooled=["region"]),
+            lambda part, draws: part.predict(draws, frame[:3]),
+            lambda part: part.set_data(frame.iloc[::-1, ::-1], vote[::-1]),
+        ),
+        "sparse": Case(
+            lambda: mp.models.association(table[1], n_modes=2, form="sparse"),
+            lambda part, draws: part.predict(draws, ["b", "a"]),
+            lambda part: part.set_data(turned.sel(wave=2000)),
+        ),
         "association": Case(
             lambda: mp.models.association(table[1], n_modes=1, exclude=np.eye(5, k=2) > 0),
             lambda part, draws: part.predict(draws, ["b", "a"]),

@@ -13,7 +13,8 @@ from scipy import special
 
 import modalprob as mp
 from modalprob.models.sampling.curvature import whiten
-from modalprob.models.sampling.draws import as_idata
+from modalprob.models.sampling.density import starting_point
+from modalprob.models.sampling.results import as_idata
 from tests.models.support import QUICK, as_draws, elpd
 
 SHORT = {"draws": 300, "tune": 120, "chains": 2, "cores": 1, "progressbar": False}
@@ -40,7 +41,8 @@ def resample(part, n_draws=600):
     """
     builder, rng = part._builder, np.random.default_rng(0)
     names = builder.curved or list(part.initvals)
-    model, _, size, _ = whiten(part.model, part.initvals, names, builder.charts)
+    whitened = whiten(part.model, starting_point(part.model, part.initvals), names, builder.charts)
+    model, size = whitened.model, whitened.size
     outputs = [model.logp(), *model.replace_rvs_by_values(model.deterministics)]
     run, points = pytensor.function(model.value_vars, outputs), rng.standard_normal((n_draws, size))
     logs, *values = map(np.array, zip(*map(run, points), strict=True))

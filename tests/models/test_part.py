@@ -7,7 +7,7 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 import modalprob as mp
-from modalprob.models.sampling.draws import as_idata
+from modalprob.models.sampling.results import as_idata
 from tests.models.parts import built, every_part, likelihood
 from tests.models.support import QUICK, made_up_draws, survey
 from tests.support import assert_close

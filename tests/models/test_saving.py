@@ -27,7 +27,7 @@ def test_a_loaded_part_predicts_and_takes_its_records_again(key, tmp_path):
     xr.testing.assert_allclose(loaded.canonical(idata), part.canonical(draws))
     xr.testing.assert_allclose(case.predict(loaded, idata), case.predict(part, draws))
 
-    if key not in ("association", "scale", "unidiff"):
+    if key not in ("association", "scale", "unidiff", "sparse"):
         for refused in (loaded.loo, loaded.check, lambda _: loaded.sample()):
             with pytest.raises(ValueError, match="no observed outcomes|also had 'visits'"):
                 refused(idata)
@@ -41,8 +41,9 @@ def test_a_loaded_part_predicts_and_takes_its_records_again(key, tmp_path):
     assert_close(likelihood(loaded.model)(points[0]), expected(points[0]), atol=1e-8)
 
     if key not in ("attributes", "common_information"):  # whose records are not independent
-        logs, cells, repeats = part._pointwise(Draws(draws, part._builder), part._builder.records)
-        totals = logs[:2, cells] @ repeats  # a multinomial adds a constant
+        builder = part._builder
+        logs, cells, repeats, _ = part._pointwise(Draws(draws, builder), builder.records, False)
+        totals = logs(slice(None))[:2, cells] @ repeats  # a multinomial adds a constant
         assert_close(totals[1] - totals[0], expected(points[1]) - expected(points[0]), atol=1e-8)
 
 
@@ -50,8 +51,17 @@ def test_a_loaded_part_predicts_and_takes_its_records_again(key, tmp_path):
 def test_files_as_first_written_still_predict(key):
     """Never rewrite these files. Each was saved beside its predictions."""
     part, idata = mp.models.load(SAVED / f"{key}.nc")
-    with np.load(SAVED / "predictions.npz") as expected:
+    name = "predictions_3.npz" if key in ("pooled", "sparse") else "predictions.npz"
+    with np.load(SAVED / name) as expected:
         assert_close(CASES[key].predict(part, idata), expected[key])
+
+
+@pytest.mark.parametrize(("key", "version"), [("softmax", 2), ("pooled", 3), ("sparse", 3)])
+def test_a_file_has_the_oldest_format_that_holds_it(key, version, tmp_path):
+    part, draws, _ = built(key)
+    part.save(tmp_path / "fit.nc", draws)
+    with xr.open_dataset(tmp_path / "fit.nc", engine="h5netcdf") as root:
+        assert root.attrs["modalprob_format"] == version
 
 
 def test_each_loader_points_to_the_other(tmp_path):

@@ -43,6 +43,17 @@ class Chart(NamedTuple):
     place: Callable[..., tuple[Sequence[Tensor], Any]]
 
 
+class Pool(NamedTuple):
+    """A free variable of independent effects, which are normal with mean 0 and sd `scale`.
+
+    If it `is_standard`, it holds the effects divided by their scale.
+    """
+
+    name: str
+    scale: Tensor
+    is_standard: bool
+
+
 class Builder:
     """Checks names and priors before it changes the model, and records what it then adds.
 
@@ -90,6 +101,7 @@ class Builder:
         # The free variables to whiten by the posterior's curvature, and coordinates for others.
         self.curved: list[str] = []
         self.charts: list[Chart] = []
+        self.pools: list[Pool] = []
         self.target_accept = 0.9
         self.lacks_outcomes = False
         # What a loaded part could not get back from its file.
@@ -101,6 +113,15 @@ class Builder:
     def full_name(self, key: str) -> str:
         """Return the name that one of the part's variables has in the model."""
         return self.model.name_for(f"{self.name}_{key}")
+
+    @property
+    def has_default_model(self) -> bool:
+        """Whether the model is this part alone, with its default priors."""
+        root = self.model.root
+        is_alone = {*root.basic_RVs, *root.potentials, *root.deterministics} <= {
+            *self.variables.values()
+        }
+        return is_alone and not self.priors
 
     def scale_or(self, default: float) -> np.float64:
         """Return ``prior_scale``, or its default. PyTensor would take a float for a float32."""

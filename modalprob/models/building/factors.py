@@ -15,6 +15,8 @@ from .priors import Priors, Slot
 Form = Literal["auto", "shrinkage", "anchored"]
 Sizes = tuple[int, int]
 
+SHRINKAGE_SCALE = 0.3  # the sd of the default prior on each mode's scale
+
 
 class Factors(NamedTuple):
     """The parameterisation, for `n` records. `spectrum` has every σ, `sizes` the dimensions."""
@@ -58,7 +60,7 @@ class Factors(NamedTuple):
         x_size, y_size = np.sqrt(self.sizes)
         if self.form == "shrinkage":
             builder.target_accept = 0.95  # scales and factors trade off along curved ridges
-            width, start = builder.scale_or(0.3), np.maximum(sigma, 0.01)
+            width, start = builder.scale_or(SHRINKAGE_SCALE), np.maximum(sigma, 0.01)
             scale = builder.prior("scale", pm.HalfNormal, sigma=width, start=start)
             a = builder.prior("x_factors", pm.Normal, start=np.eye(n_x, k) * x_size)
             b = builder.prior("y_factors", pm.Normal, start=np.eye(n_y, k) * y_size)

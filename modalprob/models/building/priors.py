@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from pymc.distributions.shape_utils import change_dist_size
 
 from ...core.messages import listing
 from ...labels.alphabet import Alphabet
+from .tensors import as_plain, has_dims
 
 Priors = Mapping[str, Any] | None
 
@@ -76,7 +78,7 @@ def _from_factory(factory: Any, key: str, slot: Slot) -> Callable[..., Any]:
 
     def create(name: str, dims: tuple[str, ...] | None) -> Any:
         in_model = dict(zip(names, dims or (), strict=True))
-        prior = _with_dims(factory, in_model, order)
+        prior = _with_dims(factory, in_model, order, partial(_parameter, key, slot))
         if order == names:
             return prior.create_variable(name)
         return prior.create_variable(f"{name}_transposed").dimshuffle(*map(order.index, names))
@@ -89,17 +91,37 @@ def _dims_of(factory: Any) -> tuple[str, ...]:
     return (dims,) if isinstance(dims, str) else tuple(dims)
 
 
-def _with_dims(factory: Any, in_model: Mapping[str, str], dims: Sequence[str]) -> Any:
+def _parameter(key: str, slot: Slot, value: xr.DataArray, dims: Sequence[str]) -> np.ndarray:
+    """Return a labelled parameter of a prior in the data's order, to broadcast over `dims`."""
+    axes = {axis.name: plain_labels(axis.labels) for axis in slot.axes if axis.name in dims}
+    if unknown := [dim for dim in value.dims if dim not in axes]:
+        raise ValueError(f"A parameter has the dims {listing(unknown)}, which its prior lacks.")
+    for dim in value.indexes.keys() & set(value.dims):
+        given = plain_labels(value.indexes[dim])
+        if sorted(map(repr, given)) != sorted(map(repr, axes[str(dim)])):
+            raise ValueError(
+                f"A parameter has the labels {listing(given)}, but {key!r} has "
+                f"{listing(axes[str(dim)])}."
+            )
+        value = value.isel({dim: pd.Index(given).get_indexer(axes[str(dim)])})
+    return value.expand_dims([dim for dim in dims if dim not in value.dims]).transpose(*dims).values
+
+
+def _with_dims(
+    factory: Any, in_model: Mapping[str, str], dims: Sequence[str], align: Callable[..., Any]
+) -> Any:
     """Copy a prior and its hyperpriors, with the names that the model has for their dimensions."""
     factory, renamed = copy(factory), tuple(in_model[dim] for dim in dims)
     if isinstance(getattr(factory, "parameters", None), dict):
-        factory.parameters = {
-            name: _with_dims(v, in_model, _dims_of(v)) if hasattr(v, "create_variable") else v
-            for name, v in factory.parameters.items()
-        }
+        factory.parameters = dict(factory.parameters)
+        for name, value in factory.parameters.items():
+            if hasattr(value, "create_variable"):
+                factory.parameters[name] = _with_dims(value, in_model, _dims_of(value), align)
+            elif isinstance(value, xr.DataArray):
+                factory.parameters[name] = align(value, dims)
     for name in ("dist", "distribution"):  # a prior that is scaled or censored wraps another
         if hasattr(inner := getattr(factory, name, None), "create_variable"):
-            setattr(factory, name, _with_dims(inner, in_model, dims))
+            setattr(factory, name, _with_dims(inner, in_model, dims, align))
     if _dims_of(factory) != renamed:
         factory.dims = renamed
     return factory
@@ -114,7 +136,8 @@ def _by_label(prior: Any, key: str, slot: Slot, model: pm.Model) -> Any:
         given, prior = [prior.indexes.get(dim) for dim in prior.dims], prior.values.astype(float)
     else:
         dims = model.named_vars_to_dims.get(getattr(prior, "name", None), ())
-        given = [model.coords.get(dim) for dim in dims]
+        given = [model.coords.get(dim) for dim in (prior.dims if has_dims(prior) else dims)]
+        prior = as_plain(prior)
     if not any(labels is not None for labels in given) or len(given) > len(slot.axes):
         return prior
 
@@ -159,6 +182,10 @@ def add_prior(
     """Make a named variable from an unnamed distribution, a function, a tensor or a number."""
     if callable(prior):
         prior = prior(name, dims=dims)
+    if has_dims(prior):  # from a function, in the dimensions that it was given
+        if prior.name == model.name_for(name):
+            return prior.transpose(*dims or ()).values
+        prior = prior.values
     if _is_unnamed_distribution(prior):
         _check_shape(prior, shape, exactly=False)
         batch = shape[: len(shape) - prior.owner.op.ndim_supp]

@@ -52,7 +52,7 @@ class Comparison(Described):
     _assessment: Assessment
     _dependence: float
     _tolerance: float
-    _problems: tuple[str, ...]
+    _problem: str
 
     @property
     def gap(self) -> float:
@@ -79,8 +79,11 @@ class Comparison(Described):
 
     @property
     def converged(self) -> bool:
-        """Whether R-hat is at most 1.02, each ESS at least 100, and divergences at most 0.5%."""
-        return not self._problems
+        """Whether R-hat is at most 1.02, each ESS at least 100, and divergences at most 0.5%.
+
+        For the draws of `Part.approximate`, whether it gave no warning.
+        """
+        return not self._problem
 
     @property
     def serves(self) -> bool | None:
@@ -91,7 +94,7 @@ class Comparison(Described):
     def verdict(self) -> str:
         """Whether the closed form is accurate, and which parameters are far off, in words."""
         if not self.converged:
-            opening = f"No verdict: the chains have not converged ({'; '.join(self._problems)})."
+            opening = f"No verdict: the {self._problem}."
             return " ".join([opening, *self._assessment.caveats])
         opening = (
             f"The closed-form approximation is {'' if self.serves else 'not '}accurate here: its "
@@ -110,7 +113,8 @@ class Comparison(Described):
             Over ``quantity``, with its ``parameter`` as a coordinate: ``closed_form``,
             ``posterior_mean``, ``posterior_sd``, ``lower``, ``upper``, ``z_score``,
             ``relative_gap``, ``r_hat`` and ``ess``. The last gap is relative to the parameter's
-            root-mean-square posterior mean. Then ``gap``, ``predictive_kl`` and ``dependence``.
+            root-mean-square posterior mean. Approximate draws add the ``optimum``, which is the
+            posterior's mode. Then ``gap``, ``predictive_kl`` and ``dependence``.
         """
         overall = dataset(
             scalar(self.gap, "gap", f"relative gap of the {self._assessment.subject}"),
@@ -198,7 +202,7 @@ class Sweep(Described):
 
 
 def tabulate(
-    quantities: dict[str, Quantity], draws: Draws, prob: float
+    quantities: dict[str, Quantity], optimum: dict[str, Quantity], draws: Draws, prob: float
 ) -> tuple[xr.Dataset, list[str]]:
     """Return each quantity's closed form and posterior, and any problems with their chains."""
     names, parameters = [], []
@@ -213,6 +217,7 @@ def tabulate(
     sizes = np.sqrt(pd.Series(mean**2).groupby(parameters).transform("mean").to_numpy())
     described = {
         "closed_form": (local, "closed form"),
+        **({"optimum": (columns(optimum)[0], "posterior mode")} if optimum else {}),
         "posterior_mean": (mean, "posterior mean"),
         "posterior_sd": (sd, "posterior standard deviation"),
         **interval_ends(values, prob),

@@ -13,9 +13,15 @@ _MOST_DIVERGENT = 0.005
 
 
 def diagnose(draws: Draws, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Return each column's R-hat and bulk ESS, NaN if it is constant, and the problems in words."""
+    """Return each column's R-hat and bulk ESS, NaN if it is constant, and the problems in words.
+
+    Approximate draws are no chain. They have no R-hat, and the ESS of their weights if it is less.
+    """
     r_hat, ess = np.full((2, values.shape[1]), np.nan)
     varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
+    if draws.notes:
+        ess[varies] = np.fmin(draws.notes["effective_size"], len(draws))
+        return r_hat, ess, [draws.notes["problem"]] if draws.notes["problem"] else []
     n_chains = max(draws.shape[0], 2)  # one chain is split, so that it can disagree with itself
     length = len(draws) // n_chains
     if varies.any() and length >= 4:
@@ -29,6 +35,12 @@ def diagnose(draws: Draws, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     if (least := np.nanmin(ess, initial=len(draws))) < _LEAST_ESS:
         problems.append(f"the effective sample size is as low as {least:.0f}")
     return r_hat, ess, problems
+
+
+def describe_problems(draws: Draws, problems: list[str]) -> str:
+    """Say in a clause why draws cannot be trusted."""
+    subject = "approximation cannot be trusted" if draws.notes else "chains have not converged"
+    return f"{subject} ({'; '.join(problems)})" if problems else ""
 
 
 def variable_problems(draws: Draws, name: str) -> list[str]:

@@ -26,9 +26,10 @@ from ...sums.moments import SampleMoments
 from ..building.builder import Arrays, Builder, PartOptions, Tensor
 from ..building.factors import Factors, Form, add_cholesky, aligned
 from ..building.priors import Priors, Slot
-from ..diagnostics.checks import Statistics, shape_names, shape_of
+from ..diagnostics.checks import Statistics
 from ..diagnostics.comparison import Assessment
 from ..diagnostics.loo import Pointwise
+from ..diagnostics.shapes import shape_families
 from ..part import Part
 from ..sampling.draws import Draws, DrawsLike, Quantity
 from ..saving import State, restore_fields
@@ -204,8 +205,8 @@ class CCAPart(Part):
     and ``y_loadings``, from the CCA of each draw's covariance. The closed form is the CCA of the
     samples, which is the maximum of the likelihood, so a gap comes from too few samples.
 
-    `check` takes each feature's quantiles, and the correlations. It and `loo` need samples, which a
-    Covariance does not have.
+    `check` takes each feature's quantiles, skewness and kurtosis, and each pair's correlation and
+    curvature. It and `loo` need samples, which a Covariance does not have.
     """
 
     _fit: CCAFit
@@ -274,19 +275,24 @@ class CCAPart(Part):
         means = np.hstack([draws["x_mean"], draws["y_mean"]])
         return means, self._frame.loadings @ draws["raw_root"]
 
-    def _pointwise(self, draws: Draws, records: np.ndarray) -> Pointwise:
-        def logs(mean: np.ndarray, root: np.ndarray) -> np.ndarray:
-            squares = np.sum(np.linalg.solve(root, (records - mean).T) ** 2, axis=0)
-            return -np.linalg.slogdet(root)[1] - (squares + len(root) * np.log(2 * np.pi)) / 2
+    def _pointwise(self, draws: Draws, records: np.ndarray, conditional: bool) -> Pointwise:
+        scored = self._frame.halves[1] if conditional else slice(None)
 
-        return Pointwise.collect(draws, map(logs, *self._gaussians(draws)), np.ones(len(records)))
+        def logs(mean: np.ndarray, root: np.ndarray) -> np.ndarray:
+            # The root is lower triangular in blocks, so y's residuals are those given x.
+            residuals = np.linalg.solve(root, (records - mean).T)[scored]
+            squares = np.sum(residuals**2, axis=0) + len(residuals) * np.log(2 * np.pi)
+            return -np.linalg.slogdet(root[scored, scored])[1] - squares / 2
+
+        by_draw = map(logs, *self._gaussians(draws))
+        return Pointwise.collect(draws, by_draw, np.ones(len(records)), records.T[scored])
 
     def _replicate(self, draws: Draws, records: np.ndarray, rng: np.random.Generator) -> Statistics:
         gaussians = zip(*self._gaussians(draws), strict=True)
         samples = (mean + rng.standard_normal(records.shape) @ root.T for mean, root in gaussians)
         sides = zip("xy", self._frame.axes, strict=True)
-        names = shape_names([f"{side}[{label}]" for side, axis in sides for label in axis.labels])
-        return Statistics("the quantiles and correlations", names, shape_of, records, samples)
+        names = [f"{side}[{label}]" for side, axis in sides for label in axis.labels]
+        return Statistics(shape_families(names, {"": lambda rows: rows}), records, samples)
 
     def _state(self) -> State:
         per_record = "samples" in self._builder.variables

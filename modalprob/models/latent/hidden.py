@@ -21,11 +21,14 @@ from ...local.numerics import normalised_exp
 from ...local.types import JointLike
 from ...methods.pair.fit import ModesFit
 from ..building.builder import Builder, Tensor
-from ..diagnostics.checks import Statistics
+from ..diagnostics.checks import CheckFamily, Statistics
 from ..diagnostics.loo import Pointwise
+from ..diagnostics.shapes import shape_families
 from ..part import Part
 from ..sampling.draws import Draws, DrawsLike
 from ..saving import State
+
+_MOST_SHAPED = 12
 
 
 class Outcomes(NamedTuple):
@@ -52,7 +55,8 @@ class GroupsPart(Part):
 
     `loo` predicts each record from all others, those of its own group included, and lists the
     records by group and outcome. `check` counts each outcome, and takes the standard deviation of
-    its share among the groups, which is what shows the hidden states.
+    its share among the groups, which is what shows the hidden states. Of the twelve commonest
+    outcomes it also takes the shape of the shares, singly and in pairs.
     """
 
     _data: Groups
@@ -104,7 +108,7 @@ class GroupsPart(Part):
         data = read_groups(self._data.alphabets, x, y, groups, dim)
         return self._label(data, self._probability(Draws(idata, self._builder), data))
 
-    def _pointwise(self, draws: Draws, records: Groups) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: Groups, conditional: bool) -> Pointwise:
         counts = self._count(records).counts
         groups, outcomes = np.nonzero(counts)
 
@@ -115,24 +119,30 @@ class GroupsPart(Part):
             return -np.log((states @ (1 / chances))[groups, outcomes])
 
         by_draw = starmap(logs, draws.evaluate(self._mixture))
-        return Pointwise.collect(draws, by_draw, counts[groups, outcomes])
+        return Pointwise.collect(draws, by_draw, counts[groups, outcomes], [outcomes])
 
     def _replicate(self, draws: Draws, records: Groups, rng: np.random.Generator) -> Statistics:
         axis, counts, _ = self._count(records)
         sizes = counts.sum(axis=1)
 
-        def statistics(table: np.ndarray) -> np.ndarray:
-            shares = table[sizes > 0] / sizes[sizes > 0, None]
-            return np.concatenate([table.sum(axis=0), shares.std(axis=0)])
+        def shares(table: np.ndarray) -> np.ndarray:
+            return table[sizes > 0] / sizes[sizes > 0, None]
 
         def replicate(prior: np.ndarray, chances: np.ndarray) -> np.ndarray:
             chances = chances[rng.choice(len(prior), len(sizes), p=prior / prior.sum())].clip(0)
             return rng.multinomial(sizes, chances / chances.sum(1)[:, None])
 
-        names = [f"{what} {at}" for what in ("count of", "sd of share of") for at in axis.labels]
-        tables = starmap(replicate, draws.evaluate(self._mixture))
-        subject = "the outcomes and their spread among groups"
-        return Statistics(subject, names, statistics, counts, tables)
+        totals, spreads = (
+            [f"{s} {at}" for at in axis.labels] for s in ("count of", "sd of share of")
+        )
+        common = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_MOST_SHAPED])
+        names = [f"share of {label}" for label in axis.labels[common]]
+        families = [
+            CheckFamily("outcomes", totals, lambda table, _: table.sum(axis=0), are_counts=True),
+            CheckFamily("spread among groups", spreads, lambda table, _: shares(table).std(axis=0)),
+            *shape_families(names, {"": lambda table: shares(table[:, common])}),
+        ]
+        return Statistics(families, counts, starmap(replicate, draws.evaluate(self._mixture)))
 
     def _state(self) -> State:
         return {"given": list(self._data.codes), "group": self._data.axis.name}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from ...inputs.sample import Sample, SampleSize
 from ...labels.alphabet import Alphabet, numbered
 from ...local.examples import Examples, read_examples
 from ...local.moments import ClassMoments, moments_of
+from ...local.numerics import normalised_exp
 from ...local.types import JointLike
 from ...solvers import clustering
 from ...solvers.whitening import whitening_of
@@ -27,9 +29,12 @@ from .. import categorical
 from ..building.builder import Arrays, Builder, PartOptions, Tensor
 from ..building.factors import add_cholesky
 from ..building.priors import PRIOR_SD, Priors, Slot, check_covariance, check_simplex
-from ..classifier import ClassifierPart, Training, at_sample_size, read_labels
-from ..diagnostics.checks import Statistics, shape_names, shape_of
+from ..categorical import Counted
+from ..classifier import ClassifierPart, Training, at_sample_size, linear_logits, read_labels
+from ..diagnostics.checks import CheckFamily, Statistics
+from ..diagnostics.counts import band_names
 from ..diagnostics.loo import Pointwise
+from ..diagnostics.shapes import Selection, shape_families
 from ..part import Part
 from ..sampling.draws import Draws, Quantity
 from ..saving import State
@@ -39,6 +44,7 @@ _OBSERVED = ("observed", "observed_labels", "unlabelled")
 _STARTS = 8
 # In standard deviations. Closer classes are not identified without labels, whatever R-hat says.
 _LEAST_SEPARATION = 1.5
+_EDGES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # of the bands of probability in a check
 # The classes' probabilities and means, and the lower Cholesky factor of their covariance.
 Parameters = tuple[Tensor, Tensor, Tensor]
 
@@ -164,8 +170,9 @@ class GaussianMixturePart(ClassifierPart):
     draw, to those of the starting fit; the model then calls its variables ``raw_means`` and
     ``raw_weights``.
 
-    `loo` scores a record's features together with its label, if it has one. `check` takes each
-    feature's quantiles and the correlations: in each class, and among the unlabelled records.
+    `loo` scores a record's features together with its label, if it has one; with
+    ``conditional=True``, the label alone. `check` takes the shape of each feature and of each pair,
+    in each class and among the unlabelled records, and the calibration of the labels.
     """
 
     _unnamed: np.ndarray
@@ -211,7 +218,9 @@ class GaussianMixturePart(ClassifierPart):
         roots = np.linalg.cholesky(quantities["covariance"].values)
         return quantities["weights"].values, quantities["means"].values, roots
 
-    def _pointwise(self, draws: Draws, records: _ClassPoints) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: _ClassPoints, conditional: bool) -> Pointwise:
+        if conditional:
+            return self._pointwise_labels(draws, records)
         (rows, labels, mass), origin = records, self._training.moments.whitening.mean
 
         def logs(weights: np.ndarray, means: np.ndarray, root: np.ndarray) -> np.ndarray:
@@ -222,27 +231,50 @@ class GaussianMixturePart(ClassifierPart):
             each[labels < 0] = np.logaddexp.reduce(joint[labels < 0], axis=1)
             return each - (np.log(np.diag(root)).sum() + len(root) * np.log(2 * np.pi) / 2)
 
-        return Pointwise.collect(draws, map(logs, *self._parameters_of(draws)), mass)
+        outcomes = [*rows.T, labels] if (labels >= 0).any() else rows.T
+        return Pointwise.collect(draws, map(logs, *self._parameters_of(draws)), mass, outcomes)
+
+    def _pointwise_labels(self, draws: Draws, records: _ClassPoints) -> Pointwise:
+        rows, labels, mass = (values[records.labels >= 0] for values in records)
+        if len(rows) == 0:
+            raise ValueError("conditional=True scores the records' labels, and these have none.")
+        n_classes = len(self._training.classes)
+        counted = Counted.of(rows, n_classes, np.arange(len(rows)) * n_classes + labels, mass)
+        return counted.pointwise(linear_logits(rows, self._canonical(draws)), draws)
 
     def _replicate(
         self, draws: Draws, records: _ClassPoints, rng: np.random.Generator
     ) -> Statistics:
         categorical.require_replicable(records.mass)
         rows, labels = categorical.repeated(records.mass, records.rows, records.labels)
-        groups, latent = {code: labels == code for code in np.unique(labels)}, labels < 0
-
-        def statistics(values: np.ndarray) -> np.ndarray:
-            return np.concatenate([shape_of(values[members]) for members in groups.values()])
+        (features, classes, *_), latent = self._training, labels < 0
+        groups: dict[str, Selection] = {
+            f"{'no label' if code < 0 else classes.labels[code]}: ": itemgetter(labels == code)
+            for code in np.unique(labels)
+        }
 
         def replicate(weights: np.ndarray, means: np.ndarray, root: np.ndarray) -> np.ndarray:
-            labels[latent] = rng.choice(len(weights), latent.sum(), p=weights)
-            return means[labels] + rng.standard_normal(rows.shape) @ root.T
+            drawn = labels.copy()
+            drawn[latent] = rng.choice(len(weights), latent.sum(), p=weights)
+            return means[drawn] + rng.standard_normal(rows.shape) @ root.T
 
-        features, classes = self._training[:2]
-        titles = ["no label" if code < 0 else classes.labels[code] for code in groups]
-        names = [f"{title}: {name}" for title in titles for name in shape_names(features.labels)]
-        samples = map(replicate, *self._parameters_of(draws))
-        return Statistics("the shapes of the classes", names, statistics, rows, samples)
+        families = [*shape_families(features.labels, groups), self._calibration(draws, labels)]
+        return Statistics(families, rows, map(replicate, *self._parameters_of(draws)))
+
+    def _calibration(self, draws: Draws, labels: np.ndarray) -> CheckFamily:
+        """Count the labelled records in bands of the probability that their label is given."""
+        known, quantities = np.flatnonzero(labels >= 0), self._canonical(draws)
+        coef, intercept = quantities["coef"].values, quantities["intercept"].values
+        if not (uses_draw := draws.have_seen_records):
+            coef, intercept = (np.broadcast_to(v.mean(axis=0), v.shape) for v in (coef, intercept))
+
+        def compute(rows: np.ndarray, draw: int) -> np.ndarray:
+            chances = normalised_exp(rows[known] @ coef[draw] + intercept[draw])
+            bands = np.searchsorted(_EDGES, chances[np.arange(len(known)), labels[known]])
+            return np.bincount(bands, minlength=len(_EDGES) + 1)
+
+        names = band_names("the true class", _EDGES) if len(known) else []
+        return CheckFamily("calibration", names, compute, are_counts=True, uses_draw=uses_draw)
 
     def _state(self) -> State:
         keys = list(_no_records(self._builder.variables, self._training))

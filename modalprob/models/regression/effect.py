@@ -23,11 +23,12 @@ from ...local.results import rms_gap
 from ...methods.pair.result import Modes
 from ...methods.pair.sources import modes_fit
 from .. import likelihood
-from ..building.builder import Builder, PartOptions, Tensor
+from ..building.builder import Builder, PartOptions, Pool, Tensor
 from ..building.priors import Priors, Slot, check_scale
-from ..diagnostics.checks import Statistics, shape_names, shape_of
+from ..diagnostics.checks import CheckFamily, Statistics
 from ..diagnostics.comparison import Assessment
 from ..diagnostics.loo import Pointwise
+from ..diagnostics.shapes import Selection, shape_families
 from ..part import Part
 from ..sampling.draws import Draws, DrawsLike, Quantity
 from ..saving import State, restore_fields
@@ -36,6 +37,7 @@ from .ridge import Family, Response, Ridge, divergences, fit_ridge
 Unseen = Literal["raise", "zero"]
 
 _REMEDY = "Pass unseen='zero' to give them no modal effect."
+_BANDS = 8
 
 
 def effect(
@@ -197,11 +199,16 @@ def _build(
         else:
             standard = builder.random("standard_z", pm.Normal, mode, start=start["standard_z"])
             z = builder.derived("z", standard * scale / design.size, mode)
+        free = z if design.centered else standard
+        builder.pools.append(Pool(free.name, scale / design.size, not design.centered))
     by_level = pt.dot(builder.data("features", levels, mode), z)
     if design.residual:
         spread = builder.prior("residual_scale", pm.HalfNormal, start=start["residual_scale"])
-        standard = start["standard_residual"]
-        by_level += spread * builder.random("standard_residual", pm.Normal, levels, start=standard)
+        own = builder.random(
+            "standard_residual", pm.Normal, levels, start=start["standard_residual"]
+        )
+        builder.pools.append(Pool(own.name, spread, is_standard=True))
+        by_level += spread * own
     else:  # set_data puts the levels that the regression lacks here
         others = builder.data("new_features", "new_level", mode)
         by_level = pt.concatenate([by_level, pt.dot(others, z)])
@@ -249,7 +256,8 @@ class EffectPart(Part):
     """From `effect`. Its canonical quantities are ``z``, ``scale`` and ``residual_scale``.
 
     `loo` and `check` work on the observed variable that ``value`` feeds, of whatever family.
-    `check` takes its sd, its quantiles, and its mean at each level.
+    `check` takes its spread and shape, overall and within levels, and its mean at each level and
+    in bands of the effect.
     """
 
     _value: Tensor
@@ -392,7 +400,7 @@ class EffectPart(Part):
         gap = rms_gap(np.sqrt(shares) * local, np.sqrt(shares) * exact)
         return Assessment("effects", ("z",), gap, float(divergence))
 
-    def _pointwise(self, draws: Draws, records: _LevelCodes) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: _LevelCodes, conditional: bool) -> Pointwise:
         return likelihood.pointwise(draws, self.model, self._value)
 
     def _replicate(
@@ -404,18 +412,44 @@ class EffectPart(Part):
                 f"check needs one value of {variable.name!r} for each of the effect's records, in "
                 f"the shape {records.codes.shape}; it has {data.shape}."
             )
-        codes = records.codes.ravel()
+        codes, name = records.codes.ravel(), variable.name
         sizes = np.bincount(codes)
 
-        def statistics(values: np.ndarray) -> np.ndarray:
-            values = values.ravel().astype(float)
-            means = np.bincount(codes, values) / sizes
-            return np.hstack([values.std(), shape_of(values[:, None]), means])
+        def means(values: np.ndarray, _: int = 0) -> np.ndarray:
+            return np.bincount(codes, values.ravel()) / sizes
 
-        names = [f"{variable.name}, sd", *shape_names([variable.name])]
-        names += [f"mean at {label}" for label in records.levels.labels]
-        samples = likelihood.replicates(draws, variable, rng)
-        return Statistics("the response and its mean by level", names, statistics, data, samples)
+        def residuals(values: np.ndarray) -> np.ndarray:
+            return values.ravel() - means(values)[codes]
+
+        def spread(values: np.ndarray, _: int) -> np.ndarray:
+            return np.array([values.std(), residuals(values).std(), np.mean(values == 0)])
+
+        columns: dict[str, Selection] = {"": lambda values: values.reshape(-1, 1).astype(float)}
+        columns["within levels: "] = lambda values: residuals(values)[:, None]
+        spreads = [f"{name}, {what}" for what in ("sd", "sd within levels", "share of zeros")]
+        families = [
+            CheckFamily("spread", spreads, spread, np.arange(len(spreads))),
+            *shape_families([name], columns),
+            CheckFamily("levels", [f"mean at {label}" for label in records.levels.labels], means),
+            self._calibration(draws, codes),
+        ]
+        return Statistics(families, data, likelihood.replicates(draws, variable, rng))
+
+    def _calibration(self, draws: Draws, codes: np.ndarray) -> CheckFamily:
+        """Average the response over bands of records, from the lowest effect to the highest."""
+        _, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
+        effects = np.array([value.ravel()[firsts] for (value,) in draws.evaluate([self._value])])
+        if not (uses_draw := draws.have_seen_records):
+            effects = np.broadcast_to(effects.mean(axis=0), effects.shape)
+        ends = np.unique(np.linspace(0, len(codes), _BANDS + 1).round())
+
+        def compute(values: np.ndarray, draw: int) -> np.ndarray:
+            order, sums = np.argsort(effects[draw]), np.bincount(codes, values.ravel())
+            records, totals = (np.append(0, np.cumsum(each[order])) for each in (sizes, sums))
+            return np.diff(np.interp(ends, records, totals)) / np.diff(ends)
+
+        names = [f"mean in band {band} of the effect" for band in range(1, len(ends))]
+        return CheckFamily("calibration", names, compute, uses_draw=uses_draw)
 
     def _state(self) -> State:
         return self._design._asdict() | {"record_shape": list(self._shape[1:])}

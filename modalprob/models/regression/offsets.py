@@ -18,6 +18,7 @@ from ...inputs.layout import check_alignment
 from ...labels.alphabet import Alphabet
 from ..building.builder import Builder, Tensor
 from ..building.priors import plain_labels
+from ..building.tensors import has_dims
 from ..sampling.draws import Draws
 
 OffsetLike: TypeAlias = Tensor | FieldLike | float
@@ -25,7 +26,9 @@ OffsetLike: TypeAlias = Tensor | FieldLike | float
 
 def read_offset(offset: Any, rows: Rows | None, classes: Alphabet) -> Tensor:
     """Return the offset over (row, class). It needs as many rows as `rows`, if that is given."""
-    if isinstance(offset, Variable):
+    if has_dims(offset):
+        offset = _by_class(offset, classes)
+    elif isinstance(offset, Variable):
         _check_order(offset, classes)
     else:
         offset = _numbers(offset, rows, classes)
@@ -46,7 +49,8 @@ def add_offset(builder: Builder, offset: Tensor, axis: str) -> Tensor:
 def new_offset(offset: Any, rows: Rows, classes: Alphabet, draws: Draws) -> np.ndarray:
     """Return the offset of new rows, over (draw, row, class)."""
     if isinstance(offset, Variable):
-        tensor = read_offset(offset, rows, classes)
+        with draws.model:
+            tensor = read_offset(offset, rows, classes)
         return np.array([values for (values,) in draws.evaluate([tensor])])
     if {"chain", "draw"} <= set(getattr(offset, "dims", ())):
         offset = offset.sel({axis.name: axis.labels for axis in draws.axes})
@@ -84,6 +88,21 @@ def _numbers(offset: Any, rows: Rows | None, classes: Alphabet) -> np.ndarray:
     if not np.isfinite(values).all():
         raise ValueError("offset must be finite, with no missing values.")
     return values
+
+
+def _by_class(offset: Any, classes: Alphabet) -> Tensor:
+    """Put the classes of a ``pymc.dims`` tensor last, and in order."""
+    model, wanted = pm.modelcontext(None), plain_labels(classes.labels)
+    for dim in reversed(offset.dims if offset.ndim == 2 else ()):
+        labels = plain_labels(pd.Index(list(model.coords.get(dim) or ())))
+        if set(labels) == set(wanted):
+            return offset.transpose(..., dim).values[:, list(map(labels.index, wanted))]
+    if offset.ndim == 2:
+        raise ValueError(
+            f"The offset is over {offset.dims}, and the model gives neither dimension the labels "
+            f"of the classes, {listing(wanted)}."
+        )
+    return offset.values
 
 
 def _check_shape(shape: tuple[int, ...], n_rows: int, classes: Alphabet) -> None:

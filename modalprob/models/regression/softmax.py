@@ -1,33 +1,31 @@
 """Softmax regression on given features."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pytensor.tensor as pt
 import xarray as xr
 from pytensor.compile import SharedVariable
 from pytensor.graph import graph_inputs
-from scipy import sparse
-from scipy.linalg import helmert
 
 from ...bases.builtin import BasesArgument
+from ...core.arguments import Seed, as_generator
 from ...core.containers import as_pandas
 from ...core.messages import DataWarning, plural, warn, warns_once
 from ...core.types import ColumnLike, FieldLike
 from ...inputs.features import Dims, Features, Rows, read_like
 from ...inputs.layout import Layout
 from ...inputs.sample import SampleSize
-from ...labels.alphabet import numbered
 from ...labels.encoding import encode
 from ...local.examples import Examples, read_examples, read_features_along
-from ...local.moments import ClassMoments, best_softmax, moments_of
+from ...local.moments import best_softmax, moments_of
 from ...local.types import JointLike
-from ...solvers.whitening import inverse_root
 from .. import categorical, classifier, likelihood
 from ..building.builder import Arrays, Builder, PartOptions, Tensor
-from ..building.priors import PRIOR_SD, Priors, Slot
+from ..building.priors import Priors, Slot
 from ..categorical import Counted, Logits
 from ..classifier import Training
 from ..diagnostics.checks import Statistics
@@ -37,13 +35,14 @@ from ..part import Part
 from ..sampling.draws import Draws, DrawsLike, Quantity
 from ..saving import State
 from . import offsets
+from .column_checks import column_families
+from .pooling import Pooling
 from .separation import separation
-from .terms import BlockIndex, Terms
+from .terms import Terms
+from .weights import add_weights
 
 _KEYS = ("whitened_coef", "level", "observed")
 _MOST_CLASSES = 2_000
-_BANDS = 5
-_FAR_MEAN = 1e3  # in standard deviations
 
 
 @warns_once
@@ -53,6 +52,7 @@ def softmax(
     *,
     name: str = "softmax",
     bases: BasesArgument = None,
+    pooled: Collection[Hashable] | str | None = None,
     offset: offsets.OffsetLike | None = None,
     observe: bool = True,
     dim: Dims = None,
@@ -76,6 +76,9 @@ def softmax(
     bases : mapping, str or Basis, optional
         Other features for a frame's columns, such as ``{"age": "spline"}``, as for
         `modalprob.decompose_many`. A curve is constant beyond the fitted values.
+    pooled : list of column names, optional
+        Columns of labels to pool partially. Each level gets a normal effect on the logits, and each
+        column a scale: the sd of its levels' log-odds between any two classes.
     offset : tensor or array, optional
         A term of your own to add to the logits, over (record, class), such as ``u[state]``. With
         two classes, it may be the log-odds of the second.
@@ -88,7 +91,8 @@ def softmax(
     priors : dict, optional
         For ``coef``, over (feature, class), and ``intercept``, in the features' own units. By
         default, the logits at the mean, less log P(y), are normal with sd 2.5. The weights are
-        normal too, and both sum to zero over the classes.
+        normal too, and both sum to zero over the classes. Also for ``{column}_scale`` of a pooled
+        column, which is half-normal with sd 1.
     prior_scale : float, optional
         The sd of the default prior on the weights, 2.5 if not given: on those of the numeric
         features once whitened, and on that of each level or curve. A level with no records, or a
@@ -100,7 +104,8 @@ def softmax(
     Returns
     -------
     SoftmaxPart
-        With the variables ``coef`` and ``intercept``, in the gauge of the closed form.
+        With the variables ``coef`` and ``intercept``, in the gauge of the closed form, and
+        ``{column}_effect`` and ``{column}_scale`` for each pooled column.
 
     Warns
     -----
@@ -119,7 +124,8 @@ def softmax(
     >>> part.model.coords["feature"]
     ('island[Biscoe]', 'island[Dream]', 'island[Torgersen]', 'body_mass_g')
     """
-    terms = Terms.fit(features, bases)
+    terms = Terms.fit(features, bases, pooled)
+    pooling = _pooling_of(terms)
     features = features if terms is None else terms.encode(features)
     examples = read_examples(features, labels, dim, weights, missing)
     records = classifier.at_sample_size(examples, weights, n).without_empty_classes()
@@ -136,11 +142,15 @@ def softmax(
         per_record = is_plain and (kept is not None or 2 * len(examples.rows) > len(records.rows))
     if offset is not None:
         offset = offsets.read_offset(offset, rows, records.classes)
-    form = _Observation(bool(per_record), bool(observe), offset)
+    form = _Observation(bool(per_record), bool(observe), offset, pooling)
     cells = records.table.cells()
     arrays, counted = form.arrange(records.rows, len(records.classes), cells, rows, kept)
+    fixed, _ = pooling.split(examples.rows)
+    examples = replace(
+        examples, rows=fixed, features=examples.features.take(np.arange(fixed.shape[1]))
+    )
     moments = moments_of(examples.rows, examples.table)
-    if moments.whitening.rank == 0:
+    if moments.whitening.rank == 0 and fixed.size:
         raise ValueError("The features are constant, so nothing can depend on them.")
 
     training = Training(examples.features, examples.classes, moments, examples)
@@ -163,6 +173,7 @@ class _Observation(NamedTuple):
     per_record: bool
     observe: bool
     offset: Tensor | None
+    pooling: Pooling
 
     def arrange(
         self,
@@ -198,7 +209,7 @@ class _Observation(NamedTuple):
 
     def _data(self, outcomes: Arrays, features: np.ndarray, kept: Any, n_given: int) -> Arrays:
         rows = outcomes.pop("rows", np.arange(len(features)))
-        arrays = outcomes | {"features": features[rows]}
+        arrays = outcomes | self.pooling.data(features[rows])
         if self.offset is not None:
             arrays["offset_rows"] = kept[rows].astype(np.int32)
             arrays["offset_length"] = np.array(n_given, np.int32)
@@ -209,7 +220,11 @@ class _Observation(NamedTuple):
 class SoftmaxPart(classifier.ClassifierPart):
     """From `softmax`. Its canonical quantities are ``coef`` and ``intercept``.
 
-    `check` counts each class within each level, and within five bands of each numeric feature.
+    A pooled column adds ``{column}_scale``, and ``{column}_effect`` over (level, class).
+
+    `check` counts each class in each level or band of a column, in the cells of pairs of columns,
+    and in bands of its predicted probability. It sums the products of numeric columns over each
+    class. Where rows repeat, it also takes the dispersion.
     """
 
     _separation: tuple[str, ...]
@@ -234,6 +249,7 @@ class SoftmaxPart(classifier.ClassifierPart):
         *,
         average: bool = False,
         offset: offsets.OffsetLike | None = None,
+        seed: Seed = 0,
     ) -> xr.DataArray:
         """Return the class probabilities of new rows of features.
 
@@ -248,6 +264,8 @@ class SoftmaxPart(classifier.ClassifierPart):
         offset : DataArray, array, tensor or 0
             The new rows' offset, which a model that has one requires. It may have draws, as
             ``idata.posterior["u"].sel(state=states)`` does.
+        seed : int or Generator
+            For new levels of a pooled column, whose effects are drawn from their group.
 
         Returns
         -------
@@ -262,7 +280,7 @@ class SoftmaxPart(classifier.ClassifierPart):
         draws, new = Draws(idata, self._builder), self._read(features)
         classes = self._training.classes
         term = None if offset is None else offsets.new_offset(offset, new.rows, classes, draws)
-        logits = self._logits_of(draws, new.values, term)
+        logits = self._logits_of(draws, new.values, term, seed)
         return categorical.predict_classes(logits, draws, new.rows, classes, average)
 
     def set_data(
@@ -277,7 +295,8 @@ class SoftmaxPart(classifier.ClassifierPart):
         Parameters
         ----------
         features : DataArray, Dataset, DataFrame, Series or array
-            As for `predict`, with no missing values. Set the data of an offset yourself.
+            As for `predict`, with no missing values and no new levels. Set the data of an offset
+            yourself.
         labels : labels or table, optional
             As for `softmax`. Without them, the model can only predict.
         weights : array-like, optional
@@ -298,12 +317,19 @@ class SoftmaxPart(classifier.ClassifierPart):
         self._builder.lacks_outcomes &= form.observe
 
     def _read(self, features: Any) -> Features:
-        encoded = features if self._terms is None else self._terms.encode(features)
-        return read_like(encoded, self._training.features, "features")
+        if self._terms is None:
+            return read_like(features, self._training.features, "features")
+        columns = replace(self._training.features, labels=self._terms.names)
+        return read_like(self._terms.encode(features), columns, "features")
 
-    def _logits_of(self, draws: Draws, rows: np.ndarray, term: np.ndarray | None) -> Logits:
-        linear = classifier.linear_logits(rows, self._canonical(draws))
-        return linear if term is None else lambda batch: linear(batch) + term[batch]
+    def _logits_of(
+        self, draws: Draws, rows: np.ndarray, term: np.ndarray | None, seed: Seed = 0
+    ) -> Logits:
+        (features, positions), py = self._form.pooling.split(rows), self._training.moments.py
+        terms = [classifier.linear_logits(features, self._weights(draws))]
+        terms += self._form.pooling.logits(draws, positions, py, as_generator(seed))
+        terms += [] if term is None else [term.__getitem__]
+        return lambda batch: reduce(np.add, (logits(batch) for logits in terms))
 
     def _held_logits(self, draws: Draws, held: _CountedRows) -> Logits:
         term = None
@@ -315,7 +341,7 @@ class SoftmaxPart(classifier.ClassifierPart):
             term = np.array([values[held.kept] for (values,) in draws.evaluate([offset])])
         return self._logits_of(draws, held.counted.rows, term)
 
-    def _pointwise(self, draws: Draws, records: _CountedRows) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: _CountedRows, conditional: bool) -> Pointwise:
         if not self._form.observe:
             return likelihood.pointwise(draws, self.model, self._logits)
         return records.counted.pointwise(self._held_logits(draws, records), draws)
@@ -323,23 +349,29 @@ class SoftmaxPart(classifier.ClassifierPart):
     def _replicate(
         self, draws: Draws, records: _CountedRows, rng: np.random.Generator
     ) -> Statistics:
-        counted, labels = records.counted, self._training.classes.labels
+        counted, classes = records.counted, self._training.classes
+        logits = self._held_logits(draws, records)
         if self._form.observe:
-            observed = counted.counts
-            tables = counted.replicates(self._held_logits(draws, records), draws, rng)
+            tables = counted.replicates(logits, draws, rng)
         else:
             variable, data = likelihood.outcome_of(self.model, self._logits, "check")
-            observed = _as_counts(data, counted.counts.shape)
+            counted = counted._replace(counts=_as_counts(data, counted.counts.shape))
             replicates = likelihood.replicates(draws, variable, rng)
-            tables = (_as_counts(values, observed.shape) for values in replicates)
-        blocks = {} if self._terms is None else self._terms.blocks
-        groups, members = _bands(counted.rows, self._training.features.labels, blocks)
-        names = [f"{group}: {label}" for group in groups for label in labels]
-        subject = "the counts of the classes along each feature"
-        return Statistics(subject, names, lambda table: (members @ table).ravel(), observed, tables)
+            tables = (_as_counts(values, counted.counts.shape) for values in replicates)
+        families = column_families(counted, self._training, self._terms)
+        families += counted.fit_families(logits, draws, classes)
+        return Statistics(families, counted.counts, tables)
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        return self._softmax_quantities(draws["coef"], draws["intercept"])
+        found = self._weights(draws) | self._form.pooling.quantities(draws, self._training.classes)
+        return {key: quantity for key, quantity in found.items() if quantity.values.size}
+
+    def _weights(self, draws: Draws) -> dict[str, Quantity]:
+        intercept = draws["intercept"]
+        has_features = len(self._training.features) > 0
+        return self._softmax_quantities(
+            draws["coef"] if has_features else intercept[:, None][:, :0], intercept
+        )
 
     def _caveats(self, quantities: dict[str, Quantity]) -> tuple[str, ...]:
         return self._separation
@@ -357,8 +389,11 @@ class SoftmaxPart(classifier.ClassifierPart):
         return moments.gap(moments.softmax().coef, best)
 
     def _require_closed_form(self) -> None:
-        if self._form.offset is not None:
-            raise ValueError("The closed form knows nothing of offset=, so it fits another model.")
+        if self._form.offset is not None or self._form.pooling.levels:
+            option = "pooled" if self._form.offset is None else "offset"
+            raise ValueError(
+                f"The closed form knows nothing of {option}=, so it fits another model."
+            )
 
     def _state(self) -> State:
         counts = self._builder.variables.get("counts")
@@ -378,11 +413,13 @@ class SoftmaxPart(classifier.ClassifierPart):
         if state["has_offset"]:
             given = np.zeros((1, len(classes))) if state["offset"] is None else state["offset"]
             offset = offsets.read_offset(given, None, classes)
-        form = _Observation(state["per_record"], state["observe"], offset)
-        arrays = form.without_labels(training.moments.whitening.mean[None], len(classes))
+        pooling = _pooling_of(terms := Terms.restore(state))
+        form = _Observation(state["per_record"], state["observe"], offset, pooling)
+        row = np.pad(training.moments.whitening.mean, (0, len(pooling.levels)))
+        arrays = form.without_labels(row[None], len(classes))
         if state["has_weights"]:  # no parameters can fit infinite weights, and pm.Data refuses NaN
             arrays["counts"] = np.full(arrays["counts"].shape, np.inf)
-        return _build(settings, training, Terms.restore(state), form, arrays, None)
+        return _build(settings, training, terms, form, arrays, None)
 
 
 def _build(
@@ -394,86 +431,32 @@ def _build(
     records: _CountedRows | None,
 ) -> SoftmaxPart:
     axes, moments, examples = training[:2], training.moments, training.examples
-    slots = {"coef": Slot(axes, takes_prior_scale=True), "intercept": Slot(axes[1:])}
-    builder = Builder(settings, slots, _KEYS, arrays, records)
-    coef, intercept = _parameters(builder, training, {} if terms is None else terms.blocks)
-    row, mean = "record" if form.per_record or not form.observe else "row", moments.whitening.mean
-    features = builder.data("features", row, axes[0])
-    # Centring slows each gradient by a third, but keeps the digits that a large mean would cancel.
-    if (mean**2 > _FAR_MEAN**2 * np.diag(moments.whitening.covariance)).any():
-        features, intercept = features - mean, intercept + pt.dot(mean, coef)
-    logits = pt.dot(features, coef) + intercept
+    row, pooling = "record" if form.per_record or not form.observe else "row", form.pooling
+    slots = {"coef": Slot(axes, takes_prior_scale=True)} if len(axes[0]) else {}
+    slots |= {"intercept": Slot(axes[1:]), **pooling.slots}
+    builder = Builder(settings, slots, [*_KEYS, *pooling.keys], arrays, records)
+    predictor = add_weights(builder, training, terms.blocks if terms else {}, row)
+    predictor = predictor._replace(levels=pooling.add(builder, row, training))
     if form.offset is not None:
-        logits += offsets.add_offset(builder, form.offset, row)
-    observed = "your own"
+        predictor = predictor._replace(offset=offsets.add_offset(builder, form.offset, row))
+    logits, observed = predictor.logits(), "your own"
     if form.observe:
-        observed = categorical.observe_outcomes(builder, logits, row, axes[1])
+        given = predictor.log_odds() if form.per_record and len(axes[1]) == 2 else logits
+        observed = categorical.observe_outcomes(builder, given, row, axes[1])
 
     model = f"{axes[1].name} ({len(axes[1])} classes) given {len(axes[0])} features"
+    model += "".join(f", {len(a):,} pooled levels of {a.name}" for a in pooling.levels.values())
     facts = {
         "model": model + ("" if form.offset is None else " and an offset"),
         "records": training.describe(),
         "likelihood": observed,
     }
-    caveats = () if examples is None else separation(examples, moments)
+    caveats = () if examples is None or not len(axes[0]) else separation(examples, moments)
     return SoftmaxPart(builder, facts, training.dependence, training, caveats, terms, form, logits)
 
 
-def _parameters(builder: Builder, training: Training, blocks: BlockIndex) -> tuple[Tensor, Tensor]:
-    """Add the weights and the biases."""
-    axes, moments = training[:2], training.moments
-    local, py, contrasts = moments.softmax(), moments.py, _contrasts(moments.py)
-    contrast = numbered(f"{builder.name}_contrast", len(contrasts))
-    if "coef" in builder.priors:
-        raw = builder.given("coef", *_gauges(local.coef), key="raw_coef")
-    else:
-        root, coordinates = _prior_root(moments, blocks)
-        component = numbered(f"{builder.name}_component", root.shape[1])
-        start, sigma = coordinates @ local.coef @ contrasts.T, builder.scale_or(PRIOR_SD)
-        whitened = builder.whitened("whitened_coef", component, contrast, start=start, sigma=sigma)
-        raw = pt.dot(pt.dot(root, whitened), contrasts)
-    coef = builder.derived("coef", raw - pt.dot(raw, py)[:, None], *axes)
-    if "intercept" in builder.priors:
-        raw = builder.given("intercept", *_gauges(local.intercept), key="raw_intercept")
-    else:
-        level = builder.whitened("level", contrast, start=np.zeros(len(contrasts)))
-        raw = pt.dot(level, contrasts) + np.log(py) - pt.dot(moments.whitening.mean, coef)
-    builder.precondition("whitened_coef", "raw_coef", "level", "raw_intercept")
-    return coef, builder.derived("intercept", raw - pt.dot(raw - np.log(py), py), axes[1])
-
-
-def _gauges(values: np.ndarray) -> list[np.ndarray]:
-    """Return equivalent starting values: as given, summing to zero, and positive."""
-    lowest = values.min(axis=-1, keepdims=True)
-    positive = values - lowest + 0.1 * (values.max(axis=-1, keepdims=True) - lowest + 1e-6)
-    return [values, values - values.mean(axis=-1, keepdims=True), positive]
-
-
-def _prior_root(moments: ClassMoments, blocks: BlockIndex) -> tuple[np.ndarray, np.ndarray]:
-    """Return what turns independent normals into weights, and its left inverse.
-
-    Numeric features are whitened together. The weights of a column's levels or curves sum to zero,
-    since the intercept holds their mean. A feature that is 0 in every row has a normal to itself.
-    """
-    mean, covariance, _ = moments.whitening
-    identity, is_empty = np.eye(len(mean)), (mean == 0) & (np.diag(covariance) == 0)
-    is_numeric = np.ones(len(mean), bool)
-    others = [identity[:, is_empty]]
-    for block in blocks.values():
-        is_numeric[block], used = False, block[~is_empty[block]]
-        others.append(identity[:, used] @ helmert(len(used)).T)
-    numeric = covariance * np.outer(is_numeric, is_numeric)
-    white, rest = inverse_root(numeric), np.hstack(others)
-    return np.hstack([white, rest]), np.vstack([white.T @ numeric, rest.T])
-
-
-def _contrasts(py: np.ndarray) -> np.ndarray:
-    """Return orthonormal rows that sum to zero, along which the posterior is locally uncorrelated.
-
-    Normal weights on them are a ZeroSumNormal, in the axes that suit a diagonal mass matrix.
-    """
-    information = np.diag(py) - np.outer(py, py)
-    return np.linalg.eigh(information - 1)[1][:, 1:].T  # the constant alone has a negative value
+def _pooling_of(terms: Terms | None) -> Pooling:
+    return Pooling({}) if terms is None else terms.pooling
 
 
 def _given_rows(
@@ -504,26 +487,3 @@ def _as_counts(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if values.shape != shape:
         raise ValueError("check needs a likelihood of the class of each row, or of its counts.")
     return values
-
-
-def _bands(
-    rows: np.ndarray, labels: pd.Index, blocks: BlockIndex
-) -> tuple[list[str], sparse.csr_array]:
-    """Group the rows by each column. Returns the groups' names, and members over (group, row)."""
-    groupings = [(rows[:, block].argmax(axis=1), labels[block]) for block in blocks.values()]
-    for i in np.setdiff1d(np.arange(len(labels)), [i for block in blocks.values() for i in block]):
-        values, codes = np.unique(rows[:, i], return_inverse=True)
-        names = [f"{labels[i]} = {value:.4g}" for value in values[: _BANDS + 1]]
-        if len(values) > _BANDS:
-            shares = np.arange(1, _BANDS + 1) / _BANDS
-            tops = np.unique(np.quantile(rows[:, i], shares, method="inverted_cdf"))
-            codes = np.searchsorted(tops, rows[:, i])
-            bottoms = values[np.searchsorted(values, [-np.inf, *tops[:-1]], "right")]
-            names = [f"{labels[i]} {a:.4g} to {b:.4g}" for a, b in zip(bottoms, tops, strict=True)]
-        groupings.append((codes, names))
-    groups, members = [], []
-    for codes, names in groupings:
-        used, codes = np.unique(codes, return_inverse=True)
-        groups += [str(names[i]) for i in used]
-        members.append(sparse.csr_array((np.ones(len(rows)), (codes, np.arange(len(rows))))))
-    return groups, sparse.vstack(members, format="csr")

@@ -2,11 +2,14 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pandas.api.types import is_list_like
 
 from ...bases.builtin import Linear
 from ...core.containers import as_pandas
@@ -23,10 +26,10 @@ from ...labels.encoding import positions_in
 from ...labels.indexes import warn_of_lookalikes
 from ..building.priors import plain_labels
 from ..saving import State
+from .pooling import Pooling
+from .weights import BlockIndex
 
 _UNSEEN = "To predict for a level with no records, fit on a categorical that has it as a category."
-
-BlockIndex = dict[Hashable, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,43 +37,55 @@ class Terms:
     """For each column: None if it is one feature, and else its levels or its curves.
 
     The features of one column sum to 1. They are called ``column[level]`` or ``column[number]``.
+    After the features come the positions of the levels of any pooled columns.
     """
 
     sides: Mapping[Hashable, Side | None]
+    pooling: Pooling
 
     @classmethod
-    def fit(cls, data: Any, bases: Any) -> Self | None:
+    def fit(cls, data: Any, bases: Any, pooled: Any) -> Self | None:
         """Choose each column's features. Returns None if all are numbers to take as they are."""
+        pooled = [] if pooled is None else list(pooled) if is_list_like(pooled) else [pooled]
         if (frame := _as_frame(data)) is None:
-            if bases is not None:
-                raise TypeError("bases= needs the features in a DataFrame, Dataset or Series.")
+            if bases is not None or pooled:
+                option = "pooled" if pooled else "bases"
+                raise TypeError(f"{option}= needs the features in a DataFrame, Dataset or Series.")
             return None
         columns = columns_of(frame)
+        if unknown := [name for name in pooled if name not in columns]:
+            raise ValueError(f"pooled has {listing(unknown)}, but features has {listing(columns)}.")
+        if both := [name for name in pooled if isinstance(bases, Mapping) and name in bases]:
+            raise ValueError(f"{listing(both)} cannot be pooled and have a basis too.")
+        pooling = Pooling.fit({name: columns[name] for name in pooled})
+        columns = {name: column for name, column in columns.items() if name not in pooled}
         sides = dict(zip(columns, map(_side_of, frame_inputs(columns, bases, ())), strict=True))
-        return cls(sides) if any(sides.values()) else None
+        return cls(sides, pooling) if pooled or any(sides.values()) else None
 
     @property
     def blocks(self) -> BlockIndex:
         """The positions of the features of each column that has several."""
         widths = [1 if side is None else _width(side) for side in self.sides.values()]
-        pieces = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
+        pieces = np.split(np.arange(sum(widths)), np.cumsum(widths, dtype=int))[:-1]
         return {k: p for (k, side), p in zip(self.sides.items(), pieces, strict=True) if side}
 
     def encode(self, data: Any) -> pd.DataFrame | xr.DataArray:
         """Return the features, in a container with the records' index or dimensions."""
-        if isinstance(data, pd.Series | dict) and (len(self.sides) > 1 or isinstance(data, dict)):
+        readers = {name: partial(_features, name, side) for name, side in self.sides.items()}
+        readers |= {name: partial(self.pooling.positions, name) for name in self.pooling.levels}
+        if isinstance(data, pd.Series | dict) and (len(readers) > 1 or isinstance(data, dict)):
             data = pd.DataFrame([data])  # one row
         if (frame := _as_frame(data)) is None:
             raise TypeError(
-                f"features must be a frame with the columns {listing(list(self.sides))}; got a "
+                f"features must be a frame with the columns {listing(list(readers))}; got a "
                 f"{type(data).__name__}."
             )
-        if lacking := [name for name in self.sides if name not in frame]:
+        if lacking := [name for name in readers if name not in frame]:
             raise ValueError(f"features lacks {listing(lacking)}, which the fit had.")
-        columns, names = [frame[name] for name in self.sides], self._names()
+        columns, names = [frame[name] for name in readers], self.names
         columns = list(xr.broadcast(*columns)) if isinstance(frame, xr.Dataset) else columns
-        check_dense("The features", (3, columns[0].size, len(names)), "Pool rare levels")
-        values = np.hstack(list(map(_features, self.sides, self.sides.values(), columns)))
+        check_dense("The features", (3, columns[0].size, len(names)), "Name a column in pooled=")
+        values = np.hstack(list(map(call, readers.values(), columns)))
         if isinstance(frame, pd.DataFrame):
             return pd.DataFrame(values, frame.index, names)
         dims, values = (*columns[0].dims, "feature"), values.reshape(*columns[0].shape, -1)
@@ -80,20 +95,23 @@ class Terms:
         """Return what a file holds of the terms."""
         names = pd.Index(list(self.sides), tupleize_cols=False)
         sides = {f"term_{i}": side for i, side in enumerate(self.sides.values())}
-        return {"columns": Alphabet("column", names), **sides}
+        return {"columns": Alphabet("column", names), **sides, **self.pooling.state()}
 
     @classmethod
     def restore(cls, state: State) -> Self | None:
         """Undo `state`."""
         if "columns" not in state:
             return None
-        return cls({name: state[f"term_{i}"] for i, name in enumerate(state["columns"].labels)})
+        sides = {name: state[f"term_{i}"] for i, name in enumerate(state["columns"].labels)}
+        return cls(sides, Pooling.restore(state))
 
-    def _names(self) -> pd.Index:
+    @property
+    def names(self) -> pd.Index:
+        """The labels of the columns that `encode` returns."""
         names: list[Hashable] = []
         for name, side in self.sides.items():
             names += [name] if side is None else [f"{name}[{label}]" for label in _suffixes(side)]
-        return pd.Index(names, tupleize_cols=False)
+        return pd.Index([*names, *self.pooling.levels], tupleize_cols=False)
 
 
 def _as_frame(data: Any) -> pd.DataFrame | xr.Dataset | None:
@@ -129,13 +147,17 @@ def _side_of(given: Input) -> Side | None:
     return Side(alphabet, total, np.full(len(alphabet), 1 / max(len(alphabet), 1)), 0.0, formula)
 
 
+def has_order(side: Side | None) -> bool:
+    """Say whether a column is a quantity, whose features are curves or bins, and not labels."""
+    return side is None or side.formula is not None or side.alphabet.bins is not None
+
+
 def _width(side: Side) -> int:
     return len(side.alphabet) if side.formula is None else len(side.formula.coef)
 
 
 def _suffixes(side: Side) -> Sequence[Any]:
-    is_labels = side.formula is None and side.alphabet.bins is None
-    return plain_labels(side.alphabet.labels) if is_labels else range(_width(side))
+    return range(_width(side)) if has_order(side) else plain_labels(side.alphabet.labels)
 
 
 def _features(name: Hashable, side: Side | None, column: Any) -> np.ndarray:

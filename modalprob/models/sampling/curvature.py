@@ -4,126 +4,76 @@ From the closed form, the mode of some variables is found, with the others held 
 copy of the model then draws ``mode + root @ standard``, where `root` comes from the curvature at
 the mode. The posterior is the same. It works as a dense mass matrix would, but for any sampler, and
 the sampler's own tuning corrects what is left.
+
+The mode and the root are data of the copy, so what is compiled for it serves other records too.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_fn
 from pymc.model.fgraph import clone_model
+from pytensor.compile import SharedVariable
 from pytensor.graph.replace import graph_replace
-from scipy.optimize import minimize
 
 from ..building.builder import Chart, Tensor
-from .numpy_mode import uncompiled
+from .density import Density, Point, all_charts, layout_of, place, start_of
+from .laplace import find_peak, symmetric
+from .memory import remembered
 
 STANDARD = "modalprob_standard"
 # The curvature takes a few gradients for each parameter, and each gradient a product with it.
 _MOST_PARAMETERS = 600
-_MOST_STEPS = 200
-
-Point = dict[str, np.ndarray]
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
-class Whitened(NamedTuple):
-    """A model to sample in place of another, and the variables that `STANDARD` stands for."""
+class Whitened:
+    """A `model` to sample in place of another, in which `STANDARD` stands for those `replaced`."""
 
-    model: pm.Model
-    replaced: list[str]
-    size: int
-    values: Callable[[np.ndarray], Point]  # of the variables replaced, by their unconstrained names
+    def __init__(self, original: pm.Model, charts: Sequence[Chart]) -> None:
+        self.size = size = len(start_of(charts))
+        self.replaced = [name for chart in charts for name in chart.named]
+        self._original, self._density = original, Density(original, charts)
+        self._mode = pytensor.shared(np.zeros(size), f"{STANDARD}_mode", shape=(size,))
+        self._root = pytensor.shared(np.eye(size), f"{STANDARD}_root", shape=(size, size))
+        self.model = _reparameterised(original, charts, self._mode, self._root)
+
+    def update(self, start: np.ndarray, others: Point) -> None:
+        """Take the original's present data, and find the mode and the curvature for them."""
+        _copy_data(self._original, self.model)
+        self._density.held = others
+        peak = find_peak(self._density.loss_and_slope, start)
+        self._mode.set_value(peak.mode)
+        self._root.set_value(symmetric(peak.root))
+
+    def values(self, standard: np.ndarray) -> Point:
+        """Return the variables that were replaced."""
+        return self._density.point(self._mode.get_value() + self._root.get_value() @ standard)
 
 
 def whiten(
-    model: pm.Model, starts: Mapping[str, Any], names: Sequence[str], charts: Sequence[Chart]
+    model: pm.Model, point: Point, names: Sequence[str], charts: Sequence[Chart]
 ) -> Whitened | None:
     """Whiten the variables that are named or charted, unless they are too many."""
-    point = make_initial_point_fn(model=model, overrides=starts)(0)
-    own = [point[model.rvs_to_values[model[name]].name] for name in names]
-    charts = [Chart(names, own, lambda *values: (values, 0.0)), *charts]
-    pieces = [np.ravel(start) for chart in charts for start in chart.start]
-    if not 0 < sum(map(len, pieces)) <= _MOST_PARAMETERS:
+    charts = all_charts(model, point, names, charts)
+    if not 0 < len(start := start_of(charts)) <= _MOST_PARAMETERS:
         return None
-
-    flat = pt.vector("flat", shape=(sum(map(len, pieces)),))
-    values, jacobian = _place(model, charts, flat)
-    fixed = {v: v.type.filter_variable(point[v.name]) for v in model.value_vars if v not in values}
-    loss = -graph_replace(model.logp(), values | fixed, strict=False) - jacobian
-    evaluate = pytensor.function([flat], [loss, pt.grad(loss, flat)], mode=uncompiled())
-    with np.errstate(all="ignore"):
-        mode, root = _laplace(evaluate, np.concatenate(pieces))
-
-    unconstrained = pytensor.function([flat], list(values.values()), mode="FAST_COMPILE")
-    value_names = [value.name for value in values]
-    return Whitened(
-        _reparameterised(model, charts, mode, root),
-        [name for chart in charts for name in chart.named],
-        len(mode),
-        lambda standard: dict(zip(value_names, unconstrained(mode + root @ standard), strict=True)),
-    )
-
-
-def _place(
-    model: pm.Model, charts: Sequence[Chart], flat: Tensor
-) -> tuple[dict[Tensor, Tensor], Tensor]:
-    """Return what each value variable is at a point of the charts, and their log Jacobian."""
-    values, jacobian, first = {}, pt.as_tensor(np.float64(0)), 0
-    for chart in charts:
-        coordinates = []
-        for start in chart.start:
-            coordinates.append(flat[first : first + start.size].reshape(start.shape))
-            first += start.size
-        placed, term = chart.place(*coordinates)
-        jacobian += term
-        for name, tensor in zip(chart.named, placed, strict=True):
-            value = model.rvs_to_values[model[name]]
-            values[value] = value.type.filter_variable(tensor.astype(value.dtype))
-    return values, jacobian
-
-
-def _laplace(evaluate: Loss, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the minimum of a negative log-density, and a root of the covariance round it."""
-
-    def curvature(centre: np.ndarray, root: np.ndarray, step: float) -> np.ndarray:
-        slopes = [evaluate(centre + way)[1] - evaluate(centre - way)[1] for way in step * root.T]
-        hessian = np.array(slopes) @ root / (2 * step)
-        if not np.isfinite(hessian).all():
-            raise FloatingPointError("The density is not finite round its mode.")
-        values, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-        # Where the density is flat or curves the wrong way, the scale stays about as it was.
-        return root @ axes / np.sqrt(np.maximum(np.abs(values), 0.1))
-
-    def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = evaluate(start + root @ steps)
-        return (value, slope @ root) if np.isfinite(value + slope.sum()) else (1e300, 0 * steps)
-
-    root = curvature(start, np.eye(len(start)), 1e-5)
-    options = {"maxiter": _MOST_STEPS, "gtol": 0.02, "ftol": 0}
-    best = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
-    mode = start + root @ best.x
-    # Steps of a standard deviation see the width of the posterior, even past a kink in a prior.
-    root = curvature(mode, root, 1)
-    # The symmetric root keeps each coordinate near one variable, which suits diagonal tuning.
-    spread = np.linalg.norm(root, axis=1, keepdims=True)
-    axes, sizes, _ = np.linalg.svd(root / spread)
-    return mode, spread * (axes * sizes @ axes.T)
+    whitened = remembered(model, "whitened", layout_of(charts), lambda: Whitened(model, charts))
+    whitened.update(start, point)
+    return whitened
 
 
 def _reparameterised(
-    model: pm.Model, charts: Sequence[Chart], mode: np.ndarray, root: np.ndarray
+    model: pm.Model, charts: Sequence[Chart], mode: Tensor, root: Tensor
 ) -> pm.Model:
     """Copy the model, with the charted variables as functions of `STANDARD`."""
     with _without_initial_values(model):
         copy = clone_model(model)
     with copy:
-        standard = pm.Flat(STANDARD, shape=len(mode))
-        values, jacobian = _place(copy, charts, mode + pt.dot(root, standard))
+        standard = pm.Flat(STANDARD, shape=mode.type.shape)
+        values, jacobian = place(copy, charts, mode + pt.dot(root, standard))
         variables = [copy.values_to_rvs[value] for value in values]
         # Priors may have parents, which a potential must name as random variables.
         for parent in copy.free_RVs:
@@ -134,6 +84,15 @@ def _reparameterised(
         prior, *placed = graph_replace(graphs, values, strict=False)
         pm.Potential(f"{STANDARD}_prior", prior + jacobian)
     return pm.do(copy, dict(zip(variables, placed, strict=True)))
+
+
+def _copy_data(source: pm.Model, copy: pm.Model) -> None:
+    for dim, length in source.dim_lengths.items():
+        if isinstance(length, SharedVariable):
+            copy.set_dim(dim, int(length.get_value()), source.coords[dim])
+    for data in source.data_vars:
+        if isinstance(data, SharedVariable):
+            copy[data.name].set_value(data.get_value(borrow=True), borrow=True)
 
 
 @contextmanager

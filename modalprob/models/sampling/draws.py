@@ -4,11 +4,10 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
-from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace
 
 from ...core.options import check_dense
@@ -16,7 +15,8 @@ from ...labels.alphabet import Alphabet
 from ...labels.arrays import labelled
 from ..building.builder import Builder, Tensor
 from ..building.priors import plain_labels
-from .numpy_mode import uncompiled
+from .numpy_mode import numpy_function
+from .results import as_dataset
 
 _BATCH = 2**21
 _NOTE = "checksum of {}"
@@ -53,6 +53,11 @@ class Draws:
         self.axes = [Alphabet(d, self.posterior[d].to_index()) for d in ("chain", "draw")]
         self.shape = len(self.axes[0]), len(self.axes[1])
 
+    @property
+    def model(self) -> pm.Model:
+        """The whole model that the part belongs to."""
+        return self._builder.model.root
+
     def __len__(self) -> int:
         return self.shape[0] * self.shape[1]
 
@@ -82,13 +87,12 @@ class Draws:
 
     def evaluate(self, tensors: Sequence[Tensor], seed: Any = 0) -> Iterator[list[np.ndarray]]:
         """Compute tensors of the model at each draw. An observed variable among them is drawn."""
-        model = self._builder.model.root
+        model = self.model
         given = {v: model.rvs_to_values[v] for v in model.observed_RVs if v not in tensors}
         needed = set(ancestors(tensors, blockers=[*model.free_RVs, *given]))
         inputs = {variable: variable.type() for variable in model.free_RVs if variable in needed}
         outputs = graph_replace(list(tensors), inputs | given, strict=False)
-        options = {"random_seed": seed, "mode": uncompiled(), "on_unused_input": "ignore"}
-        run = compile_graph(list(inputs.values()), outputs, **options)
+        run = numpy_function(list(inputs.values()), outputs, seed)
         arrays = [self.flatten(self._array(v.name)).astype(v.dtype, copy=False) for v in inputs]
         return (run(*(array[draw] for array in arrays)) for draw in range(len(self)))
 
@@ -115,35 +119,46 @@ class Draws:
 
     def check_data(self, arrays: Mapping[str, np.ndarray], ending: str) -> None:
         """Raise for draws that were sampled on other data."""
+        if (name := self._first_difference(arrays)) is not None:
+            raise ValueError(f"These draws were sampled with other values of {name!r} {ending}")
+
+    def _first_difference(self, arrays: Mapping[str, np.ndarray]) -> str | None:
         data = self._data()
         for name, values in arrays.items():
             noted = self.posterior.attrs.get(_NOTE.format(name))
             differs = name in data and not np.array_equal(data[name].ravel(), values.ravel())
             if differs or (noted is not None and noted != _checksum(values)):
-                raise ValueError(f"These draws were sampled with other values of {name!r} {ending}")
+                return name
+        return None
 
-    def require_posterior(self, what: str) -> None:
-        """Raise for prior draws: a group named "prior", or one with no sampling time."""
+    @property
+    def notes(self) -> Mapping[str, Any]:
+        """What `Part.approximate` noted of these draws. It is empty for those of a sampler."""
+        return self.posterior.attrs if "pareto_k" in self.posterior.attrs else {}
+
+    @property
+    def have_seen_records(self) -> bool:
+        """Whether these are draws of the posterior given the records that the part now holds."""
+        now, first = self._builder.arrays, self._builder.first_arrays
+        if self._data() or any(_NOTE.format(name) in self.posterior.attrs for name in now):
+            return self._first_difference(now) is None
+        return not self._are_prior and all(np.array_equal(now[key], first[key]) for key in now)
+
+    @property
+    def _are_prior(self) -> bool:
+        """Whether this is a group named "prior", or one with no sampling time."""
         attrs, is_group = self.posterior.attrs, not hasattr(self.idata, "posterior")
         is_untimed = "inference_library" in attrs and "sampling_time" not in attrs
         is_named = getattr(self.idata, "name", None) == "prior"
-        if is_group and (is_named or (is_untimed and self.shape[0] == 1)):
+        return is_group and (is_named or (is_untimed and self.shape[0] == 1))
+
+    def require_posterior(self, what: str) -> None:
+        """Raise for draws from the prior."""
+        if self._are_prior:
             raise ValueError(
                 f"{what} needs draws from the posterior, and these are from the prior. Pass the "
                 "whole result of sampling."
             )
-
-
-def as_dataset(group: Any) -> xr.Dataset:
-    """Return a group of a result of sampling as a Dataset, which on ArviZ 1 it is not."""
-    return group.to_dataset() if isinstance(group, xr.DataTree) else group
-
-
-def as_idata(groups: Mapping[str, xr.Dataset]) -> Any:
-    """Gather groups as ``pm.sample`` does."""
-    if az.__version__.startswith("0."):
-        return az.InferenceData(**groups)
-    return xr.DataTree.from_dict(groups)
 
 
 def _checksum(values: np.ndarray) -> str:
@@ -162,10 +177,10 @@ def columns(quantities: dict[str, Quantity]) -> np.ndarray:
     return np.hstack([q.values.reshape(len(q.values), -1) for q in quantities.values()])
 
 
-def batches(n_draws: int, size: int) -> Iterator[slice]:
-    """Split the draws so that an array with `size` numbers for each stays small."""
+def batches(length: int, size: int) -> Iterator[slice]:
+    """Split draws or cells so that an array with `size` numbers for each stays small."""
     step = max(_BATCH // max(size, 1), 1)
-    return (slice(start, start + step) for start in range(0, n_draws, step))
+    return (slice(start, start + step) for start in range(0, length, step))
 
 
 def interval_ends(values: np.ndarray, prob: float) -> dict[str, tuple[np.ndarray, str]]:

@@ -1,4 +1,4 @@
-"""Run ``pm.sample`` on a model that holds parts: choose the sampler, and where it starts."""
+"""Sample a model that holds parts: choose the sampler, and where it starts."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pymc.sampling.mcmc import assign_step_methods
 
 from ...core.options import shows_progress
-from ..building.builder import Builder
+from ..building.builder import Builder, Chart
 from .curvature import STANDARD, Whitened, whiten
+from .density import Point, is_possible, starting_point
+from .memory import remembered
+from .numpy_mode import uncompiled
+from .samplers import REUSABLE_WITH, with_nutpie, with_pymc
 
 _IS_PYMC_6 = int(pm.__version__.split(".")[0]) >= 6
 # nutpie refuses or ignores these options of pm.sample.
@@ -21,71 +26,95 @@ _NEED_THE_MODEL = ("step", "trace", "scaling", "potential")
 # For any other option, None is the default.
 _TAKE_NONE = ("random_seed", "blas_cores")
 
+Start = dict[str, Any]  # values by the names of free variables
+
 
 def run(
     model: pm.Model, builders: Sequence[Builder], rng: np.random.Generator, options: dict[str, Any]
 ) -> Any:
     """Sample from the parts' starting values. The `options` are those of ``pm.sample``."""
     options = {k: v for k, v in options.items() if v is not None or k in _TAKE_NONE}
-    free = {variable.name for variable in model.free_RVs}
-    ours = {k: v for builder in builders for k, v in builder.initvals.items() if k in free}
     given = options.pop("initvals", {})
     is_shared = isinstance(given, Mapping)
     theirs = [_by_name(values) for values in ([given] if is_shared else given)]
-    sampler = options.get("nuts_sampler") or _default_sampler(model, builders, is_shared, options)
-    settings = {
-        "random_seed": int(rng.integers(2**30)),
-        "progressbar": shows_progress(),
-        "compute_convergence_checks": False,  # raw factors and labels need not agree
-        **({"init": "adapt_diag"} if sampler == "pymc" else {}),  # jitter would lose the start
-        **options,
-        "nuts_sampler": sampler,
-    }
+    sampler = options.pop("nuts_sampler", None) or _default_sampler(model, is_shared, options)
+    is_reusable = _is_reusable(model, sampler, is_shared, options)
+    options = {"random_seed": int(rng.integers(2**30)), "progressbar": shows_progress(), **options}
     if "step" not in options and "nuts" not in options:
-        settings.setdefault("target_accept", max(builder.target_accept for builder in builders))
+        options.setdefault("target_accept", max(builder.target_accept for builder in builders))
 
+    ours = own_starts(model, builders)
     preset = {k.name: v for k, v in model.rvs_to_initial_values.items() if v is not None}
     starts = [preset | ours | values for values in theirs]
+    is_nutpie = sampler == "nutpie" and _IS_PYMC_6
+    point = starting_point(model, starts[0])
+    if not is_possible(model, point) and not (is_nutpie and _unstarted(model, starts[0])):
+        model.check_start_vals(point, mode=uncompiled())
     whitened = None
     if _can_whiten(options):
-        available = set(ours).difference(*theirs)
-        names = [name for builder in builders for name in builder.curved if name in available]
-        charts = [c for builder in builders for c in builder.charts if available >= set(c.named)]
-        try:
-            whitened = whiten(model, starts[0], names, charts) if names or charts else None
-        except Exception as error:  # the user's variables may not support copying or gradients
-            logging.getLogger("pymc").info("Sampling without the curvature: %r", error)
+        whitened = _try_whitening(model, builders, point, set(ours).difference(*theirs))
+    if is_nutpie:
+        replaced = [*theirs[0], *(whitened.replaced if whitened else ())]
+        starts[0] = _off_zero(model, starts[0], _without(ours, replaced))
     if whitened is not None:
-        model = whitened.model
-        # One standard deviation from the mode is typical, and nutpie reads its first scale there.
-        standard = {STANDARD: rng.choice([-1.0, 1.0], whitened.size)}
-        starts = [_without(values, whitened.replaced) | standard for values in starts]
-        if "callback" in settings:
-            settings["callback"] = _with_own_names(settings["callback"], whitened)
-    if sampler == "nutpie" and _IS_PYMC_6:
-        unstarted = {variable for variable in model.free_RVs if variable.name not in starts[0]}
-        settings["compile_kwargs"] = {"jitter_rvs": unstarted} | settings.get("compile_kwargs", {})
-        starts[0] |= {k: _off_zero(v) for k, v in ours.items() if starts[0].get(k) is v}
+        standard = {STANDARD: _typical_start(model, whitened, point, rng)}
+        model, starts = whitened.model, [_without(s, whitened.replaced) | standard for s in starts]
+        if "callback" in options:
+            options["callback"] = _with_own_names(options["callback"], whitened)
 
-    idata = pm.sample(model=model, initvals=starts[0] if is_shared else starts, **settings)
+    initvals: Any = starts[0] if is_shared else starts
+    options = {"compute_convergence_checks": False} | options  # raw factors need not agree
+    if is_reusable:
+        idata = (with_nutpie if is_nutpie else with_pymc)(model, initvals, options)
+    else:
+        if sampler == "pymc":
+            options.setdefault("init", "adapt_diag")  # jitter would lose the start
+        elif is_nutpie:
+            jitter = {"jitter_rvs": _unstarted(model, starts[0])}
+            options["compile_kwargs"] = jitter | options.get("compile_kwargs", {})
+        idata = pm.sample(model=model, initvals=initvals, nuts_sampler=sampler, **options)
     if whitened is not None:
         _remove_standard(idata)
     return idata
 
 
-def _default_sampler(
-    model: pm.Model, builders: Sequence[Builder], shares_start: bool, options: Mapping[str, Any]
-) -> str:
+def own_starts(model: pm.Model, builders: Sequence[Builder]) -> Start:
+    """Return the parts' starting values, of the variables that are still free in `model`."""
+    free = {variable.name for variable in model.free_RVs}
+    return {k: v for builder in builders for k, v in builder.initvals.items() if k in free}
+
+
+def own_charts(builders: Sequence[Builder], available: set[str]) -> list[Chart]:
+    """Return the parts' charts whose variables are all among those `available`."""
+    return [chart for b in builders for chart in b.charts if available >= set(chart.named)]
+
+
+def is_smooth(model: pm.Model) -> bool:
+    """Say whether every free variable is continuous, and has a gradient."""
+
+    def look() -> bool:
+        return not model.discrete_value_vars and set(assign_step_methods(model)[1]) == {pm.NUTS}
+
+    return remembered(model, "smooth", (), look)
+
+
+def _default_sampler(model: pm.Model, shares_start: bool, options: Mapping[str, Any]) -> str:
     """Choose nutpie where it can do the job. On PyMC 5, it ignores starting values."""
     if not (_IS_PYMC_6 and shares_start and find_spec("nutpie")):
         return "pymc"
     if any(key in options for key in _NOT_FOR_NUTPIE) or options.get("backend") == "c":
         return "pymc"
-    ours = {variable for builder in builders for variable in builder.variables.values()}
-    is_all_ours = ours >= {*model.basic_RVs, *model.potentials}
-    is_continuous = not model.discrete_value_vars
-    is_smooth = is_continuous and (is_all_ours or set(assign_step_methods(model)[1]) == {pm.NUTS})
-    return "nutpie" if is_smooth else "pymc"
+    return "nutpie" if is_smooth(model) else "pymc"
+
+
+def _is_reusable(
+    model: pm.Model, sampler: str, shares_start: bool, options: Mapping[str, Any]
+) -> bool:
+    """Say whether this is a plain run of NUTS, for which compiled functions are kept."""
+    if sampler == "nutpie" and not (_IS_PYMC_6 and shares_start and pytensor.config.mode != "JAX"):
+        return False
+    named = {key for key, value in options.items() if key != "compute_convergence_checks" or value}
+    return named <= REUSABLE_WITH.get(sampler, set()) and _can_whiten(options) and is_smooth(model)
 
 
 def _can_whiten(options: Mapping[str, Any]) -> bool:
@@ -94,17 +123,51 @@ def _can_whiten(options: Mapping[str, Any]) -> bool:
     return named.isdisjoint(_NEED_THE_MODEL) and not stores_more
 
 
-def _by_name(values: Mapping[Any, Any] | None) -> dict[str, Any]:
+def _try_whitening(
+    model: pm.Model, builders: Sequence[Builder], point: Point, available: set[str]
+) -> Whitened | None:
+    names = [name for builder in builders for name in builder.curved if name in available]
+    try:
+        return whiten(model, point, names, own_charts(builders, available))
+    except Exception as error:  # the user's variables may not support copying or gradients
+        logging.getLogger("pymc").info("Sampling without the curvature: %r", error)
+        return None
+
+
+def _typical_start(
+    model: pm.Model, whitened: Whitened, point: Point, rng: np.random.Generator
+) -> np.ndarray:
+    """Return a start one standard deviation from the mode, or nearer if it has no density there.
+
+    That far out is typical of the posterior, and nutpie reads its first scale there.
+    """
+    signs = rng.choice([-1.0, 1.0], whitened.size)
+    tries = (signs * share for share in (-0.5) ** np.arange(20))
+    return next((s for s in tries if is_possible(model, point | whitened.values(s))), 0 * signs)
+
+
+def _off_zero(model: pm.Model, start: Start, movable: Start) -> Start:
+    """Move zeros a little, if that is possible. nutpie refuses a start where a derivative is 0."""
+    moved = {
+        name: np.where(v == 0, 1e-3 * np.cos(np.arange(v.size)).reshape(v.shape), v)
+        for name, v in movable.items()
+        if not v.all()
+    }
+    if moved and not is_possible(model, starting_point(model, start | moved)):
+        return start
+    return start | moved
+
+
+def _unstarted(model: pm.Model, start: Start) -> set[Any]:
+    return {variable for variable in model.free_RVs if variable.name not in start}
+
+
+def _by_name(values: Mapping[Any, Any] | None) -> Start:
     return {getattr(key, "name", key): value for key, value in (values or {}).items()}
 
 
-def _without(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+def _without(values: Mapping[str, Any], names: Sequence[str]) -> Start:
     return {name: value for name, value in values.items() if name not in names}
-
-
-def _off_zero(start: np.ndarray) -> np.ndarray:
-    """Move zeros a little. nutpie refuses a start at which any derivative is 0."""
-    return np.where(start == 0, 1e-3 * np.cos(np.arange(start.size)).reshape(start.shape), start)
 
 
 def _with_own_names(callback: Callable[..., Any], whitened: Whitened) -> Callable[..., Any]:

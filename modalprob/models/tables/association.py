@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
+from scipy.sparse.linalg import svds
 from scipy.special import log_softmax
 
 from ...core.arguments import as_integer, check_choice
@@ -23,19 +24,24 @@ from ...methods.pair.sources import fit_behind
 from ...methods.pair.tables import count_table_modes, plain_modes
 from ...sums.crosstab import Crosstab
 from ...sums.table import Table
-from ..building.builder import PartOptions
-from ..building.factors import Factors, Form, aligned
+from ..building.builder import Arrays, PartOptions
+from ..building.factors import SHRINKAGE_SCALE, Factors, Form
 from ..building.priors import Priors
 from ..part import Part
+from ..sampling.approximation import Approximation
 from ..sampling.draws import Draws, DrawsLike, Quantity, batches
 from ..saving import State, restore_fields
-from . import interaction, layered
-from .cells import lay_out
+from . import interaction, layered, sparse
+from .cells import MOST_DENSE_LABELS, lay_out
 from .entries import read_entries
 from .identification import check_scores_identified
+from .labelwise import Factored, fit_labelwise
+from .scores import canonical_scores
 from .table_part import Fitted, LogOdds, TableModel, TablePart
 
 _KEYS = ("raw_x", "raw_y", "phi", "x_scores", "y_scores", "sigma")
+_LABELWISE = 50  # labels of each variable, from which importance sampling stands no chance
+_LANCZOS = 40  # labels for each mode, from which a whole SVD is slower
 
 
 @warns_once
@@ -49,14 +55,14 @@ def association(
     diagonal: Literal["free"] | None = None,
     exclude: TableLike | None = None,
     name: str = "association",
-    form: Form = "auto",
+    form: Form | Literal["sparse"] = "auto",
     weights: ColumnLike | None = None,
     n: SampleSize = None,
     missing: Missing = "drop",
     priors: Priors = None,
     prior_scale: float | None = None,
     per_record: bool = False,
-) -> "AssociationPart | layered.LayeredAssociationPart":
+) -> "AssociationPart | layered.LayeredAssociationPart | sparse.SparseAssociationPart":
     """Add the model P(y|x) ∝ exp(b(y) + Σ φᵢ aᵢ(x) cᵢ(y)), whose scores a and c are learned.
 
     Locally φ, a and c are σ, f and g. With `by`, each layer has its own b, and its own strength of
@@ -65,7 +71,8 @@ def association(
     Parameters
     ----------
     x, y : Joint, Modes or table; or labels for each record
-        Each variable may have up to 2,000 labels. Those with no records are left out.
+        Each variable may have up to 2,000 labels, and in the sparse form the table may have two
+        billion cells. Labels with no records are left out.
     n_modes : int, optional
         The rank. By default, as many modes as were given, or else two; with `by`, one.
     by : str or labels, optional
@@ -82,10 +89,13 @@ def association(
         the other cells alone, and is refused if those do not identify it.
     name : str
         The prefix of the variables.
-    form : {"auto", "shrinkage", "anchored"}
+    form : {"auto", "shrinkage", "anchored", "sparse"}
         Without `by`. ``"shrinkage"`` gives each mode a scale, so that modes that are noise fade.
         ``"anchored"`` holds the scores of x near f. It samples faster, but overstates weak modes.
-        ``"auto"`` anchors if every mode is far above the noise and ``scale`` has no prior.
+        ``"sparse"`` also shrinks, with the same prior for every label's scores, and never forms
+        the whole table. It takes no `exclude`, `diagonal` or `per_record`, and does not run on JAX.
+        ``"auto"`` is sparse past 2,000 labels. Otherwise it anchors if every mode is far above the
+        noise and ``scale`` has no prior.
     weights, missing
         For records; see `modalprob.count`.
     n : float or "effective", optional
@@ -96,16 +106,17 @@ def association(
         which is about φ and half-normal by default. For a free ``diagonal``, normal with sd 2.5.
         RC-L has ``phi``, normal; its factors are orthonormalised. In place of the factors UNIDIFF
         has ``pattern``, normal in an orthonormal basis, and ``log_strength``, standard normal and
-        summing to zero.
+        summing to zero. In the sparse form the factors and ``level`` are over the labels
+        themselves, and ``level`` has sd 10.
     prior_scale : float, optional
-        The sd of the default prior on the size of the association: 0.3 under shrinkage, and
-        otherwise 0.5, if not given.
+        The sd of the default prior on the size of the association: 0.3 in the shrinkage and
+        sparse forms, and otherwise 0.5, if not given.
     per_record : bool
         Whether to observe each record's y, or the counts for each x.
 
     Returns
     -------
-    AssociationPart or LayeredAssociationPart
+    AssociationPart, LayeredAssociationPart or SparseAssociationPart
 
     Examples
     --------
@@ -115,6 +126,7 @@ def association(
     >>> part.canonical(part.sample())["phi"]  # doctest: +SKIP
     """
     check_choice("layers", layers, ("scale", "unidiff"))
+    check_choice("form", form, ("auto", "shrinkage", "anchored", "sparse"))
     check_choice("diagonal", diagonal, (None, "free"))
     if by is None and layers != "scale":
         raise ValueError("layers= says how layers differ, so it needs by=.")
@@ -123,14 +135,22 @@ def association(
     if layers == "unidiff" and n_modes is not None:
         raise ValueError("n_modes cannot be combined with layers='unidiff', whose pattern is free.")
     entries = read_entries(x, y, by, weights, missing, exclude is not None)
+    settings = PartOptions(name, priors, prior_scale)
+    is_plain = by is None and exclude is None and diagonal is None and not per_record
+    is_large = max(map(len, entries.used())) > MOST_DENSE_LABELS
+    if form == "sparse" or (form == "auto" and is_plain and is_large):
+        if not is_plain:
+            raise ValueError(
+                "form='sparse' cannot be combined with exclude, diagonal or per_record."
+            )
+        crosstab, records = sparse.read(entries, n)
+        closed = sparse.ClosedForm.of(crosstab, _rank(x, crosstab, n_modes, 2))
+        return sparse.build(settings, closed, records, entries.sample.n_missing)
+
     cells, counted = lay_out(entries, by is not None, exclude, diagonal == "free", n)
-    counts, settings = counted.counts.reshape(cells.shape), PartOptions(name, priors, prior_scale)
+    counts = counted.counts.reshape(cells.shape)
     pooled = Crosstab(cells.axes[1:], Table.from_dense(counts.sum(axis=0)), entries.sample)
-    if n_modes is None:
-        usual = min(2, max(pooled.table.most_modes, 1)) if by is None else 1
-        n_modes = usual if (given := fit_behind(x)) is None else len(given.sigma)
-    k = count_table_modes(pooled, as_integer("n_modes", n_modes))
-    n_missing = entries.sample.n_missing
+    k, n_missing = _rank(x, pooled, n_modes, 2 if by is None else 1), entries.sample.n_missing
     if by is not None:
         if len(counts) < 2:
             raise ValueError(f"{cells.axes[0].name!r} has only one layer with records. Drop by=.")
@@ -156,6 +176,16 @@ def association(
     return _build(settings, TableModel(cells, counted, fitted, per_record, n_missing), factors)
 
 
+def _rank(source: object, crosstab: Crosstab, n_modes: int | None, usual: int) -> int:
+    """Read ``n_modes=``. Without it, take as many modes as were given, or else the `usual`."""
+    if n_modes is None:
+        given = fit_behind(source)
+        n_modes = (
+            min(usual, max(crosstab.table.most_modes, 1)) if given is None else len(given.sigma)
+        )
+    return count_table_modes(crosstab, as_integer("n_modes", n_modes))
+
+
 def _build(settings: PartOptions, table: TableModel, factors: Factors) -> "AssociationPart":
     (_, x, y), mode = table.cells.axes, mode_axis(factors.n_modes)
     builder = table.builder(settings, factors.slots((x.name, y.name)), *_KEYS)
@@ -176,7 +206,7 @@ class AssociationPart(TablePart):
     logits under the marginals, with the signs of the modes; ``intercept``; a free ``diagonal``; and
     ``sigma``, from the joint that each draw's scores and intercept imply.
 
-    `check` takes the count of each cell.
+    `check` takes the count of each cell, the calibration and the dispersion.
     """
 
     _factors: Factors
@@ -213,22 +243,37 @@ class AssociationPart(TablePart):
         return lambda batch, _, xs: x[batch][:, xs] @ y[batch].mT
 
     def _canonical(self, draws: Draws) -> dict[str, Quantity]:
-        roots = [np.sqrt(p)[:, None] for p in interaction.margins(self._fitted.counts)]
-        x, x_mix = np.linalg.qr(roots[0] * draws["raw_x"])
-        y, y_mix = np.linalg.qr(roots[1] * draws["raw_y"])
-        x_turn, phi, y_turn = np.linalg.svd(x_mix @ y_mix.mT)
-        vectors = np.concatenate([x @ x_turn, y @ y_turn.mT], axis=1)
-        vectors *= aligned(vectors, np.vstack(roots) * np.vstack(self._features))
-        x, y = np.split(vectors / np.vstack(roots), [len(roots[0])], axis=1)
-        (_, x_axis, y_axis), mode = self._cells.axes, mode_axis(self._factors.n_modes)
-        (f, g), sigma = self._features, self._factors.sigma
+        marginals, sigma = interaction.margins(self._fitted.counts), self._factors.sigma
+        implied = self._implied_sigma(draws), [mode_axis(len(sigma))], "modal correlation", sigma
         return {
-            "phi": Quantity(phi, [mode], "intrinsic association", sigma),
-            "x_scores": Quantity(x, [x_axis, mode], "score", f),
-            "y_scores": Quantity(y, [y_axis, mode], "score", g),
+            **canonical_scores(draws, self._cells.axes[1:], marginals, self._features, sigma),
             **self._margin_quantities(draws),
-            "sigma": Quantity(self._implied_sigma(draws), [mode], "modal correlation", sigma),
+            "sigma": Quantity(*implied),
         }
+
+    def _approximate(self, n_draws: int, rng: np.random.Generator) -> Approximation:
+        builder, (counts, f, g, *_) = self._builder, self._fitted
+        is_plain = self._factors.form == "shrinkage" and self._cells.modelled.all()
+        is_large = min(self._factors.sizes) >= _LABELWISE
+        if not (is_large and is_plain and builder.has_default_model):
+            return super()._approximate(n_draws, rng)
+        # Independent factors in orthonormal bases are independent scores, wider for rare labels.
+        (px, py), (n_x, n_y) = interaction.margins(counts), self._factors.sizes
+        table, width = (
+            Table.from_dense(builder.current_records().counts),
+            builder.scale_or(SHRINKAGE_SCALE),
+        )
+        fit = fit_labelwise(table, self._features[0], (n_x * px, n_y * py), float(width))
+
+        def variables(factored: Factored) -> Arrays:
+            x, y, intercept = factored
+            return {
+                "x_factors": np.sqrt(n_x) * (f.T * px) @ x,
+                "y_factors": np.sqrt(n_y) * (g.T * py) @ y / fit.y.scale,
+                "level": (intercept - np.log(py)) * py @ g,
+            }
+
+        return fit.approximation(builder, (px, py), variables, n_draws, rng)
 
     def _implied_sigma(self, draws: Draws) -> np.ndarray:
         log_odds, intercept = self._log_odds(draws), draws["intercept"][:, None]
@@ -237,7 +282,7 @@ class AssociationPart(TablePart):
             conditional = normalised_exp(log_odds(batch, *self._every_row()) + intercept[batch])
             py = np.maximum(px @ conditional, 1e-300)[:, None]
             cdm = np.sqrt(px)[:, None] * (conditional - py) / np.sqrt(py)
-            found.append(np.linalg.svd(cdm, compute_uv=False)[:, : self._factors.n_modes])
+            found.append(_largest_singular_values(cdm, self._factors.n_modes))
         return np.concatenate(found)
 
     @property
@@ -261,6 +306,13 @@ class AssociationPart(TablePart):
     @classmethod
     def _restore(cls, state: State, settings: PartOptions) -> Part:
         return _build(settings, TableModel.restore(state), restore_fields(Factors, state))
+
+
+def _largest_singular_values(matrices: np.ndarray, k: int) -> np.ndarray:
+    if min(matrices.shape[1:]) < _LANCZOS * k:
+        return np.linalg.svd(matrices, compute_uv=False)[:, :k]
+    found = [svds(matrix, k, tol=1e-6, return_singular_vectors=False, rng=0) for matrix in matrices]
+    return -np.sort(-np.array(found))
 
 
 def _best_association(p: np.ndarray, f: np.ndarray, g: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from ..saving import State
 from .entries import MODEL_NAME, Entries
 
 # Each gradient multiplies by a complete basis of each variable.
-_MOST_SYMBOLS = 2_000
+MOST_DENSE_LABELS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +57,7 @@ class CellLayout:
     def count(self, entries: Entries) -> Counted:
         """Match entries to the cells by label, and add up those that are not excluded."""
         entries = entries.take(entries.weights != 0)
-        codes = []
-        for fitted, given, positions in zip(self.axes, entries.axes, entries.codes, strict=True):
-            used, places = np.flatnonzero(np.bincount(positions)), np.zeros(len(given), int)
-            places[used] = fitted.require(given.labels[used])
-            codes.append(places[positions])
-        cells = np.ravel_multi_index(codes, self.shape)
+        cells = np.ravel_multi_index(entries.codes_in(self.axes), self.shape)
         kept = ~self.excluded.ravel()[cells]
         _check_counts(entries.take(kept))
         rows = np.arange(self.shape[0] * self.shape[1])
@@ -90,12 +85,12 @@ def lay_out(
     entries: Entries, is_layered: bool, exclude: Any, frees_diagonal: bool, n: SampleSize
 ) -> tuple[CellLayout, Counted]:
     """Drop labels and layers that have no records, and scale the rest to the sample size."""
-    present = entries.take(entries.weights != 0)
-    used = [np.flatnonzero(np.bincount(codes)) for codes in present.codes]
-    if max(shape := (len(used[1]), len(used[2]))) > _MOST_SYMBOLS:
+    used = entries.used()
+    if max(shape := (len(used[1]), len(used[2]))) > MOST_DENSE_LABELS:
         raise ValueError(
-            f"{MODEL_NAME} takes up to {_MOST_SYMBOLS:,} labels of each variable; got {shape}. "
-            "Prune the joint, or use softmax(modes.f, joint)."
+            f"{MODEL_NAME} takes up to {MOST_DENSE_LABELS:,} labels of each variable; got {shape}. "
+            "Prune the joint. Only form='sparse' takes more, without by, exclude, diagonal or "
+            "per_record."
         )
     # Each variable gets a complete basis.
     check_dense("The model", (2 + len(used[0]), max(shape), max(shape)), "Prune rare labels")
@@ -117,7 +112,7 @@ def lay_out(
     total, sample = float(counts.sum()), entries.sample
     if exclude is not None and sample.weighted and sample.sum_squared_weights:
         sample = Sample.of_records(len(counted.repeats), counted.repeats)
-    factor = 1 if entries.are_repeats and n is None else sample.size(total, n) / total
+    factor = entries.scale_to(n, total, sample)
     return cells, counted._replace(counts=counted.counts * factor, repeats=counted.repeats * factor)
 
 

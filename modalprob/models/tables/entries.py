@@ -1,6 +1,6 @@
 """Read records or a table, with or without layers, as a list of weighted cells."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from ...core.messages import listing, quote
 from ...inputs.doubts import check_classes
 from ...inputs.pairs import pair_inputs, with_pair_names
 from ...inputs.reader import read_in_memory
-from ...inputs.sample import Sample
+from ...inputs.sample import Sample, SampleSize
 from ...inputs.three_way import layer_input, layers_first
 from ...inputs.variables import Missing
 from ...labels.alphabet import Alphabet, free_axis, numbered
@@ -34,10 +34,31 @@ class Entries(NamedTuple):
     sample: Sample
     are_repeats: bool = False  # whether the weights of records count them
 
-    def transposed(self) -> Self:
-        """Swap x and y."""
-        (layers, x, y), codes = self.axes, self.codes
-        return self._replace(axes=(layers, y, x), codes=(codes[0], codes[2], codes[1]))
+    def oriented(self, x: Alphabet, y: Alphabet) -> Self:
+        """Swap the two variables if they have the names of `x` and `y` the other way round."""
+        (layers, rows, columns), codes = self.axes, self.codes
+        if (rows.name, columns.name) != (y.name, x.name):
+            return self
+        return self._replace(axes=(layers, columns, rows), codes=(codes[0], codes[2], codes[1]))
+
+    def used(self) -> list[np.ndarray]:
+        """Return the positions along each axis that have any records."""
+        return [np.flatnonzero(np.bincount(codes[self.weights != 0])) for codes in self.codes]
+
+    def codes_in(self, axes: Sequence[Alphabet]) -> list[np.ndarray]:
+        """Return the entries' positions along other axes, which must have their labels."""
+        found = []
+        for fitted, given, codes, used in zip(
+            axes, self.axes, self.codes, self.used(), strict=True
+        ):
+            places = np.zeros(len(given), int)
+            places[used] = fitted.require(given.labels[used])
+            found.append(places[codes])
+        return found
+
+    def scale_to(self, n: SampleSize, total: float, sample: Sample) -> float:
+        """Return the factor that turns the `total` weight into the sample size."""
+        return 1 if self.are_repeats and n is None else sample.size(total, n) / total
 
     def take(self, kept: np.ndarray) -> Self:
         """Keep some of the entries."""

@@ -195,7 +195,7 @@ class LayeredAssociationPart(TablePart):
     each layer's ``strength`` over that of the first, and the first layer's ``interaction``. Both
     have each layer's ``intercept``, and its ``diagonal`` if that is free.
 
-    `check` takes the count of each cell.
+    `check` takes the count of each cell, the calibration and the dispersion.
     """
 
     _term: Scale | Unidiff

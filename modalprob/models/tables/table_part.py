@@ -23,7 +23,7 @@ from .. import categorical
 from ..building.builder import Builder, PartOptions, Tensor
 from ..building.priors import PRIOR_SD, Slot
 from ..categorical import Counted
-from ..diagnostics.checks import Statistics
+from ..diagnostics.checks import CheckFamily, Statistics
 from ..diagnostics.comparison import Assessment
 from ..diagnostics.loo import Pointwise
 from ..part import Part
@@ -153,9 +153,7 @@ class TablePart(Part):
             if cells.is_layered and by is None:
                 raise TypeError(f"Give each record's {cells.axes[0].name!r} as by=.")
             entries = read_entries(x, y, by, weights, "raise", bool(cells.excluded.any()))
-            if [axis.name for axis in entries.axes[1:]] == [a.name for a in cells.axes[:0:-1]]:
-                entries = entries.transposed()
-            counted = cells.count(entries)
+            counted = cells.count(entries.oriented(*cells.axes[1:]))
             categorical.require_counts(counted.repeats)
             self._builder.set_data(cells.shaped(counted.outcomes(per_record)), counted)
             return
@@ -243,7 +241,7 @@ class TablePart(Part):
         root /= np.sqrt(self._fitted.counts.sum())
         return rms_gap(root * local, root * exact)
 
-    def _pointwise(self, draws: Draws, records: Counted) -> Pointwise:
+    def _pointwise(self, draws: Draws, records: Counted, conditional: bool) -> Pointwise:
         return records.pointwise(self._logits(draws, *self._every_row()), draws)
 
     def _replicate(self, draws: Draws, records: Counted, rng: np.random.Generator) -> Statistics:
@@ -252,8 +250,12 @@ class TablePart(Part):
         check_dense("The check", (4, len(draws), len(kept)), "Use fewer replicates")
         labels = product(*(axis.labels for axis in (*cells.layers, *cells.axes[1:])))
         names = [", ".join(map(str, cell)) for cell in compress(labels, kept)]
-        data, tables = records.counts, records.replicates(logits, draws, rng)
-        return Statistics("the counts of the cells", names, lambda t: t.ravel()[kept], data, tables)
+        rows = np.flatnonzero(kept) // cells.shape[2]
+        each = CheckFamily(
+            "cells", names, lambda table, _: table.ravel()[kept], rows, are_counts=True
+        )
+        families = [each, *records.fit_families(logits, draws, cells.axes[2])]
+        return Statistics(families, records.counts, records.replicates(logits, draws, rng))
 
     def _state(self) -> State:
         per_record = "rows" in self._builder.variables

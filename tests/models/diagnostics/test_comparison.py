@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import modalprob as mp
-from modalprob.models.sampling.draws import as_idata
+from modalprob.models.sampling.results import as_idata
 from tests.models.support import QUICK, made_up_draws
 from tests.support import assert_close, assert_described, reference
 

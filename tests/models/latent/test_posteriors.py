@@ -5,7 +5,8 @@ import pymc as pm
 import pytest
 
 import modalprob as mp
-from modalprob.models.sampling.draws import Draws, as_idata
+from modalprob.models.sampling.draws import Draws
+from modalprob.models.sampling.results import as_idata
 from tests.models.posteriors import (
     assert_recovers,
     both_ways,
@@ -72,7 +73,9 @@ def test_a_partly_labelled_mixture_record_by_record():
     idata = as_idata({"posterior": draws})
     pm.compute_log_likelihood(idata, model=part.model, progressbar=False)
     total = sum(logs.sum(logs.dims[2]) for logs in idata.log_likelihood.data_vars.values())
-    logs = part._pointwise(Draws(idata, part._builder), part._builder.records).log_likelihood
+    logs = part._pointwise(Draws(idata, part._builder), part._builder.records, False)[0](
+        slice(None)
+    )
     assert_close(logs.sum(axis=1), total.values.ravel(), atol=1e-8)
     assert_close(predictive(part, idata)["mixture_unlabelled"].mean(), s.mean(), atol=0.3)
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import modalprob as mp
-from modalprob.models.sampling.draws import as_idata
+from modalprob.models.sampling.results import as_idata
 from tests.models.parts import allow_any_tail, built
 from tests.models.support import (
     QUICK,

@@ -94,7 +94,8 @@ class TestOffset:
         each = np.delete(np.log(expected[0, 0, np.arange(150), CODES]), 3)
         assert_close(log_likelihood(part, points[0]), each.sum())
         found = Draws(draws, part._builder)
-        assert_close(part._pointwise(found, part._builder.records).log_likelihood[0], each)
+        logs = part._pointwise(found, part._builder.records, False).log_likelihood
+        assert_close(logs(slice(None))[0], each)
         with pytest.raises(TypeError, match="has an offset"):
             part.predict(draws, frame)
         with pytest.raises(ValueError, match="knows nothing of offset"):
@@ -121,7 +122,7 @@ class TestOffset:
         chances = part.predict(draws, frame, offset=shift).values[0, 0]
         each = np.log(chances[np.arange(150), (VOTE == "left").astype(int)])
         assert_close(log_likelihood(part, points[0]), each.sum())
-        assert part.check(draws).summary().observed.sum() == 150
+        assert part.check(draws).summary().query("family == 'single columns'").observed.sum() == 150
         with pytest.raises(ValueError, match="1 record would be left out"):
             mp.models.softmax(frame, VOTE.where(VOTE.index > 0), observe=False)
 

@@ -6,6 +6,7 @@ import pytest
 
 import modalprob as mp
 from modalprob.models.sampling.curvature import STANDARD, whiten
+from modalprob.models.sampling.density import starting_point
 from tests.models.support import QUICK, layered_table, survey
 from tests.support import assert_close, table_with_spectrum
 
@@ -31,7 +32,9 @@ def test_the_density_changes_by_the_jacobian(build):
     part, rng = build(), np.random.default_rng(0)
     builder = part._builder
     assert bool(builder.charts) == (build is not hierarchical)
-    whitened = whiten(part.model, part.initvals, builder.curved, builder.charts)
+    whitened = whiten(
+        part.model, starting_point(part.model, part.initvals), builder.curved, builder.charts
+    )
     original, copy = (model.compile_logp(mode=QUICK) for model in (part.model, whitened.model))
 
     def flat(standard):

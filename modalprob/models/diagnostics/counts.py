@@ -1,0 +1,215 @@
+"""What a check computes of a table over (row, class): its counts in groups of rows or of cells."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import combinations
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import orth
+
+from ...core.arrays import ratio
+from .checks import CheckFamily
+
+_BANDS = 5
+_PAIRED_BANDS = 3
+_PAIRED_LEVELS = 6
+_PROBABILITY_BANDS = 8
+_MOST_SCORE = 3  # in standard deviations; an outlier would decide a product alone
+# More classes than this share their bands of probability.
+_MOST_CALIBRATED = 10
+# Limits on the number of pairs of columns, times that of the rows and that of the classes.
+_MOST_PAIRED_ROWS = 4_000_000
+_MOST_PAIRED_CLASSES = 2_000
+
+
+class Grouping(NamedTuple):
+    """Each row's group by one column, and the groups' names. No group is empty."""
+
+    codes: np.ndarray
+    names: list[str]
+    is_ordered: bool = False
+
+    @classmethod
+    def of_levels(cls, codes: np.ndarray, names: Sequence[Any], is_ordered: bool = False) -> Self:
+        """Group rows by their position among `names`."""
+        used, codes = np.unique(codes, return_inverse=True)
+        return cls(codes, [str(names[i]) for i in used], is_ordered)
+
+    @classmethod
+    def of_numbers(cls, numbers: np.ndarray, label: Any, n_bands: int = _BANDS) -> Self:
+        """Group rows by value or, if the values are many, into bands of about equal size."""
+        values, codes = np.unique(numbers, return_inverse=True)
+        if len(values) <= n_bands:
+            return cls(codes, [f"{label} = {value:.4g}" for value in values], True)
+        shares = np.arange(1, n_bands + 1) / n_bands
+        tops = np.unique(np.quantile(numbers, shares, method="inverted_cdf"))
+        if len(tops) == 1:  # nearly all have the largest value
+            tops = values[-2:]
+        bottoms = values[np.searchsorted(values, [-np.inf, *tops[:-1]], "right")]
+        names = [f"{label} {a:.4g} to {b:.4g}" for a, b in zip(bottoms, tops, strict=True)]
+        return cls(np.searchsorted(tops, numbers), names, True)
+
+    def coarsened(self, sizes: np.ndarray) -> Self:
+        """Merge neighbouring groups, or else the smallest, given each row's number of records."""
+        if len(self.names) <= _PAIRED_LEVELS:
+            return self
+        if self.is_ordered:
+            merged = np.arange(len(self.names)) * _PAIRED_LEVELS // len(self.names)
+            pieces = np.split(np.array(self.names), np.flatnonzero(np.diff(merged)) + 1)
+            return self._replace(codes=merged[self.codes], names=list(map(" or ".join, pieces)))
+        largest = np.argsort(-np.bincount(self.codes, sizes), kind="stable")[: _PAIRED_LEVELS - 1]
+        merged = np.full(len(self.names), len(largest))
+        merged[largest] = np.arange(len(largest))
+        names = [*(self.names[i] for i in largest), "other levels"]
+        return self._replace(codes=merged[self.codes], names=names)
+
+
+class Predictions(NamedTuple):
+    """The probabilities over (row, class): their posterior `mean`, and those `of` a draw.
+
+    The mean has seen the records that it was fitted to, so against it they look too predictable.
+    Those are compared with each draw instead. For other records, `of` is None.
+    """
+
+    mean: np.ndarray
+    of: Callable[[int], np.ndarray] | None
+
+
+def by_column(groupings: Sequence[Grouping], classes: Sequence[Any]) -> CheckFamily:
+    """Count each class in each group of each column."""
+    return _grouped("single columns", groupings, classes)
+
+
+def by_pair(
+    groupings: Sequence[Grouping], classes: Sequence[Any], sizes: np.ndarray
+) -> CheckFamily:
+    """Count each class in the cells of pairs of columns; of many columns, only the first ones."""
+    columns = [grouping.coarsened(sizes) for grouping in groupings if len(grouping.names) > 1]
+    n_columns = _paired_columns(len(sizes), len(classes))
+    crossed, contrasts = [], []
+    for first, second in combinations(columns[:n_columns], 2):
+        used, codes = np.unique(first.codes * len(second.names) + second.codes, return_inverse=True)
+        i, j = np.divmod(used, len(second.names))
+        names = [f"{first.names[a]}, {second.names[b]}" for a, b in zip(i, j, strict=True)]
+        crossed.append(Grouping(codes, names))
+        interaction = _without_margins(i, j, np.bincount(codes, sizes))
+        contrasts.append(sparse.kron(interaction, sparse.eye_array(len(classes))))
+    family = _grouped("pairs of columns", crossed, classes)
+    return family._replace(contrasts=sparse.block_diag(contrasts, "csr") if crossed else None)
+
+
+def by_product(numbers: np.ndarray, labels: Sequence[Any], classes: Sequence[Any]) -> CheckFamily:
+    """Sum the products of two numeric columns over each class, and the squares of each column.
+
+    For a smooth interaction or bend, this one number says more than all the cells of the pair.
+    """
+    n_columns = _paired_columns(len(numbers), len(classes))
+    centred = numbers[:, :n_columns] - numbers[:, :n_columns].mean(axis=0)
+    scores = ratio(centred, centred.std(axis=0)).clip(-_MOST_SCORE, _MOST_SCORE)
+    i, j = np.triu_indices(scores.shape[1])
+    linear, products = (
+        orth(np.column_stack([scores, np.ones(len(scores))])),
+        scores[:, i] * scores[:, j],
+    )
+    products -= linear @ (linear.T @ products)  # the model fits the linear part by construction
+    kept = np.flatnonzero(products.std(axis=0) > 1e-8)
+    names = [f"{labels[i[k]]} × {labels[j[k]]}: {label}" for k in kept for label in classes]
+    products, blocks = products[:, kept].T, np.arange(len(names)) // len(classes)
+    return CheckFamily("products of columns", names, lambda t, _: (products @ t).ravel(), blocks)
+
+
+def paired_bands(numbers: np.ndarray, label: Any) -> Grouping:
+    """Group rows by a number, coarsely enough to cross it with another column."""
+    return Grouping.of_numbers(numbers, label, _PAIRED_BANDS)
+
+
+def calibration(predictions: Predictions, classes: Sequence[Any], sizes: np.ndarray) -> CheckFamily:
+    """Count the records in bands of the probability that the model gives their class."""
+    mean, of_draw = predictions
+    if len(classes) <= _MOST_CALIBRATED:
+        titles, edges = list(classes), [probability_edges(p, sizes) for p in mean.T]
+    else:
+        titles, edges = ["any class"], [probability_edges(mean, mean * sizes[:, None])]
+    names = [band_names(title, own) for title, own in zip(titles, edges, strict=True)]
+    lengths = list(map(len, names))
+
+    @lru_cache(maxsize=1)
+    def bands(draw: int) -> np.ndarray:
+        columns = (mean if of_draw is None else of_draw(draw)).reshape(-1, len(edges)).T
+        within = np.column_stack(list(map(np.searchsorted, edges, columns)))
+        return (within + np.cumsum([0, *lengths[:-1]])).ravel()
+
+    def compute(table: np.ndarray, draw: int) -> np.ndarray:
+        return np.bincount(bands(draw if of_draw else 0), table.ravel(), sum(lengths))
+
+    labels = [name for own in names for name in own]
+    blocks = np.repeat(np.arange(len(names)), lengths)
+    return CheckFamily(
+        "calibration", labels, compute, blocks, are_counts=True, uses_draw=bool(of_draw)
+    )
+
+
+def dispersion(predictions: Predictions, sizes: np.ndarray) -> CheckFamily:
+    """Measure the distance of all counts from the model's, if rows have several records each."""
+    mean, of_draw = predictions
+
+    def compute(table: np.ndarray, draw: int) -> np.ndarray:
+        expected = sizes[:, None] * (mean if of_draw is None else of_draw(draw))
+        return 4 * np.sum((np.sqrt(table) - np.sqrt(expected)) ** 2)
+
+    if sizes.sum() < 2 * np.count_nonzero(sizes):
+        return CheckFamily("dispersion", [], compute)
+    if sizes.sum() < mean.size:  # that distance would mostly measure the empty cells
+        labels = ["cells with any records"]
+        return CheckFamily("dispersion", labels, lambda t, _: np.sum(t > 0)[None], are_counts=True)
+    return CheckFamily(
+        "dispersion",
+        ["the Freeman–Tukey statistic"],
+        compute,
+        uses_draw=bool(of_draw),
+        is_distance=True,
+    )
+
+
+def probability_edges(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the inner edges of bands of about equal weight. They lie between the values."""
+    values, shares = np.unique(probabilities), np.arange(1, _PROBABILITY_BANDS) / _PROBABILITY_BANDS
+    tops = np.quantile(probabilities, shares, weights=weights, method="inverted_cdf")
+    above = np.unique(np.searchsorted(values, tops, "right"))
+    above = above[above < len(values)]
+    return (values[above - 1] + values[above]) / 2
+
+
+def band_names(title: Any, edges: np.ndarray) -> list[str]:
+    """Name the bands of probability between inner edges."""
+    ends = zip([0, *edges], [*edges, 1], strict=True)
+    return [f"{title} at a probability of {low:.3g} to {high:.3g}" for low, high in ends]
+
+
+def _paired_columns(n_rows: int, n_classes: int) -> int:
+    """Return the number of columns whose pairs are within the limits."""
+    most_pairs = max(min(_MOST_PAIRED_ROWS // n_rows, _MOST_PAIRED_CLASSES // n_classes), 1)
+    return int(np.sqrt(2 * most_pairs + 0.25) + 0.5)
+
+
+def _grouped(name: str, groupings: Sequence[Grouping], classes: Sequence[Any]) -> CheckFamily:
+    labels = [f"{group}: {label}" for g in groupings for group in g.names for label in classes]
+    if not labels:
+        return CheckFamily(name, labels, lambda table, _: table[:0])
+    rows = np.arange(len(groupings[0].codes))
+    members = sparse.vstack(
+        [sparse.csr_array((np.ones(len(rows)), (g.codes, rows))) for g in groupings]
+    )
+    blocks = np.repeat(np.arange(len(groupings)), [len(g.names) * len(classes) for g in groupings])
+    return CheckFamily(
+        name, labels, lambda table, _: (members @ table).ravel(), blocks, are_counts=True
+    )
+
+
+def _without_margins(i: np.ndarray, j: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the matrix that leaves, of deviations in the cells (i, j), only their interaction."""
+    root = np.sqrt(np.maximum(sizes, 1))[:, None]
+    margins = orth(root * np.hstack([np.eye(i.max() + 1)[i], np.eye(j.max() + 1)[j]]))
+    return np.eye(len(i)) - margins / root @ (margins * root).T
