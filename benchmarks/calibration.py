@@ -25,7 +25,7 @@ from scipy import stats
 
 import harness
 import modalprob as mp
-from modalprob.models.sampling.draws import as_dataset
+from modalprob.models.sampling.results import as_dataset
 
 ROUNDS, BINS, KEPT, THINNING = 300, 5, 49, 4
 
