@@ -38,10 +38,12 @@ def softmax(rng: Rng, flaw: float, kind: str = "numbers") -> Any:
     return mp.models.softmax(frame, labels, pooled=["site"] if kind == "pooled" else None)
 
 
-def association(rng: Rng, flaw: float, shape: tuple[int, int], n: int, form: str) -> Any:
-    """Simulate a table of rank 1. The flaw is a second mode."""
+def association(
+    rng: Rng, flaw: float, shape: tuple[int, int], n: int, form: str, spread: float = 0.5
+) -> Any:
+    """Simulate a table of rank 1. The flaw is a second mode. `spread` is the intercepts' sd."""
     x, y = (rng.normal(size=(size, 2)) for size in shape)
-    joint = special.softmax(x * [0.5, 0.35 * flaw] @ y.T + rng.normal(0, 0.5, shape[1]), axis=1)
+    joint = special.softmax(x * [0.5, 0.35 * flaw] @ y.T + rng.normal(0, spread, shape[1]), axis=1)
     return mp.models.association(rng.multinomial(n // shape[0], joint), n_modes=1, form=form)
 
 
@@ -92,6 +94,9 @@ CASES: dict[str, Callable[[Rng, float], Any]] = {
     "association": partial(association, shape=(8, 6), n=5000, form="auto"),
     "association, 300 × 200": partial(association, shape=(300, 200), n=40_000, form="auto"),
     "association, sparse": partial(association, shape=(300, 200), n=40_000, form="sparse"),
+    "association, thin, even margins": partial(
+        association, shape=(1000, 500), n=30_000, form="sparse", spread=0
+    ),
     "gaussian_mixture": mixture,
     "cca": cca,
     "effect": effect,

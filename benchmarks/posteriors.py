@@ -155,12 +155,14 @@ def pooled(_: Path, scale: float, n_classes: int) -> None:
     harness.print_row([str(n_classes), memory, *figures, str(divergences)])
 
 
-def dense_expectations(dtype: Any, *arguments: Any) -> Any:
+def dense_expectations(dtype: Any, *arrays: np.ndarray, threads: int) -> Any:
     """Do the kernel's job on the whole table, in place: in a `dtype`, or else in the kernel's."""
-    left, right, values = (array.astype(dtype or array.dtype) for array in arguments[:3])
+    left, right, values, *factors = (array.astype(dtype or array.dtype) for array in arrays)
     weights = left @ right.T
     peaks = weights.max(axis=1, keepdims=True)
     totals = np.exp(np.subtract(weights, peaks, out=weights), out=weights).sum(axis=1)
+    if factors:
+        weights *= factors[0] @ factors[1].T
     return peaks[:, 0] + np.log(totals), weights @ values / totals[:, None]
 
 

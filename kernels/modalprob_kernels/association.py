@@ -40,15 +40,18 @@ def log_likelihood(
 
 
 def expectations(
-    left: np.ndarray, right: np.ndarray, values: np.ndarray, threads: int
+    left: np.ndarray, right: np.ndarray, values: np.ndarray, *factors: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's log-sum-exp, and its mean of `values`, which are over (column, ...).
 
+    Given two more `factors`, each cell's values are multiplied by that cell of their product.
     The sums are taken in the precision of `left`, which the other arrays must share.
     """
     means = np.empty((len(left), values.shape[1]))
 
     def average(rows: slice, weights: np.ndarray, totals: np.ndarray) -> None:
+        if factors:
+            weights *= factors[0][rows] @ factors[1].T
         means[rows] = weights @ values / totals[:, None]
 
     return _by_tile(left, right, average, threads), means

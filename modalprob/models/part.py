@@ -20,7 +20,12 @@ from . import saving
 from .building.builder import Builder, PartOptions, Tensor
 from .diagnostics.checks import Check, Statistics, run_check
 from .diagnostics.comparison import Assessment
-from .diagnostics.convergence import diagnose, divergence_problems, variable_problems
+from .diagnostics.convergence import (
+    diagnose,
+    divergence_problems,
+    variable_problems,
+    warn_if_untrusted,
+)
 from .diagnostics.loo import Pointwise, leave_one_out
 from .sampling.approximation import Approximation, approximate
 from .sampling.draws import Draws, DrawsLike, Quantity, columns
@@ -141,11 +146,13 @@ class Part(Described):
     def approximate(self, *, draws: int = 1000, seed: Seed = 0) -> Any:
         """Draw from an approximation to the whole model's posterior, without compiling anything.
 
-        The proposal is a Laplace approximation, with the effects of each pooled column or `effect`
-        integrated out of its scale. Importance sampling corrects it. A model may have 1,000
-        parameters, which must be continuous. An association that is sparse, or has over 50 labels
-        of each variable and shrinkage, has no such limit if it is alone and has its default
-        priors. It is approximated label by label; see `SparseAssociationPart`.
+        The proposal is a Laplace approximation, and importance sampling corrects it. The effects of
+        a pooled column, an `effect` or a non-centred term of your own are first integrated out of
+        their scale. A model may have 1,000 parameters, which must be continuous.
+
+        An association that is sparse, or has shrinkage and over 50 labels of each variable, has no
+        such limit if it is alone and has its default priors. It is approximated label by label; see
+        `SparseAssociationPart`.
 
         Parameters
         ----------
@@ -155,9 +162,10 @@ class Part(Described):
         Returns
         -------
         InferenceData or DataTree
-            As from `sample`, with one chain, and with the mode as the group ``optimum``. Its
-            ``attrs`` hold the ``pareto_k`` and the ``effective_size`` of the importance weights,
-            any ``problem``, and what the intervals ``leave_out``.
+            As from `sample`, with one chain. The group ``optimum`` has the estimate that the draws
+            surround: the mode or, where there are scales, the best fit given their likely values.
+            The ``attrs`` hold the ``pareto_k`` and the ``effective_size`` of the importance
+            weights, any ``problem``, and what the intervals ``leave_out``.
 
         Raises
         ------
@@ -168,6 +176,7 @@ class Part(Described):
         -----
         ConvergenceWarning
             If the draws cannot be trusted: Pareto k is above 0.7, or the weights are too uneven.
+            `loo`, `check` and `compare` then warn too.
         """
         began, parts = time.perf_counter(), self._ready_parts(self.model.root)
         found = self._approximate(as_integer("draws", draws, least=2), as_generator(seed))
@@ -223,6 +232,7 @@ class Part(Described):
         draws, records = Draws(idata, self._builder), self._builder.current_records()
         draws.require_posterior("loo")
         draws.check_data(self._builder.arrays, "than the part holds, so none can be left out.")
+        warn_if_untrusted(draws)
         return leave_one_out(self._pointwise(draws, records, conditional), draws)
 
     def check(
@@ -248,6 +258,7 @@ class Part(Described):
         """
         prob, most = as_probability("prob", prob), as_integer("replicates", replicates, least=20)
         draws, records = Draws(idata, self._builder, most), self._builder.current_records()
+        warn_if_untrusted(draws)
         (rng,) = as_generator(seed).spawn(1)  # the data may have been simulated from that very seed
         return run_check(self.name, self._replicate(draws, records, rng), len(draws), prob)
 

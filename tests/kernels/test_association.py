@@ -36,9 +36,17 @@ def test_the_likelihood_and_its_gradients(k, spread, threads):
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-13), (np.float32, 1e-5)])
 def test_expectations(dtype, error):
     left, right = factors(4, 3)
-    logs, means = association.expectations(*(v.astype(dtype) for v in (left, right, right)), 2)
+    logs, means = association.expectations(
+        *(v.astype(dtype) for v in (left, right, right)), threads=2
+    )
     assert_close(logs, special.logsumexp(left @ right.T, axis=1), atol=error)
     assert_close(means, special.softmax(left @ right.T, axis=1) @ right, atol=error)
+
+
+def test_expectations_under_a_further_product():
+    (left, right), (first, second) = factors(2), factors(3)
+    _, means = association.expectations(left, right, right, first, second, threads=2)
+    assert_close(means, special.softmax(left @ right.T, axis=1) * (first @ second.T) @ right)
 
 
 def test_drawn_columns_invert_the_distribution():

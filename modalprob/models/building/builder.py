@@ -19,6 +19,7 @@ Arrays = dict[str, np.ndarray]
 # A labelled dimension, or the name of one that only counts rows.
 Axis = Alphabet | str
 
+IS_PYMC_6 = int(pm.__version__.split(".")[0]) >= 6
 _TRIAL_PARENTS = 20
 
 
@@ -134,6 +135,7 @@ class Builder:
         if name not in self.dims:
             labels = None if isinstance(axis, str) else plain_labels(axis.labels)
             dim = self.settings.dims.get(name, name if labels else self.full_name(name))
+            dim = dim.replace("/", "_") if IS_PYMC_6 else dim  # which a DataTree cannot hold
             taken = {*self.model.named_vars, *map(self.full_name, self._keys)}
             coords = self.model.coords
             while dim in taken or (dim in coords and (labels is None or coords[dim] != labels)):

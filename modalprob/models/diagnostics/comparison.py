@@ -113,8 +113,8 @@ class Comparison(Described):
             Over ``quantity``, with its ``parameter`` as a coordinate: ``closed_form``,
             ``posterior_mean``, ``posterior_sd``, ``lower``, ``upper``, ``z_score``,
             ``relative_gap``, ``r_hat`` and ``ess``. The last gap is relative to the parameter's
-            root-mean-square posterior mean. Approximate draws add the ``optimum``, which is the
-            posterior's mode. Then ``gap``, ``predictive_kl`` and ``dependence``.
+            root-mean-square posterior mean. Approximate draws add the ``optimum`` that
+            they surround. Then ``gap``, ``predictive_kl`` and ``dependence``.
         """
         overall = dataset(
             scalar(self.gap, "gap", f"relative gap of the {self._assessment.subject}"),
@@ -217,7 +217,7 @@ def tabulate(
     sizes = np.sqrt(pd.Series(mean**2).groupby(parameters).transform("mean").to_numpy())
     described = {
         "closed_form": (local, "closed form"),
-        **({"optimum": (columns(optimum)[0], "posterior mode")} if optimum else {}),
+        **({"optimum": (columns(optimum)[0], "optimum")} if optimum else {}),
         "posterior_mean": (mean, "posterior mean"),
         "posterior_sd": (sd, "posterior standard deviation"),
         **interval_ends(values, prob),

@@ -4,7 +4,7 @@ import arviz as az
 import numpy as np
 import xarray as xr
 
-from ...core.messages import plural
+from ...core.messages import ConvergenceWarning, plural, warn
 from ..sampling.draws import Draws
 
 _WORST_R_HAT = 1.02
@@ -41,6 +41,12 @@ def describe_problems(draws: Draws, problems: list[str]) -> str:
     """Say in a clause why draws cannot be trusted."""
     subject = "approximation cannot be trusted" if draws.notes else "chains have not converged"
     return f"{subject} ({'; '.join(problems)})" if problems else ""
+
+
+def warn_if_untrusted(draws: Draws) -> None:
+    """Repeat the warning of a poor approximation, whose draws may since have been saved."""
+    if problem := draws.notes.get("problem"):
+        warn(f"The {describe_problems(draws, [problem])}.", ConvergenceWarning)
 
 
 def variable_problems(draws: Draws, name: str) -> list[str]:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from scipy.linalg import orth
+from scipy.special import logit
 
 from ...core.arrays import ratio
+from ...sums.table import Table
 from .checks import CheckFamily
 
 _BANDS = 5
@@ -94,7 +96,8 @@ def by_pair(
         i, j = np.divmod(used, len(second.names))
         names = [f"{first.names[a]}, {second.names[b]}" for a, b in zip(i, j, strict=True)]
         crossed.append(Grouping(codes, names))
-        interaction = _without_margins(i, j, np.bincount(codes, sizes))
+        margins = np.hstack([np.eye(len(first.names))[i], np.eye(len(second.names))[j]])
+        interaction = _without(margins, np.bincount(codes, sizes))
         contrasts.append(sparse.kron(interaction, sparse.eye_array(len(classes))))
     family = _grouped("pairs of columns", crossed, classes)
     return family._replace(contrasts=sparse.block_diag(contrasts, "csr") if crossed else None)
@@ -109,13 +112,13 @@ def by_product(numbers: np.ndarray, labels: Sequence[Any], classes: Sequence[Any
     centred = numbers[:, :n_columns] - numbers[:, :n_columns].mean(axis=0)
     scores = ratio(centred, centred.std(axis=0)).clip(-_MOST_SCORE, _MOST_SCORE)
     i, j = np.triu_indices(scores.shape[1])
-    linear, products = (
-        orth(np.column_stack([scores, np.ones(len(scores))])),
-        scores[:, i] * scores[:, j],
-    )
+    products = scores[:, i] * scores[:, j]
+    linear = orth(np.column_stack([scores, np.ones(len(scores))]))
     products -= linear @ (linear.T @ products)  # the model fits the linear part by construction
     kept = np.flatnonzero(products.std(axis=0) > 1e-8)
-    names = [f"{labels[i[k]]} × {labels[j[k]]}: {label}" for k in kept for label in classes]
+    names = [
+        f"standardised {labels[i[k]]} × {labels[j[k]]}: {label}" for k in kept for label in classes
+    ]
     products, blocks = products[:, kept].T, np.arange(len(names)) // len(classes)
     return CheckFamily("products of columns", names, lambda t, _: (products @ t).ravel(), blocks)
 
@@ -126,66 +129,103 @@ def paired_bands(numbers: np.ndarray, label: Any) -> Grouping:
 
 
 def calibration(predictions: Predictions, classes: Sequence[Any], sizes: np.ndarray) -> CheckFamily:
-    """Count the records in bands of the probability that the model gives their class."""
+    """Count the records in bands of the probability of their class or, of many, of its lift."""
     mean, of_draw = predictions
-    if len(classes) <= _MOST_CALIBRATED:
-        titles, edges = list(classes), [probability_edges(p, sizes) for p in mean.T]
+    is_pooled = len(classes) > _MOST_CALIBRATED
+
+    def banded(chances: np.ndarray) -> np.ndarray:
+        """Return what is banded, with a row for each set of bands."""
+        return (
+            ratio(chances, sizes @ chances / sizes.sum()).reshape(1, -1) if is_pooled else chances.T
+        )
+
+    typical = mean if of_draw is None else of_draw(0)
+    values, variances = banded(typical), sizes[:, None] * typical * (1 - typical)
+    if is_pooled:
+        edges = [band_edges(values[0], (sizes[:, None] * typical).ravel())]
+        names, links = [lift_names(edges[0])], np.log(values.clip(1e-12))
     else:
-        titles, edges = ["any class"], [probability_edges(mean, mean * sizes[:, None])]
-    names = [band_names(title, own) for title, own in zip(titles, edges, strict=True)]
+        edges = [band_edges(own, sizes) for own in values]
+        names, links = list(map(band_names, classes, edges)), logit(values.clip(1e-12, 1 - 1e-12))
     lengths = list(map(len, names))
 
     @lru_cache(maxsize=1)
     def bands(draw: int) -> np.ndarray:
-        columns = (mean if of_draw is None else of_draw(draw)).reshape(-1, len(edges)).T
-        within = np.column_stack(list(map(np.searchsorted, edges, columns)))
+        own = values if of_draw is None else banded(of_draw(draw))
+        within = np.column_stack(list(map(np.searchsorted, edges, own)))
         return (within + np.cumsum([0, *lengths[:-1]])).ravel()
 
     def compute(table: np.ndarray, draw: int) -> np.ndarray:
         return np.bincount(bands(draw if of_draw else 0), table.ravel(), sum(lengths))
 
     labels = [name for own in names for name in own]
-    blocks = np.repeat(np.arange(len(names)), lengths)
-    return CheckFamily(
-        "calibration", labels, compute, blocks, are_counts=True, uses_draw=bool(of_draw)
-    )
+    family = CheckFamily("calibration", labels, compute, np.repeat(np.arange(len(names)), lengths))
+    if of_draw is None:
+        return family._replace(are_counts=True)
+    sums = compute(variances, 0), compute(variances * links.T.reshape(variances.shape), 0)
+    pieces = (np.split(own, np.cumsum(lengths[:-1], dtype=int)) for own in sums)
+    contrasts = sparse.block_diag(list(map(without_trend, *pieces)), "csr")
+    return family._replace(contrasts=contrasts, are_counts=True, uses_draw=True)
+
+
+def without_trend(weights: np.ndarray, link_sums: np.ndarray) -> np.ndarray:
+    """Return the matrix that takes a straight line in the link out of deviations in some bands.
+
+    A model fits that line by construction. What its own records show of one comes from its priors:
+    from shrinkage if they are narrow, and from the noise of the draws if they are wide.
+    """
+    return _without(np.column_stack([np.ones(len(weights)), ratio(link_sums, weights)]), weights)
 
 
 def dispersion(predictions: Predictions, sizes: np.ndarray) -> CheckFamily:
     """Measure the distance of all counts from the model's, if rows have several records each."""
     mean, of_draw = predictions
 
-    def compute(table: np.ndarray, draw: int) -> np.ndarray:
+    def distance(table: np.ndarray, draw: int) -> np.ndarray:
         expected = sizes[:, None] * (mean if of_draw is None else of_draw(draw))
         return 4 * np.sum((np.sqrt(table) - np.sqrt(expected)) ** 2)
 
     if sizes.sum() < 2 * np.count_nonzero(sizes):
-        return CheckFamily("dispersion", [], compute)
+        return CheckFamily("dispersion", [], distance)
     if sizes.sum() < mean.size:  # that distance would mostly measure the empty cells
-        labels = ["cells with any records"]
-        return CheckFamily("dispersion", labels, lambda t, _: np.sum(t > 0)[None], are_counts=True)
+        return repeats(lambda counts: Table.from_dense(counts.astype(float)))
+    labels = ["the Freeman–Tukey statistic"]
+    return CheckFamily("dispersion", labels, distance, uses_draw=bool(of_draw), is_distance=True)
+
+
+def repeats(as_table: Callable[[np.ndarray], Table]) -> CheckFamily:
+    """Find how often records of one class are in the same row, whatever the class's total."""
+
+    def compute(data: np.ndarray, _: int) -> np.ndarray:
+        table = as_table(data)
+        (columns, counts), totals = table.cells()[1:], table.margins[1]
+        chances = ratio(counts - 1, totals[columns] - 1)
+        return np.atleast_1d(counts @ chances / max(totals[totals > 1].sum(), 1))
+
     return CheckFamily(
-        "dispersion",
-        ["the Freeman–Tukey statistic"],
-        compute,
-        uses_draw=bool(of_draw),
-        is_distance=True,
+        "dispersion", ["the chance that two records of a class share a row"], compute
     )
 
 
-def probability_edges(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def band_edges(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the inner edges of bands of about equal weight. They lie between the values."""
-    values, shares = np.unique(probabilities), np.arange(1, _PROBABILITY_BANDS) / _PROBABILITY_BANDS
-    tops = np.quantile(probabilities, shares, weights=weights, method="inverted_cdf")
-    above = np.unique(np.searchsorted(values, tops, "right"))
-    above = above[above < len(values)]
-    return (values[above - 1] + values[above]) / 2
+    distinct, shares = np.unique(values), np.arange(1, _PROBABILITY_BANDS) / _PROBABILITY_BANDS
+    tops = np.quantile(values, shares, weights=weights, method="inverted_cdf")
+    above = np.unique(np.searchsorted(distinct, tops, "right"))
+    above = above[above < len(distinct)]
+    return (distinct[above - 1] + distinct[above]) / 2
 
 
 def band_names(title: Any, edges: np.ndarray) -> list[str]:
     """Name the bands of probability between inner edges."""
     ends = zip([0, *edges], [*edges, 1], strict=True)
     return [f"{title} at a probability of {low:.3g} to {high:.3g}" for low, high in ends]
+
+
+def lift_names(edges: np.ndarray) -> list[str]:
+    """Name the bands of lift, which is a class's probability over its mean probability."""
+    ends = zip([0, *edges], [*edges, np.inf], strict=True)
+    return [f"records at a lift of {low:.3g} to {high:.3g}" for low, high in ends]
 
 
 def _paired_columns(n_rows: int, n_classes: int) -> int:
@@ -208,8 +248,8 @@ def _grouped(name: str, groupings: Sequence[Grouping], classes: Sequence[Any]) -
     )
 
 
-def _without_margins(i: np.ndarray, j: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the matrix that leaves, of deviations in the cells (i, j), only their interaction."""
-    root = np.sqrt(np.maximum(sizes, 1))[:, None]
-    margins = orth(root * np.hstack([np.eye(i.max() + 1)[i], np.eye(j.max() + 1)[j]]))
-    return np.eye(len(i)) - margins / root @ (margins * root).T
+def _without(design: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the matrix that removes, from deviations of counts, what a design of rates fits."""
+    root = np.sqrt(np.maximum(sizes, 1e-6))[:, None]
+    fitted = orth(root * design)
+    return np.eye(len(design)) - fitted / root @ (fitted * root).T

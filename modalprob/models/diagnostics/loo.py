@@ -64,9 +64,9 @@ class _Tagged(str):
                 "variables than the other. To score only y given x, pass conditional=True to loo."
             )
         raise ValueError(
-            "These results of loo cannot be compared record by record: their outcomes differ, or "
-            "are in another order, as those of a table and of its records are. Build both models "
-            "on the same table, or on the same records in the same order."
+            "These results of loo cannot be compared record by record. One model may have dropped "
+            "records with gaps, or have them in another order, as a table has. Build both on the "
+            "same table, or on the same complete records in the same order."
         )
 
     def __ne__(self, other: object) -> bool:
@@ -126,8 +126,9 @@ def _untied(logs: np.ndarray) -> np.ndarray:
 
 
 def _checksum(values: np.ndarray, repeats: np.ndarray) -> int:
-    """Hash one outcome of the records. Whole numbers may be classes, numbered in any order."""
-    values = values if (values % 1).any() else pd.factorize(values)[0]
+    """Hash one outcome of the records. A run of whole numbers may be classes, in any order."""
+    codes, distinct = pd.factorize(values := values.astype(float))
+    values = codes if np.ptp(distinct) + 1 == len(distinct) and not (distinct % 1).any() else values
     return zlib.crc32(np.repeat(values.astype("<f4"), repeats).tobytes())
 
 

@@ -27,6 +27,7 @@ OffsetLike: TypeAlias = Tensor | FieldLike | float
 def read_offset(offset: Any, rows: Rows | None, classes: Alphabet) -> Tensor:
     """Return the offset over (row, class). It needs as many rows as `rows`, if that is given."""
     if has_dims(offset):
+        _check_rows(offset, rows)
         offset = _by_class(offset, classes)
     elif isinstance(offset, Variable):
         _check_order(offset, classes)
@@ -88,6 +89,21 @@ def _numbers(offset: Any, rows: Rows | None, classes: Alphabet) -> np.ndarray:
     if not np.isfinite(values).all():
         raise ValueError("offset must be finite, with no missing values.")
     return values
+
+
+def _check_rows(offset: Any, rows: Rows | None) -> None:
+    """Raise if a ``pymc.dims`` tensor has the labels of the rows in another order."""
+    if rows is None or isinstance(rows, np.ndarray) or rows.ndim != 1:
+        return
+    index = rows.index if isinstance(rows, pd.Series) else rows.get_index(rows.dims[0])
+    wanted = plain_labels(index)
+    for dim in offset.dims:
+        labels = plain_labels(pd.Index(list(pm.modelcontext(None).coords.get(dim) or ())))
+        if set(labels) == set(wanted) and labels != wanted:
+            raise ValueError(
+                f"The offset's dimension {dim!r} runs {listing(labels)}, but the features' rows "
+                f"run {listing(wanted)}. Give them the same order."
+            )
 
 
 def _by_class(offset: Any, classes: Alphabet) -> Tensor:

@@ -1,7 +1,7 @@
 """Columns whose levels are partially pooled: each level has an effect, drawn from one normal."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from ...core.messages import listing, quote
+from ...core.messages import DataWarning, listing, quote, warn
 from ...inputs.columns import as_column, as_times
+from ...inputs.variables import MOST_FLOAT_LEVELS
 from ...labels.alphabet import Alphabet, free_axis
 from ...labels.encoding import encode
 from ...labels.indexes import warn_of_lookalikes
@@ -24,6 +25,10 @@ from ..saving import State
 from .weights import contrast_axis, unit_contrasts
 
 _START = 0.5
+_NO_EFFECT = (
+    "The model has no effect for them. Use predict, which draws new levels from their group, or "
+    "build the model on a categorical that has them as categories."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +61,18 @@ class Pooling:
         levels = {f"pooled_{i}": axis for i, axis in enumerate(self.levels.values())}
         return {"pooled": names, **levels} if levels else {}
 
-    def positions(self, name: Hashable, column: Any) -> np.ndarray:
+    def avoiding(self, names: Collection[str]) -> Self:
+        """Rename the dimensions of levels that have the name of another of the part's."""
+        return replace(
+            self, levels={k: v.renamed_to_avoid(names, "level") for k, v in self.levels.items()}
+        )
+
+    def positions(self, name: Hashable, takes_new: bool, column: Any) -> np.ndarray:
         """Return a column's positions over (record, 1), with NaN where it is missing."""
         values, axis = as_column(column, _role(name)).values, self.levels[name]
         codes, labels = encode(values, axis.name).without_unused_labels()
-        found = axis.find(labels).astype(float)
+        found = (axis.find(labels) if takes_new else axis.require(labels, _NO_EFFECT)).astype(float)
+        _warn_of_misspelt_levels(name, labels[found < 0], axis.labels)
         found[found < 0] = len(axis) + np.arange(np.sum(found < 0))
         return np.append(found, np.nan)[codes, None]
 
@@ -73,15 +85,8 @@ class Pooling:
         """Return the model's data for rows of features and positions."""
         features, positions = self.split(rows)
         arrays = {"features": np.ascontiguousarray(features)} if features.shape[1] else {}
-        for (name, axis), own in zip(self.levels.items(), positions.T, strict=True):
-            if (own >= len(axis)).any():
-                raise ValueError(
-                    f"{quote(name)} has levels that the model was not built with, so it has no "
-                    "effect for them. Use predict, which draws them from their group, or build the "
-                    "model on a categorical that has them as categories."
-                )
-            arrays[_key(name, "levels")] = own.astype(np.int32)
-        return arrays
+        pairs = zip(self.levels, positions.T, strict=True)
+        return arrays | {_key(name, "levels"): own.astype(np.int32) for name, own in pairs}
 
     @property
     def slots(self) -> dict[str, Slot]:
@@ -150,6 +155,22 @@ def _role(name: Hashable) -> str:
     return f"Column {quote(name)} of features"
 
 
+def _warn_of_misspelt_levels(name: Hashable, new: pd.Index, fitted: pd.Index) -> None:
+    """Warn of new levels that are fitted ones but for their type, case or spaces."""
+
+    def spelling(label: Any) -> str:
+        return str(label).strip().casefold().removesuffix(".0")
+
+    known = {spelling(label): label for label in fitted} if len(new) else {}
+    if alike := [label for label in new if spelling(label) in known]:
+        warn(
+            f"{quote(name)} has {listing(alike)}, where the fit had "
+            f"{listing([known[spelling(label)] for label in alike])}. They are taken for new "
+            "levels, and drawn from their group. If they are the same, give them as in the fit.",
+            DataWarning,
+        )
+
+
 def _levels_of(name: Hashable, column: Any) -> Alphabet:
     values = as_column(column, _role(name)).values
     encoded = encode(values, str(name))
@@ -163,6 +184,12 @@ def _levels_of(name: Hashable, column: Any) -> Alphabet:
                 f"pooled= takes columns of labels, and {quote(name)} is a quantity, with values "
                 f"such as {listing(labels, 3)}. Leave it as a feature, or bin it, or make it a "
                 "categorical if each value is a level."
+            )
+        if is_float and len(labels) > MOST_FLOAT_LEVELS:
+            raise ValueError(
+                f"pooled= takes columns of labels, and {quote(name)} may be a quantity: it holds "
+                f"{len(labels):,} different whole numbers as floats. If they are codes, convert "
+                "them with .astype('Int64') or .astype('category')."
             )
         warn_of_lookalikes(labels, str(name))
     if len(labels) < 2:

@@ -125,7 +125,6 @@ def softmax(
     ('island[Biscoe]', 'island[Dream]', 'island[Torgersen]', 'body_mass_g')
     """
     terms = Terms.fit(features, bases, pooled)
-    pooling = _pooling_of(terms)
     features = features if terms is None else terms.encode(features)
     examples = read_examples(features, labels, dim, weights, missing)
     records = classifier.at_sample_size(examples, weights, n).without_empty_classes()
@@ -134,6 +133,10 @@ def softmax(
             f"The softmax model takes up to {_MOST_CLASSES:,} classes; {records.classes.name!r} "
             f"has {len(records.classes):,}. Pool the rare ones, or use mp.local.softmax."
         )
+    pooling = _pooling_of(terms).avoiding(
+        {"row", "record", records.features.name, records.classes.name}
+    )
+    terms = None if terms is None else replace(terms, pooling=pooling)
     examples, rows, kept = records.distinct(), None, None
     if offset is not None or not observe:
         rows, kept = _given_rows(records, features, labels, dim, weights)
@@ -277,7 +280,7 @@ class SoftmaxPart(classifier.ClassifierPart):
                 "The model has an offset, so give that of the new rows as offset=, or pass "
                 "offset=0 to predict without it."
             )
-        draws, new = Draws(idata, self._builder), self._read(features)
+        draws, new = Draws(idata, self._builder), self._read(features, takes_new_levels=True)
         classes = self._training.classes
         term = None if offset is None else offsets.new_offset(offset, new.rows, classes, draws)
         logits = self._logits_of(draws, new.values, term, seed)
@@ -316,11 +319,11 @@ class SoftmaxPart(classifier.ClassifierPart):
             self._builder.set_data(*form.arrange(values, len(classes), cells, rows, rows))
         self._builder.lacks_outcomes &= form.observe
 
-    def _read(self, features: Any) -> Features:
+    def _read(self, features: Any, takes_new_levels: bool = False) -> Features:
         if self._terms is None:
             return read_like(features, self._training.features, "features")
         columns = replace(self._training.features, labels=self._terms.names)
-        return read_like(self._terms.encode(features), columns, "features")
+        return read_like(self._terms.encode(features, takes_new_levels), columns, "features")
 
     def _logits_of(
         self, draws: Draws, rows: np.ndarray, term: np.ndarray | None, seed: Seed = 0

@@ -69,10 +69,13 @@ class Terms:
         pieces = np.split(np.arange(sum(widths)), np.cumsum(widths, dtype=int))[:-1]
         return {k: p for (k, side), p in zip(self.sides.items(), pieces, strict=True) if side}
 
-    def encode(self, data: Any) -> pd.DataFrame | xr.DataArray:
+    def encode(self, data: Any, takes_new_levels: bool = False) -> pd.DataFrame | xr.DataArray:
         """Return the features, in a container with the records' index or dimensions."""
         readers = {name: partial(_features, name, side) for name, side in self.sides.items()}
-        readers |= {name: partial(self.pooling.positions, name) for name in self.pooling.levels}
+        readers |= {
+            name: partial(self.pooling.positions, name, takes_new_levels)
+            for name in self.pooling.levels
+        }
         if isinstance(data, pd.Series | dict) and (len(readers) > 1 or isinstance(data, dict)):
             data = pd.DataFrame([data])  # one row
         if (frame := _as_frame(data)) is None:

@@ -39,7 +39,7 @@ class Approximation(NamedTuple):
 
     def result(self, model: pm.Model, seconds: float) -> Any:
         """Label the draws as ``pm.sample`` does."""
-        notes = {key: getattr(self, key) for key in self._fields[2:]}
+        notes = {k: v for k, v in self._asdict().items() if k not in ("draws", "optimum")}
         notes |= {"inference_library": "modalprob", "sampling_time": seconds}
         posterior = one_chain(model, self.draws).assign_attrs(notes)
         groups = {"posterior": posterior, "optimum": one_chain(model, self.optimum)}
@@ -62,7 +62,8 @@ def approximate(
     if (size := len(start := start_of(charts))) > _MOST_PARAMETERS:
         raise ValueError(
             f"approximate takes up to {_MOST_PARAMETERS:,} parameters, and the model has {size:,}. "
-            f"{_USE_SAMPLE}"
+            f"Only an association that is alone in its model, with the default priors, may have "
+            f"more. {_USE_SAMPLE}"
         )
 
     def prepare() -> tuple[Density, Any]:
@@ -81,19 +82,23 @@ def approximate(
                 f"approximate cannot find a mode of this model: {error}. That is usual for a "
                 f"scale of other parameters, or for one that nothing identifies. {_USE_SAMPLE}"
             ) from None
-        points, notes = _corrected_draws(density, proposal, n_draws, rng)
+        points, pareto_k, effective, problem = _corrected_draws(density, proposal, n_draws, rng)
 
         def expand(rows: np.ndarray) -> Arrays:
             columns = map(np.array, zip(*map(variables, rows), strict=True))
             return {v.name: values for v, values in zip(model.unobserved_RVs, columns, strict=True)}
 
-        return Approximation(expand(points), expand(proposal.optimum[None]), *notes)
+        draws, optimum = expand(points), expand(proposal.optimum[None])
+    return Approximation(draws, optimum, pareto_k, effective, problem)
 
 
 def _corrected_draws(
     density: Density, proposal: Normal | Nested, n_draws: int, rng: np.random.Generator
-) -> tuple[np.ndarray, tuple[float, float, str]]:
-    """Propose until the weights are worth `n_draws`, and resample. Failing that, do not weight."""
+) -> tuple[np.ndarray, float, float, str]:
+    """Propose until the weights are worth `n_draws`, and resample. Failing that, do not weight.
+
+    Returns the draws, the Pareto k and the effective size of the weights, and any problem.
+    """
     size, wanted = len(proposal.optimum), max(n_draws, _LEAST_WANTED)
     sobol, points, logs = qmc.Sobol(size + 1, rng=rng), np.zeros((0, size)), np.zeros(0)
     effective = 0.0
@@ -113,12 +118,17 @@ def _corrected_draws(
         chosen = np.searchsorted(
             weights.cumsum()[:-1], (np.arange(n_draws) + rng.random()) / n_draws
         )
-        return points[rng.permutation(chosen)], (pareto_k, effective, problem)
+        return points[rng.permutation(chosen)], pareto_k, effective, problem
     shares = rng.random((n_draws, size)).clip(1e-12)
     plain, _ = proposal.place(shares[:, : proposal.n_scales], ndtri(shares[:, proposal.n_scales :]))
     if not np.isfinite(logs).all():  # some values are ruled out, so use the proposals that were not
         plain = rng.choice(points[np.isfinite(logs)], n_draws)
-    return plain, (pareto_k, effective, f"{problem}, so the draws are not corrected")
+    return (
+        plain,
+        pareto_k,
+        effective,
+        f"{problem}, so the draws are not corrected, and may be far off",
+    )
 
 
 def _propose(proposal: Normal | Nested, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -44,7 +44,7 @@ class Draws:
         if not {"chain", "draw"} <= set(getattr(group, "dims", ())):
             raise TypeError(
                 "Expected the result of sampling, or a group of it with the dimensions chain and "
-                f"draw; got a {type(idata).__name__}."
+                f"draw; got a {type(idata).__name__}. For draws from the prior, pass idata.prior."
             )
         self.posterior = as_dataset(group)
         if about is not None:

@@ -1,6 +1,6 @@
 """Distributions near a posterior, from which importance sampling draws."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,7 +32,7 @@ class Normal:
     n_scales = 0
 
     def __init__(self, density: Density, start: np.ndarray) -> None:
-        peak = _clear_peak(density.loss_and_slope, start)
+        peak = _require_peak(density.loss_and_slope, start)
         self.optimum, self._mean, self._root = peak.mode, peak.mean, symmetric(peak.root)
         ways = _TAIL * np.array([self._root.T, -self._root.T])
         falls = np.apply_along_axis(density.loss, 2, peak.mean + ways) - density.loss(peak.mean)
@@ -97,7 +97,7 @@ class Nested:
         self._sizes = density.function([pool.scale for pool, _ in pools])
         scales, rest = start[is_scale], start[~is_scale]
         for _ in range(_MOST_ROUNDS):
-            peak = _clear_peak(self._loss_given(scales), rest)
+            peak = _require_peak(self._loss_given(scales), rest)
             self.optimum = self._joined(scales, peak.mode)
             self._match(scales, peak)
             previous, self._grids = scales.copy(), []
@@ -152,13 +152,13 @@ class Nested:
         inverse = np.linalg.inv(stretch[:, None] * peak.root)
         values, axes = np.linalg.eigh(inverse.T @ inverse - np.diag(pooling))
         self._information = axes * np.maximum(values, 0) @ axes.T
-        self._pull = (self._information + np.diag(pooling)) @ (stretch * peak.mean)
+        self._natural_mean = (self._information + np.diag(pooling)) @ (stretch * peak.mean)
         self._without_effects = peak.mode * (pooling == 0)
 
     def _conditional(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean of the effects, and the upper Cholesky factor of their precision."""
         root = cholesky(self._information + np.diag(self._prior(scales)[0]), check_finite=False)
-        return cho_solve((root, False), self._pull, check_finite=False), root
+        return cho_solve((root, False), self._natural_mean, check_finite=False), root
 
     def _marginal_along(self, scales: np.ndarray, i: int) -> Callable[[float], float]:
         def log_density(value: float) -> float:
@@ -170,7 +170,9 @@ class Nested:
             # With no effects, the density depends on the scales through the priors alone.
             priors = -self._density.loss(self._joined(own, self._without_effects))
             return (
-                priors + self._pull @ mean / 2 - np.log(np.diag(root) * self._prior(own)[1]).sum()
+                priors
+                + self._natural_mean @ mean / 2
+                - np.log(np.diag(root) * self._prior(own)[1]).sum()
             )
 
         return log_density
@@ -183,15 +185,43 @@ def proposal_for(
     starts = [np.ravel(start) for chart in charts for start in chart.start]
     names, free = list(charts[0].named), set(model.free_RVs)
     owner = np.repeat(np.arange(len(starts)), list(map(len, starts)))
+    start, pooled = np.concatenate(starts), {pool.name for pool in pools}
+    places = {name: owner == i for i, name in enumerate(names) if name not in pooled}
+    pools = [*pools, *_pools_written_by_hand(model, density, start, places)]
     parents = {v.name for v in ancestors([pool.scale for pool in pools]) if v in free}
     is_scale = np.isin(owner, [i for i, name in enumerate(names) if name in parents])
     if not is_scale.any():
-        return Normal(density, np.concatenate(starts))
+        return Normal(density, start)
     members = [(pool, owner == names.index(pool.name)) for pool in pools]
-    return Nested(density, np.concatenate(starts), is_scale, members)
+    return Nested(density, start, is_scale, members)
 
 
-def _clear_peak(loss: Loss, start: np.ndarray) -> Peak:
+def _pools_written_by_hand(
+    model: pm.Model, density: Density, start: np.ndarray, places: dict[str, np.ndarray]
+) -> Iterator[Pool]:
+    """Find standard normal variables that enter the model only as multiples of one scale.
+
+    A graph can say that in many ways, so this tests it: with the variable's own prior taken out,
+    its effect on the density must be the same when it is halved and the scale is doubled.
+    """
+    transforms = {v.name: getattr(t, "name", None) for v, t in model.rvs_to_transforms.items()}
+    scales = [name for name in places if places[name].sum() == 1 and transforms[name] == "log"]
+    trial = np.cos(np.arange(len(start)) ** 2)
+
+    def effect(name: str, scale: str, factor: float) -> float:
+        point, own = start + np.log(factor) * places[scale], places[name]
+        moved, at_zero = (density.loss(np.where(own, v, point)) for v in (trial / factor, 0))
+        return moved - at_zero - np.sum((trial[own] / factor) ** 2) / 2
+
+    for name in (name for name in places if places[name].sum() > 1):
+        for scale in scales:
+            once, doubled = effect(name, scale, 1), effect(name, scale, 2)
+            if abs(doubled - once) < 1e-7 * abs(once):
+                yield Pool(name, model[scale], is_standard=True)
+                break
+
+
+def _require_peak(loss: Loss, start: np.ndarray) -> Peak:
     try:
         peak = find_peak(loss, start, _CLIMBS)
     except FloatingPointError:

@@ -11,14 +11,13 @@ import pytensor
 from pymc.sampling.mcmc import assign_step_methods
 
 from ...core.options import shows_progress
-from ..building.builder import Builder, Chart
+from ..building.builder import IS_PYMC_6, Builder, Chart
 from .curvature import STANDARD, Whitened, whiten
 from .density import Point, is_possible, starting_point
 from .memory import remembered
 from .numpy_mode import uncompiled
 from .samplers import REUSABLE_WITH, with_nutpie, with_pymc
 
-_IS_PYMC_6 = int(pm.__version__.split(".")[0]) >= 6
 # nutpie refuses or ignores these options of pm.sample.
 _NOT_FOR_NUTPIE = ("step", "callback", "trace", "init")
 # These options name the model's free variables, so the sampler must be given that very model.
@@ -46,7 +45,7 @@ def run(
     ours = own_starts(model, builders)
     preset = {k.name: v for k, v in model.rvs_to_initial_values.items() if v is not None}
     starts = [preset | ours | values for values in theirs]
-    is_nutpie = sampler == "nutpie" and _IS_PYMC_6
+    is_nutpie = sampler == "nutpie" and IS_PYMC_6
     point = starting_point(model, starts[0])
     if not is_possible(model, point) and not (is_nutpie and _unstarted(model, starts[0])):
         model.check_start_vals(point, mode=uncompiled())
@@ -100,7 +99,7 @@ def is_smooth(model: pm.Model) -> bool:
 
 def _default_sampler(model: pm.Model, shares_start: bool, options: Mapping[str, Any]) -> str:
     """Choose nutpie where it can do the job. On PyMC 5, it ignores starting values."""
-    if not (_IS_PYMC_6 and shares_start and find_spec("nutpie")):
+    if not (IS_PYMC_6 and shares_start and find_spec("nutpie")):
         return "pymc"
     if any(key in options for key in _NOT_FOR_NUTPIE) or options.get("backend") == "c":
         return "pymc"
@@ -111,7 +110,7 @@ def _is_reusable(
     model: pm.Model, sampler: str, shares_start: bool, options: Mapping[str, Any]
 ) -> bool:
     """Say whether this is a plain run of NUTS, for which compiled functions are kept."""
-    if sampler == "nutpie" and not (_IS_PYMC_6 and shares_start and pytensor.config.mode != "JAX"):
+    if sampler == "nutpie" and not (IS_PYMC_6 and shares_start and pytensor.config.mode != "JAX"):
         return False
     named = {key for key, value in options.items() if key != "compute_convergence_checks" or value}
     return named <= REUSABLE_WITH.get(sampler, set()) and _can_whiten(options) and is_smooth(model)

@@ -135,8 +135,12 @@ def _named(model: pm.Model, names: Sequence[str]) -> list[Tensor]:
 
 
 def _nuts_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    accept = {"target_accept": options["target_accept"]} if "target_accept" in options else {}
-    return dict(**accept, **options.get("nuts", {}))
+    nuts = dict(options.get("nuts", {}))
+    if "target_accept" in options:
+        if "target_accept" in nuts:
+            raise ValueError("target_accept is given twice: on its own, and in nuts=.")
+        nuts["target_accept"] = options["target_accept"]
+    return nuts
 
 
 def _flat(point: Point) -> np.ndarray:

@@ -145,9 +145,9 @@ class SparseAssociationPart(Part):
 
     `approximate` gives each label's scores a normal from that label's own curvature, and has no
     Pareto k. The intervals hold for the modes as they were estimated. They leave out the error in
-    the rotation of the modes, and ``phi`` can be off by more than its standard deviation.
+    the rotation of the modes, and ``phi`` is a few percent low. Too few records give a warning.
 
-    `check` takes the count of each y, the calibration, and the number of cells that are in use.
+    `check` takes the count of each y, the calibration, and how often records repeat a cell.
     """
 
     _closed: ClosedForm

@@ -1,9 +1,11 @@
 """The records of a sparse table under draws of an association: their likelihood, and replicates."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from modalprob_kernels.csr import offsets
 
@@ -13,10 +15,11 @@ from ...labels.alphabet import Alphabet
 from ...sums.table import Table
 from ..categorical import require_replicable
 from ..diagnostics.checks import CheckFamily, Statistics
-from ..diagnostics.counts import band_names, probability_edges
+from ..diagnostics.counts import band_edges, lift_names, repeats, without_trend
 from ..diagnostics.loo import Pointwise
 from .entries import Entries
-from .labelwise import Factored, log_totals, with_offsets
+from .label_scores import with_offsets
+from .labelwise import Factored, log_totals
 
 
 class SparseRecords(NamedTuple):
@@ -68,17 +71,15 @@ def statistics(
             arguments = *with_offsets(*draw), offsets(sizes), rng.random(len(rows))
             yield kernels.association.draw_columns(*arguments, n_threads())
 
-    def occupancy(columns: np.ndarray, _: int) -> np.ndarray:
-        counts = Table.from_codes(rows.astype(np.int32), columns, None, table.shape).csr.values
-        return np.array([len(counts), np.sum(counts == 1)])
+    def as_table(columns: np.ndarray) -> Table:
+        return Table.from_codes(rows.astype(np.int32), columns, None, table.shape)
 
     def totals(columns: np.ndarray, _: int) -> np.ndarray:
         return np.bincount(columns, minlength=len(labels))
 
-    cells = ["cells with any records", "cells with one record"]
     families = [
         CheckFamily("labels of y", [f"count of {y}" for y in labels], totals, are_counts=True),
-        CheckFamily("dispersion", cells, occupancy, are_counts=True),
+        repeats(as_table),
         _calibration(rows, data, factored, is_fitted),
     ]
     return Statistics(families, data, replicates())
@@ -87,27 +88,30 @@ def statistics(
 def _calibration(
     rows: np.ndarray, data: np.ndarray, factored: Factored, is_fitted: bool
 ) -> CheckFamily:
-    """Count the records in bands of their probability: under each draw, or else the first.
+    """Count the records in bands of their lift: under each draw, or else under the first.
 
     A draw that has seen the records can only be compared with its own replicate.
     """
-    held: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+    log_shares = np.log(np.bincount(rows, minlength=factored.x.shape[1]).clip(1e-12) / len(rows))
 
-    def probabilities(columns: np.ndarray, draw: int) -> np.ndarray:
-        if draw not in held:
-            x, y, intercept = (values[draw] for values in factored)
-            left, right = with_offsets(x, y, intercept)
-            left = np.column_stack([left, -log_totals(x, y, intercept)])
-            held.clear()
-            held[draw] = left.take(rows, axis=0), np.column_stack([right, np.ones(len(y))])
-        left, right = held[draw]
-        return np.exp(np.einsum("rm,rm->r", left, right.take(columns, axis=0)))
+    @lru_cache(maxsize=1)
+    def factors(draw: int) -> tuple[np.ndarray, np.ndarray]:
+        x, y, intercept = (values[draw] for values in factored)
+        by_row = log_totals(x, y, intercept)
+        by_column = log_totals(y, x, log_shares - by_row)
+        left, right = with_offsets(x, y, -by_column)
+        return np.column_stack([left, -by_row])[rows], np.column_stack([right, np.ones(len(y))])
 
-    edges = probability_edges(probabilities(data, 0), np.ones(len(data)))
+    def log_lifts(columns: np.ndarray, draw: int) -> np.ndarray:
+        left, right = factors(draw if is_fitted else 0)
+        return np.einsum("rm,rm->r", left, right.take(columns, axis=0))
 
-    def compute(columns: np.ndarray, draw: int) -> np.ndarray:
-        bands = np.searchsorted(edges, probabilities(columns, draw if is_fitted else 0))
-        return np.bincount(bands, minlength=len(edges) + 1)
+    def compute(columns: np.ndarray, draw: int, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(
+            np.searchsorted(edges, log_lifts(columns, draw)), weights, len(edges) + 1
+        )
 
-    names = band_names("records", edges)
-    return CheckFamily("calibration", names, compute, are_counts=True, uses_draw=is_fitted)
+    edges = band_edges(first := log_lifts(data, 0), np.ones(len(data)))
+    family = CheckFamily("calibration", lift_names(np.exp(edges)), compute, are_counts=True)
+    contrasts = sparse.csr_array(without_trend(compute(data, 0), compute(data, 0, first)))
+    return family._replace(contrasts=contrasts, uses_draw=True) if is_fitted else family

@@ -44,6 +44,8 @@ def test_a_prior_and_an_offset_are_matched_by_label():
     assert_close(special.log_softmax(logits, 1), special.log_softmax(expected, 1), atol=1e-8)
     with part.model, pytest.raises(ValueError, match="neither dimension"):
         mp.models.softmax(FRAME, VOTE.str.upper(), name="other", offset=offset)
+    with part.model, pytest.raises(ValueError, match="the features' rows run 149, 148"):
+        mp.models.softmax(FRAME[::-1], VOTE[::-1], name="other", offset=offset)
 
 
 @pytest.mark.sampling

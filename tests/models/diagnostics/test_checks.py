@@ -67,6 +67,15 @@ def test_a_wrong_link_fails_in_the_calibration():
     assert failing(part)[0] == "calibration"
 
 
+def test_the_noise_of_many_weights_is_no_miscalibration():
+    rng, levels = np.random.default_rng(0), np.repeat(np.arange(150), 30)
+    y = rng.random(4500) < 0.5
+    part = mp.models.softmax(pd.Series(levels, dtype="category"), y)
+    odds = special.logit(rng.beta(*(np.bincount(levels, v) for v in (y, ~y)), (200, 150)))
+    exact = ({"coef": np.outer(own, [0, 1]), "intercept": np.zeros(2)} for own in odds)
+    assert failing(part, as_draws(part, *exact)) == []
+
+
 def test_many_levels_do_not_drown_a_skew():
     rng = np.random.default_rng(0)
     levels = np.repeat(np.arange(1000), 3)

@@ -8,6 +8,7 @@ import pytest
 from scipy import special, stats
 
 import modalprob as mp
+from modalprob.models.sampling.results import as_idata
 from tests.models.posteriors import SHORT
 from tests.models.support import QUICK, log_density, made_up_draws, some_point, survey, values_at
 from tests.support import assert_close
@@ -49,7 +50,7 @@ def test_the_scale_is_the_sd_of_the_log_odds_in_the_prior_and_for_new_levels():
     assert_close(odds[:, 0], odds[:, 1])
     assert abs(np.corrcoef(odds[:, 0, 0], odds[:, 2, 0])[0, 1]) < 0.15
     assert np.isnan(logs[:, 4]).all()
-    with pytest.raises(ValueError, match="'region' has levels that the model was not built with"):
+    with pytest.raises(ValueError, match="'region': 'east'.* no effect for them"):
         part.set_data(new[:2], VOTE.iloc[[0, 0]])
 
 
@@ -61,6 +62,22 @@ def test_any_container_and_codes_with_gaps_give_the_same_model():
         part = mp.models.softmax(frame, VOTE.to_numpy(), pooled=["region"])
         assert_close(log_density(part, some_point(part)), log_density(first, some_point(first)))
         assert part.predict(made_up_draws(part, 1, spread=1)[0], codes[:3]).std("chain").min() > 0
+
+
+def test_a_level_in_another_type_is_not_silently_new():
+    frame = FRAME.assign(region=np.arange(150) % 5)
+    part = mp.models.softmax(frame, VOTE, pooled=["region"])
+    with pytest.warns(mp.DataWarning, match="'region' has '0', '1', where the fit had 0, 1"):
+        part.predict(made_up_draws(part, 1)[0], frame[:2].astype({"region": str}))
+
+
+@pytest.mark.parametrize("name", ["row", "record", "feature", "vote", "g", "site/id"])
+def test_a_column_may_have_any_name(name):
+    frame = FRAME.rename(columns={"region": name})
+    part = mp.models.softmax(frame, VOTE, pooled=[name], per_record=name != "row")
+    draws = as_idata({"posterior": made_up_draws(part, 1)[0]})
+    assert part.canonical(draws)[f"{name.replace('/', '_')}_effect"].shape == (2, 1, 3, 3)
+    assert part.predict(draws, frame).shape == (2, 1, 150, 3)
 
 
 def test_thousands_of_levels_are_no_columns():
@@ -76,6 +93,7 @@ def test_thousands_of_levels_are_no_columns():
     [
         (FRAME, {"pooled": ["age"]}, "'age' is a quantity"),
         (FRAME.assign(day=pd.date_range("2020", periods=150)), {"pooled": ["day"]}, "a quantity"),
+        (FRAME.round(), {"pooled": ["age"]}, "'age' may be a quantity"),
         (FRAME, {"pooled": ["state"]}, "pooled has 'state', but features has"),
         (FRAME, {"pooled": ["region"], "bases": {"region": "bins"}}, "and have a basis"),
         (FRAME.assign(region="one"), {"pooled": ["region"]}, "nothing to pool"),

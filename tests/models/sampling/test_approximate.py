@@ -60,6 +60,17 @@ def test_effects_are_integrated_out_of_their_scales(centered):
     assert_matches(posterior["effect_residual_scale"], residual, density)
 
 
+def test_a_scale_that_is_written_by_hand_is_integrated_out_too(modes):
+    rng, levels = np.random.default_rng(0), np.repeat(np.arange(40), 3)
+    y = rng.normal(0, 0.5, 40)[levels] + rng.normal(size=120)
+    with pm.Model():
+        part = mp.models.softmax(modes.f[:, :1], modes.joint)
+        pm.Normal("y", pm.HalfNormal("spread") * pm.Normal("z", shape=40)[levels], observed=y)
+    grid = np.linspace(0.001, 2, 1000)
+    density = stats.norm.logpdf(np.bincount(levels, y)[:, None] / 3, 0, np.sqrt(grid**2 + 1 / 3))
+    assert_matches(part.approximate().posterior["spread"], grid, density.sum(0) - grid**2 / 2)
+
+
 def test_its_draws_are_saved_and_compared_beside_the_optimum(modes, tmp_path):
     part = mp.models.softmax(modes.f[:, :2], modes.joint, prior_scale=100)
     idata = part.approximate(draws=200)
@@ -84,12 +95,16 @@ def test_its_draws_are_saved_and_compared_beside_the_optimum(modes, tmp_path):
     assert_close((narrower / idata.posterior["softmax_coef"].std("draw")).mean(), 0.707, atol=0.05)
 
 
+@allow_any_tail
 def test_a_poor_approximation_warns_and_gets_no_verdict():
     part = mp.models.association(mp.datasets.mental_health())  # its second mode is noise
     with pytest.warns(mp.ConvergenceWarning, match=r"Pareto k is .* Use part\.sample"):
         idata = part.approximate()
     with pytest.warns(mp.ConvergenceWarning, match="approximation cannot be trusted"):
         assert mp.models.compare(part, idata).serves is None
+    for use in part.loo, part.check:
+        with pytest.warns(mp.ConvergenceWarning, match="approximation cannot be trusted"):
+            use(idata)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def test_the_choice_of_sampler_and_its_start(monkeypatch, modes):
         return sampling.run(part.model, [part._builder], np.random.default_rng(0), options)
 
     monkeypatch.setattr(pm, "sample", lambda **options: options)
-    monkeypatch.setattr(sampling, "_IS_PYMC_6", True)
+    monkeypatch.setattr(sampling, "IS_PYMC_6", True)
     monkeypatch.setattr(sampling, "find_spec", lambda name: True)
     with pm.Model() as model:
         part = mp.models.effect(modes, x=["dark", "blue"])

@@ -76,6 +76,21 @@ def test_a_mode_that_is_noise_warns_and_one_that_is_missing_fails_the_check():
     assert "fails on dispersion" in part.check(part.approximate(draws=50)).verdict
 
 
+@pytest.mark.parametrize(("form", "by_nuts"), [("sparse", 1.129), ("shrinkage", 1.109)])
+def test_thin_rows_and_even_margins_bias_neither_phi_nor_the_check(form, by_nuts):
+    """The references are means of two chains of 300 draws, whose sd is 0.036."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(300, 1)), rng.normal(size=(200, 1))
+    chances = special.softmax(0.8 * x @ y.T, axis=1)
+    part = mp.models.association(rng.multinomial(15, chances), n_modes=1, form=form)
+    idata = part.approximate(draws=200)
+    assert_close(idata.posterior["association_phi"].mean(), by_nuts, atol=0.036)
+    assert part.check(idata).p_value > 0.05
+    part.set_data(rng.multinomial(5, chances))
+    with pytest.warns(mp.ConvergenceWarning, match="records for each effective parameter"):
+        part.approximate(draws=2)
+
+
 @allow_any_tail
 def test_thousands_of_labels_are_sparse_by_default_and_never_dense():
     table, _ = simulate(2100, 60, [0.8], 30_000)
@@ -95,10 +110,11 @@ def test_thousands_of_labels_are_sparse_by_default_and_never_dense():
         part.set_data(shuffled.a[:300], shuffled.b[:300])
     with pytest.warns(mp.ConvergenceWarning):
         idata = part.approximate(draws=100)
+    with pytest.warns(mp.ConvergenceWarning):
+        _, freedom, scores = elpd(part.loo(idata))
     chances = part.predict(idata, shuffled.a[:300], average=True).values[
         np.arange(300), shuffled.b[:300]
     ]
-    _, freedom, scores = elpd(part.loo(idata))
     assert_close(scores.sum() + freedom, np.log(chances).sum(), atol=1e-6)
 
 
@@ -109,7 +125,9 @@ def test_on_real_ratings_it_settles_and_beats_the_closed_form_on_held_out_record
     train = ratings.drop(test.index)
     test = test[test.movieId.isin(train.movieId)]
     part = mp.models.association(train.movieId, train.userId, n_modes=3)
-    chances = part.predict(part.approximate(draws=30), test.movieId, average=True)
+    with pytest.warns(mp.ConvergenceWarning, match="records for each"):  # most films are rare
+        idata = part.approximate(draws=30)
+    chances = part.predict(idata, test.movieId, average=True)
     users = chances.indexes["userId"].get_indexer(test.userId)
     modes = mp.decompose(train.movieId, train.userId, n_modes=3, regularize=1)
     lift = (
