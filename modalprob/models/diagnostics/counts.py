@@ -98,7 +98,7 @@ def by_pair(
         crossed.append(Grouping(codes, names))
         margins = np.hstack([np.eye(len(first.names))[i], np.eye(len(second.names))[j]])
         interaction = _without(margins, np.bincount(codes, sizes))
-        contrasts.append(sparse.kron(interaction, sparse.eye_array(len(classes))))
+        contrasts.append(sparse.kron(sparse.csr_array(interaction), sparse.eye_array(len(classes))))
     family = _grouped("pairs of columns", crossed, classes)
     return family._replace(contrasts=sparse.block_diag(contrasts, "csr") if crossed else None)
 
@@ -164,7 +164,8 @@ def calibration(predictions: Predictions, classes: Sequence[Any], sizes: np.ndar
         return family._replace(are_counts=True)
     sums = compute(variances, 0), compute(variances * links.T.reshape(variances.shape), 0)
     pieces = (np.split(own, np.cumsum(lengths[:-1], dtype=int)) for own in sums)
-    contrasts = sparse.block_diag(list(map(without_trend, *pieces)), "csr")
+    blocks = [sparse.csr_array(block) for block in map(without_trend, *pieces)]
+    contrasts = sparse.block_diag(blocks, "csr")
     return family._replace(contrasts=contrasts, are_counts=True, uses_draw=True)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import arviz as az
 import numpy as np
 import pymc as pm
+import xarray as xr
 from scipy.special import ndtri, softmax
 from scipy.stats import chi2, qmc
 
@@ -156,8 +157,6 @@ def _smoothed(logs: np.ndarray) -> tuple[np.ndarray, float]:
     if az.__version__.startswith("0."):
         smoothed, shape = az.psislw(logs[is_possible])
     else:
-        from arviz_stats.base import array_stats
-
-        smoothed, shape = array_stats.psislw(-logs[is_possible])
-    weights[is_possible] = softmax(smoothed)
+        smoothed, shape = xr.DataArray(-logs[is_possible], dims="draw").azstats.psislw(dim="draw")
+    weights[is_possible] = softmax(np.asarray(smoothed))
     return weights, float(shape)
