@@ -1,5 +1,7 @@
 """Priors and offsets that carry labels: variables of pymc.dims, and Priors of pymc-extras."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -67,7 +69,8 @@ def test_such_a_model_is_fitted_and_checked(method):
 
 
 def test_a_labelled_parameter_of_a_prior_is_matched_by_label():
-    from pymc_extras.prior import Prior
+    with warnings.catch_warnings(action="ignore"):  # it imports what other packages deprecate
+        from pymc_extras.prior import Prior
 
     def coef_under(labels):
         prior = Prior(
