@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 from ...core.options import check_dense
 from ..sampling.draws import Draws, batches
-from ..sampling.results import as_idata
+from ..sampling.results import IS_ARVIZ_0, as_idata
 
 # Of a posterior with more elements than this, some stand for all in its efficiency.
 _MOST_FOR_EFFICIENCY = 2_000
@@ -84,10 +84,10 @@ def leave_one_out(pointwise: Pointwise, draws: Draws) -> Any:
     if (repeats % 1).any():
         raise ValueError("loo leaves out one record, so it needs whole counts, not weights.")
     check_dense("A result for each record", (3, int(repeats.sum())), "Use fewer records")
-    efficiency, is_old = _relative_efficiency(draws), az.__version__.startswith("0.")
+    efficiency = _relative_efficiency(draws)
     pieces: list[list[np.ndarray]] = []
     has_warned = False
-    names = ("elpd_loo", "p_loo", "loo_i") if is_old else ("elpd", "p", "elpd_i")
+    names = ("elpd_loo", "p_loo", "loo_i") if IS_ARVIZ_0 else ("elpd", "p", "elpd_i")
     for some in batches(cells.max() + 1, len(draws)):
         logs = _untied(log_likelihood(some))
         by_cell = xr.Dataset({"cell": (("chain", "draw", "cells"), logs.reshape(*draws.shape, -1))})
@@ -106,12 +106,12 @@ def leave_one_out(pointwise: Pointwise, draws: Draws) -> Any:
     result[names[0]], result[names[1]] = scores.sum(), np.sum(fitted - scores / factor)
     result[names[2]] = xr.DataArray(scores, dims="record", name=names[2])
     result["pareto_k"] = xr.DataArray(shapes, dims="record", name="pareto_k")
-    result["se"] = np.sqrt(len(scores) * scores.var(ddof=0 if is_old else 1))
+    result["se"] = np.sqrt(len(scores) * scores.var(ddof=0 if IS_ARVIZ_0 else 1))
     result["n_data_points"], result["warning"] = len(scores), has_warned
-    if not is_old:
+    if not IS_ARVIZ_0:
         for name in ("log_weights", "p_loo_i", "influence_pareto_k", "n_eff_i"):
             result[name] = None  # they are by cell
-    word = "scale" if is_old else "_kind" if hasattr(result, "_kind") else "kind"
+    word = "scale" if IS_ARVIZ_0 else "_kind" if hasattr(result, "_kind") else "kind"
     tagged = _Tagged(result[word])
     tagged.checksums = tuple(sorted(_checksum(values, repeats) for values in outcomes))
     result[word] = tagged

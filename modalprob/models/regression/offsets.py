@@ -98,7 +98,7 @@ def _check_rows(offset: Any, rows: Rows | None) -> None:
     index = rows.index if isinstance(rows, pd.Series) else rows.get_index(rows.dims[0])
     wanted = plain_labels(index)
     for dim in offset.dims:
-        labels = plain_labels(pd.Index(list(pm.modelcontext(None).coords.get(dim) or ())))
+        labels = _labels_of(pm.modelcontext(None), dim)
         if set(labels) == set(wanted) and labels != wanted:
             raise ValueError(
                 f"The offset's dimension {dim!r} runs {listing(labels)}, but the features' rows "
@@ -110,7 +110,7 @@ def _by_class(offset: Any, classes: Alphabet) -> Tensor:
     """Put the classes of a ``pymc.dims`` tensor last, and in order."""
     model, wanted = pm.modelcontext(None), plain_labels(classes.labels)
     for dim in reversed(offset.dims if offset.ndim == 2 else ()):
-        labels = plain_labels(pd.Index(list(model.coords.get(dim) or ())))
+        labels = _labels_of(model, dim)
         if set(labels) == set(wanted):
             return offset.transpose(..., dim).values[:, list(map(labels.index, wanted))]
     if offset.ndim == 2:
@@ -135,10 +135,14 @@ def _check_order(offset: Variable, classes: Alphabet) -> None:
     model, wanted = pm.Model.get_context(error_if_none=False), plain_labels(classes.labels)
     for variable in ancestors([offset]) if model is not None else ():
         for dim in model.root.named_vars_to_dims.get(variable.name, ()):
-            labels = plain_labels(pd.Index(list(model.coords.get(dim) or ())))
+            labels = _labels_of(model, dim)
             if set(labels) == set(wanted) and labels != wanted:
                 raise ValueError(
                     f"The offset's dimension {dim!r} runs {listing(labels)}, but the classes run "
                     f"{listing(wanted)}. Give it their order, or make the labels a categorical in "
                     "its order."
                 )
+
+
+def _labels_of(model: pm.Model, dim: str) -> tuple[Any, ...]:
+    return plain_labels(pd.Index(list(model.coords.get(dim) or ())))

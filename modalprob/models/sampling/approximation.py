@@ -16,7 +16,7 @@ from .density import Density, all_charts, is_possible, layout_of, start_of, star
 from .memory import remembered
 from .numpy_mode import uncompiled
 from .proposals import Nested, NoMode, Normal, proposal_for
-from .results import as_idata, data_groups, one_chain
+from .results import IS_ARVIZ_0, as_idata, data_groups, one_chain
 from .run import is_smooth, own_charts, own_starts
 
 _MOST_PARAMETERS = 1_000
@@ -154,7 +154,7 @@ def _smoothed(logs: np.ndarray) -> tuple[np.ndarray, float]:
         raise ValueError(
             f"approximate cannot be used: the model rules out nearly all its draws. {_USE_SAMPLE}"
         )
-    if az.__version__.startswith("0."):
+    if IS_ARVIZ_0:
         smoothed, shape = az.psislw(logs[is_possible])
     else:
         smoothed, shape = xr.DataArray(-logs[is_possible], dims="draw").azstats.psislw(dim="draw")

@@ -9,6 +9,8 @@ import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
+IS_ARVIZ_0 = az.__version__.startswith("0.")
+
 
 def as_dataset(group: Any) -> xr.Dataset:
     """Return a group of a result of sampling as a Dataset, which on ArviZ 1 it is not."""
@@ -17,7 +19,7 @@ def as_dataset(group: Any) -> xr.Dataset:
 
 def as_idata(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any] | None = None) -> Any:
     """Gather groups as ``pm.sample`` does."""
-    if az.__version__.startswith("0."):
+    if IS_ARVIZ_0:
         return az.InferenceData(attrs=attrs, **groups)
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 

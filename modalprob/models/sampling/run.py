@@ -16,7 +16,7 @@ from .curvature import STANDARD, Whitened, whiten
 from .density import Point, is_possible, starting_point
 from .memory import remembered
 from .numpy_mode import uncompiled
-from .samplers import REUSABLE_WITH, with_nutpie, with_pymc
+from .samplers import REUSABLE_WITH, unstarted, with_nutpie, with_pymc
 
 # nutpie refuses or ignores these options of pm.sample.
 _NOT_FOR_NUTPIE = ("step", "callback", "trace", "init")
@@ -47,7 +47,7 @@ def run(
     starts = [preset | ours | values for values in theirs]
     is_nutpie = sampler == "nutpie" and IS_PYMC_6
     point = starting_point(model, starts[0])
-    if not is_possible(model, point) and not (is_nutpie and _unstarted(model, starts[0])):
+    if not is_possible(model, point) and not (is_nutpie and unstarted(model, starts[0])):
         model.check_start_vals(point, mode=uncompiled())
     whitened = None
     if _can_whiten(options):
@@ -69,7 +69,7 @@ def run(
         if sampler == "pymc":
             options.setdefault("init", "adapt_diag")  # jitter would lose the start
         elif is_nutpie:
-            jitter = {"jitter_rvs": _unstarted(model, starts[0])}
+            jitter = {"jitter_rvs": unstarted(model, starts[0])}
             options["compile_kwargs"] = jitter | options.get("compile_kwargs", {})
         idata = pm.sample(model=model, initvals=initvals, nuts_sampler=sampler, **options)
     if whitened is not None:
@@ -155,10 +155,6 @@ def _off_zero(model: pm.Model, start: Start, movable: Start) -> Start:
     if moved and not is_possible(model, starting_point(model, start | moved)):
         return start
     return start | moved
-
-
-def _unstarted(model: pm.Model, start: Start) -> set[Any]:
-    return {variable for variable in model.free_RVs if variable.name not in start}
 
 
 def _by_name(values: Mapping[Any, Any] | None) -> Start:

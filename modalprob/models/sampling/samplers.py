@@ -33,12 +33,17 @@ REUSABLE_WITH = {
 }
 
 
+def unstarted(model: pm.Model, start: Mapping[str, Any]) -> set[Tensor]:
+    """Return the free variables that have no starting value."""
+    return {variable for variable in model.free_RVs if variable.name not in start}
+
+
 def with_nutpie(model: pm.Model, start: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
     """Sample as ``pm.sample(nuts_sampler="nutpie")`` does. Variables with no start are jittered."""
     import nutpie
 
-    unstarted = {variable for variable in model.free_RVs if variable.name not in start}
-    points = make_initial_point_fn(model=model, overrides=dict(start), jitter_rvs=unstarted)
+    jittered = unstarted(model, start)
+    points = make_initial_point_fn(model=model, overrides=dict(start), jitter_rvs=jittered)
     lock = threading.Lock()  # each chain asks from its own thread
 
     def initial_point(seed: Any) -> np.ndarray:

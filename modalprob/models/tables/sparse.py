@@ -17,6 +17,7 @@ from ...inputs.features import rows_like
 from ...inputs.sample import SampleSize
 from ...labels.alphabet import Alphabet, mode_axis
 from ...labels.encoding import positions_in
+from ...local.results import rms_gap
 from ...local.types import JointLike
 from ...methods.pair.tables import TableRecipe
 from ...sums.crosstab import Crosstab
@@ -199,7 +200,7 @@ class SparseAssociationPart(Part):
         rows = np.searchsorted(px.cumsum(), (np.arange(_ROWS_FOR_KL) + 0.5) / _ROWS_FOR_KL)
         local, n_draws = f[rows] * sigma @ g.T, len(draws)
         exact = np.einsum("drm,dcm->rc", factored.x[:, rows], factored.y, optimize=True) / n_draws
-        gap = np.sqrt(np.sum((local - exact) ** 2 @ py) / np.sum(exact**2 @ py))
+        gap = rms_gap(np.sqrt(py) * local, np.sqrt(py) * exact)
         logits, mass = _logits(factored, rows), np.ones(len(rows))
         divergence = categorical.predictive_kl(logits, n_draws, local + np.log(py), mass)
         caveat = f"The closed form has regularize=1, and the gap is taken on {len(rows)} rows."
