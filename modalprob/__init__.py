@@ -25,16 +25,17 @@ from .methods.additive.result import ACE
 from .methods.cca.entry import cca
 from .methods.cca.result import CCA
 from .methods.decompose import decompose
+from .methods.decompose_many import decompose_many
 from .methods.layers.result import Layers
-from .methods.many.entry import decompose_many
 from .methods.many.result import ManyModes, PairModes
 from .methods.pair.count import count
 from .methods.pair.joint import Joint
 from .methods.pair.result import Modes
 from .methods.pair.stream import decompose_stream
+from .methods.vectors.result import VectorModes, ViewModes
 
 if TYPE_CHECKING:
-    from . import datasets, gaussian, learn, local, models, uncertainty
+    from . import datasets, gaussian, learn, local, models, neural, uncertainty
     from .loading import load
     from .uncertainty.draws import bootstrap, posterior
     from .uncertainty.independence import independence_test
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 else:  # What a first fit does not need is imported on first use. PyMC alone takes seconds.
     __getattr__, _, _ = _lazy_loader.attach(
         __name__,
-        ["datasets", "gaussian", "learn", "local", "models", "uncertainty"],
+        ["datasets", "gaussian", "learn", "local", "models", "neural", "uncertainty"],
         {
             "loading": ["load"],
             "uncertainty.draws": ["bootstrap", "posterior"],
@@ -64,6 +65,8 @@ __all__ = [
     "ModalprobWarning",
     "Modes",
     "PairModes",
+    "VectorModes",
+    "ViewModes",
     "__version__",
     "ace",
     "bases",
@@ -82,6 +85,7 @@ __all__ = [
     "local",
     "maximal_correlation",
     "models",
+    "neural",
     "posterior",
     "rank_test",
     "set_options",

@@ -9,8 +9,8 @@ from .core.messages import listing
 from .core.types import ColumnOrName
 from .maps.dependence import dependence, maximal_correlation
 from .methods.decompose import decompose
+from .methods.decompose_many import decompose_many
 from .methods.layers.result import Layers
-from .methods.many.entry import decompose_many
 from .methods.many.result import ManyModes, PairModes
 from .methods.pair.count import count
 from .methods.pair.joint import Joint

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from typing import Any
 
-from .bases.protocol import FittedBasis
 from .files import storage
 from .files.sides import trust
 from .files.tables import read_crosstab
@@ -12,19 +11,20 @@ from .methods.pair.joint import Joint
 from .methods.registry import METHODS
 
 
-def load(path: storage.PathLike, *, bases: Collection[type[FittedBasis]] = ()) -> Any:
+def load(path: storage.PathLike, *, bases: Collection[Any] = ()) -> Any:
     """Read a file written by a result's ``save`` method, in this release or an earlier one.
 
     Parameters
     ----------
     path : str or path-like
-    bases : list of classes, optional
-        Your own bases that the fit used, which `transform` needs. A file holds only their names
-        and numbers, and nothing that it names is ever imported.
+    bases : list, optional
+        The classes of your own bases that the fit used, and any PyTorch modules of your own, which
+        `transform` needs. A file holds only their names and numbers, and nothing that it names is
+        ever imported. A module is copied, and the copy gets the saved weights.
 
     Returns
     -------
-    Modes, Layers, Joint, CCA, ManyModes, PairModes, ACE or Recommender
+    Modes, Layers, Joint, CCA, ManyModes, PairModes, ACE, VectorModes, ViewModes or Recommender
         Whichever was saved, wholly in memory.
 
     Raises

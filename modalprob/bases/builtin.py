@@ -13,9 +13,11 @@ from ..labels.days import as_days, calendar_of
 from .curves import BSplines
 from .distribution import Distribution, default_bins
 from .heaps import merge_heaps
+from .learned import Kernel, Network
 from .protocol import Basis, FittedBasis
 
 MOST_KNOTS = 500
+_LEARNED = {"kernel": Kernel, "network": Network}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,20 +163,37 @@ class SideInformation:
 BasisArgument = (
     Literal["categorical", "bins", "spline", "linear", "dtype"] | Basis | SideInformation | None
 )
+LearnedBasis = Literal["kernel", "network"] | Kernel | Network
 
 # A basis for some variables by name, or one for all.
-BasesArgument = BasisArgument | str | Mapping[Any, Any]
+BasesArgument = BasisArgument | LearnedBasis | str | Mapping[Any, Any]
 
 
-def as_basis(name: str, basis: Any) -> Any:
+def names_learned_basis(bases: Any) -> bool:
+    """Say whether a basis, or any in a mapping of them, is a kernel or a network."""
+    if isinstance(bases, Mapping):
+        return any(map(names_learned_basis, bases.values()))
+    return bases in _LEARNED if isinstance(bases, str) else isinstance(bases, Kernel | Network)
+
+
+def as_basis(name: str, basis: Any, *, allows_learned: bool = False) -> Any:
     """Return a basis object, "categorical", "dtype", or None for the default."""
+    if names_learned_basis(basis) and not isinstance(basis, Mapping):
+        if not allows_learned:
+            raise ValueError(
+                f"{name} cannot be a kernel or a network here. Those are for the views of "
+                "mp.decompose, mp.decompose_many and mp.independence_test. There, "
+                "given_basis='kernel' is one kernel for all controls."
+            )
+        return _LEARNED[basis]() if isinstance(basis, str) else basis
     if isinstance(basis, str | None):
         if basis == "ordinal":
             raise ValueError(
                 f"{name} cannot be 'ordinal' here. That basis is for mp.decompose_many, which "
                 "takes two variables or more."
             )
-        check_choice(name, basis, (None, "categorical", "bins", "spline", "linear", "dtype"))
+        usual = None, "categorical", "bins", "spline", "linear", "dtype"
+        check_choice(name, basis, (*usual, *_LEARNED) if allows_learned else usual)
         kind = {"bins": Bins, "spline": Spline, "linear": Linear}.get(basis or "")
         return kind() if kind else basis
     if isinstance(basis, type) or not isinstance(basis, Basis | SideInformation):
@@ -187,7 +206,7 @@ def as_basis(name: str, basis: Any) -> Any:
 
 
 def kind_of(basis: Any) -> str:
-    """Say how a basis is summed: as "labels", "side information", "bins" or "curves"."""
+    """Say how a basis is summed: as "labels", "side information", "bins", "curves" or "learned"."""
     return "labels" if isinstance(basis, str | None) else getattr(basis, "_kind", "curves")
 
 

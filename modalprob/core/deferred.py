@@ -28,3 +28,14 @@ if TYPE_CHECKING:
 else:
     dask, scipy, sparse = map(_Deferred, ("dask", "scipy", "scipy.sparse"))
     kernels = _Deferred("modalprob_kernels")
+
+
+def import_torch() -> Any:
+    """Return PyTorch, or say how to get it."""
+    try:
+        return import_module("torch")
+    except ImportError as error:
+        raise ImportError(
+            'Networks need PyTorch, which the extra "neural" has: pip install torch. The basis '
+            "'kernel' works without it."
+        ) from error

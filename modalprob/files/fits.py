@@ -59,23 +59,28 @@ def read_names(group: xr.Dataset) -> tuple[Hashable, ...]:
     return tuple(decode_labels(group, "label").tolist())
 
 
+def view_keys(n_views: int) -> list[str]:
+    """Name the groups of the variables that the modes are of."""
+    return ["x", "y"] if n_views == 2 else [f"view_{i}" for i in range(n_views)]
+
+
 def _controls_groups(controls: Controls) -> storage.Groups:
     attrs = {"n_features": controls.rank, storage.NEEDS_FORMAT: 2}
     groups = {"controls": names_group(controls.names).assign_attrs(attrs)}
-    for letter, effects in zip("xy", controls.effects, strict=True):
+    for letter, effects in zip(view_keys(len(controls.effects)), controls.effects, strict=True):
         for i, side in enumerate(effects):
             groups |= side_groups(f"control_{i}_on_{letter}", side)
     return groups
 
 
-def read_controls(groups: storage.Groups, trusted: Trusted) -> Controls | None:
+def read_controls(groups: storage.Groups, trusted: Trusted, n_views: int = 2) -> Controls | None:
     """Read the controls, if the fit has any."""
     if (group := groups.get("controls")) is None:
         return None
     names = read_names(group)
     effects = tuple(
         tuple(read_side(groups, f"control_{i}_on_{letter}", trusted) for i in range(len(names)))
-        for letter in "xy"
+        for letter in view_keys(n_views)
     )
     return Controls(names, int(group.attrs["n_features"]), effects)
 

@@ -1,15 +1,17 @@
 """One variable's features and basis as groups of a file."""
 
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from ..bases.columns import Columns, LinearColumns
 from ..bases.curves import BSplines, CustomCurves
+from ..bases.learned import Network
 from ..bases.protocol import FittedBasis
 from ..fit.sides import Formula, Side
 from ..inputs.side_information import SideColumns, levels_of
@@ -18,18 +20,27 @@ from ..labels.days import are_times
 from . import storage
 from .tables import alphabet_group, read_alphabet
 
-# The classes of users' bases that the caller of `load` trusts, by name.
-Trusted = Mapping[str, type[FittedBasis]]
+
+class Trusted(NamedTuple):
+    """What the caller of `load` trusts: the `classes` of bases by name, and PyTorch `modules`."""
+
+    classes: Mapping[str, type[FittedBasis]]
+    modules: Sequence[Any]
+
 
 # Every group shares the root's dimensions, so a user's basis stores these names under others.
 _STORED_AS = {name: f"modalprob_{name}" for name in ("mode", "side", "sweep")}
 
 
-def trust(bases: Collection[type[FittedBasis]]) -> Trusted:
+def trust(bases: Collection[Any]) -> Trusted:
     """Read the ``bases=`` of a call that loads a file."""
-    if not (isinstance(bases, Collection) and all(isinstance(basis, type) for basis in bases)):
-        raise TypeError(f"bases must be a list of classes; got {bases!r}.")
-    return {basis.__name__: basis for basis in bases}
+    module = getattr(sys.modules.get("torch.nn"), "Module", ())
+    if isinstance(bases, Collection) and not isinstance(bases, module):
+        given = [own.module if isinstance(own, Network) else own for own in bases]
+        if all(isinstance(own, (type, module)) for own in given):
+            classes = {own.__name__: own for own in given if isinstance(own, type)}
+            return Trusted(classes, [own for own in given if isinstance(own, module)])
+    raise TypeError(f"bases must be a list of classes or PyTorch modules; got {bases!r}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +115,8 @@ def _read_basis(groups: storage.Groups, key: str, trusted: Trusted) -> Columns:
     saved = xr.decode_cf(groups[f"{key}_basis"].drop_vars(groups[storage.ROOT].coords))
     saved = _renamed(saved, {stored: given for given, stored in _STORED_AS.items()})
     try:
-        basis = trusted[name].from_dataset(saved) if name in trusted else _Unloaded(name, saved)
+        kind = trusted.classes.get(name)
+        basis = _Unloaded(name, saved) if kind is None else kind.from_dataset(saved)
     except Exception as error:  # as a ValueError, it would be taken for damage to the file
         raise TypeError(f"{name}.from_dataset could not read the saved basis: {error}") from error
     return CustomCurves(name, basis, group["basis_mean"].values, group["basis_scale"].values)

@@ -16,7 +16,7 @@ from ..core.arrays import ratio, runs
 from ..core.messages import listing
 from ..core.options import check_dense
 from ..inputs.controls import UNNAMED, control_columns, is_coordinate
-from ..inputs.variables import NO_CODES, Variable
+from ..inputs.variables import Variable
 from ..solvers.linear_maps import LabelMap, Updated
 from ..solvers.regression import Regression
 from ..solvers.whitening import inverse_root
@@ -45,12 +45,7 @@ class Controls:
     @property
     def variables(self) -> list[Variable]:
         """The controls' fitted bases, without any values."""
-        return [
-            Variable(np.empty(0), side.alphabet, side.curves, side.marginal)
-            if side.is_smooth
-            else Variable(NO_CODES, side.alphabet)
-            for side in self.effects[0]
-        ]
+        return [side.variable for side in self.effects[0]]
 
     def describe(self) -> str:
         """Give the line of a repr."""

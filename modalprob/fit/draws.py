@@ -23,7 +23,7 @@ def drawn_strengths(fit: Fit[Any], draws: xr.Dataset) -> xr.DataArray:
             FOREIGN_DRAWS.format("they are of several layers, of which sel chooses one")
         )
     estimate = note_of(draws, "estimate")[: fit.n_modes]
-    if not np.allclose(estimate, fit.sigma[: len(estimate)], rtol=1e-4, atol=1e-7):
+    if not np.allclose(estimate, fit.estimate[: len(estimate)], rtol=1e-4, atol=1e-7):
         raise ValueError(FOREIGN_DRAWS.format("their data or regularize differ, or their weights"))
     return draws[name][..., : fit.n_modes]
 

@@ -18,10 +18,9 @@ from ..solvers.signs import canonical_signs, tied_modes
 from ..solvers.solve import DEFAULT_SETTINGS, Decomposition, Report, Settings
 from ..sums.moments import CentredSamples
 from .controls import Controls
-from .sides import GridSide, Side
 from .spaces import GridSpace, Space
 
-S = TypeVar("S", Side, GridSide)
+S = TypeVar("S")
 F = TypeVar("F", bound="Fit[Any]")
 
 
@@ -115,6 +114,11 @@ class Fit(Generic[S]):
     def n_modes(self) -> int:
         """The number of modes kept."""
         return len(self.sigma)
+
+    @property
+    def estimate(self) -> np.ndarray:
+        """The strengths that draws of this fit scatter about."""
+        return self.sigma
 
     @property
     def penalties(self) -> dict[str, list[float]]:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..bases.columns import Columns, Indicators, LinearColumns, is_gap
 from ..bases.curves import Curves
-from ..inputs.variables import Variable
+from ..inputs.variables import NO_CODES, Variable
 from ..labels.alphabet import Alphabet, mode_axis
 from ..labels.arrays import by_mode, labelled
 from ..labels.grid import Grid
@@ -79,6 +79,13 @@ class Side:
             if self.formula and self.is_smooth
             else Indicators(len(self.alphabet))
         )
+
+    @property
+    def variable(self) -> Variable:
+        """The variable in its fitted basis, without any values."""
+        if self.is_smooth:
+            return Variable(np.empty(0), self.alphabet, self.curves, self.marginal)
+        return Variable(NO_CODES, self.alphabet)
 
     @property
     def curves(self) -> Curves | None:

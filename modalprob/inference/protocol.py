@@ -83,6 +83,10 @@ class Inference(ABC):
             return describe_chance_in_folds(records, self.first_features, held_out)
         return describe_memory(records, self.first_features, sampling.block)
 
+    def own_test(self) -> xr.Dataset | None:
+        """Return the test of independence, if the method has one of its own."""
+        return None
+
     def check_design(self) -> None:  # noqa: B027 (most methods have nothing to check)
         """Warn if the data varies more than its design allows."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -40,6 +40,9 @@ class Study:
     fitted: Any = None
     counted: Any = None
     sampled_axis: int | None = None
+
+    # Whether it is only of the records that a fit with learned features has held out.
+    is_held_out: ClassVar[bool] = False
 
     @classmethod
     def of(cls, recipe: Recipe, source: Any, sampling: Sampling, n: SampleSize = None) -> Study:

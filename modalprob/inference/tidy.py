@@ -25,7 +25,7 @@ class DrawnEstimate(NamedTuple):
     @classmethod
     def of_strengths(cls, fit: Fit[Any], draws: xr.Dataset) -> Self:
         """Describe σ, or the inertias of many variables."""
-        return cls(fit.strength_name, None, [None], fit.sigma[None], drawn_strengths(fit, draws))
+        return cls(fit.strength_name, None, [None], fit.estimate[None], drawn_strengths(fit, draws))
 
     @classmethod
     def of_features(cls, variable: Any, side: Side, drawn: xr.DataArray) -> Self:

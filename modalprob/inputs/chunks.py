@@ -51,6 +51,11 @@ class Chunks:
         job, shared_task = dask.delayed(_on_chunk), shared_in_graph(task)
         return [job(shared_task, where, piece) for where, piece in self._pieces.items()]
 
+    def map_numbered(self, task: Callable[[Inputs, int], Any]) -> list[Any]:
+        """Do as `map`, and give the task each chunk's number too."""
+        job, shared_task = dask.delayed(_on_chunk), shared_in_graph(task)
+        return [job(shared_task, *piece, i) for i, piece in enumerate(self._pieces.items())]
+
 
 def sum_delayed(results: list[Any], add: Callable[[Any, Any], Any] = operator.add) -> Any:
     """Compute the sum of the chunks' results."""
@@ -151,11 +156,11 @@ def _merge(merge: Callable[[list[Any]], Any], *results: Any) -> Any:
     return run_on_one_core(merge, present) if present else None
 
 
-def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs) -> Any:
+def _on_chunk(task: Callable[..., Any], where: str, inputs: Inputs, *further: Any) -> Any:
     if not any(np.size(data) for data in inputs.values()):
         return None
     try:
-        return run_on_one_core(task, inputs)
+        return run_on_one_core(task, inputs, *further)
     except ValueError as error:  # its counts and positions are those of this chunk alone
         raise ValueError(f"In {where}: {error}") from None
 

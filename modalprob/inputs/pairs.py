@@ -39,8 +39,9 @@ def pair_inputs(
     if all(map(_is_plain_matrix, pair)):
         warn(
             "x and y are matrices, so each cell of x is paired with the same cell of y, and all "
-            "cells are pooled. To relate their columns, use mp.cca. If pooling is meant, pass "
-            "x.ravel() and y.ravel(), or DataArrays.",
+            "cells are pooled. To take each row for a vector, pass x_basis='kernel' to "
+            "mp.decompose or mp.independence_test, or use mp.cca for linear modes. If pooling is "
+            "meant, pass x.ravel() and y.ravel(), or DataArrays.",
             DataWarning,
         )
     for data, side, basis in zip(pair, "xy", bases or (None, None), strict=True):

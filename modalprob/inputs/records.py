@@ -85,6 +85,10 @@ class Records(Generic[V]):
         origin = self.origin and self.origin.select(rows)
         return replace(self, variables=variables, weights=weights, origin=origin)
 
+    def head(self, most: int) -> Records[V]:
+        """Return the first records."""
+        return self if len(self) <= most else self.select(np.arange(most))
+
     def to_keep(self) -> Records[V] | None:
         """Return a copy that changes to the user's data cannot reach, unless it would be large."""
         if sum(variable.values.nbytes for variable in self.variables) > MOST_BYTES_KEPT:

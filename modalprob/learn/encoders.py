@@ -24,7 +24,7 @@ from ..inputs.frames import frame_inputs
 from ..inputs.pairs import with_pair_names
 from ..inputs.reader import read_in_memory
 from ..inputs.variables import Input, Missing, read_variable, with_basis_by_dtype
-from ..methods.many.entry import decompose_many
+from ..methods.decompose_many import decompose_many
 from ..methods.pair.result import Modes
 from ..methods.result import fit_of
 from ..solvers.solve import Settings

@@ -2,10 +2,12 @@
 
 from typing import TypedDict, Unpack, overload
 
-from ..bases.builtin import BasesArgument, BasisArgument, as_basis
+from ..bases.builtin import BasesArgument, BasisArgument, LearnedBasis, as_basis
 from ..core.arguments import NumberOrPair, Seed, as_n_modes, as_pair
 from ..core.messages import warns_once
-from ..core.types import ColumnLike, ControlsLike, TableLike
+from ..core.types import ColumnLike, ColumnOrName, ControlsLike, FieldLike, TableLike
+from ..inference.design import Sampling
+from ..inputs.features import Dims
 from ..inputs.variables import Missing
 from ..solvers.solve import Settings, Solver, Tolerance
 from ..sums.pruning import Rare
@@ -16,18 +18,32 @@ from .pair.result import Modes
 from .pair.sources import modes_fit
 from .pair.tables import TableRecipe
 from .request import Request
+from .vectors.entry import fit_vectors, refuse_options, refuse_without_vectors
+from .vectors.reading import Views, are_vectors, pair_views
+from .vectors.result import VectorModes
 
 
-class _DecomposeOptions(TypedDict, total=False):
+class _SharedOptions(TypedDict, total=False):
     n_modes: int | None
     given: ControlsLike | None
     given_basis: BasesArgument
+    missing: Missing
+    seed: Seed
+    progress: bool | None
+
+
+class _VectorOptions(_SharedOptions, total=False):
+    weights: ColumnOrName | None
+    groups: ColumnOrName | None
+    block: int | None
+
+
+class _DecomposeOptions(_SharedOptions, total=False):
     batch: ColumnLike | str | None
     regularize: NumberOrPair
     min_count: NumberOrPair
     rare: Rare
     weights: ColumnLike | None
-    missing: Missing
     x_basis: BasisArgument
     y_basis: BasisArgument
     totals: Totals
@@ -38,8 +54,6 @@ class _DecomposeOptions(TypedDict, total=False):
     solver: Solver
     tol: Tolerance
     max_iter: int
-    seed: Seed
-    progress: bool | None
 
 
 @overload
@@ -58,11 +72,22 @@ def decompose(
     by: ColumnLike | str,
     **options: Unpack[_DecomposeOptions],
 ) -> Layers: ...
+@overload
+def decompose(
+    x: FieldLike,
+    y: FieldLike,
+    *,
+    dim: Dims = ...,
+    x_basis: BasisArgument | LearnedBasis = ...,
+    y_basis: BasisArgument | LearnedBasis = ...,
+    **options: Unpack[_VectorOptions],
+) -> VectorModes: ...
 @warns_once
 def decompose(
-    x: Joint | TableLike,
-    y: ColumnLike | None = None,
+    x: Joint | TableLike | FieldLike,
+    y: FieldLike | None = None,
     *,
+    dim: Dims = None,
     n_modes: int | None = None,
     given: ControlsLike | None = None,
     given_basis: BasesArgument = None,
@@ -71,10 +96,12 @@ def decompose(
     regularize: NumberOrPair = 0.0,
     min_count: NumberOrPair = 0,
     rare: Rare = "drop",
-    weights: ColumnLike | None = None,
+    weights: ColumnOrName | None = None,
+    groups: ColumnOrName | None = None,
+    block: int | None = None,
     missing: Missing = "drop",
-    x_basis: BasisArgument = None,
-    y_basis: BasisArgument = None,
+    x_basis: BasisArgument | LearnedBasis = None,
+    y_basis: BasisArgument | LearnedBasis = None,
     totals: Totals = "raise",
     px: ColumnLike | None = None,
     py: ColumnLike | None = None,
@@ -85,21 +112,25 @@ def decompose(
     max_iter: int = 2000,
     seed: Seed = 0,
     progress: bool | None = None,
-) -> Modes | Layers:
+) -> Modes | Layers | VectorModes:
     """Find the features that carry the dependence: P(x,y) = P(x)P(y)(1 + Σ σᵢ fᵢ(x) gᵢ(y)).
 
-    This is correspondence analysis, with f and g the standard coordinates.
+    For labels this is correspondence analysis, with f and g the standard coordinates. For vectors
+    it is a nonlinear canonical correlation analysis.
 
     Parameters
     ----------
-    x : Joint, table or labels
+    x : Joint, table, labels or vectors
         Alone: a `Joint`, or anything that `Joint.from_table` reads. With `y`: a label for each
-        record, as for `count`.
-    y : labels, optional
-        The second label of each record.
+        record, as for `count`, or a vector. That is a frame, a DataArray with `dim`, or any array
+        with a row for each record in a call that names a kernel or a network.
+    y : labels or vectors, optional
+        The second variable of each record.
+    dim : str or list of str, optional
+        For vectors that are DataArrays or Datasets, the dimensions of the records.
     n_modes : int, optional
         By default, all modes if either variable has at most 100 labels, and otherwise 16. With
-        a smooth variable or side information, all modes up to 100.
+        a smooth variable or side information, all modes up to 100. With a vector, up to 16.
     given : values, frame, str or list of str, optional
         Controls to hold fixed, which enter additively. Text names a coordinate, such as
         ``"time.month"``, or a column of an AnnData's ``obs``. For records, the result has the
@@ -108,7 +139,8 @@ def decompose(
         by ``Condition`` in vegan, and the columns keep their scale.
     given_basis : dict or basis, optional
         A basis for some controls by name, or one for all. By default ``"dtype"``, except that a
-        part of a date which `given` names is categorical. vegan's is ``"linear"``.
+        part of a date which `given` names is categorical. vegan's is ``"linear"``. With
+        ``"kernel"``, the controls of records may act jointly, and the fit is one of vectors.
     batch : labels or str, optional
         For a table: each row's batch, matched by label, or the name of a coordinate or a column of
         ``obs``. Each row is then compared with the column margin of its own batch. That removes a
@@ -124,14 +156,19 @@ def decompose(
     min_count, rare
         Drop or pool rare labels first. See `Joint.prune`.
     weights, missing
-        For records only. See `count`.
+        For records only. See `count`. A vector may have gaps, unless `missing` is ``"raise"``.
+    groups : labels, optional
+        For vectors: records that are not independent, and so are held out together.
+    block : int, optional
+        For vectors in a series: its end is held out, after a gap of at least this many steps.
     x_basis, y_basis : {"categorical", "bins", "spline", "linear", "dtype"} or a basis, optional
         What the features may be; see `modalprob.bases`. By default, floats get cubic splines and
         anything else is categorical. Floats that are all whole are taken for labels if they have
         at most 12 levels; with more, a basis must be given. Under ``"dtype"``, all numbers, dates
         and durations get splines. A table takes side information only.
         `regularize` and `min_count` leave a smooth variable alone, and `missing` cannot make a
-        category of its NaN.
+        category of its NaN. A vector takes ``"kernel"``, which is its default, ``"network"`` or
+        ``"linear"``.
     totals : {"raise", "drop", "keep"}
         For a table only. See `Joint.from_table`.
     px, py : DataArray, Series, dict or array, optional
@@ -155,13 +192,13 @@ def decompose(
     max_iter : int
         The most power steps to take.
     seed : int or Generator
-        For the iterative solvers' starting features.
+        For the iterative solvers' starting features, and for all that a vector's fit draws.
     progress : bool, optional
         Whether to show a progress bar once a fit has taken two seconds. See `set_options`.
 
     Returns
     -------
-    Modes or Layers
+    Modes, Layers or VectorModes
 
     Warns
     -----
@@ -186,6 +223,30 @@ def decompose(
     >>> modes.f.sel(mode=1).round(2).to_series().to_dict()
     {'blue': -0.9, 'light': -0.99, 'medium': 0.08, 'dark': 1.57}
     """
+    settings, bases = (
+        Settings(solver, tol, max_iter, seed, progress),
+        (x_basis, y_basis, given_basis),
+    )
+    if y is not None and are_vectors([x, y], bases, dim):
+        others = {
+            "batch": batch,
+            "by": by,
+            "px": px,
+            "py": py,
+            "start": start,
+            "partitions": partitions,
+        }
+        refuse_options(
+            settings,
+            **{name: value is not None for name, value in others.items()},
+            regularize=any(as_pair("regularize", regularize)),
+            min_count=any(as_pair("min_count", min_count)),
+            totals=totals != "raise",
+        )
+        views = Views.of(pair_views(x, y, x_basis, y_basis), dim, given, given_basis)
+        sampling = Sampling(weights, groups, block=block)
+        return VectorModes(fit_vectors(views, sampling, missing, as_n_modes(n_modes), settings))
+    refuse_without_vectors(dim=dim, groups=groups, block=block)
     request = Request(
         bases=(as_basis("x_basis", x_basis), as_basis("y_basis", y_basis)),
         given=given,
@@ -205,7 +266,7 @@ def decompose(
     )
     options = TableRecipe(
         n_modes=as_n_modes(n_modes),
-        settings=Settings(solver, tol, max_iter, seed, progress),
+        settings=settings,
         regularize=as_pair("regularize", regularize),
     )
     request.check(x, y)

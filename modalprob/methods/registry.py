@@ -21,6 +21,9 @@ from .pair.file import read_modes
 from .pair.inference import PairInference
 from .pair.result import Modes
 from .result import Result
+from .vectors.file import read_vector_fit
+from .vectors.inference import VectorInference, ViewInference
+from .vectors.result import VectorModes, ViewModes
 
 
 class Method(NamedTuple):
@@ -44,6 +47,8 @@ METHODS = (
     Method(ManyModes, read_many, ManyInference),
     Method(PairModes, read_pairs, refusal=_OF_PAIRS),
     Method(ACE, read_additive_fit, AdditiveInference),
+    Method(VectorModes, read_vector_fit, VectorInference),
+    Method(ViewModes, read_vector_fit, ViewInference),
     Method(Layers, read_layers, refusal=_OF_LAYERS),
 )
 

@@ -55,7 +55,7 @@ def _bars(sigma: xr.DataArray, share: np.ndarray | None, whole: str, ax: Axes | 
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     margin = 0.7 if len(modes) > 1 else 0.99  # one bar would otherwise fill the axes
     ax.set_xlim(1 - margin, len(modes) + margin)
-    ax.set_ylim(0, 1.1 * sigma.values[0] if sigma.values[0] > 1e-12 else 1)
+    ax.set_ylim(0, 1.1 * top if (top := sigma.values.max()) > 1e-12 else 1)
     title = sigma.attrs["long_name"]
     ax.set_ylabel(f"σ ({title})" if sigma.name == "sigma" else title)
     return ax

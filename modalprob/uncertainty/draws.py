@@ -123,9 +123,12 @@ def bootstrap(
 ) -> xr.Dataset:
     """Resample the records, and replay the fit on each resample.
 
+    The features of vectors are not learned again. Their held-out records are resampled, so
+    ``sigma`` is the correlation of these very features, which is at most the true σ.
+
     Parameters
     ----------
-    x, y : Modes, Layers, CCA, ManyModes, ACE, Joint or table; or values for each record
+    x, y : Modes, Layers, CCA, ManyModes, ACE, VectorModes, ViewModes, Joint, table or records
         A fit keeps its bases, penalty and marginals. A large sparse table stays sparse. Layers are
         resampled one by one, and their draws are joined along their dimension.
     n_modes, draws, debias, seed

@@ -6,13 +6,13 @@ from typing import Any, cast
 import numpy as np
 import xarray as xr
 
-from ..bases.builtin import BasesArgument, BasisArgument, kind_of
+from ..bases.builtin import BasesArgument, BasisArgument, LearnedBasis, kind_of
 from ..bases.columns import Columns
 from ..bases.distribution import Distribution
 from ..core.arguments import Seed, as_generator, x_or_joint
 from ..core.messages import ApproximationWarning, DataWarning, warn, warns_once
 from ..core.options import check_dense
-from ..core.types import ColumnLike, ColumnOrName, ControlsLike, RecordsLike
+from ..core.types import ColumnOrName, ControlsLike, FieldLike, RecordsLike
 from ..inference.design import (
     USUAL_LEVEL,
     Lonely,
@@ -28,6 +28,7 @@ from ..inference.protocol import Inference
 from ..inference.study import Study
 from ..inputs.controls import control_inputs
 from ..inputs.counts import warn_of_counts
+from ..inputs.features import Dims
 from ..inputs.pairs import pair_inputs
 from ..inputs.reader import read_records
 from ..inputs.records import ChunkedRecords
@@ -42,12 +43,15 @@ from ..methods.pair.tables import count_table_modes
 from ..methods.pair.units import TableUnits
 from ..methods.registry import method_of
 from ..methods.result import Result
+from ..methods.vectors.entry import refuse_without_vectors
+from ..methods.vectors.reading import Views, are_vectors, pair_views
 from .conditional import conditional_test
 from .misfit import check_fit_of_controls
 from .pearson import MOST_DOUBTED, pearson_test
 from .quadratic import DEGREE, legendre, mid_ranks, rank_scales, tail_of_flips, within_strata
 from .rao_scott import rao_scott
 from .studies import Subject, read_inference
+from .vectors import independence_of_vectors
 
 # If flips give a p-value this small, the Rao-Scott test's own stands even on a sparse table.
 _CONFIRMED = 0.01
@@ -57,9 +61,10 @@ _CONFIRMED = 0.01
 @for_each_layer
 def independence_test(
     joint: Subject | None = None,
-    y: ColumnLike | None = None,
+    y: FieldLike | None = None,
     *,
     x: Subject | None = None,
+    dim: Dims = None,
     given: ControlsLike | None = None,
     weights: ColumnOrName | None = None,
     groups: ColumnOrName | None = None,
@@ -69,8 +74,8 @@ def independence_test(
     data: RecordsLike | Joint | None = None,
     n: SampleSize = None,
     missing: Missing = "drop",
-    x_basis: BasisArgument = None,
-    y_basis: BasisArgument = None,
+    x_basis: BasisArgument | LearnedBasis = None,
+    y_basis: BasisArgument | LearnedBasis = None,
     given_basis: BasesArgument = None,
     seed: Seed = 0,
 ) -> xr.Dataset:
@@ -88,12 +93,17 @@ def independence_test(
     If a table's rows are the `groups`, the test is of all that their side information explains, by
     up to 999 permutations of the rows. Without any, it is `modalprob.rank_test` of the first mode.
 
+    Vectors get three tests, joined by Bonferroni's bound: one of a fixed kernel on all records, and
+    for each half of the records, one of the first mode that was learned on the other half.
+
     Parameters
     ----------
-    x, y : Modes, Layers, CCA, Joint or table; or values of x and of y for each record
+    x, y : Modes, Layers, VectorModes, CCA, Joint or table; or values of x and of y for each record
         Modes of two categorical variables stand for their table, unless its rows are the groups.
         Other fits are tested in their own bases. Layers are tested one by one, and their results
-        are joined.
+        are joined. The first mode of `VectorModes` is tested on their held-out records.
+    dim : str or list of str, optional
+        For vectors; see `modalprob.decompose`.
     given : values, frame or str, optional
         For records in memory: one control or several to hold fixed, which may be categorical or
         continuous. Text names a coordinate of x or y, as ``"time.month"`` does.
@@ -118,7 +128,9 @@ def independence_test(
         Always ``p_value``, and the ``method`` in ``attrs``. For a table it is that of ``chi2``,
         beside ``chi2_p_value``, ``g2``, ``g2_p_value``, ``df`` and ``min_expected``. The Rao-Scott
         test gives ``F``, ``df_numerator`` and ``df_denominator``, and the others a ``statistic``;
-        or, with `given`, the ``n_layers`` that the controls' labels make.
+        or, with `given`, the ``n_layers`` that the controls' labels make. Vectors have the
+        ``held_out_correlation`` of the first mode, and their records give ``kernel_p_value`` and
+        ``learned_p_value`` too.
 
     Warns
     -----
@@ -147,6 +159,16 @@ def independence_test(
             "p-value of mp.rank_test."
         )
     sampling, rng = Sampling(weights, groups, strata, block, lonely), as_generator(seed)
+    if (
+        y is not None
+        and not isinstance(x, Result)
+        and are_vectors([x, y], [x_basis, y_basis, given_basis], dim)
+    ):
+        if data is not None or n is not None:
+            raise TypeError("With the records of x and y, the test takes neither data= nor n=.")
+        views = Views.of(pair_views(x, y, x_basis, y_basis), dim, given, given_basis)
+        return independence_of_vectors(views, sampling, missing, rng)
+    refuse_without_vectors(dim=dim)
     if given is not None:
         if y is None or data is not None or n is not None:
             raise TypeError(
@@ -160,7 +182,10 @@ def independence_test(
         raise TypeError("given_basis= can only be used with given=.")
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
     inference = cast(ModalInference, read_inference("The test", x, y, sampling, **options))
-    if (study := inference.study).sampled_axis is not None:
+    study = inference.study
+    if (own := inference.own_test()) is not None:
+        test = own
+    elif study.sampled_axis is not None:
         test = overall_test(study, rng)
     elif study.table is None:
         by_rank = [y is not None and basis in (None, "dtype") for basis in (x_basis, y_basis)]

@@ -19,6 +19,8 @@ def check_fit_of_controls(study: Study, level: float) -> None:
     """
     if not study.recipe.given or study.recipe.has_sampled_rows:
         return  # a table's controls are regressed out of its rows, with no claim beyond that
+    if study.is_held_out:
+        return  # such a study has only the scores of its records
     if isinstance(study.records.variables[0], Field):
         return  # the features of a field are linear, so their effects do add up
     _, _, *controls = variables = study.records.variables

@@ -70,9 +70,12 @@ def rank_test(
     If a table's rows are the `groups`, their side information is permuted among them. Free modes
     are then counted by flipping the signs of single cells, which allows for any overdispersion.
 
+    The modes of vectors are tested on their held-out records alone, under the fit's own design.
+    ``sigma`` is then the held-out correlation.
+
     Parameters
     ----------
-    x, y : Modes, Layers, CCA, ManyModes, ACE, Joint or table; or the records of x and of y
+    x, y : Modes, Layers, CCA, ManyModes, ACE, VectorModes, ViewModes, Joint, table or records
         For a table, |X| × |Y| × the smaller may be at most 5 × 10⁹. Otherwise there may be 2,500
         labels or features in all. Past that, use `modalprob.uncertainty.cross_validate`.
     n_modes : int, optional

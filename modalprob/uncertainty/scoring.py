@@ -18,13 +18,14 @@ from ..methods.pair.scores import covariances_under, features_under, read_test_t
 from ..methods.pair.sources import modes_fit
 from ..methods.pair.tables import plain_modes
 from ..methods.result import Result, fit_of
+from ..methods.vectors.result import VectorModes
 from ..solvers.whitening import symmetric_inverse_root
 from .studies import inference_class
 
 
 @warns_once
 def held_out(
-    modes: Modes | CCA,
+    modes: Modes | CCA | VectorModes,
     x: Joint | TableLike | FieldLike,
     y: FieldLike | None = None,
     *,
@@ -35,7 +36,7 @@ def held_out(
 
     Parameters
     ----------
-    modes : Modes or CCA
+    modes : Modes, CCA or VectorModes
         With any basis, penalty or controls.
     x, y : Joint or table; or values for each record
         A label that the fit did not have gets the feature 0. A CCA takes samples of its features.

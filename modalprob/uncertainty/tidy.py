@@ -18,7 +18,7 @@ def interval_table(fit: Result[Any], draws: xr.Dataset, *, prob: float = 0.9) ->
 
     Parameters
     ----------
-    fit : Modes, Layers, CCA, ManyModes or ACE
+    fit : Modes, Layers, CCA, ManyModes, ACE, VectorModes or ViewModes
     draws : Dataset
         From `modalprob.bootstrap` or `modalprob.posterior` of `fit`.
     prob : float
@@ -47,6 +47,6 @@ def interval_table(fit: Result[Any], draws: xr.Dataset, *, prob: float = 0.9) ->
     if isinstance(fit, Layers):
         return tabulate_layers(partial(interval_table, prob=prob), fit_of(fit), draws)
     if not isinstance(fit, Result) or (kind := method_of(fit).inference) is None:
-        kinds = "Modes, Layers, a CCA, ManyModes or ACE"
+        kinds = "Modes, Layers, a CCA, ManyModes, ACE or the modes of vectors"
         raise TypeError(f"fit must be {kinds}; got {type(fit).__name__}.")
     return tabulate_intervals(kind.estimates(fit_of(fit), draws), draws, prob)

@@ -1,19 +1,24 @@
 """The entry point for many variables."""
 
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any, Literal, TypedDict, Unpack, get_args, overload
+from typing import Any, Literal, TypedDict, Unpack, cast, get_args, overload
 
 import pandas as pd
 
-from ...bases.builtin import BasesArgument
-from ...core.arguments import Seed, as_integer, as_n_modes, check_choice
-from ...core.messages import listing, warns_once
-from ...core.types import ColumnOrName, FrameLike
-from ...inputs.frames import as_names, frame_inputs, read_frame, require_names, split_weights
-from ...inputs.variables import Missing, Variable
-from ...solvers.solve import Settings, Solver, Tolerance
-from .fit import ManyRecipe, PairsRecipe
-from .result import ManyModes, PairModes
+from ..bases.builtin import BasesArgument
+from ..core.arguments import Seed, as_integer, as_n_modes, check_choice
+from ..core.messages import listing, warns_once
+from ..core.types import ColumnOrName, ControlsLike, FieldLike, FrameLike
+from ..inference.design import Sampling
+from ..inputs.features import Dims
+from ..inputs.frames import as_names, frame_inputs, read_frame, require_names, split_weights
+from ..inputs.variables import Missing, Variable
+from ..solvers.solve import Settings, Solver, Tolerance
+from .many.fit import ManyRecipe, PairsRecipe
+from .many.result import ManyModes, PairModes
+from .vectors.entry import fit_vectors, refuse_options, refuse_without_vectors
+from .vectors.reading import Views, are_vectors, named_views
+from .vectors.result import ViewModes
 
 _DEFAULT_SCORED_MODES = 2
 
@@ -33,6 +38,13 @@ class _ManyOptions(TypedDict, total=False):
     progress: bool | None
 
 
+class _ViewOptions(_ManyOptions, total=False):
+    given: ControlsLike | None
+    given_basis: BasesArgument
+    groups: ColumnOrName | None
+    block: int | None
+
+
 @overload
 def decompose_many(
     data: FrameLike, *, method: Literal["joint"] = ..., **options: Unpack[_ManyOptions]
@@ -41,31 +53,43 @@ def decompose_many(
 def decompose_many(
     data: FrameLike, *, method: Literal["pairs"], **options: Unpack[_ManyOptions]
 ) -> PairModes: ...
+@overload
+def decompose_many(
+    data: Mapping[Any, FieldLike], *, dim: Dims = ..., **options: Unpack[_ViewOptions]
+) -> ViewModes: ...
 @warns_once
 def decompose_many(
     data: FrameLike,
     *,
+    dim: Dims = None,
     n_modes: int | None = None,
     method: Literal["joint", "pairs"] = "joint",
     per_pair: int | None = None,
     supplementary: Hashable | Collection[Hashable] = None,
     passive: Collection[Hashable] | None = None,
     bases: BasesArgument = None,
+    given: ControlsLike | None = None,
+    given_basis: BasesArgument = None,
     weights: ColumnOrName | None = None,
+    groups: ColumnOrName | None = None,
+    block: int | None = None,
     missing: Missing | Literal["passive"] = "drop",
     solver: Solver = "auto",
     tol: Tolerance = 1e-5,
     max_iter: int = 2000,
     seed: Seed = 0,
     progress: bool | None = None,
-) -> ManyModes | PairModes:
+) -> ManyModes | PairModes | ViewModes:
     """Find the features that carry the dependence among many variables.
 
     Parameters
     ----------
     data : DataFrame, Dataset, dict of columns, or matrix
         Two or more variables. A matrix has a row for each record. What Dask holds is counted
-        chunk by chunk.
+        chunk by chunk. In a dict, a variable may be a vector, as in `decompose`. The variables are
+        then views of the same records, and the result is `ViewModes`.
+    dim, given, given_basis, groups, block
+        For views only; see `decompose`.
     n_modes : int, optional
         By default, all modes if there are under 100, and otherwise 16. With ordinal variables the
         default is 2, and their scorings are the best for this number of modes.
@@ -85,7 +109,8 @@ def decompose_many(
         defaults hold: floats get splines, and anything else is categorical. For a raw frame, pass
         ``"dtype"``, which gives splines to all numbers, dates and durations. For ``"joint"``, an
         ``"ordinal"`` variable gets one monotone scoring, which all modes share, as in PRINCALS. Its
-        labels must be numbers, dates or an ordered categorical.
+        labels must be numbers, dates or an ordered categorical. Among views, one basis for all is
+        for the vectors.
     weights : array-like or str, optional
         A weight for each record, or the name of the column that holds them.
     missing : {"drop", "raise", "category", "passive"}
@@ -96,7 +121,7 @@ def decompose_many(
 
     Returns
     -------
-    ManyModes or PairModes
+    ManyModes, PairModes or ViewModes
 
     Warns
     -----
@@ -117,6 +142,17 @@ def decompose_many(
     check_choice("method", method, ("joint", "pairs"))
     check_choice("missing", missing, (*get_args(Missing), "passive"))
     columns, weights = split_weights(data, weights)
+    settings = Settings(solver, tol, max_iter, seed, progress)
+    if are_vectors(list(columns.values()), [bases, given_basis], dim):
+        others = {"per_pair": per_pair, "supplementary": supplementary, "passive": passive}
+        refuse_options(
+            settings, method=method != "joint", **{k: v is not None for k, v in others.items()}
+        )
+        check_choice("missing", missing, get_args(Missing))
+        views = Views.of(named_views(columns, bases, dim), dim, given, given_basis)
+        sampling, gaps = Sampling(weights, groups, block=block), cast(Missing, missing)
+        return ViewModes(fit_vectors(views, sampling, gaps, as_n_modes(n_modes), settings))
+    refuse_without_vectors(given=given, given_basis=given_basis, groups=groups, block=block)
     aside = () if supplementary is None else tuple(as_names(supplementary))
     require_names(aside, columns, "supplementary=")
     if len(active := [name for name in columns if name not in aside]) < 2:
@@ -132,11 +168,10 @@ def decompose_many(
     ]:
         if is_given and method != needed:
             raise TypeError(f"{option} cannot be used with method={method!r}.")
-    settings = Settings(solver, tol, max_iter, seed, progress)
     options: Any = {"n_modes": as_n_modes(n_modes), "settings": settings, "names": tuple(columns)}
     per_pair = None if per_pair is None else as_integer("per_pair", per_pair)
 
-    gaps: Missing = "category" if missing == "passive" else missing
+    gaps = "category" if missing == "passive" else missing
     records = read_frame(frame_inputs(columns, bases, aside), weights, gaps)
     if method == "pairs":
         return PairModes(PairsRecipe(**options, per_pair=per_pair).fit(records))

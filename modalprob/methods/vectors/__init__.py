@@ -1,0 +1,1 @@
+"""Nonlinear modes of vectors, whose bases are learned from the records."""

@@ -1,0 +1,53 @@
+"""Warn when held-out records are not as new as they seem, or the controls leave nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import ratio
+from ...core.messages import ApproximationWarning, warn
+from ...fit.determined import is_determined, warn_of_determined
+from ...inference.folds import LEAST_CLAIMED
+from ...inference.series import describe_chance_in_folds, describe_memory
+from ...inputs.records import Records
+from ...inputs.variables import Variable
+from ...inputs.vectors import Vector
+from ...labels.alphabet import numbered
+from .fit import VectorFit
+
+# A few inputs are examined, if the controls leave less than this share of them.
+_SUSPECT, _INPUTS_EXAMINED, _RECORDS_EXAMINED = 0.75, 3, 2000
+
+
+def check_series(fit: VectorFit, records: Records[Any], held_rows: np.ndarray) -> str | None:
+    """Warn if a series' memory may have made the correlation. Return any doubt about tests."""
+    held_out, block = fit.held_out, fit.recipe.block
+    is_dated = held_out.kind == "record" and records.origin and records.origin.has_times
+    if not (block or is_dated):
+        return None
+    judged = records.select(np.sort(held_rows)) if block else records
+    reason = doubt = describe_memory(judged, fit.first_features, block)
+    if block:
+        reason = describe_chance_in_folds(judged, fit.first_features, held_out.correlations[0])
+    if reason and held_out.correlations[0] > LEAST_CLAIMED:
+        warn(f"The held-out correlations may be too high, since {reason}.", ApproximationWarning)
+    return doubt
+
+
+def check_determined_inputs(fit: VectorFit, records: Records[Any]) -> None:
+    """Warn of a number that the controls determine, although their curves leave some of it."""
+    records, n_views = records.head(_RECORDS_EXAMINED), len(fit.sides)
+    span, controls = fit.control_span(records), records.variables[n_views:][: len(fit.recipe.given)]
+    for view in records.variables[:n_views]:
+        if not isinstance(view, Vector):
+            if view.is_quantity and is_determined(view, controls):
+                warn_of_determined(view.alphabet.name, fit.recipe.given)
+            continue
+        complete = view.numeric[~np.isnan(view.values[:, view.numeric]).any(axis=0)]
+        numbers = view.values[:, complete].astype(float)
+        numbers -= numbers[0]
+        left = ratio(span.residuals(numbers).var(axis=0), numbers.var(axis=0), 1.0)
+        for i in np.argsort(left)[:_INPUTS_EXAMINED]:
+            variable = Variable(view.values[:, complete[i]].astype(float), numbered("input", 0))
+            if left[i] < _SUSPECT and is_determined(variable, controls):
+                warn_of_determined(view.name_of(complete[i]), fit.recipe.given)

@@ -1,0 +1,141 @@
+"""What every entry point does with vectors: read, split, learn and judge."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...core.arguments import as_generator
+from ...core.containers import is_chunked
+from ...inference.design import Design, Sampling, read_design
+from ...inputs.controls import coordinate_named
+from ...inputs.records import Records
+from ...inputs.variables import Missing
+from ...solvers.solve import Settings
+from .checks import check_determined_inputs, check_series
+from .chunks import RECORD, TICKET, SampledChunks, load_if_few
+from .fit import VectorFit, VectorRecipe
+from .learning import examples, learn_bases
+from .parts import Parts, Shuffled
+from .reading import Views
+
+
+@dataclass(frozen=True, eq=False)
+class VectorRecords:
+    """`records` in memory and their `design`. They may be a sample of some `chunks`.
+
+    `keys` then have the group or ticket by which a chunk finds its held-out records.
+    """
+
+    recipe: VectorRecipe
+    records: Records[Any]
+    design: Design
+    missing: Missing
+    chunks: SampledChunks | None = None
+    keys: Any = None
+
+    @classmethod
+    def read(
+        cls,
+        views: Views,
+        sampling: Sampling,
+        missing: Missing,
+        rng: np.random.Generator,
+        **options: Any,
+    ) -> VectorRecords:
+        """Read the views under a design. The `options` go into the recipe."""
+        sampling.check()
+        if sampling.strata is not None:
+            raise TypeError(
+                "strata= cannot be used with vectors. Leaving it out errs on the safe side."
+            )
+        holders = [view.data for view in views.views.values()]
+        design = {role: getattr(sampling, role) for role in sampling.given if role != "block"}
+        data = {given.role: given.data for given in views.inputs} | {
+            role: coordinate_named(own, holders, role) if isinstance(own, str) else own
+            for role, own in design.items()
+        }
+        chunks, dims = None, views.dims
+        if is_chunked(*data.values()):
+            data, chunks, dims = _in_memory(data, dims, sampling, rng)
+        records = views.with_data(data, dims).read(data.get("weights"), missing)
+        records, units = read_design(
+            records, Sampling(groups=data.get("groups"), block=sampling.block)
+        )
+        recipe = VectorRecipe(
+            names=tuple(views.views),
+            bases=tuple(view.basis for view in views.views.values()),
+            given=tuple(views.controls),
+            joint=views.joint,
+            block=sampling.block,
+            **options,
+        )
+        return cls(
+            recipe, records, units, missing, chunks, chunks and data.get("groups", data[TICKET])
+        )
+
+    def without_chunks(self) -> VectorRecords:
+        """Keep to the records in memory."""
+        return replace(self, chunks=None)
+
+    def fit(self, parts: Parts, rng: np.random.Generator) -> VectorFit:
+        """Learn from one part of the records, and judge on the other."""
+        recipe, records = learn_bases(self.recipe, self.records, parts, rng), self.records
+        if self.chunks is None:
+            sums = recipe.sums(records, parts.learn)
+            sample = replace(records.sample, n_records=int(np.count_nonzero(records.masses)))
+        else:
+            assert records.origin is not None
+            held = pd.Series(self.keys.iloc[records.origin.positions[parts.held]].unique())
+            sums, sample = self.chunks.sums(recipe, held, self.missing)
+        fit = replace(recipe.solve(sums), sample=sample).judged(records, self.design, parts.held)
+        return fit if self.chunks is None else replace(fit, kept_records=None)
+
+
+def fit_vectors(
+    views: Views, sampling: Sampling, missing: Missing, n_modes: int | None, settings: Settings
+) -> VectorFit:
+    """Take a user's views through the whole pipeline."""
+    rng = as_generator(settings.seed)
+    data = VectorRecords.read(views, sampling, missing, rng, n_modes=n_modes, settings=settings)
+    fit = data.fit(parts := Shuffled.of(data.records, data.design, rng).parts(), rng)
+    fit = fit.explained(some := examples(data.records, parts.learn))
+    if fit.controls is not None:
+        check_determined_inputs(fit, some)
+    doubt = check_series(fit, data.records, parts.held)
+    return replace(fit, held_out=replace(fit.held_out, doubt=doubt or ""))
+
+
+def refuse_options(settings: Settings, **options: bool) -> None:
+    """Raise for the options that were given, and do not apply to vectors."""
+    options["solver"] = settings.solver not in ("auto", "direct")
+    if given := [f"{name}=" for name in options if options[name]]:
+        raise TypeError(f"{' and '.join(given)} cannot be used with vectors.")
+
+
+def refuse_without_vectors(**options: Any) -> None:
+    """Raise for the options that were given to a fit that has no vector."""
+    if given := [f"{name}=" for name in options if options[name] is not None]:
+        raise TypeError(
+            f"{' and '.join(given)} can only be used with vectors, such as frames. For the tests "
+            "and intervals of other modes, pass the design to mp.rank_test or mp.bootstrap."
+        )
+
+
+def _in_memory(
+    data: dict[str, Any], dims: list[Hashable], sampling: Sampling, rng: np.random.Generator
+) -> tuple[dict[str, Any], SampledChunks | None, list[Hashable]]:
+    """Load all records or a sample. Also return the chunks of a sample, and its dimensions."""
+    if isinstance(found := load_if_few(data, dims), dict):
+        return found, None, dims
+    if sampling.block:
+        raise ValueError(
+            "block= needs the records in memory, but Dask holds them, and they are too many to "
+            "load. Pass long periods as groups= instead, such as groups='time.year'."
+        )
+    chunks = SampledChunks.of(data, dims, rng)
+    return chunks.sample(found), chunks, [RECORD]

@@ -1,0 +1,136 @@
+"""Learn the bases of a fit's views, from records that will not be used to judge it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...bases.columns import Columns
+from ...bases.learned import Kernel, Network
+from ...core.messages import listing, plural
+from ...core.options import check_dense
+from ...core.progress import Progress
+from ...inputs.records import Records
+from ...inputs.vectors import Vector
+from .bumps import Bumps
+from .encoding import Encoding
+from .fit import LearnedBases, VectorRecipe
+from .parts import Parts
+from .scores import ControlSpan
+from .search import Search
+from .training import train_networks
+
+# The search uses at most so many records, and fewer of a wide field. A network trains on more.
+_MOST_SEARCHED, _FEWEST_SEARCHED, _NUMBERS_SEARCHED = 15_000, 2000, 2**25
+_MOST_TRAINED = 200_000
+_MOST_LABELS = 3000
+_MOST_CONTROL_CENTRES = 200
+_FEWEST_SPARE = 4
+
+
+def examples(records: Records[Any], rows: np.ndarray) -> Records[Any]:
+    """Return as many of these shuffled rows as it pays to look at."""
+    width = sum(variable.values[0].size for variable in records.variables)
+    most = np.clip(_NUMBERS_SEARCHED // width, _FEWEST_SEARCHED, _MOST_SEARCHED)
+    return records.select(rows[:most])
+
+
+def learn_bases(
+    recipe: VectorRecipe, records: Records[Any], parts: Parts, rng: np.random.Generator
+) -> VectorRecipe:
+    """Choose the vectors' units, train any networks, and fit the metrics and ridges."""
+    train, validate, bases = (
+        examples(records, parts.train),
+        records.select(parts.validate),
+        recipe.bases,
+    )
+    n_modes, n_views = recipe.n_modes or recipe.default_modes[1], len(bases)
+    _check_labels(train.variables[:n_views])
+    controls = control_columns(recipe, train, len(parts.held))
+    span = _span_with_room(recipe, controls, validate, "to choose by")
+    _span_with_room(recipe, controls, records.select(parts.held), "held out")
+    counts = [_count_centres(basis, len(train), n_modes, n_views) for basis in bases]
+    check_dense("The kernels", (6, sum(counts), sum(counts)), "Use fewer centres or views")
+    choices = list(map(first_choices, train.variables, bases, counts, [train.masses] * n_views))
+    with Progress("modalprob", None, recipe.settings.progress) as progress:
+        search = Search(train, validate, span, n_views, n_modes, progress)
+        best = search.best_of([*choices, *([own] for own in controls)])
+        networks = {i: basis for i, basis in enumerate(bases) if isinstance(basis, Network)}
+        if networks and len(best.correlations):
+            start: list[Any] = best.columns
+            start = [own.encoding if i in networks else own for i, own in enumerate(start)]
+            trained = records.select(parts.train[:_MOST_TRAINED])
+            best = train_networks(networks, start, trained, search, rng)
+        best = search.refined(best, [b.n_updates if isinstance(b, Kernel) else 0 for b in bases])
+    columns = list(best.columns)
+    for i, (basis, own) in enumerate(zip(bases, best.columns, strict=False)):
+        if isinstance(own, Bumps):  # the final fit is made once, so it can afford more centres
+            count = _count_centres(basis, len(parts.learn), n_modes, n_views, is_final=True)
+            columns[i] = own.centred_on(records.variables[i].values[parts.learn[:count]])
+    variables = [replace(own, values=own.values[:0].copy()) for own in records.variables]
+    return replace(recipe, learned=LearnedBases(variables, columns, best.ridges * len(train)))
+
+
+def first_choices(variable: Any, basis: Any, n_centres: int, weights: np.ndarray) -> list[Columns]:
+    """Return the columns that a view might start from. Bumps choose a network's units too."""
+    if not isinstance(variable, Vector):
+        return [variable.columns]
+    encoding = Encoding.of(variable, weights)
+    if not isinstance(basis, Kernel | Network):
+        check_dense(
+            f"The linear basis of {variable.title}",
+            (6, encoding.width, encoding.width),
+            "Use 'kernel', or mp.cca",
+        )
+        return list(encoding.choices(np.inf))
+    has_own_units = isinstance(basis, Network) and basis.module is not None
+    choices = encoding.choices()[: 1 if has_own_units else None]
+    return [Bumps.of(own, variable.values, n_centres) for own in choices]
+
+
+def control_columns(recipe: VectorRecipe, records: Records[Any], n_held: int) -> list[Columns]:
+    """Return those of each control, and as many bumps of all as `n_held` records can fit."""
+    controls = records.variables[len(recipe.names) :]
+    columns = [own.columns for own in controls[: len(recipe.given)]]
+    if recipe.joint is not None:
+        count = recipe.joint.n_centres or min(n_held // 4, _MOST_CONTROL_CENTRES)
+        columns += first_choices(controls[-1], recipe.joint, count, records.masses)[:1]
+    return columns
+
+
+def _span_with_room(
+    recipe: VectorRecipe, controls: list[Columns], records: Records[Any], purpose: str
+) -> ControlSpan:
+    span = ControlSpan.of(controls, records)
+    if recipe.given and span.n_spare < _FEWEST_SPARE:
+        raise ValueError(
+            f"There are too few records for the controls {listing(recipe.given)}: they fit the "
+            f"{plural(len(records), 'record')} {purpose} almost exactly. Use fewer controls or "
+            "knots, or pool rare labels. If a label has few records, pass it as groups= too."
+        )
+    return span
+
+
+def _count_centres(
+    basis: Any, n_records: int, n_modes: int, n_views: int, *, is_final: bool = False
+) -> int:
+    if not isinstance(basis, Kernel | Network):
+        return 0
+    asked = basis.n_centres if isinstance(basis, Kernel) else None
+    most = np.clip(20 * n_modes, 600, 1000) * (1.5 if n_modes <= 30 else 2) ** is_final
+    most = min(most * 2 / n_views, (8 + 4 * is_final) * np.sqrt(n_records))
+    usual = int(max(most, 2 * n_modes))
+    return min(n_records, usual if asked is None else asked if is_final else min(asked, usual))
+
+
+def _check_labels(views: Sequence[Any]) -> None:
+    for view in views:
+        if not isinstance(view, Vector) and view.columns.width > _MOST_LABELS:
+            raise ValueError(
+                f"Beside a vector, a variable can have at most {_MOST_LABELS:,} labels, but "
+                f"{view.alphabet.name!r} has {view.columns.width:,}. If it is a quantity, give it "
+                "the basis 'spline'. Otherwise pool its rare labels."
+            )
