@@ -2,7 +2,7 @@
 
 from ._counts import dune, pbmc, varespec
 from ._downloads import mnist, movielens, uk_temperature
-from ._frames import ames, anes96, gss
+from ._frames import ames, anes96, digit_views, gss
 from ._records import airquality, austen, austen_pairs, life_cycle_savings, linnerud, penguins
 from ._tables import (
     caith,
@@ -22,6 +22,7 @@ __all__ = [
     "austen_pairs",
     "caith",
     "children",
+    "digit_views",
     "dune",
     "gss",
     "hair_eye",

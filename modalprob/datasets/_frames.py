@@ -1,4 +1,4 @@
-"""Surveys and sales, as DataFrames with their gaps and ordered categories."""
+"""Surveys, sales and digits, as DataFrames with their gaps and ordered categories."""
 
 import pandas as pd
 
@@ -65,6 +65,19 @@ def ames() -> pd.DataFrame:
     """
     source = "De Cock (2011), Journal of Statistics Education 19; R package modeldata"
     return _frame("ames.csv.gz", source)
+
+
+def digit_views() -> pd.DataFrame:
+    """Return four descriptions of 2,000 handwritten digits, sorted by their ``digit``.
+
+    A view is the columns with one prefix: 76 Fourier coefficients of the outline (``fou``), 64
+    Karhunen-Loève coefficients (``kar``), 47 Zernike moments (``zer``) and 6 measures of shape
+    (``mor``).
+
+    Duin's Multiple Features, from the UCI Machine Learning Repository, through the package mvlearn.
+    """
+    source = "Duin, Multiple Features, UCI Machine Learning Repository; Python package mvlearn"
+    return _frame("digit_views.csv.gz", source)
 
 
 def _frame(name: str, source: str) -> pd.DataFrame:

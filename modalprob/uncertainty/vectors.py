@@ -29,15 +29,16 @@ _CENTRES, _COMPONENTS, _POOLS = 200, 48, 1000
 _MOST_RECORDS = 100_000
 # A few modes are learned, so that the metric does not rest on the first one's luck.
 _MODES = 3
+_FIXED_SHARE = 0.75
 
 
 def independence_of_vectors(
     views: Views, sampling: Sampling, missing: Missing, rng: np.random.Generator
 ) -> xr.Dataset:
-    """Give half of the level to the fixed kernel, and a quarter to each half of the records.
+    """Share the level out between a fixed kernel and the two halves of the records.
 
     A learned mode finds a strong link in a few directions. It misses a weak and simple one, which
-    needs all the records.
+    needs all the records, and most of the level.
     """
     options: Any = {
         "n_modes": _MODES,
@@ -51,7 +52,7 @@ def independence_of_vectors(
     fits = [data.fit(parts, rng) for parts in shuffled.halves()]
     fixed = _test_fixed_kernel(data.recipe, records, shuffled, rng)
     learned = min(2 * min(first_p_value(fit.held_out) for fit in fits), 1)
-    p_value = min(2 * fixed, 2 * learned, 1)
+    p_value = min(fixed / _FIXED_SHARE, learned / (1 - _FIXED_SHARE), 1)
     if fits[0].controls is not None:
         check_determined_inputs(fits[0], examples(records, shuffled.rows))
     may_matter = design.kind != "group" and (p_value <= USUAL_LEVEL or not sampling.block)

@@ -14,7 +14,7 @@ from tests.contract.records import CODES, HOUSES, LABELS, QUANTITIES
 
 CHANGES = {}
 
-OF_THE_FIT = tools.modes, tools.own_test, tools.permutation_test, tools.ranking
+OF_THE_FIT = tools.modes, tools.meaning, tools.own_test, tools.permutation_test, tools.ranking
 OF_NEW_DATA = tools.project, tools.transform, tools.predict, tools.held_out, tools.recommend
 
 

@@ -27,6 +27,11 @@ NOT_APPLICABLE = {
     ("rows *", "codes_respaced"): "The codes are counts here.",
     ("rows *", "gaps_for_weightless"): "A gap in a table is an error.",
     ("rows in batches", "controls_add_up_to_x"): "Its x is the table's rows.",
+    ("*vector*", "column_repeated"): "A column counts twice in distances, and splits its relevance.",
+    ("views", "column_repeated"): "A column counts twice in distances.",
+    ("vectors", "gaps_for_weightless"): "A gap in a vector drops no record.",
+    ("*network", "mirrored"): "A network's random start is like another seed to a changed input.",
+    ("*network", "labels_renamed"): "The same holds for indicators in another order.",
     ("ModalEncoder", "column_repeated"): "Each column gets features of its own.",
 }
 

@@ -1,6 +1,7 @@
 """What the contract is run on. A new method, or a new kind of fit, is one more entry."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from inspect import signature
 from typing import NamedTuple
 
@@ -26,7 +27,8 @@ class Subject(NamedTuple):
     options: dict
 
     def fit(self, records):
-        design = [role for role in DESIGN if role in signature(self.call).parameters]
+        roles = () if self.call is mp.decompose else DESIGN  # which takes them only for vectors
+        design = [role for role in roles if role in signature(self.call).parameters]
         options = {k: v(records) if callable(v) else v for k, v in self.options.items()}
         return self.call(**records.arguments(*COLUMNS, *design), **options)
 
@@ -60,6 +62,14 @@ def _table_of_rooms(data, x=None, given=None, by=None, weights=None):
     return mp.decompose(table, x_basis=side, given=given, batch=by, n_modes=2)
 
 
+def _vectors(x, y, groups=None, **options):
+    return mp.decompose(x, y, groups=groups, **options)
+
+
+def _views(data, x, y, **options):
+    return mp.decompose_many({"data": data, "x": x, "y": y}, **options)
+
+
 def _by_style(records):
     """Group the unchanged records by the present names of their styles."""
     return HOUSES.groupby(records.frame["style"])
@@ -81,6 +91,9 @@ decompose = method(mp.decompose, tools.modes, *OF_PAIRS, n_modes=2)
 by_rows = method(_table_of_rooms, tools.modes, *tools.BY_ROWS)
 cca = method(mp.cca, tools.modes, *OF_PAIRS, n_modes=2)
 many = method(mp.decompose_many, tools.modes, tools.transform, *INFERENCE, n_modes=2)
+OF_VECTORS = tools.modes, tools.rank_test, tools.bootstrap, tools.meaning
+vectors = method(_vectors, *OF_VECTORS, tools.transform, tools.independence_test, tools.held_out, n_modes=2)
+views = method(_views, *OF_VECTORS, n_modes=2)
 ace = method(mp.ace, tools.modes, tools.transform, tools.predict, *INFERENCE)
 ranking = method(mp.dependence, tools.ranking)
 dependence = method(mp.dependence, tools.permutation_test, permutations=tools.DRAWS)
@@ -119,6 +132,10 @@ SUBJECTS = {
     "many orders": many(data=["bedrooms", "cars", "baths"], bases="ordinal"),
     "many curves": many(data=["porch", "area", "garage"], bases="dtype", weights="weight"),
     "many pairs": many(data=MIXED, bases="dtype", method="pairs", without=INFERENCE),
+    "vectors": vectors(x=MIXED, y=FIELDS["y"], y_basis="linear"),
+    "vector in a survey": vectors(x=FIELDS["x"], y="garage", weights="weight", groups="cluster"),
+    "vector with controls": vectors(x=["area", "style"], y="price", given_basis="kernel", **CONTROLS),
+    "views": views(data=["area", "porch"], x=["built", "style"], y="garage"),
     "ace": ace(data=["area", "porch", "style"], target="price"),
     "ranking": ranking(x=MIXED, y="price"),
     "ranking in a survey": ranking(x=MIXED[1:], y="garage", weights="weight", groups="cluster"),
@@ -129,8 +146,11 @@ SUBJECTS = {
     "test of curves": independence(x="frontage", y="built", x_basis="dtype", y_basis="dtype"),
     "test in a survey": independence(x="lot", y="garage", **SURVEY),
     "test with controls": independence(x="porch", y="garage", x_basis="dtype", **CONTROLS),
+    "test of a vector": independence(x=["porch", "style"], y="basement"),
     "ModalEncoder": encoder(data=["area", "style"], target="garage"),
     "ManyModesEncoder": many_encoder(data=["area", "style", "garage"], n_modes=2),
     "ACERegressor": regressor(data=["area", "style"], target="price"),
     "Recommender": recommender(x="district", y="style"),
 }
+if find_spec("torch"):
+    SUBJECTS["vector by a network"] = vectors(x=MIXED, y="price", x_basis="network")

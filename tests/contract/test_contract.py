@@ -192,6 +192,8 @@ def test_every_method_and_estimator_has_a_subject():
 
 @pytest.mark.parametrize("patterns", [*NOT_APPLICABLE, *LIMITS], ids="-".join)
 def test_each_exception_is_in_use_and_each_limit_is_in_the_manual(patterns):
+    if "network" in patterns[0]:
+        pytest.importorskip("torch")
     assert any(matches(patterns, pair) for pair in POSSIBLE)
     if limit := LIMITS.get(patterns):
         assert limit.sentence in " ".join((ROOT / "docs" / limit.page).read_text("utf-8").split())

@@ -85,9 +85,11 @@ def _residuals(result, records):
     return _scores([(predicted - target) / target.std(axis=0)], records)
 
 
-def _design(records):
+def _design(fit, records):
     """Return the arguments of a tool of inference. A fit to Dask needs its records again."""
     design = records.arguments("groups", "strata")
+    if isinstance(fit, mp.VectorModes | mp.ViewModes):  # it has its held-out records' scores
+        return {} if records.lazy else design
     if not records.lazy:
         return design
     if "by" in records.roles or "target" in records.roles:
@@ -103,6 +105,13 @@ def _design(records):
 def modes(fit, records):
     names = "sigma", "inertia", "correlation", "held_out_correlation", "similarity", "importance"
     return {name: found for name in names if (found := getattr(fit, name, None)) is not None}
+
+
+@tool(_exact)
+def meaning(fit, records):
+    """A column of labels has a pattern for each, in their order."""
+    patterns = abs(fit.patterns("x", as_correlations=True).values)
+    return {"relevance": fit.relevance("x"), "patterns": np.sort(patterns, axis=0)}
 
 
 @tool(_scores)
@@ -133,30 +142,30 @@ def held_out(fit, records):
 @tool(_exact)
 def cross_validate(fit, records):
     """Three groups in three folds leave nothing to chance."""
-    design = _design(records) | {"groups": records.frame["third"], "strata": None}
+    design = _design(fit, records) | {"groups": records.frame["third"], "strata": None}
     return mp.uncertainty.cross_validate(fit, n_folds=3, regularize=None, **design)
 
 
 @tool(_analytic_test)
 def independence_test(fit, records):
-    return mp.independence_test(fit, **_design(records))
+    return mp.independence_test(fit, **_design(fit, records))
 
 
 @tool(_drawn_test)
 def rank_test(fit, records):
     """The null of a sparse table has a long tail, so pairs get more draws. Theirs are cheap."""
     draws = 499 if isinstance(fit, mp.Modes | mp.Layers | mp.CCA) else DRAWS
-    return mp.rank_test(fit, n_modes=1, draws=draws, **_design(records))
+    return mp.rank_test(fit, n_modes=1, draws=draws, **_design(fit, records))
 
 
 @tool(_drawn_test)
 def change_test(fit, records):
-    return fit.change_test(draws=DRAWS, **_design(records))
+    return fit.change_test(draws=DRAWS, **_design(fit, records))
 
 
 @tool(_draws)
 def bootstrap(fit, records):
-    return mp.bootstrap(fit, draws=DRAWS, **_design(records))
+    return mp.bootstrap(fit, draws=DRAWS, **_design(fit, records))
 
 
 # These are for a table whose rows are samples.

@@ -14,8 +14,12 @@ from .encoding import Encoding
 # Distances are taken along at most so many principal axes of the inputs.
 _MOST_AXES = 512
 _RECORDS_FOR_AXES, _RECORDS_FOR_WIDTH = 2000, 300
-# This keeps the penalty definite where centres nearly coincide.
-_JITTER = 1e-6
+# This keeps the penalty definite where centres nearly coincide, and rounding errors small.
+_JITTER = 1e-4
+# A direction keeps this share of the largest squared gradient, so a later update can recover it.
+_LEAST_GRADIENT = 1e-9
+# A bump adds nothing to others that leave less than this share of it.
+_REDUNDANT = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +38,8 @@ class Bumps(Columns):
         else:
             rows = encoding.rows(values[:_RECORDS_FOR_AXES])
             projection = rows.T @ whitener(rows @ rows.T, rtol=1e-10)[0][:, -_MOST_AXES:]
-        return cls._of_median_width(encoding, projection, values[:n_centres], 1.0)
-
-    @classmethod
-    def _of_median_width(
-        cls, encoding: Encoding, projection: np.ndarray, values: np.ndarray, width: float
-    ) -> Bumps:
-        centres = encoding.rows(values) @ projection
-        return cls(encoding, projection, centres).widened(width * _median_distance(centres))
+        centres = encoding.rows(values[:n_centres]) @ projection
+        return cls(encoding, projection, centres).widened(_median_distance(centres))
 
     @property
     def width(self) -> int:
@@ -69,19 +67,29 @@ class Bumps(Columns):
         """Put the bumps at these records instead."""
         return replace(self, centres=self._points(values))
 
+    def spread_out(self, most: int) -> Bumps:
+        """Keep at `most` so many centres, each the one that those before it explain least.
+
+        This is a pivoted Cholesky factorisation. It suits a regression that has no ridge.
+        """
+        kernel, left = self._at(self.centres), np.ones(self.width)
+        factor, kept = np.zeros((self.width, most)), list[int]()
+        while len(kept) < most and left[i := int(np.argmax(left))] > _REDUNDANT:
+            factor[:, len(kept)] = column = (kernel[i] - factor @ factor[i]) / np.sqrt(left[i])
+            left, kept = left - column**2, [*kept, i]
+        return replace(self, centres=self.centres[kept])
+
     def refitted(self, values: np.ndarray, weights: np.ndarray, coef: np.ndarray) -> Bumps:
         """Take for the metric the square root of Σᵢ E[∇fᵢ ∇fᵢᵀ], for the features with this `coef`.
 
         Directions along which no feature changes then cease to set records apart.
         """
         outer = sum(g.T * weights @ g for g in self._gradients(values, coef))
-        spreads, axes = np.linalg.eigh(outer)
-        root = axes * np.sqrt(spreads.clip(0))
-        gram = root.T @ (self.projection.T @ self.projection) @ root
-        sizes, turn = np.linalg.eigh(gram)
-        if not (is_kept := sizes > 1e-12 * sizes[-1]).any():
+        root = np.linalg.cholesky(self.projection.T @ self.projection).T
+        sizes, axes = np.linalg.eigh(root @ outer @ root.T)
+        if not (largest := sizes.max(initial=0)) > 0:
             return self
-        change = root @ turn[:, is_kept] * sizes[is_kept] ** -0.25
+        change = np.linalg.solve(root, axes * (sizes / largest + _LEAST_GRADIENT) ** 0.25)
         moved = replace(self, projection=self.projection @ change, centres=self.centres @ change)
         return moved.widened(self.bandwidth / moved.bandwidth)
 

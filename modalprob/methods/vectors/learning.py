@@ -27,7 +27,7 @@ from .training import train_networks
 _MOST_SEARCHED, _FEWEST_SEARCHED, _NUMBERS_SEARCHED = 15_000, 2000, 2**25
 _MOST_TRAINED = 200_000
 _MOST_LABELS = 3000
-_MOST_CONTROL_CENTRES = 200
+_MOST_CONTROL_CENTRES, _CANDIDATE_CENTRES = 200, 1000
 _FEWEST_SPARE = 4
 
 
@@ -97,7 +97,9 @@ def control_columns(recipe: VectorRecipe, records: Records[Any], n_held: int) ->
     columns = [own.columns for own in controls[: len(recipe.given)]]
     if recipe.joint is not None:
         count = recipe.joint.n_centres or min(n_held // 4, _MOST_CONTROL_CENTRES)
-        columns += first_choices(controls[-1], recipe.joint, count, records.masses)[:1]
+        encoding = Encoding.of(controls[-1], records.masses).choices()[0]
+        candidates = Bumps.of(encoding, controls[-1].values, max(count, _CANDIDATE_CENTRES))
+        columns.append(candidates.spread_out(count))
     return columns
 
 

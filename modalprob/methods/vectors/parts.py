@@ -100,21 +100,26 @@ class Shuffled(NamedTuple):
 
 
 def _keys(variable: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return two numbers to sort each record by. The first ignores labels, units and signs."""
+    """Return two numbers to sort each record by. The first ignores units, signs and labels' names."""
     values = variable.values.reshape(len(variable.values), -1)
-    numeric = variable.numeric if isinstance(variable, Vector) else [0] * variable.is_quantity
+    labelled = variable.levels if isinstance(variable, Vector) else [0] * (not variable.is_quantity)
     runs = [rows[run] for run in batches(len(rows), 8 * values.shape[1])]
     low = np.fmin.reduce([np.fmin.reduce(values[run]) for run in runs]).astype(float)
     high = np.fmax.reduce([np.fmax.reduce(values[run]) for run in runs]).astype(float)
-    is_number, mix = np.isin(np.arange(len(low)), numeric), np.sqrt(np.arange(len(low)) + np.pi)
-    sizes, keys = [], []
-    for run in runs:
-        scaled = (values[run] - (low + high) / 2) / np.where(high > low, high - low, np.inf)
-        np.copyto(scaled, 1.0, where=np.isnan(scaled))
-        # Unlike BLAS, these sums round alike wherever a row stands.
-        sizes.append(np.sum(scaled**2 * is_number, axis=1))
-        keys.append(np.sum(scaled * mix, axis=1))
-    return np.concatenate(sizes), np.concatenate(keys)
+
+    def scaled(run: np.ndarray) -> np.ndarray:
+        found = (values[run] - (low + high) / 2) / np.where(high > low, high - low, np.inf)
+        np.copyto(found, 0.0, where=np.isnan(found))
+        return found
+
+    signs = np.where(sum(scaled(run).sum(axis=0) for run in runs) < -1e-6, -1, 1)
+    signs[list(labelled)], mix, first, second = 0, np.sqrt(np.arange(len(low)) + np.pi), [], []
+    for own in map(scaled, runs):  # unlike BLAS, these sums round alike wherever a row stands
+        first.append(np.sum(np.sqrt(own * signs + 1), axis=1))
+        second.append(np.sum(own * mix, axis=1))
+    codes = (pd.factorize(values[rows, i], use_na_sentinel=False)[0] for i in labelled)
+    shares = sum(np.sqrt(np.bincount(own)[own] / len(rows)) for own in codes)
+    return np.concatenate(first) + shares, np.concatenate(second)
 
 
 def _check_repeats(of_vectors: list[np.ndarray], of_all: np.ndarray) -> None:

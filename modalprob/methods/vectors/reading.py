@@ -35,7 +35,7 @@ AnyVariable: TypeAlias = Vector | Variable
 def are_vectors(views: Sequence[Any], bases: Sequence[Any], dim: Dims = None) -> bool:
     """Say whether a call has a frame for a view, or names a way to read a vector."""
     is_named = dim is not None or any(map(names_learned_basis, bases))
-    return is_named or any(is_frame(as_known(view, keeps_views=True)) for view in views)
+    return is_named or any(isinstance(v, xr.Dataset) or hasattr(type(v), "columns") for v in views)
 
 
 @dataclass(frozen=True, eq=False)

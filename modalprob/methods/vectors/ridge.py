@@ -14,8 +14,8 @@ import numpy as np
 from ...bases.columns import Columns
 from ...core.arrays import dense, ratio, runs
 from ...inputs.records import Records
+from ...solvers import whitening
 from ...solvers.regression import Regression
-from ...solvers.whitening import inverse_root
 from ...sums.moments import SampleMoments
 from .bumps import Bumps
 
@@ -93,8 +93,7 @@ class RidgeProblem:
         """Decompose the sums of the columns. Those that follow the views are controls."""
         places, covariance = runs(c.width for c in columns[:n_views]), sums.products / sums.n
         given = slice(places[-1].stop, None)
-        varies = np.diag(covariance)[given] > 1e-20
-        whitener = inverse_root(covariance[given, given] * np.outer(varies, varies), invariant=True)
+        whitener = _whiten_controls(covariance[given, given])
         loadings = [covariance[own, given] @ whitener for own in places]
         views = [
             Components.of(columns[i], covariance[own, own], Regression(whitener, loadings[i]))
@@ -173,6 +172,13 @@ def mean_products(scores: np.ndarray) -> np.ndarray:
 def mean_correlations(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Average the correlations of scores over (view, record, mode), over the pairs of views."""
     return weights @ mean_products(standardised(scores, weights)) / weights.sum()
+
+
+def _whiten_controls(covariance: np.ndarray) -> np.ndarray:
+    """Leave out the directions in which bumps and splines all but repeat each other."""
+    spreads = np.sqrt(np.diag(covariance))
+    scales = ratio(1.0, spreads * (spreads > 1e-10))[:, None]
+    return scales * whitening.whitener(scales * covariance * scales.T, rtol=1e-8)[0]
 
 
 def _of_pair(cross: np.ndarray, n_modes: int) -> tuple[np.ndarray, list[np.ndarray]]:

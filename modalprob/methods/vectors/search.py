@@ -18,12 +18,13 @@ from .ridge import RidgeProblem, mean_correlations, sum_columns
 from .scores import ControlSpan
 from .sides import VectorColumns
 
-# Ridges are 10 to the power of minus a half, minus one, and so on.
-_RIDGES = 10 ** (-np.arange(1, 19) / 2)
+# Ridges are 10 to the power of minus a half, minus one, down to minus seven.
+_RIDGES = 10 ** (-np.arange(1, 15) / 2)
 _FIRST_RUNG = 4
 _WIDER = 1.6
 # A step counts as progress if it raises the score by this share, and so many may fail in a row.
 _LEAST_GAIN, _PATIENCE = 0.003, 2
+_LEAST_GAIN_BY_RIDGE = 0.001
 _RECORDS_FOR_GRADIENTS = 2000
 
 
@@ -149,7 +150,8 @@ def _climb(
         moves = np.array([own is kind for own in kinds])
         for step in 1, -1:
             while (moved := best.rungs + step * moves).min() >= 0 and moved.max() < len(_RIDGES):
-                if not (latest := under(tuple(moved.tolist()))).score > best.score + 1e-6:
+                latest = under(tuple(moved.tolist()))
+                if not latest.score > best.score + _LEAST_GAIN_BY_RIDGE * abs(best.score):
                     break
                 best = latest
     return best
