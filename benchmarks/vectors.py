@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import arguments, peak_memory, print_header, print_machine, print_row
 from joblib import Parallel, delayed
 from scipy.spatial.distance import pdist, squareform
 from sklearn.kernel_approximation import Nystroem
 
 import modalprob as mp
+from harness import arguments, peak_memory, print_header, print_machine, print_row
 
 Pair = tuple[np.ndarray, np.ndarray]
 # Takes training records and a number of modes, and returns what transforms a pair.

@@ -27,7 +27,10 @@ NOT_APPLICABLE = {
     ("rows *", "codes_respaced"): "The codes are counts here.",
     ("rows *", "gaps_for_weightless"): "A gap in a table is an error.",
     ("rows in batches", "controls_add_up_to_x"): "Its x is the table's rows.",
-    ("*vector*", "column_repeated"): "A column counts twice in distances, and splits its relevance.",
+    (
+        "*vector*",
+        "column_repeated",
+    ): "A column counts twice in distances, and splits its relevance.",
     ("views", "column_repeated"): "A column counts twice in distances.",
     ("vectors", "gaps_for_weightless"): "A gap in a vector drops no record.",
     ("*network", "mirrored"): "A network's random start is like another seed to a changed input.",

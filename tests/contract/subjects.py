@@ -92,7 +92,9 @@ by_rows = method(_table_of_rooms, tools.modes, *tools.BY_ROWS)
 cca = method(mp.cca, tools.modes, *OF_PAIRS, n_modes=2)
 many = method(mp.decompose_many, tools.modes, tools.transform, *INFERENCE, n_modes=2)
 OF_VECTORS = tools.modes, tools.rank_test, tools.bootstrap, tools.meaning
-vectors = method(_vectors, *OF_VECTORS, tools.transform, tools.independence_test, tools.held_out, n_modes=2)
+vectors = method(
+    _vectors, *OF_VECTORS, tools.transform, tools.independence_test, tools.held_out, n_modes=2
+)
 views = method(_views, *OF_VECTORS, n_modes=2)
 ace = method(mp.ace, tools.modes, tools.transform, tools.predict, *INFERENCE)
 ranking = method(mp.dependence, tools.ranking)
@@ -134,7 +136,9 @@ SUBJECTS = {
     "many pairs": many(data=MIXED, bases="dtype", method="pairs", without=INFERENCE),
     "vectors": vectors(x=MIXED, y=FIELDS["y"], y_basis="linear"),
     "vector in a survey": vectors(x=FIELDS["x"], y="garage", weights="weight", groups="cluster"),
-    "vector with controls": vectors(x=["area", "style"], y="price", given_basis="kernel", **CONTROLS),
+    "vector with controls": vectors(
+        x=["area", "style"], y="price", given_basis="kernel", **CONTROLS
+    ),
     "views": views(data=["area", "porch"], x=["built", "style"], y="garage"),
     "ace": ace(data=["area", "porch", "style"], target="price"),
     "ranking": ranking(x=MIXED, y="price"),

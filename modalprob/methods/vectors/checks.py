@@ -1,11 +1,11 @@
-"""Warn when held-out records are not as new as they seem, or the controls leave nothing."""
+"""Warn when held-out records are not as new as they seem, or a mode is not about their bulk."""
 
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import ratio
-from ...core.messages import ApproximationWarning, warn
+from ...core.messages import ApproximationWarning, DegenerateModesWarning, warn
 from ...fit.determined import is_determined, warn_of_determined
 from ...inference.folds import LEAST_CLAIMED
 from ...inference.series import describe_chance_in_folds, describe_memory
@@ -14,9 +14,11 @@ from ...inputs.variables import Variable
 from ...inputs.vectors import Vector
 from ...labels.alphabet import numbered
 from .fit import VectorFit
+from .ridge import mean_products
 
 # A few inputs are examined, if the controls leave less than this share of them.
 _SUSPECT, _INPUTS_EXAMINED, _RECORDS_EXAMINED = 0.75, 3, 2000
+_OUTLIERS, _FEWEST_FOR_OUTLIERS = 3, 50
 
 
 def check_series(fit: VectorFit, records: Records[Any], held_rows: np.ndarray) -> str | None:
@@ -32,6 +34,24 @@ def check_series(fit: VectorFit, records: Records[Any], held_rows: np.ndarray) -
     if reason and held_out.correlations[0] > LEAST_CLAIMED:
         warn(f"The held-out correlations may be too high, since {reason}.", ApproximationWarning)
     return doubt
+
+
+def check_outliers(fit: VectorFit) -> None:
+    """Warn of a first mode whose held-out correlation a few records make."""
+    held_out = fit.held_out
+    if len(held_out.weights) < _FEWEST_FOR_OUTLIERS or fit.estimate[0] < LEAST_CLAIMED:
+        return
+    scores = held_out.scores[..., 0]
+    top = np.argsort(-mean_products(scores) * held_out.weights)[:_OUTLIERS]
+    if (
+        share := np.min(scores[:, top] ** 2 @ held_out.weights[top]) / held_out.weights.sum()
+    ) > 0.5:
+        warn(
+            f"Mode 1 sits on outliers or rare labels: {_OUTLIERS} held-out records make {share:.0%} "
+            "of it. If they hold fill values, make those NaN. Otherwise read the later modes, or "
+            "take logarithms or ranks first.",
+            DegenerateModesWarning,
+        )
 
 
 def check_determined_inputs(fit: VectorFit, records: Records[Any]) -> None:

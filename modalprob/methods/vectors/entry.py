@@ -16,7 +16,7 @@ from ...inputs.controls import coordinate_named
 from ...inputs.records import Records
 from ...inputs.variables import Missing
 from ...solvers.solve import Settings
-from .checks import check_determined_inputs, check_series
+from .checks import check_determined_inputs, check_outliers, check_series
 from .chunks import RECORD, TICKET, SampledChunks, load_if_few
 from .fit import VectorFit, VectorRecipe
 from .learning import examples, learn_bases
@@ -106,6 +106,7 @@ def fit_vectors(
     fit = fit.explained(some := examples(data.records, parts.learn))
     if fit.controls is not None:
         check_determined_inputs(fit, some)
+    check_outliers(fit)
     doubt = check_series(fit, data.records, parts.held)
     return replace(fit, held_out=replace(fit.held_out, doubt=doubt or ""))
 

@@ -26,6 +26,8 @@ _WIDER = 1.6
 _LEAST_GAIN, _PATIENCE = 0.003, 2
 _LEAST_GAIN_BY_RIDGE = 0.001
 _RECORDS_FOR_GRADIENTS = 2000
+# Validation scores are pulled in to so many deviations, or one outlier could make every choice.
+_FURTHEST = 4.0
 
 
 class Trial(NamedTuple):
@@ -82,7 +84,7 @@ class Search:
             _, features = problem.solve(_RIDGES[list(rungs)], n_modes)
             scores = np.array(list(map(np.matmul, held, features)))
             coefs = [view.axes @ own for view, own in zip(problem.views, features, strict=True)]
-            found = mean_correlations(scores, self.validate.masses)
+            found = mean_correlations(scores.clip(-_FURTHEST, _FURTHEST), self.validate.masses)
             return Trial(list(columns), rungs, coefs, found)
 
         kinds = [type(own) if isinstance(own, VectorColumns) else None for own in columns]
