@@ -45,6 +45,7 @@ nav:
       - additive.md
       - maps.md
       - gaussian.md
+      - vectors.md
       - sparse.md
       - large.md
       - limited.md
@@ -67,6 +68,7 @@ nav:
       - reference/gaussian.md
       - reference/models.md
       - reference/learn.md
+      - reference/neural.md
       - reference/datasets.md
   - Project:
       - upgrading.md

@@ -1,5 +1,6 @@
 import inspect
 import re
+from importlib.util import find_spec
 from operator import attrgetter
 
 import matplotlib.pyplot as plt
@@ -13,8 +14,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def examples(page):
     """Return each block of Python, with the output that is shown after it, if any."""
-    pattern = r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?"
-    return re.findall(pattern, page.read_text(encoding="utf-8"), re.DOTALL)
+    pattern = r"(<!-- needs torch -->\n)?```python\n(.*?)```(?:\n\n```text\n(.*?)```)?"
+    found = re.findall(pattern, page.read_text(encoding="utf-8"), re.DOTALL)
+    return [(code, shown) for needs, code, shown in found if not needs or find_spec("torch")]
 
 
 def words(output, *, rounded=False):

@@ -56,11 +56,6 @@ class Vector:
         return label if isinstance(label, str) else f"{self.title}[{quote(label)}]"
 
 
-def is_frame(data: Any) -> bool:
-    """Say whether this has named variables, as a Dataset and a DataFrame of pandas or Dask do."""
-    return isinstance(data, xr.Dataset) or isinstance(getattr(data, "columns", None), pd.Index)
-
-
 def read_vector(data: Any, title: str, dim: Dims) -> tuple[Vector, Rows]:
     """Read a frame, a field whose records run along `dim`, or an array with a row for each."""
     data, rows, levels, times = as_pandas(data), None, {}, tuple[int, ...]()

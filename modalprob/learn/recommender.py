@@ -18,6 +18,7 @@ from ..core.display import Described, Description
 from ..core.messages import listing, plural, quote, warns_once
 from ..core.types import ColumnLike, TableLike
 from ..files import storage
+from ..files.sides import trust
 from ..inputs.columns import as_index, read_weights
 from ..labels.alphabet import Alphabet, numbered
 from ..labels.arrays import dataset, labelled
@@ -344,7 +345,7 @@ class Recommender(Described):
 
 def read_recommender(groups: storage.Groups) -> Recommender:
     """Undo `Recommender.save`."""
-    fit, facts = read_modes(groups, {}), groups[storage.ROOT].attrs
+    fit, facts = read_modes(groups, trust(())), groups[storage.ROOT].attrs
     options = {name: facts[name] for name in ("score", "taper", "tol")}
     loaded = Recommender(n_modes=fit.n_modes, regularize=fit.regularize, **options)
     loaded._fitted = Scorer(fit, loaded._score, loaded._taper)

@@ -18,9 +18,9 @@ from .pair.result import Modes
 from .pair.sources import modes_fit
 from .pair.tables import TableRecipe
 from .request import Request
-from .vectors.entry import fit_vectors, refuse_options, refuse_without_vectors
-from .vectors.reading import Views, are_vectors, pair_views
+from .vectors.entry import fit_vectors, refuse_with_vectors, refuse_without_vectors
 from .vectors.result import VectorModes
+from .vectors.views import Views, are_vectors
 
 
 class _SharedOptions(TypedDict, total=False):
@@ -57,7 +57,7 @@ class _DecomposeOptions(_SharedOptions, total=False):
 
 
 @overload
-def decompose(
+def decompose(  # type: ignore[overload-overlap]  # a frame may pass for a table
     x: Joint | TableLike,
     y: ColumnLike | None = ...,
     *,
@@ -223,27 +223,15 @@ def decompose(
     >>> modes.f.sel(mode=1).round(2).to_series().to_dict()
     {'blue': -0.9, 'light': -0.99, 'medium': 0.08, 'dark': 1.57}
     """
-    settings, bases = (
-        Settings(solver, tol, max_iter, seed, progress),
-        (x_basis, y_basis, given_basis),
-    )
-    if y is not None and are_vectors([x, y], bases, dim):
-        others = {
-            "batch": batch,
-            "by": by,
-            "px": px,
-            "py": py,
-            "start": start,
-            "partitions": partitions,
-        }
-        refuse_options(
-            settings,
-            **{name: value is not None for name, value in others.items()},
+    settings = Settings(solver, tol, max_iter, seed, progress)
+    if y is not None and are_vectors([x, y], bases := (x_basis, y_basis, given_basis), dim):
+        refuse_with_vectors(batch=batch, by=by, px=px, py=py, start=start, partitions=partitions)
+        refuse_with_vectors(
             regularize=any(as_pair("regularize", regularize)),
             min_count=any(as_pair("min_count", min_count)),
             totals=totals != "raise",
         )
-        views = Views.of(pair_views(x, y, x_basis, y_basis), dim, given, given_basis)
+        views = Views.of_pair(x, y, bases, dim, given)
         sampling = Sampling(weights, groups, block=block)
         return VectorModes(fit_vectors(views, sampling, missing, as_n_modes(n_modes), settings))
     refuse_without_vectors(dim=dim, groups=groups, block=block)

@@ -16,9 +16,9 @@ from ..inputs.variables import Missing, Variable
 from ..solvers.solve import Settings, Solver, Tolerance
 from .many.fit import ManyRecipe, PairsRecipe
 from .many.result import ManyModes, PairModes
-from .vectors.entry import fit_vectors, refuse_options, refuse_without_vectors
-from .vectors.reading import Views, are_vectors, named_views
+from .vectors.entry import fit_vectors, refuse_with_vectors, refuse_without_vectors
 from .vectors.result import ViewModes
+from .vectors.views import Views, are_vectors
 
 _DEFAULT_SCORED_MODES = 2
 
@@ -144,12 +144,10 @@ def decompose_many(
     columns, weights = split_weights(data, weights)
     settings = Settings(solver, tol, max_iter, seed, progress)
     if are_vectors(list(columns.values()), [bases, given_basis], dim):
-        others = {"per_pair": per_pair, "supplementary": supplementary, "passive": passive}
-        refuse_options(
-            settings, method=method != "joint", **{k: v is not None for k, v in others.items()}
-        )
+        refuse_with_vectors(per_pair=per_pair, supplementary=supplementary, passive=passive)
+        refuse_with_vectors(method=method != "joint")
         check_choice("missing", missing, get_args(Missing))
-        views = Views.of(named_views(columns, bases, dim), dim, given, given_basis)
+        views = Views.of_many(columns, bases, dim, given, given_basis)
         sampling, gaps = Sampling(weights, groups, block=block), cast(Missing, missing)
         return ViewModes(fit_vectors(views, sampling, gaps, as_n_modes(n_modes), settings))
     refuse_without_vectors(given=given, given_basis=given_basis, groups=groups, block=block)

@@ -44,7 +44,7 @@ from ..methods.pair.units import TableUnits
 from ..methods.registry import method_of
 from ..methods.result import Result
 from ..methods.vectors.entry import refuse_without_vectors
-from ..methods.vectors.reading import Views, are_vectors, pair_views
+from ..methods.vectors.views import Views, are_vectors
 from .conditional import conditional_test
 from .misfit import check_fit_of_controls
 from .pearson import MOST_DOUBTED, pearson_test
@@ -159,14 +159,11 @@ def independence_test(
             "p-value of mp.rank_test."
         )
     sampling, rng = Sampling(weights, groups, strata, block, lonely), as_generator(seed)
-    if (
-        y is not None
-        and not isinstance(x, Result)
-        and are_vectors([x, y], [x_basis, y_basis, given_basis], dim)
-    ):
+    bases = x_basis, y_basis, given_basis
+    if y is not None and not isinstance(x, Result) and are_vectors([x, y], bases, dim):
         if data is not None or n is not None:
             raise TypeError("With the records of x and y, the test takes neither data= nor n=.")
-        views = Views.of(pair_views(x, y, x_basis, y_basis), dim, given, given_basis)
+        views = Views.of_pair(x, y, bases, dim, given)
         return independence_of_vectors(views, sampling, missing, rng)
     refuse_without_vectors(dim=dim)
     if given is not None:

@@ -20,8 +20,8 @@ from ..methods.pair.tables import TableRecipe
 from ..methods.registry import method_of
 from ..methods.result import Result, fit_of
 from ..methods.vectors.entry import fit_vectors
-from ..methods.vectors.reading import Views, are_vectors, pair_views
 from ..methods.vectors.result import VectorModes
+from ..methods.vectors.views import Views, are_vectors
 from ..solvers.solve import DEFAULT_SETTINGS
 
 # What a tool is asked about: a fit, a table, or the values of x for each record.
@@ -52,7 +52,7 @@ def read_inference(
     if y is None and any(basis is not None for basis in bases or ()):
         raise TypeError("x_basis= and y_basis= can only be used with records (x and y).")
     if y is not None and not isinstance(x, Result) and are_vectors([x, y], bases or ()):
-        views = Views.of(pair_views(x, y, *(bases or (None, None))), None, None, None)
+        views = Views.of_pair(x, y, [*(bases or (None, None)), None])
         x, y = VectorModes(fit_vectors(views, sampling, missing, None, DEFAULT_SETTINGS)), None
         sampling = Sampling()
     if isinstance(x, Result):

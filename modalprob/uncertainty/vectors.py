@@ -18,9 +18,9 @@ from ..methods.vectors.fit import VectorRecipe
 from ..methods.vectors.inference import first_p_value
 from ..methods.vectors.learning import control_columns, examples, first_choices
 from ..methods.vectors.parts import Shuffled
-from ..methods.vectors.reading import Views
 from ..methods.vectors.ridge import leading_components
 from ..methods.vectors.scores import ControlSpan
+from ..methods.vectors.views import Views
 from ..solvers.solve import Settings
 from .quadratic import tail_of_flips
 

@@ -43,12 +43,11 @@ def check_outliers(fit: VectorFit) -> None:
         return
     scores = held_out.scores[..., 0]
     top = np.argsort(-mean_products(scores) * held_out.weights)[:_OUTLIERS]
-    if (
-        share := np.min(scores[:, top] ** 2 @ held_out.weights[top]) / held_out.weights.sum()
-    ) > 0.5:
+    share = np.min(scores[:, top] ** 2 @ held_out.weights[top]) / held_out.weights.sum()
+    if share > 0.5:
         warn(
-            f"Mode 1 sits on outliers or rare labels: {_OUTLIERS} held-out records make {share:.0%} "
-            "of it. If they hold fill values, make those NaN. Otherwise read the later modes, or "
+            f"Mode 1 sits on outliers or rare labels: {share:.0%} of it is {_OUTLIERS} held-out "
+            "records. If they hold fill values, make those NaN. Otherwise read the later modes, or "
             "take logarithms or ranks first.",
             DegenerateModesWarning,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,7 +29,7 @@ def load_if_few(data: Mapping[str, Any], dims: list[Hashable]) -> dict[str, Any]
     """Return the data in memory if a sample would have all of it, or else the share to sample."""
     first = next(own for own in data.values() if is_chunked(own))
     if isinstance(first, xr.DataArray | xr.Dataset):
-        n_records = np.prod([first.sizes.get(dim, 1) for dim in dims])
+        n_records = math.prod(first.sizes.get(dim, 1) for dim in dims)
     else:
         n_records = len(first) if is_dask_frame(first) else first.shape[0]
     if np.isnan(n_records):

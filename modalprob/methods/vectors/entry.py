@@ -21,7 +21,8 @@ from .chunks import RECORD, TICKET, SampledChunks, load_if_few
 from .fit import VectorFit, VectorRecipe
 from .learning import examples, learn_bases
 from .parts import Parts, Shuffled
-from .reading import Views
+from .reading import read_views
+from .views import Views
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,23 +50,13 @@ class VectorRecords:
     ) -> VectorRecords:
         """Read the views under a design. The `options` go into the recipe."""
         sampling.check()
-        if sampling.strata is not None:
-            raise TypeError(
-                "strata= cannot be used with vectors. Leaving it out errs on the safe side."
-            )
-        holders = [view.data for view in views.views.values()]
-        design = {role: getattr(sampling, role) for role in sampling.given if role != "block"}
-        data = {given.role: given.data for given in views.inputs} | {
-            role: coordinate_named(own, holders, role) if isinstance(own, str) else own
-            for role, own in design.items()
-        }
-        chunks, dims = None, views.dims
+        refuse_with_vectors(strata=sampling.strata)
+        data, chunks, dims = _by_role(views, sampling), None, views.dims
         if is_chunked(*data.values()):
             data, chunks, dims = _in_memory(data, dims, sampling, rng)
-        records = views.with_data(data, dims).read(data.get("weights"), missing)
-        records, units = read_design(
-            records, Sampling(groups=data.get("groups"), block=sampling.block)
-        )
+        records = read_views(views.with_data(data, dims), data.get("weights"), missing)
+        units = Sampling(groups=data.get("groups"), block=sampling.block)
+        records, design = read_design(records, units)
         recipe = VectorRecipe(
             names=tuple(views.views),
             bases=tuple(view.basis for view in views.views.values()),
@@ -74,9 +65,8 @@ class VectorRecords:
             block=sampling.block,
             **options,
         )
-        return cls(
-            recipe, records, units, missing, chunks, chunks and data.get("groups", data[TICKET])
-        )
+        keys = None if chunks is None else data.get("groups", data[TICKET])
+        return cls(recipe, records, design, missing, chunks, keys)
 
     def without_chunks(self) -> VectorRecords:
         """Keep to the records in memory."""
@@ -100,6 +90,7 @@ def fit_vectors(
     views: Views, sampling: Sampling, missing: Missing, n_modes: int | None, settings: Settings
 ) -> VectorFit:
     """Take a user's views through the whole pipeline."""
+    refuse_with_vectors(solver=settings.solver not in ("auto", "direct"))
     rng = as_generator(settings.seed)
     data = VectorRecords.read(views, sampling, missing, rng, n_modes=n_modes, settings=settings)
     fit = data.fit(parts := Shuffled.of(data.records, data.design, rng).parts(), rng)
@@ -111,10 +102,9 @@ def fit_vectors(
     return replace(fit, held_out=replace(fit.held_out, doubt=doubt or ""))
 
 
-def refuse_options(settings: Settings, **options: bool) -> None:
-    """Raise for the options that were given, and do not apply to vectors."""
-    options["solver"] = settings.solver not in ("auto", "direct")
-    if given := [f"{name}=" for name in options if options[name]]:
+def refuse_with_vectors(**options: Any) -> None:
+    """Raise for the options that are neither None nor False, since they do not apply to vectors."""
+    if given := [f"{k}=" for k, own in options.items() if own is not None and own is not False]:
         raise TypeError(f"{' and '.join(given)} cannot be used with vectors.")
 
 
@@ -125,6 +115,16 @@ def refuse_without_vectors(**options: Any) -> None:
             f"{' and '.join(given)} can only be used with vectors, such as frames. For the tests "
             "and intervals of other modes, pass the design to mp.rank_test or mp.bootstrap."
         )
+
+
+def _by_role(views: Views, sampling: Sampling) -> dict[str, Any]:
+    """Gather all that has a value for each record. Text names a coordinate of a view."""
+    data = {given.role: given.data for given in views.inputs}
+    holders = [view.data for view in views.views.values()]
+    for role in "weights", "groups":
+        if (own := getattr(sampling, role)) is not None:
+            data[role] = coordinate_named(own, holders, role) if isinstance(own, str) else own
+    return data
 
 
 def _in_memory(

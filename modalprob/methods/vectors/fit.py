@@ -81,10 +81,7 @@ class VectorFit(Fit[Any]):
 
     def features(self, records: Records[Any]) -> np.ndarray:
         """Return each view's features, over (view, record, mode). A new label has the feature 0."""
-        pairs = zip(self.sides, records.variables, strict=False)
-        return np.array(
-            [s.at(v.values) if isinstance(s, VectorSide) else s.at(v.values, 0) for s, v in pairs]
-        )
+        return np.array([_at(*pair) for pair in zip(self.sides, records.variables, strict=False)])
 
     def control_span(self, records: Records[Any]) -> ControlSpan:
         """Return what is held fixed among these records."""
@@ -96,15 +93,14 @@ class VectorFit(Fit[Any]):
         for view, effects in enumerate(self.controls.effects if self.controls else ()):
             sides = [*effects, *self.joint[view : view + 1]]
             for side, control in zip(sides, records.variables[len(first) :], strict=True):
-                first[view] -= np.nan_to_num(side.at(control.values)[:, 0])
+                first[view] -= _at(side, control)[:, 0]
         return list(first - (first @ records.masses / records.total)[:, None])
 
     def judged(self, records: Records[Any], design: Design, rows: np.ndarray) -> VectorFit:
         """Score the features on these `rows`, which nothing was learned or chosen on."""
         held = records.select(rows)
-        scores = HeldOutScores.of(
-            self.features(held), self.control_span(held), design.unit[rows], design.kind
-        )
+        features, span = self.features(held), self.control_span(held)
+        scores = HeldOutScores.of(features, span, design.unit[rows], design.kind)
         assert held.origin is not None
         units = Variable(scores.unit, numbered("unit", len(scores.design)))
         kept = Records([units], held.weights, origin=held.origin.detached())
@@ -113,12 +109,10 @@ class VectorFit(Fit[Any]):
     def explained(self, records: Records[Any]) -> VectorFit:
         """Find what the features of each vector say of its inputs, from some records."""
         features = self.control_span(records).residuals(self.features(records))
-        sides = [
-            side.explained(variable.values, records.masses, own)
-            if isinstance(side, VectorSide)
-            else side
-            for side, variable, own in zip(self.sides, records.variables, features, strict=False)
-        ]
+        sides = list(self.sides)
+        for i, side in enumerate(sides):
+            if isinstance(side, VectorSide):
+                sides[i] = side.explained(records.variables[i].values, records.masses, features[i])
         return replace(self, sides=tuple(sides))
 
 
@@ -129,10 +123,22 @@ class LearnedSums(NamedTuple):
     moments: SampleMoments
     n: int
 
+    @property
+    def places(self) -> list[slice]:
+        """Where the columns of each variable are."""
+        return runs(own.width for own in self.bases.columns)
+
+    def side(self, position: int, coef: np.ndarray) -> Any:
+        """Return the centred features that one variable's columns make with this `coef`."""
+        variable, columns = self.bases.variables[position], self.bases.columns[position]
+        means = self.moments.mean[self.places[position]]
+        if isinstance(variable, Vector):
+            return VectorSide(variable, columns, coef, means @ coef)
+        return Side.of(variable, Formula.centred(columns, coef, means), means)
+
     def block(self, first: int, second: int) -> np.ndarray:
         """Return the covariances of one variable's columns with another's."""
-        places = runs(own.width for own in self.bases.columns)
-        return self.moments.products[places[first], places[second]] / self.moments.n
+        return self.moments.products[self.places[first], self.places[second]] / self.moments.n
 
     def __add__(self, other: LearnedSums) -> LearnedSums:  # type: ignore[override]
         return LearnedSums(self.bases, self.moments + other.moments, self.n + other.n)
@@ -156,9 +162,8 @@ class VectorRecipe(Recipe):
     def sums(self, records: Records[Any], rows: np.ndarray | None = None) -> Any:
         """Sum up the learned columns, for some `rows` or for all that have weight."""
         rows = np.flatnonzero(records.masses) if rows is None else rows
-        return LearnedSums(
-            self.learned, sum_columns(self.learned.columns, records, rows), len(rows)
-        )
+        moments = sum_columns(self.learned.columns, records, rows)
+        return LearnedSums(self.learned, moments, len(rows))
 
     def count_modes(self, problem: RidgeProblem, variables: Sequence[Any]) -> int:
         """Return the number of modes to find, or raise if a view has nothing that varies."""
@@ -182,46 +187,34 @@ class VectorRecipe(Recipe):
         coefs = [view.axes @ own for view, own in zip(problem.views, features, strict=True)]
         loadings = [_correlations(sums.block(i, i), coef) for i, coef in enumerate(coefs)]
         signs = canonical_signs(loadings, [pd.RangeIndex(len(own)) for own in loadings])
-        means = np.split(moments.mean, np.cumsum([own.width for own in columns]))
-        sides = tuple(map(_side, variables, columns, (coef * signs for coef in coefs), means))
-        controls, joint = None, ()
-        if self.given:
-            places = runs(own.width for own in columns[n_views:])
-            slopes = [
-                view.slopes @ own * signs for view, own in zip(problem.views, features, strict=True)
-            ]
-            terms = list(
-                zip(variables[n_views:], columns[n_views:], places, means[n_views:], strict=False)
-            )
-            effects = [
-                [_side(v, c, own[place], mean) for v, c, place, mean in terms] for own in slopes
-            ]
-            n_given = len(self.given)
-            controls = Controls(
-                self.given, problem.n_controls, tuple(tuple(own[:n_given]) for own in effects)
-            )
-            joint = tuple(side for own in effects for side in own[n_given:])
+        slopes = [v.slopes @ own * signs for v, own in zip(problem.views, features, strict=True)]
+        effects = [_effects(own, sums, n_views) for own in slopes]
+        additive = tuple(own[: len(self.given)] for own in effects)
         return VectorFit(
             recipe=replace(self, learned=None, bases=()),
             sigma=np.minimum(sigma, 1),
             tied=tied_modes(sigma, -np.inf),
             rough=np.zeros(n_modes, bool),
-            sides=sides,
+            sides=tuple(sums.side(i, coef * signs) for i, coef in enumerate(coefs)),
             report=Report("direct", 0.0, True, 0, None),
             total=float(moments.n),
             sample=None,
-            controls=controls,
+            controls=Controls(self.given, problem.n_controls, additive) if self.given else None,
             correlation=problem.correlations(features),
             ridges=ridges,
             n_learned=sums.n,
-            joint=joint,
+            joint=tuple(side for own in effects for side in own[len(self.given) :]),
         )
 
 
-def _side(variable: AnyVariable, columns: Any, coef: np.ndarray, means: np.ndarray) -> Any:
-    if isinstance(variable, Vector):
-        return VectorSide(variable, columns, coef, means @ coef)
-    return Side.of(variable, Formula.centred(columns, coef, means), means)
+def _at(side: Any, variable: Any) -> np.ndarray:
+    return side.at(variable.values) if isinstance(side, VectorSide) else side.at(variable.values, 0)
+
+
+def _effects(slopes: np.ndarray, sums: LearnedSums, n_views: int) -> tuple[Any, ...]:
+    """Share a view's slopes out among the controls."""
+    places = runs(own.width for own in sums.bases.columns[n_views:])
+    return tuple(sums.side(i, slopes[place]) for i, place in enumerate(places, n_views))
 
 
 def _correlations(covariance: np.ndarray, coef: np.ndarray) -> np.ndarray:

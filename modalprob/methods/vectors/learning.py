@@ -27,6 +27,8 @@ from .training import train_networks
 _MOST_SEARCHED, _FEWEST_SEARCHED, _NUMBERS_SEARCHED = 15_000, 2000, 2**25
 _MOST_TRAINED = 200_000
 _MOST_LABELS = 3000
+# Centres for the root of the number of records, and for each mode; and the limits of the second.
+_CENTRES_OF_SEARCH, _CENTRES_OF_FIT = (8, 20, 600, 1000), (12, 40, 900, 2000)
 _MOST_CONTROL_CENTRES, _CANDIDATE_CENTRES = 200, 1000
 _FEWEST_SPARE = 4
 
@@ -42,12 +44,9 @@ def learn_bases(
     recipe: VectorRecipe, records: Records[Any], parts: Parts, rng: np.random.Generator
 ) -> VectorRecipe:
     """Choose the vectors' units, train any networks, and fit the metrics and ridges."""
-    train, validate, bases = (
-        examples(records, parts.train),
-        records.select(parts.validate),
-        recipe.bases,
-    )
-    n_modes, n_views = recipe.n_modes or recipe.default_modes[1], len(bases)
+    train, validate = examples(records, parts.train), records.select(parts.validate)
+    bases, n_views = recipe.bases, len(recipe.bases)
+    n_modes = recipe.n_modes or recipe.default_modes[1]
     _check_labels(train.variables[:n_views])
     controls = control_columns(recipe, train, len(parts.held))
     span = _span_with_room(recipe, controls, validate, "to choose by")
@@ -80,11 +79,8 @@ def first_choices(variable: Any, basis: Any, n_centres: int, weights: np.ndarray
         return [variable.columns]
     encoding = Encoding.of(variable, weights)
     if not isinstance(basis, Kernel | Network):
-        check_dense(
-            f"The linear basis of {variable.title}",
-            (6, encoding.width, encoding.width),
-            "Use 'kernel', or mp.cca",
-        )
+        shape = 6, encoding.width, encoding.width
+        check_dense(f"The linear basis of {variable.title}", shape, "Use 'kernel', or mp.cca")
         return list(encoding.choices(np.inf))
     has_own_units = isinstance(basis, Network) and basis.module is not None
     choices = encoding.choices()[: 1 if has_own_units else None]
@@ -119,13 +115,15 @@ def _span_with_room(
 def _count_centres(
     basis: Any, n_records: int, n_modes: int, n_views: int, *, is_final: bool = False
 ) -> int:
+    """Say how many bumps a view gets. More modes need more, and many views share a budget."""
     if not isinstance(basis, Kernel | Network):
         return 0
-    asked = basis.n_centres if isinstance(basis, Kernel) else None
-    most = np.clip(20 * n_modes, 600, 1000) * (1.5 if n_modes <= 30 else 2) ** is_final
-    most = min(most * 2 / n_views, (8 + 4 * is_final) * np.sqrt(n_records))
-    usual = int(max(most, 2 * n_modes))
-    return min(n_records, usual if asked is None else asked if is_final else min(asked, usual))
+    per_root, per_mode, least, most = _CENTRES_OF_FIT if is_final else _CENTRES_OF_SEARCH
+    budget = np.clip(per_mode * n_modes, least, most) * 2 / n_views
+    count = int(max(min(budget, per_root * np.sqrt(n_records)), 2 * n_modes))
+    if isinstance(basis, Kernel) and basis.n_centres is not None:
+        count = basis.n_centres if is_final else min(basis.n_centres, count)
+    return min(count, n_records)
 
 
 def _check_labels(views: Sequence[Any]) -> None:

@@ -96,4 +96,4 @@ def _answer(outputs: Outputs) -> np.ndarray:
     encoding = outputs.encoding
     values = np.zeros((1, encoding.owners.max() + 1))
     values[0, encoding.numeric] = encoding.centre + np.sin(encoding.numeric + 1) ** 2
-    return outputs.rows(values)[0]
+    return outputs.unchecked_rows(values)[0]

@@ -85,6 +85,15 @@ class Outputs(Columns):
 
     def rows(self, values: np.ndarray) -> np.ndarray:
         """See `Columns`."""
+        if not np.isfinite(found := self.unchecked_rows(values)).all():
+            raise ValueError(
+                "The network's outputs are NaN or infinite for some records. Look for values "
+                "that it cannot take, or lower the learning_rate of mp.bases.Network."
+            )
+        return found
+
+    def unchecked_rows(self, values: np.ndarray) -> np.ndarray:
+        """Return the outputs, even if they are not finite."""
         found = np.empty((len(values), self.width))
         with import_torch().no_grad():
             for start in range(0, len(values), _BATCH):

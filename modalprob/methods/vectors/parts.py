@@ -52,17 +52,12 @@ class Shuffled(NamedTuple):
                 f"There are too few records to hold any out: a vector needs {FEWEST_RECORDS}, and "
                 f"has {len(rows)} that count. For linear modes of so few, use mp.cca."
             )
-        sizes, keys = zip(*(_keys(variable, rows) for variable in records.variables), strict=True)
-        order = np.lexsort([design.unit[rows], records.masses[rows], sum(keys), sum(sizes)])
+        first, second = np.array([_keys(own, rows) for own in records.variables]).swapaxes(0, 1)
+        keys = design.unit[rows], second.sum(axis=0), records.masses[rows], first.sum(axis=0)
+        order = np.lexsort(keys)
         if design.kind == "record":
-            _check_repeats(
-                [
-                    own
-                    for own, v in zip(keys, records.variables, strict=True)
-                    if isinstance(v, Vector)
-                ],
-                sum(keys),
-            )
+            is_vector = [isinstance(own, Vector) for own in records.variables]
+            _check_repeats(second[is_vector], second.sum(axis=0))
         rows = rows[rng.permutation(order)]
         rank, units = pd.factorize(design.unit[rows], sort=design.kind == "block")
         if len(units) < (fewest := _FEWEST_UNITS[design.kind]):
@@ -70,9 +65,9 @@ class Shuffled(NamedTuple):
                 f"There are too few {design.kind}s to hold any out: a vector needs {fewest}, and "
                 f"has {len(units)}." + " Use a shorter block." * (design.kind == "block")
             )
-        return cls(
-            rows, rng.permutation(len(units))[rank] if design.kind == "group" else rank, design.kind
-        )
+        if design.kind == "group":  # so far, large groups tend to come first
+            rank = rng.permutation(len(units))[rank]
+        return cls(rows, rank, design.kind)
 
     @property
     def n_units(self) -> int:
@@ -100,7 +95,7 @@ class Shuffled(NamedTuple):
 
 
 def _keys(variable: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return two numbers to sort each record by. The first ignores units, signs and labels' names."""
+    """Return two numbers to sort records by. The first ignores units, signs and labels' names."""
     values = variable.values.reshape(len(variable.values), -1)
     labelled = variable.levels if isinstance(variable, Vector) else [0] * (not variable.is_quantity)
     runs = [rows[run] for run in batches(len(rows), 8 * values.shape[1])]
@@ -122,10 +117,10 @@ def _keys(variable: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(first) + shares, np.concatenate(second)
 
 
-def _check_repeats(of_vectors: list[np.ndarray], of_all: np.ndarray) -> None:
+def _check_repeats(of_vectors: np.ndarray, of_all: np.ndarray) -> None:
     """Warn of copies of whole records, which a feature can learn by heart."""
     n_distinct = len(pd.unique(of_all))
-    if not (of_vectors and FEWEST_RECORDS <= n_distinct < 0.9 * len(of_all)):
+    if not (len(of_vectors) and FEWEST_RECORDS <= n_distinct < 0.9 * len(of_all)):
         return
     if min(len(pd.unique(keys)) for keys in of_vectors) > 0.95 * n_distinct:
         warn(

@@ -62,7 +62,7 @@ class VectorPlot(Plot[VectorFit]):
     def scores(
         self, *, mode: int = 1, views: Sequence[Hashable] | None = None, ax: Axes | None = None
     ) -> Axes:
-        """Draw two `views`' features of the held-out records; by default, those of the first two."""
+        """Draw the held-out records' features in two `views`; by default, the first two."""
         names = self._fit.recipe.names[:2] if views is None else views
         if len(names) != 2:
             raise ValueError(f"views must name two views; got {views!r}.")

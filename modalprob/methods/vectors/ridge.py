@@ -112,7 +112,7 @@ class RidgeProblem:
         """The number of modes in which two views or more can take part."""
         return sorted(len(view.variances) for view in self.views)[-2]
 
-    def solve(self, ridges: Sequence[float], n_modes: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    def solve(self, ridges: np.ndarray, n_modes: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return σ, and each view's features in its components. They have unit variance."""
         shrink = [
             (v.variances + ridge) ** -0.5 for v, ridge in zip(self.views, ridges, strict=True)

@@ -120,7 +120,7 @@ class Search:
         """Refit the metrics, for which each mode counts by its squared validation correlation."""
         columns, strengths = list(trial.columns), trial.correlations.clip(0)
         is_used, some = strengths > strengths.max(initial=0) / 10, slice(_RECORDS_FOR_GRADIENTS)
-        for i in np.flatnonzero(is_due):
+        for i in np.flatnonzero(is_due).tolist():
             if isinstance(own := columns[i], Bumps) and is_used.any():
                 values, coef = self.train.variables[i].values[some], trial.coefs[i] * strengths
                 columns[i] = own.refitted(values, self.train.masses[some], coef[:, is_used])

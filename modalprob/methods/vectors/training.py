@@ -22,7 +22,8 @@ from .outputs import Outputs, default_module
 from .ridge import batches, leading_components
 from .search import Search, Trial
 
-_WEIGHT_DECAY = 0.5
+# A user's module may have been trained already, so it is held back far less.
+_WEIGHT_DECAY, _WEIGHT_DECAY_OF_OWN_MODULE = 0.5, 0.01
 # The score is checked after each epoch, or as many as make this many steps.
 _STEPS_PER_CHECK = 60
 # Training ends once the best check is this many checks old, and older than a third of them all.
@@ -110,11 +111,7 @@ class _Trainer:
         least = 0 if self.controls is None else 4 * self.controls.shape[1]
         n_batches = max(n_records // max(int(np.clip(n_records // 32, 128, 512)), least), 1)
         epochs_per_check = -(-_STEPS_PER_CHECK // n_batches)
-        groups = [
-            {"params": model.parameters(), "lr": self.networks.get(i, Network()).learning_rate}
-            for i, model in enumerate(self.models)
-        ]
-        optimiser, step = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True), 0
+        optimiser, step = torch.optim.AdamW(list(self._parameter_groups()), fused=True), 0
         for epoch in range(1, max_epochs + 1):
             for rows in np.array_split(rng.permutation(n_records), n_batches):
                 if not (loss := self._loss(torch.from_numpy(rows))).isfinite():
@@ -131,15 +128,20 @@ class _Trainer:
             if epoch % epochs_per_check == 0 or epoch == max_epochs:
                 yield [deepcopy(c) if i in self.networks else c for i, c in enumerate(self.columns)]
 
+    def _parameter_groups(self) -> Iterator[dict[str, Any]]:
+        for i, model in enumerate(self.models):
+            network = self.networks.get(i, Network())
+            decay = _WEIGHT_DECAY if network.module is None else _WEIGHT_DECAY_OF_OWN_MODULE
+            yield {"params": model.parameters(), "lr": network.learning_rate, "weight_decay": decay}
+
     def _loss(self, rows: Any) -> Any:
         torch, weights = import_torch(), self.weights[rows]
         features = [model(own[rows]) for model, own in zip(self.models, self.inputs, strict=True)]
         if self.controls is not None:  # each batch is its own regression, with a trace of ridge
             given = torch.column_stack([torch.ones(len(rows)), self.controls[rows]])
             weighted = given.T * weights / weights.sum()
-            slopes = torch.linalg.solve(
-                weighted @ given + 1e-4 * torch.eye(len(weighted)), weighted
-            )
+            gram = weighted @ given + 1e-4 * torch.eye(len(weighted))
+            slopes = torch.linalg.solve(gram, weighted)
             features = [own - given @ (slopes @ own) for own in features]
         scores = [h_score(f, g, weights=weights) for f, g in combinations(features, 2)]
         return -torch.stack(scores).mean()
