@@ -176,16 +176,21 @@ def names_learned_basis(bases: Any) -> bool:
     return bases in _LEARNED if isinstance(bases, str) else isinstance(bases, Kernel | Network)
 
 
+def refuse_learned_basis(name: str, bases: Any) -> None:
+    """Raise for a kernel or a network, in a call that does not take them."""
+    if names_learned_basis(bases):
+        raise ValueError(
+            f"{name} cannot be a kernel or a network here. Those are for the views of "
+            "mp.decompose, mp.decompose_many and mp.independence_test. There, "
+            "given_basis='kernel' is one kernel for all controls."
+        )
+
+
 def as_basis(name: str, basis: Any, *, allows_learned: bool = False) -> Any:
     """Return a basis object, "categorical", "dtype", or None for the default."""
-    if names_learned_basis(basis) and not isinstance(basis, Mapping):
-        if not allows_learned:
-            raise ValueError(
-                f"{name} cannot be a kernel or a network here. Those are for the views of "
-                "mp.decompose, mp.decompose_many and mp.independence_test. There, "
-                "given_basis='kernel' is one kernel for all controls."
-            )
+    if allows_learned and names_learned_basis(basis) and not isinstance(basis, Mapping):
         return _LEARNED[basis]() if isinstance(basis, str) else basis
+    refuse_learned_basis(name, basis)
     if isinstance(basis, str | None):
         if basis == "ordinal":
             raise ValueError(

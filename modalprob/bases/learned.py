@@ -56,7 +56,7 @@ class Network:
     """
 
     module: Any = None
-    max_epochs: int = field(default=200, kw_only=True)
+    max_epochs: int = field(default=1000, kw_only=True)
     learning_rate: float = field(default=3e-3, kw_only=True)
     _kind = "learned"
 

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from ..bases.builtin import BasesArgument, BasisArgument, as_basis
+from ..bases.builtin import BasesArgument, BasisArgument, as_basis, refuse_learned_basis
 from ..core.arguments import Seed, as_integer, as_number, check_choice
 from ..core.containers import as_pandas
 from ..core.messages import warns_once
@@ -92,6 +92,7 @@ class ManyModesEncoder(_Encoder):
         columns = self._read_columns(X, reset=True)
         if len(columns) == 1:
             raise ValueError("Modes need two columns or more; got 1 feature(s).")
+        refuse_learned_basis("bases", self.bases)
         options = self.get_params()
         options["seed"] = choose_seed(options.pop("random_state"), self.seed)
         options["weights"] = read_sample_weight(columns, sample_weight)

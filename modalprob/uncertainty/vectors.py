@@ -1,10 +1,12 @@
 """Whether vectors are independent: a fixed kernel on all records, and learned modes on halves."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..bases.learned import Kernel
 from ..core.messages import ApproximationWarning, warn
 from ..inference.design import USUAL_LEVEL, Sampling, check_enough_units
 from ..inference.flips import block_correction
@@ -15,7 +17,6 @@ from ..labels.arrays import dataset, scalar
 from ..methods.vectors.checks import check_determined_inputs
 from ..methods.vectors.entry import VectorRecords
 from ..methods.vectors.fit import VectorRecipe
-from ..methods.vectors.inference import first_p_value
 from ..methods.vectors.learning import control_columns, examples, first_choices
 from ..methods.vectors.parts import Shuffled
 from ..methods.vectors.ridge import leading_components
@@ -45,13 +46,15 @@ def independence_of_vectors(
         "allows_fewer_modes": True,
         "settings": Settings(progress=False),
     }
+    if views.controls and views.joint is None:  # as in the test of single variables
+        views = replace(views, joint=Kernel())
     data = VectorRecords.read(views, sampling, missing, rng, **options).without_chunks()
     records, design = data.records, data.design
     shuffled = Shuffled.of(records, design, rng)
     check_enough_units(design, USUAL_LEVEL)
     fits = [data.fit(parts, rng) for parts in shuffled.halves()]
     fixed = _test_fixed_kernel(data.recipe, records, shuffled, rng)
-    learned = min(2 * min(first_p_value(fit.held_out) for fit in fits), 1)
+    learned = min(2 * min(fit.held_out.first_p_value() for fit in fits), 1)
     p_value = min(fixed / _FIXED_SHARE, learned / (1 - _FIXED_SHARE), 1)
     if fits[0].controls is not None:
         check_determined_inputs(fits[0], examples(records, shuffled.rows))

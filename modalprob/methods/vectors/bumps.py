@@ -72,11 +72,11 @@ class Bumps(Columns):
 
         This is a pivoted Cholesky factorisation. It suits a regression that has no ridge.
         """
-        kernel, left = self._at(self.centres), np.ones(self.width)
-        factor, kept = np.zeros((self.width, most)), list[int]()
+        left, factor, kept = np.ones(self.width), np.zeros((most, self.width)), list[int]()
         while len(kept) < most and left[i := int(np.argmax(left))] > _REDUNDANT:
-            factor[:, len(kept)] = column = (kernel[i] - factor @ factor[i]) / np.sqrt(left[i])
-            left, kept = left - column**2, [*kept, i]
+            column = self._at(self.centres[i : i + 1])[0] - factor[:, i] @ factor
+            factor[len(kept)] = column / np.sqrt(left[i])
+            left, kept = left - factor[len(kept)] ** 2, [*kept, i]
         return replace(self, centres=self.centres[kept])
 
     def refitted(self, values: np.ndarray, weights: np.ndarray, coef: np.ndarray) -> Bumps:

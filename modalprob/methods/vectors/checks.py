@@ -1,12 +1,14 @@
 """Warn when held-out records are not as new as they seem, or a mode is not about their bulk."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import ratio
-from ...core.messages import ApproximationWarning, DegenerateModesWarning, warn
+from ...core.messages import ApproximationWarning, DegenerateModesWarning, listing, warn
 from ...fit.determined import is_determined, warn_of_determined
+from ...inference.design import USUAL_LEVEL
 from ...inference.folds import LEAST_CLAIMED
 from ...inference.series import describe_chance_in_folds, describe_memory
 from ...inputs.records import Records
@@ -14,11 +16,15 @@ from ...inputs.variables import Variable
 from ...inputs.vectors import Vector
 from ...labels.alphabet import numbered
 from .fit import VectorFit
-from .ridge import mean_products
+from .learning import joint_columns
+from .reading import joined
+from .ridge import mean_correlations, mean_products
+from .scores import ControlSpan, HeldOutScores
 
 # A few inputs are examined, if the controls leave less than this share of them.
 _SUSPECT, _INPUTS_EXAMINED, _RECORDS_EXAMINED = 0.75, 3, 2000
-_OUTLIERS, _FEWEST_FOR_OUTLIERS = 3, 50
+# A mode rests on outliers if it loses half, and this much, without a few records or 1% of them.
+_LEAST_FALL, _OUTLIERS, _FEWEST_FOR_OUTLIERS = 0.4, 3, 50
 
 
 def check_series(fit: VectorFit, records: Records[Any], held_rows: np.ndarray) -> str | None:
@@ -39,18 +45,43 @@ def check_series(fit: VectorFit, records: Records[Any], held_rows: np.ndarray) -
 def check_outliers(fit: VectorFit) -> None:
     """Warn of a first mode whose held-out correlation a few records make."""
     held_out = fit.held_out
-    if len(held_out.weights) < _FEWEST_FOR_OUTLIERS or fit.estimate[0] < LEAST_CLAIMED:
+    if len(held_out.weights) < _FEWEST_FOR_OUTLIERS:
         return
-    scores = held_out.scores[..., 0]
-    top = np.argsort(-mean_products(scores) * held_out.weights)[:_OUTLIERS]
-    share = np.min(scores[:, top] ** 2 @ held_out.weights[top]) / held_out.weights.sum()
-    if share > 0.5:
+    scores, n_left_out = held_out.scores[..., :1], max(_OUTLIERS, len(held_out.weights) // 100)
+    rest = np.argsort(-mean_products(scores)[:, 0] * held_out.weights)[n_left_out:]
+    others = mean_correlations(scores[:, rest], held_out.weights[rest]).item()
+    if others < min(fit.estimate[0] / 2, fit.estimate[0] - _LEAST_FALL):
         warn(
-            f"Mode 1 sits on outliers or rare labels: {share:.0%} of it is {_OUTLIERS} held-out "
-            "records. If they hold fill values, make those NaN. Otherwise read the later modes, or "
-            "take logarithms or ranks first.",
+            f"Mode 1 sits on outliers or rare labels: without {n_left_out} of the held-out "
+            f"records, its correlation falls from {fit.estimate[0]:.2f} to {others:.2f}. If they "
+            "hold fill values, make those NaN. Otherwise read the later modes, or take logarithms "
+            "or ranks first.",
             DegenerateModesWarning,
         )
+
+
+def check_fit_of_controls(fit: VectorFit, held: Records[Any]) -> str | None:
+    """Warn of a first mode that a kernel of the controls takes away, and return that doubt.
+
+    Effects that add up in a vector do not add up in a curved function of it.
+    """
+    controls, scores = held.variables[len(fit.sides) :], fit.held_out
+    is_exact = len(controls) == 1 and not controls[0].is_smooth
+    if fit.joint or is_exact or scores.first_p_value() > USUAL_LEVEL:
+        return None
+    bumps = joint_columns(together := joined(controls), held.masses, len(held))
+    columns = [*fit.columns[len(fit.sides) :], bumps]
+    span = ControlSpan.of(columns, replace(held, variables=[*controls, together]))
+    finer = HeldOutScores.of(scores.scores, span, scores.unit, scores.kind).correlations[0]
+    if finer > fit.estimate[0] / 2:
+        return None
+    doubt = (
+        f"the additive fit of {listing(fit.recipe.given)} leaves some of their effect. With them "
+        f"acting jointly, mode 1 falls from {fit.estimate[0]:.2f} to {finer:.2f}. Pass "
+        "given_basis='kernel'"
+    )
+    warn(f"The held-out correlations may be too high, since {doubt}.", ApproximationWarning)
+    return doubt
 
 
 def check_determined_inputs(fit: VectorFit, records: Records[Any]) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...bases.learned import Kernel
 from ...core.arguments import as_generator
 from ...core.containers import is_chunked
 from ...inference.design import Design, Sampling, read_design
@@ -16,12 +17,12 @@ from ...inputs.controls import coordinate_named
 from ...inputs.records import Records
 from ...inputs.variables import Missing
 from ...solvers.solve import Settings
-from .checks import check_determined_inputs, check_outliers, check_series
+from .checks import check_determined_inputs, check_fit_of_controls, check_outliers, check_series
 from .chunks import RECORD, TICKET, SampledChunks, load_if_few
 from .fit import VectorFit, VectorRecipe
 from .learning import examples, learn_bases
 from .parts import Parts, Shuffled
-from .reading import read_views
+from .reading import joined, read_views
 from .views import Views
 
 
@@ -57,11 +58,14 @@ class VectorRecords:
         records = read_views(views.with_data(data, dims), data.get("weights"), missing)
         units = Sampling(groups=data.get("groups"), block=sampling.block)
         records, design = read_design(records, units)
+        controls = records.variables[len(views.views) :]
+        if (joint := _kernel_of_controls(views, controls)) is not None:
+            records = replace(records, variables=[*records.variables, joined(controls)])
         recipe = VectorRecipe(
             names=tuple(views.views),
             bases=tuple(view.basis for view in views.views.values()),
             given=tuple(views.controls),
-            joint=views.joint,
+            joint=joint,
             block=sampling.block,
             **options,
         )
@@ -95,10 +99,11 @@ def fit_vectors(
     data = VectorRecords.read(views, sampling, missing, rng, n_modes=n_modes, settings=settings)
     fit = data.fit(parts := Shuffled.of(data.records, data.design, rng).parts(), rng)
     fit = fit.explained(some := examples(data.records, parts.learn))
-    if fit.controls is not None:
-        check_determined_inputs(fit, some)
     check_outliers(fit)
     doubt = check_series(fit, data.records, parts.held)
+    if fit.controls is not None:
+        check_determined_inputs(fit, some)
+        doubt = check_fit_of_controls(fit, data.records.select(parts.held)) or doubt
     return replace(fit, held_out=replace(fit.held_out, doubt=doubt or ""))
 
 
@@ -115,6 +120,12 @@ def refuse_without_vectors(**options: Any) -> None:
             f"{' and '.join(given)} can only be used with vectors, such as frames. For the tests "
             "and intervals of other modes, pass the design to mp.rank_test or mp.bootstrap."
         )
+
+
+def _kernel_of_controls(views: Views, controls: Sequence[Any]) -> Kernel | None:
+    """Return the kernel that was asked for. A lone quantity gets one too, to refine its spline."""
+    is_default = [given.basis == "dtype" for given in views.controls.values()] == [True]
+    return views.joint or (Kernel() if is_default and controls[0].is_smooth else None)
 
 
 def _by_role(views: Views, sampling: Sampling) -> dict[str, Any]:

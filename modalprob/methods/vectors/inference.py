@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 
 from ...core.arrays import batch_counts, ratio
-from ...core.deferred import scipy
 from ...core.messages import about
 from ...core.options import check_dense
 from ...inference.design import USUAL_LEVEL, Sampling, check_enough_units
@@ -125,7 +124,7 @@ class VectorInference(ViewInference):
         with about("In the held-out part of the records"):
             check_enough_units(self.scores.design, USUAL_LEVEL)
         return dataset(
-            scalar(first_p_value(self.scores), "p_value", "p-value of independence"),
+            scalar(self.scores.first_p_value(), "p_value", "p-value of independence"),
             scalar(self.scores.correlations[0], "held_out_correlation", _MEANING),
         ).assign_attrs(method="first mode on held-out records")
 
@@ -141,12 +140,6 @@ class VectorInference(ViewInference):
         records = records.select(records.masses > 0)
         is_new = np.any([_has_new_label(variable) for variable in records.variables], axis=0)
         return cls.score(fit, records), records.masses @ is_new / records.total
-
-
-def first_p_value(held_out: HeldOutScores) -> float:
-    """Test the first mode, with a normal tail in place of the flips."""
-    observed, terms = held_out.evidence(0)
-    return float(scipy.special.ndtr(-observed / np.linalg.norm(terms))) if terms.any() else 1.0
 
 
 def _correlations(held_out: HeldOutScores, n_modes: int, times: np.ndarray) -> list[np.ndarray]:

@@ -27,9 +27,10 @@ from .training import train_networks
 _MOST_SEARCHED, _FEWEST_SEARCHED, _NUMBERS_SEARCHED = 15_000, 2000, 2**25
 _MOST_TRAINED = 200_000
 _MOST_LABELS = 3000
-# Centres for the root of the number of records, and for each mode; and the limits of the second.
-_CENTRES_OF_SEARCH, _CENTRES_OF_FIT = (8, 20, 600, 1000), (12, 40, 900, 2000)
-_MOST_CONTROL_CENTRES, _CANDIDATE_CENTRES = 200, 1000
+# Under the first metric a real mode may lie behind some of noise, so this many are followed.
+_FEWEST_MODES = 4
+_MOST_CONTROL_CENTRES, _CANDIDATE_CENTRES = 200, 8000
+_CONTROL_WIDTHS = 1, 0.7, 0.5, 0.35
 _FEWEST_SPARE = 4
 
 
@@ -48,14 +49,20 @@ def learn_bases(
     bases, n_views = recipe.bases, len(recipe.bases)
     n_modes = recipe.n_modes or recipe.default_modes[1]
     _check_labels(train.variables[:n_views])
-    controls = control_columns(recipe, train, len(parts.held))
+    # The controls' bumps must reach the held-out records too. They see nothing of the views.
+    everywhere = (
+        records.select(np.append(parts.held, parts.learn)[:_CANDIDATE_CENTRES])
+        if recipe.joint
+        else train
+    )
+    controls = control_columns(recipe, everywhere, len(parts.held))
     span = _span_with_room(recipe, controls, validate, "to choose by")
     _span_with_room(recipe, controls, records.select(parts.held), "held out")
     counts = [_count_centres(basis, len(train), n_modes, n_views) for basis in bases]
     check_dense("The kernels", (6, sum(counts), sum(counts)), "Use fewer centres or views")
     choices = list(map(first_choices, train.variables, bases, counts, [train.masses] * n_views))
     with Progress("modalprob", None, recipe.settings.progress) as progress:
-        search = Search(train, validate, span, n_views, n_modes, progress)
+        search = Search(train, validate, span, n_views, max(n_modes, _FEWEST_MODES), progress)
         best = search.best_of([*choices, *([own] for own in controls)])
         networks = {i: basis for i, basis in enumerate(bases) if isinstance(basis, Network)}
         if networks and len(best.correlations):
@@ -66,9 +73,9 @@ def learn_bases(
         best = search.refined(best, [b.n_updates if isinstance(b, Kernel) else 0 for b in bases])
     columns = list(best.columns)
     for i, (basis, own) in enumerate(zip(bases, best.columns, strict=False)):
-        if isinstance(own, Bumps):  # the final fit is made once, so it can afford more centres
-            count = _count_centres(basis, len(parts.learn), n_modes, n_views, is_final=True)
-            columns[i] = own.centred_on(records.variables[i].values[parts.learn[:count]])
+        if isinstance(own, Bumps):
+            values = records.variables[i].values
+            columns[i] = _with_more_centres(own, basis, values, parts.learn, len(train))
     variables = [replace(own, values=own.values[:0].copy()) for own in records.variables]
     return replace(recipe, learned=LearnedBases(variables, columns, best.ridges * len(train)))
 
@@ -88,15 +95,25 @@ def first_choices(variable: Any, basis: Any, n_centres: int, weights: np.ndarray
 
 
 def control_columns(recipe: VectorRecipe, records: Records[Any], n_held: int) -> list[Columns]:
-    """Return those of each control, and as many bumps of all as `n_held` records can fit."""
+    """Return those of each control, and any bumps of all of them."""
     controls = records.variables[len(recipe.names) :]
     columns = [own.columns for own in controls[: len(recipe.given)]]
     if recipe.joint is not None:
-        count = recipe.joint.n_centres or min(n_held // 4, _MOST_CONTROL_CENTRES)
-        encoding = Encoding.of(controls[-1], records.masses).choices()[0]
-        candidates = Bumps.of(encoding, controls[-1].values, max(count, _CANDIDATE_CENTRES))
-        columns.append(candidates.spread_out(count))
+        columns.append(joint_columns(controls[-1], records.masses, n_held, recipe.joint.n_centres))
     return columns
+
+
+def joint_columns(
+    controls: Vector, weights: np.ndarray, n_held: int, n_centres: int | None = None
+) -> Bumps:
+    """Return bumps of all controls together: by default, as many as `n_held` records can fit."""
+    count = n_centres or min(n_held // 4, _MOST_CONTROL_CENTRES)
+    encoding = Encoding.of(controls, weights).choices()[0]
+    candidates = Bumps.of(encoding, controls.values, max(count, _CANDIDATE_CENTRES))
+    for factor in _CONTROL_WIDTHS:  # few controls need few wide bumps, so they can have finer ones
+        if (bumps := candidates.widened(factor).spread_out(count)).width > count / 2:
+            break
+    return bumps
 
 
 def _span_with_room(
@@ -112,18 +129,25 @@ def _span_with_room(
     return span
 
 
-def _count_centres(
-    basis: Any, n_records: int, n_modes: int, n_views: int, *, is_final: bool = False
-) -> int:
-    """Say how many bumps a view gets. More modes need more, and many views share a budget."""
+def _count_centres(basis: Any, n_records: int, n_modes: int, n_views: int) -> int:
+    """Say how many bumps a view gets in the search. More modes need more, and many views share."""
     if not isinstance(basis, Kernel | Network):
         return 0
-    per_root, per_mode, least, most = _CENTRES_OF_FIT if is_final else _CENTRES_OF_SEARCH
-    budget = np.clip(per_mode * n_modes, least, most) * 2 / n_views
-    count = int(max(min(budget, per_root * np.sqrt(n_records)), 2 * n_modes))
-    if isinstance(basis, Kernel) and basis.n_centres is not None:
-        count = basis.n_centres if is_final else min(basis.n_centres, count)
-    return min(count, n_records)
+    budget = np.clip(20 * n_modes, 600, 1000) * 2 / n_views
+    count = int(max(min(budget, max(10 * np.sqrt(n_records), 50 * n_modes)), 2 * n_modes))
+    return min(getattr(basis, "n_centres", None) or count, n_records)
+
+
+def _with_more_centres(
+    bumps: Bumps, basis: Any, values: np.ndarray, rows: np.ndarray, n_searched: int
+) -> Bumps:
+    """Let the final fit have as many centres for each record as the search, up to twice its number.
+
+    Few centres hold a fit back as a ridge does, so more than that could overfit.
+    """
+    asked = getattr(basis, "n_centres", None)
+    count = asked or int(bumps.width * min(len(rows) / n_searched, 2))
+    return bumps.centred_on(values[rows[:count]])
 
 
 def _check_labels(views: Sequence[Any]) -> None:

@@ -3,7 +3,6 @@
 import json
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from .outputs import Outputs, default_module
 
 
 @dataclass(frozen=True, eq=False)
-class _Unloaded:
+class _AbsentModule:
     """Stands in for a module that cannot be built, and keeps what was saved of it."""
 
     group: xr.Dataset
@@ -30,7 +29,7 @@ class _Unloaded:
 
 def module_group(outputs: Outputs) -> xr.Dataset:
     """Store the module's state, and its answer to a probe, by which its code is known again."""
-    if isinstance(outputs.module, _Unloaded):
+    if isinstance(outputs.module, _AbsentModule):
         return outputs.module.group
     state = {name: value.numpy() for name, value in outputs.module.state_dict().items()}
     arrays = {f"state_{i}": (f"entry_{i}", own.ravel() * 1) for i, own in enumerate(state.values())}
@@ -47,11 +46,12 @@ def read_outputs(group: xr.Dataset, encoding: Encoding, trusted: Trusted) -> Out
     layout, name = json.loads(group.attrs["layout"]), group.attrs["module_class"]
     places = group["places"].values if "places" in group else None
     unloaded = Outputs(
-        encoding, _Unloaded(group), group.sizes["output"], tuple(layout["input"]), places
+        encoding, _AbsentModule(group), group.sizes["output"], tuple(layout["input"]), places
     )
-    if find_spec("torch") is None:
+    try:
+        torch, shapes = import_torch(), layout["state"]
+    except ImportError:
         return unloaded
-    torch, shapes = import_torch(), layout["state"]
     arrays = (group[f"state_{i}"].values.reshape(shape) for i, shape in enumerate(shapes.values()))
     state = dict(zip(shapes, map(torch.tensor, arrays), strict=True))
     with torch.random.fork_rng(devices=[]):

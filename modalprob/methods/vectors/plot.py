@@ -79,7 +79,9 @@ def _draw(values: xr.DataArray, top: int, ax: Axes | None) -> Axes:
     as_integer("top", top)
     if not _has_names(values):
         ax = draw_field(values, None, 0, ax)
-        if values.ndim == 2 and not values.indexes:  # an image, whose first row is at the top
+        if (
+            values.squeeze().ndim == 2 and not values.indexes
+        ):  # an image, whose first row is at the top
             ax.set(aspect="equal", ylim=sorted(ax.get_ylim(), reverse=True))
         return ax
     ax, series = axes(ax), values.to_series().dropna()

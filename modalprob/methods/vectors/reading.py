@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from ...bases.builtin import Spline
 from ...core.messages import listing, plural, quote
 from ...inputs.columns import describe_position, read_quantities_like
 from ...inputs.features import shaped_like
@@ -14,7 +15,7 @@ from ...inputs.layout import Layout
 from ...inputs.origin import Origin
 from ...inputs.reader import read_in_memory
 from ...inputs.records import Records
-from ...inputs.variables import Missing, Variable
+from ...inputs.variables import Input, Missing, Variable, with_basis_by_dtype
 from ...inputs.vectors import Vector, read_vector, read_vector_like
 from ...labels.alphabet import free_axis
 from ...labels.encoding import MISSING, Values, positions_in
@@ -26,7 +27,7 @@ AnyVariable: TypeAlias = Vector | Variable
 
 
 def read_views(views: Views, weights: Any, missing: Missing) -> Records[Any]:
-    """Read the views, then the controls, and last any vector of all controls.
+    """Read the views, and then the controls.
 
     A record is dropped if it lacks a whole view or a control. It stays if a vector has gaps.
     """
@@ -37,6 +38,7 @@ def read_views(views: Views, weights: Any, missing: Missing) -> Records[Any]:
             _refuse_gaps(vectors[i], rows)
         marks = np.where(_is_blank(vectors[i].values), np.nan, 0.0).reshape(rows.shape)
         inputs[i] = inputs[i]._replace(data=shaped_like(rows, marks), basis="categorical")
+    inputs |= {i: _untrimmed(inputs[i]) for i in range(len(views.views), len(inputs))}
     order = [*vectors, *(i for i in inputs if i not in vectors)]  # the first sets the layout
     records = read_in_memory([inputs[i] for i in order], weights, missing)
     read = dict(zip(order, records.variables, strict=True))
@@ -44,8 +46,6 @@ def read_views(views: Views, weights: Any, missing: Missing) -> Records[Any]:
         _kept_part(vectors[i], records, views) if i in vectors else _named_for_results(read[i])
         for i in inputs
     ]
-    if views.joint is not None:
-        variables.append(joined(variables[len(views.views) :]))
     return replace(records, variables=variables)
 
 
@@ -94,6 +94,13 @@ def values_like(values: Values, fitted: Variable) -> np.ndarray:
     if fitted.is_smooth:
         return read_quantities_like(values, fitted.alphabet)
     return positions_in(fitted.alphabet, values, None)
+
+
+def _untrimmed(control: Input) -> Input:
+    """Fit the tails too by default, since learned features would seek out what is left there."""
+    if control.basis == "dtype" and with_basis_by_dtype(control).basis is not None:
+        return control._replace(basis=Spline(trim=0))
+    return control
 
 
 def _is_blank(values: np.ndarray) -> np.ndarray:

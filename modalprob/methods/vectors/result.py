@@ -136,7 +136,9 @@ class LearnedModes(Result[VectorFit]):
         for name, side in zip(fit.recipe.names, fit.sides, strict=True):
             facts[f"view {name}" if len(fit.sides) > 2 else str(name)] = side.describe()
         if fit.controls is not None:
-            facts["given"] = fit.controls.describe() + "; jointly, by a kernel" * bool(fit.joint)
+            facts["given"] = fit.controls.describe() + "; and a kernel of them all" * bool(
+                fit.joint
+            )
         assert fit.sample is not None
         notes = [f"{fit.sample.n_records:,}", *["weighted"] * fit.sample.weighted]
         notes += [f"{fit.sample.n_missing:,} dropped for missing values"] * bool(

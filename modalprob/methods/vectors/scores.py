@@ -12,6 +12,7 @@ import pandas as pd
 
 from ...bases.columns import Columns
 from ...core.arrays import adder, dense, ratio
+from ...core.deferred import scipy
 from ...core.options import check_dense
 from ...inference.design import Design, UnitKind
 from ...inference.flips import block_correction
@@ -109,6 +110,11 @@ class HeldOutScores:
         slopes = np.linalg.lstsq(between[:-1, :-1], between[:-1, -1])[0]
         left = scores @ np.append(-slopes, 1)
         return float(self.by_unit(mean_products(left)).sum()), self._null_terms(left)
+
+    def first_p_value(self) -> float:
+        """Test the first mode, with a normal tail in place of the flips."""
+        observed, terms = self.evidence(0)
+        return float(scipy.special.ndtr(-observed / np.linalg.norm(terms))) if terms.any() else 1.0
 
     def noise_floor(self) -> float:
         """Return the held-out correlation that the first mode of noise passes one time in ten."""

@@ -14,7 +14,7 @@ from ...core.arrays import dense
 from ...core.progress import Progress
 from ...inputs.records import Records
 from .bumps import Bumps
-from .ridge import RidgeProblem, mean_correlations, sum_columns
+from .ridge import RidgeProblem, mean_products, sum_columns
 from .scores import ControlSpan
 from .sides import VectorColumns
 
@@ -24,10 +24,12 @@ _FIRST_RUNG = 4
 _WIDER = 1.6
 # A step counts as progress if it raises the score by this share, and so many may fail in a row.
 _LEAST_GAIN, _PATIENCE = 0.003, 2
+# A faint link may take several updates to stand out by so many standard errors.
+_PATIENCE_WITHOUT_SIGNAL, _CLEAR = 5, 4
 _LEAST_GAIN_BY_RIDGE = 0.001
 _RECORDS_FOR_GRADIENTS = 2000
-# Validation scores are pulled in to so many deviations, or one outlier could make every choice.
-_FURTHEST = 4.0
+# Features are judged within so many deviations, and lose if they keep less of their variance there.
+_FURTHEST, _LEAST_VARIANCE = 4.0, 0.5
 
 
 class Trial(NamedTuple):
@@ -40,8 +42,8 @@ class Trial(NamedTuple):
 
     @property
     def score(self) -> float:
-        """Twice the H-score of the validation records, were the features white there."""
-        return float(self.correlations @ np.abs(self.correlations))
+        """The sum of the squared correlations. A negative one is noise, and costs only a little."""
+        return float(np.where(self.correlations > 0, 1, -0.1) @ self.correlations**2)
 
     @property
     def ridges(self) -> np.ndarray:
@@ -84,7 +86,7 @@ class Search:
             _, features = problem.solve(_RIDGES[list(rungs)], n_modes)
             scores = np.array(list(map(np.matmul, held, features)))
             coefs = [view.axes @ own for view, own in zip(problem.views, features, strict=True)]
-            found = mean_correlations(scores.clip(-_FURTHEST, _FURTHEST), self.validate.masses)
+            found = _bulk_correlations(scores, self.validate.masses)
             return Trial(list(columns), rungs, coefs, found)
 
         kinds = [type(own) if isinstance(own, VectorColumns) else None for own in columns]
@@ -106,9 +108,15 @@ class Search:
             latest = self.trial(self._updated(latest, [update < n for n in n_updates]), latest)
             n_failures = 0 if _is_progress(latest, best) else n_failures + 1
             best = max(best, latest, key=_score)
-            if n_failures == _PATIENCE:
+            has_signal = best.score > (_CLEAR * self._chance) ** 2
+            if n_failures >= (_PATIENCE if has_signal else _PATIENCE_WITHOUT_SIGNAL):
                 break
         return self._of_best_width(best)
+
+    @property
+    def _chance(self) -> float:
+        """The standard error of a validation correlation of zero."""
+        return len(self.validate) ** -0.5
 
     def _first_rung(self, columns: Columns) -> int:
         """Give one label or number a lasting ridge of two records, which tames only rare labels."""
@@ -118,7 +126,7 @@ class Search:
 
     def _updated(self, trial: Trial, is_due: Sequence[bool]) -> list[Columns]:
         """Refit the metrics, for which each mode counts by its squared validation correlation."""
-        columns, strengths = list(trial.columns), trial.correlations.clip(0)
+        columns, strengths = list(trial.columns), trial.correlations.clip(self._chance)
         is_used, some = strengths > strengths.max(initial=0) / 10, slice(_RECORDS_FOR_GRADIENTS)
         for i in np.flatnonzero(is_due).tolist():
             if isinstance(own := columns[i], Bumps) and is_used.any():
@@ -141,6 +149,17 @@ class Search:
             if best is not start:
                 break
         return best
+
+
+def _bulk_correlations(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Correlate features so that one which lives on a few extreme records does badly.
+
+    Such features often correlate best, and would otherwise make every choice.
+    """
+    shares, bulk = weights / weights.sum(), scores.clip(-_FURTHEST, _FURTHEST)
+    bulk -= (shares @ bulk)[:, None]
+    bulk /= np.sqrt(np.maximum(shares @ bulk**2, _LEAST_VARIANCE))[:, None]
+    return shares @ mean_products(bulk)
 
 
 def _climb(

@@ -26,8 +26,9 @@ from .search import Search, Trial
 _WEIGHT_DECAY, _WEIGHT_DECAY_OF_OWN_MODULE = 0.5, 0.01
 # The score is checked after each epoch, or as many as make this many steps.
 _STEPS_PER_CHECK = 60
-# Training ends once the best check is this many checks old, and older than a third of them all.
-_PATIENCE, _LEAST_GAIN = 5, 5e-4
+# Training ends once the last so many checks, or the last third, have gained less than this share.
+_PATIENCE, _LEAST_GAIN = 5, 2e-3
+_NOTABLE_GAIN = 0.05
 # A view without a network takes part through so many of its components, as does a control.
 _MOST_COMPONENTS = 256
 _RECORDS_FOR_CHECKS = 5000
@@ -49,16 +50,15 @@ def train_networks(
         torch.manual_seed(int(rng.integers(2**63)))
         trainer = _Trainer.of(networks, columns, records, search)
         checker = replace(search, train=search.train.head(_RECORDS_FOR_CHECKS))
-        best, latest, age = None, None, 0
         max_epochs = min(network.max_epochs for network in networks.values())
-        for n_checks, averaged in enumerate(trainer.checkpoints(max_epochs, rng), 1):
+        best, latest, bests = None, None, list[float]()
+        for averaged in trainer.checkpoints(max_epochs, rng):
             latest = checker.trial(averaged, latest)
-            is_progress = best is None or latest.score > best.score + _LEAST_GAIN * abs(best.score)
-            age = 0 if is_progress else age + 1
             best = latest if best is None or latest.score > best.score else best
-            if age >= max(_PATIENCE, n_checks / 3):
+            bests.append(best.score)
+            if not _has_gained(bests, _LEAST_GAIN):
                 break
-    if not age:
+    if _has_gained(bests, _NOTABLE_GAIN) and latest is best:
         warn(
             f"The network was still improving after {plural(max_epochs, 'epoch')}. To train it "
             "further, pass mp.bases.Network(max_epochs=...).",
@@ -66,6 +66,12 @@ def train_networks(
         )
     assert best is not None
     return search.trial(best.columns, best)
+
+
+def _has_gained(bests: Sequence[float], share: float) -> bool:
+    """Say whether the best score so far has lately risen by this share, or may still."""
+    n_recent = max(_PATIENCE, len(bests) // 3)
+    return len(bests) <= n_recent or bests[-1] - bests[-1 - n_recent] > share * abs(bests[-1])
 
 
 @dataclass(frozen=True, eq=False)

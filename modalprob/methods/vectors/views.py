@@ -104,8 +104,9 @@ def _view(data: Any, role: str, basis: Any, option: str) -> Input:
 
 
 def _is_frame(data: Any) -> bool:
-    """Look at the type alone, since a lazy frame would work to find its columns."""
-    return isinstance(data, xr.Dataset) or hasattr(type(data), "columns")
+    """Look for the columns in its type, since a lazy frame would work to find its columns."""
+    has_columns = hasattr(type(data), "columns") and getattr(data, "ndim", 2) == 2
+    return has_columns or isinstance(data, xr.Dataset)
 
 
 def _has_columns(data: Any, dims: Sequence[Hashable]) -> bool:
