@@ -204,8 +204,8 @@ def as_basis(name: str, basis: Any, *, allows_learned: bool = False) -> Any:
     if isinstance(basis, type) or not isinstance(basis, Basis | SideInformation):
         raise TypeError(
             f"{name} must be a name, or an instance of a mp.bases.Basis; got a "
-            f"{type(basis).__name__}. Wrap a matrix in mp.bases.SideInformation, and edges in "
-            "mp.bases.Bins(edges=...)."
+            f"{type(basis).__name__}. Wrap a matrix in mp.bases.SideInformation, edges in "
+            "mp.bases.Bins(edges=...), and a PyTorch module in mp.bases.Network."
         )
     return basis
 

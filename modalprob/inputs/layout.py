@@ -13,6 +13,8 @@ from ..core.messages import DataWarning, quote, warn
 from ..core.options import check_dense
 from .columns import as_column, read_weights
 
+_OF_ROWS = " To take each row for a vector, give mp.decompose or its kin the basis 'kernel' for it."
+
 
 class Layout:
     """How inputs line up: DataArrays by dimension name, anything else value by value.
@@ -39,7 +41,10 @@ class Layout:
                 )
         if len(set(shapes.values())) > 1:
             found = ", ".join(f"{k} has {' × '.join(map(str, s)) or 1}" for k, s in shapes.items())
-            raise ValueError(f"The records must have equal lengths, but {found}.")
+            has_rows = len({shape[:1] for shape in shapes.values()}) == 1
+            raise ValueError(
+                f"The records must have equal lengths, but {found}.{_OF_ROWS * has_rows}"
+            )
         first, self.shape = next(iter(shapes.items()))
         if 0 in self.shape:
             raise ValueError(f"Nothing is left to count: the records of {first} are empty.")

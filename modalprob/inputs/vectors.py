@@ -13,6 +13,7 @@ import xarray as xr
 from ..core.arguments import as_list
 from ..core.containers import Positions, as_pandas, unmasked
 from ..core.messages import listing, quote
+from ..core.options import check_dense
 from ..labels.alphabet import Alphabet
 from ..labels.days import to_days
 from ..labels.encoding import MISSING, Values, encode, positions_in
@@ -58,7 +59,7 @@ class Vector:
 
 def read_vector(data: Any, title: str, dim: Dims) -> tuple[Vector, Rows]:
     """Read a frame, a field whose records run along `dim`, or an array with a row for each."""
-    data, rows, levels, times = as_pandas(data), None, {}, tuple[int, ...]()
+    data, rows, levels, times = _unpacked(data, title), None, {}, tuple[int, ...]()
     if isinstance(data, xr.Dataset):
         is_flat = all(set(own.dims) <= set(as_list(dim)) for own in data.values())
         if is_flat and any(own.dtype.kind not in "biuf" for own in data.values()):
@@ -88,7 +89,7 @@ def read_vector(data: Any, title: str, dim: Dims) -> tuple[Vector, Rows]:
 
 def read_vector_like(data: Any, fitted: Vector, remedy: str | None) -> tuple[np.ndarray, Rows]:
     """Read new records, and match their inputs by label. With a `remedy`, new labels are errors."""
-    data, grid, rows = as_pandas(data), fitted.grid, None
+    data, grid, rows = _unpacked(data, fitted.title), fitted.grid, None
     if fitted.levels or fitted.times:
         if isinstance(data, xr.Dataset):
             data, rows = _as_frame(data[[name for name in data if name in grid.labels]])
@@ -101,6 +102,31 @@ def read_vector_like(data: Any, fitted: Vector, remedy: str | None) -> tuple[np.
         grid = Grid(grid.template[grid.used])
     found = _checked(read_on_grid(data, grid, fitted.title))
     return found.take(), found.rows if rows is None else rows
+
+
+def _unpacked(data: Any, title: str) -> Any:
+    """Make sparse data dense, and a matrix of a column or list that holds a vector in each cell."""
+    data = as_pandas(data.detach().cpu().numpy() if hasattr(type(data), "detach") else data)
+    is_sparse = isinstance(data, pd.DataFrame) and any(
+        isinstance(own, pd.SparseDtype) for own in data.dtypes
+    )
+    if is_sparse or hasattr(type(data), "toarray"):
+        check_dense(f"A dense copy of {title}", data.shape, "Reduce it first, as by mp.decompose")
+        return data.apply(np.asarray) if is_sparse else data.toarray()
+    if isinstance(data, pd.Series | list) and isinstance(
+        next(iter(data), None), np.ndarray | list | tuple
+    ):
+        if len({np.shape(row) for row in data}) > 1:
+            raise ValueError(
+                f"The records of {title} must all have one shape, and none may be missing."
+            )
+        matrix = np.array(list(data))
+        return (
+            pd.DataFrame(matrix, data.index)
+            if isinstance(data, pd.Series) and matrix.ndim == 2
+            else matrix
+        )
+    return data
 
 
 def _as_frame(data: xr.Dataset) -> tuple[pd.DataFrame, Rows]:

@@ -147,6 +147,7 @@ def decompose_many(
         refuse_with_vectors(per_pair=per_pair, supplementary=supplementary, passive=passive)
         refuse_with_vectors(method=method != "joint")
         check_choice("missing", missing, get_args(Missing))
+        groups = columns.pop(groups, groups) if isinstance(groups, str) else groups
         views = Views.of_many(columns, bases, dim, given, given_basis)
         sampling, gaps = Sampling(weights, groups, block=block), cast(Missing, missing)
         return ViewModes(fit_vectors(views, sampling, gaps, as_n_modes(n_modes), settings))

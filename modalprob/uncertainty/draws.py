@@ -186,7 +186,8 @@ def bootstrap(
     """
     sampling = Sampling(weights, groups, strata, block, lonely)
     draws, rng = as_integer("draws", draws, least=2), as_generator(seed)
-    inference = read_inference("The bootstrap", x, y, sampling, data=data, n=n, missing=missing)
+    options: Any = {"data": data, "n": n, "missing": missing, "seed": seed}
+    inference = read_inference("The bootstrap", x, y, sampling, **options)
     inference, study = inference.regularised(regularize), inference.study
     n_modes = as_n_modes(n_modes) or (study.fitted and study.fitted.n_modes)
     with Progress("modalprob bootstrap", None, progress) as bar:

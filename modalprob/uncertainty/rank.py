@@ -122,7 +122,9 @@ def rank_test(
     check_dense("The rank test", (draws,), "Take fewer draws")
     n_modes = as_n_modes(n_modes)
     options: Any = {"data": data, "n": n, "missing": missing, "bases": (x_basis, y_basis)}
-    inference = read_inference("The rank test", x_or_joint(x, joint), y, sampling, **options)
+    inference = read_inference(
+        "The rank test", x_or_joint(x, joint), y, sampling, seed=seed, **options
+    )
     regularize = inference.default_test_regularize() if regularize is None else regularize
     null = inference.regularised(regularize).null(n_modes, level, rng)
 

@@ -67,7 +67,7 @@ def held_out(
     if not kind.is_pairwise:
         raise TypeError(
             f"modes must come from mp.decompose or mp.cca; got {type(modes).__name__}. For other "
-            "fits, use mp.uncertainty.cross_validate."
+            "fits, use mp.uncertainty.cross_validate, or the held_out_correlation of many views."
         )
     fit = fit_of(cast(Result[Any], modes))
     if fit.controls is None and given is not None:

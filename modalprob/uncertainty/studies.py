@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 from ..bases.builtin import kind_of
+from ..core.arguments import Seed
 from ..core.messages import DataWarning, warn
 from ..core.types import TableLike
 from ..inference.design import Sampling
@@ -22,7 +23,7 @@ from ..methods.result import Result, fit_of
 from ..methods.vectors.entry import fit_vectors
 from ..methods.vectors.result import VectorModes
 from ..methods.vectors.views import Views, are_vectors
-from ..solvers.solve import DEFAULT_SETTINGS
+from ..solvers.solve import Settings
 
 # What a tool is asked about: a fit, a table, or the values of x for each record.
 Subject: TypeAlias = Result[Any] | Joint | TableLike
@@ -46,14 +47,18 @@ def read_inference(
     n: SampleSize = None,
     missing: Missing = "drop",
     bases: tuple[Any, Any] | None = None,
+    seed: Seed = 0,
 ) -> Inference:
-    """Read a fit, a table, or the records of x and y. `bases` is None if the tool takes none."""
+    """Read a fit, a table, or the records of x and y. `bases` is None if the tool takes none.
+
+    Vectors are fitted first, with this `seed`.
+    """
     sampling.check()
     if y is None and any(basis is not None for basis in bases or ()):
         raise TypeError("x_basis= and y_basis= can only be used with records (x and y).")
     if y is not None and not isinstance(x, Result) and are_vectors([x, y], bases or ()):
         views = Views.of_pair(x, y, [*(bases or (None, None)), None])
-        x, y = VectorModes(fit_vectors(views, sampling, missing, None, DEFAULT_SETTINGS)), None
+        x, y = VectorModes(fit_vectors(views, sampling, missing, None, Settings(seed=seed))), None
         sampling = Sampling()
     if isinstance(x, Result):
         if y is not None:

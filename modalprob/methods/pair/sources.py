@@ -13,7 +13,9 @@ from .tables import plain_modes
 def modes_fit(modes: Any, name: str = "modes") -> ModesFit:
     """Require the result of `modalprob.decompose`."""
     if not isinstance(modes, Modes):
-        raise TypeError(f"{name} must come from mp.decompose; got a {type(modes).__name__}.")
+        raise TypeError(
+            f"{name} must come from mp.decompose, without vectors; got a {type(modes).__name__}."
+        )
     return fit_of(modes)
 
 

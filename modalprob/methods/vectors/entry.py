@@ -11,7 +11,7 @@ import pandas as pd
 
 from ...bases.learned import Kernel
 from ...core.arguments import as_generator
-from ...core.containers import is_chunked
+from ...core.containers import as_known, is_chunked
 from ...inference.design import Design, Sampling, read_design
 from ...inputs.controls import coordinate_named
 from ...inputs.records import Records
@@ -134,7 +134,9 @@ def _by_role(views: Views, sampling: Sampling) -> dict[str, Any]:
     holders = [view.data for view in views.views.values()]
     for role in "weights", "groups":
         if (own := getattr(sampling, role)) is not None:
-            data[role] = coordinate_named(own, holders, role) if isinstance(own, str) else own
+            data[role] = (
+                coordinate_named(own, holders, role) if isinstance(own, str) else as_known(own)
+            )
     return data
 
 

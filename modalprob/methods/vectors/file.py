@@ -47,6 +47,7 @@ _SCORES = {
     "scores": ("view", "record", "mode"),
     **dict.fromkeys(("weights", "leverages", "unit"), ("record",)),
     "probe": ("view",),
+    "codes": ("view", "record"),
 }
 
 
@@ -103,7 +104,7 @@ def _vector_groups(key: str, side: VectorSide) -> storage.Groups:
     if isinstance(columns, Bumps):
         arrays, attrs["basis"] = arrays | _arrays(columns, _BUMPS), "kernel"
     elif isinstance(columns, Outputs):
-        groups[f"{key}_module"], attrs["basis"] = module_group(columns), "network"
+        groups[f"{key}_module"], attrs["basis"] = module_group(columns, side.meaning), "network"
     groups[key] = vector.grid.to_group(key).assign(arrays).assign_attrs(attrs)
     return groups | {f"{key}_levels_{i}": alphabet_group(own) for i, own in vector.levels.items()}
 

@@ -101,6 +101,9 @@ class VectorFit(Fit[Any]):
         held = records.select(rows)
         features, span = self.features(held), self.control_span(held)
         scores = HeldOutScores.of(features, span, design.unit[rows], design.kind)
+        for codes, view in zip(scores.codes, held.variables, strict=False):
+            if isinstance(view, Variable) and not view.is_quantity:
+                codes[:] = view.values
         assert held.origin is not None
         units = Variable(scores.unit, numbered("unit", len(scores.design)))
         kept = Records([units], held.weights, origin=held.origin.detached())
@@ -174,7 +177,7 @@ class VectorRecipe(Recipe):
             if problem.views[i].varies:
                 is_lone = isinstance(variable, Vector) and variable.values.shape[1] == 1
                 refuse_determined(variable.name_of(0) if is_lone else name, self.given)
-            raise ValueError(f"{name!r} is constant, so nothing can depend on it.")
+            raise ValueError(f"{name!r} is constant, or no label of it occurs twice.")
         found = ", ".join(f"{rank:,}" for rank in ranks)
         return self.choose_n_modes(problem.n_available, f"since the bases have {found} features")
 

@@ -2,34 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...core.arrays import batch_counts, ratio
+from ...core.arrays import batch_counts
 from ...core.messages import about
-from ...core.options import check_dense
 from ...inference.design import USUAL_LEVEL, Sampling, check_enough_units
 from ...inference.flips import DRAWS_PER_STEP, Null, flip
 from ...inference.folds import Scores
-from ...inference.labelling import draw_axes, too_few_units, warn_of_intervals
 from ...inference.protocol import Inference
-from ...inference.resampling import DrawOptions, resample_and_solve, resample_units
+from ...inference.resampling import DrawOptions
 from ...inference.tidy import DrawnEstimate
 from ...inputs.records import Records
 from ...inputs.vectors import Vector
-from ...labels.alphabet import mode_axis
-from ...labels.arrays import by_mode, dataset, labelled, scalar
+from ...labels.arrays import by_mode, dataset, scalar
 from ...labels.encoding import UNSEEN
+from .draws import MEANING, draw_correlations
 from .fit import VectorFit
 from .rereading import VectorReader
 from .scores import HeldOutScores
-
-_MEANING = "held-out correlation of these features"
-_NUMBERS_PER_BATCH = 2**22
 
 
 class HeldOutFlips(Null):
@@ -37,7 +30,7 @@ class HeldOutFlips(Null):
 
     @property
     def strengths(self) -> xr.DataArray:
-        return by_mode(self.fit.estimate, "sigma", _MEANING)
+        return by_mode(self.fit.estimate, "sigma", MEANING)
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
         observed, terms = self.fit.held_out.evidence(rank)
@@ -66,29 +59,8 @@ class ViewInference(Inference):
         return HeldOutFlips(self.study.fitted, rng)
 
     def bootstrap(self, options: DrawOptions) -> xr.Dataset:
-        held_out, k = self.scores, self.study.fitted.count_leading(options.n_modes)
-        if len(design := held_out.design) < 2:
-            raise ValueError(f"The fit held out only 1 {held_out.kind}, but a variance takes two.")
-        check_dense("The draws", (options.n_draws, k), "Take fewer draws or modes")
-        resample = partial(resample_units, design, rng=options.rng)
-        solve = partial(_correlations, held_out, k)
-        size = max(_NUMBERS_PER_BATCH // len(held_out.unit), 1)
-        (drawn,) = resample_and_solve(resample, solve, options.n_draws, size, options.progress)
-        estimate = held_out.correlations[:k]
-        # The controls' regression is not repeated, so the draws lack the spread that it takes up.
-        stretch = (1 - held_out.leverages.mean()) ** -0.5
-        z, centre = (np.arctanh(own.clip(-1 + 1e-12, 1 - 1e-12)) for own in (drawn, estimate))
-        mean = z.mean(axis=0)
-        drawn = np.tanh((centre if options.debias else mean) + stretch * (z - mean))
-        warn_of_intervals(doubts := [*filter(None, [held_out.doubt]), *too_few_units(design)])
-        axes = [*draw_axes(options.n_draws), mode_axis(k)]
-        return dataset(labelled(drawn[None], axes, "sigma", _MEANING)).assign_attrs(
-            method="bootstrap of the held-out records",
-            noise_floor=held_out.noise_floor(),
-            estimate=estimate.tolist(),
-            tied=[0] * k,
-            reliable=[int(not doubts)] * k,
-        )
+        n_modes = self.study.fitted.count_leading(options.n_modes)
+        return draw_correlations(self.scores, n_modes, options)
 
     def autocorrelation_warning(self, *, held_out: float | None = None) -> str | None:
         return self.scores.doubt or None
@@ -109,7 +81,8 @@ class ViewInference(Inference):
     @classmethod
     def score(cls, fit: VectorFit, records: Records[Any]) -> Scores:
         """Score the first two views. Their features are white, and any controls are fitted anew."""
-        f, g, *_ = fit.control_span(records).residuals(fit.features(records))
+        (span := fit.control_span(records)).require_room(fit.recipe.given, "to be scored")
+        f, g, *_ = span.residuals(fit.features(records))
         shares = records.masses / records.total
         held = [a.T * shares @ b for a, b in [(f, f), (g, g), (f, g)]]
         return Scores.of_pair(fit.sigma, [np.eye(fit.n_modes)] * 2, held)
@@ -125,7 +98,7 @@ class VectorInference(ViewInference):
             check_enough_units(self.scores.design, USUAL_LEVEL)
         return dataset(
             scalar(self.scores.first_p_value(), "p_value", "p-value of independence"),
-            scalar(self.scores.correlations[0], "held_out_correlation", _MEANING),
+            scalar(self.scores.correlations[0], "held_out_correlation", MEANING),
         ).assign_attrs(method="first mode on held-out records")
 
     @classmethod
@@ -140,19 +113,6 @@ class VectorInference(ViewInference):
         records = records.select(records.masses > 0)
         is_new = np.any([_has_new_label(variable) for variable in records.variables], axis=0)
         return cls.score(fit, records), records.masses @ is_new / records.total
-
-
-def _correlations(held_out: HeldOutScores, n_modes: int, times: np.ndarray) -> list[np.ndarray]:
-    """Return each draw's correlations, given how many `times` it takes each unit."""
-    scores, weights = held_out.scores[..., :n_modes], times[:, held_out.unit] * held_out.weights
-    shares = weights / weights.sum(axis=1, keepdims=True)
-    means = shares @ scores
-    spreads = np.sqrt((shares @ scores**2 - means**2).clip(0))
-    pairs = [
-        ratio(shares @ (scores[a] * scores[b]) - means[a] * means[b], spreads[a] * spreads[b])
-        for a, b in combinations(range(len(scores)), 2)
-    ]
-    return [np.mean(pairs, axis=0)]
 
 
 def _has_new_label(variable: Any) -> np.ndarray:

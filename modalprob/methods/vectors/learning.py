@@ -10,7 +10,6 @@ import numpy as np
 
 from ...bases.columns import Columns
 from ...bases.learned import Kernel, Network
-from ...core.messages import listing, plural
 from ...core.options import check_dense
 from ...core.progress import Progress
 from ...inputs.records import Records
@@ -31,7 +30,6 @@ _MOST_LABELS = 3000
 _FEWEST_MODES = 4
 _MOST_CONTROL_CENTRES, _CANDIDATE_CENTRES = 200, 8000
 _CONTROL_WIDTHS = 1, 0.7, 0.5, 0.35
-_FEWEST_SPARE = 4
 
 
 def examples(records: Records[Any], rows: np.ndarray) -> Records[Any]:
@@ -56,8 +54,8 @@ def learn_bases(
         else train
     )
     controls = control_columns(recipe, everywhere, len(parts.held))
-    span = _span_with_room(recipe, controls, validate, "to choose by")
-    _span_with_room(recipe, controls, records.select(parts.held), "held out")
+    ControlSpan.of(controls, records.select(parts.held)).require_room(recipe.given, "held out")
+    span = ControlSpan.of(controls, validate)
     counts = [_count_centres(basis, len(train), n_modes, n_views) for basis in bases]
     check_dense("The kernels", (6, sum(counts), sum(counts)), "Use fewer centres or views")
     choices = list(map(first_choices, train.variables, bases, counts, [train.masses] * n_views))
@@ -114,19 +112,6 @@ def joint_columns(
         if (bumps := candidates.widened(factor).spread_out(count)).width > count / 2:
             break
     return bumps
-
-
-def _span_with_room(
-    recipe: VectorRecipe, controls: list[Columns], records: Records[Any], purpose: str
-) -> ControlSpan:
-    span = ControlSpan.of(controls, records)
-    if recipe.given and span.n_spare < _FEWEST_SPARE:
-        raise ValueError(
-            f"There are too few records for the controls {listing(recipe.given)}: they fit the "
-            f"{plural(len(records), 'record')} {purpose} almost exactly. Use fewer controls or "
-            "knots, or pool rare labels. If a label has few records, pass it as groups= too."
-        )
-    return span
 
 
 def _count_centres(basis: Any, n_records: int, n_modes: int, n_views: int) -> int:

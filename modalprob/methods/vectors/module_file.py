@@ -27,13 +27,17 @@ class _AbsentModule:
         )
 
 
-def module_group(outputs: Outputs) -> xr.Dataset:
-    """Store the module's state, and its answer to a probe, by which its code is known again."""
+def module_group(outputs: Outputs, meaning: Any) -> xr.Dataset:
+    """Store the module's state, and its answers to some probes, by which it is known again."""
     if isinstance(outputs.module, _AbsentModule):
         return outputs.module.group
     state = {name: value.numpy() for name, value in outputs.module.state_dict().items()}
-    arrays = {f"state_{i}": (f"entry_{i}", own.ravel() * 1) for i, own in enumerate(state.values())}
-    arrays["answer"] = "output", _answer(outputs)
+    arrays: Any = {
+        f"state_{i}": (f"entry_{i}", own.ravel() * 1) for i, own in enumerate(state.values())
+    }
+    probes = _probes(outputs.encoding, meaning.spreads)
+    arrays["probes"] = ("probe", "input"), probes
+    arrays["answers"] = ("probe", "output"), outputs.unchecked_rows(probes)
     if outputs.places is not None:
         arrays["places"] = "place", outputs.places
     layout = {"state": {name: own.shape for name, own in state.items()}, "input": outputs.shape}
@@ -58,15 +62,15 @@ def read_outputs(group: xr.Dataset, encoding: Encoding, trusted: Trusted) -> Out
         if places is None:
             candidates = [default_module(encoding.width, shapes["0.weight"][0], unloaded.width)]
         else:
-            candidates = [own for own in trusted.modules if type(own).__name__ == name]
+            candidates = list(trusted.modules)
             candidates += [_built(trusted.classes[name])] if name in trusted.classes else []
     for candidate in candidates:
         outputs = replace(unloaded, module=deepcopy(candidate).cpu().float().eval())
-        if _takes_state(outputs, state, group["answer"].values):
+        if _takes_state(outputs, state, group["probes"].values, group["answers"].values):
             return outputs
     if candidates:  # as a ValueError, it would be taken for damage to the file
         raise TypeError(
-            f"No {name} in bases= is the module that was saved: its layers or their sizes differ."
+            f"No module in bases= is the {name} that was saved: their layers or sizes differ."
         )
     return unloaded
 
@@ -80,20 +84,22 @@ def _built(kind: Any) -> Any:
         ) from error
 
 
-def _takes_state(outputs: Outputs, state: dict[str, Any], answer: np.ndarray) -> bool:
+def _takes_state(
+    outputs: Outputs, state: dict[str, Any], probes: np.ndarray, answer: np.ndarray
+) -> bool:
     """Load the weights, and say whether the module then answers as the saved one did."""
     try:
         outputs.module.load_state_dict(state)
-        found = _answer(outputs)
-    except RuntimeError:
+        found = outputs.unchecked_rows(probes)
+    except (RuntimeError, ValueError):
         return False
     slack = 1e-3 * np.nanmax(np.abs(answer), initial=0)
     return found.shape == answer.shape and np.allclose(found, answer, 0, slack, equal_nan=True)
 
 
-def _answer(outputs: Outputs) -> np.ndarray:
-    """Return the outputs for a record near the mean of all."""
-    encoding = outputs.encoding
-    values = np.zeros((1, encoding.owners.max() + 1))
-    values[0, encoding.numeric] = encoding.centre + np.sin(encoding.numeric + 1) ** 2
-    return outputs.unchecked_rows(values)[0]
+def _probes(encoding: Encoding, spreads: np.ndarray) -> np.ndarray:
+    """Make up a few records that reach well out along every input."""
+    steps = np.random.default_rng(0).normal(size=(8, len(encoding.numeric)))
+    values = np.zeros((len(steps), encoding.owners.max() + 1))
+    values[:, encoding.numeric] = encoding.centre + 2 * steps * spreads[: len(encoding.numeric)]
+    return values

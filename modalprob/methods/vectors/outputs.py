@@ -26,7 +26,7 @@ def default_module(n_inputs: int, n_hidden: int, n_outputs: int) -> Any:
         nn.Linear(n_hidden, n_hidden),
         nn.GELU(),
         nn.Linear(n_hidden, n_outputs),
-    )
+    ).float()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Outputs(Columns):
         try:
             with torch.no_grad():
                 found = untried.module(batch)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             raise ValueError(
                 f"The module of {vector.title} fails on a batch of the shape {tuple(batch.shape)}, "
                 f"in float32: {error}"
@@ -105,12 +105,13 @@ class Outputs(Columns):
         self, values: np.ndarray, weights: np.ndarray, coef: np.ndarray
     ) -> np.ndarray:
         """Sum the squared derivatives of the features, over (encoded column, mode)."""
-        torch, inputs = import_torch(), self.inputs(values[:_BATCH]).requires_grad_()
-        squares = np.zeros((inputs[0].numel(), coef.shape[1]))
-        with torch.enable_grad():
+        torch = import_torch()
+        with torch.inference_mode(False):  # which also turns gradients on
+            inputs = self.inputs(values).requires_grad_()
+            squares = np.zeros((inputs[0].numel(), coef.shape[1]))
             features = self.module(inputs.clone()) @ torch.from_numpy(coef.astype(np.float32))
             for mode, feature in enumerate(features.T if features.requires_grad else ()):
                 options = {"retain_graph": True, "materialize_grads": True}
                 (slopes,) = torch.autograd.grad(feature.sum(), inputs, **options)
-                squares[:, mode] = weights[:_BATCH] @ slopes.flatten(1).double().numpy() ** 2
+                squares[:, mode] = weights @ slopes.flatten(1).double().numpy() ** 2
         return squares if self.places is None else squares[self.places]

@@ -19,6 +19,8 @@ _FEWEST_UNITS = {"record": FEWEST_RECORDS, "group": 5, "block": 8}
 _ENOUGH = {"record": 60, "group": 15, "block": 15}
 # Past so many held-out records, or a fiftieth of all, more are of greater use for learning.
 _PLENTY, _PLENTY_TO_CHOOSE_BY = 5000, 4000
+# Large groups or halves may hold out far more. A sample of so many of them is scored.
+_MOST_JUDGED = 50_000
 
 
 class Parts(NamedTuple):
@@ -90,8 +92,12 @@ class Shuffled(NamedTuple):
         gap, n_records = int(self.kind == "block"), np.count_nonzero(rank < first_held)
         n_validating = max(round(first_held * min(1 / 5, _PLENTY_TO_CHOOSE_BY / n_records)), 1)
         is_learned = rank < first_held - gap
-        masks = is_learned & (rank >= n_validating + gap), rank < n_validating, is_learned
-        return Parts(*(self.rows[mask] for mask in (*masks, rank >= first_held)))
+        return Parts(
+            train=self.rows[is_learned & (rank >= n_validating + gap)],
+            validate=self.rows[rank < n_validating][:_PLENTY_TO_CHOOSE_BY],
+            learn=self.rows[is_learned],
+            held=self.rows[rank >= first_held][:_MOST_JUDGED],
+        )
 
 
 def _keys(variable: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

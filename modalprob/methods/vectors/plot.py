@@ -1,19 +1,24 @@
 """``modes.plot`` for vectors: the strength of the modes, and what they mean."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ...core.arguments import as_integer
 from ...labels.arrays import by_mode
 from ...plot.base import Plot
+from ...plot.colors import Coloring
 from ...plot.fields import draw_field, draw_scores
 from ...plot.spectrum import spectrum
-from ...plot.text import PLAIN, axes, label_ticks, short
+from ...plot.text import PLAIN, axes, label_some_ticks, label_ticks, short
 from . import meaning
 from .fit import VectorFit
+
+_MOST_COLORS = 60
 
 
 class VectorPlot(Plot[VectorFit]):
@@ -67,8 +72,58 @@ class VectorPlot(Plot[VectorFit]):
         if len(names) != 2:
             raise ValueError(f"views must name two views; got {views!r}.")
         scores = self._fit.held_out.scores[..., self._choose_mode(mode)]
-        first, second = (scores[meaning.position_of(self._fit, name)] for name in names)
-        return draw_scores(first, second, mode, ax, list(map(short, names)))
+        positions = [meaning.position_of(self._fit, name) for name in names]
+        ax = draw_scores(
+            scores[positions[0]], scores[positions[1]], mode, ax, list(map(short, names))
+        )
+        for axis, position in enumerate(positions):
+            if (labels := self._labels(position)) is not None:
+                _spread_by_label(ax, axis, labels, scores[position])
+        return ax
+
+    def records(
+        self, view: Hashable = "x", *, modes: Sequence[int] = (1, 2), ax: Axes | None = None
+    ) -> Axes:
+        """Map the held-out records on two modes of a view, coloured by any view of labels."""
+        if len(chosen := self._choose_modes(modes, 2)) != 2:
+            raise ValueError(f"modes must be two of them; got {modes!r}.")
+        points = self._fit.held_out.scores[meaning.position_of(self._fit, view)][:, chosen]
+        ax = axes(ax)
+        colors: Any = "C0"
+        for labels in map(self._labels, range(len(self._fit.sides))):
+            if labels is not None and labels.nunique() <= _MOST_COLORS:
+                (coloring := Coloring.of(labels.array, str(labels.name))).draw_key(ax)
+                colors = coloring.colors
+                break
+        is_crowded = len(points) > 2000
+        size = 5 if is_crowded else 14
+        ax.scatter(points[:, 0], points[:, 1], size, color=colors, lw=0, rasterized=is_crowded)
+        ax.set(xlabel=f"mode {chosen[0] + 1}", ylabel=f"mode {chosen[1] + 1}")
+        ax.set_title(f"held-out records of {short(view)}", loc="left", **PLAIN)
+        return ax
+
+    def _labels(self, position: int) -> pd.Series | None:
+        """Return the held-out records' labels, if the view has any."""
+        if (codes := self._fit.held_out.codes[position]).min() < 0:
+            return None
+        alphabet = self._fit.sides[position].alphabet
+        labels = alphabet.labels.to_flat_index().astype(object).fillna("(missing)")
+        return pd.Series(pd.Categorical.from_codes(codes, labels), name=alphabet.name)
+
+
+def _spread_by_label(ax: Axes, axis: int, labels: pd.Series, scores: np.ndarray) -> None:
+    """Give each label a strip of its own, in the order of its feature."""
+    order = (
+        pd.Series(scores).groupby(labels, observed=True).mean().sort_values().index.astype(object)
+    )
+    places = order.get_indexer(labels.astype(object)) + np.random.default_rng(0).uniform(
+        -0.3, 0.3, len(labels)
+    )
+    (ax.lines[-1].set_xdata, ax.lines[-1].set_ydata)[axis](places)
+    ruler = (ax.xaxis, ax.yaxis)[axis]
+    label_some_ticks(ruler, order)
+    ruler.set_label_text(short(labels.name), **PLAIN)
+    (ax.set_xlim, ax.set_ylim)[axis](-0.6, len(order) - 0.4)
 
 
 def _has_names(values: xr.DataArray) -> bool:

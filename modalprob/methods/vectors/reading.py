@@ -15,7 +15,8 @@ from ...inputs.layout import Layout
 from ...inputs.origin import Origin
 from ...inputs.reader import read_in_memory
 from ...inputs.records import Records
-from ...inputs.variables import Input, Missing, Variable, with_basis_by_dtype
+from ...inputs.text import look_like_numbers, not_numbers, stray_text
+from ...inputs.variables import MOST_FLOAT_LEVELS, Input, Missing, Variable, with_basis_by_dtype
 from ...inputs.vectors import Vector, read_vector, read_vector_like
 from ...labels.alphabet import free_axis
 from ...labels.encoding import MISSING, Values, positions_in
@@ -42,6 +43,9 @@ def read_views(views: Views, weights: Any, missing: Missing) -> Records[Any]:
     order = [*vectors, *(i for i in inputs if i not in vectors)]  # the first sets the layout
     records = read_in_memory([inputs[i] for i in order], weights, missing)
     read = dict(zip(order, records.variables, strict=True))
+    for i, variable in read.items():
+        if inputs[i].basis in (None, "dtype") and not variable.is_smooth:
+            _refuse_spoiled_numbers(variable)
     variables: list[Any] = [
         _kept_part(vectors[i], records, views) if i in vectors else _named_for_results(read[i])
         for i in inputs
@@ -121,6 +125,12 @@ def _refuse_gaps(vector: Vector, rows: Any) -> None:
             f"{describe_position(rows, gaps[0, 0])} in {quote(vector.name_of(gaps[0, 1]))}. Leave "
             "missing= out to fit with the gaps."
         )
+
+
+def _refuse_spoiled_numbers(variable: Variable) -> None:
+    labels = variable.alphabet.labels
+    if len(labels) > MOST_FLOAT_LEVELS and look_like_numbers(labels) and stray_text(labels):
+        raise not_numbers(repr(variable.alphabet.name), labels)
 
 
 def _named_for_results(variable: Variable) -> Variable:

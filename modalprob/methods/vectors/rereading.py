@@ -42,7 +42,7 @@ class VectorReader(Reader[VectorFit]):
             data = *(data[name] for name in names), others or None
         if not (isinstance(data, tuple | list) and len(data) - len(names) in (0, 1)):
             raise TypeError(f"data= must hold each view's records; got a {type(data).__name__}.")
-        by_role = dict(zip(map(str, names), data, strict=False))
+        by_role = {f"view {name!r}": own for name, own in zip(names, data, strict=False)}
         if controls is not None:
             given = data[-1] if len(data) > len(names) else None
             values = controls.values_in(given, *by_role.values())
@@ -60,11 +60,11 @@ class VectorReader(Reader[VectorFit]):
             raise TypeError("n= is for a table. Records are their own sample.")
         for name in sampling.given:
             if not self._is_own(name, getattr(sampling, name)):
+                can_refit = name != "strata" and (name == "block" or fit.kept_records is not None)
                 raise ValueError(
-                    f"{self.what} uses the held-out records and the design of the fit, and cannot "
-                    f"take this {name}=. Leave it out"
-                    + f", or fit again with this {name}=" * (name != "strata")
-                    + "."
+                    f"{self.what} uses the held-out records and the design that the fit was made "
+                    f"with, and cannot take this {name}=. Leave it out"
+                    + (f", or fit again with this {name}=." if can_refit else ".")
                 )
         if data is not None:
             found = fit.features(self.read(data, Sampling()))[..., 0].T

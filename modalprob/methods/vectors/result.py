@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -16,14 +15,14 @@ from ...core.arrays import read_only
 from ...core.display import Description
 from ...core.messages import plural
 from ...core.types import ControlsLike, FieldLike
-from ...fit.transform import Unseen, subtract_by_record
+from ...fit.transform import Unseen
 from ...labels.arrays import by_mode
 from ..result import Result
 from . import meaning
 from .file import vector_groups
 from .fit import VectorFit
 from .sides import VectorSide
-from .transform import features_of_view
+from .transform import features_of_view, mean_over_views
 
 if TYPE_CHECKING:
     from .plot import VectorPlot
@@ -77,7 +76,7 @@ class LearnedModes(Result[VectorFit]):
 
     @property
     def plot(self) -> VectorPlot:
-        """Pictures: ``spectrum``, ``relevance``, ``pattern`` and ``scores``."""
+        """Pictures: ``spectrum``, ``relevance``, ``pattern``, ``scores`` and ``records``."""
         from .plot import VectorPlot
 
         return VectorPlot(self._fit)
@@ -86,7 +85,8 @@ class LearnedModes(Result[VectorFit]):
         """Say how much the features depend on each input of a vector, linearly or not.
 
         It is the input's share of a feature's mean squared gradient, with each input measured in
-        its standard deviations. Inputs that repeat each other split their share.
+        its standard deviations. For a label, the change when it is swapped between records stands
+        in. Inputs that repeat each other split their share.
 
         Parameters
         ----------
@@ -119,7 +119,7 @@ class LearnedModes(Result[VectorFit]):
         -------
         DataArray
             Over the vector's own labels or grid, and ``mode``. A column of labels has a row for
-            each, such as ``"island[Dream]"``.
+            each, such as ``"island[Dream]"``, and a named input with gaps has ``"age[missing]"``.
         """
         return meaning.patterns(self._fit, view, as_correlations=as_correlations)
 
@@ -197,7 +197,8 @@ class VectorModes(LearnedModes):
         if view not in self.features:
             raise AttributeError(
                 f"{view} is a vector, so its features cannot be listed. Use transform({view}=...), "
-                f"relevance({view!r}) or patterns({view!r})."
+                f"relevance({view!r}) or patterns({view!r}). A frame of one column is a vector "
+                "too, unlike the column itself."
             )
         return self.features[view]
 
@@ -237,8 +238,8 @@ class ViewModes(LearnedModes):
         views = dict(data.items()) if hasattr(data, "items") else {}
         if not views:
             raise TypeError("data must be a dict that has records of one view or more, by name.")
-        first, *others = (
-            features_of_view(self._fit, meaning.position_of(self._fit, name), own, given, unseen)
-            for name, own in views.items()
-        )
-        return reduce(subtract_by_record, (-own for own in others), first) / len(views)
+        found = {}
+        for name, own in views.items():
+            position = meaning.position_of(self._fit, name)
+            found[f"view {name!r}"] = features_of_view(self._fit, position, own, given, unseen)
+        return mean_over_views(found)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,13 +11,17 @@ import numpy as np
 import pandas as pd
 
 from ...bases.columns import Columns
-from ...core.arrays import adder, dense, ratio
+from ...core.arrays import adder, dense
 from ...core.deferred import scipy
+from ...core.messages import listing, plural
 from ...core.options import check_dense
 from ...inference.design import Design, UnitKind
 from ...inference.flips import block_correction
 from ...inputs.records import Records
 from .ridge import mean_products, standardised
+
+_ENOUGH_SPARE = 30
+_UPPER_DECILE = 1.2816
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +47,16 @@ class ControlSpan:
         axes, sizes, _ = np.linalg.svd(matrix * np.sqrt(records.masses)[:, None], False)
         return cls(axes[:, sizes > 1e-7 * sizes[0]], records.masses)
 
-    @property
-    def n_spare(self) -> int:
-        """The degrees of freedom that are left."""
-        return self.axes.shape[0] - self.axes.shape[1]
+    def require_room(self, names: Sequence[Hashable], purpose: str) -> None:
+        """Raise if the controls leave so little of the records that any correlation is chance."""
+        n_records, rank = self.axes.shape
+        if names and n_records - rank < min(n_records / 2, _ENOUGH_SPARE):
+            raise ValueError(
+                f"There are too few records for the controls {listing(names)}, which have {rank} "
+                f"columns among the {plural(n_records, 'record')} {purpose}. Use more records or "
+                "fewer controls, or pool rare labels. If each label has few records, pass it to "
+                "the fit as groups= too."
+            )
 
     @property
     def leverages(self) -> np.ndarray:
@@ -64,7 +74,8 @@ class HeldOutScores:
     """Standardised `scores` over (view, record, mode), with each record's weight and `unit`.
 
     `probe` is each view's first feature of one record, by which the fit's own data is known again.
-    Any `doubt` applies to all inference.
+    `codes` are over (view, record), and −1 unless the view is of labels. Any `doubt`
+    applies to all inference.
     """
 
     scores: np.ndarray
@@ -72,6 +83,7 @@ class HeldOutScores:
     leverages: np.ndarray
     unit: np.ndarray
     probe: np.ndarray
+    codes: np.ndarray
     kind: UnitKind = "record"
     doubt: str = ""
 
@@ -81,8 +93,11 @@ class HeldOutScores:
     ) -> HeldOutScores:
         """Take the controls out of some records' features, and number their units from 0."""
         weights, unit = span.weights / span.weights.mean(), pd.factorize(unit, kind == "block")[0]
-        scores = standardised(span.residuals(features), weights)
-        return cls(scores, weights, span.leverages, unit, features[:, 0, 0], kind)
+        scores, codes = (
+            standardised(span.residuals(features), weights),
+            np.full(features.shape[:2], -1),
+        )
+        return cls(scores, weights, span.leverages, unit, features[:, 0, 0], codes, kind)
 
     @cached_property
     def design(self) -> Design:
@@ -118,22 +133,27 @@ class HeldOutScores:
 
     def noise_floor(self) -> float:
         """Return the held-out correlation that the first mode of noise passes one time in ten."""
-        terms = self._null_terms(self.scores[..., 0], self.correlations[0])
-        return 1.2816 * float(np.linalg.norm(terms))
+        first = self.scores[..., 0]
+        if self.kind == "record":
+            return _UPPER_DECILE * self._error_if_independent(first)
+        return _UPPER_DECILE * float(np.linalg.norm(self._null_terms(first, self.correlations[0])))
 
     def _null_terms(self, scores: np.ndarray, mean: float = 0.0) -> np.ndarray:
         """Sum the products by unit, and widen them to at least what independent records would give.
 
         Rare large values seldom meet in one record, so their products look steadier than they are.
         """
-        n_pairs, n_units = len(scores) * (len(scores) - 1) / 2, len(self.design)
-        left = np.maximum(1 - self.leverages, 0.05)
+        n_units, left = len(self.design), np.maximum(1 - self.leverages, 0.05)
         terms = self.by_unit((mean_products(scores) - mean) / np.sqrt(left))
         if self.kind != "record":
             terms *= np.sqrt(n_units / max(n_units - 1, 1))
         if self.kind == "block" and n_units > 2:
             terms *= block_correction(terms)
-        shares = self.weights / self.weights.sum()
-        variances = scores**2 @ shares
-        least = mean_products(variances) / n_pairs * (shares @ shares) / (shares @ left)
-        return terms * max(1, float(np.sqrt(ratio(least, np.array(terms @ terms)))))
+        error = np.linalg.norm(terms)
+        return terms * max(self._error_if_independent(scores) / error, 1) if error else terms
+
+    def _error_if_independent(self, scores: np.ndarray) -> float:
+        """Return the standard error of the mean product, were all records and views independent."""
+        n_pairs, shares = len(scores) * (len(scores) - 1) / 2, self.weights / self.weights.sum()
+        variance = mean_products(scores**2 @ shares) / n_pairs * (shares @ shares)
+        return float(np.sqrt(max(variance, 0) / max(1 - shares @ self.leverages, 0.05)))

@@ -46,7 +46,7 @@ def train_networks(
     The weights that are checked and kept are a running average, which is less noisy than the last.
     """
     torch = import_torch()
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         torch.manual_seed(int(rng.integers(2**63)))
         trainer = _Trainer.of(networks, columns, records, search)
         checker = replace(search, train=search.train.head(_RECORDS_FOR_CHECKS))
@@ -98,14 +98,16 @@ class _Trainer:
         for i, variable in enumerate(records.variables[: search.n_views]):
             if i not in networks:
                 inputs.append(_components(columns[i], records, i))
-                models.append(torch.nn.Sequential(torch.nn.Linear(inputs[i].shape[1], width)))
+                models.append(
+                    torch.nn.Sequential(torch.nn.Linear(inputs[i].shape[1], width)).float()
+                )
                 continue
             check_dense("The network's input", variable.values.shape, "Use fewer inputs")
             columns[i] = _untrained(networks[i], columns[i], variable, len(records), width)
             runs = batches(len(records), variable.values.shape[1])
             inputs.append(torch.cat([columns[i].inputs(variable.values[run]) for run in runs]))
             head = [] if columns[i].places is None else [torch.nn.Linear(columns[i].width, width)]
-            models.append(torch.nn.Sequential(deepcopy(columns[i].module), *head).train())
+            models.append(torch.nn.Sequential(deepcopy(columns[i].module), *head).float().train())
         given = [_components(columns[i], records, i) for i in range(search.n_views, len(columns))]
         controls = torch.hstack(given) if given else None
         weights = torch.from_numpy(records.masses.astype(np.float32))
@@ -144,9 +146,9 @@ class _Trainer:
         torch, weights = import_torch(), self.weights[rows]
         features = [model(own[rows]) for model, own in zip(self.models, self.inputs, strict=True)]
         if self.controls is not None:  # each batch is its own regression, with a trace of ridge
-            given = torch.column_stack([torch.ones(len(rows)), self.controls[rows]])
+            given = torch.column_stack([weights.new_ones(len(rows)), self.controls[rows]])
             weighted = given.T * weights / weights.sum()
-            gram = weighted @ given + 1e-4 * torch.eye(len(weighted))
+            gram = weighted @ given + 1e-4 * torch.eye(len(weighted)).float()
             slopes = torch.linalg.solve(gram, weighted)
             features = [own - given @ (slopes @ own) for own in features]
         scores = [h_score(f, g, weights=weights) for f, g in combinations(features, 2)]

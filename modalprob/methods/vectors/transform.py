@@ -12,7 +12,7 @@ from ...core.options import check_dense
 from ...fit.transform import Unseen, apply_to_columns, by_record, features_of, subtract_by_record
 from ...inputs.chunks import lazy_features
 from ...inputs.fields import stack_fitted_variables
-from ...inputs.layout import Layout
+from ...inputs.layout import Layout, check_alignment
 from ...inputs.variables import Variable
 from ...inputs.vectors import read_vector_like
 from ...labels.arrays import by_mode
@@ -41,6 +41,20 @@ def features_of_view(fit: VectorFit, view: int, data: Any, given: Any, unseen: U
         return features
     task = partial(_joint_effect, fit.joint[view], fit.controls.variables)
     return subtract_by_record(features, apply_to_columns(task, values, values, like, "{}"))
+
+
+def mean_over_views(features: dict[str, Any]) -> Any:
+    """Average the features of the same records. Those that have one dimension go by its place."""
+    first, *_ = features.values()
+    if not all(isinstance(own, xr.DataArray) for own in features.values()):
+        return sum(features.values()) / len(features)
+    for name, own in features.items():
+        if own.ndim == first.ndim == 2:
+            features[name] = own.rename({own.dims[0]: first.dims[0]})
+    check_alignment(features)
+    return first.copy(
+        data=sum(own.transpose(*first.dims).data for own in features.values()) / len(features)
+    )
 
 
 def _of_vectors(side: VectorSide, data: Any, unseen: Unseen, like: xr.DataArray) -> Any:

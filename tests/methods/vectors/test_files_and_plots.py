@@ -10,7 +10,14 @@ import pytest
 import xarray as xr
 
 import modalprob as mp
-from tests.methods.vectors.samples import BIRDS, BODY, digit_modes, squared_pair
+from tests.methods.vectors.samples import (
+    BIRDS,
+    BODY,
+    correlations,
+    digit_modes,
+    held_rows,
+    squared_pair,
+)
 from tests.support import ROOT, assert_close
 
 FOLDER = ROOT / "tests/data/format_3"
@@ -30,7 +37,7 @@ FITS = {
         {"data": VIEWS},
     ),
     "network": (
-        lambda: mp.decompose(BODY, BILL, x_basis="network", y_basis=FEW, n_modes=2),
+        lambda: mp.decompose(BODY, BIRDS.species, x_basis="network"),
         {"x": BODY},
     ),
 }
@@ -109,3 +116,15 @@ def test_an_image_is_drawn_upright():
     ):
         assert_close(ax.collections[0].get_array(), values.squeeze())
         assert ax.yaxis_inverted()
+
+
+def test_held_out_records_are_drawn_by_their_labels():
+    modes = mp.decompose(BODY, BIRDS.species)
+    species, ax = BIRDS.species[held_rows(modes)], modes.plot.scores()
+    names = np.array([tick.get_text() for tick in ax.get_yticklabels()])
+    assert (names[np.rint(ax.lines[0].get_ydata()).astype(int)] == species).all()
+    ax = modes.plot.records()
+    points = ax.collections[-1]
+    assert_close(correlations(points.get_offsets(), modes.transform(x=BODY)[species.index]), 1)
+    assert len(set(zip(map(tuple, points.get_facecolors()), species, strict=True))) == 3
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == sorted(set(species))

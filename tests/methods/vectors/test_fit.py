@@ -11,6 +11,7 @@ from modalprob.inputs.vectors import read_vector
 from modalprob.methods.vectors import ridge
 from modalprob.methods.vectors.bumps import Bumps
 from modalprob.methods.vectors.encoding import Encoding
+from modalprob.methods.vectors.parts import Shuffled
 from tests.methods.vectors.samples import (
     BIRDS,
     BODY,
@@ -55,9 +56,8 @@ def test_a_learned_metric_finds_what_a_fixed_one_misses():
 
 def test_the_held_out_records_play_no_part_in_the_features(monkeypatch):
     x, y = squared_pair(400)
-    shuffled, kept = mp.methods.vectors.parts.Shuffled, []
-    of = shuffled.of
-    monkeypatch.setattr(shuffled, "of", lambda *given: kept.append(of(*given)) or kept[0])
+    of, kept = Shuffled.of, []
+    monkeypatch.setattr(Shuffled, "of", lambda *given: kept.append(of(*given)) or kept[0])
     first = mp.decompose(x, y, n_modes=2)
     y.iloc[held_rows(first)] = np.random.default_rng(1).normal(size=(first.n_held_out, 4))
     second = mp.decompose(x, y, n_modes=2)
@@ -164,6 +164,21 @@ def test_relevance_sees_a_square_that_patterns_miss():
     assert modes.relevance("x", mode=1).sel(feature="x0") > 0.95
     assert abs(modes.patterns("x", as_correlations=True)).max() < 0.15
     assert abs(modes.patterns("y", as_correlations=True).sel(feature="y0")) > 0.8
+
+
+def test_a_label_is_as_relevant_as_the_same_column_of_numbers():
+    x, y = noise(3000, 0, width=2)
+    signs = np.sign(x.pop(1))
+    for column in signs, signs.map({-1: "a", 1: "b"}):
+        modes = mp.decompose(x.assign(kind=column), x[0] + signs + y[0], n_modes=1)
+        assert_close(modes.relevance("x"), [0.5, 0.5], atol=0.1)
+
+
+def test_large_groups_are_sampled_to_choose_and_judge_by():
+    shuffled = Shuffled(np.arange(500_000), np.arange(500_000) % 5, "group")
+    train, validate, learn, held = shuffled.parts()
+    assert (len(train), len(validate), len(learn), len(held)) == (200_000, 4000, 300_000, 50_000)
+    assert set(held % 5) == {3, 4}
 
 
 def test_patterns_are_covariances_with_a_row_for_each_label():

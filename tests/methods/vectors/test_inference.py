@@ -129,7 +129,7 @@ def test_tools_take_the_fits_own_design_and_refuse_another():
 
 def test_the_tools_fit_the_records_of_vectors_first():
     x, y = squared_pair(300)
-    assert mp.rank_test(x, y).identical(mp.rank_test(mp.decompose(x, y)))
+    assert mp.rank_test(x, y, seed=3).identical(mp.rank_test(mp.decompose(x, y, seed=3), seed=3))
 
 
 def test_held_out_scores_further_records():
@@ -158,3 +158,25 @@ def test_the_test_holds_controls_fixed():
     assert mp.independence_test(x, y).p_value < 1e-6
     assert mp.independence_test(x, y, given=given).p_value > 0.05
     assert mp.independence_test(x, y + 0.3 * x, given=given).p_value < 1e-6
+
+
+def test_the_noise_floor_does_not_grow_with_the_signal():
+    assert_close(mp.rank_test(digit_modes()).noise_floor, stats.norm.isf(0.1) / 20, rtol=0.01)
+
+
+@allow_degenerate
+def test_a_mode_of_a_rare_label_has_no_reliable_interval():
+    x, _ = noise(1000, 0)
+    kinds = np.where(x.index < 10, "rare", np.where(x[0] > 0, "high", "low"))
+    modes = mp.decompose(x.assign(z=x[1] + 8.0 * (kinds == "rare")), kinds)
+    with pytest.warns(mp.ApproximationWarning, match="as rare labels and outliers do"):
+        reliable = mp.bootstrap(modes).attrs["reliable"]
+    assert reliable == (abs(modes.g.sel(y="rare")) < 5).values.tolist()
+
+
+def test_a_few_records_cannot_be_scored_under_many_controls():
+    x, y = squared_pair(1000)
+    given = x.pop("x3")
+    modes = mp.decompose(x, y, given=given, n_modes=1)
+    with pytest.raises(ValueError, match="too few records for the controls 'x3'"):
+        mp.uncertainty.held_out(modes, x[:20], y[:20], given=given[:20])

@@ -8,11 +8,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
+from scipy import sparse
 
 import modalprob as mp
-from modalprob.methods.result import fit_of
 from modalprob.methods.vectors import chunks
-from tests.methods.vectors.samples import BIRDS, BODY, correlations, squared_pair
+from modalprob.methods.vectors.fit import VectorFit
+from tests.methods.vectors.samples import BIRDS, BODY, correlations, noise, squared_pair
 from tests.support import assert_close
 
 X, Y = squared_pair(200)
@@ -28,6 +29,11 @@ KERNEL = {"x_basis": "kernel", "n_modes": 2}
         lambda x: xr.DataArray(x.to_numpy(), dims=["case", "input"]),
         lambda x: x.to_xarray(),
         lambda x: x.astype("Float64"),
+        sparse.csr_array,
+        lambda x: x.astype(pd.SparseDtype(float)),
+        lambda x: pd.Series(list(x.to_numpy())),
+        lambda x: pl.Series(x.to_numpy()),
+        lambda x: list(x.itertuples(index=False)),
         pl.from_pandas,
         pa.Table.from_pandas,
         lambda x: da.from_array(x.to_numpy(), 70),
@@ -59,6 +65,7 @@ def test_a_gap_can_carry_dependence_but_an_empty_record_is_dropped():
     modes = mp.decompose(x, is_high)
     assert modes.held_out_correlation > 0.9
     assert modes.relevance("x").to_series().idxmax() == "x1"
+    assert abs(modes.patterns("x", as_correlations=True).sel(feature="x1[missing]")) > 0.9
     assert "5 dropped" in repr(modes)
     assert modes.transform(x=x).isnull().sum() == 5
     with pytest.raises(ValueError, match="missing values, the first at index 0 in 'x0'"):
@@ -115,6 +122,13 @@ REFUSED = {
     "too few groups to hold any out": lambda: mp.decompose(X, Y, groups=X.index % 4),
     "too few blocks to hold any out": lambda: mp.decompose(X, Y, block=40),
     "equal lengths, but x has 200, y has 199": lambda: mp.decompose(X, Y[1:]),
+    "200 × 4, y has 200. To take each row": lambda: mp.decompose(X.to_numpy(), Y.y0 > 0),
+    "indexes of view 'a' and view 'b'": lambda: mp.decompose_many({"a": X, "b": Y}).transform(
+        {"a": X, "b": Y[::-1]}
+    ),
+    "without vectors; got a VectorModes": lambda: mp.learn.cluster(
+        mp.decompose(X, Y), "x", n_clusters=2
+    ),
     "indexes of x and y disagree": lambda: mp.decompose(X, Y[::-1]),
     "view 'b' has 100": lambda: mp.decompose_many({"a": X, "b": Y[:100], "c": Y}),
     "infinite value.*'x2'": lambda: mp.decompose(X.assign(x2=np.inf), Y),
@@ -168,33 +182,71 @@ def lazy_fields(x, y, extra):
 
 @pytest.mark.parametrize("lazy", [lazy_frames, lazy_fields])
 @pytest.mark.parametrize("names", [[], ["groups"], ["weights", "given"]])
-def test_on_dask_the_sums_are_of_all_records_that_are_not_held_out(small_sample, lazy, names):
+def test_on_dask_the_sums_are_of_all_records_that_are_not_held_out(
+    small_sample, monkeypatch, lazy, names
+):
     x, y = squared_pair(2000)
     design = {"groups": x.index % 50, "weights": x.index % 3 + 0.5, "given": x.index % 2 == 0}
-    extra = pd.DataFrame(design)[names]
+    extra, judged, judge = pd.DataFrame(design)[names], [], VectorFit.judged
+
+    def spy(fit, records, design, rows):
+        judged.extend(records.variables[0].values[rows, 0])
+        return judge(fit, records, design, rows)
+
+    monkeypatch.setattr(VectorFit, "judged", spy)
     lazy_x, lazy_y, options = lazy(x, y, extra)
     dim = {"dim": "case"} if lazy is lazy_fields else {}
     modes = mp.decompose(lazy_x, lazy_y, n_modes=1, **options, **dim)
-    fit, given = fit_of(modes), extra.get("given")
+    units = extra.get("groups", x.index.to_series())
+    rest, given = ~units.isin(units[x.x0.isin(judged)]), extra.get("given")
     f, g = modes.transform(x=x, given=given).values, modes.transform(y=y, given=given).values
-    assert modes.n_held_out < 150
+    weights = extra.weights[rest] if "weights" in extra else None
+    assert modes.n_held_out == len(judged) < 150
+    assert repr(modes).count(f"learned from {rest.sum():,}")
+    assert_close(modes.correlation, correlations(f[rest], g[rest], weights), atol=1e-7)
     assert modes.held_out_correlation > 0.75
-    assert "2,000" in repr(modes)
-    if "given" in names:
-        assert fit.n_learned == 2000 - modes.n_held_out
-        assert_close(modes.correlation, correlations(f, g, extra.weights), atol=0.01)
-        return
-    # The held-out scores are a line of the features, and so give their records away.
-    scores = fit.held_out.scores[0, :, 0]
-    slopes = (f[:, 0] - fit.held_out.probe[0]) / (scores[1] - scores[0])
-    lines = (fit.held_out.probe[0] + slope * (scores - scores[0]) for slope in slopes[slopes > 0])
-    line = next(own for own in lines if abs(f - own[2:5]).min(axis=0).max() < 1e-9)
-    held = abs(f - line).argmin(axis=0)
-    units = extra["groups"] if names else x.index.to_series()
-    rest = ~units.isin(units[held]).to_numpy()
-    assert fit.n_learned == rest.sum()
-    assert_close(modes.correlation, correlations(f[rest], g[rest]), atol=1e-7)
-    assert_close(np.asarray(modes.transform(x=lazy_x).compute()), f)
+    if given is None:
+        assert_close(np.asarray(modes.transform(x=lazy_x).compute()), f)
+
+
+def test_long_dask_frames_must_agree_in_index_and_length(small_sample):
+    x, y = squared_pair(1000)
+    lazy = dd.from_pandas(x, 4)
+    for other in y[::-1], dd.from_pandas(y[::-1], 4, sort=False):
+        with pytest.raises(ValueError, match="indexes of x and y disagree"):
+            mp.decompose(lazy, other)
+    with pytest.raises(ValueError, match="equal lengths"):
+        mp.decompose(lazy, dd.from_pandas(y[:-3], 4))
+
+
+def test_a_frame_beside_a_long_dask_array_keeps_its_labels(small_sample):
+    x, y = squared_pair(1000)
+    x = x.assign(code=pd.Categorical(x.index % 2), text=np.where(x.x1 > 0, "up", "down"))
+    modes = mp.decompose(x, lazy := da.from_array(y.to_numpy(), 300), n_modes=1)
+    assert {"code[1]", "text[up]"} < set(modes.patterns("x").feature.values)
+    assert modes.held_out_correlation > 0.75
+    sizes = pd.cut(x.x0.abs(), [0, 0.5, 1, 9], labels=["small", "medium", "large"])
+    assert mp.decompose(lazy, sizes, x_basis="kernel").g.x0.values.tolist() == [
+        "small",
+        "medium",
+        "large",
+    ]
+
+
+@pytest.mark.parametrize(
+    "lazy",
+    [
+        lambda view: dd.from_pandas(view, 4),
+        lambda view: xr.DataArray(view.rename_axis("time"), dims=["time", "cell"]).chunk(time=300),
+    ],
+)
+def test_a_long_series_on_dask_gets_the_warning_of_its_memory(small_sample, lazy):
+    x, y = (
+        lazy(view.cumsum().set_axis(pd.date_range("2000", periods=1000))) for view in noise(1000, 0)
+    )
+    dim = {"dim": "time"} if isinstance(x, xr.DataArray) else {}
+    with pytest.warns(mp.ApproximationWarning, match="records are a series"):
+        mp.decompose(x, y, n_modes=1, **dim)
 
 
 def test_labels_and_gaps_on_dask(small_sample):

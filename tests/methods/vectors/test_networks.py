@@ -84,7 +84,7 @@ def test_your_own_module_is_copied_trained_saved_and_known_again(tmp_path):
     modes.save(path := tmp_path / "own.nc")
     for given in [small_cnn(nn.ReLU), module], [mp.bases.Network(module)]:
         assert_close(mp.load(path, bases=given).transform(x=images), modes.transform(x=images))
-    with pytest.raises(TypeError, match="is the module that was saved"):
+    with pytest.raises(TypeError, match="is the Sequential that was saved"):
         mp.load(path, bases=[small_cnn(nn.ReLU)])
     bare = mp.load(path)
     assert mp.rank_test(bare).identical(mp.rank_test(modes))
@@ -112,6 +112,27 @@ def test_your_own_module_gets_the_records_as_they_are_and_loads_by_its_class(tmp
     assert_close(Recorder.seen[-1], x[:5], atol=1e-6)
     modes.save(path := tmp_path / "own.nc")
     assert_close(mp.load(path, bases=[Recorder]).transform(x=x[:5]), features)
+
+
+def test_a_module_that_differs_only_for_large_inputs_is_not_taken_for_the_saved_one(tmp_path):
+    def layers(activation):
+        return nn.Sequential(nn.Linear(4, 32), activation(), nn.Linear(32, 4))
+
+    network = mp.bases.Network(layers(nn.ReLU))
+    mp.decompose(10 * X, Y.y0, x_basis=network, n_modes=1).save(path := tmp_path / "own.nc")
+    with pytest.raises(TypeError, match="that was saved"):
+        mp.load(path, bases=[layers(nn.ReLU6)])
+
+
+def test_the_callers_settings_of_pytorch_and_tensors_are_no_obstacle():
+    x = torch.tensor(X.to_numpy(), requires_grad=True)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            modes = mp.decompose(x, Y.y0, x_basis="network", given=Y.y1 > 0, n_modes=1)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert modes.relevance("x")[0] > 0.9
 
 
 class Root(nn.Linear):
