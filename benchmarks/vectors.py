@@ -70,6 +70,7 @@ def deep_cca(train: Pair, n_modes: int) -> Callable[[Pair], Any]:
         for rows, is_shuffled in [(slice(4000, None), True), (slice(4000), False)]
     )
     quiet: Any = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+    quiet["enable_model_summary"] = False
     stop = EarlyStopping("val/objective", patience=5)
     trainer = lightning.Trainer(max_epochs=200, max_time={"minutes": 5}, callbacks=[stop], **quiet)
     trainer.fit(DCCA(n_modes, encoders), fitting, validating)

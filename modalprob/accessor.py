@@ -55,8 +55,6 @@ class RecordsAccessor:
 
     def dependence(self, x: Hashable, y: Hashable, **options: Any) -> xr.Dataset:
         """Call `modalprob.dependence` on named variables. Controls and the design may be names."""
-        if isinstance(groups := options.get("groups"), str):
-            options["groups"] = self._get(groups)
         return dependence(self._get(x), self._get(y), **self._look_up(**options))
 
     def maximal_correlation(self, x: Hashable, y: Hashable, **options: Any) -> xr.DataArray:
@@ -64,7 +62,9 @@ class RecordsAccessor:
         return maximal_correlation(self._get(x), self._get(y), **self._look_up(**options))
 
     def _look_up(self, weights: Any = None, given: Any = None, **options: Any) -> dict[str, Any]:
-        """Return the options, with variables in place of any names in `weights` and `given`."""
+        """Return the options, with variables in place of names of weights, controls or groups."""
+        if isinstance(groups := options.get("groups"), str):
+            options["groups"] = self._get(groups)
         names = given if isinstance(given, list | tuple) else [given]
         if all(isinstance(name, str) for name in names):
             given = {name: self._get(name) for name in names}

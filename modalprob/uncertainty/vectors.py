@@ -28,8 +28,7 @@ from .quadratic import tail_of_flips
 # The fixed kernel has so many centres and components, and its units are pooled into so many.
 _CENTRES, _COMPONENTS, _POOLS = 200, 48, 1000
 _MOST_RECORDS = 100_000
-# A few modes are learned, so that the metric does not rest on the first one's luck.
-_MODES = 3
+# It gets this share of the level.
 _FIXED_SHARE = 0.75
 
 
@@ -41,11 +40,7 @@ def independence_of_vectors(
     A learned mode finds a strong link in a few directions. It misses a weak and simple one, which
     needs all the records, and most of the level.
     """
-    options: Any = {
-        "n_modes": _MODES,
-        "allows_fewer_modes": True,
-        "settings": Settings(progress=False),
-    }
+    options: Any = {"n_modes": 1, "settings": Settings(progress=False)}
     if views.controls and views.joint is None:  # as in the test of single variables
         views = replace(views, joint=Kernel())
     data = VectorRecords.read(views, sampling, missing, rng, **options).without_chunks()

@@ -48,12 +48,9 @@ def learn_bases(
     n_modes = recipe.n_modes or recipe.default_modes[1]
     _check_labels(train.variables[:n_views])
     # The controls' bumps must reach the held-out records too. They see nothing of the views.
-    everywhere = (
-        records.select(np.append(parts.held, parts.learn)[:_CANDIDATE_CENTRES])
-        if recipe.joint
-        else train
-    )
-    controls = control_columns(recipe, everywhere, len(parts.held))
+    everywhere = np.append(parts.held, parts.learn)[:_CANDIDATE_CENTRES]
+    candidates = records.select(everywhere) if recipe.joint else train
+    controls = control_columns(recipe, candidates, len(parts.held))
     ControlSpan.of(controls, records.select(parts.held)).require_room(recipe.given, "held out")
     span = ControlSpan.of(controls, validate)
     counts = [_count_centres(basis, len(train), n_modes, n_views) for basis in bases]
@@ -119,7 +116,8 @@ def _count_centres(basis: Any, n_records: int, n_modes: int, n_views: int) -> in
     if not isinstance(basis, Kernel | Network):
         return 0
     budget = np.clip(20 * n_modes, 600, 1000) * 2 / n_views
-    count = int(max(min(budget, max(10 * np.sqrt(n_records), 50 * n_modes)), 2 * n_modes))
+    useful = max(10 * np.sqrt(n_records), 50 * n_modes)
+    count = max(int(min(budget, useful)), 2 * n_modes)
     return min(getattr(basis, "n_centres", None) or count, n_records)
 
 

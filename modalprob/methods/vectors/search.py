@@ -71,15 +71,10 @@ class Search:
         problem = RidgeProblem.of(columns, self.n_views, sum_columns(columns, self.train))
         rungs = start.rungs if start else tuple(map(self._first_rung, columns[: self.n_views]))
         if not (n_modes := min(self.n_modes, problem.n_available)):
-            return Trial(
-                list(columns), rungs, [np.zeros((c.width, 0)) for c in columns], np.zeros(0)
-            )
-        held = [
-            self.span.residuals(dense(own.rows(variable.values)) @ view.axes)
-            for own, variable, view in zip(
-                columns, self.validate.variables, problem.views, strict=False
-            )
-        ]
+            no_features = [np.zeros((own.width, 0)) for own in columns]
+            return Trial(list(columns), rungs, no_features, np.zeros(0))
+        views = zip(columns, self.validate.variables, problem.views, strict=False)
+        held = [self.span.residuals(dense(c.rows(v.values)) @ own.axes) for c, v, own in views]
 
         @cache
         def under(rungs: tuple[int, ...]) -> Trial:

@@ -261,3 +261,9 @@ def test_a_long_series_on_dask_is_refused_with_a_remedy(small_sample):
     x, y, _ = lazy_frames(*squared_pair(1000), X[[]])
     with pytest.raises(ValueError, match="groups='time.year'"):
         mp.decompose(x, y, block=10)
+
+
+def test_the_accessor_finds_views_and_groups_by_name():
+    data = xr.Dataset({"field": FIELD, "index": ("case", Y.y0), "site": ("case", X.index % 50)})
+    modes = data.modal.decompose("field", "index", dim="case", groups="site", n_modes=1)
+    assert_close(modes.sigma, mp.decompose(X, Y.y0, groups=X.index % 50, n_modes=1).sigma)
