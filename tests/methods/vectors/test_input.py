@@ -264,6 +264,8 @@ def test_a_long_series_on_dask_is_refused_with_a_remedy(small_sample):
 
 
 def test_the_accessor_finds_views_and_groups_by_name():
-    data = xr.Dataset({"field": FIELD, "index": ("case", Y.y0), "site": ("case", X.index % 50)})
+    x, y = squared_pair(400)
+    variables = {"index": ("case", y.y0), "site": ("case", x.index % 50)}
+    data = xr.Dataset({"field": (("case", "input"), x.to_numpy()), **variables})
     modes = data.modal.decompose("field", "index", dim="case", groups="site", n_modes=1)
-    assert_close(modes.sigma, mp.decompose(X, Y.y0, groups=X.index % 50, n_modes=1).sigma)
+    assert_close(modes.sigma, mp.decompose(x, y.y0, groups=x.index % 50, n_modes=1).sigma)
