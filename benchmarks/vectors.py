@@ -5,6 +5,7 @@ Every method makes its choices on the training records, and is scored on others.
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -233,6 +234,27 @@ def power(options: argparse.Namespace) -> None:
     print_row(["Mean power", *(f"{v:.2f}" for v in np.mean([shares[k] for k in LINKS], axis=0))])
 
 
+def _covered(n_records: int, seed: int) -> np.ndarray:
+    rng, few = np.random.default_rng(seed), mp.bases.Kernel(n_centres=60, n_updates=3)
+    x, y = rng.normal(size=(2, n_records + 40_000, 2))
+    y[:, 0] = 0.9 * x[:, 0] + np.sqrt(1 - 0.9**2) * y[:, 0]
+    with warnings.catch_warnings(action="ignore"):
+        fit = mp.decompose(x[:n_records], y[:n_records], x_basis=few, y_basis=few, n_modes=5)
+        lower, upper = mp.uncertainty.intervals(mp.bootstrap(fit, draws=400)).sigma.values.T
+    truth = mp.uncertainty.held_out(fit, x[n_records:], y[n_records:]).correlation.values
+    return (lower < truth) & (truth < upper)
+
+
+def coverage(options: argparse.Namespace) -> None:
+    """Count how often a 90% interval holds the correlation of 40,000 further Gaussian records."""
+    print_header("Records", *(f"Mode {mode}" for mode in range(1, 6)))
+    for n in 1000, 5000:
+        runs = Parallel(-1)(
+            delayed(_covered)(n, seed) for seed in range(round(300 * options.scale))
+        )
+        print_row([f"{n:,}", *(f"{share:.0%}" for share in np.mean(runs, axis=0))])
+
+
 def scale(options: argparse.Namespace) -> None:
     """Fit a million records of 20 + 20 columns, and a tenth of them."""
     x, y = hidden_pair(round(1e6 * options.scale), 20, 0)
@@ -246,7 +268,7 @@ def scale(options: argparse.Namespace) -> None:
         print_row([f"{n:,}", f"{time.perf_counter() - start:.1f}", f"{megabytes:.0f}", found])
 
 
-PARTS = {part.__name__: part for part in (mnist, hidden, views, power, scale)}
+PARTS = {part.__name__: part for part in (mnist, hidden, views, power, coverage, scale)}
 
 if __name__ == "__main__":
     chosen = arguments(__doc__, list(PARTS))

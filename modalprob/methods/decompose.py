@@ -57,7 +57,7 @@ class _DecomposeOptions(_SharedOptions, total=False):
 
 
 @overload
-def decompose(  # type: ignore[overload-overlap]  # a frame may pass for a table
+def decompose(
     x: Joint | TableLike,
     y: ColumnLike | None = ...,
     *,
@@ -72,14 +72,35 @@ def decompose(
     by: ColumnLike | str,
     **options: Unpack[_DecomposeOptions],
 ) -> Layers: ...
+# A type checker knows of vectors only by these keywords, since it may not know the data's types.
 @overload
 def decompose(
     x: FieldLike,
     y: FieldLike,
     *,
     dim: Dims = ...,
-    x_basis: BasisArgument | LearnedBasis = ...,
+    x_basis: LearnedBasis,
     y_basis: BasisArgument | LearnedBasis = ...,
+    **options: Unpack[_VectorOptions],
+) -> VectorModes: ...
+@overload
+def decompose(
+    x: FieldLike,
+    y: FieldLike,
+    *,
+    dim: Dims = ...,
+    x_basis: BasisArgument = ...,
+    y_basis: LearnedBasis,
+    **options: Unpack[_VectorOptions],
+) -> VectorModes: ...
+@overload
+def decompose(
+    x: FieldLike,
+    y: FieldLike,
+    *,
+    dim: Dims,
+    x_basis: BasisArgument = ...,
+    y_basis: BasisArgument = ...,
     **options: Unpack[_VectorOptions],
 ) -> VectorModes: ...
 @warns_once
