@@ -32,7 +32,7 @@ assert_type(
 assert_type(mp.decompose_many(birds[["species", "island"]], n_modes=2), mp.ManyModes)
 assert_type(mp.decompose_many(birds, method="pairs", bases="dtype", n_modes=2), mp.PairModes)
 assert_type(mp.cca(*mp.datasets.linnerud()), mp.CCA)
-images = np.ones((100, 8))
+images = np.random.default_rng(0).normal(size=(100, 8))
 assert_type(mp.decompose(images, images, x_basis="kernel", block=5), mp.VectorModes)
 assert_type(mp.decompose_many({"a": images, "b": images}, bases="kernel", block=5), mp.ViewModes)
 

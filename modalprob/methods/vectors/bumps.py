@@ -38,7 +38,7 @@ class Bumps(Columns):
         else:
             rows = encoding.rows(values[:_RECORDS_FOR_AXES])
             projection = rows.T @ whitener(rows @ rows.T, rtol=1e-10)[0][:, -_MOST_AXES:]
-        centres = encoding.rows(values[:n_centres]) @ projection
+        centres = _distinct(encoding.rows(values[:n_centres])) @ projection
         return cls(encoding, projection, centres).widened(_median_distance(centres))
 
     @property
@@ -65,7 +65,7 @@ class Bumps(Columns):
 
     def centred_on(self, values: np.ndarray) -> Bumps:
         """Put the bumps at these records instead."""
-        return replace(self, centres=self._points(values))
+        return replace(self, centres=_distinct(self.encoding.rows(values)) @ self.projection)
 
     def spread_out(self, most: int) -> Bumps:
         """Keep at `most` so many centres, each the one that those before it explain least.
@@ -115,6 +115,12 @@ class Bumps(Columns):
         bumps = self._at(points := self._points(values))
         for own in coef.T:
             yield bumps @ (self.centres * own[:, None]) - points * (bumps @ own)[:, None]
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    """Leave repeats out. Bumps at one place would differ by rounding, which could make a mode."""
+    keys = np.sum(rows * np.random.default_rng(0).random(rows.shape[1]), axis=1)
+    return rows[np.sort(np.unique(keys, return_index=True)[1])]
 
 
 def _median_distance(points: np.ndarray) -> float:

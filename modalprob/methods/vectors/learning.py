@@ -69,8 +69,8 @@ def learn_bases(
     columns = list(best.columns)
     for i, (basis, own) in enumerate(zip(bases, best.columns, strict=False)):
         if isinstance(own, Bumps):
-            values = records.variables[i].values
-            columns[i] = _with_more_centres(own, basis, values, parts.learn, len(train))
+            count = _count_final_centres(basis, counts[i], len(parts.learn) / len(train))
+            columns[i] = own.centred_on(records.variables[i].values[parts.learn[:count]])
     variables = [replace(own, values=own.values[:0].copy()) for own in records.variables]
     return replace(recipe, learned=LearnedBases(variables, columns, best.ridges * len(train)))
 
@@ -121,16 +121,12 @@ def _count_centres(basis: Any, n_records: int, n_modes: int, n_views: int) -> in
     return min(getattr(basis, "n_centres", None) or count, n_records)
 
 
-def _with_more_centres(
-    bumps: Bumps, basis: Any, values: np.ndarray, rows: np.ndarray, n_searched: int
-) -> Bumps:
-    """Let the final fit have as many centres for each record as the search, up to twice its number.
+def _count_final_centres(basis: Any, n_searched: int, growth: float) -> int:
+    """Let the centres grow as the records have since the search, up to twice their number.
 
     Few centres hold a fit back as a ridge does, so more than that could overfit.
     """
-    asked = getattr(basis, "n_centres", None)
-    count = asked or int(bumps.width * min(len(rows) / n_searched, 2))
-    return bumps.centred_on(values[rows[:count]])
+    return getattr(basis, "n_centres", None) or int(n_searched * min(growth, 2))
 
 
 def _check_labels(views: Sequence[Any]) -> None:

@@ -123,11 +123,20 @@ def test_linear_bases_give_the_cca_of_the_learning_records():
 
 
 def test_a_kernel_of_labels_gives_correspondence_analysis():
-    people = mp.datasets.gss()[:5000]
-    modes = mp.decompose(people[["race"]], people.partyid)
+    """Two labels have one feature, which no ridge can bend."""
+    people = mp.datasets.gss()[:5000].assign(sort=lambda p: np.where(p.race == "White", "a", "b"))
+    modes = mp.decompose(people[["sort"]], people.partyid)
     rest = people.drop(index=held_rows(modes))
-    assert_close(modes.correlation[0], mp.decompose(rest.race, rest.partyid).sigma[0], atol=1e-3)
+    assert_close(modes.correlation, mp.decompose(rest["sort"], rest.partyid).sigma, atol=1e-3)
     assert_close(modes.g.sel(partyid="Independent"), modes.transform(y=["Independent"])[0])
+
+
+def test_a_vector_of_few_distinct_records_has_no_mode_of_rounding_error():
+    people = mp.datasets.gss()[:5000]
+    for seed in range(5):
+        modes = mp.decompose(people[["race"]], people.partyid, seed=seed)
+        assert modes.n_modes == 2
+        assert "3 centres" in repr(modes)
 
 
 def test_weights_count_in_both_parts():
