@@ -60,12 +60,16 @@ def _features_of(side: Side, unseen: Unseen, like: xr.DataArray, given: Any) -> 
     return by_record(features, rows, like)
 
 
+def remedy_for(unseen: Unseen) -> str | None:
+    """Return what the error for a new label should advise, or None if new labels are allowed."""
+    return "Pass unseen='zero' or unseen='nan' to allow new ones." if unseen == "raise" else None
+
+
 def features_of_values(values: Values, side: Side, unseen: Unseen) -> np.ndarray:
     """Return the features of a flat array of labels or quantities, over (value, mode)."""
     if side.is_smooth:
         return side.at(read_quantities_like(values, side.alphabet))
-    remedy = "Pass unseen='zero' or unseen='nan' to allow new ones."
-    positions = positions_in(side.alphabet, values, remedy if unseen == "raise" else None)
+    positions = positions_in(side.alphabet, values, remedy_for(unseen))
     features = side.at(positions)
     features[positions == UNSEEN] = 0 if unseen == "zero" else np.nan
     return features

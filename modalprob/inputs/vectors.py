@@ -16,7 +16,7 @@ from ..core.messages import listing, quote
 from ..core.options import check_dense
 from ..labels.alphabet import Alphabet
 from ..labels.days import to_days
-from ..labels.encoding import MISSING, Values, encode, positions_in
+from ..labels.encoding import MISSING, UNSEEN, Values, encode, positions_in
 from ..labels.grid import Grid
 from ..labels.indexes import check_unique
 from .columns import NUMBERS, as_column, as_times, name_of
@@ -51,6 +51,10 @@ class Vector:
         """Return the same variable with other records."""
         return replace(self, values=values)
 
+    def has_new_label(self) -> np.ndarray:
+        """Mark the records that have a label which the fit lacked."""
+        return np.any(self.values[:, list(self.levels)] == UNSEEN, axis=1)
+
     def name_of(self, column: int) -> str:
         """Call one input by its label, for a message."""
         label = self.grid.labels[column]
@@ -82,9 +86,8 @@ def read_vector(data: Any, title: str, dim: Dims) -> tuple[Vector, Rows]:
     found, places = found.without_features(~is_used), np.cumsum(is_used) - 1
     levels = {int(places[i]): alphabet for i, alphabet in levels.items() if is_used[i]}
     times = tuple(int(places[i]) for i in times if is_used[i])
-    return Vector(
-        found.take(), found.grid, title, levels, times
-    ), found.rows if rows is None else rows
+    vector = Vector(found.take(), found.grid, title, levels, times)
+    return vector, found.rows if rows is None else rows
 
 
 def read_vector_like(data: Any, fitted: Vector, remedy: str | None) -> tuple[np.ndarray, Rows]:

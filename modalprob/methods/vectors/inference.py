@@ -117,5 +117,5 @@ class VectorInference(ViewInference):
 
 def _has_new_label(variable: Any) -> np.ndarray:
     if isinstance(variable, Vector):
-        return np.any(variable.values[:, list(variable.levels)] == UNSEEN, axis=1)
+        return variable.has_new_label()
     return (variable.values == UNSEEN) & (not variable.is_quantity)

@@ -9,14 +9,20 @@ import xarray as xr
 from ...core.arguments import check_choice
 from ...core.containers import is_chunked
 from ...core.options import check_dense
-from ...fit.transform import Unseen, apply_to_columns, by_record, features_of, subtract_by_record
+from ...fit.transform import (
+    Unseen,
+    apply_to_columns,
+    by_record,
+    features_of,
+    remedy_for,
+    subtract_by_record,
+)
 from ...inputs.chunks import lazy_features
 from ...inputs.fields import stack_fitted_variables
 from ...inputs.layout import Layout, check_alignment
 from ...inputs.variables import Variable
 from ...inputs.vectors import read_vector_like
 from ...labels.arrays import by_mode
-from ...labels.encoding import UNSEEN
 from .fit import VectorFit
 from .reading import joined, values_like
 from .sides import VectorSide
@@ -67,12 +73,11 @@ def _of_vectors(side: VectorSide, data: Any, unseen: Unseen, like: xr.DataArray)
 
 
 def _in_memory(side: VectorSide, unseen: Unseen, like: xr.DataArray, given: Any) -> xr.DataArray:
-    remedy = "Pass unseen='zero' or unseen='nan' to allow new ones." if unseen == "raise" else None
-    values, rows = read_vector_like(given["data"], side.vector, remedy)
+    values, rows = read_vector_like(given["data"], side.vector, remedy_for(unseen))
     check_dense("The transformed records", (len(values), like.size), "Transform them in pieces")
     features = side.at(values)
     if unseen == "nan":
-        features[(values[:, list(side.vector.levels)] == UNSEEN).any(axis=1)] = np.nan
+        features[side.vector.with_values(values).has_new_label()] = np.nan
     return by_record(features, rows, like)
 
 
