@@ -3,12 +3,14 @@
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 
 from ..core.arguments import as_integer
 from ..fit.regions import interval_of
 from ..fit.sides import Side
 from ..fit.transform import features_of
-from ..labels.days import from_days
+from ..labels.days import are_times, from_days
+from .scales import fit_scale
 from .text import PLAIN, axes, label_ticks, legend, unit_of_axis
 
 
@@ -60,13 +62,14 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
     ends = np.concatenate([grid, marks])
     if side.period:
         ends, marks = np.array([0, side.period]), grid % side.period
-    points = np.linspace(ends.min(), ends.max(), 600)
+    ax = axes(ax)
+    note = follow_records(ax.xaxis, side)
+    points = points_along(ax.xaxis, ends.min(), ends.max(), 600)
     features = side.at(points) if side.is_smooth else features_of(points, side, "nan").values
     features, shown, ticks = features[:, chosen], points, marks
     if labels.dtype.kind == "M":
         shown, ticks = from_days(points, labels), from_days(marks, labels)
 
-    ax = axes(ax)
     lines = ax.plot(shown, features)
     if bands is not None:
         for i, mode in enumerate(chosen):
@@ -79,10 +82,42 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
         bulk = features[(points >= low) & (points <= high)]
         reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
-    ax.set_xlabel(side.alphabet.name + unit_of_axis(labels), **PLAIN)
+    ax.set_xlabel(side.alphabet.name + unit_of_axis(labels) + note, **PLAIN)
     ax.set_ylabel("feature")
     legend(ax, lines, [f"mode {i + 1}" for i in chosen])
     return ax
+
+
+def follow_records(axis: Axis, side: Side) -> str:
+    """Give the axis of a skewed quantity a scale, or limits, that spread its records out.
+
+    Return a note for the axis's title, such as " (log scale)". The note is empty, and the axis is
+    left alone, if the variable is unskewed, categorical, periodic or a time.
+    """
+    alphabet = side.alphabet
+    if not (side.is_smooth or alphabet.bins) or side.period or are_times(alphabet.labels):
+        return ""
+    values, mass = np.asarray(alphabet.numbers(), float), side.marginal
+    if alphabet.bins:  # the end bins reach beyond their labels
+        values, mass = np.append(values, alphabet.bins.edges[[0, -1]]), np.append(mass, [0, 0])
+    order = np.argsort(values)
+    order = order[np.isfinite(values[order])]
+    return fit_scale(axis, values[order], mass[order])
+
+
+def points_along(axis: Axis, low: float, high: float, count: int) -> np.ndarray:
+    """Return values from `low` to `high` at which to sample a curve, after `follow_records`.
+
+    They are evenly spaced on the axis's scale. Fixed limits get `count` more between them.
+    """
+    scale = axis.get_transform()
+    start, end = scale.transform(np.array([low, high]))
+    points = scale.inverted().transform(np.linspace(start, end, count))
+    points[[0, -1]] = low, high
+    if axis.axes.get_autoscalex_on() if isinstance(axis, XAxis) else axis.axes.get_autoscaley_on():
+        return points
+    start, end = np.clip(axis.get_view_interval(), low, high)
+    return np.union1d(points, np.linspace(start, end, count))
 
 
 def band_around(
