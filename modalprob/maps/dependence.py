@@ -17,7 +17,7 @@ from ..core.types import ColumnOrName, ControlsLike, FieldLike
 from ..inference.design import Sampling
 from ..inputs.features import Dims
 from .batches.memory import check_joined, check_permutations
-from .labelled import measure_map
+from .labelled import measure_map, note_unusable_in_pairs
 from .ranking import rank_columns
 from .reading.doubts import Doubts
 from .reading.inputs import (
@@ -105,7 +105,8 @@ def maximal_correlation(
     DataWarning
         Once, naming the variables with too few records for each label, with a σ₁ that a few
         records make, with gaps that cost over half of the records, that the controls determine, or
-        that cannot be ranked; and times that do not rise evenly, under `lags`.
+        that cannot be used in a ranking or among all pairs, and so are NaN; and times that do not
+        rise evenly, under `lags`.
     ApproximationWarning
         If a table has so few records for its levels that σ₁ is mostly noise.
 
@@ -271,7 +272,8 @@ def _measure(
         result, extremes = rank_columns(columns, len(x.keys()), doubts, prepare, times, **options)
         result = result[list(dict.fromkeys(["score", *kept, "noise_floor", *tests]))]
     else:
-        inputs = read_all_pairs(arguments) if y is None else read_pair(arguments)
+        inputs, unusable = read_all_pairs(arguments) if y is None else (read_pair(arguments), {})
+        doubts.unusable |= unusable
         # With lags, the two orders of a pair are different questions.
         is_mirrored = y is None and permutations > 0 and lags is None
         if is_mirrored and not inputs.is_lazy:
@@ -279,6 +281,8 @@ def _measure(
         result, extremes = measure_map(
             inputs, doubts, n_modes=n_modes, **prepare(inputs), **options
         )
+        if y is None and not inputs.is_lazy:
+            note_unusable_in_pairs(inputs, result, doubts)
         result = _mirror(result[kept + tests]) if is_mirrored else result[kept + tests]
     if permutations:
         is_counted = True if y is not None else inputs.x.number != inputs.y.number

@@ -61,6 +61,7 @@ def measure_map(
         n_modes,
         None if inputs.is_lazy else doubts,
         groups=groups,
+        is_all_pairs=bool(x.number.ndim),
         **options,
     )
     if x.values.size < y.values.size and not (is_tested or is_ranking or lags.ndim):
@@ -81,6 +82,9 @@ def measure_map(
         )
     except InfiniteValues as error:
         raise ValueError(_locate_infinite(inputs, error.args[1])) from None
+    while doubts.infinite:
+        name = doubts.infinite.pop()
+        doubts.unusable[name] = _locate_infinite(inputs, names.index(name))
 
     by_name = dict(zip(CellResults._fields, arrays, strict=True))
     if not is_ranking:  # a plain map may have a coordinate of that name
@@ -111,6 +115,18 @@ def measure_map(
     return result.assign_coords(mode_axis(n_modes).coords), _largest(extremes.variable)
 
 
+def note_unusable_in_pairs(inputs: MapInputs, result: xr.Dataset, doubts: Doubts) -> None:
+    """Note the columns that have no σ. Raise if the faults of others leave no pair to measure."""
+    names = inputs.names[: inputs.x.number.size]
+    has_sigma = result["sigma"].notnull()
+    has_sigma = has_sigma.any([name for name in has_sigma.dims if name != PAIR_DIMS[0]]).values
+    if doubts.unusable and np.count_nonzero(has_sigma) < 2:
+        raise ValueError(f"No pair can be measured. {' '.join(doubts.unusable.values())}")
+    for i in np.flatnonzero(~has_sigma).tolist():
+        n_complete = result["n"].isel({PAIR_DIMS[0]: i}).values
+        doubts.add_without_modes(names[i], n_complete, has_target=False)
+
+
 def _largest(extremes: xr.Variable) -> xr.Variable:
     """Take the maximum over the chunks. All cells of a chunk hold that chunk's maximum."""
     if not extremes.size:
@@ -135,14 +151,15 @@ def _note_incomplete(inputs: MapInputs, n_complete: np.ndarray, doubts: Doubts) 
     x, y, weights, dims, names, controls, _ = inputs
     if len(dims) > 1 or n_complete.ndim > x.number.ndim + y.number.ndim:
         return
-    if names[0] in doubts.unusable:  # a ranked column that was not measured at all
-        return
     is_counted = weights[0] > 0 if weights else xr.DataArray(True)
     half = (is_counted.sum().item() if weights else x.values.sizes[dims[0]]) / 2
     if (is_short := n_complete < half).any():
         columns = [x] if x.number.ndim else [x, y]
         n_present = np.hstack([(c.values.notnull() & is_counted).sum(dims) for c in columns])
-        is_sparse = n_present < half
+        is_unusable = np.array([name in doubts.unusable for name in names[: len(n_present)]])
+        if is_unusable[0] and not x.number.ndim:  # a ranked column that was not measured at all
+            return
+        is_sparse = (n_present < half) | is_unusable
         for control in controls:
             if (control.values.notnull() & is_counted).sum() < half:
                 doubts.incomplete.append(names[control.number.item()])

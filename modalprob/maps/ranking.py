@@ -45,7 +45,7 @@ def rank_columns(
         result, largest = measure_map(inputs, doubts, **own, **options)
         extremes.append(largest)
         if not inputs.is_lazy and np.isnan(result["score"].values).all():
-            doubts.unusable.setdefault(name, _why_no_modes(name, result["n"].values, doubts))
+            doubts.add_without_modes(name, result["n"].values, has_target=True)
         is_series = are_times(inputs.y.values.indexes.get(inputs.dims[0], times))
         if is_series and own["permutations"] is None and _may_score_by_memory(inputs, result):
             doubts.persistent.append(name)
@@ -91,11 +91,3 @@ def _best_first(ranking: xr.Dataset) -> xr.Dataset:
     is_discounted = (shortfall < 1 + 1e-7) & (ranking["score"].values == 0)
     order = np.lexsort((np.where(is_discounted, np.inf, shortfall), -ranking["score"].values))
     return ranking.isel({_DIM: order})
-
-
-def _why_no_modes(name: Name, n_complete: np.ndarray, doubts: Doubts) -> str:
-    if name in doubts.determined:
-        return f"The controls determine {name} completely."
-    if not n_complete.any():
-        return f"{name} is missing wherever the target is not."
-    return f"{name} is constant, or the target is constant in the records that have both."

@@ -132,7 +132,7 @@ def _count_steps(inputs: CellInputs, job: Job, step: int, threads: int) -> np.nd
     n_steps, flags = np.empty(inputs.lags.size, np.int64), np.zeros(inputs.lags.size, np.uint16)
 
     def work(part: Part) -> None:
-        reader = BatchReader(inputs, flags, step, job.is_ranking)
+        reader = BatchReader(inputs, flags, step, job.column_sides)
         for cells in part.batches(step):
             is_present = ~np.isnan(reader.gather(cells).values[0])
             n_steps[cells] = count_steps_and_tracks(is_present, inputs.stride)[0]

@@ -93,10 +93,12 @@ class Batch(NamedTuple):
 
 
 class BatchReader:
-    """One thread's buffers. A problem with x is flagged in a ranking, and otherwise raised."""
+    """One thread's buffers. A problem on one of the `column_sides` is flagged, and others raise."""
 
-    def __init__(self, inputs: CellInputs, flags: np.ndarray, step: int, is_ranking: bool) -> None:
-        self._inputs, self._flags, self._is_ranking = inputs, flags, is_ranking
+    def __init__(
+        self, inputs: CellInputs, flags: np.ndarray, step: int, column_sides: tuple[int, ...]
+    ) -> None:
+        self._inputs, self._flags, self._column_sides = inputs, flags, column_sides
         self.steps = steps(inputs.is_small)
         self._copied = inputs.series + ([inputs.weights] if inputs.weights else [])
         self._buffers = [np.empty((step, series.values.shape[1])) for series in self._copied]
@@ -124,6 +126,9 @@ class BatchReader:
             if np.isinf(control).any():
                 raise self._infinite(place, cells.start)
             x[np.isnan(control)] = np.nan
+        if 1 in self._column_sides:  # both orders of a pair must overlook the same infinite values
+            for is_dropped in [*map(np.isnan, controls), *[weights == 0] * bool(len(weights))]:
+                y[is_dropped] = np.nan
         self.steps.drop_incomplete(x, y, weights, counts)
         for i in np.flatnonzero(counts < 0).tolist():
             self._report_infinite(cells.start + i)
@@ -219,18 +224,18 @@ class BatchReader:
     def _report_infinite(self, cell: int) -> None:
         values, rows = self._inputs.series[1]
         side = int(np.isinf(values[rows.flat[cell]]).any())
-        if side == 1 or not self._is_ranking:
+        if side not in self._column_sides:
             raise self._infinite(side, cell)
-        self._flags[cell] |= int(Flag.INFINITE)
+        self._flags[cell] |= int(Flag.Y_INFINITE if side else Flag.X_INFINITE)
 
     def _quantise(self, place: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         rules, flags = self._inputs.rules[place].flat[batch.cells], self._flags[batch.cells]
         codes, n_levels = quantise(batch.values[place], batch.sorted(place), rules, self.steps)
         if n_levels.min() < 0:
-            if place or not self._is_ranking:
+            if place not in self._column_sides:
                 cell = batch.cells.start + int(n_levels.argmin())
                 raise ValueError(too_many_labels(self._name(place, cell)))
-            flags[n_levels < 0] |= int(Flag.MANY_LABELS)
+            flags[n_levels < 0] |= int(Flag.Y_MANY_LABELS if place else Flag.X_MANY_LABELS)
             n_levels[n_levels < 0] = 1
         if (is_by_default := rules == Rule.LABELS_BY_DEFAULT).any():
             is_crowded = has_too_few_records(n_levels, batch.counts, RECORDS_PER_NUMBER)

@@ -50,9 +50,9 @@ class Job:
     """What to compute. `block` is None to choose one for each cell.
 
     The controls come last among the `names` and `curves`. If it `is_ranking`, x is a column that is
-    scored against the target y, and a problem with x makes a cell NaN. `groups` has a code for each
-    record of a series. Findings go to `doubts`. That is None in a Dask chunk, which runs on one
-    thread and gives its own warning.
+    scored against the target y. If it `is_all_pairs`, both are columns. A problem with a column
+    makes a cell NaN. `groups` has a code for each record of a series. Findings go to `doubts`. That
+    is None in a Dask chunk, which runs on one thread and gives its own warning.
     """
 
     names: tuple[Name, ...]
@@ -67,7 +67,13 @@ class Job:
     block: int | None = None
     groups: np.ndarray | None = None
     is_ranking: bool = False
+    is_all_pairs: bool = False
     seed: int = 0
+
+    @property
+    def column_sides(self) -> tuple[int, ...]:
+        """The sides that are columns of a frame: 0 for x, and 1 for y."""
+        return (0, 1) if self.is_all_pairs else (0,) if self.is_ranking else ()
 
     @property
     def has_blocks(self) -> bool:
@@ -111,7 +117,7 @@ class Worker:
         self, inputs: CellInputs, job: Job, step: int, out: CellResults, flags: np.ndarray
     ) -> None:
         self._inputs, self._job, self._out, self._flags = inputs, job, out, flags
-        self._reader = BatchReader(inputs, flags, step, job.is_ranking)
+        self._reader = BatchReader(inputs, flags, step, job.column_sides)
         self._room = max(step * inputs.series[0].values.shape[1], LEAST_ROOM)
         self.extremes = np.full(job.n_extremes, -np.inf)
         self._examined: set[int] = set()
@@ -140,8 +146,10 @@ class Worker:
             )
         elif job.permutations or job.is_ranking:
             self._test_series(batch, tables, is_table, bulk)
-        for i in np.flatnonzero(self._flags[cells] & int(Flag.MANY_LABELS)).tolist():
-            self._rank_many_labels(batch.of_cells(slice(i, i + 1)))
+        if job.is_ranking:
+            for i in np.flatnonzero(self._flags[cells] & int(Flag.X_MANY_LABELS)).tolist():
+                self._rank_many_labels(batch.of_cells(slice(i, i + 1)))
+            self._flags[cells] &= ~np.uint16(Flag.X_MANY_LABELS)
 
     def _test_series(
         self, batch: Batch, tables: Tables | None, is_table: np.ndarray, bulk: np.ndarray

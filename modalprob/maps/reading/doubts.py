@@ -30,22 +30,28 @@ _LEAST_SHARE_OF_CELLS = 0.01
 _LEAST_SHARE_OF_TESTS = 0.15
 # A map that is noise in places is normal.
 _LEAST_SHARE_OF_NOISE = 0.5
+_RANK_INSTEAD = " A ranking, mp.dependence(frame, target), takes columns with any number of labels."
 
 
 class Flag(IntFlag):
-    """A finding about one cell. `INFINITE` and `MANY_LABELS` raise, except in a ranking."""
+    """A finding about one cell.
+
+    Infinite values and too many labels are flagged in a frame's columns, and otherwise raise.
+    """
 
     X_CROWDED = 1
     Y_CROWDED = 2
     RARE_MODE = 4
-    INFINITE = 8
-    MANY_LABELS = 16
+    X_INFINITE = 8
+    X_MANY_LABELS = 16
     AUTOCORRELATED = 32
     LONG_BLOCK = 64
     X_DETERMINED = 128
     Y_DETERMINED = 256
     FEW_GROUPS = 512
     MOSTLY_NOISE = 1024
+    Y_INFINITE = 2048
+    Y_MANY_LABELS = 4096
 
 
 def infinite_values(name: Name, where: str = "") -> str:
@@ -67,6 +73,7 @@ class Doubts:
     """The findings of one call, by kind, in the order in which they were made."""
 
     unusable: dict[Name, str] = field(default_factory=dict)
+    infinite: list[Name] = field(default_factory=list)
     crowded: list[Name] = field(default_factory=list)
     rare_modes: list[tuple[Name, Name]] = field(default_factory=list)
     incomplete: list[Name] = field(default_factory=list)
@@ -85,6 +92,18 @@ class Doubts:
         """Add a finding that is already in words, unless it is None."""
         if remark:
             self.remarks.append(remark)
+
+    def add_without_modes(self, name: Name, n_complete: np.ndarray, *, has_target: bool) -> None:
+        """Note why a column has no σ at all, unless the reason is known already."""
+        if name in self.determined:
+            reason = f"The controls determine {name} completely."
+        elif not n_complete.any():
+            where = "wherever the target is not" if has_target else "in every record that counts"
+            reason = f"{name} is missing {where}."
+        else:
+            other = ", or the target is constant in the records that have both" * has_target
+            reason = f"{name} is constant{other}."
+        self.unusable.setdefault(name, reason)
 
     def check_block(self, block: int) -> None:
         """Raise if no cell has enough samples for the block."""
@@ -111,12 +130,15 @@ class Doubts:
         def flagged(numbers: np.ndarray, flag: Flag) -> np.ndarray:
             return np.broadcast_to(numbers, flags.shape)[(flags & int(flag)) > 0]
 
-        infinite = (names[i] for i in np.unique(flagged(x, Flag.INFINITE)))
+        def named(of_x: Flag, of_y: Flag) -> list[Name]:
+            return [names[i] for i in np.union1d(flagged(x, of_x), flagged(y, of_y))]
+
+        too_many = named(Flag.X_MANY_LABELS, Flag.Y_MANY_LABELS)
+        self.unusable |= {name: too_many_labels(name) + _RANK_INSTEAD for name in too_many}
+        self.infinite += (infinite := named(Flag.X_INFINITE, Flag.Y_INFINITE))
         self.unusable |= {name: infinite_values(name) for name in infinite}
-        crowded = np.union1d(flagged(x, Flag.X_CROWDED), flagged(y, Flag.Y_CROWDED))
-        self.crowded += [names[i] for i in crowded]
-        determined = np.union1d(flagged(x, Flag.X_DETERMINED), flagged(y, Flag.Y_DETERMINED))
-        self.determined += [names[i] for i in determined]
+        self.crowded += named(Flag.X_CROWDED, Flag.Y_CROWDED)
+        self.determined += named(Flag.X_DETERMINED, Flag.Y_DETERMINED)
 
         for flag, n_cells_needed, found in (
             (Flag.RARE_MODE, _LEAST_SHARE_OF_CELLS * flags.size, self.rare_modes),

@@ -21,7 +21,7 @@ from ...inputs.frames import columns_of, require_names, split_weights
 from ...inputs.layout import broadcast_sizes, check_alignment
 from ...inputs.variables import Input
 from ...labels.encoding import encode
-from .rules import Choice, read_basis
+from .rules import Choice, Rule, read_basis
 from .variables import MapVariable, Name, RawVariable, read_variable, read_weights
 
 PAIR_DIMS = "variable", "variable_2"
@@ -239,8 +239,11 @@ def read_pair(arguments: MapArguments) -> MapInputs:
     return aligner.with_controls(MapInputs(x, y, weights, dims, (x_name, y_name)))
 
 
-def read_all_pairs(arguments: MapArguments) -> MapInputs:
-    """Read every variable of a Dataset or DataFrame, against every other."""
+def read_all_pairs(arguments: MapArguments) -> tuple[MapInputs, dict[Name, str]]:
+    """Read every variable of a Dataset or DataFrame, against every other.
+
+    A variable that cannot be used is read as all missing. The reasons for those are returned too.
+    """
     if not is_frame(arguments.x):
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
     if arguments.y_basis not in (None, arguments.x_basis):
@@ -250,12 +253,13 @@ def read_all_pairs(arguments: MapArguments) -> MapInputs:
     columns = {key: c for key, c in columns.items() if key not in arguments.design_columns}
     if len(columns) < 2:
         raise ValueError(f"Pairs need two variables; got {listing(columns) or 'none'}.")
-    first_column = as_pandas(next(iter(columns.values())))
+    with_records = (c for c in columns.values() if not _is_scalar_array(c))
+    first_column = as_pandas(next(with_records, next(iter(columns.values()))))
     check_alignment({"x": first_column} | ({} if weights is None else {"weights": weights}))
     aligner = _Aligner(arguments, {"x": first_column}, [first_column])
     names = tuple(Name(title, "bases") for title in columns)
     raw = {name: aligner.with_dims(columns[name.title], str(name)) for name in names}
-    arrays = [(str(name), variable.array) for name, variable in raw.items()]
+    arrays = _along_reduced(aligner.dim, [(str(name), own.array) for name, own in raw.items()])
     dims = _dims_to_reduce(aligner.dim, arrays)
     if all(array.chunks is None for _, array in arrays):
         size = math.prod(broadcast_sizes(dict(arrays)).values())
@@ -263,10 +267,7 @@ def read_all_pairs(arguments: MapArguments) -> MapInputs:
         remedy = "Use fewer variables, or chunk them with Dask"
         check_dense("Stacking the variables for all pairs", (2, len(names), size), remedy)
 
-    variables = [
-        read_variable(raw[name], name, arguments.basis_of(name.title, "x_basis"), dims, number)
-        for number, name in enumerate(names)
-    ]
+    variables, unusable = _read_columns(arguments, raw, dims)
     labels = pd.Index(list(columns), tupleize_cols=False)
     stack = xr.concat(xr.broadcast(*(v.values for v in variables)), PAIR_DIMS[0], coords="minimal")
     rules = np.array([variable.rule for variable in variables])
@@ -280,7 +281,8 @@ def read_all_pairs(arguments: MapArguments) -> MapInputs:
         )
 
     x, y = map(along, PAIR_DIMS)
-    return aligner.with_controls(MapInputs(x, y, aligner.read_weights(weights), dims, names))
+    inputs = MapInputs(x, y, aligner.read_weights(weights), dims, names)
+    return aligner.with_controls(inputs), unusable
 
 
 def read_against_target(arguments: MapArguments) -> Iterator[tuple[Name, MapInputs | str]]:
@@ -313,7 +315,7 @@ def read_against_target(arguments: MapArguments) -> Iterator[tuple[Name, MapInpu
         try:
             dims = _dims_to_reduce(wanted, [(str(name), column.array), ("The target", y.values)])
             x = read_variable(column, name, basis, dims, 0)
-        except (TypeError, _LacksDimension) as error:
+        except _UNUSABLE as error:
             yield name, str(error)
         else:
             yield name, aligner.with_controls(MapInputs(x, y, weights, dims, (name, target_name)))
@@ -321,6 +323,35 @@ def read_against_target(arguments: MapArguments) -> Iterator[tuple[Name, MapInpu
 
 class _LacksDimension(ValueError):
     """A variable does not run along the dimensions to reduce."""
+
+
+# The errors for which a frame's column is passed over, in a ranking and among all pairs.
+_UNUSABLE = TypeError, _LacksDimension
+
+
+def _is_scalar_array(column: Any) -> bool:
+    return isinstance(column, xr.DataArray) and not column.ndim
+
+
+def _read_columns(
+    arguments: MapArguments, raw: dict[Name, RawVariable], dims: list[Hashable]
+) -> tuple[list[MapVariable], dict[Name, str]]:
+    """Read the columns for all pairs, with NaN for the unusable ones. Raise unless two are left."""
+    read: dict[Name, MapVariable] = {}
+    errors: dict[Name, Exception] = {}
+    for number, (name, column) in enumerate(raw.items()):
+        basis = arguments.basis_of(name.title, "x_basis")
+        try:
+            _check_dims(str(name), column.array, dims)
+            read[name] = read_variable(column, name, basis, dims, number)
+        except _UNUSABLE as error:
+            errors[name] = error
+    if len(read) < 2:
+        raise next(iter(errors.values()))
+    usable = next(iter(read.values()))
+    missing = xr.full_like(usable.values, np.nan) if errors else usable.values
+    blank = usable._replace(values=missing, rule=xr.DataArray(int(Rule.BINS)), curves=(None,))
+    return [read.get(name, blank) for name in raw], {name: str(e) for name, e in errors.items()}
 
 
 def _take_target(data: Any, columns: dict[Hashable, Any], target: Any) -> tuple[Hashable, Any]:
@@ -352,16 +383,29 @@ def _chosen_dims(dim: Dims, default: list[Hashable]) -> list[Hashable]:
     return default if dim is None or dim is Ellipsis else list(dict.fromkeys(as_list(dim)))
 
 
+def _along_reduced(
+    dim: Dims, arrays: list[tuple[str, xr.DataArray]]
+) -> list[tuple[str, xr.DataArray]]:
+    """Return the arrays that have a dimension to reduce, or all of them if none has."""
+    dims = _chosen_dims(dim, [name for _, array in arrays for name in array.dims])
+    return [(role, array) for role, array in arrays if set(dims) & set(array.dims)] or arrays
+
+
+def _check_dims(role: str, array: xr.DataArray, dims: list[Hashable]) -> None:
+    if set(dims).isdisjoint(array.dims):
+        lacking = f"{listing(dims)} to reduce over" if dims else "one that all the others have"
+        advice = "" if dims else " Name the dimension to reduce over with dim=."
+        raise _LacksDimension(
+            f"{role} has the dimensions {array.dims}, and lacks {lacking}.{advice}"
+        )
+
+
 def _dims_to_reduce(dim: Dims, arrays: list[tuple[str, xr.DataArray]]) -> list[Hashable]:
     all_dims = [array.dims for _, array in arrays]
     dims = _chosen_dims(dim, [name for name in all_dims[0] if all(name in d for d in all_dims)])
     absent = [name for name in dims if not any(name in own for own in all_dims)]
     for role, array in arrays:
-        if absent or not set(dims) & set(array.dims):
-            raise _LacksDimension(
-                f"{role} has the dimensions {array.dims}, and lacks "
-                f"{listing(absent or dims) or 'any that the others have'} to reduce over."
-            )
+        _check_dims(role, array, absent or dims)
         if any(array.sizes.get(name) == 0 for name in dims):
             raise ValueError(f"{role} is empty along {listing(dims)}.")
         check_free_names(role, array, dims, _RESULTS)

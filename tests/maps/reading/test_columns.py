@@ -72,7 +72,7 @@ class TestBases:
     )
     def test_errors_name_the_column(self, frame, options, error, message):
         with pytest.raises(error, match=message):
-            mp.dependence(frame, **options)
+            mp.dependence(frame[["count", "text"]], **options)
 
     def test_an_infinite_value_is_named_even_beside_a_gap(self, frame):
         frame.loc[7, "real"], frame.loc[7, "text"] = np.inf, None
@@ -164,7 +164,8 @@ def test_a_weight_is_negative_only_beyond_its_rounding(frame, scale):
 def test_constant_columns_are_alike(frame, bases):
     constants = [2, 2.0, 2.5, "a", True, pd.Timestamp("2020", tz="UTC"), pd.Timedelta(1)]
     data = frame[["real"]].assign(**{f"c{i}": value for i, value in enumerate(constants)})
-    assert mp.maximal_correlation(data, bases=bases)[1:].isnull().all()
+    with pytest.warns(mp.DataWarning, match="\n".join(f"'c{i}' is constant." for i in range(7))):
+        assert mp.maximal_correlation(data, bases=bases)[1:].isnull().all()
 
 
 class TestDoubts:
