@@ -37,6 +37,7 @@ from .methods.vectors.result import VectorModes, ViewModes
 if TYPE_CHECKING:
     from . import datasets, gaussian, learn, local, models, neural, uncertainty
     from .loading import load
+    from .uncertainty.characterization import characterize
     from .uncertainty.draws import bootstrap, posterior
     from .uncertainty.independence import independence_test
     from .uncertainty.rank import rank_test
@@ -46,6 +47,7 @@ else:  # What a first fit does not need is imported on first use. PyMC alone tak
         ["datasets", "gaussian", "learn", "local", "models", "neural", "uncertainty"],
         {
             "loading": ["load"],
+            "uncertainty.characterization": ["characterize"],
             "uncertainty.draws": ["bootstrap", "posterior"],
             "uncertainty.independence": ["independence_test"],
             "uncertainty.rank": ["rank_test"],
@@ -72,6 +74,7 @@ __all__ = [
     "bases",
     "bootstrap",
     "cca",
+    "characterize",
     "count",
     "datasets",
     "decompose",

@@ -8,18 +8,23 @@ from .clusters import cluster
 from .codebook import Codebook, quantize
 from .metrics import ranking_metrics
 from .recommender import Recommender
+from .typologies import typology
 
 if TYPE_CHECKING:
-    from .additive import ACERegressor
+    from .additive import ACEClassifier, ACERegressor
     from .encoders import ManyModesEncoder, ModalEncoder
 else:  # scikit-learn takes a second to import
     __getattr__, _, _ = _lazy_loader.attach(
         __name__,
         [],
-        {"additive": ["ACERegressor"], "encoders": ["ManyModesEncoder", "ModalEncoder"]},
+        {
+            "additive": ["ACEClassifier", "ACERegressor"],
+            "encoders": ["ManyModesEncoder", "ModalEncoder"],
+        },
     )
 
 __all__ = [
+    "ACEClassifier",
     "ACERegressor",
     "Codebook",
     "ManyModesEncoder",
@@ -28,6 +33,7 @@ __all__ = [
     "cluster",
     "quantize",
     "ranking_metrics",
+    "typology",
 ]
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from ..core.arguments import Seed, as_generator, as_integer, check_choice
-from ..core.arrays import ratio
 from ..core.options import check_dense
 from ..fit.transform import Scaling
 from ..labels.alphabet import axis_of, mode_axis, numbered
@@ -14,7 +13,6 @@ from ..labels.arrays import dataset, labelled
 from ..methods.pair.result import Modes
 from ..methods.pair.sources import modes_fit
 from ..solvers import clustering
-from ..solvers.whitening import whitening_of
 
 
 def cluster(
@@ -79,12 +77,11 @@ def cluster(
     check_dense("The memberships", (4, len(points), n_clusters), "Ask for fewer clusters")
     check_dense("The typical labels", (3, n_clusters, n_typical), "Lower n_typical")
     rng, n_starts = as_generator(seed), as_integer("n_starts", n_starts)
-    attempts = (_cluster_once(points, mass, n_clusters, method, rng) for _ in range(n_starts))
-    memberships = max(attempts, key=lambda found: found.score).memberships
+    memberships = clustering.best_of_starts(points, mass, n_clusters, method, n_starts, rng)
     memberships = memberships[:, np.argsort(-mass @ memberships, kind="stable")]
 
     shares, labels = mass @ memberships, memberships.argmax(axis=1)
-    centres = _centres(points, mass, memberships)
+    centres = clustering.centres_of(points, mass, memberships)
     typicality = mass * np.sum(points * centres[labels], axis=1)
     typical = np.full((n_clusters, n_typical), -1)
     for number, row in enumerate(typical):
@@ -104,21 +101,3 @@ def cluster(
         labelled(shares, [clusters], "share", "mass of the cluster"),
         labelled(alphabet.labels_at(typical), [clusters, positions], "typical", "typical label"),
     )
-
-
-def _centres(points: np.ndarray, mass: np.ndarray, memberships: np.ndarray) -> np.ndarray:
-    return ratio(memberships.T * mass @ points, (mass @ memberships)[:, None])
-
-
-def _cluster_once(
-    points: np.ndarray, mass: np.ndarray, n_clusters: int, method: str, rng: np.random.Generator
-) -> clustering.Clustering:
-    """Run k-means from a random start and, for a mixture, EM from there."""
-    start = clustering.spread_centres(points, mass, n_clusters, points[:0], rng)
-    labels = clustering.kmeans(points, mass, start)
-    memberships = (labels[:, None] == np.arange(n_clusters)).astype(float)
-    if method == "mixture":
-        whitened = whitening_of(points, mass).apply(points)
-        return clustering.fit_mixture(whitened, mass, np.zeros_like(memberships), memberships)
-    misfits = points - _centres(points, mass, memberships)[labels]
-    return clustering.Clustering(memberships, -float(np.sum(mass @ misfits**2)))

@@ -100,17 +100,17 @@ def decompose_many(
         For ``"pairs"``, the most modes that one pair may give.
     supplementary : name or list of names, optional
         For ``"joint"``, variables that are placed on the modes without shaping them. Their missing
-        values drop no record.
+        values do not cause a record to be dropped.
     passive : dict or list, optional
         For ``"joint"``, labels that are placed on the modes without shaping them, such as "Don't
-        know": a list for some variables by name, or one for all. This is specific MCA.
+        know". Give one list for all variables, or a dict of lists. This is specific MCA.
     bases : dict or basis, optional
         A basis for some variables by name, or one for all. See ``x_basis`` of `decompose`, whose
         defaults hold: floats get splines, and anything else is categorical. For a raw frame, pass
         ``"dtype"``, which gives splines to all numbers, dates and durations. For ``"joint"``, an
         ``"ordinal"`` variable gets one monotone scoring, which all modes share, as in PRINCALS. Its
-        labels must be numbers, dates or an ordered categorical. Among views, one basis for all is
-        for the vectors.
+        labels must be numbers, dates or an ordered categorical. For views, a single basis applies
+        only to the variables that are vectors.
     weights : array-like or str, optional
         A weight for each record, or the name of the column that holds them.
     missing : {"drop", "raise", "category", "passive"}
@@ -184,7 +184,7 @@ def decompose_many(
 
 
 def _split_ordinal(bases: Any, active: list[Hashable]) -> tuple[Any, tuple[Hashable, ...]]:
-    """Return the bases under which ordinal variables are read as labels, and the active ones."""
+    """Return `bases` with "categorical" for "ordinal", and the active ordinal variables."""
     if isinstance(bases, str) and bases == "ordinal":
         bases = dict.fromkeys(active, "ordinal")
     if not isinstance(bases, Mapping):
@@ -196,14 +196,14 @@ def _split_ordinal(bases: Any, active: list[Hashable]) -> tuple[Any, tuple[Hasha
 def _read_passive(
     passive: Any, variables: Mapping[Hashable, Variable]
 ) -> dict[Hashable, list[Any]]:
-    """Return each active variable's passive labels. Refuse one that none of its variables has."""
+    """Return each active variable's passive labels. Raise for a label that no variable has."""
     labelled = {name: v.alphabet for name, v in variables.items() if not v.is_smooth}
     if not isinstance(passive, Mapping):
         passive = {} if passive is None else dict.fromkeys(labelled, passive)
     if others := [name for name in passive if name not in labelled]:
         raise ValueError(
-            f"passive= names {listing(others)}, but the active variables that have labels are "
-            f"{listing(list(labelled), 10)}."
+            f"passive= names {listing(others)}, but only active variables with labels can have "
+            f"passive ones. Those are {listing(list(labelled), 10)}."
         )
     found, is_known = {}, dict[Any, bool]()
     for name, labels in passive.items():

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.arrays import ratio
+from .whitening import whitening_of
+
 _MOST_STEPS = 300
 _TOLERANCE = 1e-8
 # Added to the covariance, as a share of the total, so that clusters of equal points have a density.
@@ -15,6 +18,33 @@ class Clustering(NamedTuple):
 
     memberships: np.ndarray
     score: float
+
+
+def best_of_starts(
+    points: np.ndarray,
+    mass: np.ndarray,
+    k: int,
+    method: str,
+    n_starts: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return the best memberships by k-means from random starts or, for a "mixture", then by EM."""
+
+    def attempt() -> Clustering:
+        labels = kmeans(points, mass, spread_centres(points, mass, k, points[:0], rng))
+        memberships = (labels[:, None] == np.arange(k)).astype(float)
+        if method == "mixture":
+            whitened = whitening_of(points, mass).apply(points)
+            return fit_mixture(whitened, mass, np.zeros_like(memberships), memberships)
+        misfits = points - centres_of(points, mass, memberships)[labels]
+        return Clustering(memberships, -float(np.sum(mass @ misfits**2)))
+
+    return max((attempt() for _ in range(n_starts)), key=lambda found: found.score).memberships
+
+
+def centres_of(points: np.ndarray, mass: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    """Return the weighted mean of each cluster."""
+    return ratio(memberships.T * mass @ points, (mass @ memberships)[:, None])
 
 
 def spread_centres(
@@ -30,15 +60,16 @@ def spread_centres(
     return np.array(centres)
 
 
-def kmeans(points: np.ndarray, mass: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def kmeans(points: np.ndarray, mass: np.ndarray, centres: np.ndarray, tol: float = 0) -> np.ndarray:
     """Run Lloyd's iteration from `centres`, and return each point's cluster.
 
+    It ends when at most the share `tol` of the points change their cluster.
     scikit-learn's KMeans breaks ties of distance differently, which whole-number data often has.
     """
     centres, clusters = centres.copy(), np.full(len(points), -1)
     for _ in range(_MOST_STEPS):
         previous, clusters = clusters, squared_distances(points, centres).argmin(axis=1)
-        if np.array_equal(previous, clusters):
+        if np.mean(previous != clusters) <= tol:
             break
         sizes = np.bincount(clusters, mass, len(centres))
         sums = np.transpose([np.bincount(clusters, mass * p, len(centres)) for p in points.T])

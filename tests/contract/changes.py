@@ -14,7 +14,15 @@ from tests.contract.records import CODES, HOUSES, LABELS, QUANTITIES
 
 CHANGES = {}
 
-OF_THE_FIT = tools.modes, tools.meaning, tools.own_test, tools.permutation_test, tools.ranking
+OF_THE_FIT = (
+    tools.modes,
+    tools.meaning,
+    tools.own_test,
+    tools.permutation_test,
+    tools.ranking,
+    tools.marks,
+    tools.typology,
+)
 OF_NEW_DATA = tools.project, tools.transform, tools.predict, tools.held_out, tools.recommend
 
 
@@ -119,7 +127,7 @@ def in_other_units(records):
 
 ABSENT = (HOUSES["cluster"] == 3) | (HOUSES.index % 17 == 0)
 # A record of weight zero stays in the design, as in R's survey, so n / (n − 1) moves a little.
-OF_THE_DESIGN = tools.independence_test, tools.own_test
+OF_THE_DESIGN = tools.independence_test, tools.own_test, tools.marks, *tools.OF_SURVEYS[1:]
 
 
 def weighted(records):

@@ -70,6 +70,10 @@ def _views(data, x, y, **options):
     return mp.decompose_many({"data": data, "x": x, "y": y}, **options)
 
 
+def _characterize(data, y, groups=None, strata=None, **options):
+    return mp.characterize(data, by=y, groups=groups, strata=strata, **options)
+
+
 def _by_style(records):
     """Group the unchanged records by the present names of their styles."""
     return HOUSES.groupby(records.frame["style"])
@@ -90,7 +94,9 @@ OF_THE_TABLE = [tools.independence_test]  # which a basis or marginal of labels 
 decompose = method(mp.decompose, tools.modes, *OF_PAIRS, n_modes=2)
 by_rows = method(_table_of_rooms, tools.modes, *tools.BY_ROWS)
 cca = method(mp.cca, tools.modes, *OF_PAIRS, n_modes=2)
-many = method(mp.decompose_many, tools.modes, tools.transform, *INFERENCE, n_modes=2)
+many = method(
+    mp.decompose_many, tools.modes, tools.transform, *INFERENCE, *tools.OF_SURVEYS, n_modes=2
+)
 OF_VECTORS = tools.modes, tools.rank_test, tools.bootstrap, tools.meaning
 vectors = method(
     _vectors, *OF_VECTORS, tools.transform, tools.independence_test, tools.held_out, n_modes=2
@@ -100,6 +106,7 @@ ace = method(mp.ace, tools.modes, tools.transform, tools.predict, *INFERENCE)
 ranking = method(mp.dependence, tools.ranking)
 dependence = method(mp.dependence, tools.permutation_test, permutations=tools.DRAWS)
 independence = method(mp.independence_test, tools.own_test)
+marks = method(_characterize, tools.marks)
 encoder = method(estimator(mp.learn.ModalEncoder), tools.transform, bases="dtype")
 many_encoder = method(estimator(mp.learn.ManyModesEncoder), tools.transform, bases="dtype")
 regressor = method(estimator(mp.learn.ACERegressor), tools.predict)
@@ -133,7 +140,9 @@ SUBJECTS = {
     "many labels": many(data=["style", "foundation", "garage", "cars"]),
     "many orders": many(data=["bedrooms", "cars", "baths"], bases="ordinal"),
     "many curves": many(data=["porch", "area", "garage"], bases="dtype", weights="weight"),
-    "many pairs": many(data=MIXED, bases="dtype", method="pairs", without=INFERENCE),
+    "many pairs": many(
+        data=MIXED, bases="dtype", method="pairs", without=INFERENCE + tools.OF_SURVEYS
+    ),
     "vectors": vectors(x=MIXED, y=FIELDS["y"], y_basis="linear"),
     "vector in a survey": vectors(x=FIELDS["x"], y="garage", weights="weight", groups="cluster"),
     "vector with controls": vectors(
@@ -151,6 +160,8 @@ SUBJECTS = {
     "test in a survey": independence(x="lot", y="garage", **SURVEY),
     "test with controls": independence(x="porch", y="garage", x_basis="dtype", **CONTROLS),
     "test of a vector": independence(x=["porch", "style"], y="basement"),
+    "marks": marks(data=["porch", "style", "cars"], y="garage"),
+    "marks in a survey": marks(data=["area", "foundation"], y="garage", **SURVEY),
     "ModalEncoder": encoder(data=["area", "style"], target="garage"),
     "ManyModesEncoder": many_encoder(data=["area", "style", "garage"], n_modes=2),
     "ACERegressor": regressor(data=["area", "style"], target="price"),

@@ -168,6 +168,45 @@ def bootstrap(fit, records):
     return mp.bootstrap(fit, draws=DRAWS, **_design(fit, records))
 
 
+# These are for the records of many variables.
+
+
+def _records_again(fit, records):
+    return {
+        name: value for name, value in _design(fit, records).items() if name in ("data", "weights")
+    }
+
+
+def _types(result, records):
+    counted = result["label"].to_series()[records.counted().frame.index]
+    return _exact({"label": counted, **result[["share", "explained"]]}, records)
+
+
+def _columns(result, records):
+    """Sort the sizes in each column of numbers, since neither labels nor signs are fixed."""
+    numbers = result.select_dtypes(float).drop(columns=["p_value", "q_value"], errors="ignore")
+    return _exact({name: np.sort(abs(numbers[name])) for name in numbers}, records)
+
+
+@tool(_types)
+def typology(fit, records):
+    return mp.learn.typology(fit, n_clusters=3, **_records_again(fit, records))
+
+
+@tool(_columns)
+def category_table(fit, records):
+    return fit.category_table(**_design(fit, records))
+
+
+@tool(_columns)
+def mean_scores(fit, records):
+    means = fit.mean_scores(records.name(records.roles["data"][2]), **_design(fit, records))
+    return means[["estimate", "se"]].to_dataframe()
+
+
+OF_SURVEYS = typology, category_table, mean_scores
+
+
 # These are for a table whose rows are samples.
 
 
@@ -196,12 +235,19 @@ def cross_validate_by_rows(fit, records):
 BY_ROWS = project, rank_test_by_rows, bootstrap_by_rows, cross_validate_by_rows
 
 
-# These three are for calls that return their numbers, and no fit.
+# These four are for calls that return their numbers, and no fit.
 
 
 @tool(_analytic_test)
 def own_test(result, records):
     return result
+
+
+@tool(_columns)
+def marks(result, records):
+    """The means of quantities are in their own units, so only their tests are compared."""
+    shown = result[result["variable"] != "copy"]
+    return shown.assign(**shown[["in_group", "overall"]].where(shown["of_label"].notna(), axis=0))
 
 
 @tool(_drawn_test)

@@ -83,7 +83,7 @@ class Blocks:
         return Blocks((mix.T @ self.matrix @ mix).tocsr(), self.root @ mix, places, ranks)
 
     def joint_modes(self, n_modes: int, settings: Settings, n: float | None) -> Decomposition:
-        """Return the top eigenvalues and vectors of the whole matrix, which has `n` records."""
+        """Return the top eigenvalues and vectors of the whole matrix. `n` is the sample size."""
 
         def noise() -> SamplingNoise:  # independent variables leave only the identity
             norms, ones = self.squared_norms(), np.ones(sum(self.ranks))

@@ -1,4 +1,4 @@
-"""Warn of variables that repeat each other, and say what independent ones would show."""
+"""Warn of variables that repeat each other, and estimate the inertia of pure noise."""
 
 from collections.abc import Hashable, Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from ...core.messages import DataWarning, listing, warn
 from ...sums.cdm import noise_edge
 
-# Two variables repeat each other if Cramér's V of all their features is over this.
+# Two variables repeat each other if the root mean square of their σ is over this.
 REPEATED = 0.9995
 
 
@@ -16,8 +16,8 @@ def warn_of_repeats(pairs: Sequence[Sequence[Hashable]]) -> None:
     if pairs:
         more = f" and {len(pairs) - 5:,} more pairs" * (len(pairs) > 5)
         warn(
-            f"These variables repeat each other: {'; '.join(map(listing, pairs[:5]))}{more}. Their "
-            "agreement makes modes of its own. Leave out one of each pair.",
+            f"These variables repeat each other: {'; '.join(map(listing, pairs[:5]))}{more}. Each "
+            "pair counts twice, and may make a mode by itself. Leave out one of each pair.",
             DataWarning,
         )
 

@@ -1,4 +1,4 @@
-"""Label the draws of many variables' modes, and find their features again."""
+"""Label the bootstrap draws of a fit of many variables, and look up one variable's draws."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -22,7 +22,7 @@ class ManyLabeller(Labeller[ManyFit]):
         return 1 / len(self.fit.ranks)
 
     def targets(self) -> list[np.ndarray]:
-        """Supplementary variables have no say."""
+        """Only the active variables are used to align the draws."""
         pairs = zip(self.fit.names, self.fit.sides, strict=True)
         return [s.metric[:, None] * s.features * (name in self.fit.ranks) for name, s in pairs]
 

@@ -39,7 +39,7 @@ def many_groups(fit: ManyFit) -> storage.Groups:
 
 
 def pairs_groups(fit: PairsFit) -> storage.Groups:
-    """Lay out the modes of the pairs, whose ties are not stored."""
+    """Lay out the modes of the pairs. Which modes are tied is not stored."""
     groups = _frame_groups(fit, "modal correlation")
     root = groups[storage.ROOT].drop_vars("tied").assign(pair=(("mode", "side"), fit.pairs))
     return groups | {storage.ROOT: root}

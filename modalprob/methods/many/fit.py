@@ -38,7 +38,7 @@ Inertia = Literal["indicator", "burt", "adjusted"]
 _NEGLIGIBLE = 1e-9
 # Each step towards the scorings decomposes a dense matrix of up to this size.
 _MOST_WITH_SCORINGS = 2500
-# A mode is mostly noise up to about the edge of the spectrum of noise, which itself varies.
+# The largest inertia of noise varies, so a mode must exceed its typical excess by this factor.
 _NEAR_EDGE = 1.15
 # In fewer records than this, variables may repeat each other by chance.
 _FEWEST_TO_JUDGE = 20
@@ -53,7 +53,7 @@ def _variable_axis(names: Sequence[Hashable]) -> Alphabet:
 class FrameFit(Fit[Side]):
     """A fit with a side for each of the variables that have these `names`.
 
-    `associations` has Cramér's V of each pair of the active ones, unless an early file lacked it.
+    `associations` has the root mean square σ of each pair of active variables. Early files lack it.
     """
 
     names: tuple[Hashable, ...]
@@ -64,14 +64,24 @@ class FrameFit(Fit[Side]):
         """The names of the variables that shape the modes."""
         return [n for n in self.names if n not in getattr(self.recipe, "supplementary", ())]
 
+    def is_plain(self, name: Hashable) -> bool:
+        """Say whether a variable has labels, each of which is free to take any score."""
+        return not self.side(name).is_smooth
+
+    @property
+    def association_name(self) -> str:
+        """What the `associations` are called. They are Cramér's V only for plain variables."""
+        are_plain = all(map(self.is_plain, self.active))
+        return "Cramér's V" if are_plain else "root mean square correlation of the features"
+
     def labelled_associations(self) -> xr.DataArray:
-        """Return them, or say why there are none."""
+        """Return the `associations` as a labelled matrix, or raise if there are none."""
         if self.associations is None:
             raise ValueError(
-                "The release that saved this fit did not keep its pairs. Fit it again."
+                "This fit was saved by an early release, without its associations. Fit it again."
             )
         axis, values = _variable_axis(self.active), read_only(self.associations)
-        return labelled(values, [axis, axis.as_second_axis()], "association", "Cramér's V")
+        return labelled(values, [axis, axis.as_second_axis()], "association", self.association_name)
 
     def side(self, name: Hashable) -> Side:
         """Return the features of one variable."""
@@ -84,9 +94,9 @@ class FrameFit(Fit[Side]):
 class ManyFit(FrameFit):
     """`sigma` holds the indicator inertias, and `ranks` each active variable's dimension.
 
-    `variances` has that of each one's features, over (variable, mode). Of the total Burt inertia,
-    the `own_burt_inertia` is that of the variables with themselves. A passive label's features are
-    its place on the map, and have no part in the records' scores.
+    `variances` are those of the active variables' features, over (variable, mode).
+    `own_burt_inertia` is the part of the Burt inertia that comes from pairing each variable with
+    itself. A passive label's features give its place on the map, but do not enter the scores.
     """
 
     recipe: ManyRecipe
@@ -100,7 +110,7 @@ class ManyFit(FrameFit):
 
     @property
     def chance_inertia(self) -> float:
-        """About the first inertia of independent variables; 0 if the records are not known."""
+        """The typical first inertia of independent variables, or 0 for an unknown sample size."""
         chance = Chance.of(self.sample, self.total, 1, 1, n_cells=count_cells(self.sides))
         if chance is None:
             return 0.0
@@ -115,7 +125,7 @@ class ManyFit(FrameFit):
 
     @property
     def are_mostly_noise(self) -> np.ndarray:
-        """Whether each mode is hardly further above 1/Q than chance would put the first."""
+        """Whether each inertia is at most slightly above `chance_inertia`."""
         even = 1 / len(self.ranks)
         return self.sigma - even < _NEAR_EDGE * (self.chance_inertia - even)
 
@@ -127,6 +137,16 @@ class ManyFit(FrameFit):
         """Say whether a variable has one monotone scoring."""
         return name in self.recipe.ordinal
 
+    def is_plain(self, name: Hashable) -> bool:
+        """See `FrameFit`."""
+        return super().is_plain(name) and not (self.is_ordinal(name) or self.is_passive(name).any())
+
+    @property
+    def association_name(self) -> str:
+        """See `FrameFit`."""
+        are_ordinal = all(map(self.is_ordinal, self.active))
+        return "absolute correlation of the scorings" if are_ordinal else super().association_name
+
     def shaping_side(self, name: Hashable) -> Side:
         """Return a variable's features as they enter the scores, with zeros for passive labels."""
         side, is_passive = self.side(name), self.is_passive(name)
@@ -135,6 +155,10 @@ class ManyFit(FrameFit):
             if is_passive.any()
             else side
         )
+
+    def contributions(self, name: Hashable) -> np.ndarray:
+        """Return each label's share of each mode, which is zero unless the label is active."""
+        return self.shaping_side(name).contributions() / len(self.ranks) * (name in self.ranks)
 
     def scoring(self, name: Hashable) -> np.ndarray:
         """Return an ordinal variable's rising scoring, with NaN for passive labels."""
@@ -155,9 +179,9 @@ class ManyFit(FrameFit):
             centred = side.features - side.marginal @ side.features
             rows.append(own[name] if name in own else side.marginal @ centred**2)
         axes = [_variable_axis(self.names), mode_axis(self.n_modes)]
-        return labelled(
-            np.array(rows) * self.sigma, axes, "correlation_ratio", "correlation ratio η²"
-        )
+        are_plain = all(map(self.is_plain, self.names))
+        meaning = "correlation ratio η²" if are_plain else "share of the mode's variance"
+        return labelled(np.array(rows) * self.sigma, axes, "correlation_ratio", meaning)
 
     def inertias(self, kind: Inertia) -> tuple[np.ndarray, float]:
         """Return each mode's inertia of one kind, and the total."""
@@ -211,7 +235,7 @@ class PairsFit(FrameFit):
 
     @property
     def noise(self) -> dict[str, str]:
-        """The line of a repr, if σ₁ is mostly what its pair would show by chance."""
+        """A line for the repr if σ₁ is close to what independent variables would give."""
         first, second = (self.sides[i].rank for i in self.pairs[0])
         chance = Chance.of(self.sample, self.total, first, second, n_cells=count_cells(self.sides))
         return chance.describe(self.sigma[0], None) if chance else {}
@@ -240,12 +264,12 @@ class _BurtRecipe(Recipe):
         constant = [self.names[i] for i, s in zip(active, spaces, strict=True) if s.rank == 0]
         if len(active) - len(constant) < 2:
             raise ValueError(
-                f"Two variables must vary, but there is only one label of {listing(constant)}."
+                f"At least two active variables must vary. These are constant: {listing(constant)}."
             )
         return spaces, Blocks.of(burt, active, spaces)
 
     def _check_repeats(self, fit: FrameFit, burt: Burt) -> None:
-        """Scorings may agree where their variables do not, so a pair is whitened again."""
+        """Warn of repeated variables. Scorings may agree by themselves, so all features count."""
         if burt.n_with_weight < _FEWEST_TO_JUDGE:
             return
         active = [self.names.index(name) for name in fit.active]
@@ -300,7 +324,7 @@ class ManyRecipe(_BurtRecipe):
         if not (is_passive := self.is_passive(name, space.alphabet)).any():
             return space
         if not space.marginal[~is_passive].any():
-            raise ValueError(f"Every record of {quote(name)} is passive. Leave that variable out.")
+            raise ValueError(f"{quote(name)} has only passive labels. Leave that variable out.")
         return replace(space, is_passive=is_passive)
 
     def levels(self, name: Hashable, alphabet: Alphabet, shaping: Any) -> np.ndarray | None:
@@ -335,7 +359,7 @@ class ManyRecipe(_BurtRecipe):
         details: Any = {
             "ranks": dict(zip(names, blocks.ranks, strict=True)),
             "variances": np.array([np.sum(part**2, axis=0) for part in vectors]),
-            "associations": _cramers_v(norms, blocks.ranks),
+            "associations": _associations(norms, blocks.ranks),
             "total_inertia": blocks.trace() / n_active,
             "total_burt_inertia": norms.sum() / n_active**2,
             "own_burt_inertia": norms.trace() / n_active**2,
@@ -368,8 +392,9 @@ class ManyRecipe(_BurtRecipe):
         levels = [self.levels(n, s.alphabet, s.support) for n, s in zip(names, spaces, strict=True)]
         if (size := len(blocks.root)) > _MOST_WITH_SCORINGS:
             raise ValueError(
-                f"Beside ordinal variables there may be {_MOST_WITH_SCORINGS:,} labels or curves "
-                f"in all; got {size:,}. Round or bin the variables that have many values."
+                f"A fit with ordinal variables can have at most {_MOST_WITH_SCORINGS:,} labels and "
+                f"basis functions in all, but this one has {size:,}. Round or bin the variables "
+                "that have many values."
             )
         scales = Scales.of([rows.stop - rows.start for rows in blocks.places], levels)
         with single_threaded_blas():  # the matrices are small
@@ -385,7 +410,7 @@ class ManyRecipe(_BurtRecipe):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PairsRecipe(_BurtRecipe):
-    """The strongest modes of all pairs, of which each gives at most `per_pair`."""
+    """The strongest modes of all pairs. Each pair gives at most `per_pair` of them."""
 
     per_pair: int | None = None
 
@@ -409,12 +434,12 @@ class PairsRecipe(_BurtRecipe):
         pairs = np.array([mode.pair for mode in modes])
         details: Any = {
             "pairs": pairs,
-            "associations": _cramers_v(blocks.squared_norms(), blocks.ranks),
+            "associations": _associations(blocks.squared_norms(), blocks.ranks),
         }
         return finish(PairsFit, self, sums, spaces, found, names=self.names, **details)
 
     def check(self, fit: PairsFit, sums: Burt, records: Any) -> None:
-        """Warn of accidents only if they fill the top tenth of the pairs' modes."""
+        """Warn of modes that a few records make, but only if they fill the top tenth of all."""
         self._check_repeats(fit, sums)
         if check_few_records(fit, sums, range(len(self.names)), fit.n_modes // 10):
             return
@@ -425,13 +450,13 @@ class PairsRecipe(_BurtRecipe):
 
 
 def _summand(side: Side, mode: int) -> Summand:
-    """Without its passive labels a feature is not centred."""
+    """Return one variable's term of a mode, with its mean, which passive labels move from 0."""
     return Summand(side, mode, mean=0 if side.is_smooth else side.marginal @ side.features[:, mode])
 
 
-def _cramers_v(squared_norms: np.ndarray, ranks: Sequence[int]) -> np.ndarray:
+def _associations(squared_norms: np.ndarray, ranks: Sequence[int]) -> np.ndarray:
     """Return the root of the mean of each pair's σ², and NaN for a constant."""
-    # A variable's norm with itself is its rank, less what a rare passive label hardly adds to that.
+    # A variable's squared norm with itself is its rank, or a little less if it has passive labels.
     own = np.diag(squared_norms) * np.greater(ranks, 0)
     return np.sqrt(ratio(squared_norms, np.minimum.outer(own, own), np.nan)).clip(max=1)
 

@@ -19,7 +19,7 @@ from .replay import scales_of
 
 # The tolerance for the scorings of a flip. Its inertia is far more exact than they are.
 _ROUGH_ENOUGH = 1e-3
-# Among more variables, the rare products that one pair misses are made up in others.
+# With more variables than this, the errors from rare labels average out over the pairs.
 _MOST_CORRECTED = 6
 # The correlation between adjacent blocks is taken from the first so many.
 _MOST_BLOCKS = 64
@@ -39,7 +39,7 @@ class ManyFlips(Flips):
         return by_mode(self.fit.sigma, "inertia", "indicator inertia")
 
     def exceedances(self, rank: int, n_draws: int) -> Iterator[np.ndarray]:
-        """The matrix is taken in the directions after the first `rank`."""
+        """Compare with the flipped matrices, after projecting out the first `rank` modes."""
         values, vectors = self._spectrum
         later = vectors[:, rank:]
         for start in range(0, n_draws, DRAWS_PER_STEP):
@@ -47,7 +47,7 @@ class ManyFlips(Flips):
             yield (np.linalg.eigvalsh(null)[:, -1] >= values[rank] - 1e-9) | (values[rank] < 1e-7)
 
     def noise_floor(self) -> float:
-        """It is an indicator inertia."""
+        """Return the noise floor, as an indicator inertia."""
         tops = np.linalg.eigvalsh(self._flipped(0, FLOOR_DRAWS))[:, -1]
         return float(1 + np.quantile(tops, FLOOR_QUANTILE)) / len(self._features)
 
@@ -77,10 +77,10 @@ class ManyFlips(Flips):
         return factors
 
     def _share_of_means(self, x: np.ndarray, y: np.ndarray) -> float:
-        """Return the part of the units' products that their own means make.
+        """Return the share of the units' squared products that comes from the units' means.
 
-        Estimating the overall means costs that part one unit. A series' spells run across its
-        blocks, so there the blocks' means understate it, and all of it counts.
+        That share loses one degree of freedom to the overall means. In a series the share is taken
+        to be 1, since autocorrelation across blocks makes the blocks' means understate it.
         """
         if self.design.kind == "block":
             return 1.0
@@ -111,7 +111,7 @@ class ManyFlips(Flips):
 
 
 class OrdinalFlips(ManyFlips):
-    """Scorings are found anew for each flip, since they make the most of noise too.
+    """Scorings are found anew for each flip, since they also adapt to noise.
 
     The modes before the one that is tested are added to the flips. They hold the scorings of their
     own variables in place, as they do in the data.
@@ -123,7 +123,7 @@ class OrdinalFlips(ManyFlips):
             yield self._inertias(rank, start, stop) >= self.fit.sigma[rank]
 
     def noise_floor(self) -> float:
-        """It is an indicator inertia."""
+        """Return the noise floor, as an indicator inertia."""
         return float(np.quantile(self._inertias(0, 0, FLOOR_DRAWS), FLOOR_QUANTILE))
 
     @cached_property

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...core.arrays import ratio
+from ...core.containers import index_of_records
 from ...core.options import check_dense
 from ...inference.design import Sampling
 from ...inference.expansion import Expansion
@@ -36,6 +38,16 @@ class ManyReader(Reader[ManyFit]):
         inputs = with_design_inputs(list(map(in_fitted_basis, inputs, fit.sides)), sampling)
         return read_frame(inputs, sampling.weights, missing_like([s.alphabet for s in fit.sides]))
 
+    def _kept_weights_for(self, data: Any) -> np.ndarray | None:
+        """Match the weights by index if `data` has the fit's rows in another order."""
+        weights, kept = super()._kept_weights_for(data), self.fit.kept_records
+        if weights is None or kept is None or kept.origin is None:
+            return weights
+        old, new = index_of_records(kept.origin.template), index_of_records(data)
+        if old is None or new is None or not (old.is_unique and new.isin(old).all()):
+            return weights
+        return pd.Series(weights, old).reindex(new).to_numpy()
+
 
 class ManyInference(ModalInference):
     """A mode is real if its inertia is above 1/Q."""
@@ -51,7 +63,7 @@ class ManyInference(ModalInference):
 
     @classmethod
     def score(cls, fit: ManyFit, records: Records[Variable]) -> Scores:
-        """Average over the pairs, each of which the fit models with Greenacre's adjusted σ."""
+        """Score each pair of variables with Greenacre's adjusted σ, and average over the pairs."""
         check_dense("Scoring", (len(fit.sides), len(records), fit.n_modes), "Ask for fewer modes")
         weights, features = records.masses / records.total, []
         for name in fit.ranks:

@@ -27,7 +27,7 @@ _TIMES = "datetime64", "datetime", "date", "time", "timedelta64", "timedelta"
 
 
 def levels_of(alphabet: Alphabet, is_passive: np.ndarray) -> np.ndarray:
-    """Return the rank of each label in their order, and NaN for any outside it."""
+    """Return the rank of each label on the scale, and NaN for passive and missing labels."""
     labels, levels = alphabet.labels, np.full(len(alphabet), np.nan)
     placed = np.flatnonzero(~(is_passive | is_missing(labels)))
     values = pd.Index(labels[placed].tolist(), tupleize_cols=False)
@@ -39,9 +39,10 @@ def levels_of(alphabet: Alphabet, is_passive: np.ndarray) -> np.ndarray:
         if stray_text(values):
             raise not_numbers(repr(alphabet.name), values)
         raise ValueError(
-            f"{alphabet.name!r} is to be ordinal, but its labels have no order: {listing(values)}. "
-            "Give them one with pd.Categorical(values, categories=[...], ordered=True), and name "
-            "those outside it in passive=. Or give this variable the basis 'categorical'."
+            f"{alphabet.name!r} has the basis 'ordinal', but its labels have no order: "
+            f"{listing(values)}. Order them with pd.Categorical(values, categories=[...], "
+            "ordered=True), and list any that are not on the scale in passive=. Or give this "
+            "variable the basis 'categorical'."
         )
     levels[placed] = np.arange(len(placed))
     return levels
@@ -70,7 +71,7 @@ class Scales:
 
     @classmethod
     def of(cls, widths: Sequence[int], levels: Sequence[np.ndarray | None]) -> Scales:
-        """Lay out variables of so many coordinates. Those that have `levels` are ordinal."""
+        """Lay out variables with `widths` coordinates each. Those with `levels` are ordinal."""
         is_ordinal = np.repeat([own is not None for own in levels], widths)
         is_first = np.isin(np.arange(sum(widths)), np.cumsum([0, *widths]))
         column = np.cumsum(is_first | ~is_ordinal) - 1
@@ -144,7 +145,7 @@ class Scales:
         keys = draws * len(self.column) + self.column[places[1]]
         lift = np.cumsum(np.diff(keys, prepend=-1) > 0) * (np.ptp(scores) + 1 if len(keys) else 0)
         fitted = scipy.optimize.isotonic_regression(scores + lift, weights=roots[places] ** 2)
-        # The lift costs digits, so it only finds the runs that are pooled.
+        # The lift loses precision, so only the pooled runs are used, and their means recomputed.
         starts, mass = fitted.blocks[:-1], roots[places] ** 2
         means = np.add.reduceat(mass * scores, starts) / np.add.reduceat(mass, starts)
         vectors[places] = np.repeat(means, np.diff(fitted.blocks)) * roots[places]

@@ -1,22 +1,39 @@
 """``many_modes.plot``: pictures of the modes of many variables, and of their pairs."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 
-from ...core.arguments import as_integer
+from ...core.arguments import as_integer, check_choice
+from ...core.containers import as_pandas
 from ...core.messages import listing
+from ...core.types import ColumnOrName, FrameLike
 from ...fit.transform import Scaling
-from ...inputs.frames import as_names
+from ...inputs.frames import as_names, columns_of, require_names
+from ...inputs.layout import Layout
 from ...labels.arrays import by_mode
 from ...labels.indexes import is_missing
 from ...plot.base import Plot
 from ...plot.biplot import Cloud, biplot, item_map, outlines, shared_answers
+from ...plot.colors import Coloring
 from ...plot.matrices import matrix_of_pairs, shaded_table
 from ...plot.profiles import draw_features
 from ...plot.spectrum import percent, spectrum
+from ...plot.text import (
+    MOST_TICKS,
+    PLAIN,
+    Caption,
+    annotate,
+    axes,
+    label_some_ticks,
+    label_ticks,
+    short,
+)
 from .draws import drawn_variable
 from .fit import FrameFit, Inertia, ManyFit
 from .ordinal import levels_of
@@ -24,6 +41,8 @@ from .ordinal import levels_of
 # A continuous variable is mapped as a path through these quantiles.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _FEWEST_ITEMS = 5
+# With more marks than this, they are rasterised in vector output.
+_CROWD = 2000
 
 
 class PairModesPlot(Plot[FrameFit]):
@@ -55,7 +74,7 @@ class PairModesPlot(Plot[FrameFit]):
 class ManyModesPlot(PairModesPlot):
     """Pictures of the modes of many variables. Each draws on `ax`, and returns the axes.
 
-    `draws` come from `bootstrap` of the same fit, and `prob` is the mass of each interval.
+    `draws` come from `bootstrap` of the same fit, and `prob` is each interval's confidence level.
     """
 
     _fit: ManyFit
@@ -107,8 +126,8 @@ class ManyModesPlot(PairModesPlot):
         n_labels : int
             The most labels to write. Those that contribute most come first, as far as they fit.
         draws, prob
-            For confidence ellipses, or bars on one mode, round up to `n_labels` labels of each
-            variable.
+            Add confidence ellipses, or bars if there is one mode. At most `n_labels` labels of each
+            variable get one.
         ax : Axes, optional
 
         Returns
@@ -122,14 +141,121 @@ class ManyModesPlot(PairModesPlot):
         if not names:
             raise ValueError(f"variables is empty; choose among {listing(self._fit.names)}.")
         clouds = [self._cloud(name, chosen, scaling, inertia, draws, prob) for name in names]
-        titles = []
-        for i, share in zip(chosen, self._fit.shares(inertia)[chosen], strict=True):
-            note = "" if np.isnan(share) else f" ({percent(share)} of the {inertia} inertia)"
-            titles.append(f"mode {i + 1}{note}")
+        titles = self._titles(chosen, inertia)
         n_active = sum(not cloud.is_hollow for cloud in clouds)
         are_items = len(chosen) == 2 and n_active >= _FEWEST_ITEMS and len(shared_answers(clouds))
         draw = item_map if are_items else biplot
         return draw(clouds, titles, as_integer("n_labels", n_labels, least=0), ax)
+
+    def records(
+        self,
+        data: FrameLike,
+        *,
+        color: ColumnOrName | None = None,
+        modes: Sequence[int] = (1, 2),
+        scaling: Scaling = "principal",
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw records on the map of two modes.
+
+        Records of the same place and colour share one mark, whose area grows with their number.
+        Weights are not shown. Records that `ManyModes.transform` cannot place are left out.
+
+        Parameters
+        ----------
+        data : DataFrame, Dataset, dict of columns, or matrix
+            With every active variable. What Dask holds is loaded.
+        color : array-like or str, optional
+            A label or number for each record, such as its type, or the name of a column.
+        modes : (int, int)
+        scaling : {"principal", "standard"}
+            See `ManyModes.transform`.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        check_choice("scaling", scaling, ("standard", "principal"))
+        if len(chosen := self._choose_modes(modes, default=2)) != 2:
+            raise ValueError(f"A map of records shows two modes; got modes={modes!r}.")
+        scores = self._fit.scores(data := as_pandas(data), "raise", np.nan, scaling)
+        scores, coloring = scores[..., chosen].compute(), None
+        if isinstance(color, str):
+            require_names([color], columns := columns_of(data), "color=")
+            title, color = color, columns[color]
+        else:
+            title = getattr(color, "attrs", {}).get("long_name") or getattr(color, "name", "") or ""
+        marks = pd.DataFrame(scores.values.reshape(-1, 2).round(9), columns=["x", "y"])
+        marks[list("rgba")] = to_rgba("C0")
+        if color is not None:
+            layout = Layout({"the data": scores[..., 0], "color": color})
+            if layout.shape != scores.shape[:-1]:
+                raise ValueError("color= has a dimension that the records lack.")
+            coloring = Coloring.of(layout.columns["color"].values, str(title))
+            rows = layout.spread("color", np.arange(len(coloring.colors)))
+            marks[list("rgba")] = coloring.colors[rows]
+        # The largest marks come first, so that they hide no others.
+        counts = marks.value_counts(sort=False).sample(frac=1, random_state=0)
+        counts = counts.sort_values(ascending=False, kind="stable")
+        points, sizes = counts.index.to_frame().to_numpy(), counts.to_numpy()
+        ax, unit = axes(ax, figsize=(7.5, 6)), min(20, 30_000 / max(sizes.sum(), 1))
+        style: Any = {"alpha": 0.75, "lw": 0, "rasterized": len(points) > _CROWD}
+        areas = np.maximum(sizes * min(unit, 900 / sizes.max(initial=1)), 2)
+        ax.scatter(points[:, 0], points[:, 1], areas, color=points[:, 2:], **style)
+        _frame(ax, self._titles(chosen, "indicator"))
+        if coloring:
+            coloring.draw_key(ax)
+        return ax
+
+    def path(
+        self, means: xr.Dataset, *, modes: int | Sequence[int] = 1, ax: Axes | None = None
+    ) -> Axes:
+        """Draw how the mean score moves from wave to wave, with its intervals.
+
+        Parameters
+        ----------
+        means : Dataset
+            From `ManyModes.mean_scores`. The waves are joined in the order of their labels.
+        modes : int or (int, int)
+            One mode is drawn against the waves. On two, the path starts at a hollow mark.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        if not (isinstance(means, xr.Dataset) and {"estimate", "lower", "upper"} <= set(means)):
+            raise TypeError("means must come from mean_scores, as in survey.mean_scores('year').")
+        if len(numbers := [i + 1 for i in self._choose_modes(modes, default=1)]) > 2:
+            raise ValueError(f"A path shows one mode or two; got modes={modes!r}.")
+        means = means.sel(mode=numbers).transpose("mode", ...)
+        middle, lower, upper = (means[name].values for name in ("estimate", "lower", "upper"))
+        waves, ax = means.get_index(dim := means["estimate"].dims[1]), axes(ax)
+        titles = [f"mode {i}: {means['estimate'].attrs.get('long_name', '')}" for i in numbers]
+        if len(numbers) == 2:
+            ax.hlines(middle[1], lower[0], upper[0], color="C0", alpha=0.3)
+            ax.vlines(middle[0], lower[1], upper[1], color="C0", alpha=0.3)
+            ax.plot(*middle, "o-", ms=5)
+            ax.plot(*middle[:, 0], "o", color="C0", ms=7, mfc=ax.get_facecolor())
+            _frame(ax, titles)
+            captions = (
+                Caption(w, tuple(xy), "0.1", False) for w, xy in zip(waves, middle.T, strict=True)
+            )
+            annotate(ax, captions, most=MOST_TICKS, keep_all=len(waves) <= MOST_TICKS)
+            return ax
+        is_scale = waves.dtype.kind in "iufM"
+        places = waves.to_numpy() if is_scale else np.arange(len(waves))
+        ax.axhline(0, color="0.8", lw=0.8)
+        ax.vlines(places, lower[0], upper[0], color="C0", alpha=0.4, lw=3)
+        ax.plot(places, middle[0], "o-", ms=5)
+        if not is_scale:
+            label_some_ticks(ax.xaxis, waves)
+        elif waves.dtype.kind != "M" and len(waves) <= MOST_TICKS:
+            label_ticks(ax.xaxis, places, waves)
+        ax.set_xlabel(short(dim), **PLAIN)
+        ax.set_ylabel(titles[0], **PLAIN)
+        return ax
 
     def variables(
         self, *, modes: int | Sequence[int] | None = None, ax: Axes | None = None
@@ -156,6 +282,13 @@ class ManyModesPlot(PairModesPlot):
         features = self._fit.coordinates(variable, "standard", "indicator")[:, chosen]
         importance = side.contributions(chosen).sum(axis=1)
         return draw_features(side, features, importance, n_labels, drawn, prob, ax)
+
+    def _titles(self, chosen: list[int], kind: Inertia) -> list[str]:
+        titles = []
+        for i, share in zip(chosen, self._fit.shares(kind)[chosen], strict=True):
+            note = "" if np.isnan(share) else f" ({percent(share)} of the {kind} inertia)"
+            titles.append(f"mode {i + 1}{note}")
+        return titles
 
     def _cloud(
         self,
@@ -186,3 +319,12 @@ class ManyModesPlot(PairModesPlot):
             outline = outlines(drawn, prob)
         is_off_path = (is_passive | (is_path & is_missing(side.alphabet.labels)))[shown]
         return Cloud(points[shown, chosen], importance, outline, is_hollow, is_path, is_off_path)
+
+
+def _frame(ax: Axes, titles: Sequence[str]) -> None:
+    """Give a map its axes, at equal scale."""
+    ax.axhline(0, color="0.8", lw=0.8, zorder=0)
+    ax.axvline(0, color="0.8", lw=0.8, zorder=0)
+    ax.set_xlabel(titles[0], **PLAIN)
+    ax.set_ylabel(titles[1], **PLAIN)
+    ax.set_aspect("equal", adjustable="datalim")

@@ -14,14 +14,17 @@ import xarray as xr
 from ...core.arguments import check_choice
 from ...core.arrays import ratio, read_only
 from ...core.display import Description
-from ...core.messages import listing, plural, quote
-from ...core.types import FrameLike
+from ...core.messages import listing, plural, quote, warns_once
+from ...core.types import ColumnOrName, FrameLike
 from ...fit.transform import Scaling, Unseen
+from ...inference.design import Lonely, Sampling
 from ...labels.alphabet import mode_axis
 from ...labels.arrays import by_mode, labelled
 from ..result import Result
 from .file import many_groups, pairs_groups
 from .fit import FrameFit, Inertia, ManyFit, PairsFit
+from .means import mean_scores
+from .table import category_table
 
 if TYPE_CHECKING:
     from .plot import ManyModesPlot, PairModesPlot
@@ -47,9 +50,10 @@ class _FrameResult(Result[F]):
 
     @property
     def associations(self) -> xr.DataArray:
-        """Cramér's V of each pair of active variables: the root of the mean of their σ².
+        """How strongly each pair of active variables is associated: the root mean square of its σ.
 
-        For two ordinal variables, that is the size of the correlation of their scorings.
+        For two categorical variables without passive labels, that is Cramér's V. For two ordinal
+        ones, it is the absolute correlation of their scorings. ``long_name`` says what it is here.
         """
         return self._fit.labelled_associations()
 
@@ -72,12 +76,12 @@ class ManyModes(_FrameResult[ManyFit]):
     average 1. The variance of their mean is the mode's `inertia` L: 1/Q for independent variables,
     and 1 if they all agree. For two variables, L = (1 + σ)/2.
 
-    A method's `inertia` says which matrix is taken to be decomposed. ``"indicator"`` gives L, and
-    ``"burt"`` L². ``"adjusted"`` is Greenacre's (Q/(Q − 1))² (L − 1/Q)², and zero for L under 1/Q:
-    it leaves out each variable's dependence on itself, so its shares are the ones to quote.
+    Some methods take the option `inertia`. ``"indicator"`` gives L, and ``"burt"`` gives L².
+    ``"adjusted"`` gives Greenacre's (Q/(Q − 1))² (L − 1/Q)², or zero if L is under 1/Q. It leaves
+    out each variable's dependence on itself, so its shares are the ones to quote.
 
     An ordinal variable's features are multiples of its one scoring. A passive label is placed at
-    the mean of its records, but counts as 0 in their scores and in the variances.
+    the mean of its records, but its feature counts as 0 in scores and variances.
     """
 
     _to_groups = many_groups
@@ -89,7 +93,7 @@ class ManyModes(_FrameResult[ManyFit]):
 
     @property
     def total_inertia(self) -> float:
-        """ΣL over all modes, however many were kept."""
+        """The sum of the inertias of all modes, including those that were not kept."""
         return self._fit.inertias("indicator")[1]
 
     @property
@@ -107,7 +111,8 @@ class ManyModes(_FrameResult[ManyFit]):
         """The share η² of each mode's variance that each variable explains, over (variable, mode).
 
         These are also called discrimination measures. Those of the active variables average to the
-        inertia. For an ordinal variable, η² is the square of its loading.
+        inertia. For an ordinal variable the value is its squared loading, and for a continuous one
+        the R² of its curve. Passive labels do not count.
         """
         return self._fit.correlation_ratios()
 
@@ -123,7 +128,7 @@ class ManyModes(_FrameResult[ManyFit]):
 
     @property
     def plot(self) -> ManyModesPlot:
-        """Pictures: ``spectrum``, ``categories``, ``features``, ``variables`` and ``pairs``."""
+        """Pictures of the modes, such as ``spectrum``, ``categories``, ``records`` and ``path``."""
         from .plot import ManyModesPlot
 
         return ManyModesPlot(self._fit)
@@ -138,7 +143,8 @@ class ManyModes(_FrameResult[ManyFit]):
         variable : name
         scaling : {"standard", "principal"}
             Standard coordinates are the features. Principal ones are those times the root of the
-            inertia; by default, that puts each label at the mean of its records.
+            inertia. With the indicator inertia, they are the mean standard scores of each label's
+            records, unless the variable is ordinal.
         inertia : {"indicator", "burt", "adjusted"}
 
         Returns
@@ -150,19 +156,21 @@ class ManyModes(_FrameResult[ManyFit]):
 
     def contributions(self, variable: Hashable) -> xr.DataArray:
         """Return each label's share of each mode. Over all active variables they sum to 1."""
-        side = self._fit.shaping_side(variable)
-        shares = side.contributions() / len(self._fit.ranks) * (variable in self._fit.ranks)
+        side, shares = self._fit.side(variable), self._fit.contributions(variable)
         return side.by_label(shares, "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: Hashable) -> xr.DataArray:
         """Return the squared correlation of each label's indicator with each mode (cos²)."""
         side = self._fit.side(variable)
         if side.is_smooth:
-            raise ValueError(f"{quote(variable)} is continuous, so it has no indicators.")
+            raise ValueError(
+                f"{quote(variable)} is continuous, so it has no labels with a cos². See "
+                "correlation_ratios."
+            )
         if self._fit.is_ordinal(variable):
             raise ValueError(
-                f"{quote(variable)} is ordinal, so its labels have no places of their own. See "
-                "correlation_ratios."
+                f"{quote(variable)} is ordinal, so its coordinates do not give its labels' cos². "
+                "See category_table() for those, or correlation_ratios for the whole variable."
             )
         mass = side.marginal[:, None]
         shares = ratio(mass * side.features**2 * self._fit.sigma, (1 - mass) * (mass > 0), np.nan)
@@ -182,13 +190,14 @@ class ManyModes(_FrameResult[ManyFit]):
             A record's principal coordinate is the mean of its features, with variance `inertia`.
             The standard one has variance 1.
         unseen : {"raise", "zero", "nan"}
-            What a label gives that the fit did not have. Zero is the mean of every feature.
+            What to do with a label that the fit did not have: raise an error, give it the feature
+            0, which is the mean, or give its record NaN.
 
         Returns
         -------
         DataArray
             Over the records' own dimensions (``record``, if they have none) and ``mode``.
-            What Dask holds stays lazy; its DataFrames give one with a column for each mode.
+            Dask input stays lazy. A Dask DataFrame gives another, with a column for each mode.
         """
         check_choice("scaling", scaling, ("standard", "principal"))
         return self._fit.scores(data, unseen, np.nan, scaling)
@@ -213,6 +222,106 @@ class ManyModes(_FrameResult[ManyFit]):
             table["rough"] = self._fit.rough
         table.attrs["total_inertia"] = total
         return table.rename_axis("mode")
+
+    @warns_once
+    def category_table(
+        self,
+        *,
+        n_modes: int | None = None,
+        data: FrameLike | None = None,
+        weights: ColumnOrName | None = None,
+        groups: ColumnOrName | None = None,
+        strata: ColumnOrName | None = None,
+        lonely: Lonely = "raise",
+    ) -> pd.DataFrame:
+        """Tabulate each label's mass, coordinates, contributions, cos² and test values.
+
+        A test value is a normal score for the difference between the mean score of a label's
+        records and that of the others. With weights, groups or strata it follows the design, as in
+        `modalprob.characterize`. It is a test only for supplementary variables. The others made
+        the modes, so theirs are descriptive.
+
+        Parameters
+        ----------
+        n_modes : int, optional
+            How many of the modes to show; by default, all.
+        data, weights, groups, strata, lonely
+            The records, if the fit has not kept them, and their design. See `modalprob.bootstrap`.
+
+        Returns
+        -------
+        DataFrame
+            A row has a ``variable``, a ``label``, its ``role`` ("active", "passive" or
+            "supplementary"), and its ``mass``, which sums to 1 in each variable. Mode 1 has the
+            principal ``coordinate_1``, ``contribution_1``, ``cos2_1`` and ``test_value_1``, and
+            likewise for the other modes. A continuous variable has one row, with its whole
+            contribution, and its R² as cos².
+
+        Warns
+        -----
+        ApproximationWarning
+            If test values are NaN because the fit lacks its records. Those are needed for weights,
+            ordinal variables, and supplementary variables with gaps.
+
+        Examples
+        --------
+        >>> penguins = mp.datasets.penguins()[["species", "island", "sex"]]
+        >>> table = mp.decompose_many(penguins, supplementary="sex").category_table()
+        >>> table[["label", "mass", "coordinate_1", "test_value_1"]].round(2).head(3)
+               label  mass  coordinate_1  test_value_1
+        0     Adelie  0.44         -0.34         -5.62
+        1  Chinstrap  0.20         -1.36        -12.52
+        2     Gentoo  0.36          1.16         16.19
+        """
+        sampling = Sampling(weights, groups, strata, lonely=lonely)
+        return category_table(self._fit, self._fit.count_leading(n_modes), sampling, data)
+
+    @warns_once
+    def mean_scores(
+        self,
+        variable: Hashable,
+        *,
+        baseline: Hashable = None,
+        prob: float = 0.9,
+        data: FrameLike | None = None,
+        weights: ColumnOrName | None = None,
+        groups: ColumnOrName | None = None,
+        strata: ColumnOrName | None = None,
+        lonely: Lonely = "raise",
+    ) -> xr.Dataset:
+        """Estimate the mean score of each label's records, such as those of each wave of a survey.
+
+        The scores have variance 1 over all records. The intervals follow the design, and take the
+        modes as a fixed scale. To include the uncertainty of the modes, use `modalprob.bootstrap`.
+
+        Parameters
+        ----------
+        variable : name
+            A variable of the fit that has labels, usually a supplementary one.
+        baseline : label, optional
+            Estimate the differences from this label's mean instead. Their intervals allow for
+            groups that are in several waves, as in a panel.
+        prob : float
+            The confidence level of each interval.
+        data, weights, groups, strata, lonely
+            The records, if the fit has not kept them, and their design. See `modalprob.bootstrap`.
+
+        Returns
+        -------
+        Dataset
+            The ``estimate``, its standard error ``se``, and the ``lower`` and ``upper`` ends of its
+            interval, over (`variable`, ``mode``). ``plot.path`` draws them.
+
+        Examples
+        --------
+        >>> people = mp.datasets.gss()[["race", "marital", "relig", "year"]]
+        >>> survey = mp.decompose_many(people, n_modes=1, supplementary="year")
+        >>> change = survey.mean_scores("year", baseline=2000).sel(year=2014, mode=1)
+        >>> {name: round(value.item(), 2) for name, value in change.items()}
+        {'estimate': 0.17, 'se': 0.03, 'lower': 0.13, 'upper': 0.22}
+        """
+        sampling = Sampling(weights, groups, strata, lonely=lonely)
+        return mean_scores(self._fit, variable, baseline, prob, sampling, data)
 
     def _describe_variable(self, name: Hashable) -> str:
         fit, alphabet = self._fit, self._fit.side(name).alphabet
