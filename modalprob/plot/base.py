@@ -22,7 +22,7 @@ class Plot(Generic[F]):
     def _choose_modes(
         self, modes: int | Sequence[int] | None, default: int, draws: xr.Dataset | None = None
     ) -> list[int]:
-        """Return the positions of the modes. The default leaves out any that the draws lack."""
+        """Return the positions of the modes. By default, skip modes that the draws lack."""
         if draws is not None:
             default = min(default, drawn_strengths(self._fit, draws).sizes["mode"])
         return choose_modes(modes, self._fit.n_modes, default)
@@ -32,7 +32,7 @@ class Plot(Generic[F]):
 
 
 def choose_modes(modes: int | Sequence[int] | None, n_modes: int, default: int) -> list[int]:
-    """Turn the numbers of some modes into positions; by default, the first few."""
+    """Turn mode numbers, which count from 1, into positions. None means the first `default`."""
     if modes is None:
         return list(range(min(default, n_modes)))
     numbers = [as_integer("A mode", number) for number in np.atleast_1d(modes).tolist()]

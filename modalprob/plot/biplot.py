@@ -1,7 +1,9 @@
 """The labels of several variables on one map."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, cycle, islice, zip_longest
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import cycle, filterfalse
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -14,28 +16,39 @@ from matplotlib.colors import to_hex
 from matplotlib.patches import Ellipse, FancyArrowPatch
 
 from ..fit.regions import ellipse_arrays, interval_of
+from .captions import CROWD
 from .colors import Coloring
-from .text import PLAIN, Caption, annotate, axes, label_ticks, legend, short
+from .names import in_full
+from .text import PLAIN, Caption, annotate, axes, label_ticks, legend
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
 _KEY_COLORS = ("k", "#004d40", "#4a148c", "#5d4037")
 _MARKERS = "o^sDvPX"  # 7 markers and 10 colours make 70 different marks
-# With more labels than this, points are small, faint, and rasterised in vector output.
-_CROWD = 200
 # More variables than this cannot be told apart by their marks, so labels name them.
 _MOST_IN_LEGEND = 10
 # The longest arrow reaches this share of the way to the outermost points.
 _ARROW_REACH = 0.85
+# Some labels find no room, so this many are tried for each that may be written.
+_TRIES = 4
+# With so few active labels, or so few in all, long leader lines are better than unnamed points.
+_FEW_ACTIVE, _FEW_LABELS = 60, 30
+# On a fuller map, that holds only for this many of the most important labels.
+_FOREMOST = 15
+_LONGEST_CODE = 3
+_HOLLOW: dict[str, Any] = {"facecolors": "none", "edgecolors": "0.45", "s": 22, "lw": 0.7}
 
 
 class Cloud(NamedTuple):
-    """Points over (label, mode), of which those with the most `importance` are labelled first.
+    """The points of one variable, over (label, mode).
 
-    An `outline` gives each its interval on one mode, or its half-axes and angle on two. The points
-    of a path are in order, and a line joins those that are not passive.
+    Active points are named first, then those of a supplementary variable, which `is_hollow`, and
+    then passive ones. Within each kind, those with the most `importance` come first.
 
-    A cloud that `is_key` explains the others, and has all its labels written first. If its points
-    `are_arrows`, only their directions and relative lengths have a meaning.
+    The `outline` holds each point's interval on one mode, or the half-axes and angle of its ellipse
+    on two. If the cloud `is_path`, a line joins the points that are not passive, in their order.
+
+    A cloud that `is_key` holds side information, and is named in full before all others. If its
+    points `are_arrows`, only their directions and relative lengths have a meaning.
     """
 
     points: xr.DataArray
@@ -51,8 +64,8 @@ class Cloud(NamedTuple):
 
     @property
     def is_crowd(self) -> bool:
-        """Whether there are too many points to mark each."""
-        return len(self.points) > _CROWD
+        """Whether the points are so many that they are small, faint, and rasterised in a PDF."""
+        return len(self.points) > CROWD
 
     @property
     def is_active(self) -> np.ndarray:
@@ -64,6 +77,24 @@ class Cloud(NamedTuple):
         """The label of each point."""
         return self.points.get_index(self.points.dims[0])
 
+    @property
+    def name(self) -> str:
+        """The name of the variable."""
+        return str(self.points.dims[0])
+
+    @property
+    def tiers(self) -> np.ndarray:
+        """For each point, 0 if it is active, 1 if supplementary, and 2 if passive."""
+        return np.where(self.is_active, int(self.is_hollow), 2)
+
+
+class _Candidate(NamedTuple):
+    """A caption that may be written. Lower tiers come first, and then lower ranks."""
+
+    tier: int
+    rank: tuple[float, ...]
+    caption: Caption
+
 
 def outlines(drawn: xr.DataArray, prob: float) -> np.ndarray:
     """Return the `outline` of a cloud, from draws of its points."""
@@ -73,13 +104,13 @@ def outlines(drawn: xr.DataArray, prob: float) -> np.ndarray:
 
 
 def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Axes | None) -> Axes:
-    """Draw clouds on two modes, at equal scale; or on one mode, as a strip each."""
+    """Draw clouds on two modes at equal scale, or on one mode with a strip for each cloud."""
     is_flat = len(titles) == 1
-    ax = axes(ax, figsize=(7.5, 2.2 + 0.5 * len(clouds)) if is_flat else (7.5, 6))
-    names = [str(cloud.points.dims[0]) for cloud in clouds]
+    ax = axes(ax, figsize=_figure_size(clouds, n_labels, is_flat))
+    names = [cloud.name for cloud in clouds]
     coloring = next((cloud.coloring for cloud in clouds if cloud.coloring), None)
     reach = max(np.quantile(abs(cloud.points.values), 0.99) for cloud in clouds if not cloud.is_key)
-    handles, captions, keys, key_colors = [], [], [], cycle(_KEY_COLORS)
+    handles, candidates, keys, key_colors = [], [], [], cycle(_KEY_COLORS)
     for row, (cloud, color, marker) in enumerate(zip(clouds, cycle(_COLORS), cycle(_MARKERS))):
         xy = cloud.points.values
         if cloud.are_arrows:
@@ -98,34 +129,109 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
         if cloud.outline is not None:
             shown = np.argsort(-cloud.importance, kind="stable")[: max(n_labels, 1)]
             _outline(ax, xy[shown], cloud.outline[shown], color)
-        if cloud.is_key:
-            keys += list(_captions(cloud, xy, color)) * (n_labels > 0)
+        if cloud.is_key and n_labels:
+            keys += [own.caption for own in _candidates(cloud, xy, color, marker, len(xy))]
         elif cloud.has_text:
-            captions.append(_captions(cloud, xy, color))
+            candidates += _candidates(cloud, xy, color, marker, _TRIES * n_labels)
 
     _frame(ax, titles)
+    has_legend = not is_flat and len(clouds) <= _MOST_IN_LEGEND
     if is_flat:
         label_ticks(ax.yaxis, -np.arange(len(names)), names)
         ax.set_ylim(0.4 - len(names), 0.6)
-    elif len(clouds) > _MOST_IN_LEGEND:
-        order = np.argsort([-cloud.importance.max() for cloud in clouds], kind="stable")
-        captions = [_with_name(names[i], captions[i]) for i in order]
+    if has_legend:
+        _add_legend(ax, handles, names, [cloud for cloud in clouds if not cloud.is_hollow])
     else:
-        legend(ax, handles, names)
+        _add_legend(ax, [], [], clouds)
     if coloring:
         coloring.draw_key(ax)
 
-    in_turn = (caption for caption in chain.from_iterable(zip_longest(*captions)) if caption)
-    n_written = sum(len(cloud.points) for cloud in clouds if cloud.has_text and not cloud.is_key)
-    in_order = chain(keys, islice(in_turn, 4 * n_labels))
-    annotate(
-        ax, in_order, most=n_labels + len(keys), keep_all=n_written <= n_labels, n_kept=len(keys)
-    )
+    is_pair = sum(not cloud.is_key for cloud in clouds) <= 2
+    unclear = set() if is_flat or is_pair else _unclear_labels(clouds, has_legend)
+    for i, (tier, rank, caption) in enumerate(candidates):
+        if (caption.variable, in_full(caption.label)) not in unclear:
+            candidates[i] = _Candidate(tier, rank, caption._replace(variable=None))
+    _write(ax, candidates, n_labels, [caption._replace(variable=None) for caption in keys])
     return ax
 
 
+def _figure_size(clouds: Sequence[Cloud], n_labels: int, is_flat: bool) -> tuple[float, float]:
+    """Give a map more room if it has many labels to write, or a key of colours beside it."""
+    n_written = min(n_labels, sum(len(cloud.points) for cloud in clouds if cloud.has_text))
+    width = (8.5 if n_written > _FEW_LABELS else 7.5) + 1.5 * any(
+        cloud.coloring for cloud in clouds
+    )
+    if is_flat:
+        return width, 1.7 + 0.5 * len(clouds) + 0.06 * n_written
+    return width, 7.5 if n_written > _FEW_LABELS else 6
+
+
+def _candidates(
+    cloud: Cloud, xy: np.ndarray, color: str, marker: str, most: int
+) -> list[_Candidate]:
+    """Return a cloud's first captions, ranked so that several clouds take turns."""
+    labels, tiers, candidates = cloud.labels, cloud.tiers, []
+    needs_dot = cloud.is_crowd and not cloud.coloring
+    for turn, i in enumerate(np.lexsort((-cloud.importance, tiers))[:most]):
+        caption = Caption(labels[i], (xy[i, 0], xy[i, 1]), color, needs_dot, cloud.name, marker)
+        candidates.append(_Candidate(tiers[i], (turn, -cloud.importance[i]), caption))
+    return candidates
+
+
+def _unclear_labels(clouds: Sequence[Cloud], has_legend: bool) -> set[tuple[Any, str]]:
+    """Return each variable and label whose caption needs the name of the variable.
+
+    It does if another variable has the same label, or if there is no legend and the label does not
+    hold that name already. Short codes, such as "M" and "F", get the name all together.
+    """
+    texts = {cloud.name: list(map(in_full, cloud.labels)) for cloud in clouds}
+    counts = Counter(text for own in texts.values() for text in own)
+    unclear = set()
+    for name, own in texts.items():
+        codes = {text for text in own if len(text) <= _LONGEST_CODE}
+        shared = {text for text in own if counts[text] > 1}
+        name_as_word = re.compile(rf"\b{re.escape(name)}\b")
+        unnamed = set() if has_legend else set(filterfalse(name_as_word.search, own))
+        unclear |= {
+            (name, text) for text in shared | unnamed | (codes if codes & shared else set())
+        }
+    return unclear
+
+
+def _write(
+    ax: Axes, candidates: list[_Candidate], n_labels: int, keys: Sequence[Caption] = ()
+) -> None:
+    """Write the `keys`, and then up to `n_labels` other captions.
+
+    Supplementary and passive points are named only if `n_labels` allows for all the active ones.
+    """
+    ranked = sorted(candidates, key=lambda own: (own.tier, own.rank))
+    n_active = sum(own.tier == 0 for own in ranked)
+    if n_active > n_labels:
+        ranked, n_kept = ranked[:n_active], n_labels if n_active <= _FEW_ACTIVE else _FOREMOST
+    else:
+        n_kept = len(ranked) if len(ranked) <= min(n_labels, _FEW_LABELS) else n_active
+    captions = [*keys, *(own.caption for own in ranked[: _TRIES * n_labels])]
+    annotate(ax, captions, most=n_labels + len(keys), keep_all=False, n_kept=n_kept + len(keys))
+
+
+def _add_legend(
+    ax: Axes,
+    handles: list[Artist],
+    names: list[Any],
+    clouds: Sequence[Cloud],
+) -> None:
+    """Add a legend, with an entry for any hollow marks of the `clouds`."""
+    tiers = {tier for cloud in clouds for tier in np.unique(cloud.tiers)}
+    if kinds := [kind for tier, kind in ((1, "supplementary"), (2, "passive")) if tier in tiers]:
+        handles = [*handles, ax.scatter([], [], **_HOLLOW)]
+        names = [*names, " or ".join(kinds)]
+    if handles:
+        legend(ax, handles, names, n_columns=8)
+
+
 def _draw_points(ax: Axes, cloud: Cloud, xy: np.ndarray, color: str, marker: str) -> Artist:
-    """Return the mark for a legend."""
+    """Draw a cloud's points, and return their mark for a legend."""
     size: dict[str, Any] = {"s": 4, "alpha": 0.3} if cloud.is_crowd else {"s": 26, "alpha": 1}
     hollow: dict[str, Any] = {"marker": marker, "facecolors": "none", "edgecolors": color}
     style = hollow if cloud.is_hollow else {"marker": marker, "c": color, "lw": 0}
@@ -141,7 +247,7 @@ def _draw_points(ax: Axes, cloud: Cloud, xy: np.ndarray, color: str, marker: str
 
 
 def _draw_arrows(ax: Axes, tips: np.ndarray, color: str, is_flat: bool) -> Artist:
-    """Return the mark for a legend."""
+    """Draw arrows from the origin, and return their mark for a legend."""
     style: dict[str, Any] = {"arrowstyle": "->", "mutation_scale": 12, "shrinkA": 0, "shrinkB": 0}
     for x, y in tips:
         ax.add_patch(FancyArrowPatch((0, y * is_flat), (x, y), color=color, lw=1.1, **style))
@@ -152,48 +258,44 @@ def _draw_arrows(ax: Axes, tips: np.ndarray, color: str, is_flat: bool) -> Artis
 def item_map(
     clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Axes | None
 ) -> Axes:
-    """Draw questions that share their answers: a colour for each answer, and the questions' names.
+    """Draw questions that share their answers, with a colour for each answer.
 
-    A path is named at its last point, and any other cloud at the points that contribute most.
+    A point is named as "question: answer". A path through more than two answers is named only
+    once, at its last point.
     """
     ax, answers = axes(ax, figsize=(8, 7)), shared_answers(clouds)
     shades = mpl.colormaps["coolwarm"](np.linspace(0, 1, len(answers)))[:, :3] * 0.85
     is_ordered = answers.dtype.kind in "iuf" or all(c.is_path for c in clouds if not c.is_hollow)
     palette = list(map(to_hex, shades)) if is_ordered else list(_COLORS)
-    hollow: dict[str, Any] = {"facecolors": "none", "edgecolors": "0.5", "s": 22, "lw": 0.7}
-    captions: list[tuple[float, Caption]] = []
+    candidates = []
     for cloud in clouds:
-        xy, name, is_active = cloud.points.values, str(cloud.points.dims[0]), cloud.is_active
+        xy, name, is_active = cloud.points.values, cloud.name, cloud.is_active
         places = np.where(is_active & (not cloud.is_hollow), answers.get_indexer(cloud.labels), -1)
         colors = np.array([*palette, "0.3"])[places]
         (x, y), is_answer = xy.T, places >= 0
         ax.scatter(x[is_answer], y[is_answer], c=colors[is_answer].tolist(), s=22, lw=0, zorder=3)
-        ax.scatter(x[~is_answer], y[~is_answer], **hollow)
+        ax.scatter(x[~is_answer], y[~is_answer], **_HOLLOW)
         if cloud.is_path:
             ax.plot(*xy[is_active].T, color="0.7", lw=0.7, zorder=1)
         if cloud.outline is not None:
             for color in set(colors):
                 _outline(ax, xy[colors == color], cloud.outline[colors == color], color)
-        if cloud.is_path and not cloud.is_hollow:
-            last = np.flatnonzero(is_active)[-1]
-            captions.append((np.inf, Caption(name, tuple(xy[last]), "0.1")))
+        if cloud.is_path and not cloud.is_hollow and len(answers) > 2:
+            caption = Caption(name, tuple(xy[is_active][-1]), "0.1", False)
+            candidates.append(_Candidate(0, (-np.inf,), caption))
             continue
-        for i, label in enumerate(cloud.labels):
-            text = name if is_answer[i] else f"{name}: {short(label)}"
-            captions.append((cloud.importance[i], Caption(text, tuple(xy[i]), colors[i])))
+        for i, (label, tier) in enumerate(zip(cloud.labels, cloud.tiers, strict=True)):
+            caption = Caption(label, tuple(xy[i]), colors[i], False, name)
+            candidates.append(_Candidate(tier, (-cloud.importance[i],), caption))
     _frame(ax, titles)
-    handles = [ax.scatter([], [], color=color, s=22) for color in palette[: len(answers)]]
-    if has_passive := not all(cloud.is_active.all() for cloud in clouds):
-        handles.append(ax.scatter([], [], **hollow))
-    legend(ax, handles, [*answers, *["passive"] * has_passive], n_columns=7)
-    captions.sort(key=lambda pair: -pair[0])
-    in_order = [caption for _, caption in captions[: 2 * n_labels]]
-    annotate(ax, in_order, most=n_labels, keep_all=len(captions) <= n_labels)
+    handles: list[Artist] = [ax.scatter([], [], color=c, s=22) for c in palette[: len(answers)]]
+    _add_legend(ax, handles, list(answers), clouds)
+    _write(ax, candidates, n_labels)
     return ax
 
 
 def shared_answers(clouds: Sequence[Cloud]) -> pd.Index:
-    """Return the labels of the active clouds, in order, if one of them has them all; else none."""
+    """Return the answers that the active clouds share, or none if no cloud has them all."""
     lists = [cloud.labels[cloud.is_active] for cloud in clouds if not cloud.is_hollow]
     answers = max(lists, key=len, default=pd.Index([]))
     is_shared = len(answers) <= len(_COLORS) and all(own.isin(answers).all() for own in lists)
@@ -203,17 +305,13 @@ def shared_answers(clouds: Sequence[Cloud]) -> pd.Index:
 def _frame(ax: Axes, titles: Sequence[str]) -> None:
     ax.axvline(0, color="0.8", lw=0.8, zorder=0)
     ax.set_xlabel(titles[0], **PLAIN)
-    # Room for labels. Margins would not do: an equal aspect is free to use them up.
+    # Leave room for labels. An equal aspect could use up ordinary margins.
     ax.update_datalim(ax.dataLim.expanded(1.15, 1.12).get_points())
     ax.autoscale_view()
     if len(titles) == 2:
         ax.axhline(0, color="0.8", lw=0.8, zorder=0)
         ax.set_ylabel(titles[1], **PLAIN)
         ax.set_aspect("equal", adjustable="datalim")  # distances and angles mean something here
-
-
-def _with_name(name: str, captions: Iterator[Caption]) -> Iterator[Caption]:
-    return (c._replace(label=f"{short(name, 10)}: {short(c.label, 12)}") for c in captions)
 
 
 def _outline(ax: Axes, xy: np.ndarray, outline: np.ndarray, color: str) -> None:
@@ -223,9 +321,3 @@ def _outline(ax: Axes, xy: np.ndarray, outline: np.ndarray, color: str) -> None:
     for centre, (major, minor, angle) in zip(xy, outline, strict=True):
         colors = {"edgecolor": (color, 0.6), "facecolor": (color, 0.12)}
         ax.add_patch(Ellipse(centre, 2 * major, 2 * minor, angle=angle, lw=0.8, **colors))
-
-
-def _captions(cloud: Cloud, xy: np.ndarray, color: str) -> Iterator[Caption]:
-    labels = cloud.labels
-    for i in np.argsort(-cloud.importance, kind="stable"):
-        yield Caption(labels[i], (xy[i, 0], xy[i, 1]), color, not (cloud.coloring or cloud.is_key))

@@ -1,10 +1,10 @@
-"""Closed forms beside posteriors."""
+"""Pictures that compare a closed form with the posterior."""
 
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from .models import MOST_ROWS, label_rows, rows_to_show
+from .models import MOST_ROWS, label_rows, rows_to_show, size_for_rows
 from .text import axes, legend
 
 
@@ -12,13 +12,13 @@ def intervals(table: xr.Dataset, title: str, ax: Axes | None) -> Axes:
     """Draw a row for each quantity of one parameter: its interval, mean and closed form."""
     prefix = f"{table['parameter'].values[0]}["
     if (n_quantities := table.sizes["quantity"]) > MOST_ROWS:
-        title = f"{title}: the {MOST_ROWS} of {n_quantities:,} with the largest z-scores"
+        title = f"{title}\n(the {MOST_ROWS} of {n_quantities:,} with the largest z-scores)"
     table, rows = rows_to_show(table)
-    ax = axes(ax, figsize=(6.4, 1.4 + 0.25 * len(rows)))
+    names = [name.removeprefix(prefix).removesuffix("]") for name in table["quantity"].values]
+    ax = axes(ax, figsize=size_for_rows(names))
     bars = ax.hlines(rows, table["lower"], table["upper"], color="C0", lw=2)
     ax.plot(table["posterior_mean"], rows, "o", color="C0", ms=5)
     (crosses,) = ax.plot(table["closed_form"], rows, "x", color="C1", ms=7, mew=2)
-    names = [name.removeprefix(prefix).removesuffix("]") for name in table["quantity"].values]
     label_rows(ax, names, title)
     legend(ax, [bars, crosses], [f"posterior, {table.attrs['prob']:.0%} interval", "closed form"])
     return ax

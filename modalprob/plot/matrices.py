@@ -6,7 +6,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.deferred import scipy
-from .text import axes, label_some_ticks, label_ticks
+from .names import short
+from .text import PLAIN, axes, label_some_ticks, label_ticks, wrapped_title
 
 _MOST_NAMED, _MOST_WRITTEN = 50, 200
 
@@ -15,13 +16,14 @@ def shaded_table(values: xr.DataArray, ax: Axes | None) -> Axes:
     """Draw rows down and columns across, with the numbers written in if they are few."""
     n_rows, n_columns = values.shape
     size = np.clip([3 + 0.45 * n_columns, 1.5 + 0.25 * n_rows], 3, [8.5, 7.5 + 4 * (n_columns < 9)])
-    ax = axes(ax, figsize=size)
+    longest = [max(len(short(name)) for name in values.get_index(dim)) for dim in values.dims]
+    ax = axes(ax, figsize=size + 0.07 * np.maximum(np.subtract(longest, 10), 0))
     top = float(np.nanmax(values.values, initial=0)) or 1
     colors = mpl.colormaps["Blues"].with_extremes(bad="0.9")
     image = ax.imshow(values.values, colors, aspect="auto", interpolation="nearest")
     image.set_clim(0, top)
     bar = ax.figure.colorbar(image, ax=ax)
-    bar.set_label(values.attrs.get("long_name", ""), parse_math=False)
+    bar.set_label(wrapped_title(values.attrs.get("long_name", ""), ax), **PLAIN)
     for axis, dim in zip((ax.yaxis, ax.xaxis), values.dims, strict=True):
         if len(labels := values.get_index(dim)) <= _MOST_NAMED:
             label_ticks(axis, range(len(labels)), labels)
@@ -41,8 +43,8 @@ def matrix_of_pairs(values: xr.DataArray, is_clustered: bool, ax: Axes | None) -
     labels = [values.get_index(dim) for dim in values.dims]
     if len(labels) != 2 or not labels[0].equals(labels[1]):
         raise ValueError(
-            "The matrix must have the same variables along both of its two dimensions, as that of "
-            f"mp.maximal_correlation(frame) does; it has the sizes {dict(values.sizes)}."
+            "matrix must be square, with the same variables in its rows and columns; got the sizes "
+            f"{dict(values.sizes)}. mp.maximal_correlation(frame) returns such a matrix."
         )
     values = values.compute().where(~np.eye(len(values), dtype=bool))
     if is_clustered and len(values) > 2:

@@ -6,24 +6,26 @@ from matplotlib.axes import Axes
 
 from ..core.arrays import ratio
 from ..labels.alphabet import Alphabet
-from .text import PLAIN, axes, label_some_ticks, label_ticks, legend, short
+from .text import PLAIN, axes, label_some_ticks, label_ticks, legend, short, wrapped_title
 
 MOST_ROWS = 30
+_LONGEST_ROW = 64
 
 
 def predictive_check(table: xr.Dataset, ax: Axes | None) -> Axes:
     """Draw a row for each statistic, in standard deviations of its replicates."""
     title = "standard deviations from the prediction"
     if (n_statistics := table.sizes["statistic"]) > MOST_ROWS:
-        title = f"{title}: the {MOST_ROWS} furthest of {n_statistics:,}"
+        title = f"{title}\n(the {MOST_ROWS} furthest of {n_statistics:,} statistics)"
     table, rows = rows_to_show(table)
-    ax = axes(ax, figsize=(7.2, 1.4 + 0.22 * len(rows)))
+    names = table["statistic"].values.tolist()
+    ax = axes(ax, figsize=size_for_rows(names))
     mean, sd = table["expected"].values, table["expected_sd"].values
     lower, upper = (ratio(table[end].values - mean, sd) for end in ("lower", "upper"))
     bars = ax.hlines(rows, lower, upper, color="C0", lw=5, alpha=0.4)
     (points,) = ax.plot(table["z_score"], rows, "o", color="C1", ms=5)
     ax.axvline(0, color="0.6", lw=0.8)
-    label_rows(ax, table["statistic"].values.tolist(), title)
+    label_rows(ax, names, title)
     legend(ax, [bars, points], [f"{table.attrs['prob']:.0%} of replicates", "observed"])
     return ax
 
@@ -34,9 +36,15 @@ def rows_to_show(table: xr.Dataset) -> tuple[xr.Dataset, np.ndarray]:
     return table.isel({table["z_score"].dims[0]: largest}), np.arange(len(largest))
 
 
+def size_for_rows(names: list[str]) -> tuple[float, float]:
+    """Return the size of a figure that has a row for each name."""
+    longest = min(max(map(len, names), default=0), _LONGEST_ROW)
+    return 4.8 + 0.065 * longest, 1.5 + 0.23 * len(names)
+
+
 def label_rows(ax: Axes, names: list[str], title: str) -> None:
     """Name the rows from the top down, and give the horizontal axis its title."""
-    label_ticks(ax.yaxis, range(len(names)), names, longest=44)
+    label_ticks(ax.yaxis, range(len(names)), names, longest=_LONGEST_ROW)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(axis="y", color="0.92")
     ax.set_axisbelow(True)
@@ -60,7 +68,7 @@ def layer_strengths(
     ax.set_xlim(-0.5, n_layers - 0.5)
     ax.set_xlabel(layers.name, **PLAIN)
     subject = f"strength relative to {short(layers.labels[0])}" if is_relative else "association φ"
-    ax.set_ylabel(f"{subject} (50% and {prob:.0%} intervals)", **PLAIN)
+    ax.set_ylabel(wrapped_title(f"{subject} (50% and {prob:.0%} intervals)", ax), **PLAIN)
     if n_modes > 1:
         legend(ax, points, [f"mode {mode + 1}" for mode in range(n_modes)])
     return ax

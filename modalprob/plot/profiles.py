@@ -1,4 +1,4 @@
-"""Features, label by label."""
+"""The features of one variable, drawn over its labels or as curves."""
 
 import numpy as np
 import xarray as xr
@@ -10,8 +10,9 @@ from ..fit.regions import interval_of
 from ..fit.sides import Side
 from ..fit.transform import features_of
 from ..labels.days import are_times, from_days
+from ..labels.indexes import is_missing
 from .scales import fit_scale
-from .text import PLAIN, axes, label_ticks, legend, unit_of_axis
+from .text import PLAIN, axes, label_ticks, legend, short, unit_of_axis, wrapped_title
 
 
 def draw_features(
@@ -23,13 +24,14 @@ def draw_features(
     prob: float,
     ax: Axes | None,
 ) -> Axes:
-    """Draw `features` as curves or by label, with bands from any `drawn` copies of them.
+    """Draw `features` as curves or by label. Their draws, `drawn`, give them intervals.
 
     If there are more than `n_labels` labels, show the most important, sorted by the first mode.
     """
     bands = None if drawn is None else interval_of(drawn, prob).values
+    note = "" if drawn is None else f", with {prob:.0%} intervals"
     if side.is_smooth or (side.alphabet.bins is not None and bands is None):
-        return _curves(side, list(features["mode"].values - 1), bands, ax)
+        return _curves(side, list(features["mode"].values - 1), bands, note, ax)
     shown, n_labels = np.flatnonzero(side.marginal > 0), as_integer("n_labels", n_labels)
     dim = title = str(features.dims[0])
     if is_selection := len(shown) > n_labels:
@@ -37,25 +39,40 @@ def draw_features(
         shown = shown[np.argsort(-importance[shown], kind="stable")[:n_labels]]
         shown = shown[np.argsort(features.values[shown, 0])]
 
-    ax, positions = axes(ax, figsize=(7.5, 4.5)), np.arange(len(shown))
-    lines = ax.plot(features.values[shown], marker="o", ms=5, lw=0 if is_selection else 1)
-    for line, band in zip(lines, [] if bands is None else bands.swapaxes(0, 1), strict=False):
-        if is_selection:
-            ax.vlines(positions, *band[shown].T, color=line.get_color(), alpha=0.5)
-        else:
-            ax.fill_between(positions, *band[shown].T, color=line.get_color(), alpha=0.2, lw=0)
+    labels, values = features.get_index(dim)[shown], features.values[shown]
+    longest = max(len(short(label)) for label in labels)
+    ax, positions = axes(ax, figsize=(7.5, 4.2 + 0.05 * longest)), np.arange(len(shown))
+    is_gap = is_missing(labels)  # a gap has no place in the order, so no line leads to it
+    is_apart = is_gap | is_selection
+    lines = ax.plot(
+        np.where(is_gap[:, None], np.nan, values), "o-", ms=5, lw=0 if is_selection else 1
+    )
+    for i, line in enumerate(lines):
+        color = line.get_color()
+        if is_gap.any():
+            ax.plot(positions[is_gap], values[is_gap, i], "o", ms=5, color=color)
+        if bands is not None:
+            low, high = bands[shown, i].T
+            if not is_apart.all():
+                ax.fill_between(positions, low, high, ~is_apart, color=color, alpha=0.2, lw=0)
+            if is_apart.any():
+                ax.vlines(
+                    positions[is_apart], low[is_apart], high[is_apart], color=color, alpha=0.5
+                )
     ax.axhline(0, color="0.6", lw=0.8, zorder=0)
     ax.grid(axis="x", color="0.92")
     ax.set_axisbelow(True)
-    label_ticks(ax.xaxis, positions, features.get_index(dim)[shown])
+    label_ticks(ax.xaxis, positions, labels)
     ax.set_xlabel(title, **PLAIN)
-    ax.set_ylabel(features.attrs["long_name"], **PLAIN)
+    ax.set_ylabel(wrapped_title(features.attrs["long_name"] + note, ax), **PLAIN)
     legend(ax, lines, [f"mode {mode}" for mode in features["mode"].values])
     return ax
 
 
-def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | None) -> Axes:
-    """Draw the features of a variable that has curves or bins, over marks where the data lie."""
+def _curves(
+    side: Side, chosen: list[int], bands: np.ndarray | None, band_note: str, ax: Axes | None
+) -> Axes:
+    """Draw the features of a continuous variable, with a rug of its quantiles or bin edges."""
     grid, labels = side.alphabet.numbers(), side.alphabet.labels
     marks = side.alphabet.bins.edges if side.alphabet.bins else grid
     marks = marks[np.isfinite(marks)]
@@ -83,7 +100,7 @@ def _curves(side: Side, chosen: list[int], bands: np.ndarray | None, ax: Axes | 
         reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
     ax.set_xlabel(side.alphabet.name + unit_of_axis(labels) + note, **PLAIN)
-    ax.set_ylabel("feature")
+    ax.set_ylabel(f"feature{band_note}")
     legend(ax, lines, [f"mode {i + 1}" for i in chosen])
     return ax
 

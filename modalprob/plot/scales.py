@@ -81,5 +81,5 @@ def _stand_apart(axis: Axis, ticks: np.ndarray, low: float, high: float) -> bool
     return bool((gaps >= (widths[1:] + widths[:-1]) / 2).all())
 
 
-def _in_full(value: float, _position: int | None = None) -> str:
+def _in_full(value: float, _position: float | None = None) -> str:
     return f"{value:,.8g}".replace("-", "−")

@@ -26,8 +26,9 @@ def spectrum(
     convert: Callable[[Any], Any] = np.asarray,
     whole: str = "the inertia",
 ) -> Axes:
-    """Draw σ by mode, with each `share` of the `whole`, or with intervals and the noise floor.
+    """Draw σ by mode, and write each mode's `share` of the `whole` above its bar.
 
+    With `draws`, intervals and the noise floor replace the shares.
     `convert` takes the drawn strengths and the floor to the scale of `sigma`.
     """
     if draws is None:

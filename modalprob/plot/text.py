@@ -1,38 +1,46 @@
-"""Write users' labels on a figure as short, plain text that does not overlap."""
+"""Write users' labels on a figure as plain text: on ticks, in legends and beside points."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
+import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patheffects import withStroke
-from matplotlib.text import Annotation
-from matplotlib.transforms import Bbox
 
 from ..labels.days import are_times
+from .captions import CaptionLayout
+from .names import LONGEST, fits, short_names
+from .names import short as short
 
 # Without these, "$5 to $10" would be typeset as mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-_LONGEST = 24
 MOST_TICKS = 30
-# Offsets from the point, in typographic points, in the order in which they are tried.
-_PLACES = [(0, 4), (0, -4), (5, 0), (-5, 0), (4, 4), (-4, 4), (4, -4), (-4, -4)]
-_FAR_PLACES = [(far * across, far * up) for far in (1, 3, 5) for across, up in _PLACES]
+# The width of a usual character, and the height of a line, as shares of the font's size.
+_CHARACTER, _LINE = 0.62, 1.25
+_LIGHTEST_INK = 0.48
 
 
 class Caption(NamedTuple):
-    """A label that belongs at a point."""
+    """A label that belongs at a point.
+
+    Any `variable` is written first, as in "smoker: yes". With `marks_point`, the point is drawn
+    with the `marker` if its caption is written.
+    """
 
     label: Any
     point: tuple[float, float]
     color: str
     marks_point: bool = True
+    variable: str | None = None
+    marker: str = "o"
 
 
 def axes(ax: Axes | None, **figure: Any) -> Axes:
@@ -40,94 +48,104 @@ def axes(ax: Axes | None, **figure: Any) -> Axes:
     return plt.subplots(layout="constrained", **figure)[1] if ax is None else ax
 
 
-def short(label: Any, longest: int = _LONGEST) -> str:
-    """Write a label on one short line."""
-    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    text = f"{label:.6g}" if isinstance(label, float) else " ".join(text.split())
-    half = longest // 2  # long labels that are alike tend to differ at one end or the other
-    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
-
-
 def label_ticks(
-    axis: Axis, positions: Iterable[float], labels: Iterable[Any], *, longest: int = _LONGEST
+    axis: Axis, positions: Iterable[float], labels: Iterable[Any], *, longest: int = LONGEST
 ) -> None:
-    """Put labels on an axis, slanted where they would not fit side by side."""
-    texts = [short(label, longest) for label in labels]
-    is_crowded = isinstance(axis, XAxis) and len(texts) * max(map(len, texts), default=0) > 50
-    slant: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
-    size = "small" if len(texts) > 15 else "medium"
-    axis.set_ticks(list(positions), texts, size=size, **PLAIN, **(slant if is_crowded else {}))
+    """Put labels on an axis. They are wrapped if they then fit side by side, or else slanted."""
+    labels, is_across = list(labels), isinstance(axis, XAxis)
+    size = mpl.rcParams["font.size"] * (0.833 if len(labels) > 15 else 1)
+    length = axis.axes.bbox.size[0 if is_across else 1] * 72 / axis.axes.figure.dpi
+    room = length / max(len(labels), 1) / size
+    width = min(int(room / _CHARACTER - 0.5), longest)
+    if is_across and all(fits(label, max(width, 2), 3) for label in labels):
+        texts, style = short_names(labels, max(width, 2), 3), {}
+    else:
+        n_lines = 2 if room > (3 if is_across else 2.2) * _LINE else 1
+        texts, style = short_names(labels, longest, n_lines), _slant(room) if is_across else {}
+    axis.set_ticks(list(positions), texts, size=size, **PLAIN, **style)
+
+
+def _slant(room: float) -> dict[str, Any]:
+    """Return the style of tick labels that stand `room` times their font's size apart."""
+    if room < 1.3 * _LINE:
+        return {"rotation": 90}
+    return {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
 
 
 def label_some_ticks(axis: Axis, labels: Sequence[Any]) -> None:
-    """Label the positions 0, 1, …; or, if they are too many, evenly spaced ones."""
+    """Label the positions 0, 1, …. If they are too many, label only evenly spaced ones."""
     step = -(-len(labels) // MOST_TICKS)
     label_ticks(axis, range(0, len(labels), step), labels[::step])
 
 
+def wrapped_title(title: str, ax: Axes) -> str:
+    """Wrap the title of a vertical axis or a colour bar, so that it is no longer than the axes."""
+    height = ax.bbox.height * 72 / ax.figure.dpi / mpl.rcParams["font.size"]
+    return textwrap.fill(title, max(int(height / 0.55), 20))
+
+
 def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any], n_columns: int = 4) -> None:
-    """Add a legend above the axes, where it hides nothing."""
+    """Add a legend above the axes, where it hides nothing. Long labels get fewer columns."""
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-    texts = [short(label) for label in labels]
-    box = ax.legend(handles, texts, ncols=min(len(handles), n_columns), frameon=False, **place)
-    for text in box.get_texts():
-        text.set(**PLAIN)
+    gaps: dict[str, Any] = {"handlelength": 1.5, "handletextpad": 0.5, "columnspacing": 1.2}
+    texts = short_names(labels, n_lines=2)
+    counts = {-(-len(texts) // n_rows) for n_rows in range(1, len(texts) + 1)}  # even rows
+    for count in sorted((count for count in counts if count <= n_columns), reverse=True):
+        box = ax.legend(handles, texts, ncols=count, frameon=False, **place, **gaps)
+        for text in box.get_texts():
+            text.set(**PLAIN)
+        if box.get_window_extent().width <= 1.1 * ax.bbox.width:
+            break
 
 
 def annotate(
     ax: Axes, captions: Iterable[Caption], *, most: int, keep_all: bool, n_kept: int = 0
 ) -> None:
-    """Write up to `most` captions, in order, each at the first free place round its point.
+    """Write up to `most` captions, in order, where they cover no mark and no other caption.
 
-    One that finds no free place is left out, unless it is among the first `n_kept`, or `keep_all`
-    is set. Then captions also keep off each other's points where they can.
+    A caption that stands away from its point gets a leader line. One that finds no room nearby is
+    left out. The first `n_kept` captions, or all with `keep_all`, look for room much further away.
+    In a crowd of points, text covers as few as it can, and never one that is named.
     """
+    if not (captions := list(captions)):
+        return
     figure = ax.get_figure(root=True)
     assert figure is not None
     figure.draw_without_rendering()  # settles the layout, so that text can be measured
-    captions, paper = list(captions), ax.get_facecolor()
-    centres = [ax.transData.transform(caption.point) for caption in captions if keep_all]
-    taken = [Bbox([centre, centre]).padded(2) for centre in centres]
-    for label, point, color, marks_point in captions:
-        if len(taken) - len(centres) >= most:
-            break
-        note = ax.annotate(short(label), point, (0, 0), textcoords="offset points", **PLAIN)
-        note.set(color=color, size=9)
-        note.set(in_layout=False, path_effects=[withStroke(linewidth=2.5, foreground=paper)])
-        for offset in _PLACES:
-            box = _move(note, offset)
-            is_inside = ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max)
-            if is_inside and not box.count_overlaps(taken):
-                taken.append(box)
-                break
-        else:
-            if keep_all or len(taken) < n_kept:
-                taken.append(_move(note, min(_FAR_PLACES, key=partial(_hidden_area, note, taken))))
-            else:
-                note.remove()
-                continue
-        if marks_point:
-            ax.plot(*point, ".", color=color, ms=4, scalex=False, scaley=False)
+    style: dict[str, Any] = {"size": 9, "ha": "center", "va": "center", "in_layout": False}
+    style["path_effects"] = [withStroke(linewidth=2, foreground=ax.get_facecolor())]
+    notes = [
+        ax.annotate(text, caption.point, (0, 0), textcoords="offset points", **PLAIN, **style)
+        for caption, text in zip(captions, _texts_of(captions), strict=True)
+    ]
+    for caption, note in zip(captions, notes, strict=True):
+        note.set_color(_ink(caption.color))
+    ax.add_artist(CaptionLayout(ax, notes, len(notes) if keep_all else n_kept, most))
+    for caption, note in zip(captions, notes, strict=True):
+        if caption.marks_point and note.get_visible():
+            mark: dict[str, Any] = {"marker": caption.marker, "ms": 4, "mew": 0, "ls": "none"}
+            ax.plot(*caption.point, color=caption.color, scalex=False, scaley=False, **mark)
 
 
-def _hidden_area(note: Annotation, taken: list[Bbox], offset: tuple[int, int]) -> float:
-    """Return the area of the note that would be hidden, or outside the axes."""
-    box = _move(note, offset)
-    assert note.axes is not None
-    inside, *hidden = (Bbox.intersection(box, other) for other in (note.axes.bbox, *taken))
-    whole, shown, *covered = (b.width * b.height if b else 0 for b in (box, inside, *hidden))
-    return round(whole - shown + sum(covered))
+def _ink(color: str) -> str:
+    """Darken a colour as far as text on white paper needs."""
+    channels = np.array(to_rgb(color))
+    lightness = channels @ [0.299, 0.587, 0.114]
+    return to_hex(tuple(channels * _LIGHTEST_INK / max(lightness, _LIGHTEST_INK)))
 
 
-def _move(note: Annotation, offset: tuple[int, int]) -> Bbox:
-    note.xyann = offset
-    across, up = np.sign(offset)
-    note.set(ha=("center", "left", "right")[across], va=("center", "bottom", "top")[up])
-    return note.get_window_extent().padded(1)
+def _texts_of(captions: Sequence[Caption]) -> list[str]:
+    labels = short_names([caption.label for caption in captions], 24, n_lines=2)
+    variables = short_names([caption.variable or "" for caption in captions], 24, n_lines=2)
+    texts = []
+    for variable, label in zip(variables, labels, strict=True):
+        gap = " " if len(variable) + len(label) <= 24 else "\n"
+        texts.append(f"{variable}:{gap}{label}" if variable else label)
+    return texts
 
 
 def unit_of_axis(labels: pd.Index) -> str:
-    """Name the unit of durations and cftime's dates, for which Matplotlib has no axis."""
+    """Return the unit for an axis's title. Durations and cftime's dates are drawn as days."""
     if not are_times(labels) or labels.dtype.kind == "M":
         return ""
     return " (days)" if labels.dtype.kind == "m" else " (days since 1970)"

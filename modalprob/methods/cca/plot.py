@@ -25,7 +25,7 @@ class CCAPlot(Plot[CCAFit]):
     def spectrum(
         self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:
-        """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
+        """Draw σ for each mode. `draws` add intervals and the noise floor."""
         return spectrum(self._fit, self._fit.labelled_sigma(), None, draws, prob, ax)
 
     def pattern(
@@ -44,8 +44,9 @@ class CCAPlot(Plot[CCAFit]):
         variable : {"x", "y"}
         mode : int
         draws, prob
-            Bars and lines get intervals. A map gets a dot in each cell whose interval leaves out
-            zero. Each cell is judged alone, so about 1 − `prob` of the true zeros get one too.
+            Bars and lines get intervals. A map gets a dot in each cell whose interval excludes
+            zero. Each cell is tested alone, so about 1 − `prob` of the cells whose true value is
+            zero also get a dot.
         ax : Axes, optional
 
         Returns
@@ -75,7 +76,7 @@ class CCAPlot(Plot[CCAFit]):
         Parameters
         ----------
         x, y, given : samples
-            As for `CCA.transform`. Samples that the fit has not seen show its honest correlation.
+            As for `CCA.transform`. Pass new samples to see the correlation without overfitting.
         mode : int
         ax : Axes, optional
 

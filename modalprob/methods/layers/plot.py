@@ -11,6 +11,7 @@ from ...core.arguments import as_integer
 from ...fit.regions import interval_of
 from ...labels.alphabet import axis_of
 from ...plot.base import Plot, choose_modes
+from ...plot.names import rounded
 from ...plot.text import PLAIN, Caption, annotate, axes, label_some_ticks, legend, short
 from .fit import LayersFit
 
@@ -30,7 +31,7 @@ class LayersPlot(Plot[LayersFit]):
         prob: float = 0.9,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw σ of the first three modes, or others, by layer. The pooled σ is a dashed line."""
+        """Draw σ by layer, for the first three modes by default. Dashes mark the pooled σ."""
         fit, n_modes = self._fit, self._fit.n_modes
         if draws is not None:
             fit.check_drawn(draws)
@@ -38,8 +39,11 @@ class LayersPlot(Plot[LayersFit]):
         chosen = choose_modes(modes, n_modes, default=3)
         ax = axes(ax, figsize=(7.5, 4.5))
         places = self._place_layers(ax)
-        lines = ax.plot(places, fit.strengths()[:, chosen], marker="o", ms=5)
-        for line, mode in zip(lines, chosen, strict=True):
+        # Intervals stand side by side, so that none hides another.
+        step = 0 if draws is None else 0.015 * np.ptp(places)
+        across = places[:, None] + step * (np.arange(len(chosen)) - (len(chosen) - 1) / 2)
+        lines = ax.plot(across, fit.strengths()[:, chosen], marker="o", ms=5)
+        for line, mode, places in zip(lines, chosen, across.T, strict=True):
             ax.axhline(fit.sigma[mode], color=line.get_color(), ls="--", lw=0.8, alpha=0.6)
             if draws is not None:
                 low, high = interval_of(draws["sigma"][..., mode], prob).values.T
@@ -63,13 +67,13 @@ class LayersPlot(Plot[LayersFit]):
         Parameters
         ----------
         variable : str
-            A dimension's name, "x" or "y".
+            The name of a variable, or "x" or "y".
         modes : int or (int, int), optional
-            By default the first, which is drawn against the layers. On two, each path starts at a
-            hollow mark and ends at its label.
+            By default the first. One mode is drawn against the layers. Two are drawn as a map, on
+            which each path starts at a hollow mark and ends at its name.
         n_labels : int
-            With more labels than this, only those that contribute most are shown. A continuous
-            variable is shown at so many quantiles.
+            The most paths to draw. They are the labels that contribute most, or evenly spaced
+            quantiles of a continuous variable.
         ax : Axes, optional
 
         Returns
@@ -78,11 +82,11 @@ class LayersPlot(Plot[LayersFit]):
         """
         fit, chosen = self._fit, self._choose_modes(modes, default=1)
         if len(chosen) > 2:
-            raise ValueError(f"Paths are drawn on one mode or two; got modes={modes!r}.")
+            raise ValueError(f"Paths can be drawn on only one mode or two; got modes={modes!r}.")
         axis = axis_of(variable, fit.pooled.dims)
         shown = self._labels_to_show(axis, chosen, as_integer("n_labels", n_labels))
         points = (fit.features(axis) * fit.strengths()[:, None])[:, shown][..., chosen]
-        points[fit.marginals(axis)[:, shown] == 0] = np.nan
+        points[~self._has_records(axis)[:, shown]] = np.nan
         titles = [f"{fit.pooled.dims[axis]} on mode {mode + 1}" for mode in chosen]
         ax = axes(ax, figsize=(7.5, 5.5))
         ax.axhline(0, color="0.8", lw=0.8, zorder=0)
@@ -96,12 +100,20 @@ class LayersPlot(Plot[LayersFit]):
             ax.axvline(0, color="0.8", lw=0.8, zorder=0)
             ax.set_aspect("equal", adjustable="datalim")
         labels, captions = fit.sides[axis].alphabet.labels[shown], []
+        if fit.sides[axis].is_smooth and labels.dtype.kind == "f":
+            labels = rounded(labels.to_numpy())
         for label, path in zip(labels, points.swapaxes(0, 1), strict=True):
             if len(known := path[~np.isnan(path).any(axis=1)]):
                 (line,) = ax.plot(*path.T, marker=".", lw=1.2)
-                ax.plot(*known[0], "o", color=line.get_color(), mfc="white", ms=6)
-                captions.append(Caption(label, tuple(known[-1]), to_hex(line.get_color())))
-        ax.margins(0.15 if len(chosen) == 1 else 0.1, 0.08)
+                color = to_hex(line.get_color())
+                if len(chosen) == 2:
+                    ax.plot(*known[0], "o", color=color, mfc="white", ms=6)
+                captions.append(Caption(label, tuple(known[-1]), color, marks_point=False))
+        ax.margins(0.05 if len(chosen) == 1 else 0.1, 0.08)
+        if len(chosen) == 1:  # the names stand to the right of the paths
+            left, right = ax.get_xlim()
+            longest = max(len(short(label, 24)) for label in labels)
+            ax.set_xlim(left, right + (right - left) * (0.03 + 0.015 * longest))
         annotate(ax, captions, most=len(captions), keep_all=True)
         return ax
 
@@ -112,9 +124,18 @@ class LayersPlot(Plot[LayersFit]):
         if labels.dtype.kind in "iuf" and labels.is_monotonic_increasing:
             if len(labels) <= 12:
                 ax.set_xticks(labels.to_numpy(float), map(short, labels))
+            elif not (labels.to_numpy(float) % 1).any():
+                ax.locator_params(axis="x", integer=True)
             return labels.to_numpy(float)
         label_some_ticks(ax.xaxis, labels)
         return np.arange(len(labels), dtype=float)
+
+    def _has_records(self, axis: int) -> np.ndarray:
+        """Mark, over (layer, label), the labels that occur, or that lie in a quantity's range."""
+        occurs = self._fit.marginals(axis) != 0
+        if not self._fit.sides[axis].is_smooth:
+            return occurs
+        return (occurs.cumsum(axis=1) > 0) & (occurs[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
 
     def _labels_to_show(self, axis: int, chosen: list[int], most: int) -> np.ndarray:
         side = self._fit.sides[axis]

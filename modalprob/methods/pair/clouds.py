@@ -25,9 +25,10 @@ _MOST_ARROWS = 15
 def side_information_clouds(
     fit: ModesFit, axis: int, points: xr.DataArray, stretch: np.ndarray
 ) -> list[Cloud]:
-    """Return arrows for the strongest numbers, and the centroids of the `points` at each level.
+    """Return the side information of one variable, as arrows and centroids.
 
-    The features were multiplied by `stretch` on each mode that is drawn.
+    A numeric column is an arrow, and a level of a categorical one is the centroid of its `points`.
+    Only the strongest are kept. `stretch` is the factor from features to `points` on each mode.
     """
     side = fit.sides[axis]
     if (rows := side_rows_of(fit, axis)) is None:
@@ -39,8 +40,8 @@ def side_information_clouds(
     weights = rows.T * side.marginal * is_level[:, None]
     centroids = ratio(weights @ points.values, weights.sum(axis=1, keepdims=True))
     clouds = []
-    for kind, tips, is_kind in ("variable", arrows, ~is_level), ("level", centroids, is_level):
-        name = f"{kind} of {side.alphabet.name}"
+    for kind, tips, is_kind in ("variable", arrows, ~is_level), ("centroid", centroids, is_level):
+        name = f"{side.alphabet.name} {kind}"
         kept = np.flatnonzero(is_kind & (lengths > 0))
         if len(kept := kept[np.argsort(-lengths[kept], kind="stable")[:_MOST_ARROWS]]):
             coords = {name: columns.labels[kept].to_flat_index().rename(name)}
@@ -53,7 +54,8 @@ def averaged_scores(fit: ModesFit) -> np.ndarray:
     """Place each row of the table by its own counts, in standard coordinates."""
     if fit.crosstab is None:
         raise ValueError(
-            "Averaged scores need the table, but these modes have none. Pass scores='fitted'."
+            "scores='averaged' needs the table of counts, but these modes have none. "
+            "Pass scores='fitted'."
         )
     table, (x, y) = RowsRecipe.like(fit.recipe).table(fit.crosstab), fit.sides
     scores = np.zeros_like(x.features)
@@ -62,7 +64,7 @@ def averaged_scores(fit: ModesFit) -> np.ndarray:
 
 
 def coloring_of(fit: ModesFit, color: Any) -> Coloring:
-    """Read ``color=`` for the labels of x that have mass."""
+    """Return the colour that ``color=`` gives to each label of x that has records."""
     fit.require_categorical("color=", 0)
     x, given = fit.sides[0], None if fit.crosstab is None else fit.crosstab.given_rows
     rows = TableRows(x.alphabet, np.flatnonzero(x.marginal), allows_gaps=True)

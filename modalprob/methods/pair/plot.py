@@ -39,14 +39,14 @@ _STANDS_OUT = 1 / 3
 class ModesPlot(Plot[ModesFit]):
     """Pictures of modes. Each draws on `ax`, or on a new figure, and returns the axes.
 
-    Modes count from 1. Labels with no mass are left out. `draws` come from `posterior` or
+    Modes count from 1. Labels with no records are left out. `draws` come from `posterior` or
     `bootstrap` of the same data, and `prob` is the mass of each interval or ellipse.
     """
 
     def spectrum(
         self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:
-        """Draw σ for each mode; with `draws`, also their intervals and the noise floor."""
+        """Draw σ for each mode. `draws` add intervals and the noise floor."""
         sigma = self._fit.labelled_sigma()
         shares = self._fit.table_shares()
         return spectrum(self._fit, sigma, shares, draws, prob, ax, whole=self._whole)
@@ -73,19 +73,24 @@ class ModesPlot(Plot[ModesFit]):
         modes : int or (int, int), optional
             By default the first two. One mode is drawn as two strips.
         scaling : {"symmetric", "row_principal", "column_principal", "contribution"}
-            Which coordinates x and y get: (σf, σg), (σf, g), (f, σg) or (σf, √Py g). In the last,
-            the square of a y's coordinate is its contribution to that mode.
+            The coordinates of x and y are, in that order, (σf, σg), (σf, g), (f, σg) or
+            (σf, √Py g). With "contribution", the squared coordinate of a label of y is its
+            contribution to that mode.
         n_labels : int
-            The most labels to write. Those that contribute most come first, as far as they fit.
+            The most labels to write. Those that contribute most come first. Text keeps off the
+            points, with a leader line if need be, and a label that finds no room is left out. Over
+            200 points of a variable are drawn faintly, and text may cover the unnamed ones.
         color : values or str, optional
-            A label or a number for each label of x, matched by label. Text names a coordinate of
-            the table's rows, or a column of an AnnData's ``obs``.
+            Colours the points of x. Pass a category or a number for each label of x, or the name
+            of a coordinate of the table's rows, or of a column of an AnnData's ``obs``.
         text : str, optional
-            The variable whose labels are written, or ``"both"``. By default both are, except that
-            over 200 labels of x go unnamed if none stands out, or if they look like samples: they
-            are coloured, or came with ``obs``, coordinates, controls or batches.
+            The variable whose labels are written, or ``"both"``. The default is both, with one
+            exception. If x has over 200 labels, they are not written when none of them stands out,
+            or when they look like samples. Samples are rows that are coloured, or that came with
+            ``obs``, coordinates, controls or batches.
         draws, prob
-            For confidence ellipses, or bars on one mode, round up to `n_labels` labels.
+            Add confidence ellipses, or bars on one mode, to at most `n_labels` labels of each
+            variable.
         ax : Axes, optional
 
         Returns
@@ -108,16 +113,17 @@ class ModesPlot(Plot[ModesFit]):
     ) -> Axes:
         """Draw sites, species and side information, by default as vegan does.
 
-        A number is an arrow, whose direction and relative length are those of `Modes.arrows`. A
-        level is the centroid of its labels. The 15 strongest of each are drawn.
+        A numeric column of the side information is an arrow, with the direction and relative
+        length of `Modes.arrows`. A level of a categorical column is a point at the centroid of its
+        sites. The 15 strongest arrows and the 15 strongest levels are drawn.
 
         Parameters
         ----------
         modes, scaling, n_labels, color, text, ax
             As for `biplot`. vegan's scalings 1 and 2 are "row_principal" and "column_principal".
         scores : {"averaged", "fitted"}
-            Place each label of x by its own counts, as `Modes.project` does, or by its side
-            information, as `Modes.f` does. These are vegan's "wa" and "lc".
+            "averaged" places each label of x by its own counts, as `Modes.project` does. "fitted"
+            places it by its side information, as `Modes.f` does. vegan calls these "wa" and "lc".
 
         Returns
         -------
@@ -143,16 +149,19 @@ class ModesPlot(Plot[ModesFit]):
     ) -> Axes:
         """Draw the features of one variable over its labels, or as curves if it is continuous.
 
+        A skewed variable gets a log or asinh scale, or limits that leave out its outliers. The
+        title of the axis says which.
+
         Parameters
         ----------
         variable : str
-            A dimension's name, "x" or "y".
+            The name of a variable, or "x" or "y".
         modes : int or sequence of int, optional
             By default the first three.
         n_labels : int
             With more labels than this, only those that contribute most are shown.
         draws, prob
-            For a band round each feature.
+            Add a confidence band to each feature.
         ax : Axes, optional
 
         Returns
@@ -167,14 +176,16 @@ class ModesPlot(Plot[ModesFit]):
         return draw_features(side, features, importance, n_labels, drawn, prob, ax)
 
     def table(self, *, mode: int = 1, max_size: int = 60, ax: Axes | None = None) -> Axes:
-        """Draw the table, with rows and columns ordered by a mode, against independence.
+        """Shade each cell by its count over the count that independence would give.
+
+        Rows and columns are sorted by their features on one `mode`.
 
         Parameters
         ----------
         mode : int
         max_size : int
-            A variable with more labels is drawn as at most this many groups of neighbours, of
-            about equal mass. Each group is named after its most frequent label.
+            The most rows or columns to draw. If there are more, neighbours are merged into groups
+            of about equal mass. Each group is named after its most frequent label.
         ax : Axes, optional
 
         Returns
@@ -234,7 +245,7 @@ class ModesPlot(Plot[ModesFit]):
         return biplot(clouds + keys, titles, n_labels, ax)
 
     def _named_axes(self, text: str | None, x: Cloud, y: Cloud) -> tuple[int, ...]:
-        """Say whose labels are written. Those of a crowd of samples would tell nothing."""
+        """Return the variables whose labels are written. A crowd of samples stays unnamed."""
         if text is not None:
             return (0, 1) if text == "both" else (axis_of(text, self._fit.dims),)
         are_alike = x.importance.max() < _STANDS_OUT * y.importance.max()
@@ -245,7 +256,7 @@ class ModesPlot(Plot[ModesFit]):
 
     @property
     def _whole(self) -> str:
-        """What the shares are of."""
+        """The total that the modes' shares refer to, in words."""
         fit = self._fit
         is_part = fit.has_side_information or fit.recipe.has_sampled_rows
         return "the whole table's inertia" if is_part else "the inertia"

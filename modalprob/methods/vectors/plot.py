@@ -13,6 +13,7 @@ from ...labels.arrays import by_mode
 from ...plot.base import Plot
 from ...plot.colors import Coloring
 from ...plot.fields import draw_field, draw_scores
+from ...plot.names import MISSING
 from ...plot.spectrum import spectrum
 from ...plot.text import PLAIN, axes, label_some_ticks, label_ticks, short
 from . import meaning
@@ -22,16 +23,16 @@ _MOST_COLORS = 60
 
 
 class VectorPlot(Plot[VectorFit]):
-    """Pictures of the modes of vectors. Each draws on `ax`, or on a new figure, and returns it.
+    """Pictures of the modes of vectors. Each draws on `ax` or a new figure, and returns the axes.
 
-    A `view` is "x", "y", or the name of one of many views. Named inputs are drawn as bars, of which
-    the `top` largest are shown, and a grid as a map or a line.
+    A `view` is "x", "y", or the name of one of many views. Inputs that have names are drawn as
+    bars, and only the `top` largest are shown. Inputs on a grid are drawn as a map or a line.
     """
 
     def spectrum(
         self, *, draws: xr.Dataset | None = None, prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:
-        """Draw the held-out correlations; with `draws` from `bootstrap`, also their intervals."""
+        """Draw each mode's held-out correlation. `draws` from `bootstrap` add intervals."""
         held_out = by_mode(self._fit.estimate, "held_out_correlation", "held-out correlation")
         return spectrum(self._fit, held_out, None, draws, prob, ax)
 
@@ -43,7 +44,7 @@ class VectorPlot(Plot[VectorFit]):
         top: int = 20,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the relevance of each input, to one `mode` or to all."""
+        """Draw the relevance of each input to one `mode`, or by default to all modes."""
         ax = _draw(meaning.relevance(self._fit, view, mode), top, ax)
         modes = "all modes" if mode is None else f"mode {mode}"
         ax.set_title(f"inputs of {short(view)}, for {modes}", loc="left", **PLAIN)
@@ -52,22 +53,24 @@ class VectorPlot(Plot[VectorFit]):
     def pattern(
         self, view: Hashable = "x", *, mode: int = 1, top: int = 20, ax: Axes | None = None
     ) -> Axes:
-        """Draw one pattern. Named inputs may differ in units, so they get correlations."""
-        index, patterns = (
-            self._choose_mode(mode),
-            meaning.patterns(self._fit, view, as_correlations=False),
-        )
+        """Draw one mode's pattern. Named inputs may differ in units, so correlations are drawn."""
+        index = self._choose_mode(mode)
+        patterns = meaning.patterns(self._fit, view, as_correlations=False)
         if _has_names(patterns[..., 0]):
             patterns = meaning.patterns(self._fit, view, as_correlations=True)
         ax = _draw(patterns.isel(mode=index, drop=True), top, ax)
-        title = f"pattern {mode} of {short(view)} (held out: {self._fit.estimate[index]:.2f})"
+        note = f"held-out correlation {self._fit.estimate[index]:.2f}"
+        title = f"pattern {mode} of {short(view)} ({note})"
         ax.set_title(title, loc="left", **PLAIN)
         return ax
 
     def scores(
         self, *, mode: int = 1, views: Sequence[Hashable] | None = None, ax: Axes | None = None
     ) -> Axes:
-        """Draw the held-out records' features in two `views`; by default, the first two."""
+        """Draw one view's feature against another's, for the held-out records.
+
+        `views` names the two views, and is by default the first two.
+        """
         names = self._fit.recipe.names[:2] if views is None else views
         if len(names) != 2:
             raise ValueError(f"views must name two views; got {views!r}.")
@@ -84,9 +87,12 @@ class VectorPlot(Plot[VectorFit]):
     def records(
         self, view: Hashable = "x", *, modes: Sequence[int] = (1, 2), ax: Axes | None = None
     ) -> Axes:
-        """Map the held-out records on two modes of a view, coloured by any view of labels."""
+        """Map the held-out records on two modes of a view.
+
+        If one of the views holds labels, such as classes, they colour the records.
+        """
         if len(chosen := self._choose_modes(modes, 2)) != 2:
-            raise ValueError(f"modes must be two of them; got {modes!r}.")
+            raise ValueError(f"modes must be two mode numbers, such as (1, 2); got {modes!r}.")
         points = self._fit.held_out.scores[meaning.position_of(self._fit, view)][:, chosen]
         ax = axes(ax)
         colors: Any = "C0"
@@ -107,18 +113,17 @@ class VectorPlot(Plot[VectorFit]):
         if (codes := self._fit.held_out.codes[position]).min() < 0:
             return None
         alphabet = self._fit.sides[position].alphabet
-        labels = alphabet.labels.to_flat_index().astype(object).fillna("(missing)")
+        labels = alphabet.labels.to_flat_index().astype(object)
+        labels = labels.fillna(f"({MISSING})" if MISSING in labels else MISSING)
         return pd.Series(pd.Categorical.from_codes(codes, labels), name=alphabet.name)
 
 
 def _spread_by_label(ax: Axes, axis: int, labels: pd.Series, scores: np.ndarray) -> None:
     """Give each label a strip of its own, in the order of its feature."""
-    order = (
-        pd.Series(scores).groupby(labels, observed=True).mean().sort_values().index.astype(object)
-    )
-    places = order.get_indexer(labels.astype(object)) + np.random.default_rng(0).uniform(
-        -0.3, 0.3, len(labels)
-    )
+    means = pd.Series(scores).groupby(labels, observed=True).mean()
+    order = means.sort_values().index.astype(object)
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(labels))
+    places = order.get_indexer(labels.astype(object)) + jitter
     (ax.lines[-1].set_xdata, ax.lines[-1].set_ydata)[axis](places)
     ruler = (ax.xaxis, ax.yaxis)[axis]
     label_some_ticks(ruler, order)
@@ -134,9 +139,8 @@ def _draw(values: xr.DataArray, top: int, ax: Axes | None) -> Axes:
     as_integer("top", top)
     if not _has_names(values):
         ax = draw_field(values, None, 0, ax)
-        if (
-            values.squeeze().ndim == 2 and not values.indexes
-        ):  # an image, whose first row is at the top
+        is_image = values.squeeze().ndim == 2 and not values.indexes
+        if is_image:  # its first row is at the top
             ax.set(aspect="equal", ylim=sorted(ax.get_ylim(), reverse=True))
         return ax
     ax, series = axes(ax), values.to_series().dropna()

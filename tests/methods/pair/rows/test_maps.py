@@ -44,7 +44,8 @@ def test_cells_take_their_colours_by_label_and_genes_get_the_text():
     colors = pd.DataFrame(ax.collections[0].get_facecolors(), types.index)
     assert (colors.groupby(types).nunique() == 1).all(axis=None)
     assert len(colors.drop_duplicates()) == 10
-    assert {"IGJ", "NKG7"} <= set(texts(ax)) <= set(COUNTS.columns)
+    inertias = (BLOOD.contributions("y") * BLOOD.sigma**2).sum("mode").to_series()
+    assert set(texts(ax)) == set(inertias.nlargest(10).index)
     (entry,) = (text for text in ax.get_legend().get_texts() if text.get_text() == "$x$")
     assert not entry.get_parse_math()
     assert set(texts(BLOOD.plot.biplot(color=types, text="cell", n_labels=5))) <= set(COUNTS.index)
@@ -53,8 +54,15 @@ def test_cells_take_their_colours_by_label_and_genes_get_the_text():
 def test_numbers_get_a_scale_and_gaps_are_grey():
     depth = COUNTS.sum(axis=1).rename("depth")
     ax = BLOOD.plot.biplot(color=depth.mask(depth.index == depth.index[0]), n_labels=0)
-    assert ax.figure.axes[1].get_ylabel() == "depth"
+    assert ax.figure.axes[1].get_ylabel() == "depth (grey: missing)"
     assert_close(ax.collections[0].get_facecolors()[0, :3], 0.8)
+
+
+def test_the_key_of_labels_names_the_gaps():
+    types = CELLS.type.astype(object).mask(CELLS.type == "CD34+")
+    key = BLOOD.plot.biplot(color=types, n_labels=0).get_legend()
+    assert key.get_texts()[-1].get_text() == "missing"
+    assert_close(key.legend_handles[-1].get_facecolor()[0, :3], 0.8)
 
 
 def test_bad_input():
