@@ -1,25 +1,21 @@
 """The labels of several variables on one map."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import cycle, filterfalse
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.patches import Ellipse, FancyArrowPatch
 
-from ..fit.regions import ellipse_arrays, interval_of
-from .captions import CROWD
-from .colors import Coloring
-from .names import in_full
-from .text import PLAIN, Caption, annotate, axes, label_ticks, legend
+from .clouds import Cloud as Cloud
+from .clouds import outlines as outlines
+from .ranking import FEW_LABELS, TRIES, Candidate, candidates_of, unclear_labels, write_captions
+from .text import PLAIN, Caption, axes, label_ticks, legend
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
 _KEY_COLORS = ("k", "#004d40", "#4a148c", "#5d4037")
@@ -28,79 +24,7 @@ _MARKERS = "o^sDvPX"  # 7 markers and 10 colours make 70 different marks
 _MOST_IN_LEGEND = 10
 # The longest arrow reaches this share of the way to the outermost points.
 _ARROW_REACH = 0.85
-# Some labels find no room, so this many are tried for each that may be written.
-_TRIES = 4
-# With so few active labels, or so few in all, long leader lines are better than unnamed points.
-_FEW_ACTIVE, _FEW_LABELS = 60, 30
-# On a fuller map, that holds only for this many of the most important labels.
-_FOREMOST = 15
-_LONGEST_CODE = 3
 _HOLLOW: dict[str, Any] = {"facecolors": "none", "edgecolors": "0.45", "s": 22, "lw": 0.7}
-
-
-class Cloud(NamedTuple):
-    """The points of one variable, over (label, mode).
-
-    Active points are named first, then those of a supplementary variable, which `is_hollow`, and
-    then passive ones. Within each kind, those with the most `importance` come first.
-
-    The `outline` holds each point's interval on one mode, or the half-axes and angle of its ellipse
-    on two. If the cloud `is_path`, a line joins the points that are not passive, in their order.
-
-    A cloud that `is_key` holds side information, and is named in full before all others. If its
-    points `are_arrows`, only their directions and relative lengths have a meaning.
-    """
-
-    points: xr.DataArray
-    importance: np.ndarray
-    outline: np.ndarray | None = None
-    is_hollow: bool = False
-    is_path: bool = False
-    is_passive: np.ndarray | None = None
-    is_key: bool = False
-    are_arrows: bool = False
-    has_text: bool = True
-    coloring: Coloring | None = None
-
-    @property
-    def is_crowd(self) -> bool:
-        """Whether the points are so many that they are small, faint, and rasterised in a PDF."""
-        return len(self.points) > CROWD
-
-    @property
-    def is_active(self) -> np.ndarray:
-        """Whether each point is of a label that is not passive."""
-        return np.ones(len(self.points), bool) if self.is_passive is None else ~self.is_passive
-
-    @property
-    def labels(self) -> pd.Index:
-        """The label of each point."""
-        return self.points.get_index(self.points.dims[0])
-
-    @property
-    def name(self) -> str:
-        """The name of the variable."""
-        return str(self.points.dims[0])
-
-    @property
-    def tiers(self) -> np.ndarray:
-        """For each point, 0 if it is active, 1 if supplementary, and 2 if passive."""
-        return np.where(self.is_active, int(self.is_hollow), 2)
-
-
-class _Candidate(NamedTuple):
-    """A caption that may be written. Lower tiers come first, and then lower ranks."""
-
-    tier: int
-    rank: tuple[float, ...]
-    caption: Caption
-
-
-def outlines(drawn: xr.DataArray, prob: float) -> np.ndarray:
-    """Return the `outline` of a cloud, from draws of its points."""
-    if drawn.sizes["mode"] == 1:
-        return interval_of(drawn, prob).values[:, 0]
-    return np.column_stack(ellipse_arrays(drawn, prob))
 
 
 def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Axes | None) -> Axes:
@@ -130,9 +54,9 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
             shown = np.argsort(-cloud.importance, kind="stable")[: max(n_labels, 1)]
             _outline(ax, xy[shown], cloud.outline[shown], color)
         if cloud.is_key and n_labels:
-            keys += [own.caption for own in _candidates(cloud, xy, color, marker, len(xy))]
+            keys += [own.caption for own in candidates_of(cloud, xy, color, marker, len(xy))]
         elif cloud.has_text:
-            candidates += _candidates(cloud, xy, color, marker, _TRIES * n_labels)
+            candidates += candidates_of(cloud, xy, color, marker, TRIES * n_labels)
 
     _frame(ax, titles)
     has_legend = not is_flat and len(clouds) <= _MOST_IN_LEGEND
@@ -146,81 +70,23 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
     if coloring:
         coloring.draw_key(ax)
 
-    is_pair = sum(not cloud.is_key for cloud in clouds) <= 2
-    unclear = set() if is_flat or is_pair else _unclear_labels(clouds, has_legend)
-    for i, (tier, rank, caption) in enumerate(candidates):
-        if (caption.variable, in_full(caption.label)) not in unclear:
-            candidates[i] = _Candidate(tier, rank, caption._replace(variable=None))
-    _write(ax, candidates, n_labels, [caption._replace(variable=None) for caption in keys])
+    is_clear = is_flat or sum(not cloud.is_key for cloud in clouds) <= 2
+    unclear = set() if is_clear else unclear_labels(clouds, has_legend)
+    candidates = [own.with_variable_if(unclear) for own in candidates]
+    write_captions(ax, candidates, n_labels, [caption._replace(variable=None) for caption in keys])
     return ax
 
 
 def _figure_size(clouds: Sequence[Cloud], n_labels: int, is_flat: bool) -> tuple[float, float]:
     """Give a map more room if it has many labels to write, or a key of colours beside it."""
     n_written = min(n_labels, sum(len(cloud.points) for cloud in clouds if cloud.has_text))
-    width = (8.5 if n_written > _FEW_LABELS else 7.5) + 1.5 * any(
-        cloud.coloring for cloud in clouds
-    )
+    width = (8.5 if n_written > FEW_LABELS else 7.5) + 1.5 * any(cloud.coloring for cloud in clouds)
     if is_flat:
         return width, 1.7 + 0.5 * len(clouds) + 0.06 * n_written
-    return width, 7.5 if n_written > _FEW_LABELS else 6
+    return width, 7.5 if n_written > FEW_LABELS else 6
 
 
-def _candidates(
-    cloud: Cloud, xy: np.ndarray, color: str, marker: str, most: int
-) -> list[_Candidate]:
-    """Return a cloud's first captions, ranked so that several clouds take turns."""
-    labels, tiers, candidates = cloud.labels, cloud.tiers, []
-    needs_dot = cloud.is_crowd and not cloud.coloring
-    for turn, i in enumerate(np.lexsort((-cloud.importance, tiers))[:most]):
-        caption = Caption(labels[i], (xy[i, 0], xy[i, 1]), color, needs_dot, cloud.name, marker)
-        candidates.append(_Candidate(tiers[i], (turn, -cloud.importance[i]), caption))
-    return candidates
-
-
-def _unclear_labels(clouds: Sequence[Cloud], has_legend: bool) -> set[tuple[Any, str]]:
-    """Return each variable and label whose caption needs the name of the variable.
-
-    It does if another variable has the same label, or if there is no legend and the label does not
-    hold that name already. Short codes, such as "M" and "F", get the name all together.
-    """
-    texts = {cloud.name: list(map(in_full, cloud.labels)) for cloud in clouds}
-    counts = Counter(text for own in texts.values() for text in own)
-    unclear = set()
-    for name, own in texts.items():
-        codes = {text for text in own if len(text) <= _LONGEST_CODE}
-        shared = {text for text in own if counts[text] > 1}
-        name_as_word = re.compile(rf"\b{re.escape(name)}\b")
-        unnamed = set() if has_legend else set(filterfalse(name_as_word.search, own))
-        unclear |= {
-            (name, text) for text in shared | unnamed | (codes if codes & shared else set())
-        }
-    return unclear
-
-
-def _write(
-    ax: Axes, candidates: list[_Candidate], n_labels: int, keys: Sequence[Caption] = ()
-) -> None:
-    """Write the `keys`, and then up to `n_labels` other captions.
-
-    Supplementary and passive points are named only if `n_labels` allows for all the active ones.
-    """
-    ranked = sorted(candidates, key=lambda own: (own.tier, own.rank))
-    n_active = sum(own.tier == 0 for own in ranked)
-    if n_active > n_labels:
-        ranked, n_kept = ranked[:n_active], n_labels if n_active <= _FEW_ACTIVE else _FOREMOST
-    else:
-        n_kept = len(ranked) if len(ranked) <= min(n_labels, _FEW_LABELS) else n_active
-    captions = [*keys, *(own.caption for own in ranked[: _TRIES * n_labels])]
-    annotate(ax, captions, most=n_labels + len(keys), keep_all=False, n_kept=n_kept + len(keys))
-
-
-def _add_legend(
-    ax: Axes,
-    handles: list[Artist],
-    names: list[Any],
-    clouds: Sequence[Cloud],
-) -> None:
+def _add_legend(ax: Axes, handles: list[Artist], names: list[Any], clouds: Sequence[Cloud]) -> None:
     """Add a legend, with an entry for any hollow marks of the `clouds`."""
     tiers = {tier for cloud in clouds for tier in np.unique(cloud.tiers)}
     if kinds := [kind for tier, kind in ((1, "supplementary"), (2, "passive")) if tier in tiers]:
@@ -282,15 +148,15 @@ def item_map(
                 _outline(ax, xy[colors == color], cloud.outline[colors == color], color)
         if cloud.is_path and not cloud.is_hollow and len(answers) > 2:
             caption = Caption(name, tuple(xy[is_active][-1]), "0.1", False)
-            candidates.append(_Candidate(0, (-np.inf,), caption))
+            candidates.append(Candidate(0, (-np.inf,), caption))
             continue
         for i, (label, tier) in enumerate(zip(cloud.labels, cloud.tiers, strict=True)):
             caption = Caption(label, tuple(xy[i]), colors[i], False, name)
-            candidates.append(_Candidate(tier, (-cloud.importance[i],), caption))
+            candidates.append(Candidate(tier, (-cloud.importance[i],), caption))
     _frame(ax, titles)
     handles: list[Artist] = [ax.scatter([], [], color=c, s=22) for c in palette[: len(answers)]]
     _add_legend(ax, handles, list(answers), clouds)
-    _write(ax, candidates, n_labels)
+    write_captions(ax, candidates, n_labels)
     return ax
 
 

@@ -29,7 +29,7 @@ def draw_features(
     If there are more than `n_labels` labels, show the most important, sorted by the first mode.
     """
     bands = None if drawn is None else interval_of(drawn, prob).values
-    note = "" if drawn is None else f", with {prob:.0%} intervals"
+    note = "" if drawn is None else f"\n(with {prob:.0%} intervals)"
     if side.is_smooth or (side.alphabet.bins is not None and bands is None):
         return _curves(side, list(features["mode"].values - 1), bands, note, ax)
     shown, n_labels = np.flatnonzero(side.marginal > 0), as_integer("n_labels", n_labels)
@@ -64,13 +64,13 @@ def draw_features(
     ax.set_axisbelow(True)
     label_ticks(ax.xaxis, positions, labels)
     ax.set_xlabel(title, **PLAIN)
-    ax.set_ylabel(wrapped_title(features.attrs["long_name"] + note, ax), **PLAIN)
+    ax.set_ylabel(wrapped_title(features.attrs["long_name"], ax) + note, **PLAIN)
     legend(ax, lines, [f"mode {mode}" for mode in features["mode"].values])
     return ax
 
 
 def _curves(
-    side: Side, chosen: list[int], bands: np.ndarray | None, band_note: str, ax: Axes | None
+    side: Side, chosen: list[int], bands: np.ndarray | None, note: str, ax: Axes | None
 ) -> Axes:
     """Draw the features of a continuous variable, with a rug of its quantiles or bin edges."""
     grid, labels = side.alphabet.numbers(), side.alphabet.labels
@@ -80,7 +80,7 @@ def _curves(
     if side.period:
         ends, marks = np.array([0, side.period]), grid % side.period
     ax = axes(ax)
-    note = follow_records(ax.xaxis, side)
+    scale = follow_records(ax.xaxis, side)
     points = points_along(ax.xaxis, ends.min(), ends.max(), 600)
     features = side.at(points) if side.is_smooth else features_of(points, side, "nan").values
     features, shown, ticks = features[:, chosen], points, marks
@@ -99,8 +99,8 @@ def _curves(
         bulk = features[(points >= low) & (points <= high)]
         reach = 1.5 * max(np.nanmax(np.abs(bulk), initial=0), 2)
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))
-    ax.set_xlabel(side.alphabet.name + unit_of_axis(labels) + note, **PLAIN)
-    ax.set_ylabel(f"feature{band_note}")
+    ax.set_xlabel(side.alphabet.name + unit_of_axis(labels) + scale, **PLAIN)
+    ax.set_ylabel(f"feature{note}")
     legend(ax, lines, [f"mode {i + 1}" for i in chosen])
     return ax
 

@@ -11,7 +11,7 @@ from ...inputs.columns import name_of
 from ...inputs.rows import TableRows
 from ...inputs.side_information import indicator_names, levels_of
 from ...labels.alphabet import Alphabet
-from ...plot.biplot import Cloud
+from ...plot.clouds import Cloud
 from ...plot.colors import Coloring
 from .arrows import correlations, side_rows_of
 from .fit import ModesFit

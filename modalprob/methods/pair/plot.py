@@ -14,7 +14,8 @@ from ...fit.sides import Side
 from ...labels.alphabet import Alphabet, axis_of
 from ...labels.arrays import labelled
 from ...plot.base import Plot
-from ...plot.biplot import Cloud, biplot, outlines
+from ...plot.biplot import biplot
+from ...plot.clouds import Cloud, outlines
 from ...plot.profiles import draw_features
 from ...plot.spectrum import percent, spectrum
 from ...plot.text import PLAIN, axes, label_some_ticks
