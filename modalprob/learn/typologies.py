@@ -24,6 +24,8 @@ from ..solvers import clustering
 _MOST_FOR_STARTS = 10_000
 # The best start is then improved on all points, until at most this share of them change type.
 _SETTLED = 1e-4
+# Each starting centre is the best of this many, which helps to find small and distant types.
+_TRIALS = 4
 
 
 def typology(
@@ -143,7 +145,7 @@ def _find_centres(
         chances = np.minimum(size * (mass + mass.mean()) / 2, 1)
         is_taken = rng.random(len(points)) < chances
         sample, shares = points[is_taken], (mass / chances)[is_taken]
-    memberships = clustering.best_of_starts(sample, shares, k, "kmeans", n_starts, rng)
+    memberships = clustering.best_of_starts(sample, shares, k, "kmeans", n_starts, rng, _TRIALS)
     start = clustering.centres_of(sample, shares, memberships)
     labels = clustering.kmeans(points, mass, start, _SETTLED)
     return clustering.centres_of(points, mass, labels[:, None] == np.arange(k))

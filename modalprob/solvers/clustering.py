@@ -27,11 +27,12 @@ def best_of_starts(
     method: str,
     n_starts: int,
     rng: np.random.Generator,
+    n_trials: int = 1,
 ) -> np.ndarray:
     """Return the best memberships by k-means from random starts or, for a "mixture", then by EM."""
 
     def attempt() -> Clustering:
-        labels = kmeans(points, mass, spread_centres(points, mass, k, points[:0], rng))
+        labels = kmeans(points, mass, spread_centres(points, mass, k, points[:0], rng, n_trials))
         memberships = (labels[:, None] == np.arange(k)).astype(float)
         if method == "mixture":
             whitened = whitening_of(points, mass).apply(points)
@@ -48,15 +49,25 @@ def centres_of(points: np.ndarray, mass: np.ndarray, memberships: np.ndarray) ->
 
 
 def spread_centres(
-    points: np.ndarray, mass: np.ndarray, k: int, given: np.ndarray, rng: np.random.Generator
+    points: np.ndarray,
+    mass: np.ndarray,
+    k: int,
+    given: np.ndarray,
+    rng: np.random.Generator,
+    n_trials: int = 1,
 ) -> np.ndarray:
-    """Add to the `given` centres by k-means++: a point's chance grows with its squared distance."""
+    """Add to the `given` centres by k-means++: a point's chance grows with its squared distance.
+
+    Each new centre is the best of `n_trials` such draws.
+    """
     centres = list(given) or [points[rng.choice(len(points), p=mass / mass.sum())]]
     distances = squared_distances(points, np.array(centres)).min(axis=1)
     while len(centres) < k:
         odds = mass * distances if (mass * distances).any() else mass
-        centres.append(points[rng.choice(len(points), p=odds / odds.sum())])
-        distances = np.minimum(distances, np.sum((points - centres[-1]) ** 2, axis=1))
+        trials = points[rng.choice(len(points), n_trials, p=odds / odds.sum())]
+        left = np.minimum(distances, [np.sum((points - trial) ** 2, axis=1) for trial in trials])
+        centres.append(trials[best := np.argmin(left @ mass)])
+        distances = left[best]
     return np.array(centres)
 
 

@@ -158,8 +158,8 @@ class ManyModesPlot(PairModesPlot):
     ) -> Axes:
         """Draw records on the map of two modes.
 
-        Records of the same place and colour share one mark, whose area grows with their number.
-        Weights are not shown. Records that `ManyModes.transform` cannot place are left out.
+        Records in the same place share one mark, whose area grows with their number, and which has
+        a ring for each colour. Weights are not shown, and records that have no score are left out.
 
         Parameters
         ----------
@@ -181,28 +181,11 @@ class ManyModesPlot(PairModesPlot):
             raise ValueError(f"A map of records shows two modes; got modes={modes!r}.")
         scores = self._fit.scores(data := as_pandas(data), "raise", np.nan, scaling)
         scores, coloring = scores[..., chosen].compute(), None
-        if isinstance(color, str):
-            require_names([color], columns := columns_of(data), "color=")
-            title, color = color, columns[color]
-        else:
-            title = getattr(color, "attrs", {}).get("long_name") or getattr(color, "name", "") or ""
-        marks = pd.DataFrame(scores.values.reshape(-1, 2).round(9), columns=["x", "y"])
-        marks[list("rgba")] = to_rgba("C0")
+        is_placed = scores[..., 0].notnull().values.ravel()
         if color is not None:
-            layout = Layout({"the data": scores[..., 0], "color": color})
-            if layout.shape != scores.shape[:-1]:
-                raise ValueError("color= has a dimension that the records lack.")
-            coloring = Coloring.of(layout.columns["color"].values, str(title))
-            rows = layout.spread("color", np.arange(len(coloring.colors)))
-            marks[list("rgba")] = coloring.colors[rows]
-        # The largest marks come first, so that they hide no others.
-        counts = marks.value_counts(sort=False).sample(frac=1, random_state=0)
-        counts = counts.sort_values(ascending=False, kind="stable")
-        points, sizes = counts.index.to_frame().to_numpy(), counts.to_numpy()
-        ax, unit = axes(ax, figsize=(7.5, 6)), min(20, 30_000 / max(sizes.sum(), 1))
-        style: Any = {"alpha": 0.75, "lw": 0, "rasterized": len(points) > _CROWD}
-        areas = np.maximum(sizes * min(unit, 900 / sizes.max(initial=1)), 2)
-        ax.scatter(points[:, 0], points[:, 1], areas, color=points[:, 2:], **style)
+            coloring = _coloring(color, data, scores[..., 0], is_placed)
+        ax = axes(ax, figsize=(7.5, 6))
+        _scatter(ax, scores.values.reshape(-1, 2)[is_placed], coloring)
         _frame(ax, self._titles(chosen, "indicator"))
         if coloring:
             coloring.draw_key(ax)
@@ -319,6 +302,34 @@ class ManyModesPlot(PairModesPlot):
             outline = outlines(drawn, prob)
         is_off_path = (is_passive | (is_path & is_missing(side.alphabet.labels)))[shown]
         return Cloud(points[shown, chosen], importance, outline, is_hollow, is_path, is_off_path)
+
+
+def _coloring(color: Any, data: Any, records: xr.DataArray, is_placed: np.ndarray) -> Coloring:
+    """Line `color` up with the `records`, and colour those that are on the map."""
+    title = getattr(color, "attrs", {}).get("long_name") or getattr(color, "name", None) or ""
+    if isinstance(color, str):
+        require_names([color], columns := columns_of(data), "color=")
+        title, color = color, columns[color]
+    layout = Layout({"the data": records, "color": color})
+    if layout.shape != records.shape:
+        raise ValueError("color= has a dimension that the records lack.")
+    values = layout.columns["color"].values
+    return Coloring.of(
+        values[layout.spread("color", np.arange(len(values)))[is_placed]], str(title)
+    )
+
+
+def _scatter(ax: Axes, points: np.ndarray, coloring: Coloring | None) -> None:
+    """Draw a disc for each place and colour, round the discs of that place's earlier colours."""
+    marks = pd.DataFrame(points.round(9), columns=["x", "y"])
+    marks[list("rgba")] = coloring.colors if coloring else to_rgba("C0")
+    counts = marks.value_counts(sort=False).groupby(["x", "y"]).cumsum()
+    counts = counts.sort_values(ascending=False, kind="stable")  # large discs hide no others
+    x, y, *colors = counts.index.to_frame().to_numpy().T
+    sizes = counts.to_numpy()
+    unit = min(20, 20_000 / max(len(points), 1), 600 / sizes.max(initial=1))
+    style: Any = {"alpha": 0.85, "lw": 0, "rasterized": len(sizes) > _CROWD}
+    ax.scatter(x, y, np.maximum(sizes * unit, 2), color=np.transpose(colors), **style)
 
 
 def _frame(ax: Axes, titles: Sequence[str]) -> None:
