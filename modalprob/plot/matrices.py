@@ -43,7 +43,7 @@ def matrix_of_pairs(values: xr.DataArray, is_clustered: bool, ax: Axes | None) -
     labels = [values.get_index(dim) for dim in values.dims]
     if len(labels) != 2 or not labels[0].equals(labels[1]):
         raise ValueError(
-            "matrix must be square, with the same variables in its rows and columns; got the sizes "
+            "matrix must have the same variables along both of its dimensions; got the sizes "
             f"{dict(values.sizes)}. mp.maximal_correlation(frame) returns such a matrix."
         )
     values = values.compute().where(~np.eye(len(values), dtype=bool))

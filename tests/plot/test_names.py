@@ -96,3 +96,24 @@ def test_no_line_leads_to_a_gap():
     line, gap = modes.plot.features(modes=1).lines[:2]
     assert np.isnan(line.get_ydata()).tolist() == [False, False, False, True]
     assert gap.get_ydata().item() == modes.f.values[3, 0]
+
+
+def test_among_many_bars_the_largest_are_named():
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal((300, 2))
+    x = pd.DataFrame(rng.standard_normal((300, 90))).add_prefix("gene")
+    x[["gene7", "gene50"]] += 5 * y[:, :1]
+    ax = mp.cca(x, y, ridge=1, n_modes=1).plot.pattern()
+    ticks = {tick.get_text(): tick.get_position()[0] for tick in ax.get_xticklabels()}
+    assert (ticks["gene7"], ticks["gene50"]) == (7, 50)
+
+
+def test_paths_of_a_quantity_are_unbroken_and_have_short_names():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(450)
+    y, waves = x + rng.standard_normal(450) > 0, np.arange(450) % 3
+    ax = mp.decompose(x, y, by=waves, x_basis="spline").plot.paths()
+    assert np.isfinite([line.get_ydata() for line in ax.lines[1:]]).all()
+    quantiles = sorted(float(text.get_text()) for text in ax.texts)
+    assert quantiles == [float(f"{value:.3g}") for value in quantiles]
+    assert len(quantiles) == 10
