@@ -180,9 +180,9 @@ def refuse_learned_basis(name: str, bases: Any) -> None:
     """Raise for a kernel or a network, in a call that does not take them."""
     if names_learned_basis(bases):
         raise ValueError(
-            f"{name} cannot be a kernel or a network here. Those are for the views of "
-            "mp.decompose, mp.decompose_many and mp.independence_test. There, "
-            "given_basis='kernel' is one kernel for all controls."
+            f"{name} cannot be a kernel or a network here. Only mp.decompose, mp.decompose_many "
+            "and mp.independence_test take those bases. For controls, they take "
+            "given_basis='kernel', which is one kernel of all the controls."
         )
 
 

@@ -60,8 +60,8 @@ def as_known(data: Any, *, keeps_views: bool = False) -> Any:
         return data
     if is_anndata(data):  # NumPy would take it apart cell by cell, without end
         raise TypeError(
-            "An AnnData is read as a table of counts, as in mp.decompose(adata), and cannot stand "
-            "here. Pass a column of adata.obs, or adata.to_df() for its values."
+            "An AnnData is read as a table of counts, as in mp.decompose(adata), and cannot be "
+            "used here. Pass a column of adata.obs, or adata.to_df() for its values."
         )
     import narwhals.stable.v2 as nw
 

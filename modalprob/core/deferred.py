@@ -36,6 +36,6 @@ def import_torch() -> Any:
         return import_module("torch")
     except ImportError as error:
         raise ImportError(
-            'Networks need PyTorch, which the extra "neural" has: pip install torch. The basis '
-            "'kernel' works without it."
+            'Networks need PyTorch. Install the extra "neural", or run pip install torch. The '
+            "basis 'kernel' works without it."
         ) from error

@@ -59,8 +59,9 @@ class Controls:
             return dict(zip(self.names, columns.values(), strict=True))
         if lacking := [name for name in self.names if name not in columns]:
             raise ValueError(
-                f"This fit holds {listing(lacking)} fixed, so it needs that too: pass it as "
-                "given= or, if the call has data=, as a column or the third of (x, y, given)."
+                f"This fit holds {listing(lacking)} fixed, so it needs their values too. Pass them "
+                "as given=. If the call takes data=, include them there, as columns or as data=(x, "
+                "y, given)."
             )
         return {name: columns[name] for name in self.names}
 

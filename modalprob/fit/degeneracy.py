@@ -95,7 +95,8 @@ def check_owners(
     variable = records.variables[owners[0].position]
     warn(
         f"{subject} sits on a few records: {count} of the {n:,}{heavy} make "
-        f"{min(shares[count - 1], 1):.0%} of it. The foremost has {variable.alphabet.name!r} = "
+        f"{min(shares[count - 1], 1):.0%} of it. The most influential has "
+        f"{variable.alphabet.name!r} = "
         f"{_show(variable.alphabet, owners[0].value, variable.is_smooth)}. Pool rare labels, "
         f"{'trim large weights, ' * records.is_weighted}or leave such records out.",
         DegenerateModesWarning,
@@ -141,8 +142,9 @@ def _check_outliers(
         if are_times(side.alphabet.labels):
             remedy = "If those stand for an unknown time, make them NaT; otherwise take ranks first"
         warn(
-            f"Mode {mode + 1} sits on outliers of {side.alphabet.name!r}: {min(share, 1):.0%} of "
-            f"it is {plural(N_EXTREMES, 'record')}, such as {example}. {remedy}.",
+            f"Mode {mode + 1} is dominated by outliers of {side.alphabet.name!r}: "
+            f"{min(share, 1):.0%} of it comes from {plural(N_EXTREMES, 'record')}, such as "
+            f"{example}. {remedy}.",
             DegenerateModesWarning,
         )
         return True
@@ -156,9 +158,9 @@ def _check_labels_of_few_records(side: Side, mode: int, n_records: int) -> bool:
     mass = side.marginal[top].sum()
     if mass <= SMALL_SHARE and round(mass * n_records) < SCANT_COUNT:
         warn(
-            f"Mode {mode + 1} sits on rare labels of {side.alphabet.name!r}: over half of it is "
-            f"{listing(side.alphabet.labels[top])}, with {100 * mass:.2g}% of the data. Pool such "
-            "labels with others, or leave their records out.",
+            f"Mode {mode + 1} is dominated by rare labels of {side.alphabet.name!r}: over half of "
+            f"it comes from {listing(side.alphabet.labels[top])}, with {100 * mass:.2g}% of the "
+            "data. Pool such labels with others, or leave their records out.",
             DegenerateModesWarning,
         )
         return True

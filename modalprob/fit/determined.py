@@ -50,8 +50,8 @@ def check_determined(burt: Burt, records: AnyRecords, names: tuple[Hashable, ...
 def warn_of_determined(name: str, controls: Sequence[Hashable], how: str = "determined") -> None:
     """Say that a variable hardly varies once the controls are held fixed."""
     warn(
-        f"{name!r} is {how} by {listing(controls)}, so the result may describe only what the "
-        "regression on the controls misses. Leave out a control.",
+        f"{name!r} is {how} by {listing(controls)}, so the result may reflect only errors in the "
+        "regression on the controls. Leave out a control.",
         DataWarning,
     )
 

@@ -20,11 +20,13 @@ def drawn_strengths(fit: Fit[Any], draws: xr.Dataset) -> xr.DataArray:
         raise ValueError(FOREIGN_DRAWS.format("they are of another kind of fit"))
     if draws[name].ndim > len(DRAW_DIMS) + 1:
         raise ValueError(
-            FOREIGN_DRAWS.format("they are of several layers, of which sel chooses one")
+            FOREIGN_DRAWS.format("they are of several layers. Choose one with draws.sel")
         )
     estimate = note_of(draws, "estimate")[: fit.n_modes]
     if not np.allclose(estimate, fit.estimate[: len(estimate)], rtol=1e-4, atol=1e-7):
-        raise ValueError(FOREIGN_DRAWS.format("their data or regularize differ, or their weights"))
+        raise ValueError(
+            FOREIGN_DRAWS.format("they were made with other data, weights or regularize=")
+        )
     return draws[name][..., : fit.n_modes]
 
 

@@ -153,9 +153,9 @@ class Fit(Generic[S]):
         """The records to which `refit` gives new weights."""
         if self.kept_records is None:
             raise ValueError(
-                "This fit cannot be repeated, since it does not have its records: they took over "
-                f"{byte_size(MOST_BYTES_KEPT)}, were in Dask or a stream, or were never given. "
-                "Nor are records saved or pickled."
+                "This fit cannot be repeated, since it does not have its records. A fit lacks them "
+                "if it was loaded or unpickled, if it was made from sums, Dask or a stream, or if "
+                f"they took over {byte_size(MOST_BYTES_KEPT)}. Fit the data again."
             )
         return self.kept_records
 

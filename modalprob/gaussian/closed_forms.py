@@ -85,7 +85,10 @@ def kl_divergence(
     q = read_square(second[1], grid, "The covariance of second")
     whitener = inverse_root(q)
     if whitener.shape[1] < len(q):
-        raise ValueError("The covariance of second is singular.")
+        raise ValueError(
+            "The covariance of second is singular, so the divergence is not defined. Leave out its "
+            "constant or collinear features."
+        )
     shift = np.sum(((p_mean - q_mean) @ whitener) ** 2)
     changes = np.linalg.eigvalsh(whitener.T @ (p - q) @ whitener)
     exact = shift + np.sum(changes - log(1 + changes))
@@ -288,7 +291,10 @@ def spectrum_of(result: CCA, what: str) -> np.ndarray:
     fit.require_no_ridge(what)
     fit.require_no_controls(what)
     if fit.pair.spectrum[0] > 1 + 1e-7:
-        raise ValueError(f"{what} needs a Gaussian, but the known covariance puts σ₁ above 1.")
+        raise ValueError(
+            f"{what} needs a valid Gaussian distribution, but the known covariance puts σ₁ above "
+            "1. Fit again without x_covariance= and y_covariance=."
+        )
     return np.minimum(fit.pair.spectrum, 1)
 
 

@@ -93,8 +93,8 @@ def _check_blocks(found: _ChunkSums, block: int) -> None:
     check_span(found.n_steps, block)
     if (length := found.n_steps / found.n_blocks) < _SHORTEST_MEAN_BLOCK * block:
         raise ValueError(
-            f"Blocks end with their chunks, which leaves them {length:.0f} steps long on average, "
-            f"not block={block}. Make the chunks longer."
+            f"Blocks cannot cross Dask chunks, so they are {length:.0f} steps long on average, not "
+            f"block={block}. Make the chunks longer."
         )
 
 

@@ -99,15 +99,15 @@ class Design:
             names = listing(lonely := strata.labels[present[counts < 2]])
             where = f"The strata {names} have" if lonely.size > 1 else f"The stratum {names} has"
             raise ValueError(
-                f"{where} only 1 {kind}, but it takes two to estimate a variance. Pass "
-                f"lonely='adjust' to compare such a {kind} with the mean of all, which errs on the "
-                "safe side, or lonely='certainty' if it was certain to be sampled and so adds no "
-                "variance. Or merge the stratum with a similar one. For a subpopulation, keep all "
-                "records, and give the others weight zero."
+                f"{where} only 1 {kind}, but estimating a variance needs two. Pass lonely='adjust' "
+                f"to compare such a {kind} with the mean of all, which errs on the safe side, or "
+                "lonely='certainty' if it was certain to be sampled and so adds no variance. Or "
+                "merge the stratum with a similar one. For a subpopulation, keep all records, and "
+                "give the others weight zero."
             )
         if counts.max() < 2:
             where = "Each stratum" if len(counts) > 1 else "The data"
-            raise ValueError(f"{where} has only 1 {kind}, but it takes two to estimate a variance.")
+            raise ValueError(f"{where} has only 1 {kind}, but estimating a variance needs two.")
         return cls(kind, unit, stratum, lonely=sampling.lonely)
 
     def __len__(self) -> int:
@@ -150,7 +150,9 @@ class Design:
         design = replace(self, has_weight=None if has_weight.all() else has_weight)
         if design.degrees_of_freedom < 1:
             where = "Each stratum" if len(self.strata) > 1 else "The data"
-            raise ValueError(f"{where} has weight in only 1 {self.kind}, but a variance takes two.")
+            raise ValueError(
+                f"{where} has weight in only 1 {self.kind}, but estimating a variance needs two."
+            )
         return design
 
     def merged(self, *traits: np.ndarray) -> Design:
@@ -316,7 +318,7 @@ def _layout(origin: Origin, sampling: Sampling) -> Layout:
     if layout.shape != origin.shape:
         raise ValueError(
             f"{' or '.join(given)} has a dimension that the records lack: they have the shape "
-            f"{origin.shape}, and with it {layout.shape}."
+            f"{origin.shape}, which it would broadcast to {layout.shape}."
         )
     return layout
 

@@ -147,8 +147,9 @@ class Labeller(ABC, Generic[F]):
         findings = []
         if len(tied := np.flatnonzero(is_tied & ~is_weak) + 1):
             findings.append(
-                f"Intervals are not reliable for mode {listing(tied)}, because of a tie within the "
-                "noise. Read tied modes together: only the span of their features has a meaning."
+                f"Intervals are not reliable for mode {listing(tied)}, because of a tie: "
+                "neighbouring modes differ in strength by less than the noise. Interpret tied "
+                "modes together, since only the span of their features is identified."
             )
         if is_weak.any():
             findings.append(
@@ -158,8 +159,9 @@ class Labeller(ABC, Generic[F]):
             )
         if len(rare := np.flatnonzero(is_rare & ~is_weak) + 1):
             findings.append(
-                f"Intervals are not reliable for mode {listing(rare)}, because labels with under "
-                f"{SCANT_COUNT} records each make half of it or more. Pool or prune those labels."
+                f"Intervals are not reliable for mode {listing(rare)}, because half of the mode or "
+                f"more comes from labels with under {SCANT_COUNT} records each. Pool or prune "
+                "those labels."
             )
         warn_of_intervals(noise.doubts, [*findings, *noise.notes])
         return ~(is_tied | is_weak | is_rare | bool(noise.doubts))

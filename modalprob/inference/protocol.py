@@ -80,7 +80,7 @@ class Inference(ABC):
         if sampling.kind == "group" or not isinstance(records, Records):
             return None
         if sampling.kind == "block" and held_out is not None:
-            return describe_chance_in_folds(records, self.first_features, held_out)
+            return describe_chance_in_folds(records, self.first_features, held_out, sampling.block)
         return describe_memory(records, self.first_features, sampling.block)
 
     def own_test(self) -> xr.Dataset | None:
@@ -108,8 +108,8 @@ class Inference(ABC):
             return replace(self, study=replace(self.study, recipe=recipe))
         if any(amounts["regularize"]):
             raise TypeError(
-                "regularize= is for the labels of two variables. It does not apply to curves "
-                "alone, known marginals, a CCA, many variables or an additive fit."
+                "regularize= is for the labels of two variables. It does not apply to two "
+                "continuous variables, known marginals, a CCA, many variables or an additive fit."
             )
         return self
 
@@ -138,7 +138,7 @@ class Inference(ABC):
             train, test = (replace(records, weights=w).select(w > 0) for w in weights)
             train = with_own_bases(train)
             recipes = [replace(recipe, **c) for c in changes] or [self.tuned(recipe, train, rng)]
-            sums = recipe.sums(train)
+            sums = recipes[0].sums(train)
             fits = (each.solve(sums).calibrated(train) for each in recipes)
             if design.kind == "block":
                 return [self.score_run(fit, train, test) for fit in fits]

@@ -84,10 +84,11 @@ class Reader(ABC, Generic[F]):
         if data is None:
             if (source := self.kept(sampling, n)) is None:
                 raise ValueError(
-                    f"{self.what} needs the records of this fit, which does not have them: it was "
-                    "loaded or pickled, was made from sums, from Dask or from a stream, or had too "
-                    "many to keep (a million for a table or layers, or else "
-                    f"{byte_size(MOST_BYTES_KEPT)}). Pass them as data=.{self.other_remedy()}"
+                    f"{self.what} needs the records of this fit, which does not have them. Pass "
+                    "them as data=. A fit lacks its records if it was loaded or pickled, was made "
+                    "from sums, Dask or a stream, or had too many to keep (over a million for a "
+                    "table or layers, and otherwise over "
+                    f"{byte_size(MOST_BYTES_KEPT)}).{self.other_remedy()}"
                 )
             return self._study_of(source, sampling, n)
         lacks_weights = self.fit.is_weighted and sampling.weights is None

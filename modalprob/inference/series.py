@@ -1,4 +1,4 @@
-"""Notice series whose memory is longer than a test or a fold allows for."""
+"""Notice series whose autocorrelation lasts longer than a test or a fold allows for."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,17 +33,17 @@ def describe_memory(records: Records[Any], features: Features, block: int | None
     if found.min() < max(_LEAST_AUTOCORRELATION, 3 / np.sqrt(n_steps)):
         return None
     return (
-        "the records are a series, and the first features have the lag-one correlations "
-        "{:.2f} and {:.2f}, which call for block=".format(*found)
+        "the records are an autocorrelated series: the first features have the lag-one "
+        f"correlations {found[0]:.2f} and {found[1]:.2f}. To allow for that, pass block="
     )
 
 
 def describe_chance_in_folds(
-    records: Records[Any], features: Features, correlation: float
+    records: Records[Any], features: Features, correlation: float, block: int | None
 ) -> str | None:
     """Give the reason, if unrelated series could have this correlation in runs that are held out.
 
-    Those that both drift do, and those that have few spells, above all at a like pace.
+    Series that both drift could, and so could strongly autocorrelated ones of a similar pace.
     """
     if (reason := _describe_drift(records, features, None)) or records.origin is None:
         return reason
@@ -55,12 +55,14 @@ def describe_chance_in_folds(
     # Bartlett's formula for the variance of a correlation, summed to the lag that gives the most.
     spectra = np.abs(np.fft.rfft(series, 2 * series.shape[1])) ** 2
     shared = np.fft.irfft(spectra)[:, : series.shape[1] // 4].prod(axis=0)
-    n_spells = n_steps / (2 * shared.cumsum().max() / shared[0] - 1)
-    if correlation > (reach := np.tanh(_STANDARD_ERRORS / np.sqrt(n_spells))):
+    n_samples = n_steps / (2 * shared.cumsum().max() / shared[0] - 1)
+    if correlation > (reach := np.tanh(_STANDARD_ERRORS / np.sqrt(n_samples))):
         return None
+    blocks = "the same blocks" if block else "block="
     return (
-        f"the series hold only about {n_spells:.0f} independent spells, in which unrelated ones "
-        f"correlate by up to {reach:.2f}. Test the link with mp.rank_test and block="
+        f"the series are so autocorrelated that they are worth only about {n_samples:.0f} "
+        f"independent samples, and unrelated series of that kind correlate by up to {reach:.2f}. "
+        f"Test the link with mp.rank_test and {blocks}"
     )
 
 

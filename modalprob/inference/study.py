@@ -50,7 +50,9 @@ class Study:
         if isinstance(source, Crosstab):
             return cls._of_table(recipe, source, sampling, n)
         if n is not None:
-            raise TypeError("n= is for a table. Records are their own sample.")
+            raise TypeError(
+                "n= is for a table. With records, the sample size is their number, so leave n= out."
+            )
         records, design, is_counted = source, None, recipe.needs_only_table(source)
         if is_counted and not (sampling.given or records.is_weighted):
             table = count_records(records)
@@ -81,7 +83,7 @@ class Study:
         if sampling.given:
             raise TypeError(
                 f"{' and '.join(f'{name}=' for name in sampling.given)} can only be used with "
-                f"records, which a table does not tell apart. {describe_choices(table)}"
+                f"records, and not with a table of counts. {describe_choices(table)}"
             )
         return cls(recipe, sampling, sample_size_of(table.sample, table.total, n), table)
 
@@ -148,9 +150,10 @@ def sample_size_of(sample: Sample, total: float, n: SampleSize) -> float:
         raise ValueError(f"Inference needs two records or more; got {size:g}.")
     if sample.has_uneven_weights(total):
         warn(
-            "The records' weights are uneven, and one sample size for all cells is too optimistic "
-            "if they go with x or y, as after raking. Pass the records themselves, as x and y or "
-            "as data=, with weights=. If the weights are counts and n= is their sum, all is well.",
+            "The records' weights are uneven. One sample size for all cells is too optimistic if "
+            "the weights depend on x or y, as they do after raking. Pass the records themselves, "
+            "as x and y or as data=, with weights=. If the weights are counts and n= is their sum, "
+            "ignore this warning.",
             ApproximationWarning,
         )
     return size

@@ -51,9 +51,9 @@ def check_range(control: Side, values: np.ndarray) -> None:
     grid = control.alphabet.numbers()
     if 2 * np.sum((values < grid.min()) | (values > grid.max())) > np.sum(~np.isnan(values)):
         warn(
-            f"The held-out scores may be too high: most of these records lie outside the fitted "
+            "The held-out scores may be too high: most of these records lie outside the fitted "
             f"range of the control {control.alphabet.name!r}, so a trend among them counts as a "
-            "correlation. Remove it first, or use cross_validate.",
+            "correlation. Remove the trend first, or use cross_validate.",
             ApproximationWarning,
         )
 

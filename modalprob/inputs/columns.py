@@ -165,7 +165,10 @@ def read_quantities(values: Values, title: str) -> np.ndarray:
     """Require real numbers, each finite or missing."""
     plain = values.categories if isinstance(values, pd.Categorical) else values
     if pd.api.types.infer_dtype(plain) not in NUMBERS:
-        remedy = "Dates take a spline; for bins, turn them into numbers, such as days of the year."
+        remedy = (
+            "Use the basis 'spline' for dates. To bin them, turn them into numbers, such as days "
+            "of the year."
+        )
         raise not_numbers(repr(title), values, "" if as_times(values) is None else remedy)
     numbers = as_floats(values)
     if (n_infinite := np.count_nonzero(np.isinf(numbers))) > 0:

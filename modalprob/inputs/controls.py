@@ -78,11 +78,11 @@ def coordinate_named(name: str, holders: Sequence[Any], option: str) -> xr.DataA
             try:
                 return data[name]
             except (AttributeError, KeyError) as error:
-                raise ValueError(f"{option}={name!r} is no part of a date: {error}.") from None
+                raise ValueError(f"{option}={name!r} is not a part of a date: {error}.") from None
     raise ValueError(
         f"{option}={name!r} is not a coordinate of x or y. For a column of a DataFrame or Dataset, "
-        "pass the column itself, not its name, and for a part of a date index pass that part, as "
-        "in index.month_name()."
+        "pass the column itself, not its name. For a part of a date index, pass its values, as in "
+        "index.month_name()."
     )
 
 

@@ -28,7 +28,7 @@ _REMEDIES = {
     "quantity": "Integers and dates are taken for labels: for a quantity, pass {} or 'dtype', and "
     "leave an identifier out.",
     "text": "The labels look like numbers that were read as text: convert them with "
-    "pd.to_numeric, or give the reader decimal= or na_values=.",
+    "pd.to_numeric, or read the file again with decimal= or na_values=.",
     "identifier": "Leave an identifier out, or pool rare labels.",
 }
 

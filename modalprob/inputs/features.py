@@ -152,7 +152,7 @@ def on_support(features: Features, alphabet: Alphabet, mass: np.ndarray, role: s
     if (is_needed := lacking & (mass > 0)).any():
         own, gaps = features.row_axis[1], np.isnan(values[is_needed])
         if own is not None and (Alphabet(role, own).find(alphabet.labels[is_needed]) < 0).any():
-            cause = f"Its rows are matched by label, and its own are {listing(own, 3)}."
+            cause = f"Its rows are matched by label, and its own labels are {listing(own, 3)}."
         else:
             columns = listing(features.columns.labels[gaps.any(axis=0)])
             cause = f"They have gaps in {columns}. Fill those, or leave the labels out."
@@ -200,8 +200,8 @@ def _from_dataarray(data: xr.DataArray, role: str, dim: Dims) -> Features:
         across = [name for name in data.dims if name not in record_dims(data, role, dim)]
     if len(across) > 1:
         raise ValueError(
-            f"{role} has the dimensions {tuple(across)} besides those of its records, and can have "
-            "one. Stack them, or name the records' dimensions with dim=."
+            f"{role} has the dimensions {tuple(across)} besides those of its records, but can have "
+            "only one such dimension. Stack them, or name the records' dimensions with dim=."
         )
     data = data.transpose(..., *across)
     frame = blanks_without(data, across)

@@ -164,7 +164,8 @@ def read_on_grid(data: Any, grid: Grid, title: str) -> Field:
         lead = ["record"] * (values.ndim > fitted.ndim)
         if values.shape[len(lead) :] != fitted.shape:
             raise ValueError(
-                f"{title} must end in shape {fitted.shape} of {fitted.dims}; got {values.shape}."
+                f"{title} must end in shape {fitted.shape}, for the fit's dimensions "
+                f"{fitted.dims}; got {values.shape}."
             )
         data = xr.DataArray(values, dims=[*lead, *fitted.dims])
     if not isinstance(data, xr.DataArray) or (fitted.size == 1 and fitted.dims[0] not in data.dims):

@@ -76,7 +76,10 @@ def frame_inputs(
     for name, column in columns.items():
         basis = as_basis(argument, bases.get(name) if isinstance(bases, Mapping) else bases)
         if kind_of(basis) == "side information":
-            raise TypeError("Side information is for mp.decompose, of two variables.")
+            raise TypeError(
+                "Side information is for mp.decompose, which takes two variables. Choose another "
+                "basis here."
+            )
         option = f"{argument}={{{quote(name)}: ", "}"
         role = f"variable {quote(name)}"
         inputs.append(Input(column, role, str(name), basis, option, name in supplementary))

@@ -13,7 +13,10 @@ from ..core.messages import DataWarning, quote, warn
 from ..core.options import check_dense
 from .columns import as_column, read_weights
 
-_OF_ROWS = " To take each row for a vector, give mp.decompose or its kin the basis 'kernel' for it."
+_OF_ROWS = (
+    " To treat each row as a vector, give it the basis 'kernel', as in mp.decompose(x, y, "
+    "x_basis='kernel')."
+)
 
 
 class Layout:

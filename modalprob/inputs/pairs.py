@@ -39,7 +39,7 @@ def pair_inputs(
     if all(map(_is_plain_matrix, pair)):
         warn(
             "x and y are matrices, so each cell of x is paired with the same cell of y, and all "
-            "cells are pooled. To take each row for a vector, pass x_basis='kernel' to "
+            "cells are pooled. To treat each row as a vector, pass x_basis='kernel' to "
             "mp.decompose or mp.independence_test, or use mp.cca for linear modes. If pooling is "
             "meant, pass x.ravel() and y.ravel(), or DataArrays.",
             DataWarning,

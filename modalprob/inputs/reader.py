@@ -115,7 +115,7 @@ def _check_any_left(inputs: Sequence[Input], n: int, n_missing: int, has_weight:
     if n == 0:
         titles = [repr(given.title) for given in inputs if not given.optional]
         raise ValueError(
-            f"Nothing is left to count: each of the {plural(n_missing, 'record')} misses "
+            f"Nothing is left to count: each of the {plural(n_missing, 'record')} is missing "
             f"{' or '.join(titles) if len(titles) <= 2 else 'some variable'}."
         )
     if not has_weight:
@@ -168,7 +168,10 @@ def _load_chunk(read: Callable[[Inputs], Any], fitted: Sequence[Variable], chunk
     for raw, variable in zip(records.variables, fitted, strict=True):
         values = raw.values
         if len(values) and not raw.is_quantity:
-            remedy = "The records changed between two passes."
+            remedy = (
+                "The records changed between two passes over them. Dask must give the same records "
+                "each time: fix any random seeds, or call persist() first."
+            )
             positions = variable.alphabet.require(raw.alphabet.labels, remedy)
             values = np.append(positions, -1).astype(np.int32)[values]
         variables.append(variable.with_values(values))

@@ -64,14 +64,14 @@ class TableRows:
         """Return the variable that has this name."""
         if not self.knows(name):
             raise ValueError(
-                f"{option}={name!r} is no variable of the table's rows, which have "
+                f"{option}={name!r} is not a variable of the table's rows, which have "
                 f"{listing(self.names, 10)}. Pass the values themselves, one for each row."
             )
         if name not in self.names:
             whole, _, part = name.partition(".")
             dates = self.named(whole, option)
             if not hasattr(getattr(dates, "dt", None), part):
-                raise ValueError(f"{option}={name!r} is no part of a date.")
+                raise ValueError(f"{option}={name!r} is not a part of a date.")
             return getattr(dates.dt, part).astype("category").rename(name)
         if self.variables is not None and name in self.variables:
             return self.variables[name]
@@ -105,9 +105,9 @@ class TableRows:
         is_by_label = index is not None and self.are_labelled
         if index is not None and not is_by_label and _is_shuffled(index):
             raise ValueError(
-                f"The table's rows have no labels, and the index of {title} runs "
-                f"{listing(index, 3)}, which could be their positions. To match by those, call "
-                "sort_index() on it. To match in the order given, call reset_index(drop=True)."
+                f"The table's rows have no labels, and the index of {title} ({listing(index, 3)}) "
+                "looks like shuffled row numbers. To match by those numbers, call sort_index() on "
+                "it. To match in the order given, call reset_index(drop=True)."
             )
         values = values[self._positions_in(index, title) if is_by_label else self.used]
         if self.allows_gaps or isinstance(values, pd.MultiIndex):

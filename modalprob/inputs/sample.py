@@ -45,10 +45,10 @@ class Sample:
                 "records themselves, with weights=, to a tool that takes them, such as rank_test"
             )
             raise ValueError(
-                f"Inference needs a sample size, and the sum of weights or probabilities, "
-                f"{total:.6g}, is not one. Pass the number of records as n="
-                f"{others if self.sum_squared_weights else ''}. If the table's rows are samples, "
-                "such as sites, pass the name of their dimension as groups= instead."
+                "Inference needs a sample size, but the table holds weights or probabilities, "
+                f"whose sum ({total:.6g}) is not a number of records. Pass the number of records "
+                f"as n={others if self.sum_squared_weights else ''}. If the table's rows are "
+                "samples, such as sites, pass the name of their dimension as groups= instead."
             )
         if not isinstance(n, str):
             return total if n is None else as_number("n", n, positive=True)

@@ -72,7 +72,11 @@ def with_controls(samples: Records[Field], controls: xr.DataArray) -> Records[Fi
     controls = _along(controls, frame.dims)
     check_alignment({"x": frame, _CONTROLS: controls})
     shape = dict(frame.sizes) | {"column": controls.sizes["column"]}
-    check_dense("The controls", (2, *shape.values()), "Use fewer, or chunk the samples with Dask")
+    check_dense(
+        "The controls",
+        (2, *shape.values()),
+        "Use fewer samples or features, or chunk the samples with Dask",
+    )
     spread = xr.DataArray(controls.variable.set_dims(shape), {"column": controls["column"]})
     field = replace(read_field(spread, _CONTROLS, list(frame.dims)), rows=rows)
     return replace(samples, variables=[*samples.variables, field])
@@ -148,8 +152,8 @@ def _sample_dims(x: Any, y: Any, dim: Dims) -> Dims:
         dim = [name for name in x.dims if name in y.dims]
         if len(dim) != 1:
             raise ValueError(
-                f"x has the dimensions {tuple(x.dims)} and y has {tuple(y.dims)}. Say along which "
-                "the samples run, with dim=."
+                f"x has the dimensions {tuple(x.dims)} and y has {tuple(y.dims)}. Name the "
+                "dimension of the samples with dim=."
             )
     return dim
 

@@ -67,7 +67,9 @@ def read_new_rows(data: Any, columns: Alphabet) -> Features:
         frame = _as_frame(data)
         if lacking := [own.name for own in levels if own.name not in map(str, frame.columns)]:
             raise ValueError(f"{_ROLE} lacks {listing(lacking)}, which the fit had.")
-        data = _with_indicators(frame, levels, "The fit had no label with such a level.")
+        data = _with_indicators(
+            frame, levels, "The side information of the fit did not have these levels."
+        )
     return read_like(data, columns, _ROLE)
 
 

@@ -55,7 +55,10 @@ def check_definite(matrix: np.ndarray, title: str) -> None:
     if not (np.allclose(scaled, scaled.T, atol=1e-7) and np.isfinite(scaled).all()):
         raise ValueError(f"{title} must be finite and symmetric.")
     if (least := np.linalg.eigvalsh(scaled)[0]) < -1e-7:
-        raise ValueError(f"{title} must be a covariance, but a direction has variance {least:.3g}.")
+        raise ValueError(
+            f"{title} must be a covariance, but it has a negative eigenvalue: one direction has "
+            f"variance {least:.3g}."
+        )
 
 
 def as_matrix(data: Any, title: str) -> pd.DataFrame | np.ndarray:

@@ -10,7 +10,9 @@ from ..core.messages import listing
 from ..labels.encoding import Values
 
 FIX_STRAY_TEXT = "Correct it, or make it missing with pd.to_numeric(..., errors='coerce')"
-_CONVERT_TEXT = "Convert the text with pd.to_numeric, or give the reader decimal= or thousands=."
+_CONVERT_TEXT = (
+    "Convert the text with pd.to_numeric, or read the file again with decimal= or thousands=."
+)
 
 _LABELS_EXAMINED = 200
 _GAPS = {"", "-", ".", "?", "#n/a", "n/a", "na", "nan", "null"}

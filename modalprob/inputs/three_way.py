@@ -23,6 +23,6 @@ def layer_input(by: Any, pair: Sequence[Any]) -> Input:
 def layers_first(table: xr.DataArray, by: str) -> xr.DataArray:
     """Return a three-way table in memory, over (layer, x, y)."""
     if by not in table.dims:
-        raise ValueError(f"by={by!r} is no dimension of the table, which has {table.dims}.")
+        raise ValueError(f"by={by!r} is not a dimension of the table, which has {table.dims}.")
     check_unstored(table, "the table")
     return table.transpose(by, ...).compute()

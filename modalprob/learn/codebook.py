@@ -142,5 +142,8 @@ def _flattened(vectors: Any, patch: tuple[Hashable, ...]) -> Any:
 
 def _require_complete(vectors: Features) -> Features:
     if n_gaps := np.count_nonzero(np.isnan(vectors.values).any(axis=1)):
-        raise ValueError(f"{plural(n_gaps, 'vector')} cannot be quantised, for missing values.")
+        raise ValueError(
+            f"{plural(n_gaps, 'vector')} cannot be quantised because of missing values. Fill or "
+            "drop those first."
+        )
     return vectors

@@ -44,8 +44,8 @@ def ranking_metrics(
     """
     if not isinstance(recommended, xr.DataArray | pd.DataFrame) or recommended.ndim != 2:
         raise TypeError(
-            "recommended must be a DataArray or DataFrame of items, with a row for each user. Of a "
-            "Dataset from recommend, pass the variable that holds the items."
+            "recommended must be a DataArray or DataFrame of items, with a row for each user. If "
+            "you have a Dataset from recommend, pass its variable that holds the items."
         )
     held_out = count_choices(users, items)
     lists = xr.DataArray(recommended)

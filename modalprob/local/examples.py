@@ -154,7 +154,7 @@ def _from_records(
         )
     kept = complete if weights is None else complete & (weights > 0)
     if not kept.any():
-        raise ValueError("Nothing is left to count: every record misses a value or has no weight.")
+        raise ValueError("Nothing is left to count: every record has a missing value or no weight.")
     title = name_of(labels) or "labels"
     if n_missing:
         n_gaps = np.isnan(matrix.values)[order].sum(axis=0)

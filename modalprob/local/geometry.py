@@ -183,14 +183,17 @@ def _distributions(
     """Return columns that sum to 1 over the labels, and the dimension across them, if any."""
     matrix = _read(data, role, alphabet)
     if not ((matrix.values >= 0).all() and matrix.values.any(axis=0).all()):
-        raise ValueError(f"{role} must be probabilities or counts: not negative, NaN or all zero.")
+        raise ValueError(
+            f"{role} must be probabilities or counts. They cannot be negative, NaN or all zero."
+        )
     if (labels := matrix.row_axis[1]) is not None:
         alphabet.require(labels[matrix.values.any(axis=1)], f"They are in {role}.")
     values = np.nan_to_num(by_label(matrix, alphabet, role))
     if reference is not None and (outside := values.any(axis=1) & (reference == 0)).any():
         raise ValueError(
             f"{role} has mass at {listing(alphabet.labels[outside])}, where the reference has "
-            "none, so it is in no neighbourhood of the reference."
+            "none, so the local approximation does not apply. Use a reference that is positive "
+            "there."
         )
     return values / values.sum(axis=0), _across(data, matrix)
 

@@ -58,7 +58,7 @@ class Groups:
 def given_sides(x: Any, y: Any, what: str) -> dict[int, Any]:
     """Return whichever of ``x=`` and ``y=`` were given, by axis."""
     if x is None and y is None:
-        raise TypeError(f"Give {what} of x=, of y=, or of both.")
+        raise TypeError(f"Give {what} as x=, as y=, or as both.")
     return {axis: data for axis, data in enumerate((x, y)) if data is not None}
 
 
@@ -73,7 +73,10 @@ def read_groups(
     given = given_sides(x, y, "the labels")
     if any(isinstance(data, Joint) for data in given.values()):
         if len(given) > 1 or groups is not None:
-            raise TypeError("A Joint of groups and labels stands alone: give nothing beside it.")
+            raise TypeError(
+                "A Joint of groups and labels must be the only data. Leave out groups= and the "
+                "other variable."
+            )
         side, joint = given.popitem()
         return _from_joint(alphabets, side, as_crosstab(joint, "Groups"))
 
@@ -91,7 +94,7 @@ def read_groups(
     }
     kept = np.all([column >= 0 for column in (group, *codes.values())], axis=0)
     if not kept.any():
-        raise ValueError("Nothing is left to count: every record misses a value.")
+        raise ValueError("Nothing is left to count: every record has a missing value.")
     codes = {side: column[kept] for side, column in codes.items()}
     axis = axis.renamed_to_avoid(_TAKEN, "group")
     return Groups(axis, group[kept], np.ones(kept.sum()), codes, alphabets)

@@ -245,8 +245,8 @@ class CommonVariable:
             else:
                 warn(
                     f"Only {fit.n_modes} of the {n_all:,} modes are known, so this is a lower "
-                    f"bound on the local common information. Pass n_modes={fit.n_modes} to "
-                    "describe the joint cut to those modes.",
+                    f"bound on the local common information. Pass n_modes={fit.n_modes} to get the "
+                    "value for the joint truncated to those modes.",
                     ApproximationWarning,
                 )
         sigma = fit.sigma[: fit.count_leading(n_modes)]

@@ -302,7 +302,8 @@ def _draw_permutations(
 ) -> Permutations | None:
     if block is not None and not (n_permutations and as_integer("block", block) <= n_steps // 2):
         raise ValueError(
-            f"block= needs permutations=, and can be at most {n_steps // 2}; got {block}."
+            f"block= needs permutations=, and can be at most {n_steps // 2}, which is half of the "
+            f"series; got {block}."
         )
     if not n_permutations:
         return None

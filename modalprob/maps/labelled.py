@@ -83,8 +83,8 @@ def measure_map(
     except InfiniteValues as error:
         raise ValueError(_locate_infinite(inputs, error.args[1])) from None
     while doubts.infinite:
-        name = doubts.infinite.pop()
-        doubts.unusable[name] = _locate_infinite(inputs, names.index(name))
+        column = doubts.infinite.pop()
+        doubts.unusable[column] = _locate_infinite(inputs, names.index(column))
 
     by_name = dict(zip(CellResults._fields, arrays, strict=True))
     if not is_ranking:  # a plain map may have a coordinate of that name
@@ -118,8 +118,8 @@ def measure_map(
 def note_unusable_in_pairs(inputs: MapInputs, result: xr.Dataset, doubts: Doubts) -> None:
     """Note the columns that have no σ. Raise if the faults of others leave no pair to measure."""
     names = inputs.names[: inputs.x.number.size]
-    has_sigma = result["sigma"].notnull()
-    has_sigma = has_sigma.any([name for name in has_sigma.dims if name != PAIR_DIMS[0]]).values
+    sigma = result["sigma"]
+    has_sigma = sigma.notnull().any([name for name in sigma.dims if name != PAIR_DIMS[0]]).values
     if doubts.unusable and np.count_nonzero(has_sigma) < 2:
         raise ValueError(f"No pair can be measured. {' '.join(doubts.unusable.values())}")
     for i in np.flatnonzero(~has_sigma).tolist():

@@ -229,7 +229,7 @@ def decompose(
         If the input is doubtful: labels with few records each, most records dropped, totals, or an
         empty row or column. One warning gives all findings of a call.
     DegenerateModesWarning
-        If the top modes sit on a few rare labels, or on unconnected groups.
+        If the top modes are dominated by a few rare labels, or by unconnected groups.
 
     References
     ----------

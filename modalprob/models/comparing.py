@@ -57,12 +57,13 @@ def compare(
     quantities = part._canonical(draws)
     part._require_first_records("compare")
     assessment = part._assess(draws, quantities)  # refuses a part that has no closed form
-    ending = "than the part was built with, so its closed form does not belong to them."
-    draws.check_data(part._builder.first_arrays, f"{ending} Build it again.")
+    ending = "than the part was built with, so they cannot be compared with its closed form."
+    draws.check_data(part._builder.first_arrays, f"{ending} Build the part again on the new data.")
     is_fed = likelihoods_of(part._builder.model, list(part._builder.variables.values()))
     if not is_fed and hasattr(idata, "posterior") and not hasattr(idata, "observed_data"):
         raise ValueError(
-            f"No likelihood depends on {part.name!r}, so these draws are from its prior. Add one."
+            f"No likelihood depends on {part.name!r}, so these draws are from its prior. Add a "
+            "likelihood, and sample again."
         )
     best = part._canonical(Draws(idata.optimum, part._builder)) if hasattr(idata, "optimum") else {}
     table, problems = tabulate(quantities, best, draws, prob)
@@ -104,7 +105,10 @@ def sweep(part: Part, *, scales: ArrayLike | None = None) -> Sweep:
     scales = np.geomspace(1 / 64, 1, 13) if scales is None else np.ravel(scales)
     steps = np.unique([as_number("scales", scale, positive=True) for scale in scales])
     if len(steps) == 0 or steps[-1] > 1:
-        raise ValueError(f"scales must be some shares of the dependence, up to 1; got {scales}.")
+        raise ValueError(
+            "scales must be one or more fractions of the dependence, above 0 and up to 1; got "
+            f"{scales}."
+        )
     axes = [Alphabet("scale", pd.Index(steps))]
     gap = labelled([part._gap_at(step) for step in steps], axes, "gap", "relative gap")
     dependence = labelled(steps * part._dependence, axes, "dependence", "size of the dependence")

@@ -28,8 +28,9 @@ def outcome_of(model: pm.Model, term: Tensor, what: str) -> tuple[Tensor, np.nda
     if len(found) != 1 or found[0] not in model.root.observed_RVs:
         names = listing([variable.name for variable in found]) if found else "none"
         raise ValueError(
-            f"{what} needs one observed variable that this term feeds, and the model has {names}. "
-            "Add it, or use PyMC's own functions for several."
+            f"{what} needs one observed variable that depends on this term, but the model has "
+            f"{names}. Add a likelihood if there is none. If there are several, use PyMC's own "
+            "functions."
         )
     return found[0], model.root.rvs_to_values[found[0]].eval(mode="FAST_COMPILE")
 
@@ -70,7 +71,9 @@ def require_family(draws: Draws, model: pm.Model, term: Tensor, family: str) -> 
 def pointwise(draws: Draws, model: pm.Model, term: Tensor) -> Pointwise:
     """Return the log-likelihood of each record of the user's observed variable."""
     variable, data = outcome_of(model, term, "loo")
-    draws.check_data({variable.name: data}, "than the model holds, so none can be left out.")
+    draws.check_data(
+        {variable.name: data}, "than the model holds, so loo cannot use them. Sample again."
+    )
     density = pm.logp(variable, data, warn_rvs=False)
     logs = (values.ravel() for (values,) in draws.evaluate([density]))
     return Pointwise.collect(draws, logs, np.ones(data.size), [data.ravel()])

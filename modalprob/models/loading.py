@@ -62,7 +62,7 @@ def load(
     if extra or (offset is not None and not has_offset):
         raise ValueError(
             f"The saved part was not given {listing(extra or ['offset'])}, so its draws would not "
-            "belong to this model."
+            "belong to this model. Leave that out of mp.models.load."
         )
     lost = [key for key in state["own_priors"] if key not in priors]
     # Stand-ins for the lost priors give the draws their names. That model stays hidden.

@@ -231,7 +231,9 @@ class Part(Described):
         """
         draws, records = Draws(idata, self._builder), self._builder.current_records()
         draws.require_posterior("loo")
-        draws.check_data(self._builder.arrays, "than the part holds, so none can be left out.")
+        draws.check_data(
+            self._builder.arrays, "than the part holds, so loo cannot use them. Sample again."
+        )
         warn_if_untrusted(draws)
         return leave_one_out(self._pointwise(draws, records, conditional), draws)
 
@@ -342,21 +344,22 @@ class Part(Described):
         if lost := self._builder.lost_priors:
             raise ValueError(
                 f"The file could not hold the code of {listing(lost)}, so this part predicts but "
-                "has no model. Give it again: mp.models.load(path, priors=..., offset=...)."
+                "has no model. Pass that code again when loading: mp.models.load(path, priors=..., "
+                "offset=...)."
             )
 
     def _require_first_records(self, what: str) -> None:
         if self._builder.lost_records:
             raise ValueError(
                 f"{what} needs the records behind the closed form, which a file does not hold. "
-                "Build the part on them again; it takes the loaded draws."
+                "Build the part on those records again, and use it with the loaded draws."
             )
 
     def _check_ready(self, model: pm.Model) -> None:
         if lost := [name for name in self._builder.lost_variables if name not in model.named_vars]:
             raise ValueError(
-                f"The saved model also had {listing(lost)}. To sample it again, add those in a "
-                "with block, and call mp.models.load there."
+                f"The saved model also had {listing(lost)}. To sample it again, define those "
+                "inside `with pm.Model():`, and call mp.models.load there."
             )
         if self._builder.lacks_outcomes and model is self.model.root:
             raise ValueError(

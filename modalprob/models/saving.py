@@ -84,9 +84,9 @@ def warn_of_unsaved_code(state: State) -> None:
     if lost:
         options = (", priors=..." if priors else "") + (", offset=..." if has_offset else "")
         warn(
-            f"The draws are saved, and the loaded part will predict, but a file cannot hold the "
-            f"code of {' or '.join(lost)}. To get the whole model back, write that code again in a "
-            f"with block, and call mp.models.load(path{options}) there.",
+            "The draws are saved, and the loaded part will predict, but a file cannot hold the "
+            f"code of {' or '.join(lost)}. To get the whole model back, write that code again "
+            f"inside `with pm.Model():`, and call mp.models.load(path{options}) there.",
             ModalprobWarning,
         )
 

@@ -102,7 +102,7 @@ class _Space:
             self._capacity = self._dimension
         # Single precision takes half the room. The projection is held again for its eigenvectors.
         length = max(operator.shape[1] * dtype.itemsize // 8, 3 * self._capacity)
-        remedy = "Ask for fewer modes, prune rare labels, use solver='ace'"
+        remedy = "Ask for fewer modes, prune rare labels, or use solver='ace'"
         check_dense("The Krylov solver", (length, self._capacity), remedy)
         self._columns = np.empty((operator.shape[1], 1 + self._capacity), dtype, order="F")
         self._columns[:, :1] = operator.constants[1]

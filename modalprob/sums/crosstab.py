@@ -147,8 +147,8 @@ class Crosstab:
             most = " and ".join(f"{margin.max():g}" for margin in self.table.margins)
             raise ValueError(
                 f"Nothing is left to count with a min_count of {listing(min_counts)}: the most "
-                f"frequent labels of x and y start with {most}, and lose the records they share "
-                "with rare ones. Lower min_count, or pass rare='pool'."
+                f"frequent labels of x and y have {most} records, but too few remain once the rare "
+                "labels are dropped. Lower min_count, or pass rare='pool'."
             )
         table, sample = self.table.recode(*map(recoding, kept, self.table.shape)), self.sample
         if table.n_cells < self.table.n_cells:
@@ -177,7 +177,7 @@ class Crosstab:
             )
         if any(alphabet.pooled is not None for alphabet in (*self.alphabets, *other.alphabets)):
             raise ValueError(
-                "A joint with pooled labels cannot be added to, since a label could then be both "
+                "Joints with pooled labels cannot be added, since a label could then be both "
                 "inside and outside the pool. Add the joints first, and prune the sum."
             )
         mine, theirs = self.table.cells(), other.table.cells()

@@ -45,7 +45,11 @@ class SampleMoments:
         """Sum up the complete samples."""
         grids = tuple(field.grid for field in samples.variables)
         width = sum(len(grid.used) for grid in grids)
-        check_dense("The covariance", (3, width, width), "Coarsen the grid, or use mp.cca at once")
+        check_dense(
+            "The covariance",
+            (3, width, width),
+            "Coarsen the grid, or pass the samples to mp.cca directly",
+        )
         return replace(samples.add_up(_sum_up), grids=grids)
 
     @property

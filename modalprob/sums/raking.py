@@ -45,7 +45,8 @@ def rake(table: Table, alphabets: list[Alphabet], targets: list[np.ndarray]) -> 
         if (is_empty := (targets[axis] > 0) & (sums == 0)).any():
             raise ValueError(
                 f"The marginal of {alphabets[axis].name!r} gives mass to "
-                f"{listing(alphabets[axis].labels[is_empty])}: no records to scale."
+                f"{listing(alphabets[axis].labels[is_empty])}, but the table has no records there "
+                "to scale."
             )
     rows, columns, _ = table.cells()
     sums = matrix @ (py > 0)
@@ -84,8 +85,8 @@ def _refuse_unreachable(
         cut = np.argmax(np.where(is_unreachable, needed - offered, -np.inf))
         reason = "" if needed[cut] > offered[cut] + 1e-12 else ", which leaves none for other cells"
         raise ValueError(
-            f"The table's zeros cannot reach these marginals: in {x.name!r}, "
-            f"{listing(x.labels[order[: cut + 1]])} should have {needed[cut]:.4g} of the mass, "
-            f"but occur only with {listing(y.labels[(first <= cut) & (py > 0)])} of {y.name!r}, "
-            f"which have {offered[cut]:.4g}{reason}."
+            f"The table's zeros make it impossible to reach these marginals: in {x.name!r}, "
+            f"{listing(x.labels[order[: cut + 1]])} should have {needed[cut]:.4g} of the mass, but "
+            f"occur only with {listing(y.labels[(first <= cut) & (py > 0)])} of {y.name!r}, which "
+            f"have {offered[cut]:.4g}{reason}."
         )

@@ -117,7 +117,7 @@ def mean_square_bound(
     least, d = _least_marginal(table), sum(table.shape)
     if of == "sigma":
         if n < max(16 * np.log(4 * k * n), 1):
-            raise ValueError(f"The bound holds for n ≥ 16 log(4kn), which n={n:g} is not.")
+            raise ValueError(f"The bound holds for n ≥ 16 log(4kn), but n={n:g} is smaller.")
         return float((6 * k + 8 * k * np.log(n * k)) / (least**2 * n))
     if not 0 <= np.log(least * n * d / 64) <= least * n / 4:
         raise ValueError(
@@ -198,7 +198,7 @@ def sample_size(
     table = _read_table(crosstab, n_modes)
     risk = 1 - as_probability("prob", prob)
     if as_integer("draws", draws) * risk < 5:
-        raise ValueError(f"prob={prob:g} takes at least {5 / risk:.0f} draws.")
+        raise ValueError(f"prob={prob:g} needs at least {5 / risk:.0f} draws. Raise draws=.")
     tails = [t for t in _tails(table, n_modes, of, delta, None).values() if delta <= t.max_delta]
     guaranteed = np.ceil(min(np.log(t.factor / risk) / (t.rate * delta**2) for t in tails))
 

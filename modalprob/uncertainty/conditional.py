@@ -223,8 +223,8 @@ def _warn_of_rough_fit(controls: Adjustment, pair: Sequence[_Features], n_spare:
     else:
         return
     warn(
-        f"{cause}, their fit may leave enough of their effect to give a false alarm. A large "
-        "p-value stands, but a small one is in doubt.",
+        f"{cause}, the regression on the controls may leave enough of their effect to give a false "
+        "alarm. You can trust a large p-value, but not a small one.",
         ApproximationWarning,
     )
 
@@ -250,8 +250,9 @@ def _check_enough_left(
     controls = listing(_names_of_controls(records))
     if n_spare < _FEWEST_SPARE_RECORDS:
         raise ValueError(
-            f"{plural(len(records), 'record')} are too few to hold {controls} fixed, which takes "
-            f"up all but {max(n_spare, 0):.0f} of them. Use fewer controls, or pool their labels."
+            f"{plural(len(records), 'record')} are too few to hold {controls} fixed: the controls "
+            f"leave only {max(n_spare, 0):.0f} degrees of freedom. Use fewer controls, or pool "
+            "their labels."
         )
     for variable, features in zip(records.variables, pair, strict=False):
         name, left = variable.alphabet.name, features.shares_left()
@@ -265,6 +266,6 @@ def _check_enough_left(
         if left[0] < _LITTLE_LEFT:
             warn(
                 f"{name!r} is nearly determined by {controls}. What is left may be only the error "
-                "of their fit, so a small p-value means little.",
+                "of the regression on the controls, so a small p-value means little.",
                 ApproximationWarning,
             )

@@ -62,7 +62,8 @@ def noise_floor(
         inference = read_inference("The noise floor", x, None, Sampling(groups=groups), n=n)
         if permutations is not None or inference.study.sampled_axis is None:
             raise TypeError(
-                "For the noise floor, groups= names a table's rows, and takes no permutations=."
+                "For the noise floor, groups= can only name a table's rows, and such a floor takes "
+                "no permutations=."
             )
         return (
             inference.regularised(regularize).null(1, USUAL_LEVEL, as_generator(seed)).noise_floor()
@@ -70,7 +71,10 @@ def noise_floor(
     if permutations is not None:
         permutations = as_integer("permutations", permutations, least=0)
     if permutations == 0 and any(amounts):
-        raise ValueError("Under regularize, the noise floor needs permutations.")
+        raise ValueError(
+            "With regularize=, the noise floor needs permutations. Pass permutations= above 0, or "
+            "leave it out."
+        )
     table = as_free_crosstab(x, "The noise floor")
     count_table_modes(table, 1)
     size, rng = sample_size_of(table.sample, table.total, n), as_generator(seed)

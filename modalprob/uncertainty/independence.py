@@ -204,8 +204,9 @@ def _warn_of_untested_side_information(study: Study) -> None:
     if fit is not None and fit.has_side_information and table.given_rows is not None:
         dim = table.dims[fit.sides[0].side_columns is None]
         warn(
-            "This tests the whole table, whatever its side information. To test what that "
-            f"explains, pass groups={dim!r} if each label is a sample, or else use mp.rank_test.",
+            "This tests the whole table, and ignores its side information. To test what the side "
+            f"information explains, pass groups={dim!r} if each label is a sample, or else use "
+            "mp.rank_test.",
             DataWarning,
         )
 

@@ -36,10 +36,13 @@ def check_fit_of_controls(study: Study, level: float) -> None:
             ).p_value.item()
         if p_value <= level:
             return
-        found = f"mp.independence_test(x, y, given=...), which fits more, gives p = {p_value:.2g}"
+        found = (
+            "mp.independence_test(x, y, given=...), which fits the controls more flexibly, gives p "
+            f"= {p_value:.2g}"
+        )
     warn(
-        f"The partial modes may be only what the additive fit of {listing(study.recipe.given)} "
-        f"misses. {found}. Give the controls more knots with given_basis=, or one label for each "
-        "of their combinations.",
+        f"The partial modes may be only an effect of {listing(study.recipe.given)} that their "
+        f"additive fit misses. {found}. Give the controls more knots with given_basis=, or one "
+        "label for each of their combinations.",
         ApproximationWarning,
     )

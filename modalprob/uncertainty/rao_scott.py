@@ -44,8 +44,8 @@ def rao_scott(units: TableUnits) -> RaoScott:
     trace = np.trace(effects)
     if not trace * units.n > 1e-9:
         raise ValueError(
-            "The design leaves the association no variance, so it cannot be tested: the groups of "
-            "each stratum all have the same table."
+            "The association has no variance under this design, so it cannot be tested: the groups "
+            "of each stratum all have the same table."
         )
     df = trace**2 / np.sum(effects * effects.T)
     statistic, df_design = Cdm(table).total_inertia() / trace, df * units.design.degrees_of_freedom

@@ -74,7 +74,10 @@ def read_inference(
         return PairInference.of(Study.of(TableRecipe(), as_crosstab(x, what), sampling, n))
     inputs = pair_inputs(x, y, bases, allows_curves=True)
     if any(kind_of(given.basis) == "side information" for given in inputs):
-        raise TypeError(f"{what} takes side information in a fit. Use mp.decompose first.")
+        raise TypeError(
+            f"{what} takes side information only as part of a fit. Call mp.decompose first, and "
+            "pass its result."
+        )
     inputs = [
         given._replace(asks_of_whole_floats=False, prefers_quantity=bases is not None)
         for given in inputs
@@ -92,7 +95,7 @@ def _warn_of_whole_floats(records: Any) -> None:
         if not variable.is_smooth and len(labels) > MOST_FLOAT_LEVELS and holds_floats(labels):
             warn(
                 f"{variable.alphabet.name!r} holds {len(labels):,} different whole numbers as "
-                "floats, which are taken for labels. If they are, make it a categorical. For a "
-                "quantity, pass the modes of mp.decompose with the basis 'spline'.",
+                "floats, which are taken for labels. If they are labels, make it a categorical. "
+                "For a quantity, pass the modes of mp.decompose with the basis 'spline'.",
                 DataWarning,
             )

@@ -179,7 +179,7 @@ class TestSideInformation:
         between = modes.f.sel(eye=["medium", "dark"]).mean("eye")
         assert_close(modes.transform(x="green"), between)
         assert_close(modes.transform(x=SIDE.iloc[:, ::-1]), modes.f)
-        with pytest.raises(ValueError, match="held to side information"):
+        with pytest.raises(ValueError, match="constrained by side information"):
             mp.local.attributes(modes)
 
     @pytest.mark.parametrize("regularize", [0, 2])

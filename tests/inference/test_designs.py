@@ -192,7 +192,7 @@ def test_a_series_without_blocks_gets_a_warning():
     rng, time = np.random.default_rng(0), pd.date_range("2001", periods=400)
     x, y = (pd.DataFrame(red_noise(rng, 400, 3), time) for _ in "xy")
     for tool in mp.rank_test, mp.independence_test, mp.bootstrap:
-        with pytest.warns(mp.ApproximationWarning, match="call for block="):
+        with pytest.warns(mp.ApproximationWarning, match="allow for that, pass block="):
             tool(mp.cca(x, y))
     assert mp.rank_test(mp.cca(x, y), block=20).n_significant == 0
 
@@ -212,7 +212,7 @@ def test_so_does_any_other_fit_of_a_series(fit):
     data = pd.DataFrame(red_noise(rng, 400, 2), pd.date_range("2001", periods=400), ["x", "y"])
     data["y"] += data.x
     for tool in mp.rank_test, mp.bootstrap:
-        with pytest.warns(mp.ApproximationWarning, match="call for block="):
+        with pytest.warns(mp.ApproximationWarning, match="allow for that, pass block="):
             tool(fit(data), draws=19)
     mp.rank_test(fit(data.set_axis(rng.permutation(data.index))), draws=19)
 
@@ -228,7 +228,7 @@ def test_blocks_follow_the_times_however_the_samples_are_laid_out():
     order = rng.permutation(480)
     stacked = mp.cca(*(field.stack(s=["member", "time"]).isel(s=order) for field in fields))
     assert_close(mp.bootstrap(stacked, block=6, draws=20).sigma, expected.sigma)
-    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+    with pytest.warns(mp.ApproximationWarning, match="allow for that, pass block="):
         mp.rank_test(stacked)
 
 
@@ -265,7 +265,7 @@ def test_a_coordinate_can_name_the_groups():
     )
     by_name, by_value = (mp.rank_test(mp.cca(x, y), groups=g) for g in ("time.year", time.year))
     xr.testing.assert_identical(by_name, by_value)
-    with pytest.raises(ValueError, match="no part of a date"):
+    with pytest.raises(ValueError, match="not a part of a date"):
         mp.rank_test(mp.cca(x, y), groups="time.decade")
 
 

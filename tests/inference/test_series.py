@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 import modalprob as mp
 from modalprob.uncertainty import cross_validate
 
-DAYS = pd.date_range("2001", periods=240)
+DAYS, LONGER = (pd.date_range("2001", periods=n) for n in (240, 600))
 rng = np.random.default_rng(0)
 X, Y = (pd.DataFrame(rng.normal(0.4, 1, (240, 3)).cumsum(axis=0), DAYS) for _ in "xy")
 
@@ -20,7 +20,7 @@ X, Y = (pd.DataFrame(rng.normal(0.4, 1, (240, 3)).cumsum(axis=0), DAYS) for _ in
 @pytest.mark.parametrize("tool", [mp.rank_test, mp.independence_test, mp.bootstrap, cross_validate])
 def test_a_short_block_does_not_silence_the_warning(tool):
     fit = mp.cca(X, Y, n_modes=1)
-    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+    with pytest.warns(mp.ApproximationWarning, match="allow for that, pass block="):
         tool(fit)
     with pytest.warns(mp.ApproximationWarning, match="both drift.*take differences"):
         tool(fit, block=3)
@@ -28,7 +28,7 @@ def test_a_short_block_does_not_silence_the_warning(tool):
 
 def test_the_conditional_test_warns_too():
     is_weekend = DAYS.day_of_week > 4
-    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+    with pytest.warns(mp.ApproximationWarning, match="allow for that, pass block="):
         mp.independence_test(X[0], Y[0], given=is_weekend)
 
 
@@ -58,7 +58,7 @@ def test_the_test_of_change_warns_of_spells_but_not_of_seasons(weights):
     rng, half = np.random.default_rng(2), pd.Series(np.arange(240) // 120, DAYS, name="half")
     x, y = (pd.Series(rng.integers(3, size=30).repeat(8), DAYS, name=name) for name in "xy")
     layers = mp.decompose(x, y, by=half, weights=weights, n_modes=1)
-    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+    with pytest.warns(mp.ApproximationWarning, match="allow for that, pass block="):
         layers.change_test(draws=19)
     layers.change_test(draws=19, block=12)
     x, y = ((rng.random(240) < 0.1 + 0.8 * half).rename(name) for name in "xy")
@@ -102,10 +102,37 @@ def test_a_held_out_correlation_that_few_spells_could_make_gets_a_warning():
             messages.append(str(caught[0].message) if caught else "")
         else:
             assert not caught
-    assert np.mean(["independent spells" in message for message in messages]) > 0.5
+    assert np.mean(["independent samples" in message for message in messages]) > 0.5
     assert messages.count("") <= 0.05 * 60
     x, y = np.hsplit(spells(0, 400, 0.9, 4).T, 2)
     cross_validate(mp.cca(x, x + y / 2, n_modes=1), block=20)
+
+
+def advice_on_few_spells(call):
+    """Return the last sentences of the warnings that unrelated, slow series get."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for seed in range(20):
+            call(*(pd.DataFrame(own, LONGER) for own in np.hsplit(spells(seed, 600, 0.95, 4).T, 2)))
+    lines = [line for warning in caught for line in str(warning.message).splitlines()]
+    return {line.rpartition(". ")[2] for line in lines if "independent samples" in line}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, y: cross_validate(mp.cca(x, y, n_modes=1), n_folds=3, block=20),
+        lambda x, y: mp.cca(x, y, n_modes=1, ridge="cv", block=20),
+        lambda x, y: mp.decompose(x, y, x_basis="linear", y_basis="linear", n_modes=1, block=20),
+    ],
+    ids=["cross_validate", "cca", "vectors"],
+)
+def test_a_warning_does_not_ask_for_a_block_that_was_given(call):
+    assert advice_on_few_spells(call) == {"Test the link with mp.rank_test and the same blocks."}
+
+
+def test_a_warning_asks_for_a_block_that_was_not_given():
+    advice = advice_on_few_spells(partial(mp.cca, n_modes=1, ridge="cv"))
+    assert advice == {"Test the link with mp.rank_test and block=."}
 
 
 @pytest.mark.parametrize(
@@ -113,7 +140,7 @@ def test_a_held_out_correlation_that_few_spells_could_make_gets_a_warning():
 )
 def test_years_and_dates_as_text_are_times(index):
     x, y = X[0].set_axis(index), Y[0].set_axis(index)
-    with pytest.warns(mp.ApproximationWarning, match="call for block="):
+    with pytest.warns(mp.ApproximationWarning, match="allow for that, pass block="):
         mp.independence_test(x, y)
     with pytest.warns(mp.DataWarning, match="does not rise evenly"):
         mp.dependence(x[::-1], y[::-1], lags=[1])

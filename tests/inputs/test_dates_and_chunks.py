@@ -193,5 +193,5 @@ def test_cftime_dates_in_every_role(df):
     for other in model_dates(df, "360_day")[0], days, df.day:
         with pytest.raises(TypeError, match="dates in the calendar 'noleap'"):
             with_knot.transform(x=other)
-    with pytest.raises(TypeError, match="Dates take a spline"):
+    with pytest.raises(TypeError, match="Use the basis 'spline' for dates"):
         mp.decompose(dates, df.k, x_basis="bins")

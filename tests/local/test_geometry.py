@@ -86,7 +86,7 @@ class TestVectors:
         [
             ({"a": 1, "z": 1}, "Unknown labels.*'z'"),
             ({"c": 1}, "mass at 'c', where the reference has none"),
-            ({"a": -1, "b": 2}, "not negative"),
+            ({"a": -1, "b": 2}, "cannot be negative"),
             ([1, 2], "2 rows and no labels"),
         ],
     )

@@ -107,7 +107,7 @@ def test_the_floor_of_a_case_control_design_is_that_of_its_own_noise(with_both):
 def test_a_mode_of_one_record_earns_no_score(frame):
     data = frame[["weak"]].assign(y=(frame.price > 0).astype(str), x=np.resize(list("ab"), N))
     data.loc[0, ["x", "y"]] = "other"
-    with pytest.warns(mp.DataWarning, match="A few records make σ₁ of 'x' and 'y'"):
+    with pytest.warns(mp.DataWarning, match="σ₁ of 'x' and 'y' is dominated by a few records"):
         result = mp.dependence(data, "y")
     assert order_of(result) == ["weak", "x"]
     assert_close(result.sigma[1, 0], 1)
@@ -198,7 +198,7 @@ def test_a_hundredth_on_a_grid_of_prices_is_no_dependence():
 def test_raw_files():
     ames = pd.read_csv(shared("data/regression/ames.csv.gz"))
     ames["shuffled"] = (np.random.default_rng(0).permutation(len(ames)) % 200).astype(str)
-    with pytest.warns(mp.DataWarning, match="missing values of .*'Misc_Feature'"):
+    with pytest.warns(mp.DataWarning, match="missing values in .*'Misc_Feature'"):
         order = order_of(mp.dependence(ames, "Sale_Price"))
     assert {"Neighborhood", "Gr_Liv_Area", "Year_Built"} < set(order[:5])
     assert {"shuffled", "Mo_Sold", "Misc_Feature"} < set(order[-10:])

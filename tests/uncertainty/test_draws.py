@@ -258,7 +258,9 @@ class TestDoubts:
     def test_a_mode_of_one_record(self, caith):
         table = np.pad(caith.values, (0, 1))
         table[-1, -1] = 1
-        with pytest.warns(mp.ApproximationWarning, match="mode 1, because labels with under 5"):
+        with pytest.warns(
+            mp.ApproximationWarning, match="mode 1, because half .* from labels with under 5"
+        ):
             assert mp.posterior(table).reliable == [0, 1]
 
     @allow_doubt

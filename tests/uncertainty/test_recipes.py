@@ -61,7 +61,7 @@ def test_the_posterior_points_to_the_bootstrap(caith):
 def test_questions_about_the_table_alone_are_still_answered():
     modes = mp.decompose(TABLE, x_basis=DEPTH)
     test, bound = mp.uncertainty.independence_test, mp.uncertainty.tail_bound
-    with pytest.warns(mp.DataWarning, match="whatever its side information"):
+    with pytest.warns(mp.DataWarning, match="ignores its side information"):
         xr.testing.assert_identical(test(modes), test(TABLE))
     xr.testing.assert_identical(bound(modes, delta=0.1, n=1e5), bound(TABLE, delta=0.1, n=1e5))
 

@@ -63,8 +63,8 @@ def too_many_labels(name: Name) -> str:
     """Say that a variable has more labels than a table may."""
     return (
         f"{name} has more than {MOST_LEVELS} different labels in one series. If it is a quantity, "
-        f"pass {name.format_basis_argument('bins')}, after pd.to_numeric or pd.to_datetime if it "
-        "is text; if not, leave it out or pool its rare labels."
+        f"pass {name.format_basis_argument('bins')}, and convert any text with pd.to_numeric or "
+        "pd.to_datetime. Otherwise leave it out, or pool its rare labels."
     )
 
 
@@ -194,21 +194,21 @@ class Doubts:
             lines.append(_describe_crowded(crowded))
         if pairs:
             lines.append(
-                f"A few records make σ₁ of {_list_pairs(pairs)}: it is far smaller without the "
-                f"labels that have under {FEW_RECORDS} records. Pool those labels, or give their "
-                "records zero in weights=."
+                f"σ₁ of {_list_pairs(pairs)} is dominated by a few records: it is far smaller "
+                f"without the labels that have under {FEW_RECORDS} records. Pool those labels, or "
+                "give their records zero in weights=."
             )
         if incomplete:
             lines.append(
-                f"Over half of the records are dropped for the missing values of "
+                "Over half of the records are dropped because of missing values in "
                 f"{_list(incomplete)}. If a gap has a meaning, give it a label with fillna; if "
                 "not, drop those records first."
             )
         if self.determined:
             lines.append(
                 f"given= ({_list(self.controls)}) determines {_list(self.determined)}, in one "
-                "series or more. There σ is NaN, or describes only what the regression on the "
-                "controls misses. Use fewer or coarser controls."
+                "series or more. There σ is NaN, or reflects only errors in the regression on the "
+                "controls. Use fewer or coarser controls."
             )
         lines += dict.fromkeys(self.remarks)
         if self.n_untested:
@@ -219,10 +219,11 @@ class Doubts:
         category = DataWarning if lines else ApproximationWarning
         if self.autocorrelated:
             lines.append(
-                f"The series of {_list_pairs(self.autocorrelated)} vary too "
-                "slowly for their length: even with blocks of a sixth of it, p_value is too small "
-                "where there is no link, and may miss one. Remove trends and cycles, or take "
-                "differences. To accept a length, pass block=, which is 1 for independent records."
+                f"The series of {_list_pairs(self.autocorrelated)} vary too slowly for their "
+                "length. Even with blocks of a sixth of that length, p_value is too small where "
+                "there is no link, and the test may miss a real one. Remove trends and cycles, or "
+                "take differences. To choose the blocks yourself, pass block=. Use block=1 for "
+                "independent records."
             )
         if noisy := [p for p in self.noisy if set(p).isdisjoint(crowded) and p not in pairs]:
             lines.append(
@@ -233,8 +234,8 @@ class Doubts:
         if self.persistent:
             lines.append(
                 f"The score of {_list(self.persistent)} may be noise: the series are "
-                "autocorrelated, and the floor takes their steps to be independent. Pass "
-                "permutations= for the floor of shuffled blocks."
+                "autocorrelated, but the noise floor assumes independent steps. Pass permutations= "
+                "to get a floor that allows for autocorrelation."
             )
         if self.few_groups:
             lines.append(
@@ -264,9 +265,9 @@ def _describe_crowded(names: list[Name]) -> str:
         by_option[key].format_basis_argument("bins") for key in sorted(by_option)
     )
     return (
-        f"{_list(names)} {verb} not floating-point, so each value is taken for a label, and there "
-        f"are under {RECORDS_PER_NUMBER} records for each, which inflates σ. If {subject} is a "
-        f"quantity, give it the basis 'bins', as in {arguments}, after pd.to_numeric or "
-        "pd.to_datetime if it is text; if an identifier, leave it out; and otherwise give it the "
-        "basis 'categorical'."
+        f"{_list(names)} {verb} not floating-point, so each value is taken for a label. There are "
+        f"under {RECORDS_PER_NUMBER} records for each label, which inflates σ. If {subject} is a "
+        f"quantity, give it the basis 'bins', as in {arguments}, and convert any text with "
+        "pd.to_numeric or pd.to_datetime. If it is an identifier, leave it out. Otherwise give it "
+        "the basis 'categorical'."
     )

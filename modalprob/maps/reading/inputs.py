@@ -209,7 +209,7 @@ class _Aligner:
         codes, labels = encode(flat, "groups")
         if len(labels) < 2:
             raise ValueError(
-                f"groups has {plural(len(labels), 'label')}, but a variance takes two."
+                f"groups has {plural(len(labels), 'label')}, but estimating a variance needs two."
             )
         return array.copy(data=codes.astype(np.int64).reshape(array.shape))
 
@@ -247,7 +247,9 @@ def read_all_pairs(arguments: MapArguments) -> tuple[MapInputs, dict[Name, str]]
     if not is_frame(arguments.x):
         raise TypeError("Give two variables, or a Dataset or DataFrame for all of its pairs.")
     if arguments.y_basis not in (None, arguments.x_basis):
-        raise TypeError("For all pairs, bases= or x_basis= gives the bases, and not y_basis=.")
+        raise TypeError(
+            "y_basis= cannot be used for all pairs. Give the bases as bases= or x_basis=."
+        )
     arguments.check_bases(list(columns_of(arguments.x)))
     columns, weights = split_weights(arguments.x, as_pandas(arguments.weights))
     columns = {key: c for key, c in columns.items() if key not in arguments.design_columns}
@@ -437,7 +439,9 @@ def check_free_names(
     """Raise if a dimension or coordinate that the result keeps has a `reserved` name."""
     kept = {name for name, c in array.coords.items() if not set(c.dims) & set(dims)}
     if clash := set(reserved) & {*array.dims, *kept} - set(dims):
-        raise ValueError(f"{role} has {listing(clash)}, which results use. Rename it.")
+        raise ValueError(
+            f"{role} has {listing(clash)}, which results use as a name of their own. Rename it."
+        )
 
 
 def _broadcast(inputs: MapInputs) -> MapInputs:

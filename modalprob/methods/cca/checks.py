@@ -57,11 +57,14 @@ def check_cca(fit: CCAFit) -> None:
     if not (x_ridge or y_ridge) and p + q > room:
         finding = f"{plural(min(p + q - room, p, q), 'correlation')} must be 1"
     elif (p >= room and not x_ridge) or (q >= room and not y_ridge):
-        finding = "the one without ridge can match any feature of the other"
+        finding = "the variable without a ridge can match any feature of the other"
     elif p + q > room and fit.sigma[0] > 0.999:
-        finding = "and a ridge that is next to nothing beside the weighted variances, σ₁ is 1"
+        finding = "the ridge is negligible beside the weighted variances, so σ₁ is 1"
     elif lost := [name for i, name in enumerate("xy") if _is_ridge_lost(fit.sides[i], room)]:
-        finding = f"the ridge of {lost[0]} is lost in its units, so {lost[0]} can match any feature"
+        finding = (
+            f"the ridge of {lost[0]} is negligible beside its variances, so {lost[0]} can match "
+            "any feature"
+        )
     else:
         return
     warn(
@@ -84,8 +87,8 @@ def check_outlying_samples(fit: CCAFit) -> None:
         n = N_EXTREMES if shares[N_EXTREMES - 1] > 0.5 else np.argmax(shares > _NEARLY_ALL) + 1
         position = top[0] if samples.origin is None else samples.origin.positions[top[0]]
         warn(
-            f"Mode 1 sits on outliers: {shares[n - 1]:.0%} of it is {plural(n, 'sample')}, "
-            f"such as the one at position {position}. If those hold fill "
+            f"Mode 1 is dominated by outliers: {shares[n - 1]:.0%} of it comes from "
+            f"{plural(n, 'sample')}, such as the one at position {position}. If those hold fill "
             "values, make them NaN; otherwise take logarithms or ranks first.",
             DegenerateModesWarning,
         )
@@ -137,7 +140,7 @@ def check_drift(fit: CCAFit, samples: Records[Field], sampling: Sampling) -> Non
     if fit.held_out is None or fit.held_out[0] < LEAST_CLAIMED or not (is_dated or sampling.block):
         return
     if reason := describe_chance_in_folds(
-        only_counted(samples), fit.first_features, fit.held_out[0]
+        only_counted(samples), fit.first_features, fit.held_out[0], sampling.block
     ):
         warn(f"The held-out correlation may be too high, since {reason}.", ApproximationWarning)
 
@@ -154,9 +157,9 @@ def check_sorted_rows(fit: CCAFit, samples: Records[Field], rng: np.random.Gener
     if at_random - in_runs > max(_LEAST_LOSS, 3 * (1 - at_random**2) / np.sqrt(len(samples))):
         warn(
             "The rows seem to be sorted, or to have a trend. The held-out correlation is "
-            f"{in_runs:.2f} within runs of them, as reported, but {at_random:.2f} in random folds. "
-            "If the rows are independent, pass groups=range(n) or shuffle them. If they are a "
-            "series, pass block=.",
+            f"{in_runs:.2f} when consecutive rows are held out, as reported, but {at_random:.2f} "
+            "in random folds. If the rows are independent, pass groups=range(n) or shuffle them. "
+            "If they are a series, pass block=.",
             DataWarning,
         )
 

@@ -122,7 +122,10 @@ def cca(
     if chooses_ridge:
         check_choice("ridge, if it is not a number,", ridge, ("cv",))
         if y is None or x_covariance is not None or y_covariance is not None:
-            raise TypeError("ridge='cv' needs samples of x and y, and their own covariances.")
+            raise TypeError(
+                "ridge='cv' needs samples of x and y. It cannot be used with a Covariance, "
+                "x_covariance= or y_covariance=."
+            )
     elif sampling.given:
         raise TypeError(
             f"{sampling.given[0]}= is for ridge='cv'. For tests and intervals, pass it to "
@@ -139,7 +142,10 @@ def cca(
         raise TypeError("weights= needs the samples themselves, and not their Covariance.")
     controls = named_controls(given, given_basis, [x, y])
     if controls and (y is None or x_covariance is not None or y_covariance is not None):
-        raise TypeError("given= needs samples of x and y, and their own covariances.")
+        raise TypeError(
+            "given= needs samples of x and y. It cannot be used with a Covariance, x_covariance= "
+            "or y_covariance=."
+        )
     if isinstance(x, Covariance):
         grids = moments_in(x).grids
     else:

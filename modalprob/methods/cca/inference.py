@@ -114,7 +114,7 @@ class CCAInference(ModalInference):
 
     def doubts(self, fit: CCAFit, design: Design) -> list[str]:
         is_wide = sum(fit.pair.cross.shape) >= round(fit.total)
-        too_wide = ["there are more features than samples, which makes them too short"]
+        too_wide = ["there are more features than samples, which makes the intervals too short"]
         return super().doubts(fit, design) + too_wide * is_wide
 
     def first_features(self, records: Records[Field]) -> list[np.ndarray]:

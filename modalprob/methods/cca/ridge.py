@@ -71,7 +71,7 @@ class RidgeSearch:
         if (n := len(samples)) < 4 * N_FOLDS:
             raise ValueError(f"ridge='cv' needs {4 * N_FOLDS} complete samples; got {n}.")
         width = sum(len(field.grid.used) for field in samples.variables)
-        check_dense("ridge='cv'", (5, n, width), "Choose it on some of the samples")
+        check_dense("ridge='cv'", (5, n, width), "Choose the ridge on some of the samples")
         controls = columns.rows(samples.variables[2].values) if columns.variables else None
         regression = _Regression(controls, samples.masses)
         fields, scales = zip(

@@ -25,8 +25,9 @@ def wilks_tests(fit: CCAFit) -> xr.Dataset:
     n_features = sum(pair.cross.shape) + fit.n_control_features
     if n is None or pair.has_known_marginal or n_features >= n:
         raise ValueError(
-            "Wilks's test needs the samples' own covariances, and more samples than features: "
-            f"the variables have {n_features:,} independent ones; n is {n}."
+            "Wilks's test needs more samples than features, and cannot be used with x_covariance= "
+            f"or y_covariance=. The variables have {n_features:,} independent features, and n is "
+            f"{n}."
         )
     tests = _by_raos_approximation(pair.spectrum, pair.cross.shape, n - fit.n_control_features)
     if (tests["p_value"] <= USUAL_LEVEL).any():  # the faults below only make p-values too small
@@ -39,15 +40,16 @@ def _check_samples(fit: CCAFit) -> None:
     is_unknown = sample.weighted and sample.sum_squared_weights is None  # once loaded
     if is_unknown or sample.has_uneven_weights(fit.total):
         warn(
-            "Wilks's test takes the samples to have equal weights, so these p-values may be too "
-            "small. Use mp.rank_test, which allows for the weights.",
+            "Wilks's test assumes that the samples have equal weights, so these p-values may be "
+            "too small. Use mp.rank_test, which allows for the weights.",
             ApproximationWarning,
         )
     elif fit.kept_records is not None:
         samples = only_counted(fit.kept_records)
         if reason := describe_memory(samples, fit.first_features, None):
             warn(
-                f"These p-values are too small, since {reason} in mp.rank_test.",
+                f"These p-values are too small, since {reason} to mp.rank_test, and use that test "
+                "instead.",
                 ApproximationWarning,
             )
         else:
@@ -69,9 +71,9 @@ def _check_tails(fit: CCAFit, samples: Records[Field]) -> None:
     null = [np.sum((x.T @ y[rng.permutation(n)]) ** 2) / (n - 1) for _ in range(_N_SHUFFLES)]
     if (p_value := (1 + np.sum(null >= observed * (1 - 1e-9))) / (1 + _N_SHUFFLES)) > USUAL_LEVEL:
         warn(
-            "Wilks's test takes the samples to be Gaussian, but both x and y have heavy tails, so "
-            f"these p-values are too small: shuffling the samples gives {p_value:.2f} for the "
-            "first. Use mp.rank_test, or take logarithms or ranks first.",
+            "Wilks's test assumes that the samples are Gaussian, but both x and y have heavy "
+            f"tails, so these p-values are too small: shuffling the samples gives {p_value:.2f} "
+            "for the first. Use mp.rank_test, or take logarithms or ranks first.",
             ApproximationWarning,
         )
 

@@ -61,13 +61,14 @@ def run_change_test(
     is_dimension = isinstance(sampling.groups, str) and sampling.groups in fit.pooled.dims
     if is_dimension and data is None and fit.kept_records is None:
         raise TypeError(
-            "The test of change cannot take whole rows as groups=, since it is of each row's own "
-            "odds ratios. Stack the layers into one table, with the layer as side information and "
-            "the row's label as given=, and use mp.independence_test."
+            "The test of change cannot take whole rows as groups=, since it compares each row's "
+            "own odds ratios across the layers. Stack the layers into one table, with the layer as "
+            "side information and the row's label as given=, and use mp.independence_test."
         )
     if n is not None and (sampling.given or data is not None):
         raise ValueError(
-            f"{[*sampling.given, 'data'][0]}= takes no n=: records are their own sample."
+            f"{[*sampling.given, 'data'][0]}= takes no n=, since the sample size is the number of "
+            "records. Leave n= out."
         )
     has_kept_weights = fit.is_weighted and fit.kept_records is not None
     if sampling.given or data is not None or (has_kept_weights and n is None):

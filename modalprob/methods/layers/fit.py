@@ -81,7 +81,9 @@ class LayersFit(Fit[Side]):
         is_shaped = estimate.dims == (name, "mode") and len(estimate) == len(own)
         k = min(self.n_modes, draws.sizes["mode"])
         if not (is_shaped and np.allclose(estimate[:, :k], own[:, :k], 1e-4, 1e-7, equal_nan=True)):
-            raise ValueError("The draws are not of these layers. Pass those to mp.bootstrap.")
+            raise ValueError(
+                "The draws are not of these layers. Make new draws with mp.bootstrap(layers)."
+            )
         return name
 
     def stack(self, arrays: Mapping[int, np.ndarray]) -> np.ndarray:

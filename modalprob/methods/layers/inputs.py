@@ -35,8 +35,8 @@ def read_three_way(
     """Read a DataArray over the layers, x and y."""
     if not (isinstance(table, xr.DataArray) and table.ndim == 3 and isinstance(by, str)):
         raise TypeError(
-            "With by=, give the records of x and y, or a DataArray of three dimensions and the "
-            "name of the layers' one."
+            "With by=, give the records of x and y, or a DataArray of three dimensions. For a "
+            "DataArray, by= names the dimension of the layers."
         )
     table = layers_first(table, by)
     check_layer_count(Alphabet(by, labels := table.get_index(by)))

@@ -133,13 +133,19 @@ class Layers(Result[LayersFit]):
         """
         axis, (_, data) = self._fit.axis, one_side(x, y)
         if is_dask_frame(data):
-            raise TypeError("A Dask DataFrame has no room for the layers. Choose one with sel.")
+            raise TypeError(
+                "A Dask DataFrame has no room for a dimension of layers. Choose one layer with "
+                "layers.sel, and use its transform."
+            )
         options: Any = {"x": x, "y": y, "given": given, "scaling": scaling, "unseen": unseen}
         arrays = {}
         for position, layer in self._fit.layers.items():
             array = Modes(layer).transform(**options)
             if axis.name in array.dims:
-                raise ValueError(f"The input runs along {axis.name!r}, as layers do. Rename it.")
+                raise ValueError(
+                    f"The input has the dimension {axis.name!r}, which is also that of the layers. "
+                    "Rename it."
+                )
             if array.chunks is None:
                 shape = len(axis), *array.shape[:-1], self.n_modes
                 check_dense("Transforming in every layer", shape, "Transform the records in pieces")

@@ -19,8 +19,9 @@ def annotate(fit: ModesFit, data: Any, key: str) -> None:
     if (rows < 0).any():
         raise ValueError(
             f"The fit lacks {plural(np.count_nonzero(rows < 0), 'row')} of the AnnData: "
-            f"{listing(data.obs_names[rows < 0])}. Its own are {listing(x.alphabet.labels, 3)}. "
-            "Annotate only the rows that were fitted, or place the others with project."
+            f"{listing(data.obs_names[rows < 0])}. The fit's rows are "
+            f"{listing(x.alphabet.labels, 3)}. Annotate only the rows that were fitted, or place "
+            "the others with project."
         )
     if (columns < 0).all():
         y.alphabet.require(data.var_names)

@@ -13,16 +13,18 @@ from ...sums.crosstab import Crosstab
 from .fit import ModesFit
 
 _MODES_EXAMINED = 3
-# A mode sits on a few rare labels if, on either side, half of it falls on at most this many
+# A few rare labels dominate a mode if, on either side, half of it falls on at most this many
 # labels, which between them hold a `SMALL_SHARE` of the records, and none of which has so many
 # records that its profile is sure.
 _FEW_LABELS = 10
 _SURE_COUNT = 500
 # Of two labels, the rarer always makes the mode, and cannot be pooled or dropped.
 _SURE_COUNT_OF_TWO = 50
-# It sits on many rare labels if half of it falls on over 20 labels with under 5 records each.
+# Many rare labels do if half of it falls on over 20 labels with under 5 records each.
 _MANY_LABELS = 20
-_SOME_GROUPS = "σ₁ is 1: the labels fall into unconnected groups, which it only tells apart."
+_SOME_GROUPS = (
+    "σ₁ is 1: the labels fall into unconnected groups, and the first mode only tells them apart."
+)
 _REMEDY = (
     "To see the bulk of the data, pass {regularize} to shrink rare labels, or min_count= to drop "
     "or pool them."
@@ -108,9 +110,10 @@ def _few_rare_labels(sides: Sequence[Side], sigma: np.ndarray, n_records: int) -
             are_rare = mass.sum() <= SMALL_SHARE and mass.max() * n_records < sure
             if sigma[mode] > 1e-9 and running[-1] >= 0.5 and are_rare:
                 return (
-                    f"Mode {mode + 1} sits on a few rare labels of {side.alphabet.name!r}: "
-                    f"{running[len(top) - 1]:.0%} of it is {listing(side.alphabet.labels[top])}, "
-                    f"with {100 * mass.sum():.2g}% of the data."
+                    f"Mode {mode + 1} is dominated by a few rare labels of {side.alphabet.name!r}: "
+                    f"{running[len(top) - 1]:.0%} of it comes from "
+                    f"{listing(side.alphabet.labels[top])}, with {100 * mass.sum():.2g}% of the "
+                    "data."
                 )
     return None
 
@@ -123,8 +126,8 @@ def _many_rare_labels(sides: Sequence[Side], n_records: int) -> str | None:
             share = side.contributions([0])[scant].sum()
             if share >= 0.5:
                 return (
-                    f"Mode 1 sits on rare labels of {side.alphabet.name!r}: {share:.0%} of it is "
-                    f"{np.count_nonzero(scant):,} labels with under {SCANT_COUNT} records each, "
-                    "which give a large σ even without any dependence."
+                    f"Mode 1 is dominated by rare labels of {side.alphabet.name!r}: {share:.0%} of "
+                    f"it comes from {np.count_nonzero(scant):,} labels with under {SCANT_COUNT} "
+                    "records each, which give a large σ even without any dependence."
                 )
     return None

@@ -49,11 +49,11 @@ def check_dispersion(crosstab: Crosstab, n: float, recipe: Recipe | None = None)
     if df > 0 and _is_too_much(n * inertia, df):
         dim = crosstab.dims[axis]
         warn(
-            f"Beyond {source}, the labels of {dim!r} vary {n * inertia / df:,.1f} times as much as "
-            "counts of independent records would. If each is a sample, such as a site, a cell or a "
-            f"document, this result overstates the evidence: pass groups={dim!r} to rank_test, "
-            "bootstrap or another tool that takes it. If they are classes of independent records, "
-            "all is well.",
+            f"After allowing for {source}, the labels of {dim!r} vary {n * inertia / df:,.1f} "
+            "times as much as counts of independent records would. If each is a sample, such as a "
+            f"site, a cell or a document, this result overstates the evidence: pass groups={dim!r} "
+            "to rank_test, bootstrap or another tool that takes it. If they are classes of "
+            "independent records, ignore this warning.",
             ApproximationWarning,
         )
 

@@ -231,8 +231,8 @@ class ModesFit(Fit[Side]):
         self.require_categorical(what)
         if self.has_side_information:
             raise ValueError(
-                f"{what} needs free features, but these modes are held to side information. To ask "
-                "about the table without it, pass modes.joint."
+                f"{what} needs free features, but these modes are constrained by side information. "
+                "To ask about the table without it, pass modes.joint."
             )
 
     def require_unregularised(self, what: str) -> None:

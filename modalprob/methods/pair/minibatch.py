@@ -101,14 +101,19 @@ class _Stream:
         total = 0.0
         for batch in self._batches():
             places = [
-                space.alphabet.require(new.labels, "The first pass did not have them.")
+                space.alphabet.require(
+                    new.labels,
+                    "The first pass over the batches did not have them. Every pass must give the "
+                    "same records.",
+                )
                 for space, new in zip(self._spaces, batch.alphabets, strict=True)
             ]
             total += batch.total
             yield _Batch(batch.table, places, batch.total / self._total)
         if not np.isclose(total, self._total, rtol=1e-9):
             raise ValueError(
-                f"Every pass must give the same records, but {total:g} followed {self._total:g}."
+                "Every pass must give the same records, but the first had a total weight of "
+                f"{self._total:g} and a later one {total:g}."
             )
 
     def expect(self, batch: _Batch, vectors: list[np.ndarray], axis: int) -> np.ndarray:

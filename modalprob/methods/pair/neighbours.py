@@ -26,7 +26,9 @@ def nearest(label: Any, side: Side, sigma: np.ndarray, n: int, metric: Metric) -
         raise TypeError("nearest takes one label. Call it once for each.")
     (origin,) = side.alphabet.require(pd.Index([label], tupleize_cols=False))
     if side.marginal[origin] == 0:
-        raise ValueError(f"{quote(label)} has no records, so it has no place and no neighbours.")
+        raise ValueError(
+            f"{quote(label)} has no records, so it has no coordinates and no neighbours."
+        )
 
     points = side.features * sigma
     if metric == "cosine":

@@ -74,7 +74,9 @@ def _check_can_place(fit: ModesFit, axis: int, given: Any, batch: Any) -> None:
     fit.require_categorical("project")
     check_arguments(fit, given, batch)
     if axis == 1 and fit.batch_profiles is not None:
-        raise ValueError("project places only new rows, as x=, in modes that have batches.")
+        raise ValueError(
+            "These modes have batches, so project places only new rows (x=), and not new columns."
+        )
     if axis == 1 and given is not None:
         raise TypeError("given= is for new rows. New columns need no controls.")
 

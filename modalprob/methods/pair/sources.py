@@ -30,7 +30,11 @@ def as_crosstab(source: Any, what: str) -> Crosstab:
     if (fit := fit_behind(source)) is not None:
         return fit.require_joint(what)
     if isinstance(source, Result):
-        advice = " Pass one layer, from sel, or else pooled." if hasattr(source, "pooled") else ""
+        advice = (
+            " Pass one layer, from layers.sel, or else layers.pooled."
+            if hasattr(source, "pooled")
+            else ""
+        )
         raise TypeError(
             f"{what} needs a table of two categorical variables, or its modes; got a "
             f"{type(source).__name__}.{advice}"

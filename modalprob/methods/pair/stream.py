@@ -75,7 +75,8 @@ def decompose_stream(
     n_passes, tol = as_integer("n_passes", n_passes, least=4), as_number("tol", tol)
     if isinstance(batches, Iterator):
         raise TypeError(
-            "An iterator gives one pass only. Pass a list, or a function that makes one."
+            "An iterator gives one pass only. Pass a list of batches, or a function that returns a "
+            "new iterator."
         )
     return Modes(fit_stream(partial(_crosstabs, batches), recipe, n_passes, tol))
 

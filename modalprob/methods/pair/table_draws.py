@@ -141,7 +141,10 @@ def _label(
     estimate, title, correction = table.mutual_information(), "mutual information", None
     # On a sparse table the information's bias is not one that resampling can measure.
     if abs(information.mean() - estimate) > 2 * information.std() and is_sparse(table, noise.n):
-        note = "Intervals are not reliable for the information, which so sparse a table inflates."
+        note = (
+            "Intervals are not reliable for the information, because the table is so sparse that "
+            "it inflates the estimate."
+        )
         noise = noise._replace(notes=[note])
     if bias is not None:
         title, correction = f"{title}, bias-corrected", Correction(bias.sigma, bias.dilution**0.5)

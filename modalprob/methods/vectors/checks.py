@@ -36,7 +36,8 @@ def check_series(fit: VectorFit, records: Records[Any], held_rows: np.ndarray) -
     judged = records.select(np.sort(held_rows)) if block else records
     reason = doubt = describe_memory(judged, fit.first_features, block)
     if block:
-        reason = describe_chance_in_folds(judged, fit.first_features, held_out.correlations[0])
+        first = held_out.correlations[0]
+        reason = describe_chance_in_folds(judged, fit.first_features, first, block)
     if reason and held_out.correlations[0] > LEAST_CLAIMED:
         warn(f"The held-out correlations may be too high, since {reason}.", ApproximationWarning)
     return doubt
@@ -52,7 +53,7 @@ def check_outliers(fit: VectorFit) -> None:
     others = mean_correlations(scores[:, rest], held_out.weights[rest]).item()
     if others < min(fit.estimate[0] / 2, fit.estimate[0] - _LEAST_FALL):
         warn(
-            f"Mode 1 sits on outliers or rare labels: without {n_left_out} of the held-out "
+            f"Mode 1 is dominated by outliers or rare labels: without {n_left_out} of the held-out "
             f"records, its correlation falls from {fit.estimate[0]:.2f} to {others:.2f}. If they "
             "hold fill values, make those NaN. Otherwise read the later modes, or take logarithms "
             "or ranks first.",
@@ -76,9 +77,9 @@ def check_fit_of_controls(fit: VectorFit, held: Records[Any]) -> str | None:
     if finer > fit.estimate[0] / 2:
         return None
     doubt = (
-        f"the additive fit of {listing(fit.recipe.given)} leaves some of their effect. With them "
-        f"acting jointly, mode 1 falls from {fit.estimate[0]:.2f} to {finer:.2f}. Pass "
-        "given_basis='kernel'"
+        f"the additive fit of {listing(fit.recipe.given)} leaves some of their effect. When the "
+        f"controls may interact, the correlation of mode 1 falls from {fit.estimate[0]:.2f} to "
+        f"{finer:.2f}. Pass given_basis='kernel'"
     )
     warn(f"The held-out correlations may be too high, since {doubt}.", ApproximationWarning)
     return doubt

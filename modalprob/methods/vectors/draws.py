@@ -25,7 +25,9 @@ def draw_correlations(held_out: HeldOutScores, n_modes: int, options: DrawOption
     """Resample the units, and widen the draws by how little those say of their own spread."""
     design, estimate = held_out.design, held_out.correlations[:n_modes]
     if len(design) < 2:
-        raise ValueError(f"The fit held out only 1 {held_out.kind}, but a variance takes two.")
+        raise ValueError(
+            f"The fit held out only 1 {held_out.kind}, but estimating a variance needs two."
+        )
     check_dense("The draws", (options.n_draws, n_modes), "Take fewer draws or modes")
     resample = partial(resample_units, design, rng=options.rng)
     solve = partial(_correlations, held_out, n_modes)
@@ -41,8 +43,9 @@ def draw_correlations(held_out: HeldOutScores, n_modes: int, options: DrawOption
     doubts = [*filter(None, [held_out.doubt]), *too_few_units(design)]
     is_thin = _rests_on_few(held_out)[:n_modes] & (estimate > held_out.noise_floor())
     finding = (
-        f"Intervals are not reliable for mode {listing(np.flatnonzero(is_thin) + 1)}, because "
-        f"{_FEW_RECORDS} held-out records make half of it or more, as rare labels and outliers do."
+        f"Intervals are not reliable for mode {listing(np.flatnonzero(is_thin) + 1)}, because half "
+        f"of the mode or more comes from {_FEW_RECORDS} held-out records. Look for rare labels and "
+        "outliers."
     )
     warn_of_intervals(doubts, [finding] if is_thin.any() else [])
     axes = [*draw_axes(options.n_draws), mode_axis(n_modes)]

@@ -53,8 +53,8 @@ def _vector_side(fit: VectorFit, view: Hashable) -> tuple[VectorSide, Meaning]:
     side = fit.sides[position_of(fit, view)]
     if not isinstance(side, VectorSide):
         raise ValueError(
-            f"{quote(view)} is one variable, and has no inputs to tell apart. Its features are in "
-            f"modes.features[{quote(view)}]."
+            f"{quote(view)} is one variable, and not a vector of several inputs. Its features are "
+            f"in modes.features[{quote(view)}]."
         )
     assert side.meaning is not None
     return side, side.meaning

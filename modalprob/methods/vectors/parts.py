@@ -52,7 +52,8 @@ class Shuffled(NamedTuple):
         if len(rows) < FEWEST_RECORDS:
             raise ValueError(
                 f"There are too few records to hold any out: a vector needs {FEWEST_RECORDS}, and "
-                f"has {len(rows)} that count. For linear modes of so few, use mp.cca."
+                f"only {len(rows)} are complete and have weight. For linear modes of so few "
+                "records, use mp.cca."
             )
         first, second = np.array([_keys(own, rows) for own in records.variables]).swapaxes(0, 1)
         keys = design.unit[rows], second.sum(axis=0), records.masses[rows], first.sum(axis=0)

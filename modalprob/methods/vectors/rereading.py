@@ -25,8 +25,9 @@ class HeldOutStudy(Study):
     @property
     def attrs(self) -> dict[str, Any]:
         note = (
-            f"This is for these features, on {self.n:,.0f} records that they were not learned or "
-            "chosen on. Other records would teach other features, and the true σ may be higher."
+            f"This result is for the fitted features, on {self.n:,.0f} records that were not used "
+            "to learn or choose them. Other training records would give other features, and the "
+            "true σ may be higher."
         )
         return self.sampling.describe(self.fitted.is_weighted) | {"note": note}
 
@@ -49,7 +50,7 @@ class VectorReader(Reader[VectorFit]):
             by_role |= {f"the control {name!r}": own for name, own in values.items()}
         if is_chunked(*by_role.values()):
             raise ValueError(
-                f"{self.what} needs any records in memory, but Dask holds them. Call .compute() on "
+                f"{self.what} needs the records in memory, but Dask holds them. Call .compute() on "
                 "them, or on a sample. Tests and intervals of vectors need no data= at all."
             )
         return read_again(self.fit.variables, by_role, sampling.weights)
@@ -57,7 +58,9 @@ class VectorReader(Reader[VectorFit]):
     def study(self, sampling: Sampling, data: Any = None, n: SampleSize = None) -> Study:
         fit, held_out = self.fit, self.fit.held_out
         if n is not None:
-            raise TypeError("n= is for a table. Records are their own sample.")
+            raise TypeError(
+                "n= is for a table. With records, the sample size is their number, so leave n= out."
+            )
         for name in sampling.given:
             if not self._is_own(name, getattr(sampling, name)):
                 can_refit = name != "strata" and (name == "block" or fit.kept_records is not None)
@@ -70,8 +73,9 @@ class VectorReader(Reader[VectorFit]):
             found = fit.features(self.read(data, Sampling()))[..., 0].T
             if not np.isclose(found, held_out.probe, 1e-4, 1e-5).all(axis=1).any():
                 raise ValueError(
-                    "data= is not the data of this fit, which needs none: it has kept the scores "
-                    "of its held-out records. For other records, use mp.uncertainty.held_out."
+                    "data= is not the data of this fit. Leave it out, since the fit has kept the "
+                    "scores of its held-out records. To score other records, use "
+                    "mp.uncertainty.held_out."
                 )
         groups = held_out.unit if held_out.kind == "group" else None
         own, size = Sampling(groups=groups, block=fit.recipe.block), len(held_out.unit)

@@ -52,10 +52,10 @@ class ControlSpan:
         n_records, rank = self.axes.shape
         if names and n_records - rank < min(n_records / 2, _ENOUGH_SPARE):
             raise ValueError(
-                f"There are too few records for the controls {listing(names)}, which have {rank} "
-                f"columns among the {plural(n_records, 'record')} {purpose}. Use more records or "
-                "fewer controls, or pool rare labels. If each label has few records, pass it to "
-                "the fit as groups= too."
+                f"There are too few records for the controls {listing(names)}, which expand to "
+                f"{rank} columns, against the {plural(n_records, 'record')} {purpose}. Use more "
+                "records or fewer controls, or pool rare labels. If a control has few records for "
+                "each label, pass it to the fit as groups= too."
             )
 
     @property

@@ -129,14 +129,17 @@ def _record_dims(views: Sequence[Input], dim: Dims) -> list[Hashable]:
     shared = [name for name in first if all(name in dims for dims in others)]
     if others and len(shared) != 1:
         found = " and ".join(f"{view.role} has {tuple(view.data.dims)}" for view in fields)
-        raise ValueError(f"Say along which dimension the records run, with dim=: {found}.")
+        raise ValueError(f"Name the dimension of the records with dim=: {found}.")
     return shared[:1]
 
 
 def _with_basis(view: Input, dims: Sequence[Hashable]) -> Input:
     """Give a vector its default basis, and refuse one that does not suit the view."""
     if kind_of(view.basis) == "side information":
-        raise TypeError("Side information cannot be used beside a vector. Put it in a frame.")
+        raise TypeError(
+            "Side information cannot be used beside a vector. Look up its columns for each record, "
+            "and pass them as a frame."
+        )
     if not _has_columns(view.data, dims):
         return view
     if view.basis is None or view.basis == "dtype":

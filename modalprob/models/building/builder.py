@@ -204,8 +204,8 @@ class Builder:
     def checked(self, positions: Tensor, length: Any) -> Tensor:
         """Add a bounds check to indices, since ``pm.set_data`` and compiled code make none."""
         message = (
-            f"{positions.name} must hold positions from 0, and has others. To give labels, use "
-            "part.set_data."
+            f"{positions.name} must hold positions from 0, but some are out of range. To give "
+            "labels, use part.set_data."
         )
         is_inside = pt.all((positions >= 0) & (positions < length))
         return CheckAndRaise(ValueError, message)(positions, is_inside)

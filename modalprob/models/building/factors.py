@@ -106,7 +106,7 @@ class Factors(NamedTuple):
         """Name modes that are near the noise, or near each other."""
         noise, caveats = noise_edge(self.sizes, self.n), []
         if weak := np.flatnonzero(self.sigma < 2 * noise).tolist():
-            finding = f"Mode {weak[0] + 1} is under twice the noise floor, {noise:.2g}"
+            finding = f"Mode {weak[0] + 1} is under twice the noise floor ({noise:.2g})"
             is_shrunk = self.form == "shrinkage"
             effect = "the prior shrinks it" if is_shrunk else "anchoring overstates it"
             caveats.append(f"{finding}: {effect}.")

@@ -95,12 +95,15 @@ def _parameter(key: str, slot: Slot, value: xr.DataArray, dims: Sequence[str]) -
     """Return a labelled parameter of a prior in the data's order, to broadcast over `dims`."""
     axes = {axis.name: plain_labels(axis.labels) for axis in slot.axes if axis.name in dims}
     if unknown := [dim for dim in value.dims if dim not in axes]:
-        raise ValueError(f"A parameter has the dims {listing(unknown)}, which its prior lacks.")
+        raise ValueError(
+            f"A parameter of the prior for {key!r} has the dims {listing(unknown)}, which that "
+            "prior lacks."
+        )
     for dim in value.indexes.keys() & set(value.dims):
         given = plain_labels(value.indexes[dim])
         if sorted(map(repr, given)) != sorted(map(repr, axes[str(dim)])):
             raise ValueError(
-                f"A parameter has the labels {listing(given)}, but {key!r} has "
+                f"A parameter of the prior has the labels {listing(given)}, but {key!r} has "
                 f"{listing(axes[str(dim)])}."
             )
         value = value.isel({dim: pd.Index(given).get_indexer(axes[str(dim)])})
@@ -173,7 +176,10 @@ def _try_out(prior: Any, key: str, slot: Slot) -> None:
             slot.check(key, pm.draw(variable, _TRIAL_DRAWS, random_seed=0, mode="FAST_COMPILE"))
         except NotImplementedError:  # a flat prior cannot be drawn from
             if slot.must_be_proper:
-                raise ValueError(f"The prior for {key!r} must be proper: it has limits.") from None
+                raise ValueError(
+                    f"The prior for {key!r} must be proper, since that parameter is bounded. Use a "
+                    "prior that can be drawn from, and not a flat one."
+                ) from None
 
 
 def add_prior(

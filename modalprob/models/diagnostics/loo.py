@@ -65,8 +65,8 @@ class _Tagged(str):
             )
         raise ValueError(
             "These results of loo cannot be compared record by record. One model may have dropped "
-            "records with gaps, or have them in another order, as a table has. Build both on the "
-            "same table, or on the same complete records in the same order."
+            "records with gaps, or have its records in another order, as a model of a table does. "
+            "Build both on the same table, or on the same complete records in the same order."
         )
 
     def __ne__(self, other: object) -> bool:

@@ -92,7 +92,9 @@ def cca(
     >>> part.canonical(part.sample())["sigma"]  # doctest: +SKIP
     """
     if isinstance(x, Covariance) != (y is None) or (per_record and y is None):
-        raise TypeError("Give samples of x and y or, without per_record, a Covariance alone.")
+        raise TypeError(
+            "Give samples of x and y, or a Covariance alone. per_record=True needs the samples."
+        )
     given: Any = x
     samples = None if y is None else read_samples_in_memory(x, y, dim)
     for grid in moments_in(given).grids if samples is None else (v.grid for v in samples.variables):
@@ -261,7 +263,7 @@ class CCAPart(Part):
         x_rows, y_rows = (layout.spread(side, layout.columns[side].values) for side in "xy")
         rows = np.hstack([x[x_rows], y[y_rows]], dtype=float)
         if len(rows := rows[~np.isnan(rows).any(axis=1)]) == 0:
-            raise ValueError("Nothing is left: every sample misses a value.")
+            raise ValueError("Nothing is left: every sample has a missing value.")
         arrays = {"samples": rows}
         if "samples" not in self.variables:
             root: Any = np.linalg.qr(rows - rows.mean(axis=0), mode="r")

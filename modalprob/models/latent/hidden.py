@@ -92,7 +92,9 @@ class GroupsPart(Part):
         data = read_groups(self._data.alphabets, x, y, groups, dim)
         if list(data.codes) != list(self._data.codes):
             wanted = " and ".join("xy"[axis] + "=" for axis in self._data.codes)
-            raise TypeError(f"The model was built on records of {wanted}, so give just that.")
+            raise TypeError(
+                f"The model was built on records of {wanted}, so pass the same arguments here."
+            )
         self._builder.set_data({"counts": self._count(data).counts}, data, data.axis)
 
     def predict(

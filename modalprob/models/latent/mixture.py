@@ -113,7 +113,10 @@ def gaussian_mixture(
     centres = None if start is None else read_like(start, examples.features, "start").values
     if centres is not None:
         if labels is not None or n_classes not in (None, len(centres)) or np.isnan(centres).any():
-            raise ValueError("start needs a complete row for each class, and is not for labels.")
+            raise ValueError(
+                "start needs a complete row for each class, and cannot be used together with "
+                "labels."
+            )
         n_classes = len(centres)
     records = _with_classes(at_sample_size(examples, weights, n), n_classes)
     examples = records.distinct()
@@ -208,8 +211,8 @@ class GaussianMixturePart(ClassifierPart):
         if lacking := [key for key in arrays if key not in keys]:
             kind = "without" if lacking[0].startswith("unlabelled") else "with"
             raise ValueError(
-                f"The model was built on no records {kind} a label, so it has no place for them. "
-                "Build it again, or use predict."
+                f"The model was built on no records {kind} a label, so set_data cannot add such "
+                "records. Build it again, or use predict."
             )
         self._builder.set_data(_no_records(keys, self._training) | arrays, points)
 

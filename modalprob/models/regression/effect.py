@@ -293,7 +293,10 @@ class EffectPart(Part):
             )
         arrays, is_new = {}, fitted < 0
         if self._design.residual:
-            self._design.levels.require(levels.labels, "They have no residual: use predict.")
+            self._design.levels.require(
+                levels.labels,
+                "The model has no residual effect for them. Use predict for new labels.",
+            )
         else:
             arrays["new_features"] = features[is_new] if is_new.any() else 0 * features[:1]
             fitted[is_new] = len(self._design.levels) + np.arange(is_new.sum())

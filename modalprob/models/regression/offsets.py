@@ -42,7 +42,10 @@ def read_offset(offset: Any, rows: Rows | None, classes: Alphabet) -> Tensor:
 def add_offset(builder: Builder, offset: Tensor, axis: str) -> Tensor:
     """Return the offset of each row of the likelihood, with a check that their lengths agree."""
     rows, length = builder.data("offset_rows", axis), builder.data("offset_length")
-    message = f"The offset of {builder.name!r} needs a row for each record. Set its data too."
+    message = (
+        f"The offset of {builder.name!r} needs a row for each record. Update the offset's own data "
+        "too, with pm.set_data."
+    )
     offset = CheckAndRaise(ValueError, message)(offset, pt.eq(offset.shape[0], length))
     return offset[builder.checked(rows, length)]
 

@@ -308,7 +308,10 @@ class SoftmaxPart(classifier.ClassifierPart):
         self._require_model()
         form, classes = self._form, self._training.classes
         if form.offset is not None and not _has_data(form.offset):
-            raise ValueError("The offset is fixed for the old records. Build it on pm.Data.")
+            raise ValueError(
+                "The offset is fixed for the old records, so set_data cannot change them. Build "
+                "the model with an offset made from pm.Data."
+            )
         new = self._read(features)
         if labels is None:
             values = classifier.require_complete(new)
@@ -395,7 +398,8 @@ class SoftmaxPart(classifier.ClassifierPart):
         if self._form.offset is not None or self._form.pooling.levels:
             option = "pooled" if self._form.offset is None else "offset"
             raise ValueError(
-                f"The closed form knows nothing of {option}=, so it fits another model."
+                f"The closed form does not include {option}=, so it cannot be compared with this "
+                "model."
             )
 
     def _state(self) -> State:
@@ -488,5 +492,8 @@ def _as_counts(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if values.shape == shape[:1] and np.isin(values, np.arange(shape[1])).all():
         return np.eye(shape[1])[values.astype(int)]
     if values.shape != shape:
-        raise ValueError("check needs a likelihood of the class of each row, or of its counts.")
+        raise ValueError(
+            "check needs a likelihood whose observed values are each row's class, or each row's "
+            "counts of the classes."
+        )
     return values

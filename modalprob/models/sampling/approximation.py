@@ -80,8 +80,9 @@ def approximate(
             proposal = proposal_for(model, density, charts, pools)
         except NoMode as error:
             raise ValueError(
-                f"approximate cannot find a mode of this model: {error}. That is usual for a "
-                f"scale of other parameters, or for one that nothing identifies. {_USE_SAMPLE}"
+                f"approximate cannot find a mode of this model: {error}. That is usual if the "
+                "model has a hierarchical scale, or a parameter that is not identified. "
+                f"{_USE_SAMPLE}"
             ) from None
         points, pareto_k, effective, problem = _corrected_draws(density, proposal, n_draws, rng)
 

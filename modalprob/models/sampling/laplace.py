@@ -65,7 +65,7 @@ def _survey(loss: Loss, centre: np.ndarray, root: np.ndarray, step: float) -> Pe
     ahead, behind = np.split(np.array(slopes) @ root, 2)
     hessian = (ahead - behind) / (2 * step)
     if not np.isfinite(hessian).all():
-        raise FloatingPointError("The density is not finite round its mode.")
+        raise FloatingPointError("The density is not finite around its mode.")
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     # Where the density is flat or curves the wrong way, the scale stays about as it was.
     turn = axes / np.sqrt(np.maximum(np.abs(curvatures), _FLAT))

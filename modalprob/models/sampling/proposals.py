@@ -225,7 +225,7 @@ def _require_peak(loss: Loss, start: np.ndarray) -> Peak:
     try:
         peak = find_peak(loss, start, _CLIMBS)
     except FloatingPointError:
-        raise NoMode("its density is not finite round the best point") from None
+        raise NoMode("its density is not finite around the best point") from None
     if not peak.is_clear:
         raise NoMode("its density is flat, or keeps rising, in some direction")
     return peak

@@ -109,7 +109,7 @@ class Scale(NamedTuple):
         sizes = (fitted.counts * cells.modelled).sum(axis=(1, 2))
         noise = noise_edge((cells.shape[1] - 1, cells.shape[2] - 1), sizes.sum())
         weak = np.flatnonzero(np.sqrt(sizes @ self.phi**2 / sizes.sum()) < 2 * noise)
-        finding = f"is under twice the noise floor, {noise:.2g}, so its scores are poorly known."
+        finding = f"is under twice the noise floor ({noise:.2g}), so its scores are poorly known."
         return tuple(f"Mode {mode + 1} {finding}" for mode in weak[:1])
 
 
@@ -171,7 +171,10 @@ class Unidiff(NamedTuple):
         expected = interaction.independence(fitted.counts)[0] * cells.modelled[0]
         if np.sum(expected * fitted.log_odds[0] ** 2) > 16:
             return ()
-        return ("The first layer's association is near the noise, and so is each strength's unit.",)
+        return (
+            "The first layer's association is near the noise. Each layer's strength is relative to "
+            "it, so all are uncertain.",
+        )
 
 
 def build(

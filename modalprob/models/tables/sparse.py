@@ -203,7 +203,7 @@ class SparseAssociationPart(Part):
         gap = rms_gap(np.sqrt(py) * local, np.sqrt(py) * exact)
         logits, mass = _logits(factored, rows), np.ones(len(rows))
         divergence = categorical.predictive_kl(logits, n_draws, local + np.log(py), mass)
-        caveat = f"The closed form has regularize=1, and the gap is taken on {len(rows)} rows."
+        caveat = f"The closed form has regularize=1, and the gap is measured on {len(rows)} rows."
         return Assessment("logits", ("phi", "x_scores", "y_scores"), gap, divergence, (caveat,))
 
     def _gap_at(self, scale: float) -> float:

@@ -192,7 +192,7 @@ def test_bad_controls(frame):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             mp.dependence(x, x**2, **options)
-    with pytest.warns(mp.DataWarning, match="missing values of 'age'"):
+    with pytest.warns(mp.DataWarning, match="missing values in 'age'"):
         mp.dependence(frame.x, frame.y, given=frame.age.where(frame.age < 40))
 
 

@@ -178,7 +178,7 @@ class TestDoubts:
         message = only_warning(lambda: mp.dependence(data))
         assert "'count', 'height' are not floating-point" in message
         assert "bases={'count': 'bins'}" in message
-        assert "missing values of 'sparse'." in message
+        assert "missing values in 'sparse'." in message
         assert "'real'" not in message
 
     @pytest.mark.parametrize("weights", [None, np.linspace(1, 2, N)])
@@ -187,7 +187,7 @@ class TestDoubts:
         mp.dependence(data, weights=weights)
         data.loc[:1, ["text", "other"]] = "rare"
         message = only_warning(lambda: mp.dependence(data, weights=weights))
-        assert "make σ₁ of 'text' and 'other':" in message
+        assert "σ₁ of 'text' and 'other' is dominated by a few records:" in message
 
     def test_a_row_that_counts_many_records_is_not_rare(self):
         x, y = list("aabbc"), list("dedef")
@@ -204,7 +204,7 @@ class TestDoubts:
 
     def test_gaps_that_add_up_name_both_columns(self, frame):
         x, y = frame.real.where(frame.index >= 150), frame.text.where(frame.index < 250)
-        assert "values of 'real', 'text'." in only_warning(lambda: mp.dependence(x, y))
+        assert "values in 'real', 'text'." in only_warning(lambda: mp.dependence(x, y))
         mp.dependence(x, y, weights=(x.notna() & y.notna()))
 
 

@@ -57,7 +57,7 @@ def test_the_floor_is_that_of_the_noise(frame, case_weight):
 
 
 def test_an_identifier_scores_nothing(frame):
-    with pytest.warns(mp.DataWarning, match="'id' .* if an identifier, leave it out"):
+    with pytest.warns(mp.DataWarning, match="'id' .* If it is an identifier, leave it out"):
         found = mp.dependence({"id": frame.index.astype(str).to_numpy()}, frame.y)
     assert_close([found.sigma[0, 0], found.score[0]], [1, 0])
 
@@ -65,7 +65,7 @@ def test_an_identifier_scores_nothing(frame):
 def test_a_label_and_a_level_of_one_record_earn_no_score(frame):
     data = frame[["x"]].assign(y=frame.z)
     data.loc[0] = N_LABELS, 3
-    with pytest.warns(mp.DataWarning, match="A few records make"):
+    with pytest.warns(mp.DataWarning, match="is dominated by a few records"):
         linked = mp.dependence(
             data.assign(y=[9, *frame.y[1:]]), "y", y_basis="categorical", bases=LABELS
         )

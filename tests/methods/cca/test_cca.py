@@ -176,7 +176,7 @@ def test_too_few_samples_get_a_warning(fields):
     with pytest.warns(mp.DegenerateModesWarning, match="13 correlations must be 1.*ridge="):
         fit = mp.cca(*fields, dim="time")
     assert (fit.sigma > 1 - 1e-9).sum() == 13
-    with pytest.warns(mp.DegenerateModesWarning, match="without ridge can match"):
+    with pytest.warns(mp.DegenerateModesWarning, match="without a ridge can match"):
         mp.cca(fields[0][:9], fields[1][:9], dim="time", ridge=(1, 0))
 
 
@@ -258,7 +258,7 @@ def test_bad_input(fields):
         "disagree along 'time'": lambda: mp.cca(x, y[::-1], dim="time"),
         "equal lengths": lambda: mp.cca(a, b[1:]),
         "x has no dimension 'day'": lambda: mp.cca(x, y, dim="day"),
-        "Say along which": lambda: mp.cca(x, y),
+        "Name the dimension of the samples": lambda: mp.cca(x, y),
         r"29 of 30 samples.*\(60, 2\) of y is NaN in 1": lambda: mp.cca(
             x, gappy, dim="time", missing="raise"
         ),
@@ -290,7 +290,7 @@ def test_collinear_float32_features_are_handled_by_rank(n):
 def test_units_a_negligible_ridge_and_a_gappy_cell(fields):
     x, y = fields[0].assign_attrs(units="K"), fields[1]
     assert mp.cca(x, y, dim="time", ridge=1).x_patterns.units == "K"
-    with pytest.warns(mp.DegenerateModesWarning, match="next to nothing"):
+    with pytest.warns(mp.DegenerateModesWarning, match="negligible beside the weighted"):
         mp.cca(x, y, dim="time", ridge=5, x_weights=3e11, y_weights=3e11)
     y[:20, 1, 2] = np.nan
     with pytest.warns(mp.DataWarning, match=r"\(60, 2\) of y is NaN in 20"):
@@ -309,5 +309,5 @@ def test_wilks_test_warns_when_extreme_samples_meet_by_chance():
 def test_wilks_test_warns_of_a_series_with_memory():
     steps = np.random.default_rng(0).standard_normal((2, 200, 3))
     x, y = (pd.DataFrame(v, pd.date_range("2000", periods=200)) for v in steps.cumsum(axis=1))
-    with pytest.warns(mp.ApproximationWarning, match="call for block= in mp.rank_test"):
+    with pytest.warns(mp.ApproximationWarning, match="pass block= to mp.rank_test"):
         mp.cca(x, y).wilks_test()

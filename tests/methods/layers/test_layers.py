@@ -155,7 +155,7 @@ def test_labels_keep_their_place_and_small_layers_are_named(tmp_path):
         (lambda: mp.decompose(DATA.a, DATA.b, by=DATA.a), ValueError, "No layer of 'a'"),
         (lambda: mp.decompose(DATA.a, DATA.b, by="wave"), ValueError, "not a coordinate"),
         (lambda: mp.decompose(DATA.a, DATA.b, by=DATA[["wave"]]), TypeError, "one variable"),
-        (lambda: mp.decompose(TABLE, by="year"), ValueError, "'year' is no dimension"),
+        (lambda: mp.decompose(TABLE, by="year"), ValueError, "'year' is not a dimension"),
         (lambda: mp.decompose(TABLE[0], by="wave"), TypeError, "three dimensions"),
         (lambda: mp.decompose(TABLE.where(TABLE.a != "p"), by="wave"), ValueError, "In wave 2010"),
         (lambda: layers_of(px=[1] * 4), TypeError, "px= cannot be combined with by="),

@@ -322,6 +322,8 @@ def test_a_mode_that_two_controls_leave_between_curved_features_is_doubted():
         z + 3 * season + e, z + 3 * season + h, given={"z": z, "season": season > 0}
     )
     for tool in mp.rank_test, mp.independence_test:
-        with pytest.warns(mp.ApproximationWarning, match="additive fit of 'z', 'season' misses"):
+        with pytest.warns(
+            mp.ApproximationWarning, match="effect of 'z', 'season' that their additive fit misses"
+        ):
             tool(modes)
     assert mp.rank_test(partial("u", "v")).n_significant == 1

@@ -327,5 +327,5 @@ def test_decimals_are_quantities():
 
 
 def test_a_blank_column_is_named():
-    with pytest.raises(ValueError, match="misses 'c'"):
+    with pytest.raises(ValueError, match="is missing 'c'"):
         mp.decompose_many({"a": X, "b": Y, "c": [None] * 6})

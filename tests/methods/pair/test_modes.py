@@ -225,7 +225,9 @@ class TestDegenerateModes:
     def test_rare_symbols_and_the_remedies(self):
         x, y = sparse_records()
         x, y = np.append(x, [999] * 5), np.append(y, [999] * 4 + [0])
-        with pytest.warns(mp.DegenerateModesWarning, match=f"rare.* is 999.*{self.REMEDIES}"):
+        with pytest.warns(
+            mp.DegenerateModesWarning, match=f"rare.* comes from 999.*{self.REMEDIES}"
+        ):
             mp.decompose(x, y, n_modes=3)
         clean = mp.decompose(x[:-5], y[:-5], n_modes=3)
         assert_close(mp.decompose(x, y, n_modes=3, min_count=6).sigma, clean.sigma)

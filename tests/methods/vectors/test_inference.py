@@ -61,7 +61,7 @@ def test_the_bootstrap_is_that_of_the_held_out_pairs():
     assert_close(table.se[1], slow.standard_error, rtol=0.1)
     assert_close(table.estimate, modes.held_out_correlation)
     for result in draws, mp.rank_test(modes), mp.independence_test(modes):
-        assert "for these features, on 400 records" in result.attrs["note"]
+        assert "for the fitted features, on 400 records" in result.attrs["note"]
 
 
 def clustered(seed):
@@ -169,7 +169,7 @@ def test_a_mode_of_a_rare_label_has_no_reliable_interval():
     x, _ = noise(1000, 0)
     kinds = np.where(x.index < 10, "rare", np.where(x[0] > 0, "high", "low"))
     modes = mp.decompose(x.assign(z=x[1] + 8.0 * (kinds == "rare")), kinds)
-    with pytest.warns(mp.ApproximationWarning, match="as rare labels and outliers do"):
+    with pytest.warns(mp.ApproximationWarning, match="Look for rare labels and outliers"):
         reliable = mp.bootstrap(modes).attrs["reliable"]
     assert reliable == (abs(modes.g.sel(y="rare")) < 5).values.tolist()
 

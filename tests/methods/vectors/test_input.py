@@ -122,7 +122,7 @@ REFUSED = {
     "too few groups to hold any out": lambda: mp.decompose(X, Y, groups=X.index % 4),
     "too few blocks to hold any out": lambda: mp.decompose(X, Y, block=40),
     "equal lengths, but x has 200, y has 199": lambda: mp.decompose(X, Y[1:]),
-    "200 × 4, y has 200. To take each row": lambda: mp.decompose(X.to_numpy(), Y.y0 > 0),
+    "200 × 4, y has 200. To treat each row": lambda: mp.decompose(X.to_numpy(), Y.y0 > 0),
     "indexes of view 'a' and view 'b'": lambda: mp.decompose_many({"a": X, "b": Y}).transform(
         {"a": X, "b": Y[::-1]}
     ),
@@ -245,7 +245,7 @@ def test_a_long_series_on_dask_gets_the_warning_of_its_memory(small_sample, lazy
         lazy(view.cumsum().set_axis(pd.date_range("2000", periods=1000))) for view in noise(1000, 0)
     )
     dim = {"dim": "time"} if isinstance(x, xr.DataArray) else {}
-    with pytest.warns(mp.ApproximationWarning, match="records are a series"):
+    with pytest.warns(mp.ApproximationWarning, match="records are an autocorrelated series"):
         mp.decompose(x, y, n_modes=1, **dim)
 
 

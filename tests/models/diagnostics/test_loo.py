@@ -76,7 +76,9 @@ def test_records_that_do_not_line_up_are_refused(caith):
     assert len(az.compare({"association": mixed, "softmax": renamed})) == 2
     with pytest.raises(ValueError) as refusal:  # noqa: PT011 (ArviZ 0.x wraps the message)
         az.compare({"table": table, "records": mixed})
-    assert "in another order, as a table has" in str(refusal.value.__cause__ or refusal.value)
+    assert "in another order, as a model of a table does" in str(
+        refusal.value.__cause__ or refusal.value
+    )
 
 
 def test_a_joint_density_is_ranked_only_as_a_conditional():

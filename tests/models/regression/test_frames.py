@@ -98,7 +98,7 @@ class TestOffset:
         assert_close(logs(slice(None))[0], each)
         with pytest.raises(TypeError, match="has an offset"):
             part.predict(draws, frame)
-        with pytest.raises(ValueError, match="knows nothing of offset"):
+        with pytest.raises(ValueError, match="does not include offset"):
             mp.models.compare(part, draws)
         with pytest.raises(ValueError, match="fixed for the old records"):
             part.set_data(FRAME)

@@ -108,7 +108,7 @@ def test_bad_columns_leave_the_model_as_it_was(frame, options, message):
 
 def test_the_closed_form_does_not_answer_for_it():
     part = mp.models.softmax(FRAME, VOTE, pooled=["region"])
-    with pytest.raises(ValueError, match="knows nothing of pooled="):
+    with pytest.raises(ValueError, match="does not include pooled="):
         mp.models.compare(part, made_up_draws(part, 2)[0])
 
 

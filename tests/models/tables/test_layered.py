@@ -112,7 +112,7 @@ def test_bad_input_leaves_the_model_alone():
         "Unknown labels of 'father': 'z'": (TABLE, {"exclude": pd.DataFrame(True, ["z"], ["a"])}),
         "needs a sample size": (TABLE / 7, {}),
         "only one layer": (TABLE[:1], {}),
-        "no dimension of the table": (TABLE, {"by": "year"}),
+        "not a dimension of the table": (TABLE, {"by": "year"}),
         "needs by=": (TABLE[0], {"by": None, "layers": "unidiff"}),
     }.items():
         with pm.Model() as model, pytest.raises(ValueError, match=message):

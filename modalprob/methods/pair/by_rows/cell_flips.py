@@ -148,8 +148,8 @@ class CellFlips(Null):
         if not len(apart := np.flatnonzero(shared < _LEAST_SHARED) + 1):
             return None
         return (
-            f"The table has {plural(n_real, 'real pattern')}, but they leave out mode "
-            f"{listing(apart, 10)} of the fit, which may be the noise of a few labels. Read its "
+            f"The table has {plural(n_real, 'real pattern')}, but mode {listing(apart, 10)} of the "
+            "fit is not among them, and may be only the noise of a few labels. Look at its "
             "contributions, and try regularize= or min_count=."
         )
 

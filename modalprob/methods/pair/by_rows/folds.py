@@ -47,8 +47,8 @@ def _score(
 ) -> Scores:
     if not (test := test * drawn.regression.is_covered).any():
         raise ValueError(
-            "Every held-out row has a batch, or a level of a control, that the other rows lack. "
-            "Use groups that cut across those, such as the rows themselves."
+            "Every held-out row has a batch, or a level of a control, that the training rows lack. "
+            "Use groups that cut across the batches and levels, such as the rows themselves."
         )
     x, y = fit.sides
     if half is None:

@@ -30,14 +30,17 @@ class SampledRows:
         """Refuse what cannot be sampled in that way."""
         assert study.table is not None
         if study.recipe.has_known_marginals:
-            raise TypeError("Rows as groups= cannot be combined with px or py.")
+            raise TypeError(
+                "A table's rows cannot be the groups= of a fit that has known marginals (px or py)."
+            )
         recipe, crosstab = RowsRecipe.like(study.recipe_for(None)), study.table
         if study.sampled_axis == 0:
             return cls(recipe, crosstab, study.design, False)
         if recipe.controls:
             raise ValueError(
-                f"This fit has controls or batches for {crosstab.dims[0]!r}, so that is what was "
-                f"sampled, and not {crosstab.dims[1]!r}. Leave groups= out, or transpose the table."
+                f"This fit has controls or batches for {crosstab.dims[0]!r}, so those rows are the "
+                f"sampled units, and {crosstab.dims[1]!r} cannot be. Leave groups= out, or "
+                "transpose the table."
             )
         return cls(recipe.transposed(), crosstab.transpose(), study.design, True)
 

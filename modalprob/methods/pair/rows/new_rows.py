@@ -90,8 +90,8 @@ def _controls_of(rows: TableRows, given: Any, names: tuple[Hashable, ...]) -> di
         return dict(zip(names, columns.values(), strict=True))
     if lacking := [name for name in names if name not in columns and not rows.knows(name)]:
         raise ValueError(
-            f"This fit holds {listing(lacking)} fixed, so it needs that of the new rows too: pass "
-            "it as given=."
+            f"This fit holds {listing(lacking)} fixed, so it needs their values for the new rows "
+            "too. Pass them as given=."
         )
     return {n: columns[n] if n in columns else rows.named(str(n), "given") for n in names}
 
@@ -102,8 +102,8 @@ def _batch_of(rows: TableRows, batch: Any, name: Hashable, side: Side) -> Any:
         return rows.named(str(wanted), "batch")
     if batch is None:
         raise ValueError(
-            "This fit compares each row with its batch, so it needs that of the new rows too: "
-            f"pass batch=, with labels among {listing(side.alphabet.labels)}."
+            "This fit compares each row with its batch, so it needs the batches of the new rows "
+            f"too. Pass batch=, with labels among {listing(side.alphabet.labels)}."
         )
     return batch
 

@@ -111,7 +111,8 @@ class RowsRecipe(BasisRecipe):
         elif len(determined := self._determined_columns(self.table(sums))):
             warn(
                 f"The side information {listing(determined)} is determined by "
-                f"{listing(self.controls)}, so it adds nothing to the modes. Leave it out of one.",
+                f"{listing(self.controls)}, so it adds nothing to the modes. Leave it out of the "
+                "side information, or leave out the control.",
                 DataWarning,
             )
 

@@ -52,7 +52,9 @@ def test_noise_explains_nothing_by_rows_and_gets_a_warning_otherwise():
     table = community(rng, (24, 30))
     fits = [mp.decompose(table, x_basis=Side(rng.normal(size=(24, 2)))) for _ in range(40)]
     assert sum(mp.rank_test(m, draws=39, **BY_SITE).n_significant > 0 for m in fits) <= 5
-    with pytest.warns(mp.ApproximationWarning, match="Beyond the side information.*groups='site'"):
+    with pytest.warns(
+        mp.ApproximationWarning, match="allowing for the side information.*groups='site'"
+    ):
         assert mp.rank_test(fits[0], draws=39).n_significant == 2
 
 
@@ -211,7 +213,7 @@ class TestFreeModes:
         rng = np.random.default_rng(0)
         table = community(rng, (200, 60), n_classes=2, effect=0.4)
         table["wild"] = rng.poisson(rng.gamma(0.1, 2000, 200))
-        with pytest.warns(mp.ApproximationWarning, match="leave out mode 1 of the fit"):
+        with pytest.warns(mp.ApproximationWarning, match="mode 1 of the fit is not among them"):
             assert mp.rank_test(table, draws=39, **BY_SITE).n_significant == 1
 
     def test_a_huge_table_is_refused(self, monkeypatch):
@@ -307,7 +309,7 @@ def test_a_table_that_was_counted_from_records_gets_no_warning(tmp_path):
 
 
 def test_the_test_of_the_whole_table_says_that_it_ignores_side_information():
-    with pytest.warns(mp.DataWarning, match="whole table, whatever its side.*groups='site'"):
+    with pytest.warns(mp.DataWarning, match="whole table, and ignores its side.*groups='site'"):
         mp.independence_test(CONSTRAINED, n=100)
 
 
@@ -355,5 +357,5 @@ def test_bad_designs(options, error, message):
 
 
 def test_controls_say_which_labels_were_sampled():
-    with pytest.raises(ValueError, match="for 'site', so that is what was sampled"):
+    with pytest.raises(ValueError, match="for 'site', so those rows are the sampled units"):
         mp.bootstrap(mp.decompose(COVER, given=SOIL.pH), groups="species")
