@@ -29,6 +29,7 @@ from ..labels.encoding import Encoded
 from ..labels.indexes import with_missing_label
 from ..methods.pair.joint import Joint
 from ..methods.pair.sources import as_crosstab
+from ..methods.result import Result
 from .hypergeometric import cell_scores
 
 
@@ -114,6 +115,10 @@ def characterize(
 
 
 def _of_table(data: Any) -> tuple[pd.Index, list[pd.DataFrame]]:
+    if isinstance(data, Result):
+        raise TypeError(
+            f"characterize takes records or counts, not a fit; got {type(data).__name__}."
+        )
     try:
         table = as_crosstab(data, "characterize")
     except (TypeError, ValueError) as error:
@@ -142,7 +147,10 @@ def _of_records(
         raise ValueError("The data has no column to describe, apart from by= and the design.")
     options: Any = {"stays_raw": True, "prefers_quantity": True, "may_be_blank": True}
     inputs = frame_inputs(columns, bases, () if missing == "raise" else columns)
-    inputs = [Input(by, "by", str(names.get("by", "by"))), *(i._replace(**options) for i in inputs)]
+    inputs = [
+        Input(by, "by", str(names.get("by", "by")), None, allows_curves=False),
+        *(i._replace(**options) for i in inputs),
+    ]
     records, design = read_in_memory(inputs, sampling.weights, missing), None
     grouping, *variables = records.variables
     if np.count_nonzero(records.summary(0).mass) < 2:

@@ -109,6 +109,8 @@ def test_what_does_not_vary_has_no_test(design):
         (VOTERS, {"by": "vote", "groups": "educ", "strata": VOTERS.educ.clip(1, 2)}, "lonely="),
         (VOTERS[["vote"]], {"by": "vote"}, "no column to describe"),
         (VOTERS[["age"]], {"by": VOTERS.vote, "bases": mp.bases.Periodic(24)}, "periodic"),
+        (VOTERS, {"by": VOTERS["age"] / 7}, "'by' is continuous"),
+        (mp.decompose(mp.datasets.caith()), {}, "not a fit"),
         (VOTERS.astype(str), {}, "Without by="),
         (mp.datasets.caith() / 7, {}, "holds weights or shares"),
         (mp.datasets.caith(), {"groups": "eye"}, "groups= is for records"),

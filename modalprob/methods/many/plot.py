@@ -310,6 +310,8 @@ def _coloring(color: Any, data: Any, records: xr.DataArray, is_placed: np.ndarra
     if isinstance(color, str):
         require_names([color], columns := columns_of(data), "color=")
         title, color = color, columns[color]
+    if isinstance(color, xr.DataArray) and color.ndim == records.ndim == 1:
+        color = color.rename({color.dims[0]: records.dims[0]})  # their indexes must still agree
     layout = Layout({"the data": records, "color": color})
     if layout.shape != records.shape:
         raise ValueError("color= has a dimension that the records lack.")

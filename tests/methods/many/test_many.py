@@ -210,7 +210,7 @@ def test_bad_options(options, message):
 
 
 def test_bad_data():
-    with pytest.raises(ValueError, match="only one label of 'b'"):
+    with pytest.raises(ValueError, match="are constant: 'b'"):
         mp.decompose_many({"a": [1, 2], "b": [1, 1]})
     with pytest.raises(TypeError, match="got a list"):
         mp.decompose_many([[1, 2], [2, 1]])
