@@ -4,6 +4,7 @@ bam needs `Rscript` on the path, with mgcv. Times are CPU seconds on one thread.
 """
 
 import argparse
+import math
 import os
 import subprocess
 import tempfile
@@ -11,14 +12,16 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from interpret.glassbox import ExplainableBoostingRegressor
+from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 from pygam import LinearGAM, f, s
 from pygam.terms import TermList
+from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 import modalprob as mp
@@ -30,6 +33,8 @@ FILES = {
     "ames.csv.gz": ("Sale_Price", True),
     "concrete.csv": ("compressive_strength", False),
 }
+
+CLASSIFIED = {"churn.csv.gz": "churn", "jobs.csv.gz": "class"}
 
 # Labels are random effects, since fixed ones cannot predict for a label that the fit lacked.
 BAM = """
@@ -146,6 +151,56 @@ def long_data(options: argparse.Namespace) -> None:
         print_row([title, *cells, f"{theirs[0] / ours[0]:.1f}×"])
 
 
+def classes(options: argparse.Namespace) -> None:
+    """Hold out every fourth record. Each time is the best of three."""
+    print_header("Log loss, accuracy, seconds", "Pairs", "mp.ace", "EBM", "Ratio")
+    for file, target in CLASSIFIED.items():
+        frame = pd.read_csv(options.data / "labelled" / file)
+        y, held = frame.pop(target), frame.index % 4 == 0
+        for n_pairs in 0, 10:
+            ebm = ExplainableBoostingClassifier(outer_bags=4, n_jobs=1, interactions=n_pairs)
+            cells, times = [], []
+            for model in mp.learn.ACEClassifier(interactions=n_pairs), ebm:
+                fit = partial(model.fit, frame[~held], y[~held])
+                times.append(min(timed(fit)[0] for _ in range(3)))
+                loss = log_loss(y[held], model.predict_proba(frame[held]))
+                cells.append(
+                    f"{loss:.4f}, {model.score(frame[held], y[held]):.3f}, {times[-1]:.2f}"
+                )
+            print_row([file.partition(".")[0], str(n_pairs), *cells, f"{times[1] / times[0]:.1f}×"])
+
+
+def pairs(options: argparse.Namespace) -> None:
+    """Count the searches that keep a pair where the real columns act only additively.
+
+    Each run draws a target from the additive fit: classes from its probabilities, and quantities
+    by shuffling its residuals.
+    """
+    print_header(
+        "Data", "Pairs to choose from", "Runs with a false pair", "Pairs of the real target"
+    )
+    files = {f"labelled/{file}": target for file, target in CLASSIFIED.items()}
+    files |= {f"regression/{file}": target for file, (target, _) in FILES.items()}
+    rng = np.random.default_rng(3)
+    for file, target in files.items():
+        frame = pd.read_csv(options.data / file)
+        frame = frame.iloc[:: -(-len(frame) // 5000)]
+        y, frame = frame.pop(target), frame.iloc[:, :30]
+        is_class = y.dtype.kind == "O"
+        y = y if is_class else np.log(y)
+        fit = partial(mp.ace, frame, y_basis="categorical" if is_class else "linear")
+        base = fit(y)
+        fitted, found = (base.predict_proba if is_class else base.predict)(frame).values, []
+        for _ in range(options.runs):
+            if is_class:
+                drawn = np.argmax(np.log(fitted) + rng.gumbel(size=fitted.shape), axis=1)
+            else:
+                drawn = fitted + rng.permutation(y - fitted)
+            found.append(bool(fit(drawn, interactions=10).interactions))
+        counts = math.comb(frame.shape[1], 2), len(fit(y, interactions=10).interactions)
+        print_row([Path(file).name, str(counts[0]), f"{np.mean(found):.0%}", str(counts[1])])
+
+
 def sample(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Draw predictors and their true terms, whose population means are zero."""
     z = rng.standard_normal((2, n)) * 0.8 + 0.6 * rng.standard_normal(n)
@@ -239,7 +294,7 @@ def level(options: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run the parts that are asked for."""
-    parts = {part.__name__: part for part in (accuracy, long_data, coverage, level)}
+    parts = {part.__name__: part for part in (accuracy, long_data, classes, pairs, coverage, level)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))

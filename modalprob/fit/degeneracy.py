@@ -94,7 +94,7 @@ def check_owners(
     heavy = f", which have {100 * weight:.2g}% of the weight," * records.is_weighted
     variable = records.variables[owners[0].position]
     warn(
-        f"{subject} sits on a few records: {count} of the {n:,}{heavy} make "
+        f"{subject} is dominated by a few records: {count} of the {n:,}{heavy} make "
         f"{min(shares[count - 1], 1):.0%} of it. The most influential has "
         f"{variable.alphabet.name!r} = "
         f"{_show(variable.alphabet, owners[0].value, variable.is_smooth)}. Pool rare labels, "
@@ -111,7 +111,9 @@ def _largest_parts(
 
     parts = records.masses * sum(columns(slice(None))) ** 2
     rows = np.argpartition(-parts, min(n_few, len(parts)) - 1)[:n_few]
-    positions = np.array(list(terms))[np.abs(list(columns(rows))).argmax(axis=0)]
+    # The message quotes one value, so it passes over a term of several columns.
+    is_single = [[records.variables[i].values.ndim == 1] for i in terms]
+    positions = np.array(list(terms))[np.argmax(np.abs(list(columns(rows))) * is_single, axis=0)]
     values = (records.variables[i].values[row] for i, row in zip(positions, rows, strict=True))
     return list(map(_Owner, parts[rows], records.masses[rows], positions, values))
 

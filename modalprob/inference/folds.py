@@ -34,11 +34,14 @@ NEEDS_COUNTS = (
 
 
 class Scores(NamedTuple):
-    """Each mode's held-out correlation, the H-score of the modes so far, and any R² of a target."""
+    """Each mode's held-out correlation, and the H-score of the modes so far.
+
+    A fit that predicts a target also has scores `of_target`, by name.
+    """
 
     correlation: np.ndarray
     h_score: np.ndarray
-    r_squared: float | None = None
+    of_target: dict[str, float] | None = None
 
     @classmethod
     def of_pair(

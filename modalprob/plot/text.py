@@ -81,7 +81,7 @@ def label_some_ticks(axis: Axis, labels: Sequence[Any]) -> None:
 def wrapped_title(title: str, ax: Axes) -> str:
     """Wrap the title of a vertical axis or a colour bar, so that it is no longer than the axes."""
     height = ax.bbox.height * 72 / ax.figure.dpi / mpl.rcParams["font.size"]
-    return textwrap.fill(title, max(int(height / 0.55), 20))
+    return textwrap.fill(title, max(int(height / 0.55), 20), break_long_words=False)
 
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any], n_columns: int = 4) -> None:

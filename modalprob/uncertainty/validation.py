@@ -25,6 +25,12 @@ from ..methods.result import Result
 from .studies import Subject, read_inference
 
 _USUAL_AMOUNTS = (0, 0.3, 1, 3, 10)
+# The long name and the units of each score of a predicted target.
+_OF_TARGET = {
+    "r_squared": ("R², on the target's own scale", "1"),
+    "log_loss": ("log loss", "nat"),
+    "accuracy": ("accuracy", "1"),
+}
 
 
 @warns_once
@@ -50,7 +56,7 @@ def cross_validate(
     """Choose `n_modes` and a penalty by the `held_out` H-score.
 
     Each fold places its own knots and, for ``ridge="cv"``, chooses its own ridge. An additive fit
-    chooses its own smoothness in each.
+    chooses its own smoothness and its own pairs in each.
 
     Parameters
     ----------
@@ -83,7 +89,8 @@ def cross_validate(
         ``correlation`` and ``h_score``, and the standard error ``h_score_se``. The highest score
         is at ``best_n_modes``, which is 0 if no score is positive, and at ``best_regularize`` or
         ``best_ridge``. For many variables, both scores are averages over their pairs. An additive
-        fit of a quantity also has ``r_squared`` on the target's own scale, and ``r_squared_se``.
+        fit of a quantity also has ``r_squared`` on the target's own scale, and one of classes has
+        ``log_loss`` and ``accuracy``. Each comes with a standard error, such as ``log_loss_se``.
 
     Warns
     -----
@@ -107,18 +114,18 @@ def cross_validate(
     shape = 2, n_folds, len(amounts) or 1, k
     check_dense("Cross-validation", shape, "Use fewer folds, modes or values of regularize")
     changes = [{name: (amount, amount)} for amount in amounts]
-    scores, r_squared = np.zeros(shape), []
+    scores, of_targets = np.zeros(shape), []
     for fold, found in enumerate(inference.cross_validate(changes, k, n_folds, rng)):
         for i, (correlation, h_score, of_target) in enumerate(found):
             # A mode that a fold lacks adds nothing.
             scores[0, fold, i, : len(correlation)] = np.nan_to_num(correlation)
             scores[1, fold, i] = np.pad(h_score, (0, k - len(h_score)), "edge")
-            r_squared += [] if of_target is None else [of_target]
+            of_targets += [] if of_target is None else [of_target]
     inference.check_design()
     best = scores[0, ..., 0].mean(axis=0).max()
     if best > LEAST_CLAIMED and (reason := inference.autocorrelation_warning(held_out=best)):
         warn(f"The held-out scores may be too high, since {reason}.", ApproximationWarning)
-    return _label_scores(scores, r_squared, name, amounts).assign_attrs(inference.study.attrs)
+    return _label_scores(scores, of_targets, name, amounts).assign_attrs(inference.study.attrs)
 
 
 def _require_whole_counts(source: Any) -> None:
@@ -146,7 +153,7 @@ def _read_penalties(inference: Inference, regularize: Any, ridge: Any) -> tuple[
 
 
 def _label_scores(
-    scores: np.ndarray, r_squared: list[float], name: str, amounts: list[float]
+    scores: np.ndarray, of_targets: list[dict[str, float]], name: str, amounts: list[float]
 ) -> xr.Dataset:
     mean = Scores(*scores.mean(axis=1))
     # With all modes the penalty changes nothing, so the first of equal scores is taken.
@@ -159,10 +166,11 @@ def _label_scores(
         scalar(axes[0].labels[row], f"best_{name}", f"{name} of the highest score"),
         scalar((column + 1) * (best > 0), "best_n_modes", "n_modes of the highest score"),
     ]
-    if r_squared:
+    for key, by_fold in pd.DataFrame(of_targets).items():
+        title, units = _OF_TARGET[key]
         arrays += [
-            scalar(np.mean(r_squared), "r_squared", "held-out R², on the target's own scale"),
-            scalar(_error(r_squared), "r_squared_se", "standard error of R²"),
+            scalar(by_fold.mean(), key, f"held-out {title}", units),
+            scalar(_error(by_fold.to_numpy()), f"{key}_se", f"standard error of {title}", units),
         ]
     result = dataset(*arrays)
     return result if amounts else result.squeeze(name, drop=True).drop_vars(f"best_{name}")

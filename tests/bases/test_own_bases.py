@@ -65,7 +65,7 @@ def test_powers_span_what_a_spline_without_knots_spans(weights):
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "pairs"}, {"supplementary": "year"}])
-@pytest.mark.filterwarnings("ignore:Mode . sits on a few records")  # cubics of a skewed y
+@pytest.mark.filterwarnings("ignore:Mode . is dominated by a few records")  # cubics of a skewed y
 def test_among_many_variables(options):
     data = DATA.assign(year=DATA.year.mask(DATA.index % 9 == 0))
     found, expected = (

@@ -23,7 +23,8 @@ OF_THE_FIT = (
     tools.marks,
     tools.typology,
 )
-OF_NEW_DATA = tools.project, tools.transform, tools.predict, tools.held_out, tools.recommend
+PREDICTIONS = tools.predict, tools.predict_proba
+OF_NEW_DATA = tools.project, tools.transform, *PREDICTIONS, tools.held_out, tools.recommend
 
 
 def as_given(records):
@@ -181,7 +182,7 @@ def in_dask(records):
     return _taken_from(_in_partitions(), records, records.roles)
 
 
-@change(start=weighted, cause=NOT_FROM_DASK, only=(*OF_THE_FIT, tools.transform, tools.predict))
+@change(start=weighted, cause=NOT_FROM_DASK, only=(*OF_THE_FIT, tools.transform, *PREDICTIONS))
 def partly_in_dask(records):
     return _taken_from(_in_partitions(), records, ["x", "data"])
 

@@ -44,6 +44,7 @@ BETWEEN_RECORDS = (
     "A knot or an edge that falls exactly between two records is put at the lower one",
 )
 BETWEEN_LEVELS = "additive.md", "A value half-way between two levels goes down"
+SIGN_OF_CLASSES = "additive.md", "The sign of a mode follows the order of the classes"
 FROM_BELOW = "additive.md", "reversing the target's sign can change that correction"
 
 LIMITS = {
@@ -52,6 +53,16 @@ LIMITS = {
     ("ace", "mirrored"): Limit(
         {"modes", "transform", "predict", "rank_test", "cross_validate"}, 0.01, *BETWEEN_LEVELS
     ),
+    ("ace of classes", "mirrored"): Limit(
+        {"modes", "transform", "predict_proba", "rank_test", "cross_validate"},
+        0.01,
+        *BETWEEN_LEVELS,
+    ),
+    ("ace with pairs", "mirrored"): Limit(
+        {"modes", "predict", "cross_validate"}, 0.01, *BETWEEN_LEVELS
+    ),
+    ("ACEClassifier", "mirrored"): Limit({"predict_proba"}, 0.01, *BETWEEN_LEVELS),
+    ("ace of classes", "labels_renamed"): Limit({"transform"}, 2.001, *SIGN_OF_CLASSES),
     ("ACERegressor", "mirrored"): Limit({"predict"}, 0.01, *BETWEEN_LEVELS),
     ("ace", "target_mirrored"): Limit({"predict"}, 0.15, *FROM_BELOW),
     ("ACERegressor", "target_mirrored"): Limit({"predict"}, 0.15, *FROM_BELOW),

@@ -103,6 +103,7 @@ vectors = method(
 )
 views = method(_views, *OF_VECTORS, n_modes=2)
 ace = method(mp.ace, tools.modes, tools.transform, tools.predict, *INFERENCE)
+classes = method(mp.ace, tools.modes, tools.transform, tools.predict_proba, *INFERENCE)
 ranking = method(mp.dependence, tools.ranking)
 dependence = method(mp.dependence, tools.permutation_test, permutations=tools.DRAWS)
 independence = method(mp.independence_test, tools.own_test)
@@ -110,6 +111,7 @@ marks = method(_characterize, tools.marks)
 encoder = method(estimator(mp.learn.ModalEncoder), tools.transform, bases="dtype")
 many_encoder = method(estimator(mp.learn.ManyModesEncoder), tools.transform, bases="dtype")
 regressor = method(estimator(mp.learn.ACERegressor), tools.predict)
+classifier = method(estimator(mp.learn.ACEClassifier), tools.predict_proba)
 recommender = method(_recommender, tools.recommend)
 
 LABELS = {"x": "style", "y": "foundation"}
@@ -150,6 +152,14 @@ SUBJECTS = {
     ),
     "views": views(data=["area", "porch"], x=["built", "style"], y="garage"),
     "ace": ace(data=["area", "porch", "style"], target="price"),
+    "ace of classes": classes(data=["area", "built", "style"], target="garage"),
+    "ace with pairs": ace(
+        data=["area", "built", "garage"],
+        target="price",
+        y_basis="linear",
+        interactions=2,
+        without=[tools.transform, tools.rank_test],  # its terms are in the target's units
+    ),
     "ranking": ranking(x=MIXED, y="price"),
     "ranking in a survey": ranking(x=MIXED[1:], y="garage", weights="weight", groups="cluster"),
     "ranking with controls": ranking(x=["porch", "garage"], y="price", **CONTROLS),
@@ -165,6 +175,7 @@ SUBJECTS = {
     "ModalEncoder": encoder(data=["area", "style"], target="garage"),
     "ManyModesEncoder": many_encoder(data=["area", "style", "garage"], n_modes=2),
     "ACERegressor": regressor(data=["area", "style"], target="price"),
+    "ACEClassifier": classifier(data=["area", "built", "lot"], target="garage"),
     "Recommender": recommender(x="district", y="style"),
 }
 if find_spec("torch"):

@@ -145,7 +145,7 @@ OF_ANY_SIZE = [
     (name, tool)
     for name, subject in SUBJECTS.items()
     for tool in subject.tools
-    if tool in (tools.transform, tools.predict, tools.bootstrap)
+    if tool in (tools.transform, tools.predict, tools.predict_proba, tools.bootstrap)
 ]
 
 

@@ -128,6 +128,17 @@ def predict(fit, records):
     return fit.predict(new["data"]) if "data" in new.roles else fit.predict(x=new["x"])
 
 
+def _probabilities(result, records):
+    """Sort each record's, since the classes may have other names."""
+    values = np.sort(np.asarray(dask.compute(result)[0]), axis=1)
+    return _exact({"probabilities": values[:, -3:]}, records)
+
+
+@tool(_probabilities)
+def predict_proba(fit, records):
+    return fit.predict_proba(records.counted()["data"])
+
+
 @tool(_exact)
 def recommend(fit, records):
     users = records.counted().frame[records.roles["x"]].unique()

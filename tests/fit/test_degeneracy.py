@@ -37,7 +37,7 @@ def findings(call, *args, **options):
 def test_a_few_weighted_records_that_own_the_mode_are_counted(fit):
     assert not findings(fit, ITEMS, weights=WEIGHTS)
     assert re.search(
-        "sits on a few records: [34] of the 1,000, .* = '?0",
+        "is dominated by a few records: [34] of the 1,000, .* = '?0",
         findings(fit, STRAIGHT, weights=WEIGHTS),
     )
 

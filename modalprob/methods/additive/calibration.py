@@ -1,7 +1,7 @@
-"""Correct the predictions of a transformed target by what the records show at each sum of terms.
+"""Predict a transformed quantity from the sum of the terms.
 
 The counts alone give a curve that takes the sum of terms to be normal at each target value. A few
-strong labels, or a skewed term, make it far from that.
+strong labels, or a skewed term, make it far from that, so one more pass corrects the curve.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import ratio
+from ...core.deferred import scipy
+from ...fit.sides import Side
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import Variable
+from .gram import Gram, level_points
+from .terms import is_linear
 
+# Predictions are tabulated at this many sums of terms, out to so many standard deviations.
+_N_SCORES, _REACH = 1025, 8
 # The records are grouped in this many ranges of equal width, besides ranges of equal weight.
 _N_RANGES = 16
 # A group's mean error counts only past this many squared standard errors.
@@ -24,10 +30,31 @@ Scorer = Callable[[Records[Variable]], np.ndarray]
 
 
 class Calibration(NamedTuple):
-    """The prediction at each of some sums of terms: a number, or the position of a class."""
+    """The prediction at each of some sums of terms. In format 2, it may be a class's position."""
 
     scores: np.ndarray
     outcomes: np.ndarray
+
+
+def normal_calibration(sums: Gram, side: Side, variance: float, slope: float) -> Calibration | None:
+    """Apply Bayes's rule, with the sum of terms normal about `slope` × g at each target value.
+
+    Unlike the inverse of g, this gives a mean, and needs no g that rises throughout.
+    """
+    if side.formula is None or is_linear(target := sums.variables[-1]):
+        return None
+    mass = sums.target_levels[0]
+    transformed = side.formula.apply(np.asarray(level_points(target)))[:, 0]
+    seen = np.flatnonzero(mass)
+    centres = slope * transformed[seen]
+    # However exact the fit, neighbouring levels must blend, or predictions would be steps.
+    spread = max(np.sqrt(max(variance - slope**2, 0)), 2 * np.ptp(centres) / _N_SCORES, 1e-100)
+    scores = np.linspace(
+        centres.min() - _REACH * spread, centres.max() + _REACH * spread, _N_SCORES
+    )
+    logits = np.log(mass[seen]) - ((scores[:, None] - centres) / spread) ** 2 / 2
+    means = (sums.target_levels[1, seen] / mass[seen]).clip(*side.alphabet.numbers()[[0, -1]])
+    return Calibration(scores, scipy.special.softmax(logits, axis=1) @ means)
 
 
 def corrected_means(
@@ -46,19 +73,6 @@ def corrected_means(
     return curve._replace(outcomes=np.clip(curve.outcomes + corrections, *ends))
 
 
-def likeliest_classes(
-    curve: Calibration, records: AnyRecords, score: Scorer, n: float
-) -> Calibration:
-    """Choose by a kernel estimate of each class's density, with Silverman's bandwidth."""
-    counts, grid = records.add_up(partial(_count_classes, curve, score)), curve.scores
-    means = ratio(grid @ counts, counts.sum(axis=0))
-    within = np.sqrt(np.sum(counts * (grid[:, None] - means) ** 2) / counts.sum())
-    width, seen = max(1.06 * within * n**-0.2, grid[1] - grid[0]), counts.any(axis=1)
-    squares = ((grid[:, None] - grid[seen]) / width) ** 2
-    kernel = np.exp((squares.min(axis=1, keepdims=True) - squares) / 2)
-    return curve._replace(outcomes=np.argmax(kernel @ counts[seen], axis=1).astype(float))
-
-
 def _sum_errors(
     curve: Calibration, score: Scorer, ends: tuple[float, float], records: Records[Variable]
 ) -> np.ndarray:
@@ -68,13 +82,6 @@ def _sum_errors(
     places, size = _nearest(curve.scores, scores), len(curve.scores)
     rows = weights, weights * scores, weights * errors, weights * errors**2
     return np.array([np.bincount(places, row, size) for row in rows])
-
-
-def _count_classes(curve: Calibration, score: Scorer, records: Records[Variable]) -> np.ndarray:
-    target = records.variables[-1]
-    shape = len(curve.scores), len(target.alphabet)
-    cells = _nearest(curve.scores, score(records)) * shape[1] + target.values
-    return np.bincount(cells, records.masses, shape[0] * shape[1]).reshape(shape)
 
 
 def _nearest(grid: np.ndarray, scores: np.ndarray) -> np.ndarray:

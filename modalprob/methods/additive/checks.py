@@ -1,25 +1,27 @@
-"""Find a predictor that gives the target away, and a fit that rests on a few records."""
+"""Warn of what is doubtful in an additive fit, such as a predictor that gives the target away."""
 
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import ratio
-from ...core.messages import DataWarning, listing, quote, warn
+from ...core.messages import ConvergenceWarning, DataWarning, listing, quote, warn
 from ...fit.degeneracy import Summand, check_owners
 from ...inputs.records import AnyRecords, Records
 from .gram import Gram
+from .search import pair_name
 
 # A predictor determines the target if it leaves less than this share of its variance.
 _UNEXPLAINED = 1e-3
 _FEWEST_SPARE_RECORDS = 10
+_FEWEST_IN_CLASS = 1.5
 
 
 def check_leaks(fit: Any, sums: Gram, records: AnyRecords) -> None:
     """Warn of a predictor that determines the target; refuse it if it has the target's name."""
     leaks = [
         name
-        for position, name in enumerate(fit.names)
+        for position, name in enumerate(fit.recipe.names)
         if _is_copy(records, position) or _determines(fit, sums, position)
     ]
     target = fit.recipe.target_name
@@ -30,7 +32,7 @@ def check_leaks(fit: Any, sums: Gram, records: AnyRecords) -> None:
         )
     if leaks:
         warn(
-            f"The target {quote(target)}, as transformed, is determined by {listing(leaks)} alone. "
+            f"The target {quote(target)} is determined by {listing(leaks)} alone, almost exactly. "
             "If that is a copy of the target or was computed from it, leave it out.",
             DataWarning,
         )
@@ -47,6 +49,43 @@ def check_spread(fit: Any, sums: Gram, records: AnyRecords) -> None:
     check_owners("The sum of the terms", terms, variance, records)
 
 
+def check_pairs(fit: Any) -> None:
+    """Warn of the pairs that were listed, but left out."""
+    recipe = fit.recipe
+    if isinstance(recipe.interactions, int):
+        return
+    kept, names = [pair.positions for pair in recipe.pairs], recipe.names
+    lost = [pair_name(names[i], names[j], ()) for i, j in recipe.interactions if (i, j) not in kept]
+    if lost:
+        warn(
+            f"These pairs did not help on held-out records, and are left out: {listing(lost, 30)}.",
+            DataWarning,
+        )
+
+
+def check_classes(fit: Any) -> None:
+    """Warn of classes whose probabilities the records cannot settle."""
+    if (classes := fit.classes) is None:
+        return
+    labels, counts = fit.target.alphabet.labels, fit.target.marginal * fit.n
+    if (is_lone := (counts > 0) & (counts < _FEWEST_IN_CLASS)).any():
+        warn(
+            "These classes have only one record, or no more weight than one, so their "
+            f"probabilities are little more than guesses: {listing(labels[is_lone])}. Merge them "
+            "with other classes, or leave their records out.",
+            DataWarning,
+        )
+    if (is_separated := classes.is_separated & ~is_lone).any():
+        warn(
+            f"The predictors separate these classes perfectly: {listing(labels[is_separated])}. "
+            "So the prior, and not the data, decides how near 0 and 1 their probabilities are. If "
+            "you did not expect this, look for a column that gives the class away.",
+            DataWarning,
+        )
+    if not classes.converged:
+        warn("The softmax of the classes had not settled when it stopped.", ConvergenceWarning)
+
+
 def _is_copy(records: AnyRecords, position: int) -> bool:
     """Compare the values, since a spline leaves out the outliers that may rule a linear target."""
     if not isinstance(records, Records) or not records.variables[-1].is_quantity:
@@ -56,13 +95,16 @@ def _is_copy(records: AnyRecords, position: int) -> bool:
 
 
 def _determines(fit: Any, sums: Gram, position: int) -> bool:
-    """Regress the transformed target on one predictor's raw columns, without a penalty."""
-    cross = sums.block(position, -1)[:, :-1] @ fit.target.coefficients[:, 0] / fit.scale
+    """Regress the transformed target, or every score of classes, on one predictor's columns."""
+    if fit.first_mode is None:
+        cross = sums.block(position, -1)[:, :-1] @ fit.target.coefficients / fit.scale
+    else:
+        cross = sums.block(position, -1) @ fit.first_mode.problem.features[-1]
     own = sums.block(position, position)
     if not fit.sides[position].is_smooth:
-        slopes, rank = ratio(cross, own.diagonal()), np.count_nonzero(own.diagonal())
+        slopes, rank = ratio(cross, own.diagonal()[:, None]), np.count_nonzero(own.diagonal())
     else:
         slopes, _, rank, _ = np.linalg.lstsq(own, cross, 1e-12)
     n_spare = fit.n - rank
-    is_tight = (1 - cross @ slopes) * fit.n < _UNEXPLAINED * n_spare
+    is_tight = (1 - np.sum(cross * slopes, axis=0).min()) * fit.n < _UNEXPLAINED * n_spare
     return bool(is_tight and n_spare >= _FEWEST_SPARE_RECORDS)

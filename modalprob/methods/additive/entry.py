@@ -9,9 +9,18 @@ from ...inputs.counts import warn_of_counts
 from ...inputs.frames import split_weights
 from ...inputs.records import Records
 from ...inputs.variables import Missing
-from .fit import AdditiveFit, AdditiveRecipe, is_linear, weight_of_a_record
-from .inputs import additive_inputs, read_additive, split_target, useful_alphabets, with_alphabets
+from .fit import AdditiveFit, AdditiveRecipe, weight_of_a_record
+from .inputs import (
+    Interactions,
+    additive_inputs,
+    read_additive,
+    read_interactions,
+    split_target,
+    useful_alphabets,
+    with_alphabets,
+)
 from .result import ACE
+from .terms import is_linear
 
 
 @warns_once
@@ -23,11 +32,13 @@ def ace(
     y_basis: BasisArgument = "dtype",
     weights: ColumnOrName | None = None,
     missing: Missing = "category",
+    interactions: Interactions = 0,
 ) -> ACE:
     """Fit g(target) ≈ Σ fⱼ(xⱼ), with a term for each column: Breiman and Friedman's ACE.
 
     Each term shows what its column adds with the others held fixed. Its smoothness, or for labels
-    its shrinkage, is chosen from the data.
+    its shrinkage, is chosen from the data. A target of K classes gets K − 1 modes, and a softmax
+    of the same terms for its probabilities.
 
     Parameters
     ----------
@@ -48,6 +59,9 @@ def ace(
     missing : {"category", "drop", "raise"}
         Whether a predictor's gaps get an effect of their own, drop their records, or are an error.
         A record that lacks the target is never counted.
+    interactions : int or list of pairs of names
+        The most pairs of columns to find, or the pairs to try. Each becomes one more term, named
+        ``"first:second"``. A pair that does not help on held-out records is left out.
 
     Returns
     -------
@@ -56,13 +70,16 @@ def ace(
     Raises
     ------
     ValueError
-        If the target is constant, or is also among the predictors under its own name.
+        If the target is constant, or is also among the predictors under its own name; or if a
+        pair names a column that the data lacks.
 
     Warns
     -----
     DataWarning
         Of a column that is constant, looks like an identifier, has over 1,000 labels, or alone
         determines the target; and of columns that repeat each other, which share one effect.
+        Also of a class that has one record or is perfectly separated, and of a listed pair that
+        is left out.
     DegenerateModesWarning
         If a few records make most of the sum of the terms.
 
@@ -74,7 +91,7 @@ def ace(
     >>> fit.importance.to_series().idxmax()
     'species'
     """
-    return ACE(fit_additive(data, target, bases, y_basis, weights, missing))
+    return ACE(fit_additive(data, target, bases, y_basis, weights, missing, interactions))
 
 
 def fit_additive(
@@ -84,6 +101,7 @@ def fit_additive(
     y_basis: BasisArgument,
     weights: Any,
     missing: Missing,
+    interactions: Interactions,
     *,
     weights_are_counts: bool = False,
 ) -> AdditiveFit:
@@ -96,12 +114,14 @@ def fit_additive(
     records = with_alphabets(records, alphabets)
     if isinstance(records, Records) and not weights_are_counts:
         warn_of_counts(records)
+    names = tuple(name for i, name in enumerate(predictors) if i in alphabets)
     recipe = AdditiveRecipe(
-        names=tuple(name for i, name in enumerate(predictors) if i in alphabets),
+        names=names,
         target_name=target_name,
         bases=tuple(None if is_linear(v) else v.basis for v in records.variables),
         left_out=tuple(name for i, name in enumerate(predictors) if i not in alphabets),
         missing=missing,
         record_weight=1.0 if weights_are_counts else weight_of_a_record(records),
+        interactions=read_interactions(interactions, list(predictors), names, target_name),
     )
     return recipe.fit(records)

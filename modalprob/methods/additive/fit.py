@@ -2,71 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...bases.curves import BSplines
-from ...bases.distribution import nearest_shares
 from ...core.blas import blas_for_matrices
-from ...core.deferred import scipy
-from ...core.messages import ConvergenceWarning, warn
+from ...core.messages import ConvergenceWarning, quietly, warn
 from ...core.progress import Progress
 from ...fit.pipeline import Fit, Recipe
-from ...fit.sides import Formula, Side
+from ...fit.sides import Side
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import Missing, Variable
-from ...labels.alphabet import Alphabet
-from ...labels.days import are_times, from_days
-from .calibration import Calibration, corrected_means, likeliest_classes
-from .checks import check_leaks, check_spread
+from .calibration import Calibration, corrected_means, normal_calibration
+from .checks import check_classes, check_leaks, check_pairs, check_spread
+from .classes import Classes, FirstMode, fit_classes
 from .concurvity import find_overlaps, share, warn_of_overlaps
-from .gram import Gram, Levels, level_points
+from .gram import Gram, Levels
+from .misfit import Misfit, SquaredLoss
+from .products import Pair, with_pairs
+from .search import Candidates, Positions, sample_in_memory
 from .smoothing import (
-    Coefficients,
     Problem,
     Smoothness,
     choose_smoothness,
-    degrees_of_freedom,
-    error_root,
     pose,
 )
+from .softmax import Likelihood, fit_softmax
+from .terms import Term, describe_terms, is_linear, sides_of
 
-# Results use these for their own variables and dimensions.
-_RESERVED_NAMES = "term", "importance", "gaps", "se", "lower", "upper", "bound"
-# Predictions are tabulated at this many sums of terms, out to so many standard deviations.
-_N_SCORES, _REACH = 1025, 8
 _FEWEST_RECORDS = 2
+# The search for pairs starts from a softmax of this many passes, or from at least this much noise.
+_ROUGH_PASSES, _LEAST_NOISE = 3, 1e-6
 # Its penalty leaves the spline of a target about this many degrees of freedom.
 _TARGET_FREEDOM = 4
 
 
-class Term(NamedTuple):
-    """What is known of one predictor's term, besides the values in its `Side`.
-
-    `errors` are the standard errors of those values. `unique` is the share of the transformed
-    target's variance that would be lost without the term.
-    """
-
-    errors: np.ndarray
-    gap_effect: float
-    gap_error: float
-    gap_share: float
-    importance: float
-    unique: float
-    freedom: float
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AdditiveFit(Fit[Side]):
-    """`sides` has the predictors, each with one of the `terms`, and then the target.
+    """`sides` has the predictors and the pairs, each with one of the `terms`, and last the target.
 
     The transformed target has the standard deviation `scale`. That is 1, unless it is linear: then
-    it keeps its own units, and a prediction is `offset` plus the terms. `overlaps` names the sets
-    of predictors that share an effect, in a fit that was not loaded.
+    it keeps its own units, and a prediction is `offset` plus the terms. Any other quantity is
+    predicted through its `calibration`, and labels through their `classes`. Until that pass over
+    the records, the fit holds its `first_mode`. `overlaps` names the sets of terms that share an
+    effect, in a fit that was not loaded.
     """
 
     recipe: AdditiveRecipe
@@ -75,11 +58,19 @@ class AdditiveFit(Fit[Side]):
     offset: float
     calibration: Calibration | None
     overlaps: tuple[list[Hashable], ...] = ()
+    classes: Classes | None = None
+    first_mode: FirstMode | None = None
 
     @property
     def names(self) -> tuple[Hashable, ...]:
-        """The names of the predictors."""
-        return self.recipe.names
+        """The names of the terms."""
+        return self.recipe.term_names
+
+    @property
+    def raw(self) -> list[np.ndarray]:
+        """Each term's coefficients of its raw columns, over (raw column, 1)."""
+        pairs = zip(self.sides, self.terms, strict=False)
+        return [np.vstack([side.coefficients, term.gap_effect]) for side, term in pairs]
 
     @property
     def target(self) -> Side:
@@ -103,22 +94,36 @@ class AdditiveFit(Fit[Side]):
         return bool(sigma**2 * (self.n - freedom) < chance * (1 - sigma**2))
 
     def calibrated(self, records: AnyRecords) -> AdditiveFit:
-        """Correct the predictions of a transformed target, in one more pass over the records."""
+        """Fit the softmax of classes, or correct the predictions of a transformed quantity."""
+        recipe, records = self.recipe, with_pairs(records, self.recipe.pairs)
+        if self.first_mode is not None:
+            with recipe.progress() as progress:
+                sizes = recipe.record_weight, recipe.count(self.total)
+                classes = fit_classes(self.first_mode, records, *sizes, progress)
+            return replace(self, classes=classes, first_mode=None)
         if self.calibration is None:
             return self
-        gaps = [term.gap_effect for term in self.terms]
-        score = partial(
-            _sum_of_terms, list(map(np.append, (s.coefficients for s in self.sides), gaps))
-        )
-        if not self.target.is_smooth:
-            found = likeliest_classes(self.calibration, records, score, self.n)
-        else:
-            low, high = self.target.alphabet.numbers()[[0, -1]]
-            found = corrected_means(self.calibration, records, score, (low, high), self.n)
+        score = partial(_sum_of_terms, [raw[:, 0] for raw in self.raw])
+        low, high = self.target.alphabet.numbers()[[0, -1]]
+        found = corrected_means(self.calibration, records, score, (low, high), self.n)
         return replace(self, calibration=found)
 
+    def require_classes(self, what: str) -> Classes:
+        """Return the softmax and all modes, or say why the fit has none."""
+        if self.target.is_smooth:
+            raise ValueError(
+                f"{what} needs a target of classes, but {self.recipe.target_name!r} is a quantity. "
+                "If its numbers are codes, fit again with y_basis='categorical'."
+            )
+        if self.classes is None:
+            raise ValueError(
+                f"{what} needs the softmax of the classes, which the release that saved this fit "
+                "did not have. Fit it again."
+            )
+        return self.classes
+
     def outcomes(self, scores: np.ndarray) -> np.ndarray:
-        """Turn sums of terms into predictions: numbers, days, or the positions of classes."""
+        """Turn sums of terms into numbers or days; in a fit of format 2, also into classes."""
         if self.calibration is None:
             return self.offset + scores
         found = np.interp(scores, *self.calibration)
@@ -135,6 +140,7 @@ class AdditiveRecipe(Recipe):
 
     So much weight as `record_weight` counts as one record. `bases` has the basis that each fold
     of cross-validation fits anew to each variable, or None to keep the fit's own curves or labels.
+    `interactions` is the number of pairs to find, or the pairs to try, and `pairs` are those kept.
     """
 
     names: tuple[Hashable, ...]
@@ -143,10 +149,39 @@ class AdditiveRecipe(Recipe):
     left_out: tuple[Hashable, ...] = ()
     missing: Missing = "category"
     record_weight: float = 1.0
+    interactions: int | tuple[Positions, ...] = 0
+    pairs: tuple[Pair, ...] = ()
+
+    @property
+    def term_names(self) -> tuple[Hashable, ...]:
+        """The names of the predictors, and then of the pairs."""
+        return *self.names, *(pair.name for pair in self.pairs)
+
+    def fit(self, records: AnyRecords) -> AdditiveFit:
+        """Choose the pairs, and take the records through the pipeline."""
+        fit: AdditiveFit = Recipe.fit(self.with_pairs_chosen(records), records)
+        check_pairs(fit)
+        check_classes(fit)
+        return fit
+
+    def with_pairs_chosen(self, records: AnyRecords) -> AdditiveRecipe:
+        """Find the `pairs` that improve on the main effects, among the `interactions` asked for."""
+        if not self.interactions:
+            return self
+        sample = sample_in_memory(records)
+        sums = Gram.of(sample)
+        with quietly(), blas_for_matrices(len(sums.products)):
+            misfit, twins = replace(self, pairs=())._main_effects(sample, sums)
+            candidates = Candidates(sample, sums, self.names)
+            if isinstance(self.interactions, tuple):
+                pairs = candidates.helpful(self.interactions, misfit)
+            else:
+                pairs = candidates.best(self.interactions, np.unique(twins).tolist(), misfit)
+        return replace(self, pairs=tuple(pairs))
 
     def sums(self, records: AnyRecords) -> Gram:
         """Count the pairs of levels, and take the counts to the variables' bases."""
-        return Gram.of(records)
+        return Gram.of(with_pairs(records, self.pairs))
 
     def solve(self, sums: Gram) -> AdditiveFit:
         """Choose each term's smoothness, and find the terms and the target's transformation."""
@@ -157,16 +192,24 @@ class AdditiveRecipe(Recipe):
         """See `Recipe`."""
         check_leaks(fit, sums, records)
         warn_of_overlaps(fit.overlaps)
-        check_spread(fit, sums, records)
+        check_spread(fit, sums, with_pairs(records, self.pairs))
+
+    def count(self, total: float) -> float:
+        """Return the number of independent records that have this weight."""
+        return max(total / self.record_weight, _FEWEST_RECORDS)
+
+    def progress(self) -> Progress:
+        """Return the bar that counts the steps of a long fit."""
+        return Progress("modalprob ace", None, self.settings.progress)
 
     def solve_in_full(self, sums: Gram) -> tuple[AdditiveFit, Problem, Smoothness]:
         """Return the fit, and what it takes to solve other sums with the same smoothness."""
         unshared, priors = pose(sums)
-        n = max(sums.total / self.record_weight, _FEWEST_RECORDS)
+        n = self.count(sums.total)
         overlaps = find_overlaps(unshared, priors, n)
         while True:
             problem = share(unshared, overlaps)
-            with Progress("modalprob ace", None, self.settings.progress) as progress:
+            with self.progress() as progress:
                 smoothness, report = choose_smoothness(problem, priors, n, progress)
             found = problem.solve(smoothness)
             harmless = [o for o in overlaps if not o.loses_signal(problem, found, smoothness.noise)]
@@ -177,8 +220,7 @@ class AdditiveRecipe(Recipe):
             warn(f"The smoothness had not settled after {report.n_iter} steps.", ConvergenceWarning)
         offset, scale = _mean_and_spread(sums)
         coefs = raw_coefficients(problem, found.coef * scale, found.target * scale)
-        names = _distinct_names(sums.variables, self.names)
-        sides = tuple(_side(sums, i, coef, names[i]) for i, coef in enumerate(coefs))
+        sides = sides_of(sums, coefs, self.term_names)
         fit = AdditiveFit(
             recipe=self,
             sigma=np.array([problem.sigma(found)]),
@@ -188,13 +230,33 @@ class AdditiveRecipe(Recipe):
             report=report,
             total=sums.total,
             sample=sums.sample,
-            terms=_terms(sums, sides, problem, smoothness, found, scale),
+            terms=describe_terms(sums, sides, problem, smoothness, found, scale),
             scale=scale,
             offset=offset,
-            calibration=_calibration(sums, sides[-1], *problem.explained(found)),
-            overlaps=tuple([self.names[i] for i in o.predictors] for o in overlaps),
+            calibration=normal_calibration(sums, sides[-1], *problem.explained(found)),
+            overlaps=tuple([self.term_names[i] for i in o.predictors] for o in overlaps),
+            first_mode=None if sides[-1].is_smooth else FirstMode(sums, problem, priors, found),
         )
         return fit, problem, smoothness
+
+    def _main_effects(self, records: Records[Variable], sums: Gram) -> tuple[Misfit, np.ndarray]:
+        """Fit without pairs. Also return each predictor's first twin, which stands for them all."""
+        weights, target = records.masses / self.record_weight, records.variables[-1]
+        levels = list(map(Levels.of, records.variables[:-1]))
+        if target.is_smooth:
+            fit, problem, smoothness = self.solve_in_full(sums)
+            scores = sum(map(Levels.apply, levels, fit.raw), np.zeros(())) / fit.scale
+            loss = SquaredLoss(max(smoothness.noise * self.count(sums.total), _LEAST_NOISE))
+            targets = fit.target.at(target.values)[:, 0] / fit.scale
+            return Misfit(loss, scores, targets, weights), problem.twins
+        problem, priors = pose(sums)
+        problem = share(problem, find_overlaps(problem, priors, n := self.count(sums.total)))
+        likelihood = Likelihood.of(records, sums, problem, self.record_weight)
+        with self.progress() as progress:
+            coef = fit_softmax(likelihood, priors, n, progress, _ROUGH_PASSES).coef
+        scores = sum(map(Levels.apply, levels, likelihood.raw(coef)), coef[-1])
+        targets = likelihood.loss.targets(target.values)
+        return Misfit(likelihood.loss, scores, targets, weights), problem.twins
 
 
 def weight_of_a_record(records: AnyRecords) -> float:
@@ -207,20 +269,7 @@ def weight_of_a_record(records: AnyRecords) -> float:
 
 def raw_coefficients(problem: Problem, coef: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
     """Turn the coefficients of features into those of each variable's raw columns."""
-    coef = problem.by_term(coef)
-    pieces = [*(coef[at] for at in problem.places), target]
-    return [features @ piece for features, piece in zip(problem.features, pieces, strict=True)]
-
-
-def tabulate(side: Side, raw: np.ndarray) -> np.ndarray:
-    """Evaluate coefficients over (raw column, …) at each of a side's labels, and then at a gap."""
-    columns = side.columns
-    return np.concatenate([columns.rows(columns.grid(side.alphabet)) @ raw[:-1], raw[-1:]])
-
-
-def is_linear(variable: Variable | Side) -> bool:
-    """Say whether a variable is held to a straight line."""
-    return isinstance(variable.curves, BSplines) and variable.curves.kind == "linear"
+    return [*problem.raw(coef), problem.features[-1] @ target]
 
 
 def _sum_of_terms(coefficients: list[np.ndarray], records: Records[Variable]) -> np.ndarray:
@@ -236,82 +285,3 @@ def _mean_and_spread(sums: Gram) -> tuple[float, float]:
     (low, high), moments = target.curves.knots, sums.block(-1, -1)
     mean = moments[1].sum()
     return float(low + (high - low) * mean), float((high - low) * np.sqrt(moments[1, 1] - mean**2))
-
-
-def _distinct_names(variables: Sequence[Variable], names: Sequence[Hashable]) -> list[str]:
-    """Name the dimensions so that they can share a Dataset of draws."""
-    taken, found = {*_RESERVED_NAMES, *(f"f_{name}" for name in names)}, []
-    for variable, suffix in zip(variables, "x" * len(names) + "y", strict=True):
-        found.append(variable.alphabet.renamed_to_avoid(taken, suffix).name)
-        taken.add(found[-1])
-    return found
-
-
-def _side(sums: Gram, position: int, coef: np.ndarray, name: str) -> Side:
-    variable, mass = sums.variables[position], sums.block(position, position).sum(axis=1)[:-1]
-    alphabet, coef = replace(variable.alphabet, name=name), coef[:-1, None]
-    if not variable.is_smooth:
-        return Side(alphabet, coef, mass)
-    quantiles, shares = alphabet.numbers(), np.nan_to_num(np.asarray(variable.grid_mass))
-    if isinstance(variable.curves, BSplines) and variable.curves.kind == "spline":
-        alphabet = _with_knots(alphabet, variable.curves.knots)
-    grid = alphabet.numbers()
-    formula = Formula(variable.columns, coef, np.zeros(len(coef)))
-    marginal = nearest_shares(grid, quantiles, shares) * mass.sum() if shares.any() else 0 * grid
-    return Side(alphabet, formula.apply(grid), marginal, formula=formula)
-
-
-def _with_knots(alphabet: Alphabet, knots: np.ndarray) -> Alphabet:
-    """Add the knots to a grid of quantiles, which is too coarse in the tails, and end it there."""
-    points = np.union1d(alphabet.numbers().clip(knots[0], knots[-1]), knots)
-    is_time = are_times(alphabet.labels)
-    labels = from_days(points, alphabet.labels) if is_time else type(alphabet.labels)(points)
-    return replace(alphabet, labels=labels.unique())
-
-
-def _terms(
-    sums: Gram,
-    sides: Sequence[Side],
-    problem: Problem,
-    smoothness: Smoothness,
-    found: Coefficients,
-    scale: float,
-) -> tuple[Term, ...]:
-    root, freedom = error_root(found, smoothness), degrees_of_freedom(found, smoothness)
-    importances, terms = problem.importances(found.coef), []
-    own_root, own_coef = problem.by_term(root.T).T, problem.by_term(found.coef)
-    for i, at in enumerate(problem.places):
-        rows, coef = scale * tabulate(sides[i], problem.features[i]), found.coef[at]
-        covariance = own_root[:, at].T @ own_root[:, at]
-        errors = np.sqrt(np.sum(rows @ covariance * rows, axis=1).clip(0))
-        inverse = root[: len(found.coef), at].T @ root[: len(found.coef), at] / smoothness.noise
-        unique = coef @ scipy.linalg.cho_solve(scipy.linalg.cho_factor(inverse), coef)
-        gap = rows[-1] @ own_coef[at], errors[-1], sums.block(i, i)[-1, -1]
-        terms.append(Term(errors[:-1], *gap, importances[i], unique, freedom[at].sum()))
-    return tuple(terms)
-
-
-def _calibration(sums: Gram, side: Side, variance: float, slope: float) -> Calibration | None:
-    """Apply Bayes's rule, with the sum of terms normal about `slope` × g at each target value.
-
-    Unlike the inverse of g, this gives a mean, and needs no g that rises throughout.
-    """
-    if is_linear(target := sums.variables[-1]):
-        return None
-    if side.formula is None:
-        mass, transformed = side.marginal, side.features[:, 0]
-    else:
-        mass = sums.target_levels[0]
-        transformed = side.formula.apply(np.asarray(level_points(target)))[:, 0]
-    seen = np.flatnonzero(mass)
-    centres = slope * transformed[seen]
-    # However exact the fit, neighbouring levels must blend, or predictions would be steps.
-    spread = max(np.sqrt(max(variance - slope**2, 0)), 2 * np.ptp(centres) / _N_SCORES, 1e-100)
-    scores = np.linspace(
-        centres.min() - _REACH * spread, centres.max() + _REACH * spread, _N_SCORES
-    )
-    logits = np.log(mass[seen]) - ((scores[:, None] - centres) / spread) ** 2 / 2
-    if side.formula is None:
-        return Calibration(scores, seen[logits.argmax(axis=1)].astype(float))
-    means = (sums.target_levels[1, seen] / mass[seen]).clip(*side.alphabet.numbers()[[0, -1]])
-    return Calibration(scores, scipy.special.softmax(logits, axis=1) @ means)

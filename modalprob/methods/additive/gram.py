@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from ...bases.columns import is_gap
 from ...bases.curves import BSplines
-from ...core.arrays import dense, is_small, runs
+from ...core.arrays import adder, dense, is_small, runs
 from ...core.blas import single_threaded_blas
-from ...core.deferred import kernels, sparse
+from ...core.deferred import kernels
 from ...core.options import check_dense, n_threads
 from ...inputs.records import AnyRecords, Records
 from ...inputs.sample import Sample
@@ -27,6 +28,8 @@ _LEVELS, _FEWEST_PER_INTERVAL = 240, 4
 # The sums, their features, the penalised matrix, its factor and its inverse.
 _COPIES = 6
 MOST_COLUMNS = 5000
+# Rows that are not rounded are multiplied for this many records at a time.
+_BATCH = 16384
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +88,13 @@ class Levels:
     width: int
 
     @classmethod
-    def of(cls, variable: Variable) -> Levels:
+    def of(cls, variable: Variable, n_levels: int = _LEVELS) -> Levels:
         """Round a variable's values. A gap has the last level."""
         values, width = variable.values, width_of(variable)
         if not variable.is_smooth:
             codes = np.where(values < 0, width - 1, values) if values.min() < 0 else values
             return cls(np.require(codes, np.int32, ["C", "W"]), None, width)
-        if (points := level_points(variable)) is None:
+        if (points := level_points(variable, n_levels)) is None:
             check_dense("The curves", (2, len(values), width), "Use a spline, or Dask")
             return cls(None, _exact_rows(variable), width)
         rows = np.eye(len(points) + 1, width, width - len(points) - 1)
@@ -107,10 +110,24 @@ class Levels:
         """Turn sums over (level, …) into sums over (raw column, …)."""
         return by_level if self.rows is None else self.rows.T @ by_level
 
+    def sum_up(self, amounts: np.ndarray) -> np.ndarray:
+        """Sum each record's raw columns times its `amounts`, over (raw column, amount)."""
+        return self.to_columns(amounts if self.codes is None else self._adder @ amounts)
+
+    def take(self, records: slice) -> Levels:
+        """Keep a run of the records."""
+        if self.codes is None:
+            return replace(self, rows=self.rows[records])
+        return replace(self, codes=self.codes[records])
+
+    @cached_property
+    def _adder(self) -> Any:
+        return adder(self.codes, np.ones(len(self.codes)), self.n_levels)
+
     def apply(self, coef: np.ndarray) -> np.ndarray:
         """Return each record's raw columns times `coef`."""
         by_level = coef if self.rows is None else self.rows @ coef
-        return by_level if self.codes is None else by_level[self.codes]
+        return by_level if self.codes is None else by_level.take(self.codes, axis=0)
 
 
 def width_of(variable: Variable) -> int:
@@ -118,13 +135,13 @@ def width_of(variable: Variable) -> int:
     return variable.columns.width + 1
 
 
-def level_points(variable: Variable) -> np.ndarray | None:
+def level_points(variable: Variable, n_levels: int = _LEVELS) -> np.ndarray | None:
     """Return the values to which a spline is rounded; None for any other variable."""
     curves = variable.curves
     if not (isinstance(curves, BSplines) and curves.kind == "spline"):
         return None
     n_intervals = len(curves.knots) - 1
-    steps = max(_LEVELS // n_intervals, _FEWEST_PER_INTERVAL)
+    steps = max(n_levels // n_intervals, _FEWEST_PER_INTERVAL)
     places = np.arange(n_intervals * steps + 1) / steps
     return np.interp(places, np.arange(n_intervals + 1), curves.knots)
 
@@ -144,11 +161,29 @@ def sum_products(variables: Sequence[Levels], weights: np.ndarray | None) -> np.
         strip = variables[i].to_columns(_count_strip(others, weights))
         for j, cells in zip(rounded[start:], runs([v.n_levels for v in others]), strict=True):
             put(j, i, variables[j].to_columns(strip[:, cells].T))
-    for i in sorted(set(range(len(variables))) - set(rounded)):
-        rows = variables[i].rows if weights is None else variables[i].rows * weights[:, None]
-        for j, other in enumerate(variables):
-            put(j, i, other.to_columns(rows if other.codes is None else _sum_by_level(other, rows)))
+    if exact := [i for i, levels in enumerate(variables) if levels.codes is None]:
+        columns = np.r_[tuple(places[i] for i in exact)]
+        products[:, columns] = block = _products_with_exact_rows(variables, weights)
+        products[columns] = block.T
     return products
+
+
+def _products_with_exact_rows(
+    variables: Sequence[Levels], weights: np.ndarray | None
+) -> np.ndarray:
+    """Return the sums of products of all raw columns with those that are not rounded."""
+    is_exact = np.repeat([v.codes is None for v in variables], [v.width for v in variables])
+    sums = np.zeros((len(is_exact), np.count_nonzero(is_exact)))
+    n_records = next(len(v.rows) for v in variables if v.codes is None)
+    for start in range(0, n_records, _BATCH):
+        records = slice(start, start + _BATCH)
+        batch = [levels.take(records) for levels in variables]
+        rows = np.hstack([v.rows for v in batch if v.codes is None])
+        weighted = rows if weights is None else rows * weights[records, None]
+        sums[is_exact] += rows.T @ weighted
+        if not is_exact.all():
+            sums[~is_exact] += np.vstack([v.sum_up(weighted) for v in batch if v.codes is not None])
+    return sums
 
 
 def _sum_up(records: Records[Variable]) -> Gram:
@@ -165,12 +200,12 @@ def _sum_up(records: Records[Variable]) -> Gram:
 
 
 def _exact_rows(variable: Variable) -> np.ndarray:
-    curves, is_gap = variable.curves, np.isnan(variable.values)
+    curves, gaps = variable.curves, is_gap(variable.values)
     if not (isinstance(curves, BSplines) and curves.kind == "linear"):
-        return np.column_stack([dense(variable.columns.rows(variable.values)), is_gap])
+        return np.column_stack([dense(variable.columns.rows(variable.values)), gaps])
     places = (variable.values - curves.knots[0]) / np.ptp(curves.knots)
-    rows = np.column_stack([1 - places, places, is_gap])
-    rows[is_gap, :2] = 0
+    rows = np.column_stack([1 - places, places, gaps])
+    rows[gaps, :2] = 0
     return rows
 
 
@@ -192,12 +227,6 @@ def _count_strip(variables: Sequence[Levels], weights: np.ndarray | None) -> np.
         cells = np.bincount(column * sizes[0] + first, weights, size * sizes[0])
         strip[rows] = cells.reshape(size, -1)
     return strip.T
-
-
-def _sum_by_level(levels: Levels, rows: np.ndarray) -> np.ndarray:
-    n = len(rows)
-    cells = np.ones(n), levels.codes, np.arange(n + 1, dtype=np.int32)
-    return sparse.csc_array(cells, (levels.n_levels, n)) @ rows
 
 
 def _check_width(variables: Sequence[Variable]) -> None:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from itertools import product
+from typing import Any, Self, cast
 
 import numpy as np
 import xarray as xr
 
 from ...core.blas import blas_for_matrices
+from ...core.deferred import scipy
 from ...core.options import check_dense
 from ...fit.pipeline import Recipe
-from ...fit.sides import Side
 from ...inference.design import Sampling, check_enough_units
 from ...inference.flips import Null
 from ...inference.folds import Scores
@@ -27,12 +28,16 @@ from ...inputs.variables import Variable
 from ...labels.alphabet import mode_axis
 from ...labels.arrays import dataset, labelled
 from .draws import check_drawn, names_of_draws
-from .fit import AdditiveFit, tabulate, weight_of_a_record
+from .fit import AdditiveFit, AdditiveRecipe, weight_of_a_record
 from .flips import AdditiveFlips
 from .gram import Levels
 from .inputs import additive_inputs, read_additive, with_alphabets
-from .predictions import term_axis, units_of
+from .labelling import axes_of_term, on_axes
+from .predictions import each_term, logits_of, term_axis, units_of
+from .products import with_pairs
 from .replay import Replay
+from .search import Candidates
+from .terms import tabulate
 
 
 class AdditiveReader(Reader[AdditiveFit]):
@@ -55,17 +60,17 @@ class AdditiveReader(Reader[AdditiveFit]):
     def read(self, data: Any, sampling: Sampling) -> Any:
         fit, recipe, frame = self.fit, self.fit.recipe, self.frame_in(data)
         columns, name = columns_of(frame), recipe.target_name
-        if frame is data and (name not in columns or name in fit.names):
+        if frame is data and (name not in columns or name in recipe.names):
             raise ValueError(
                 f"data= has no column for the target {name!r}. Pass (predictors, target)."
             )
         # A column that was left out may still have dropped records.
-        names = [*fit.names, *(recipe.left_out if recipe.missing == "drop" else ())]
+        names = [*recipe.names, *(recipe.left_out if recipe.missing == "drop" else ())]
         require_names(names, columns, "The fit")
         predictors = {n: columns[n] for n in names}
         target = columns[name] if frame is data else data[1]
         inputs = additive_inputs(predictors, target, name, "categorical", "categorical")
-        sides = dict(zip([*range(len(fit.names)), len(names)], fit.sides, strict=True))
+        sides = dict(enumerate(fit.sides[: len(recipe.names)])) | {len(names): fit.target}
         for i, side in sides.items():
             inputs[i] = in_fitted_basis(inputs[i], side)
         records = read_additive(inputs, sampling.weights, recipe.missing)
@@ -77,14 +82,15 @@ class AdditiveReader(Reader[AdditiveFit]):
 
 
 class AdditiveInference(Inference):
-    """An additive fit has one mode. Its sums are counted from levels, so it has its own replay."""
+    """Inference is for the first mode. Sums that are counted from levels need their own replay."""
 
     reader, fewest_in_fold = AdditiveReader, 2
 
     @cached_property
     def levels(self) -> list[Levels]:
-        """The raw columns of each variable."""
-        return list(map(Levels.of, self.study.records.variables))
+        """The raw columns of each term, and of the target."""
+        pairs = cast(AdditiveRecipe, self.study.recipe).pairs
+        return list(map(Levels.of, with_pairs(self.study.records, pairs).variables))
 
     @classmethod
     def estimates(cls, fit: AdditiveFit, draws: xr.Dataset) -> Iterator[DrawnEstimate]:
@@ -94,7 +100,8 @@ class AdditiveInference(Inference):
         draws = draws.drop_dims("mode").expand_dims("mode", -1)
         for i, (name, side, key) in enumerate(zip(names, fit.sides, keys, strict=True)):
             values = np.where((side.marginal[:, None] > 0) | side.is_smooth, side.features, np.nan)
-            labels = side.alphabet.labels.to_list()
+            lists = [axis.labels.to_list() for axis in axes_of_term(fit, i)]
+            labels = lists[0] if len(lists) == 1 else list(product(*lists))
             yield DrawnEstimate("g" if key == "g" else "term", name, labels, values, draws[key])
             if key != "g":
                 term, drawn = fit.terms[i], draws.isel(term=i)
@@ -113,10 +120,14 @@ class AdditiveInference(Inference):
         correlation = covariance / np.sqrt(spread) if spread > 1e-24 else 0.0
         scores = Scores(np.array([correlation]), np.array([covariance - spread / 2]))
         if not fit.target.is_smooth:
-            return scores
+            return scores._replace(of_target=_score_classes(fit, records))
         variance = np.cov(target, aweights=records.weights, bias=True)
         squares = np.average((target - fit.outcomes(total)) ** 2, weights=records.weights)
-        return scores._replace(r_squared=1 - squares / variance if np.ptp(target) else 0.0)
+        r_squared = 1 - squares / variance if np.ptp(target) else 0.0
+        return scores._replace(of_target={"r_squared": r_squared})
+
+    def tuned(self, recipe: Recipe, train: Records[Any], rng: np.random.Generator) -> Recipe:
+        return cast(AdditiveRecipe, recipe).with_pairs_chosen(train)
 
     def first_features(self, records: Records[Variable]) -> list[np.ndarray]:
         pair = _sum_and_target(self.study.fitted, records)
@@ -128,7 +139,8 @@ class AdditiveInference(Inference):
     def null(self, n_modes: int | None, level: float, rng: np.random.Generator) -> Null:
         self.count_modes(n_modes)
         check_enough_units(self.study.design, level)
-        return AdditiveFlips.of(self.study, self.levels, rng)
+        tested = self._with_every_listed_pair()
+        return AdditiveFlips.of(tested.study, tested.levels, rng)
 
     def bootstrap(self, options: DrawOptions) -> xr.Dataset:
         n_modes, n_draws, debias, rng, progress = options
@@ -161,10 +173,26 @@ class AdditiveInference(Inference):
             labelled(importance[None], by_term, "importance", f"relative spread of the term{note}"),
             labelled(gaps[None], by_term, "gaps", "term of a missing value", units),
         ]
-        for side, curve, name, title in zip(sides, curves, names, titles, strict=True):
-            arrays.append(labelled(curve[:-1].T[None], [*lead, side.alphabet], name, title, units))
+        for i, (curve, name, title) in enumerate(zip(curves, names, titles, strict=True)):
+            axes = [*lead, *axes_of_term(fit, i, among_others=True)]
+            arrays.append(on_axes(curve[:-1].T, axes, name, title, units))
         attrs = {"method": f"bootstrap{note}", "estimate": fit.sigma.tolist()}
         return dataset(*arrays).assign_attrs(attrs, reliable=[int(not doubts)])
+
+    def _with_every_listed_pair(self) -> Self:
+        """Keeping only the pairs that suited the target would flatter a test."""
+        study, recipe = self.study, cast(AdditiveRecipe, self.study.recipe)
+        if not recipe.interactions:
+            return self
+        if isinstance(recipe.interactions, int):
+            raise ValueError(
+                f"A fit with interactions={recipe.interactions} cannot be tested on the records "
+                "in which its pairs were found. Test a fit without pairs, or with a list of pairs "
+                "that you chose beforehand; or use mp.uncertainty.cross_validate."
+            )
+        candidates = Candidates(study.records, study.sums, recipe.names)
+        recipe = replace(recipe, pairs=tuple(candidates.every(recipe.interactions)))
+        return replace(self, study=replace(study, recipe=recipe))
 
     def _doubts(self, is_overfitted: bool, rng: np.random.Generator) -> list[str]:
         design, flips = self.study.design, AdditiveFlips.of(self.study, self.levels, rng)
@@ -172,8 +200,8 @@ class AdditiveInference(Inference):
             return doubts
         if design.kind != "record" and is_overfitted:
             return [
-                f"the curves follow single {design.kind}s, whose records were taken for "
-                "independent when the smoothness was chosen. Use fewer knots, or 'linear'"
+                f"the curves follow single {design.kind}s, because the fit chose their smoothness "
+                "as if all records were independent. Use fewer knots, or the basis 'linear'"
             ]
         return ["the fit is hardly stronger than noise. Use mp.rank_test"] * flips.is_near_noise()
 
@@ -181,9 +209,18 @@ class AdditiveInference(Inference):
 def _sum_and_target(fit: AdditiveFit, records: Records[Variable]) -> list[np.ndarray]:
     """Return the sum of the terms, and the transformed target."""
     *columns, target = (variable.values for variable in records.variables)
-    gaps = [term.gap_effect for term in fit.terms]
-    total = np.sum(list(map(Side.at, fit.sides, columns, gaps)), axis=0)
+    total = sum(each_term(fit, fit.raw, columns, "zero"), np.zeros(1))
     return [total[:, 0], fit.target.at(target)[:, 0]]
+
+
+def _score_classes(fit: AdditiveFit, records: Records[Variable]) -> dict[str, float]:
+    """A class that the fit has never seen counts as having the probability of one record."""
+    *columns, target = (variable.values for variable in records.variables)
+    logits = logits_of(fit, columns, "zero")
+    own = scipy.special.log_softmax(logits, axis=1)[np.arange(len(target)), target]
+    losses = np.where(np.isfinite(own), -own, np.log(fit.n + 1))
+    scores = {"log_loss": losses, "accuracy": logits.argmax(axis=1) == target}
+    return {name: np.average(values, weights=records.weights) for name, values in scores.items()}
 
 
 def _fisher(correlations: np.ndarray) -> np.ndarray:

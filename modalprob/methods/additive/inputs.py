@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
 from ...bases.builtin import Linear, Spline, as_basis
-from ...core.arguments import check_choice
+from ...core.arguments import as_integer, check_choice
 from ...core.containers import as_known
 from ...core.messages import DataWarning, listing, plural, quote, warn
 from ...inputs.columns import name_of
@@ -22,6 +22,9 @@ from ...labels.alphabet import POOL_LABEL, Alphabet
 from ...labels.indexes import appended
 from .knots import AmpleSpline
 
+# A number of pairs to find, or the pairs of columns to try.
+Interactions: TypeAlias = int | Sequence[Sequence[Hashable]]
+
 PREDICTOR_SPLINE, TARGET_SPLINE = AmpleSpline(24), AmpleSpline(10)
 
 # The fit is dense, so a variable keeps this many labels, and pools the rarer ones.
@@ -31,6 +34,10 @@ _IDENTIFIER_SHARE, _FEWEST_RECORDS = 0.9, 20
 # Text that is all numbers is doubted if it has more labels than this.
 _MOST_CODES = 30
 _CHANCE_REPEATS = 10
+_INTERACTIONS = (
+    "interactions= takes a number of pairs to find, or a list of pairs of columns such as "
+    "[('age', 'sex')]; got {!r}."
+)
 
 
 def split_target(
@@ -74,6 +81,32 @@ def read_additive(inputs: Sequence[Input], weights: Any, missing: Missing) -> An
     return read_frame([*predictors, target], weights, "raise" if missing == "raise" else "drop")
 
 
+def read_interactions(
+    interactions: Any, columns: Sequence[Hashable], names: Sequence[Hashable], target: Hashable
+) -> int | tuple[tuple[int, int], ...]:
+    """Check the argument, and find its pairs among the `names` of the `columns` that are used."""
+    if not pd.api.types.is_list_like(interactions):
+        if isinstance(interactions, str) or interactions is None:
+            raise TypeError(_INTERACTIONS.format(interactions))
+        return as_integer("interactions", interactions, least=0)
+    pairs: dict[frozenset[Hashable], tuple[int, int]] = {}
+    for pair in interactions:
+        if not pd.api.types.is_list_like(pair, allow_sets=False) or len(pair) != 2:
+            raise TypeError(_INTERACTIONS.format(interactions))
+        if target in pair and target not in columns:
+            raise ValueError(f"interactions= names the target {quote(target)}. Pair predictors.")
+        require_names(pair, columns, "interactions=")
+        if len(key := frozenset(pair)) < 2:
+            raise ValueError(f"interactions= pairs {listing(key)} with itself. Name two columns.")
+        if unused := [name for name in pair if name not in names]:
+            raise ValueError(
+                f"interactions= names {listing(unused)}, which the fit leaves out as constant, "
+                "always missing, or an identifier."
+            )
+        pairs.setdefault(key, (names.index(pair[0]), names.index(pair[1])))
+    return tuple(pairs.values())
+
+
 def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, Alphabet]:
     """Choose the variables to fit and their labels, by position. Warn of what is left out."""
     chosen, constants, identifiers, spoilt = {}, [], [], []
@@ -114,10 +147,11 @@ def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, 
                 DataWarning,
             )
     if constants:
-        warn(f"Left out, as constant or always missing: {listing(constants, 30)}.", DataWarning)
+        names = listing(constants, 30)
+        warn(f"Left out for being constant or always missing: {names}.", DataWarning)
     if identifiers:
         warn(
-            "Left out, as an identifier, with a different label in nearly every record: "
+            "Left out for having a different label in nearly every record, like an identifier: "
             f"{listing(identifiers, 30)}.",
             DataWarning,
         )
@@ -125,7 +159,7 @@ def useful_alphabets(inputs: Sequence[Input], records: AnyRecords) -> dict[int, 
         if len(chosen) < 2:
             raise not_numbers(repr(spoilt[0][0]), spoilt[0][1])
         titles = listing([title for title, _ in spoilt], 30)
-        warn(f"Left out, until the text among the numbers is corrected: {titles}.", DataWarning)
+        warn(f"Left out for having text among the numbers: {titles}.", DataWarning)
     if len(chosen) < 2:
         raise ValueError(
             f"No predictor is left: each of {listing(constants + identifiers)} is constant, always "
@@ -186,7 +220,10 @@ def _is_serial_number(records: AnyRecords, position: int) -> bool:
 
 def _check_classes(target: Input, n_labels: int, is_identifier: bool) -> None:
     if n_labels < 2:
-        raise ValueError(f"The target {target.title!r} is constant, so nothing can predict it.")
+        raise ValueError(
+            f"The target {target.title!r} is constant, with only one class, so nothing can "
+            "predict it."
+        )
     if is_identifier or n_labels > MOST_LABELS:
         raise ValueError(
             f"The target {target.title!r} has {n_labels:,} labels, which are too many for classes. "
@@ -204,7 +241,7 @@ def _with_commonest_labels(alphabet: Alphabet, mass: np.ndarray) -> Alphabet:
     warn(
         f"{alphabet.name!r} has {plural(len(by_mass), 'label')}. All but the commonest "
         f"{MOST_LABELS:,} share one effect, as {quote(POOL_LABEL)}; they have "
-        f"{mass[rare].sum() / mass.sum():.0%} of the records. Leave an identifier out.",
+        f"{mass[rare].sum() / mass.sum():.0%} of the records. If it is an identifier, drop it.",
         DataWarning,
     )
     pool = pd.Index([POOL_LABEL] * (POOL_LABEL not in kept.labels))

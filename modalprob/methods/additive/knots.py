@@ -1,11 +1,13 @@
 """The default basis of a quantity in an additive fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...bases.curves import BSplines
 from ...bases.distribution import Distribution
+from ...labels.alphabet import Alphabet
+from ...labels.days import are_times, from_days
 
 # The last two records at each end may be outliers. Their share is clipped to this range.
 _TAIL_SHARES = 0.01, 0.05
@@ -35,6 +37,13 @@ class AmpleSpline:
         above = np.searchsorted(places, wanted).clip(1, len(places) - 1)
         nearest = above - (places[above - 1] + places[above] > 2 * wanted - 1e-9)
         return BSplines("spline", values[np.unique(nearest)])
+
+
+def grid_at(grid: Alphabet, points: np.ndarray) -> Alphabet:
+    """Give a quantity another grid, at `points` that are numbers or days."""
+    is_time = are_times(grid.labels)
+    labels = from_days(points, grid.labels) if is_time else type(grid.labels)(points)
+    return replace(grid, labels=labels.unique())
 
 
 def _inliers(data: Distribution, cumulative: np.ndarray) -> slice:

@@ -6,24 +6,35 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from ...core.arguments import as_integer, as_probability
-from ...core.messages import listing, plural
+from ...core.messages import listing
 from ...fit.regions import interval_of
-from ...fit.sides import Side
 from ...inputs.frames import as_names, require_names
-from ...labels.days import are_times, from_days
 from ...plot.base import Plot
-from ...plot.profiles import band_around
-from ...plot.text import PLAIN, axes, label_ticks, short, unit_of_axis
+from ...plot.names import short
+from ...plot.text import PLAIN, axes, wrapped_title
 from .draws import check_drawn, names_of_draws
 from .fit import AdditiveFit
+from .panels import (
+    N_COLORS,
+    DrawnTerm,
+    Parent,
+    draw_gap,
+    draw_key,
+    draw_levels,
+    draw_surface,
+    draw_term,
+    height_of_bulk,
+)
+from .products import Pair
+from .terms import is_linear
 
-_MOST_PANELS, _PANEL_SIZE = 12, (3.2, 2.7)
-_GAP_COLOR = "C1"
+_MOST_PANELS, _PANEL_SIZE = 12, (3.4, 2.8)
+_KEY_WIDTH, _LABEL_HEIGHT = 1.0, 0.5
 _HEADROOM = 2.0
 
 
@@ -45,7 +56,9 @@ class ACEPlot(Plot[AdditiveFit]):
     ) -> np.ndarray:
         """Draw a panel for each term, with its band, and in orange the term of a missing value.
 
-        Marks along the foot of a curve are the predictor's percentiles.
+        Marks along the foot of a curve are the predictor's percentiles. A pair of quantities is a
+        surface, which is blank where no record lies near. Any other pair has a curve for each of
+        the ten commonest labels, over the range of that label's records.
 
         Parameters
         ----------
@@ -65,29 +78,58 @@ class ACEPlot(Plot[AdditiveFit]):
         -------
         array of Axes
         """
-        fit, chosen = self._fit, self._choose_terms(variables)
-        n_labels = as_integer("n_labels", n_labels)
-        bands = [self._band(i, draws, prob) for i in chosen]
-        panels = _new_panels(len(chosen), sharey) if ax is None else np.asarray(ax).ravel()
-        if len(panels) != len(chosen):
-            raise ValueError(
-                f"ax must hold {len(chosen)} Axes, one for each term; got {len(panels)}."
-            )
-        for i, band, panel in zip(chosen, bands, panels, strict=True):
-            term = fit.terms[i]
-            _draw(panel, fit.sides[i], fit.names[i], band[:-1], n_labels)
-            if term.gap_share:
-                _draw_gap(panel, term.gap_effect, band[-1])
-            panel.set_title(f"importance {term.importance:.2f}", size="small", loc="right")
-            if (place := panel.get_subplotspec()) is None or place.is_first_col():
-                name = short(fit.recipe.target_name)
-                target = f"g({name})" if fit.calibration else name
-                panel.set_ylabel(f"effect on {target}", **PLAIN)
-        if ax is None and sharey:  # a thin tail can swing far, and would flatten all the rest
-            reach = _HEADROOM * max(_height_of_bulk(fit.sides[i]) for i in chosen)
-            reach = max(reach, *(1.2 * abs(fit.terms[i].gap_effect) for i in chosen))
-            reach = max(reach, *(2 * np.median(np.abs(band)) for band in bands))
-            panels[0].set_ylim(*np.clip(panels[0].get_ylim(), -reach, reach))
+        fit = self._fit
+        chosen = self._choose_terms(variables, np.array([term.importance for term in fit.terms]))
+        drawn = [DrawnTerm(fit.sides[i], fit.raw[i], self._band(i, draws, prob)) for i in chosen]
+        name = short(fit.recipe.target_name)
+        title = f"effect on {name}" if is_linear(fit.target) else f"effect on g({name})"
+        panels = self._draw_terms(chosen, drawn, title, n_labels, sharey, ax)
+        for i, panel in zip(chosen, panels, strict=True):
+            panel.set_title(f"importance {fit.terms[i].importance:.2f}", size="small", loc="right")
+        return panels
+
+    def logit_terms(
+        self,
+        variables: Hashable | Sequence[Hashable] | None = None,
+        *,
+        classes: Hashable | Sequence[Hashable] | None = None,
+        n_labels: int = 15,
+        sharey: bool = True,
+        ax: Axes | Sequence[Axes] | np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Draw a panel for each term of the softmax, with a colour for each class.
+
+        With only two classes, the panels show the log odds of one against the other.
+
+        Parameters
+        ----------
+        classes : label or list of labels, optional
+            By default the ten commonest, or the second of two. The panel of a pair shows only the
+            one that it moves most, and names it.
+        variables, n_labels, sharey, ax
+            See `terms`.
+
+        Returns
+        -------
+        array of Axes
+        """
+        fit, logits = self._fit, self._fit.require_classes("plot.logit_terms").logits
+        shown, is_binary = self._choose_classes(classes), np.count_nonzero(fit.target.marginal) == 2
+        labels, importance = fit.target.alphabet.labels[shown], logits.importance[:, shown]
+        chosen = self._choose_terms(variables, importance.max(axis=1))
+        drawn = [DrawnTerm(fit.sides[i], logits.raw[i][:, shown] * (1 + is_binary)) for i in chosen]
+        is_pair = [isinstance(own.side.columns, Pair) for own in drawn]
+        for k in np.flatnonzero(is_pair):
+            drawn[k] = drawn[k]._replace(raw=drawn[k].raw[:, [importance[chosen[k]].argmax()]])
+        title = "log odds" if is_binary else "logit"
+        title += f" of {short(labels[0])}" * (len(labels) == 1)
+        panels = self._draw_terms(chosen, drawn, title, n_labels, sharey, ax)
+        if len(labels) > 1:
+            for k in np.flatnonzero(is_pair):
+                name = short(labels[importance[chosen[k]].argmax()])
+                panels[k].set_title(f"class {name}", size="small", loc="right", **PLAIN)
+            if not all(is_pair):
+                draw_key(panels[is_pair.index(False)], fit.recipe.target_name, labels)
         return panels
 
     def target(
@@ -99,20 +141,64 @@ class ACEPlot(Plot[AdditiveFit]):
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the target's transformation g; with `draws`, in a band. Returns the axes."""
-        fit, band = self._fit, np.repeat(self._fit.target.features, 2, axis=1)
+        fit, band = self._fit, None
         if draws is not None:
             check_drawn(fit, draws)
             band = interval_of(draws["g"], prob).values
         n_labels, ax = as_integer("n_labels", n_labels), axes(ax)
-        _draw(ax, fit.target, fit.recipe.target_name, band, n_labels)
+        drawn = DrawnTerm(fit.target, np.vstack([fit.target.coefficients, 0]), band)
+        draw_term(ax, drawn, fit.recipe.target_name, n_labels)
         ax.set_ylabel("transformed target")
         return ax
 
-    def _choose_terms(self, variables: Any) -> list[int]:
+    def _draw_terms(
+        self,
+        chosen: list[int],
+        drawn: list[DrawnTerm],
+        title: str,
+        n_labels: int,
+        sharey: bool,
+        ax: Any,
+    ) -> np.ndarray:
+        fit, n_labels = self._fit, as_integer("n_labels", n_labels)
+        panels, upright, heights = _panels(ax, drawn), [], []
+        for i, own, panel in zip(chosen, drawn, panels, strict=True):
+            if not isinstance(pair := own.side.columns, Pair):
+                draw_term(panel, own, fit.names[i], n_labels)
+                if fit.terms[i].gap_share:
+                    draw_gap(panel, own)
+                    heights.append(1.2 * np.abs(own.raw[-1]).max())
+            else:
+                parents = [Parent(fit.sides[j], fit.names[j]) for j in pair.positions]
+                if all(parent.side.is_smooth for parent in parents):
+                    draw_surface(panel, own, parents, title)
+                    continue
+                draw_levels(panel, own, parents, n_labels)
+            upright.append(panel)
+            heights.append(
+                _HEADROOM * height_of_bulk(own, 0.99 if isinstance(pair, Pair) else 0.96)
+            )
+            heights.append(0 if own.band is None else 2 * np.median(np.abs(own.band)))
+        # A thin tail can swing far, and would flatten all the rest.
+        _title_axes(upright, title, max(heights) if upright and ax is None and sharey else None)
+        return panels
+
+    def _choose_classes(self, classes: Any) -> np.ndarray:
+        alphabet, mass = self._fit.target.alphabet, self._fit.target.marginal
+        if classes is None:
+            present = np.sort(
+                np.argsort(-mass, kind="stable")[: min(np.count_nonzero(mass), N_COLORS)]
+            )
+            return present[1:] if len(present) == 2 else present
+        labels = pd.Index(as_names(alphabet.wrap_tuple_label(classes)), tupleize_cols=False)
+        if not 0 < len(labels) <= N_COLORS:
+            raise ValueError(f"classes must name 1 to {N_COLORS} classes; got {len(labels)}.")
+        return alphabet.require(labels)
+
+    def _choose_terms(self, variables: Any, importance: np.ndarray) -> list[int]:
         fit = self._fit
         if variables is None:
-            order = np.argsort([-term.importance for term in fit.terms], kind="stable")
-            return order[:_MOST_PANELS].tolist()
+            return np.argsort(-importance, kind="stable")[:_MOST_PANELS].tolist()
         is_one = isinstance(variables, tuple) and variables in fit.names
         if not (names := [variables] if is_one else as_names(variables)):
             raise ValueError(f"variables is empty; choose among {listing(fit.names)}.")
@@ -125,77 +211,39 @@ class ACEPlot(Plot[AdditiveFit]):
         if draws is not None:
             check_drawn(fit, draws)
             drawn = draws[names_of_draws(fit)[position]], draws["gaps"][..., position]
-            return np.vstack([interval_of(array, prob).values for array in drawn])
+            return np.vstack([interval_of(array, prob).values.reshape(-1, 2) for array in drawn])
         reach = NormalDist().inv_cdf((1 + as_probability("prob", prob)) / 2)
         effects = np.append(fit.sides[position].features, term.gap_effect)
         return effects[:, None] + np.outer(np.append(term.errors, term.gap_error), [-reach, reach])
 
 
-def _new_panels(count: int, sharey: bool) -> np.ndarray:
-    n_columns = min(count, 3 if count in (5, 6, 9) else 4)
+def _panels(ax: Any, drawn: Sequence[DrawnTerm]) -> np.ndarray:
+    """Return the user's axes, or new ones with room for keys and for slanted labels."""
+    count = len(drawn)
+    if ax is not None:
+        if len(panels := np.asarray(ax).ravel()) != count:
+            raise ValueError(f"ax must hold {count} Axes, one for each term; got {len(panels)}.")
+        return panels
+    has_keys = any(isinstance(c.side.columns, Pair) or c.raw.shape[1] > 1 for c in drawn)
+    has_labels = not all(c.side.is_smooth for c in drawn)
+    n_columns = min(count, 3 if has_keys or count in (5, 6, 9) else 4)
     n_rows = -(-count // n_columns)
-    size = np.maximum(np.multiply(_PANEL_SIZE, (n_columns, n_rows)), (5, 3.5))
-    options: Any = {"sharey": sharey, "squeeze": False, "layout": "constrained"}
+    each = np.add(_PANEL_SIZE, (_KEY_WIDTH * has_keys, _LABEL_HEIGHT * has_labels))
+    size = np.maximum(np.multiply(each, (n_columns, n_rows)), (5, 3.5))
+    options: Any = {"squeeze": False, "layout": "constrained"}
     panels = plt.subplots(n_rows, n_columns, figsize=tuple(size), **options)[1].ravel()
     for spare in panels[count:]:
         spare.remove()
     return panels[:count]
 
 
-def _height_of_bulk(side: Side) -> float:
-    """Return a term's largest size over all labels, or over the middle 96% of a quantity."""
-    shares = np.cumsum(side.marginal) / side.marginal.sum()
-    low, high = np.searchsorted(shares, [0.02, 0.98]) if side.is_smooth else (0, len(shares))
-    return float(np.abs(side.features[low : high + 1]).max())
-
-
-def _draw(ax: Axes, side: Side, name: Hashable, band: np.ndarray, n_labels: int) -> None:
-    note = _draw_curve(ax, side, band) if side.is_smooth else _draw_points(ax, side, band, n_labels)
-    ax.axhline(0, color="0.6", lw=0.8, zorder=0)
-    ax.set_xlabel(short(name) + note, **PLAIN)
-
-
-def _draw_curve(ax: Axes, side: Side, band: np.ndarray) -> str:
-    """Draw a term over marks where the data lie. Return a note for the axis."""
-    grid, period, labels = side.alphabet.numbers(), side.period, side.alphabet.labels
-    ends, marks = (grid[[0, -1]], grid) if period is None else ((0, period), grid % period)
-    points, marks = np.union1d(np.linspace(ends[0], ends[1], 300), marks), marks[side.marginal > 0]
-    curve = side.at(points)[:, 0]
-    low, high = band_around(curve, points, side, 0, band)
-    if labels.dtype.kind == "M" and period is None:
-        points, marks = from_days(points, labels), from_days(marks, labels)
-        ax.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
-    else:
-        ax.locator_params(axis="x", nbins=5, integer=not (grid % 1).any())
-    ax.plot(points, curve, color="C0")
-    ax.fill_between(points, low, high, color="C0", alpha=0.2, lw=0)
-    ax.plot(marks, np.zeros(len(marks)), "|", color="0.4", ms=7, transform=ax.get_xaxis_transform())
-    return " (days)" if period and are_times(labels) else unit_of_axis(labels)
-
-
-def _draw_points(ax: Axes, side: Side, band: np.ndarray, n_labels: int) -> str:
-    """Draw a point for each label, with text sorted by effect. Return a note for the axis."""
-    labels, effects = side.alphabet.labels, side.features[:, 0]
-    shown = present = np.flatnonzero(side.marginal)
-    if len(present) > n_labels:
-        shown = np.sort(np.argsort(-side.contributions()[:, 0], kind="stable")[:n_labels])
-    if labels.inferred_type == "string":
-        shown = shown[np.argsort(effects[shown], kind="stable")]
-    positions = np.arange(len(shown))
-    ax.vlines(positions, *band[shown].T, color="C0", alpha=0.5, lw=2)
-    ax.plot(positions, effects[shown], "o", color="C0", ms=4)
-    ax.set_xlim(-0.6, len(shown) - 0.4)
-    label_ticks(ax.xaxis, positions, labels[shown], longest=16)
-    ax.tick_params(axis="x", labelsize="small")
-    if sum(len(tick.get_text()) + 2 for tick in ax.get_xticklabels()) > 28:  # panels are narrow
-        plt.setp(ax.get_xticklabels(), rotation=55, ha="right", rotation_mode="anchor")
-    return f" ({n_labels} of {plural(len(present), 'label')})" if len(present) > n_labels else ""
-
-
-def _draw_gap(ax: Axes, effect: float, interval: np.ndarray) -> None:
-    """Draw the term of a missing value just outside the right edge."""
-    style: Any = {"color": _GAP_COLOR, "transform": ax.get_yaxis_transform(), "clip_on": False}
-    ax.plot([1.04, 1.04], interval, alpha=0.5, lw=2, **style)
-    ax.plot(1.04, effect, "o", ms=4, **style)
-    ax.text(1.07, effect, "missing", size="small", rotation=90, va="center", **style)
+def _title_axes(panels: Sequence[Axes], title: str, reach: float | None) -> None:
+    """Title the vertical axes. With a `reach`, give them one scale that goes no further."""
+    limits = np.array([panel.get_ylim() for panel in panels])
+    for panel in panels:
+        if reach is not None:
+            if panel is not panels[0]:
+                panel.sharey(panels[0])
+            panel.set_ylim(max(limits.min(), -reach), min(limits.max(), reach))
+        if (place := panel.get_subplotspec()) is None or place.is_first_col() or panel is panels[0]:
+            panel.set_ylabel(wrapped_title(title, panel), **PLAIN)

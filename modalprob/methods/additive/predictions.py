@@ -1,6 +1,7 @@
 """The terms and predictions of new records, in the shape and coordinates that they came in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -10,6 +11,7 @@ import xarray as xr
 
 from ...core.arguments import check_choice
 from ...core.containers import is_dask_frame
+from ...core.deferred import scipy
 from ...core.messages import DataWarning, listing, warn
 from ...core.options import check_dense
 from ...fit.sides import Side
@@ -21,33 +23,38 @@ from ...labels.arrays import labelled
 from ...labels.days import are_times, from_days
 from ...labels.encoding import UNSEEN, Values, positions_in
 from .fit import AdditiveFit
+from .terms import evaluate, is_linear
 
 # With this many records, new labels in most of them suggest a column that was read differently.
 _ENOUGH_RECORDS = 20
 
 
 def term_axis(fit: AdditiveFit) -> Alphabet:
-    """Return the dimension ``term``, whose labels are the predictors' names."""
+    """Return the dimension ``term``, whose labels are the names of the predictors and pairs."""
     return Alphabet("term", pd.Index(list(fit.names), tupleize_cols=False))
+
+
+def class_axis(fit: AdditiveFit) -> Alphabet:
+    """Return the dimension ``class``, whose labels are the target's."""
+    return replace(fit.target.alphabet, name="class")
 
 
 def units_of(fit: AdditiveFit) -> str:
     """Return the units of the terms and of the transformed target."""
-    return "1" if fit.calibration else f"those of {fit.recipe.target_name}"
+    return f"those of {fit.recipe.target_name}" if is_linear(fit.target) else "1"
 
 
 def terms_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
     """Return each record's terms, along a last dimension ``term``."""
-    axis = term_axis(fit)
-    like = ones_by_mode(len(axis), "effect", "term of the additive fit", units_of(fit))
-    terms = _apply(_all_terms, fit, data, unseen, like)
-    if is_dask_frame(terms):
-        return terms.rename(columns=dict(enumerate(fit.names, 1)))
-    if "term" in terms.coords or "term" in terms.dims:
-        raise ValueError(
-            "The input has a dimension or coordinate 'term', as results do. Rename it."
-        )
-    return terms.drop_vars("mode").rename(mode="term").assign_coords(axis.coords)
+    like = ones_by_mode(len(fit.terms), "effect", "term of the additive fit", units_of(fit))
+    return _along(term_axis(fit), _apply(_all_terms, fit, data, unseen, like))
+
+
+def probabilities_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
+    """Return each record's probabilities, along a last dimension ``class``."""
+    n_classes = len(fit.require_classes("predict_proba").intercepts)
+    like = ones_by_mode(n_classes, "probability", "probability of the class", "1")
+    return _along(class_axis(fit), _apply(_probabilities, fit, data, unseen, like))
 
 
 def predictions_of(fit: AdditiveFit, data: Any, unseen: Unseen) -> Any:
@@ -67,44 +74,87 @@ def ones_by_mode(size: int, name: str, long_name: str, units: str) -> xr.DataArr
     return labelled(np.ones(size), [mode_axis(size)], name, long_name, units)
 
 
+def each_term(
+    fit: AdditiveFit, raw: Sequence[np.ndarray], columns: Sequence[np.ndarray], unseen: Unseen
+) -> Iterator[np.ndarray]:
+    """Yield each term, over (record, sum), given the predictors' codes or quantities."""
+    pairs = fit.recipe.pairs
+    is_new = [
+        not side.is_smooth and own == UNSEEN for side, own in zip(fit.sides, columns, strict=False)
+    ]
+    is_new += [is_new[first] | is_new[second] for first, second in (p.positions for p in pairs)]
+    columns = [*columns, *(pair.values(columns) for pair in pairs)]
+    for side, coef, values, new in zip(fit.sides, raw, columns, is_new, strict=False):
+        effects = evaluate(side, coef, values)
+        effects[new] = np.nan if unseen == "nan" else 0
+        yield effects
+
+
+def logits_of(fit: AdditiveFit, columns: Sequence[np.ndarray], unseen: Unseen) -> np.ndarray:
+    """Return the softmax's logits, over (record, class)."""
+    classes = fit.require_classes("Predicting")
+    return sum(each_term(fit, classes.logits.raw, columns, unseen), classes.intercepts)
+
+
 def _apply(
     compute: Callable[..., Any], fit: AdditiveFit, data: Any, unseen: Unseen, like: xr.DataArray
 ) -> Any:
     check_choice("unseen", unseen, get_args(Unseen))
     task = partial(compute, fit, unseen)
-    return apply_to_columns(task, data, fit.names, like, "the predictors {}")
+    return apply_to_columns(task, data, fit.recipe.names, like, "the predictors {}")
+
+
+def _along(axis: Alphabet, by_mode: Any) -> Any:
+    """Put `axis` in the place of the dimension ``mode``, or of a Dask frame's columns."""
+    if is_dask_frame(by_mode):
+        return by_mode.rename(columns=dict(enumerate(axis.labels, 1)))
+    if axis.name in by_mode.coords or axis.name in by_mode.dims:
+        raise ValueError(
+            f"The input has a dimension or coordinate {axis.name!r}, as the result does. Rename it."
+        )
+    return by_mode.drop_vars("mode").rename(mode=axis.name).assign_coords(axis.coords)
 
 
 def _all_terms(fit: AdditiveFit, unseen: Unseen, layout: Layout) -> np.ndarray:
-    return np.array(list(_each_term(fit, unseen, layout, n_held=len(fit.terms)))).T
+    columns = _read(fit, unseen, layout, len(fit.terms))
+    return np.hstack(list(each_term(fit, fit.raw, columns, unseen)))
+
+
+def _probabilities(fit: AdditiveFit, unseen: Unseen, layout: Layout) -> np.ndarray:
+    logits = logits_of(fit, _read(fit, unseen, layout, len(fit.target.alphabet)), unseen)
+    return scipy.special.softmax(logits, axis=1)
 
 
 def _outcomes(fit: AdditiveFit, unseen: Unseen, layout: Layout) -> np.ndarray:
-    return fit.outcomes(sum(_each_term(fit, unseen, layout, n_held=1), np.zeros(1)))[:, None]
+    if fit.classes is None:
+        terms = each_term(fit, fit.raw, _read(fit, unseen, layout, 1), unseen)
+        return fit.outcomes(sum(terms, np.zeros(1)))
+    logits = logits_of(fit, _read(fit, unseen, layout, len(fit.target.alphabet)), unseen)
+    return np.where(np.isnan(logits[:, 0]), np.nan, logits.argmax(axis=1))[:, None]
 
 
-def _each_term(fit: AdditiveFit, unseen: Unseen, layout: Layout, n_held: int) -> Iterator[Any]:
-    """Yield each term of all records, for a caller that keeps `n_held` of them in memory."""
-    check_dense("The transformed records", (2, *layout.shape, n_held), "Take them in pieces")
-    for role, side, term in zip(layout.columns, fit.sides[:-1], fit.terms, strict=True):
-        effects = _effects(side, term.gap_effect, layout.columns[role].values, unseen)
-        yield layout.spread(role, effects)
+def _read(fit: AdditiveFit, unseen: Unseen, layout: Layout, width: int) -> list[np.ndarray]:
+    """Return each predictor's codes or quantities, for a result with `width` numbers a record."""
+    width = max([width, *(pair.width for pair in fit.recipe.pairs)])
+    check_dense("The transformed records", (2, *layout.shape, width), "Take them in pieces")
+    return [
+        layout.spread(role, _read_column(side, column.values, unseen))
+        for (role, column), side in zip(layout.columns.items(), fit.sides, strict=False)
+    ]
 
 
-def _effects(side: Side, gap_effect: float, values: Values, unseen: Unseen) -> np.ndarray:
+def _read_column(side: Side, values: Values, unseen: Unseen) -> np.ndarray:
     if side.is_smooth:
-        return side.at(read_quantities_like(values, side.alphabet), gap_effect)[:, 0]
+        return read_quantities_like(values, side.alphabet)
     remedy = "Pass unseen='zero' to give them the average effect." if unseen == "raise" else None
     positions = positions_in(side.alphabet, values, remedy)
-    is_new = positions == UNSEEN
-    if len(values) >= _ENOUGH_RECORDS and is_new.all() and len(side.alphabet) > 1:
+    if len(values) >= _ENOUGH_RECORDS and (positions == UNSEEN).all() and len(side.alphabet) > 1:
         warn(
-            f"No label of {side.alphabet.name!r} is one that the fit had: got {listing(values, 3)}"
-            f", and expected such as {listing(side.alphabet.labels, 3)}.",
+            f"Every label of {side.alphabet.name!r} is new to the fit. The data has "
+            f"{listing(values, 3)}, but the fit had {listing(side.alphabet.labels, 3)}.",
             DataWarning,
         )
-    known = side.at(positions, gap_effect)[:, 0]
-    return np.where(is_new, np.nan if unseen == "nan" else 0, known)
+    return positions
 
 
 def _as_target(target: Side, outcomes: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...bases.columns import Columns
 from ...bases.curves import BSplines
+from .products import Pair
 
 # A part that varies less than this, beside its mean square, is constant but for rounding.
 _CONSTANT = 1e-12
@@ -51,7 +52,8 @@ class Prior:
                 PriorPart(np.pad(_centred(features, mass[:-1]), [(0, 1), (0, 0)]), is_chosen)
                 for features, is_chosen in _parts_of_curves(columns)
             ]
-            parts += [PriorPart(_centred(np.eye(width)[:, -1:], mass), False)] * bool(mass[-1])
+            if mass[-1] and not isinstance(columns, Pair):  # its predictors have those effects
+                parts.append(PriorPart(_centred(np.eye(width)[:, -1:], mass), False))
         scaled, has_line = [], False
         for position, (features, is_chosen) in enumerate(parts):
             variance = np.sum(features * (moments @ features))
@@ -71,10 +73,11 @@ class Prior:
         return np.hstack([np.empty((self.width, 0)), *(part.features for part in self.parts)])
 
 
-def roughness(columns: Columns, width: int) -> np.ndarray:
+def roughness(columns: Columns, moments: np.ndarray) -> np.ndarray:
     """Return the rows whose squares penalise a transformation of the target, over raw columns."""
-    if columns.are_indicators:
-        return np.sqrt(_LABEL_PENALTY) * np.eye(width)
+    width = len(moments)
+    if columns.are_indicators:  # a class without records must not count
+        return np.sqrt(_LABEL_PENALTY) * np.eye(width)[np.append(moments[:-1].any(axis=1), True)]
     return np.sqrt(_BEND_PENALTY) * np.diff(np.eye(width - 1, width), 2, axis=0)
 
 

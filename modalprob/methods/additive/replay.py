@@ -13,6 +13,7 @@ from .fit import AdditiveRecipe, raw_coefficients
 from .gram import Levels, sum_products
 from .priors import roughness
 from .smoothing import Problem
+from .terms import is_linear
 
 # With so few records, one product of their dense columns is quicker than a table for each pair.
 _FEW_RECORDS = 4096
@@ -25,7 +26,7 @@ class Replay:
         sums, recipe = study.sums, cast(AdditiveRecipe, study.recipe)
         self.fit, problem, smoothness = recipe.solve_in_full(sums)
         self._study, self._problem, self._smoothness, self._rng = study, problem, smoothness, rng
-        self._rough = roughness(self.fit.target.columns, levels[-1].width)
+        self._rough = roughness(self.fit.target.columns, sums.block(-1, -1))
         self._target = problem.features[-1] @ problem.solve(smoothness).target * self.fit.scale
         self._to_target_features = problem.features[-1].T @ sums.block(-1, -1)
         self._has_effect = [np.asarray(features.any(axis=1)) for features in problem.features]
@@ -53,7 +54,7 @@ class Replay:
         pull = np.sqrt(self._smoothness.noise * self._smoothness.penalties)
         pull *= self._rng.standard_normal(len(pull))
         pull = scipy.linalg.cho_solve((found.factor, True), pull)
-        scale = overlaps @ found.target if self.fit.calibration is None else 1
+        scale = overlaps @ found.target if is_linear(self.fit.target) else 1
         raw = raw_coefficients(problem, (found.coef + pull) * scale, found.target * scale)
         mass = moments[:, last].sum(axis=1)
         for coef, columns, has_effect in zip(raw, places, self._has_effect, strict=True):

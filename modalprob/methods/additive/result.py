@@ -23,7 +23,17 @@ from ...labels.arrays import by_mode, labelled
 from ..result import Result
 from .file import additive_groups
 from .fit import AdditiveFit
-from .predictions import ones_by_mode, predictions_of, term_axis, terms_of, units_of
+from .labelling import all_modes, axes_of_term, logit_terms, on_axes
+from .predictions import (
+    class_axis,
+    ones_by_mode,
+    predictions_of,
+    probabilities_of,
+    term_axis,
+    terms_of,
+    units_of,
+)
+from .products import Pair
 
 if TYPE_CHECKING:
     from .plot import ACEPlot
@@ -37,6 +47,10 @@ class ACE(Result[AdditiveFit]):
 
     The terms fⱼ and the transformed target g have mean 0. The variance of g is 1, unless the target
     is linear: then g is the target less its mean, and the terms are in the target's units.
+
+    A target of K classes has K − 1 modes. `sigma`, `terms`, `importance`, `g` and `transform`
+    describe the first, and `modes` has them all. The classes' probabilities come from a softmax
+    with terms of its own: see `predict_proba`, `logit_terms` and `logit_importance`.
     """
 
     _to_groups = additive_groups
@@ -51,15 +65,15 @@ class ACE(Result[AdditiveFit]):
 
     @property
     def terms(self) -> Mapping[Hashable, xr.DataArray]:
-        """Each predictor's term, over its labels or a grid of its values.
+        """Each predictor's term, over its labels or a grid of its values; a pair's is over two.
 
         The coordinates ``lower`` and ``upper`` are a pointwise 90% band, and ``se`` is the standard
         error. They assume independent records of equal noise; otherwise use `modalprob.bootstrap`.
         """
         fit, arrays = self._fit, []
-        for name, side, term in zip(fit.names, fit.sides, fit.terms, strict=False):
-            values = read_only(side.features[:, 0])
-            effect = labelled(values, [side.alphabet], "effect", f"term of {name}", units_of(fit))
+        for i, (name, term) in enumerate(zip(fit.names, fit.terms, strict=True)):
+            values, axes = read_only(fit.sides[i].features), axes_of_term(fit, i)
+            effect = on_axes(values, axes, "effect", f"term of {name}", units_of(fit))
             arrays.append(_with_band(effect, term.errors))
         return MappingProxyType(dict(zip(fit.names, arrays, strict=True)))
 
@@ -84,6 +98,38 @@ class ACE(Result[AdditiveFit]):
         return labelled(values, [side.alphabet], "g", "transformed target", units)
 
     @property
+    def interactions(self) -> tuple[tuple[Hashable, Hashable], ...]:
+        """The pairs of columns that have a term, which is named ``"first:second"``."""
+        names, pairs = self._fit.names, self._fit.recipe.pairs
+        return tuple((names[pair.positions[0]], names[pair.positions[1]]) for pair in pairs)
+
+    @property
+    def modes(self) -> xr.Dataset:
+        """All K − 1 modes of a target of classes, along ``mode``.
+
+        The variables are ``sigma``, the classes' scores ``g``, which are uncorrelated between
+        modes, each term's ``importance`` and ``gaps``, and the terms themselves as ``f_<name>``.
+        """
+        return all_modes(self._fit)
+
+    @property
+    def logit_terms(self) -> Mapping[Hashable, xr.DataArray]:
+        """What each term adds to the logit of each ``class``, over its labels or grid.
+
+        A term sums to zero over the classes, and the difference between two classes is its effect
+        on their log odds. The coordinate ``gap`` is the term of a missing value.
+        """
+        return MappingProxyType(logit_terms(self._fit))
+
+    @property
+    def logit_importance(self) -> xr.DataArray:
+        """The standard deviation of each of the `logit_terms`, over (``term``, ``class``)."""
+        fit = self._fit
+        values = read_only(fit.require_classes("logit_importance").logits.importance)
+        axes = term_axis(fit), class_axis(fit)
+        return labelled(values, axes, "logit_importance", "spread of the term in the logit")
+
+    @property
     def residual(self) -> float:
         """The most that a term's degrees of freedom moved in the last choice of smoothness."""
         return self._fit.report.residual
@@ -95,13 +141,13 @@ class ACE(Result[AdditiveFit]):
 
     @property
     def plot(self) -> ACEPlot:
-        """Pictures: ``terms`` and ``target``."""
+        """Pictures: ``terms``, ``target`` and, for classes, ``logit_terms``."""
         from .plot import ACEPlot
 
         return ACEPlot(self._fit)
 
     def predict(self, data: FrameLike, *, unseen: Unseen = "zero") -> xr.DataArray:
-        """Predict the target on its own scale: its mean, or its likeliest label.
+        """Predict the target on its own scale: its mean, or its likeliest class.
 
         Parameters
         ----------
@@ -118,6 +164,25 @@ class ACE(Result[AdditiveFit]):
             lazy; its DataFrames give a Series.
         """
         return predictions_of(self._fit, data, unseen)
+
+    def predict_proba(self, data: FrameLike, *, unseen: Unseen = "zero") -> xr.DataArray:
+        """Return the probability of each class. The arguments are those of `predict`.
+
+        Returns
+        -------
+        DataArray
+            Over the records' own dimensions and ``class``. Dask's DataFrames give one with a column
+            for each class.
+
+        Examples
+        --------
+        >>> voters = mp.datasets.anes96()
+        >>> fit = mp.ace(voters[["selfLR", "age"]], voters["vote"], y_basis="categorical")
+        >>> fit.predict_proba({"selfLR": [2, 6], "age": [40, 40]}).values.round(1)
+        array([[1. , 0. ],
+               [0.2, 0.8]])
+        """
+        return probabilities_of(self._fit, data, unseen)
 
     def transform(self, data: FrameLike, *, unseen: Unseen = "zero") -> xr.DataArray:
         """Return each record's terms, whose sum estimates g. The arguments are those of `predict`.
@@ -162,6 +227,16 @@ class ACE(Result[AdditiveFit]):
             "sigma": f"{fit.sigma[0]:.4f}",
             "records": fit.sample.describe(fit.total) if fit.sample else "unknown",
         }
+        if fit.classes is not None:
+            facts["sigma"] = listing(fit.classes.sigma.round(4).tolist())
+            spread = self.logit_importance.max("class").to_series().round(3)
+            table = table.assign(logit_importance=spread)
+            table = table.sort_values("logit_importance", ascending=False, kind="stable")
+        elif not fit.target.is_smooth:
+            facts["classes"] = "saved with one score and no probabilities: fit again to get them"
+        if isinstance(asked := fit.recipe.interactions, tuple) or asked:
+            count = asked if isinstance(asked, int) else len(asked)
+            facts["pairs"] = f"{len(fit.recipe.pairs)} kept, of {count} asked for"
         if fit.is_mostly_noise:
             facts["noise"] = "σ is mostly noise: mp.rank_test says whether any of it is real"
         if fit.recipe.left_out:
@@ -173,12 +248,14 @@ class ACE(Result[AdditiveFit]):
 
 
 def _with_band(effect: xr.DataArray, errors: np.ndarray) -> xr.DataArray:
-    values, (dim,) = effect.values, effect.dims
+    values, dims, errors = effect.values, effect.dims, errors.reshape(effect.shape)
     band = {"se": errors.copy(), "lower": values - _BAND * errors, "upper": values + _BAND * errors}
-    return effect.assign_coords({name: (dim, array) for name, array in band.items()})
+    return effect.assign_coords({name: (dims, array) for name, array in band.items()})
 
 
 def _describe_basis(side: Side) -> str:
+    if isinstance(side.columns, Pair):
+        return "pair"
     if side.curves:
         return side.curves.kind
     return plural(np.count_nonzero(side.marginal), "bin" if side.alphabet.bins else "label")

@@ -34,15 +34,16 @@ class Coefficients(NamedTuple):
     """The coefficients of the predictors' features and of the target's, which has variance 1.
 
     The lower triangle of `factor` is Cholesky's, of the penalised moments. `rivals` are the
-    coefficients that go with the target's other transformations, and `excess` is how much greater
-    their loss is. `baseline` is the loss of the transformation that has no penalty, or 1 if there
-    is none.
+    coefficients that go with the target's other transformations, `rival_targets`, and `excess` is
+    how much greater their loss is. `baseline` is the loss of the transformation that has no
+    penalty, or 1 if there is none.
     """
 
     coef: np.ndarray
     target: np.ndarray
     factor: np.ndarray
     rivals: np.ndarray
+    rival_targets: np.ndarray
     excess: np.ndarray
     baseline: float
 
@@ -89,9 +90,8 @@ class Problem:
         width = rough.shape[1]
         own = moments[-width:, -width:]
         features = [*predictors, _orthonormal_features(own, rough)]
-        places = runs([len(part) for part in features])
-        half = np.vstack([f.T @ moments[rows] for f, rows in zip(features, places, strict=True)])
-        whole = np.hstack([half[:, rows] @ f for f, rows in zip(features, places, strict=True)])
+        half = in_features(features, moments)
+        whole = in_features(features, half.T).T
         means = half[:, -width:].sum(axis=1)  # not zero under other weights than the features' own
         whole -= np.outer(means, means)
         p, bends = len(whole) - features[-1].shape[1], rough @ features[-1]
@@ -105,6 +105,23 @@ class Problem:
             return self
         covariance, cross = mix.T @ (mix.T @ self.of_terms).T, mix.T @ self.cross_of_terms
         return replace(self, covariance=covariance, cross=cross, twins=twins, mix=mix)
+
+    def apart_from(self, target: np.ndarray) -> Problem:
+        """Return the problem of the transformations that are uncorrelated with one `target`."""
+        rest = scipy.linalg.null_space(target[None])
+        return replace(
+            self,
+            features=[*self.features[:-1], self.features[-1] @ rest],
+            cross=self.cross @ rest,
+            cross_of_terms=self.cross_of_terms @ rest,
+            target_roughness=rest.T @ self.target_roughness @ rest,
+            direction=self.direction @ rest,
+        )
+
+    def raw(self, coef: np.ndarray) -> list[np.ndarray]:
+        """Turn coefficients, which run down the rows, into those of each term's raw columns."""
+        coef = self.by_term(coef)
+        return [own @ coef[at] for own, at in zip(self.features, self.places, strict=False)]
 
     def by_term(self, coef: np.ndarray) -> np.ndarray:
         """Turn coefficients, which run down the rows, into those of the terms' own features."""
@@ -122,23 +139,16 @@ class Problem:
 
     def solve(self, smoothness: Smoothness) -> Coefficients:
         """Find the limit of alternating conditional expectations, as an eigenvector."""
-        # LAPACK wants it by columns. It is symmetric, so its transpose spares a slow copy.
-        matrix = self.covariance if self.covariance.flags.f_contiguous else self.covariance.T
-        matrix = matrix.copy("F")
-        matrix[np.diag_indices_from(matrix)] += smoothness.penalties
-        factor, _ = scipy.linalg.cho_factor(
-            matrix, lower=True, overwrite_a=True, check_finite=False
-        )
+        factor = penalised_factor(self.covariance, smoothness.penalties)
         slopes = scipy.linalg.cho_solve((factor, True), self.cross, check_finite=False)
         explained, plain = self.cross.T @ slopes, self._unpenalised_target
         values, vectors = np.linalg.eigh(
             smoothness.target_penalty * self.target_roughness - explained
         )
         target = vectors[:, 0] * (-1 if vectors[:, 0] @ self.direction < 0 else 1)
-        rivals, excess = slopes @ vectors[:, 1:], values[1:] - values[0]
-        return Coefficients(
-            slopes @ target, target, factor, rivals, excess, 1 - plain @ explained @ plain
-        )
+        rivals = slopes @ vectors[:, 1:], vectors[:, 1:], values[1:] - values[0]
+        baseline = 1 - plain @ explained @ plain
+        return Coefficients(slopes @ target, target, factor, *rivals, baseline)
 
     def explained(self, found: Coefficients) -> tuple[float, float]:
         """Return the variance of the sum of terms, and its covariance with the target."""
@@ -150,17 +160,23 @@ class Problem:
         return min(covariance / np.sqrt(variance), 1.0) if variance > 0 else 0.0
 
     def importances(self, coef: np.ndarray) -> np.ndarray:
-        """Return the standard deviation of each term."""
+        """Return the standard deviation of each term, for coefficients that run down the rows."""
         coef = self.by_term(coef)
-        variances = [coef[at] @ self.of_terms[at, at] @ coef[at] for at in self.places]
+        variances = [np.sum(self.of_terms[at, at] @ coef[at] * coef[at], 0) for at in self.places]
         return np.sqrt(np.maximum(variances, 0))
+
+
+def in_features(features: Sequence[np.ndarray], sums: np.ndarray) -> np.ndarray:
+    """Turn sums over (raw column, …) into sums over (feature, …), variable by variable."""
+    places = runs([len(own) for own in features])
+    return np.vstack([own.T @ sums[rows] for own, rows in zip(features, places, strict=True)])
 
 
 def pose(sums: Gram) -> tuple[Problem, list[Prior]]:
     """Return the problem of some sums, and the priors of its predictors."""
     *predictors, target = sums.variables
     priors = [Prior.of(v.columns, sums.block(i, i)) for i, v in enumerate(predictors)]
-    rough = roughness(target.columns, len(sums.block(-1, -1)))
+    rough = roughness(target.columns, sums.block(-1, -1))
     problem = Problem.of(sums.products / sums.total, [prior.features for prior in priors], rough)
     if not problem.cross.shape[1]:
         raise ValueError(
@@ -179,7 +195,7 @@ def choose_smoothness(
     Those crawl where the likelihood is flat. So, where steps are costly, a variance that keeps
     moving the same way takes longer strides, which lead to the same place in a third of the steps.
     """
-    part_of, is_chosen = _number_parts(priors, problem.twins)
+    part_of, is_chosen = number_parts(priors, problem.twins)
     variances, residual, baseline = np.where(is_chosen, 0.1 / len(priors), 1.0), 0.5, 0.5
     freedom, n_steps, change = np.full(len(is_chosen), np.inf), 0, np.inf
     pull, strides = np.zeros(len(is_chosen)), np.ones(len(is_chosen))
@@ -189,12 +205,11 @@ def choose_smoothness(
         smoothness = Smoothness(penalties, max(baseline, residual) / n, residual / n)
         found = problem.solve(smoothness)
         baseline = found.baseline
-        previous, freedom = freedom, np.bincount(part_of, degrees_of_freedom(found, smoothness))
+        previous, freedom = freedom, np.bincount(part_of, freedom_left(found.factor, penalties))
         change, n_steps = np.max(np.abs(freedom - previous) / strides), n_steps + 1
         progress.step()
 
-        squares = np.bincount(part_of, found.coef**2) + _OFF_ZERO * variances
-        wanted = np.minimum(squares / np.maximum(freedom, 1e-12), _MOST_VARIANCE)
+        wanted = updated_variances(variances, np.bincount(part_of, found.coef**2), freedom)
         last_pull, pull = pull, np.log(wanted / variances) * is_chosen
         if len(part_of) > _MOST_FOR_PLAIN_STEPS and n_steps > 2:
             strides = np.where(pull * last_pull > 0, np.minimum(1.5 * strides, _LONGEST_STRIDE), 1)
@@ -206,24 +221,39 @@ def choose_smoothness(
     return smoothness, Report("direct", float(change), change <= _TOLERANCE, n_steps, None)
 
 
+def updated_variances(
+    variances: np.ndarray, squares: np.ndarray, freedom: np.ndarray
+) -> np.ndarray:
+    """Take Fellner and Schall's step, from each part's squared coefficients and its freedom."""
+    wanted = (squares + _OFF_ZERO * variances) / np.maximum(freedom, 1e-12)
+    return np.minimum(wanted, _MOST_VARIANCE)
+
+
+def penalised_factor(matrix: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Add a ridge to a symmetric matrix. The result's lower triangle is Cholesky's factor."""
+    # LAPACK wants it by columns, so the transpose can spare a slow copy.
+    matrix = (matrix if matrix.flags.f_contiguous else matrix.T).copy("F")
+    matrix[np.diag_indices_from(matrix)] += penalties
+    return scipy.linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)[0]
+
+
 def error_root(found: Coefficients, smoothness: Smoothness) -> np.ndarray:
     """Return R such that RᵀR is the posterior covariance of the coefficients.
 
     Its last rows are for the uncertainty of the target's transformation.
     """
     turns = found.rivals / np.sqrt(np.maximum(found.excess, smoothness.noise))
-    return np.sqrt(smoothness.noise) * np.vstack([inverse_factor(found), turns.T])
+    return np.sqrt(smoothness.noise) * np.vstack([_inverse(found.factor), turns.T])
 
 
-def inverse_factor(found: Coefficients) -> np.ndarray:
-    """Return R such that RᵀR is the inverse of the penalised moments."""
-    return _invert_lower(found.factor, np.zeros(found.factor.shape, order="F"))
+def freedom_left(factor: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Return the share of each feature that its penalty leaves, given the `penalised_factor`."""
+    root = _inverse(factor)
+    return np.maximum(1 - penalties * np.einsum("ij,ij->j", root, root), 0)
 
 
-def degrees_of_freedom(found: Coefficients, smoothness: Smoothness) -> np.ndarray:
-    """Return the share of each feature that its penalty leaves."""
-    root = inverse_factor(found)
-    return np.maximum(1 - smoothness.penalties * np.einsum("ij,ij->j", root, root), 0)
+def _inverse(factor: np.ndarray) -> np.ndarray:
+    return _invert_lower(factor, np.zeros(factor.shape, order="F"))
 
 
 def _invert_lower(factor: np.ndarray, out: np.ndarray) -> np.ndarray:
@@ -238,7 +268,7 @@ def _invert_lower(factor: np.ndarray, out: np.ndarray) -> np.ndarray:
     return out
 
 
-def _number_parts(priors: Sequence[Prior], twins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_parts(priors: Sequence[Prior], twins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the part of each feature, and whether each part's variance is chosen."""
     numbers: dict[tuple[int, int | None], int] = {}
     part_of = []

@@ -46,13 +46,13 @@ def attributes(
 
     The features are fixed, and the attributes are summed out, so that NUTS can run. Given x, each
     group has a U, with P(x|u) = P(x)(1 + ε Σ uᵢ fᵢ(x)). Given y it has a V, and given both, a pair
-    (U, V). See `modalprob.Chain`, whose ``simulate`` draws from these models.
+    (U, V). See `modalprob.local.Attributes`, whose ``simulate`` draws from these models.
 
     Parameters
     ----------
     modes : Modes, Joint or table
     x, y, groups, dim
-        Records in groups, as for `modalprob.Chain`.
+        Records in groups, as for `modalprob.local.Attributes`.
     n_modes : int, optional
         The number of signs in each attribute; by default, one for each kept mode. There may be 12
         in all.

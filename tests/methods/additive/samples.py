@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from scipy import linalg
+from scipy.special import softmax
 
 from modalprob.methods.additive.gram import level_points
 from modalprob.methods.additive.priors import Prior, roughness
@@ -32,6 +33,28 @@ def records(n=400, seed=0, noise=0.5):
     )
     frame["y"] = terms.sum(axis=1) + noise * rng.standard_normal(n)
     return frame, terms - terms.mean()
+
+
+def classified(n=900, seed=0):
+    """Predictors, one of three classes drawn from a softmax, and its true probabilities."""
+    rng = np.random.default_rng(seed)
+    wave, size, shop = rng.uniform(-3, 3, n), rng.lognormal(size=n), rng.integers(4, size=n)
+    frame = pd.DataFrame({"wave": wave, "size": size, "shop": np.array([*"abc", None])[shop]})
+    logits = np.column_stack([2 * np.sin(wave), 1.5 * np.log(size), np.array([-1, 0, 1, 0])[shop]])
+    labels = np.array(["high", "low", "mid"])
+    classes = labels[np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)]
+    return frame, pd.Series(classes, name="kind"), pd.DataFrame(softmax(logits, 1), columns=labels)
+
+
+def interacting(n=900, seed=0):
+    """A frame whose ``y`` has two main effects and two pairs; and the terms of the pairs."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.uniform(-2, 2, (n, 4)), columns=["a", "b", "c", "idle"])
+    shop = rng.integers(3, size=n)
+    frame["shop"] = np.array([*"xyz"])[shop]
+    terms = pd.DataFrame({"a:b": np.sin(1.5 * frame.a) * frame.b, "c:shop": frame.c * (shop - 1)})
+    frame["y"] = frame.a**2 + shop + terms.sum(axis=1) + 0.5 * rng.standard_normal(n)
+    return frame, terms
 
 
 def dense_columns(variable, rounded=True):
@@ -64,7 +87,7 @@ def slow_ace(result, rounded=True):
     design = np.hstack([columns for _, columns, _ in parts])
     part_of = np.repeat(range(len(parts)), [columns.shape[1] for _, columns, _ in parts])
     term_of, is_chosen = np.array([j for j, _, _ in parts])[part_of], [p[2] for p in parts]
-    rough, y = roughness(kept.variables[-1].columns, y.shape[1]), y - w @ y
+    rough, y = roughness(kept.variables[-1].columns, y.T * w @ y), y - w @ y
     moments, cross, own = design.T * w @ design, design.T * w @ y, y.T * w @ y
 
     variances, residual, a = np.ones(len(parts)), 0.5, np.arange(y.shape[1], dtype=float)

@@ -188,7 +188,7 @@ def test_gaps_and_new_labels_in_new_records(fit):
     assert np.isnan(fit.predict(new, unseen="nan")).values.tolist() == [True, False]
     with pytest.raises(ValueError, match="Unknown labels of 'shop': 'new'"):
         fit.predict(new, unseen="raise")
-    with pytest.warns(mp.DataWarning, match="No label of 'shop'"):
+    with pytest.warns(mp.DataWarning, match="Every label of 'shop' is new"):
         fit.predict(X.assign(shop=1))
     with pytest.raises(ValueError, match="lacks the predictors 'idle'"):
         fit.predict(X.drop(columns="idle"))
@@ -263,7 +263,7 @@ def test_a_target_among_its_predictors_is_named():
 def test_stray_text_is_not_taken_for_an_identifier():
     frame = FRAME.astype({"wave": object})
     frame.loc[3, "wave"] = "n/a"
-    with pytest.warns(mp.DataWarning, match="Left out, until .* corrected: 'wave'"):
+    with pytest.warns(mp.DataWarning, match="Left out for having text among the numbers: 'wave'"):
         mp.ace(frame, "y")
     for data, target in (frame, "wave"), (frame[["wave", "y"]], "y"):
         with pytest.raises(TypeError, match="'wave' must hold numbers, but has the text 'n/a'"):

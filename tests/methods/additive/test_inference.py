@@ -99,7 +99,7 @@ def test_the_table_of_intervals(fit):
     assert list(table.loc["gap"].index) == ["shop", "skew"]
 
 
-@pytest.mark.filterwarnings("ignore:The sum of the terms sits on a few records")
+@pytest.mark.filterwarnings("ignore:The sum of the terms is dominated by a few records")
 def test_the_rank_test_finds_a_term_and_heeds_groups(fit):
     assert_described(found := mp.rank_test(fit))
     assert found.p_value.item() == 1 / 200
