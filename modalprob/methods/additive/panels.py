@@ -148,7 +148,7 @@ def draw_surface(ax: Axes, term: DrawnTerm, parents: Sequence[Parent], title: st
     shown = np.ma.array(effects, mask=~is_near).T
     shades = ax.contourf(x, y, shown, levels, cmap="RdBu_r", extend="both")
     ax.set_ylabel(wrapped_title(ax.get_ylabel(), ax), **PLAIN)
-    beside, ticks = ax.inset_axes((1.04, 0, 0.05, 1)), MaxNLocator(5, symmetric=True)
+    beside, ticks = ax.inset_axes((1.04, 0, 0.05, 1)), levels[len(levels) // 2 % 2 :: 2]
     bar = ax.figure.colorbar(shades, cax=beside, ticks=ticks)
     bar.set_label(wrapped_title(title, ax), size="small", **PLAIN)
 
