@@ -67,7 +67,8 @@ def held_out(
     if not kind.is_pairwise:
         raise TypeError(
             f"modes must come from mp.decompose or mp.cca; got {type(modes).__name__}. For other "
-            "fits, use mp.uncertainty.cross_validate, or the held_out_correlation of many views."
+            "fits, use mp.uncertainty.cross_validate, or the held_out_correlation of many views. "
+            "For an additive fit, compare its predict or predict_proba with the new targets."
         )
     fit = fit_of(cast(Result[Any], modes))
     if fit.controls is None and given is not None:

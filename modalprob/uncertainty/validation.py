@@ -29,6 +29,7 @@ _USUAL_AMOUNTS = (0, 0.3, 1, 3, 10)
 _OF_TARGET = {
     "r_squared": ("R², on the target's own scale", "1"),
     "log_loss": ("log loss", "nat"),
+    "baseline_log_loss": ("log loss of the classes' shares alone", "nat"),
     "accuracy": ("accuracy", "1"),
 }
 
@@ -90,7 +91,8 @@ def cross_validate(
         is at ``best_n_modes``, which is 0 if no score is positive, and at ``best_regularize`` or
         ``best_ridge``. For many variables, both scores are averages over their pairs. An additive
         fit of a quantity also has ``r_squared`` on the target's own scale, and one of classes has
-        ``log_loss`` and ``accuracy``. Each comes with a standard error, such as ``log_loss_se``.
+        ``accuracy``, ``log_loss``, and the ``baseline_log_loss`` of predicting without any column.
+        Each comes with a standard error, such as ``log_loss_se``.
 
     Warns
     -----

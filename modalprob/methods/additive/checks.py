@@ -10,6 +10,7 @@ from ...fit.degeneracy import Summand, check_owners
 from ...inputs.records import AnyRecords, Records
 from .gram import Gram
 from .search import pair_name
+from .smoothing import orthonormal_features
 
 # A predictor determines the target if it leaves less than this share of its variance.
 _UNEXPLAINED = 1e-3
@@ -63,11 +64,13 @@ def check_pairs(fit: Any) -> None:
         )
 
 
-def check_classes(fit: Any) -> None:
+def check_classes(fit: Any, records: AnyRecords) -> None:
     """Warn of classes whose probabilities the records cannot settle."""
     if (classes := fit.classes) is None:
         return
     labels, counts = fit.target.alphabet.labels, fit.target.marginal * fit.n
+    if not fit.recipe.has_counts:
+        counts = np.minimum(counts, records.add_up(_count_classes))
     if (is_lone := (counts > 0) & (counts < _FEWEST_IN_CLASS)).any():
         warn(
             "These classes have only one record, or no more weight than one, so their "
@@ -86,6 +89,11 @@ def check_classes(fit: Any) -> None:
         warn("The softmax of the classes had not settled when it stopped.", ConvergenceWarning)
 
 
+def _count_classes(records: Records[Any]) -> np.ndarray:
+    target = records.variables[-1]
+    return np.bincount(target.values, records.masses > 0, len(target.alphabet))
+
+
 def _is_copy(records: AnyRecords, position: int) -> bool:
     """Compare the values, since a spline leaves out the outliers that may rule a linear target."""
     if not isinstance(records, Records) or not records.variables[-1].is_quantity:
@@ -96,10 +104,10 @@ def _is_copy(records: AnyRecords, position: int) -> bool:
 
 def _determines(fit: Any, sums: Gram, position: int) -> bool:
     """Regress the transformed target, or every score of classes, on one predictor's columns."""
-    if fit.first_mode is None:
+    if fit.target.is_smooth:
         cross = sums.block(position, -1)[:, :-1] @ fit.target.coefficients / fit.scale
     else:
-        cross = sums.block(position, -1) @ fit.first_mode.problem.features[-1]
+        cross = sums.block(position, -1) @ orthonormal_features(sums.block(-1, -1))
     own = sums.block(position, position)
     if not fit.sides[position].is_smooth:
         slopes, rank = ratio(cross, own.diagonal()[:, None]), np.count_nonzero(own.diagonal())

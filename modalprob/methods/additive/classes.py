@@ -7,11 +7,13 @@ import numpy as np
 
 from ...core.blas import blas_for_matrices
 from ...core.progress import Progress
+from ...fit.sides import Side
 from ...inputs.records import AnyRecords
 from .gram import Gram
 from .priors import Prior
-from .smoothing import Coefficients, Problem, choose_smoothness
+from .smoothing import Coefficients, Problem, choose_smoothness, inverse_factor
 from .softmax import Likelihood, fit_softmax
+from .terms import standard_errors
 
 # So many modes choose their own smoothness. Any others share that of the last of these.
 _MOST_TUNED = 5
@@ -31,7 +33,9 @@ class Classes(NamedTuple):
     """All K − 1 `modes`, with their `sigma` and the classes' `scores`, and the softmax's `logits`.
 
     A class without records has the intercept −∞. A class `is_separated` if the softmax makes no
-    error about it on the fitted records.
+    error about it on the fitted records. Logits sum to zero over three classes or more. Of two, the
+    first has zeros and the second its log odds, whose standard `errors` are known for each term at
+    its labels and then at a gap.
     """
 
     sigma: np.ndarray
@@ -41,6 +45,7 @@ class Classes(NamedTuple):
     logits: Effects
     is_separated: np.ndarray
     converged: bool
+    errors: Sequence[np.ndarray] | None
 
 
 class FirstMode(NamedTuple):
@@ -50,13 +55,14 @@ class FirstMode(NamedTuple):
     problem: Problem
     priors: Sequence[Prior]
     found: Coefficients
+    sides: Sequence[Side]
 
 
 def fit_classes(
     first: FirstMode, records: AnyRecords, record_weight: float, n: float, progress: Progress
 ) -> Classes:
     """Find the later modes from the sums, and the softmax from the `n` records."""
-    sums, problem, priors, _ = first
+    sums, problem, priors, _, sides = first
     with blas_for_matrices(len(sums.products)):
         coef, scores = _all_modes(first, n, progress)
         likelihood = Likelihood.of(records, sums, problem, record_weight)
@@ -65,14 +71,30 @@ def fit_classes(
     targets = problem.features[-1].T @ sums.block(-1, -1) @ scores
     covariances = np.sum(problem.cross @ targets * coef, axis=0)
     sigma = np.minimum(covariances / np.sqrt(variances.clip(1e-300)), 1).clip(0)
+    order = np.append(0, 1 + np.argsort(-sigma[1:], kind="stable"))
 
-    seen, n_classes = likelihood.loss.seen, len(scores) - 1
-    logits, intercepts = np.zeros((len(coef), n_classes)), np.full(n_classes, -np.inf)
-    logits[:, seen], intercepts[seen] = softmax.coef[:-1], softmax.coef[-1]
-    is_separated = np.isin(np.arange(n_classes), seen[likelihood.errors(softmax.coef) == 0])
-    modes, terms = (Effects(problem.raw(c), problem.importances(c)) for c in (coef, logits))
-    scores = scores[:-1] * np.isfinite(intercepts)[:, None]
-    return Classes(sigma, scores, modes, intercepts, terms, is_separated, softmax.converged)
+    seen, n_classes, errors = likelihood.loss.seen, len(scores) - 1, None
+    logits = np.zeros((len(coef) + 1, n_classes))
+    logits[-1], logits[:, seen] = -np.inf, softmax.coef
+    if len(seen) == 2:  # their difference has twice the variance that the curvature gives
+        logits[:, seen] -= logits[:, seen.min(), None]
+        errors = standard_errors(
+            sides, problem, np.sqrt(2) * inverse_factor(softmax.factor)[:, :-1]
+        )
+
+    def effects(coef: np.ndarray) -> Effects:
+        return Effects(problem.raw_coefficients(coef), problem.importances(coef))
+
+    return Classes(
+        sigma=sigma[order],
+        scores=scores[:-1, order] * np.isfinite(logits[-1, :, None]),
+        modes=effects(coef[:, order]),
+        intercepts=logits[-1],
+        logits=effects(logits[:-1]),
+        is_separated=np.isin(np.arange(n_classes), seen[likelihood.errors(softmax.coef) == 0]),
+        converged=softmax.converged,
+        errors=errors,
+    )
 
 
 def _all_modes(first: FirstMode, n: float, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +102,7 @@ def _all_modes(first: FirstMode, n: float, progress: Progress) -> tuple[np.ndarr
 
     A term that is flat in one mode may bend in the next, so each chooses its smoothness anew.
     """
-    _, problem, priors, found = first
+    _, problem, priors, found, _ = first
     coef, scores = [found.coef], [problem.features[-1] @ found.target]
     while len(found.target) > 1 and len(coef) < _MOST_TUNED:
         problem = problem.apart_from(found.target)

@@ -122,6 +122,7 @@ def fit_additive(
         left_out=tuple(name for i, name in enumerate(predictors) if i not in alphabets),
         missing=missing,
         record_weight=1.0 if weights_are_counts else weight_of_a_record(records),
+        has_counts=weights_are_counts,
         interactions=read_interactions(interactions, list(predictors), names, target_name),
     )
     return recipe.fit(records)

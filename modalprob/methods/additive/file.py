@@ -67,6 +67,7 @@ def read_additive_fit(groups: storage.Groups, trusted: Trusted) -> AdditiveFit:
         left_out=read_names(groups["left_out"]) if "left_out" in groups else (),
         missing=options.attrs["missing"],
         record_weight=float(options.attrs["record_weight"]),
+        has_counts=bool(options.attrs.get("has_counts", 0)),
         interactions=listed or int(options.attrs.get("interactions", 0)),
         pairs=tuple(side.columns for side in sides if isinstance(side.columns, Pair)),
     )
@@ -94,6 +95,8 @@ def _recipe_group(recipe: AdditiveRecipe) -> xr.Dataset:
         {"places_knots": ("variable", np.array(has_default_knots, np.int8))},
         attrs={"missing": recipe.missing, "record_weight": recipe.record_weight},
     )
+    if recipe.has_counts:
+        group.attrs["has_counts"] = 1
     if not recipe.interactions:
         return group
     if isinstance(recipe.interactions, int):
@@ -154,6 +157,8 @@ def _classes_group(classes: Classes) -> xr.Dataset:
     for name, dim, effects in ("mode", "score", classes.modes), ("logit", "class", classes.logits):
         arrays[f"{name}_coef"] = ("column", dim), np.vstack(effects.raw)
         arrays[f"{name}_importance"] = ("term", dim), effects.importance
+    if classes.errors is not None:
+        arrays["logit_se"] = "point", np.concatenate(classes.errors)
     return xr.Dataset(arrays, attrs=_FORMAT_3 | {"converged": int(classes.converged)})
 
 
@@ -164,5 +169,8 @@ def _read_classes(group: xr.Dataset, sides: Sequence[Side]) -> Classes:
         Effects([values[f"{name}_coef"][at] for at in places], values[f"{name}_importance"])
         for name in ("mode", "logit")
     )
-    outcome = values["separated"] > 0, bool(group.attrs["converged"])
+    errors = None
+    if "logit_se" in values:
+        errors = [values["logit_se"][at] for at in runs([len(s.alphabet) + 1 for s in sides])]
+    outcome = values["separated"] > 0, bool(group.attrs["converged"]), errors
     return Classes(values["sigma"], values["g"], modes, values["intercept"], logits, *outcome)

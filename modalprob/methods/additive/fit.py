@@ -22,7 +22,7 @@ from .checks import check_classes, check_leaks, check_pairs, check_spread
 from .classes import Classes, FirstMode, fit_classes
 from .concurvity import find_overlaps, share, warn_of_overlaps
 from .gram import Gram, Levels
-from .misfit import Misfit, SquaredLoss
+from .misfit import Misfit, misfits_of_quantity
 from .products import Pair, with_pairs
 from .search import Candidates, Positions, sample_in_memory
 from .smoothing import (
@@ -35,8 +35,8 @@ from .softmax import Likelihood, fit_softmax
 from .terms import Term, describe_terms, is_linear, sides_of
 
 _FEWEST_RECORDS = 2
-# The search for pairs starts from a softmax of this many passes, or from at least this much noise.
-_ROUGH_PASSES, _LEAST_NOISE = 3, 1e-6
+# The search for pairs starts from a softmax of this many passes.
+_ROUGH_PASSES = 3
 # Its penalty leaves the spline of a target about this many degrees of freedom.
 _TARGET_FREEDOM = 4
 
@@ -138,8 +138,9 @@ class AdditiveFit(Fit[Side]):
 class AdditiveRecipe(Recipe):
     """The predictors have these `names`, and `left_out` are those that were of no use.
 
-    So much weight as `record_weight` counts as one record. `bases` has the basis that each fold
-    of cross-validation fits anew to each variable, or None to keep the fit's own curves or labels.
+    So much weight as `record_weight` counts as one record, and with `has_counts` a row stands for
+    that many separate records. `bases` has the basis that each fold of cross-validation fits anew
+    to each variable, or None to keep the fit's own curves or labels.
     `interactions` is the number of pairs to find, or the pairs to try, and `pairs` are those kept.
     """
 
@@ -149,6 +150,7 @@ class AdditiveRecipe(Recipe):
     left_out: tuple[Hashable, ...] = ()
     missing: Missing = "category"
     record_weight: float = 1.0
+    has_counts: bool = False
     interactions: int | tuple[Positions, ...] = 0
     pairs: tuple[Pair, ...] = ()
 
@@ -161,7 +163,7 @@ class AdditiveRecipe(Recipe):
         """Choose the pairs, and take the records through the pipeline."""
         fit: AdditiveFit = Recipe.fit(self.with_pairs_chosen(records), records)
         check_pairs(fit)
-        check_classes(fit)
+        check_classes(fit, records)
         return fit
 
     def with_pairs_chosen(self, records: AnyRecords) -> AdditiveRecipe:
@@ -171,12 +173,12 @@ class AdditiveRecipe(Recipe):
         sample = sample_in_memory(records)
         sums = Gram.of(sample)
         with quietly(), blas_for_matrices(len(sums.products)):
-            misfit, twins = replace(self, pairs=())._main_effects(sample, sums)
+            misfits, twins = replace(self, pairs=())._main_effects(sample, sums)
             candidates = Candidates(sample, sums, self.names)
             if isinstance(self.interactions, tuple):
-                pairs = candidates.helpful(self.interactions, misfit)
+                pairs = candidates.helpful(self.interactions, misfits)
             else:
-                pairs = candidates.best(self.interactions, np.unique(twins).tolist(), misfit)
+                pairs = candidates.best(self.interactions, np.unique(twins).tolist(), misfits)
         return replace(self, pairs=tuple(pairs))
 
     def sums(self, records: AnyRecords) -> Gram:
@@ -235,28 +237,31 @@ class AdditiveRecipe(Recipe):
             offset=offset,
             calibration=normal_calibration(sums, sides[-1], *problem.explained(found)),
             overlaps=tuple([self.term_names[i] for i in o.predictors] for o in overlaps),
-            first_mode=None if sides[-1].is_smooth else FirstMode(sums, problem, priors, found),
+            first_mode=None
+            if sides[-1].is_smooth
+            else FirstMode(sums, problem, priors, found, sides),
         )
         return fit, problem, smoothness
 
-    def _main_effects(self, records: Records[Variable], sums: Gram) -> tuple[Misfit, np.ndarray]:
+    def _main_effects(
+        self, records: Records[Variable], sums: Gram
+    ) -> tuple[list[Misfit], np.ndarray]:
         """Fit without pairs. Also return each predictor's first twin, which stands for them all."""
         weights, target = records.masses / self.record_weight, records.variables[-1]
-        levels = list(map(Levels.of, records.variables[:-1]))
+        copies = weights if self.has_counts else np.ones(len(weights))
         if target.is_smooth:
-            fit, problem, smoothness = self.solve_in_full(sums)
-            scores = sum(map(Levels.apply, levels, fit.raw), np.zeros(())) / fit.scale
-            loss = SquaredLoss(max(smoothness.noise * self.count(sums.total), _LEAST_NOISE))
-            targets = fit.target.at(target.values)[:, 0] / fit.scale
-            return Misfit(loss, scores, targets, weights), problem.twins
+            _, problem, smoothness = self.solve_in_full(sums)
+            misfits = misfits_of_quantity(problem, smoothness, records.variables, weights, copies)
+            return misfits, problem.twins
         problem, priors = pose(sums)
         problem = share(problem, find_overlaps(problem, priors, n := self.count(sums.total)))
         likelihood = Likelihood.of(records, sums, problem, self.record_weight)
         with self.progress() as progress:
             coef = fit_softmax(likelihood, priors, n, progress, _ROUGH_PASSES).coef
-        scores = sum(map(Levels.apply, levels, likelihood.raw(coef)), coef[-1])
+        levels = map(Levels.of, records.variables[:-1])
+        scores = sum(map(Levels.apply, levels, likelihood.raw_coefficients(coef)), coef[-1])
         targets = likelihood.loss.targets(target.values)
-        return Misfit(likelihood.loss, scores, targets, weights), problem.twins
+        return [Misfit(likelihood.loss, scores, targets, weights, copies)], problem.twins
 
 
 def weight_of_a_record(records: AnyRecords) -> float:
@@ -269,7 +274,7 @@ def weight_of_a_record(records: AnyRecords) -> float:
 
 def raw_coefficients(problem: Problem, coef: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
     """Turn the coefficients of features into those of each variable's raw columns."""
-    return [*problem.raw(coef), problem.features[-1] @ target]
+    return [*problem.raw_coefficients(coef), problem.features[-1] @ target]
 
 
 def _sum_of_terms(coefficients: list[np.ndarray], records: Records[Variable]) -> np.ndarray:

@@ -216,10 +216,14 @@ def _sum_and_target(fit: AdditiveFit, records: Records[Variable]) -> list[np.nda
 def _score_classes(fit: AdditiveFit, records: Records[Variable]) -> dict[str, float]:
     """A class that the fit has never seen counts as having the probability of one record."""
     *columns, target = (variable.values for variable in records.variables)
-    logits = logits_of(fit, columns, "zero")
+    logits, shares = logits_of(fit, columns, "zero"), fit.target.marginal[target]
     own = scipy.special.log_softmax(logits, axis=1)[np.arange(len(target)), target]
-    losses = np.where(np.isfinite(own), -own, np.log(fit.n + 1))
-    scores = {"log_loss": losses, "accuracy": logits.argmax(axis=1) == target}
+    baseline = -np.log(np.where(shares > 0, shares, 1 / (fit.n + 1)))
+    scores = {
+        "log_loss": np.where(shares > 0, -own, baseline),
+        "baseline_log_loss": baseline,
+        "accuracy": logits.argmax(axis=1) == target,
+    }
     return {name: np.average(values, weights=records.weights) for name, values in scores.items()}
 
 

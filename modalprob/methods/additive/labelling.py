@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 import xarray as xr
@@ -13,6 +14,8 @@ from .fit import AdditiveFit
 from .predictions import class_axis, term_axis
 from .products import Pair
 from .terms import tabulate
+
+_BAND = NormalDist().inv_cdf(0.95)
 
 
 def axes_of_term(fit: AdditiveFit, position: int, *, among_others: bool = False) -> list[Alphabet]:
@@ -56,10 +59,20 @@ def all_modes(fit: AdditiveFit) -> xr.Dataset:
 
 def logit_terms(fit: AdditiveFit) -> dict[Hashable, xr.DataArray]:
     """Return each term of the softmax, with its value at a gap as the coordinate ``gap``."""
-    terms = {}
-    for i, raw in enumerate(fit.require_classes("logit_terms").logits.raw):
+    classes, terms = fit.require_classes("logit_terms"), {}
+    is_second = np.arange(len(classes.intercepts)) == np.flatnonzero(fit.target.marginal)[-1]
+    for i, raw in enumerate(classes.logits.raw):
         axes = [axis.renamed_to_avoid({"class", "gap"}, "x") for axis in axes_of_term(fit, i)]
         values, title = tabulate(fit.sides[i], raw), f"term of {fit.names[i]} in the logit"
         term = on_axes(values[:-1], [*axes, class_axis(fit)], "logit", title)
+        if classes.errors is not None:
+            term = with_band(term, np.outer(classes.errors[i][:-1], is_second))
         terms[fit.names[i]] = term.assign_coords(gap=("class", values[-1]))
     return terms
+
+
+def with_band(effect: xr.DataArray, errors: np.ndarray) -> xr.DataArray:
+    """Add standard errors and a 90% band as coordinates."""
+    values, errors = effect.values, errors.reshape(effect.shape)
+    band = {"se": errors.copy(), "lower": values - _BAND * errors, "upper": values + _BAND * errors}
+    return effect.assign_coords({name: (effect.dims, array) for name, array in band.items()})

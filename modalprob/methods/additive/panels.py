@@ -23,6 +23,8 @@ from .terms import evaluate, tabulate
 N_COLORS = 10
 _CURVE_POINTS, _SURFACE_POINTS = 300, 70
 _LONGEST_TITLE = 36
+# So few labels keep their own order, which is then the same in every panel.
+_FEW_LABELS = 5
 
 
 class DrawnTerm(NamedTuple):
@@ -193,12 +195,13 @@ def _lay_out_quantity(axis: Axis, parent: Parent, count: int) -> np.ndarray:
 def _lay_out_labels(
     ax: Axes, parent: Parent, importance: np.ndarray, effects: np.ndarray | None, n_labels: int
 ) -> np.ndarray:
-    """Put the most important labels on the axis, and return them. Text is sorted by `effects`."""
+    """Put the most important labels on the axis, and return them. Long lists follow `effects`."""
     side, name = parent
     shown = present = np.flatnonzero(side.marginal)
     if len(present) > n_labels:
         shown = np.sort(np.argsort(-importance, kind="stable")[:n_labels])
-    if effects is not None and side.alphabet.labels.inferred_type == "string":
+    is_long_text = side.alphabet.labels.inferred_type == "string" and len(shown) > _FEW_LABELS
+    if effects is not None and is_long_text:
         shown = shown[np.argsort(effects[shown], kind="stable")]
     ax.set_xlim(-0.6, len(shown) - 0.4)
     label_ticks(ax.xaxis, range(len(shown)), side.alphabet.labels[shown], longest=22)

@@ -1,6 +1,7 @@
 """``ace_fit.plot``: each term as a curve or as points, with its band."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
 
@@ -31,7 +32,7 @@ from .panels import (
     height_of_bulk,
 )
 from .products import Pair
-from .terms import is_linear
+from .terms import is_linear, tabulate
 
 _MOST_PANELS, _PANEL_SIZE = 12, (3.4, 2.8)
 _KEY_WIDTH, _LABEL_HEIGHT = 1.0, 0.5
@@ -99,7 +100,8 @@ class ACEPlot(Plot[AdditiveFit]):
     ) -> np.ndarray:
         """Draw a panel for each term of the softmax, with a colour for each class.
 
-        With only two classes, the panels show the log odds of one against the other.
+        With only two classes, the panels show the log odds of one against the other, with a
+        pointwise 90% band that assumes independent records.
 
         Parameters
         ----------
@@ -113,15 +115,25 @@ class ACEPlot(Plot[AdditiveFit]):
         -------
         array of Axes
         """
-        fit, logits = self._fit, self._fit.require_classes("plot.logit_terms").logits
-        shown, is_binary = self._choose_classes(classes), np.count_nonzero(fit.target.marginal) == 2
+        fit, softmax = self._fit, self._fit.require_classes("plot.logit_terms")
+        logits, errors, shown = softmax.logits, softmax.errors, self._choose_classes(classes)
         labels, importance = fit.target.alphabet.labels[shown], logits.importance[:, shown]
-        chosen = self._choose_terms(variables, importance.max(axis=1))
-        drawn = [DrawnTerm(fit.sides[i], logits.raw[i][:, shown] * (1 + is_binary)) for i in chosen]
+        chosen = self._choose_terms(
+            variables, (importance if errors is None else logits.importance).max(axis=1)
+        )
+        drawn = []
+        for i in chosen:
+            side, raw, band = fit.sides[i], logits.raw[i][:, shown], None
+            if errors is not None:  # take away the other class's logit
+                raw = 2 * raw - logits.raw[i].sum(axis=1, keepdims=True)
+                effects = tabulate(side, raw)
+                side = replace(side, features=effects[:-1])  # which the band is drawn round
+                band = _normal_band(effects[:, 0], errors[i], 0.9)
+            drawn.append(DrawnTerm(side, raw, band if len(shown) == 1 else None))
         is_pair = [isinstance(own.side.columns, Pair) for own in drawn]
         for k in np.flatnonzero(is_pair):
             drawn[k] = drawn[k]._replace(raw=drawn[k].raw[:, [importance[chosen[k]].argmax()]])
-        title = "log odds" if is_binary else "logit"
+        title = "logit" if errors is None else "log odds"
         title += f" of {short(labels[0])}" * (len(labels) == 1)
         panels = self._draw_terms(chosen, drawn, title, n_labels, sharey, ax)
         if len(labels) > 1:
@@ -179,6 +191,9 @@ class ACEPlot(Plot[AdditiveFit]):
                 _HEADROOM * height_of_bulk(own, 0.99 if isinstance(pair, Pair) else 0.96)
             )
             heights.append(0 if own.band is None else 2 * np.median(np.abs(own.band)))
+        if ax is None and len(chosen) == _MOST_PANELS < len(fit.terms):
+            note = f"{len(chosen)} of {len(fit.terms):,} terms"
+            panels[0].figure.suptitle(note, size="small", x=0.99, ha="right")
         # A thin tail can swing far, and would flatten all the rest.
         _title_axes(upright, title, max(heights) if upright and ax is None and sharey else None)
         return panels
@@ -212,9 +227,13 @@ class ACEPlot(Plot[AdditiveFit]):
             check_drawn(fit, draws)
             drawn = draws[names_of_draws(fit)[position]], draws["gaps"][..., position]
             return np.vstack([interval_of(array, prob).values.reshape(-1, 2) for array in drawn])
-        reach = NormalDist().inv_cdf((1 + as_probability("prob", prob)) / 2)
         effects = np.append(fit.sides[position].features, term.gap_effect)
-        return effects[:, None] + np.outer(np.append(term.errors, term.gap_error), [-reach, reach])
+        return _normal_band(effects, np.append(term.errors, term.gap_error), prob)
+
+
+def _normal_band(effects: np.ndarray, errors: np.ndarray, prob: float) -> np.ndarray:
+    reach = NormalDist().inv_cdf((1 + as_probability("prob", prob)) / 2)
+    return effects[:, None] + np.outer(errors, [-reach, reach])
 
 
 def _panels(ax: Any, drawn: Sequence[DrawnTerm]) -> np.ndarray:

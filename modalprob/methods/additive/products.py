@@ -19,7 +19,9 @@ from ...labels.alphabet import Alphabet
 from .knots import grid_at
 
 # A pair has this many features; more if one side has many labels, so that each can have a curve.
-_FEATURES, _PER_LABEL, _MOST_FEATURES = 30, 4, 200
+_FEATURES, _PER_LABEL, _MOST_FOR_CURVES = 30, 4, 200
+# Two columns of labels keep every product, and no pair has more than this many.
+MOST_FEATURES = 1000
 # Results give a pair's term at up to this many values of a quantity.
 _GRID_POINTS = 25
 # A feature with less than this share of the largest one's prior variance is left out.
@@ -97,6 +99,8 @@ class Pair(Columns):
     ) -> Self:
         """Choose the smoothest products, given each margin's `features` at the records."""
         factors = _smoothest_factors(margins)
+        shape = 5, len(records), factors.shape[1]
+        check_dense(f"The pair {name!r}", shape, "Pool the rare labels of its columns")
         alone, products = _alone_and_products(margins, factors, features)
         weights = records.masses * alone[:, 0] / records.total
         roughness = np.concatenate([[1e-3], *(m.spreads[0] / m.spreads for m in margins)])
@@ -178,12 +182,14 @@ def _coarse_grid(variable: Variable) -> Alphabet:
 def _smoothest_factors(margins: Sequence[Margin]) -> np.ndarray:
     """Return the positions of the two factors of the products with the most prior variance."""
     spreads = np.outer(*(margin.spreads for margin in margins))
-    n_labels = max(len(margin.spreads) * margin.columns.are_indicators for margin in margins)
-    count = min(np.clip(_PER_LABEL * n_labels, _FEATURES, _MOST_FEATURES), spreads.size)
-    order = np.argsort(-spreads.ravel(), kind="stable")
+    n_labels = [len(margin.spreads) * margin.columns.are_indicators for margin in margins]
+    wanted = np.clip(_PER_LABEL * max(n_labels), _FEATURES, _MOST_FOR_CURVES)
+    least = np.sort(spreads, axis=None)[0 if all(n_labels) else -min(wanted, spreads.size)]
     # Labels of equal weight have equal spreads, and a cut between them would be arbitrary.
-    is_kept = spreads.ravel()[order] > spreads.ravel()[order[count - 1]] * (1 - 1e-6)
-    return np.array(np.unravel_index(order[is_kept][: 2 * count], spreads.shape))
+    is_kept = spreads > least * (1 - 1e-6)
+    if np.count_nonzero(is_kept) > MOST_FEATURES:
+        is_kept = spreads > least * (1 + 1e-6)
+    return np.array(np.nonzero(is_kept))
 
 
 def _alone_and_products(

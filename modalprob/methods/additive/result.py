@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from statistics import NormalDist
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,7 @@ from ...labels.arrays import by_mode, labelled
 from ..result import Result
 from .file import additive_groups
 from .fit import AdditiveFit
-from .labelling import all_modes, axes_of_term, logit_terms, on_axes
+from .labelling import all_modes, axes_of_term, logit_terms, on_axes, with_band
 from .predictions import (
     class_axis,
     ones_by_mode,
@@ -37,8 +36,6 @@ from .products import Pair
 
 if TYPE_CHECKING:
     from .plot import ACEPlot
-
-_BAND = NormalDist().inv_cdf(0.95)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +71,7 @@ class ACE(Result[AdditiveFit]):
         for i, (name, term) in enumerate(zip(fit.names, fit.terms, strict=True)):
             values, axes = read_only(fit.sides[i].features), axes_of_term(fit, i)
             effect = on_axes(values, axes, "effect", f"term of {name}", units_of(fit))
-            arrays.append(_with_band(effect, term.errors))
+            arrays.append(with_band(effect, term.errors))
         return MappingProxyType(dict(zip(fit.names, arrays, strict=True)))
 
     @property
@@ -82,7 +79,7 @@ class ACE(Result[AdditiveFit]):
         """The term of a missing value, over ``term``, with a band. It is 0 where none was seen."""
         effects, errors = np.transpose([(t.gap_effect, t.gap_error) for t in self._fit.terms])
         axes, units = [term_axis(self._fit)], units_of(self._fit)
-        return _with_band(labelled(effects, axes, "gaps", "term of a missing value", units), errors)
+        return with_band(labelled(effects, axes, "gaps", "term of a missing value", units), errors)
 
     @property
     def importance(self) -> xr.DataArray:
@@ -116,14 +113,18 @@ class ACE(Result[AdditiveFit]):
     def logit_terms(self) -> Mapping[Hashable, xr.DataArray]:
         """What each term adds to the logit of each ``class``, over its labels or grid.
 
-        A term sums to zero over the classes, and the difference between two classes is its effect
-        on their log odds. The coordinate ``gap`` is the term of a missing value.
+        The difference between two classes is the term's effect on their log odds. With only two,
+        the first class has zeros, and the second has a band as `terms` do. With more, a term sums
+        to zero over the classes. The coordinate ``gap`` is the term of a missing value.
         """
         return MappingProxyType(logit_terms(self._fit))
 
     @property
     def logit_importance(self) -> xr.DataArray:
-        """The standard deviation of each of the `logit_terms`, over (``term``, ``class``)."""
+        """The standard deviation of each of the `logit_terms`, over (``term``, ``class``).
+
+        To rank the terms, take the largest over the classes, as the repr does.
+        """
         fit = self._fit
         values = read_only(fit.require_classes("logit_importance").logits.importance)
         axes = term_axis(fit), class_axis(fit)
@@ -245,12 +246,6 @@ class ACE(Result[AdditiveFit]):
             facts["smoothness"] = "NOT CONVERGED"
         shown = table if table["missing"].any() else table.drop(columns="missing")
         return Description(plural(len(fit.terms), "term"), facts, shown)
-
-
-def _with_band(effect: xr.DataArray, errors: np.ndarray) -> xr.DataArray:
-    values, dims, errors = effect.values, effect.dims, errors.reshape(effect.shape)
-    band = {"se": errors.copy(), "lower": values - _BAND * errors, "upper": values + _BAND * errors}
-    return effect.assign_coords({name: (dims, array) for name, array in band.items()})
 
 
 def _describe_basis(side: Side) -> str:

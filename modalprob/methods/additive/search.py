@@ -7,6 +7,8 @@ that remain rank the others again.
 
 from __future__ import annotations
 
+import math
+import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.arrays import ratio
-from ...core.messages import quote
+from ...core.messages import listing, quote
 from ...core.options import check_dense
 from ...inputs.records import AnyRecords, Records
 from ...inputs.variables import Variable
@@ -25,7 +27,7 @@ from ...labels.alphabet import Alphabet
 from .gram import MOST_COLUMNS, Gram
 from .misfit import Misfit
 from .priors import Prior
-from .products import Margin, Pair
+from .products import MOST_FEATURES, Margin, Pair
 
 Positions: TypeAlias = tuple[int, int]
 
@@ -38,6 +40,8 @@ _RANKING_FEATURES, _RANKING_CLASSES = 4, 8
 _LISTED_ERRORS, _PICKED_ERRORS = 1.0, 2.0
 # The search ends when this many pairs in a row have not helped.
 _PATIENCE = 8
+# It passes over two columns of labels that have more combinations than this.
+_MOST_CELLS = 400
 
 
 class Candidates:
@@ -53,30 +57,52 @@ class Candidates:
 
     def every(self, listed: Sequence[Positions]) -> list[Pair]:
         """Return the pairs that are listed, whether or not they help."""
-        return [self._pair(positions) for positions in listed if self._vary(positions)]
+        pairs: list[Pair] = []
+        for positions in filter(self._vary, listed):
+            if (n_cells := self._count_cells(positions)) > MOST_FEATURES:
+                raise ValueError(
+                    f"The labels of {listing([self._names[i] for i in positions])} make "
+                    f"{n_cells:,} combinations, and a pair may have {MOST_FEATURES:,}. Pool their "
+                    "rare labels."
+                )
+            pairs.append(self._pair(positions, pairs))
+        return pairs
 
-    def helpful(self, listed: Sequence[Positions], misfit: Misfit) -> list[Pair]:
+    def helpful(self, listed: Sequence[Positions], misfits: list[Misfit]) -> list[Pair]:
         """Return those of the listed pairs that help, each judged alone."""
-        pairs = self.every(listed)
-        return [pair for pair in pairs if misfit.improved(self._functions(pair), _LISTED_ERRORS)]
+        return [pair for pair in self.every(listed) if self._add(pair, misfits, _LISTED_ERRORS)]
 
-    def best(self, count: int, usable: Sequence[int], misfit: Misfit) -> list[Pair]:
+    def best(self, count: int, usable: Sequence[int], misfits: list[Misfit]) -> list[Pair]:
         """Find up to `count` pairs of the `usable` predictors, the most helpful first."""
         usable = [i for i in usable if self._vary([i])]
-        leading = self._leading_features(usable)
-        untried, n_failed = set(combinations(range(len(usable)), 2)), 0
+        leading, n_failed = self._leading_features(usable), 0
+        cells = {(i, j): (usable[i], usable[j]) for i, j in combinations(range(len(usable)), 2)}
+        untried = {k: own for k, own in cells.items() if self._count_cells(own) <= _MOST_CELLS}
         chosen: list[Pair] = []
         while untried and len(chosen) < count and n_failed < _PATIENCE:
             if not n_failed:
-                evidence = _evidence(leading, misfit)
-            untried.remove(cell := max(sorted(untried), key=evidence.__getitem__))
-            pair = self._pair((usable[cell[0]], usable[cell[1]]))
+                evidence = _evidence(leading, misfits[0])
+            pair = self._pair(untried.pop(max(untried, key=evidence.__getitem__)), chosen)
             has_room = self._width + sum(p.width + 1 for p in [*chosen, pair]) <= MOST_COLUMNS
-            if has_room and (better := misfit.improved(self._functions(pair), _PICKED_ERRORS)):
-                chosen, misfit, n_failed = [*chosen, pair], better, 0
+            if has_room and (better := self._add(pair, misfits, _PICKED_ERRORS)):
+                chosen, misfits, n_failed = [*chosen, pair], better, 0
             else:
                 n_failed += 1
         return chosen
+
+    def _add(self, pair: Pair, misfits: list[Misfit], n_errors: float) -> list[Misfit]:
+        """Return the misfits with the pair added; or none, unless it helps each of them."""
+        functions, improved = pair.functions(self._features_of(pair.positions)), []
+        for misfit in misfits:
+            if (better := misfit.improved(functions, n_errors)) is None:
+                return []
+            improved.append(better)
+        return improved
+
+    def _count_cells(self, positions: Positions) -> int:
+        """Count the combinations of two predictors' labels. A quantity has none."""
+        margins = (self._margins[i] for i in positions)
+        return math.prod((len(m.spreads) + 1) * m.columns.are_indicators for m in margins)
 
     def _leading_features(self, positions: Sequence[int]) -> np.ndarray:
         """Return the smoothest features over (record, predictor, feature), with zeros for gaps."""
@@ -100,36 +126,38 @@ class Candidates:
             self._features[i] = self._margins[i].at(self._records.variables[i].values)
         return [self._features[i] for i in positions]
 
-    def _pair(self, positions: Positions) -> Pair:
-        name = pair_name(self._names[positions[0]], self._names[positions[1]], self._names)
-        margins = self._margins[positions[0]], self._margins[positions[1]]
+    def _pair(self, positions: Positions, others: Sequence[Pair]) -> Pair:
+        first, second = positions
+        taken = [*self._names, *(pair.name for pair in others)]
+        name = pair_name(self._names[first], self._names[second], taken)
+        margins = self._margins[first], self._margins[second]
         return Pair.of(name, margins, self._features_of(positions), self._records)
-
-    def _functions(self, pair: Pair) -> np.ndarray:
-        return pair.functions(self._features_of(pair.positions))
 
 
 def pair_name(first: Hashable, second: Hashable, taken: Sequence[Hashable]) -> str:
-    """Name a pair as R's formulas do, with a suffix if a column has that name."""
+    """Name a pair as R's formulas do, with a suffix if that name is taken."""
     return Alphabet(f"{first}:{second}", pd.Index([])).renamed_to_avoid(taken, "x").name
 
 
 def sample_in_memory(records: AnyRecords) -> Records[Variable]:
     """Return the records that have weight, or a random sample of them if they are many."""
-    parts = records.add_up(partial(_sample, _MOST_RECORDS / len(records)))
-    columns = zip(
-        *([variable.values for variable in part.variables] for part in parts), strict=True
-    )
+    parts = records.add_up(partial(_sample, _MOST_RECORDS / records.add_up(_count_weighted)))
     variables = [
-        replace(v, values=np.concatenate(c))
-        for v, c in zip(records.variables, columns, strict=True)
+        replace(variable, values=np.concatenate([part.variables[i].values for part in parts]))
+        for i, variable in enumerate(records.variables)
     ]
     return Records(variables, np.concatenate([part.masses for part in parts]))
 
 
+def _count_weighted(records: Records[Variable]) -> int:
+    return int(np.count_nonzero(records.masses))
+
+
 def _sample(share: float, records: Records[Variable]) -> list[Records[Variable]]:
-    is_drawn = np.random.default_rng(0).random(len(records)) < share
-    return [replace(records, origin=None).select(is_drawn & (records.masses > 0))]
+    """Seed each chunk by its own targets, or all chunks would give the same rows."""
+    rng = np.random.default_rng(zlib.crc32(records.variables[-1].values.tobytes()))
+    is_drawn = (rng.random(len(records)) < share) & (records.masses > 0)
+    return [replace(records, origin=None).select(is_drawn)]
 
 
 def _evidence(leading: np.ndarray, misfit: Misfit) -> np.ndarray:

@@ -89,7 +89,7 @@ class Problem:
         """Take the `moments` of the raw columns to the features."""
         width = rough.shape[1]
         own = moments[-width:, -width:]
-        features = [*predictors, _orthonormal_features(own, rough)]
+        features = [*predictors, orthonormal_features(own, rough)]
         half = in_features(features, moments)
         whole = in_features(features, half.T).T
         means = half[:, -width:].sum(axis=1)  # not zero under other weights than the features' own
@@ -118,7 +118,7 @@ class Problem:
             direction=self.direction @ rest,
         )
 
-    def raw(self, coef: np.ndarray) -> list[np.ndarray]:
+    def raw_coefficients(self, coef: np.ndarray) -> list[np.ndarray]:
         """Turn coefficients, which run down the rows, into those of each term's raw columns."""
         coef = self.by_term(coef)
         return [own @ coef[at] for own, at in zip(self.features, self.places, strict=False)]
@@ -243,16 +243,17 @@ def error_root(found: Coefficients, smoothness: Smoothness) -> np.ndarray:
     Its last rows are for the uncertainty of the target's transformation.
     """
     turns = found.rivals / np.sqrt(np.maximum(found.excess, smoothness.noise))
-    return np.sqrt(smoothness.noise) * np.vstack([_inverse(found.factor), turns.T])
+    return np.sqrt(smoothness.noise) * np.vstack([inverse_factor(found.factor), turns.T])
 
 
 def freedom_left(factor: np.ndarray, penalties: np.ndarray) -> np.ndarray:
     """Return the share of each feature that its penalty leaves, given the `penalised_factor`."""
-    root = _inverse(factor)
+    root = inverse_factor(factor)
     return np.maximum(1 - penalties * np.einsum("ij,ij->j", root, root), 0)
 
 
-def _inverse(factor: np.ndarray) -> np.ndarray:
+def inverse_factor(factor: np.ndarray) -> np.ndarray:
+    """Return R such that RᵀR is the inverse of the matrix that has this `penalised_factor`."""
     return _invert_lower(factor, np.zeros(factor.shape, order="F"))
 
 
@@ -279,7 +280,7 @@ def number_parts(priors: Sequence[Prior], twins: np.ndarray) -> tuple[np.ndarray
     return np.array(part_of), np.array([j is None for _, j in numbers])
 
 
-def _orthonormal_features(moments: np.ndarray, rough: np.ndarray) -> np.ndarray:
+def orthonormal_features(moments: np.ndarray, rough: Any = ()) -> np.ndarray:
     """Return centred features of unit variance, which are smoothest where no record holds them."""
     mass = moments.sum(axis=1)
     features, free = whitener(moments - np.outer(mass, mass), atol=_RANK_TOLERANCE * moments.max())

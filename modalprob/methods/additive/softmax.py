@@ -39,8 +39,8 @@ _INTERCEPT_VARIANCE = 100.0
 _COARSE_LEVELS = 96
 # Smoothness has been chosen once no part's degrees of freedom, for each class, move by more.
 _TOLERANCE, _MOST_PASSES, _UPDATES_PER_PASS = 0.1, 30, 3
-# The search for coefficients stops when it expects to gain fewer nats than this: between passes,
-# and at the end.
+# The search for coefficients stops when it expects to gain fewer nats than this for each class:
+# between passes, and at the end. With many classes, the second grows towards the first.
 _ROUGH_GAIN, _FINE_GAIN = 0.1, 1e-5
 _MOST_STEPS, _MEMORY = 200, 10
 
@@ -99,9 +99,13 @@ class RoundedRecords(NamedTuple):
 
 
 class Softmax(NamedTuple):
-    """The `coef` of the features, over (feature, class), with the intercepts in the last row."""
+    """The `coef` of the features, over (feature, class), with the intercepts in the last row.
+
+    `factor` is Cholesky's, of the penalised curvature of the commonest class.
+    """
 
     coef: np.ndarray
+    factor: np.ndarray
     converged: bool
 
 
@@ -123,23 +127,23 @@ class Likelihood:
             return cls(loss, problem, lambda task: sum(map(task, batches), np.zeros(())))
         return cls(loss, problem, lambda task: records.add_up(partial(_sum_chunk, read, task)))
 
-    def raw(self, coef: np.ndarray) -> list[np.ndarray]:
+    def raw_coefficients(self, coef: np.ndarray) -> list[np.ndarray]:
         """Return the coefficients of each term's raw columns, and then the intercepts."""
-        return [*self.problem.raw(coef[:-1]), coef[-1:]]
+        return [*self.problem.raw_coefficients(coef[:-1]), coef[-1:]]
 
     def gradient(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the loss and its gradient."""
-        sums = self.add_up(partial(_sum_residuals, self.loss, self.raw(coef)))
+        sums = self.add_up(partial(_sum_residuals, self.loss, self.raw_coefficients(coef)))
         return sums[-1, 0], -self._in_features(sums[:-1])
 
     def curvatures(self, coef: np.ndarray) -> list[np.ndarray]:
         """Return the curvature of the loss for each group of classes."""
-        sums = self.add_up(partial(_sum_curvatures, self.loss, self.raw(coef)))
+        sums = self.add_up(partial(_sum_curvatures, self.loss, self.raw_coefficients(coef)))
         return [self._in_features(self._in_features(own).T) for own in sums]
 
     def errors(self, coef: np.ndarray) -> np.ndarray:
         """Return the weight of the records that are wrongly put in or out of each class."""
-        return self.add_up(partial(_sum_errors, self.raw(coef)))
+        return self.add_up(partial(_sum_errors, self.raw_coefficients(coef)))
 
     def _in_features(self, sums: np.ndarray) -> np.ndarray:
         own = in_features([*self.problem.features[:-1], np.ones((1, 1))], sums)
@@ -182,13 +186,12 @@ def fit_softmax(
             variances[:-1] = updated_variances(variances, squares, freedom)[:-1]
         progress.step()
         has_settled = np.abs(freedom - previous).max() <= _TOLERANCE
-        point, is_optimal = _minimise(
-            likelihood, point, newton, _FINE_GAIN if has_settled else _ROUGH_GAIN
-        )
+        least_gain = n_free * min(n_free * _FINE_GAIN if has_settled else 1, _ROUGH_GAIN)
+        point, is_optimal = _minimise(likelihood, point, newton, least_gain)
         if has_settled or n_passes == most_passes:
             break
         curvatures = likelihood.curvatures(point.coef)
-    return Softmax(point.coef, bool(has_settled and is_optimal))
+    return Softmax(point.coef, newton.factors[0], bool(has_settled and is_optimal))
 
 
 class _Point(NamedTuple):

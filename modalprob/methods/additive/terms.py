@@ -54,16 +54,23 @@ def describe_terms(
     """Find each term's errors, importance and degrees of freedom."""
     root, freedom = error_root(found, smoothness), freedom_left(found.factor, smoothness.penalties)
     importances, terms = problem.importances(found.coef), []
-    own_root, own_coef = problem.by_term(root.T).T, problem.by_term(found.coef)
-    for i, at in enumerate(problem.places):
-        rows, coef = scale * tabulate(sides[i], problem.features[i]), found.coef[at]
-        covariance = own_root[:, at].T @ own_root[:, at]
-        errors = np.sqrt(np.sum(rows @ covariance * rows, axis=1).clip(0))
+    raw = problem.raw_coefficients(scale * found.coef)
+    for i, errors in enumerate(standard_errors(sides, problem, scale * root)):
+        coef = found.coef[at := problem.places[i]]
         inverse = root[: len(found.coef), at].T @ root[: len(found.coef), at] / smoothness.noise
         unique = coef @ scipy.linalg.cho_solve(scipy.linalg.cho_factor(inverse), coef)
-        gap = rows[-1] @ own_coef[at], errors[-1], sums.block(i, i)[-1, -1]
+        gap = raw[i][-1], errors[-1], sums.block(i, i)[-1, -1]
         terms.append(Term(errors[:-1], *gap, importances[i], unique, freedom[at].sum()))
     return tuple(terms)
+
+
+def standard_errors(sides: Sequence[Side], problem: Problem, root: np.ndarray) -> list[np.ndarray]:
+    """Give them at each term's labels and then at a gap. RᵀR is the coefficients' covariance."""
+    own_root, errors = problem.by_term(root.T), []
+    for side, features, at in zip(sides, problem.features, problem.places, strict=False):
+        rows, covariance = tabulate(side, features), own_root[at] @ own_root[at].T
+        errors.append(np.sqrt(np.sum(rows @ covariance * rows, axis=1).clip(0)))
+    return errors
 
 
 def tabulate(side: Side, raw: np.ndarray) -> np.ndarray:

@@ -92,6 +92,20 @@ def test_the_probabilities_are_near_the_true_ones_and_add_up_from_the_terms(fit)
     assert_close(by_record.std("shop"), fit.logit_importance.sel(term="shop"))
 
 
+def test_two_classes_have_the_log_odds_and_errors_of_a_logistic_regression():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((20_000, 2))
+    y = x @ [1, -0.5] + rng.logistic(size=len(x)) > 1
+    fit, plain = mp.ace(x, y, bases="linear"), LogisticRegression(C=1e9, tol=1e-10).fit(x, y)
+    design, variances = np.c_[x, np.ones(len(x))], plain.predict_proba(x).prod(axis=1)
+    error = np.sqrt(np.linalg.inv(design.T * variances @ design)[0, 0])
+    term = fit.logit_terms[0]
+    distances = term[term.dims[0]].values - x[:, 0].mean()
+    assert_close(term[:, 0], 0)
+    assert_close(term[:, 1], plain.coef_[0, 0] * distances, 0, rtol=0.002)
+    assert_close(term.se[:, 1], error * abs(distances), 0, rtol=0.01)
+
+
 def test_one_class_that_lies_apart_is_no_leak_and_the_others_are_told_apart():
     rng = np.random.default_rng(0)
     codes = rng.integers(3, size=600)
@@ -107,6 +121,8 @@ def test_one_class_that_lies_apart_is_no_leak_and_the_others_are_told_apart():
 def test_a_class_of_one_record_is_fitted_with_a_warning(fit):
     with pytest.warns(mp.DataWarning, match="only one record.*'odd'"):
         lone = mp.ace(X, Y.mask(Y.index == 5, "odd"))
+    with pytest.warns(mp.DataWarning, match="only one record.*'odd'"):
+        mp.ace(X, Y.mask(Y.index == 5, "odd"), weights=1 + 2.5 * (Y.index == 5))
     found = lone.predict_proba(X)
     assert 0 < found.sel({"class": "odd"}).mean() < 0.01
     assert abs(found - fit.predict_proba(X)).mean() < 0.01
@@ -160,6 +176,7 @@ def test_with_the_link_broken_real_columns_predict_no_better_and_hardly_worse_th
     shares = pd.Series(target).value_counts(normalize=True)
     entropy = -np.sum(shares * np.log(shares + 1e-300))
     found = mp.uncertainty.cross_validate(mp.ace(people, target, interactions=3), n_folds=3)
+    assert_close(found.baseline_log_loss, entropy, 0.002)
     assert entropy - 0.002 < found.log_loss < 1.01 * entropy
 
 
@@ -197,7 +214,10 @@ def test_the_picture_has_a_curve_for_each_class_or_the_log_odds_of_two(fit):
         assert_close(np.interp(term.wave, *line.get_data()), expected)
     binary = mp.ace(X, Y == "mid")
     (ax,), term = binary.plot.logit_terms("wave"), binary.logit_terms["wave"]
-    assert_close(np.interp(term.wave, *ax.lines[0].get_data()), term[:, 1] - term[:, 0])
+    assert_close(np.interp(term.wave, *ax.lines[0].get_data()), term[:, 1])
+    assert_close(ax.collections[0].get_paths()[0].vertices[:, 1].max(), term.upper.max(), 0.005)
+    (ax,) = binary.plot.logit_terms("wave", classes=False)
+    assert_close(np.interp(term.wave, *ax.lines[0].get_data()), -term[:, 1])
     assert len(fit.plot.logit_terms(classes="low")) == 3
     with pytest.raises(ValueError, match="'none'"):
         fit.plot.logit_terms(classes=["none"])

@@ -9,6 +9,7 @@ import xarray as xr
 import modalprob as mp
 from modalprob.methods.additive import search
 from modalprob.methods.additive.misfit import _RIDGES, Misfit, SquaredLoss
+from modalprob.methods.result import fit_of
 from tests.methods.additive.samples import interacting
 from tests.support import ROOT, assert_close, assert_described
 
@@ -84,10 +85,57 @@ def test_real_columns_rarely_get_a_pair_once_the_link_is_broken():
     assert sum(len(fit.interactions) for fit in fits) <= 1
 
 
+@pytest.mark.filterwarnings("ignore:The sum of the terms is dominated")
+@pytest.mark.parametrize("scale", [np.positive, np.exp])
+def test_the_bend_of_a_transformed_target_makes_no_pair(scale):
+    a, b, noise = np.random.default_rng(0).standard_normal((3, 5000))
+    assert (
+        mp.ace({"a": a, "b": b}, scale((a + b**2 + noise) / 3), interactions=1).interactions == ()
+    )
+
+
+def test_weights_that_count_repeats_find_the_pairs_of_the_repeated_records():
+    cells = pd.MultiIndex.from_product([["u", "v"], ["p", "q"], [0, 1]], names=[*"aby"])
+    counts = pd.Series([60, 20, 25, 55, 30, 50, 70, 10], cells)
+    rows, repeated = (own.to_frame(index=False) for own in (cells, cells.repeat(counts)))
+    model = mp.learn.ACEClassifier(interactions=1)
+    expected = model.fit(repeated[["a", "b"]], repeated.y).predict_proba(rows[["a", "b"]])
+    model.fit(rows[["a", "b"]], rows.y, sample_weight=counts.to_numpy())
+    assert model.ace_.interactions == (("a", "b"),)
+    assert_close(model.predict_proba(rows[["a", "b"]]), expected, 1e-6)
+
+
+def test_two_columns_of_many_labels_keep_every_cell_or_are_refused():
+    def table(size):
+        rng, (u, v) = np.random.default_rng(0), np.divmod(np.arange(8 * size**2) % size**2, size)
+        cells = rng.standard_normal((size, size))[u, v]
+        frame = pd.DataFrame({"u": u, "v": v}).map("n{}".format)
+        return frame.assign(y=cells + 0.1 * rng.standard_normal(len(u))), cells
+
+    frame, cells = table(22)
+    assert (linear(frame, interactions=[("u", "v")]).predict(frame) - cells).std() < 0.05
+    with pytest.raises(ValueError, match="'u', 'v' make 1,600 combinations"):
+        linear(table(40)[0], interactions=[("u", "v")])
+
+
+def test_the_sample_passes_over_records_without_weight_and_differs_between_chunks(fit, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_RECORDS", len(FRAME))
+    padded = pd.concat([FRAME] * 20, ignore_index=True)
+    weights = np.where(padded.index < len(FRAME), 1.0, 0)
+    assert linear(padded, weights=weights, interactions=5).interactions == fit.interactions
+    records = fit_of(fit).records
+    first, second = (records.select(np.arange(start, start + 400)) for start in (0, 400))
+    rows = [
+        np.isin(own.variables[0].values, search._sample(0.5, own)[0].variables[0].values)
+        for own in (first, second)
+    ]
+    assert 0.3 < np.mean(rows[0] == rows[1]) < 0.7
+
+
 def test_the_held_out_step_is_that_of_a_fit_without_the_record():
     rng = np.random.default_rng(0)
     functions, y, weights = rng.standard_normal((12, 3)), rng.random(12), rng.uniform(1, 2, 12)
-    misfit = Misfit(SquaredLoss(0.5), np.zeros((12, 1)), y, weights)
+    misfit = Misfit(SquaredLoss(0.5), np.zeros((12, 1)), y, weights, np.ones(12))
     for ridge, (_, held_out) in zip(_RIDGES, misfit._steps(functions), strict=True):
         for i, others in enumerate(weights * (1 - np.eye(12))):
             moments = functions.T * others @ functions + ridge * weights.mean() * np.eye(3)
@@ -131,6 +179,8 @@ def test_bad_interactions_are_refused(interactions, error, message):
 def test_a_lone_predictor_has_no_pairs_and_a_column_keeps_its_name():
     assert linear(FRAME[["a", "y"]], interactions=3).interactions == ()
     assert "a:b_x" in linear(FRAME.rename(columns={"idle": "a:b"}), interactions=2).terms
+    alike = FRAME.rename(columns={"a": "p:q", "b": "r", "c": "p", "shop": "q:r"})
+    assert {"p:q:r", "p:q:r_x"} < set(linear(alike, interactions=2).terms)
 
 
 def test_dask_gives_the_same_fit_and_long_data_is_searched_in_a_sample(fit, monkeypatch):
@@ -205,6 +255,7 @@ def saved_fits():
     classes = frame.assign(y=pd.qcut(frame.y, 3, labels=["low", "mid", "high"]))
     return {
         "ace_pairs": (frame, lambda: mp.ace(frame, "y", **options)),
+        "ace_two_classes": (two := frame.assign(y=frame.y > 2), lambda: mp.ace(two, "y")),
         "ace_classes": (classes, lambda: mp.ace(classes, "y", interactions=2)),
     }
 
@@ -222,12 +273,15 @@ def test_pairs_and_classes_are_drawn_and_saved_whole(name, tmp_path):
         assert_close(loaded.transform(frame), fit.transform(frame), atol)
         for key, term in fit.terms.items():
             xr.testing.assert_allclose(loaded.terms[key], term, atol=atol)
-        if name == "ace_classes":
+        if "classes" in name:
             assert_close(loaded.predict_proba(frame), fit.predict_proba(frame), atol)
             xr.testing.assert_allclose(loaded.modes, fit.modes, atol=atol)
+            xr.testing.assert_allclose(
+                *(own.logit_terms["day"] for own in (loaded, fit)), atol=atol
+            )
     again, expected = mp.bootstrap(mp.load(path), draws=3, data=frame), mp.bootstrap(fit, draws=3)
     assert_close(again.importance, expected.importance, 1e-6)
-    pictures = [first.plot.terms, *[first.plot.logit_terms] * (name == "ace_classes")]
+    pictures = [first.plot.terms, *[first.plot.logit_terms] * ("classes" in name)]
     for picture in pictures:
         panels = picture()
         panels[0].figure.canvas.draw()
