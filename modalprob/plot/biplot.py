@@ -14,11 +14,13 @@ from matplotlib.patches import Ellipse, FancyArrowPatch
 
 from .clouds import Cloud as Cloud
 from .clouds import outlines as outlines
+from .names import in_full
 from .ranking import FEW_LABELS, TRIES, Candidate, candidates_of, unclear_labels, write_captions
 from .text import PLAIN, Caption, axes, label_ticks, legend
 
 _COLORS = ("C0", "C3", "C2", "C1", "C4", "C5", "C6", "C9", "C8", "C7")
 _KEY_COLORS = ("k", "#004d40", "#4a148c", "#5d4037")
+_SUPPLEMENTARY_COLORS = ("#00695c", "#6a1b9a", "#8d5a00", "k", "#827717")
 _MARKERS = "o^sDvPX"  # 7 markers and 10 colours make 70 different marks
 # More variables than this cannot be told apart by their marks, so labels name them.
 _MOST_IN_LEGEND = 10
@@ -72,6 +74,8 @@ def biplot(clouds: Sequence[Cloud], titles: Sequence[str], n_labels: int, ax: Ax
 
     is_clear = is_flat or sum(not cloud.is_key for cloud in clouds) <= 2
     unclear = set() if is_clear else unclear_labels(clouds, has_legend)
+    if not is_flat:
+        unclear |= {(c.name, in_full(v)) for c in clouds if c.is_quantity for v in c.labels}
     candidates = [own.with_variable_if(unclear) for own in candidates]
     write_captions(ax, candidates, n_labels, [caption._replace(variable=None) for caption in keys])
     return ax
@@ -101,6 +105,8 @@ def _draw_points(ax: Axes, cloud: Cloud, xy: np.ndarray, color: str, marker: str
     size: dict[str, Any] = {"s": 4, "alpha": 0.3} if cloud.is_crowd else {"s": 26, "alpha": 1}
     hollow: dict[str, Any] = {"marker": marker, "facecolors": "none", "edgecolors": color}
     style = hollow if cloud.is_hollow else {"marker": marker, "c": color, "lw": 0}
+    if cloud.is_key:  # a frame, since a species of one level's sites lies on their centroid
+        size, style = {"s": 70}, hollow | {"lw": 1.2}
     active, passive = xy[cloud.is_active], xy[~cloud.is_active]
     own = size | style
     if cloud.coloring:
@@ -127,20 +133,26 @@ def item_map(
     """Draw questions that share their answers, with a colour for each answer.
 
     A point is named as "question: answer". A path through more than two answers is named only
-    once, at its last point.
+    once, at its last point. Each supplementary variable has a hollow mark of its own.
     """
     ax, answers = axes(ax, figsize=(8, 7)), shared_answers(clouds)
     shades = mpl.colormaps["coolwarm"](np.linspace(0, 1, len(answers)))[:, :3] * 0.85
     is_ordered = answers.dtype.kind in "iuf" or all(c.is_path for c in clouds if not c.is_hollow)
     palette = list(map(to_hex, shades)) if is_ordered else list(_COLORS)
-    candidates = []
+    candidates, others = [], {}
+    looks = zip(cycle(_MARKERS[1:]), cycle(_SUPPLEMENTARY_COLORS))
     for cloud in clouds:
         xy, name, is_active = cloud.points.values, cloud.name, cloud.is_active
         places = np.where(is_active & (not cloud.is_hollow), answers.get_indexer(cloud.labels), -1)
-        colors = np.array([*palette, "0.3"])[places]
+        ink, hollow = "0.3", _HOLLOW
+        if cloud.is_hollow:
+            marker, ink = next(looks)
+            hollow = _HOLLOW | {"marker": marker, "edgecolors": ink}
+            others[name] = hollow
+        colors = np.array([*palette, ink])[places]
         (x, y), is_answer = xy.T, places >= 0
         ax.scatter(x[is_answer], y[is_answer], c=colors[is_answer].tolist(), s=22, lw=0, zorder=3)
-        ax.scatter(x[~is_answer], y[~is_answer], **_HOLLOW)
+        ax.scatter(x[~is_answer], y[~is_answer], **hollow)
         if cloud.is_path:
             ax.plot(*xy[is_active].T, color="0.7", lw=0.7, zorder=1)
         if cloud.outline is not None:
@@ -155,7 +167,11 @@ def item_map(
             candidates.append(Candidate(tier, (-cloud.importance[i],), caption))
     _frame(ax, titles)
     handles: list[Artist] = [ax.scatter([], [], color=c, s=22) for c in palette[: len(answers)]]
-    _add_legend(ax, handles, list(answers), clouds)
+    if len(others) <= _MOST_IN_LEGEND:
+        handles += [ax.scatter([], [], **style) for style in others.values()]
+        _add_legend(ax, handles, [*answers, *others], [c for c in clouds if not c.is_hollow])
+    else:
+        _add_legend(ax, handles, list(answers), clouds)
     write_captions(ax, candidates, n_labels)
     return ax
 

@@ -22,6 +22,8 @@ class Cloud(NamedTuple):
 
     A cloud that `is_key` holds side information, and is named in full before all others. If its
     points `are_arrows`, only their directions and relative lengths have a meaning.
+
+    If the cloud `is_quantity`, its labels are values, which mean nothing without its name.
     """
 
     points: xr.DataArray
@@ -34,6 +36,7 @@ class Cloud(NamedTuple):
     are_arrows: bool = False
     has_text: bool = True
     coloring: Coloring | None = None
+    is_quantity: bool = False
 
     @property
     def is_crowd(self) -> bool:

@@ -18,9 +18,14 @@ _DIRECTION_COSTS = 2 * np.abs(np.sin(2 * _ANGLES)) ** 0.25 + 0.5 * (1 - np.sin(_
 
 # The costs of a place, each as the length of a leader line that would be as bad.
 _LEADER, _ALONG_AXIS, _AMBIGUITY = 4, 4, 30
-_OVER_CROWD, _OVER_LINE = 24, 12
+_OVER_CROWD, _OVER_LINE, _RUNS_ON = 24, 12, 30
 _THROUGH_MARK, _THROUGH_LEADER, _THROUGH_TEXT = 12, 20, 150
 _MOST_COST = 85
+
+# Texts on one line read as one if they are closer than this.
+_WORD_GAP = 9.0
+# A leader line seems to end at any mark that is this close to its text's end.
+_LEADER_CLEARANCE = 5.0
 
 _LINE_STEP = 2.0
 # Texts that must be written are placed in several orders, up to this many placements in all.
@@ -99,12 +104,16 @@ class Page:
     def _cost_of_covering(self, boxes: np.ndarray) -> np.ndarray:
         n_points, n_dots = self._crowd.count(boxes), self._lines.count(boxes)
         crowd = _OVER_CROWD * (n_points > 0) + 5 * np.log2(np.maximum(n_points, 1))
-        return crowd + _OVER_LINE * np.sqrt(np.minimum(n_dots, 40) / 6)
+        runs_on = _overlaps(boxes, self._texts + np.array([-_WORD_GAP, 3, _WORD_GAP, -3]))
+        lines = _OVER_LINE * np.sqrt(np.minimum(n_dots, 40) / 6)
+        return crowd + lines + _RUNS_ON * runs_on.any(axis=1)
 
     def _cost_of_leaders(self, leaders: np.ndarray, marks: np.ndarray) -> np.ndarray:
         n_marks = _passes_through(leaders, _boxes_of_marks(marks)).sum(axis=1)
+        to_marks = np.linalg.norm(leaders[:, 1, None] - marks[:, :2], axis=2) - marks[:, 2]
         return (
             _LEADER
+            + _AMBIGUITY * (to_marks < _LEADER_CLEARANCE).any(axis=1)
             + _ALONG_AXIS * np.isclose(leaders[:, 0], leaders[:, 1]).any(axis=1)
             + _THROUGH_MARK * np.sqrt(n_marks)
             + _THROUGH_LEADER * _cross(leaders, self._leaders).sum(axis=1)

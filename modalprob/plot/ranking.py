@@ -21,6 +21,7 @@ _FEW_ACTIVE, FEW_LABELS = 60, 30
 # On a fuller map, that holds only for this many of the most important labels.
 _FOREMOST = 15
 _LONGEST_CODE = 3
+_NUMBER = re.compile(r"-?[\d.]+")
 
 
 class Candidate(NamedTuple):
@@ -52,9 +53,9 @@ def candidates_of(
 def unclear_labels(clouds: Sequence[Cloud], has_legend: bool) -> set[tuple[Any, str]]:
     """Return each variable and label whose caption needs the name of the variable.
 
-    A caption needs it if another variable has the same label. Without a legend, it also needs it
-    unless the label holds that name already. If one short code, such as "M", needs it, then so do
-    the variable's other short codes.
+    A caption needs it if it is a number, or if another variable has the same label. Without a
+    legend, it also needs it unless the label holds that name already. If one short code, such as
+    "M", needs it, then so do the variable's other short codes.
     """
     texts = {cloud.name: list(map(in_full, cloud.labels)) for cloud in clouds}
     counts = Counter(text for own in texts.values() for text in own)
@@ -65,7 +66,7 @@ def unclear_labels(clouds: Sequence[Cloud], has_legend: bool) -> set[tuple[Any, 
         name_as_word = re.compile(rf"\b{re.escape(name)}\b")
         unnamed = set() if has_legend else set(filterfalse(name_as_word.search, own))
         wanted = shared | unnamed | (codes if codes & shared else set())
-        unclear |= {(name, text) for text in wanted}
+        unclear |= {(name, text) for text in own if text in wanted or _NUMBER.fullmatch(text)}
     return unclear
 
 

@@ -84,10 +84,21 @@ def wrapped_title(title: str, ax: Axes) -> str:
     return textwrap.fill(title, max(int(height / 0.55), 20), break_long_words=False)
 
 
-def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[Any], n_columns: int = 4) -> None:
-    """Add a legend above the axes, where it hides nothing. Long labels get fewer columns."""
+def legend(
+    ax: Axes,
+    handles: Sequence[Artist],
+    labels: Iterable[Any],
+    n_columns: int = 4,
+    mark_size: float = 0,
+) -> None:
+    """Add a legend above the axes, where it hides nothing. Long labels get fewer columns.
+
+    `mark_size` makes room for marks of that width, in points.
+    """
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     gaps: dict[str, Any] = {"handlelength": 1.5, "handletextpad": 0.5, "columnspacing": 1.2}
+    if (width := mark_size / mpl.rcParams["font.size"]) > 1:
+        gaps |= {"handlelength": max(width, 1.5), "borderpad": width / 2}
     texts = short_names(labels, n_lines=2)
     counts = {-(-len(texts) // n_rows) for n_rows in range(1, len(texts) + 1)}  # even rows
     for count in sorted((count for count in counts if count <= n_columns), reverse=True):

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...core.arrays import ratio
@@ -13,6 +14,7 @@ from ...inputs.side_information import indicator_names, levels_of
 from ...labels.alphabet import Alphabet
 from ...plot.clouds import Cloud
 from ...plot.colors import Coloring
+from ...plot.names import in_full
 from .arrows import correlations, side_rows_of
 from .fit import ModesFit
 from .rows.recipe import RowsRecipe
@@ -34,7 +36,12 @@ def side_information_clouds(
     if (rows := side_rows_of(fit, axis)) is None:
         return []
     columns, chosen = cast(Alphabet, side.side_columns), points["mode"].values - 1
-    is_level = columns.labels.isin([n for own in levels_of(columns) for n in indicator_names(own)])
+    captions = {
+        column: f"{own.name}: {in_full(label)}"
+        for own in levels_of(columns)
+        for column, label in zip(indicator_names(own), own.labels, strict=True)
+    }
+    is_level = columns.labels.isin(list(captions))
     arrows = np.nan_to_num(correlations(rows, side.features[:, chosen], side.metric)) * stretch
     lengths = np.linalg.norm(arrows, axis=1)
     weights = rows.T * side.marginal * is_level[:, None]
@@ -44,7 +51,8 @@ def side_information_clouds(
         name = f"{side.alphabet.name} {kind}"
         kept = np.flatnonzero(is_kind & (lengths > 0))
         if len(kept := kept[np.argsort(-lengths[kept], kind="stable")[:_MOST_ARROWS]]):
-            coords = {name: columns.labels[kept].to_flat_index().rename(name)}
+            labels = [captions.get(column, column) for column in columns.labels[kept]]
+            coords = {name: pd.Index(labels, name=name, tupleize_cols=False)}
             array = xr.DataArray(tips[kept], coords, (name, "mode"))
             clouds.append(Cloud(array, lengths[kept], is_key=True, are_arrows=tips is arrows))
     return clouds

@@ -115,8 +115,8 @@ class ModesPlot(Plot[ModesFit]):
         """Draw sites, species and side information, by default as vegan does.
 
         A numeric column of the side information is an arrow, with the direction and relative
-        length of `Modes.arrows`. A level of a categorical column is a point at the centroid of its
-        sites. The 15 strongest arrows and the 15 strongest levels are drawn.
+        length of `Modes.arrows`. A level of a categorical column is a hollow mark at the centroid
+        of its sites. The 15 strongest arrows and the 15 strongest levels are drawn.
 
         Parameters
         ----------

@@ -35,7 +35,7 @@ def test_a_level_is_the_centroid_of_its_sites_under_controls():
     modes = mp.decompose(PLANTS, x_basis=Side(MEADOWS.Management), given=MEADOWS.A1)
     is_natural, sites = MEADOWS.Management == "NM", modes.project(x=PLANTS, given=MEADOWS)
     expected = np.average(sites[:, :2], axis=0, weights=modes.px * is_natural.values)
-    assert_close(texts(modes.plot.triplot())["Management[NM]"].xy, expected)
+    assert_close(texts(modes.plot.triplot())["Management: NM"].xy, expected)
 
 
 def test_cells_take_their_colours_by_label_and_genes_get_the_text():
