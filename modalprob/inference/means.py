@@ -6,18 +6,23 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import adder, ratio
-from ..core.deferred import scipy
+from ..core.deferred import scipy, sparse
 from ..core.options import check_dense
 from .design import Design
 from .heavy import heavy_correction
 
-# The design's variance is used unless independence implies over this many times as much.
+# The design's variance is used unless independence implies over this many times as much. The two
+# estimates differ a little by chance, and always taking the larger would make every test cautious.
+# With this margin, common labels mostly keep the design's variance, and no standard error is more
+# than 11% below that of independence.
 _TOLERATED = 1.25
 
 
 def indicators(codes: np.ndarray, n_labels: int) -> Any:
     """Return a sparse matrix over (record, label). A missing value has a row of zeros."""
-    return adder(codes.clip(0), (codes >= 0).astype(float), n_labels).T
+    rows = np.flatnonzero(codes >= 0)
+    # SciPy checks coordinates against the shape. It does not check compressed indices.
+    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), n_labels))
 
 
 def variance_of_totals(
@@ -25,7 +30,10 @@ def variance_of_totals(
 ) -> np.ndarray:
     """Return the variance of each column's total in ``sums - common @ factors``.
 
-    The sparse `sums` are over (unit, column). The difference is dense, and is never formed.
+    It is Σₕ nₕ/(nₕ − 1) Σᵤ (tᵤ − t̄ₕ)², where stratum h has nₕ units, whose values tᵤ have the mean
+    t̄ₕ. A stratum with one unit takes the mean of all units, and the factor 1 or 0 as ``lonely``
+    says. The sparse `sums` are over (unit, column). The difference is dense, so it is never formed:
+    the square is expanded into Σ tᵤ² less a term for each stratum.
     """
     n_units = np.bincount(design.stratum)[:, None]
     check_dense("The strata's totals", (3, len(n_units), sums.shape[1]), "Pool rare labels")
@@ -80,7 +88,17 @@ def degrees_of_freedom(design: Design, columns: Any) -> np.ndarray:
 
 
 class _Independence:
-    """The variance of a sum of products, if the `columns` are independent of the other factor."""
+    """The variance of Σ wᵢ xᵢ yᵢ, if each centred column x is independent of the centred y.
+
+    Each variable is taken to be an effect of the unit, of variance B, plus one of the record, of
+    variance W. With sᵤ the weight of unit u, the variance is then
+
+        Bx By Σ sᵤ² + (Bx Wy + Wx By + Wx Wy) Σ wᵢ².
+
+    It is estimated as Ux Uy / Σ sᵤ² + (Rx − c Ux)(Ry − c Uy) / ((1 − c) Σ wᵢ²). Here U is the sum
+    of the squares of the units' weighted totals, R is that of the records' weighted values, and c
+    is the `share` Σ wᵢ² / Σ sᵤ². If each record is a unit, c is 1 and the second term is left out.
+    """
 
     def __init__(
         self, columns: Any, means: np.ndarray, weights: np.ndarray, unit: np.ndarray

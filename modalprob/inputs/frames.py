@@ -38,9 +38,15 @@ def columns_of(data: Any) -> dict[Hashable, Any]:
     )
 
 
-def as_names(names: Any) -> list[Hashable]:
-    """Take one name, or several."""
-    return list(names) if pd.api.types.is_list_like(names) else [names]
+def is_tuple_name(value: Any, columns: Collection[Hashable]) -> bool:
+    """Say whether a value is a tuple that names a column, as under a MultiIndex."""
+    return isinstance(value, tuple) and pd.api.types.is_hashable(value) and value in columns
+
+
+def as_names(names: Any, columns: Collection[Hashable] = ()) -> list[Hashable]:
+    """Take one name, or several. A tuple is one name if it is among the `columns`."""
+    are_several = pd.api.types.is_list_like(names) and not is_tuple_name(names, columns)
+    return list(names) if are_several else [names]
 
 
 def require_names(wanted: Collection[Hashable], columns: Collection[Hashable], option: str) -> None:
@@ -54,7 +60,7 @@ def require_names(wanted: Collection[Hashable], columns: Collection[Hashable], o
 def split_weights(data: Any, weights: Any) -> tuple[dict[Hashable, Any], Any]:
     """Return the variables and the weights, which may be given as the name of a column."""
     columns = columns_of(data)
-    if isinstance(weights, str):
+    if isinstance(weights, str) or is_tuple_name(weights, columns):
         require_names([weights], [*columns, *getattr(data, "coords", ())], "weights=")
         weights = columns.pop(weights) if weights in columns else data[weights]
     return columns, weights

@@ -57,9 +57,8 @@ def typology(
     weights : array-like or str, optional
         By default, those that the fit has kept with its records. A weighted fit that was loaded,
         or was too large to keep them, needs them again.
-    n_starts : int
-        The best of this many starts is kept.
-    seed : int or Generator
+    n_starts, seed
+        See `cluster`.
 
     Returns
     -------

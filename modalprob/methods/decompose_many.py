@@ -102,8 +102,9 @@ def decompose_many(
         For ``"joint"``, variables that are placed on the modes without shaping them. Their missing
         values do not cause a record to be dropped.
     passive : dict or list, optional
-        For ``"joint"``, labels that are placed on the modes without shaping them, such as "Don't
-        know". Give one list for all variables, or a dict of lists. This is specific MCA.
+        For ``"joint"``, labels that are placed on the modes but add nothing to a record's score,
+        such as "Don't know". Give one list for all variables, or a dict of lists. This is specific
+        MCA. Records with many passive answers can still make a mode, by lacking the other labels.
     bases : dict or basis, optional
         A basis for some variables by name, or one for all. See ``x_basis`` of `decompose`, whose
         defaults hold: floats get splines, and anything else is categorical. For a raw frame, pass
@@ -128,7 +129,7 @@ def decompose_many(
     DataWarning
         If two variables repeat each other.
     DegenerateModesWarning
-        If a few records make most of a leading mode.
+        If a few records make most of a leading mode, or if the pattern of passive answers does.
 
     Examples
     --------
@@ -152,7 +153,7 @@ def decompose_many(
         sampling, gaps = Sampling(weights, groups, block=block), cast(Missing, missing)
         return ViewModes(fit_vectors(views, sampling, gaps, as_n_modes(n_modes), settings))
     refuse_without_vectors(given=given, given_basis=given_basis, groups=groups, block=block)
-    aside = () if supplementary is None else tuple(as_names(supplementary))
+    aside = () if supplementary is None else tuple(as_names(supplementary, columns))
     require_names(aside, columns, "supplementary=")
     if len(active := [name for name in columns if name not in aside]) < 2:
         found = listing(active) or "none"

@@ -22,15 +22,20 @@ from ..inference.design import (
 )
 from ..inference.means import association_scores, indicators
 from ..inputs.counts import warn_of_counts
-from ..inputs.frames import columns_of, frame_inputs, require_names
+from ..inputs.frames import columns_of, frame_inputs, is_tuple_name, require_names
 from ..inputs.reader import read_in_memory
 from ..inputs.variables import Input, Missing, Variable
 from ..labels.encoding import Encoded
 from ..labels.indexes import with_missing_label
+from ..labels.tables import label_rows
 from ..methods.pair.joint import Joint
 from ..methods.pair.sources import as_crosstab
 from ..methods.result import Result
 from .hypergeometric import cell_scores
+
+# Under a design, each group takes a pass over the records. More groups than the first limit are
+# refused if the groups times the records exceed the second.
+_MOST_GROUPS, _MOST_WORK = 300, 10**8
 
 
 @warns_once
@@ -67,7 +72,8 @@ def characterize(
         and dates are quantities too. ``"bins"`` turns a quantity into labels.
     weights, groups, strata, block, lonely
         How the records were sampled; see `modalprob.bootstrap`. So `groups` are the clusters of
-        the sample. Columns that these arguments name are not described.
+        the sample. Columns that these arguments name are not described. With any of them, `by` may
+        have over 300 groups only if its groups times the records are at most 10⁸.
     missing : {"drop", "raise", "category"}
         Whether a missing value is left out, is an error, or counts as a label. A record that is
         left out for one variable still counts for the others. A quantity has no such label.
@@ -92,16 +98,12 @@ def characterize(
     4  Chinstrap      Dream      1.00     0.36
     8     Gentoo     Biscoe      1.00     0.49
     """
-    (sampling := Sampling(weights, groups, strata, block, lonely)).check()
+    sampling = Sampling(weights, groups, strata, block, lonely)
+    sampling.check()
     if by is not None:
         labels, parts, attrs = _of_records(data, by, bases, sampling, missing)
-    elif (
-        given := sampling.given
-        + ["bases"] * (bases is not None)
-        + ["missing"] * (missing != "drop")
-    ):
-        raise TypeError(f"{given[0]}= is for records, so by= must give each record's group.")
     else:
+        _refuse_options_of_records(sampling, bases, missing)
         labels, parts, attrs = *_of_table(data), {}
     table = pd.concat(parts, ignore_index=True)
     table = table.iloc[np.lexsort((-table["test_value"].round(9), table["group"]))]
@@ -112,6 +114,17 @@ def characterize(
     table["q_value"] = pd.Series(scipy.stats.false_discovery_control(tested), tested.index)
     table.attrs.update(attrs.items())
     return table
+
+
+def _refuse_options_of_records(sampling: Sampling, bases: Any, missing: Missing) -> None:
+    """Raise for an option that means nothing for a table of counts."""
+    given = sampling.given
+    if bases is not None:
+        given.append("bases")
+    if missing != "drop":
+        given.append("missing")
+    if given:
+        raise TypeError(f"{given[0]}= is for records, so by= must give each record's group.")
 
 
 def _of_table(data: Any) -> tuple[pd.Index, list[pd.DataFrame]]:
@@ -138,7 +151,11 @@ def _of_records(
     data: Any, by: Any, bases: Any, sampling: Sampling, missing: Missing
 ) -> tuple[pd.Index, list[pd.DataFrame], dict[str, str]]:
     columns, given = columns_of(data), {"by": by} | sampling._asdict()
-    names = {r: given[r] for r in ("by", "weights", "groups", "strata") if np.isscalar(given[r])}
+    names = {
+        role: given[role]
+        for role in ("by", "weights", "groups", "strata")
+        if np.isscalar(given[role]) or is_tuple_name(given[role], columns)
+    }
     for role, name in names.items():
         require_names([name], [*columns, *getattr(data, "coords", ())], f"{role}=")
         given[role] = columns[name] if name in columns else data[name]
@@ -158,6 +175,7 @@ def _of_records(
             "by= has only one group, so there are no other records to compare it with."
         )
     if sampling.given:
+        _check_work(len(grouping.alphabet), len(records))
         if sampling.kind == "record":
             warn_of_counts(records)
         records, design = read_design(records, sampling._replace(weights=None))
@@ -167,6 +185,16 @@ def _of_records(
         for name, v in zip(columns, variables, strict=True)
     ]
     return grouping.alphabet.labels, parts, sampling.describe(records.is_weighted)
+
+
+def _check_work(n_groups: int, n_records: int) -> None:
+    """Raise if the tests under a design would take too long."""
+    if n_groups > (most := max(_MOST_GROUPS, _MOST_WORK // n_records)):
+        raise ValueError(
+            f"by= has {n_groups:,} groups, but under a design {n_records:,} records can have at "
+            f"most {most:,}, because each group takes a pass over all of them. Merge the groups "
+            "that are not of interest into one, which does not change the others' p-values."
+        )
 
 
 def _with_plain_labels(variable: Variable, missing: Missing) -> Variable:
@@ -203,9 +231,25 @@ def _describe(
     values = np.where(weights > 0, variable.values - origin, 0)  # a constant is exactly zero
     sums = np.bincount(by.values, weights * values, n_groups)[:, None]
     mean = ratio(sums.sum(), sizes.sum(keepdims=True))
-    scores = association_scores(members, sparse.csr_array(values[:, None] - mean), weights, design)
+    if design is None:
+        scores = _scores_of_means(
+            sums - sizes[:, None] * mean, sizes, weights @ (values - mean) ** 2
+        )
+    else:
+        centred = sparse.csr_array(values[:, None] - mean)
+        scores = association_scores(members, centred, weights, design)
     means = {"in_group": origin + ratio(sums, sizes[:, None]), "overall": origin + mean}
     return _rows(name, [None], sizes[:, None] > 0, **means, of_label=np.nan, test_value=scores)
+
+
+def _scores_of_means(excess: np.ndarray, sizes: np.ndarray, squares: float) -> np.ndarray:
+    """Standardise each group's sum of deviations from the mean, as in sampling without replacement.
+
+    For k of n records, its variance is k (n − k) / (n (n − 1)) times the sum of all `squares`.
+    """
+    n = sizes.sum()
+    variances = sizes * (n - sizes) * squares / max(n * (n - 1), 1)
+    return ratio(excess, np.sqrt(variances)[:, None], np.nan)
 
 
 def _rows_of_labels(
@@ -226,10 +270,7 @@ def _rows_of_labels(
 def _rows(name: Hashable, labels: list[Any], is_shown: np.ndarray, **values: Any) -> pd.DataFrame:
     """Lay out arrays over (group, label). The groups are given by position."""
     group, label = np.nonzero(is_shown)
-    keys = {
-        "group": group,
-        "variable": pd.Series([name] * len(group), dtype=object),
-        "label": pd.Series(labels, dtype=object).iloc[label].reset_index(drop=True),
-    }
     numbers = {key: np.broadcast_to(v, is_shown.shape)[is_shown] for key, v in values.items()}
-    return pd.DataFrame(keys | numbers)
+    table = label_rows(name, [labels[i] for i in label], numbers)
+    table.insert(0, "group", group)
+    return table

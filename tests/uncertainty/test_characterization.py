@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import modalprob as mp
+from modalprob.inference.means import indicators
 from tests.support import assert_close, shared
 
 VOTERS = mp.datasets.anes96()
@@ -98,6 +99,36 @@ def test_what_does_not_vary_has_no_test(design):
     marks = mp.characterize(frame, by=VOTERS["vote"], bases="dtype", **design)
     assert set(marks["variable"]) == {"label", "number", "of_one_group"}
     assert marks[["test_value", "q_value"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("blank", [np.nan, None, pd.NA])
+@pytest.mark.parametrize("bases", [None, "dtype", "bins", "categorical"])
+@pytest.mark.parametrize("design", [{}, DESIGN])
+def test_a_column_without_values_has_no_rows(blank, bases, design):
+    marks = mp.characterize(VOTERS[["vote"]].assign(s=blank), by="vote", bases=bases, **design)
+    assert marks.empty
+    assert "q_value" in marks
+
+
+def test_indicators_refuse_a_code_without_a_column():
+    assert indicators(np.array([-1, -1]), 0).nnz == 0
+    with pytest.raises(ValueError, match="exceeds"):
+        indicators(np.array([0, 2]), 2)
+
+
+def test_many_groups_are_tested_at_once_or_refused_under_a_design():
+    values, by = np.random.default_rng(0).normal(size=200_000), np.arange(200_000) // 100
+    marks = mp.characterize({"x": values}, by=by)
+    assert_close(marks["test_value"][7], np.corrcoef(values, by == 7)[0, 1] * np.sqrt(199_999))
+    with pytest.raises(ValueError, match=r"2,000 groups.* at most 500"):
+        mp.characterize({"x": values}, by=by, groups=by // 2)
+
+
+def test_tuples_name_columns():
+    frame = VOTERS[["vote", "PID"]].assign(w=DESIGN["weights"])
+    found = mp.characterize(pd.concat({"q": frame}, axis=1), by=("q", "vote"), weights=("q", "w"))
+    assert set(found["variable"]) == {("q", "PID")}
+    assert_close(found["p_value"], mp.characterize(frame, by="vote", weights="w")["p_value"])
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,8 @@ def many_groups(fit: ManyFit) -> storage.Groups:
     for i, variable in enumerate(fit.names):
         group = groups[f"variable_{i}"]
         group.attrs |= {"ordinal": 1} if fit.is_ordinal(variable) else {}
+        if variable in fit.answered:
+            group.attrs["answered"] = fit.answered[variable]
         if (is_passive := fit.is_passive(variable)).any():
             group["passive"] = "label", is_passive.astype(np.int8)
     return groups
@@ -72,7 +74,14 @@ def read_many(groups: storage.Groups, trusted: Trusted) -> ManyFit:
         "total_inertia": float(root.attrs.get("total_inertia", plain)),
         "total_burt_inertia": float(root.attrs["total_burt_inertia"]),
         "own_burt_inertia": float(root.attrs.get("own_burt_inertia", plain / len(ranks))),
+        "answered": {},
     }
+    for name in options["supplementary"]:
+        side = sides[name]
+        if "answered" in own[name].attrs:
+            details["answered"][name] = float(own[name].attrs["answered"])
+        elif not (side.is_smooth or np.allclose(side.marginal @ side.features, 0, 0, 1e-6)):
+            details["answered"][name] = np.nan  # in an early file, only this shows that it has gaps
     recipe = read_recipe(groups, ManyRecipe, **options)
     return ManyFit(**common, recipe=recipe, ranks=ranks, **details)
 

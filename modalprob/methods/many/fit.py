@@ -29,7 +29,7 @@ from ...labels.indexes import is_missing
 from ...solvers.solve import Decomposition
 from ...sums.burt import Burt
 from .blocks import Blocks
-from .checks import REPEATED, joint_noise_edge, warn_of_repeats
+from .checks import REPEATED, joint_noise_edge, warn_of_passive_modes, warn_of_repeats
 from .ordinal import Scales, Scored, levels_of
 
 Inertia = Literal["indicator", "burt", "adjusted"]
@@ -42,6 +42,13 @@ _MOST_WITH_SCORINGS = 2500
 _NEAR_EDGE = 1.15
 # In fewer records than this, variables may repeat each other by chance.
 _FEWEST_TO_JUDGE = 20
+# This many of the first modes are checked for being made by passive answers.
+_FIRST_MODES = 3
+
+
+def odds(mass: np.ndarray) -> np.ndarray:
+    """Return mass / (1 − mass), or NaN for a label that no record has, or that all have."""
+    return ratio(mass, (1 - mass) * (mass > 0) * (mass < 1 - 1e-12), np.nan)
 
 
 def _variable_axis(names: Sequence[Hashable]) -> Alphabet:
@@ -63,6 +70,11 @@ class FrameFit(Fit[Side]):
     def active(self) -> list[Hashable]:
         """The names of the variables that shape the modes."""
         return [n for n in self.names if n not in getattr(self.recipe, "supplementary", ())]
+
+    def require_values(self, name: Hashable) -> None:
+        """Raise for a supplementary variable that has only gaps."""
+        if not self.side(name).marginal.any():
+            raise ValueError(f"{quote(name)} is missing for every record, so it has no labels.")
 
     def is_plain(self, name: Hashable) -> bool:
         """Say whether a variable has labels, each of which is free to take any score."""
@@ -97,6 +109,9 @@ class ManyFit(FrameFit):
     `variances` are those of the active variables' features, over (variable, mode).
     `own_burt_inertia` is the part of the Burt inertia that comes from pairing each variable with
     itself. A passive label's features give its place on the map, but do not enter the scores.
+
+    A supplementary variable's marginal is that of the records that have a value of it. If it has
+    gaps, `answered` holds those records' share of the weight, or NaN if an early file lacks it.
     """
 
     recipe: ManyRecipe
@@ -105,6 +120,7 @@ class ManyFit(FrameFit):
     total_inertia: float
     total_burt_inertia: float
     own_burt_inertia: float
+    answered: Mapping[Hashable, float] = field(default_factory=dict)
 
     strength_name = "inertia"
 
@@ -156,9 +172,15 @@ class ManyFit(FrameFit):
             else side
         )
 
+    def masses(self, name: Hashable) -> np.ndarray:
+        """Return each label's share of all records, including those that have a gap."""
+        return self.side(name).marginal * self.answered.get(name, 1)
+
     def contributions(self, name: Hashable) -> np.ndarray:
         """Return each label's share of each mode, which is zero unless the label is active."""
-        return self.shaping_side(name).contributions() / len(self.ranks) * (name in self.ranks)
+        if name not in self.ranks:
+            return np.zeros_like(self.side(name).features)
+        return self.shaping_side(name).contributions() / len(self.ranks)
 
     def scoring(self, name: Hashable) -> np.ndarray:
         """Return an ordinal variable's rising scoring, with NaN for passive labels."""
@@ -177,7 +199,8 @@ class ManyFit(FrameFit):
         own, rows = dict(zip(self.ranks, self.variances, strict=True)), []
         for name, side in zip(self.names, self.sides, strict=True):
             centred = side.features - side.marginal @ side.features
-            rows.append(own[name] if name in own else side.marginal @ centred**2)
+            answered = np.nan_to_num(self.answered.get(name, 1), nan=1)
+            rows.append(own[name] if name in own else answered * side.marginal @ centred**2)
         axes = [_variable_axis(self.names), mode_axis(self.n_modes)]
         are_plain = all(map(self.is_plain, self.names))
         meaning = "correlation ratio η²" if are_plain else "share of the mode's variance"
@@ -376,6 +399,8 @@ class ManyRecipe(_BurtRecipe):
         shaping = replace(fit, sides=tuple(map(fit.shaping_side, fit.names)))
         active = list(map(fit.names.index, fit.ranks))
         has_rare_labels = check_few_records(shaping, sums, active)
+        if sums.n_with_weight >= _FEWEST_TO_JUDGE:
+            warn_of_passive_modes(*_explained_by_passive(shaping, sums))
         if are_counts(records):
             return
         for mode in np.flatnonzero(~fit.are_mostly_noise[:2])[int(has_rare_labels) :]:
@@ -454,6 +479,33 @@ def _summand(side: Side, mode: int) -> Summand:
     return Summand(side, mode, mean=0 if side.is_smooth else side.marginal @ side.features[:, mode])
 
 
+def _explained_by_passive(fit: ManyFit, burt: Burt) -> np.ndarray:
+    """Return the first modes' R² on the number of passive answers, and on which those are.
+
+    The second is adjusted for its number of terms. Both are 0 for a mode that is mostly noise. The
+    features of the `fit` must be zero at passive labels.
+    """
+    k = min(fit.n_modes, _FIRST_MODES)
+    if not (names := [name for name in fit.ranks if fit.is_passive(name).any()]):
+        return np.zeros((2, k))
+    columns = dict(zip(fit.names, burt.columns, strict=True))
+    scores, flags = np.zeros((len(burt.sums), k)), np.zeros((len(burt.sums), len(names)))
+    for name in fit.ranks:
+        scores[columns[name]] = fit.side(name).coefficients[:, :k]
+    scores /= len(fit.ranks) * np.sqrt(fit.sigma[:k])
+    for i, name in enumerate(names):
+        flags[columns[name], i] = fit.is_passive(name)
+    means = burt.sums / burt.total
+    products = (burt.moments @ flags - np.outer(means, means @ flags)).T
+    own, with_scores = products @ flags, products @ scores
+    variance = own.sum(keepdims=True)[0]
+    by_number = ratio(with_scores.sum(axis=0) ** 2, variance * (variance > _NEGLIGIBLE))
+    slopes, _, rank, _ = np.linalg.lstsq(own, with_scores, rcond=1e-10)
+    unexplained, df = 1 - np.sum(slopes * with_scores, axis=0), burt.n_with_weight - 1
+    by_pattern = 1 - unexplained * df / (df - rank) if df > rank else np.zeros(k)
+    return np.array([by_number, by_pattern]) * ~fit.are_mostly_noise[:k]
+
+
 def _associations(squared_norms: np.ndarray, ranks: Sequence[int]) -> np.ndarray:
     """Return the root of the mean of each pair's σ², and NaN for a constant."""
     # A variable's squared norm with itself is its rank, or a little less if it has passive labels.
@@ -472,7 +524,13 @@ def _with_the_rest_placed(fit: ManyFit, burt: Burt, spaces: Mapping[int, Space])
             sides[i] = _regress(burt, i, coefficients)
         elif (is_passive := spaces[i].is_passive) is not None:
             sides[i].features[is_passive] = _regress(burt, i, coefficients).features[is_passive]
-    return replace(fit, sides=tuple(sides[i] for i in range(len(fit.names))))
+    shares = {
+        name: float(burt.marginal(i).sum())
+        for i, name in enumerate(fit.names)
+        if i not in spaces and burt.variables[i].columns.sum_to_one
+    }
+    answered = {name: share for name, share in shares.items() if share < 1 - 1e-9}
+    return replace(fit, sides=tuple(sides[i] for i in range(len(fit.names))), answered=answered)
 
 
 def _regress(burt: Burt, position: int, coefficients: np.ndarray) -> Side:

@@ -1,6 +1,6 @@
 """Inference for the joint modes of many variables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import xarray as xr
 
 from ...core.arrays import ratio
 from ...core.containers import index_of_records
+from ...core.messages import quote
 from ...core.options import check_dense
 from ...inference.design import Sampling
 from ...inference.expansion import Expansion
@@ -18,8 +19,10 @@ from ...inference.modal import ModalInference
 from ...inference.rereading import Reader, in_fitted_basis, with_design_inputs
 from ...inference.tidy import DrawnEstimate
 from ...inputs.again import missing_like
-from ...inputs.frames import columns_of, frame_inputs, read_frame, require_names
+from ...inputs.controls import is_coordinate
+from ...inputs.frames import columns_of, frame_inputs, is_tuple_name, read_frame, require_names
 from ...inputs.records import Records
+from ...inputs.sample import SampleSize
 from ...inputs.variables import Variable
 from .draws import ManyLabeller, drawn_variable
 from .fit import ManyFit
@@ -37,6 +40,25 @@ class ManyReader(Reader[ManyFit]):
         inputs = frame_inputs(named, None, fit.recipe.supplementary)
         inputs = with_design_inputs(list(map(in_fitted_basis, inputs, fit.sides)), sampling)
         return read_frame(inputs, sampling.weights, missing_like([s.alphabet for s in fit.sides]))
+
+    def kept(self, sampling: Sampling, n: SampleSize) -> Any:
+        """Raise if the design names a column, since the kept records have only the variables."""
+        if (kept := super().kept(sampling, n)) is None or kept.origin is None:
+            return kept
+        for role in sampling.given:
+            name = getattr(sampling, role)
+            if isinstance(name, str) and not is_coordinate(name, [kept.origin.template]):
+                raise TypeError(
+                    f"{role}={quote(name)} is a name, but there is no frame to look it up in. Pass "
+                    "the frame as data= too, or pass the column itself, not its name."
+                )
+        return kept
+
+    def open(self, data: Any, sampling: Sampling) -> tuple[Callable[[Sampling], Any], Sampling]:
+        """Also take the columns that tuples name."""
+        columns, given = columns_of(data), sampling._asdict()
+        found = {role: columns[v] for role, v in given.items() if is_tuple_name(v, columns)}
+        return super().open(data, sampling._replace(**found))
 
     def _kept_weights_for(self, data: Any) -> np.ndarray | None:
         """Match the weights by index if `data` has the fit's rows in another order."""

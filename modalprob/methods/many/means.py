@@ -23,7 +23,13 @@ def mean_scores(
     fit: ManyFit, name: Hashable, baseline: Any, prob: float, sampling: Sampling, data: Any
 ) -> xr.Dataset:
     """Estimate each label's mean as ``svyby`` of R's package survey does, less any `baseline`'s."""
+    if name not in fit.names:
+        raise ValueError(
+            f"The fit has no variable {quote(name)}; it has {listing(fit.names)}. Fit again with "
+            "that column in the data and in supplementary=, which leaves the modes as they are."
+        )
     side, prob = fit.side(name), as_probability("prob", prob)
+    fit.require_values(name)
     if side.is_smooth:
         raise ValueError(
             f"{quote(name)} is continuous, so it has no groups of records. Fit again with "

@@ -8,13 +8,14 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
 
 from ...core.arguments import as_integer, check_choice
 from ...core.containers import as_pandas
-from ...core.messages import listing
+from ...core.messages import listing, plural
 from ...core.types import ColumnOrName, FrameLike
 from ...fit.transform import Scaling
-from ...inputs.frames import as_names, columns_of, require_names
+from ...inputs.frames import as_names, columns_of, is_tuple_name, require_names
 from ...inputs.layout import Layout
 from ...labels.arrays import by_mode
 from ...labels.indexes import is_missing
@@ -22,6 +23,7 @@ from ...plot.base import Plot
 from ...plot.biplot import Cloud, biplot, item_map, outlines, shared_answers
 from ...plot.colors import Coloring
 from ...plot.matrices import matrix_of_pairs, shaded_table
+from ...plot.names import rounded
 from ...plot.profiles import draw_features
 from ...plot.spectrum import percent, spectrum
 from ...plot.text import (
@@ -32,6 +34,7 @@ from ...plot.text import (
     axes,
     label_some_ticks,
     label_ticks,
+    legend,
     short,
 )
 from .draws import drawn_variable
@@ -43,6 +46,8 @@ _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _FEWEST_ITEMS = 5
 # With more marks than this, they are rasterised in vector output.
 _CROWD = 2000
+# The areas of marks in square points: of the largest, of a lone record's at most, and of all.
+_LARGEST_MARK, _SINGLE_MARK, _ALL_MARKS = 600, 14, 20_000
 
 
 class PairModesPlot(Plot[FrameFit]):
@@ -122,9 +127,11 @@ class ManyModesPlot(PairModesPlot):
         modes : int or (int, int), optional
             By default the first two. One mode is drawn as a strip for each variable.
         scaling, inertia
-            See `ManyModes.coordinates`.
+            See `ManyModes.coordinates`. The axes quote shares of this kind of inertia.
         n_labels : int
-            The most labels to write. Those that contribute most come first, as far as they fit.
+            The most labels to write, as far as they fit. Active labels come first, then
+            supplementary ones, and then passive ones. Within each kind, those that contribute most
+            come first.
         draws, prob
             Add confidence ellipses, or bars if there is one mode. At most `n_labels` labels of each
             variable get one.
@@ -137,7 +144,9 @@ class ManyModesPlot(PairModesPlot):
         chosen = self._choose_modes(modes, default=2, draws=draws)
         if len(chosen) > 2:
             raise ValueError(f"A map shows one mode or two; got modes={modes!r}.")
-        names = self._fit.names if variables is None else as_names(variables)
+        if variables is None:
+            variables = [name for name in self._fit.names if self._fit.side(name).marginal.any()]
+        names = as_names(variables, self._fit.names)
         if not names:
             raise ValueError(f"variables is empty; choose among {listing(self._fit.names)}.")
         clouds = [self._cloud(name, chosen, scaling, inertia, draws, prob) for name in names]
@@ -158,8 +167,9 @@ class ManyModesPlot(PairModesPlot):
     ) -> Axes:
         """Draw records on the map of two modes.
 
-        Records in the same place share one mark, whose area grows with their number, and which has
-        a ring for each colour. Weights are not shown, and records that have no score are left out.
+        Records in the same place share one mark, which has a ring for each colour. Its area grows
+        with their number, as a key shows. Weights are not shown, and records that have no score are
+        left out.
 
         Parameters
         ----------
@@ -216,6 +226,9 @@ class ManyModesPlot(PairModesPlot):
         middle, lower, upper = (means[name].values for name in ("estimate", "lower", "upper"))
         waves, ax = means.get_index(dim := means["estimate"].dims[1]), axes(ax)
         titles = [f"mode {i}: {means['estimate'].attrs.get('long_name', '')}" for i in numbers]
+        level = f"{100 * means.attrs['prob']:g}% " if "prob" in means.attrs else ""
+        bar = Line2D([], [], color="C0", alpha=0.4, lw=3)
+        legend(ax, [bar], [f"{level}confidence interval"])
         if len(numbers) == 2:
             ax.hlines(middle[1], lower[0], upper[0], color="C0", alpha=0.3)
             ax.vlines(middle[0], lower[1], upper[1], color="C0", alpha=0.3)
@@ -260,6 +273,7 @@ class ManyModesPlot(PairModesPlot):
         ax: Axes | None = None,
     ) -> Axes:
         """Draw one variable's features, as ``plot.features`` of `Modes` does."""
+        self._fit.require_values(variable)
         side, chosen = self._fit.side(variable), self._choose_modes(modes, default=3, draws=draws)
         drawn = None if draws is None else drawn_variable(self._fit, draws, variable, chosen)
         features = self._fit.coordinates(variable, "standard", "indicator")[:, chosen]
@@ -282,6 +296,7 @@ class ManyModesPlot(PairModesPlot):
         draws: xr.Dataset | None,
         prob: float,
     ) -> Cloud:
+        self._fit.require_values(name)
         side, points = self._fit.side(name), self._fit.coordinates(name, scaling, kind)
         shown = np.flatnonzero(side.marginal)
         is_passive, is_ordinal = self._fit.is_passive(name), self._fit.is_ordinal(name)
@@ -289,8 +304,6 @@ class ManyModesPlot(PairModesPlot):
             shown = shown[np.argsort(levels_of(side.alphabet, is_passive)[shown], kind="stable")]
         if side.is_smooth:
             shown = np.unique(np.searchsorted(np.cumsum(side.marginal), _QUANTILES))
-            labels = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in side.alphabet.labels]
-            points = points.assign_coords({side.alphabet.name: labels})
         importance = side.contributions(chosen)[shown] @ self._fit.sigma[chosen]
         is_path = is_ordinal or side.is_smooth or side.alphabet.bins is not None
         is_hollow, outline = name not in self._fit.ranks, None
@@ -301,13 +314,18 @@ class ManyModesPlot(PairModesPlot):
                 drawn = drawn * np.sqrt(inertias)
             outline = outlines(drawn, prob)
         is_off_path = (is_passive | (is_path & is_missing(side.alphabet.labels)))[shown]
-        return Cloud(points[shown, chosen], importance, outline, is_hollow, is_path, is_off_path)
+        points = points[shown, chosen]
+        if side.is_smooth and side.alphabet.labels.dtype.kind == "f":
+            values = rounded(side.alphabet.labels[shown].to_numpy())
+            points = points.assign_coords({side.alphabet.name: values})
+        cloud = Cloud(points, importance, outline, is_hollow, is_path, is_off_path)
+        return cloud._replace(is_quantity=side.is_smooth or side.alphabet.bins is not None)
 
 
 def _coloring(color: Any, data: Any, records: xr.DataArray, is_placed: np.ndarray) -> Coloring:
     """Line `color` up with the `records`, and colour those that are on the map."""
     title = getattr(color, "attrs", {}).get("long_name") or getattr(color, "name", None) or ""
-    if isinstance(color, str):
+    if isinstance(color, str) or is_tuple_name(color, columns_of(data)):
         require_names([color], columns := columns_of(data), "color=")
         title, color = color, columns[color]
     if isinstance(color, xr.DataArray) and color.ndim == records.ndim == 1:
@@ -329,9 +347,24 @@ def _scatter(ax: Axes, points: np.ndarray, coloring: Coloring | None) -> None:
     counts = counts.sort_values(ascending=False, kind="stable")  # large discs hide no others
     x, y, *colors = counts.index.to_frame().to_numpy().T
     sizes = counts.to_numpy()
-    unit = min(20, 20_000 / max(len(points), 1), 600 / sizes.max(initial=1))
+    most, single = (
+        int(sizes.max(initial=1)),
+        np.clip(_ALL_MARKS / max(len(sizes), 1), 2, _SINGLE_MARK),
+    )
+    step = min(single, _ALL_MARKS / max(len(points), 1), _LARGEST_MARK / most)
     style: Any = {"alpha": 0.85, "lw": 0, "rasterized": len(sizes) > _CROWD}
-    ax.scatter(x, y, np.maximum(sizes * unit, 2), color=np.transpose(colors), **style)
+    ax.scatter(x, y, single + step * (sizes - 1), color=np.transpose(colors), **style)
+    if most > 1:
+        _add_key_of_sizes(ax, most, single, step)
+
+
+def _add_key_of_sizes(ax: Axes, most: int, single: float, step: float) -> None:
+    """Show the marks of one record, and of round numbers up to the `most` in one place."""
+    power = 10 ** int(np.log10(most))
+    counts = sorted({1, max(most // power * power // 10, 1), most // power * power})
+    style: Any = {"marker": "o", "color": "0.6", "ls": "none", "mew": 0}
+    marks = [Line2D([], [], ms=np.sqrt(single + step * (n - 1)), **style) for n in counts]
+    legend(ax, marks, [plural(n, "record") for n in counts], mark_size=marks[-1].get_markersize())
 
 
 def _frame(ax: Axes, titles: Sequence[str]) -> None:

@@ -12,9 +12,9 @@ import pandas as pd
 import xarray as xr
 
 from ...core.arguments import check_choice
-from ...core.arrays import ratio, read_only
+from ...core.arrays import read_only
 from ...core.display import Description
-from ...core.messages import listing, plural, quote, warns_once
+from ...core.messages import ApproximationWarning, listing, plural, quote, warn, warns_once
 from ...core.types import ColumnOrName, FrameLike
 from ...fit.transform import Scaling, Unseen
 from ...inference.design import Lonely, Sampling
@@ -22,7 +22,7 @@ from ...labels.alphabet import mode_axis
 from ...labels.arrays import by_mode, labelled
 from ..result import Result
 from .file import many_groups, pairs_groups
-from .fit import FrameFit, Inertia, ManyFit, PairsFit
+from .fit import FrameFit, Inertia, ManyFit, PairsFit, odds
 from .means import mean_scores
 from .table import category_table
 
@@ -112,7 +112,12 @@ class ManyModes(_FrameResult[ManyFit]):
 
         These are also called discrimination measures. Those of the active variables average to the
         inertia. For an ordinal variable the value is its squared loading, and for a continuous one
-        the R² of its curve. Passive labels do not count.
+        the R² of its curve.
+
+        With passive labels, the value is the variance of the variable's feature, which is 0 at
+        those labels, times the inertia. That is its part in the inertia, and can be well below the
+        η² of all its labels. A supplementary variable with gaps counts only the variance between
+        its answers, as a share of the variance of all records.
         """
         return self._fit.correlation_ratios()
 
@@ -160,7 +165,10 @@ class ManyModes(_FrameResult[ManyFit]):
         return side.by_label(shares, "contribution", "contribution to the mode")
 
     def squared_correlations(self, variable: Hashable) -> xr.DataArray:
-        """Return the squared correlation of each label's indicator with each mode (cos²)."""
+        """Return the squared correlation of each label's indicator with each mode (cos²).
+
+        It is over all records, so a gap in a supplementary variable counts as another label.
+        """
         side = self._fit.side(variable)
         if side.is_smooth:
             raise ValueError(
@@ -172,8 +180,13 @@ class ManyModes(_FrameResult[ManyFit]):
                 f"{quote(variable)} is ordinal, so its coordinates do not give its labels' cos². "
                 "See category_table() for those, or correlation_ratios for the whole variable."
             )
-        mass = side.marginal[:, None]
-        shares = ratio(mass * side.features**2 * self._fit.sigma, (1 - mass) * (mass > 0), np.nan)
+        if np.isnan(mass := self._fit.masses(variable)).any():
+            warn(
+                f"The cos² of {quote(variable)} are NaN, because it has gaps, and this fit was "
+                "saved by an early release that did not count them. Fit it again.",
+                ApproximationWarning,
+            )
+        shares = odds(mass[:, None]) * side.features**2 * self._fit.sigma
         return side.by_label(shares, "squared_correlation", "squared correlation")
 
     def transform(
@@ -239,7 +252,8 @@ class ManyModes(_FrameResult[ManyFit]):
         A test value is a normal score for the difference between the mean score of a label's
         records and that of the others. With weights, groups or strata it follows the design, as in
         `modalprob.characterize`. It is a test only for supplementary variables. The others made
-        the modes, so theirs are descriptive.
+        the modes, so theirs are descriptive. As in FactoMineR, the gaps of a supplementary variable
+        count as one more label, so each of its labels is compared with all other records.
 
         Parameters
         ----------
@@ -252,7 +266,7 @@ class ManyModes(_FrameResult[ManyFit]):
         -------
         DataFrame
             A row has a ``variable``, a ``label``, its ``role`` ("active", "passive" or
-            "supplementary"), and its ``mass``, which sums to 1 in each variable. Mode 1 has the
+            "supplementary"), and its ``mass``, which is its share of all records. Mode 1 has the
             principal ``coordinate_1``, ``contribution_1``, ``cos2_1`` and ``test_value_1``, and
             likewise for the other modes. A continuous variable has one row, with its whole
             contribution, and its R² as cos².
@@ -260,8 +274,8 @@ class ManyModes(_FrameResult[ManyFit]):
         Warns
         -----
         ApproximationWarning
-            If test values are NaN because the fit lacks its records. Those are needed for weights,
-            ordinal variables, and supplementary variables with gaps.
+            If test values are NaN because the fit lacks its records. Those are needed for weights
+            and for ordinal variables.
 
         Examples
         --------

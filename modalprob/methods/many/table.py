@@ -10,7 +10,8 @@ from ...core.arrays import ratio
 from ...core.messages import ApproximationWarning, listing, warn
 from ...inference.design import USUAL_LEVEL, Sampling, check_enough_units
 from ...inference.means import association_scores, indicators
-from .fit import ManyFit
+from ...labels.tables import label_rows
+from .fit import ManyFit, odds
 from .scores import ScoredRecords, score_records
 
 
@@ -40,61 +41,47 @@ def category_table(fit: ManyFit, k: int, sampling: Sampling, data: Any) -> pd.Da
         if name not in labelled:
             parts.append(_row_of_quantity(fit, name, k))
             continue
-        mass = fit.side(name).marginal[:, None]
+        mass = fit.masses(name)[:, None]
         means = fit.coordinates(name, "principal", "indicator").values[:, :k]
         if scored is not None:
-            means, tests = _from_records(fit, name, scored, has_design)
+            mass, means, tests = _from_records(fit, name, scored, has_design)
         elif name in in_need:
             tests = np.full(means.shape, np.nan)
             means = tests if fit.is_ordinal(name) else means
         else:
-            tests = means * np.sqrt(ratio(mass * (fit.total - 1), _rest(mass), np.nan))
-        parts.append(_rows_of_labels(fit, name, ratio(mass * means**2, _rest(mass), np.nan), tests))
+            tests = means * np.sqrt(odds(mass) * (fit.total - 1))
+        parts.append(_rows_of_labels(fit, name, mass[:, 0], odds(mass) * means**2, tests))
     table = pd.concat(parts, ignore_index=True)
     table.attrs = {**sampling.describe(fit.is_weighted)}
     return table
 
 
-def _rest(mass: np.ndarray) -> np.ndarray:
-    """Return the mass of the other labels, which is exactly zero if there are none."""
-    return mass.sum() - mass
-
-
 def _has_closed_form(fit: ManyFit, name: Hashable) -> bool:
     """Say whether an unweighted fit knows each label's count and mean scores."""
-    side = fit.side(name)
-    if name in fit.ranks:
-        return not fit.is_ordinal(name)
-    # The masses of a supplementary variable leave out its gaps. Its mean is then not that of all.
-    counts = side.marginal * fit.total
-    is_centred = np.allclose(side.marginal @ side.features, 0, 0, 1e-9)
-    return is_centred and np.allclose(counts, counts.round(), 0, 1e-6)
+    return not (fit.is_ordinal(name) or np.isnan(fit.masses(name)).any())
 
 
 def _from_records(
     fit: ManyFit, name: Hashable, scored: ScoredRecords, has_design: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean scores of each label's records, and their test values."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each label's mass as a column, the mean scores of its records, and their tests."""
     records, design, scores = scored
-    codes = records.variables[fit.names.index(name)].values
-    columns, weights = (
-        indicators(codes, len(fit.side(name).alphabet)),
-        records.masses * (codes >= 0),
-    )
-    means = ratio(columns.T @ (weights[:, None] * scores), (weights @ columns)[:, None])
-    return means, association_scores(scores.T, columns, weights, design if has_design else None).T
+    codes, weights = records.variables[fit.names.index(name)].values, records.masses
+    columns = indicators(codes, len(fit.side(name).alphabet))
+    totals = (weights @ columns)[:, None]
+    means = ratio(columns.T @ (weights[:, None] * scores), totals)
+    tests = association_scores(scores.T, columns, weights, design if has_design else None)
+    return totals / weights.sum(), means, tests.T
 
 
 def _rows_of_labels(
-    fit: ManyFit, name: Hashable, cos2: np.ndarray, tests: np.ndarray
+    fit: ManyFit, name: Hashable, mass: np.ndarray, cos2: np.ndarray, tests: np.ndarray
 ) -> pd.DataFrame:
     side, is_active = fit.side(name), name in fit.ranks
     roles = np.where(fit.is_passive(name), "passive", "active") if is_active else "supplementary"
     places = fit.coordinates(name, "principal", "indicator").values
     shares = fit.contributions(name)
-    table = _rows(
-        name, side.alphabet.labels.to_list(), roles, side.marginal, places, shares, cos2, tests
-    )
+    table = _rows(name, side.alphabet.labels.to_list(), roles, mass, places, shares, cos2, tests)
     return table[side.marginal > 0]
 
 
@@ -113,14 +100,9 @@ def _rows(
     name: Hashable, labels: list[Any], role: Any, mass: Any, *arrays: np.ndarray
 ) -> pd.DataFrame:
     """Lay out `arrays` over (label, mode), for as many modes as the last of them has."""
-    columns = {
-        "variable": pd.Series([name] * len(labels), dtype=object),
-        "label": pd.Series(labels, dtype=object),
-        "role": role,
-        "mass": mass,
-    }
+    columns = {"role": role, "mass": mass}
     for title, array in zip(
         ("coordinate", "contribution", "cos2", "test_value"), arrays, strict=True
     ):
         columns |= {f"{title}_{i + 1}": array[:, i] for i in range(arrays[-1].shape[1])}
-    return pd.DataFrame(columns)
+    return label_rows(name, labels, columns)

@@ -1,6 +1,7 @@
 """The table of labels, the means of waves, and their pictures."""
 
 import json
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import stats
 from scipy.stats.contingency import association
 
 import modalprob as mp
+from modalprob.methods.result import fit_of
 from tests.support import assert_close, shared
 
 VOTERS = mp.datasets.anes96()
@@ -53,14 +55,63 @@ def test_a_test_value_is_a_scaled_correlation_with_the_scores(kind):
     assert_close(table[["contribution_1", "contribution_2"]].sum(), 1)
     assert not table.query("role != 'active'")["contribution_2"].any()
     for row in table.dropna(subset="mass").itertuples():
-        has_label = frame[row.variable].dropna() == row.label
+        has_label = frame[row.variable] == row.label
         correlation = scores.corr(has_label)
         assert_close(row.mass, has_label.mean())
         assert_close(row.test_value_2, correlation * np.sqrt(len(has_label) - 1))
         place = survey.coordinates(row.variable, scaling="principal").loc[row.label, 2]
         assert_close(row.coordinate_2, place)
-        if len(has_label) == len(frame):
-            assert_close(row.cos2_2, correlation**2)
+        assert_close(row.cos2_2, correlation**2)
+
+
+def test_gaps_of_a_supplementary_variable_count_as_one_more_label():
+    scores = fit("plain").transform(FRAME).to_pandas()[1]
+    is_asked = (scores < scores.quantile(0.1)) | (scores > scores.quantile(0.9))
+    asked = FRAME.assign(vote=(scores > 0).where(is_asked), age=scores.where(is_asked))
+    options = {"n_modes": 2, "supplementary": ["vote", "wave", "age"]}
+    survey = mp.decompose_many(asked, **options)
+    filled = mp.decompose_many(
+        asked.assign(vote=asked["vote"].astype(str).fillna("nan")), **options
+    )
+    found, expected = (
+        own.category_table().query("variable == 'vote'").select_dtypes("number").head(2)
+        for own in (survey, filled)
+    )
+    assert_close(found, expected)
+    assert_close(survey.squared_correlations("vote"), expected[["cos2_1", "cos2_2"]])
+    between = scores[is_asked].groupby(asked["vote"]).transform("mean").var(ddof=0)
+    assert_close(survey.correlation_ratios.loc["vote", 1], between * is_asked.mean())
+    assert survey.correlation_ratios.max() < 1
+
+
+def test_a_file_that_did_not_count_the_gaps_gives_no_wrong_cos2(tmp_path):
+    survey = fit("gaps")
+    type(survey)(replace(fit_of(survey), answered={})).save(tmp_path / "early.nc")
+    loaded = mp.load(tmp_path / "early.nc")
+    with pytest.warns(mp.ApproximationWarning, match="saved by an early release"):
+        assert loaded.squared_correlations("vote").isnull().all()
+    table = loaded.category_table(data=KINDS["gaps"][0])
+    pd.testing.assert_frame_equal(table, survey.category_table(), atol=1e-9)
+
+
+@pytest.mark.parametrize("blank", [np.nan, None, pd.NA])
+def test_a_supplementary_variable_without_values_has_no_rows_and_no_means(blank):
+    survey = mp.decompose_many(FRAME.assign(wave=blank), n_modes=2, supplementary="wave")
+    for design in {}, UNITS:
+        assert set(survey.category_table(**design)["variable"]) == set(FRAME) - {"wave"}
+    assert "wave" not in [text.get_text() for text in survey.plot.categories().get_legend().texts]
+    for tool in survey.mean_scores, survey.plot.categories, survey.plot.features:
+        with pytest.raises(ValueError, match="'wave' is missing for every record"):
+            tool("wave")
+
+
+def test_tuples_name_columns():
+    frame = pd.concat({"q": FRAME.assign(w=WEIGHTS, psu=UNITS["groups"])}, axis=1)
+    names = {"supplementary": ("q", "wave"), "weights": ("q", "w")}
+    survey = mp.decompose_many(frame.drop(columns=[("q", "vote"), ("q", "psu")]), **names)
+    found = survey.mean_scores(("q", "wave"), data=frame, groups=("q", "psu"))
+    assert_close(found["se"][:, :2], fit("weighted").mean_scores("wave", groups=frame.q.psu)["se"])
+    assert len(survey.plot.records(frame, color=("q", "vote")).get_legend().texts) == 2
 
 
 def test_a_continuous_variable_has_one_row_with_its_r_squared():
@@ -86,7 +137,7 @@ def test_a_loaded_fit_gives_the_same_table_or_says_what_it_lacks(kind, tmp_path)
     frame, options = KINDS[kind]
     again = loaded.category_table(data=frame, weights=options.get("weights"))
     pd.testing.assert_frame_equal(again, expected, atol=1e-9)
-    if kind in ("ordinal", "gaps", "weighted"):
+    if kind in ("ordinal", "weighted"):
         with pytest.warns(mp.ApproximationWarning, match="need the records"):
             table = loaded.category_table()
         assert table["test_value_1"].isna().any()
@@ -132,6 +183,10 @@ def test_means_that_cannot_be_estimated_are_named():
         fit("curves").mean_scores("age")
     with pytest.raises(ValueError, match="Unknown labels of 'wave': 7"):
         fit("plain").mean_scores("wave", baseline=7)
+    with pytest.raises(ValueError, match=r"no variable 'educ'.* Fit again .* supplementary="):
+        fit("plain").mean_scores("educ", data=VOTERS)
+    with pytest.raises(TypeError, match=r"groups='educ' is a name.* data="):
+        fit("plain").mean_scores("wave", groups="educ")
     with pytest.warns(mp.ApproximationWarning, match="rest on few groups"):
         assert fit("plain").mean_scores("wave", groups=FRAME["wave"])["lower"].isnull().all()
 
@@ -145,6 +200,35 @@ def test_the_path_has_the_means_and_their_intervals():
     ax = survey.plot.path(means, modes=(1, 2))
     assert_close(ax.lines[0].get_xydata(), means["estimate"])
     assert {text.get_text() for text in ax.texts} == {"0", "1", "2"}
+    assert ax.get_legend().texts[0].get_text() == "90% confidence interval"
+
+
+def test_a_lone_record_stays_visible_beside_thousands_and_a_key_gives_the_sizes():
+    ax = fit("plain").plot.records(FRAME.iloc[[0] * 5000 + [1]])
+    (most, least), key = ax.collections[0].get_sizes(), ax.get_legend()
+    assert least >= 10
+    assert [text.get_text() for text in key.texts] == ["1 record", "500 records", "5,000 records"]
+    assert_close([mark.get_markersize() ** 2 for mark in key.legend_handles[::2]], [least, most])
+
+
+@pytest.mark.parametrize("variables", [None, ["age", "PID"]])
+def test_the_values_on_a_path_have_their_variables_name(variables):
+    texts = [text.get_text() for text in fit("curves").plot.categories(variables).texts]
+    assert sum(text.startswith("age: ") for text in texts) == 5
+
+
+def test_a_number_has_its_variables_name_on_a_map_of_several():
+    survey = mp.decompose_many(FRAME.assign(wave=FRAME["wave"] + 2000), supplementary="wave")
+    assert "wave: 2001" in [text.get_text() for text in survey.plot.categories().texts]
+
+
+def test_supplementary_variables_among_items_have_marks_of_their_own():
+    items = (VOTERS[["selfLR", "ClinLR", "DoleLR", "PID", "educ"]] > 3).join(
+        FRAME[["vote", "wave"]]
+    )
+    key = mp.decompose_many(items, supplementary=["vote", "wave"]).plot.categories().get_legend()
+    assert [text.get_text() for text in key.texts] == ["False", "True", "vote", "wave"]
+    assert len({tuple(mark.get_edgecolor()[0]) for mark in key.legend_handles[2:]}) == 2
 
 
 def test_each_record_is_drawn_at_its_place_in_the_colour_of_its_type():

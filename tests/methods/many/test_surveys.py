@@ -248,3 +248,25 @@ def test_scorings_that_have_not_settled_get_a_warning():
         assert not mp.decompose_many(ITEMS, bases="ordinal", max_iter=2).converged
     with pytest.raises(ValueError, match=r"for mp\.decompose_many"):
         mp.decompose(ITEMS.p, ITEMS.q, x_basis="ordinal")
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_mode_that_counts_passive_answers_gets_a_warning(is_lazy):
+    frame = (ITEMS > 3).astype(float)
+    frame[:220] = np.nan
+    data, options = dd.from_pandas(frame, 3) if is_lazy else frame, {"bases": "categorical"}
+    with pytest.warns(mp.DegenerateModesWarning, match="Mode 1 mostly counts .* 100%.* Drop"):
+        modes = mp.decompose_many(data, n_modes=2, missing="passive", **options)
+    assert_close(abs(modes.transform(frame).to_pandas()[1].corr(frame.isna().sum(axis=1))), 1)
+
+
+def test_a_mode_that_tells_the_ballots_apart_gets_a_warning():
+    is_unasked = np.not_equal.outer(np.arange(N) % 2, np.arange(6) % 2)
+    with pytest.warns(mp.DegenerateModesWarning, match="Mode 1 mostly tells which"):
+        mp.decompose_many(ITEMS.mask(is_unasked), n_modes=2, missing="passive")
+
+
+def test_a_filter_question_alone_gets_no_warning(recwarn):
+    people = mp.datasets.gss()[["partyid", "race", "marital", "relig", "rincome", "denom"]]
+    mp.decompose_many(people, n_modes=3, passive=["Don't know", "No answer", "Not applicable"])
+    assert not [found for found in recwarn if "passive" in str(found.message)]
