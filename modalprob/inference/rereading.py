@@ -7,14 +7,15 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from ..core.containers import as_known, is_anndata, is_chunked
+from ..core.containers import as_known, index_of_records, is_anndata, is_chunked
 from ..core.messages import DataWarning, byte_size, quietly, warn
 from ..fit.pipeline import Fit, Recipe
 from ..fit.sides import Side
 from ..inputs.again import basis_like
 from ..inputs.controls import is_coordinate
-from ..inputs.frames import columns_of, require_names
+from ..inputs.frames import columns_of, is_tuple_name, require_names
 from ..inputs.records import MOST_BYTES_KEPT
 from ..inputs.sample import SampleSize
 from ..inputs.variables import Input
@@ -104,7 +105,7 @@ class Reader(ABC, Generic[F]):
         return study
 
     def _kept_weights_for(self, data: Any) -> np.ndarray | None:
-        """Return the weights that the fit kept, if `data` has a row for each."""
+        """Return the weights that the fit kept, if `data` has a row for each, in any order."""
         kept = self.fit.kept_records
         if kept is None or kept.weights is None or kept.origin is None:
             return None
@@ -114,7 +115,10 @@ class Reader(ABC, Generic[F]):
             return None
         weights = np.zeros(origin.shape)
         weights.flat[kept.origin.positions] = kept.weights
-        return weights
+        old, new = index_of_records(kept.origin.template), index_of_records(origin.template)
+        if old is None or new is None or not (old.is_unique and new.isin(old).all()):
+            return weights
+        return pd.Series(weights, old).reindex(new).to_numpy()
 
     def _study_of(self, source: Any, sampling: Sampling, n: SampleSize) -> Study:
         study = Study.of(self.fit.recipe, source, sampling, n)
@@ -173,8 +177,11 @@ def _as_data(data: Any) -> Any:
 def _with_columns_named(sampling: Sampling, frame: Any) -> Sampling:
     """Take the columns that ``weights=``, ``groups=`` and ``strata=`` name."""
     given = {role: getattr(sampling, role) for role in ("weights", "groups", "strata")}
-    names = {role: name for role, name in given.items() if isinstance(name, str | int)}
+    names = {role: name for role, name in given.items() if isinstance(name, str | int | tuple)}
     columns = columns_of(frame) if names else {}
+    names = {
+        r: n for r, n in names.items() if not isinstance(n, tuple) or is_tuple_name(n, columns)
+    }
     found = {}
     for role, name in names.items():
         if name in columns:

@@ -224,6 +224,8 @@ def test_only_labels_that_are_new_need_format_2(kind):
     ids=str,
 )
 def test_time_zones_keep_their_clocks(zone, path):
+    if "dateutil/" in str(zone) and pd.__version__ < "3" and dateutil.__version__ >= "4":
+        pytest.skip("pandas 2 cannot use the zones of dateutil 4")
     days = DAYS.tz_localize(zone)
     mp.count(days, [1, 2, 1]).save(path)
     loaded = mp.load(path).counts().indexes["x"]

@@ -112,7 +112,7 @@ def advice_on_few_spells(call):
     """Return the last sentences of the warnings that unrelated, slow series get."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         for seed in range(20):
-            call(*(pd.DataFrame(own, LONGER) for own in np.hsplit(spells(seed, 600, 0.95, 4).T, 2)))
+            call(*(pd.DataFrame(own, LONGER) for own in np.hsplit(spells(seed, 600, 0.9, 4).T, 2)))
     lines = [line for warning in caught for line in str(warning.message).splitlines()]
     return {line.rpartition(". ")[2] for line in lines if "independent samples" in line}
 

@@ -89,5 +89,10 @@ def test_a_fit_keeps_its_weights_when_data_only_names_the_design(kind):
     fit = KINDS[kind](DATA, weights=DATA.survey)
     found = mp.bootstrap(fit, data=DATA, strata="region", draws=10)
     xr.testing.assert_allclose(found, mp.bootstrap(fit, strata=DATA.region, draws=10))
+    by_label, given = (
+        mp.bootstrap(fit, data=DATA[::-1], weights=weights, draws=10)
+        for weights in (None, "survey")
+    )
+    xr.testing.assert_allclose(by_label, given)
     with pytest.raises(ValueError, match="pass weights= too"):
-        mp.bootstrap(fit, data=DATA[::-1], draws=10)
+        mp.bootstrap(fit, data=DATA[::-1].reset_index(drop=True), draws=10)

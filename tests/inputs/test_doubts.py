@@ -159,7 +159,7 @@ def test_an_empty_row(caith):
 def test_a_ridge_lost_in_the_units_of_one_side(side):
     x, y = (xr.DataArray(rng.standard_normal((30, 100)), dims=["time", dim]) for dim in "ab")
     areas = {f"{side}_weights": np.full(100, 3e11)}
-    assert f"ridge of {side} is lost" in said(lambda: mp.cca(x, y, ridge=5, **areas))
+    assert f"ridge of {side} is negligible" in said(lambda: mp.cca(x, y, ridge=5, **areas))
     assert mp.cca(x, y, ridge=5).correlation[0] < 0.9999
 
 
@@ -272,7 +272,7 @@ def test_many_fill_values_in_a_cca():
     x, y = np.random.default_rng(1).standard_normal((2, 500, 2))
     mp.cca(np.exp(x), np.exp(x + y / 2) ** 0.8)
     x[:7] = y[:7] = -999
-    assert "is 7 samples" in said(lambda: mp.cca(x, y))
+    assert "comes from 7 samples" in said(lambda: mp.cca(x, y))
 
 
 @pytest.mark.parametrize("call", [mp.count, mp.decompose, mp.independence_test])

@@ -174,7 +174,7 @@ class AdditiveInference(Inference):
             labelled(gaps[None], by_term, "gaps", "term of a missing value", units),
         ]
         for i, (curve, name, title) in enumerate(zip(curves, names, titles, strict=True)):
-            axes = [*lead, *axes_of_term(fit, i, among_others=True)]
+            axes = [*lead, *axes_of_term(study.fitted, i, among_others=True)]
             arrays.append(on_axes(curve[:-1].T, axes, name, title, units))
         attrs = {"method": f"bootstrap{note}", "estimate": fit.sigma.tolist()}
         return dataset(*arrays).assign_attrs(attrs, reliable=[int(not doubts)])

@@ -14,7 +14,7 @@ from ...core.containers import as_known
 from ...core.messages import DataWarning, listing, plural, quote, warn
 from ...inputs.columns import name_of
 from ...inputs.doubts import text_among_numbers
-from ...inputs.frames import frame_inputs, read_frame, require_names
+from ...inputs.frames import frame_inputs, is_tuple_name, read_frame, require_names
 from ...inputs.records import AnyRecords, Records
 from ...inputs.text import look_like_numbers, not_numbers
 from ...inputs.variables import NO_CODES, Input, Missing, Variable, with_basis_by_dtype
@@ -44,7 +44,7 @@ def split_target(
     columns: dict[Hashable, Any], target: Any
 ) -> tuple[dict[Hashable, Any], Any, Hashable]:
     """Return the predictors, the target's values and its name. It may be given by that name."""
-    if pd.api.types.is_scalar(target) or (isinstance(target, tuple) and _has_key(columns, target)):
+    if pd.api.types.is_scalar(target) or is_tuple_name(target, columns):
         require_names([target], columns, "target")
         return {k: v for k, v in columns.items() if k != target}, columns[target], target
     name = name_of(target := as_known(target))
@@ -193,10 +193,6 @@ def _recoded(
             values = tables[position].astype(np.int32)[values]
         variables.append(replace(variable, values=values))
     return replace(records, variables=variables)
-
-
-def _has_key(columns: dict[Hashable, Any], key: tuple[Any, ...]) -> bool:
-    return pd.api.types.is_hashable(key) and key in columns
 
 
 def _with_spline(given: Input, spline: AmpleSpline) -> Input:

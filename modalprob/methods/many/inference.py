@@ -1,14 +1,12 @@
 """Inference for the joint modes of many variables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ...core.arrays import ratio
-from ...core.containers import index_of_records
 from ...core.messages import quote
 from ...core.options import check_dense
 from ...inference.design import Sampling
@@ -20,7 +18,7 @@ from ...inference.rereading import Reader, in_fitted_basis, with_design_inputs
 from ...inference.tidy import DrawnEstimate
 from ...inputs.again import missing_like
 from ...inputs.controls import is_coordinate
-from ...inputs.frames import columns_of, frame_inputs, is_tuple_name, read_frame, require_names
+from ...inputs.frames import columns_of, frame_inputs, read_frame, require_names
 from ...inputs.records import Records
 from ...inputs.sample import SampleSize
 from ...inputs.variables import Variable
@@ -53,22 +51,6 @@ class ManyReader(Reader[ManyFit]):
                     "the frame as data= too, or pass the column itself, not its name."
                 )
         return kept
-
-    def open(self, data: Any, sampling: Sampling) -> tuple[Callable[[Sampling], Any], Sampling]:
-        """Also take the columns that tuples name."""
-        columns, given = columns_of(data), sampling._asdict()
-        found = {role: columns[v] for role, v in given.items() if is_tuple_name(v, columns)}
-        return super().open(data, sampling._replace(**found))
-
-    def _kept_weights_for(self, data: Any) -> np.ndarray | None:
-        """Match the weights by index if `data` has the fit's rows in another order."""
-        weights, kept = super()._kept_weights_for(data), self.fit.kept_records
-        if weights is None or kept is None or kept.origin is None:
-            return weights
-        old, new = index_of_records(kept.origin.template), index_of_records(data)
-        if old is None or new is None or not (old.is_unique and new.isin(old).all()):
-            return weights
-        return pd.Series(weights, old).reindex(new).to_numpy()
 
 
 class ManyInference(ModalInference):
