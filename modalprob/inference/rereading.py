@@ -179,11 +179,10 @@ def _with_columns_named(sampling: Sampling, frame: Any) -> Sampling:
     given = {role: getattr(sampling, role) for role in ("weights", "groups", "strata")}
     names = {role: name for role, name in given.items() if isinstance(name, str | int | tuple)}
     columns = columns_of(frame) if names else {}
-    names = {
-        r: n for r, n in names.items() if not isinstance(n, tuple) or is_tuple_name(n, columns)
-    }
     found = {}
     for role, name in names.items():
+        if isinstance(name, tuple) and not is_tuple_name(name, columns):
+            continue  # it holds a value for each record
         if name in columns:
             found[role] = columns[name]
         elif not is_coordinate(name, [frame]):
