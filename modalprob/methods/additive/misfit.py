@@ -20,6 +20,9 @@ _RIDGES = np.geomspace(1e-3, 1e3, 7)
 # Even an exact fit is taken to leave this share of the target's variance.
 _LEAST_NOISE = 1e-6
 _NEWTON_STEPS = 40
+# In short data the main effects have overfitted, and tiny gains look steady. So the error of a gain
+# counts as at least this many nats, and as twice its size in this many records.
+_LEAST_ERROR, _FEW_RECORDS = 1.5, 25
 
 
 class SquaredLoss(NamedTuple):
@@ -76,7 +79,7 @@ class Misfit:
             if gains.sum() > most:
                 best, most = fitted, gains.sum()
                 error = np.sqrt(self.copies @ (gains / self.copies - most / n) ** 2)
-        if best is None or most <= n_errors * error:
+        if best is None or most <= n_errors * max(error, _LEAST_ERROR) * (1 + _FEW_RECORDS / n):
             return None
         return replace(self, scores=self.scores + best)
 

@@ -94,6 +94,19 @@ def test_the_bend_of_a_transformed_target_makes_no_pair(scale):
     )
 
 
+@pytest.mark.filterwarnings("ignore::modalprob.ModalprobWarning")
+@pytest.mark.parametrize("n_records", [8, 24])
+def test_short_data_rarely_gets_a_false_pair(n_records):
+    rng, n_found = np.random.default_rng(0), 0
+    for _ in range(10):
+        x = rng.standard_normal((n_records, 4))
+        y = x[:, 0] + rng.standard_normal(n_records)
+        n_found += sum(
+            bool(mp.ace(x, own, interactions=2).interactions) for own in (y, y > np.median(y))
+        )
+    assert n_found <= 2
+
+
 def test_weights_that_count_repeats_find_the_pairs_of_the_repeated_records():
     cells = pd.MultiIndex.from_product([["u", "v"], ["p", "q"], [0, 1]], names=[*"aby"])
     counts = pd.Series([60, 20, 25, 55, 30, 50, 70, 10], cells)
