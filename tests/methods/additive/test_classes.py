@@ -17,6 +17,12 @@ from tests.support import ROOT, assert_close, assert_described, shared
 X, Y, TRUTH = classified()
 
 
+def unpenalised_regression():
+    """Newer releases of scikit-learn call the penalty alpha, which is 1/C."""
+    model = LogisticRegression(tol=1e-10)
+    return model.set_params(**({"alpha": 1e-9} if "alpha" in model.get_params() else {"C": 1e9}))
+
+
 @pytest.fixture(scope="module")
 def fit():
     return mp.ace(X, Y)
@@ -71,7 +77,7 @@ def test_lines_give_the_softmax_of_scikit_learn(n_classes):
     y = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
     weights = rng.uniform(0.5, 2, len(y))
     ours = mp.ace(x, y, bases="linear", y_basis="categorical", weights=weights)
-    theirs = LogisticRegression(C=1e9, tol=1e-10).fit(x, y, sample_weight=weights)
+    theirs = unpenalised_regression().fit(x, y, sample_weight=weights)
     assert_close(ours.predict_proba(x), theirs.predict_proba(x), 0.005)
 
 
@@ -96,7 +102,7 @@ def test_two_classes_have_the_log_odds_and_errors_of_a_logistic_regression():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((20_000, 2))
     y = x @ [1, -0.5] + rng.logistic(size=len(x)) > 1
-    fit, plain = mp.ace(x, y, bases="linear"), LogisticRegression(C=1e9, tol=1e-10).fit(x, y)
+    fit, plain = mp.ace(x, y, bases="linear"), unpenalised_regression().fit(x, y)
     design, variances = np.c_[x, np.ones(len(x))], plain.predict_proba(x).prod(axis=1)
     error = np.sqrt(np.linalg.inv(design.T * variances @ design)[0, 0])
     term = fit.logit_terms[0]
