@@ -12,6 +12,12 @@ nn = torch.nn
 X, Y = squared_pair(1000)
 
 
+@pytest.fixture(autouse=True)
+def _seed_the_modules():
+    """A module that a test builds takes its first weights from PyTorch's global generator."""
+    torch.manual_seed(0)
+
+
 def table_features(table):
     """Return every cell's codes as tensors, and its count."""
     rows, columns = np.indices(table.shape).reshape(2, -1)
