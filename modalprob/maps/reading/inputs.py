@@ -17,7 +17,7 @@ from ...core.options import check_dense
 from ...inputs.columns import as_column, name_of
 from ...inputs.controls import coordinate_named, is_coordinate, named_controls
 from ...inputs.features import Dims
-from ...inputs.frames import columns_of, require_names, split_weights
+from ...inputs.frames import columns_of, is_tuple_name, require_names, split_weights
 from ...inputs.layout import broadcast_sizes, check_alignment
 from ...inputs.variables import Input
 from ...labels.encoding import encode
@@ -360,8 +360,7 @@ def _take_target(data: Any, columns: dict[Hashable, Any], target: Any) -> tuple[
     """Return the target's name and values, and remove it from `columns` if it is one of them."""
     if is_frame(target):
         raise TypeError("The target must be one column, or a column's name; got a whole frame.")
-    is_tuple_name = isinstance(target, tuple) and target in columns
-    if np.isscalar(target) or is_tuple_name:
+    if np.isscalar(target) or is_tuple_name(target, columns):
         if target in getattr(data, "coords", ()):
             return target, data[target]
         require_names([target], columns, "The target")

@@ -20,10 +20,11 @@ _FEWEST_IN_CLASS = 1.5
 
 def check_leaks(fit: Any, sums: Gram, records: AnyRecords) -> None:
     """Warn of a predictor that determines the target; refuse it if it has the target's name."""
+    scores = _scores_of_target(fit, sums)
     leaks = [
         name
         for position, name in enumerate(fit.recipe.names)
-        if _is_copy(records, position) or _determines(fit, sums, position)
+        if _is_copy(records, position) or _determines(fit, sums, position, scores)
     ]
     target = fit.recipe.target_name
     if target in leaks:
@@ -102,12 +103,16 @@ def _is_copy(records: AnyRecords, position: int) -> bool:
     return np.array_equal(mine[:100], target[:100]) and np.array_equal(mine, target)
 
 
-def _determines(fit: Any, sums: Gram, position: int) -> bool:
-    """Regress the transformed target, or every score of classes, on one predictor's columns."""
+def _scores_of_target(fit: Any, sums: Gram) -> np.ndarray:
+    """Return the transformed target, or every score of classes, over (raw column, score)."""
     if fit.target.is_smooth:
-        cross = sums.block(position, -1)[:, :-1] @ fit.target.coefficients / fit.scale
-    else:
-        cross = sums.block(position, -1) @ orthonormal_features(sums.block(-1, -1))
+        return np.vstack([fit.target.coefficients / fit.scale, 0])
+    return orthonormal_features(sums.block(-1, -1))
+
+
+def _determines(fit: Any, sums: Gram, position: int, scores: np.ndarray) -> bool:
+    """Regress the target's `scores` on one predictor's raw columns, without a penalty."""
+    cross = sums.block(position, -1) @ scores
     own = sums.block(position, position)
     if not fit.sides[position].is_smooth:
         slopes, rank = ratio(cross, own.diagonal()[:, None]), np.count_nonzero(own.diagonal())

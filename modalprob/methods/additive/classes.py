@@ -55,14 +55,18 @@ class FirstMode(NamedTuple):
     problem: Problem
     priors: Sequence[Prior]
     found: Coefficients
-    sides: Sequence[Side]
 
 
 def fit_classes(
-    first: FirstMode, records: AnyRecords, record_weight: float, n: float, progress: Progress
+    first: FirstMode,
+    sides: Sequence[Side],
+    records: AnyRecords,
+    record_weight: float,
+    n: float,
+    progress: Progress,
 ) -> Classes:
     """Find the later modes from the sums, and the softmax from the `n` records."""
-    sums, problem, priors, _, sides = first
+    sums, problem, priors, _ = first
     with blas_for_matrices(len(sums.products)):
         coef, scores = _all_modes(first, n, progress)
         likelihood = Likelihood.of(records, sums, problem, record_weight)
@@ -102,7 +106,7 @@ def _all_modes(first: FirstMode, n: float, progress: Progress) -> tuple[np.ndarr
 
     A term that is flat in one mode may bend in the next, so each chooses its smoothness anew.
     """
-    _, problem, priors, found, _ = first
+    _, problem, priors, found = first
     coef, scores = [found.coef], [problem.features[-1] @ found.target]
     while len(found.target) > 1 and len(coef) < _MOST_TUNED:
         problem = problem.apart_from(found.target)

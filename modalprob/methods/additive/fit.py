@@ -99,7 +99,7 @@ class AdditiveFit(Fit[Side]):
         if self.first_mode is not None:
             with recipe.progress() as progress:
                 sizes = recipe.record_weight, recipe.count(self.total)
-                classes = fit_classes(self.first_mode, records, *sizes, progress)
+                classes = fit_classes(self.first_mode, self.sides, records, *sizes, progress)
             return replace(self, classes=classes, first_mode=None)
         if self.calibration is None:
             return self
@@ -237,9 +237,7 @@ class AdditiveRecipe(Recipe):
             offset=offset,
             calibration=normal_calibration(sums, sides[-1], *problem.explained(found)),
             overlaps=tuple([self.term_names[i] for i in o.predictors] for o in overlaps),
-            first_mode=None
-            if sides[-1].is_smooth
-            else FirstMode(sums, problem, priors, found, sides),
+            first_mode=None if sides[-1].is_smooth else FirstMode(sums, problem, priors, found),
         )
         return fit, problem, smoothness
 

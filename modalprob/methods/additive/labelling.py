@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 import xarray as xr
 
+from ...core.arguments import as_probability
 from ...labels.alphabet import Alphabet, mode_axis
 from ...labels.arrays import by_mode, dataset, labelled
 from .draws import names_of_draws
@@ -14,8 +15,6 @@ from .fit import AdditiveFit
 from .predictions import class_axis, term_axis
 from .products import Pair
 from .terms import tabulate
-
-_BAND = NormalDist().inv_cdf(0.95)
 
 
 def axes_of_term(fit: AdditiveFit, position: int, *, among_others: bool = False) -> list[Alphabet]:
@@ -73,6 +72,13 @@ def logit_terms(fit: AdditiveFit) -> dict[Hashable, xr.DataArray]:
 
 def with_band(effect: xr.DataArray, errors: np.ndarray) -> xr.DataArray:
     """Add standard errors and a 90% band as coordinates."""
-    values, errors = effect.values, errors.reshape(effect.shape)
-    band = {"se": errors.copy(), "lower": values - _BAND * errors, "upper": values + _BAND * errors}
+    errors = errors.reshape(effect.shape)
+    lower, upper = np.moveaxis(normal_band(effect.values, errors), -1, 0)
+    band = {"se": errors.copy(), "lower": lower, "upper": upper}
     return effect.assign_coords({name: (effect.dims, array) for name, array in band.items()})
+
+
+def normal_band(effects: np.ndarray, errors: np.ndarray, prob: float = 0.9) -> np.ndarray:
+    """Return the normal interval round each effect, along a last axis of its two bounds."""
+    reach = NormalDist().inv_cdf((1 + as_probability("prob", prob)) / 2)
+    return effects[..., None] + errors[..., None] * [-reach, reach]

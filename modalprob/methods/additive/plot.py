@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from statistics import NormalDist
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -11,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ...core.arguments import as_integer, as_probability
+from ...core.arguments import as_integer
 from ...core.messages import listing
 from ...fit.regions import interval_of
 from ...inputs.frames import as_names, require_names
@@ -20,6 +19,7 @@ from ...plot.names import short
 from ...plot.text import PLAIN, axes, wrapped_title
 from .draws import check_drawn, names_of_draws
 from .fit import AdditiveFit
+from .labelling import normal_band
 from .panels import (
     N_COLORS,
     DrawnTerm,
@@ -79,9 +79,9 @@ class ACEPlot(Plot[AdditiveFit]):
         -------
         array of Axes
         """
-        fit = self._fit
+        fit, raw = self._fit, self._fit.raw
         chosen = self._choose_terms(variables, np.array([term.importance for term in fit.terms]))
-        drawn = [DrawnTerm(fit.sides[i], fit.raw[i], self._band(i, draws, prob)) for i in chosen]
+        drawn = [DrawnTerm(fit.sides[i], raw[i], self._band(i, draws, prob)) for i in chosen]
         name = short(fit.recipe.target_name)
         title = f"effect on {name}" if is_linear(fit.target) else f"effect on g({name})"
         panels = self._draw_terms(chosen, drawn, title, n_labels, sharey, ax)
@@ -128,7 +128,7 @@ class ACEPlot(Plot[AdditiveFit]):
                 raw = 2 * raw - logits.raw[i].sum(axis=1, keepdims=True)
                 effects = tabulate(side, raw)
                 side = replace(side, features=effects[:-1])  # which the band is drawn round
-                band = _normal_band(effects[:, 0], errors[i], 0.9)
+                band = normal_band(effects[:, 0], errors[i])
             drawn.append(DrawnTerm(side, raw, band if len(shown) == 1 else None))
         is_pair = [isinstance(own.side.columns, Pair) for own in drawn]
         for k in np.flatnonzero(is_pair):
@@ -214,8 +214,7 @@ class ACEPlot(Plot[AdditiveFit]):
         fit = self._fit
         if variables is None:
             return np.argsort(-importance, kind="stable")[:_MOST_PANELS].tolist()
-        is_one = isinstance(variables, tuple) and variables in fit.names
-        if not (names := [variables] if is_one else as_names(variables)):
+        if not (names := as_names(variables, fit.names)):
             raise ValueError(f"variables is empty; choose among {listing(fit.names)}.")
         require_names(names, fit.names, "variables")
         return list(map(fit.names.index, names))
@@ -228,12 +227,7 @@ class ACEPlot(Plot[AdditiveFit]):
             drawn = draws[names_of_draws(fit)[position]], draws["gaps"][..., position]
             return np.vstack([interval_of(array, prob).values.reshape(-1, 2) for array in drawn])
         effects = np.append(fit.sides[position].features, term.gap_effect)
-        return _normal_band(effects, np.append(term.errors, term.gap_error), prob)
-
-
-def _normal_band(effects: np.ndarray, errors: np.ndarray, prob: float) -> np.ndarray:
-    reach = NormalDist().inv_cdf((1 + as_probability("prob", prob)) / 2)
-    return effects[:, None] + np.outer(errors, [-reach, reach])
+        return normal_band(effects, np.append(term.errors, term.gap_error), prob)
 
 
 def _panels(ax: Any, drawn: Sequence[DrawnTerm]) -> np.ndarray:
